@@ -1,0 +1,67 @@
+/* One op call on its way through apply. Each stage returns false with the error raised. */
+#ifndef AUTOGRAD_APPLICATION_H
+#define AUTOGRAD_APPLICATION_H
+
+#include "autograd/history.h"
+
+/* An input or output. It holds a reference to `tensor` and to `copy`. */
+struct operand {
+    struct tensor *tensor; /* NULL for an omitted input */
+    struct tensor *copy;   /* what the kernel reads in its place */
+    struct tensor *pinned;
+    const ebb_slot *slot;
+    unsigned flags;
+    bool needs_gradient;
+    bool saved;      /* backward reads its data */
+    bool saves_copy; /* because the call overwrites the original */
+};
+
+enum { INLINE_OPERANDS = 12 };
+
+struct application {
+    ebb_call call; /* first, so that ebb_scratch can find the rest */
+    const char *name;
+    struct arity arity;
+    struct operand *inputs, *outputs; /* one array */
+    ebb_array **arrays;               /* what `call` points to */
+    bool recording;
+    struct node *node;
+    struct node *view_write; /* the base's next history, for a write through a view */
+    struct scratch *scratch;
+    /* The target of an in-place op that had to run in a wider dtype, and so out of place. */
+    struct tensor *write_back;
+
+    char in_place_name[64];
+    ebb_array in_place_result;
+    ebb_value defaults[EBB_MAX_ATTRIBUTES];
+    struct operand inline_operands[INLINE_OPERANDS];
+    ebb_array *inline_arrays[INLINE_OPERANDS];
+};
+
+/* arguments.c */
+bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs);
+bool ebbi_promote_inputs(struct application *application);
+bool ebbi_copy_input(struct application *application, struct operand *input);
+
+/* outputs.c */
+bool ebbi_infer_outputs(struct application *application);
+bool ebbi_alias_outputs(struct application *application);
+bool ebbi_allocate_outputs(struct application *application);
+
+/* writes.c */
+bool ebbi_prepare_writes(struct application *application);
+bool ebbi_begin_writes(struct application *application);
+
+/* record.c */
+bool ebbi_plan_recording(struct application *application);
+bool ebbi_record_inputs(struct application *application);
+void ebbi_record_outputs(struct application *application);
+
+/* execute.c */
+bool ebbi_run_kernel(struct application *application);
+bool ebbi_run_composition(struct application *application);
+
+/* Takes the status of an op's own function, and makes sure that a failure is reported. */
+bool ebbi_accept_status(struct application *application, ebb_status status);
+
+#endif

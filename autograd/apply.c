@@ -1,0 +1,209 @@
+/* The one path that every op takes. Op code holds no ownership logic: it is all here and in the
+ * stages that application.h lists. */
+#include <stdio.h>
+
+#include "autograd/application.h"
+#include "runtime/random.h"
+
+static int operand_count(const struct application *application)
+{
+    return application->call.input_count + application->call.output_count;
+}
+
+static size_t operand_bytes(const struct application *application)
+{
+    return (size_t)operand_count(application) * (sizeof(struct operand) + sizeof(ebb_array *));
+}
+
+static bool open_operands(struct application *application)
+{
+    ebb_call *call = &application->call;
+    int count = operand_count(application);
+    struct operand *operands = application->inline_operands;
+    application->arrays = application->inline_arrays;
+    if (count > INLINE_OPERANDS) {
+        operands = ebbi_allocate(call->context, operand_bytes(application));
+        if (!operands)
+            return false;
+        application->arrays = (ebb_array **)&operands[count];
+    }
+    for (int index = 0; index < count; index++) {
+        const ebb_slot *slot =
+            index < call->input_count
+                ? input_slot(call->op, application->arity, index)
+                : ebbi_output_slot(call->op, application->arity, index - call->input_count);
+        operands[index] = (struct operand){.slot = slot, .flags = slot_flags(slot)};
+        application->arrays[index] = NULL;
+    }
+    application->inputs = operands;
+    application->outputs = operands + call->input_count;
+    call->inputs = (const ebb_array *const *)application->arrays;
+    call->outputs = application->arrays + call->input_count;
+    return true;
+}
+
+static bool open_application(struct application *application, const ebb_op *op, ebb_tensors inputs,
+                             const ebb_apply_options *options)
+{
+    ebb_call *call = &application->call;
+    if (!enter(call->context, "apply"))
+        return false;
+    if (!op || !op->name)
+        return !ebb_fail(call->context, EBB_ERROR_ARGUMENT, "apply", "op", "it is NULL or unnamed");
+
+    application->name = op->name;
+    if (call->in_place) {
+        snprintf(application->in_place_name, sizeof application->in_place_name, "%s_", op->name);
+        application->name = application->in_place_name;
+    }
+    call->context->state->operation = application->name;
+    application->arity = ebbi_arity(op);
+    call->op = op;
+    call->input_count = (int)maximum(inputs.count, application->arity.inputs);
+    call->output_count = (int)maximum(options->output_count, application->arity.outputs);
+    return !ebbi_check_descriptor(call, application->arity) &&
+           !ebbi_check_attributes(call, application->arity, application->defaults) &&
+           open_operands(application);
+}
+
+static void close_application(struct application *application)
+{
+    ebb_context *context = application->call.context;
+    ebbi_node_release(context, application->view_write);
+    ebbi_node_release(context, application->node);
+    ebbi_tensor_release(context, application->write_back);
+    if (!application->inputs)
+        return;
+    for (int index = 0; index < operand_count(application); index++) {
+        ebbi_tensor_release(context, application->inputs[index].tensor);
+        if (application->inputs[index].copy)
+            ebbi_tensor_release(context, application->inputs[index].copy);
+    }
+    if (application->inputs != application->inline_operands)
+        ebbi_release(context, application->inputs, operand_bytes(application));
+}
+
+static void choose_key(ebb_call *call, const ebb_random_key *given)
+{
+    if (call->op->flags & EBB_OP_RANDOM)
+        call->key = given ? *given : ebbi_draw_key(call->context);
+}
+
+/* Everything that can fail for want of memory comes before the kernel, so that a failed in-place op
+ * has written nothing. The node comes before the outputs, so that its holds prevent a takeover. */
+static bool compute(struct application *application, const ebb_random_key *key)
+{
+    ebb_call *call = &application->call;
+    const ebb_op *op = call->op;
+    if (op->compose) {
+        choose_key(call, key);
+        return ebbi_run_composition(application) && ebbi_plan_recording(application) &&
+               ebbi_record_inputs(application);
+    }
+    if (!ebbi_infer_outputs(application) || !ebbi_plan_recording(application) ||
+        !ebbi_prepare_writes(application) || !ebbi_record_inputs(application))
+        return false;
+    if (op->view && !call->in_place && op->view(call))
+        return ebbi_alias_outputs(application);
+    choose_key(call, key);
+    return ebbi_run_kernel(application);
+}
+
+static bool run(struct application *application, const ebb_random_key *key)
+{
+    if (!ebbi_promote_inputs(application) || !compute(application, key))
+        return false;
+    ebbi_record_outputs(application);
+
+    ebb_context *context = application->call.context;
+    const struct autograd *autograd = context->autograd;
+    if (autograd->observer)
+        autograd->observer(&application->call, autograd->observer_data);
+    if (application->write_back) {
+        ebb_tensor target = ebbi_handle_create(context, tensor_retain(application->write_back));
+        ebb_tensor result =
+            ebbi_handle_create(context, tensor_retain(application->outputs[0].tensor));
+        autograd->ops->copy_in_place(target, result);
+        ebb_free(target);
+    }
+    return !pending(context);
+}
+
+/* Gives the caller handles for outputs [first, count). */
+static bool hand_over(struct application *application, ebb_tensor *outputs, int first, int count)
+{
+    ebb_context *context = application->call.context;
+    for (int output = first; output < count; output++) {
+        outputs[output] = ebbi_handle_create(context, application->outputs[output].tensor);
+        application->outputs[output].tensor = NULL;
+    }
+    for (int output = first; pending(context) && output < count; output++)
+        ebb_free(outputs[output]);
+    return !pending(context);
+}
+
+static ebb_context *find_context(ebb_tensors inputs, const ebb_apply_options *options)
+{
+    ebb_context *context = options->context;
+    for (int input = 0; !context && input < inputs.count; input++)
+        context = ebb_context_of(inputs.items[input]);
+    return context;
+}
+
+static void consume_inputs(ebb_tensors inputs, bool in_place, const char *op)
+{
+    for (int input = 0; input < inputs.count; input++)
+        if (!in_place || inputs.items[input].slot != inputs.items[0].slot)
+            ebbi_handle_consume(inputs.items[input], op);
+}
+
+ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
+                          const ebb_apply_options *options)
+{
+    static const ebb_apply_options no_options = {0};
+    if (!options)
+        options = &no_options;
+    if (!inputs.items)
+        inputs.count = 0;
+    ebb_context *context = find_context(inputs, options);
+    const char *outer_operation = context ? context->state->operation : NULL;
+
+    /* Not zeroed as a whole: its inline arrays are large, and this runs for every op. */
+    struct application application;
+    application.call =
+        (ebb_call){.context = context, .attributes = attributes, .in_place = options->in_place};
+    application.inputs = NULL;
+    application.node = application.view_write = NULL;
+    application.scratch = NULL;
+    application.write_back = NULL;
+
+    /* Handles end as soon as their tensors are held. Who else holds one then decides a takeover. */
+    bool succeeded = open_application(&application, op, inputs, options) &&
+                     ebbi_gather_inputs(&application, inputs);
+    ebb_tensor result = succeeded && options->in_place ? inputs.items[0] : EBB_NONE;
+    consume_inputs(inputs, options->in_place, op && op->name ? op->name : "apply");
+
+    bool has_array = options->outputs && options->output_count > 0;
+    ebb_tensor *outputs = has_array ? options->outputs : &result;
+    int count = has_array ? options->output_count : 1;
+    outputs[0] = result;
+    succeeded = succeeded && run(&application, options->key) &&
+                hand_over(&application, outputs, options->in_place ? 1 : 0, count);
+    for (int output = 0; !succeeded && output < count; output++)
+        outputs[output] = ebb_failed(context);
+
+    close_application(&application);
+    if (context)
+        context->state->operation = outer_operation;
+    return outputs[0];
+}
+
+ebb_tensor ebb_apply(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes)
+{
+    return ebb_apply_with(op, inputs, attributes, NULL);
+}
+
+ebb_tensor ebb_apply_in_place(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes)
+{
+    return ebb_apply_with(op, inputs, attributes, &(ebb_apply_options){.in_place = true});
+}

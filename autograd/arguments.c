@@ -1,0 +1,93 @@
+/* From the caller's handles to the tensors that an op works on. */
+#include "autograd/application.h"
+#include "runtime/dtype.h"
+
+bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
+{
+    ebb_context *context = application->call.context;
+    for (int index = 0; index < application->call.input_count; index++) {
+        struct operand *input = &application->inputs[index];
+        ebb_tensor handle = index < inputs.count ? inputs.items[index] : EBB_NONE;
+        if (ebb_is_none(handle) && (input->flags & EBB_DISPENSABLE) &&
+            !(index == 0 && application->call.in_place))
+            continue;
+        const char *name = input->slot->name;
+        struct tensor *tensor = ebbi_handle_resolve(context, handle, application->name, name);
+        if (!tensor || (!(input->flags & EBB_SHAPE_ONLY) &&
+                        !ebbi_require_data(context, tensor, application->name, name)))
+            return false;
+        input->tensor = tensor_retain(tensor);
+        application->arrays[index] = &tensor->array;
+    }
+    return true;
+}
+
+static bool is_promoted(const struct operand *input)
+{
+    return input->tensor && (input->flags & EBB_PROMOTED);
+}
+
+/* As in PyTorch, a tensor of rank 0 counts only if it is of a higher kind than all the others. */
+static ebb_dtype common_dtype(const struct application *application)
+{
+    ebb_dtype of_scalars = EBB_BOOL, of_others = EBB_BOOL;
+    for (int index = 0; index < application->call.input_count; index++) {
+        const struct operand *input = &application->inputs[index];
+        if (!is_promoted(input))
+            continue;
+        ebb_dtype *group = input->tensor->array.shape.rank == 0 ? &of_scalars : &of_others;
+        *group = ebbi_promote(*group, input->tensor->array.dtype);
+    }
+    ebb_dtype common =
+        ebbi_dtype_kind(of_scalars) > ebbi_dtype_kind(of_others) ? of_scalars : of_others;
+    bool widen = (application->call.op->flags & EBB_OP_FLOATING) && !ebb_dtype_is_floating(common);
+    return widen ? EBB_FLOAT32 : common;
+}
+
+static bool run_out_of_place(struct application *application, ebb_dtype dtype)
+{
+    const struct operand *target = &application->inputs[0];
+    ebb_dtype own = target->tensor->array.dtype;
+    if (ebbi_dtype_kind(dtype) > ebbi_dtype_kind(own))
+        return !ebb_reject(&application->call, EBB_ERROR_DTYPE, target->slot->name,
+                           "it is %s, and cannot hold a result of %s", ebb_dtype_name(own),
+                           ebb_dtype_name(dtype));
+    application->write_back = tensor_retain(target->tensor);
+    application->call.in_place = false;
+    return true;
+}
+
+bool ebbi_promote_inputs(struct application *application)
+{
+    ebb_context *context = application->call.context;
+    ebb_dtype common = common_dtype(application);
+    for (int index = 0; index < application->call.input_count; index++) {
+        struct operand *input = &application->inputs[index];
+        if (!is_promoted(input) || input->tensor->array.dtype == common)
+            continue;
+        if (index == 0 && application->call.in_place && !run_out_of_place(application, common))
+            return false;
+        ebb_tensor original = ebbi_handle_create(context, input->tensor);
+        input->tensor = take_result(context, engine_ops(context)->cast(original, common));
+        if (!input->tensor)
+            return false;
+        application->arrays[index] = &input->tensor->array;
+    }
+    return true;
+}
+
+bool ebbi_copy_input(struct application *application, struct operand *input)
+{
+    ebb_context *context = application->call.context;
+    input->copy = ebbi_tensor_create(context, &input->tensor->array);
+    if (!input->copy)
+        return false;
+    ebbi_set_contiguous(&input->copy->array);
+    if (!ebbi_tensor_allocate(context, input->copy))
+        return false;
+    const ebb_array *destination = ebbi_tensor_pin(input->copy);
+    engine_ops(context)->copy_array(context, destination, ebbi_tensor_pin(input->tensor));
+    tensor_unpin(input->copy);
+    tensor_unpin(input->tensor);
+    return true;
+}

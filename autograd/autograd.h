@@ -1,0 +1,63 @@
+/* The autograd layer's part of a context. */
+#ifndef AUTOGRAD_AUTOGRAD_H
+#define AUTOGRAD_AUTOGRAD_H
+
+#include "ebbgrad/autograd.h"
+#include "ebbgrad/op.h"
+#include "ebbgrad/tensor.h"
+#include "runtime/context.h"
+
+/* The inputs of the two ops that stand for a write through a view. `view` and `base` are layouts in
+ * one storage, and `whole` has the base's shape. */
+enum { VIEW_LAYOUT, BASE_LAYOUT, WHOLE, PART };
+
+/* This layer names no op. The few that it needs reach it here. */
+struct engine_ops {
+    ebb_tensor (*add)(ebb_tensor x, ebb_tensor y);
+    ebb_tensor (*add_in_place)(ebb_tensor x, ebb_tensor y);
+    ebb_tensor (*copy_in_place)(ebb_tensor x, ebb_tensor source);
+    ebb_tensor (*cast)(ebb_tensor x, ebb_dtype dtype);
+    ebb_tensor (*clone)(ebb_tensor x);
+    ebb_tensor (*contiguous)(ebb_tensor x);
+    ebb_tensor (*expand_as)(ebb_tensor x, ebb_tensor like);
+    ebb_tensor (*reduce_as)(ebb_tensor x, ebb_tensor like);
+    const ebb_op *read_view;  /* the view's elements of `whole` */
+    const ebb_op *write_view; /* `whole`, with those elements replaced by `part` */
+    /* A bare kernel, for copies that are no part of the computation. */
+    void (*copy_array)(ebb_context *context, const ebb_array *destination, const ebb_array *source);
+};
+
+struct autograd {
+    const struct engine_ops *ops;
+    uint64_t last_sequence; /* of nodes */
+    uint64_t last_walk;     /* of graphs */
+    ebb_hook_id last_hook;
+    struct link hooks;
+    ebb_observer *observer;
+    void *observer_data;
+    bool check_saved_data;
+};
+
+/* Attaches a zeroed `autograd`, which lives as long as the context. */
+void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
+                        const struct engine_ops *ops);
+
+static inline const struct engine_ops *engine_ops(const ebb_context *context)
+{
+    return context->autograd->ops;
+}
+
+/* Consumes what an engine op returned, and gives a reference to its tensor, or NULL. */
+static inline struct tensor *take_result(ebb_context *context, ebb_tensor result)
+{
+    return ebbi_handle_take(context, result, "backward", NULL);
+}
+
+/* Takes over a reference, and gives one to a tensor with these elements that nobody else sees. */
+struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor);
+
+/* Fails unless `gradient` has the shape and dtype of `target`. */
+ebb_status ebbi_check_gradient(ebb_context *context, const char *op, const char *argument,
+                               const ebb_array *gradient, const ebb_array *target);
+
+#endif

@@ -1,0 +1,151 @@
+/* Running an op's own code: its kernel on pinned arrays, or its composition on handles. */
+#include <inttypes.h>
+
+#include "autograd/application.h"
+
+/* A scratch block's header, which takes the room of one alignment. */
+struct scratch {
+    struct scratch *next;
+    size_t bytes;
+};
+
+void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes)
+{
+    struct application *application = (struct application *)call;
+    size_t bytes = 0;
+    if (count < 0 || __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) {
+        ebb_reject(call, EBB_ERROR_OVERFLOW, NULL,
+                   "scratch of %" PRId64 " items of %zu bytes overflows", count, item_bytes);
+        return NULL;
+    }
+    bytes += EBB_ALIGNMENT;
+    struct scratch *block = ebbi_allocate(call->context, bytes);
+    if (!block)
+        return NULL;
+    *block = (struct scratch){application->scratch, bytes};
+    application->scratch = block;
+    return (char *)block + EBB_ALIGNMENT;
+}
+
+static void free_scratch(struct application *application)
+{
+    while (application->scratch) {
+        struct scratch *block = application->scratch;
+        application->scratch = block->next;
+        ebbi_release(application->call.context, block, block->bytes);
+    }
+}
+
+bool ebbi_accept_status(struct application *application, ebb_status status)
+{
+    free_scratch(application);
+    if (status)
+        ebb_reject(&application->call, status, NULL, "it failed and gave no reason");
+    return !pending(application->call.context);
+}
+
+static bool pin_inputs(struct application *application)
+{
+    for (int index = 0; index < application->call.input_count; index++) {
+        struct operand *input = &application->inputs[index];
+        if (!input->tensor || (input->flags & EBB_SHAPE_ONLY))
+            continue;
+        if (!input->copy && !(input->flags & EBB_ANY_STRIDES) &&
+            !ebbi_is_contiguous(&input->tensor->array) && !ebbi_copy_input(application, input))
+            return false;
+        input->pinned = input->copy && !(input->flags & EBB_WRITTEN) ? input->copy : input->tensor;
+        application->arrays[index] = ebbi_tensor_pin(input->pinned);
+    }
+    return true;
+}
+
+bool ebbi_run_kernel(struct application *application)
+{
+    ebb_call *call = &application->call;
+    if (!call->op->forward)
+        return !ebb_reject(call, EBB_ERROR_ARGUMENT, NULL, "the result cannot be a view");
+    bool succeeded = pin_inputs(application) && ebbi_allocate_outputs(application) &&
+                     ebbi_begin_writes(application);
+    for (int index = 0; succeeded && index < call->output_count; index++) {
+        struct operand *output = &application->outputs[index];
+        output->pinned = output->tensor;
+        ebbi_tensor_pin(output->pinned);
+    }
+    succeeded = succeeded && ebbi_accept_status(application, call->op->forward(call));
+    for (int index = 0; index < call->input_count + call->output_count; index++)
+        if (application->inputs[index].pinned)
+            tensor_unpin(application->inputs[index].pinned);
+    return succeeded;
+}
+
+/* The sum of the inputs' versions, which any write to one of them raises. */
+static uint64_t input_versions(const struct application *application)
+{
+    uint64_t sum = 0;
+    for (int index = 0; index < application->call.input_count; index++) {
+        const struct operand *input = &application->inputs[index];
+        if (input->tensor && input->tensor->storage && !(input->flags & EBB_WRITTEN))
+            sum += input->tensor->storage->version;
+    }
+    return sum;
+}
+
+static void take_outputs(struct application *application, const ebb_tensor *outputs)
+{
+    ebb_context *context = application->call.context;
+    for (int index = 0; index < application->call.output_count; index++) {
+        struct operand *output = &application->outputs[index];
+        struct tensor *tensor =
+            ebbi_handle_resolve(context, outputs[index], application->name, output->slot->name);
+        if (tensor && ebbi_require_data(context, tensor, application->name, output->slot->name))
+            output->tensor = tensor_retain(tensor);
+    }
+    for (int index = 0; index < application->call.output_count; index++)
+        ebbi_handle_consume(outputs[index], application->call.op->name);
+}
+
+/* An output that shared memory with an input would let a later write slip past that input's
+ * history. So each becomes a tensor of its own. */
+static bool adopt_outputs(struct application *application)
+{
+    ebb_call *call = &application->call;
+    for (int index = 0; index < call->output_count; index++) {
+        struct tensor *tensor = ebbi_make_private(call->context, application->outputs[index].tensor);
+        application->outputs[index].tensor = tensor;
+        if (!tensor)
+            return false;
+        ebbi_forget_history(call->context, tensor);
+        application->arrays[call->input_count + index] = &tensor->array;
+    }
+    return true;
+}
+
+bool ebbi_run_composition(struct application *application)
+{
+    ebb_call *call = &application->call;
+    ebb_context *context = call->context;
+    int count = call->input_count + call->output_count;
+    ebb_tensor *handles = ebbi_allocate(context, (size_t)count * sizeof *handles);
+    if (!handles)
+        return false;
+
+    ebb_scope scope = ebb_scope_begin(context);
+    for (int index = 0; index < count; index++) {
+        struct tensor *tensor = application->inputs[index].tensor;
+        handles[index] =
+            tensor ? ebb_borrow(ebbi_handle_create(context, tensor_retain(tensor))) : EBB_NONE;
+    }
+    uint64_t versions = input_versions(application);
+    bool grad_enabled = ebb_set_grad_enabled(context, false);
+    ebb_tensor *outputs = handles + call->input_count;
+    if (!pending(context) && ebbi_accept_status(application, call->op->compose(call, handles, outputs)))
+        take_outputs(application, outputs);
+    ebb_scope_end(scope);
+    ebbi_release(context, handles, (size_t)count * sizeof *handles);
+
+    if (input_versions(application) != versions)
+        ebb_reject(call, EBB_ERROR_VERSION, NULL, "it wrote to an input that is not EBB_WRITTEN");
+    bool succeeded = enter(context, application->name) && adopt_outputs(application);
+    ebb_set_grad_enabled(context, grad_enabled);
+    return succeeded;
+}

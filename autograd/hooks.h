@@ -1,0 +1,12 @@
+/* Tensor hooks. They hang on grad nodes, so they outlive the tensor and do not hold its data. */
+#ifndef AUTOGRAD_HOOKS_H
+#define AUTOGRAD_HOOKS_H
+
+#include "autograd/node.h"
+
+/* Passes each of a node's output gradients that is present through its hooks. */
+void ebbi_run_hooks(ebb_context *context, struct node *node, struct tensor **gradients);
+
+void ebbi_free_hooks(ebb_context *context, struct node *node);
+
+#endif

@@ -1,0 +1,137 @@
+/* Leaves and their gradients. */
+#include "autograd/history.h"
+
+/* Whether a recorded write through the tensor's family has yet to reach its edge. */
+static bool is_behind(const struct tensor *tensor)
+{
+    const struct history *history = &tensor->history;
+    return history->family && history->family->writes != history->family_writes &&
+           history->role != ROLE_UNRECORDED_VIEW;
+}
+
+static bool is_leaf(const struct tensor *tensor)
+{
+    const struct node *node = tensor->history.edge.node;
+    return !is_behind(tensor) && !(node && node->op);
+}
+
+bool ebb_is_leaf(ebb_tensor x)
+{
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "is_leaf", "x");
+    return tensor && is_leaf(tensor);
+}
+
+bool ebb_requires_grad(ebb_tensor x)
+{
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "requires_grad", "x");
+    return tensor && (is_behind(tensor) || edge_is_live(tensor->history.edge));
+}
+
+static bool make_leaf(ebb_context *context, struct tensor *tensor, const char *op)
+{
+    if (!ebb_dtype_is_floating(tensor->array.dtype)) {
+        ebb_fail(context, EBB_ERROR_DTYPE, op, "x",
+                 "only floating tensors have gradients, and it is %s",
+                 ebb_dtype_name(tensor->array.dtype));
+        return false;
+    }
+    struct node *node = ebbi_leaf_node_create(context, tensor);
+    if (!node)
+        return false;
+    /* A view that becomes a leaf starts a history of its own. */
+    if (tensor->history.role != ROLE_BASE)
+        ebbi_forget_history(context, tensor);
+    struct edge edge = {node, 0};
+    tensor->history.edge = edge;
+    if (tensor->history.family)
+        tensor->history.family->edge = edge_retain(edge);
+    return true;
+}
+
+ebb_status ebb_set_requires_grad(ebb_tensor x, bool required)
+{
+    const char *op = "set_requires_grad";
+    ebb_context *context = ebb_context_of(x);
+    struct tensor *tensor = ebbi_handle_resolve(context, x, op, "x");
+    if (!enter(context, op))
+        return context ? pending(context) : EBB_ERROR_HANDLE;
+
+    if (!is_leaf(tensor)) {
+        if (!required)
+            ebb_fail(context, EBB_ERROR_GRADIENT, op, "x",
+                     "it is the result of a recorded op: use ebb_detach");
+    } else if (tensor->history.edge.node) {
+        /* The node stays, so that a graph from before a freeze still reaches the leaf after it. */
+        tensor->history.edge.node->frozen = !required;
+    } else if (required) {
+        make_leaf(context, tensor_retain(tensor), op);
+        ebbi_tensor_release(context, tensor);
+    }
+    return pending(context);
+}
+
+/* Takes over a reference, and gives one to a tensor over the same data with no history. */
+static struct tensor *strip_history(ebb_context *context, struct tensor *tensor, const char *op,
+                                    const char *argument)
+{
+    struct tensor *bare = NULL;
+    if (tensor && enter(context, op) && ebbi_require_data(context, tensor, op, argument))
+        bare = ebbi_tensor_over(context, tensor->storage, &tensor->array);
+    ebbi_tensor_release(context, tensor);
+    return bare;
+}
+
+ebb_tensor ebb_parameter(ebb_tensor x)
+{
+    const char *op = "parameter";
+    ebb_context *context = ebb_context_of(x);
+    struct tensor *leaf = strip_history(context, ebbi_handle_take(context, x, op, "x"), op, "x");
+    if (leaf && make_leaf(context, leaf, op))
+        return ebb_keep(ebbi_handle_create(context, leaf));
+    ebbi_tensor_release(context, leaf);
+    return ebb_failed(context);
+}
+
+ebb_tensor ebb_grad(ebb_tensor x)
+{
+    ebb_context *context = ebb_context_of(x);
+    const struct tensor *tensor = ebbi_handle_resolve(context, x, "grad", "x");
+    if (!tensor)
+        return ebb_failed(context);
+    struct tensor *gradient = tensor->history.gradient;
+    return gradient ? ebbi_handle_create(context, tensor_retain(gradient)) : EBB_NONE;
+}
+
+static void replace_gradient(ebb_context *context, struct tensor *tensor, struct tensor *gradient)
+{
+    struct tensor *old = tensor->history.gradient;
+    tensor->history.gradient = gradient;
+    ebbi_tensor_release(context, old);
+}
+
+ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
+{
+    const char *op = "set_grad";
+    ebb_context *context = ebb_context_of(x) ? ebb_context_of(x) : ebb_context_of(gradient);
+    if (!context)
+        return EBB_ERROR_HANDLE;
+    struct tensor *tensor = ebbi_handle_resolve(context, x, op, "x");
+    if (!tensor) {
+        ebb_consume(gradient);
+        return pending(context);
+    }
+    if (ebb_is_none(gradient)) {
+        replace_gradient(context, tensor, NULL);
+        return EBB_OK;
+    }
+
+    /* A tensor of its own, so that no chain of gradients can lead back to where it began. */
+    tensor_retain(tensor);
+    struct tensor *bare =
+        strip_history(context, ebbi_handle_take(context, gradient, op, "gradient"), op, "gradient");
+    if (bare && !ebbi_check_gradient(context, op, "gradient", &bare->array, &tensor->array))
+        replace_gradient(context, tensor, tensor_retain(bare));
+    ebbi_tensor_release(context, bare);
+    ebbi_tensor_release(context, tensor);
+    return pending(context);
+}

@@ -1,0 +1,17 @@
+autograd_sources = files(
+  'apply.c',
+  'arguments.c',
+  'autograd.c',
+  'descriptor.c',
+  'engine.c',
+  'execute.c',
+  'history.c',
+  'hooks.c',
+  'leaf.c',
+  'node.c',
+  'outputs.c',
+  'record.c',
+  'rule.c',
+  'schedule.c',
+  'writes.c',
+)

@@ -1,0 +1,216 @@
+/* What a backward rule can ask for. The accessors hold it to its descriptor, in every mode. */
+#include "autograd/rule.h"
+
+#include <inttypes.h>
+
+static const ebb_slot *declared_slot(const struct node *node, int slot)
+{
+    struct arity arity = ebbi_arity(node->op);
+    return slot < node->input_count ? input_slot(node->op, arity, slot)
+                                    : ebbi_output_slot(node->op, arity, slot - node->input_count);
+}
+
+EBB_PRINTF(4, 5)
+static ebb_tensor refuse(const struct rule *rule, ebb_status code, int slot, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    ebbi_fail_with(rule->call.context, code, rule->call.op->name,
+                   declared_slot(rule->node, slot)->name, format, values);
+    va_end(values);
+    return ebb_failed(rule->call.context);
+}
+
+static bool in_range(const ebb_backward_call *call, const char *what, int index, int count)
+{
+    return (index >= 0 && index < count) ||
+           !ebb_fail(call->context, EBB_ERROR_INDEX, call->op->name, what,
+                     "backward asked for number %d of %d", index, count);
+}
+
+static bool is_input(const ebb_backward_call *call, int input)
+{
+    return in_range(call, "input", input, call->input_count);
+}
+
+static bool is_output(const ebb_backward_call *call, int output)
+{
+    return in_range(call, "output", output, call->output_count);
+}
+
+bool ebb_has_input(const ebb_backward_call *call, int input)
+{
+    const struct rule *rule = (const struct rule *)call;
+    return is_input(call, input) && rule->node->slots[input].state != SLOT_ABSENT;
+}
+
+bool ebb_wants_gradient(const ebb_backward_call *call, int input)
+{
+    const struct rule *rule = (const struct rule *)call;
+    return is_input(call, input) && rule->input_gradients[input];
+}
+
+static ebb_tensor layout_of(const struct rule *rule, int slot)
+{
+    struct tensor *tensor = ebbi_tensor_create(rule->call.context, NULL);
+    if (tensor)
+        ebbi_slot_get_layout(&rule->node->slots[slot], &tensor->array);
+    return ebbi_handle_create(rule->call.context, tensor);
+}
+
+ebb_tensor ebb_input_like(ebb_backward_call *call, int input)
+{
+    if (ebb_has_input(call, input))
+        return layout_of((struct rule *)call, input);
+    return pending(call->context) ? ebb_failed(call->context) : EBB_NONE;
+}
+
+static ebb_tensor unpack(const struct rule *rule, int index)
+{
+    ebb_context *context = rule->call.context;
+    struct saved_slot *slot = &rule->node->slots[index];
+    if (slot->state == SLOT_ABSENT)
+        return EBB_NONE;
+    if (slot->state == SLOT_LAYOUT)
+        return refuse(rule, EBB_ERROR_GRADIENT, index,
+                      "backward read its data, but its flags and read_for say that the wanted "
+                      "gradients do not");
+    if (slot->state == SLOT_RELEASED)
+        return refuse(rule, EBB_ERROR_GRADIENT, index,
+                      "an earlier backward freed its data: give that one retain_graph");
+    if (value_is_stale(slot->value))
+        return refuse(rule, EBB_ERROR_VERSION, index,
+                      "backward needs its data, which was changed in place: it was saved at "
+                      "version %" PRIu64 " and is now at version %" PRIu64,
+                      slot->value->version, slot->value->storage->version);
+
+    struct tensor *tensor = ebbi_tensor_over(context, slot->value->storage, NULL);
+    if (tensor)
+        ebbi_slot_get_layout(slot, &tensor->array);
+    /* The node lets go now, so that the rule's last use can take the buffer over. */
+    if (!rule->retain_graph)
+        ebbi_slot_release(context, slot);
+    return ebbi_handle_create(context, tensor);
+}
+
+static ebb_tensor saved_data(struct rule *rule, int slot)
+{
+    if (ebb_is_none(rule->uses[slot].data))
+        rule->uses[slot].data = unpack(rule, slot);
+    return rule->uses[slot].data;
+}
+
+ebb_tensor ebb_saved_input(ebb_backward_call *call, int input)
+{
+    return is_input(call, input) ? saved_data((struct rule *)call, input)
+                                 : ebb_failed(call->context);
+}
+
+ebb_tensor ebb_saved_output(ebb_backward_call *call, int output)
+{
+    return is_output(call, output) ? saved_data((struct rule *)call, call->input_count + output)
+                                   : ebb_failed(call->context);
+}
+
+/* Moves a gradient out of the engine's keeping. */
+static ebb_tensor take_gradient(ebb_context *context, struct tensor **place)
+{
+    struct tensor *gradient = *place;
+    *place = NULL;
+    return gradient ? ebbi_handle_create(context, gradient) : EBB_NONE;
+}
+
+ebb_tensor ebb_output_gradient(ebb_backward_call *call, int output)
+{
+    if (!is_output(call, output))
+        return ebb_failed(call->context);
+    struct rule *rule = (struct rule *)call;
+    ebb_tensor *gradient = &rule->uses[call->input_count + output].gradient;
+    if (ebb_is_none(*gradient))
+        *gradient = take_gradient(call->context, &rule->output_gradients[output]);
+    if (ebb_is_none(*gradient)) {
+        ebb_tensor like = layout_of(rule, call->input_count + output);
+        *gradient = engine_ops(call->context)->expand_as(ebb_real_like(like, 0), like);
+    }
+    return *gradient;
+}
+
+ebb_tensor ebb_take_partial_gradient(ebb_backward_call *call, int input)
+{
+    if (!ebb_wants_gradient(call, input))
+        return EBB_NONE;
+    return take_gradient(call->context, ((struct rule *)call)->input_gradients[input]);
+}
+
+/* Sums a broadcast input's gradient down. A gradient that fits takes no op and no copy. */
+static ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor gradient)
+{
+    ebb_context *context = rule->call.context;
+    ebb_array target;
+    ebbi_slot_get_layout(&rule->node->slots[input], &target);
+    const struct tensor *given = handle_peek(gradient);
+    if (given && !same_shape(&given->array.shape, &target.shape) &&
+        (declared_slot(rule->node, input)->flags & EBB_BROADCAST))
+        gradient = engine_ops(context)->reduce_as(gradient, layout_of(rule, input));
+
+    given = ebb_context_of(gradient) == context ? handle_peek(gradient) : NULL;
+    if (given && given->storage && given->array.dtype == target.dtype &&
+        same_shape(&given->array.shape, &target.shape))
+        return gradient;
+    const char *op = rule->call.op->name, *name = declared_slot(rule->node, input)->name;
+    given = ebbi_handle_resolve(context, gradient, op, name);
+    if (given && ebbi_require_data(context, given, op, name))
+        ebbi_check_gradient(context, op, name, &given->array, &target);
+    ebb_consume(gradient);
+    return ebb_failed(context);
+}
+
+void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient)
+{
+    if (!ebb_wants_gradient(call, input)) {
+        ebb_consume(gradient);
+        return;
+    }
+    struct rule *rule = (struct rule *)call;
+    rule->uses[input].given = true;
+    if (ebb_is_none(gradient))
+        return;
+    gradient = fit_gradient(rule, input, gradient);
+    ebb_tensor partial = ebb_take_partial_gradient(call, input);
+    if (!ebb_is_none(partial))
+        gradient = engine_ops(call->context)->add(partial, gradient);
+    *rule->input_gradients[input] =
+        ebbi_handle_take(call->context, gradient, "ebb_give_gradient", "gradient");
+}
+
+static void check_rule(const struct rule *rule)
+{
+    const struct node *node = rule->node;
+    for (int slot = 0; slot < node->input_count + node->output_count; slot++) {
+        if (slot < node->input_count && rule->input_gradients[slot] && !rule->uses[slot].given)
+            refuse(rule, EBB_ERROR_GRADIENT, slot,
+                   "backward gave it no gradient: give EBB_NONE if it is zero");
+        if (rule->call.context->autograd->check_saved_data &&
+            node->slots[slot].state == SLOT_DATA && ebb_is_none(rule->uses[slot].data))
+            refuse(rule, EBB_ERROR_GRADIENT, slot,
+                   "its data was saved and backward did not read it: mark it EBB_NO_NEED_BUFFER, "
+                   "or narrow its read_for");
+    }
+}
+
+void ebbi_run_rule(ebb_context *context, struct rule *rule)
+{
+    const struct node *node = rule->node;
+    if (!node->op->backward) {
+        ebb_fail(context, EBB_ERROR_GRADIENT, node->op->name, NULL, "this op has no backward");
+        return;
+    }
+    rule->call = (ebb_backward_call){context,           node->op,         node->input_count,
+                                     node->output_count, node->attributes, node->key};
+    for (int slot = 0; slot < node->input_count + node->output_count; slot++)
+        rule->uses[slot] = (struct slot_use){0};
+    ebb_scope scope = ebb_scope_begin(context);
+    node->op->backward(&rule->call);
+    ebb_scope_end(scope);
+    check_rule(rule);
+}

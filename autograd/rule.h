@@ -1,0 +1,25 @@
+/* Running one node's backward rule. */
+#ifndef AUTOGRAD_RULE_H
+#define AUTOGRAD_RULE_H
+
+#include "autograd/node.h"
+
+/* What a rule has done with one slot so far. */
+struct slot_use {
+    ebb_tensor data, gradient;
+    bool given;
+};
+
+struct rule {
+    ebb_backward_call call; /* first, so that the accessors can find the rest */
+    struct node *node;
+    bool retain_graph;
+    struct tensor **output_gradients; /* the rule takes them from here */
+    struct tensor ***input_gradients; /* where each adds up; NULL if it is not wanted */
+    struct slot_use *uses;            /* room for one per slot */
+};
+
+/* The caller sets all but `call`. */
+void ebbi_run_rule(ebb_context *context, struct rule *rule);
+
+#endif

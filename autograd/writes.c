@@ -1,0 +1,115 @@
+/* Ops that write to their inputs: what is refused, and what must be copied first. */
+#include "autograd/application.h"
+
+static bool is_target(const struct application *application, int input)
+{
+    return input == 0 && application->call.in_place;
+}
+
+static bool is_written(const struct application *application, int input)
+{
+    const struct operand *operand = &application->inputs[input];
+    return operand->tensor && (is_target(application, input) || (operand->flags & EBB_WRITTEN));
+}
+
+/* Why this write would give a wrong gradient, or NULL. */
+static const char *history_objection(const struct application *application, int input)
+{
+    const struct history *history = &application->inputs[input].tensor->history;
+    struct edge base = history->family ? history->family->edge : history->edge;
+    bool recorded = application->recording && is_target(application, input);
+    if (!application->call.context->state->grad_enabled || !(recorded || edge_is_live(base)))
+        return NULL;
+    if (edge_is_live(base) && !base.node->op)
+        return "it is a leaf that needs a gradient, or a view of one: turn recording off, or write "
+               "to a clone";
+    if (!recorded)
+        return "it needs a gradient, and this write has none: turn recording off";
+    if (history->role == ROLE_UNRECORDED_VIEW)
+        return "it is a view that was made with recording off, so its base cannot learn of this "
+               "write";
+    if (history->role == ROLE_VIEW && ebbi_overlaps_itself(&history->family->base))
+        return "elements of its base share memory: write to a clone";
+    return NULL;
+}
+
+static bool check_writable(const struct application *application, int input)
+{
+    const ebb_call *call = &application->call;
+    const struct tensor *tensor = application->inputs[input].tensor;
+    const char *name = application->inputs[input].slot->name;
+    if (!ebbi_require_data(call->context, tensor, application->name, name) ||
+        !ebbi_require_writable(call->context, tensor, application->name, name))
+        return false;
+    if (ebbi_overlaps_itself(&tensor->array))
+        return !ebb_reject(call, EBB_ERROR_ARGUMENT, name,
+                           "elements of this %s view share memory: write to a clone",
+                           SHAPE_TEXT(tensor->array.shape));
+    const char *objection = history_objection(application, input);
+    return !objection || !ebb_reject(call, EBB_ERROR_GRADIENT, name, "%s", objection);
+}
+
+struct span {
+    uintptr_t start, end;
+};
+
+static struct span span_of(struct tensor *tensor)
+{
+    const ebb_array *array = ebbi_tensor_pin(tensor);
+    uintptr_t start = (uintptr_t)array->data;
+    tensor_unpin(tensor);
+    return (struct span){start, start + (size_t)ebbi_extent(array) * ebb_dtype_size(array->dtype)};
+}
+
+/* Whether the kernel would read elements of `input` that it has already overwritten. Addresses
+ * decide, since two storages can wrap one buffer. */
+static bool reads_overwritten(const struct operand *input, struct tensor *written)
+{
+    struct span read = span_of(input->tensor), write = span_of(written);
+    if (read.end <= write.start || write.end <= read.start)
+        return false;
+    const ebb_array *a = &input->tensor->array, *b = &written->array;
+    return !((input->flags & EBB_REUSABLE) && read.start == write.start && a->dtype == b->dtype &&
+             same_shape(&a->shape, &b->shape) && ebbi_same_strides(a, b));
+}
+
+static bool is_clobbered_save(const struct operand *input, struct tensor *written)
+{
+    struct span read = span_of(input->tensor), write = span_of(written);
+    return input->saved && (input->tensor->storage == written->storage ||
+                            (read.start < write.end && write.start < read.end));
+}
+
+static bool protect_inputs(struct application *application, int written)
+{
+    struct tensor *tensor = application->inputs[written].tensor;
+    for (int index = 0; index < application->call.input_count; index++) {
+        struct operand *input = &application->inputs[index];
+        if (!input->tensor || input->copy || (input->flags & EBB_SHAPE_ONLY))
+            continue;
+        input->saves_copy = is_clobbered_save(input, tensor) ||
+                            (index != written && reads_overwritten(input, tensor));
+        if (input->saves_copy && !ebbi_copy_input(application, input))
+            return false;
+    }
+    return true;
+}
+
+bool ebbi_prepare_writes(struct application *application)
+{
+    for (int input = 0; input < application->call.input_count; input++)
+        if (is_written(application, input) &&
+            !(check_writable(application, input) && protect_inputs(application, input)))
+            return false;
+    return true;
+}
+
+bool ebbi_begin_writes(struct application *application)
+{
+    for (int input = 0; input < application->call.input_count; input++)
+        if (is_written(application, input) &&
+            !ebbi_storage_begin_write(application->call.context,
+                                      application->inputs[input].tensor->storage))
+            return false;
+    return true;
+}

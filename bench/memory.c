@@ -1,0 +1,156 @@
+/* The memory benchmark's command line and output. */
+#include <getopt.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "measure.h"
+
+static const char usage[] =
+    "Measures the memory of a training step.\n"
+    "  --workload NAME   only this one: mlp, cnn or tiny\n"
+    "  --mode NAME       only this one: keep or flags\n"
+    "  --scale N         multiplies the batch\n"
+    "  --json            one object per line, for the default mode unless one is named\n";
+
+enum { ALL_MODES = -1, MAX_SCALE = 1000000 };
+
+struct request {
+    const struct workload *workload; /* NULL for all */
+    int mode;
+    int64_t scale;
+    bool json;
+};
+
+static _Noreturn void refuse(const char *complaint, const char *argument)
+{
+    fprintf(stderr, "%s%s\n%s", complaint, argument, usage);
+    exit(2);
+}
+
+static const struct workload *parse_workload(const char *name)
+{
+    for (const struct workload *workload = workloads; workload->name; workload++)
+        if (strcmp(workload->name, name) == 0)
+            return workload;
+    refuse("this version has no workload ", name);
+}
+
+static int parse_mode(const char *name)
+{
+    for (int mode = 0; ebb_memory_mode_name(mode); mode++)
+        if (strcmp(ebb_memory_mode_name(mode), name) == 0)
+            return mode;
+    refuse("this version has no mode ", name);
+}
+
+static int64_t parse_scale(const char *text)
+{
+    char *end = NULL;
+    int64_t scale = strtoll(text, &end, 10);
+    if (*end || scale < 1 || scale > MAX_SCALE)
+        refuse("--scale takes a whole number from 1 to 1000000, not ", text);
+    return scale;
+}
+
+static struct request parse_request(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"workload", required_argument, NULL, 'w'},
+        {"mode", required_argument, NULL, 'm'},
+        {"budget", required_argument, NULL, 'b'},
+        {"scale", required_argument, NULL, 's'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct request request = {.mode = ALL_MODES, .scale = 1};
+    for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'w':
+            request.workload = parse_workload(optarg);
+            break;
+        case 'm':
+            request.mode = parse_mode(optarg);
+            break;
+        case 'b':
+            refuse("this version has no budgets, so it cannot keep to ", optarg);
+        case 's':
+            request.scale = parse_scale(optarg);
+            break;
+        case 'j':
+            request.json = true;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(0);
+        default:
+            refuse("", "");
+        }
+    }
+    if (optind < argc)
+        refuse("unexpected argument ", argv[optind]);
+    return request;
+}
+
+static void print_json(const char *workload, const char *mode, const struct measurement *row)
+{
+    printf("{\"workload\": \"%s\", \"mode\": \"%s\", \"budget_bytes\": null, \"base_bytes\": %zu, "
+           "\"held_bytes\": %zu, \"peak_bytes\": %zu, \"rss_peak_bytes\": %zu, "
+           "\"step_seconds\": %.6g, \"loss\": ",
+           workload, mode, row->base_bytes, row->held_bytes, row->peak_bytes, row->rss_peak_bytes,
+           row->step_seconds);
+    if (isfinite(row->loss))
+        printf("%.17g}\n", row->loss);
+    else
+        puts("null}");
+}
+
+static double mebibytes(size_t bytes)
+{
+    return (double)bytes / (1 << 20);
+}
+
+static void print_row(const char *workload, const char *mode, const struct measurement *row)
+{
+    printf("%-9s %-6s %9.2f %9.2f %9.2f %9.1f %9.2f  %.9g\n", workload, mode,
+           mebibytes(row->base_bytes), mebibytes(row->held_bytes), mebibytes(row->peak_bytes),
+           mebibytes(row->rss_peak_bytes), row->step_seconds * 1e3, row->loss);
+}
+
+/* Prints the table's head, or picks the default mode for JSON. */
+static bool begin(struct request *request)
+{
+    ebb_context *context = ebb_context_create();
+    bool usable = ebb_check(context) == EBB_OK;
+    if (!usable)
+        fprintf(stderr, "%s\n", ebb_error_message(context));
+    else if (!request->json)
+        printf("ebbgrad %s, threads %d, kernels %s, allocator %s\n%-9s %-6s %9s %9s %9s %9s %9s  %s\n",
+               ebb_version(), ebb_get_threads(context), ebb_cpu_level_name(ebb_get_cpu_level(context)),
+               ebb_allocator_name(context), "workload", "mode", "base MiB", "held MiB", "peak MiB",
+               "RSS MiB", "step ms", "loss");
+    else if (request->mode == ALL_MODES)
+        request->mode = (int)ebb_get_memory_mode(context);
+    ebb_context_free(context);
+    return usable;
+}
+
+int main(int argc, char **argv)
+{
+    struct request request = parse_request(argc, argv);
+    if (!begin(&request))
+        return 1;
+    for (const struct workload *workload = workloads; workload->name; workload++) {
+        for (int mode = 0; ebb_memory_mode_name(mode); mode++) {
+            if ((request.workload && request.workload != workload) ||
+                (request.mode != ALL_MODES && request.mode != mode))
+                continue;
+            struct measurement row;
+            if (!measure(workload, mode, request.scale, &row))
+                return 1;
+            (request.json ? print_json : print_row)(workload->name, ebb_memory_mode_name(mode), &row);
+        }
+    }
+    return 0;
+}

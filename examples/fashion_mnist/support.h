@@ -1,0 +1,34 @@
+/* Everything around the model and its loop: arguments, data files, the progress bar, the report. */
+#ifndef EXAMPLES_FASHION_MNIST_SUPPORT_H
+#define EXAMPLES_FASHION_MNIST_SUPPORT_H
+
+#include <ebbgrad/ebbgrad.h>
+
+/* The tensors of a batch. */
+enum { IMAGES, LABELS };
+
+struct settings {
+    const char *data;
+    int epochs;
+};
+
+/* Exits after --help or a bad argument. */
+struct settings parse_settings(int argc, char **argv);
+
+/* Shuffled batches of the part "train" or "t10k": float32 [n, 1, 28, 28] in [0, 1], and uint8 [n]. */
+ebb_batches *load_batches(ebb_context *context, const struct settings *settings, const char *part);
+
+struct progress {
+    int epoch, epochs;
+    int64_t done, total;
+    double loss_sum, start_seconds;
+};
+
+struct progress start_progress(int epoch, int epochs, int64_t total);
+void show_progress(struct progress *progress, double loss);
+
+/* Prints the test accuracy and a step's peak memory, or the pending error. Returns an exit status. */
+int report(ebb_context *context, ebb_module *model, ebb_optimizer *optimizer, ebb_batches *train,
+           ebb_batches *test);
+
+#endif

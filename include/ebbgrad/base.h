@@ -1,0 +1,110 @@
+/* The types that every other header builds on. */
+#ifndef EBBGRAD_BASE_H
+#define EBBGRAD_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define EBB_API extern "C" __attribute__((visibility("default")))
+#else
+#define EBB_API extern __attribute__((visibility("default")))
+#endif
+
+#define EBB_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#define EBB_COUNT_OF(type, ...) ((int)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)))
+
+/* Holds all state. It serves one thread at a time; separate contexts run side by side. */
+typedef struct ebb_context ebb_context;
+
+typedef enum ebb_dtype {
+    EBB_FLOAT32,
+    EBB_FLOAT64,
+    EBB_INT64,
+    EBB_INT32,
+    EBB_UINT8,
+    EBB_BOOL,
+} ebb_dtype;
+
+#define EBB_MAX_RANK 12
+
+/* The size of a dimension that is not known yet. Only shape rules meet it (see ebb_infer). */
+#define EBB_UNKNOWN_SIZE INT64_MIN
+
+/* Sizes, outermost first: EBB_SHAPE(2, 3). */
+typedef struct ebb_shape {
+    int rank;
+    int64_t sizes[EBB_MAX_RANK];
+} ebb_shape;
+
+#define EBB_SHAPE(...) ((ebb_shape){EBB_COUNT_OF(int64_t, __VA_ARGS__), {__VA_ARGS__}})
+#define EBB_SCALAR_SHAPE ((ebb_shape){0, {0}})
+
+/* A list of integers that its maker owns. */
+typedef struct ebb_integers {
+    const int64_t *items;
+    int count;
+} ebb_integers;
+
+#define EBB_INTEGERS(...) \
+    ((ebb_integers){(const int64_t[]){__VA_ARGS__}, EBB_COUNT_OF(int64_t, __VA_ARGS__)})
+
+/* An option for which 0 is a value and not the default: write EBB_GIVEN(0). */
+typedef struct ebb_optional_integer {
+    int64_t value;
+    bool given;
+} ebb_optional_integer;
+
+#define EBB_GIVEN(value) {(value), true}
+
+/* Strided memory, as a kernel sees it. Strides count elements and are never negative. */
+typedef struct ebb_array {
+    void *data; /* the first element, or NULL where only the layout is meant */
+    ebb_dtype dtype;
+    ebb_shape shape;
+    int64_t strides[EBB_MAX_RANK];
+    int64_t offset; /* of the first element in its storage; `data` includes it */
+} ebb_array;
+
+/* A handle to a tensor, passed by value. Its fields are private; ownership.h has its rules. */
+typedef struct ebb_tensor {
+    struct ebb_handle_slot *slot;
+    uint64_t tag;
+} ebb_tensor;
+
+/* No tensor: the value of an omitted input. A zeroed handle equals it. */
+#define EBB_NONE ((ebb_tensor){NULL, 0})
+
+/* A list of handles that its maker owns: EBB_TENSORS(x, y). */
+typedef struct ebb_tensors {
+    const ebb_tensor *items;
+    int count;
+} ebb_tensors;
+
+#define EBB_TENSORS(...) \
+    ((ebb_tensors){(const ebb_tensor[]){__VA_ARGS__}, EBB_COUNT_OF(ebb_tensor, __VA_ARGS__)})
+
+/* Releases what was passed beside a buffer or a callback. It may call ebb_free, and no op. */
+typedef void ebb_deleter(void *owner);
+
+/* The library's version, such as "0.1.0". */
+EBB_API const char *ebb_version(void);
+
+/* A dtype's name, such as "float32", or NULL for a value that is no dtype. */
+EBB_API const char *ebb_dtype_name(ebb_dtype dtype);
+
+/* The bytes of one element, or 0 for a value that is no dtype. */
+EBB_API size_t ebb_dtype_size(ebb_dtype dtype);
+
+/* Whether tensors of this dtype can have gradients. */
+EBB_API bool ebb_dtype_is_floating(ebb_dtype dtype);
+
+typedef struct ebb_shape_text {
+    char text[EBB_MAX_RANK * 22 + 4];
+} ebb_shape_text;
+
+/* A shape as "[2, 3]", for messages: printf("%s", ebb_format_shape(&shape).text). */
+EBB_API ebb_shape_text ebb_format_shape(const ebb_shape *shape);
+
+#endif

@@ -1,0 +1,35 @@
+/* Reading data sets and cutting them into batches. */
+#ifndef EBBGRAD_DATA_H
+#define EBBGRAD_DATA_H
+
+#include "base.h"
+
+/* Reads an IDX file, the format of MNIST, gzipped or not. Returns a temporary of the file's shape
+ * and dtype; int8 and int16 become int32. Fails, naming the file, if it cannot be read, is cut,
+ * corrupt or too long, or is gzipped in a build without zlib. */
+EBB_API ebb_tensor ebb_load_idx(ebb_context *context, const char *path);
+
+typedef struct ebb_batches ebb_batches;
+
+typedef struct ebb_batch_options {
+    bool shuffle;   /* a new order in each epoch, from the context's random numbers */
+    bool drop_last; /* skips a last batch that is smaller than the others */
+} ebb_batch_options;
+
+/* Cuts `tensors` along dimension 0, all alike. Consumes them, and holds their data until it is
+ * freed. Fails, with NULL, unless they have one size there and `batch_size` is positive. The other
+ * functions accept that NULL. */
+EBB_API ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensors,
+                                        int64_t batch_size, ebb_batch_options options);
+
+/* Puts the next batch in `batch`, as one temporary copy per tensor, and returns true. Returns false
+ * on an error, and at the end of an epoch; the next call then starts another. */
+EBB_API bool ebb_next_batch(ebb_batches *batches, ebb_tensor *batch);
+
+/* The number of batches in an epoch. */
+EBB_API int64_t ebb_batch_count(const ebb_batches *batches);
+
+/* Frees the batches and their handles. */
+EBB_API void ebb_batches_free(ebb_batches *batches);
+
+#endif

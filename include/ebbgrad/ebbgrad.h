@@ -1,0 +1,22 @@
+/* ebbgrad: an eager autograd runtime. This header includes all the others. */
+#ifndef EBBGRAD_H
+#define EBBGRAD_H
+
+#include "autograd.h"
+#include "base.h"
+#include "context.h"
+#include "creation.h"
+#include "data.h"
+#include "elementwise.h"
+#include "error.h"
+#include "layers.h"
+#include "memory.h"
+#include "network.h"
+#include "op.h"
+#include "optimizer.h"
+#include "ownership.h"
+#include "reduction.h"
+#include "shape.h"
+#include "tensor.h"
+
+#endif

@@ -1,0 +1,59 @@
+/* Errors.
+ *
+ * The first error sticks to its context. Until it is cleared, ops consume their arguments and
+ * return a failed handle, and backward and optimizer steps do nothing. So one check per training
+ * step is enough. Queries and ebb_free still work.
+ */
+#ifndef EBBGRAD_ERROR_H
+#define EBBGRAD_ERROR_H
+
+#include "base.h"
+
+typedef enum ebb_status {
+    EBB_OK,
+    EBB_ERROR_ARGUMENT,    /* a missing input, or an option out of range */
+    EBB_ERROR_SHAPE,       /* shapes that do not fit together */
+    EBB_ERROR_DTYPE,       /* a dtype that the call does not take */
+    EBB_ERROR_INDEX,       /* an index or a dimension out of range */
+    EBB_ERROR_HANDLE,      /* a consumed, freed, failed or foreign handle */
+    EBB_ERROR_OVERFLOW,    /* a size too large to address */
+    EBB_ERROR_MEMORY,      /* an allocation failed */
+    EBB_ERROR_GRADIENT,    /* a gradient that cannot be computed */
+    EBB_ERROR_VERSION,     /* backward needs data that was since changed in place */
+    EBB_ERROR_FILE,        /* a file cannot be opened or read */
+    EBB_ERROR_FORMAT,      /* a file is cut, corrupt or of another kind */
+    EBB_ERROR_UNSUPPORTED, /* this build or this CPU lacks the feature */
+    EBB_ERROR_CALLBACK,    /* a hook or a user-defined op failed */
+} ebb_status;
+
+typedef struct ebb_error {
+    ebb_status code;
+    const char *op;       /* the op or function that failed */
+    const char *argument; /* the argument at fault, or "" */
+    const char *message;  /* "op: argument: cause", with the values */
+} ebb_error;
+
+/* The pending error's code, or EBB_OK. A NULL context counts as out of memory. */
+EBB_API ebb_status ebb_check(const ebb_context *context);
+
+/* The pending error, or NULL. The context owns it until the error is cleared. */
+EBB_API const ebb_error *ebb_get_error(const ebb_context *context);
+
+/* The pending error's message, or "". The context owns it until the error is cleared. */
+EBB_API const char *ebb_error_message(const ebb_context *context);
+
+/* Forgets the pending error. Handles that failed stay failed. */
+EBB_API void ebb_clear_error(ebb_context *context);
+
+/* Raises an error from user code, such as a hook, unless one is pending. `argument` may be NULL.
+ * The strings are copied. Returns the pending error's code. */
+EBB_API ebb_status ebb_fail(ebb_context *context, ebb_status code, const char *op,
+                            const char *argument, const char *format, ...) EBB_PRINTF(5, 6);
+
+/* The handle that a failed call returns. It needs no freeing. */
+EBB_API ebb_tensor ebb_failed(ebb_context *context);
+
+/* Whether `x` is what a failed call returned. Consumes nothing and cannot fail. */
+EBB_API bool ebb_is_failed(ebb_tensor x);
+
+#endif

@@ -1,0 +1,87 @@
+project(
+  'ebbgrad',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+compiler = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  compiler.get_supported_arguments(
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wvla',
+    # Callbacks share signatures, and a struct's zero value is its default.
+    '-Wno-unused-parameter',
+    '-Wno-missing-field-initializers',
+  ),
+  language: 'c',
+)
+
+sanitized = get_option('b_sanitize') != 'none'
+math = compiler.find_library('m')
+threads = dependency('threads')
+dynamic_loader = compiler.find_library('dl', required: false)
+openblas = dependency('openblas', include_type: 'system')
+zlib = dependency('zlib', required: get_option('zlib'))
+jemalloc = dependency('jemalloc', required: get_option('jemalloc'))
+
+public_includes = include_directories('include')
+private_includes = include_directories('include', '.')
+library_args = [
+  # A result must not depend on what a compiler chooses to fuse.
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  # Buffers and pooled blocks are reused under other types.
+  '-fno-strict-aliasing',
+  '-fno-semantic-interposition',
+  '-DEBB_VERSION="@0@"'.format(meson.project_version()),
+  '-DEBB_SANITIZED=@0@'.format(sanitized.to_int()),
+  '-DEBB_HAVE_JEMALLOC=@0@'.format(jemalloc.found().to_int()),
+  '-DEBB_HAVE_ZLIB=@0@'.format(zlib.found().to_int()),
+]
+
+subdir('runtime')
+subdir('autograd')
+subdir('ops')
+subdir('train')
+
+# Only jemalloc's header: Debian's build of it cannot be loaded by dlopen, so a library that linked
+# it could not be either.
+library_dependencies = [math, threads, dynamic_loader, openblas, zlib]
+library = both_libraries(
+  'ebbgrad',
+  runtime_sources + autograd_sources + ops_sources + kernel_sources + train_sources,
+  c_args: library_args,
+  include_directories: private_includes,
+  dependencies: library_dependencies + [jemalloc.partial_dependency(compile_args: true)],
+  link_whole: kernel_variants,
+  link_args: compiler.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+)
+install_subdir('include/ebbgrad', install_dir: get_option('includedir'))
+
+ebbgrad_dep = declare_dependency(
+  include_directories: public_includes,
+  link_with: library.get_shared_lib(),
+)
+
+# Programs do link it. They call none of its functions, so the linker must be told not to drop it.
+# A sanitizer brings its own malloc.
+program_allocator = declare_dependency()
+if jemalloc.found() and not sanitized
+  program_allocator = declare_dependency(
+    link_args: [
+      '-L' + jemalloc.get_variable('libdir'),
+      '-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state',
+    ],
+  )
+endif
+
+subdir('examples')
+subdir('bench')
+subdir('tests')

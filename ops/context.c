@@ -1,0 +1,54 @@
+/* The public constructor, here because it hands the engine the ops that it needs. */
+#include <stdlib.h>
+
+#include "autograd/autograd.h"
+#include "ops/kernels/copy.h"
+#include "ops/support.h"
+
+static void copy_array(ebb_context *context, const ebb_array *destination, const ebb_array *source)
+{
+    ebbi_copy((struct machine){&context->threads, context->cpu_level}, destination, source);
+}
+
+static const struct engine_ops built_in_ops = {
+    .add = ebb_add,
+    .add_in_place = ebb_add_,
+    .copy_in_place = ebb_copy_,
+    .cast = ebb_cast,
+    .clone = ebb_clone,
+    .contiguous = ebb_contiguous,
+    .expand_as = ebb_expand_as,
+    .reduce_as = ebb_reduce_as,
+    .read_view = &ebbi_op_read_view,
+    .write_view = &ebbi_op_write_view,
+    .copy_array = copy_array,
+};
+
+struct whole_context {
+    ebb_context context;
+    struct autograd autograd;
+};
+
+ebb_context *ebb_context_create_with(const ebb_allocator *allocator)
+{
+    struct whole_context *whole = calloc(1, sizeof *whole);
+    if (!whole || !ebbi_context_open(&whole->context, allocator)) {
+        free(whole);
+        return NULL;
+    }
+    ebbi_autograd_open(&whole->context, &whole->autograd, &built_in_ops);
+    return &whole->context;
+}
+
+ebb_context *ebb_context_create(void)
+{
+    return ebb_context_create_with(NULL);
+}
+
+void ebb_context_free(ebb_context *context)
+{
+    if (!context)
+        return;
+    ebbi_context_close(context);
+    free(context);
+}

@@ -1,0 +1,77 @@
+/* OpenBLAS's thread count belongs to the whole process, and the host may use the library too. So it
+ * is 1 only while one of our calls runs, and then goes back to what it was. */
+#include "ops/kernels/blas.h"
+
+#include <cblas.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t room;
+    int callers, most_callers;
+    int host_threads;
+    /* Set for the OpenMP build, which takes its count from the calling thread. */
+    int (*get_openmp_threads)(void);
+    void (*set_openmp_threads)(int);
+} blas = {.lock = PTHREAD_MUTEX_INITIALIZER, .room = PTHREAD_COND_INITIALIZER};
+
+static void reset_after_fork(void)
+{
+    pthread_mutex_init(&blas.lock, NULL);
+    pthread_cond_init(&blas.room, NULL);
+    blas.callers = 0;
+}
+
+static void inspect_build(void)
+{
+    pthread_atfork(NULL, NULL, reset_after_fork);
+
+    /* It has work buffers for so many callers, and prints or exits beyond them. A build with no
+     * threads names no such number, and may not be safe for two. */
+    static const char key[] = "MAX_THREADS=";
+    const char *limit = strstr(openblas_get_config(), key);
+    long most = limit ? strtol(limit + strlen(key), NULL, 10) : 1;
+    blas.most_callers = most > 1 ? (int)most : 1;
+
+    void *get = dlsym(RTLD_DEFAULT, "omp_get_max_threads");
+    void *set = dlsym(RTLD_DEFAULT, "omp_set_num_threads");
+    if (openblas_get_parallel() == OPENBLAS_OPENMP && get && set) {
+        memcpy(&blas.get_openmp_threads, &get, sizeof get);
+        memcpy(&blas.set_openmp_threads, &set, sizeof set);
+    }
+}
+
+int ebbi_blas_enter(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, inspect_build);
+    pthread_mutex_lock(&blas.lock);
+    while (blas.callers == blas.most_callers)
+        pthread_cond_wait(&blas.room, &blas.lock);
+    if (blas.callers++ == 0 && !blas.set_openmp_threads) {
+        blas.host_threads = openblas_get_num_threads();
+        if (blas.host_threads > 1)
+            openblas_set_num_threads(1);
+    }
+    pthread_mutex_unlock(&blas.lock);
+
+    if (!blas.set_openmp_threads)
+        return 0;
+    int openmp_threads = blas.get_openmp_threads();
+    blas.set_openmp_threads(1);
+    return openmp_threads;
+}
+
+void ebbi_blas_leave(int token)
+{
+    if (blas.set_openmp_threads)
+        blas.set_openmp_threads(token);
+    pthread_mutex_lock(&blas.lock);
+    if (--blas.callers == 0 && blas.host_threads > 1)
+        openblas_set_num_threads(blas.host_threads);
+    pthread_cond_signal(&blas.room);
+    pthread_mutex_unlock(&blas.lock);
+}

@@ -1,0 +1,12 @@
+/* Copying, converting and filling strided arrays of any dtype. */
+#ifndef OPS_KERNELS_COPY_H
+#define OPS_KERNELS_COPY_H
+
+#include "ops/kernels/machine.h"
+
+/* `source` broadcasts to `destination`, and is converted to its dtype. */
+void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_array *source);
+
+void ebbi_fill(struct machine machine, const ebb_array *destination, double value);
+
+#endif

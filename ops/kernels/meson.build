@@ -1,0 +1,52 @@
+kernel_sources = files(
+  'blas.c',
+  'convolution.c',
+  'copy.c',
+  'elementwise.c',
+  'gather.c',
+  'map.c',
+  'product.c',
+  'rows.c',
+  'sum.c',
+  'walk.c',
+)
+
+vector_sources = files(
+  'vector/elementwise.c',
+  'vector/patches.c',
+  'vector/pooling.c',
+  'vector/random.c',
+  'vector/softmax.c',
+  'vector/sum.c',
+  'vector/update.c',
+)
+
+# Each level's vector width in bytes, and its flags, which runtime/cpu.c checks for at run time.
+levels = {'portable': [0, []]}
+if host_machine.cpu_family() == 'x86_64'
+  levels += {
+    'avx2': [32, ['-mavx2', '-mfma']],
+    'avx512': [64, ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma']],
+  }
+elif host_machine.cpu_family() == 'aarch64'
+  levels += {'neon': [16, []]}
+endif
+
+kernel_variants = []
+foreach level, settings : levels
+  foreach precision : [32, 64]
+    kernel_variants += static_library(
+      f'kernels_@level@_@precision@',
+      vector_sources,
+      c_args: library_args + settings[1] + [
+        f'-DLEVEL=@level@',
+        f'-DPRECISION=@precision@',
+        '-DVECTOR_BYTES=@0@'.format(settings[0]),
+      ],
+      include_directories: private_includes,
+      implicit_include_directories: false,
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    )
+  endforeach
+endforeach

@@ -1,0 +1,28 @@
+/* Kernels that draw random numbers. An element's number depends only on the key and its position. */
+#ifndef OPS_KERNELS_RANDOM_H
+#define OPS_KERNELS_RANDOM_H
+
+#include "ops/kernels/map.h"
+#include "runtime/random.h"
+
+struct draw {
+    ebb_random_key key;
+    double probability; /* that dropout zeroes an element */
+    int64_t low;        /* of integers */
+    uint64_t range;
+};
+
+/* For ebbi_map, with a struct draw as parameters. Only dropout has an operand beside its result. */
+struct random_kernels {
+    map_kernel *uniform, *normal, *integers, *dropout;
+};
+
+DECLARE_KERNELS(random);
+
+/* Maps 64 random bits to [0, range). The bias is below range / 2^64. */
+static inline uint64_t random_below(uint64_t bits, uint64_t range)
+{
+    return (uint64_t)(__extension__(unsigned __int128) bits * range >> 64);
+}
+
+#endif

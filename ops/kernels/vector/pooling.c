@@ -1,0 +1,209 @@
+/* Max pooling. Any window takes the plain loops; 2x2 with a stride of 2, the usual one, is done a
+ * vector of windows at a time. */
+#include "ops/kernels/vector/simd.h"
+#include "ops/kernels/windows.h"
+
+static void set_tap(const struct pooling *pooling, int64_t window, int64_t tap)
+{
+    if (pooling->wide_taps)
+        ((int32_t *)pooling->taps)[window] = (int32_t)tap;
+    else
+        ((uint8_t *)pooling->taps)[window] = (uint8_t)tap;
+}
+
+/* The pixel that a window's winning tap reads, or NULL if there is none. */
+static real *winner(const struct pooling *pooling, int64_t window)
+{
+    const struct windows *windows = &pooling->windows;
+    int64_t tap = pooling->wide_taps ? ((const int32_t *)pooling->taps)[window]
+                                     : ((const uint8_t *)pooling->taps)[window];
+    if (tap < 0 || tap >= area(windows->kernel))
+        return NULL;
+    int64_t plane = window / area(windows->output), place = window % area(windows->output);
+    int64_t y = tap_coordinate(windows, HEIGHT, place / windows->output[WIDTH],
+                               tap / windows->kernel[WIDTH]);
+    int64_t x = tap_coordinate(windows, WIDTH, place % windows->output[WIDTH],
+                               tap % windows->kernel[WIDTH]);
+    if (y < 0 || y >= windows->input[HEIGHT] || x < 0 || x >= windows->input[WIDTH])
+        return NULL;
+    return (real *)pooling->images + plane * area(windows->input) + y * windows->input[WIDTH] + x;
+}
+
+static struct range taps_inside(const struct windows *windows, int axis, int64_t window)
+{
+    return steps_inside(tap_coordinate(windows, axis, window, 0), windows->dilation[axis],
+                        windows->kernel[axis], windows->input[axis]);
+}
+
+static void find_in_row(const struct pooling *pooling, int64_t plane, int64_t row)
+{
+    const struct windows *windows = &pooling->windows;
+    const real *image = (const real *)pooling->images + plane * area(windows->input);
+    struct range rows = taps_inside(windows, HEIGHT, row);
+    for (int64_t column = 0; column < windows->output[WIDTH]; column++) {
+        struct range columns = taps_inside(windows, WIDTH, column);
+        real greatest = -INFINITY;
+        int64_t best = rows.first * windows->kernel[WIDTH] + columns.first;
+        for (int64_t y = rows.first; y < rows.end; y++) {
+            const real *line = image + tap_coordinate(windows, HEIGHT, row, y) * windows->input[WIDTH];
+            for (int64_t x = columns.first; x < columns.end; x++) {
+                real value = line[tap_coordinate(windows, WIDTH, column, x)];
+                if (value > greatest || isnan(value)) {
+                    greatest = value;
+                    best = y * windows->kernel[WIDTH] + x;
+                }
+            }
+        }
+        int64_t window = (plane * windows->output[HEIGHT] + row) * windows->output[WIDTH] + column;
+        ((real *)pooling->pooled)[window] = greatest;
+        set_tap(pooling, window, best);
+    }
+}
+
+#if VECTOR_BYTES
+
+#if LANES == 2
+#define EVERY_SECOND(n) n, n + 2
+#define ALTERNATING(n) n, n + LANES
+#elif LANES == 4
+#define EVERY_SECOND(n) n, n + 2, n + 4, n + 6
+#define ALTERNATING(n) n, n + LANES, n + 1, n + 1 + LANES
+#else
+#define FOUR_SECONDS(n) n, n + 2, n + 4, n + 6
+#define TWO_PAIRS(n) n, n + LANES, n + 1, n + 1 + LANES
+#if LANES == 8
+#define EVERY_SECOND(n) FOUR_SECONDS(n), FOUR_SECONDS(n + 8)
+#define ALTERNATING(n) TWO_PAIRS(n), TWO_PAIRS(n + 2)
+#else
+#define EVERY_SECOND(n) FOUR_SECONDS(n), FOUR_SECONDS(n + 8), FOUR_SECONDS(n + 16), FOUR_SECONDS(n + 24)
+#define ALTERNATING(n) TWO_PAIRS(n), TWO_PAIRS(n + 2), TWO_PAIRS(n + 4), TWO_PAIRS(n + 6)
+#endif
+#endif
+
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
+#endif
+
+typedef uint8_t tap_bytes __attribute__((vector_size(LANES)));
+
+static bool is_halving(const struct pooling *pooling)
+{
+    const struct windows *windows = &pooling->windows;
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        if (windows->kernel[axis] != 2 || windows->stride[axis] != 2 || windows->padding[axis] != 0 ||
+            windows->dilation[axis] != 1 || 2 * windows->output[axis] > windows->input[axis])
+            return false;
+    return true;
+}
+
+INLINE void find_in_vector(const real *top, int64_t width, real *pooled, uint8_t *taps, int lanes)
+{
+    int low_lanes = (int)minimum(2 * (int64_t)lanes, LANES), high_lanes = 2 * lanes - low_lanes;
+    vector greatest = splat(-INFINITY);
+    mask best = {0};
+    for (int y = 0; y < 2; y++) {
+        const real *line = top + y * width;
+        vector low = load(line, low_lanes), high = load(line + low_lanes, high_lanes);
+        vector values[2] = {SHUFFLE(low, high, EVERY_SECOND(0)), SHUFFLE(low, high, EVERY_SECOND(1))};
+        for (int x = 0; x < 2; x++) {
+            mask wins = MASK(values[x] > greatest) | is_nan(values[x]);
+            greatest = choose(wins, values[x], greatest);
+            best = (wins & (2 * y + x)) | (~wins & best);
+        }
+    }
+    store(pooled, greatest, lanes);
+    tap_bytes bytes = __builtin_convertvector(best, tap_bytes);
+    memcpy(taps, &bytes, (size_t)lanes);
+}
+
+INLINE void scatter_vector(real *top, int64_t width, const real *pooled, const uint8_t *taps,
+                           int lanes)
+{
+    int low_lanes = (int)minimum(2 * (int64_t)lanes, LANES), high_lanes = 2 * lanes - low_lanes;
+    tap_bytes bytes = {0};
+    memcpy(&bytes, taps, (size_t)lanes);
+    mask best = __builtin_convertvector(bytes, mask);
+    vector value = load(pooled, lanes);
+    for (int y = 0; y < 2; y++) {
+        vector left = choose(MASK(best == 2 * y), value, splat(0));
+        vector right = choose(MASK(best == 2 * y + 1), value, splat(0));
+        real *line = top + y * width;
+        store(line, SHUFFLE(left, right, ALTERNATING(0)), low_lanes);
+        store(line + low_lanes, SHUFFLE(left, right, ALTERNATING(LANES / 2)), high_lanes);
+    }
+}
+
+INLINE void halve_planes(const struct pooling *pooling, int64_t begin, int64_t end, bool scattering)
+{
+    const struct windows *windows = &pooling->windows;
+    int64_t width = windows->input[WIDTH], columns = windows->output[WIDTH];
+    for (int64_t plane = begin; plane < end; plane++) {
+        real *image = (real *)pooling->images + plane * area(windows->input);
+        if (scattering && area(windows->input) != 4 * area(windows->output))
+            memset(image, 0, (size_t)area(windows->input) * sizeof *image);
+        for (int64_t row = 0; row < windows->output[HEIGHT]; row++) {
+            int64_t window = plane * area(windows->output) + row * columns;
+            real *top = image + 2 * row * width, *pooled = (real *)pooling->pooled + window;
+            uint8_t *taps = (uint8_t *)pooling->taps + window;
+            if (scattering)
+                FOR_VECTORS(columns, scatter_vector(top + 2 * index, width, pooled + index,
+                                                    taps + index, lanes));
+            else
+                FOR_VECTORS(columns, find_in_vector(top + 2 * index, width, pooled + index,
+                                                    taps + index, lanes));
+        }
+    }
+}
+
+/* False if the windows are of another kind. */
+INLINE bool halve(const struct pooling *pooling, int64_t begin, int64_t end, bool scattering)
+{
+    if (!is_halving(pooling))
+        return false;
+    halve_planes(pooling, begin, end, scattering);
+    return true;
+}
+
+#else
+#define halve(pooling, begin, end, scattering) false
+#endif
+
+static void find_maxima(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct pooling *pooling = job;
+    if (halve(pooling, begin, end, false))
+        return;
+    for (int64_t plane = begin; plane < end; plane++)
+        for (int64_t row = 0; row < pooling->windows.output[HEIGHT]; row++)
+            find_in_row(pooling, plane, row);
+}
+
+static void gather(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct pooling *pooling = job;
+    int64_t per_plane = area(pooling->windows.output);
+    for (int64_t window = begin * per_plane; window < end * per_plane; window++) {
+        const real *pixel = winner(pooling, window);
+        ((real *)pooling->pooled)[window] = pixel ? *pixel : 0;
+    }
+}
+
+static void scatter(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct pooling *pooling = job;
+    if (halve(pooling, begin, end, true))
+        return;
+    int64_t pixels = area(pooling->windows.input), per_plane = area(pooling->windows.output);
+    for (int64_t plane = begin; plane < end; plane++) {
+        memset((real *)pooling->images + plane * pixels, 0, (size_t)pixels * sizeof(real));
+        for (int64_t window = plane * per_plane; window < (plane + 1) * per_plane; window++) {
+            real *pixel = winner(pooling, window);
+            if (pixel)
+                *pixel += ((const real *)pooling->pooled)[window];
+        }
+    }
+}
+
+const struct pooling_kernels VARIANT(pooling) = {find_maxima, gather, scatter};

@@ -1,0 +1,61 @@
+/* The context, as the library sees it. */
+#ifndef RUNTIME_CONTEXT_H
+#define RUNTIME_CONTEXT_H
+
+#include <stdarg.h>
+
+#include "ebbgrad/context.h"
+#include "runtime/handle.h"
+#include "runtime/list.h"
+#include "runtime/memory.h"
+#include "runtime/thread_pool.h"
+
+struct ebb_thread_state {
+    ebb_context *context;
+    bool grad_enabled;
+    struct link temporaries; /* of handle slots, oldest first */
+    const char *operation;   /* the call that an allocation failure is blamed on */
+    ebb_error error;         /* its strings are the three below */
+    char op[64], argument[64], message[1024];
+};
+
+struct ebb_context {
+    ebb_thread_state *state;
+    ebb_cpu_level cpu_level;
+    ebb_memory_mode memory_mode;
+    ebb_random_key random;
+    size_t live_nodes;
+
+    /* Set by the layer above, which this one knows nothing else of. */
+    struct autograd *autograd;
+    void (*forget_history)(ebb_context *context, struct tensor *tensor);
+
+    struct memory memory;
+    struct handle_table handles;
+    struct thread_pool threads;
+    ebb_thread_state own_state;
+};
+
+/* Sets up a zeroed context. A NULL allocator means a built-in one. */
+bool ebbi_context_open(ebb_context *context, const ebb_allocator *allocator);
+void ebbi_context_close(ebb_context *context);
+
+static inline ebb_status pending(const ebb_context *context)
+{
+    return context->state->error.code;
+}
+
+/* Starts a public call that may allocate. False if it must do nothing. */
+static inline bool enter(ebb_context *context, const char *operation)
+{
+    if (!context || pending(context))
+        return false;
+    context->state->operation = operation;
+    return true;
+}
+
+ebb_status ebbi_fail_with(ebb_context *context, ebb_status code, const char *op,
+                          const char *argument, const char *format, va_list values)
+    EBB_PRINTF(5, 0);
+
+#endif

@@ -1,0 +1,12 @@
+/* What this machine offers. */
+#ifndef RUNTIME_CPU_H
+#define RUNTIME_CPU_H
+
+#include "ebbgrad/context.h"
+
+ebb_cpu_level ebbi_best_cpu_level(void);
+
+/* The cores that this process may run on, within its container's quota. */
+int ebbi_usable_cores(void);
+
+#endif

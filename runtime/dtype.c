@@ -1,0 +1,103 @@
+#include "runtime/dtype.h"
+
+static const struct {
+    const char *name;
+    size_t size;
+    enum dtype_kind kind;
+} dtypes[DTYPE_COUNT] = {
+    [EBB_FLOAT32] = {"float32", 4, KIND_FLOATING},
+    [EBB_FLOAT64] = {"float64", 8, KIND_FLOATING},
+    [EBB_INT64] = {"int64", 8, KIND_INTEGER},
+    [EBB_INT32] = {"int32", 4, KIND_INTEGER},
+    [EBB_UINT8] = {"uint8", 1, KIND_INTEGER},
+    [EBB_BOOL] = {"bool", 1, KIND_BOOL},
+};
+
+const char *ebb_dtype_name(ebb_dtype dtype)
+{
+    return (unsigned)dtype < DTYPE_COUNT ? dtypes[dtype].name : NULL;
+}
+
+size_t ebb_dtype_size(ebb_dtype dtype)
+{
+    return (unsigned)dtype < DTYPE_COUNT ? dtypes[dtype].size : 0;
+}
+
+bool ebb_dtype_is_floating(ebb_dtype dtype)
+{
+    return (unsigned)dtype < DTYPE_COUNT && dtypes[dtype].kind == KIND_FLOATING;
+}
+
+enum dtype_kind ebbi_dtype_kind(ebb_dtype dtype)
+{
+    return dtypes[dtype].kind;
+}
+
+ebb_dtype ebbi_promote(ebb_dtype a, ebb_dtype b)
+{
+    if (dtypes[a].kind != dtypes[b].kind)
+        return dtypes[a].kind > dtypes[b].kind ? a : b;
+    return dtypes[a].size >= dtypes[b].size ? a : b;
+}
+
+double ebbi_load_real(const void *element, ebb_dtype dtype)
+{
+    if (dtype == EBB_FLOAT32)
+        return *(const float *)element;
+    if (dtype == EBB_FLOAT64)
+        return *(const double *)element;
+    return (double)ebbi_load_integer(element, dtype);
+}
+
+int64_t ebbi_load_integer(const void *element, ebb_dtype dtype)
+{
+    switch (dtype) {
+    case EBB_FLOAT32:
+        return truncate_real(*(const float *)element);
+    case EBB_FLOAT64:
+        return truncate_real(*(const double *)element);
+    case EBB_INT64:
+        return *(const int64_t *)element;
+    case EBB_INT32:
+        return *(const int32_t *)element;
+    case EBB_UINT8:
+        return *(const uint8_t *)element;
+    case EBB_BOOL:
+        break;
+    }
+    return *(const uint8_t *)element != 0;
+}
+
+void ebbi_store_real(void *element, ebb_dtype dtype, double value)
+{
+    if (dtype == EBB_FLOAT32)
+        *(float *)element = (float)value;
+    else if (dtype == EBB_FLOAT64)
+        *(double *)element = value;
+    else
+        ebbi_store_integer(element, dtype, dtype == EBB_BOOL ? value != 0 : truncate_real(value));
+}
+
+void ebbi_store_integer(void *element, ebb_dtype dtype, int64_t value)
+{
+    switch (dtype) {
+    case EBB_FLOAT32:
+        *(float *)element = (float)value;
+        break;
+    case EBB_FLOAT64:
+        *(double *)element = (double)value;
+        break;
+    case EBB_INT64:
+        *(int64_t *)element = value;
+        break;
+    case EBB_INT32:
+        *(int32_t *)element = (int32_t)value;
+        break;
+    case EBB_UINT8:
+        *(uint8_t *)element = (uint8_t)value;
+        break;
+    case EBB_BOOL:
+        *(uint8_t *)element = value != 0;
+        break;
+    }
+}

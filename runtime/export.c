@@ -1,0 +1,148 @@
+/* Giving the caller a tensor's data. */
+#include <math.h>
+#include <string.h>
+
+#include "ebbgrad/tensor.h"
+#include "runtime/context.h"
+#include "runtime/dtype.h"
+
+static struct tensor *resolve_data(ebb_tensor x, const char *op)
+{
+    struct tensor *tensor = ebbi_handle_resolve(NULL, x, op, "x");
+    return tensor && ebbi_require_data(ebb_context_of(x), tensor, op, "x") ? tensor : NULL;
+}
+
+/* A handle with no context cannot carry an error, so the status must say it. */
+static ebb_status failure(ebb_tensor x)
+{
+    return ebb_context_of(x) ? ebb_check(ebb_context_of(x)) : EBB_ERROR_HANDLE;
+}
+
+static struct tensor *resolve_single(ebb_tensor x, const char *op)
+{
+    struct tensor *tensor = resolve_data(x, op);
+    if (!tensor || element_count(&tensor->array.shape) == 1)
+        return tensor;
+    ebb_fail(ebb_context_of(x), EBB_ERROR_SHAPE, op, "x", "it must have one element, and is %s",
+             SHAPE_TEXT(tensor->array.shape));
+    return NULL;
+}
+
+double ebb_item(ebb_tensor x)
+{
+    struct tensor *tensor = resolve_single(x, "item");
+    if (!tensor)
+        return NAN;
+    double value = ebbi_load_real(ebbi_tensor_pin(tensor)->data, tensor->array.dtype);
+    tensor_unpin(tensor);
+    return value;
+}
+
+int64_t ebb_item_integer(ebb_tensor x)
+{
+    struct tensor *tensor = resolve_single(x, "item_integer");
+    if (!tensor)
+        return 0;
+    if (ebb_dtype_is_floating(tensor->array.dtype)) {
+        ebb_fail(ebb_context_of(x), EBB_ERROR_DTYPE, "item_integer", "x", "it is %s: use ebb_item",
+                 ebb_dtype_name(tensor->array.dtype));
+        return 0;
+    }
+    int64_t value = ebbi_load_integer(ebbi_tensor_pin(tensor)->data, tensor->array.dtype);
+    tensor_unpin(tensor);
+    return value;
+}
+
+static void copy_in_order(char *destination, const ebb_array *array)
+{
+    if (ebbi_is_contiguous(array)) {
+        memcpy(destination, array->data, ebbi_array_bytes(array));
+        return;
+    }
+    size_t item_bytes = ebb_dtype_size(array->dtype);
+    int64_t index[EBB_MAX_RANK] = {0}, offset = 0;
+    for (int64_t left = element_count(&array->shape); left > 0; left--) {
+        memcpy(destination, (const char *)array->data + (size_t)offset * item_bytes, item_bytes);
+        destination += item_bytes;
+        for (int dim = array->shape.rank - 1; dim >= 0; dim--) {
+            offset += array->strides[dim];
+            if (++index[dim] < array->shape.sizes[dim])
+                break;
+            offset -= array->strides[dim] * index[dim];
+            index[dim] = 0;
+        }
+    }
+}
+
+ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
+{
+    struct tensor *tensor = resolve_data(x, "read");
+    if (!tensor)
+        return failure(x);
+    size_t needed = ebbi_array_bytes(&tensor->array);
+    if (bytes != needed || (needed && !destination))
+        return ebb_fail(ebb_context_of(x), EBB_ERROR_ARGUMENT, "read", "destination",
+                        "it has %zu bytes, and %s %s takes %zu", destination ? bytes : 0,
+                        ebb_dtype_name(tensor->array.dtype), SHAPE_TEXT(tensor->array.shape),
+                        needed);
+    if (needed) {
+        copy_in_order(destination, ebbi_tensor_pin(tensor));
+        tensor_unpin(tensor);
+    }
+    return EBB_OK;
+}
+
+ebb_status ebb_mark_modified(ebb_tensor x)
+{
+    struct tensor *tensor = resolve_data(x, "mark_modified");
+    if (!tensor)
+        return failure(x);
+    ebb_context *context = ebb_context_of(x);
+    context->state->operation = "mark_modified";
+    tensor_retain(tensor);
+    bool marked = ebbi_storage_begin_write(context, tensor->storage);
+    ebbi_tensor_release(context, tensor);
+    return marked ? EBB_OK : pending(context);
+}
+
+/* It has a tensor of its own, so that it holds the data and not the graph. */
+struct pin {
+    ebb_array array;
+    ebb_context *context;
+    struct tensor *tensor;
+};
+
+const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
+{
+    ebb_context *context = ebb_context_of(x);
+    const struct tensor *source = resolve_data(x, "pin");
+    if (!source)
+        return NULL;
+    if (access == EBB_WRITE &&
+        (!ebbi_require_writable(context, source, "pin", "x") || ebb_mark_modified(x) != EBB_OK))
+        return NULL;
+    source = resolve_data(x, "pin"); /* the pressure callback may have freed it */
+    if (!source)
+        return NULL;
+
+    context->state->operation = "pin";
+    ebb_array layout = source->array;
+    struct tensor *tensor = ebbi_tensor_over(context, source->storage, &layout);
+    struct pin *pin = tensor ? ebbi_allocate(context, sizeof *pin) : NULL;
+    if (!pin) {
+        ebbi_tensor_release(context, tensor);
+        return NULL;
+    }
+    *pin = (struct pin){*ebbi_tensor_pin(tensor), context, tensor};
+    return &pin->array;
+}
+
+void ebb_unpin(const ebb_array *pinned)
+{
+    if (!pinned)
+        return;
+    struct pin pin = *(const struct pin *)pinned;
+    ebbi_release(pin.context, (void *)pinned, sizeof pin);
+    tensor_unpin(pin.tensor);
+    ebbi_tensor_release(pin.context, pin.tensor);
+}

@@ -1,0 +1,65 @@
+/* The table behind ebb_tensor. Slots live as long as the context, and every handle has a serial
+ * number of its own, so a stale handle is recognised without reading freed memory. */
+#ifndef RUNTIME_HANDLE_H
+#define RUNTIME_HANDLE_H
+
+#include "ebbgrad/context.h"
+#include "ebbgrad/ownership.h"
+#include "runtime/list.h"
+#include "runtime/tensor.h"
+
+/* A handle's tag is its even serial number, plus this bit. */
+#define BORROWED ((uint64_t)1)
+
+struct ebb_handle_slot {
+    struct link link; /* among the temporaries, or the free slots; first, so that it converts */
+    ebb_context *context;
+    struct tensor *tensor;
+    uint64_t serial; /* 0 while free */
+    bool kept;
+};
+
+/* How many ended handles are remembered, to say which op consumed one. */
+enum { ENDING_LOG_LENGTH = 16384 };
+
+struct handle_table {
+    struct link free_slots;
+    struct slot_chunk *chunks;
+    struct ebb_handle_slot failed;
+    uint64_t last_serial;
+    size_t live_count;
+    uint64_t ending_count;
+    struct ending {
+        uint64_t serial;
+        const char *consumer; /* NULL if it was freed */
+    } endings[ENDING_LOG_LENGTH];
+};
+
+void ebbi_handles_open(ebb_context *context);
+void ebbi_handles_close(ebb_context *context);
+
+/* A temporary that takes over the caller's reference. A NULL tensor gives a failed handle. */
+ebb_tensor ebbi_handle_create(ebb_context *context, struct tensor *tensor);
+
+/* The tensor behind a valid handle, else NULL. */
+static inline struct tensor *handle_peek(ebb_tensor x)
+{
+    return x.slot && x.slot->serial == (x.tag & ~BORROWED) ? x.slot->tensor : NULL;
+}
+
+/* As handle_peek, and raises an error that says what is wrong with the handle. `context` is where
+ * the handle must belong; NULL means wherever it does. */
+struct tensor *ebbi_handle_resolve(ebb_context *context, ebb_tensor x, const char *op,
+                                   const char *argument);
+
+/* Ends `x` if it is a temporary that is not borrowed. `op` must outlive the context. */
+void ebbi_handle_consume(ebb_tensor x, const char *op);
+
+/* Resolves and consumes `x`, and gives the caller a reference to its tensor, or NULL. */
+struct tensor *ebbi_handle_take(ebb_context *context, ebb_tensor x, const char *op,
+                                const char *argument);
+
+/* Frees the state's temporaries whose serial numbers are above `start`. */
+void ebbi_free_temporaries(ebb_thread_state *state, uint64_t start);
+
+#endif

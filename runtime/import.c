@@ -1,0 +1,133 @@
+/* Making tensors from the caller's data. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ebbgrad/tensor.h"
+#include "runtime/context.h"
+#include "runtime/dtype.h"
+
+static struct tensor *describe(ebb_context *context, const char *op, const ebb_shape *shape,
+                               ebb_dtype dtype)
+{
+    if (!enter(context, op) || ebbi_check_shape(context, op, "shape", shape) ||
+        ebbi_check_dtype(context, op, "dtype", dtype))
+        return NULL;
+    struct tensor *tensor = ebbi_tensor_create(context, NULL);
+    if (tensor) {
+        tensor->array.dtype = dtype;
+        tensor->array.shape = *shape;
+        ebbi_set_contiguous(&tensor->array);
+    }
+    return tensor;
+}
+
+static ebb_tensor finish(ebb_context *context, struct tensor *tensor, bool succeeded)
+{
+    if (succeeded)
+        return ebbi_handle_create(context, tensor);
+    ebbi_tensor_release(context, tensor);
+    return ebb_failed(context);
+}
+
+static bool check_present(ebb_context *context, const char *op, const void *data,
+                          const ebb_shape *shape)
+{
+    if (data || element_count(shape) == 0)
+        return true;
+    ebb_fail(context, EBB_ERROR_ARGUMENT, op, "data", "it is NULL, for shape %s",
+             SHAPE_TEXT(*shape));
+    return false;
+}
+
+ebb_tensor ebb_empty(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
+{
+    struct tensor *tensor = describe(context, "empty", &shape, dtype);
+    return finish(context, tensor, tensor && ebbi_tensor_allocate(context, tensor));
+}
+
+ebb_tensor ebb_from_data(ebb_context *context, const void *data, ebb_shape shape, ebb_dtype dtype)
+{
+    struct tensor *tensor = describe(context, "from_data", &shape, dtype);
+    bool made = tensor && check_present(context, "from_data", data, &shape) &&
+                ebbi_tensor_allocate(context, tensor);
+    if (made && data) {
+        memcpy(ebbi_tensor_pin(tensor)->data, data, ebbi_array_bytes(&tensor->array));
+        tensor_unpin(tensor);
+    }
+    return finish(context, tensor, made);
+}
+
+union element {
+    float float32;
+    double float64;
+    int64_t int64;
+    int32_t int32;
+};
+
+ebb_tensor ebb_real_like(ebb_tensor other, double value)
+{
+    ebb_dtype dtype = ebb_dtype_of(other);
+    if (!ebb_dtype_is_floating(dtype))
+        dtype = EBB_FLOAT32;
+    union element element;
+    ebbi_store_real(&element, dtype, value);
+    return ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+}
+
+ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
+{
+    ebb_dtype dtype = ebb_dtype_of(other);
+    if (dtype == EBB_BOOL)
+        dtype = EBB_INT64;
+    union element element;
+    ebbi_store_integer(&element, dtype, value);
+    return ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+}
+
+static bool adopt_strides(ebb_context *context, ebb_array *array, const int64_t *strides)
+{
+    for (int dim = 0; strides && dim < array->shape.rank; dim++) {
+        int64_t size = maximum(array->shape.sizes[dim], 1);
+        if (strides[dim] < 0 || strides[dim] > MAX_ELEMENTS / size) {
+            ebb_fail(context, strides[dim] < 0 ? EBB_ERROR_ARGUMENT : EBB_ERROR_OVERFLOW, "wrap",
+                     "strides", "stride %" PRId64 " of dimension %d of %s is %s", strides[dim], dim,
+                     SHAPE_TEXT(array->shape), strides[dim] < 0 ? "negative" : "too large");
+            return false;
+        }
+        array->strides[dim] = strides[dim];
+    }
+    return true;
+}
+
+static bool check_aligned(ebb_context *context, const void *data, ebb_dtype dtype)
+{
+    if ((uintptr_t)data % ebb_dtype_size(dtype) == 0)
+        return true;
+    ebb_fail(context, EBB_ERROR_ARGUMENT, "wrap", "data", "address %p is not aligned for %s", data,
+             ebb_dtype_name(dtype));
+    return false;
+}
+
+ebb_tensor ebb_wrap(ebb_context *context, void *data, ebb_shape shape, ebb_dtype dtype,
+                    ebb_wrap_options options)
+{
+    struct tensor *tensor = describe(context, "wrap", &shape, dtype);
+    if (tensor && check_present(context, "wrap", data, &shape) &&
+        check_aligned(context, data, dtype) &&
+        adopt_strides(context, &tensor->array, options.strides))
+        tensor->storage = ebbi_storage_create(context);
+
+    bool made = tensor && tensor->storage;
+    if (made)
+        tensor->storage->current->buffer = (struct buffer){
+            .data = data,
+            .bytes = (size_t)ebbi_extent(&tensor->array) * ebb_dtype_size(dtype),
+            .wrapped = true,
+            .read_only = options.read_only,
+            .deleter = options.deleter,
+            .owner = options.owner,
+        };
+    else if (options.deleter)
+        options.deleter(options.owner);
+    return finish(context, tensor, made);
+}

@@ -1,0 +1,32 @@
+/* Counted memory. Everything that a step allocates comes from here. */
+#ifndef RUNTIME_MEMORY_H
+#define RUNTIME_MEMORY_H
+
+#include "ebbgrad/memory.h"
+
+/* Freed blocks of up to POOL_CLASSES * EBB_ALIGNMENT bytes wait on a list per size. */
+enum { POOL_CLASSES = 32 };
+
+struct memory {
+    ebb_allocator allocator;
+    size_t live_bytes, peak_bytes;
+    size_t machine_bytes;
+    size_t largest_pooled; /* 0 where the allocator must see every block */
+    size_t pooled_bytes;
+    struct pooled_block *pools[POOL_CLASSES];
+    ebb_pressure_callback *on_pressure;
+    void *pressure_data;
+};
+
+/* Uses `custom`, else the built-in allocator called `wanted`, else the best built-in one. */
+bool ebbi_memory_open(struct memory *memory, const ebb_allocator *custom, const char *wanted);
+void ebbi_memory_close(struct memory *memory);
+
+/* `bytes` is not 0. On failure raises the error and returns NULL. It may run the pressure callback,
+ * so the caller must hold a reference to every tensor that it still needs. */
+void *ebbi_allocate(ebb_context *context, size_t bytes);
+
+/* Accepts NULL. */
+void ebbi_release(ebb_context *context, void *block, size_t bytes);
+
+#endif

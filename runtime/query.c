@@ -1,0 +1,73 @@
+/* Asking about a tensor's layout. */
+#include "ebbgrad/tensor.h"
+#include "runtime/context.h"
+
+static const ebb_array *layout(ebb_tensor x, const char *op)
+{
+    static const ebb_array none = {0};
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, op, "x");
+    return tensor ? &tensor->array : &none;
+}
+
+ebb_shape ebb_shape_of(ebb_tensor x)
+{
+    /* Sizes past the rank are zeroed, so that callers can compare whole structs. */
+    const ebb_shape *own = &layout(x, "shape_of")->shape;
+    ebb_shape shape = {.rank = own->rank};
+    for (int dim = 0; dim < own->rank; dim++)
+        shape.sizes[dim] = own->sizes[dim];
+    return shape;
+}
+
+ebb_dtype ebb_dtype_of(ebb_tensor x)
+{
+    return layout(x, "dtype_of")->dtype;
+}
+
+ebb_array ebb_layout_of(ebb_tensor x)
+{
+    const ebb_array *own = layout(x, "layout_of");
+    ebb_array array = {.dtype = own->dtype, .shape = ebb_shape_of(x), .offset = own->offset};
+    for (int dim = 0; dim < own->shape.rank; dim++)
+        array.strides[dim] = own->strides[dim];
+    return array;
+}
+
+int ebb_rank(ebb_tensor x)
+{
+    return layout(x, "rank")->shape.rank;
+}
+
+int64_t ebb_size(ebb_tensor x, int dim)
+{
+    const ebb_shape *shape = &layout(x, "size")->shape;
+    if (dim >= -shape->rank && dim < shape->rank)
+        return shape->sizes[dim < 0 ? dim + shape->rank : dim];
+    ebb_fail(ebb_context_of(x), EBB_ERROR_INDEX, "size", "dim", "%d is out of range for shape %s",
+             dim, SHAPE_TEXT(*shape));
+    return 0;
+}
+
+int64_t ebb_element_count(ebb_tensor x)
+{
+    int64_t count = element_count(&layout(x, "element_count")->shape);
+    return ebb_is_valid(x) ? count : 0;
+}
+
+bool ebb_is_contiguous(ebb_tensor x)
+{
+    return ebbi_is_contiguous(layout(x, "is_contiguous")) && ebb_is_valid(x);
+}
+
+bool ebb_is_writable(ebb_tensor x)
+{
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "is_writable", "x");
+    return tensor && tensor->storage && !tensor->storage->current->buffer.read_only &&
+           !ebbi_overlaps_itself(&tensor->array);
+}
+
+uint64_t ebb_version_of(ebb_tensor x)
+{
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "version_of", "x");
+    return tensor && tensor->storage ? tensor->storage->version : 0;
+}

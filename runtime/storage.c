@@ -1,0 +1,91 @@
+#include "runtime/storage.h"
+
+#include "runtime/memory.h"
+
+static struct value *add_value(ebb_context *context, struct storage *storage)
+{
+    struct value *value = ebbi_allocate(context, sizeof *value);
+    if (value) {
+        *value = (struct value){.storage = storage};
+        storage->value_count++;
+    }
+    return value;
+}
+
+static void free_if_unheld(ebb_context *context, struct value *value)
+{
+    struct storage *storage = value->storage;
+    bool current = value == storage->current;
+    if (value->node_holders > 0 || (current && storage->user_holders > 0))
+        return;
+
+    struct buffer buffer = value->buffer;
+    if (current)
+        storage->current = NULL;
+    ebbi_release(context, value, sizeof *value);
+    if (--storage->value_count == 0)
+        ebbi_release(context, storage, sizeof *storage);
+    /* Last, since a deleter may come back into the runtime. */
+    if (!buffer.wrapped)
+        ebbi_release(context, buffer.data, buffer.bytes);
+    else if (buffer.deleter)
+        buffer.deleter(buffer.owner);
+}
+
+struct storage *ebbi_storage_create(ebb_context *context)
+{
+    struct storage *storage = ebbi_allocate(context, sizeof *storage);
+    if (!storage)
+        return NULL;
+    *storage = (struct storage){.user_holders = 1};
+    storage->current = add_value(context, storage);
+    if (storage->current)
+        return storage;
+    ebbi_release(context, storage, sizeof *storage);
+    return NULL;
+}
+
+void ebbi_storage_release(ebb_context *context, struct storage *storage)
+{
+    storage->user_holders--;
+    free_if_unheld(context, storage->current);
+}
+
+void ebbi_value_release(ebb_context *context, struct value *value)
+{
+    value->node_holders--;
+    free_if_unheld(context, value);
+}
+
+static void move_buffer(struct value *to, struct value *from)
+{
+    to->buffer = from->buffer;
+    from->buffer = (struct buffer){0};
+}
+
+bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage)
+{
+    /* If no node can tell the old value from the new, one struct serves both. */
+    struct value *old = storage->current;
+    if (old->node_holders > 0) {
+        struct value *fresh = add_value(context, storage);
+        if (!fresh)
+            return false;
+        move_buffer(fresh, old);
+        storage->current = fresh;
+        free_if_unheld(context, old); /* the pressure callback may have freed its holders */
+    }
+    storage->current->version = ++storage->version;
+    return true;
+}
+
+bool ebbi_storage_is_private(const struct storage *storage)
+{
+    const struct value *value = storage->current;
+    return storage->user_holders == 1 && value->node_holders == 0 && !value->buffer.wrapped;
+}
+
+void ebbi_storage_take_buffer(struct storage *storage, struct storage *donor)
+{
+    move_buffer(storage->current, donor->current);
+}

@@ -1,0 +1,63 @@
+/* Storages, values and buffers.
+ *
+ * A storage is what a tensor and its views share. Its contents at one version are a value, which
+ * never changes: an in-place write makes a new value and moves the buffer there. Tensors hold the
+ * storage and so follow writes; grad nodes hold a value and so notice them. The two kinds of holder
+ * are counted apart, and a buffer goes the moment that its value has neither.
+ */
+#ifndef RUNTIME_STORAGE_H
+#define RUNTIME_STORAGE_H
+
+#include "ebbgrad/base.h"
+
+struct buffer {
+    char *data; /* NULL if absent or empty */
+    size_t bytes;
+    bool wrapped; /* the caller's memory, which can change unseen and is never taken over */
+    bool read_only;
+    ebb_deleter *deleter;
+    void *owner;
+};
+
+struct value {
+    struct storage *storage;
+    uint64_t version;
+    int64_t node_holders;
+    struct buffer buffer;
+};
+
+struct storage {
+    struct value *current; /* NULL once only stale values are left */
+    uint64_t version;
+    int64_t user_holders; /* tensors */
+    int64_t value_count;
+    int64_t pins;
+};
+
+/* A storage with one user holder and an absent buffer, or NULL with the error raised. */
+struct storage *ebbi_storage_create(ebb_context *context);
+void ebbi_storage_release(ebb_context *context, struct storage *storage);
+
+/* Starts a new value, before a write. It allocates, and so can fail, only if a node holds the old. */
+bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage);
+
+/* Whether one tensor is the only way to see this memory. */
+bool ebbi_storage_is_private(const struct storage *storage);
+
+/* Moves the buffer from a private storage that is about to go into one that has none. */
+void ebbi_storage_take_buffer(struct storage *storage, struct storage *donor);
+
+static inline struct value *value_hold(struct storage *storage)
+{
+    storage->current->node_holders++;
+    return storage->current;
+}
+
+void ebbi_value_release(ebb_context *context, struct value *value);
+
+static inline bool value_is_stale(const struct value *value)
+{
+    return value->version != value->storage->version;
+}
+
+#endif

@@ -1,0 +1,99 @@
+#include "runtime/tensor.h"
+
+#include "runtime/context.h"
+
+struct tensor *ebbi_tensor_create(ebb_context *context, const ebb_array *layout)
+{
+    struct tensor *tensor = ebbi_allocate(context, sizeof *tensor);
+    if (!tensor)
+        return NULL;
+    tensor->references = 1;
+    tensor->storage = NULL;
+    tensor->history = (struct history){0};
+    if (layout)
+        tensor->array = *layout;
+    tensor->array.data = NULL;
+    return tensor;
+}
+
+struct tensor *ebbi_tensor_over(ebb_context *context, struct storage *storage,
+                                const ebb_array *layout)
+{
+    /* Held first, so that the pressure callback cannot free it. */
+    storage->user_holders++;
+    struct tensor *tensor = ebbi_tensor_create(context, layout);
+    if (tensor)
+        tensor->storage = storage;
+    else
+        ebbi_storage_release(context, storage);
+    return tensor;
+}
+
+bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor)
+{
+    tensor->storage = ebbi_storage_create(context);
+    if (!tensor->storage)
+        return false;
+    size_t bytes = ebbi_array_bytes(&tensor->array);
+    if (bytes == 0)
+        return true;
+    char *data = ebbi_allocate(context, bytes);
+    if (data)
+        tensor->storage->current->buffer = (struct buffer){.data = data, .bytes = bytes};
+    return data != NULL;
+}
+
+void ebbi_tensor_release(ebb_context *context, struct tensor *tensor)
+{
+    /* A gradient can have a gradient in turn: a loop frees that chain without recursion. */
+    while (tensor && --tensor->references == 0) {
+        struct tensor *gradient = tensor->history.gradient;
+        struct storage *storage = tensor->storage;
+        if (tensor->history.edge.node || tensor->history.family)
+            context->forget_history(context, tensor);
+        ebbi_release(context, tensor, sizeof *tensor);
+        if (storage)
+            ebbi_storage_release(context, storage);
+        tensor = gradient;
+    }
+}
+
+bool ebbi_tensor_owns_buffer(const struct tensor *tensor)
+{
+    return ebbi_storage_is_private(tensor->storage) &&
+           tensor->storage->current->buffer.bytes == ebbi_array_bytes(&tensor->array) &&
+           !ebbi_overlaps_itself(&tensor->array);
+}
+
+bool ebbi_require_data(ebb_context *context, const struct tensor *tensor, const char *op,
+                       const char *argument)
+{
+    if (!tensor->storage)
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, argument,
+                 "this tensor has a layout and no data; declare the slot as read, and get it with "
+                 "ebb_saved_input");
+    return tensor->storage != NULL;
+}
+
+bool ebbi_require_writable(ebb_context *context, const struct tensor *tensor, const char *op,
+                           const char *argument)
+{
+    bool read_only = tensor->storage->current->buffer.read_only;
+    if (read_only)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, argument, "its buffer is read-only");
+    return !read_only;
+}
+
+ebb_array *ebbi_tensor_pin(struct tensor *tensor)
+{
+    /* Empty tensors get an address too, so that kernels never compute with a null pointer. */
+    static _Alignas(EBB_ALIGNMENT) char nothing[EBB_ALIGNMENT];
+    ebb_array *array = &tensor->array;
+    char *data = tensor->storage->current->buffer.data;
+    tensor->storage->pins++;
+    if (element_count(&array->shape) == 0)
+        array->data = nothing;
+    else
+        array->data = data + (size_t)array->offset * ebb_dtype_size(array->dtype);
+    return array;
+}

@@ -1,0 +1,70 @@
+/* The tensor behind a handle: a layout over a storage, and a place for its history. */
+#ifndef RUNTIME_TENSOR_H
+#define RUNTIME_TENSOR_H
+
+#include "runtime/layout.h"
+#include "runtime/storage.h"
+
+/* Leads to one output of a grad node. */
+struct edge {
+    struct node *node;
+    int output;
+};
+
+/* Belongs to the autograd layer, which gets it back through the context's forget_history. */
+struct history {
+    struct edge edge;
+    struct tensor *gradient;
+    struct family *family;
+    uint64_t family_writes; /* how many of the family's writes `edge` accounts for */
+    enum { ROLE_BASE, ROLE_VIEW, ROLE_UNRECORDED_VIEW } role;
+};
+
+struct tensor {
+    int64_t references;      /* handles, and calls in progress */
+    struct storage *storage; /* NULL if there is only a layout */
+    struct history history;
+    ebb_array array; /* its `data` is valid only while pinned */
+};
+
+/* Functions that return a tensor give the caller one reference, or NULL with the error raised. */
+
+/* A tensor with no storage. Its layout is a copy of `layout`, or unset if that is NULL. */
+struct tensor *ebbi_tensor_create(ebb_context *context, const ebb_array *layout);
+
+/* A tensor with this layout over an existing storage, and no history. */
+struct tensor *ebbi_tensor_over(ebb_context *context, struct storage *storage,
+                                const ebb_array *layout);
+
+/* Gives a dense tensor that has no storage a new one, with unset elements. */
+bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor);
+
+static inline struct tensor *tensor_retain(struct tensor *tensor)
+{
+    tensor->references++;
+    return tensor;
+}
+
+/* Accepts NULL. */
+void ebbi_tensor_release(ebb_context *context, struct tensor *tensor);
+
+/* Whether nothing but this tensor sees its buffer, and it uses all of that buffer. */
+bool ebbi_tensor_owns_buffer(const struct tensor *tensor);
+
+/* Fails if the tensor has only a layout. */
+bool ebbi_require_data(ebb_context *context, const struct tensor *tensor, const char *op,
+                       const char *argument);
+
+/* Fails if the tensor's buffer is read-only. */
+bool ebbi_require_writable(ebb_context *context, const struct tensor *tensor, const char *op,
+                           const char *argument);
+
+/* Every access to data lies between these two. The buffer stays in place in between. */
+ebb_array *ebbi_tensor_pin(struct tensor *tensor);
+
+static inline void tensor_unpin(struct tensor *tensor)
+{
+    tensor->storage->pins--;
+}
+
+#endif

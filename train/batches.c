@@ -1,0 +1,116 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "ebbgrad/ebbgrad.h"
+
+struct ebb_batches {
+    ebb_context *context;
+    ebb_batch_options options;
+    int64_t example_count, batch_size;
+    int64_t next;     /* the number of the next batch in this epoch */
+    ebb_tensor order; /* of this epoch's examples, if they are shuffled */
+    int tensor_count;
+    ebb_tensor tensors[];
+};
+
+static void check_arguments(ebb_context *context, ebb_tensors tensors, int64_t batch_size)
+{
+    if (tensors.count < 1)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "batches_create", "tensors", "the list is empty");
+    if (batch_size < 1)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "batches_create", "batch_size",
+                 "%" PRId64 " is not positive", batch_size);
+    for (int index = 0; index < tensors.count && !ebb_check(context); index++) {
+        if (!ebb_is_valid(tensors.items[index]) || ebb_context_of(tensors.items[index]) != context) {
+            ebb_fail(context, EBB_ERROR_HANDLE, "batches_create", "tensors",
+                     "tensor %d is not a valid handle of this context", index);
+            return;
+        }
+        ebb_shape first = ebb_shape_of(tensors.items[0]), own = ebb_shape_of(tensors.items[index]);
+        if (own.rank == 0 || own.sizes[0] != first.sizes[0])
+            ebb_fail(context, EBB_ERROR_SHAPE, "batches_create", "tensors",
+                     "all need the same first size, and tensor %d is %s while tensor 0 is %s", index,
+                     ebb_format_shape(&own).text, ebb_format_shape(&first).text);
+    }
+}
+
+ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensors, int64_t batch_size,
+                                ebb_batch_options options)
+{
+    if (!tensors.items)
+        tensors.count = 0;
+    check_arguments(context, tensors, batch_size);
+    ebb_batches *batches = NULL;
+    if (tensors.count > 0 && !ebb_check(context))
+        batches = calloc(1, sizeof *batches + (size_t)tensors.count * sizeof(ebb_tensor));
+    if (batches) {
+        batches->context = context;
+        batches->options = options;
+        batches->example_count = ebb_size(tensors.items[0], 0);
+        batches->batch_size = batch_size;
+        batches->tensor_count = tensors.count;
+        /* Made contiguous once, so that no batch has to pack the whole data set. */
+        for (int index = 0; index < tensors.count; index++)
+            batches->tensors[index] = ebb_keep(ebb_contiguous(ebb_borrow(tensors.items[index])));
+    } else {
+        ebb_fail(context, EBB_ERROR_MEMORY, "batches_create", NULL, "out of memory");
+    }
+    for (int index = 0; index < tensors.count; index++)
+        ebb_consume(tensors.items[index]);
+    if (!ebb_check(context))
+        return batches;
+    ebb_batches_free(batches);
+    return NULL;
+}
+
+int64_t ebb_batch_count(const ebb_batches *batches)
+{
+    if (!batches)
+        return 0;
+    bool has_short_batch = batches->example_count % batches->batch_size != 0;
+    return batches->example_count / batches->batch_size +
+           (has_short_batch && !batches->options.drop_last);
+}
+
+static ebb_tensor cut(const ebb_batches *batches, ebb_tensor tensor)
+{
+    int64_t start = batches->next * batches->batch_size, end = start + batches->batch_size;
+    if (batches->options.shuffle)
+        return ebb_index_select(tensor, 0, ebb_slice(batches->order, 0, start, end, 1));
+    return ebb_clone(ebb_slice(tensor, 0, start, end, 1));
+}
+
+bool ebb_next_batch(ebb_batches *batches, ebb_tensor *batch)
+{
+    if (!batches || ebb_check(batches->context))
+        return false;
+    if (!batch)
+        return !ebb_fail(batches->context, EBB_ERROR_ARGUMENT, "next_batch", "batch", "it is NULL");
+    if (batches->next == ebb_batch_count(batches)) {
+        batches->next = 0;
+        return false;
+    }
+    if (batches->next == 0 && batches->options.shuffle) {
+        ebb_free(batches->order);
+        batches->order = ebb_keep(ebb_randperm(batches->context, batches->example_count));
+    }
+    ebb_scope scope = ebb_scope_begin(batches->context);
+    for (int index = 0; index < batches->tensor_count; index++)
+        batch[index] = cut(batches, batches->tensors[index]);
+    if (ebb_check(batches->context)) {
+        ebb_scope_end(scope);
+        return false;
+    }
+    batches->next++;
+    return true;
+}
+
+void ebb_batches_free(ebb_batches *batches)
+{
+    if (!batches)
+        return;
+    ebb_free(batches->order);
+    for (int index = 0; index < batches->tensor_count; index++)
+        ebb_free(batches->tensors[index]);
+    free(batches);
+}

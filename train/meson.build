@@ -1,0 +1,9 @@
+train_sources = files(
+  'batches.c',
+  'idx.c',
+  'input_file.c',
+  'layers.c',
+  'module.c',
+  'optimizer.c',
+  'sequential.c',
+)
