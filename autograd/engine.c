@@ -2,6 +2,7 @@
 #include "autograd/history.h"
 #include "autograd/hooks.h"
 #include "autograd/schedule.h"
+#include "runtime/dtype.h"
 
 /* Takes over `gradient`. A first gradient is stored with no copy if nobody else sees it. */
 static void accumulate(ebb_context *context, struct tensor *leaf, struct tensor *gradient)
@@ -109,8 +110,9 @@ static struct tensor *root_gradient(ebb_context *context, struct tensor *root, s
                  "it is %s: reduce it to one element, or give its gradient",
                  SHAPE_TEXT(layout->shape));
     if (!given) {
-        const void *one = layout->dtype == EBB_FLOAT64 ? (void *)&(double){1} : (void *)&(float){1};
-        return take_result(context, ebb_from_data(context, one, layout->shape, layout->dtype));
+        double one = 0; /* room for any dtype */
+        ebbi_store_real(&one, layout->dtype, 1);
+        return take_result(context, ebb_from_data(context, &one, layout->shape, layout->dtype));
     }
     if (given->array.dtype != layout->dtype)
         given = take_result(
@@ -144,13 +146,15 @@ ebb_status ebb_backward_with(ebb_tensor root, ebb_backward_options options)
     bool grad_enabled = ebb_set_grad_enabled(context, false);
     if (tensor && enter(context, "backward") && ebbi_refresh_edge(context, tensor))
         gradient = root_gradient(context, tensor, gradient);
-    /* Only the root's node is held from here on, so its data goes like any other. */
-    struct edge edge = tensor && !pending(context) ? edge_retain(tensor->history.edge) : (struct edge){0};
-    ebbi_tensor_release(context, tensor);
-    if (edge.node)
+    if (tensor && gradient && !pending(context)) {
+        /* Only the root's node is held from here on, so its data goes like any other. */
+        struct edge edge = edge_retain(tensor->history.edge);
+        ebbi_tensor_release(context, tensor);
         run_graph(context, edge, gradient, options.retain_graph);
-    else
+    } else {
+        ebbi_tensor_release(context, tensor);
         ebbi_tensor_release(context, gradient);
+    }
     ebb_set_grad_enabled(context, grad_enabled);
     return pending(context);
 }

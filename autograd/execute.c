@@ -110,7 +110,8 @@ static bool adopt_outputs(struct application *application)
 {
     ebb_call *call = &application->call;
     for (int index = 0; index < call->output_count; index++) {
-        struct tensor *tensor = ebbi_make_private(call->context, application->outputs[index].tensor);
+        struct tensor *tensor =
+            ebbi_make_private(call->context, application->outputs[index].tensor);
         application->outputs[index].tensor = tensor;
         if (!tensor)
             return false;
@@ -138,7 +139,8 @@ bool ebbi_run_composition(struct application *application)
     uint64_t versions = input_versions(application);
     bool grad_enabled = ebb_set_grad_enabled(context, false);
     ebb_tensor *outputs = handles + call->input_count;
-    if (!pending(context) && ebbi_accept_status(application, call->op->compose(call, handles, outputs)))
+    if (!pending(context) &&
+        ebbi_accept_status(application, call->op->compose(call, handles, outputs)))
         take_outputs(application, outputs);
     ebb_scope_end(scope);
     ebbi_release(context, handles, (size_t)count * sizeof *handles);

@@ -26,7 +26,8 @@ void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge
 bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source);
 
 /* The node for a base's history once `view` has been overwritten with `part`; NULL on failure. */
-struct node *ebbi_view_write_node(ebb_context *context, const struct tensor *view, struct edge part);
+struct node *ebbi_view_write_node(ebb_context *context, const struct tensor *view,
+                                  struct edge part);
 
 /* Notes a recorded write: `edge` is the new history of the tensor, or of its base if it has one. */
 void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge edge);

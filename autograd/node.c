@@ -39,10 +39,10 @@ static size_t count_integers(const ebb_call *call, int attribute_count)
 struct node *ebbi_node_create(const ebb_call *call, int attribute_count)
 {
     int slot_count = call->input_count + call->output_count;
-    struct node *node = allocate_node(
-        call->context, sizeof *node + (size_t)slot_count * sizeof(struct saved_slot) +
-                           (size_t)attribute_count * sizeof(ebb_value) +
-                           count_integers(call, attribute_count) * sizeof(int64_t));
+    struct node *node =
+        allocate_node(call->context, sizeof *node + (size_t)slot_count * sizeof(struct saved_slot) +
+                                         (size_t)attribute_count * sizeof(ebb_value) +
+                                         count_integers(call, attribute_count) * sizeof(int64_t));
     if (!node)
         return NULL;
     node->op = call->op;

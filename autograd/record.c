@@ -68,7 +68,7 @@ bool ebbi_record_inputs(struct application *application)
     }
 
     const struct tensor *target = application->inputs[0].tensor;
-    if (!call->in_place || target->history.role != ROLE_VIEW)
+    if (!call->in_place || !target || target->history.role != ROLE_VIEW)
         return true;
     application->view_write = ebbi_view_write_node(call->context, target, (struct edge){node, 0});
     return application->view_write != NULL;

@@ -11,7 +11,8 @@ static const ebb_slot *declared_slot(const struct node *node, int slot)
 }
 
 EBB_PRINTF(4, 5)
-static ebb_tensor refuse(const struct rule *rule, ebb_status code, int slot, const char *format, ...)
+static ebb_tensor refuse(const struct rule *rule, ebb_status code, int slot, const char *format,
+                         ...)
 {
     va_list values;
     va_start(values, format);
@@ -205,8 +206,8 @@ void ebbi_run_rule(ebb_context *context, struct rule *rule)
         ebb_fail(context, EBB_ERROR_GRADIENT, node->op->name, NULL, "this op has no backward");
         return;
     }
-    rule->call = (ebb_backward_call){context,           node->op,         node->input_count,
-                                     node->output_count, node->attributes, node->key};
+    rule->call = (ebb_backward_call){
+        context, node->op, node->input_count, node->output_count, node->attributes, node->key};
     for (int slot = 0; slot < node->input_count + node->output_count; slot++)
         rule->uses[slot] = (struct slot_use){0};
     ebb_scope scope = ebb_scope_begin(context);

@@ -126,10 +126,11 @@ static bool begin(struct request *request)
     if (!usable)
         fprintf(stderr, "%s\n", ebb_error_message(context));
     else if (!request->json)
-        printf("ebbgrad %s, threads %d, kernels %s, allocator %s\n%-9s %-6s %9s %9s %9s %9s %9s  %s\n",
-               ebb_version(), ebb_get_threads(context), ebb_cpu_level_name(ebb_get_cpu_level(context)),
-               ebb_allocator_name(context), "workload", "mode", "base MiB", "held MiB", "peak MiB",
-               "RSS MiB", "step ms", "loss");
+        printf(
+            "ebbgrad %s, threads %d, kernels %s, allocator %s\n%-9s %-6s %9s %9s %9s %9s %9s  %s\n",
+            ebb_version(), ebb_get_threads(context), ebb_cpu_level_name(ebb_get_cpu_level(context)),
+            ebb_allocator_name(context), "workload", "mode", "base MiB", "held MiB", "peak MiB",
+            "RSS MiB", "step ms", "loss");
     else if (request->mode == ALL_MODES)
         request->mode = (int)ebb_get_memory_mode(context);
     ebb_context_free(context);
@@ -149,7 +150,8 @@ int main(int argc, char **argv)
             struct measurement row;
             if (!measure(workload, mode, request.scale, &row))
                 return 1;
-            (request.json ? print_json : print_row)(workload->name, ebb_memory_mode_name(mode), &row);
+            (request.json ? print_json : print_row)(workload->name, ebb_memory_mode_name(mode),
+                                                    &row);
         }
     }
     return 0;

@@ -34,14 +34,16 @@ static struct training mlp(ebb_context *context, int64_t scale)
 
 static struct training cnn(ebb_context *context, int64_t scale)
 {
+    enum { FEATURES = 64 * 7 * 7 };
     ebb_module *conv1 = ebb_nn_conv2d(context, 1, 32, 3, 1);
     ebb_module *conv2 = ebb_nn_conv2d(context, 32, 64, 3, 1);
-    ebb_module *hidden = ebb_nn_linear(context, 64 * 7 * 7, 128);
+    ebb_module *hidden = ebb_nn_linear(context, FEATURES, 128);
     ebb_module *head = ebb_nn_linear(context, 128, CLASSES);
-    ebb_module *model = ebb_nn_sequential(context, EBB_MODULES(
-        conv1, ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2),
-        conv2, ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2), ebb_nn_flatten(context),
-        hidden, ebb_nn_relu(context), ebb_nn_dropout(context, 0.25), head));
+    ebb_module *model = ebb_nn_sequential(
+        context,
+        EBB_MODULES(conv1, ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2), conv2,
+                    ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2), ebb_nn_flatten(context),
+                    hidden, ebb_nn_relu(context), ebb_nn_dropout(context, 0.25), head));
     return classifier(context, model, EBB_SHAPE(256 * scale, 1, 28, 28));
 }
 
@@ -50,7 +52,8 @@ static struct training tiny(ebb_context *context, int64_t scale)
 {
     struct training training = {.model = ebb_nn_linear(context, 16, 16)};
     training.x = ebb_keep(ebb_randn(context, EBB_SHAPE(4 * scale, 16), EBB_FLOAT32));
-    training.optimizer = ebb_sgd(context, ebb_parameters(training.model), 1e-4, (ebb_sgd_options){0});
+    training.optimizer =
+        ebb_sgd(context, ebb_parameters(training.model), 1e-4, (ebb_sgd_options){0});
     return training;
 }
 

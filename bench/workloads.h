@@ -13,7 +13,8 @@ struct training {
 
 struct workload {
     const char *name;
-    struct training (*build)(ebb_context *context, int64_t scale); /* `scale` multiplies the batch */
+    struct training (*build)(ebb_context *context,
+                             int64_t scale); /* `scale` multiplies the batch */
     ebb_tensor (*loss)(const struct training *training);
 };
 

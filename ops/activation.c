@@ -17,7 +17,8 @@ static ebb_tensor through_relu(ebb_tensor gradient, ebb_tensor result)
 
 static void relu_backward(ebb_backward_call *call)
 {
-    ebb_give_gradient(call, X, through_relu(ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
+    ebb_give_gradient(call, X,
+                      through_relu(ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
 }
 
 const ebb_op ebbi_op_relu = {
@@ -44,10 +45,11 @@ static void relu_backward_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_relu_backward = {
     .name = "relu_backward",
     .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
-    .inputs = {
-        [GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
-        [RESULT] = {"result", MAPPED | EBB_NO_GRADIENT},
-    },
+    .inputs =
+        {
+            [GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
+            [RESULT] = {"result", MAPPED | EBB_NO_GRADIENT},
+        },
     .infer = ebbi_infer_pair,
     .forward = relu_backward_forward,
     .backward = relu_backward_backward,
@@ -66,7 +68,8 @@ static ebb_tensor through_tanh(ebb_tensor gradient, ebb_tensor result)
 
 static void tanh_backward(ebb_backward_call *call)
 {
-    ebb_give_gradient(call, X, through_tanh(ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
+    ebb_give_gradient(call, X,
+                      through_tanh(ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
 }
 
 const ebb_op ebbi_op_tanh = {
@@ -98,7 +101,8 @@ static void tanh_backward_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_tanh_backward = {
     .name = "tanh_backward",
     .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
-    .inputs = {[GRADIENT] = {"gradient", MAPPED, EBB_GRAD_OF(RESULT)}, [RESULT] = {"result", MAPPED}},
+    .inputs =
+        {[GRADIENT] = {"gradient", MAPPED, EBB_GRAD_OF(RESULT)}, [RESULT] = {"result", MAPPED}},
     .infer = ebbi_infer_pair,
     .forward = tanh_backward_forward,
     .backward = tanh_backward_backward,

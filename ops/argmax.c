@@ -36,15 +36,17 @@ const ebb_op ebbi_op_argmax = {
     .name = "argmax",
     .flags = EBB_OP_NO_GRADIENT,
     .inputs = {{"x", FORWARD_ONLY}},
-    .attributes = {
-        [DIM] = {"dim", EBB_ATTRIBUTE_DIM, .required = true},
-        [KEEPDIM] = {"keepdim", EBB_ATTRIBUTE_FLAG},
-    },
+    .attributes =
+        {
+            [DIM] = {"dim", EBB_ATTRIBUTE_DIM, .required = true},
+            [KEEPDIM] = {"keepdim", EBB_ATTRIBUTE_FLAG},
+        },
     .infer = argmax_infer,
     .forward = argmax_forward,
 };
 
 ebb_tensor ebb_argmax(ebb_tensor x, int dim, bool keepdim)
 {
-    return ebb_apply(&ebbi_op_argmax, EBB_TENSORS(x), EBB_VALUES({.integer = dim}, {.flag = keepdim}));
+    return ebb_apply(&ebbi_op_argmax, EBB_TENSORS(x),
+                     EBB_VALUES({.integer = dim}, {.flag = keepdim}));
 }

@@ -18,7 +18,8 @@ static void add_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_add = {
     .name = "add",
     .flags = POINTWISE,
-    .inputs = {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
+    .inputs =
+        {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
     .infer = ebbi_infer_broadcast,
     .forward = add_forward,
     .backward = add_backward,
@@ -52,7 +53,8 @@ static void sub_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_sub = {
     .name = "sub",
     .flags = POINTWISE,
-    .inputs = {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
+    .inputs =
+        {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
     .infer = sub_infer,
     .forward = sub_forward,
     .backward = sub_backward,
@@ -145,28 +147,29 @@ static ebb_status eq_forward(ebb_call *call)
 const ebb_op ebbi_op_eq = {
     .name = "eq",
     .flags = EBB_OP_ELEMENTWISE | EBB_OP_NO_GRADIENT,
-    .inputs = {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
+    .inputs =
+        {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
     .infer = eq_infer,
     .forward = eq_forward,
 };
 
 /* Defines ebb_NAME, ebb_NAME_, ebb_NAME_scalar and ebb_NAME_scalar_. */
-#define ARITHMETIC_FUNCTIONS(name)                                             \
-    ebb_tensor ebb_##name(ebb_tensor x, ebb_tensor y)                          \
-    {                                                                          \
-        return ebb_apply(&ebbi_op_##name, EBB_TENSORS(x, y), NULL);            \
-    }                                                                          \
-    ebb_tensor ebb_##name##_(ebb_tensor x, ebb_tensor y)                       \
-    {                                                                          \
-        return ebb_apply_in_place(&ebbi_op_##name, EBB_TENSORS(x, y), NULL);   \
-    }                                                                          \
-    ebb_tensor ebb_##name##_scalar(ebb_tensor x, double y)                     \
-    {                                                                          \
-        return ebb_##name(x, scalar_beside(x, y));                             \
-    }                                                                          \
-    ebb_tensor ebb_##name##_scalar_(ebb_tensor x, double y)                    \
-    {                                                                          \
-        return ebb_##name##_(x, scalar_beside(x, y));                          \
+#define ARITHMETIC_FUNCTIONS(name)                                           \
+    ebb_tensor ebb_##name(ebb_tensor x, ebb_tensor y)                        \
+    {                                                                        \
+        return ebb_apply(&ebbi_op_##name, EBB_TENSORS(x, y), NULL);          \
+    }                                                                        \
+    ebb_tensor ebb_##name##_(ebb_tensor x, ebb_tensor y)                     \
+    {                                                                        \
+        return ebb_apply_in_place(&ebbi_op_##name, EBB_TENSORS(x, y), NULL); \
+    }                                                                        \
+    ebb_tensor ebb_##name##_scalar(ebb_tensor x, double y)                   \
+    {                                                                        \
+        return ebb_##name(x, scalar_beside(x, y));                           \
+    }                                                                        \
+    ebb_tensor ebb_##name##_scalar_(ebb_tensor x, double y)                  \
+    {                                                                        \
+        return ebb_##name##_(x, scalar_beside(x, y));                        \
     }
 
 /* A bad `x` is left for the op to report, under its own name. */

@@ -3,7 +3,8 @@
 #include "ops/kernels/convolution.h"
 #include "ops/windows.h"
 
-/* In a gradient op the slot that it computes gives only the shape, and the third is the gradient. */
+/* In a gradient op the slot that it computes gives only the shape, and the third is the gradient.
+ */
 enum { X, WEIGHT, BIAS, GRADIENT = BIAS };
 enum { STRIDE, PADDING, DILATION, GROUPS };
 
@@ -21,7 +22,8 @@ static ebb_status check_channels(const ebb_call *call, int64_t groups)
     int64_t channels = x->sizes[x->rank - 3], filters = weight->sizes[0];
     if (groups < 1 || (is_known(filters) && filters % groups != 0) || groups > MAX_ELEMENTS)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "groups",
-                          "%" PRId64 " must be positive and divide the first size of weight, which is %s",
+                          "%" PRId64
+                          " must be positive and divide the first size of weight, which is %s",
                           groups, SHAPE_TEXT(*weight));
     if (is_known(channels) &&
         (channels % groups != 0 || !sizes_agree(channels / groups, weight->sizes[1])))
@@ -117,11 +119,12 @@ static void conv2d_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_conv2d = {
     .name = "conv2d",
-    .inputs = {
-        [X] = {"x", .read_for = EBB_GRAD_OF(WEIGHT)},
-        [WEIGHT] = {"weight", .read_for = EBB_GRAD_OF(X)},
-        [BIAS] = {"bias", EBB_DISPENSABLE | EBB_NO_NEED_BUFFER},
-    },
+    .inputs =
+        {
+            [X] = {"x", .read_for = EBB_GRAD_OF(WEIGHT)},
+            [WEIGHT] = {"weight", .read_for = EBB_GRAD_OF(X)},
+            [BIAS] = {"bias", EBB_DISPENSABLE | EBB_NO_NEED_BUFFER},
+        },
     .attributes = CONVOLUTION_ATTRIBUTES,
     .infer = conv2d_infer,
     .forward = conv2d_forward,
@@ -145,7 +148,8 @@ static ebb_status gradient_infer(ebb_call *call)
     TRY(ebbi_check_floating(call, GRADIENT, ALSO(other_slot(call->op))));
     TRY(describe(call, &c, &output));
     TRY(ebbi_expect_shape(call, GRADIENT, &output));
-    return set_output(call, call->inputs[GRADIENT]->dtype, &call->inputs[computed_slot(call->op)]->shape);
+    return set_output(call, call->inputs[GRADIENT]->dtype,
+                      &call->inputs[computed_slot(call->op)]->shape);
 }
 
 static ebb_status gradient_forward(ebb_call *call)
@@ -170,11 +174,12 @@ static void gradient_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_conv2d_input_gradient = {
     .name = "conv2d_input_gradient",
     .flags = EBB_OP_HELPER,
-    .inputs = {
-        [X] = {"x", EBB_SHAPE_ONLY},
-        [WEIGHT] = {"weight", .read_for = EBB_GRAD_OF(GRADIENT)},
-        [GRADIENT] = {"gradient", .read_for = EBB_GRAD_OF(WEIGHT)},
-    },
+    .inputs =
+        {
+            [X] = {"x", EBB_SHAPE_ONLY},
+            [WEIGHT] = {"weight", .read_for = EBB_GRAD_OF(GRADIENT)},
+            [GRADIENT] = {"gradient", .read_for = EBB_GRAD_OF(WEIGHT)},
+        },
     .attributes = CONVOLUTION_ATTRIBUTES,
     .infer = gradient_infer,
     .forward = gradient_forward,
@@ -184,11 +189,12 @@ const ebb_op ebbi_op_conv2d_input_gradient = {
 const ebb_op ebbi_op_conv2d_weight_gradient = {
     .name = "conv2d_weight_gradient",
     .flags = EBB_OP_HELPER,
-    .inputs = {
-        [X] = {"x", .read_for = EBB_GRAD_OF(GRADIENT)},
-        [WEIGHT] = {"weight", EBB_SHAPE_ONLY},
-        [GRADIENT] = {"gradient", .read_for = EBB_GRAD_OF(X)},
-    },
+    .inputs =
+        {
+            [X] = {"x", .read_for = EBB_GRAD_OF(GRADIENT)},
+            [WEIGHT] = {"weight", EBB_SHAPE_ONLY},
+            [GRADIENT] = {"gradient", .read_for = EBB_GRAD_OF(X)},
+        },
     .attributes = CONVOLUTION_ATTRIBUTES,
     .infer = gradient_infer,
     .forward = gradient_forward,

@@ -83,8 +83,9 @@ static ebb_status copy_infer(ebb_call *call)
 {
     const ebb_shape *shape = &call->inputs[X]->shape, *source = &call->inputs[SOURCE]->shape;
     if (!ebbi_broadcasts_to(source, shape))
-        return ebb_reject(call, EBB_ERROR_SHAPE, "source", "it is %s, which does not broadcast to %s",
-                          SHAPE_TEXT(*source), SHAPE_TEXT(*shape));
+        return ebb_reject(call, EBB_ERROR_SHAPE, "source",
+                          "it is %s, which does not broadcast to %s", SHAPE_TEXT(*source),
+                          SHAPE_TEXT(*shape));
     return ebbi_infer_same(call);
 }
 
@@ -99,10 +100,11 @@ static void copy_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_copy = {
     .name = "copy",
     .flags = POINTWISE,
-    .inputs = {
-        [X] = {"x", FORWARD_ONLY | EBB_REUSABLE},
-        [SOURCE] = {"source", FORWARD_ONLY | EBB_REUSABLE | EBB_BROADCAST},
-    },
+    .inputs =
+        {
+            [X] = {"x", FORWARD_ONLY | EBB_REUSABLE},
+            [SOURCE] = {"source", FORWARD_ONLY | EBB_REUSABLE | EBB_BROADCAST},
+        },
     .infer = copy_infer,
     .forward = copy_last_input,
     .backward = copy_backward,

@@ -6,8 +6,10 @@
 enum { SHAPE, DTYPE, VALUE };
 enum { LOW = SHAPE + 1, HIGH };
 
+/* clang-format off */
 #define SHAPE_ATTRIBUTE {"shape", EBB_ATTRIBUTE_SIZES, .required = true}
 #define DTYPE_ATTRIBUTE {"dtype", EBB_ATTRIBUTE_DTYPE, {.dtype = EBB_FLOAT32}}
+/* clang-format on */
 
 static ebb_status describe(ebb_call *call, ebb_dtype dtype)
 {
@@ -58,8 +60,8 @@ static ebb_status random_real_infer(ebb_call *call)
 {
     ebb_dtype dtype = call->attributes[DTYPE].dtype;
     if (!ebb_dtype_is_floating(dtype))
-        return ebb_reject(call, EBB_ERROR_DTYPE, "dtype", "it is %s, and must be float32 or float64",
-                          ebb_dtype_name(dtype));
+        return ebb_reject(call, EBB_ERROR_DTYPE, "dtype",
+                          "it is %s, and must be float32 or float64", ebb_dtype_name(dtype));
     return describe(call, dtype);
 }
 
@@ -114,17 +116,19 @@ static ebb_status randint_forward(ebb_call *call)
 {
     int64_t low = call->attributes[LOW].integer;
     uint64_t range = (uint64_t)call->attributes[HIGH].integer - (uint64_t)low;
-    return run_draw(call, random_kernels(call)->integers, (struct draw){.low = low, .range = range});
+    return run_draw(call, random_kernels(call)->integers,
+                    (struct draw){.low = low, .range = range});
 }
 
 const ebb_op ebbi_op_randint = {
     .name = "randint",
     .flags = EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
-    .attributes = {
-        SHAPE_ATTRIBUTE,
-        [LOW] = {"low", EBB_ATTRIBUTE_INTEGER},
-        [HIGH] = {"high", EBB_ATTRIBUTE_INTEGER, .required = true},
-    },
+    .attributes =
+        {
+            SHAPE_ATTRIBUTE,
+            [LOW] = {"low", EBB_ATTRIBUTE_INTEGER},
+            [HIGH] = {"high", EBB_ATTRIBUTE_INTEGER, .required = true},
+        },
     .infer = randint_infer,
     .forward = randint_forward,
 };
@@ -163,7 +167,8 @@ const ebb_op ebbi_op_randperm = {
 
 static ebb_tensor create(ebb_context *context, const ebb_op *op, const ebb_value *attributes)
 {
-    return ebb_apply_with(op, (ebb_tensors){0}, attributes, &(ebb_apply_options){.context = context});
+    return ebb_apply_with(op, (ebb_tensors){0}, attributes,
+                          &(ebb_apply_options){.context = context});
 }
 
 ebb_tensor ebb_full(ebb_context *context, ebb_shape shape, double value, ebb_dtype dtype)

@@ -15,8 +15,16 @@ static const char *const reductions[] = {
     NULL,
 };
 
+/* clang-format off */
 #define IGNORE_ATTRIBUTE {"ignore_index", EBB_ATTRIBUTE_INTEGER, {.integer = DEFAULT_IGNORE_INDEX}}
-#define LOSS_ATTRIBUTES {IGNORE_ATTRIBUTE, {"reduction", EBB_ATTRIBUTE_CHOICE, .choices = reductions}}
+/* clang-format on */
+#define LOSS_ATTRIBUTES                                              \
+    {                                                                \
+        IGNORE_ATTRIBUTE,                                            \
+        {                                                            \
+            "reduction", EBB_ATTRIBUTE_CHOICE, .choices = reductions \
+        }                                                            \
+    }
 
 static int class_dim(int logits_rank)
 {
@@ -56,21 +64,24 @@ static ebb_status check_targets(const ebb_call *call, int64_t *counted)
             continue;
         if (target < 0 || target >= classes)
             return ebb_reject(call, EBB_ERROR_INDEX, "target",
-                              "%" PRId64 ", at place %" PRId64 ", is not one of %" PRId64 " classes",
+                              "%" PRId64 ", at place %" PRId64 ", is not one of %" PRId64
+                              " classes",
                               target, place, classes);
         ++*counted;
     }
     return EBB_OK;
 }
 
-/* Runs a kernel on each row of logits. Operands of the target's shape get a dimension of classes. */
+/* Runs a kernel on each row of logits. Operands of the target's shape get a dimension of classes.
+ */
 static ebb_status run_on_rows(ebb_call *call, map_kernel *kernel, const ebb_array *result,
                               const ebb_array *scale)
 {
     const ebb_array *logits = call->inputs[LOGITS], *target = call->inputs[TARGET];
     int dim = class_dim(logits->shape.rank);
     struct targets targets = {target->dtype, call->attributes[IGNORE_INDEX].integer};
-    struct rows rows = {kernel, &targets, {result, logits, target, scale}, dim, logits->shape.sizes[dim]};
+    struct rows rows = {
+        kernel, &targets, {result, logits, target, scale}, dim, logits->shape.sizes[dim]};
     ebb_array widened[MAX_OPERANDS];
     for (int index = 0; rows.operands[index]; index++) {
         widened[index] = *rows.operands[index];
@@ -132,7 +143,8 @@ static void cross_entropy_backward(ebb_backward_call *call)
     ebb_tensor target = ebb_saved_input(call, TARGET);
     ebb_tensor scale = ebb_mul(loss_weights(call, target, call->attributes[REDUCTION].integer),
                                ebb_output_gradient(call, 0));
-    ebb_give_gradient(call, LOGITS, through_loss(call, ebb_saved_input(call, LOGITS), target, scale));
+    ebb_give_gradient(call, LOGITS,
+                      through_loss(call, ebb_saved_input(call, LOGITS), target, scale));
 }
 
 const ebb_op ebbi_op_cross_entropy = {
@@ -155,7 +167,8 @@ static ebb_status loss_weights_forward(ebb_call *call)
     const ebb_array *weights = call->outputs[0];
     int64_t counted = 0, count = element_count(&weights->shape);
     TRY(check_targets(call, &counted));
-    double weight = call->attributes[REDUCTION].integer == EBB_REDUCTION_MEAN ? 1 / (double)counted : 1;
+    double weight =
+        call->attributes[REDUCTION].integer == EBB_REDUCTION_MEAN ? 1 / (double)counted : 1;
     for (int64_t place = 0; place < count; place++) {
         bool ignored = target_at(call, place) == call->attributes[IGNORE_INDEX].integer;
         ebbi_store_real(element_at(weights, place), weights->dtype, ignored ? 0 : weight);
@@ -197,8 +210,9 @@ static void gradient_backward(ebb_backward_call *call)
     int dim = class_dim(ebb_rank(logits));
     if (ebb_wants_gradient(call, SCALE)) {
         ebb_tensor unscaled = through_loss(call, ebb_borrow(logits), target, ebb_borrow(counts));
-        ebb_give_gradient(call, SCALE,
-                          ebb_sum_over(ebb_mul(unscaled, ebb_borrow(outer)), EBB_INTEGERS(dim), false));
+        ebb_give_gradient(
+            call, SCALE,
+            ebb_sum_over(ebb_mul(unscaled, ebb_borrow(outer)), EBB_INTEGERS(dim), false));
     }
     if (ebb_wants_gradient(call, LOGITS)) {
         ebb_tensor scale = ebb_unsqueeze(ebb_mul(counts, ebb_saved_input(call, SCALE)), dim);
@@ -213,11 +227,12 @@ static void gradient_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_cross_entropy_backward = {
     .name = "cross_entropy_backward",
     .flags = EBB_OP_HELPER,
-    .inputs = {
-        [LOGITS] = {"logits", MAPPED},
-        [TARGET] = {"target", EBB_NO_GRADIENT},
-        [SCALE] = {"scale", EBB_ANY_STRIDES, EBB_GRAD_OF(LOGITS)},
-    },
+    .inputs =
+        {
+            [LOGITS] = {"logits", MAPPED},
+            [TARGET] = {"target", EBB_NO_GRADIENT},
+            [SCALE] = {"scale", EBB_ANY_STRIDES, EBB_GRAD_OF(LOGITS)},
+        },
     .attributes = {IGNORE_ATTRIBUTE},
     .infer = gradient_infer,
     .forward = gradient_forward,

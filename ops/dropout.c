@@ -1,4 +1,5 @@
-/* dropout saves no mask. Its backward is the same op with the same key, which draws the same one. */
+/* dropout saves no mask. Its backward is the same op with the same key, which draws the same one.
+ */
 #include "ops/kernels/random.h"
 #include "ops/support.h"
 
@@ -48,10 +49,11 @@ const ebb_op ebbi_op_dropout = {
     .name = "dropout",
     .flags = EBB_OP_RANDOM,
     .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},
-    .attributes = {
-        [P] = {"p", EBB_ATTRIBUTE_REAL, {.real = 0.5}},
-        [TRAINING] = {"training", EBB_ATTRIBUTE_FLAG, {.flag = true}},
-    },
+    .attributes =
+        {
+            [P] = {"p", EBB_ATTRIBUTE_REAL, {.real = 0.5}},
+            [TRAINING] = {"training", EBB_ATTRIBUTE_FLAG, {.flag = true}},
+        },
     .infer = dropout_infer,
     .view = dropout_view,
     .forward = dropout_forward,

@@ -4,7 +4,9 @@
 /* In the gradient op, X is the gradient of the picked entries. */
 enum { X, INDEX, LIKE, ONTO };
 
+/* clang-format off */
 #define DIM_ATTRIBUTE {{"dim", EBB_ATTRIBUTE_DIM, .required = true}}
+/* clang-format on */
 
 static ebb_status picked_shape(const ebb_call *call, int whole, ebb_shape *shape)
 {
@@ -40,7 +42,8 @@ static ebb_status describe(const ebb_call *call, const ebb_array *whole, const e
         int64_t index = ebbi_index_at(gather->index, place);
         if (index < 0 || index >= gather->size)
             return ebb_reject(call, EBB_ERROR_INDEX, "index",
-                              "%" PRId64 ", at place %" PRId64 ", is out of range for dimension %d of %s",
+                              "%" PRId64 ", at place %" PRId64
+                              ", is out of range for dimension %d of %s",
                               index, place, dim, SHAPE_TEXT(*shape));
     }
     return EBB_OK;
@@ -110,12 +113,13 @@ static void scatter_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_index_select_backward = {
     .name = "index_select_backward",
     .flags = EBB_OP_HELPER,
-    .inputs = {
-        [X] = {"gradient", EBB_NO_NEED_BUFFER},
-        [INDEX] = {"index", EBB_NO_GRADIENT, EBB_GRAD_OF(X)},
-        [LIKE] = {"like", EBB_SHAPE_ONLY},
-        [ONTO] = {"onto", PARTIAL},
-    },
+    .inputs =
+        {
+            [X] = {"gradient", EBB_NO_NEED_BUFFER},
+            [INDEX] = {"index", EBB_NO_GRADIENT, EBB_GRAD_OF(X)},
+            [LIKE] = {"like", EBB_SHAPE_ONLY},
+            [ONTO] = {"onto", PARTIAL},
+        },
     .attributes = DIM_ATTRIBUTE,
     .infer = scatter_infer,
     .forward = scatter_forward,

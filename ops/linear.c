@@ -1,4 +1,5 @@
-/* linear, and the product that gives its weight's gradient. With a frozen weight `x` is not kept. */
+/* linear, and the product that gives its weight's gradient. With a frozen weight `x` is not kept.
+ */
 #include "ops/matrix.h"
 
 enum { X, WEIGHT, BIAS };
@@ -50,11 +51,13 @@ static void linear_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_linear = {
     .name = "linear",
-    .inputs = {
-        [X] = {"x", EBB_ANY_STRIDES, EBB_GRAD_OF(WEIGHT)},
-        [WEIGHT] = {"weight", EBB_ANY_STRIDES, EBB_GRAD_OF(X)},
-        [BIAS] = {"bias", EBB_DISPENSABLE | EBB_NO_NEED_BUFFER | EBB_ANY_STRIDES | EBB_BROADCAST},
-    },
+    .inputs =
+        {
+            [X] = {"x", EBB_ANY_STRIDES, EBB_GRAD_OF(WEIGHT)},
+            [WEIGHT] = {"weight", EBB_ANY_STRIDES, EBB_GRAD_OF(X)},
+            [BIAS] = {"bias",
+                      EBB_DISPENSABLE | EBB_NO_NEED_BUFFER | EBB_ANY_STRIDES | EBB_BROADCAST},
+        },
     .infer = linear_infer,
     .forward = linear_forward,
     .backward = linear_backward,
@@ -62,7 +65,8 @@ const ebb_op ebbi_op_linear = {
 
 static ebb_status weight_gradient_infer(ebb_call *call)
 {
-    const ebb_shape *input = &call->inputs[INPUT]->shape, *gradient = &call->inputs[GRADIENT]->shape;
+    const ebb_shape *input = &call->inputs[INPUT]->shape,
+                    *gradient = &call->inputs[GRADIENT]->shape;
     TRY(ebbi_check_floating(call, GRADIENT, ALSO(INPUT) | ALSO(ONTO)));
     TRY(ebbi_expect_rank(call, GRADIENT, 1, EBB_MAX_RANK));
     TRY(ebbi_expect_rank(call, INPUT, gradient->rank, gradient->rank));
@@ -96,7 +100,8 @@ static void weight_gradient_backward(ebb_backward_call *call)
         ebb_give_gradient(call, GRADIENT,
                           ebb_linear(ebb_saved_input(call, INPUT), ebb_borrow(outer), EBB_NONE));
     if (ebb_wants_gradient(call, INPUT))
-        ebb_give_gradient(call, INPUT, ebb_matmul(ebb_saved_input(call, GRADIENT), ebb_borrow(outer)));
+        ebb_give_gradient(call, INPUT,
+                          ebb_matmul(ebb_saved_input(call, GRADIENT), ebb_borrow(outer)));
     ebb_give_gradient(call, ONTO, outer);
 }
 
@@ -105,11 +110,12 @@ static void weight_gradient_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_linear_weight_gradient = {
     .name = "linear_weight_gradient",
     .flags = EBB_OP_HELPER,
-    .inputs = {
-        [GRADIENT] = {"gradient", EBB_ANY_STRIDES, EBB_GRAD_OF(INPUT)},
-        [INPUT] = {"x", EBB_ANY_STRIDES, EBB_GRAD_OF(GRADIENT)},
-        [ONTO] = {"onto", PARTIAL},
-    },
+    .inputs =
+        {
+            [GRADIENT] = {"gradient", EBB_ANY_STRIDES, EBB_GRAD_OF(INPUT)},
+            [INPUT] = {"x", EBB_ANY_STRIDES, EBB_GRAD_OF(GRADIENT)},
+            [ONTO] = {"onto", PARTIAL},
+        },
     .infer = weight_gradient_infer,
     .forward = weight_gradient_forward,
     .backward = weight_gradient_backward,

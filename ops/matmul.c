@@ -32,10 +32,11 @@ static ebb_status matmul_infer(ebb_call *call)
     TRY(ebbi_expect_rank(call, Y, 1, EBB_MAX_RANK));
     ebb_shape shape;
     if (!product_shape(as_matrices(call, X).shape, as_matrices(call, Y).shape, &shape))
-        return ebb_reject(call, EBB_ERROR_SHAPE, "y",
-                          "x is %s and y is %s: the inner sizes must be equal, and the leading ones "
-                          "must broadcast",
-                          SHAPE_TEXT(*x), SHAPE_TEXT(*y));
+        return ebb_reject(
+            call, EBB_ERROR_SHAPE, "y",
+            "x is %s and y is %s: the inner sizes must be equal, and the leading ones "
+            "must broadcast",
+            SHAPE_TEXT(*x), SHAPE_TEXT(*y));
     if (x->rank == 1)
         shape.sizes[shape.rank - 2] = shape.sizes[shape.rank - 1];
     shape.rank -= (x->rank == 1) + (y->rank == 1);
@@ -64,7 +65,8 @@ static ebb_status matmul_forward(ebb_call *call)
     TRY(ebbi_first_matrix(call, &result, &product.result));
     TRY(ebbi_first_matrix(call, &x, &product.left));
     struct walk batch;
-    ebbi_plan_walk(&batch, (const ebb_array *[]){&result, &x, &y}, 3, 3u << (result.shape.rank - 2));
+    ebbi_plan_walk(&batch, (const ebb_array *[]){&result, &x, &y}, 3,
+                   3u << (result.shape.rank - 2));
     ebbi_multiply_batch(machine_of(call), &product, &batch);
     return EBB_OK;
 }
@@ -110,10 +112,11 @@ static void matmul_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_matmul = {
     .name = "matmul",
-    .inputs = {
-        [X] = {"x", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(Y)},
-        [Y] = {"y", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(X)},
-    },
+    .inputs =
+        {
+            [X] = {"x", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(Y)},
+            [Y] = {"y", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(X)},
+        },
     .infer = matmul_infer,
     .forward = matmul_forward,
     .backward = matmul_backward,

@@ -2,7 +2,8 @@
  * where the window allows. */
 #include "ops/windows.h"
 
-/* X is the images, or in max_pool2d_backward the pooled gradient, with the images' shape in LIKE. */
+/* X is the images, or in max_pool2d_backward the pooled gradient, with the images' shape in LIKE.
+ */
 enum { X, TAPS, LIKE };
 enum { KERNEL_SIZE, STRIDE, PADDING, DILATION, CEIL_MODE };
 
@@ -16,7 +17,8 @@ enum { KERNEL_SIZE, STRIDE, PADDING, DILATION, CEIL_MODE };
     }
 
 /* Checks the geometry for the input `images`, and gives it and the layout of the taps. */
-static ebb_status describe(const ebb_call *call, int images, struct windows *windows, ebb_array *taps)
+static ebb_status describe(const ebb_call *call, int images, struct windows *windows,
+                           ebb_array *taps)
 {
     *windows = (struct windows){.dilation = {1, 1}};
     TRY(ebbi_pair_attribute(call, KERNEL_SIZE, 1, windows->kernel));
@@ -28,14 +30,16 @@ static ebb_status describe(const ebb_call *call, int images, struct windows *win
     TRY(ebbi_pair_attribute(call, DILATION, 1, windows->dilation));
     if (area(kernel) > INT32_MAX)
         return ebb_reject(call, EBB_ERROR_OVERFLOW, "kernel_size",
-                          "%" PRId64 " by %" PRId64 " is above 2^31 - 1", kernel[HEIGHT], kernel[WIDTH]);
+                          "%" PRId64 " by %" PRId64 " is above 2^31 - 1", kernel[HEIGHT],
+                          kernel[WIDTH]);
     if (padding[HEIGHT] > kernel[HEIGHT] / 2 || padding[WIDTH] > kernel[WIDTH] / 2)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "padding",
                           "[%" PRId64 ", %" PRId64 "] is more than half of kernel_size [%" PRId64
                           ", %" PRId64 "]",
                           padding[HEIGHT], padding[WIDTH], kernel[HEIGHT], kernel[WIDTH]);
     taps->dtype = area(kernel) <= UINT8_MAX + 1 ? EBB_UINT8 : EBB_INT32;
-    return ebbi_place_windows(call, images, call->attributes[CEIL_MODE].flag, windows, &taps->shape);
+    return ebbi_place_windows(call, images, call->attributes[CEIL_MODE].flag, windows,
+                              &taps->shape);
 }
 
 static ebb_status run(ebb_call *call, range_task *kernel, const ebb_array *images,
@@ -49,7 +53,8 @@ static ebb_status run(ebb_call *call, range_task *kernel, const ebb_array *image
     };
     ebb_array expected;
     TRY(describe(call, call->input_count > LIKE ? LIKE : X, &pooling.windows, &expected));
-    ebbi_parallel_for(machine_of(call).pool, size_product(&images->shape, 0, images->shape.rank - 2),
+    ebbi_parallel_for(machine_of(call).pool,
+                      size_product(&images->shape, 0, images->shape.rank - 2),
                       divide_up(COSTLY_GRAIN, area(pooling.windows.input)), kernel, &pooling);
     return EBB_OK;
 }
@@ -97,7 +102,7 @@ const ebb_op ebbi_op_max_pool2d = {
 static ebb_status check_taps(const ebb_call *call, int images)
 {
     struct windows windows;
-    ebb_array taps;
+    ebb_array taps = {0};
     TRY(ebbi_check_floating(call, X, 0));
     TRY(describe(call, images, &windows, &taps));
     if (call->inputs[TAPS]->dtype != taps.dtype)
@@ -129,11 +134,12 @@ static void scatter_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_max_pool2d_backward = {
     .name = "max_pool2d_backward",
     .flags = EBB_OP_HELPER,
-    .inputs = {
-        [X] = {"gradient", EBB_NO_NEED_BUFFER},
-        [TAPS] = {"taps", EBB_NO_GRADIENT},
-        [LIKE] = {"like", EBB_SHAPE_ONLY},
-    },
+    .inputs =
+        {
+            [X] = {"gradient", EBB_NO_NEED_BUFFER},
+            [TAPS] = {"taps", EBB_NO_GRADIENT},
+            [LIKE] = {"like", EBB_SHAPE_ONLY},
+        },
     .attributes = POOLING_ATTRIBUTES,
     .infer = scatter_infer,
     .forward = scatter_forward,

@@ -24,7 +24,8 @@ static ebb_status reshape_forward(ebb_call *call)
 
 static void reshape_backward(ebb_backward_call *call)
 {
-    ebb_give_gradient(call, X, ebb_reshape_as(ebb_output_gradient(call, 0), ebb_input_like(call, X)));
+    ebb_give_gradient(call, X,
+                      ebb_reshape_as(ebb_output_gradient(call, 0), ebb_input_like(call, X)));
 }
 
 static int64_t known_count(const ebb_shape *shape)
@@ -34,8 +35,9 @@ static int64_t known_count(const ebb_shape *shape)
 
 static ebb_status reject_shape(const ebb_call *call, const char *argument, const ebb_shape *shape)
 {
-    return ebb_reject(call, EBB_ERROR_SHAPE, argument, "%s does not fit the elements of x, which is %s",
-                      SHAPE_TEXT(*shape), SHAPE_TEXT(call->inputs[X]->shape));
+    return ebb_reject(call, EBB_ERROR_SHAPE, argument,
+                      "%s does not fit the elements of x, which is %s", SHAPE_TEXT(*shape),
+                      SHAPE_TEXT(call->inputs[X]->shape));
 }
 
 static ebb_status reshape_infer(ebb_call *call)
@@ -111,10 +113,11 @@ static ebb_status flatten_infer(ebb_call *call)
 const ebb_op ebbi_op_flatten = {
     .name = "flatten",
     .inputs = {[X] = {"x", FORWARD_ONLY}},
-    .attributes = {
-        [START_DIM] = {"start_dim", EBB_ATTRIBUTE_DIM, {.integer = 0}},
-        [END_DIM] = {"end_dim", EBB_ATTRIBUTE_DIM, {.integer = -1}},
-    },
+    .attributes =
+        {
+            [START_DIM] = {"start_dim", EBB_ATTRIBUTE_DIM, {.integer = 0}},
+            [END_DIM] = {"end_dim", EBB_ATTRIBUTE_DIM, {.integer = -1}},
+        },
     .infer = flatten_infer,
     .view = reshape_view,
     .forward = reshape_forward,

@@ -7,12 +7,11 @@ enum { GRADIENT, LIKE, ONTO };
 enum { DIM, START, END, STEP };
 enum { INDEX = DIM + 1 };
 
-#define SLICE_ATTRIBUTES                                          \
-    {                                                             \
-        [DIM] = {"dim", EBB_ATTRIBUTE_DIM},                       \
-        [START] = {"start", EBB_ATTRIBUTE_SIZE},                  \
-        [END] = {"end", EBB_ATTRIBUTE_SIZE, {.integer = EBB_END}}, \
-        [STEP] = {"step", EBB_ATTRIBUTE_INTEGER, {.integer = 1}}, \
+#define SLICE_ATTRIBUTES                                                             \
+    {                                                                                \
+        [DIM] = {"dim", EBB_ATTRIBUTE_DIM}, [START] = {"start", EBB_ATTRIBUTE_SIZE}, \
+        [END] = {"end", EBB_ATTRIBUTE_SIZE, {.integer = EBB_END}},                   \
+        [STEP] = {"step", EBB_ATTRIBUTE_INTEGER, {.integer = 1}},                    \
     }
 
 static int64_t clamp_bound(int64_t bound, int64_t size)
@@ -71,7 +70,8 @@ static void give_in_slice(ebb_backward_call *call, ebb_tensor gradient, const eb
 {
     ebb_tensor like = ebb_input_like(call, X), partial = ebb_take_partial_gradient(call, X);
     ebb_give_gradient(
-        call, X, ebb_apply(&ebbi_op_slice_backward, EBB_TENSORS(gradient, like, partial), attributes));
+        call, X,
+        ebb_apply(&ebbi_op_slice_backward, EBB_TENSORS(gradient, like, partial), attributes));
 }
 
 static void slice_backward(ebb_backward_call *call)
@@ -115,8 +115,9 @@ static void slice_backward_backward(ebb_backward_call *call)
 {
     ebb_tensor outer = ebb_output_gradient(call, 0);
     if (ebb_wants_gradient(call, GRADIENT))
-        ebb_give_gradient(call, GRADIENT,
-                          ebb_apply(&ebbi_op_slice, EBB_TENSORS(ebb_borrow(outer)), call->attributes));
+        ebb_give_gradient(
+            call, GRADIENT,
+            ebb_apply(&ebbi_op_slice, EBB_TENSORS(ebb_borrow(outer)), call->attributes));
     ebb_give_gradient(call, ONTO, outer);
 }
 
@@ -124,11 +125,12 @@ static void slice_backward_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_slice_backward = {
     .name = "slice_backward",
     .flags = EBB_OP_HELPER,
-    .inputs = {
-        [GRADIENT] = {"gradient", FORWARD_ONLY},
-        [LIKE] = {"like", EBB_SHAPE_ONLY},
-        [ONTO] = {"onto", PARTIAL},
-    },
+    .inputs =
+        {
+            [GRADIENT] = {"gradient", FORWARD_ONLY},
+            [LIKE] = {"like", EBB_SHAPE_ONLY},
+            [ONTO] = {"onto", PARTIAL},
+        },
     .attributes = SLICE_ATTRIBUTES,
     .infer = slice_backward_infer,
     .forward = slice_backward_forward,
@@ -174,16 +176,18 @@ static void select_backward(ebb_backward_call *call)
 {
     ebb_value slice[STEP + 1];
     slice_at_index(call->attributes, slice);
-    give_in_slice(call, ebb_unsqueeze(ebb_output_gradient(call, 0), (int)slice[DIM].integer), slice);
+    give_in_slice(call, ebb_unsqueeze(ebb_output_gradient(call, 0), (int)slice[DIM].integer),
+                  slice);
 }
 
 const ebb_op ebbi_op_select = {
     .name = "select",
     .inputs = {[X] = {"x", FORWARD_ONLY}},
-    .attributes = {
-        [DIM] = {"dim", EBB_ATTRIBUTE_DIM, .required = true},
-        [INDEX] = {"index", EBB_ATTRIBUTE_INTEGER, .required = true},
-    },
+    .attributes =
+        {
+            [DIM] = {"dim", EBB_ATTRIBUTE_DIM, .required = true},
+            [INDEX] = {"index", EBB_ATTRIBUTE_INTEGER, .required = true},
+        },
     .infer = select_infer,
     .view = select_view,
     .backward = select_backward,
@@ -201,5 +205,6 @@ ebb_tensor ebb_slice(ebb_tensor x, int dim, int64_t start, int64_t end, int64_t 
 
 ebb_tensor ebb_select(ebb_tensor x, int dim, int64_t index)
 {
-    return ebb_apply(&ebbi_op_select, EBB_TENSORS(x), EBB_VALUES({.integer = dim}, {.integer = index}));
+    return ebb_apply(&ebbi_op_select, EBB_TENSORS(x),
+                     EBB_VALUES({.integer = dim}, {.integer = index}));
 }

@@ -5,7 +5,9 @@
 
 enum { GRADIENT, RESULT };
 
+/* clang-format off */
 #define DIM_ATTRIBUTE {{"dim", EBB_ATTRIBUTE_DIM, .required = true}}
+/* clang-format on */
 
 static ebb_status run_along_dim(ebb_call *call, map_kernel *kernel)
 {
@@ -46,8 +48,8 @@ static ebb_tensor through_softmax(ebb_backward_call *call, ebb_tensor gradient, 
 
 static void softmax_backward(ebb_backward_call *call)
 {
-    ebb_give_gradient(call, 0,
-                      through_softmax(call, ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
+    ebb_give_gradient(
+        call, 0, through_softmax(call, ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
 }
 
 const ebb_op ebbi_op_softmax = {
@@ -94,7 +96,8 @@ static void softmax_backward_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_softmax_backward = {
     .name = "softmax_backward",
     .flags = EBB_OP_HELPER,
-    .inputs = {[GRADIENT] = {"gradient", MAPPED, EBB_GRAD_OF(RESULT)}, [RESULT] = {"result", MAPPED}},
+    .inputs =
+        {[GRADIENT] = {"gradient", MAPPED, EBB_GRAD_OF(RESULT)}, [RESULT] = {"result", MAPPED}},
     .attributes = DIM_ATTRIBUTE,
     .infer = softmax_backward_infer,
     .forward = softmax_backward_forward,

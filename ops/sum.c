@@ -5,8 +5,10 @@
 enum { X, LIKE };
 enum { DIMS, KEEPDIM };
 
+/* clang-format off */
 #define DIMS_ATTRIBUTE {"dim", EBB_ATTRIBUTE_DIMS}
 #define REDUCTION_ATTRIBUTES {DIMS_ATTRIBUTE, [KEEPDIM] = {"keepdim", EBB_ATTRIBUTE_FLAG}}
+/* clang-format on */
 
 /* The reduced dimensions as a mask. */
 static ebb_status find_dims(const ebb_call *call, const ebb_shape *shape, unsigned *dims)
@@ -169,7 +171,8 @@ static bool unreduce_view(ebb_call *call)
 static void unreduce_backward(ebb_backward_call *call)
 {
     ebb_give_gradient(
-        call, X, ebb_apply(&ebbi_op_sum, EBB_TENSORS(ebb_output_gradient(call, 0)), call->attributes));
+        call, X,
+        ebb_apply(&ebbi_op_sum, EBB_TENSORS(ebb_output_gradient(call, 0)), call->attributes));
 }
 
 /* A view that repeats the result of reducing `like` over the dimensions that were reduced. */
@@ -211,7 +214,8 @@ static ebb_status reduce_as_forward(ebb_call *call)
 
 static void reduce_as_backward(ebb_backward_call *call)
 {
-    ebb_give_gradient(call, X, ebb_expand_as(ebb_output_gradient(call, 0), ebb_input_like(call, X)));
+    ebb_give_gradient(call, X,
+                      ebb_expand_as(ebb_output_gradient(call, 0), ebb_input_like(call, X)));
 }
 
 const ebb_op ebbi_op_reduce_as = {
@@ -230,7 +234,8 @@ ebb_tensor ebb_sum(ebb_tensor x)
 
 ebb_tensor ebb_sum_over(ebb_tensor x, ebb_integers dims, bool keepdim)
 {
-    return ebb_apply(&ebbi_op_sum, EBB_TENSORS(x), EBB_VALUES({.integers = dims}, {.flag = keepdim}));
+    return ebb_apply(&ebbi_op_sum, EBB_TENSORS(x),
+                     EBB_VALUES({.integers = dims}, {.flag = keepdim}));
 }
 
 ebb_tensor ebb_mean(ebb_tensor x)
@@ -240,7 +245,8 @@ ebb_tensor ebb_mean(ebb_tensor x)
 
 ebb_tensor ebb_mean_over(ebb_tensor x, ebb_integers dims, bool keepdim)
 {
-    return ebb_apply(&ebbi_op_mean, EBB_TENSORS(x), EBB_VALUES({.integers = dims}, {.flag = keepdim}));
+    return ebb_apply(&ebbi_op_mean, EBB_TENSORS(x),
+                     EBB_VALUES({.integers = dims}, {.flag = keepdim}));
 }
 
 ebb_tensor ebb_reduce_as(ebb_tensor x, ebb_tensor like)

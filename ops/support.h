@@ -11,11 +11,11 @@
 #include "runtime/context.h"
 
 /* Returns from the caller if a check fails. */
-#define TRY(check)                   \
-    do {                             \
+#define TRY(check)                    \
+    do {                              \
         ebb_status failure = (check); \
-        if (failure)                 \
-            return failure;          \
+        if (failure)                  \
+            return failure;           \
     } while (0)
 
 /* Usual sets of slot flags. */

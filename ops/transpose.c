@@ -42,10 +42,11 @@ static void transpose_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_transpose = {
     .name = "transpose",
     .inputs = {{"x", FORWARD_ONLY}},
-    .attributes = {
-        [DIM0] = {"dim0", EBB_ATTRIBUTE_DIM, .required = true},
-        [DIM1] = {"dim1", EBB_ATTRIBUTE_DIM, .required = true},
-    },
+    .attributes =
+        {
+            [DIM0] = {"dim0", EBB_ATTRIBUTE_DIM, .required = true},
+            [DIM1] = {"dim1", EBB_ATTRIBUTE_DIM, .required = true},
+        },
     .infer = transpose_infer,
     .view = transpose_view,
     .backward = transpose_backward,

@@ -1,6 +1,7 @@
 /* One optimizer step for one parameter, as an op: it gives the new parameter, mostly in place, and
  * updates the state that it is given. Applied in place it allocates nothing, unless a grad node
- * holds the parameter (see ebb_mark_modified) or the gradient shares memory with what is written. */
+ * holds the parameter (see ebb_mark_modified) or the gradient shares memory with what is written.
+ */
 #include "ops/kernels/update.h"
 
 #include <math.h>
@@ -13,12 +14,12 @@ enum { MOMENTUM = STEP + 1, DAMPENING, NESTEROV };
 enum { BETA1 = STEP + 1, BETA2, EPSILON, DECOUPLED };
 
 #define UPDATE_FLAGS (POINTWISE | EBB_OP_NO_GRADIENT | EBB_OP_HELPER)
-#define UPDATE_INPUTS                                     \
-    [PARAMETER] = {"parameter", MAPPED | EBB_NO_NEED_BUFFER}, \
-    [GRADIENT] = {"gradient", FORWARD_ONLY}
-#define UPDATE_ATTRIBUTES                                                          \
-    [LEARNING_RATE] = {"learning_rate", EBB_ATTRIBUTE_REAL, {.real = 1e-3}},       \
-    [WEIGHT_DECAY] = {"weight_decay", EBB_ATTRIBUTE_REAL},                         \
+#define UPDATE_INPUTS                                                                   \
+    [PARAMETER] = {"parameter", MAPPED | EBB_NO_NEED_BUFFER}, [GRADIENT] = {"gradient", \
+                                                                            FORWARD_ONLY}
+#define UPDATE_ATTRIBUTES                                                    \
+    [LEARNING_RATE] = {"learning_rate", EBB_ATTRIBUTE_REAL, {.real = 1e-3}}, \
+    [WEIGHT_DECAY] = {"weight_decay", EBB_ATTRIBUTE_REAL},                   \
     [STEP] = {"step", EBB_ATTRIBUTE_INTEGER, {.integer = 1}}
 
 enum { STATE = EBB_WRITTEN | EBB_NO_NEED_BUFFER };
@@ -69,12 +70,13 @@ const ebb_op ebbi_op_sgd_update = {
     .name = "sgd_update",
     .flags = UPDATE_FLAGS,
     .inputs = {UPDATE_INPUTS, [VELOCITY] = {"velocity", STATE | EBB_DISPENSABLE}},
-    .attributes = {
-        UPDATE_ATTRIBUTES,
-        [MOMENTUM] = {"momentum", EBB_ATTRIBUTE_REAL},
-        [DAMPENING] = {"dampening", EBB_ATTRIBUTE_REAL},
-        [NESTEROV] = {"nesterov", EBB_ATTRIBUTE_FLAG},
-    },
+    .attributes =
+        {
+            UPDATE_ATTRIBUTES,
+            [MOMENTUM] = {"momentum", EBB_ATTRIBUTE_REAL},
+            [DAMPENING] = {"dampening", EBB_ATTRIBUTE_REAL},
+            [NESTEROV] = {"nesterov", EBB_ATTRIBUTE_FLAG},
+        },
     .infer = update_infer,
     .forward = sgd_forward,
 };
@@ -102,13 +104,14 @@ const ebb_op ebbi_op_adam_update = {
     .name = "adam_update",
     .flags = UPDATE_FLAGS,
     .inputs = {UPDATE_INPUTS, [MEAN] = {"mean", STATE}, [VARIANCE] = {"variance", STATE}},
-    .attributes = {
-        UPDATE_ATTRIBUTES,
-        [BETA1] = {"beta1", EBB_ATTRIBUTE_REAL, {.real = 0.9}},
-        [BETA2] = {"beta2", EBB_ATTRIBUTE_REAL, {.real = 0.999}},
-        [EPSILON] = {"epsilon", EBB_ATTRIBUTE_REAL, {.real = 1e-8}},
-        [DECOUPLED] = {"decoupled", EBB_ATTRIBUTE_FLAG},
-    },
+    .attributes =
+        {
+            UPDATE_ATTRIBUTES,
+            [BETA1] = {"beta1", EBB_ATTRIBUTE_REAL, {.real = 0.9}},
+            [BETA2] = {"beta2", EBB_ATTRIBUTE_REAL, {.real = 0.999}},
+            [EPSILON] = {"epsilon", EBB_ATTRIBUTE_REAL, {.real = 1e-8}},
+            [DECOUPLED] = {"decoupled", EBB_ATTRIBUTE_FLAG},
+        },
     .infer = update_infer,
     .forward = adam_forward,
 };

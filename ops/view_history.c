@@ -8,7 +8,8 @@
 #include "ops/support.h"
 #include "runtime/dtype.h"
 
-#define LAYOUT_SLOTS [VIEW_LAYOUT] = {"view", EBB_SHAPE_ONLY}, [BASE_LAYOUT] = {"base", EBB_SHAPE_ONLY}
+#define LAYOUT_SLOTS \
+    [VIEW_LAYOUT] = {"view", EBB_SHAPE_ONLY}, [BASE_LAYOUT] = {"base", EBB_SHAPE_ONLY}
 
 /* A tensor of the base's shape, in memory that is laid out as the base is, and the view in that. */
 struct mirror {
@@ -49,8 +50,8 @@ static ebb_status close_mirror(ebb_call *call, const struct mirror *mirror)
 static ebb_tensor apply_again(ebb_backward_call *call, const ebb_op *op, ebb_tensor whole,
                               ebb_tensor part)
 {
-    ebb_tensors inputs =
-        EBB_TENSORS(ebb_input_like(call, VIEW_LAYOUT), ebb_input_like(call, BASE_LAYOUT), whole, part);
+    ebb_tensors inputs = EBB_TENSORS(ebb_input_like(call, VIEW_LAYOUT),
+                                     ebb_input_like(call, BASE_LAYOUT), whole, part);
     inputs.count -= ebb_is_none(part);
     return ebb_apply(op, inputs, NULL);
 }
@@ -126,11 +127,12 @@ static void write_view_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_write_view = {
     .name = "write_view",
     .flags = EBB_OP_HELPER | EBB_OP_ELEMENTWISE,
-    .inputs = {
-        LAYOUT_SLOTS,
-        [WHOLE] = {"whole", FORWARD_ONLY | EBB_REUSABLE},
-        [PART] = {"part", FORWARD_ONLY},
-    },
+    .inputs =
+        {
+            LAYOUT_SLOTS,
+            [WHOLE] = {"whole", FORWARD_ONLY | EBB_REUSABLE},
+            [PART] = {"part", FORWARD_ONLY},
+        },
     .infer = change_view_infer,
     .forward = write_view_forward,
     .backward = write_view_backward,
@@ -143,7 +145,8 @@ static void accumulate_in_turn(const ebb_array *view, const ebb_array *part)
     ebbi_plan_walk(&walk, (const ebb_array *[]){view, part}, 2, 0);
     for (int64_t position = 0; position < walk.count; position++) {
         char *total = element_at(view, walk_offset(&walk, 0, position));
-        double term = ebbi_load_real(element_at(part, walk_offset(&walk, 1, position)), part->dtype);
+        double term =
+            ebbi_load_real(element_at(part, walk_offset(&walk, 1, position)), part->dtype);
         ebbi_store_real(total, view->dtype, ebbi_load_real(total, view->dtype) + term);
     }
 }

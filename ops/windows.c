@@ -11,7 +11,8 @@ ebb_status ebbi_pair_attribute(const ebb_call *call, int attribute, int64_t lowe
         pair[HEIGHT] = list.items[0];
         pair[WIDTH] = list.items[list.count - 1];
     }
-    if (minimum(pair[HEIGHT], pair[WIDTH]) < lowest || maximum(pair[HEIGHT], pair[WIDTH]) > INT32_MAX)
+    if (minimum(pair[HEIGHT], pair[WIDTH]) < lowest ||
+        maximum(pair[HEIGHT], pair[WIDTH]) > INT32_MAX)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, name,
                           "both of [%" PRId64 ", %" PRId64 "] must be from %" PRId64 " to 2^31 - 1",
                           pair[HEIGHT], pair[WIDTH], lowest);

@@ -7,7 +7,8 @@
 
 /* Reads an attribute of one number for both axes, or one for each, none below `lowest`. An empty
  * list leaves `pair` as it is. */
-ebb_status ebbi_pair_attribute(const ebb_call *call, int attribute, int64_t lowest, int64_t pair[2]);
+ebb_status ebbi_pair_attribute(const ebb_call *call, int attribute, int64_t lowest,
+                               int64_t pair[2]);
 
 /* The attribute for a pair of options, in which {0, 0} means the default. */
 static inline ebb_value pair_value(const int64_t pair[2])

@@ -38,7 +38,8 @@ ebb_cpu_level ebbi_best_cpu_level(void)
     return level;
 }
 
-/* A container often sees every core of its host, and is throttled if it uses more than its share. */
+/* A container often sees every core of its host, and is throttled if it uses more than its share.
+ */
 static int64_t cores_in_quota(void)
 {
     char line[64] = "";

@@ -5,12 +5,9 @@ static const struct {
     size_t size;
     enum dtype_kind kind;
 } dtypes[DTYPE_COUNT] = {
-    [EBB_FLOAT32] = {"float32", 4, KIND_FLOATING},
-    [EBB_FLOAT64] = {"float64", 8, KIND_FLOATING},
-    [EBB_INT64] = {"int64", 8, KIND_INTEGER},
-    [EBB_INT32] = {"int32", 4, KIND_INTEGER},
-    [EBB_UINT8] = {"uint8", 1, KIND_INTEGER},
-    [EBB_BOOL] = {"bool", 1, KIND_BOOL},
+    [EBB_FLOAT32] = {"float32", 4, KIND_FLOATING}, [EBB_FLOAT64] = {"float64", 8, KIND_FLOATING},
+    [EBB_INT64] = {"int64", 8, KIND_INTEGER},      [EBB_INT32] = {"int32", 4, KIND_INTEGER},
+    [EBB_UINT8] = {"uint8", 1, KIND_INTEGER},      [EBB_BOOL] = {"bool", 1, KIND_BOOL},
 };
 
 const char *ebb_dtype_name(ebb_dtype dtype)

@@ -81,7 +81,8 @@ int64_t ebbi_extent(const ebb_array *array);
 /* The bytes of the elements alone. */
 size_t ebbi_array_bytes(const ebb_array *array);
 
-/* Finds strides with which `view`, whose shape is set, shows source's elements in the same order. */
+/* Finds strides with which `view`, whose shape is set, shows source's elements in the same order.
+ */
 bool ebbi_reshape_strides(ebb_array *view, const ebb_array *source);
 
 #endif

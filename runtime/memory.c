@@ -65,7 +65,7 @@ static size_t class_bytes(size_t class)
 
 static void empty_pools(struct memory *memory)
 {
-    for (size_t class = 0; class < POOL_CLASSES; class++) {
+    for (size_t class = 0; class < POOL_CLASSES; class ++) {
         while (memory->pools[class]) {
             struct pooled_block *block = memory->pools[class];
             memory->pools[class] = block->next;

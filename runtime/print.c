@@ -28,9 +28,9 @@ EBB_PRINTF(2, 3) static void emit(struct printer *printer, const char *format, .
     va_list values;
     va_start(values, format);
     size_t room = printer->capacity > printer->length ? printer->capacity - printer->length : 0;
-    int length = printer->stream
-                     ? vfprintf(printer->stream, format, values)
-                     : vsnprintf(room ? printer->text + printer->length : NULL, room, format, values);
+    int length = printer->stream ? vfprintf(printer->stream, format, values)
+                                 : vsnprintf(room ? printer->text + printer->length : NULL, room,
+                                             format, values);
     va_end(values);
     printer->length += length > 0 ? (size_t)length : 0;
 }
@@ -45,7 +45,9 @@ static int format_element(const struct printer *printer, const char *element, ch
     double value = ebbi_load_real(element, dtype);
     if (!isfinite(value))
         return snprintf(text, ELEMENT_CHARACTERS, "%s",
-                        isnan(value) ? "nan" : value > 0 ? "inf" : "-inf");
+                        isnan(value) ? "nan"
+                        : value > 0  ? "inf"
+                                     : "-inf");
     if (printer->largest >= 1e8 || printer->smallest < 1e-4)
         return snprintf(text, ELEMENT_CHARACTERS, "%.4e", value);
     return snprintf(text, ELEMENT_CHARACTERS, printer->fractional ? "%.4f" : "%.0f.", value);

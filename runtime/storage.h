@@ -38,7 +38,8 @@ struct storage {
 struct storage *ebbi_storage_create(ebb_context *context);
 void ebbi_storage_release(ebb_context *context, struct storage *storage);
 
-/* Starts a new value, before a write. It allocates, and so can fail, only if a node holds the old. */
+/* Starts a new value, before a write. It allocates, and so can fail, only if a node holds the old.
+ */
 bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage);
 
 /* Whether one tensor is the only way to see this memory. */

@@ -1,0 +1,76 @@
+cmocka = dependency('cmocka', required: get_option('tests'))
+if not cmocka.found()
+  subdir_done()
+endif
+
+testing = static_library('testing', 'support/testing.c', dependencies: [ebbgrad_dep, cmocka])
+settings = {
+  'protocol': 'tap',
+  'timeout': 900,
+  'env': {
+    'CMOCKA_MESSAGE_OUTPUT': 'TAP',
+    'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
+    'ASAN_OPTIONS': 'abort_on_error=0',
+  },
+}
+
+# Each program is named for its source, and lists what else it needs. The longest comes first.
+programs = {
+  'ops/test_registry': files(
+    'ops/cases/elementwise.c',
+    'ops/cases/formulas.c',
+    'ops/cases/network.c',
+    'ops/cases/reduction.c',
+    'ops/cases/shape.c',
+    'ops/trial.c',
+  ),
+  'ops/test_bad_input': [],
+  'ops/test_values': [],
+  'runtime/test_memory': [],
+  'runtime/test_ownership': [],
+  'runtime/test_random': [],
+  'runtime/test_tensor': [],
+  'runtime/test_threads': [],
+  'autograd/test_engine': [],
+  'autograd/test_hooks': [],
+  'autograd/test_in_place': [],
+  'autograd/test_random_programs': [],
+  'autograd/test_release': [],
+  'autograd/test_user_ops': [],
+  'train/test_batches': [],
+  'train/test_idx': [],
+  'train/test_layers': [],
+  'train/test_optimizers': [],
+}
+
+foreach name, sources : programs
+  program = executable(
+    name.underscorify(),
+    name + '.c',
+    sources,
+    c_args: [
+      '-DHAVE_ZLIB=@0@'.format(zlib.found().to_int()),
+      '-DLINKS_JEMALLOC=@0@'.format((jemalloc.found() and not sanitized).to_int()),
+    ],
+    link_with: testing,
+    dependencies: [ebbgrad_dep, program_allocator, cmocka, math, threads, openblas, zlib],
+  )
+  test(name, program, kwargs: settings)
+endforeach
+
+root = meson.project_source_root()
+shared = library.get_shared_lib()
+sanitizer_flags = sanitized ? ['-fsanitize=' + get_option('b_sanitize')] : []
+scripts = {
+  'project/test_structure': [root, shared, library.get_static_lib()],
+  'project/test_docs': [root, shared, compiler.cmd_array(), sanitizer_flags],
+  'project/test_programs': [fashion_mnist, bench_memory],
+}
+if get_option('b_sanitize') == 'address,undefined'
+  misbehave = executable('misbehave', 'project/misbehave.c', dependencies: ebbgrad_dep)
+  scripts += {'project/test_sanitizers': [misbehave]}
+endif
+
+foreach name, arguments : scripts
+  test(name, find_program(name + '.sh'), args: arguments, kwargs: settings)
+endforeach

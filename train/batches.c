@@ -21,7 +21,8 @@ static void check_arguments(ebb_context *context, ebb_tensors tensors, int64_t b
         ebb_fail(context, EBB_ERROR_ARGUMENT, "batches_create", "batch_size",
                  "%" PRId64 " is not positive", batch_size);
     for (int index = 0; index < tensors.count && !ebb_check(context); index++) {
-        if (!ebb_is_valid(tensors.items[index]) || ebb_context_of(tensors.items[index]) != context) {
+        if (!ebb_is_valid(tensors.items[index]) ||
+            ebb_context_of(tensors.items[index]) != context) {
             ebb_fail(context, EBB_ERROR_HANDLE, "batches_create", "tensors",
                      "tensor %d is not a valid handle of this context", index);
             return;
@@ -29,8 +30,8 @@ static void check_arguments(ebb_context *context, ebb_tensors tensors, int64_t b
         ebb_shape first = ebb_shape_of(tensors.items[0]), own = ebb_shape_of(tensors.items[index]);
         if (own.rank == 0 || own.sizes[0] != first.sizes[0])
             ebb_fail(context, EBB_ERROR_SHAPE, "batches_create", "tensors",
-                     "all need the same first size, and tensor %d is %s while tensor 0 is %s", index,
-                     ebb_format_shape(&own).text, ebb_format_shape(&first).text);
+                     "all need the same first size, and tensor %d is %s while tensor 0 is %s",
+                     index, ebb_format_shape(&own).text, ebb_format_shape(&first).text);
     }
 }
 

@@ -53,9 +53,10 @@ static bool read_shape(struct input_file *file, const struct idx_type *type, ebb
         reach *= shape->sizes[dim] ? (double)shape->sizes[dim] : 1;
     }
     if (bytes > (double)file->most_bytes || reach >= 0x1p56)
-        return ebbi_file_reject(file, EBB_ERROR_FORMAT,
-                                "it is cut or corrupt: it is too short for the shape %s in its header",
-                                ebb_format_shape(shape).text);
+        return ebbi_file_reject(
+            file, EBB_ERROR_FORMAT,
+            "it is cut or corrupt: it is too short for the shape %s in its header",
+            ebb_format_shape(shape).text);
     return true;
 }
 

@@ -6,7 +6,8 @@
 
 enum { WEIGHT, BIAS };
 
-static void add_uniform_parameter(ebb_module *module, ebb_shape shape, ebb_dtype dtype, double bound)
+static void add_uniform_parameter(ebb_module *module, ebb_shape shape, ebb_dtype dtype,
+                                  double bound)
 {
     ebb_tensor unit = ebb_rand(module->context, shape, dtype);
     module->parameters[module->parameter_count++] =
@@ -25,7 +26,8 @@ static ebb_module *weighted_layer(ebb_context *context, const char *name, module
         fan_in *= dim > 0 ? (double)weight.sizes[dim] : 1;
     }
     if (!ebb_dtype_is_floating(dtype))
-        ebb_fail(context, EBB_ERROR_DTYPE, name, "dtype", "it must be float32 or float64, and is %s",
+        ebb_fail(context, EBB_ERROR_DTYPE, name, "dtype",
+                 "it must be float32 or float64, and is %s",
                  ebb_dtype_name(dtype) ? ebb_dtype_name(dtype) : "no dtype");
     ebb_module *module = ebbi_module_create(context, name, forward, BIAS + 1, 0);
     if (!module)
@@ -50,8 +52,8 @@ static ebb_tensor linear_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_linear_with(ebb_context *context, int64_t in_features, int64_t out_features,
                                ebb_linear_layer_options options)
 {
-    return weighted_layer(context, "nn_linear", linear_forward, EBB_SHAPE(out_features, in_features),
-                          options.dtype, options.no_bias);
+    return weighted_layer(context, "nn_linear", linear_forward,
+                          EBB_SHAPE(out_features, in_features), options.dtype, options.no_bias);
 }
 
 ebb_module *ebb_nn_linear(ebb_context *context, int64_t in_features, int64_t out_features)
@@ -70,17 +72,18 @@ ebb_module *ebb_nn_conv2d_with(ebb_context *context, int64_t in_channels, int64_
     int64_t groups = options.groups ? options.groups : 1;
     if (groups < 0 || in_channels % groups != 0 || out_channels % groups != 0) {
         ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_conv2d", "groups",
-                 "%" PRId64 " must be positive and divide %" PRId64 " and %" PRId64 " channels", groups,
-                 in_channels, out_channels);
+                 "%" PRId64 " must be positive and divide %" PRId64 " and %" PRId64 " channels",
+                 groups, in_channels, out_channels);
         return NULL;
     }
     const int64_t *kernel = options.kernel_size;
     if (kernel[0] < 1 || kernel[1] < 1)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_conv2d", "kernel_size",
                  "both of [%" PRId64 ", %" PRId64 "] must be positive", kernel[0], kernel[1]);
-    ebb_module *module = weighted_layer(context, "nn_conv2d", conv2d_forward,
-                                        EBB_SHAPE(out_channels, in_channels / groups, kernel[0], kernel[1]),
-                                        options.dtype, options.no_bias);
+    ebb_module *module =
+        weighted_layer(context, "nn_conv2d", conv2d_forward,
+                       EBB_SHAPE(out_channels, in_channels / groups, kernel[0], kernel[1]),
+                       options.dtype, options.no_bias);
     if (module) {
         ebb_conv2d_options *settings = &module->settings.convolution;
         memcpy(settings->stride, options.stride, sizeof options.stride);

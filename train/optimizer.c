@@ -92,20 +92,21 @@ ebb_optimizer *ebb_sgd(ebb_context *context, ebb_tensors parameters, double lear
                  options.dampening);
     const ebb_optimizer settings = {
         .update = ebb_find_op("sgd_update"),
-        .attributes = {
-            [LEARNING_RATE] = {.real = learning_rate},
-            [WEIGHT_DECAY] = {.real = options.weight_decay},
-            [STEP + 1] = {.real = options.momentum},
-            {.real = options.dampening},
-            {.flag = options.nesterov},
-        },
+        .attributes =
+            {
+                [LEARNING_RATE] = {.real = learning_rate},
+                [WEIGHT_DECAY] = {.real = options.weight_decay},
+                [STEP + 1] = {.real = options.momentum},
+                {.real = options.dampening},
+                {.flag = options.nesterov},
+            },
         .state_count = options.momentum != 0,
     };
     return create(context, "sgd", parameters, &settings);
 }
 
-static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters, double learning_rate,
-                                  ebb_adam_options options, bool decoupled)
+static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters,
+                                  double learning_rate, ebb_adam_options options, bool decoupled)
 {
     const char *op = decoupled ? "adamw" : "adam";
     bool has_betas = options.betas[0] != 0 || options.betas[1] != 0;
@@ -114,14 +115,15 @@ static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters, 
     check_setting(context, op, "epsilon", options.epsilon, INFINITY);
     const ebb_optimizer settings = {
         .update = ebb_find_op("adam_update"),
-        .attributes = {
-            [LEARNING_RATE] = {.real = learning_rate},
-            [WEIGHT_DECAY] = {.real = options.weight_decay},
-            [STEP + 1] = {.real = has_betas ? options.betas[0] : 0.9},
-            {.real = has_betas ? options.betas[1] : 0.999},
-            {.real = options.epsilon != 0 ? options.epsilon : 1e-8},
-            {.flag = decoupled},
-        },
+        .attributes =
+            {
+                [LEARNING_RATE] = {.real = learning_rate},
+                [WEIGHT_DECAY] = {.real = options.weight_decay},
+                [STEP + 1] = {.real = has_betas ? options.betas[0] : 0.9},
+                {.real = has_betas ? options.betas[1] : 0.999},
+                {.real = options.epsilon != 0 ? options.epsilon : 1e-8},
+                {.flag = decoupled},
+            },
         .state_count = 2,
     };
     return create(context, op, parameters, &settings);
@@ -153,8 +155,9 @@ static void prepare(const ebb_optimizer *optimizer, struct entry *entry)
         return;
     for (int state = 0; state < optimizer->state_count; state++)
         if (!ebb_is_valid(entry->states[state]))
-            entry->states[state] = ebb_keep(ebb_zeros(
-                optimizer->context, ebb_shape_of(entry->parameter), ebb_dtype_of(entry->parameter)));
+            entry->states[state] =
+                ebb_keep(ebb_zeros(optimizer->context, ebb_shape_of(entry->parameter),
+                                   ebb_dtype_of(entry->parameter)));
     /* If a graph still holds the old value, this allocates what the update would. */
     if (!ebb_check(optimizer->context))
         ebb_mark_modified(entry->parameter);
@@ -162,7 +165,8 @@ static void prepare(const ebb_optimizer *optimizer, struct entry *entry)
 
 static void update(ebb_optimizer *optimizer, struct entry *entry)
 {
-    const ebb_tensor inputs[] = {entry->parameter, entry->gradient, entry->states[0], entry->states[1]};
+    const ebb_tensor inputs[] = {entry->parameter, entry->gradient, entry->states[0],
+                                 entry->states[1]};
     optimizer->attributes[STEP].integer = ++entry->steps;
     ebb_apply_in_place(optimizer->update, (ebb_tensors){inputs, 2 + optimizer->state_count},
                        optimizer->attributes);
@@ -189,7 +193,8 @@ ebb_status ebb_set_learning_rate(ebb_optimizer *optimizer, double learning_rate)
 {
     if (!optimizer)
         return EBB_ERROR_ARGUMENT;
-    check_setting(optimizer->context, "set_learning_rate", "learning_rate", learning_rate, INFINITY);
+    check_setting(optimizer->context, "set_learning_rate", "learning_rate", learning_rate,
+                  INFINITY);
     if (!ebb_check(optimizer->context))
         optimizer->attributes[LEARNING_RATE].real = learning_rate;
     return ebb_check(optimizer->context);

@@ -27,7 +27,8 @@ static void check_layer(ebb_context *context, ebb_modules layers, int index)
     else if (layer->contained || is_repeat(layers, index))
         fault = "already belongs to a container";
     if (fault)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_sequential", "layers", "layer %d %s", index, fault);
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_sequential", "layers", "layer %d %s", index,
+                 fault);
 }
 
 /* From the back, so that no layer is looked at after a repeat of it was freed. */
@@ -47,15 +48,15 @@ ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers)
         check_layer(context, layers, index);
         parameter_count += ebb_parameters(layers.items[index]).count;
     }
-    ebb_module *module =
-        ebbi_module_create(context, "nn_sequential", sequential_forward, parameter_count, layers.count);
+    ebb_module *module = ebbi_module_create(context, "nn_sequential", sequential_forward,
+                                            parameter_count, layers.count);
     if (!module) {
         free_layers(layers);
         return NULL;
     }
     for (int index = 0; index < layers.count; index++) {
         ebb_module *layer = module->children[module->child_count++] = layers.items[index];
-        layer->contained = true;
+        layer->contained = true; /* NOLINT(clang-analyzer-core.NullDereference): checked above */
         for (int parameter = 0; parameter < layer->parameter_count; parameter++)
             module->parameters[module->parameter_count++] = ebb_keep(layer->parameters[parameter]);
     }

@@ -64,9 +64,9 @@ static ebb_tensor load(ebb_context *context, const char *folder, const char *par
     ebb_shape shape = ebb_shape_of(tensor);
     if (ebb_dtype_of(tensor) != EBB_UINT8 || shape.rank != rank || shape.sizes[0] == 0 ||
         (rank == 3 && (shape.sizes[1] != SIDE || shape.sizes[2] != SIDE)))
-        ebb_fail(context, EBB_ERROR_FORMAT, "load_batches", NULL, "%s holds %s %s, and not uint8 %s",
-                 path, ebb_dtype_name(ebb_dtype_of(tensor)), ebb_format_shape(&shape).text,
-                 rank == 3 ? "images of 28 by 28" : "labels");
+        ebb_fail(context, EBB_ERROR_FORMAT, "load_batches", NULL,
+                 "%s holds %s %s, and not uint8 %s", path, ebb_dtype_name(ebb_dtype_of(tensor)),
+                 ebb_format_shape(&shape).text, rank == 3 ? "images of 28 by 28" : "labels");
     return tensor;
 }
 

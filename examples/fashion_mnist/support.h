@@ -15,7 +15,8 @@ struct settings {
 /* Exits after --help or a bad argument. */
 struct settings parse_settings(int argc, char **argv);
 
-/* Shuffled batches of the part "train" or "t10k": float32 [n, 1, 28, 28] in [0, 1], and uint8 [n]. */
+/* Shuffled batches of the part "train" or "t10k": float32 [n, 1, 28, 28] in [0, 1], and uint8 [n].
+ */
 ebb_batches *load_batches(ebb_context *context, const struct settings *settings, const char *part);
 
 struct progress {
@@ -27,7 +28,8 @@ struct progress {
 struct progress start_progress(int epoch, int epochs, int64_t total);
 void show_progress(struct progress *progress, double loss);
 
-/* Prints the test accuracy and a step's peak memory, or the pending error. Returns an exit status. */
+/* Prints the test accuracy and a step's peak memory, or the pending error. Returns an exit status.
+ */
 int report(ebb_context *context, ebb_module *model, ebb_optimizer *optimizer, ebb_batches *train,
            ebb_batches *test);
 

@@ -56,7 +56,7 @@ typedef struct ebb_optional_integer {
     bool given;
 } ebb_optional_integer;
 
-#define EBB_GIVEN(value) {(value), true}
+#define EBB_GIVEN(value) ((ebb_optional_integer){(value), true})
 
 /* Strided memory, as a kernel sees it. Strides count elements and are never negative. */
 typedef struct ebb_array {

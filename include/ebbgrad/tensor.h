@@ -50,7 +50,8 @@ EBB_API ebb_array ebb_layout_of(ebb_tensor x);
 /* The number of dimensions; 0 on failure. */
 EBB_API int ebb_rank(ebb_tensor x);
 
-/* The size of dimension `dim`, which counts from the end if negative. Fails, with 0, out of range. */
+/* The size of dimension `dim`, which counts from the end if negative. Fails, with 0, out of range.
+ */
 EBB_API int64_t ebb_size(ebb_tensor x, int dim);
 
 /* The number of elements; 0 on failure. */

@@ -84,19 +84,22 @@ static void run_tile(const struct plan *plan, int64_t tile, int part)
     switch (c->result) {
     case RESULT_OUTPUT:
         if (c->bias)
-            start = (struct matrix){advance(plan, c->bias, group * c->out_channels), .row_stride = 1};
+            start =
+                (struct matrix){advance(plan, c->bias, group * c->out_channels), .row_stride = 1};
         plan->kernels->unfold(&patches);
         ebbi_multiply_here(&(struct product){c->dtype, output, weight, unfolded, start});
         break;
     case RESULT_INPUT:
         if (first == 0)
             memset(patches.image, 0, (size_t)image_size * plan->item_bytes);
-        ebbi_multiply_here(&(struct product){c->dtype, unfolded, transposed(weight), output, start});
+        ebbi_multiply_here(
+            &(struct product){c->dtype, unfolded, transposed(weight), output, start});
         plan->kernels->fold(&patches);
         break;
     case RESULT_WEIGHT:
         plan->kernels->unfold(&patches);
-        ebbi_multiply_here(&(struct product){c->dtype, weight, output, transposed(unfolded), weight});
+        ebbi_multiply_here(
+            &(struct product){c->dtype, weight, output, transposed(unfolded), weight});
         break;
     }
 }

@@ -13,32 +13,32 @@ static void copy_same(const struct chunk *chunk)
                (size_t)chunk->count * ebb_dtype_size(dtypes[0]));
 }
 
-#define CONVERT_LOOP(to_type, expression)                \
-    for (int64_t index = 0; index < count; index++)      \
-        ((to_type *)to)[index] = (to_type)(expression);  \
+#define CONVERT_LOOP(to_type, expression)               \
+    for (int64_t index = 0; index < count; index++)     \
+        ((to_type *)to)[index] = (to_type)(expression); \
     break
 
 /* `value` reads element `index` of `from`; `whole` is that value rounded to an integer. */
-#define CONVERTER(name, from_type, value, whole)                         \
-    static void name(const struct chunk *chunk)                          \
-    {                                                                    \
-        void *to = chunk->operands[0];                                   \
-        const from_type *from = chunk->operands[1];                      \
-        int64_t count = chunk->count;                                    \
-        switch (*(const ebb_dtype *)chunk->parameters) {                 \
-        case EBB_FLOAT32:                                                \
-            CONVERT_LOOP(float, value);                                  \
-        case EBB_FLOAT64:                                                \
-            CONVERT_LOOP(double, value);                                 \
-        case EBB_INT64:                                                  \
-            CONVERT_LOOP(int64_t, whole);                                \
-        case EBB_INT32:                                                  \
-            CONVERT_LOOP(int32_t, whole);                                \
-        case EBB_UINT8:                                                  \
-            CONVERT_LOOP(uint8_t, whole);                                \
-        case EBB_BOOL:                                                   \
-            CONVERT_LOOP(uint8_t, (value) != 0);                         \
-        }                                                                \
+#define CONVERTER(name, from_type, value, whole)         \
+    static void name(const struct chunk *chunk)          \
+    {                                                    \
+        void *to = chunk->operands[0];                   \
+        const from_type *from = chunk->operands[1];      \
+        int64_t count = chunk->count;                    \
+        switch (*(const ebb_dtype *)chunk->parameters) { \
+        case EBB_FLOAT32:                                \
+            CONVERT_LOOP(float, value);                  \
+        case EBB_FLOAT64:                                \
+            CONVERT_LOOP(double, value);                 \
+        case EBB_INT64:                                  \
+            CONVERT_LOOP(int64_t, whole);                \
+        case EBB_INT32:                                  \
+            CONVERT_LOOP(int32_t, whole);                \
+        case EBB_UINT8:                                  \
+            CONVERT_LOOP(uint8_t, whole);                \
+        case EBB_BOOL:                                   \
+            CONVERT_LOOP(uint8_t, (value) != 0);         \
+        }                                                \
     }
 
 CONVERTER(from_float32, float, from[index], truncate_real(from[index]))
@@ -54,12 +54,12 @@ void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_a
         [EBB_FLOAT32] = from_float32, [EBB_FLOAT64] = from_float64, [EBB_INT64] = from_int64,
         [EBB_INT32] = from_int32,     [EBB_UINT8] = from_uint8,     [EBB_BOOL] = from_bool,
     };
-    ebbi_map(machine,
-             &(struct map){
-                 .kernel = destination->dtype == source->dtype ? copy_same : converters[source->dtype],
-                 .parameters = &destination->dtype,
-                 .operands = {destination, source},
-             });
+    ebbi_map(machine, &(struct map){
+                          .kernel = destination->dtype == source->dtype ? copy_same
+                                                                        : converters[source->dtype],
+                          .parameters = &destination->dtype,
+                          .operands = {destination, source},
+                      });
 }
 
 void ebbi_fill(struct machine machine, const ebb_array *destination, double value)

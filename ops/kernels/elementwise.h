@@ -6,8 +6,8 @@
 
 /* An entry is NULL where the function does not exist for the dtype. */
 struct elementwise_kernels {
-    map_kernel *add, *sub, *mul, *div, *eq; /* x, y */
-    map_kernel *neg, *relu, *tanh;          /* x */
+    map_kernel *add, *sub, *mul, *div, *eq;    /* x, y */
+    map_kernel *neg, *relu, *tanh;             /* x */
     map_kernel *relu_backward, *tanh_backward; /* gradient, the forward result */
     map_kernel *argmax;                        /* x, for ebbi_map_rows */
 };

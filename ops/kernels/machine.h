@@ -31,13 +31,14 @@ enum { CHEAP_GRAIN = 32768, COSTLY_GRAIN = 8192 };
 
 /* The `struct name_kernels` for a machine and a floating dtype. */
 #if defined(__x86_64__)
-#define KERNELS(name, machine, dtype)                                    \
-    ((machine).level == EBB_CPU_AVX512 ? AT_LEVEL(name, avx512, dtype)   \
-     : (machine).level == EBB_CPU_AVX2 ? AT_LEVEL(name, avx2, dtype)     \
+#define KERNELS(name, machine, dtype)                                  \
+    ((machine).level == EBB_CPU_AVX512 ? AT_LEVEL(name, avx512, dtype) \
+     : (machine).level == EBB_CPU_AVX2 ? AT_LEVEL(name, avx2, dtype)   \
                                        : AT_LEVEL(name, portable, dtype))
 #elif defined(__aarch64__)
-#define KERNELS(name, machine, dtype) \
-    ((machine).level == EBB_CPU_NEON ? AT_LEVEL(name, neon, dtype) : AT_LEVEL(name, portable, dtype))
+#define KERNELS(name, machine, dtype)                              \
+    ((machine).level == EBB_CPU_NEON ? AT_LEVEL(name, neon, dtype) \
+                                     : AT_LEVEL(name, portable, dtype))
 #else
 #define KERNELS(name, machine, dtype) AT_LEVEL(name, portable, dtype)
 #endif

@@ -108,7 +108,8 @@ static void multiply_panels(void *job, int64_t begin, int64_t end, int part)
     struct product piece = *(const struct product *)job;
     bool by_rows = piece.result.rows >= piece.result.columns;
     int64_t first = begin * PANEL;
-    int64_t count = minimum(end * PANEL, by_rows ? piece.result.rows : piece.result.columns) - first;
+    int64_t count =
+        minimum(end * PANEL, by_rows ? piece.result.rows : piece.result.columns) - first;
     struct matrix *cut[] = {&piece.result, &piece.start, by_rows ? &piece.left : &piece.right};
     for (size_t index = 0; index < sizeof cut / sizeof cut[0]; index++)
         (by_rows ? keep_rows : keep_columns)(cut[index], piece.dtype, first, count);

@@ -1,4 +1,5 @@
-/* Kernels that draw random numbers. An element's number depends only on the key and its position. */
+/* Kernels that draw random numbers. An element's number depends only on the key and its position.
+ */
 #ifndef OPS_KERNELS_RANDOM_H
 #define OPS_KERNELS_RANDOM_H
 

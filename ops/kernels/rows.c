@@ -55,7 +55,8 @@ int64_t ebbi_rows_scratch(struct machine machine, const struct rows *rows)
 {
     struct plan plan;
     make_plan(&plan, rows);
-    int64_t parts = plan.walk.count ? ebbi_part_count(machine.pool, plan.walk.count, plan.grain) : 0;
+    int64_t parts =
+        plan.walk.count ? ebbi_part_count(machine.pool, plan.walk.count, plan.grain) : 0;
     return parts * plan.gathered_count * rows->length;
 }
 

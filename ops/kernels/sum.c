@@ -8,23 +8,23 @@
 
 enum { TILE_COLUMNS = 256 };
 
-#define INTEGER_SUM(name, type, term)                                                             \
-    static void name##_add_columns(union total *totals, const void *data, int64_t columns,        \
-                                   int64_t column_stride, int64_t rows, int64_t row_stride)       \
-    {                                                                                             \
-        for (int64_t row = 0; row < rows; row++) {                                                \
-            for (int64_t column = 0; column < columns; column++) {                                \
-                type x = ((const type *)data)[row * row_stride + column * column_stride];         \
-                totals[column].integer += (uint64_t)(term);                                       \
-            }                                                                                     \
-        }                                                                                         \
-    }                                                                                             \
-    static void name##_add_run(union total *total, const void *x, int64_t count, int64_t stride)  \
-    {                                                                                             \
-        union total local = *total;                                                               \
-        name##_add_columns(&local, x, 1, 0, count, stride);                                       \
-        *total = local;                                                                           \
-    }                                                                                             \
+#define INTEGER_SUM(name, type, term)                                                            \
+    static void name##_add_columns(union total *totals, const void *data, int64_t columns,       \
+                                   int64_t column_stride, int64_t rows, int64_t row_stride)      \
+    {                                                                                            \
+        for (int64_t row = 0; row < rows; row++) {                                               \
+            for (int64_t column = 0; column < columns; column++) {                               \
+                type x = ((const type *)data)[row * row_stride + column * column_stride];        \
+                totals[column].integer += (uint64_t)(term);                                      \
+            }                                                                                    \
+        }                                                                                        \
+    }                                                                                            \
+    static void name##_add_run(union total *total, const void *x, int64_t count, int64_t stride) \
+    {                                                                                            \
+        union total local = *total;                                                              \
+        name##_add_columns(&local, x, 1, 0, count, stride);                                      \
+        *total = local;                                                                          \
+    }                                                                                            \
     static const struct sum_kernels name##_sum = {name##_add_run, name##_add_columns}
 
 INTEGER_SUM(int64, int64_t, x);

@@ -3,23 +3,23 @@
 #include "ops/kernels/vector/exponential.h"
 
 /* `expression` computes a vector of results from the vector `x`, and from `y` if there are two. */
-#define UNARY_KERNEL(name, expression)                                               \
-    static void name(const struct chunk *chunk)                                      \
-    {                                                                                \
-        real *result = chunk->operands[0];                                           \
-        const real *xs = chunk->operands[1];                                         \
-        FOR_VECTORS(chunk->count, vector x = load(xs + index, lanes);                \
-                    store(result + index, expression, lanes));                       \
+#define UNARY_KERNEL(name, expression)                                \
+    static void name(const struct chunk *chunk)                       \
+    {                                                                 \
+        real *result = chunk->operands[0];                            \
+        const real *xs = chunk->operands[1];                          \
+        FOR_VECTORS(chunk->count, vector x = load(xs + index, lanes); \
+                    store(result + index, expression, lanes));        \
     }
 
-#define BINARY_KERNEL(name, expression)                                              \
-    static void name(const struct chunk *chunk)                                      \
-    {                                                                                \
-        real *result = chunk->operands[0];                                           \
-        const real *xs = chunk->operands[1], *ys = chunk->operands[2];               \
-        FOR_VECTORS(chunk->count, vector x = load(xs + index, lanes);                \
-                    vector y = load_padded(ys + index, lanes, 1);                    \
-                    store(result + index, expression, lanes));                       \
+#define BINARY_KERNEL(name, expression)                                \
+    static void name(const struct chunk *chunk)                        \
+    {                                                                  \
+        real *result = chunk->operands[0];                             \
+        const real *xs = chunk->operands[1], *ys = chunk->operands[2]; \
+        FOR_VECTORS(chunk->count, vector x = load(xs + index, lanes);  \
+                    vector y = load_padded(ys + index, lanes, 1);      \
+                    store(result + index, expression, lanes));         \
     }
 
 BINARY_KERNEL(add, x + y)

@@ -31,8 +31,8 @@ INLINE struct reduced reduce_exponential(vector x)
     vector r = multiply_add(n, splat(-(real)M_LN2), x);
     r = multiply_add(n, splat(BY_PRECISION(1.904654299957768e-9f, -2.3190468138462996e-17)), r);
 
-    static const double factorials[] = {1,    1,     2,      6,       24,       120,       720,
-                                        5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
+    static const double factorials[] = {
+        1, 1, 2, 6, 24, 120, 720, 5040, 40320, 362880, 3628800, 39916800, 479001600, 6227020800};
     enum { DEGREE = BY_PRECISION(7, 13) };
     vector series = splat((real)(1 / factorials[DEGREE]));
 #pragma GCC unroll 16
@@ -57,7 +57,8 @@ INLINE vector vector_exp(vector x)
     /* Scaling in two steps reaches the subnormal numbers and infinity. */
     mask half = reduced.exponent >> 1;
     vector scale = power_of_two(half);
-    vector result = multiply_add(reduced.fraction, scale, scale) * power_of_two(reduced.exponent - half);
+    vector result =
+        multiply_add(reduced.fraction, scale, scale) * power_of_two(reduced.exponent - half);
     return choose(vanishes, splat(0), result);
 }
 

@@ -77,8 +77,8 @@ INLINE void exchange_shifted(const struct patches *patches, struct tap tap, int6
     clear_columns(patches, matrix, tile_column, 0, tap.columns.first);
     clear_columns(patches, matrix, tile_column, tap.columns.end, width);
     if (folding && inside.first < inside.end)
-        exchange(matrix + inside.first, plane + (shift + inside.first), inside.end - inside.first, 1,
-                 true);
+        exchange(matrix + inside.first, plane + (shift + inside.first), inside.end - inside.first,
+                 1, true);
 }
 
 INLINE void exchange_taps(const struct patches *patches, bool folding)

@@ -45,7 +45,8 @@ static void find_in_row(const struct pooling *pooling, int64_t plane, int64_t ro
         real greatest = -INFINITY;
         int64_t best = rows.first * windows->kernel[WIDTH] + columns.first;
         for (int64_t y = rows.first; y < rows.end; y++) {
-            const real *line = image + tap_coordinate(windows, HEIGHT, row, y) * windows->input[WIDTH];
+            const real *line =
+                image + tap_coordinate(windows, HEIGHT, row, y) * windows->input[WIDTH];
             for (int64_t x = columns.first; x < columns.end; x++) {
                 real value = line[tap_coordinate(windows, WIDTH, column, x)];
                 if (value > greatest || isnan(value)) {
@@ -75,7 +76,8 @@ static void find_in_row(const struct pooling *pooling, int64_t plane, int64_t ro
 #define EVERY_SECOND(n) FOUR_SECONDS(n), FOUR_SECONDS(n + 8)
 #define ALTERNATING(n) TWO_PAIRS(n), TWO_PAIRS(n + 2)
 #else
-#define EVERY_SECOND(n) FOUR_SECONDS(n), FOUR_SECONDS(n + 8), FOUR_SECONDS(n + 16), FOUR_SECONDS(n + 24)
+#define EVERY_SECOND(n) \
+    FOUR_SECONDS(n), FOUR_SECONDS(n + 8), FOUR_SECONDS(n + 16), FOUR_SECONDS(n + 24)
 #define ALTERNATING(n) TWO_PAIRS(n), TWO_PAIRS(n + 2), TWO_PAIRS(n + 4), TWO_PAIRS(n + 6)
 #endif
 #endif
@@ -92,8 +94,9 @@ static bool is_halving(const struct pooling *pooling)
 {
     const struct windows *windows = &pooling->windows;
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
-        if (windows->kernel[axis] != 2 || windows->stride[axis] != 2 || windows->padding[axis] != 0 ||
-            windows->dilation[axis] != 1 || 2 * windows->output[axis] > windows->input[axis])
+        if (windows->kernel[axis] != 2 || windows->stride[axis] != 2 ||
+            windows->padding[axis] != 0 || windows->dilation[axis] != 1 ||
+            2 * windows->output[axis] > windows->input[axis])
             return false;
     return true;
 }
@@ -103,10 +106,11 @@ INLINE void find_in_vector(const real *top, int64_t width, real *pooled, uint8_t
     int low_lanes = (int)minimum(2 * (int64_t)lanes, LANES), high_lanes = 2 * lanes - low_lanes;
     vector greatest = splat(-INFINITY);
     mask best = {0};
-    for (int y = 0; y < 2; y++) {
+    for (real_bits y = 0; y < 2; y++) {
         const real *line = top + y * width;
         vector low = load(line, low_lanes), high = load(line + low_lanes, high_lanes);
-        vector values[2] = {SHUFFLE(low, high, EVERY_SECOND(0)), SHUFFLE(low, high, EVERY_SECOND(1))};
+        vector values[2] = {SHUFFLE(low, high, EVERY_SECOND(0)),
+                            SHUFFLE(low, high, EVERY_SECOND(1))};
         for (int x = 0; x < 2; x++) {
             mask wins = MASK(values[x] > greatest) | is_nan(values[x]);
             greatest = choose(wins, values[x], greatest);
@@ -126,7 +130,7 @@ INLINE void scatter_vector(real *top, int64_t width, const real *pooled, const u
     memcpy(&bytes, taps, (size_t)lanes);
     mask best = __builtin_convertvector(bytes, mask);
     vector value = load(pooled, lanes);
-    for (int y = 0; y < 2; y++) {
+    for (real_bits y = 0; y < 2; y++) {
         vector left = choose(MASK(best == 2 * y), value, splat(0));
         vector right = choose(MASK(best == 2 * y + 1), value, splat(0));
         real *line = top + y * width;

@@ -51,17 +51,17 @@ typedef real_bits mask;
 
 /* Runs `statement` for each vector of `count` elements, with `index` at its first element and
  * `lanes` of them in it. `lanes` is a constant in all but the last turn. */
-#define FOR_VECTORS(count, statement)                           \
-    do {                                                        \
-        int64_t index = 0, total = (count);                     \
-        for (; index + LANES <= total; index += LANES) {        \
-            const int lanes = LANES;                            \
-            statement;                                          \
-        }                                                       \
-        if (index < total) {                                    \
-            const int lanes = (int)(total - index);             \
-            statement;                                          \
-        }                                                       \
+#define FOR_VECTORS(count, statement)                    \
+    do {                                                 \
+        int64_t index = 0, total = (count);              \
+        for (; index + LANES <= total; index += LANES) { \
+            const int lanes = LANES;                     \
+            statement;                                   \
+        }                                                \
+        if (index < total) {                             \
+            const int lanes = (int)(total - index);      \
+            statement;                                   \
+        }                                                \
     } while (0)
 
 INLINE vector splat(real value)

@@ -1,4 +1,5 @@
-/* Plain loops that the compiler vectorises without reordering, so every level gives the same bits. */
+/* Plain loops that the compiler vectorises without reordering, so every level gives the same bits.
+ */
 #include "ops/kernels/sum.h"
 
 #include "ops/kernels/vector/simd.h"

@@ -5,7 +5,8 @@
 /* A decay of 0 adds nothing, even to a parameter that is infinite. */
 INLINE vector with_decay(vector gradient, vector parameter, double weight_decay)
 {
-    return weight_decay == 0 ? gradient : multiply_add(parameter, splat((real)weight_decay), gradient);
+    return weight_decay == 0 ? gradient
+                             : multiply_add(parameter, splat((real)weight_decay), gradient);
 }
 
 INLINE void sgd_step(const struct sgd_settings *settings, real *const *operands, bool has_velocity,
@@ -50,7 +51,8 @@ INLINE void adam_step(const struct adam_settings *settings, real *const *operand
 {
     vector mean = load(operands[1] + index, lanes), variance = load(operands[2] + index, lanes);
     vector parameter = load(operands[3] + index, lanes);
-    vector gradient = with_decay(load(operands[4] + index, lanes), parameter, settings->weight_decay);
+    vector gradient =
+        with_decay(load(operands[4] + index, lanes), parameter, settings->weight_decay);
     mean = multiply_add(gradient - mean, splat((real)(1 - settings->beta1)), mean);
     variance = multiply_add(gradient * (real)(1 - settings->beta2), gradient,
                             variance * (real)settings->beta2);

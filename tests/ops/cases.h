@@ -1,0 +1,82 @@
+/* The cases that test_registry.c runs every op on. To add an op, add its cases in cases/. */
+#ifndef TESTS_OPS_CASES_H
+#define TESTS_OPS_CASES_H
+
+#include "support/testing.h"
+
+enum { MAX_INPUTS = 4 };
+
+/* A size, in a shape or an attribute, that the checks vary: small, 0, large and unknown. */
+#define N (-1000)
+
+enum fill {
+    FILL_ABSENT,
+    FILL_NORMAL,   /* floating, of the dtype under test */
+    FILL_POSITIVE, /* likewise, in [0.5, 1.5) */
+    FILL_INTEGERS, /* of `dtype`, in [0, limit) */
+    FILL_LAYOUT,   /* made by `layout`, for an input whose strides are its meaning */
+};
+
+struct input_spec {
+    enum fill fill;
+    ebb_shape shape;
+    ebb_dtype dtype;
+    int64_t limit;
+    ebb_tensor (*layout)(int64_t n);
+};
+
+/* clang-format off */
+#define SIZES(...) {EBB_COUNT_OF(int64_t, __VA_ARGS__), {__VA_ARGS__}}
+#define REAL(...) {FILL_NORMAL, SIZES(__VA_ARGS__)}
+#define REAL_SCALAR {FILL_NORMAL}
+#define POSITIVE(...) {FILL_POSITIVE, SIZES(__VA_ARGS__)}
+#define WHOLE(dtype, limit, ...) {FILL_INTEGERS, SIZES(__VA_ARGS__), dtype, limit}
+#define LAYOUT(function) {FILL_LAYOUT, .layout = (function)}
+
+#define INTEGER(value) {.integer = (value)}
+#define NUMBER(value) {.real = (value)}
+#define FLAG(value) {.flag = (value)}
+#define DTYPE(value) {.dtype = (value)}
+#define LIST(...) {.integers = {(const int64_t[]){__VA_ARGS__}, EBB_COUNT_OF(int64_t, __VA_ARGS__)}}
+#define NO_LIST {.integers = {NULL, 0}}
+/* clang-format on */
+
+/* The arguments of a call, as plain numbers. An absent input has no values. */
+struct arguments {
+    const double *values[MAX_INPUTS];
+    ebb_shape shapes[MAX_INPUTS];
+    const ebb_value *attributes;
+    ebb_shape output;
+};
+
+/* One element of output 0, by the op's formula. `place` is its number in row-major order. */
+typedef double formula(const struct arguments *arguments, const int64_t *index, int64_t place);
+
+struct op_case {
+    const char *op;
+    /* Only random ops and helpers may go without. A helper's values are those of the gradients that
+     * it serves, and finite differences check those. */
+    formula *formula;
+    ebb_shape output;
+    struct input_spec inputs[MAX_INPUTS];
+    ebb_value attributes[EBB_MAX_ATTRIBUTES];
+    double step; /* of finite differences, where the default would drown in rounding */
+};
+
+/* Each list ends with an entry that has no op. */
+extern const struct op_case elementwise_cases[], reduction_cases[], shape_cases[], network_cases[];
+
+/* An input's element at an index of rank `rank`, to which the input broadcasts. */
+double element(const struct arguments *arguments, int input, const int64_t *index, int rank);
+
+/* As element, with the index written out. */
+#define AT(input, ...) \
+    element(arguments, input, (const int64_t[]){__VA_ARGS__}, EBB_COUNT_OF(int64_t, __VA_ARGS__))
+
+int64_t count_of(const ebb_shape *shape);
+void index_of(int64_t place, const ebb_shape *shape, int64_t *index);
+
+/* An attribute that names a dimension of input 0, counted from the front. */
+int dim_attribute(const struct arguments *arguments, int attribute);
+
+#endif

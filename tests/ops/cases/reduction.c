@@ -1,0 +1,95 @@
+#include "ops/cases.h"
+
+static bool is_reduced(const struct arguments *arguments, int dim)
+{
+    ebb_integers dims = arguments->attributes[0].integers;
+    bool reduced = dims.count == 0;
+    for (int index = 0; index < dims.count; index++)
+        reduced |= dims.items[index] == dim || dims.items[index] == dim - arguments->shapes[0].rank;
+    return reduced;
+}
+
+/* Visits every element of x, and adds those that fall on this result. */
+static double total(const struct arguments *arguments, const int64_t *index, int64_t place)
+{
+    const ebb_shape *shape = &arguments->shapes[0];
+    double sum = 0;
+    for (int64_t term = 0; term < count_of(shape); term++) {
+        int64_t at[EBB_MAX_RANK], result = 0;
+        index_of(term, shape, at);
+        for (int dim = 0; dim < shape->rank; dim++)
+            if (!is_reduced(arguments, dim))
+                result = result * shape->sizes[dim] + at[dim];
+        sum += result == place ? arguments->values[0][term] : 0;
+    }
+    return sum;
+}
+
+static double term_count(const struct arguments *arguments, const int64_t *index, int64_t place)
+{
+    double count = 1;
+    for (int dim = 0; dim < arguments->shapes[0].rank; dim++)
+        count *= is_reduced(arguments, dim) ? (double)arguments->shapes[0].sizes[dim] : 1;
+    return count;
+}
+
+static double average(const struct arguments *arguments, const int64_t *index, int64_t place)
+{
+    return total(arguments, index, place) / term_count(arguments, index, place);
+}
+
+static double summed_down(const struct arguments *arguments, const int64_t *index, int64_t place)
+{
+    const ebb_shape *shape = &arguments->shapes[0], *like = &arguments->output;
+    double sum = 0;
+    for (int64_t term = 0; term < count_of(shape); term++) {
+        int64_t at[EBB_MAX_RANK];
+        index_of(term, shape, at);
+        bool falls_here = true;
+        for (int dim = 0; dim < like->rank; dim++)
+            falls_here &= like->sizes[dim] == 1 || at[shape->rank - like->rank + dim] == index[dim];
+        sum += falls_here ? arguments->values[0][term] : 0;
+    }
+    return sum;
+}
+
+/* For a matrix. */
+static double greatest_place(const struct arguments *arguments, const int64_t *index, int64_t place)
+{
+    int dim = dim_attribute(arguments, 0);
+    int64_t best = 0;
+    for (int64_t other = 1; other < arguments->shapes[0].sizes[dim]; other++)
+        if (dim ? AT(0, place, other) > AT(0, place, best)
+                : AT(0, other, place) > AT(0, best, place))
+            best = other;
+    return (double)best;
+}
+
+/* clang-format off */
+#define REDUCTION(op, formula) \
+    {op, formula, {0}, {REAL(N, 13)}, {NO_LIST, FLAG(false)}}, \
+    {op, formula, {0}, {REAL_SCALAR}, {LIST(0), FLAG(true)}}, \
+    {op, formula, SIZES(N), {REAL(N, 37)}, {LIST(-1), FLAG(false)}}, \
+    {op, formula, SIZES(1, 5), {REAL(N, 5)}, {LIST(0), FLAG(true)}}, \
+    {op, formula, SIZES(N, 3), {REAL(N, 2, 3)}, {LIST(1), FLAG(false)}}, \
+    {op, formula, SIZES(1, 3, 1, 1), {REAL(N, 3, 2, 4)}, {LIST(3, 0, -2), FLAG(true)}}
+
+const struct op_case reduction_cases[] = {
+    REDUCTION("sum", total),
+    REDUCTION("mean", average),
+    {"sum", total, SIZES(300), {REAL(N, 300)}, {LIST(0), FLAG(false)}},
+    {"sum", total, SIZES(4), {WHOLE(EBB_UINT8, 256, N, 4)}, {LIST(0), FLAG(false)}},
+    {"sum", total, SIZES(N), {WHOLE(EBB_INT32, 999, N, 4)}, {LIST(1), FLAG(false)}},
+    {"sum", total, {0}, {WHOLE(EBB_BOOL, 2, N, 4)}, {NO_LIST, FLAG(false)}},
+    {"reduce_as", summed_down, SIZES(4), {REAL(N, 2, 4), REAL(4)}},
+    {"reduce_as", summed_down, SIZES(N, 1, 4), {REAL(N, 2, 4), REAL(N, 1, 4)}},
+    {"reduce_as", summed_down, SIZES(N, 4), {REAL(N, 4), REAL(N, 4)}},
+    {"reduce_as", summed_down, {0}, {REAL(N, 4), REAL_SCALAR}},
+    {"reduced_count", term_count, {0}, {REAL(N, 2, 5)}, {LIST(0, -1)}},
+    {"unreduce", NULL, SIZES(N, 2, 3), {REAL(N, 3), REAL(N, 2, 3)}, {LIST(1), FLAG(false)}},
+    {"unreduce", NULL, SIZES(N, 2), {REAL(1, 2), REAL(N, 2)}, {LIST(0), FLAG(true)}},
+    {"argmax", greatest_place, SIZES(N), {REAL(N, 9)}, {INTEGER(-1), FLAG(false)}},
+    {"argmax", greatest_place, SIZES(1, N), {WHOLE(EBB_INT32, 4, 9, N)}, {INTEGER(0), FLAG(true)}},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,112 @@
+#include "ops/trial.h"
+
+static ebb_shape with_n(ebb_shape shape, int64_t n)
+{
+    for (int dim = 0; dim < shape.rank; dim++)
+        if (shape.sizes[dim] == N)
+            shape.sizes[dim] = n;
+    return shape;
+}
+
+static ebb_tensor draw(const struct input_spec *spec, int64_t n, ebb_dtype dtype)
+{
+    ebb_shape shape = with_n(spec->shape, n);
+    switch (spec->fill) {
+    case FILL_NORMAL:
+        return ebb_cast(ebb_randn(context, shape, EBB_FLOAT32), dtype);
+    case FILL_POSITIVE:
+        return ebb_cast(ebb_add_scalar(ebb_rand(context, shape, EBB_FLOAT32), 0.5), dtype);
+    case FILL_INTEGERS:
+        return ebb_cast(ebb_randint(context, 0, spec->limit, shape), spec->dtype);
+    case FILL_LAYOUT:
+        return spec->layout(n);
+    default:
+        return EBB_NONE;
+    }
+}
+
+void fix_attributes(struct instance *instance, int64_t n)
+{
+    for (int index = 0; index < EBB_MAX_ATTRIBUTES; index++) {
+        ebb_attribute_type type = instance->op->attributes[index].type;
+        ebb_value value = instance->source->attributes[index];
+        if (type == EBB_ATTRIBUTE_SIZE && value.integer == N)
+            value.integer = n;
+        if (type == EBB_ATTRIBUTE_SIZES) {
+            for (int item = 0; item < value.integers.count; item++)
+                instance->lists[index][item] =
+                    value.integers.items[item] == N ? n : value.integers.items[item];
+            value.integers.items = instance->lists[index];
+        }
+        instance->attributes[index] = value;
+    }
+}
+
+void instantiate(struct instance *instance, const struct op_case *source, int64_t n,
+                 ebb_dtype dtype, unsigned absent)
+{
+    const ebb_op *op = ebb_find_op(source->op);
+    *instance = (struct instance){.source = source, .op = op, .output = with_n(source->output, n)};
+    fix_attributes(instance, n);
+    ebb_manual_seed(context, 7);
+    for (int input = 0; input < MAX_INPUTS && op->inputs[input].name; input++) {
+        const struct input_spec *spec = &source->inputs[input];
+        instance->input_count++;
+        assert_int_not_equal(spec->fill, FILL_ABSENT);
+        if (absent >> input & 1)
+            continue;
+        instance->inputs[input] = HOLD(draw(spec, n, dtype));
+        bool floating = spec->fill == FILL_NORMAL || spec->fill == FILL_POSITIVE;
+        if (floating && !(op->inputs[input].flags & (EBB_NO_GRADIENT | EBB_SHAPE_ONLY)) &&
+            !(op->flags & EBB_OP_NO_GRADIENT))
+            instance->differentiable |= 1u << input;
+    }
+    instance->upstream = HOLD(ebb_randn(context, instance->output, EBB_FLOAT32));
+    assert_no_error();
+}
+
+/* A copy with its dimensions reversed in memory, or with gaps and an offset in each. */
+static ebb_tensor lay_out(ebb_tensor x, enum layout layout)
+{
+    ebb_shape shape = ebb_shape_of(x), room = shape;
+    for (int dim = 0; layout != CONTIGUOUS && dim < shape.rank; dim++)
+        room.sizes[dim] =
+            layout == SPACED ? 2 * shape.sizes[dim] + 1 : shape.sizes[shape.rank - 1 - dim];
+    ebb_tensor copy = ebb_empty(context, room, ebb_dtype_of(x));
+    for (int dim = 0; layout == SPACED && dim < shape.rank; dim++)
+        copy = ebb_slice(copy, dim, 1, EBB_END, 2);
+    for (int dim = 0; layout == REVERSED && dim < shape.rank / 2; dim++)
+        copy = ebb_transpose(copy, dim, shape.rank - 1 - dim);
+    return ebb_copy_(copy, x);
+}
+
+struct outcome run_trial(const struct instance *instance, struct trial trial)
+{
+    struct outcome outcome = {0};
+    ebb_tensor arguments[MAX_INPUTS] = {0};
+    for (int input = 0; input < instance->input_count; input++) {
+        ebb_tensor x = arguments[input] = outcome.inputs[input] = instance->inputs[input];
+        if (ebb_is_none(x) || instance->source->inputs[input].fill == FILL_LAYOUT)
+            continue;
+        x = lay_out(x, trial.layout);
+        x = outcome.inputs[input] = trial.wanted >> input & 1 ? leaf(x) : HOLD(x);
+        bool is_state = instance->op->inputs[input].flags & EBB_WRITTEN;
+        bool copied = !is_state && (trial.handed_over || (trial.in_place && input == 0));
+        arguments[input] = copied ? ebb_clone(x) : x;
+    }
+    ebb_manual_seed(context, 11);
+    ebb_tensor output = ebb_apply_with(
+        instance->op, (ebb_tensors){arguments, instance->input_count}, instance->attributes,
+        &(ebb_apply_options){context, .in_place = trial.in_place});
+    /* A copy, so that backward is the last holder of the output and may take it over. */
+    outcome.output = HOLD(ebb_clone(ebb_detach(ebb_borrow(output))));
+    if (trial.wanted && ebb_dtype_is_floating(ebb_dtype_of(output))) {
+        ebb_tensor upstream = lay_out(instance->upstream, trial.layout);
+        ebb_backward_with(output,
+                          (ebb_backward_options){ebb_borrow_if(upstream, !trial.handed_over)});
+    }
+    for (int input = 0; input < instance->input_count; input++)
+        if (!ebb_is_none(outcome.inputs[input]))
+            outcome.gradients[input] = HOLD(ebb_grad(outcome.inputs[input]));
+    return outcome;
+}

@@ -1,0 +1,45 @@
+/* Running one case one way. */
+#ifndef TESTS_OPS_TRIAL_H
+#define TESTS_OPS_TRIAL_H
+
+#include "ops/cases.h"
+
+/* A case with its sizes fixed and its values drawn. Its tensors are borrowed. */
+struct instance {
+    const struct op_case *source;
+    const ebb_op *op;
+    int input_count;
+    ebb_tensor inputs[MAX_INPUTS];
+    ebb_tensor upstream;
+    ebb_shape output;
+    ebb_value attributes[EBB_MAX_ATTRIBUTES];
+    int64_t lists[EBB_MAX_ATTRIBUTES][EBB_MAX_RANK];
+    unsigned differentiable; /* a mask of inputs */
+};
+
+/* `absent` is a mask of inputs. The values are the same in either dtype. */
+void instantiate(struct instance *instance, const struct op_case *source, int64_t n,
+                 ebb_dtype dtype, unsigned absent);
+
+/* Sets the attributes anew, with another N. */
+void fix_attributes(struct instance *instance, int64_t n);
+
+enum layout { CONTIGUOUS, REVERSED, SPACED, LAYOUT_COUNT };
+
+struct trial {
+    unsigned wanted;    /* the inputs that need gradients */
+    enum layout layout; /* of the inputs and the upstream gradient */
+    bool handed_over;   /* the op gets temporaries, whose buffers it may take */
+    bool in_place;
+};
+
+/* Borrowed handles. A gradient that did not come is EBB_NONE. */
+struct outcome {
+    ebb_tensor output, gradients[MAX_INPUTS];
+    ebb_tensor inputs[MAX_INPUTS]; /* as they are afterwards */
+};
+
+/* Forward, and backward if a gradient is wanted. The instance is unchanged. */
+struct outcome run_trial(const struct instance *instance, struct trial trial);
+
+#endif

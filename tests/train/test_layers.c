@@ -1,0 +1,131 @@
+#include "support/testing.h"
+
+static void weights_are_uniform_within_one_over_root_fan_in(void **state)
+{
+    ebb_module *layer = ebb_nn_conv2d_with(
+        context, 8, 2000,
+        (ebb_conv2d_layer_options){.kernel_size = {5, 5}, .groups = 2, .dtype = EBB_FLOAT64});
+    ebb_tensors parameters = ebb_parameters(layer);
+    assert_int_equal(parameters.count, 2);
+    assert_shape(parameters.items[0], EBB_SHAPE(2000, 4, 5, 5));
+    for (int index = 0; index < parameters.count; index++) {
+        ebb_tensor p = parameters.items[index];
+        assert_true(ebb_requires_grad(p) && ebb_is_leaf(p) && ebb_dtype_of(p) == EBB_FLOAT64);
+        double *values = read_doubles(p), lowest = 0, highest = 0;
+        for (int64_t place = 0; place < ebb_element_count(p); place++) {
+            lowest = fmin(lowest, values[place]);
+            highest = fmax(highest, values[place]);
+        }
+        free(values);
+        assert_true(lowest >= -0.1 && lowest < -0.099 && highest > 0.099 && highest <= 0.1);
+    }
+    ebb_module_free(layer);
+}
+
+static void layers_are_their_ops_and_dropout_follows_the_mode(void **state)
+{
+    ebb_conv2d_layer_options convolution = {
+        {3, 2}, .stride = {2, 1}, .padding = {1, 0}, .dilation = {1, 2}};
+    ebb_module *features = ebb_nn_sequential(
+        context, EBB_MODULES(ebb_nn_conv2d_with(context, 2, 3, convolution), ebb_nn_tanh(context),
+                             ebb_nn_max_pool2d(context, 2), ebb_nn_flatten(context),
+                             ebb_nn_dropout(context, 0.5)));
+    ebb_module *head =
+        ebb_nn_linear_with(context, 18, 4, (ebb_linear_layer_options){.no_bias = true});
+    ebb_module *model = ebb_nn_sequential(
+        context, EBB_MODULES(features, head, ebb_nn_relu(context), ebb_nn_softmax(context, -1)));
+    const ebb_tensor *p = ebb_parameters(model).items;
+    assert_int_equal(ebb_parameters(model).count, 3);
+
+    ebb_tensor x = HOLD(RANDOM(5, 2, 8, 8));
+    for (int training = 1; training >= 0; training--) {
+        ebb_manual_seed(context, 3);
+        ebb_tensor h =
+            ebb_tanh(ebb_conv2d(x, p[0], p[1], (ebb_conv2d_options){{2, 1}, {1, 0}, {1, 2}}));
+        h = ebb_flatten(ebb_max_pool2d(h, (ebb_pool2d_options){{2, 2}}), 1, 3);
+        h = ebb_softmax(ebb_relu(ebb_linear(ebb_dropout(h, 0.5, training), p[2], EBB_NONE)), 1);
+        ebb_manual_seed(context, 3);
+        assert_identical(ebb_forward(model, x), h);
+        ebb_set_training(model, false);
+    }
+    ebb_module_free(head); /* the container's, so ignored */
+    ebb_module_free(model);
+}
+
+static void one_check_covers_a_model_that_failed_to_build(void **state)
+{
+    ebb_module *good = ebb_nn_linear(context, 2, 2), *bad = ebb_nn_linear(context, -2, 2);
+    ebb_module *model = ebb_nn_sequential(context, EBB_MODULES(good, bad));
+    assert_null(model);
+    assert_true(ebb_is_failed(ebb_forward(model, ONES(2))));
+    assert_error(EBB_ERROR_SHAPE, "nn_linear", "[2, -2]");
+
+    ebb_module *twice = ebb_nn_linear(context, 2, 2);
+    assert_null(ebb_nn_sequential(context, EBB_MODULES(twice, twice)));
+    assert_error(EBB_ERROR_ARGUMENT, "layer 1 already belongs");
+    assert_null(ebb_nn_conv2d_with(context, 3, 4, (ebb_conv2d_layer_options){{1, 1}, .groups = 2}));
+    assert_error(EBB_ERROR_ARGUMENT, "nn_conv2d: groups: 2");
+}
+
+static ebb_module *small_network(void)
+{
+    ebb_module *convolution = ebb_nn_conv2d(context, 1, 4, 3, 1);
+    return ebb_nn_sequential(
+        context, EBB_MODULES(convolution, ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2),
+                             ebb_nn_flatten(context), ebb_nn_dropout(context, 0.1),
+                             ebb_nn_linear(context, 36, 3)));
+}
+
+/* Learns which of three patterns lies under the noise, and returns the last loss. */
+static double train(int epochs)
+{
+    ebb_tensor labels = ebb_randint(context, 0, 3, EBB_SHAPE(60)), batch[2];
+    ebb_tensor images = ebb_index_select(RANDOM(3, 1, 6, 6), 0, ebb_borrow(labels));
+    images = ebb_add(images, ebb_mul_scalar(RANDOM(60, 1, 6, 6), 0.3));
+    ebb_batches *batches =
+        ebb_batches_create(context, EBB_TENSORS(images, labels), 32, (ebb_batch_options){true});
+    ebb_module *model = small_network();
+    ebb_optimizer *optimizer =
+        ebb_adamw(context, ebb_parameters(model), 0.02, (ebb_adam_options){0});
+    double last = NAN;
+    for (int epoch = 0; epoch < epochs; epoch++) {
+        while (ebb_next_batch(batches, batch)) {
+            ebb_zero_grad(optimizer);
+            ebb_tensor loss = ebb_cross_entropy(ebb_forward(model, batch[0]), batch[1]);
+            last = ebb_item(loss);
+            ebb_backward(loss);
+            ebb_step(optimizer);
+        }
+    }
+    ebb_optimizer_free(optimizer);
+    ebb_module_free(model);
+    ebb_batches_free(batches);
+    return last;
+}
+
+static void a_network_learns_alike_in_every_mode(void **state)
+{
+    double flags = train(20);
+    assert_true(flags < 0.05);
+    ebb_manual_seed(context, 0);
+    ebb_set_memory_mode(context, EBB_MEMORY_KEEP);
+    assert_true(train(20) == flags);
+    assert_int_equal(ebb_get_memory_stats(context).live_handles, 0);
+}
+
+static void train_once(void *unused)
+{
+    train(1);
+}
+
+static void any_allocation_of_a_training_run_can_fail(void **state)
+{
+    use_failing_allocator();
+    assert_true(fail_each_allocation(train_once, NULL) > 300);
+}
+
+TEST_MAIN(TEST(weights_are_uniform_within_one_over_root_fan_in),
+          TEST(layers_are_their_ops_and_dropout_follows_the_mode),
+          TEST(one_check_covers_a_model_that_failed_to_build),
+          TEST(a_network_learns_alike_in_every_mode),
+          TEST(any_allocation_of_a_training_run_can_fail))

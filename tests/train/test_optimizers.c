@@ -1,0 +1,126 @@
+#include "support/testing.h"
+
+static ebb_tensor start(void)
+{
+    return leaf(tensor_of(EBB_FLOAT64, EBB_SHAPE(3), NUMBERS(1, -2, 0.5)));
+}
+
+static void check_five_steps(ebb_tensor p, ebb_optimizer *optimizer, struct numbers expected)
+{
+    for (int step = 0; step < 5; step++) {
+        ebb_zero_grad(optimizer);
+        ebb_backward(ebb_sum(ebb_mul(ebb_mul(p, p), p)));
+        assert_int_equal(ebb_step(optimizer), EBB_OK);
+    }
+    assert_close(p, tensor_of(EBB_FLOAT64, EBB_SHAPE(3), expected), 1e-13);
+    ebb_optimizer_free(optimizer);
+}
+
+/* The numbers in these two tests are PyTorch 2.10's. */
+static void sgd_follows_pytorch(void **state)
+{
+    ebb_tensor p = start();
+    check_five_steps(p, ebb_sgd(context, EBB_TENSORS(p), 0.01, (ebb_sgd_options){0}),
+                     NUMBERS(0.866274015991699, -2.78110261966705, 0.464637213646575));
+    p = start();
+    ebb_sgd_options damped = {.momentum = 0.9, .dampening = 0.2, .weight_decay = 0.1};
+    check_five_steps(p, ebb_sgd(context, EBB_TENSORS(p), 0.01, damped),
+                     NUMBERS(0.686880179900458, -3.74049593746162, 0.414617218244044));
+    p = start();
+    ebb_sgd_options nesterov = {.momentum = 0.9, .nesterov = true};
+    check_five_steps(p, ebb_sgd(context, EBB_TENSORS(p), 0.01, nesterov),
+                     NUMBERS(0.595703007675421, -5.68627696430903, 0.387646990500098));
+}
+
+static void adam_and_adamw_follow_pytorch(void **state)
+{
+    ebb_tensor p = start();
+    check_five_steps(p, ebb_adam(context, EBB_TENSORS(p), 0.01, (ebb_adam_options){0}),
+                     NUMBERS(0.950096512913019, -2.05004094688058, 0.450213631302301));
+    p = start();
+    ebb_adam_options unusual = {.betas = {0, 0.9}, .epsilon = 0.1, .weight_decay = 0.3};
+    check_five_steps(p, ebb_adam(context, EBB_TENSORS(p), 0.01, unusual),
+                     NUMBERS(0.952326700597501, -2.05002770148488, 0.456528672596937));
+    p = start();
+    check_five_steps(
+        p, ebb_adamw(context, EBB_TENSORS(p), 0.01, (ebb_adam_options){.weight_decay = 0.3}),
+        NUMBERS(0.935517499751688, -2.01989721353507, 0.443095409313139));
+}
+
+static void a_step_skips_what_has_no_gradient_and_waits_on_an_error(void **state)
+{
+    ebb_tensor used = leaf(VECTOR(1)), unused = leaf(VECTOR(1));
+    ebb_optimizer *optimizer =
+        ebb_sgd(context, EBB_TENSORS(used, unused), 1, (ebb_sgd_options){.weight_decay = 1});
+    ebb_set_learning_rate(optimizer, ebb_get_learning_rate(optimizer) / 4);
+    ebb_backward(used);
+    ebb_neg(EBB_NONE);
+    ebb_add(ONES(2), ONES(3));
+    assert_int_equal(ebb_step(optimizer), EBB_ERROR_SHAPE);
+    ebb_clear_error(context);
+    assert_values(used, 1);
+    ebb_step(optimizer);
+    assert_values(used, 0.5);
+    assert_values(unused, 1);
+    ebb_optimizer_free(optimizer);
+}
+
+static void a_step_makes_an_older_graph_stale(void **state)
+{
+    ebb_tensor p = leaf(VECTOR(3)), loss = HOLD(ebb_mul(p, p));
+    ebb_optimizer *optimizer = ebb_sgd(context, EBB_TENSORS(p), 0.1, (ebb_sgd_options){0});
+    ebb_backward_with(loss, (ebb_backward_options){.retain_graph = true});
+    ebb_step(optimizer);
+    ebb_backward(loss);
+    assert_error(EBB_ERROR_VERSION, "mul");
+    ebb_optimizer_free(optimizer);
+}
+
+static void a_step_that_runs_out_of_memory_changes_no_parameter(void **state)
+{
+    use_failing_allocator();
+    int failures = 0;
+    for (bool failed = true; failed; failures += failed) {
+        ebb_tensor a = leaf(VECTOR(1)), b = leaf(VECTOR(2));
+        ebb_optimizer *optimizer = ebb_adam(context, EBB_TENSORS(a, b), 0.5, (ebb_adam_options){0});
+        ebb_backward_with(HOLD(ebb_mul(a, b)), (ebb_backward_options){.retain_graph = true});
+        fail_after(failures);
+        failed = ebb_step(optimizer) != EBB_OK;
+        fail_after(-1);
+        if (failed) {
+            assert_error(EBB_ERROR_MEMORY, "out of memory");
+            assert_true(ebb_item(a) == 1 && ebb_item(b) == 2);
+            ebb_step(optimizer);
+        }
+        assert_values(a, 0.5);
+        assert_values(b, 1.5);
+        ebb_optimizer_free(optimizer);
+    }
+    assert_true(failures > 10);
+}
+
+static void bad_settings_and_parameters_are_refused(void **state)
+{
+    ebb_tensor p = leaf(VECTOR(1));
+    assert_null(ebb_sgd(context, EBB_TENSORS(p), -1, (ebb_sgd_options){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "sgd: learning_rate: -1");
+    assert_null(ebb_sgd(context, EBB_TENSORS(p), 1, (ebb_sgd_options){.nesterov = true}));
+    assert_error(EBB_ERROR_ARGUMENT, "nesterov");
+    assert_null(ebb_adamw(context, EBB_TENSORS(p), 1, (ebb_adam_options){.betas = {0.9, 1}}));
+    assert_error(EBB_ERROR_ARGUMENT, "adamw: betas: 1");
+    assert_null(ebb_adam(context, (ebb_tensors){0}, 1, (ebb_adam_options){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "empty");
+    assert_null(ebb_adam(context, EBB_TENSORS(p, ebb_temporary(p)), 1, (ebb_adam_options){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "parameter 1 is there twice");
+    assert_null(ebb_adam(context, EBB_TENSORS(ebb_neg(p)), 1, (ebb_adam_options){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "parameter 0 is not a floating leaf");
+    assert_null(
+        ebb_adam(context, EBB_TENSORS(leaf(ebb_expand_as(p, ONES(2)))), 1, (ebb_adam_options){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "share memory");
+}
+
+TEST_MAIN(TEST(sgd_follows_pytorch), TEST(adam_and_adamw_follow_pytorch),
+          TEST(a_step_skips_what_has_no_gradient_and_waits_on_an_error),
+          TEST(a_step_makes_an_older_graph_stale),
+          TEST(a_step_that_runs_out_of_memory_changes_no_parameter),
+          TEST(bad_settings_and_parameters_are_refused))

@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Finds the packages that are missing, and installs them on Debian and Ubuntu.
+
+# shellcheck disable=SC2034 # read by the script that sources this one
+build_packages=(gcc libc6-dev binutils meson ninja-build pkg-config libopenblas-dev libjemalloc-dev
+    zlib1g-dev libcmocka-dev)
+
+# Looks for the thing and not for the package, so that any other way of installing it counts.
+is_present() {
+    case $1 in
+    libc6-dev) echo '#include <stdio.h>' | cc -E - ;;
+    binutils) command -v readelf ;;
+    ninja-build) command -v ninja ;;
+    libopenblas-dev) pkg-config --exists openblas ;;
+    libjemalloc-dev) pkg-config --exists jemalloc ;;
+    zlib1g-dev) pkg-config --exists zlib ;;
+    libcmocka-dev) pkg-config --exists cmocka ;;
+    dataset-fashion-mnist) [ -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ] ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+# require PACKAGE...: Debian's names. All that it says goes to standard error.
+require() {
+    local package missing=() as_root=()
+    for package in "$@"; do
+        is_present "$package" || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+
+    echo "Missing packages: ${missing[*]}" >&2
+    [ "$(id -u)" -eq 0 ] || as_root=(sudo)
+    if ! command -v apt-get >/dev/null || ! command -v "${as_root[0]:-env}" >/dev/null; then
+        echo "Those are Debian's names. Install them or their equals, and run this again." >&2
+        [[ ${missing[*]} != *fashion* ]] || echo "The demo also takes its data as --data DIR." >&2
+        exit 1
+    fi
+    echo "Installing them with ${as_root[*]:+sudo }apt-get." >&2
+    # One broken source makes an update fail, and may have nothing to do with these packages.
+    "${as_root[@]}" apt-get update -qq >&2 || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
