@@ -47,8 +47,19 @@ INLINE vector power_of_two(mask exponent)
     return (vector)(((unsigned_bits)exponent + EXPONENT_BIAS) << MANTISSA_BITS);
 }
 
+INLINE mask sign_of(vector x)
+{
+    return (mask)x & (mask)splat((real)-0.0);
+}
+
 INLINE vector vector_exp(vector x)
 {
+    /* Where every result is a normal number, scaling is one addition. The bits are the same. */
+    if (all_lanes(MASK((vector)((mask)x ^ sign_of(x)) < splat(BY_PRECISION(86, 707))))) {
+        struct reduced reduced = reduce_exponential(x);
+        return (vector)((unsigned_bits)(reduced.fraction + 1) +
+                        ((unsigned_bits)reduced.exponent << MANTISSA_BITS));
+    }
     /* Below the lower bound the result is 0. Those lanes work on 0 meanwhile, since arithmetic that
      * underflows is very slow on some CPUs, and masked logits are full of them. */
     mask vanishes = MASK(x < splat(BY_PRECISION(-104, -746)));
@@ -65,7 +76,7 @@ INLINE vector vector_exp(vector x)
 INLINE vector vector_tanh(vector x)
 {
     /* With e = exp(2|x|) - 1 it is e / (e + 2), which has no cancellation near 0. */
-    mask sign = (mask)x & (mask)splat((real)-0.0);
+    mask sign = sign_of(x);
     vector magnitude = at_most((vector)((mask)x ^ sign), splat(BY_PRECISION(10, 20)));
     struct reduced reduced = reduce_exponential(magnitude + magnitude);
     vector scale = power_of_two(reduced.exponent);

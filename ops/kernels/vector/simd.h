@@ -166,15 +166,40 @@ INLINE vector square_root(vector x)
 #endif
 }
 
-/* `x` if it is NaN. */
+/* These two give `x` if either is NaN, as x86's instructions give their second operand. */
 INLINE vector at_least(vector x, vector bound)
 {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_max_ps, _mm512_max_pd)(bound, x);
+#elif VECTOR_BYTES == 32
+    return BY_PRECISION(_mm256_max_ps, _mm256_max_pd)(bound, x);
+#else
     return choose(MASK(x < bound), bound, x);
+#endif
 }
 
 INLINE vector at_most(vector x, vector bound)
 {
+#if VECTOR_BYTES == 64
+    return BY_PRECISION(_mm512_min_ps, _mm512_min_pd)(bound, x);
+#elif VECTOR_BYTES == 32
+    return BY_PRECISION(_mm256_min_ps, _mm256_min_pd)(bound, x);
+#else
     return choose(MASK(x > bound), bound, x);
+#endif
+}
+
+INLINE bool all_lanes(mask condition)
+{
+#if VECTOR_BYTES == 32
+    return _mm256_movemask_epi8((__m256i)condition) == -1;
+#elif VECTOR_BYTES == 16
+    return vminvq_u32((uint32x4_t)condition) != 0;
+#elif VECTOR_BYTES == 64
+    return _mm512_movepi32_mask((__m512i)condition) == 0xffff;
+#else
+    return condition != 0;
+#endif
 }
 
 INLINE mask is_nan(vector x)
