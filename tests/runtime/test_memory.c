@@ -99,12 +99,11 @@ static void pages_stay_near_the_peak_and_trim_returns_them(void **state)
     check_resident_size("pages");
 }
 
-static void jemalloc_is_the_default_and_stays_near_the_peak(void **state)
+static void jemalloc_is_used_just_if_linked_and_stays_near_the_peak(void **state)
 {
-    if (!LINKS_JEMALLOC)
-        skip();
-    assert_string_equal(ebb_allocator_name(context), "jemalloc");
-    check_resident_size("jemalloc");
+    assert_int_equal(strcmp(ebb_allocator_name(context), "jemalloc") == 0, LINKS_JEMALLOC);
+    if (LINKS_JEMALLOC)
+        check_resident_size("jemalloc");
 }
 
 static void bad_settings_in_the_environment_are_named(void **state)
@@ -124,5 +123,5 @@ TEST_MAIN(TEST(live_and_peak_bytes_are_exact), TEST(scratch_counts_toward_the_pe
           TEST(more_than_the_machine_has_is_an_error),
           TEST(the_pressure_callback_can_rescue_any_allocation),
           TEST(pages_stay_near_the_peak_and_trim_returns_them),
-          TEST(jemalloc_is_the_default_and_stays_near_the_peak),
+          TEST(jemalloc_is_used_just_if_linked_and_stays_near_the_peak),
           TEST(bad_settings_in_the_environment_are_named))
