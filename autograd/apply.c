@@ -180,17 +180,19 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     /* Handles end as soon as their tensors are held. Who else holds one then decides a takeover. */
     bool succeeded = open_application(&application, op, inputs, options) &&
                      ebbi_gather_inputs(&application, inputs);
-    ebb_tensor result = succeeded && options->in_place ? inputs.items[0] : EBB_NONE;
+    ebb_tensor target = options->in_place && inputs.count > 0 ? inputs.items[0] : EBB_NONE;
     consume_inputs(inputs, options->in_place, op && op->name ? op->name : "apply");
 
+    ebb_tensor result = EBB_NONE;
     bool has_array = options->outputs && options->output_count > 0;
     ebb_tensor *outputs = has_array ? options->outputs : &result;
     int count = has_array ? options->output_count : 1;
-    outputs[0] = result;
     succeeded = succeeded && run(&application, options->key) &&
                 hand_over(&application, outputs, options->in_place ? 1 : 0, count);
     for (int output = 0; !succeeded && output < count; output++)
         outputs[output] = ebb_failed(context);
+    if (succeeded ? options->in_place : ebb_is_valid(target))
+        outputs[0] = target;
 
     close_application(&application);
     if (context)

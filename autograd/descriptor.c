@@ -57,6 +57,12 @@ ebb_status ebbi_check_descriptor(const ebb_call *call, struct arity arity)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "op",
                           "a descriptor needs either infer with forward or view, or compose");
 
+    for (int input = 0; op->compose && input < arity.inputs; input++)
+        if (op->inputs[input].flags & EBB_WRITTEN)
+            return ebb_reject(
+                call, EBB_ERROR_ARGUMENT, op->inputs[input].name,
+                "only a kernel can have an EBB_WRITTEN input, and this op has compose");
+
     unsigned in_place_flags = EBB_REUSABLE | EBB_ANY_STRIDES;
     if (call->in_place && !((op->flags & EBB_OP_IN_PLACE) && op->forward &&
                             (op->inputs[0].flags & in_place_flags) == in_place_flags))

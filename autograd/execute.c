@@ -83,9 +83,9 @@ static uint64_t input_versions(const struct application *application)
 {
     uint64_t sum = 0;
     for (int index = 0; index < application->call.input_count; index++) {
-        const struct operand *input = &application->inputs[index];
-        if (input->tensor && input->tensor->storage && !(input->flags & EBB_WRITTEN))
-            sum += input->tensor->storage->version;
+        const struct tensor *input = application->inputs[index].tensor;
+        if (input && input->storage)
+            sum += input->storage->version;
     }
     return sum;
 }
@@ -146,7 +146,7 @@ bool ebbi_run_composition(struct application *application)
     ebbi_release(context, handles, (size_t)count * sizeof *handles);
 
     if (input_versions(application) != versions)
-        ebb_reject(call, EBB_ERROR_VERSION, NULL, "it wrote to an input that is not EBB_WRITTEN");
+        ebb_reject(call, EBB_ERROR_VERSION, NULL, "its composition wrote to an input");
     bool succeeded = enter(context, application->name) && adopt_outputs(application);
     ebb_set_grad_enabled(context, grad_enabled);
     return succeeded;

@@ -23,7 +23,7 @@ void ebbi_forget_history(ebb_context *context, struct tensor *tensor)
     }
 }
 
-bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source)
+bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source, bool plain)
 {
     if (!ebb_dtype_is_floating(view->array.dtype))
         return true;
@@ -39,8 +39,8 @@ bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *
     family->references++;
     view->history.family = family;
     view->history.family_writes = family->writes;
-    bool recorded = context->state->grad_enabled && source->history.role != ROLE_UNRECORDED_VIEW;
-    view->history.role = recorded ? ROLE_VIEW : ROLE_UNRECORDED_VIEW;
+    plain = plain && context->state->grad_enabled && source->history.role != ROLE_OPAQUE_VIEW;
+    view->history.role = plain ? ROLE_VIEW : ROLE_OPAQUE_VIEW;
     return true;
 }
 
@@ -85,9 +85,13 @@ bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor)
     const struct family *family = history->family;
     if (!family || family->writes == history->family_writes)
         return true;
+    if (history->role == ROLE_OPAQUE_VIEW)
+        return !ebb_fail(context, EBB_ERROR_GRADIENT, context->state->operation, NULL,
+                         "an input is a view that was made with recording off or by a custom op, "
+                         "and a recorded write has changed its base since: make the view again");
     if (history->role == ROLE_BASE) {
         ebbi_set_edge(context, tensor, family->edge);
-    } else if (history->role == ROLE_VIEW) {
+    } else {
         struct node *node = view_node(context, tensor, NULL);
         if (!node)
             return false;

@@ -16,14 +16,14 @@ struct family {
     ebb_array base;
 };
 
-/* Brings a tensor's edge up to date. Only a view can fail, for want of memory. */
+/* Brings a tensor's edge up to date. Only a view can fail: an opaque one, or for want of memory. */
 bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor);
 
 /* Gives a tensor a new edge, to which this adds a reference. */
 void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge);
 
 /* Makes `view` a member of source's family. */
-bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source);
+bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source, bool plain);
 
 /* The node for a base's history once `view` has been overwritten with `part`; NULL on failure. */
 struct node *ebbi_view_write_node(ebb_context *context, const struct tensor *view,

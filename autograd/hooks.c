@@ -112,8 +112,10 @@ static void call_hook(ebb_context *context, const struct hook *hook, struct tens
 
     if (replacement && ebbi_require_data(context, replacement, "hook", "result") &&
         !ebbi_check_gradient(context, "hook", "result", &replacement->array, &(*gradient)->array)) {
+        /* It may be a leaf's own gradient, to which this backward is about to add. */
         ebbi_tensor_release(context, *gradient);
-        *gradient = tensor_retain(replacement);
+        *gradient = ebbi_make_private(context, replacement);
+        return;
     }
     ebbi_tensor_release(context, replacement);
 }

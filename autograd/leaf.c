@@ -5,8 +5,7 @@
 static bool is_behind(const struct tensor *tensor)
 {
     const struct history *history = &tensor->history;
-    return history->family && history->family->writes != history->family_writes &&
-           history->role != ROLE_UNRECORDED_VIEW;
+    return history->family && history->family->writes != history->family_writes;
 }
 
 static bool is_leaf(const struct tensor *tensor)
@@ -125,8 +124,12 @@ ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
         return EBB_OK;
     }
 
-    /* A tensor of its own, so that no chain of gradients can lead back to where it began. */
+    /* Backward will add to it in place. */
     tensor_retain(tensor);
+    if (ebb_is_valid(gradient) && !ebb_is_writable(gradient))
+        gradient = engine_ops(context)->clone(gradient);
+
+    /* A tensor of its own, so that no chain of gradients can lead back to where it began. */
     struct tensor *bare =
         strip_history(context, ebbi_handle_take(context, gradient, op, "gradient"), op, "gradient");
     if (bare && !ebbi_check_gradient(context, op, "gradient", &bare->array, &tensor->array))

@@ -93,7 +93,8 @@ bool ebbi_alias_outputs(struct application *application)
         output->tensor->storage = source->storage;
         source->storage->user_holders++;
         bool detached = (call->op->flags & EBB_OP_NO_GRADIENT) || (output->flags & EBB_NO_GRADIENT);
-        if (!detached && !ebbi_join_family(call->context, output->tensor, source))
+        if (!detached && !ebbi_join_family(call->context, output->tensor, source,
+                                           call->op->flags & EBB_OP_PLAIN_VIEW))
             return false;
     }
     return true;

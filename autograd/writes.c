@@ -25,9 +25,9 @@ static const char *history_objection(const struct application *application, int 
                "to a clone";
     if (!recorded)
         return "it needs a gradient, and this write has none: turn recording off";
-    if (history->role == ROLE_UNRECORDED_VIEW)
-        return "it is a view that was made with recording off, so its base cannot learn of this "
-               "write";
+    if (history->role == ROLE_OPAQUE_VIEW)
+        return "it is a view that was made with recording off or by a custom op, so its base "
+               "cannot learn of this write";
     if (history->role == ROLE_VIEW && ebbi_overlaps_itself(&history->family->base))
         return "elements of its base share memory: write to a clone";
     return NULL;

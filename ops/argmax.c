@@ -36,6 +36,7 @@ const ebb_op ebbi_op_argmax = {
     .name = "argmax",
     .flags = EBB_OP_NO_GRADIENT,
     .inputs = {{"x", FORWARD_ONLY}},
+    .outputs = {{"output", EBB_NO_NEED_BUFFER | EBB_INDICES}},
     .attributes =
         {
             [DIM] = {"dim", EBB_ATTRIBUTE_DIM, .required = true},

@@ -34,7 +34,7 @@ static void cast_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_cast = {
     .name = "cast",
-    .flags = EBB_OP_ELEMENTWISE,
+    .flags = EBB_OP_PLAIN_VIEW | EBB_OP_ELEMENTWISE,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"dtype", EBB_ATTRIBUTE_DTYPE, .required = true}},
     .infer = cast_infer,
@@ -59,6 +59,7 @@ static bool contiguous_view(ebb_call *call)
 
 const ebb_op ebbi_op_contiguous = {
     .name = "contiguous",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .infer = ebbi_infer_same,
     .view = contiguous_view,

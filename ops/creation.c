@@ -3,19 +3,21 @@
 #include "ops/kernels/random.h"
 #include "ops/support.h"
 
-enum { SHAPE, DTYPE, VALUE };
-enum { LOW = SHAPE + 1, HIGH };
+/* Attributes come in the order of PyTorch's arguments, which hosts follow. */
+enum { SHAPE, DTYPE };
+enum { FULL_VALUE = SHAPE + 1, FULL_DTYPE };
+enum { LOW, HIGH, RANDINT_SHAPE };
 
 /* clang-format off */
 #define SHAPE_ATTRIBUTE {"shape", EBB_ATTRIBUTE_SIZES, .required = true}
 #define DTYPE_ATTRIBUTE {"dtype", EBB_ATTRIBUTE_DTYPE, {.dtype = EBB_FLOAT32}}
 /* clang-format on */
 
-static ebb_status describe(ebb_call *call, ebb_dtype dtype)
+static ebb_status describe(ebb_call *call, int sizes, ebb_dtype dtype)
 {
     ebb_shape *shape = &call->outputs[0]->shape;
     call->outputs[0]->dtype = dtype;
-    TRY(ebbi_shape_attribute(call, SHAPE, shape));
+    TRY(ebbi_shape_attribute(call, sizes, shape));
     return ebbi_check_open_shape(call->context, call->op->name, "shape", shape);
 }
 
@@ -35,23 +37,23 @@ static bool can_hold(ebb_dtype dtype, double value)
 
 static ebb_status full_infer(ebb_call *call)
 {
-    ebb_dtype dtype = call->attributes[DTYPE].dtype;
-    if (!can_hold(dtype, call->attributes[VALUE].real))
+    ebb_dtype dtype = call->attributes[FULL_DTYPE].dtype;
+    if (!can_hold(dtype, call->attributes[FULL_VALUE].real))
         return ebb_reject(call, EBB_ERROR_OVERFLOW, "value", "%s cannot hold %g",
-                          ebb_dtype_name(dtype), call->attributes[VALUE].real);
-    return describe(call, dtype);
+                          ebb_dtype_name(dtype), call->attributes[FULL_VALUE].real);
+    return describe(call, SHAPE, dtype);
 }
 
 static ebb_status full_forward(ebb_call *call)
 {
-    ebbi_fill(machine_of(call), call->outputs[0], call->attributes[VALUE].real);
+    ebbi_fill(machine_of(call), call->outputs[0], call->attributes[FULL_VALUE].real);
     return EBB_OK;
 }
 
 const ebb_op ebbi_op_full = {
     .name = "full",
     .flags = EBB_OP_NO_GRADIENT,
-    .attributes = {SHAPE_ATTRIBUTE, DTYPE_ATTRIBUTE, [VALUE] = {"value", EBB_ATTRIBUTE_REAL}},
+    .attributes = {SHAPE_ATTRIBUTE, [FULL_VALUE] = {"value", EBB_ATTRIBUTE_REAL}, DTYPE_ATTRIBUTE},
     .infer = full_infer,
     .forward = full_forward,
 };
@@ -62,7 +64,7 @@ static ebb_status random_real_infer(ebb_call *call)
     if (!ebb_dtype_is_floating(dtype))
         return ebb_reject(call, EBB_ERROR_DTYPE, "dtype",
                           "it is %s, and must be float32 or float64", ebb_dtype_name(dtype));
-    return describe(call, dtype);
+    return describe(call, SHAPE, dtype);
 }
 
 static const struct random_kernels *random_kernels(const ebb_call *call)
@@ -109,7 +111,7 @@ static ebb_status randint_infer(ebb_call *call)
     if (low >= high)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "high",
                           "%" PRId64 " is not above low, which is %" PRId64, high, low);
-    return describe(call, EBB_INT64);
+    return describe(call, RANDINT_SHAPE, EBB_INT64);
 }
 
 static ebb_status randint_forward(ebb_call *call)
@@ -125,9 +127,9 @@ const ebb_op ebbi_op_randint = {
     .flags = EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
     .attributes =
         {
-            SHAPE_ATTRIBUTE,
             [LOW] = {"low", EBB_ATTRIBUTE_INTEGER},
             [HIGH] = {"high", EBB_ATTRIBUTE_INTEGER, .required = true},
+            [RANDINT_SHAPE] = SHAPE_ATTRIBUTE,
         },
     .infer = randint_infer,
     .forward = randint_forward,
@@ -160,6 +162,7 @@ static ebb_status randperm_forward(ebb_call *call)
 const ebb_op ebbi_op_randperm = {
     .name = "randperm",
     .flags = EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
+    .outputs = {{"output", EBB_NO_NEED_BUFFER | EBB_INDICES}},
     .attributes = {{"count", EBB_ATTRIBUTE_SIZE, .required = true}},
     .infer = randperm_infer,
     .forward = randperm_forward,
@@ -174,7 +177,7 @@ static ebb_tensor create(ebb_context *context, const ebb_op *op, const ebb_value
 ebb_tensor ebb_full(ebb_context *context, ebb_shape shape, double value, ebb_dtype dtype)
 {
     return create(context, &ebbi_op_full,
-                  EBB_VALUES(shape_value(&shape), {.dtype = dtype}, {.real = value}));
+                  EBB_VALUES(shape_value(&shape), {.real = value}, {.dtype = dtype}));
 }
 
 ebb_tensor ebb_zeros(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
@@ -200,7 +203,7 @@ ebb_tensor ebb_randn(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
 ebb_tensor ebb_randint(ebb_context *context, int64_t low, int64_t high, ebb_shape shape)
 {
     return create(context, &ebbi_op_randint,
-                  EBB_VALUES(shape_value(&shape), {.integer = low}, {.integer = high}));
+                  EBB_VALUES({.integer = low}, {.integer = high}, shape_value(&shape)));
 }
 
 ebb_tensor ebb_randperm(ebb_context *context, int64_t count)

@@ -16,7 +16,7 @@ static const char *const reductions[] = {
 };
 
 /* clang-format off */
-#define IGNORE_ATTRIBUTE {"ignore_index", EBB_ATTRIBUTE_INTEGER, {.integer = DEFAULT_IGNORE_INDEX}}
+#define IGNORE_ATTRIBUTE {"ignore_index", EBB_ATTRIBUTE_CLASS, {.integer = DEFAULT_IGNORE_INDEX}}
 /* clang-format on */
 #define LOSS_ATTRIBUTES                                              \
     {                                                                \
@@ -149,7 +149,8 @@ static void cross_entropy_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_cross_entropy = {
     .name = "cross_entropy",
-    .inputs = {[LOGITS] = {"logits", EBB_ANY_STRIDES}, [TARGET] = {"target", EBB_NO_GRADIENT}},
+    .inputs = {[LOGITS] = {"logits", EBB_ANY_STRIDES},
+               [TARGET] = {"target", EBB_NO_GRADIENT | EBB_INDICES}},
     .attributes = LOSS_ATTRIBUTES,
     .infer = cross_entropy_infer,
     .forward = cross_entropy_forward,

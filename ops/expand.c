@@ -26,6 +26,7 @@ static bool expand_view(ebb_call *call)
 
 const ebb_op ebbi_op_expand_as = {
     .name = "expand_as",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY | EBB_BROADCAST}, [LIKE] = {"like", EBB_SHAPE_ONLY}},
     .infer = expand_as_infer,
     .view = expand_view,

@@ -72,7 +72,7 @@ static void index_select_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_index_select = {
     .name = "index_select",
-    .inputs = {[X] = {"x", EBB_NO_NEED_BUFFER}, [INDEX] = {"index", EBB_NO_GRADIENT}},
+    .inputs = {[X] = {"x", EBB_NO_NEED_BUFFER}, [INDEX] = {"index", EBB_NO_GRADIENT | EBB_INDICES}},
     .attributes = DIM_ATTRIBUTE,
     .infer = index_select_infer,
     .forward = index_select_forward,

@@ -92,7 +92,8 @@ static void max_pool2d_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_max_pool2d = {
     .name = "max_pool2d",
     .inputs = {[X] = {"x", EBB_NO_NEED_BUFFER}},
-    .outputs = {{"output", EBB_NO_NEED_BUFFER}, [TAPS] = {"taps", EBB_NO_GRADIENT}},
+    .outputs =
+        {{"output", EBB_NO_NEED_BUFFER}, [TAPS] = {"taps", EBB_NO_GRADIENT | EBB_DISPENSABLE}},
     .attributes = POOLING_ATTRIBUTES,
     .infer = max_pool2d_infer,
     .forward = max_pool2d_forward,

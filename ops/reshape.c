@@ -66,6 +66,7 @@ static ebb_status reshape_infer(ebb_call *call)
 
 const ebb_op ebbi_op_reshape = {
     .name = "reshape",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"shape", EBB_ATTRIBUTE_SIZES, .required = true}},
     .infer = reshape_infer,
@@ -84,6 +85,7 @@ static ebb_status reshape_as_infer(ebb_call *call)
 
 const ebb_op ebbi_op_reshape_as = {
     .name = "reshape_as",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}, [LIKE] = {"like", EBB_SHAPE_ONLY}},
     .infer = reshape_as_infer,
     .view = reshape_view,
@@ -112,6 +114,7 @@ static ebb_status flatten_infer(ebb_call *call)
 
 const ebb_op ebbi_op_flatten = {
     .name = "flatten",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes =
         {
@@ -138,6 +141,7 @@ static ebb_status unsqueeze_infer(ebb_call *call)
 
 const ebb_op ebbi_op_unsqueeze = {
     .name = "unsqueeze",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"dim", EBB_ATTRIBUTE_DIM, .required = true}},
     .infer = unsqueeze_infer,

@@ -7,11 +7,11 @@ enum { GRADIENT, LIKE, ONTO };
 enum { DIM, START, END, STEP };
 enum { INDEX = DIM + 1 };
 
-#define SLICE_ATTRIBUTES                                                             \
-    {                                                                                \
-        [DIM] = {"dim", EBB_ATTRIBUTE_DIM}, [START] = {"start", EBB_ATTRIBUTE_SIZE}, \
-        [END] = {"end", EBB_ATTRIBUTE_SIZE, {.integer = EBB_END}},                   \
-        [STEP] = {"step", EBB_ATTRIBUTE_INTEGER, {.integer = 1}},                    \
+#define SLICE_ATTRIBUTES                                                              \
+    {                                                                                 \
+        [DIM] = {"dim", EBB_ATTRIBUTE_DIM}, [START] = {"start", EBB_ATTRIBUTE_PLACE}, \
+        [END] = {"end", EBB_ATTRIBUTE_END, {.integer = EBB_END}},                     \
+        [STEP] = {"step", EBB_ATTRIBUTE_INTEGER, {.integer = 1}},                     \
     }
 
 static int64_t clamp_bound(int64_t bound, int64_t size)
@@ -81,6 +81,7 @@ static void slice_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_slice = {
     .name = "slice",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = SLICE_ATTRIBUTES,
     .infer = slice_infer,
@@ -144,7 +145,7 @@ static ebb_status select_infer(ebb_call *call)
     TRY(ebbi_expect_rank(call, X, 1, EBB_MAX_RANK));
     TRY(ebbi_check_dim(call, DIM, &result.shape, &dim));
     int64_t index = call->attributes[INDEX].integer, size = result.shape.sizes[dim];
-    if (is_known(size) && (index < -size || index >= size))
+    if (is_known(size) && is_known(index) && (index < -size || index >= size))
         return ebb_reject(call, EBB_ERROR_INDEX, "index",
                           "%" PRId64 " is out of range for dimension %d of %s", index, dim,
                           SHAPE_TEXT(result.shape));
@@ -165,6 +166,8 @@ static bool select_view(ebb_call *call)
 {
     ebb_array *view = call->outputs[0];
     ebb_value slice[STEP + 1];
+    if (!is_known(call->attributes[INDEX].integer))
+        return false;
     slice_at_index(call->attributes, slice);
     *view = *call->inputs[X];
     narrow(view, slice);
@@ -182,11 +185,12 @@ static void select_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_select = {
     .name = "select",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes =
         {
             [DIM] = {"dim", EBB_ATTRIBUTE_DIM, .required = true},
-            [INDEX] = {"index", EBB_ATTRIBUTE_INTEGER, .required = true},
+            [INDEX] = {"index", EBB_ATTRIBUTE_PLACE, .required = true},
         },
     .infer = select_infer,
     .view = select_view,

@@ -178,7 +178,7 @@ static void unreduce_backward(ebb_backward_call *call)
 /* A view that repeats the result of reducing `like` over the dimensions that were reduced. */
 const ebb_op ebbi_op_unreduce = {
     .name = "unreduce",
-    .flags = EBB_OP_HELPER,
+    .flags = EBB_OP_PLAIN_VIEW | EBB_OP_HELPER,
     .inputs = {[X] = {"x", FORWARD_ONLY}, [LIKE] = {"like", EBB_SHAPE_ONLY}},
     .attributes = REDUCTION_ATTRIBUTES,
     .infer = unreduce_infer,
@@ -220,6 +220,7 @@ static void reduce_as_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_reduce_as = {
     .name = "reduce_as",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}, [LIKE] = {"like", EBB_SHAPE_ONLY}},
     .infer = reduce_as_infer,
     .view = reduce_as_view,

@@ -41,6 +41,7 @@ static void transpose_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_transpose = {
     .name = "transpose",
+    .flags = EBB_OP_PLAIN_VIEW,
     .inputs = {{"x", FORWARD_ONLY}},
     .attributes =
         {

@@ -17,7 +17,8 @@ struct history {
     struct tensor *gradient;
     struct family *family;
     uint64_t family_writes; /* how many of the family's writes `edge` accounts for */
-    enum { ROLE_BASE, ROLE_VIEW, ROLE_UNRECORDED_VIEW } role;
+    /* An opaque view was made with recording off, or by an op with a gradient of its own. */
+    enum { ROLE_BASE, ROLE_VIEW, ROLE_OPAQUE_VIEW } role;
 };
 
 struct tensor {

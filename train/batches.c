@@ -106,6 +106,12 @@ bool ebb_next_batch(ebb_batches *batches, ebb_tensor *batch)
     return true;
 }
 
+void ebb_restart_batches(ebb_batches *batches)
+{
+    if (batches)
+        batches->next = 0;
+}
+
 void ebb_batches_free(ebb_batches *batches)
 {
     if (!batches)

@@ -21,8 +21,9 @@ EBB_API bool ebb_is_leaf(ebb_tensor x);
 /* A temporary for the accumulated gradient itself, of x's shape and dtype, or EBB_NONE. */
 EBB_API ebb_tensor ebb_grad(ebb_tensor x);
 
-/* Consumes `gradient` and makes its data x's gradient; EBB_NONE releases the gradient, even while
- * an error is pending. Fails unless shape and dtype are x's. */
+/* Consumes `gradient` and makes its very memory x's gradient, to which backward adds: give each
+ * leaf a tensor of its own. One that cannot be written is copied. EBB_NONE releases the gradient,
+ * even while an error is pending. Fails unless shape and dtype are x's. */
 EBB_API ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient);
 
 /* Turns recording on or off, and returns the old setting. Off is PyTorch's no_grad. */
@@ -46,8 +47,9 @@ typedef struct ebb_backward_options {
 EBB_API ebb_status ebb_backward_with(ebb_tensor root, ebb_backward_options options);
 
 /* Gets a tensor's whole gradient, borrowed, before backward goes on with it. Returns a replacement
- * of the same shape and dtype, which is consumed, or EBB_NONE to leave it. It may run ops and even
- * backward; its leftover temporaries are freed. To stop backward, call ebb_fail. */
+ * of the same shape and dtype, which is consumed, or EBB_NONE to leave it. It starts with recording
+ * off, may run ops and even backward; its leftover temporaries are freed. To stop backward, call
+ * ebb_fail. */
 typedef ebb_tensor ebb_hook(ebb_tensor gradient, void *user_data);
 
 typedef uint64_t ebb_hook_id;

@@ -26,6 +26,9 @@ EBB_API ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensor
  * on an error, and at the end of an epoch; the next call then starts another. */
 EBB_API bool ebb_next_batch(ebb_batches *batches, ebb_tensor *batch);
 
+/* Abandons the current epoch, so that the next batch is the first of another. */
+EBB_API void ebb_restart_batches(ebb_batches *batches);
+
 /* The number of batches in an epoch. */
 EBB_API int64_t ebb_batch_count(const ebb_batches *batches);
 

@@ -13,7 +13,8 @@ enum ebb_slot_flag {
     /* Backward needs the layout and not the data. The node does not hold the buffer, and in-place
      * writes to it are no error. */
     EBB_NO_NEED_BUFFER = 1 << 0,
-    /* The caller may omit this input. It says nothing about memory. */
+    /* The caller may omit this input. It says nothing about memory. On an output: it is there for
+     * backward, and hosts do not return it. */
     EBB_DISPENSABLE = 1 << 1,
     /* No gradient flows through this slot, even if it is floating. */
     EBB_NO_GRADIENT = 1 << 2,
@@ -32,6 +33,8 @@ enum ebb_slot_flag {
     EBB_WRITTEN = 1 << 8,
     /* This slot, the last of its list, repeats as often as the caller wants. */
     EBB_VARIADIC = 1 << 9,
+    /* Its elements are places or classes, counted from 0. A host that counts from 1 converts. */
+    EBB_INDICES = 1 << 10,
 };
 
 #define EBB_GRAD_OF(input) (1u << (input))
@@ -55,6 +58,9 @@ typedef enum ebb_attribute_type {
     EBB_ATTRIBUTE_SIZE,     /* .integer, which a shape rule may get as EBB_UNKNOWN_SIZE */
     EBB_ATTRIBUTE_SIZES,    /* .integers, likewise */
     EBB_ATTRIBUTE_CHOICE,   /* .integer: a place in the attribute's choices */
+    EBB_ATTRIBUTE_PLACE,    /* a size that is a place along a dimension; from the end if negative */
+    EBB_ATTRIBUTE_END,      /* likewise, and one past the last place that is meant */
+    EBB_ATTRIBUTE_CLASS,    /* .integer: compared with the elements of an EBB_INDICES input */
 } ebb_attribute_type;
 
 typedef union ebb_value {
@@ -90,6 +96,10 @@ enum ebb_op_flag {
     EBB_OP_FLOATING = 1 << 4,
     /* It serves other ops' backward rules or the optimizers, and has no C function of its own. */
     EBB_OP_HELPER = 1 << 5,
+    /* When it gives a view, its backward only sends each element's gradient to the element that it
+     * shows. Recorded writes to the view or its base can then be differentiated; else they make the
+     * view an error to use. */
+    EBB_OP_PLAIN_VIEW = 1 << 6,
 };
 
 typedef struct ebb_op ebb_op;
@@ -136,7 +146,7 @@ struct ebb_op {
     /* The kernel: writes every element of every output. */
     ebb_status (*forward)(ebb_call *call);
     /* In place of the three above, for an op that is written with other ops: gets borrowed inputs
-     * and sets each output, with recording off. */
+     * and sets each output, with recording off. It may write to no input. */
     ebb_status (*compose)(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs);
     /* The backward rule, written with ops: calls ebb_give_gradient for each wanted input. It needs
      * no checks, since errors stick, and its leftover temporaries are freed. */
@@ -159,10 +169,10 @@ EBB_API const ebb_op *ebb_find_op(const char *name);
  * missing input, an invalid handle, a malformed descriptor, or whatever the op rejects. */
 EBB_API ebb_tensor ebb_apply(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes);
 
-/* As ebb_apply, but writes the result into input 0, which is not consumed, and returns that handle.
- * Fails, with nothing written, if the result has another shape or a higher kind of dtype, if the
- * target is read-only or its elements overlap, or if it is a leaf that needs a gradient, or a view
- * of one, while recording is on. */
+/* As ebb_apply, but writes the result into input 0, which is not consumed. Returns that handle, on
+ * failure too, so that a chain of calls never loses it. Fails, with nothing written, if the result
+ * has another shape or a higher kind of dtype, if the target is read-only or its elements overlap,
+ * or if it is a leaf that needs a gradient, or a view of one, while recording is on. */
 EBB_API ebb_tensor ebb_apply_in_place(const ebb_op *op, ebb_tensors inputs,
                                       const ebb_value *attributes);
 

@@ -12,6 +12,9 @@ static void gradients_accumulate_in_place_until_released(void **state)
     ebb_set_grad(x, VECTOR(10, 20));
     ebb_backward(ebb_sum(x));
     assert_values(ebb_grad(x), 11, 21);
+    ebb_set_grad(x, ebb_expand_as(VECTOR(7), x));
+    ebb_backward(ebb_sum(x));
+    assert_values(ebb_grad(x), 8, 8);
     ebb_set_grad(x, VECTOR(1));
     assert_error(EBB_ERROR_SHAPE, "set_grad", "[1]", "[2]");
 }

@@ -136,7 +136,23 @@ static void a_hook_can_free_the_leaf_that_it_hangs_on(void **state)
     assert_values(ebb_grad(y), -3);
 }
 
-TEST_MAIN(TEST(hooks_get_the_whole_gradient_in_order_and_outlive_the_tensor),
+static ebb_tensor gradient_of(ebb_tensor gradient, void *other)
+{
+    return ebb_grad(*(ebb_tensor *)other);
+}
+
+static void a_hook_can_return_a_gradient_that_is_about_to_change(void **state)
+{
+    ebb_tensor x = leaf(VECTOR(0)), w = leaf(VECTOR(0)), h = ebb_add(ebb_neg(x), w);
+    ebb_set_grad(w, VECTOR(5));
+    ebb_add_hook(h, gradient_of, &w, NULL);
+    ebb_backward(h);
+    assert_values(ebb_grad(x), -5);
+    assert_values(ebb_grad(w), 10);
+}
+
+TEST_MAIN(TEST(a_hook_can_return_a_gradient_that_is_about_to_change),
+          TEST(hooks_get_the_whole_gradient_in_order_and_outlive_the_tensor),
           TEST(a_hook_that_writes_changes_only_its_own_gradient),
           TEST(a_hook_can_remove_itself_and_its_deleter_runs_once),
           TEST(a_failing_hook_stops_backward_and_the_next_one_works),

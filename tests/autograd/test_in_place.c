@@ -135,6 +135,26 @@ static void a_wider_operand_is_computed_wide_and_stored_narrow(void **state)
     assert_values(ebb_grad(wide), 2, 3);
 }
 
+static void a_failed_write_does_not_strand_its_target(void **state)
+{
+    ebb_tensor x = leaf(VECTOR(1, 2));
+    size_t before = live_bytes();
+    assert_true(ebb_is_failed(ebb_sum(ebb_relu_(ebb_add_(ebb_tanh(x), ONES(3))))));
+    assert_error(EBB_ERROR_SHAPE, "add_");
+    assert_int_equal(live_bytes(), before);
+}
+
+static void an_unrecorded_view_of_a_rewritten_base_is_no_constant(void **state)
+{
+    ebb_tensor x = leaf(VECTOR(1, 2)), h = HOLD(ebb_neg(x));
+    ebb_set_grad_enabled(context, false);
+    ebb_tensor view = ebb_select(h, 0, 0);
+    ebb_set_grad_enabled(context, true);
+    ebb_mul_(h, x);
+    ebb_mul(view, x);
+    assert_error(EBB_ERROR_GRADIENT, "mul:", "recording off", "make the view again");
+}
+
 static void write_through_view(void *base)
 {
     ebb_tensor target = *(ebb_tensor *)base;
@@ -152,7 +172,9 @@ static void a_write_that_runs_out_of_memory_changes_nothing(void **state)
     assert_values(ebb_grad(x), 3, 3);
 }
 
-TEST_MAIN(TEST(versions_are_checked_on_data_slots_only),
+TEST_MAIN(TEST(a_failed_write_does_not_strand_its_target),
+          TEST(an_unrecorded_view_of_a_rewritten_base_is_no_constant),
+          TEST(versions_are_checked_on_data_slots_only),
           TEST(a_changed_output_is_an_error_even_after_its_handle_goes),
           TEST(a_write_through_any_alias_is_seen),
           TEST(an_operand_that_overlaps_the_target_is_read_first),

@@ -231,14 +231,45 @@ static ebb_status write_to_input(ebb_call *call, const ebb_tensor *inputs, ebb_t
     return EBB_OK;
 }
 
-static void an_op_made_of_ops_may_not_write_unannounced(void **state)
+static void an_op_made_of_ops_may_not_write_to_its_inputs(void **state)
 {
     run_variant(&(ebb_op){"sneaky", .inputs = {{"x"}, {"y"}}, .compose = write_to_input});
-    assert_error(EBB_ERROR_VERSION, "sneaky", "EBB_WRITTEN");
+    assert_error(EBB_ERROR_VERSION, "sneaky", "wrote to an input");
+    run_variant(
+        &(ebb_op){"open", .inputs = {{"x", EBB_WRITTEN}, {"y"}}, .compose = write_to_input});
+    assert_error(EBB_ERROR_ARGUMENT, "open: x:", "only a kernel");
 }
 
-TEST_MAIN(TEST(a_user_op_gets_the_flags_defaults_and_contiguous_inputs),
+static bool view_whole(ebb_call *call)
+{
+    *call->outputs[0] = *call->inputs[X];
+    return true;
+}
+
+static void give_reversed(ebb_backward_call *call)
+{
+    ebb_give_gradient(call, X, ebb_neg(ebb_output_gradient(call, 0)));
+}
+
+static void a_write_never_bypasses_a_views_own_backward(void **state)
+{
+    static const ebb_op reverse = {"reverse", .inputs = {{"x", EBB_NO_NEED_BUFFER}},
+                                   .infer = same_as_x, .view = view_whole,
+                                   .backward = give_reversed};
+    ebb_tensor x = leaf(VECTOR(1, 2)), base = HOLD(ebb_clone(x));
+    ebb_tensor view = HOLD(ebb_apply(&reverse, EBB_TENSORS(base), NULL));
+    ebb_backward(ebb_sum(view));
+    assert_values(ebb_grad(x), -1, -1);
+    ebb_neg_(ebb_select(view, 0, 0));
+    assert_error(EBB_ERROR_GRADIENT, "custom op");
+    ebb_neg_(base);
+    ebb_sum(view);
+    assert_error(EBB_ERROR_GRADIENT, "sum:", "custom op");
+}
+
+TEST_MAIN(TEST(a_write_never_bypasses_a_views_own_backward),
+          TEST(a_user_op_gets_the_flags_defaults_and_contiguous_inputs),
           TEST(read_for_releases_data_that_no_wanted_gradient_reads),
           TEST(a_rule_is_held_to_its_descriptor), TEST(a_malformed_op_is_an_error),
           TEST(an_op_made_of_ops_can_have_many_inputs_and_outputs),
-          TEST(an_op_made_of_ops_may_not_write_unannounced))
+          TEST(an_op_made_of_ops_may_not_write_to_its_inputs))

@@ -30,7 +30,8 @@ static void wrong_shapes(void **state)
     assert_refused(ebb_reshape_as(ONES(4), ONES(5)), code, "reshape_as: like:", "[5]", "[4]");
     assert_refused(ebb_expand_as(ONES(2), ONES(3)), code, "expand_as: x:", "[2]", "[3]");
     assert_refused(ebb_reduce_as(ONES(2, 3), ONES(2)), code, "reduce_as: x:", "[2, 3]", "[2]");
-    assert_refused(ebb_copy_(ONES(2), ONES(2, 2)), code, "copy_: source:", "[2, 2]");
+    ebb_copy_(ONES(2), ONES(2, 2));
+    assert_error(code, "copy_: source:", "[2, 2]");
     assert_refused(ebb_unsqueeze(ONES(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1), 0), code, "at most 11");
     assert_refused(ebb_cross_entropy(ONES(2, 3), INDICES(0)), code, "cross_entropy: target:", "[1]",
                    "[2]");

@@ -30,7 +30,7 @@ void fix_attributes(struct instance *instance, int64_t n)
     for (int index = 0; index < EBB_MAX_ATTRIBUTES; index++) {
         ebb_attribute_type type = instance->op->attributes[index].type;
         ebb_value value = instance->source->attributes[index];
-        if (type == EBB_ATTRIBUTE_SIZE && value.integer == N)
+        if ((type == EBB_ATTRIBUTE_SIZE || type == EBB_ATTRIBUTE_END) && value.integer == N)
             value.integer = n;
         if (type == EBB_ATTRIBUTE_SIZES) {
             for (int item = 0; item < value.integers.count; item++)

@@ -7,6 +7,8 @@ static void batches_in_order_are_copies_and_the_last_may_be_short(void **state)
                                                   (ebb_batch_options){.drop_last = drop_last});
         assert_int_equal(ebb_batch_count(batches), 2 - drop_last);
         ebb_tensor batch;
+        ebb_next_batch(batches, &batch);
+        ebb_restart_batches(batches);
         for (int epoch = 0; epoch < 2; epoch++) {
             assert_true(ebb_next_batch(batches, &batch));
             assert_values(ebb_neg_(batch), -1, -2);

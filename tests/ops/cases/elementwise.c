@@ -20,7 +20,7 @@ FORMULA(first, X)
 FORMULA(second, Y)
 FORMULA(truncated, trunc(X))
 FORMULA(either, X || Y)
-FORMULA(constant, arguments->attributes[2].real)
+FORMULA(constant, arguments->attributes[1].real)
 
 /* clang-format off */
 #define ARITHMETIC(op, formula, SECOND) \
@@ -69,12 +69,12 @@ const struct op_case elementwise_cases[] = {
     {"dropout", NULL, SIZES(N, 29), {REAL(N, 29)}, {NUMBER(0.3), FLAG(true)}},
     {"dropout", first, SIZES(N, 3), {REAL(N, 3)}, {NUMBER(0.3), FLAG(false)}},
 
-    {"full", constant, SIZES(N, 3), .attributes = {LIST(N, 3), DTYPE(EBB_FLOAT64), NUMBER(0.1)}},
-    {"full", constant, {0}, .attributes = {NO_LIST, DTYPE(EBB_INT32), NUMBER(-7)}},
+    {"full", constant, SIZES(N, 3), .attributes = {LIST(N, 3), NUMBER(0.1), DTYPE(EBB_FLOAT64)}},
+    {"full", constant, {0}, .attributes = {NO_LIST, NUMBER(-7), DTYPE(EBB_INT32)}},
     {"rand", NULL, SIZES(N, 7), .attributes = {LIST(N, 7), DTYPE(EBB_FLOAT32)}},
     {"rand", NULL, SIZES(N, 7), .attributes = {LIST(N, 7), DTYPE(EBB_FLOAT64)}},
     {"randn", NULL, SIZES(N, 7), .attributes = {LIST(N, 7), DTYPE(EBB_FLOAT32)}},
-    {"randint", NULL, SIZES(N, 7), .attributes = {LIST(N, 7), INTEGER(-5), INTEGER(5)}},
+    {"randint", NULL, SIZES(N, 7), .attributes = {INTEGER(-5), INTEGER(5), LIST(N, 7)}},
     {"randperm", NULL, SIZES(N), .attributes = {INTEGER(N)}},
 
     {"sgd_update", NULL, SIZES(N, 7), {REAL(N, 7), REAL(N, 7), REAL(N, 7)},
