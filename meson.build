@@ -21,6 +21,7 @@ add_project_arguments(
   language: 'c',
 )
 
+for_python = get_option('python')
 sanitized = get_option('b_sanitize') != 'none'
 math = compiler.find_library('m')
 threads = dependency('threads')
@@ -61,14 +62,19 @@ library = both_libraries(
   link_whole: kernel_variants,
   link_args: compiler.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   gnu_symbol_visibility: 'hidden',
-  install: true,
+  install: not for_python,
 )
-install_subdir('include/ebbgrad', install_dir: get_option('includedir'))
 
 ebbgrad_dep = declare_dependency(
   include_directories: public_includes,
   link_with: library.get_shared_lib(),
 )
+
+subdir('hosts')
+if for_python
+  subdir_done()
+endif
+install_subdir('include/ebbgrad', install_dir: get_option('includedir'))
 
 # Programs do link it. They call none of its functions, so the linker must be told not to drop it.
 # A sanitizer brings its own malloc.

@@ -1,17 +1,22 @@
-/* Measuring one workload in one mode. docs/benchmarks.md defines each figure. */
+/* Measuring one workload in one mode from one host. docs/benchmarks.md defines each figure. */
 #ifndef BENCH_MEASURE_H
 #define BENCH_MEASURE_H
 
 #include "workloads.h"
 
-struct measurement {
+enum host { HOST_C, HOST_PYTHON, HOST_LUA, HOST_COUNT };
+
+struct row {
+    const struct workload *workload;
+    ebb_memory_mode mode;
+    enum host host;
+    int64_t scale;
+
     size_t base_bytes, held_bytes, peak_bytes, rss_peak_bytes;
     double step_seconds, loss;
 };
 
-/* Runs in a process of its own, so that no row inherits another's pages. On failure it prints the
- * cause to standard error and returns false. */
-bool measure(const struct workload *workload, ebb_memory_mode mode, int64_t scale,
-             struct measurement *result);
+/* Fills in the row's figures. On failure the cause is on standard error. */
+bool measure(struct row *row);
 
 #endif

@@ -10,14 +10,17 @@ static const char usage[] =
     "Measures the memory of a training step.\n"
     "  --workload NAME   only this one: mlp, cnn or tiny\n"
     "  --mode NAME       only this one: keep or flags\n"
+    "  --host NAME       only this one: c, python or lua\n"
     "  --scale N         multiplies the batch\n"
-    "  --json            one object per line, for the default mode unless one is named\n";
+    "  --json            one object per line, for C and the default mode unless others are named\n";
 
-enum { ALL_MODES = -1, MAX_SCALE = 1000000 };
+static const char *const hosts[HOST_COUNT] = {"c", "python", "lua"};
+
+enum { ALL = -1, MAX_SCALE = 1000000 };
 
 struct request {
     const struct workload *workload; /* NULL for all */
-    int mode;
+    int mode, host;
     int64_t scale;
     bool json;
 };
@@ -44,6 +47,14 @@ static int parse_mode(const char *name)
     refuse("this version has no mode ", name);
 }
 
+static int parse_host(const char *name)
+{
+    for (int host = 0; host < HOST_COUNT; host++)
+        if (strcmp(hosts[host], name) == 0)
+            return host;
+    refuse("there is no host ", name);
+}
+
 static int64_t parse_scale(const char *text)
 {
     char *end = NULL;
@@ -56,15 +67,12 @@ static int64_t parse_scale(const char *text)
 static struct request parse_request(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"workload", required_argument, NULL, 'w'},
-        {"mode", required_argument, NULL, 'm'},
-        {"budget", required_argument, NULL, 'b'},
-        {"scale", required_argument, NULL, 's'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"workload", required_argument, NULL, 'w'}, {"mode", required_argument, NULL, 'm'},
+        {"host", required_argument, NULL, 'o'},     {"budget", required_argument, NULL, 'b'},
+        {"scale", required_argument, NULL, 's'},    {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},           {0},
     };
-    struct request request = {.mode = ALL_MODES, .scale = 1};
+    struct request request = {.mode = ALL, .host = ALL, .scale = 1};
     for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'w':
@@ -72,6 +80,9 @@ static struct request parse_request(int argc, char **argv)
             break;
         case 'm':
             request.mode = parse_mode(optarg);
+            break;
+        case 'o':
+            request.host = parse_host(optarg);
             break;
         case 'b':
             refuse("this version has no budgets, so it cannot keep to ", optarg);
@@ -93,13 +104,13 @@ static struct request parse_request(int argc, char **argv)
     return request;
 }
 
-static void print_json(const char *workload, const char *mode, const struct measurement *row)
+static void print_json(const struct row *row)
 {
-    printf("{\"workload\": \"%s\", \"mode\": \"%s\", \"budget_bytes\": null, \"base_bytes\": %zu, "
-           "\"held_bytes\": %zu, \"peak_bytes\": %zu, \"rss_peak_bytes\": %zu, "
-           "\"step_seconds\": %.6g, \"loss\": ",
-           workload, mode, row->base_bytes, row->held_bytes, row->peak_bytes, row->rss_peak_bytes,
-           row->step_seconds);
+    printf("{\"workload\": \"%s\", \"mode\": \"%s\", \"host\": \"%s\", \"budget_bytes\": null, "
+           "\"base_bytes\": %zu, \"held_bytes\": %zu, \"peak_bytes\": %zu, "
+           "\"rss_peak_bytes\": %zu, \"step_seconds\": %.6g, \"loss\": ",
+           row->workload->name, ebb_memory_mode_name(row->mode), hosts[row->host], row->base_bytes,
+           row->held_bytes, row->peak_bytes, row->rss_peak_bytes, row->step_seconds);
     if (isfinite(row->loss))
         printf("%.17g}\n", row->loss);
     else
@@ -111,48 +122,56 @@ static double mebibytes(size_t bytes)
     return (double)bytes / (1 << 20);
 }
 
-static void print_row(const char *workload, const char *mode, const struct measurement *row)
+static void print_row(const struct row *row)
 {
-    printf("%-9s %-6s %9.2f %9.2f %9.2f %9.1f %9.2f  %.9g\n", workload, mode,
-           mebibytes(row->base_bytes), mebibytes(row->held_bytes), mebibytes(row->peak_bytes),
-           mebibytes(row->rss_peak_bytes), row->step_seconds * 1e3, row->loss);
+    printf("%-9s %-6s %-7s %9.2f %9.2f %9.2f %9.1f %9.2f  %.9g\n", row->workload->name,
+           ebb_memory_mode_name(row->mode), hosts[row->host], mebibytes(row->base_bytes),
+           mebibytes(row->held_bytes), mebibytes(row->peak_bytes), mebibytes(row->rss_peak_bytes),
+           row->step_seconds * 1e3, row->loss);
 }
 
-/* Prints the table's head, or picks the default mode for JSON. */
+/* Prints the table's head, or picks the defaults for JSON. */
 static bool begin(struct request *request)
 {
     ebb_context *context = ebb_context_create();
     bool usable = ebb_check(context) == EBB_OK;
-    if (!usable)
+    if (!usable) {
         fprintf(stderr, "%s\n", ebb_error_message(context));
-    else if (!request->json)
-        printf(
-            "ebbgrad %s, threads %d, kernels %s, allocator %s\n%-9s %-6s %9s %9s %9s %9s %9s  %s\n",
-            ebb_version(), ebb_get_threads(context), ebb_cpu_level_name(ebb_get_cpu_level(context)),
-            ebb_allocator_name(context), "workload", "mode", "base MiB", "held MiB", "peak MiB",
-            "RSS MiB", "step ms", "loss");
-    else if (request->mode == ALL_MODES)
-        request->mode = (int)ebb_get_memory_mode(context);
+    } else if (request->json) {
+        request->mode = request->mode == ALL ? (int)ebb_get_memory_mode(context) : request->mode;
+        request->host = request->host == ALL ? HOST_C : request->host;
+    } else {
+        printf("ebbgrad %s, threads %d, kernels %s, allocator in C %s\n", ebb_version(),
+               ebb_get_threads(context), ebb_cpu_level_name(ebb_get_cpu_level(context)),
+               ebb_allocator_name(context));
+        puts("workload  mode   host     base MiB  held MiB  peak MiB   RSS MiB   step ms  loss");
+    }
     ebb_context_free(context);
     return usable;
+}
+
+static bool run_workload(const struct request *request, const struct workload *workload)
+{
+    for (int mode = 0; ebb_memory_mode_name(mode); mode++) {
+        for (int host = 0; host < HOST_COUNT; host++) {
+            if ((request->mode != ALL && request->mode != mode) ||
+                (request->host != ALL && request->host != host))
+                continue;
+            struct row row = {workload, mode, host, request->scale};
+            if (!measure(&row))
+                return false;
+            (request->json ? print_json : print_row)(&row);
+        }
+    }
+    return true;
 }
 
 int main(int argc, char **argv)
 {
     struct request request = parse_request(argc, argv);
-    if (!begin(&request))
-        return 1;
-    for (const struct workload *workload = workloads; workload->name; workload++) {
-        for (int mode = 0; ebb_memory_mode_name(mode); mode++) {
-            if ((request.workload && request.workload != workload) ||
-                (request.mode != ALL_MODES && request.mode != mode))
-                continue;
-            struct measurement row;
-            if (!measure(workload, mode, request.scale, &row))
-                return 1;
-            (request.json ? print_json : print_row)(workload->name, ebb_memory_mode_name(mode),
-                                                    &row);
-        }
-    }
-    return 0;
+    bool succeeded = begin(&request);
+    for (const struct workload *workload = workloads; succeeded && workload->name; workload++)
+        if (!request.workload || request.workload == workload)
+            succeeded = run_workload(&request, workload);
+    return !succeeded;
 }

@@ -1,7 +1,13 @@
+bench_settings = {
+  'c_args': '-DBENCH_FOLDER="@0@"'.format(meson.current_source_dir()),
+  'dependencies': [ebbgrad_dep, program_allocator, math],
+}
 bench_memory = executable(
   'bench-memory',
+  'child.c',
   'measure.c',
   'memory.c',
   'workloads.c',
-  dependencies: [ebbgrad_dep, program_allocator, math],
+  kwargs: bench_settings,
 )
+executable('bench-loop', 'child.c', 'loop.c', kwargs: bench_settings)

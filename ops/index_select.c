@@ -5,7 +5,7 @@
 enum { X, INDEX, LIKE, ONTO };
 
 /* clang-format off */
-#define DIM_ATTRIBUTE {{"dim", EBB_ATTRIBUTE_DIM, .required = true}}
+#define DIM_ATTRIBUTE {{"dim", EBB_ATTRIBUTE_DIM, .required = true, .before_input = INDEX}}
 /* clang-format on */
 
 static ebb_status picked_shape(const ebb_call *call, int whole, ebb_shape *shape)

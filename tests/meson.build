@@ -3,6 +3,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
+root = meson.project_source_root()
 testing = static_library('testing', 'support/testing.c', dependencies: [ebbgrad_dep, cmocka])
 settings = {
   'protocol': 'tap',
@@ -58,7 +59,6 @@ foreach name, sources : programs
   test(name, program, kwargs: settings)
 endforeach
 
-root = meson.project_source_root()
 shared = library.get_shared_lib()
 sanitizer_flags = sanitized ? ['-fsanitize=' + get_option('b_sanitize')] : []
 scripts = {
@@ -69,6 +69,10 @@ scripts = {
 if get_option('b_sanitize') == 'address,undefined'
   misbehave = executable('misbehave', 'project/misbehave.c', dependencies: ebbgrad_dep)
   scripts += {'project/test_sanitizers': [misbehave]}
+endif
+
+if lua.found()
+  subdir('hosts/lua')
 endif
 
 foreach name, arguments : scripts

@@ -3,7 +3,13 @@
 
 # shellcheck disable=SC2034 # read by the script that sources this one
 build_packages=(gcc libc6-dev binutils meson ninja-build pkg-config libopenblas-dev libjemalloc-dev
-    zlib1g-dev libcmocka-dev)
+    zlib1g-dev libcmocka-dev liblua5.4-dev)
+# shellcheck disable=SC2034
+python_packages=(python3-dev python3-venv libdlpack-dev)
+
+python_headers() {
+    python3 -c 'import sysconfig; print(sysconfig.get_path("include"))'
+}
 
 # Looks for the thing and not for the package, so that any other way of installing it counts.
 is_present() {
@@ -15,6 +21,11 @@ is_present() {
     libjemalloc-dev) pkg-config --exists jemalloc ;;
     zlib1g-dev) pkg-config --exists zlib ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
+    liblua5.4-dev) pkg-config --exists lua5.4 || pkg-config --exists lua-5.4 ;;
+    libdlpack-dev) echo '#include <dlpack/dlpack.h>' | cc -E - ;;
+    python3-dev) [ -f "$(python_headers)/Python.h" ] ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    lua-check) command -v luacheck ;;
     dataset-fashion-mnist) [ -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ] ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1

@@ -80,6 +80,9 @@ typedef struct ebb_attribute {
     ebb_value default_value;
     bool required;              /* it has no default */
     const char *const *choices; /* names, ended by NULL */
+    /* For hosts, whose arguments are the inputs and then the attributes: if not 0, it comes just
+     * before this input, as `dim` does in index_select(x, dim, index). */
+    int before_input;
 } ebb_attribute;
 
 enum ebb_op_flag {

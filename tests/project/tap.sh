@@ -32,3 +32,18 @@ expect_failure() {
     cat "$scratch/failure"
     [ "$status" -eq "$expected" ] && grep -qF -- "$phrase" "$scratch/failure"
 }
+
+# write_blank_data FOLDER: a data set like Fashion-MNIST, of five blank images with the label 0.
+write_blank_data() {
+    local part
+    for part in train t10k; do
+        { printf '\0\0\10\3\0\0\0\5\0\0\0\34\0\0\0\34'; head -c $((5 * 28 * 28)) /dev/zero; } \
+            >"$1/$part-images-idx3-ubyte"
+        printf '\0\0\10\1\0\0\0\5\0\0\0\0\0' >"$1/$part-labels-idx1-ubyte"
+    done
+}
+
+# code_blocks LANGUAGE: the code in that language from the Markdown on standard input.
+code_blocks() {
+    awk -v fence='```'"$1" '$0 == "```" { inside = 0 } inside; $0 == fence { inside = 1 }'
+}

@@ -5,11 +5,9 @@ source "$(dirname "$0")/tap.sh"
 root=$1 library_folder=$(dirname "$(realpath "$2")")
 compiler=("${@:3}")
 
-# run_program PAGE: the page's block of C that has a main function.
+# run_program PAGE: the C code on that page.
 run_program() {
-    awk '/^```c$/ { block = ""; inside = 1; next }
-         /^```$/ && inside { if (block ~ /int main/) printf "%s", block; inside = 0 }
-         inside { block = block $0 "\n" }' "$root/$1" >"$scratch/main.c"
+    code_blocks c <"$root/$1" >"$scratch/main.c"
     "${compiler[@]}" -std=c11 -Wall -Werror "$scratch/main.c" -I"$root/include" -L"$library_folder" \
         -lebbgrad -Wl,-rpath,"$library_folder" -o "$scratch/main"
     "$scratch/main"

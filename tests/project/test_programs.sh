@@ -4,18 +4,9 @@
 source "$(dirname "$0")/tap.sh"
 demo=$1 bench=$2
 
-# Five blank images with the label 0, in each part.
-write_data() {
-    local part
-    for part in train t10k; do
-        { printf '\0\0\10\3\0\0\0\5\0\0\0\34\0\0\0\34'; head -c $((5 * 28 * 28)) /dev/zero; } \
-            >"$scratch/$part-images-idx3-ubyte"
-        printf '\0\0\10\1\0\0\0\5\0\0\0\0\0' >"$scratch/$part-labels.idx1-ubyte"
-    done
-}
-
 the_demo_trains_on_another_copy_of_the_data() {
-    write_data
+    write_blank_data "$scratch"
+    mv "$scratch"/train-labels{-,.}idx1-ubyte # as some copies spell it
     "$demo" --data "$scratch" --epochs 5 | tee "$scratch/report"
     grep -E '^epoch 5/5 \[#+\] 100%' "$scratch/report"
     grep -x 'test accuracy 100.0%' "$scratch/report"
@@ -25,14 +16,14 @@ the_demo_trains_on_another_copy_of_the_data() {
 the_demo_names_what_is_wrong() {
     expect_failure 1 'nowhere/train-images-idx3-ubyte.gz: No such file' "$demo" --data "$scratch/nowhere"
     expect_failure 2 'not 1x' "$demo" --epochs 1x
-    write_data
-    cp "$scratch/train-labels.idx1-ubyte" "$scratch/t10k-images-idx3-ubyte"
+    write_blank_data "$scratch"
+    cp "$scratch/train-labels-idx1-ubyte" "$scratch/t10k-images-idx3-ubyte"
     expect_failure 1 'holds uint8 [5], and not uint8 images' "$demo" --data "$scratch"
 }
 
 the_benchmark_prints_one_object_with_one_loss_in_every_mode() {
     local number='[0-9][0-9.e+-]*' row
-    row="\{\"workload\": \"tiny\", \"mode\": \"flags\", \"budget_bytes\": null"
+    row="\{\"workload\": \"tiny\", \"mode\": \"flags\", \"host\": \"c\", \"budget_bytes\": null"
     for field in base_bytes held_bytes peak_bytes rss_peak_bytes step_seconds loss; do
         row+=", \"$field\": -?$number"
     done
@@ -40,14 +31,14 @@ the_benchmark_prints_one_object_with_one_loss_in_every_mode() {
     [ "$(wc -l <"$scratch/flags")" -eq 1 ]
     grep -xE "$row\}" "$scratch/flags"
     "$bench" --workload tiny --mode keep --json | grep -F "$(grep -o '"loss.*' "$scratch/flags")"
-    [ "$("$bench" --workload tiny --scale 2 | grep -cE '^tiny +(keep|flags) ')" -eq 2 ]
+    [ "$("$bench" --workload tiny --host c --scale 2 | grep -cE '^tiny +(keep|flags) ')" -eq 2 ]
 }
 
 the_benchmark_refuses_what_it_lacks() {
     expect_failure 2 'no workload nothing' "$bench" --workload nothing
     expect_failure 2 'no mode nothing' "$bench" --mode nothing
     expect_failure 2 'not 0' "$bench" --scale 0
-    expect_failure 1 'out of memory' "$bench" --workload mlp --scale 1000000
+    expect_failure 1 'out of memory' "$bench" --workload mlp --host c --scale 1000000
 }
 
 run_tests the_demo_trains_on_another_copy_of_the_data the_demo_names_what_is_wrong \

@@ -19,6 +19,7 @@ a_folder_includes_only_what_stands_above_it() {
         includes_beyond ops 'runtime/|autograd/|ops/'
         includes_beyond ops/kernels 'ops/kernels/|runtime/(layout|dtype|random|thread_pool)\.h'
         includes_beyond train 'train/'
+        includes_beyond hosts 'ebbgrad/'
         includes_beyond examples 'ebbgrad/'
         includes_beyond bench 'ebbgrad/'
     } | expect_nothing

@@ -1,0 +1,64 @@
+/* Calling any registered op from a script. A host fills an op_call from its own values, by the
+ * descriptor, and this does the rest. So a new op needs no binding code. */
+#ifndef HOSTS_COMMON_OP_CALL_H
+#define HOSTS_COMMON_OP_CALL_H
+
+#include <ebbgrad/ebbgrad.h>
+
+enum { MAX_LIST_ITEMS = 64, MAX_PARAMETERS = EBB_MAX_SLOTS + EBB_MAX_ATTRIBUTES };
+
+/* An op's parameters are its inputs and then its attributes. */
+struct signature {
+    int inputs, attributes;
+    int outputs;                          /* those that a script gets */
+    uint8_t parameter_at[MAX_PARAMETERS]; /* by the place of its argument in a call */
+};
+
+struct signature signature_of(const ebb_op *op);
+
+const char *parameter_name(const ebb_op *op, struct signature signature, int parameter);
+
+/* An input: a tensor, a plain number, or with OPERAND_ABSENT nothing. */
+struct operand {
+    enum { OPERAND_ABSENT, OPERAND_TENSOR, OPERAND_BOOL, OPERAND_INTEGER, OPERAND_REAL } kind;
+    ebb_tensor tensor;
+    bool moved; /* the script gave the kept handle up */
+    int64_t integer;
+    double real;
+};
+
+/* Whether a slot takes a plain number in place of a tensor. */
+static inline bool takes_numbers(const ebb_slot *slot)
+{
+    return slot->flags & EBB_PROMOTED ||
+           (slot->flags & EBB_BROADCAST && slot->flags & EBB_REUSABLE);
+}
+
+static inline const ebb_slot *slot_of_operand(const ebb_op *op, struct signature signature,
+                                              int operand)
+{
+    return &op->inputs[operand < signature.inputs ? operand : signature.inputs - 1];
+}
+
+struct op_call {
+    const ebb_op *op;
+    struct signature signature;
+    bool in_place;
+    int64_t first_index; /* what the host counts from, in EBB_INDICES slots */
+
+    /* The host provides both arrays, with room for the operands. */
+    struct operand *operands;
+    ebb_tensor *handles;
+    int operand_count;
+
+    ebb_value attributes[EBB_MAX_ATTRIBUTES];
+    int64_t lists[EBB_MAX_ATTRIBUTES][MAX_LIST_ITEMS];
+
+    ebb_tensor outputs[EBB_MAX_SLOTS];
+};
+
+/* Applies the op. Its outputs are then kept handles, but for the target of an in-place call, which
+ * is left as it was given. On failure there is nothing to free. */
+ebb_status run_op_call(ebb_context *context, struct op_call *call);
+
+#endif

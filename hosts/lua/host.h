@@ -1,0 +1,117 @@
+/* The Lua module.
+ *
+ * A Lua error is a longjmp, and none may pass over the runtime's frames. So a function reads all of
+ * its arguments, calls the runtime, and only then raises; and callbacks run under lua_pcall.
+ */
+#ifndef HOSTS_LUA_HOST_H
+#define HOSTS_LUA_HOST_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <string.h>
+
+#include "ebbgrad_lua.h"
+#include "op_call.h"
+
+/* state.c */
+
+struct host {
+    ebb_context *context;
+    lua_State *callbacks; /* a thread of our own, so that callbacks need not know who is running */
+    size_t settled_bytes; /* the fewest live bytes since the last collection */
+    bool relieving;       /* the pressure callback is running finalizers */
+    bool raised;          /* a callback's error value is waiting to be raised again */
+};
+
+void open_host(lua_State *lua);
+
+/* NULL before the module is opened. It raises nothing. */
+struct host *find_host(lua_State *lua);
+
+/* The context, for a call that uses it. It first collects garbage, if tensors have piled up. */
+ebb_context *begin(lua_State *lua);
+
+/* Raises the context's pending error, if there is one. */
+void check(lua_State *lua);
+
+/* For callbacks: runs `function` protected, with `argument` as its light userdata. If it raises, so
+ * does the context, and `check` then raises the very value again. */
+void call_protected(struct host *host, lua_CFunction function, void *argument);
+
+/* Keeps the value on top of the stack until the state is closed, and pops it. */
+void keep_forever(lua_State *lua);
+
+/* Makes a class whose metatable is also its table of methods. */
+void define_class(lua_State *lua, const char *name, const luaL_Reg *methods);
+
+/* options.c */
+
+struct option {
+    const char *name;
+    enum {
+        OPTION_FLAG,
+        OPTION_REAL,
+        OPTION_INTEGER,
+        OPTION_PAIR,
+        OPTION_REAL_PAIR,
+        OPTION_DTYPE
+    } kind;
+    void *value;
+};
+
+/* Reads a table of options, or nil. `options` ends with no name. An unknown key raises. */
+void read_options(lua_State *lua, int index, const struct option *options);
+
+/* These raise, naming `what`, for a value of another type. */
+int64_t read_integer(lua_State *lua, int index, const char *what);
+double read_real(lua_State *lua, int index, const char *what);
+bool read_flag(lua_State *lua, int index, const char *what);
+ebb_dtype read_dtype(lua_State *lua, int index, const char *what);
+
+/* One integer or a list of at most `room`. Returns how many. */
+int read_integers(lua_State *lua, int index, const char *what, int64_t *items, int room);
+
+/* From Lua's numbering to C's: 1 is the first, -1 the last, and 0 an error. */
+int64_t from_one(lua_State *lua, int64_t place, const char *what);
+
+/* tensor.c */
+
+struct box {
+    ebb_tensor handle; /* kept; stale once freed or moved */
+    bool moved;
+};
+
+#define TENSOR_CLASS "ebbgrad.Tensor"
+
+/* Raises for anything but a tensor that is still there. */
+struct box *check_box(lua_State *lua, int index);
+
+/* The handle to pass to a call that consumes: a temporary if the script moved it. */
+ebb_tensor pass(struct box *box);
+
+/* Takes over a kept handle. */
+void push_kept(lua_State *lua, ebb_tensor kept);
+
+/* The handles of the list at `index`, in a userdata that it pushes. */
+ebb_tensors check_tensor_list(lua_State *lua, int index);
+
+/* Each of these adds its part to the module's table, which is on top of the stack. */
+void open_tensors(lua_State *lua);
+void open_tables(lua_State *lua);
+void open_ops(lua_State *lua);
+void open_autograd(lua_State *lua);
+void open_custom_ops(lua_State *lua);
+void open_layers(lua_State *lua);
+void open_training(lua_State *lua);
+
+/* Sets functions in the Tensor class. */
+void add_tensor_methods(lua_State *lua, const luaL_Reg *methods);
+
+/* ops.c */
+
+void push_op(lua_State *lua, const ebb_op *op, bool in_place);
+
+/* Applies an op to the whole stack, as its Lua function does. Returns the number of results. */
+int call_op(lua_State *lua, const ebb_op *op, bool in_place);
+
+#endif

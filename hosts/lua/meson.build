@@ -1,0 +1,44 @@
+lua = dependency('lua5.4', 'lua-5.4', 'lua54', required: get_option('lua'), include_type: 'system')
+if not lua.found()
+  subdir_done()
+endif
+
+lua_sources = host_sources + files(
+  'autograd.c',
+  'custom_ops.c',
+  'layers.c',
+  'module.c',
+  'ops.c',
+  'options.c',
+  'state.c',
+  'tables.c',
+  'tensor.c',
+  'training.c',
+)
+
+# Lua itself comes from whoever loads or links these.
+lua_headers = lua.partial_dependency(compile_args: true, includes: true)
+
+# For require "ebbgrad".
+lua_module = shared_module(
+  'ebbgrad',
+  lua_sources,
+  name_prefix: '',
+  dependencies: [embedded_dep, lua_headers],
+  link_args: hide_embedded,
+  include_directories: host_includes,
+  gnu_symbol_visibility: 'hidden',
+)
+
+# For an application, which shares one copy of the runtime with its scripts.
+lua_library = shared_library(
+  'ebbgrad-lua',
+  objects: lua_module.extract_all_objects(recursive: false),
+  dependencies: ebbgrad_dep,
+  override_options: 'b_lundef=false',
+)
+ebbgrad_lua_dep = declare_dependency(
+  include_directories: include_directories('.'),
+  link_with: lua_library,
+  dependencies: [ebbgrad_dep, lua],
+)

@@ -1,0 +1,254 @@
+/* Ops as Lua functions, which read their arguments by the descriptor: the inputs, then the
+ * attributes, and last, if wanted, a table that gives any of them by name. */
+#include "host.h"
+
+static bool has_names(lua_State *lua, int index)
+{
+    if (!lua_istable(lua, index))
+        return false;
+    for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1)) {
+        if (lua_type(lua, -2) == LUA_TSTRING) {
+            lua_pop(lua, 2);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Leaves each parameter's value, or nil, in its own place on the stack. An op with no inputs has
+ * one more parameter, requires_grad, which is always there. */
+static void arrange(lua_State *lua, const struct op_call *call)
+{
+    const ebb_op *op = call->op;
+    int count = call->signature.inputs + call->signature.attributes, given = lua_gettop(lua);
+    bool named = given > 0 && has_names(lua, given);
+    if (given - named > count)
+        luaL_error(lua, "%s takes at most %d arguments, and got %d", op->name, count,
+                   given - named);
+    luaL_checkstack(lua, 2 * count + LUA_MINSTACK, NULL);
+    lua_settop(lua, count + 2);
+    if (named)
+        lua_rotate(lua, given, -1);
+    for (int place = 1; place <= count; place++)
+        lua_pushvalue(lua, place);
+    for (int place = count - 1; place >= 0; place--)
+        lua_replace(lua, call->signature.parameter_at[place] + 1);
+    if (!named)
+        return;
+    for (lua_pushnil(lua); lua_next(lua, count + 2);) {
+        const char *key = lua_type(lua, -2) == LUA_TSTRING ? lua_tostring(lua, -2) : "";
+        int place = 0;
+        while (place < count && strcmp(parameter_name(op, call->signature, place), key) != 0)
+            place++;
+        if (place == count && (call->signature.inputs > 0 || strcmp(key, "requires_grad") != 0))
+            luaL_error(lua, "%s has no option '%s'", op->name, luaL_tolstring(lua, -2, NULL));
+        if (!lua_isnil(lua, place + 1))
+            luaL_error(lua, "%s got '%s' twice", op->name, key);
+        lua_replace(lua, place + 1);
+    }
+}
+
+static struct operand read_operand(lua_State *lua, int index, const ebb_op *op,
+                                   const ebb_slot *slot)
+{
+    if (luaL_testudata(lua, index, TENSOR_CLASS)) {
+        const struct box *box = check_box(lua, index);
+        return (struct operand){OPERAND_TENSOR, box->handle, box->moved};
+    }
+    if (lua_isnil(lua, index) && (slot->flags & EBB_DISPENSABLE))
+        return (struct operand){OPERAND_ABSENT};
+    if (!takes_numbers(slot) || (lua_type(lua, index) != LUA_TNUMBER && !lua_isboolean(lua, index)))
+        luaL_error(lua, "%s: %s must be a tensor%s, not %s", op->name, slot->name,
+                   takes_numbers(slot) ? " or a number" : "", luaL_typename(lua, index));
+    if (lua_isboolean(lua, index))
+        return (struct operand){OPERAND_BOOL, .integer = lua_toboolean(lua, index)};
+    if (lua_isinteger(lua, index))
+        return (struct operand){OPERAND_INTEGER, .integer = lua_tointeger(lua, index)};
+    return (struct operand){OPERAND_REAL, .real = lua_tonumber(lua, index)};
+}
+
+/* A variadic input is one argument: a list. */
+static void read_operand_list(lua_State *lua, int index, struct op_call *call)
+{
+    const ebb_slot *slot = &call->op->inputs[index - 1];
+    luaL_checktype(lua, index, LUA_TTABLE);
+    size_t count = lua_rawlen(lua, index), room = (size_t)call->operand_count + count;
+    struct operand *operands =
+        lua_newuserdatauv(lua, room * (sizeof *operands + sizeof(ebb_tensor)), 0);
+    call->operands =
+        memcpy(operands, call->operands, (size_t)call->operand_count * sizeof *operands);
+    call->handles = (ebb_tensor *)&operands[room];
+    for (size_t place = 1; place <= count; place++) {
+        lua_rawgeti(lua, index, (lua_Integer)place);
+        operands[call->operand_count++] = read_operand(lua, -1, call->op, slot);
+        lua_pop(lua, 1);
+    }
+}
+
+static int64_t read_choice(lua_State *lua, int index, const ebb_attribute *attribute,
+                           const char *what)
+{
+    const char *name = lua_type(lua, index) == LUA_TSTRING ? lua_tostring(lua, index) : "";
+    for (int choice = 0; attribute->choices[choice]; choice++)
+        if (strcmp(attribute->choices[choice], name) == 0)
+            return choice;
+    return luaL_error(lua, "%s cannot be '%s'", what, luaL_tolstring(lua, index, NULL));
+}
+
+static ebb_value read_value(lua_State *lua, int index, const ebb_attribute *attribute,
+                            int64_t *list, const char *what)
+{
+    int count = 0;
+    int64_t last = 0;
+    switch (attribute->type) {
+    case EBB_ATTRIBUTE_REAL:
+        return (ebb_value){.real = read_real(lua, index, what)};
+    case EBB_ATTRIBUTE_FLAG:
+        return (ebb_value){.flag = read_flag(lua, index, what)};
+    case EBB_ATTRIBUTE_DTYPE:
+        return (ebb_value){.dtype = read_dtype(lua, index, what)};
+    case EBB_ATTRIBUTE_CHOICE:
+        return (ebb_value){read_choice(lua, index, attribute, what)};
+    case EBB_ATTRIBUTE_DIM:
+    case EBB_ATTRIBUTE_PLACE:
+        return (ebb_value){from_one(lua, read_integer(lua, index, what), what)};
+    case EBB_ATTRIBUTE_END: /* Lua names the last place itself, as string.sub does */
+        last = read_integer(lua, index, what);
+        return (ebb_value){last == -1 ? EBB_END : last + (last < 0)};
+    case EBB_ATTRIBUTE_INTEGERS:
+    case EBB_ATTRIBUTE_SIZES:
+    case EBB_ATTRIBUTE_DIMS:
+        count = read_integers(lua, index, what, list, MAX_LIST_ITEMS);
+        for (int place = 0; attribute->type == EBB_ATTRIBUTE_DIMS && place < count; place++)
+            list[place] = from_one(lua, list[place], what);
+        return (ebb_value){.integers = {list, count}};
+    default:
+        return (ebb_value){read_integer(lua, index, what)};
+    }
+}
+
+static void read_attribute(lua_State *lua, struct op_call *call, int number)
+{
+    const ebb_attribute *attribute = &call->op->attributes[number];
+    int index = call->signature.inputs + number + 1;
+    ebb_value *value = &call->attributes[number];
+    *value = attribute->default_value;
+    if (!lua_isnil(lua, index) || attribute->required) {
+        const char *what = lua_pushfstring(lua, "%s: %s", call->op->name, attribute->name);
+        *value = read_value(lua, index, attribute, call->lists[number], what);
+        lua_pop(lua, 1);
+    }
+    /* It is compared with indices, which all move down by one. */
+    if (attribute->type == EBB_ATTRIBUTE_CLASS)
+        value->integer--;
+}
+
+int call_op(lua_State *lua, const ebb_op *op, bool in_place)
+{
+    ebb_context *context = begin(lua);
+    struct operand operands[EBB_MAX_SLOTS];
+    ebb_tensor handles[EBB_MAX_SLOTS];
+    struct op_call call;
+    call.op = op;
+    call.signature = signature_of(op);
+    call.in_place = in_place;
+    call.first_index = 1;
+    call.operands = operands;
+    call.handles = handles;
+    call.operand_count = 0;
+
+    arrange(lua, &call);
+    if (in_place)
+        check_box(lua, 1);
+    int extra = call.signature.inputs + call.signature.attributes + 1;
+    bool requires_grad = !lua_isnil(lua, extra) && read_flag(lua, extra, "requires_grad");
+    for (int number = 0; number < call.signature.attributes; number++)
+        read_attribute(lua, &call, number);
+    for (int input = 0; input < call.signature.inputs; input++) {
+        if (op->inputs[input].flags & EBB_VARIADIC)
+            read_operand_list(lua, input + 1, &call);
+        else
+            operands[call.operand_count++] = read_operand(lua, input + 1, op, &op->inputs[input]);
+    }
+
+    if (run_op_call(context, &call) == EBB_OK && requires_grad)
+        call.outputs[0] = ebb_parameter(ebb_move(call.outputs[0]));
+    check(lua);
+    if (in_place)
+        lua_pushvalue(lua, 1);
+    for (int output = in_place; output < call.signature.outputs; output++)
+        push_kept(lua, call.outputs[output]);
+    return call.signature.outputs;
+}
+
+static int op_function(lua_State *lua)
+{
+    return call_op(lua, lua_touserdata(lua, lua_upvalueindex(1)),
+                   lua_toboolean(lua, lua_upvalueindex(2)));
+}
+
+void push_op(lua_State *lua, const ebb_op *op, bool in_place)
+{
+    lua_pushlightuserdata(lua, (void *)op);
+    lua_pushboolean(lua, in_place);
+    lua_pushcclosure(lua, op_function, 2);
+}
+
+/* Lua passes the operand of unary minus twice. */
+static int negate(lua_State *lua)
+{
+    lua_settop(lua, 1);
+    return call_op(lua, ebb_find_op("neg"), false);
+}
+
+static int fill_with(lua_State *lua, int value)
+{
+    luaL_checkany(lua, 1);
+    lua_pushinteger(lua, value);
+    lua_insert(lua, 2);
+    return call_op(lua, ebb_find_op("full"), false);
+}
+
+static int zeros(lua_State *lua)
+{
+    return fill_with(lua, 0);
+}
+
+static int ones(lua_State *lua)
+{
+    return fill_with(lua, 1);
+}
+
+/* Into the module and the class, which are the two top values. */
+static void add_op(lua_State *lua, const ebb_op *op, bool in_place)
+{
+    for (int table = -3; table >= -4; table--) {
+        if (table == -3 && !op->inputs[0].name)
+            continue;
+        lua_pushfstring(lua, "%s%s", op->name, in_place ? "_" : "");
+        push_op(lua, op, in_place);
+        lua_rawset(lua, table);
+    }
+}
+
+void open_ops(lua_State *lua)
+{
+    static const char *const operators[][2] = {
+        {"__add", "add"}, {"__sub", "sub"}, {"__mul", "mul"}, {"__div", "div"}};
+    luaL_setfuncs(lua, (const luaL_Reg[]){{"zeros", zeros}, {"ones", ones}, {0}}, 0);
+    add_tensor_methods(lua, (const luaL_Reg[]){{"__unm", negate}, {0}});
+    luaL_getmetatable(lua, TENSOR_CLASS);
+    for (int index = 0; index < ebb_op_count(); index++) {
+        const ebb_op *op = ebb_op_at(index);
+        if (op->flags & EBB_OP_HELPER)
+            continue;
+        add_op(lua, op, false);
+        if (op->flags & EBB_OP_IN_PLACE)
+            add_op(lua, op, true);
+    }
+    for (size_t index = 0; index < sizeof operators / sizeof *operators; index++) {
+        push_op(lua, ebb_find_op(operators[index][1]), false);
+        lua_setfield(lua, -2, operators[index][0]);
+    }
+    lua_pop(lua, 1);
+}

@@ -1,0 +1,116 @@
+/* Reading plain values. Nothing is converted silently: "2" is no number, and 0 is no flag. */
+#include "host.h"
+
+static void expect(lua_State *lua, int index, bool satisfied, const char *what, const char *kind)
+{
+    if (!satisfied)
+        luaL_error(lua, "%s must be %s, not %s", what, kind,
+                   lua_type(lua, index) == LUA_TNUMBER || lua_type(lua, index) == LUA_TSTRING
+                       ? luaL_tolstring(lua, index, NULL)
+                       : luaL_typename(lua, index));
+}
+
+int64_t read_integer(lua_State *lua, int index, const char *what)
+{
+    int whole = 0;
+    int64_t value = lua_tointegerx(lua, index, &whole);
+    expect(lua, index, whole && lua_type(lua, index) == LUA_TNUMBER, what, "an integer");
+    return value + (value == EBB_UNKNOWN_SIZE); /* its neighbour is as far out of range */
+}
+
+double read_real(lua_State *lua, int index, const char *what)
+{
+    expect(lua, index, lua_type(lua, index) == LUA_TNUMBER, what, "a number");
+    return lua_tonumber(lua, index);
+}
+
+bool read_flag(lua_State *lua, int index, const char *what)
+{
+    expect(lua, index, lua_isboolean(lua, index), what, "true or false");
+    return lua_toboolean(lua, index);
+}
+
+ebb_dtype read_dtype(lua_State *lua, int index, const char *what)
+{
+    const char *name = lua_type(lua, index) == LUA_TSTRING ? lua_tostring(lua, index) : "";
+    ebb_dtype dtype = 0;
+    while (ebb_dtype_name(dtype) && strcmp(ebb_dtype_name(dtype), name) != 0)
+        dtype++;
+    expect(lua, index, ebb_dtype_name(dtype), what, "a dtype's name, such as \"float32\"");
+    return dtype;
+}
+
+int read_integers(lua_State *lua, int index, const char *what, int64_t *items, int room)
+{
+    if (!lua_istable(lua, index)) {
+        items[0] = read_integer(lua, index, what);
+        return 1;
+    }
+    index = lua_absindex(lua, index);
+    if (lua_rawlen(lua, index) > (size_t)room)
+        luaL_error(lua, "%s has more than %d numbers", what, room);
+    int count = (int)lua_rawlen(lua, index);
+    for (int place = 0; place < count; place++) {
+        lua_rawgeti(lua, index, place + 1);
+        items[place] = read_integer(lua, -1, what);
+        lua_pop(lua, 1);
+    }
+    return count;
+}
+
+int64_t from_one(lua_State *lua, int64_t place, const char *what)
+{
+    if (place == 0)
+        luaL_error(lua, "%s is 0, and Lua counts from 1", what);
+    return place - (place > 0);
+}
+
+static void read_option(lua_State *lua, const struct option *option)
+{
+    const char *name = option->name;
+    int64_t *integers = option->value;
+    switch (option->kind) {
+    case OPTION_FLAG:
+        *(bool *)option->value = read_flag(lua, -1, name);
+        break;
+    case OPTION_REAL:
+        *(double *)option->value = read_real(lua, -1, name);
+        break;
+    case OPTION_INTEGER:
+        *integers = read_integer(lua, -1, name);
+        break;
+    case OPTION_PAIR:
+        if (read_integers(lua, -1, name, integers, 2) == 1)
+            integers[1] = integers[0];
+        break;
+    case OPTION_REAL_PAIR:
+        expect(lua, -1, lua_istable(lua, -1) && lua_rawlen(lua, -1) == 2, name, "two numbers");
+        for (int place = 0; place < 2; place++) {
+            lua_rawgeti(lua, -1, place + 1);
+            ((double *)option->value)[place] = read_real(lua, -1, name);
+            lua_pop(lua, 1);
+        }
+        break;
+    case OPTION_DTYPE:
+        *(ebb_dtype *)option->value = read_dtype(lua, -1, name);
+        break;
+    }
+}
+
+void read_options(lua_State *lua, int index, const struct option *options)
+{
+    if (lua_isnoneornil(lua, index))
+        return;
+    index = lua_absindex(lua, index);
+    expect(lua, index, lua_istable(lua, index), "the options", "a table");
+    for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1)) {
+        const struct option *option = options;
+        const char *key = lua_type(lua, -2) == LUA_TSTRING ? lua_tostring(lua, -2) : "";
+        while (option->name && strcmp(option->name, key) != 0)
+            option++;
+        if (option->name)
+            read_option(lua, option);
+        else
+            luaL_error(lua, "there is no option '%s'", luaL_tolstring(lua, -2, NULL));
+    }
+}

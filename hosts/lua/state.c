@@ -1,0 +1,157 @@
+/* A state's context, its errors, and collection. */
+#include "host.h"
+
+/* The host's user values. Setting one allocates nothing, and so cannot raise. */
+enum { CALLBACK_THREAD = 1, RAISED_VALUE, KEPT_VALUES };
+
+#define MEBIBYTE ((size_t)1 << 20)
+
+/* A name and not an address, so that an application's copy of this code and a loaded one agree. */
+#define HOST_KEY "ebbgrad.host"
+
+struct host *find_host(lua_State *lua)
+{
+    lua_getfield(lua, LUA_REGISTRYINDEX, HOST_KEY);
+    struct host *host = lua_touserdata(lua, -1);
+    lua_pop(lua, 1);
+    return host;
+}
+
+ebb_context *ebb_lua_context(lua_State *lua)
+{
+    const struct host *host = find_host(lua);
+    return host ? host->context : NULL;
+}
+
+static void collect(struct host *host)
+{
+    lua_gc(host->callbacks, LUA_GCCOLLECT);
+    host->settled_bytes = ebb_get_memory_stats(host->context).live_bytes;
+}
+
+/* Lua's collector sees a small userdata and not its buffer, so we run it when tensors have grown. A
+ * collection costs in proportion to Lua's own heap, so a larger heap waits for more growth. */
+static void collect_if_due(struct host *host)
+{
+    size_t live = ebb_get_memory_stats(host->context).live_bytes;
+    if (live < host->settled_bytes)
+        host->settled_bytes = live;
+    size_t growth = live - host->settled_bytes;
+    if (growth < MEBIBYTE || lua_gc(host->callbacks, LUA_GCISRUNNING) <= 0)
+        return;
+    size_t heap = (size_t)lua_gc(host->callbacks, LUA_GCCOUNT) << 10;
+    if (growth >= 64 * heap || growth >= 2 * heap + 16 * MEBIBYTE)
+        collect(host);
+}
+
+static void relieve_pressure(size_t bytes, void *argument)
+{
+    struct host *host = argument;
+    host->relieving = true;
+    collect(host);
+    host->relieving = false;
+}
+
+ebb_context *begin(lua_State *lua)
+{
+    struct host *host = find_host(lua);
+    if (!host || !host->context || host->relieving) {
+        luaL_error(lua,
+                   "ebbgrad is not open, or a finalizer called it while it was short of memory");
+        return NULL;
+    }
+    collect_if_due(host);
+    return host->context;
+}
+
+void check(lua_State *lua)
+{
+    struct host *host = find_host(lua);
+    const ebb_error *error = ebb_get_error(host->context);
+    if (!error)
+        return;
+    char message[1024];
+    snprintf(message, sizeof message, "%s%s", error->message,
+             error->code == EBB_ERROR_INDEX ? " (places in this message count from 0)" : "");
+    ebb_status code = error->code;
+    ebb_clear_error(host->context);
+    bool raised = host->raised && code == EBB_ERROR_CALLBACK;
+    host->raised = false;
+    if (!raised)
+        luaL_error(lua, "%s", message);
+
+    lua_getfield(lua, LUA_REGISTRYINDEX, HOST_KEY);
+    lua_getiuservalue(lua, -1, RAISED_VALUE);
+    lua_pushnil(lua);
+    lua_setiuservalue(lua, -3, RAISED_VALUE);
+    lua_error(lua);
+}
+
+void call_protected(struct host *host, lua_CFunction function, void *argument)
+{
+    lua_State *lua = host->callbacks;
+    if (!lua_checkstack(lua, 4)) {
+        ebb_fail(host->context, EBB_ERROR_MEMORY, "callback", NULL, "Lua's stack is full");
+        return;
+    }
+    lua_pushcfunction(lua, function);
+    lua_pushlightuserdata(lua, argument);
+    if (lua_pcall(lua, 1, 0, 0) == LUA_OK)
+        return;
+    /* The text serves an application that called backward itself. */
+    ebb_fail(host->context, EBB_ERROR_CALLBACK, "callback", NULL, "%s",
+             lua_type(lua, -1) == LUA_TSTRING ? lua_tostring(lua, -1) : "it raised an error");
+    host->raised = true;
+    lua_getfield(lua, LUA_REGISTRYINDEX, HOST_KEY);
+    lua_insert(lua, -2);
+    lua_setiuservalue(lua, -2, RAISED_VALUE);
+    lua_pop(lua, 1);
+}
+
+void keep_forever(lua_State *lua)
+{
+    lua_getfield(lua, LUA_REGISTRYINDEX, HOST_KEY);
+    lua_getiuservalue(lua, -1, KEPT_VALUES);
+    lua_rotate(lua, -3, -1);
+    luaL_ref(lua, -2);
+    lua_pop(lua, 2);
+}
+
+void define_class(lua_State *lua, const char *name, const luaL_Reg *methods)
+{
+    luaL_newmetatable(lua, name);
+    lua_pushvalue(lua, -1);
+    lua_setfield(lua, -2, "__index");
+    luaL_setfuncs(lua, methods, 0);
+    lua_pop(lua, 1);
+}
+
+/* The host is made before every other object of ours, so lua_close finalizes it after them. */
+static int close_host(lua_State *lua)
+{
+    struct host *host = lua_touserdata(lua, 1);
+    ebb_context_free(host->context);
+    host->context = NULL;
+    return 0;
+}
+
+void open_host(lua_State *lua)
+{
+    if (find_host(lua))
+        return;
+    struct host *host = lua_newuserdatauv(lua, sizeof *host, KEPT_VALUES);
+    *host = (struct host){.callbacks = lua_newthread(lua)};
+    lua_setiuservalue(lua, -2, CALLBACK_THREAD);
+    lua_newtable(lua);
+    lua_setiuservalue(lua, -2, KEPT_VALUES);
+    lua_createtable(lua, 0, 1);
+    lua_pushcfunction(lua, close_host);
+    lua_setfield(lua, -2, "__gc");
+    lua_setmetatable(lua, -2);
+
+    host->context = ebb_context_create();
+    if (ebb_check(host->context))
+        luaL_error(lua, "%s", ebb_error_message(host->context));
+    ebb_set_pressure_callback(host->context, relieve_pressure, host);
+    lua_setfield(lua, LUA_REGISTRYINDEX, HOST_KEY);
+}

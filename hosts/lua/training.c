@@ -1,0 +1,194 @@
+/* ebb.optim, batches and data files. */
+#include "host.h"
+
+#define OPTIMIZER_CLASS "ebbgrad.Optimizer"
+#define BATCHES_CLASS "ebbgrad.Batches"
+
+/* A userdata that owns one C object. It is made first, so that no Lua error can strand the object.
+ */
+struct owner {
+    void *object;
+    int tensor_count; /* of a batch */
+};
+
+static struct owner *push_owner(lua_State *lua, const char *class)
+{
+    struct owner *owner = lua_newuserdatauv(lua, sizeof *owner, 0);
+    *owner = (struct owner){0};
+    luaL_setmetatable(lua, class);
+    return owner;
+}
+
+static struct owner *check_owner(lua_State *lua, const char *class)
+{
+    begin(lua);
+    struct owner *owner = luaL_checkudata(lua, 1, class);
+    if (!owner->object)
+        luaL_error(lua, "this %s was freed", class);
+    return owner;
+}
+
+/* The object, for its finalizer to free; NULL if it or its context has gone. */
+static void *disown(lua_State *lua, const char *class)
+{
+    struct owner *owner = luaL_checkudata(lua, 1, class);
+    void *object = owner->object;
+    owner->object = NULL;
+    return ebb_lua_context(lua) ? object : NULL;
+}
+
+static int optimizer_collect(lua_State *lua)
+{
+    ebb_optimizer_free(disown(lua, OPTIMIZER_CLASS));
+    return 0;
+}
+
+static int optimizer_zero_grad(lua_State *lua)
+{
+    ebb_zero_grad(check_owner(lua, OPTIMIZER_CLASS)->object);
+    return 0;
+}
+
+static int optimizer_step(lua_State *lua)
+{
+    ebb_step(check_owner(lua, OPTIMIZER_CLASS)->object);
+    check(lua);
+    return 0;
+}
+
+static int optimizer_lr(lua_State *lua)
+{
+    lua_pushnumber(lua, ebb_get_learning_rate(check_owner(lua, OPTIMIZER_CLASS)->object));
+    return 1;
+}
+
+static int optimizer_set_lr(lua_State *lua)
+{
+    double rate = read_real(lua, 2, "lr");
+    ebb_set_learning_rate(check_owner(lua, OPTIMIZER_CLASS)->object, rate);
+    check(lua);
+    return 0;
+}
+
+static int sgd(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    ebb_sgd_options options = {0};
+    double rate = 1e-3;
+    read_options(lua, 2,
+                 (const struct option[]){
+                     {"lr", OPTION_REAL, &rate},
+                     {"momentum", OPTION_REAL, &options.momentum},
+                     {"dampening", OPTION_REAL, &options.dampening},
+                     {"weight_decay", OPTION_REAL, &options.weight_decay},
+                     {"nesterov", OPTION_FLAG, &options.nesterov},
+                     {0},
+                 });
+    ebb_tensors parameters = check_tensor_list(lua, 1);
+    struct owner *owner = push_owner(lua, OPTIMIZER_CLASS);
+    owner->object = ebb_sgd(context, parameters, rate, options);
+    check(lua);
+    return 1;
+}
+
+static int make_adam(lua_State *lua, bool decoupled)
+{
+    ebb_context *context = begin(lua);
+    ebb_adam_options options = {.weight_decay = decoupled ? 0.01 : 0};
+    double rate = 1e-3;
+    read_options(lua, 2,
+                 (const struct option[]){
+                     {"lr", OPTION_REAL, &rate},
+                     {"betas", OPTION_REAL_PAIR, options.betas},
+                     {"eps", OPTION_REAL, &options.epsilon},
+                     {"weight_decay", OPTION_REAL, &options.weight_decay},
+                     {0},
+                 });
+    ebb_tensors parameters = check_tensor_list(lua, 1);
+    struct owner *owner = push_owner(lua, OPTIMIZER_CLASS);
+    owner->object = (decoupled ? ebb_adamw : ebb_adam)(context, parameters, rate, options);
+    check(lua);
+    return 1;
+}
+
+static int adam(lua_State *lua)
+{
+    return make_adam(lua, false);
+}
+
+static int adamw(lua_State *lua)
+{
+    return make_adam(lua, true);
+}
+
+static int batches_collect(lua_State *lua)
+{
+    ebb_batches_free(disown(lua, BATCHES_CLASS));
+    return 0;
+}
+
+static int batches_length(lua_State *lua)
+{
+    lua_pushinteger(lua, ebb_batch_count(check_owner(lua, BATCHES_CLASS)->object));
+    return 1;
+}
+
+static int batches_next(lua_State *lua)
+{
+    const struct owner *owner = check_owner(lua, BATCHES_CLASS);
+    luaL_checkstack(lua, owner->tensor_count + LUA_MINSTACK, NULL);
+    ebb_tensor *batch = lua_newuserdatauv(lua, (size_t)owner->tensor_count * sizeof *batch, 0);
+    int count = ebb_next_batch(owner->object, batch) ? owner->tensor_count : 0;
+    check(lua);
+    for (int index = 0; index < count; index++)
+        ebb_lua_push(lua, batch[index]);
+    return count;
+}
+
+/* An iterator over one whole epoch, for a generic for. */
+static int batches_epoch(lua_State *lua)
+{
+    ebb_restart_batches(check_owner(lua, BATCHES_CLASS)->object);
+    lua_pushcfunction(lua, batches_next);
+    lua_pushvalue(lua, 1);
+    return 2;
+}
+
+static int batches(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    int64_t size = read_integer(lua, 2, "the batch size");
+    ebb_batch_options options = {0};
+    read_options(lua, 3,
+                 (const struct option[]){{"shuffle", OPTION_FLAG, &options.shuffle},
+                                         {"drop_last", OPTION_FLAG, &options.drop_last},
+                                         {0}});
+    ebb_tensors tensors = check_tensor_list(lua, 1);
+    struct owner *owner = push_owner(lua, BATCHES_CLASS);
+    *owner = (struct owner){ebb_batches_create(context, tensors, size, options), tensors.count};
+    check(lua);
+    return 1;
+}
+
+static int load_idx(lua_State *lua)
+{
+    const char *path = luaL_checkstring(lua, 1);
+    ebb_lua_push(lua, ebb_load_idx(begin(lua), path));
+    return 1;
+}
+
+void open_training(lua_State *lua)
+{
+    static const luaL_Reg optimizer_methods[] = {
+        {"__gc", optimizer_collect}, {"zero_grad", optimizer_zero_grad}, {"step", optimizer_step},
+        {"lr", optimizer_lr},        {"set_lr", optimizer_set_lr},       {0},
+    };
+    static const luaL_Reg batches_methods[] = {
+        {"__gc", batches_collect}, {"__len", batches_length}, {"epoch", batches_epoch}, {0}};
+    static const luaL_Reg optimizers[] = {{"SGD", sgd}, {"Adam", adam}, {"AdamW", adamw}, {0}};
+    define_class(lua, OPTIMIZER_CLASS, optimizer_methods);
+    define_class(lua, BATCHES_CLASS, batches_methods);
+    luaL_setfuncs(lua, (const luaL_Reg[]){{"batches", batches}, {"load_idx", load_idx}, {0}}, 0);
+    luaL_newlib(lua, optimizers);
+    lua_setfield(lua, -2, "optim");
+}

@@ -1,0 +1,178 @@
+/* Sharing memory through Python's buffer protocol, which is how NumPy exchanges it, and files. */
+#include "host.h"
+
+PyTypeObject *export_type;
+
+/* The struct module's codes. */
+static const char *const formats[] = {
+    [EBB_FLOAT32] = "f", [EBB_FLOAT64] = "d", [EBB_INT64] = sizeof(long) == 8 ? "l" : "q",
+    [EBB_INT32] = "i",   [EBB_UINT8] = "B",   [EBB_BOOL] = "?",
+};
+
+/* Holds a tensor's data, and not its graph, for as long as any consumer lasts. */
+struct export_object {
+    PyObject_HEAD const ebb_array *pinned;
+    bool writable;
+    Py_ssize_t sizes[EBB_MAX_RANK], strides[EBB_MAX_RANK];
+};
+
+static PyObject *export_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords)
+{
+    struct tensor_object *tensor = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!", tensor_base, &tensor))
+        return NULL;
+    struct export_object *self = (struct export_object *)PyType_GenericAlloc(class, 0);
+    if (!self)
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    const ebb_array *array = self->pinned = ebb_pin(tensor->handle, EBB_READ);
+    self->writable = ebb_is_writable(tensor->handle);
+    if (!leave(&session)) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    for (int dim = 0; dim < array->shape.rank; dim++) {
+        self->sizes[dim] = array->shape.sizes[dim];
+        self->strides[dim] = array->strides[dim] * (Py_ssize_t)ebb_dtype_size(array->dtype);
+    }
+    return (PyObject *)self;
+}
+
+static void export_dealloc(PyObject *self)
+{
+    PyTypeObject *class = Py_TYPE(self);
+    const ebb_array *pinned = ((struct export_object *)self)->pinned;
+    PyObject_Free(self);
+    Py_DECREF(class);
+    release_soon(EBB_NONE, pinned);
+}
+
+static int export_get_buffer(PyObject *object, Py_buffer *view, int flags)
+{
+    struct export_object *self = (struct export_object *)object;
+    const ebb_array *array = self->pinned;
+    Py_ssize_t item_bytes = (Py_ssize_t)ebb_dtype_size(array->dtype);
+    *view = (Py_buffer){
+        .buf = array->data,
+        .len = item_bytes,
+        .itemsize = item_bytes,
+        .readonly = !self->writable,
+        .ndim = array->shape.rank,
+        .format = (char *)formats[array->dtype],
+        .shape = self->sizes,
+        .strides = self->strides,
+    };
+    for (int dim = 0; dim < view->ndim; dim++)
+        view->len *= self->sizes[dim];
+    int orders = (PyBUF_C_CONTIGUOUS | PyBUF_F_CONTIGUOUS | PyBUF_ANY_CONTIGUOUS) & ~PyBUF_STRIDES;
+    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES || (flags & orders) ||
+        ((flags & PyBUF_WRITABLE) && !self->writable)) {
+        PyErr_SetString(PyExc_BufferError, "a tensor's memory is strided, and may be read-only");
+        return -1;
+    }
+    view->obj = Py_NewRef(object);
+    return 0;
+}
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, export_new},
+    {Py_tp_dealloc, export_dealloc},
+    {Py_bf_getbuffer, export_get_buffer},
+    {0},
+};
+
+PyType_Spec export_spec = {"ebbgrad._core.Export", sizeof(struct export_object), 0,
+                           Py_TPFLAGS_DEFAULT, slots};
+
+struct import {
+    struct owner owner;
+    Py_buffer view;
+};
+
+static void dispose_import(struct owner *owner)
+{
+    PyBuffer_Release(&((struct import *)owner)->view);
+    free(owner);
+}
+
+static bool parse_format(const Py_buffer *view, ebb_dtype *dtype)
+{
+    const char *format = view->format ? view->format : "B";
+    if (*format && strchr(PY_LITTLE_ENDIAN ? "@=<" : "@=>!", *format))
+        format++;
+    if (strlen(format) == 1 && strchr("ilq", *format))
+        format = formats[view->itemsize == sizeof(int64_t) ? EBB_INT64 : EBB_INT32];
+    for (*dtype = 0; ebb_dtype_name(*dtype); ++*dtype)
+        if (strcmp(format, formats[*dtype]) == 0)
+            return true;
+    PyErr_Format(PyExc_TypeError,
+                 "cannot use elements of format '%s': convert them to float32, float64, int64, "
+                 "int32, uint8 or bool, in this machine's byte order",
+                 view->format);
+    return false;
+}
+
+static bool parse_layout(const Py_buffer *view, ebb_array *layout)
+{
+    if (view->ndim > EBB_MAX_RANK) {
+        PyErr_Format(PyExc_ValueError, "rank %d is above %d", view->ndim, EBB_MAX_RANK);
+        return false;
+    }
+    layout->shape.rank = view->ndim;
+    for (int dim = 0; dim < view->ndim; dim++) {
+        layout->shape.sizes[dim] = view->shape[dim];
+        if (!view->strides)
+            continue;
+        Py_ssize_t stride = view->strides[dim];
+        bool usable = stride >= 0 && stride % view->itemsize == 0;
+        if (!usable && view->shape[dim] > 1) {
+            PyErr_Format(PyExc_ValueError,
+                         "a stride of %zd bytes is negative, or no whole number of "
+                         "elements: copy the array first",
+                         stride);
+            return false;
+        }
+        layout->strides[dim] = usable ? stride / view->itemsize : 1;
+    }
+    return parse_format(view, &layout->dtype);
+}
+
+static PyObject *from_buffer(PyObject *module, PyObject *source)
+{
+    struct import *import = calloc(1, sizeof *import);
+    if (!import)
+        return PyErr_NoMemory();
+    import->owner.dispose = dispose_import;
+    Py_buffer *view = &import->view;
+    ebb_array layout = {0};
+    if (PyObject_GetBuffer(source, view, PyBUF_RECORDS_RO) != 0 || !parse_layout(view, &layout)) {
+        dispose_import(&import->owner);
+        return NULL;
+    }
+    ebb_wrap_options options = {view->strides ? layout.strides : NULL, defer_disposal, import,
+                                view->readonly};
+    struct session session;
+    enter(&session, 0);
+    return leave_with(&session, ebb_wrap(context, view->len ? view->buf : NULL, layout.shape,
+                                         layout.dtype, options));
+}
+
+static PyObject *load_idx(PyObject *module, PyObject *path)
+{
+    PyObject *encoded = NULL;
+    if (!PyUnicode_FSConverter(path, &encoded))
+        return NULL;
+    const char *name = PyBytes_AsString(encoded);
+    struct session session;
+    enter(&session, LONG_CALL);
+    PyObject *tensor = leave_with(&session, ebb_load_idx(context, name));
+    Py_DECREF(encoded);
+    return tensor;
+}
+
+PyMethodDef exchange_functions[] = {
+    {"from_buffer", from_buffer, METH_O, "A tensor over an object's memory, which it keeps alive."},
+    {"load_idx", load_idx, METH_O, "Reads an IDX file, the format of MNIST, gzipped or not."},
+    {0},
+};

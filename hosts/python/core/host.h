@@ -1,0 +1,110 @@
+/* The extension module ebbgrad._core, on Python's stable ABI.
+ *
+ * All Python threads share one context, and take turns under one lock. No Python code runs, and no
+ * thread waits for the GIL, while it holds that lock. So the lock cannot deadlock, and is free at
+ * a fork.
+ */
+#ifndef HOSTS_PYTHON_CORE_HOST_H
+#define HOSTS_PYTHON_CORE_HOST_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "op_call.h"
+
+/* session.c */
+
+extern ebb_context *context;
+
+/* One thread's turn in the context. Between enter and leave, no Python function may be called. */
+struct session {
+    PyThreadState *suspended; /* set while the GIL is released */
+    struct session *outer;    /* the turn whose callback this one runs in */
+    PyObject *exception[3];   /* what a callback raised */
+};
+
+/* Elements from which a call is long enough to let other threads run. */
+enum { LONG_CALL = 4096 };
+
+bool open_context(void);
+void enter(struct session *session, int64_t elements);
+
+/* Ends the turn. False if it failed, and then an exception is set. */
+bool leave(struct session *session);
+
+/* For callbacks: gives the context up and takes the GIL, and the reverse. If Python code in between
+ * set an exception, resuming raises an error in the context, and leave raises that exception. */
+void suspend_for_python(void);
+void resume_after_python(void);
+
+/* Ends a kept handle or a pin: now if the context is free, else when it next is. */
+void release_soon(ebb_tensor handle, const ebb_array *pin);
+
+/* Something of Python's that the runtime holds. `defer_disposal` is the ebb_deleter for it, and
+ * `dispose` then runs after the turn, with the GIL. */
+struct owner {
+    struct owner *next;
+    void (*dispose)(struct owner *owner);
+};
+
+void defer_disposal(void *owner);
+
+/* module.c: what the Python layer installs. */
+
+extern PyObject *tensor_class, *dtype_objects, *error_classes;
+
+/* False, with an exception set, for an object that is no dtype. */
+bool parse_dtype(PyObject *object, ebb_dtype *dtype);
+
+/* tensor.c */
+
+struct tensor_object {
+    PyObject_HEAD ebb_tensor handle; /* kept */
+    int64_t elements;
+    bool moved;
+};
+
+extern PyTypeObject *tensor_base;
+extern PyType_Spec tensor_spec;
+extern PyMethodDef tensor_functions[];
+
+static inline struct tensor_object *as_tensor(PyObject *object)
+{
+    return PyObject_TypeCheck(object, tensor_base) ? (struct tensor_object *)object : NULL;
+}
+
+/* What a turn hands to Python: a kept handle, or EBB_NONE. */
+struct result {
+    ebb_tensor handle;
+    int64_t elements;
+};
+
+/* During a turn. */
+struct result keep_result(ebb_tensor x);
+
+/* After a turn: a new Tensor, or None for EBB_NONE. */
+PyObject *wrap_result(struct result result);
+
+/* Ends the turn, and gives `x` as wrap_result does, or NULL. */
+PyObject *leave_with(struct session *session, ebb_tensor x);
+
+/* op.c */
+
+extern PyTypeObject *op_type;
+extern PyType_Spec op_spec;
+extern PyMethodDef op_functions[];
+
+/* exchange.c */
+
+extern PyTypeObject *export_type;
+extern PyType_Spec export_spec;
+extern PyMethodDef exchange_functions[];
+
+/* dlpack.c */
+
+extern PyMethodDef dlpack_functions[];
+
+#endif

@@ -1,0 +1,156 @@
+/* The module, and the context's settings. */
+#include "host.h"
+
+PyObject *tensor_class, *dtype_objects, *error_classes;
+
+static PyObject *install(PyObject *module, PyObject *arguments)
+{
+    if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyType_Type, &tensor_class, &PyTuple_Type,
+                          &dtype_objects, &PyTuple_Type, &error_classes))
+        return NULL;
+    Py_INCREF(arguments); /* for as long as the process lives */
+    Py_RETURN_NONE;
+}
+
+bool parse_dtype(PyObject *object, ebb_dtype *dtype)
+{
+    for (*dtype = 0; *dtype < PyTuple_Size(dtype_objects); ++*dtype)
+        if (PyTuple_GetItem(dtype_objects, *dtype) == object)
+            return true;
+    PyErr_Format(PyExc_TypeError, "%R is not an ebbgrad.dtype", object);
+    return false;
+}
+
+static PyObject *leave_with_none(struct session *session)
+{
+    return leave(session) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *get_settings(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    bool grad_enabled = ebb_is_grad_enabled(context);
+    int threads = ebb_get_threads(context);
+    const char *mode = ebb_memory_mode_name(ebb_get_memory_mode(context));
+    ebb_random_key random = ebb_get_random_state(context);
+    if (!leave(&session))
+        return NULL;
+    return Py_BuildValue("{sNsisssK}", "grad_enabled", PyBool_FromLong(grad_enabled), "threads",
+                         threads, "mode", mode, "seed", (unsigned long long)random.seed);
+}
+
+static PyObject *set_grad_enabled(PyObject *module, PyObject *enabled)
+{
+    if (!PyBool_Check(enabled))
+        return PyErr_Format(PyExc_TypeError, "the mode must be a bool, not %R", enabled);
+    struct session session;
+    enter(&session, 0);
+    bool previous = ebb_set_grad_enabled(context, enabled == Py_True);
+    return leave(&session) ? PyBool_FromLong(previous) : NULL;
+}
+
+static PyObject *set_num_threads(PyObject *module, PyObject *arguments)
+{
+    int count = 0;
+    if (!PyArg_ParseTuple(arguments, "i", &count))
+        return NULL;
+    struct session session;
+    enter(&session, LONG_CALL);
+    ebb_set_threads(context, count);
+    return leave_with_none(&session);
+}
+
+static PyObject *manual_seed(PyObject *module, PyObject *seed)
+{
+    uint64_t bits = PyLong_AsUnsignedLongLongMask(seed);
+    if (PyErr_Occurred())
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    ebb_manual_seed(context, bits);
+    return leave_with_none(&session);
+}
+
+static PyObject *set_mode(PyObject *module, PyObject *name)
+{
+    ebb_memory_mode mode = 0;
+    while (ebb_memory_mode_name(mode) &&
+           !(PyUnicode_Check(name) &&
+             PyUnicode_CompareWithASCIIString(name, ebb_memory_mode_name(mode)) == 0))
+        mode++;
+    if (!ebb_memory_mode_name(mode))
+        return PyErr_Format(PyExc_ValueError, "%R is not a memory mode", name);
+    struct session session;
+    enter(&session, 0);
+    ebb_set_memory_mode(context, mode);
+    return leave_with_none(&session);
+}
+
+static PyObject *stats(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    ebb_memory_stats counts = ebb_get_memory_stats(context);
+    if (!leave(&session))
+        return NULL;
+    return Py_BuildValue("{snsnsn}", "live_bytes", (Py_ssize_t)counts.live_bytes, "peak_bytes",
+                         (Py_ssize_t)counts.peak_bytes, "live_nodes",
+                         (Py_ssize_t)counts.live_nodes);
+}
+
+static PyObject *reset_peak(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    ebb_reset_peak(context);
+    return leave_with_none(&session);
+}
+
+static PyObject *trim(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, LONG_CALL);
+    ebb_trim(context);
+    return leave_with_none(&session);
+}
+
+static PyMethodDef functions[] = {
+    {"install", install, METH_VARARGS,
+     "Takes the Tensor class, the dtypes, and an exception per status."},
+    {"get_settings", get_settings, METH_NOARGS},
+    {"set_grad_enabled", set_grad_enabled, METH_O},
+    {"set_num_threads", set_num_threads, METH_VARARGS, "Sets the threads for kernels and BLAS."},
+    {"manual_seed", manual_seed, METH_O},
+    {"set_mode", set_mode, METH_O},
+    {"stats", stats, METH_NOARGS, "A dict of live_bytes, peak_bytes and live_nodes."},
+    {"reset_peak", reset_peak, METH_NOARGS, "Lowers peak_bytes to live_bytes."},
+    {"trim", trim, METH_NOARGS, "Returns the memory that is retained for reuse to the system."},
+    {0},
+};
+
+static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
+{
+    *type = (PyTypeObject *)PyType_FromSpec(spec);
+    return *type && PyModule_AddType(module, *type) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ebbgrad._core", NULL, -1, functions};
+    if (context)
+        return PyErr_Format(PyExc_ImportError, "ebbgrad can be loaded only once in a process");
+    PyObject *module = open_context() ? PyModule_Create(&definition) : NULL;
+    bool built = module && add_type(module, &tensor_spec, &tensor_base) &&
+                 add_type(module, &op_spec, &op_type) &&
+                 add_type(module, &export_spec, &export_type) &&
+                 PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
+    PyMethodDef *lists[] = {tensor_functions, op_functions, exchange_functions, dlpack_functions};
+    for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
+        built = PyModule_AddFunctions(module, lists[index]) == 0;
+    if (!built)
+        Py_CLEAR(module);
+    return module;
+}

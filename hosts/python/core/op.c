@@ -1,0 +1,408 @@
+/* Op: a registered op as a Python function or method. It parses its arguments by the descriptor. */
+#include "host.h"
+
+PyTypeObject *op_type;
+
+struct op_object {
+    PyObject_HEAD const ebb_op *op;
+    struct signature signature;
+    int in_place;
+    int is_operator; /* answers NotImplemented to an operand that is no tensor or number */
+    int reflected;   /* takes its two operands in the other order */
+};
+
+/* A parsed call. `held` keeps a list's tensors alive while the GIL is released. */
+struct prepared {
+    struct op_call call;
+    int64_t elements;
+    PyObject *target, *held;
+    struct operand operands[EBB_MAX_SLOTS];
+    ebb_tensor handles[EBB_MAX_SLOTS];
+};
+
+static bool refuse(const ebb_op *op, const char *parameter, const char *expected, PyObject *given)
+{
+    PyErr_Format(PyExc_TypeError, "%s(): argument '%s' must be %s, not %R", op->name, parameter,
+                 expected,
+                 as_tensor(given) || PyUnicode_Check(given) ? given : (PyObject *)Py_TYPE(given));
+    return false;
+}
+
+/* PyTorch's names for parameters that the C API calls otherwise. */
+static bool is_called(const char *name, PyObject *keyword)
+{
+    static const char *const aliases[][2] = {
+        {"x", "input"}, {"y", "other"}, {"logits", "input"}, {"source", "src"}, {"count", "n"},
+    };
+    for (size_t index = 0; index < sizeof aliases / sizeof *aliases; index++)
+        if (strcmp(name, aliases[index][0]) == 0)
+            return PyUnicode_CompareWithASCIIString(keyword, aliases[index][1]) == 0;
+    return PyUnicode_CompareWithASCIIString(keyword, name) == 0;
+}
+
+/* Sorts the arguments into `given`, by parameter. */
+static bool match(const struct op_object *self, PyObject *arguments, PyObject *keywords,
+                  PyObject **given)
+{
+    int count = self->signature.inputs + self->signature.attributes;
+    Py_ssize_t positional = PyTuple_Size(arguments), position = 0;
+    if (positional > count) {
+        PyErr_Format(PyExc_TypeError, "%s() takes at most %d arguments, and got %zd",
+                     self->op->name, count, positional);
+        return false;
+    }
+    for (int index = 0; index < positional; index++)
+        given[self->signature.parameter_at[self->reflected ? positional - 1 - index : index]] =
+            PyTuple_GetItem(arguments, index);
+
+    PyObject *keyword = NULL, *value = NULL;
+    while (keywords && PyDict_Next(keywords, &position, &keyword, &value)) {
+        int index = 0;
+        while (index < count &&
+               !is_called(parameter_name(self->op, self->signature, index), keyword))
+            index++;
+        if (index == count || given[index]) {
+            PyErr_Format(PyExc_TypeError, "%s() got %s argument %R", self->op->name,
+                         index == count ? "an unexpected keyword" : "multiple values for", keyword);
+            return false;
+        }
+        given[index] = value;
+    }
+    return true;
+}
+
+static bool is_integer(PyObject *object)
+{
+    return PyLong_Check(object) || (PyIndex_Check(object) && !PySequence_Check(object));
+}
+
+static bool is_real(PyObject *object)
+{
+    return PyNumber_Check(object) && !PySequence_Check(object) && !PyComplex_Check(object);
+}
+
+static bool parse_operand(struct prepared *prepared, const ebb_slot *slot, PyObject *object)
+{
+    struct operand *operand = &prepared->call.operands[prepared->call.operand_count++];
+    const struct tensor_object *tensor = as_tensor(object);
+    *operand = (struct operand){0};
+    if (tensor) {
+        *operand = (struct operand){OPERAND_TENSOR, tensor->handle, tensor->moved};
+        prepared->elements += tensor->elements < LONG_CALL ? tensor->elements : LONG_CALL;
+    } else if (takes_numbers(slot) && is_integer(object)) {
+        operand->kind = PyBool_Check(object) ? OPERAND_BOOL : OPERAND_INTEGER;
+        operand->integer = PyLong_AsLongLong(object);
+    } else if (takes_numbers(slot) && is_real(object)) {
+        operand->kind = OPERAND_REAL;
+        operand->real = PyFloat_AsDouble(object);
+    } else if (object != Py_None || !(slot->flags & EBB_DISPENSABLE)) {
+        return refuse(prepared->call.op, slot->name,
+                      takes_numbers(slot) ? "a Tensor or a number" : "a Tensor", object);
+    }
+    return !PyErr_Occurred();
+}
+
+static bool parse_operand_list(struct prepared *prepared, const ebb_slot *slot, PyObject *object)
+{
+    struct op_call *call = &prepared->call;
+    if (!PyList_Check(object) && !PyTuple_Check(object))
+        return refuse(call->op, slot->name, "a list of Tensors", object);
+    prepared->held = PySequence_Tuple(object);
+    if (!prepared->held)
+        return false;
+    Py_ssize_t count = PyTuple_Size(prepared->held);
+    size_t room = (size_t)(call->operand_count + count);
+    struct operand *operands = PyMem_Malloc(room * (sizeof *operands + sizeof(ebb_tensor)));
+    if (!operands)
+        return PyErr_NoMemory();
+    call->operands =
+        memcpy(operands, call->operands, (size_t)call->operand_count * sizeof *operands);
+    call->handles = (ebb_tensor *)&operands[room];
+    for (Py_ssize_t index = 0; index < count; index++)
+        if (!parse_operand(prepared, slot, PyTuple_GetItem(prepared->held, index)))
+            return false;
+    return true;
+}
+
+static bool parse_integer(const ebb_op *op, const char *name, PyObject *object, int64_t *value)
+{
+    if (PyBool_Check(object) || !(is_integer(object) || as_tensor(object)))
+        return refuse(op, name, "an int", object);
+    *value = PyLong_AsLongLong(object);
+    *value += *value == EBB_UNKNOWN_SIZE; /* its neighbour is as far out of range */
+    return !PyErr_Occurred();
+}
+
+static bool parse_list(struct op_call *call, int index, PyObject *object)
+{
+    const char *name = call->op->attributes[index].name;
+    ebb_integers *list = &call->attributes[index].integers;
+    *list = (ebb_integers){call->lists[index], 1};
+    if (!PyList_Check(object) && !PyTuple_Check(object))
+        return parse_integer(call->op, name, object, call->lists[index]);
+    if (PySequence_Size(object) > MAX_LIST_ITEMS)
+        return refuse(call->op, name, "a shorter list", object);
+    list->count = (int)PySequence_Size(object);
+    bool parsed = true;
+    for (int place = 0; parsed && place < list->count; place++) {
+        PyObject *number = PySequence_GetItem(object, place);
+        parsed = number && parse_integer(call->op, name, number, &call->lists[index][place]);
+        Py_XDECREF(number);
+    }
+    return parsed;
+}
+
+static bool parse_choice(const ebb_op *op, const ebb_attribute *attribute, PyObject *object,
+                         int64_t *value)
+{
+    for (*value = 0; PyUnicode_Check(object) && attribute->choices[*value]; ++*value)
+        if (PyUnicode_CompareWithASCIIString(object, attribute->choices[*value]) == 0)
+            return true;
+    PyErr_Format(PyExc_ValueError, "%s(): %R is not a valid value for %s", op->name, object,
+                 attribute->name);
+    return false;
+}
+
+static bool parse_attribute(struct op_call *call, int index, PyObject *object)
+{
+    const ebb_attribute *attribute = &call->op->attributes[index];
+    ebb_value *value = &call->attributes[index];
+    *value = attribute->default_value;
+    if (object == Py_None && !attribute->required)
+        return true;
+    switch (attribute->type) {
+    case EBB_ATTRIBUTE_REAL:
+        if (!is_real(object) && !as_tensor(object))
+            return refuse(call->op, attribute->name, "a number", object);
+        value->real = PyFloat_AsDouble(object);
+        return !PyErr_Occurred();
+    case EBB_ATTRIBUTE_FLAG:
+        value->flag = object == Py_True;
+        return PyBool_Check(object) || refuse(call->op, attribute->name, "a bool", object);
+    case EBB_ATTRIBUTE_DTYPE:
+        return parse_dtype(object, &value->dtype);
+    case EBB_ATTRIBUTE_CHOICE:
+        return parse_choice(call->op, attribute, object, &value->integer);
+    case EBB_ATTRIBUTE_INTEGERS:
+    case EBB_ATTRIBUTE_DIMS:
+    case EBB_ATTRIBUTE_SIZES:
+        return parse_list(call, index, object);
+    default:
+        return parse_integer(call->op, attribute->name, object, &value->integer);
+    }
+}
+
+/* Whatever the result, `finish` must follow. */
+static bool prepare(struct prepared *prepared, const struct op_object *self, PyObject *arguments,
+                    PyObject *keywords)
+{
+    struct op_call *call = &prepared->call;
+    call->op = self->op;
+    call->signature = self->signature;
+    call->in_place = self->in_place;
+    call->first_index = call->operand_count = 0;
+    call->operands = prepared->operands;
+    call->handles = prepared->handles;
+    prepared->elements = self->signature.inputs ? 0 : LONG_CALL;
+    prepared->held = NULL;
+
+    PyObject *given[MAX_PARAMETERS] = {0};
+    bool parsed = match(self, arguments, keywords, given);
+    prepared->target = given[0];
+    if (parsed && self->in_place && !(given[0] && as_tensor(given[0])))
+        return refuse(self->op, "input", "a Tensor", given[0] ? given[0] : Py_None);
+    for (int index = 0; parsed && index < self->signature.inputs + self->signature.attributes;
+         index++) {
+        PyObject *object = given[index] ? given[index] : Py_None;
+        if (index >= self->signature.inputs)
+            parsed = parse_attribute(call, index - self->signature.inputs, object);
+        else if (self->op->inputs[index].flags & EBB_VARIADIC)
+            parsed = parse_operand_list(prepared, &self->op->inputs[index], object);
+        else
+            parsed = parse_operand(prepared, &self->op->inputs[index], object);
+    }
+    return parsed;
+}
+
+static void finish(struct prepared *prepared)
+{
+    if (prepared->call.operands != prepared->operands)
+        PyMem_Free(prepared->call.operands);
+    Py_XDECREF(prepared->held);
+}
+
+static PyObject *run(struct prepared *prepared)
+{
+    struct op_call *call = &prepared->call;
+    struct result results[EBB_MAX_SLOTS] = {0};
+    struct session session;
+    enter(&session, prepared->elements);
+    bool succeeded = run_op_call(context, call) == EBB_OK;
+    for (int index = call->in_place; succeeded && index < call->signature.outputs; index++)
+        results[index] =
+            (struct result){call->outputs[index], ebb_element_count(call->outputs[index])};
+    if (!leave(&session))
+        return NULL;
+
+    PyObject *first = call->in_place ? Py_NewRef(prepared->target) : wrap_result(results[0]);
+    if (call->signature.outputs == 1)
+        return first;
+    PyObject *tuple = PyTuple_New(call->signature.outputs);
+    for (int index = 0; index < call->signature.outputs; index++) {
+        PyObject *output = index ? wrap_result(results[index]) : first;
+        if (tuple && output) {
+            PyTuple_SetItem(tuple, index, output);
+        } else {
+            Py_XDECREF(output);
+            Py_CLEAR(tuple);
+        }
+    }
+    return tuple;
+}
+
+static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywords)
+{
+    const struct op_object *self = (struct op_object *)object;
+    if (self->is_operator && PyTuple_Size(arguments) == 2) {
+        PyObject *other = PyTuple_GetItem(arguments, 1);
+        if (!as_tensor(other) && !is_real(other))
+            Py_RETURN_NOTIMPLEMENTED;
+    }
+    struct prepared prepared;
+    PyObject *result = prepare(&prepared, self, arguments, keywords) ? run(&prepared) : NULL;
+    finish(&prepared);
+    return result;
+}
+
+/* Marking each target first does all the allocating, so that the writes cannot fail halfway. */
+static bool run_together(struct prepared *calls, Py_ssize_t count)
+{
+    struct session session;
+    enter(&session, LONG_CALL);
+    bool grad_enabled = ebb_set_grad_enabled(context, false);
+    for (Py_ssize_t index = 0; index < count && !ebb_check(context); index++)
+        if (!ebb_is_writable(calls[index].call.operands[0].tensor))
+            ebb_fail(context, EBB_ERROR_ARGUMENT, calls[index].call.op->name, "parameter",
+                     "it is read-only, or has elements that share memory");
+        else
+            ebb_mark_modified(calls[index].call.operands[0].tensor);
+    for (Py_ssize_t index = 0; index < count; index++)
+        run_op_call(context, &calls[index].call);
+    ebb_set_grad_enabled(context, grad_enabled);
+    return leave(&session);
+}
+
+static PyObject *apply_together(PyObject *object, PyObject *argument_lists)
+{
+    const struct op_object *self = (struct op_object *)object;
+    Py_ssize_t count = PyTuple_Size(argument_lists), opened = 0;
+    if (count < 0 || !self->in_place || self->signature.outputs != 1)
+        return PyErr_Format(PyExc_TypeError, "this takes an in-place op and a tuple of tuples");
+    struct prepared *calls = PyMem_Malloc((size_t)count * sizeof *calls);
+    if (!calls)
+        return PyErr_NoMemory();
+    bool succeeded = true;
+    for (; succeeded && opened < count; opened++)
+        succeeded = prepare(&calls[opened], self, PyTuple_GetItem(argument_lists, opened), NULL);
+    succeeded = succeeded && run_together(calls, count);
+    while (opened > 0)
+        finish(&calls[--opened]);
+    PyMem_Free(calls);
+    return succeeded ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *op_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"name", "in_place", "operator", "reflected", NULL};
+    const char *name = NULL;
+    int in_place = 0, is_operator = 0, reflected = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "s|$ppp", names, &name, &in_place,
+                                     &is_operator, &reflected))
+        return NULL;
+    const ebb_op *op = ebb_find_op(name);
+    if (!op)
+        return PyErr_Format(PyExc_LookupError, "there is no op '%s'", name);
+    struct op_object *self = (struct op_object *)PyType_GenericAlloc(class, 0);
+    if (self)
+        *self = (struct op_object){self->ob_base, op,          signature_of(op),
+                                   in_place,      is_operator, reflected};
+    return (PyObject *)self;
+}
+
+/* As a class attribute it binds to the instance, as a function does. */
+static PyObject *op_bind(PyObject *self, PyObject *instance, PyObject *class)
+{
+    static PyObject *method_type;
+    if (!instance || instance == Py_None)
+        return Py_NewRef(self);
+    if (!method_type) {
+        PyObject *types = PyImport_ImportModule("types");
+        method_type = types ? PyObject_GetAttrString(types, "MethodType") : NULL;
+        Py_XDECREF(types);
+    }
+    return method_type ? PyObject_CallFunctionObjArgs(method_type, self, instance, NULL) : NULL;
+}
+
+static PyObject *op_name(PyObject *object, void *unused)
+{
+    const struct op_object *self = (struct op_object *)object;
+    return PyUnicode_FromFormat("%s%s", self->op->name, self->in_place ? "_" : "");
+}
+
+static PyObject *op_repr(PyObject *self)
+{
+    PyObject *name = op_name(self, NULL);
+    PyObject *text = name ? PyUnicode_FromFormat("<ebbgrad op %U>", name) : NULL;
+    Py_XDECREF(name);
+    return text;
+}
+
+static PyObject *op_arguments(PyObject *object, PyObject *unused)
+{
+    const struct op_object *self = (struct op_object *)object;
+    return Py_BuildValue("(s){sisisi}", self->op->name, "in_place", self->in_place, "operator",
+                         self->is_operator, "reflected", self->reflected);
+}
+
+static PyObject *list_ops(PyObject *module, PyObject *unused)
+{
+    PyObject *list = PyList_New(0);
+    for (int index = 0; list && index < ebb_op_count(); index++) {
+        const ebb_op *op = ebb_op_at(index);
+        if (op->flags & EBB_OP_HELPER)
+            continue;
+        PyObject *row =
+            Py_BuildValue("sii", op->name, signature_of(op).inputs, op->flags & EBB_OP_IN_PLACE);
+        if (!row || PyList_Append(list, row) != 0)
+            Py_CLEAR(list);
+        Py_XDECREF(row);
+    }
+    return list;
+}
+
+static PyMethodDef methods[] = {
+    {"apply_together", apply_together, METH_O,
+     "Applies an in-place op to every tuple of arguments, or to none."},
+    {"__getnewargs_ex__", op_arguments, METH_NOARGS},
+    {0},
+};
+
+static PyGetSetDef properties[] = {{"__name__", op_name}, {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, op_new},
+    {Py_tp_call, op_call},
+    {Py_tp_descr_get, op_bind},
+    {Py_tp_repr, op_repr},
+    {Py_tp_methods, methods},
+    {Py_tp_getset, properties},
+    {0},
+};
+
+PyType_Spec op_spec = {"ebbgrad._core.Op", sizeof(struct op_object), 0, Py_TPFLAGS_DEFAULT, slots};
+
+PyMethodDef op_functions[] = {
+    {"list_ops", list_ops, METH_NOARGS,
+     "Each public op's name, number of inputs, and in-place flag."},
+    {0},
+};

@@ -1,0 +1,175 @@
+/* Taking turns in the context. */
+#include "host.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+ebb_context *context;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_key_t state_key, session_key;
+static struct owner *disposable; /* under the lock */
+
+struct release {
+    struct release *next;
+    ebb_tensor handle;
+    const ebb_array *pin;
+};
+
+static _Atomic(struct release *) waiting_releases;
+
+static void lock_context(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void unlock_context(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void free_thread_state(void *state)
+{
+    lock_context();
+    ebb_thread_state_free(state);
+    unlock_context();
+}
+
+bool open_context(void)
+{
+    context = ebb_context_create();
+    if (ebb_check(context) || pthread_key_create(&state_key, free_thread_state) ||
+        pthread_key_create(&session_key, NULL)) {
+        PyErr_Format(PyExc_ImportError, "ebbgrad cannot start: %s", ebb_error_message(context));
+        ebb_context_free(context);
+        context = NULL;
+        return false;
+    }
+    /* A fork waits for the op in progress, so that the child finds the context whole. */
+    pthread_atfork(lock_context, unlock_context, unlock_context);
+    return true;
+}
+
+static void run_waiting_releases(void)
+{
+    struct release *release = waiting_releases ? atomic_exchange(&waiting_releases, NULL) : NULL;
+    while (release) {
+        struct release *next = release->next;
+        ebb_free(release->handle);
+        ebb_unpin(release->pin);
+        free(release);
+        release = next;
+    }
+}
+
+static void take_turn(struct session *session, bool long_call)
+{
+    session->suspended = NULL;
+    if (long_call || pthread_mutex_trylock(&lock) != 0) {
+        session->suspended = PyEval_SaveThread();
+        lock_context();
+    }
+    ebb_thread_state *state = pthread_getspecific(state_key);
+    if (!state && (state = ebb_thread_state_create(context)))
+        pthread_setspecific(state_key, state);
+    ebb_thread_state_swap(context, state);
+    if (!state)
+        ebb_fail(context, EBB_ERROR_MEMORY, "thread", NULL, "out of memory");
+    run_waiting_releases();
+}
+
+static void dispose_all(struct owner *owner)
+{
+    if (!owner)
+        return;
+    PyObject *exception[3];
+    PyErr_Fetch(&exception[0], &exception[1], &exception[2]);
+    while (owner) {
+        struct owner *next = owner->next;
+        owner->dispose(owner);
+        owner = next;
+    }
+    PyErr_Restore(exception[0], exception[1], exception[2]);
+}
+
+static void end_turn(PyThreadState *suspended)
+{
+    run_waiting_releases();
+    struct owner *owners = disposable;
+    disposable = NULL;
+    unlock_context();
+    if (suspended)
+        PyEval_RestoreThread(suspended);
+    dispose_all(owners);
+}
+
+void enter(struct session *session, int64_t elements)
+{
+    *session = (struct session){.outer = pthread_getspecific(session_key)};
+    pthread_setspecific(session_key, session);
+    take_turn(session, elements >= LONG_CALL);
+}
+
+bool leave(struct session *session)
+{
+    ebb_status status = ebb_check(context);
+    char message[1024];
+    if (status)
+        snprintf(message, sizeof message, "%s", ebb_error_message(context));
+    ebb_clear_error(context);
+    pthread_setspecific(session_key, session->outer);
+    end_turn(session->suspended);
+
+    if (session->exception[0]) {
+        PyErr_Restore(session->exception[0], session->exception[1], session->exception[2]);
+        return false;
+    }
+    if (!status)
+        return true;
+    PyObject *text = PyUnicode_DecodeFSDefault(message);
+    if (text)
+        PyErr_SetObject(error_classes ? PyTuple_GetItem(error_classes, status) : PyExc_RuntimeError,
+                        text);
+    Py_XDECREF(text);
+    return false;
+}
+
+void suspend_for_python(void)
+{
+    const struct session *session = pthread_getspecific(session_key);
+    end_turn(session->suspended);
+}
+
+void resume_after_python(void)
+{
+    struct session *session = pthread_getspecific(session_key);
+    bool raised = PyErr_Occurred() != NULL;
+    if (raised)
+        PyErr_Fetch(&session->exception[0], &session->exception[1], &session->exception[2]);
+    take_turn(session, true);
+    if (raised)
+        ebb_fail(context, EBB_ERROR_CALLBACK, "hook", NULL, "it raised an exception");
+}
+
+void release_soon(ebb_tensor handle, const ebb_array *pin)
+{
+    if (pthread_mutex_trylock(&lock) != 0) {
+        struct release *release = malloc(sizeof *release);
+        if (release) {
+            *release = (struct release){waiting_releases, handle, pin};
+            while (!atomic_compare_exchange_weak(&waiting_releases, &release->next, release))
+                continue;
+            return;
+        }
+        lock_context();
+    }
+    ebb_free(handle);
+    ebb_unpin(pin);
+    end_turn(NULL);
+}
+
+void defer_disposal(void *owner)
+{
+    ((struct owner *)owner)->next = disposable;
+    disposable = owner;
+}

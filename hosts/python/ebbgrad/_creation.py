@@ -1,0 +1,185 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+import array
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _core, _types
+from ._ops import FACTORIES, OPS, sizes_from
+from ._types import bool_, float32, int64
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+    Dtype = _types.dtype | None
+    Device = _types.device | str | None
+
+
+def _finish(x: Tensor, dtype: Dtype, device: Device, requires_grad: bool) -> Tensor:
+    _types.device(device)
+    return (x if dtype is None else x.to(dtype)).requires_grad_(requires_grad)
+
+
+def as_factory(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Adds PyTorch's common keywords to an op that has no inputs."""
+
+    def create(
+        *args: Any, device: Device = None, requires_grad: bool = False, **kwargs: Any
+    ) -> Tensor:
+        return _finish(op(*args, **kwargs), None, device, requires_grad)
+
+    create.__name__ = op.__name__
+    return create
+
+
+def _kind_of(number: object) -> _types.dtype:
+    if isinstance(number, bool):
+        return bool_
+    return int64 if isinstance(number, numbers.Integral) else float32
+
+
+def full(size: Sequence[int], fill_value: float, *, dtype: Dtype = None, **keywords: Any) -> Tensor:
+    dtype = dtype or _kind_of(fill_value)
+    if dtype is int64 and abs(fill_value) > 2**53:  # too long for the op's double
+        return full(size, 0, dtype=dtype, **keywords).fill_(int(fill_value))
+    return as_factory(FACTORIES["full"])(size, float(fill_value), dtype, **keywords)
+
+
+def _size_of(sizes: tuple[Any, ...], size: Sequence[int] | None) -> Sequence[int]:
+    if bool(sizes) == (size is not None):
+        raise TypeError("give the sizes once: one by one, as a sequence, or as size=")
+    return sizes_from(sizes) if size is None else size
+
+
+def zeros(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
+    return full(_size_of(sizes, size), 0.0, **keywords)
+
+
+def ones(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
+    return full(_size_of(sizes, size), 1.0, **keywords)
+
+
+def rand(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
+    return as_factory(FACTORIES["rand"])(_size_of(sizes, size), **keywords)
+
+
+def randn(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
+    return as_factory(FACTORIES["randn"])(_size_of(sizes, size), **keywords)
+
+
+def _like(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def create_like(input: Tensor, *args: Any, dtype: Dtype = None, **keywords: Any) -> Tensor:
+        return create(input.shape, *args, dtype=dtype or input.dtype, **keywords)
+
+    create_like.__name__ = f"{create.__name__}_like"
+    return create_like
+
+
+zeros_like, ones_like, full_like = _like(zeros), _like(ones), _like(full)
+rand_like, randn_like = _like(rand), _like(randn)
+
+
+def randint(
+    *args: Any,
+    dtype: Dtype = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    **named: Any,
+) -> Tensor:
+    """randint(low=0, high, size)"""
+    if "size" in named:
+        named["shape"] = named.pop("size")
+    if len(args) + len(named) == 2 and "low" not in named:
+        args = (0, *args)
+    return _finish(FACTORIES["randint"](*args, **named), dtype, device, requires_grad)
+
+
+def randperm(
+    n: int, *, dtype: Dtype = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    return _finish(FACTORIES["randperm"](n), dtype, device, requires_grad)
+
+
+def from_numpy(ndarray: Any) -> Tensor:
+    """A tensor that shares the array's memory. If that is read-only, in-place ops raise."""
+    if not hasattr(ndarray, "__array_interface__"):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    return _core.from_buffer(ndarray)
+
+
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A tensor that shares the memory of an object with __dlpack__, or of a capsule."""
+    exporter = getattr(ext_tensor, "__dlpack__", None)
+    return _core.from_dlpack(exporter() if exporter else ext_tensor)
+
+
+def _flatten(data: Any) -> tuple[list[int], list[Any], set[_types.dtype]]:
+    """The shape and elements of nested sequences, and the dtypes that those call for."""
+    shape: list[int] = []
+    level, kinds = [data], set()
+    while True:
+        for place, item in enumerate(level):
+            if isinstance(item, _core.TensorBase) or hasattr(item, "__array_interface__"):
+                converted = as_tensor(item)
+                kinds.add(converted.dtype)
+                level[place] = converted.tolist()
+            elif isinstance(item, numbers.Real):
+                kinds.add(_kind_of(item))
+            elif isinstance(item, (str, bytes)) or not isinstance(item, Sequence):
+                raise TypeError(f"cannot make a tensor of {type(item).__name__}")
+        lengths = {len(item) if isinstance(item, Sequence) else -1 for item in level}
+        if lengths <= {-1}:
+            return shape, level, kinds
+        if len(lengths) > 1 or len(shape) > 64:
+            raise ValueError(f"the sequences at dimension {len(shape)} are not all of one length")
+        shape.append(lengths.pop())
+        level = [inner for item in level for inner in item]
+
+
+def _from_sequence(data: Any, dtype: Dtype) -> Tensor:
+    shape, elements, kinds = _flatten(data)
+    if dtype is None:
+        widest = (_types.float64, float32, int64, _types.int32, _types.uint8, bool_)
+        dtype = next((kind for kind in widest if kind in kinds), float32)
+    convert = float if dtype.is_floating_point else bool if dtype is bool_ else int
+    flat = _core.from_buffer(array.array(dtype._code, map(convert, elements)))
+    return flat.to(dtype).reshape(shape)
+
+
+def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:
+    """As `tensor`, but shares the memory and history of a tensor or an array where it can."""
+    _types.device(device)
+    if isinstance(data, _core.TensorBase):
+        shared: Any = data
+    elif hasattr(data, "__array_interface__"):
+        shared = _core.from_buffer(data)
+    else:
+        return tensor(data, dtype=dtype)
+    converted: Tensor = shared if dtype is None else shared.to(dtype)
+    return converted
+
+
+def tensor(
+    data: Any, *, dtype: Dtype = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """A copy of a number, of nested sequences, of an array or of a tensor."""
+    if isinstance(data, _core.TensorBase):
+        source = OPS["detach"](data)
+    elif hasattr(data, "__array_interface__"):
+        try:
+            source = _core.from_buffer(data)
+        except (TypeError, ValueError):
+            # NumPy can mend the strides and byte order, and convert to a dtype that was asked for.
+            wanted = dtype.name if dtype else data.dtype.newbyteorder("=")
+            source = _core.from_buffer(data.astype(wanted, order="C"))
+    else:
+        source = _from_sequence(data, dtype)
+    return _finish(OPS["clone"](source), dtype, device, requires_grad)
+
+
+def manual_seed(seed: int) -> None:
+    _core.manual_seed(operator.index(seed))

@@ -1,0 +1,18 @@
+lua_runner = executable('lua-runner', 'runner.c', dependencies: ebbgrad_lua_dep)
+
+foreach name : ['test_autograd', 'test_lifetime', 'test_tensors', 'test_training']
+  test('hosts/lua/' + name, lua_runner, args: files('harness.lua', name + '.lua'), kwargs: settings)
+endforeach
+
+# With the allocator that a stock interpreter gets, in a sanitizer build too.
+test(
+  'hosts/lua/test_memory',
+  lua_runner,
+  args: files('harness.lua', 'test_memory.lua'),
+  kwargs: settings + {'env': settings['env'] + {'EBB_ALLOCATOR': 'pages'}},
+)
+
+# A stock interpreter cannot load a sanitized module.
+if not sanitized and zlib.found() and find_program('lua5.4', required: false).found()
+  scripts += {'hosts/lua/test_stock': [root, lua_module, embed_lua]}
+endif

@@ -1,0 +1,54 @@
+local test, expect = ...
+local ebb = require "ebbgrad"
+local nn = ebb.nn
+
+test("optimizers have PyTorch's defaults and results", function()
+    local rows = {
+        {"SGD", {lr = 0.01, momentum = 0.9, nesterov = true}, {0.595703, -5.686277, 0.387647}},
+        {"Adam", {lr = 0.01, betas = {0, 0.9}, eps = 0.1, weight_decay = 0.3},
+            {0.952327, -2.050028, 0.456529}},
+        {"AdamW", {lr = 0.01, weight_decay = 0.3}, {0.935517, -2.019897, 0.443095}},
+    }
+    for _, row in ipairs(rows) do
+        local p = ebb.tensor({1, -2, 0.5}, {requires_grad = true})
+        local optimizer = ebb.optim[row[1]]({p}, row[2])
+        for _ = 1, 5 do
+            optimizer:zero_grad()
+            ebb.sum(p * p * p):backward()
+            optimizer:step()
+        end
+        expect.equal(p, row[3])
+    end
+    expect.error("no option 'rate'", ebb.optim.SGD, {ebb.ones {1}}, {rate = 1})
+    expect.error("the list is empty", ebb.optim.Adam, {})
+end)
+
+test("layers take their options, and dropout follows the mode", function()
+    local model = nn.Sequential(
+        nn.Conv2d(2, 4, {3, 1}, {stride = 2, padding = {1, 0}, groups = 2, bias = false}),
+        nn.Tanh(), nn.MaxPool2d(2, {ceil_mode = true}), nn.Flatten(), nn.Dropout(1),
+        nn.Linear(16, 2), nn.Softmax(2))
+    local parameters, x = model:parameters(), ebb.randn {1, 2, 6, 6}
+    expect.equal({#parameters, parameters[1]:shape()}, {3, {4, 1, 3, 1}})
+    local of_bias = parameters[3]:softmax(1):totable()
+    expect.equal(model(x)[1], of_bias)
+    assert(model:eval()(x)[1][1]:item() ~= of_bias[1])
+    expect.error("no option 'pad'", nn.Conv2d, 1, 1, 1, {pad = 1})
+    expect.error("negative size", nn.Linear, -1, 1)
+end)
+
+test("each epoch has every example once, even after a break", function()
+    local values = ebb.tensor {1, 2, 4, 8, 16}
+    local batches = ebb.batches({values, -values}, 2, {shuffle = true})
+    assert(#batches == 3)
+    for _ in batches:epoch() do -- luacheck: ignore 512
+        break
+    end
+    local total = 0
+    for x, y in batches:epoch() do
+        expect.equal(-y, x:totable())
+        total = total + x:sum():item()
+    end
+    expect.equal(total, 31)
+    expect.error("/no/such/file", ebb.load_idx, "/no/such/file")
+end)
