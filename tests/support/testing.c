@@ -173,11 +173,15 @@ void check_close(ebb_tensor actual, ebb_tensor expected, double tolerance, const
     check_shape(ebb_borrow(actual), ebb_shape_of(expected), file, line);
     int count = (int)ebb_element_count(expected);
     double *own = read_doubles(actual), *wanted = read_doubles(expected), scale = 0;
-    for (int index = 0; index < count; index++)
-        scale = isfinite(wanted[index]) ? fmax(scale, fabs(wanted[index])) : scale;
-    compare(own, (struct numbers){wanted, count}, tolerance, scale, file, line);
-    if (tolerance == 0)
-        _assert_memory_equal(own, wanted, (size_t)count * sizeof *own, file, line);
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): the bits are meant */
+    if (memcmp(own, wanted, (size_t)count * sizeof *own) != 0) {
+        for (int index = 0; index < count; index++)
+            if (isfinite(wanted[index]) && fabs(wanted[index]) > scale)
+                scale = fabs(wanted[index]);
+        compare(own, (struct numbers){wanted, count}, tolerance, scale, file, line);
+        if (tolerance == 0)
+            fail_at(file, line, "the values are equal and their bits are not");
+    }
     free(own);
     free(wanted);
 }

@@ -65,8 +65,10 @@ static int export_get_buffer(PyObject *object, Py_buffer *view, int flags)
     };
     for (int dim = 0; dim < view->ndim; dim++)
         view->len *= self->sizes[dim];
-    int orders = (PyBUF_C_CONTIGUOUS | PyBUF_F_CONTIGUOUS | PyBUF_ANY_CONTIGUOUS) & ~PyBUF_STRIDES;
-    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES || (flags & orders) ||
+    bool wants_order = (flags & PyBUF_C_CONTIGUOUS) == PyBUF_C_CONTIGUOUS ||
+                       (flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS ||
+                       (flags & PyBUF_ANY_CONTIGUOUS) == PyBUF_ANY_CONTIGUOUS;
+    if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES || wants_order ||
         ((flags & PyBUF_WRITABLE) && !self->writable)) {
         PyErr_SetString(PyExc_BufferError, "a tensor's memory is strided, and may be read-only");
         return -1;

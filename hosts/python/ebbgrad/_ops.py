@@ -21,7 +21,7 @@ def _collect(with_inputs: bool) -> dict[str, Op]:
     return ops
 
 
-OPS = _collect(with_inputs=True)
+OPS: dict[str, Op] = _collect(with_inputs=True)
 FACTORIES = _collect(with_inputs=False)
 
 
