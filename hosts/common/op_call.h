@@ -21,8 +21,8 @@ const char *parameter_name(const ebb_op *op, struct signature signature, int par
 /* An input: a tensor, a plain number, or with OPERAND_ABSENT nothing. */
 struct operand {
     enum { OPERAND_ABSENT, OPERAND_TENSOR, OPERAND_BOOL, OPERAND_INTEGER, OPERAND_REAL } kind;
-    ebb_tensor tensor;
     bool moved; /* the script gave the kept handle up */
+    ebb_tensor tensor;
     int64_t integer;
     double real;
 };

@@ -53,7 +53,7 @@ static struct operand read_operand(lua_State *lua, int index, const ebb_op *op,
 {
     if (luaL_testudata(lua, index, TENSOR_CLASS)) {
         const struct box *box = check_box(lua, index);
-        return (struct operand){OPERAND_TENSOR, box->handle, box->moved};
+        return (struct operand){OPERAND_TENSOR, box->moved, box->handle};
     }
     if (lua_isnil(lua, index) && (slot->flags & EBB_DISPENSABLE))
         return (struct operand){OPERAND_ABSENT};

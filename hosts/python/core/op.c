@@ -87,7 +87,7 @@ static bool parse_operand(struct prepared *prepared, const ebb_slot *slot, PyObj
     const struct tensor_object *tensor = as_tensor(object);
     *operand = (struct operand){0};
     if (tensor) {
-        *operand = (struct operand){OPERAND_TENSOR, tensor->handle, tensor->moved};
+        *operand = (struct operand){OPERAND_TENSOR, tensor->moved, tensor->handle};
         prepared->elements += tensor->elements < LONG_CALL ? tensor->elements : LONG_CALL;
     } else if (takes_numbers(slot) && is_integer(object)) {
         operand->kind = PyBool_Check(object) ? OPERAND_BOOL : OPERAND_INTEGER;
