@@ -24,6 +24,12 @@ add_project_arguments(
 for_python = get_option('python')
 sanitized = get_option('b_sanitize') != 'none'
 math = compiler.find_library('m')
+# erf came last to glibc's vector library: in 2.35 on x86, and in 2.40 on Arm.
+vector_math = compiler.find_library('mvec', required: false)
+has_vector_math = vector_math.found() and compiler.has_function(
+  host_machine.cpu_family() == 'aarch64' ? '_ZGVnN4v_erff' : '_ZGVeN16v_erff',
+  dependencies: vector_math,
+)
 threads = dependency('threads')
 dynamic_loader = compiler.find_library('dl', required: false)
 openblas = dependency('openblas', include_type: 'system')
@@ -42,6 +48,7 @@ library_args = [
   '-DEBB_VERSION="@0@"'.format(meson.project_version()),
   '-DEBB_SANITIZED=@0@'.format(sanitized.to_int()),
   '-DEBB_HAVE_JEMALLOC=@0@'.format(jemalloc.found().to_int()),
+  '-DEBB_HAVE_LIBMVEC=@0@'.format(has_vector_math.to_int()),
   '-DEBB_HAVE_ZLIB=@0@'.format(zlib.found().to_int()),
 ]
 
@@ -52,7 +59,7 @@ subdir('train')
 
 # Only jemalloc's header: Debian's build of it cannot be loaded by dlopen, so a library that linked
 # it could not be either.
-library_dependencies = [math, threads, dynamic_loader, openblas, zlib]
+library_dependencies = [vector_math, math, threads, dynamic_loader, openblas, zlib]
 library = both_libraries(
   'ebbgrad',
   runtime_sources + autograd_sources + ops_sources + kernel_sources + train_sources,

@@ -30,9 +30,11 @@ struct application {
     struct scratch *scratch;
     /* The target of an in-place op that had to run in a wider dtype, and so out of place. */
     struct tensor *write_back;
+    /* The 16-bit dtype that float32 results are rounded to, or float32 itself. */
+    ebb_dtype narrow_to;
 
     char in_place_name[64];
-    ebb_array in_place_result;
+    ebb_array unstored_result; /* what the shape rule says, where no tensor is made from it */
     ebb_value defaults[EBB_MAX_ATTRIBUTES];
     struct operand inline_operands[INLINE_OPERANDS];
     ebb_array *inline_arrays[INLINE_OPERANDS];
@@ -41,6 +43,7 @@ struct application {
 /* arguments.c */
 bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs);
 bool ebbi_promote_inputs(struct application *application);
+bool ebbi_narrow_outputs(struct application *application);
 bool ebbi_copy_input(struct application *application, struct operand *input);
 
 /* outputs.c */
@@ -60,6 +63,7 @@ void ebbi_record_outputs(struct application *application);
 /* execute.c */
 bool ebbi_run_kernel(struct application *application);
 bool ebbi_run_composition(struct application *application);
+bool ebbi_run_composite(struct application *application);
 
 /* Takes the status of an op's own function, and makes sure that a failure is reported. */
 bool ebbi_accept_status(struct application *application, ebb_status status);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "autograd/application.h"
-#include "runtime/random.h"
+#include "autograd/checkpoint.h"
 
 static int operand_count(const struct application *application)
 {
@@ -61,6 +61,8 @@ static bool open_application(struct application *application, const ebb_op *op, 
     call->op = op;
     call->input_count = (int)maximum(inputs.count, application->arity.inputs);
     call->output_count = (int)maximum(options->output_count, application->arity.outputs);
+    if (op->count_outputs)
+        call->output_count = options->outputs ? (int)maximum(options->output_count, 0) : 1;
     return !ebbi_check_descriptor(call, application->arity) &&
            !ebbi_check_attributes(call, application->arity, application->defaults) &&
            open_operands(application);
@@ -83,10 +85,13 @@ static void close_application(struct application *application)
         ebbi_release(context, application->inputs, operand_bytes(application));
 }
 
-static void choose_key(ebb_call *call, const ebb_random_key *given)
+static bool choose_key(ebb_call *call, const ebb_random_key *given)
 {
-    if (call->op->flags & EBB_OP_RANDOM)
-        call->key = given ? *given : ebbi_draw_key(call->context);
+    if (!(call->op->flags & EBB_OP_RANDOM))
+        return true;
+    if (given)
+        call->key = *given;
+    return given || ebbi_next_key(call->context, &call->key);
 }
 
 /* Everything that can fail for want of memory comes before the kernel, so that a failed in-place op
@@ -95,35 +100,60 @@ static bool compute(struct application *application, const ebb_random_key *key)
 {
     ebb_call *call = &application->call;
     const ebb_op *op = call->op;
-    if (op->compose) {
-        choose_key(call, key);
-        return ebbi_run_composition(application) && ebbi_plan_recording(application) &&
-               ebbi_record_inputs(application);
-    }
+    if (op->compose)
+        return choose_key(call, key) && ebbi_run_composition(application) &&
+               ebbi_plan_recording(application) && ebbi_record_inputs(application);
     if (!ebbi_infer_outputs(application) || !ebbi_plan_recording(application) ||
         !ebbi_prepare_writes(application) || !ebbi_record_inputs(application))
         return false;
     if (op->view && !call->in_place && op->view(call))
         return ebbi_alias_outputs(application);
-    choose_key(call, key);
-    return ebbi_run_kernel(application);
+    return choose_key(call, key) && ebbi_run_kernel(application);
+}
+
+/* The first of these operands that has a NaN, or NULL. */
+static const struct operand *find_nan(ebb_context *context, const struct operand *operands,
+                                      int count)
+{
+    for (int index = 0; index < count; index++)
+        if (!(operands[index].flags & EBB_SHAPE_ONLY) &&
+            ebbi_has_nan(context, operands[index].tensor))
+            return &operands[index];
+    return NULL;
+}
+
+static bool run_primitive(struct application *application, const ebb_random_key *key)
+{
+    const ebb_call *call = &application->call;
+    ebb_context *context = call->context;
+    const struct autograd *autograd = context->autograd;
+    bool watched = autograd->detect_anomalies && !context->state->inside_op &&
+                   !find_nan(context, application->inputs, call->input_count);
+    if (!compute(application, key))
+        return false;
+    ebbi_record_outputs(application);
+    if (autograd->observer)
+        autograd->observer(call, autograd->observer_data);
+    const struct operand *spoiled =
+        watched ? find_nan(context, application->outputs, call->output_count) : NULL;
+    if (spoiled)
+        return !ebb_reject(call, EBB_ERROR_ANOMALY, spoiled->slot->name,
+                           "it has a NaN, and the inputs have none");
+    return ebbi_narrow_outputs(application);
 }
 
 static bool run(struct application *application, const ebb_random_key *key)
 {
-    if (!ebbi_promote_inputs(application) || !compute(application, key))
-        return false;
-    ebbi_record_outputs(application);
-
     ebb_context *context = application->call.context;
-    const struct autograd *autograd = context->autograd;
-    if (autograd->observer)
-        autograd->observer(&application->call, autograd->observer_data);
+    bool composite = application->call.op->flags & EBB_OP_COMPOSITE;
+    if (!ebbi_promote_inputs(application) ||
+        !(composite ? ebbi_run_composite(application) : run_primitive(application, key)))
+        return false;
     if (application->write_back) {
         ebb_tensor target = ebbi_handle_create(context, tensor_retain(application->write_back));
         ebb_tensor result =
             ebbi_handle_create(context, tensor_retain(application->outputs[0].tensor));
-        autograd->ops->copy_in_place(target, result);
+        engine_ops(context)->copy_in_place(target, result);
         ebb_free(target);
     }
     return !pending(context);
@@ -176,6 +206,7 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     application.node = application.view_write = NULL;
     application.scratch = NULL;
     application.write_back = NULL;
+    application.narrow_to = EBB_FLOAT32;
 
     /* Handles end as soon as their tensors are held. Who else holds one then decides a takeover. */
     bool succeeded = open_application(&application, op, inputs, options) &&
@@ -188,7 +219,8 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     ebb_tensor *outputs = has_array ? options->outputs : &result;
     int count = has_array ? options->output_count : 1;
     succeeded = succeeded && run(&application, options->key) &&
-                hand_over(&application, outputs, options->in_place ? 1 : 0, count);
+                hand_over(&application, outputs, options->in_place ? 1 : 0,
+                          (int)minimum(count, application.call.output_count));
     for (int output = 0; !succeeded && output < count; output++)
         outputs[output] = ebb_failed(context);
     if (succeeded ? options->in_place : ebb_is_valid(target))

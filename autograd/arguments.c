@@ -1,5 +1,6 @@
 /* From the caller's handles to the tensors that an op works on. */
 #include "autograd/application.h"
+#include "autograd/checkpoint.h"
 #include "runtime/dtype.h"
 
 bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
@@ -18,6 +19,9 @@ bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
             return false;
         input->tensor = tensor_retain(tensor);
         application->arrays[index] = &tensor->array;
+        if (context->state->region && !(input->flags & (EBB_SHAPE_ONLY | EBB_WRITTEN)) &&
+            !ebbi_note_read(context, tensor->storage))
+            return false;
     }
     return true;
 }
@@ -57,21 +61,62 @@ static bool run_out_of_place(struct application *application, ebb_dtype dtype)
     return true;
 }
 
+static bool cast_operand(ebb_context *context, struct operand *operand, ebb_dtype dtype)
+{
+    ebb_tensor original = ebbi_handle_create(context, operand->tensor);
+    operand->tensor = take_result(context, engine_ops(context)->cast(original, dtype));
+    return operand->tensor != NULL;
+}
+
+/* What an input becomes, if the op can compute in every dtype. */
+static ebb_dtype promoted_dtype(const struct application *application, int index, ebb_dtype common)
+{
+    const struct operand *input = &application->inputs[index];
+    if (is_promoted(input))
+        return common;
+    const struct tensor *first = application->inputs[0].tensor;
+    bool is_number = (input->flags & EBB_NUMBER) && input->tensor->array.shape.rank == 0 && first;
+    return (is_number ? first : input->tensor)->array.dtype;
+}
+
 bool ebbi_promote_inputs(struct application *application)
 {
-    ebb_context *context = application->call.context;
+    ebb_call *call = &application->call;
     ebb_dtype common = common_dtype(application);
-    for (int index = 0; index < application->call.input_count; index++) {
+    if (call->in_place && (call->op->flags & EBB_OP_PREDICATE))
+        run_out_of_place(application, EBB_BOOL);
+    bool widens = !(call->op->flags & (EBB_OP_ANY_DTYPE | EBB_OP_COMPOSITE));
+    for (int index = 0; index < call->input_count; index++) {
         struct operand *input = &application->inputs[index];
-        if (!is_promoted(input) || input->tensor->array.dtype == common)
+        if (!input->tensor || (input->flags & EBB_SHAPE_ONLY))
             continue;
-        if (index == 0 && application->call.in_place && !run_out_of_place(application, common))
-            return false;
-        ebb_tensor original = ebbi_handle_create(context, input->tensor);
-        input->tensor = take_result(context, engine_ops(context)->cast(original, common));
-        if (!input->tensor)
+        ebb_dtype dtype = promoted_dtype(application, index, common);
+        if (is_half(dtype) && widens) {
+            if (input->flags & EBB_WRITTEN)
+                return !ebb_reject(call, EBB_ERROR_DTYPE, input->slot->name,
+                                   "it is %s, which is for storage: keep state in float32",
+                                   ebb_dtype_name(dtype));
+            application->narrow_to = dtype;
+            dtype = EBB_FLOAT32;
+        }
+        if (dtype == input->tensor->array.dtype)
+            continue;
+        if ((index == 0 && call->in_place && !run_out_of_place(application, dtype)) ||
+            !cast_operand(call->context, input, dtype))
             return false;
         application->arrays[index] = &input->tensor->array;
+    }
+    return true;
+}
+
+bool ebbi_narrow_outputs(struct application *application)
+{
+    const ebb_call *call = &application->call;
+    for (int index = 0; is_half(application->narrow_to) && index < call->output_count; index++) {
+        struct operand *output = &application->outputs[index];
+        if (output->tensor->array.dtype == EBB_FLOAT32 &&
+            !cast_operand(call->context, output, application->narrow_to))
+            return false;
     }
     return true;
 }

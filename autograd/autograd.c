@@ -18,6 +18,23 @@ struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor)
     return take_result(context, engine_ops(context)->clone(ebbi_handle_create(context, tensor)));
 }
 
+struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradient)
+{
+    gradient = ebbi_make_private(context, gradient);
+    if (gradient && !context->state->grad_enabled)
+        ebbi_forget_history(context, gradient);
+    return gradient;
+}
+
+bool ebbi_has_nan(const ebb_context *context, struct tensor *tensor)
+{
+    if (!tensor || !tensor->storage || !ebb_dtype_is_floating(tensor->array.dtype))
+        return false;
+    bool found = engine_ops(context)->has_nan(ebbi_tensor_pin(tensor));
+    tensor_unpin(tensor);
+    return found;
+}
+
 ebb_status ebbi_check_gradient(ebb_context *context, const char *op, const char *argument,
                                const ebb_array *gradient, const ebb_array *target)
 {
@@ -55,4 +72,12 @@ void ebb_set_saved_data_check(ebb_context *context, bool enabled)
 {
     if (context)
         context->autograd->check_saved_data = enabled;
+}
+
+bool ebb_set_anomaly_detection(ebb_context *context, bool enabled)
+{
+    bool previous = context && context->autograd->detect_anomalies;
+    if (context)
+        context->autograd->detect_anomalies = enabled;
+    return previous;
 }

@@ -25,6 +25,7 @@ struct engine_ops {
     const ebb_op *write_view; /* `whole`, with those elements replaced by `part` */
     /* A bare kernel, for copies that are no part of the computation. */
     void (*copy_array)(ebb_context *context, const ebb_array *destination, const ebb_array *source);
+    bool (*has_nan)(const ebb_array *array);
 };
 
 struct autograd {
@@ -35,7 +36,7 @@ struct autograd {
     struct link hooks;
     ebb_observer *observer;
     void *observer_data;
-    bool check_saved_data;
+    bool check_saved_data, detect_anomalies;
 };
 
 /* Attaches a zeroed `autograd`, which lives as long as the context. */
@@ -55,6 +56,16 @@ static inline struct tensor *take_result(ebb_context *context, ebb_tensor result
 
 /* Takes over a reference, and gives one to a tensor with these elements that nobody else sees. */
 struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor);
+
+/* As ebbi_make_private, for a gradient that leaves the engine. With recording off it has no
+ * history. */
+struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradient);
+
+/* Takes over `gradient`, and adds it to the one that `tensor` keeps. */
+void ebbi_accumulate_gradient(ebb_context *context, struct tensor *tensor, struct tensor *gradient);
+
+/* Whether a tensor, which may be NULL or have no data, has a NaN. */
+bool ebbi_has_nan(const ebb_context *context, struct tensor *tensor);
 
 /* Fails unless `gradient` has the shape and dtype of `target`. */
 ebb_status ebbi_check_gradient(ebb_context *context, const char *op, const char *argument,

@@ -64,13 +64,20 @@ ebb_status ebbi_check_descriptor(const ebb_call *call, struct arity arity)
                 "only a kernel can have an EBB_WRITTEN input, and this op has compose");
 
     unsigned in_place_flags = EBB_REUSABLE | EBB_ANY_STRIDES;
-    if (call->in_place && !((op->flags & EBB_OP_IN_PLACE) && op->forward &&
-                            (op->inputs[0].flags & in_place_flags) == in_place_flags))
+    bool composite = op->flags & EBB_OP_COMPOSITE;
+    bool can_write =
+        composite || (op->forward && (op->inputs[0].flags & in_place_flags) == in_place_flags);
+    if (composite ? !op->compose || op->backward : op->count_outputs != NULL)
+        return ebb_reject(
+            call, EBB_ERROR_ARGUMENT, "op",
+            "a composite op has compose and no backward, and no other counts outputs");
+    if (call->in_place && !((op->flags & EBB_OP_IN_PLACE) && can_write))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "op", "%s has no in-place form", op->name);
 
     ebb_status status = check_count(call, "inputs", op->inputs, arity.inputs, call->input_count);
-    return status ? status
-                  : check_count(call, "outputs", op->outputs, arity.outputs, call->output_count);
+    if (status || op->count_outputs)
+        return status;
+    return check_count(call, "outputs", op->outputs, arity.outputs, call->output_count);
 }
 
 static ebb_status check_attribute(const ebb_call *call, const ebb_attribute *attribute,
@@ -110,6 +117,34 @@ ebb_status ebbi_check_attributes(ebb_call *call, struct arity arity, ebb_value *
             return status;
     }
     return EBB_OK;
+}
+
+int ebb_output_count(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes)
+{
+    if (!op || !op->name)
+        return -1;
+    struct arity arity = ebbi_arity(op);
+    if (!op->count_outputs)
+        return arity.outputs;
+    const ebb_array *layouts[EBB_MAX_SLOTS] = {0};
+    ebb_value defaults[EBB_MAX_ATTRIBUTES];
+    ebb_call call = {.op = op, .inputs = layouts, arity.inputs, .attributes = attributes};
+    for (int input = 0; inputs.items && !call.context && input < inputs.count; input++)
+        call.context = ebb_context_of(inputs.items[input]);
+    for (int input = 0; input < arity.inputs; input++) {
+        ebb_tensor x = inputs.items && input < inputs.count ? inputs.items[input] : EBB_NONE;
+        if (ebb_is_none(x) && (op->inputs[input].flags & EBB_DISPENSABLE))
+            continue;
+        const struct tensor *tensor =
+            ebbi_handle_resolve(call.context, x, op->name, op->inputs[input].name);
+        layouts[input] = tensor ? &tensor->array : NULL;
+    }
+    if (ebb_check(call.context) || ebbi_check_attributes(&call, arity, defaults))
+        return -1;
+    int64_t count = op->count_outputs(&call);
+    if (count < 0 || count > INT32_MAX / 8)
+        ebb_reject(&call, EBB_ERROR_OVERFLOW, "outputs", "there would be %" PRId64, count);
+    return ebb_check(call.context) ? -1 : (int)count;
 }
 
 static ebb_status check_described_input(const ebb_call *call, const ebb_slot *slot,

@@ -1,26 +1,6 @@
-/* Backward. */
-#include "autograd/history.h"
-#include "autograd/hooks.h"
-#include "autograd/schedule.h"
-#include "runtime/dtype.h"
+#include "autograd/engine.h"
 
-/* Takes over `gradient`. A first gradient is stored with no copy if nobody else sees it. */
-static void accumulate(ebb_context *context, struct tensor *leaf, struct tensor *gradient)
-{
-    const struct engine_ops *ops = engine_ops(context);
-    if (leaf->history.gradient) {
-        ebb_tensor total = ebbi_handle_create(context, tensor_retain(leaf->history.gradient));
-        ops->add_in_place(total, ebbi_handle_create(context, gradient));
-        ebb_free(total);
-        return;
-    }
-    if (!ebbi_is_contiguous(&gradient->array))
-        gradient = take_result(context, ops->contiguous(ebbi_handle_create(context, gradient)));
-    gradient = ebbi_make_private(context, gradient);
-    if (gradient)
-        ebbi_forget_history(context, gradient);
-    leaf->history.gradient = gradient;
-}
+#include "autograd/hooks.h"
 
 static bool has_gradient(const struct task *task)
 {
@@ -36,130 +16,96 @@ static void run_leaf(ebb_context *context, const struct task *task)
     if (!leaf || !gradient || task->node->frozen)
         return;
     task->output_gradients[0] = NULL;
-    accumulate(context, tensor_retain(leaf), gradient);
+    ebbi_accumulate_gradient(context, tensor_retain(leaf), gradient);
+    ebbi_run_accumulation_hooks(context, task->node, leaf);
     ebbi_tensor_release(context, leaf);
 }
 
-static void run_task(ebb_context *context, const struct schedule *schedule, const struct task *task,
-                     bool retain_graph)
+static void run_node(ebb_context *context, const struct pass *pass, const struct schedule *schedule,
+                     const struct task *task)
+{
+    struct node *node = task->node;
+    if (has_gradient(task))
+        ebbi_run_rule(context, &(struct rule){
+                                   .node = node,
+                                   .retain_graph = pass->retain_graph,
+                                   .pruned = pass->target_count > 0,
+                                   .output_gradients = task->output_gradients,
+                                   .input_gradients = task->input_gradients,
+                                   .uses = schedule->uses,
+                               });
+    for (int slot = 0; slot < node->slot_count; slot++) {
+        if (!pass->retain_graph)
+            ebbi_slot_release(context, &node->slots[slot]);
+        else if (node->slots[slot].placeholder)
+            ebbi_slot_drop_value(context, &node->slots[slot]);
+    }
+}
+
+static void run_task(ebb_context *context, const struct pass *pass, const struct schedule *schedule,
+                     const struct task *task)
 {
     struct node *node = task->node;
     if (node->hooks && !node->frozen)
         ebbi_run_hooks(context, node, task->output_gradients);
     if (!enter(context, node->op ? node->op->name : "backward"))
         return;
-    if (!node->op) {
+    for (struct target *target = task->targets; pass->captures && target; target = target->next)
+        if (task->output_gradients[target->edge.output])
+            target->gradient = tensor_retain(task->output_gradients[target->edge.output]);
+    if (!node->op && !pass->captures)
         run_leaf(context, task);
-        return;
-    }
-    if (has_gradient(task))
-        ebbi_run_rule(context, &(struct rule){
-                                   .node = node,
-                                   .retain_graph = retain_graph,
-                                   .output_gradients = task->output_gradients,
-                                   .input_gradients = task->input_gradients,
-                                   .uses = schedule->uses,
-                               });
-    for (int slot = 0; !retain_graph && slot < node->input_count + node->output_count; slot++)
-        ebbi_slot_release(context, &node->slots[slot]);
+    else if (ebbi_has_followers(task))
+        run_node(context, pass, schedule, task);
 }
 
-/* The caller may pass a leaf's own gradient as the root's. Adding to that leaf must not change what
+/* The caller may pass a leaf's own gradient as a root's. Adding to that leaf must not change what
  * is still on its way to the others. */
 static struct tensor *apart_from_leaves(ebb_context *context, const struct schedule *schedule,
                                         struct tensor *gradient)
 {
-    for (size_t task = 0; task < schedule->task_count; task++) {
-        const struct tensor *leaf = schedule->tasks[task].node->leaf;
-        if (leaf && leaf->history.gradient && leaf->history.gradient->storage == gradient->storage)
-            return ebbi_make_private(context, gradient);
+    /* Only a leaf can be seen from here, and a retained gradient is added to in the same way. */
+    bool shared = false;
+    for (size_t task = 0; task < schedule->task_count && !shared; task++) {
+        const struct node *node = schedule->tasks[task].node;
+        const struct tensor *own = node && node->leaf ? node->leaf->history.gradient : NULL;
+        shared = (own && own->storage == gradient->storage) || (node && node->op && node->hooks);
     }
-    return gradient;
+    return shared ? ebbi_make_private(context, gradient) : gradient;
 }
 
-/* Takes over the references to the root's node and to its gradient. */
-static void run_graph(ebb_context *context, struct edge root, struct tensor *gradient,
-                      bool retain_graph)
+static void give_root_gradients(ebb_context *context, const struct pass *pass,
+                                const struct schedule *schedule, const struct task *task)
+{
+    for (int root = 0; root < task->node->input_count && !pending(context); root++) {
+        struct tensor **total = task->input_gradients[root], *gradient = pass->gradients[root];
+        if (!total || !gradient)
+            continue;
+        pass->gradients[root] = NULL;
+        gradient = apart_from_leaves(context, schedule, gradient);
+        if (*total)
+            gradient = take_result(context,
+                                   engine_ops(context)->add(ebbi_handle_create(context, *total),
+                                                            ebbi_handle_create(context, gradient)));
+        *total = gradient;
+    }
+}
+
+void ebbi_run_pass(ebb_context *context, const struct pass *pass)
 {
     struct schedule schedule;
-    bool opened = ebbi_schedule_open(context, &schedule, root.node);
-    ebbi_node_release(context, root.node);
-    if (!opened) {
-        ebbi_tensor_release(context, gradient);
+    bool opened =
+        ebbi_schedule_open(context, &schedule, pass->root, pass->targets, pass->target_count);
+    ebbi_node_release(context, pass->root);
+    if (!opened)
         return;
-    }
-    schedule.tasks[0].output_gradients[root.output] =
-        apart_from_leaves(context, &schedule, gradient);
     struct task *task = NULL;
     while (!pending(context) && (task = ebbi_schedule_next(&schedule))) {
-        run_task(context, &schedule, task, retain_graph);
+        if (task == &schedule.tasks[0])
+            give_root_gradients(context, pass, &schedule, task);
+        else
+            run_task(context, pass, &schedule, task);
         ebbi_schedule_finish(context, &schedule, task);
     }
     ebbi_schedule_close(context, &schedule);
-}
-
-/* Takes over `given`, which may be NULL, and gives the root's gradient, or NULL on failure. */
-static struct tensor *root_gradient(ebb_context *context, struct tensor *root, struct tensor *given)
-{
-    const ebb_array *layout = &root->array;
-    if (!edge_is_live(root->history.edge))
-        ebb_fail(context, EBB_ERROR_GRADIENT, "backward", "root",
-                 "it needs no gradient: no parameter leads to it, or recording was off");
-    if (!given && element_count(&layout->shape) != 1)
-        ebb_fail(context, EBB_ERROR_SHAPE, "backward", "root",
-                 "it is %s: reduce it to one element, or give its gradient",
-                 SHAPE_TEXT(layout->shape));
-    if (!given) {
-        double one = 0; /* room for any dtype */
-        ebbi_store_real(&one, layout->dtype, 1);
-        return take_result(context, ebb_from_data(context, &one, layout->shape, layout->dtype));
-    }
-    if (given->array.dtype != layout->dtype)
-        given = take_result(
-            context, engine_ops(context)->cast(ebbi_handle_create(context, given), layout->dtype));
-    if (given && ebbi_require_data(context, given, "backward", "gradient"))
-        ebbi_check_gradient(context, "backward", "gradient", &given->array, layout);
-    if (!pending(context))
-        return given;
-    ebbi_tensor_release(context, given);
-    return NULL;
-}
-
-static struct tensor *hold(ebb_context *context, ebb_tensor x, const char *argument)
-{
-    struct tensor *tensor = ebbi_handle_resolve(context, x, "backward", argument);
-    return tensor ? tensor_retain(tensor) : NULL;
-}
-
-ebb_status ebb_backward_with(ebb_tensor root, ebb_backward_options options)
-{
-    ebb_context *context =
-        ebb_context_of(root) ? ebb_context_of(root) : ebb_context_of(options.gradient);
-    if (!context)
-        return EBB_ERROR_HANDLE;
-    struct tensor *tensor = hold(context, root, "root");
-    struct tensor *gradient =
-        ebb_is_none(options.gradient) ? NULL : hold(context, options.gradient, "gradient");
-    ebbi_handle_consume(root, "backward");
-    ebbi_handle_consume(options.gradient, "backward");
-
-    bool grad_enabled = ebb_set_grad_enabled(context, false);
-    if (tensor && enter(context, "backward") && ebbi_refresh_edge(context, tensor))
-        gradient = root_gradient(context, tensor, gradient);
-    if (tensor && gradient && !pending(context)) {
-        /* Only the root's node is held from here on, so its data goes like any other. */
-        struct edge edge = edge_retain(tensor->history.edge);
-        ebbi_tensor_release(context, tensor);
-        run_graph(context, edge, gradient, options.retain_graph);
-    } else {
-        ebbi_tensor_release(context, tensor);
-        ebbi_tensor_release(context, gradient);
-    }
-    ebb_set_grad_enabled(context, grad_enabled);
-    return pending(context);
-}
-
-ebb_status ebb_backward(ebb_tensor loss)
-{
-    return ebb_backward_with(loss, (ebb_backward_options){0});
 }

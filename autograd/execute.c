@@ -126,6 +126,11 @@ bool ebbi_run_composition(struct application *application)
     ebb_call *call = &application->call;
     ebb_context *context = call->context;
     int count = call->input_count + call->output_count;
+    if (call->op->infer && call->output_count == 1) {
+        application->arrays[call->input_count] = &application->unstored_result;
+        if (!ebbi_accept_status(application, call->op->infer(call)))
+            return false;
+    }
     ebb_tensor *handles = ebbi_allocate(context, (size_t)count * sizeof *handles);
     if (!handles)
         return false;
@@ -137,17 +142,62 @@ bool ebbi_run_composition(struct application *application)
             tensor ? ebb_borrow(ebbi_handle_create(context, tensor_retain(tensor))) : EBB_NONE;
     }
     uint64_t versions = input_versions(application);
-    bool grad_enabled = ebb_set_grad_enabled(context, false);
+    bool grad_enabled = ebb_set_grad_enabled(context, false), inside_op = context->state->inside_op;
+    context->state->inside_op = true;
     ebb_tensor *outputs = handles + call->input_count;
     if (!pending(context) &&
         ebbi_accept_status(application, call->op->compose(call, handles, outputs)))
         take_outputs(application, outputs);
+    context->state->inside_op = inside_op;
     ebb_scope_end(scope);
     ebbi_release(context, handles, (size_t)count * sizeof *handles);
 
+    ebbi_blame(context, application->name);
     if (input_versions(application) != versions)
         ebb_reject(call, EBB_ERROR_VERSION, NULL, "its composition wrote to an input");
     bool succeeded = enter(context, application->name) && adopt_outputs(application);
     ebb_set_grad_enabled(context, grad_enabled);
     return succeeded;
+}
+
+static bool has_its_outputs(const ebb_call *call)
+{
+    int64_t count = call->op->count_outputs ? call->op->count_outputs(call) : call->output_count;
+    return count == call->output_count ||
+           !ebb_reject(call, EBB_ERROR_ARGUMENT, "outputs",
+                       "there is room for %d, and the op gives %" PRId64, call->output_count,
+                       count);
+}
+
+/* The inputs' tensors go to the composition, whose last use of one can then take its buffer. So
+ * `call` is pointed to copies of their layouts. */
+bool ebbi_run_composite(struct application *application)
+{
+    ebb_call *call = &application->call;
+    ebb_context *context = call->context;
+    int count = call->input_count + call->output_count;
+    size_t bytes =
+        (size_t)call->input_count * sizeof(ebb_array) + (size_t)count * sizeof(ebb_tensor);
+    ebb_array *layouts = has_its_outputs(call) ? ebbi_allocate(context, bytes) : NULL;
+    if (!layouts)
+        return false;
+    ebb_tensor *handles = (ebb_tensor *)&layouts[call->input_count];
+    ebb_scope scope = ebb_scope_begin(context);
+    for (int index = 0; index < count; index++) {
+        struct tensor *tensor = application->inputs[index].tensor;
+        application->inputs[index].tensor = NULL;
+        if (tensor) {
+            layouts[index] = tensor->array;
+            application->arrays[index] = &layouts[index];
+        }
+        handles[index] = tensor ? ebbi_handle_create(context, tensor) : EBB_NONE;
+    }
+    ebb_tensor *outputs = handles + call->input_count;
+    if (!pending(context) &&
+        ebbi_accept_status(application, call->op->compose(call, handles, outputs)))
+        take_outputs(application, outputs);
+    ebb_scope_end(scope);
+    ebbi_release(context, layouts, bytes);
+    ebbi_blame(context, application->name);
+    return !pending(context);
 }

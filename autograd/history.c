@@ -1,26 +1,37 @@
 #include "autograd/history.h"
 
+#include "autograd/hooks.h"
+
 void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge)
 {
     struct node *old = tensor->history.edge.node;
     tensor->history.edge = edge_retain(edge);
+    if (tensor->history.retainer)
+        ebbi_move_retainer(context, tensor);
     if (old && old != edge.node && old->leaf == tensor)
         old->leaf = NULL;
     if (old)
         ebbi_node_release(context, old);
 }
 
-void ebbi_forget_history(ebb_context *context, struct tensor *tensor)
+void ebbi_leave_family(ebb_context *context, struct tensor *tensor)
 {
     struct family *family = tensor->history.family;
     tensor->history.family = NULL;
     tensor->history.role = ROLE_BASE;
-    ebbi_set_edge(context, tensor, (struct edge){0});
+    if (family && family->founder == tensor)
+        family->founder = NULL;
     if (family && --family->references == 0) {
         struct node *node = family->edge.node;
         ebbi_release(context, family, sizeof *family);
         ebbi_node_release(context, node);
     }
+}
+
+void ebbi_forget_history(ebb_context *context, struct tensor *tensor)
+{
+    ebbi_leave_family(context, tensor);
+    ebbi_set_edge(context, tensor, (struct edge){0});
 }
 
 bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source, bool plain)
@@ -32,7 +43,7 @@ bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *
         family = ebbi_allocate(context, sizeof *family);
         if (!family)
             return false;
-        *family = (struct family){1, 0, edge_retain(source->history.edge), source->array};
+        *family = (struct family){1, 0, edge_retain(source->history.edge), source->array, source};
         source->history.family = family;
         source->history.family_writes = 0;
     }
@@ -102,6 +113,26 @@ bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor)
     return true;
 }
 
+const char *ebbi_write_objection(const ebb_context *context, const struct tensor *tensor,
+                                 bool recorded)
+{
+    const struct history *history = &tensor->history;
+    struct edge base = history->family ? history->family->edge : history->edge;
+    if (!context->state->grad_enabled || !(recorded || edge_is_live(base)))
+        return NULL;
+    if (edge_is_live(base) && !base.node->op)
+        return "it is a leaf that needs a gradient, or a view of one: turn recording off, or write "
+               "to a clone";
+    if (!recorded)
+        return "it needs a gradient, and this write has none: turn recording off";
+    if (history->role == ROLE_OPAQUE_VIEW)
+        return "it is a view that was made with recording off or by a custom op, so its base "
+               "cannot learn of this write";
+    if (history->role == ROLE_VIEW && ebbi_overlaps_itself(&history->family->base))
+        return "elements of its base share memory: write to a clone";
+    return NULL;
+}
+
 void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge edge)
 {
     struct family *family = tensor->history.family;
@@ -112,5 +143,8 @@ void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge 
     struct node *old = family->edge.node;
     family->edge = edge_retain(edge);
     family->writes++;
+    /* It may never be asked again, and its gradient must still be that of its new value. */
+    if (family->founder && family->founder->history.retainer)
+        ebbi_refresh_edge(context, family->founder);
     ebbi_node_release(context, old);
 }

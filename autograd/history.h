@@ -14,6 +14,7 @@ struct family {
     uint64_t writes;
     struct edge edge;
     ebb_array base;
+    struct tensor *founder; /* the base itself, which is not held and clears this when it goes */
 };
 
 /* Brings a tensor's edge up to date. Only a view can fail: an opaque one, or for want of memory. */
@@ -29,8 +30,14 @@ bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *
 struct node *ebbi_view_write_node(ebb_context *context, const struct tensor *view,
                                   struct edge part);
 
+/* Why a write, recorded or not, would give a wrong gradient; or NULL. */
+const char *ebbi_write_objection(const ebb_context *context, const struct tensor *tensor,
+                                 bool recorded);
+
 /* Notes a recorded write: `edge` is the new history of the tensor, or of its base if it has one. */
 void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge edge);
+
+void ebbi_leave_family(ebb_context *context, struct tensor *tensor);
 
 /* Lets go of a tensor's edge and family. */
 void ebbi_forget_history(ebb_context *context, struct tensor *tensor);

@@ -26,6 +26,16 @@ bool ebb_requires_grad(ebb_tensor x)
     return tensor && (is_behind(tensor) || edge_is_live(tensor->history.edge));
 }
 
+const char *ebb_producer_name(ebb_tensor x)
+{
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "producer_name", "x");
+    if (!tensor || is_leaf(tensor))
+        return NULL;
+    if (is_behind(tensor) && tensor->history.role != ROLE_BASE)
+        return engine_ops(ebb_context_of(x))->read_view->name;
+    return (is_behind(tensor) ? tensor->history.family->edge : tensor->history.edge).node->op->name;
+}
+
 static bool make_leaf(ebb_context *context, struct tensor *tensor, const char *op)
 {
     if (!ebb_dtype_is_floating(tensor->array.dtype)) {
@@ -108,6 +118,35 @@ static void replace_gradient(ebb_context *context, struct tensor *tensor, struct
     ebbi_tensor_release(context, old);
 }
 
+/* A first gradient is stored with no copy if nobody else sees it. */
+void ebbi_accumulate_gradient(ebb_context *context, struct tensor *tensor, struct tensor *gradient)
+{
+    const struct engine_ops *ops = engine_ops(context);
+    /* ebb_set_data may have changed the tensor since its graph was recorded. */
+    if (gradient->array.dtype != tensor_retain(tensor)->array.dtype)
+        gradient = take_result(
+            context, ops->cast(ebbi_handle_create(context, gradient), tensor->array.dtype));
+    if (gradient)
+        ebbi_check_gradient(context, "backward", "a leaf", &gradient->array, &tensor->array);
+    struct tensor *old = tensor->history.gradient;
+    ebb_tensor total = old ? ebbi_handle_create(context, tensor_retain(old)) : EBB_NONE;
+    /* A gradient with a history is part of a graph, which a write would spoil. */
+    if (old && !context->state->grad_enabled && !old->history.edge.node) {
+        ebb_free(ops->add_in_place(total, ebbi_handle_create(context, gradient)));
+    } else {
+        if (old)
+            gradient = take_result(context, ops->add(total, ebbi_handle_create(context, gradient)));
+        if (gradient && !ebbi_is_contiguous(&gradient->array))
+            gradient = take_result(context, ops->contiguous(ebbi_handle_create(context, gradient)));
+        gradient = ebbi_finish_gradient(context, gradient);
+        if (pending(context))
+            ebbi_tensor_release(context, gradient);
+        else
+            replace_gradient(context, tensor, gradient);
+    }
+    ebbi_tensor_release(context, tensor);
+}
+
 ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
 {
     const char *op = "set_grad";
@@ -136,5 +175,42 @@ ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
         replace_gradient(context, tensor, tensor_retain(bare));
     ebbi_tensor_release(context, bare);
     ebbi_tensor_release(context, tensor);
+    return pending(context);
+}
+
+static void adopt_data(ebb_context *context, struct tensor *tensor, struct tensor *source)
+{
+    struct history *history = &tensor->history;
+    bool alike = tensor->array.dtype == source->array.dtype &&
+                 same_shape(&tensor->array.shape, &source->array.shape);
+    if (!is_leaf(tensor)
+            ? !alike
+            : edge_is_live(history->edge) && !ebb_dtype_is_floating(source->array.dtype))
+        ebb_fail(context, EBB_ERROR_GRADIENT, "set_data", "source",
+                 "it is %s %s, for which the gradient of x would not do",
+                 ebb_dtype_name(source->array.dtype), SHAPE_TEXT(source->array.shape));
+    if (pending(context) || !ebbi_refresh_edge(context, tensor))
+        return;
+    ebbi_leave_family(context, tensor);
+    struct storage *old = tensor->storage;
+    tensor->storage = source->storage;
+    tensor->array = source->array;
+    source->storage = old; /* which it takes along when it goes */
+}
+
+ebb_status ebb_set_data(ebb_tensor x, ebb_tensor source)
+{
+    const char *op = "set_data";
+    ebb_context *context = ebb_context_of(x) ? ebb_context_of(x) : ebb_context_of(source);
+    if (!context)
+        return EBB_ERROR_HANDLE;
+    struct tensor *bare =
+        strip_history(context, ebbi_handle_take(context, source, op, "source"), op, "source");
+    struct tensor *tensor = bare ? ebbi_handle_resolve(context, x, op, "x") : NULL;
+    if (tensor) {
+        adopt_data(context, tensor_retain(tensor), bare);
+        ebbi_tensor_release(context, tensor);
+    }
+    ebbi_tensor_release(context, bare);
     return pending(context);
 }

@@ -1,7 +1,10 @@
 #include "autograd/node.h"
 
+#include <inttypes.h>
 #include <string.h>
 
+#include "autograd/checkpoint.h"
+#include "autograd/history.h"
 #include "autograd/hooks.h"
 
 static struct node *allocate_node(ebb_context *context, size_t bytes)
@@ -36,18 +39,29 @@ static size_t count_integers(const ebb_call *call, int attribute_count)
     return count;
 }
 
+static struct node *allocate_slots(ebb_context *context, const ebb_op *op, int input_count,
+                                   int output_count, int slot_count, size_t bytes_after)
+{
+    struct node *node = allocate_node(
+        context, sizeof *node + (size_t)slot_count * sizeof(struct saved_slot) + bytes_after);
+    if (node) {
+        node->op = op;
+        node->input_count = input_count;
+        node->output_count = output_count;
+        node->slot_count = slot_count;
+    }
+    return node;
+}
+
 struct node *ebbi_node_create(const ebb_call *call, int attribute_count)
 {
     int slot_count = call->input_count + call->output_count;
     struct node *node =
-        allocate_node(call->context, sizeof *node + (size_t)slot_count * sizeof(struct saved_slot) +
-                                         (size_t)attribute_count * sizeof(ebb_value) +
-                                         count_integers(call, attribute_count) * sizeof(int64_t));
+        allocate_slots(call->context, call->op, call->input_count, call->output_count, slot_count,
+                       (size_t)attribute_count * sizeof(ebb_value) +
+                           count_integers(call, attribute_count) * sizeof(int64_t));
     if (!node)
         return NULL;
-    node->op = call->op;
-    node->input_count = call->input_count;
-    node->output_count = call->output_count;
     node->attributes = (ebb_value *)&node->slots[slot_count];
 
     int64_t *integers = (int64_t *)&node->attributes[attribute_count];
@@ -63,6 +77,24 @@ struct node *ebbi_node_create(const ebb_call *call, int attribute_count)
                                            (size_t)value->integers.count * sizeof *integers);
             integers += value->integers.count;
         }
+    }
+    return node;
+}
+
+struct node *ebbi_node_over(ebb_context *context, const ebb_op *op, struct tensor *const *tensors,
+                            int input_count, int output_count, int slot_count)
+{
+    size_t ranks = 0;
+    for (int slot = 0; slot < slot_count; slot++)
+        ranks += tensors[slot] ? (size_t)tensors[slot]->array.shape.rank : 0;
+    struct node *node = allocate_slots(context, op, input_count, output_count, slot_count,
+                                       2 * ranks * sizeof(int64_t));
+    int64_t *integers = node ? (int64_t *)&node->slots[slot_count] : NULL;
+    for (int slot = 0; node && slot < slot_count; slot++) {
+        node->slots[slot] = (struct saved_slot){.dimensions = integers};
+        if (tensors[slot])
+            ebbi_slot_set_layout(&node->slots[slot], &tensors[slot]->array);
+        integers += 2 * (size_t)node->slots[slot].rank;
     }
     return node;
 }
@@ -102,14 +134,76 @@ void ebbi_slot_get_layout(const struct saved_slot *slot, ebb_array *layout)
     }
 }
 
-void ebbi_slot_release(ebb_context *context, struct saved_slot *slot)
+void ebbi_slot_drop_value(ebb_context *context, struct saved_slot *slot)
 {
     struct value *value = slot->value;
     slot->value = NULL;
+    if (value) {
+        value->preservers -= slot->preserves;
+        ebbi_value_release(context, value);
+    }
+}
+
+/* Returns the checkpoint's node, if the slot held one, for the caller to release. */
+static struct node *clear_slot(ebb_context *context, struct saved_slot *slot)
+{
+    struct placeholder *placeholder = slot->placeholder;
+    slot->placeholder = NULL;
+    if (placeholder)
+        placeholder->slot = NULL;
     if (slot->state == SLOT_DATA)
         slot->state = SLOT_RELEASED;
-    if (value)
-        ebbi_value_release(context, value);
+    ebbi_slot_drop_value(context, slot);
+    return placeholder ? placeholder->owner : NULL;
+}
+
+void ebbi_slot_release(ebb_context *context, struct saved_slot *slot)
+{
+    ebbi_node_release(context, clear_slot(context, slot));
+}
+
+/* Whether the slot holds a leaf that is still as it was. A backward inside a rule then fills the
+ * very gradient that the rule can read. */
+static bool is_own_leaf(const struct saved_slot *slot)
+{
+    const struct tensor *leaf = slot->edge.node ? slot->edge.node->leaf : NULL;
+    ebb_array layout;
+    ebbi_slot_get_layout(slot, &layout);
+    return leaf && leaf->storage == slot->value->storage && leaf->array.offset == layout.offset &&
+           same_shape(&leaf->array.shape, &layout.shape) &&
+           ebbi_same_strides(&leaf->array, &layout);
+}
+
+struct tensor *ebbi_slot_unpack(ebb_context *context, struct node *node, int index,
+                                const char *name)
+{
+    struct saved_slot *slot = &node->slots[index];
+    const char *op = node->op->name;
+    if (slot->placeholder && !slot->value)
+        ebbi_recompute(context, slot->placeholder->owner);
+    if (slot->state == SLOT_LAYOUT)
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, name,
+                 "backward read its data, but its flags and read_for say that the wanted "
+                 "gradients do not");
+    else if (!slot->value)
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, name,
+                 "an earlier backward freed its data: give that one retain_graph");
+    else if (value_is_stale(slot->value))
+        ebb_fail(context, EBB_ERROR_VERSION, op, name,
+                 "backward needs its data, which was changed in place: it was saved at "
+                 "version %" PRIu64 " and is now at version %" PRIu64,
+                 slot->value->version, slot->value->storage->version);
+    if (!slot->value || pending(context))
+        return NULL;
+    if (context->state->grad_enabled && is_own_leaf(slot))
+        return tensor_retain(slot->edge.node->leaf);
+    struct tensor *tensor = ebbi_tensor_over(context, slot->value->storage, NULL);
+    if (tensor)
+        ebbi_slot_get_layout(slot, &tensor->array);
+    if (tensor && context->state->grad_enabled)
+        ebbi_set_edge(context, tensor,
+                      slot->is_result ? (struct edge){node, slot->edge.output} : slot->edge);
+    return tensor;
 }
 
 static void drop_reference(struct node *node, struct node **dead)
@@ -128,11 +222,12 @@ void ebbi_node_release(ebb_context *context, struct node *node)
     while (dead) {
         node = dead;
         dead = node->next;
-        int slot_count = node->op ? node->input_count + node->output_count : 0;
-        for (int slot = 0; slot < slot_count; slot++) {
+        for (int slot = 0; slot < node->slot_count; slot++) {
             drop_reference(node->slots[slot].edge.node, &dead);
-            ebbi_slot_release(context, &node->slots[slot]);
+            drop_reference(clear_slot(context, &node->slots[slot]), &dead);
         }
+        if (node->deleter)
+            node->deleter(node->state);
         if (node->hooks)
             ebbi_free_hooks(context, node);
         context->live_nodes--;

@@ -14,12 +14,24 @@ enum slot_state {
     SLOT_RELEASED, /* it was data, and a backward has passed */
 };
 
+/* Stands for data that a checkpoint dropped, and can make again. */
+struct placeholder {
+    struct node *owner;      /* the checkpoint's, held for as long as `slot` is set */
+    struct saved_slot *slot; /* NULL once that has let go */
+    const ebb_op *op;
+    size_t node_number; /* among those that the block records */
+    int slot_number;
+};
+
 struct saved_slot {
     struct edge edge;    /* where an input's gradient goes; no node if it needs none */
     struct value *value; /* held for SLOT_DATA, and in `keep` mode for SLOT_LAYOUT too */
+    struct placeholder *placeholder;
     int64_t *dimensions; /* sizes, then strides */
     int64_t offset;
     uint8_t state, dtype, rank;
+    bool preserves;
+    bool is_result; /* its history is output `edge.output` of this very node */
 };
 
 /* One allocation: this struct, the slots, the attributes, and the integers that those point to. */
@@ -29,7 +41,10 @@ struct node {
     uint64_t sequence; /* greater than that of every node that it leads to */
     size_t bytes;
     int input_count, output_count;
+    int slot_count; /* with those that ebb_record saved */
     ebb_value *attributes;
+    void *state;
+    ebb_deleter *deleter;
     ebb_random_key key;
     struct hook *hooks;
 
@@ -41,11 +56,15 @@ struct node {
     uint64_t walk;
     size_t place;
 
-    struct saved_slot slots[]; /* inputs, then outputs */
+    struct saved_slot slots[]; /* inputs, outputs, and then the saved ones */
 };
 
 /* A node for `call` with room for its layouts, whose slots are all absent; NULL on failure. */
 struct node *ebbi_node_create(const ebb_call *call, int attribute_count);
+
+/* A node with no attributes and a slot per tensor: SLOT_LAYOUT, or absent for NULL. */
+struct node *ebbi_node_over(ebb_context *context, const ebb_op *op, struct tensor *const *tensors,
+                            int input_count, int output_count, int slot_count);
 
 struct node *ebbi_leaf_node_create(ebb_context *context, struct tensor *leaf);
 
@@ -53,8 +72,23 @@ struct node *ebbi_leaf_node_create(ebb_context *context, struct tensor *leaf);
 void ebbi_slot_set_layout(struct saved_slot *slot, const ebb_array *layout);
 void ebbi_slot_get_layout(const struct saved_slot *slot, ebb_array *layout);
 
-/* Lets go of a slot's value, if it has one. */
+static inline void slot_hold(struct saved_slot *slot, struct value *value)
+{
+    slot->value = value;
+    value->node_holders++;
+    value->preservers += slot->preserves;
+}
+
+/* Lets go of a slot's value, if it has one, and leaves the rest as it is. */
+void ebbi_slot_drop_value(ebb_context *context, struct saved_slot *slot);
+
+/* Lets go of a slot's data for good. */
 void ebbi_slot_release(ebb_context *context, struct saved_slot *slot);
+
+/* A tensor over a slot's data, with its history if recording is on. NULL on failure, which is
+ * blamed on the node's op and on `name`. */
+struct tensor *ebbi_slot_unpack(ebb_context *context, struct node *node, int index,
+                                const char *name);
 
 static inline struct edge edge_retain(struct edge edge)
 {

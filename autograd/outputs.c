@@ -22,7 +22,7 @@ static const ebb_array *order_model(const struct application *application, const
 
 static bool write_into_target(struct application *application)
 {
-    const ebb_array *result = &application->in_place_result;
+    const ebb_array *result = &application->unstored_result;
     const struct operand *target = &application->inputs[0];
     ebb_array *own = &target->tensor->array;
     bool fits = same_shape(&result->shape, &own->shape);
@@ -40,7 +40,7 @@ bool ebbi_infer_outputs(struct application *application)
 {
     ebb_call *call = &application->call;
     for (int index = 0; index < call->output_count; index++) {
-        ebb_array *array = &application->in_place_result;
+        ebb_array *array = &application->unstored_result;
         if (index > 0 || !call->in_place) {
             struct tensor *tensor = ebbi_tensor_create(call->context, NULL);
             if (!tensor)

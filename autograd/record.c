@@ -1,5 +1,6 @@
 /* Choosing what a call's grad node keeps, and recording it. */
 #include "autograd/application.h"
+#include "autograd/checkpoint.h"
 
 static bool is_differentiable(const struct operand *operand)
 {
@@ -47,8 +48,9 @@ static void save(const ebb_context *context, struct saved_slot *slot, const stru
     ebbi_slot_set_layout(slot, &tensor->array);
     if (operand->saved)
         slot->state = SLOT_DATA;
+    slot->preserves = operand->saved && (operand->flags & EBB_PRESERVED);
     if (operand->saved || (context->memory_mode == EBB_MEMORY_KEEP && tensor->storage))
-        slot->value = value_hold(tensor->storage);
+        slot_hold(slot, tensor->storage->current);
 }
 
 bool ebbi_record_inputs(struct application *application)
@@ -57,7 +59,7 @@ bool ebbi_record_inputs(struct application *application)
         return true;
     const ebb_call *call = &application->call;
     struct node *node = application->node = ebbi_node_create(call, application->arity.attributes);
-    if (!node)
+    if (!node || !note_node(call->context, node))
         return false;
     for (int index = 0; index < call->input_count; index++) {
         const struct operand *input = &application->inputs[index];
@@ -83,7 +85,10 @@ void ebbi_record_outputs(struct application *application)
     node->key = call->key;
     for (int index = 0; index < call->output_count; index++) {
         const struct operand *output = &application->outputs[index];
-        save(call->context, &node->slots[call->input_count + index], output);
+        struct saved_slot *slot = &node->slots[call->input_count + index];
+        save(call->context, slot, output);
+        slot->is_result = is_differentiable(output);
+        slot->edge.output = index;
         if (index == 0 && call->in_place)
             ebbi_record_write(
                 call->context, output->tensor,

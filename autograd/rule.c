@@ -1,11 +1,12 @@
 /* What a backward rule can ask for. The accessors hold it to its descriptor, in every mode. */
 #include "autograd/rule.h"
 
-#include <inttypes.h>
-
 static const ebb_slot *declared_slot(const struct node *node, int slot)
 {
+    static const ebb_slot saved = {"a saved tensor"};
     struct arity arity = ebbi_arity(node->op);
+    if (slot >= node->input_count + node->output_count)
+        return &saved;
     return slot < node->input_count ? input_slot(node->op, arity, slot)
                                     : ebbi_output_slot(node->op, arity, slot - node->input_count);
 }
@@ -72,24 +73,10 @@ static ebb_tensor unpack(const struct rule *rule, int index)
     struct saved_slot *slot = &rule->node->slots[index];
     if (slot->state == SLOT_ABSENT)
         return EBB_NONE;
-    if (slot->state == SLOT_LAYOUT)
-        return refuse(rule, EBB_ERROR_GRADIENT, index,
-                      "backward read its data, but its flags and read_for say that the wanted "
-                      "gradients do not");
-    if (slot->state == SLOT_RELEASED)
-        return refuse(rule, EBB_ERROR_GRADIENT, index,
-                      "an earlier backward freed its data: give that one retain_graph");
-    if (value_is_stale(slot->value))
-        return refuse(rule, EBB_ERROR_VERSION, index,
-                      "backward needs its data, which was changed in place: it was saved at "
-                      "version %" PRIu64 " and is now at version %" PRIu64,
-                      slot->value->version, slot->value->storage->version);
-
-    struct tensor *tensor = ebbi_tensor_over(context, slot->value->storage, NULL);
-    if (tensor)
-        ebbi_slot_get_layout(slot, &tensor->array);
+    struct tensor *tensor =
+        ebbi_slot_unpack(context, rule->node, index, declared_slot(rule->node, index)->name);
     /* The node lets go now, so that the rule's last use can take the buffer over. */
-    if (!rule->retain_graph)
+    if (tensor && !rule->retain_graph)
         ebbi_slot_release(context, slot);
     return ebbi_handle_create(context, tensor);
 }
@@ -113,6 +100,22 @@ ebb_tensor ebb_saved_output(ebb_backward_call *call, int output)
                                    : ebb_failed(call->context);
 }
 
+ebb_tensor ebb_saved_tensor(ebb_backward_call *call, int index)
+{
+    struct rule *rule = (struct rule *)call;
+    int first = call->input_count + call->output_count;
+    return in_range(call, "saved tensor", index, rule->node->slot_count - first)
+               ? saved_data(rule, first + index)
+               : ebb_failed(call->context);
+}
+
+bool ebb_has_output_gradient(const ebb_backward_call *call, int output)
+{
+    const struct rule *rule = (const struct rule *)call;
+    return is_output(call, output) &&
+           (rule->output_gradients[output] || rule->uses[call->input_count + output].given);
+}
+
 /* Moves a gradient out of the engine's keeping. */
 static ebb_tensor take_gradient(ebb_context *context, struct tensor **place)
 {
@@ -127,11 +130,15 @@ ebb_tensor ebb_output_gradient(ebb_backward_call *call, int output)
         return ebb_failed(call->context);
     struct rule *rule = (struct rule *)call;
     ebb_tensor *gradient = &rule->uses[call->input_count + output].gradient;
-    if (ebb_is_none(*gradient))
+    if (rule->output_gradients[output]) {
+        rule->uses[call->input_count + output].given = true;
         *gradient = take_gradient(call->context, &rule->output_gradients[output]);
-    if (ebb_is_none(*gradient)) {
+    }
+    if (ebb_is_none(*gradient) && rule->node->slots[call->input_count + output].state) {
         ebb_tensor like = layout_of(rule, call->input_count + output);
-        *gradient = engine_ops(call->context)->expand_as(ebb_real_like(like, 0), like);
+        ebb_tensor zero =
+            ebb_from_data(call->context, &(double){0}, EBB_SCALAR_SHAPE, ebb_dtype_of(like));
+        *gradient = engine_ops(call->context)->expand_as(zero, like);
     }
     return *gradient;
 }
@@ -177,6 +184,9 @@ void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient)
     if (ebb_is_none(gradient))
         return;
     gradient = fit_gradient(rule, input, gradient);
+    if (call->context->autograd->detect_anomalies &&
+        ebbi_has_nan(call->context, handle_peek(gradient)))
+        refuse(rule, EBB_ERROR_ANOMALY, input, "backward gave it a gradient with a NaN");
     ebb_tensor partial = ebb_take_partial_gradient(call, input);
     if (!ebb_is_none(partial))
         gradient = engine_ops(call->context)->add(partial, gradient);
@@ -187,12 +197,14 @@ void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient)
 static void check_rule(const struct rule *rule)
 {
     const struct node *node = rule->node;
+    /* A recorded rule may compute again what a fused one reads, so as to differentiate it. */
+    bool reads_all = rule->call.context->autograd->check_saved_data && !rule->pruned &&
+                     !rule->call.context->state->grad_enabled;
     for (int slot = 0; slot < node->input_count + node->output_count; slot++) {
         if (slot < node->input_count && rule->input_gradients[slot] && !rule->uses[slot].given)
             refuse(rule, EBB_ERROR_GRADIENT, slot,
                    "backward gave it no gradient: give EBB_NONE if it is zero");
-        if (rule->call.context->autograd->check_saved_data &&
-            node->slots[slot].state == SLOT_DATA && ebb_is_none(rule->uses[slot].data))
+        if (reads_all && node->slots[slot].state == SLOT_DATA && ebb_is_none(rule->uses[slot].data))
             refuse(rule, EBB_ERROR_GRADIENT, slot,
                    "its data was saved and backward did not read it: mark it EBB_NO_NEED_BUFFER, "
                    "or narrow its read_for");
@@ -206,12 +218,17 @@ void ebbi_run_rule(ebb_context *context, struct rule *rule)
         ebb_fail(context, EBB_ERROR_GRADIENT, node->op->name, NULL, "this op has no backward");
         return;
     }
-    rule->call = (ebb_backward_call){
-        context, node->op, node->input_count, node->output_count, node->attributes, node->key};
-    for (int slot = 0; slot < node->input_count + node->output_count; slot++)
+    rule->call =
+        (ebb_backward_call){context,          node->op,  node->input_count, node->output_count,
+                            node->attributes, node->key, node->state};
+    for (int slot = 0; slot < node->slot_count; slot++)
         rule->uses[slot] = (struct slot_use){0};
     ebb_scope scope = ebb_scope_begin(context);
-    node->op->backward(&rule->call);
+    bool inside_op = context->state->inside_op;
+    context->state->inside_op = true;
+    bool fused = node->op->fused_backward && !context->state->grad_enabled;
+    (fused ? node->op->fused_backward : node->op->backward)(&rule->call);
+    context->state->inside_op = inside_op;
     ebb_scope_end(scope);
     check_rule(rule);
 }

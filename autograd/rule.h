@@ -14,6 +14,7 @@ struct rule {
     ebb_backward_call call; /* first, so that the accessors can find the rest */
     struct node *node;
     bool retain_graph;
+    bool pruned;                      /* gradients that the node could give may not be wanted */
     struct tensor **output_gradients; /* the rule takes them from here */
     struct tensor ***input_gradients; /* where each adds up; NULL if it is not wanted */
     struct slot_use *uses;            /* room for one per slot */

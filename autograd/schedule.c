@@ -6,8 +6,8 @@ struct graph_size {
     size_t nodes, inputs, outputs, most_slots;
 };
 
-/* Links the graph's nodes through `next`, and numbers them. */
-static struct graph_size list_nodes(ebb_context *context, struct node *root)
+/* Links the graph's nodes through `next`, and numbers them. Those before `oldest` are left out. */
+static struct graph_size list_nodes(ebb_context *context, struct node *root, uint64_t oldest)
 {
     uint64_t walk = ++context->autograd->last_walk;
     struct graph_size size = {0};
@@ -18,11 +18,10 @@ static struct graph_size list_nodes(ebb_context *context, struct node *root)
         node->place = size.nodes++;
         size.inputs += (size_t)node->input_count;
         size.outputs += (size_t)node->output_count;
-        size.most_slots =
-            (size_t)maximum((int64_t)size.most_slots, node->input_count + node->output_count);
+        size.most_slots = (size_t)maximum((int64_t)size.most_slots, node->slot_count);
         for (int input = 0; input < node->input_count; input++) {
             struct node *follower = node->slots[input].edge.node;
-            if (follower && follower->walk != walk) {
+            if (follower && follower->walk != walk && follower->sequence >= oldest) {
                 follower->walk = walk;
                 follower->next = NULL;
                 last = last->next = follower;
@@ -73,7 +72,7 @@ static void connect(struct schedule *schedule, struct task *task)
 {
     for (int input = 0; input < task->node->input_count; input++) {
         struct edge edge = task->node->slots[input].edge;
-        if (!edge.node)
+        if (!edge.node || edge.node->walk != task->node->walk)
             continue;
         struct task *follower = &schedule->tasks[edge.node->place];
         follower->waiting_for++;
@@ -82,9 +81,70 @@ static void connect(struct schedule *schedule, struct task *task)
     }
 }
 
-bool ebbi_schedule_open(ebb_context *context, struct schedule *schedule, struct node *root)
+static void release_task(ebb_context *context, struct task *task)
 {
-    struct graph_size size = list_nodes(context, root);
+    struct node *node = task->node;
+    task->node = NULL;
+    for (int output = 0; output < node->output_count; output++)
+        ebbi_tensor_release(context, task->output_gradients[output]);
+    ebbi_node_release(context, node);
+}
+
+bool ebbi_has_followers(const struct task *task)
+{
+    for (int input = 0; input < task->node->input_count; input++)
+        if (task->followers[input])
+            return true;
+    return false;
+}
+
+/* Lists the tasks in `ready`, each before its followers. That leaves none of them waiting. */
+static void sort_tasks(struct schedule *schedule)
+{
+    struct task **order = schedule->ready;
+    order[0] = &schedule->tasks[0];
+    for (size_t done = 0, count = 1; done < count; done++) {
+        for (int input = 0; input < order[done]->node->input_count; input++) {
+            struct task *follower = order[done]->followers[input];
+            if (follower && --follower->waiting_for == 0)
+                order[count++] = follower;
+        }
+    }
+}
+
+/* Releases the tasks that lead to no target, and cuts the edges to them. */
+static void prune(ebb_context *context, struct schedule *schedule)
+{
+    sort_tasks(schedule);
+    for (size_t place = schedule->task_count; place-- > 0;) {
+        struct task *task = schedule->ready[place];
+        for (int input = 0; input < task->node->input_count; input++) {
+            if (task->followers[input] && task->followers[input]->node) {
+                task->followers[input]->waiting_for++;
+            } else {
+                task->followers[input] = NULL;
+                task->input_gradients[input] = NULL;
+            }
+        }
+        if (place > 0 && !task->targets && !ebbi_has_followers(task))
+            release_task(context, task);
+    }
+}
+
+/* A node that is older than every target cannot lead to one. */
+static uint64_t oldest_of(const struct target *targets, int count)
+{
+    uint64_t oldest = count ? UINT64_MAX : 0;
+    for (int index = 0; index < count; index++)
+        if (targets[index].edge.node->sequence < oldest)
+            oldest = targets[index].edge.node->sequence;
+    return oldest;
+}
+
+bool ebbi_schedule_open(ebb_context *context, struct schedule *schedule, struct node *root,
+                        struct target *targets, int target_count)
+{
+    struct graph_size size = list_nodes(context, root, oldest_of(targets, target_count));
     size_t bytes = size.nodes * sizeof(struct task) + size.most_slots * sizeof(struct slot_use) +
                    (size.nodes + 2 * size.inputs + size.outputs) * sizeof(void *);
     struct task *tasks = ebbi_allocate(context, bytes);
@@ -107,17 +167,17 @@ bool ebbi_schedule_open(ebb_context *context, struct schedule *schedule, struct 
     }
     for (size_t task = 0; task < size.nodes; task++)
         connect(schedule, &tasks[task]);
+    for (struct target *target = targets; target_count && target < targets + target_count;
+         target++) {
+        if (target->edge.node->walk == root->walk) {
+            target->next = tasks[target->edge.node->place].targets;
+            tasks[target->edge.node->place].targets = target;
+        }
+    }
+    if (target_count)
+        prune(context, schedule);
     push_ready(schedule, &tasks[0]);
     return true;
-}
-
-static void release_task(ebb_context *context, struct task *task)
-{
-    struct node *node = task->node;
-    task->node = NULL;
-    for (int output = 0; output < node->output_count; output++)
-        ebbi_tensor_release(context, task->output_gradients[output]);
-    ebbi_node_release(context, node);
 }
 
 void ebbi_schedule_finish(ebb_context *context, struct schedule *schedule, struct task *task)

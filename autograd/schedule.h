@@ -8,12 +8,20 @@
 
 #include "autograd/rule.h"
 
+/* An edge whose gradient is asked for. */
+struct target {
+    struct edge edge;
+    struct target *next;     /* on the same node */
+    struct tensor *gradient; /* what came for it */
+};
+
 struct task {
     struct node *node; /* held until it has run */
     size_t waiting_for;
     struct tensor **output_gradients;
     struct tensor ***input_gradients; /* into other tasks' output_gradients */
     struct task **followers;          /* those tasks */
+    struct target *targets;
 };
 
 /* One allocation, which begins at `tasks`. The root's task is the first. */
@@ -25,8 +33,13 @@ struct schedule {
     struct slot_use *uses; /* enough for the node with the most slots */
 };
 
-/* Covers all that can be reached from `root`. Fails only without memory. */
-bool ebbi_schedule_open(ebb_context *context, struct schedule *schedule, struct node *root);
+/* Covers all that can be reached from `root`, or with targets only what leads to one. Fails only
+ * without memory. */
+bool ebbi_schedule_open(ebb_context *context, struct schedule *schedule, struct node *root,
+                        struct target *targets, int target_count);
+
+/* Whether any gradient that the task can give is wanted. */
+bool ebbi_has_followers(const struct task *task);
 
 /* The next task to run, or NULL at the end. */
 struct task *ebbi_schedule_next(struct schedule *schedule);

@@ -12,27 +12,6 @@ static bool is_written(const struct application *application, int input)
     return operand->tensor && (is_target(application, input) || (operand->flags & EBB_WRITTEN));
 }
 
-/* Why this write would give a wrong gradient, or NULL. */
-static const char *history_objection(const struct application *application, int input)
-{
-    const struct history *history = &application->inputs[input].tensor->history;
-    struct edge base = history->family ? history->family->edge : history->edge;
-    bool recorded = application->recording && is_target(application, input);
-    if (!application->call.context->state->grad_enabled || !(recorded || edge_is_live(base)))
-        return NULL;
-    if (edge_is_live(base) && !base.node->op)
-        return "it is a leaf that needs a gradient, or a view of one: turn recording off, or write "
-               "to a clone";
-    if (!recorded)
-        return "it needs a gradient, and this write has none: turn recording off";
-    if (history->role == ROLE_OPAQUE_VIEW)
-        return "it is a view that was made with recording off or by a custom op, so its base "
-               "cannot learn of this write";
-    if (history->role == ROLE_VIEW && ebbi_overlaps_itself(&history->family->base))
-        return "elements of its base share memory: write to a clone";
-    return NULL;
-}
-
 static bool check_writable(const struct application *application, int input)
 {
     const ebb_call *call = &application->call;
@@ -45,7 +24,8 @@ static bool check_writable(const struct application *application, int input)
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, name,
                            "elements of this %s view share memory: write to a clone",
                            SHAPE_TEXT(tensor->array.shape));
-    const char *objection = history_objection(application, input);
+    const char *objection = ebbi_write_objection(
+        call->context, tensor, application->recording && is_target(application, input));
     return !objection || !ebb_reject(call, EBB_ERROR_GRADIENT, name, "%s", objection);
 }
 
@@ -106,10 +86,13 @@ bool ebbi_prepare_writes(struct application *application)
 
 bool ebbi_begin_writes(struct application *application)
 {
-    for (int input = 0; input < application->call.input_count; input++)
-        if (is_written(application, input) &&
-            !ebbi_storage_begin_write(application->call.context,
-                                      application->inputs[input].tensor->storage))
+    ebb_context *context = application->call.context;
+    for (int input = 0; input < application->call.input_count; input++) {
+        if (!is_written(application, input))
+            continue;
+        struct storage *storage = application->inputs[input].tensor->storage;
+        if (!ebbi_storage_preserve(context, storage) || !ebbi_storage_begin_write(context, storage))
             return false;
+    }
     return true;
 }

@@ -1,25 +1,62 @@
-/* relu and tanh. Both save their output and not their input: the next layer mostly keeps that
- * tensor anyway, and the input's buffer is free to become it. */
+/* relu, leaky_relu, tanh and sigmoid. All but leaky_relu save their output and not their input: the
+ * next layer mostly keeps that tensor anyway, and the input's buffer is free to become it. Each
+ * gradient is one op with a rule of its own, so a recorded backward keeps no more than its
+ * operands.
+ */
 #include "ops/elementwise.h"
 
 enum { X };
-enum { GRADIENT, RESULT };
+enum { GRADIENT, SAVED };
 
-static ebb_status relu_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->relu, false);
-}
+/* clang-format off */
+#define SLOPE_ATTRIBUTE {{"negative_slope", EBB_ATTRIBUTE_REAL, {.real = 0.01}}}
+/* clang-format on */
 
-static ebb_tensor through_relu(ebb_tensor gradient, ebb_tensor result)
+/* The descriptor's user data is the op of its gradient. */
+static void activation_backward(ebb_backward_call *call)
 {
-    return ebb_apply(&ebbi_op_relu_backward, EBB_TENSORS(gradient, result), NULL);
-}
-
-static void relu_backward(ebb_backward_call *call)
-{
+    ebb_tensor saved =
+        call->op == &ebbi_op_leaky_relu ? ebb_saved_input(call, X) : ebb_saved_output(call, 0);
     ebb_give_gradient(call, X,
-                      through_relu(ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
+                      ebb_apply(call->op->user_data,
+                                EBB_TENSORS(ebb_output_gradient(call, 0), saved),
+                                call->attributes));
 }
+
+/* Each gradient op is linear in the gradient, so that part of its rule is itself. */
+static void give_through(ebb_backward_call *call)
+{
+    if (ebb_wants_gradient(call, GRADIENT))
+        ebb_give_gradient(
+            call, GRADIENT,
+            ebb_apply(call->op,
+                      EBB_TENSORS(ebb_output_gradient(call, 0), ebb_saved_input(call, SAVED)),
+                      call->attributes));
+}
+
+/* Zeros and not nothing, so that a second derivative of such a network reaches its input. */
+static void rectifier_backward_backward(ebb_backward_call *call)
+{
+    if (ebb_wants_gradient(call, SAVED))
+        ebb_give_gradient(call, SAVED, ebbi_zeros_like_input(call, SAVED));
+    give_through(call);
+}
+
+/* The slopes are 1 - y^2 and y - y^2. */
+static void squashing_backward_backward(ebb_backward_call *call)
+{
+    if (ebb_wants_gradient(call, SAVED)) {
+        ebb_tensor bend = ebb_mul_scalar(lent_input(call, SAVED), -2);
+        if (call->op == &ebbi_op_sigmoid_backward)
+            bend = ebb_add_scalar(bend, 1);
+        bend = ebb_mul(bend, lent_gradient(call, 0));
+        ebb_give_gradient(call, SAVED, ebb_mul(bend, ebb_saved_input(call, GRADIENT)));
+    }
+    give_through(call);
+}
+
+ELEMENTWISE_FORWARD(relu)
+FUNCTION_FORWARD(relu_backward)
 
 const ebb_op ebbi_op_relu = {
     .name = "relu",
@@ -28,102 +65,72 @@ const ebb_op ebbi_op_relu = {
     .outputs = {{"output"}},
     .infer = ebbi_infer_number,
     .forward = relu_forward,
-    .backward = relu_backward,
+    .backward = activation_backward,
+    .user_data = (void *)&ebbi_op_relu_backward,
 };
-
-static ebb_status relu_backward_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->relu_backward, false);
-}
-
-static void relu_backward_backward(ebb_backward_call *call)
-{
-    ebb_give_gradient(call, GRADIENT,
-                      through_relu(ebb_output_gradient(call, 0), ebb_saved_input(call, RESULT)));
-}
 
 const ebb_op ebbi_op_relu_backward = {
     .name = "relu_backward",
     .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
-    .inputs =
-        {
-            [GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
-            [RESULT] = {"result", MAPPED | EBB_NO_GRADIENT},
-        },
+    .inputs = {[GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
+               [SAVED] = {"result", MAPPED, EBB_GRAD_OF(GRADIENT)}},
     .infer = ebbi_infer_pair,
     .forward = relu_backward_forward,
-    .backward = relu_backward_backward,
+    .backward = rectifier_backward_backward,
 };
 
-static ebb_status tanh_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->tanh, true);
-}
+FUNCTION_FORWARD(leaky_relu)
+FUNCTION_FORWARD(leaky_relu_backward)
 
-/* gradient * (1 - result^2) */
-static ebb_tensor through_tanh(ebb_tensor gradient, ebb_tensor result)
-{
-    return ebb_apply(&ebbi_op_tanh_backward, EBB_TENSORS(gradient, result), NULL);
-}
-
-static void tanh_backward(ebb_backward_call *call)
-{
-    ebb_give_gradient(call, X,
-                      through_tanh(ebb_output_gradient(call, 0), ebb_saved_output(call, 0)));
-}
-
-const ebb_op ebbi_op_tanh = {
-    .name = "tanh",
-    .flags = POINTWISE | EBB_OP_FLOATING,
-    .inputs = {[X] = {"x", MAPPED | EBB_PROMOTED | EBB_NO_NEED_BUFFER}},
-    .outputs = {{"output"}},
-    .infer = ebbi_infer_same,
-    .forward = tanh_forward,
-    .backward = tanh_backward,
+const ebb_op ebbi_op_leaky_relu = {
+    .name = "leaky_relu",
+    .flags = POINTWISE,
+    .inputs = {[X] = {"x", MAPPED}},
+    .attributes = SLOPE_ATTRIBUTE,
+    .infer = ebbi_infer_real,
+    .forward = leaky_relu_forward,
+    .backward = activation_backward,
+    .user_data = (void *)&ebbi_op_leaky_relu_backward,
 };
 
-static ebb_status tanh_backward_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->tanh_backward, false);
-}
-
-static void tanh_backward_backward(ebb_backward_call *call)
-{
-    ebb_tensor outer = ebb_output_gradient(call, 0), result = ebb_saved_input(call, RESULT);
-    if (ebb_wants_gradient(call, RESULT)) {
-        ebb_tensor both = ebb_mul(ebb_borrow(outer), ebb_saved_input(call, GRADIENT));
-        ebb_give_gradient(call, RESULT, ebb_mul_scalar(ebb_mul(both, ebb_borrow(result)), -2));
-    }
-    if (ebb_wants_gradient(call, GRADIENT))
-        ebb_give_gradient(call, GRADIENT, through_tanh(outer, result));
-}
-
-const ebb_op ebbi_op_tanh_backward = {
-    .name = "tanh_backward",
+const ebb_op ebbi_op_leaky_relu_backward = {
+    .name = "leaky_relu_backward",
     .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
-    .inputs =
-        {[GRADIENT] = {"gradient", MAPPED, EBB_GRAD_OF(RESULT)}, [RESULT] = {"result", MAPPED}},
+    .inputs = {[GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
+               [SAVED] = {"x", MAPPED, EBB_GRAD_OF(GRADIENT)}},
+    .attributes = SLOPE_ATTRIBUTE,
     .infer = ebbi_infer_pair,
-    .forward = tanh_backward_forward,
-    .backward = tanh_backward_backward,
+    .forward = leaky_relu_backward_forward,
+    .backward = rectifier_backward_backward,
 };
 
-ebb_tensor ebb_relu(ebb_tensor x)
-{
-    return ebb_apply(&ebbi_op_relu, EBB_TENSORS(x), NULL);
-}
+#define SQUASHING_OPS(op)                                                                          \
+    FUNCTION_FORWARD(op)                                                                           \
+    FUNCTION_FORWARD(op##_backward)                                                                \
+    const ebb_op ebbi_op_##op = {                                                                  \
+        .name = #op,                                                                               \
+        .flags = POINTWISE | EBB_OP_FLOATING,                                                      \
+        .inputs = {[X] = {"x", MAPPED | EBB_PROMOTED | EBB_NO_NEED_BUFFER}},                       \
+        .outputs = {{"output"}},                                                                   \
+        .infer = ebbi_infer_same,                                                                  \
+        .forward = op##_forward,                                                                   \
+        .backward = activation_backward,                                                           \
+        .user_data = (void *)&ebbi_op_##op##_backward,                                             \
+    };                                                                                             \
+    const ebb_op ebbi_op_##op##_backward = {                                                       \
+        .name = #op "_backward",                                                                   \
+        .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,                                               \
+        .inputs =                                                                                  \
+            {[GRADIENT] = {"gradient", MAPPED, EBB_GRAD_OF(SAVED)}, [SAVED] = {"result", MAPPED}}, \
+        .infer = ebbi_infer_pair,                                                                  \
+        .forward = op##_backward_forward,                                                          \
+        .backward = squashing_backward_backward,                                                   \
+    };                                                                                             \
+    UNARY_FORMS(op)
 
-ebb_tensor ebb_relu_(ebb_tensor x)
-{
-    return ebb_apply_in_place(&ebbi_op_relu, EBB_TENSORS(x), NULL);
-}
+SQUASHING_OPS(tanh)
+SQUASHING_OPS(sigmoid)
 
-ebb_tensor ebb_tanh(ebb_tensor x)
-{
-    return ebb_apply(&ebbi_op_tanh, EBB_TENSORS(x), NULL);
-}
-
-ebb_tensor ebb_tanh_(ebb_tensor x)
-{
-    return ebb_apply_in_place(&ebbi_op_tanh, EBB_TENSORS(x), NULL);
-}
+UNARY_FORMS(relu)
+BOTH_FORMS(leaky_relu, leaky_relu, (ebb_tensor x, double negative_slope), (x),
+           EBB_VALUES({.real = negative_slope}))

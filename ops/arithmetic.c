@@ -1,18 +1,61 @@
-/* add, sub, mul, div, neg and eq. The engine sums a broadcast operand's gradient down. */
+/* add, sub, mul, div and neg. The engine sums a broadcast operand's gradient down. */
+#include <math.h>
+
 #include "ops/elementwise.h"
 
 enum { X, Y };
 
+enum { ALPHA };
+
+/* clang-format off */
+#define ALPHA_ATTRIBUTE {{"alpha", EBB_ATTRIBUTE_REAL, {.real = 1}}}
+/* clang-format on */
+
+static ebb_status add_infer(ebb_call *call)
+{
+    double alpha = call->attributes[ALPHA].real;
+    if (alpha == 0 || call->op == &ebbi_op_sub)
+        TRY(ebbi_check_number(call));
+    if (alpha != 1 && !ebb_dtype_is_floating(call->inputs[X]->dtype) && alpha != trunc(alpha))
+        return ebb_reject(call, EBB_ERROR_ARGUMENT, "alpha", "%g must be whole, for operands of %s",
+                          alpha, ebb_dtype_name(call->inputs[X]->dtype));
+    return ebbi_infer_broadcast(call);
+}
+
+static double factor_of_y(const ebb_op *op, const ebb_value *attributes)
+{
+    return op == &ebbi_op_sub ? -attributes[ALPHA].real : attributes[ALPHA].real;
+}
+
 static ebb_status add_forward(ebb_call *call)
 {
-    return ebbi_run_map(call, kernels_of(call)->add, false);
+    const struct elementwise_kernels *kernels = kernels_of(call);
+    double factor =
+        call->inputs[X]->dtype == EBB_BOOL ? 1 : factor_of_y(call->op, call->attributes);
+    ebbi_map(machine_of(call), &(struct map){factor == 1    ? kernels->add
+                                             : factor == -1 ? kernels->sub
+                                                            : kernels->add_scaled,
+                                             (double[2]){factor},
+                                             {call->outputs[0], call->inputs[X], call->inputs[Y]}});
+    return EBB_OK;
+}
+
+/* Summing first leaves fewer elements to multiply. */
+static void give_scaled(ebb_backward_call *call, int input, ebb_tensor gradient, double factor)
+{
+    if (factor != 1) {
+        gradient = ebb_reduce_as(gradient, ebb_input_like(call, input));
+        gradient = factor == -1 ? ebb_neg(gradient) : ebb_mul_scalar(gradient, factor);
+    }
+    ebb_give_gradient(call, input, gradient);
 }
 
 static void add_backward(ebb_backward_call *call)
 {
     ebb_tensor gradient = ebb_output_gradient(call, 0);
     ebb_give_gradient(call, X, ebb_borrow_if(gradient, ebb_wants_gradient(call, Y)));
-    ebb_give_gradient(call, Y, gradient);
+    if (ebb_wants_gradient(call, Y))
+        give_scaled(call, Y, gradient, factor_of_y(call->op, call->attributes));
 }
 
 const ebb_op ebbi_op_add = {
@@ -20,50 +63,24 @@ const ebb_op ebbi_op_add = {
     .flags = POINTWISE,
     .inputs =
         {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
-    .infer = ebbi_infer_broadcast,
+    .attributes = ALPHA_ATTRIBUTE,
+    .infer = add_infer,
     .forward = add_forward,
     .backward = add_backward,
 };
-
-static ebb_status sub_infer(ebb_call *call)
-{
-    TRY(ebbi_check_number(call));
-    return ebbi_infer_broadcast(call);
-}
-
-static ebb_status sub_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->sub, false);
-}
-
-/* Summing first leaves fewer elements to negate. */
-static void give_negated(ebb_backward_call *call, int input, ebb_tensor gradient)
-{
-    ebb_give_gradient(call, input, ebb_neg(ebb_reduce_as(gradient, ebb_input_like(call, input))));
-}
-
-static void sub_backward(ebb_backward_call *call)
-{
-    ebb_tensor gradient = ebb_output_gradient(call, 0);
-    ebb_give_gradient(call, X, ebb_borrow_if(gradient, ebb_wants_gradient(call, Y)));
-    if (ebb_wants_gradient(call, Y))
-        give_negated(call, Y, gradient);
-}
 
 const ebb_op ebbi_op_sub = {
     .name = "sub",
     .flags = POINTWISE,
     .inputs =
         {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
-    .infer = sub_infer,
-    .forward = sub_forward,
-    .backward = sub_backward,
+    .attributes = ALPHA_ATTRIBUTE,
+    .infer = add_infer,
+    .forward = add_forward,
+    .backward = add_backward,
 };
 
-static ebb_status mul_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->mul, false);
-}
+ELEMENTWISE_FORWARD(mul)
 
 static void mul_backward(ebb_backward_call *call)
 {
@@ -85,10 +102,7 @@ const ebb_op ebbi_op_mul = {
     .backward = mul_backward,
 };
 
-static ebb_status div_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->div, false);
-}
+ELEMENTWISE_FORWARD(div)
 
 static void div_backward(ebb_backward_call *call)
 {
@@ -100,7 +114,7 @@ static void div_backward(ebb_backward_call *call)
     if (wants_y) {
         /* Two divisions, since y * y overflows or vanishes long before x / y / y does. */
         ebb_tensor quotient = ebb_div(ebb_saved_input(call, X), ebb_borrow(y));
-        give_negated(call, Y, ebb_mul(gradient, ebb_div(quotient, y)));
+        give_scaled(call, Y, ebb_mul(gradient, ebb_div(quotient, y)), -1);
     }
 }
 
@@ -113,10 +127,7 @@ const ebb_op ebbi_op_div = {
     .backward = div_backward,
 };
 
-static ebb_status neg_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->neg, false);
-}
+ELEMENTWISE_FORWARD(neg)
 
 static void neg_backward(ebb_backward_call *call)
 {
@@ -132,68 +143,14 @@ const ebb_op ebbi_op_neg = {
     .backward = neg_backward,
 };
 
-static ebb_status eq_infer(ebb_call *call)
-{
-    TRY(ebbi_infer_broadcast(call));
-    call->outputs[0]->dtype = EBB_BOOL;
-    return EBB_OK;
-}
-
-static ebb_status eq_forward(ebb_call *call)
-{
-    return ebbi_run_map(call, kernels_of(call)->eq, false);
-}
-
-const ebb_op ebbi_op_eq = {
-    .name = "eq",
-    .flags = EBB_OP_ELEMENTWISE | EBB_OP_NO_GRADIENT,
-    .inputs =
-        {[X] = {"x", OPERAND | EBB_NO_NEED_BUFFER}, [Y] = {"y", OPERAND | EBB_NO_NEED_BUFFER}},
-    .infer = eq_infer,
-    .forward = eq_forward,
-};
-
-/* Defines ebb_NAME, ebb_NAME_, ebb_NAME_scalar and ebb_NAME_scalar_. */
-#define ARITHMETIC_FUNCTIONS(name)                                           \
-    ebb_tensor ebb_##name(ebb_tensor x, ebb_tensor y)                        \
-    {                                                                        \
-        return ebb_apply(&ebbi_op_##name, EBB_TENSORS(x, y), NULL);          \
-    }                                                                        \
-    ebb_tensor ebb_##name##_(ebb_tensor x, ebb_tensor y)                     \
-    {                                                                        \
-        return ebb_apply_in_place(&ebbi_op_##name, EBB_TENSORS(x, y), NULL); \
-    }                                                                        \
-    ebb_tensor ebb_##name##_scalar(ebb_tensor x, double y)                   \
-    {                                                                        \
-        return ebb_##name(x, scalar_beside(x, y));                           \
-    }                                                                        \
-    ebb_tensor ebb_##name##_scalar_(ebb_tensor x, double y)                  \
-    {                                                                        \
-        return ebb_##name##_(x, scalar_beside(x, y));                        \
-    }
-
-/* A bad `x` is left for the op to report, under its own name. */
-static ebb_tensor scalar_beside(ebb_tensor x, double value)
-{
-    return ebb_is_valid(x) ? ebb_real_like(x, value) : EBB_NONE;
-}
-
-ARITHMETIC_FUNCTIONS(add)
-ARITHMETIC_FUNCTIONS(sub)
-ARITHMETIC_FUNCTIONS(mul)
-ARITHMETIC_FUNCTIONS(div)
-
-ebb_tensor ebb_neg(ebb_tensor x)
-{
-    return ebb_apply(&ebbi_op_neg, EBB_TENSORS(x), NULL);
-}
-
-ebb_tensor ebb_neg_(ebb_tensor x)
-{
-    return ebb_apply_in_place(&ebbi_op_neg, EBB_TENSORS(x), NULL);
-}
-
-ebb_tensor ebb_eq(ebb_tensor x, ebb_tensor y)
-{
-    return ebb_apply(&ebbi_op_eq, EBB_TENSORS(x, y), NULL);
-}
+BINARY_FORMS(add)
+SCALAR_FORMS(add)
+BINARY_FORMS(sub)
+SCALAR_FORMS(sub)
+BINARY_FORMS(mul)
+SCALAR_FORMS(mul)
+BINARY_FORMS(div)
+SCALAR_FORMS(div)
+UNARY_FORMS(neg)
+BOTH_FORMS(add_scaled, add, (ebb_tensor x, ebb_tensor y, double alpha), (x, y),
+           EBB_VALUES({.real = alpha}))

@@ -1,4 +1,5 @@
 /* The public constructor, here because it hands the engine the ops that it needs. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "autograd/autograd.h"
@@ -8,6 +9,11 @@
 static void copy_array(ebb_context *context, const ebb_array *destination, const ebb_array *source)
 {
     ebbi_copy((struct machine){&context->threads, context->cpu_level}, destination, source);
+}
+
+static bool has_nan(const ebb_array *array)
+{
+    return ebbi_contains(array, NAN);
 }
 
 static const struct engine_ops built_in_ops = {
@@ -22,6 +28,7 @@ static const struct engine_ops built_in_ops = {
     .read_view = &ebbi_op_read_view,
     .write_view = &ebbi_op_write_view,
     .copy_array = copy_array,
+    .has_nan = has_nan,
 };
 
 struct whole_context {

@@ -34,7 +34,7 @@ static void cast_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_cast = {
     .name = "cast",
-    .flags = EBB_OP_PLAIN_VIEW | EBB_OP_ELEMENTWISE,
+    .flags = VIEW | EBB_OP_ELEMENTWISE,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"dtype", EBB_ATTRIBUTE_DTYPE, .required = true}},
     .infer = cast_infer,
@@ -45,7 +45,7 @@ const ebb_op ebbi_op_cast = {
 
 const ebb_op ebbi_op_clone = {
     .name = "clone",
-    .flags = EBB_OP_ELEMENTWISE,
+    .flags = EBB_OP_ELEMENTWISE | EBB_OP_ANY_DTYPE,
     .inputs = {[X] = {"x", FORWARD_ONLY | EBB_REUSABLE}},
     .infer = ebbi_infer_same,
     .forward = copy_last_input,
@@ -59,7 +59,7 @@ static bool contiguous_view(ebb_call *call)
 
 const ebb_op ebbi_op_contiguous = {
     .name = "contiguous",
-    .flags = EBB_OP_PLAIN_VIEW,
+    .flags = VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .infer = ebbi_infer_same,
     .view = contiguous_view,
@@ -74,7 +74,7 @@ static bool detach_view(ebb_call *call)
 
 const ebb_op ebbi_op_detach = {
     .name = "detach",
-    .flags = EBB_OP_NO_GRADIENT,
+    .flags = EBB_OP_NO_GRADIENT | EBB_OP_ANY_DTYPE,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .infer = ebbi_infer_same,
     .view = detach_view,
@@ -82,11 +82,7 @@ const ebb_op ebbi_op_detach = {
 
 static ebb_status copy_infer(ebb_call *call)
 {
-    const ebb_shape *shape = &call->inputs[X]->shape, *source = &call->inputs[SOURCE]->shape;
-    if (!ebbi_broadcasts_to(source, shape))
-        return ebb_reject(call, EBB_ERROR_SHAPE, "source",
-                          "it is %s, which does not broadcast to %s", SHAPE_TEXT(*source),
-                          SHAPE_TEXT(*shape));
+    TRY(ebbi_expect_broadcast(call, SOURCE, &call->inputs[X]->shape));
     return ebbi_infer_same(call);
 }
 
@@ -100,11 +96,11 @@ static void copy_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_copy = {
     .name = "copy",
-    .flags = POINTWISE,
+    .flags = POINTWISE | EBB_OP_ANY_DTYPE,
     .inputs =
         {
             [X] = {"x", FORWARD_ONLY | EBB_REUSABLE},
-            [SOURCE] = {"source", FORWARD_ONLY | EBB_REUSABLE | EBB_BROADCAST},
+            [SOURCE] = {"source", FORWARD_ONLY | EBB_REUSABLE | EBB_BROADCAST | EBB_NUMBER},
         },
     .infer = copy_infer,
     .forward = copy_last_input,

@@ -1,25 +1,15 @@
-/* Ops with no inputs: constants and random tensors. */
+/* Constants, and numbers in even steps. */
+#include "ops/creation.h"
+
+#include <math.h>
+
 #include "ops/kernels/copy.h"
-#include "ops/kernels/random.h"
-#include "ops/support.h"
+#include "runtime/dtype.h"
 
-/* Attributes come in the order of PyTorch's arguments, which hosts follow. */
-enum { SHAPE, DTYPE };
-enum { FULL_VALUE = SHAPE + 1, FULL_DTYPE };
-enum { LOW, HIGH, RANDINT_SHAPE };
-
-/* clang-format off */
-#define SHAPE_ATTRIBUTE {"shape", EBB_ATTRIBUTE_SIZES, .required = true}
-#define DTYPE_ATTRIBUTE {"dtype", EBB_ATTRIBUTE_DTYPE, {.dtype = EBB_FLOAT32}}
-/* clang-format on */
-
-static ebb_status describe(ebb_call *call, int sizes, ebb_dtype dtype)
-{
-    ebb_shape *shape = &call->outputs[0]->shape;
-    call->outputs[0]->dtype = dtype;
-    TRY(ebbi_shape_attribute(call, sizes, shape));
-    return ebbi_check_open_shape(call->context, call->op->name, "shape", shape);
-}
+enum { SHAPE, FULL_VALUE, FULL_DTYPE };
+enum { START, END, STEP, STEPS = STEP, SEQUENCE_DTYPE };
+enum { LIKE_OP = EBB_OP_NO_GRADIENT | EBB_OP_ELEMENTWISE };
+enum { ROWS, COLUMNS, EYE_DTYPE };
 
 static bool can_hold(ebb_dtype dtype, double value)
 {
@@ -35,13 +25,18 @@ static bool can_hold(ebb_dtype dtype, double value)
     }
 }
 
+static ebb_status check_value(const ebb_call *call, int attribute, ebb_dtype dtype)
+{
+    if (can_hold(dtype, call->attributes[attribute].real))
+        return EBB_OK;
+    return ebb_reject(call, EBB_ERROR_OVERFLOW, call->op->attributes[attribute].name,
+                      "%s cannot hold %g", ebb_dtype_name(dtype), call->attributes[attribute].real);
+}
+
 static ebb_status full_infer(ebb_call *call)
 {
-    ebb_dtype dtype = call->attributes[FULL_DTYPE].dtype;
-    if (!can_hold(dtype, call->attributes[FULL_VALUE].real))
-        return ebb_reject(call, EBB_ERROR_OVERFLOW, "value", "%s cannot hold %g",
-                          ebb_dtype_name(dtype), call->attributes[FULL_VALUE].real);
-    return describe(call, SHAPE, dtype);
+    TRY(check_value(call, FULL_VALUE, call->attributes[FULL_DTYPE].dtype));
+    return describe(call, SHAPE, call->attributes[FULL_DTYPE].dtype);
 }
 
 static ebb_status full_forward(ebb_call *call)
@@ -58,121 +53,165 @@ const ebb_op ebbi_op_full = {
     .forward = full_forward,
 };
 
-static ebb_status random_real_infer(ebb_call *call)
+static ebb_status full_like_infer(ebb_call *call)
 {
-    ebb_dtype dtype = call->attributes[DTYPE].dtype;
-    if (!ebb_dtype_is_floating(dtype))
-        return ebb_reject(call, EBB_ERROR_DTYPE, "dtype",
-                          "it is %s, and must be float32 or float64", ebb_dtype_name(dtype));
-    return describe(call, SHAPE, dtype);
+    TRY(check_value(call, 0, call->inputs[0]->dtype));
+    return ebbi_infer_same(call);
 }
 
-static const struct random_kernels *random_kernels(const ebb_call *call)
+static ebb_status like_forward(ebb_call *call)
 {
-    return KERNELS(random, machine_of(call), call->outputs[0]->dtype);
-}
-
-static ebb_status run_draw(ebb_call *call, map_kernel *kernel, struct draw draw)
-{
-    draw.key = call->key;
-    ebbi_map(machine_of(call), &(struct map){kernel, &draw, {call->outputs[0]}, .costly = true});
+    ebbi_fill(machine_of(call), call->outputs[0],
+              call->op == &ebbi_op_full_like ? call->attributes[0].real
+                                             : call->op == &ebbi_op_ones_like);
     return EBB_OK;
 }
 
-static ebb_status rand_forward(ebb_call *call)
-{
-    return run_draw(call, random_kernels(call)->uniform, (struct draw){0});
-}
-
-const ebb_op ebbi_op_rand = {
-    .name = "rand",
-    .flags = EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
-    .attributes = {SHAPE_ATTRIBUTE, DTYPE_ATTRIBUTE},
-    .infer = random_real_infer,
-    .forward = rand_forward,
+const ebb_op ebbi_op_full_like = {
+    .name = "full_like",
+    .flags = LIKE_OP,
+    .inputs = LIKE_INPUT,
+    .attributes = {{"value", EBB_ATTRIBUTE_REAL, .required = true}},
+    .infer = full_like_infer,
+    .forward = like_forward,
 };
 
-static ebb_status randn_forward(ebb_call *call)
-{
-    return run_draw(call, random_kernels(call)->normal, (struct draw){0});
-}
-
-const ebb_op ebbi_op_randn = {
-    .name = "randn",
-    .flags = EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
-    .attributes = {SHAPE_ATTRIBUTE, DTYPE_ATTRIBUTE},
-    .infer = random_real_infer,
-    .forward = randn_forward,
+const ebb_op ebbi_op_zeros_like = {
+    .name = "zeros_like",
+    .flags = LIKE_OP,
+    .inputs = LIKE_INPUT,
+    .infer = ebbi_infer_same,
+    .forward = like_forward,
 };
 
-static ebb_status randint_infer(ebb_call *call)
+const ebb_op ebbi_op_ones_like = {
+    .name = "ones_like",
+    .flags = LIKE_OP,
+    .inputs = LIKE_INPUT,
+    .infer = ebbi_infer_same,
+    .forward = like_forward,
+};
+
+/* The first half counts up from `start`, and from `middle` on they count down from `last`. */
+struct sequence {
+    ebb_dtype dtype;
+    double start, step, last;
+    int64_t middle, count;
+};
+
+static void write_sequence(const struct chunk *chunk)
 {
-    int64_t low = call->attributes[LOW].integer, high = call->attributes[HIGH].integer;
-    if (low >= high)
-        return ebb_reject(call, EBB_ERROR_ARGUMENT, "high",
-                          "%" PRId64 " is not above low, which is %" PRId64, high, low);
-    return describe(call, RANDINT_SHAPE, EBB_INT64);
+    const struct sequence *sequence = chunk->parameters;
+    size_t item_bytes = ebb_dtype_size(sequence->dtype);
+    for (int64_t index = 0, place = chunk->position; index < chunk->count; index++, place++)
+        ebbi_store_real((char *)chunk->operands[0] + (size_t)index * item_bytes, sequence->dtype,
+                        place < sequence->middle
+                            ? sequence->start + sequence->step * (double)place
+                            : sequence->last -
+                                  sequence->step * (double)(sequence->count - 1 - place));
 }
 
-static ebb_status randint_forward(ebb_call *call)
+static ebb_status sequence_forward(ebb_call *call)
 {
-    int64_t low = call->attributes[LOW].integer;
-    uint64_t range = (uint64_t)call->attributes[HIGH].integer - (uint64_t)low;
-    return run_draw(call, random_kernels(call)->integers,
-                    (struct draw){.low = low, .range = range});
+    const ebb_array *output = call->outputs[0];
+    const ebb_value *given = call->attributes;
+    int64_t count = output->shape.sizes[0];
+    struct sequence sequence = {
+        output->dtype, given[START].real, given[STEP].real, given[END].real, count, count};
+    if (!ebb_dtype_is_floating(output->dtype))
+        sequence = (struct sequence){
+            output->dtype, trunc(sequence.start), trunc(sequence.step), trunc(sequence.last), count,
+            count};
+    if (call->op == &ebbi_op_linspace) {
+        sequence.step = count > 1 ? (sequence.last - sequence.start) / (double)(count - 1) : 0;
+        sequence.middle = maximum(count / 2, 1);
+    }
+    ebbi_map(machine_of(call), &(struct map){write_sequence, &sequence, {output}, .costly = true});
+    return EBB_OK;
 }
 
-const ebb_op ebbi_op_randint = {
-    .name = "randint",
-    .flags = EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
+static ebb_status arange_infer(ebb_call *call)
+{
+    double start = call->attributes[START].real, end = call->attributes[END].real;
+    double step = call->attributes[STEP].real, steps = (end - start) / step;
+    if (!(steps >= 0 && steps <= (double)MAX_ELEMENTS))
+        return ebb_reject(call, steps > 0 && step != 0 ? EBB_ERROR_OVERFLOW : EBB_ERROR_ARGUMENT,
+                          "step", "steps of %g do not lead from %g to %g, or are too many", step,
+                          start, end);
+    return set_output(call, call->attributes[SEQUENCE_DTYPE].dtype,
+                      &EBB_SHAPE((int64_t)ceil(steps)));
+}
+
+const ebb_op ebbi_op_arange = {
+    .name = "arange",
+    .flags = EBB_OP_NO_GRADIENT,
     .attributes =
         {
-            [LOW] = {"low", EBB_ATTRIBUTE_INTEGER},
-            [HIGH] = {"high", EBB_ATTRIBUTE_INTEGER, .required = true},
-            [RANDINT_SHAPE] = SHAPE_ATTRIBUTE,
+            [START] = {"start", EBB_ATTRIBUTE_REAL},
+            [END] = {"end", EBB_ATTRIBUTE_REAL, .required = true},
+            [STEP] = {"step", EBB_ATTRIBUTE_REAL, {.real = 1}},
+            [SEQUENCE_DTYPE] = DTYPE_ATTRIBUTE,
         },
-    .infer = randint_infer,
-    .forward = randint_forward,
+    .infer = arange_infer,
+    .forward = sequence_forward,
 };
 
-static ebb_status randperm_infer(ebb_call *call)
+static ebb_status linspace_infer(ebb_call *call)
 {
-    ebb_shape shape = EBB_SHAPE(call->attributes[0].integer);
-    TRY(ebbi_check_open_shape(call->context, call->op->name, "count", &shape));
-    return set_output(call, EBB_INT64, &shape);
+    ebb_shape shape = EBB_SHAPE(call->attributes[STEPS].integer);
+    TRY(ebbi_check_open_shape(call->context, call->op->name, "steps", &shape));
+    return set_output(call, call->attributes[SEQUENCE_DTYPE].dtype, &shape);
 }
 
-/* Fisher and Yates's shuffle, filling the list as it goes. */
-static ebb_status randperm_forward(ebb_call *call)
+const ebb_op ebbi_op_linspace = {
+    .name = "linspace",
+    .flags = EBB_OP_NO_GRADIENT,
+    .attributes =
+        {
+            [START] = {"start", EBB_ATTRIBUTE_REAL, .required = true},
+            [END] = {"end", EBB_ATTRIBUTE_REAL, .required = true},
+            [STEPS] = {"steps", EBB_ATTRIBUTE_SIZE, .required = true},
+            [SEQUENCE_DTYPE] = DTYPE_ATTRIBUTE,
+        },
+    .infer = linspace_infer,
+    .forward = sequence_forward,
+};
+
+/* As `m`: as many as there are rows. */
+#define SQUARE INT64_MAX
+
+static ebb_status eye_infer(ebb_call *call)
 {
-    int64_t *order = call->outputs[0]->data;
-    union random_block block;
-    for (int64_t index = 0; index < call->outputs[0]->shape.sizes[0]; index++) {
-        if (index % BLOCK_DOUBLE_WORDS == 0)
-            ebbi_random_block(call->key, (uint64_t)index / BLOCK_DOUBLE_WORDS, &block);
-        uint64_t other =
-            random_below(block.double_words[index % BLOCK_DOUBLE_WORDS], (uint64_t)index + 1);
-        order[index] = index;
-        order[index] = order[other];
-        order[other] = index;
-    }
+    int64_t rows = call->attributes[ROWS].integer, columns = call->attributes[COLUMNS].integer;
+    ebb_shape shape = EBB_SHAPE(rows, columns == SQUARE ? rows : columns);
+    TRY(ebbi_check_open_shape(call->context, call->op->name, "n", &shape));
+    return set_output(call, call->attributes[EYE_DTYPE].dtype, &shape);
+}
+
+static ebb_status eye_forward(ebb_call *call)
+{
+    const ebb_array *output = call->outputs[0];
+    const int64_t *sizes = output->shape.sizes;
+    ebbi_fill(machine_of(call), output, 0);
+    ebbi_fill(machine_of(call),
+              &(ebb_array){
+                  output->data, output->dtype, {1, {minimum(sizes[0], sizes[1])}}, {sizes[1] + 1}},
+              1);
     return EBB_OK;
 }
 
-const ebb_op ebbi_op_randperm = {
-    .name = "randperm",
-    .flags = EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
-    .outputs = {{"output", EBB_NO_NEED_BUFFER | EBB_INDICES}},
-    .attributes = {{"count", EBB_ATTRIBUTE_SIZE, .required = true}},
-    .infer = randperm_infer,
-    .forward = randperm_forward,
+const ebb_op ebbi_op_eye = {
+    .name = "eye",
+    .flags = EBB_OP_NO_GRADIENT,
+    .attributes =
+        {
+            [ROWS] = {"n", EBB_ATTRIBUTE_SIZE, .required = true},
+            [COLUMNS] = {"m", EBB_ATTRIBUTE_SIZE, {.integer = SQUARE}},
+            [EYE_DTYPE] = DTYPE_ATTRIBUTE,
+        },
+    .infer = eye_infer,
+    .forward = eye_forward,
 };
-
-static ebb_tensor create(ebb_context *context, const ebb_op *op, const ebb_value *attributes)
-{
-    return ebb_apply_with(op, (ebb_tensors){0}, attributes,
-                          &(ebb_apply_options){.context = context});
-}
 
 ebb_tensor ebb_full(ebb_context *context, ebb_shape shape, double value, ebb_dtype dtype)
 {
@@ -190,23 +229,42 @@ ebb_tensor ebb_ones(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
     return ebb_full(context, shape, 1, dtype);
 }
 
-ebb_tensor ebb_rand(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
+ebb_tensor ebb_full_like(ebb_tensor like, double value)
 {
-    return create(context, &ebbi_op_rand, EBB_VALUES(shape_value(&shape), {.dtype = dtype}));
+    return APPLY(full_like, EBB_VALUES({.real = value}), like);
 }
 
-ebb_tensor ebb_randn(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
+ebb_tensor ebb_zeros_like(ebb_tensor like)
 {
-    return create(context, &ebbi_op_randn, EBB_VALUES(shape_value(&shape), {.dtype = dtype}));
+    return APPLY(zeros_like, NULL, like);
 }
 
-ebb_tensor ebb_randint(ebb_context *context, int64_t low, int64_t high, ebb_shape shape)
+ebb_tensor ebb_ones_like(ebb_tensor like)
 {
-    return create(context, &ebbi_op_randint,
-                  EBB_VALUES({.integer = low}, {.integer = high}, shape_value(&shape)));
+    return APPLY(ones_like, NULL, like);
 }
 
-ebb_tensor ebb_randperm(ebb_context *context, int64_t count)
+/* Any contents will do, and zeros keep a program that reads them repeatable. */
+ebb_tensor ebb_empty_like(ebb_tensor like)
 {
-    return create(context, &ebbi_op_randperm, EBB_VALUES({.integer = count}));
+    return ebb_zeros_like(like);
+}
+
+ebb_tensor ebb_arange(ebb_context *context, double start, double end, double step, ebb_dtype dtype)
+{
+    return create(context, &ebbi_op_arange,
+                  EBB_VALUES({.real = start}, {.real = end}, {.real = step}, {.dtype = dtype}));
+}
+
+ebb_tensor ebb_linspace(ebb_context *context, double start, double end, int64_t steps,
+                        ebb_dtype dtype)
+{
+    return create(context, &ebbi_op_linspace,
+                  EBB_VALUES({.real = start}, {.real = end}, {.integer = steps}, {.dtype = dtype}));
+}
+
+ebb_tensor ebb_eye(ebb_context *context, int64_t rows, int64_t columns, ebb_dtype dtype)
+{
+    return create(context, &ebbi_op_eye,
+                  EBB_VALUES({.integer = rows}, {.integer = columns}, {.dtype = dtype}));
 }

@@ -1,37 +1,13 @@
-/* cross_entropy saves the logits and builds nothing else of their size. Once it is their only
- * holder, their gradient is written over them. */
+/* The cross-entropy of class numbers, with no weights or smoothing. It saves the logits and builds
+ * nothing else of their size. Once it is their only holder, their gradient is written over them. */
 #include "ops/kernels/softmax.h"
-#include "ops/support.h"
+#include "ops/loss.h"
 #include "runtime/dtype.h"
 
 enum { LOGITS, TARGET, SCALE };
 enum { IGNORE_INDEX, REDUCTION };
-enum { DEFAULT_IGNORE_INDEX = -100 };
 
-static const char *const reductions[] = {
-    [EBB_REDUCTION_MEAN] = "mean",
-    [EBB_REDUCTION_SUM] = "sum",
-    [EBB_REDUCTION_NONE] = "none",
-    NULL,
-};
-
-/* clang-format off */
-#define IGNORE_ATTRIBUTE {"ignore_index", EBB_ATTRIBUTE_CLASS, {.integer = DEFAULT_IGNORE_INDEX}}
-/* clang-format on */
-#define LOSS_ATTRIBUTES                                              \
-    {                                                                \
-        IGNORE_ATTRIBUTE,                                            \
-        {                                                            \
-            "reduction", EBB_ATTRIBUTE_CHOICE, .choices = reductions \
-        }                                                            \
-    }
-
-static int class_dim(int logits_rank)
-{
-    return logits_rank > 1 ? 1 : 0;
-}
-
-static ebb_status check_shapes(const ebb_call *call)
+ebb_status ebbi_check_classes(const ebb_call *call)
 {
     ebb_array rows = *call->inputs[LOGITS];
     ebb_dtype dtype = call->inputs[TARGET]->dtype;
@@ -99,7 +75,7 @@ static const struct softmax_kernels *loss_kernels(const ebb_call *call)
 
 static ebb_status cross_entropy_infer(ebb_call *call)
 {
-    TRY(check_shapes(call));
+    TRY(ebbi_check_classes(call));
     bool reduced = call->attributes[REDUCTION].integer != EBB_REDUCTION_NONE;
     return set_output(call, call->inputs[LOGITS]->dtype,
                       reduced ? &EBB_SCALAR_SHAPE : &call->inputs[TARGET]->shape);
@@ -119,8 +95,8 @@ static ebb_status cross_entropy_forward(ebb_call *call)
     if (!losses.data)
         return ebb_check(call->context);
     TRY(run_on_rows(call, loss_kernels(call)->cross_entropy, &losses, NULL));
-    return ebbi_run_sum(call, output->data, &losses, ~0u,
-                        reduction == EBB_REDUCTION_MEAN ? (double)counted : 1);
+    return ebbi_run_reduce(call, REDUCE_SUM, output->data, &losses, ~0u,
+                           reduction == EBB_REDUCTION_MEAN ? (double)counted : 1);
 }
 
 /* Borrows `target`. */
@@ -147,11 +123,12 @@ static void cross_entropy_backward(ebb_backward_call *call)
                       through_loss(call, ebb_saved_input(call, LOGITS), target, scale));
 }
 
-const ebb_op ebbi_op_cross_entropy = {
-    .name = "cross_entropy",
-    .inputs = {[LOGITS] = {"logits", EBB_ANY_STRIDES},
+const ebb_op ebbi_op_class_cross_entropy = {
+    .name = "class_cross_entropy",
+    .flags = EBB_OP_HELPER,
+    .inputs = {[LOGITS] = {"logits", EBB_ANY_STRIDES | EBB_PRESERVED},
                [TARGET] = {"target", EBB_NO_GRADIENT | EBB_INDICES}},
-    .attributes = LOSS_ATTRIBUTES,
+    .attributes = {IGNORE_ATTRIBUTE, REDUCTION_ATTRIBUTE},
     .infer = cross_entropy_infer,
     .forward = cross_entropy_forward,
     .backward = cross_entropy_backward,
@@ -159,7 +136,7 @@ const ebb_op ebbi_op_cross_entropy = {
 
 static ebb_status loss_weights_infer(ebb_call *call)
 {
-    TRY(check_shapes(call));
+    TRY(ebbi_check_classes(call));
     return set_output(call, call->inputs[LOGITS]->dtype, &call->inputs[TARGET]->shape);
 }
 
@@ -182,14 +159,14 @@ const ebb_op ebbi_op_loss_weights = {
     .name = "loss_weights",
     .flags = EBB_OP_HELPER | EBB_OP_NO_GRADIENT,
     .inputs = {[LOGITS] = {"logits", EBB_SHAPE_ONLY}, [TARGET] = {"target", EBB_NO_NEED_BUFFER}},
-    .attributes = LOSS_ATTRIBUTES,
+    .attributes = {IGNORE_ATTRIBUTE, REDUCTION_ATTRIBUTE},
     .infer = loss_weights_infer,
     .forward = loss_weights_forward,
 };
 
 static ebb_status gradient_infer(ebb_call *call)
 {
-    TRY(check_shapes(call));
+    TRY(ebbi_check_classes(call));
     TRY(ebbi_check_floating(call, LOGITS, ALSO(SCALE)));
     TRY(ebbi_expect_shape(call, SCALE, &call->inputs[TARGET]->shape));
     return ebbi_infer_same(call);
@@ -239,17 +216,3 @@ const ebb_op ebbi_op_cross_entropy_backward = {
     .forward = gradient_forward,
     .backward = gradient_backward,
 };
-
-ebb_tensor ebb_cross_entropy(ebb_tensor logits, ebb_tensor target)
-{
-    return ebb_apply(&ebbi_op_cross_entropy, EBB_TENSORS(logits, target), NULL);
-}
-
-ebb_tensor ebb_cross_entropy_with(ebb_tensor logits, ebb_tensor target,
-                                  ebb_cross_entropy_options options)
-{
-    ebb_optional_integer ignored = options.ignore_index;
-    int64_t ignore_index = ignored.given || ignored.value ? ignored.value : DEFAULT_IGNORE_INDEX;
-    return ebb_apply(&ebbi_op_cross_entropy, EBB_TENSORS(logits, target),
-                     EBB_VALUES({.integer = ignore_index}, {.integer = options.reduction}));
-}

@@ -7,63 +7,216 @@
 
 /* clang-format off */
 #define FOR_EACH_OP(OP) \
+    OP(abs) \
     OP(adam_update) \
+    OP(adaptive_avg_pool1d) \
+    OP(adaptive_avg_pool2d) \
+    OP(adaptive_avg_pool2d_backward) \
     OP(add) \
     OP(add_view) \
+    OP(all) \
+    OP(amax) \
+    OP(amin) \
+    OP(any) \
+    OP(arange) \
     OP(argmax) \
+    OP(argmin) \
+    OP(argsort) \
+    OP(attention_backward) \
+    OP(avg_pool1d) \
+    OP(avg_pool2d) \
+    OP(avg_pool2d_backward) \
+    OP(batch_norm) \
+    OP(binary_cross_entropy_with_logits) \
+    OP(bitwise_and) \
+    OP(bitwise_not) \
+    OP(bitwise_or) \
+    OP(bitwise_xor) \
     OP(cast) \
+    OP(cat) \
+    OP(ceil) \
+    OP(channel_norm) \
+    OP(channel_norm_backward) \
+    OP(chunk) \
+    OP(clamp) \
+    OP(class_cross_entropy) \
     OP(clone) \
+    OP(constant_pad) \
     OP(contiguous) \
+    OP(conv1d) \
     OP(conv2d) \
     OP(conv2d_input_gradient) \
     OP(conv2d_weight_gradient) \
+    OP(conv_transpose2d) \
     OP(copy) \
+    OP(cos) \
     OP(cross_entropy) \
     OP(cross_entropy_backward) \
+    OP(cumsum) \
     OP(detach) \
     OP(div) \
     OP(dropout) \
+    OP(elu) \
+    OP(elu_backward) \
+    OP(embedding) \
     OP(eq) \
+    OP(erf) \
+    OP(exp) \
+    OP(expand) \
     OP(expand_as) \
+    OP(expm1) \
+    OP(eye) \
+    OP(first_places) \
     OP(flatten) \
+    OP(flip) \
+    OP(floor) \
+    OP(floor_divide) \
     OP(full) \
+    OP(full_like) \
+    OP(gather) \
+    OP(ge) \
+    OP(gelu) \
+    OP(gelu_backward) \
+    OP(group_norm) \
+    OP(gru) \
+    OP(gru_cell) \
+    OP(gru_layer) \
+    OP(gt) \
+    OP(huber) \
+    OP(huber_loss) \
+    OP(index) \
+    OP(index_put) \
     OP(index_select) \
-    OP(index_select_backward) \
+    OP(interpolate) \
+    OP(interpolate_backward) \
+    OP(isfinite) \
+    OP(isinf) \
+    OP(isnan) \
+    OP(l1_loss) \
+    OP(layer_norm) \
+    OP(layer_norm_backward) \
+    OP(le) \
+    OP(leaky_relu) \
+    OP(leaky_relu_backward) \
     OP(linear) \
     OP(linear_weight_gradient) \
+    OP(linspace) \
+    OP(log) \
+    OP(log1p) \
+    OP(log_softmax) \
+    OP(log_softmax_backward) \
+    OP(logical_and) \
+    OP(logical_not) \
+    OP(logical_or) \
+    OP(logical_xor) \
+    OP(logsumexp) \
     OP(loss_weights) \
+    OP(lstm) \
+    OP(lstm_cell) \
+    OP(lstm_layer) \
+    OP(lt) \
+    OP(masked_fill) \
     OP(matmul) \
+    OP(max) \
+    OP(max_along) \
+    OP(max_pool1d) \
     OP(max_pool2d) \
     OP(max_pool2d_backward) \
     OP(max_pool2d_gather) \
+    OP(max_pool2d_places) \
+    OP(max_pool2d_with_indices) \
+    OP(maximum) \
     OP(mean) \
+    OP(min) \
+    OP(min_along) \
+    OP(minimum) \
+    OP(move_statistics) \
+    OP(mse_loss) \
     OP(mul) \
+    OP(multinomial) \
+    OP(narrow) \
+    OP(ne) \
     OP(neg) \
+    OP(nll_loss) \
+    OP(nonzero) \
+    OP(one_hot) \
+    OP(ones_like) \
+    OP(pad) \
+    OP(pad_places) \
+    OP(permute) \
+    OP(pick) \
+    OP(pow) \
+    OP(power_norm) \
+    OP(put) \
+    OP(put_add) \
     OP(rand) \
+    OP(rand_like) \
     OP(randint) \
     OP(randn) \
+    OP(randn_like) \
     OP(randperm) \
     OP(read_view) \
+    OP(reciprocal) \
+    OP(recurrent_backward) \
     OP(reduce_as) \
     OP(reduced_count) \
     OP(relu) \
     OP(relu_backward) \
+    OP(remainder) \
+    OP(repeat) \
     OP(reshape) \
     OP(reshape_as) \
+    OP(resize_as) \
+    OP(reverse_cumsum) \
+    OP(rms_norm) \
+    OP(round) \
+    OP(rsqrt) \
+    OP(scaled_dot_product_attention) \
+    OP(scatter) \
+    OP(scatter_add) \
     OP(select) \
     OP(sgd_update) \
+    OP(sigmoid) \
+    OP(sigmoid_backward) \
+    OP(sign) \
+    OP(silu) \
+    OP(silu_backward) \
+    OP(sin) \
     OP(slice) \
     OP(slice_backward) \
     OP(softmax) \
     OP(softmax_backward) \
+    OP(softplus) \
+    OP(softplus_backward) \
+    OP(sort) \
+    OP(split) \
+    OP(split_as) \
+    OP(split_with_sizes) \
+    OP(sqrt) \
+    OP(squeeze) \
+    OP(stack) \
+    OP(std) \
     OP(sub) \
     OP(sum) \
+    OP(sum_to_size) \
     OP(tanh) \
     OP(tanh_backward) \
+    OP(tile) \
+    OP(topk) \
     OP(transpose) \
+    OP(tril) \
+    OP(triu) \
+    OP(trunc_divide) \
+    OP(unbind) \
+    OP(unflatten) \
     OP(unreduce) \
     OP(unsqueeze) \
-    OP(write_view)
+    OP(var) \
+    OP(vector_norm) \
+    OP(view) \
+    OP(where) \
+    OP(write_view) \
+    OP(zeros_like)
 /* clang-format on */
 
 #define DECLARE_OP(name) extern const ebb_op ebbi_op_##name;

@@ -40,38 +40,63 @@ static ebb_status reject_shape(const ebb_call *call, const char *argument, const
                       SHAPE_TEXT(call->inputs[X]->shape));
 }
 
-static ebb_status reshape_infer(ebb_call *call)
+/* Reads an attribute of sizes for `have` elements, and works out the one that may be -1. */
+static ebb_status fit_sizes(const ebb_call *call, int attribute, int64_t have, ebb_shape *shape)
 {
-    ebb_shape asked;
-    TRY(ebbi_shape_attribute(call, 0, &asked));
-    ebb_shape shape = asked;
+    const char *name = call->op->attributes[attribute].name;
+    TRY(ebbi_shape_attribute(call, attribute, shape));
+    const ebb_shape asked = *shape;
     int open = -1;
-    for (int dim = 0; dim < shape.rank; dim++) {
-        if (shape.sizes[dim] == -1 && open < 0)
-            shape.sizes[open = dim] = 1;
-        else if (shape.sizes[dim] < 0 && is_known(shape.sizes[dim]))
-            return ebb_reject(call, EBB_ERROR_SHAPE, "shape",
+    for (int dim = 0; dim < shape->rank; dim++) {
+        if (shape->sizes[dim] == -1 && open < 0)
+            shape->sizes[open = dim] = 1;
+        else if (shape->sizes[dim] < 0 && is_known(shape->sizes[dim]))
+            return ebb_reject(call, EBB_ERROR_SHAPE, name,
                               "%s has a negative size that is not its one -1", SHAPE_TEXT(asked));
     }
-    TRY(ebbi_check_open_shape(call->context, call->op->name, "shape", &shape));
+    TRY(ebbi_check_open_shape(call->context, call->op->name, name, shape));
 
-    int64_t have = known_count(&call->inputs[X]->shape), want = known_count(&shape);
+    int64_t want = known_count(shape);
     bool known = is_known(have) && is_known(want);
     if (open < 0 ? !sizes_agree(have, want) : want == 0 || (known && have % want != 0))
-        return reject_shape(call, "shape", &asked);
+        return reject_shape(call, name, &asked);
     if (open >= 0)
-        shape.sizes[open] = known ? have / want : EBB_UNKNOWN_SIZE;
-    return set_output(call, call->inputs[X]->dtype, &shape);
+        shape->sizes[open] = known ? have / want : EBB_UNKNOWN_SIZE;
+    return EBB_OK;
+}
+
+static ebb_status reshape_infer(ebb_call *call)
+{
+    call->outputs[0]->dtype = call->inputs[X]->dtype;
+    return fit_sizes(call, 0, known_count(&call->inputs[X]->shape), &call->outputs[0]->shape);
 }
 
 const ebb_op ebbi_op_reshape = {
     .name = "reshape",
-    .flags = EBB_OP_PLAIN_VIEW,
+    .flags = VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"shape", EBB_ATTRIBUTE_SIZES, .required = true}},
     .infer = reshape_infer,
     .view = reshape_view,
     .forward = reshape_forward,
+    .backward = reshape_backward,
+};
+
+static bool strict_view(ebb_call *call)
+{
+    return reshape_view(call) ||
+           !ebb_reject(call, EBB_ERROR_SHAPE, "shape",
+                       "the strides of x, which is %s, allow no view as %s: use reshape",
+                       SHAPE_TEXT(call->inputs[X]->shape), SHAPE_TEXT(call->outputs[0]->shape));
+}
+
+const ebb_op ebbi_op_view = {
+    .name = "view",
+    .flags = VIEW,
+    .inputs = {[X] = {"x", FORWARD_ONLY}},
+    .attributes = {{"shape", EBB_ATTRIBUTE_SIZES, .required = true}},
+    .infer = reshape_infer,
+    .view = strict_view,
     .backward = reshape_backward,
 };
 
@@ -85,7 +110,7 @@ static ebb_status reshape_as_infer(ebb_call *call)
 
 const ebb_op ebbi_op_reshape_as = {
     .name = "reshape_as",
-    .flags = EBB_OP_PLAIN_VIEW,
+    .flags = VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}, [LIKE] = {"like", EBB_SHAPE_ONLY}},
     .infer = reshape_as_infer,
     .view = reshape_view,
@@ -114,7 +139,7 @@ static ebb_status flatten_infer(ebb_call *call)
 
 const ebb_op ebbi_op_flatten = {
     .name = "flatten",
-    .flags = EBB_OP_PLAIN_VIEW,
+    .flags = VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes =
         {
@@ -141,13 +166,77 @@ static ebb_status unsqueeze_infer(ebb_call *call)
 
 const ebb_op ebbi_op_unsqueeze = {
     .name = "unsqueeze",
-    .flags = EBB_OP_PLAIN_VIEW,
+    .flags = VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"dim", EBB_ATTRIBUTE_DIM, .required = true}},
     .infer = unsqueeze_infer,
     .view = reshape_view,
     .backward = reshape_backward,
 };
+
+static ebb_status squeeze_infer(ebb_call *call)
+{
+    ebb_array result = *call->inputs[X];
+    unsigned dims = 0;
+    TRY(ebbi_check_dims(call, 0, &result.shape, &dims));
+    for (int dim = result.shape.rank - 1; dim >= 0; dim--)
+        if ((!dims || (dims >> dim & 1)) && result.shape.sizes[dim] == 1)
+            ebbi_remove_dim(&result, dim);
+    return set_output(call, result.dtype, &result.shape);
+}
+
+const ebb_op ebbi_op_squeeze = {
+    .name = "squeeze",
+    .flags = VIEW,
+    .inputs = {[X] = {"x", FORWARD_ONLY}},
+    .attributes = {{"dim", EBB_ATTRIBUTE_DIMS}},
+    .infer = squeeze_infer,
+    .view = reshape_view,
+    .backward = reshape_backward,
+};
+
+static ebb_status unflatten_infer(ebb_call *call)
+{
+    ebb_array result = *call->inputs[X];
+    ebb_shape sizes;
+    int dim = 0;
+    TRY(ebbi_expect_rank(call, X, 1, EBB_MAX_RANK));
+    TRY(ebbi_check_dim(call, 0, &result.shape, &dim));
+    TRY(fit_sizes(call, 1, result.shape.sizes[dim], &sizes));
+    TRY(ebbi_expect_rank(call, X, 1, EBB_MAX_RANK + 1 - sizes.rank));
+    ebbi_remove_dim(&result, dim);
+    for (int index = 0; index < sizes.rank; index++) {
+        ebbi_insert_dim(&result, dim + index);
+        result.shape.sizes[dim + index] = sizes.sizes[index];
+    }
+    return set_output(call, result.dtype, &result.shape);
+}
+
+const ebb_op ebbi_op_unflatten = {
+    .name = "unflatten",
+    .flags = VIEW,
+    .inputs = {[X] = {"x", FORWARD_ONLY}},
+    .attributes = {{"dim", EBB_ATTRIBUTE_DIM, .required = true},
+                   {"sizes", EBB_ATTRIBUTE_SIZES, .required = true}},
+    .infer = unflatten_infer,
+    .view = reshape_view,
+    .backward = reshape_backward,
+};
+
+ebb_tensor ebb_view(ebb_tensor x, ebb_shape shape)
+{
+    return APPLY(view, EBB_VALUES(shape_value(&shape)), x);
+}
+
+ebb_tensor ebb_squeeze(ebb_tensor x, ebb_integers dims)
+{
+    return APPLY(squeeze, EBB_VALUES({.integers = dims}), x);
+}
+
+ebb_tensor ebb_unflatten(ebb_tensor x, int dim, ebb_shape sizes)
+{
+    return APPLY(unflatten, EBB_VALUES({.integer = dim}, shape_value(&sizes)), x);
+}
 
 ebb_tensor ebb_reshape(ebb_tensor x, ebb_shape shape)
 {

@@ -81,7 +81,7 @@ static void slice_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_slice = {
     .name = "slice",
-    .flags = EBB_OP_PLAIN_VIEW,
+    .flags = VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = SLICE_ATTRIBUTES,
     .infer = slice_infer,
@@ -185,7 +185,7 @@ static void select_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_select = {
     .name = "select",
-    .flags = EBB_OP_PLAIN_VIEW,
+    .flags = VIEW,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes =
         {

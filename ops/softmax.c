@@ -1,4 +1,4 @@
-/* softmax saves its output. */
+/* softmax and log_softmax. Each saves its output. */
 #include "ops/kernels/softmax.h"
 
 #include "ops/support.h"
@@ -103,6 +103,56 @@ const ebb_op ebbi_op_softmax_backward = {
     .forward = softmax_backward_forward,
     .backward = softmax_backward_backward,
 };
+
+static ebb_status log_softmax_forward(ebb_call *call)
+{
+    return run_along_dim(call, softmax_kernels(call)->log_softmax);
+}
+
+static void log_softmax_backward(ebb_backward_call *call)
+{
+    ebb_tensor gradient = lent_gradient(call, 0);
+    ebb_tensor total = ebb_sum_over(gradient, EBB_INTEGERS(call->attributes[0].integer), true);
+    ebb_give_gradient(call, 0,
+                      ebb_sub(gradient, ebb_mul(ebb_exp(ebb_saved_output(call, 0)), total)));
+}
+
+static void log_softmax_fused_backward(ebb_backward_call *call)
+{
+    ebb_give_gradient(call, 0,
+                      APPLY(log_softmax_backward, call->attributes, ebb_output_gradient(call, 0),
+                            ebb_saved_output(call, 0)));
+}
+
+const ebb_op ebbi_op_log_softmax = {
+    .name = "log_softmax",
+    .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},
+    .outputs = {{"output"}},
+    .attributes = DIM_ATTRIBUTE,
+    .infer = softmax_infer,
+    .forward = log_softmax_forward,
+    .backward = log_softmax_backward,
+    .fused_backward = log_softmax_fused_backward,
+};
+
+static ebb_status log_softmax_backward_forward(ebb_call *call)
+{
+    return run_along_dim(call, softmax_kernels(call)->log_softmax_backward);
+}
+
+const ebb_op ebbi_op_log_softmax_backward = {
+    .name = "log_softmax_backward",
+    .flags = FUSED,
+    .inputs = {[GRADIENT] = {"gradient", MAPPED}, [RESULT] = {"result", MAPPED}},
+    .attributes = DIM_ATTRIBUTE,
+    .infer = softmax_backward_infer,
+    .forward = log_softmax_backward_forward,
+};
+
+ebb_tensor ebb_log_softmax(ebb_tensor x, int dim)
+{
+    return APPLY(log_softmax, EBB_VALUES({.integer = dim}), x);
+}
 
 ebb_tensor ebb_softmax(ebb_tensor x, int dim)
 {

@@ -1,29 +1,15 @@
 /* sum, mean and reduce_as. None saves any data, and a sum's gradient is a view. */
-#include "ops/support.h"
+#include <math.h>
+
+#include "ops/reduction.h"
 #include "runtime/dtype.h"
 
 enum { X, LIKE };
-enum { DIMS, KEEPDIM };
 
-/* clang-format off */
-#define DIMS_ATTRIBUTE {"dim", EBB_ATTRIBUTE_DIMS}
-#define REDUCTION_ATTRIBUTES {DIMS_ATTRIBUTE, [KEEPDIM] = {"keepdim", EBB_ATTRIBUTE_FLAG}}
-/* clang-format on */
-
-/* The reduced dimensions as a mask. */
-static ebb_status find_dims(const ebb_call *call, const ebb_shape *shape, unsigned *dims)
+ebb_status ebbi_reduced_dims(const ebb_call *call, const ebb_shape *shape, unsigned *dims)
 {
-    ebb_integers list = call->attributes[DIMS].integers;
-    int64_t rank = maximum(shape->rank, 1);
-    *dims = list.count ? 0 : ~0u;
-    for (int index = 0; index < list.count; index++) {
-        int64_t dim = list.items[index];
-        bool in_range = dim >= -rank && dim < rank;
-        if (!in_range || (*dims >> wrap_dim(dim, shape->rank) & 1))
-            return ebb_reject(call, EBB_ERROR_INDEX, "dim", "%" PRId64 " is %s for shape %s", dim,
-                              in_range ? "repeated" : "out of range", SHAPE_TEXT(*shape));
-        *dims |= 1u << wrap_dim(dim, shape->rank);
-    }
+    TRY(ebbi_check_dims(call, DIMS, shape, dims));
+    *dims = *dims ? *dims : ~0u;
     return EBB_OK;
 }
 
@@ -31,7 +17,7 @@ static ebb_status reduce_shape(const ebb_call *call, const ebb_shape *shape, ebb
 {
     unsigned dims = 0;
     result->rank = 0;
-    TRY(find_dims(call, shape, &dims));
+    TRY(ebbi_reduced_dims(call, shape, &dims));
     for (int dim = 0; dim < shape->rank; dim++) {
         if (!(dims >> dim & 1))
             result->sizes[result->rank++] = shape->sizes[dim];
@@ -49,6 +35,18 @@ static int64_t count_terms(const ebb_shape *shape, unsigned dims)
     return count;
 }
 
+ebb_status ebbi_infer_reduced(ebb_call *call)
+{
+    call->outputs[0]->dtype = call->inputs[X]->dtype;
+    return reduce_shape(call, &call->inputs[X]->shape, &call->outputs[0]->shape);
+}
+
+ebb_status ebbi_infer_reduced_real(ebb_call *call)
+{
+    TRY(ebbi_check_floating(call, X, 0));
+    return ebbi_infer_reduced(call);
+}
+
 static ebb_status sum_infer(ebb_call *call)
 {
     const ebb_array *x = call->inputs[X];
@@ -60,9 +58,9 @@ static ebb_status reduce(ebb_call *call, bool averaged)
 {
     const ebb_array *x = call->inputs[X];
     unsigned dims = 0;
-    TRY(find_dims(call, &x->shape, &dims));
-    return ebbi_run_sum(call, call->outputs[0]->data, x, dims,
-                        averaged ? (double)count_terms(&x->shape, dims) : 1);
+    TRY(ebbi_reduced_dims(call, &x->shape, &dims));
+    return ebbi_run_reduce(call, REDUCE_SUM, call->outputs[0]->data, x, dims,
+                           averaged ? (double)count_terms(&x->shape, dims) : 1);
 }
 
 static ebb_status sum_forward(ebb_call *call)
@@ -70,51 +68,38 @@ static ebb_status sum_forward(ebb_call *call)
     return reduce(call, false);
 }
 
-static void spread(ebb_backward_call *call, ebb_tensor gradient)
-{
-    ebb_give_gradient(call, X,
-                      ebb_apply(&ebbi_op_unreduce, EBB_TENSORS(gradient, ebb_input_like(call, X)),
-                                call->attributes));
-}
-
 static void sum_backward(ebb_backward_call *call)
 {
-    spread(call, ebb_output_gradient(call, 0));
+    ebb_give_gradient(call, X, unreduced(call, ebb_output_gradient(call, 0)));
 }
 
 const ebb_op ebbi_op_sum = {
     .name = "sum",
     .inputs = {[X] = {"x", FORWARD_ONLY}},
-    .attributes = REDUCTION_ATTRIBUTES,
+    .attributes = {REDUCTION_ATTRIBUTES},
     .infer = sum_infer,
     .forward = sum_forward,
     .backward = sum_backward,
 };
-
-static ebb_status mean_infer(ebb_call *call)
-{
-    TRY(ebbi_check_floating(call, X, 0));
-    return sum_infer(call);
-}
 
 static ebb_status mean_forward(ebb_call *call)
 {
     return reduce(call, true);
 }
 
-/* The divisor comes from an op, so that it is never frozen at one call's sizes. */
 static void mean_backward(ebb_backward_call *call)
 {
+    /* With no terms nothing gets the quotient, but 0 / 0 would come back in its own gradient. */
     ebb_tensor count =
-        ebb_apply(&ebbi_op_reduced_count, EBB_TENSORS(ebb_input_like(call, X)), call->attributes);
-    spread(call, ebb_div(ebb_output_gradient(call, 0), count));
+        ebb_clamp_scalar(term_count(ebb_input_like(call, X), call->attributes), 1, INFINITY);
+    ebb_give_gradient(call, X, unreduced(call, ebb_div(ebb_output_gradient(call, 0), count)));
 }
 
 const ebb_op ebbi_op_mean = {
     .name = "mean",
     .inputs = {[X] = {"x", FORWARD_ONLY}},
-    .attributes = REDUCTION_ATTRIBUTES,
-    .infer = mean_infer,
+    .attributes = {REDUCTION_ATTRIBUTES},
+    .infer = ebbi_infer_reduced_real,
     .forward = mean_forward,
     .backward = mean_backward,
 };
@@ -122,7 +107,7 @@ const ebb_op ebbi_op_mean = {
 static ebb_status reduced_count_infer(ebb_call *call)
 {
     unsigned dims = 0;
-    TRY(find_dims(call, &call->inputs[0]->shape, &dims));
+    TRY(ebbi_reduced_dims(call, &call->inputs[0]->shape, &dims));
     return set_output(call, call->inputs[0]->dtype, &EBB_SCALAR_SHAPE);
 }
 
@@ -130,7 +115,7 @@ static ebb_status reduced_count_forward(ebb_call *call)
 {
     const ebb_array *like = call->inputs[0];
     unsigned dims = 0;
-    TRY(find_dims(call, &like->shape, &dims));
+    TRY(ebbi_reduced_dims(call, &like->shape, &dims));
     ebbi_store_integer(call->outputs[0]->data, like->dtype, count_terms(&like->shape, dims));
     return EBB_OK;
 }
@@ -158,7 +143,7 @@ static bool unreduce_view(ebb_call *call)
     const ebb_array *x = call->inputs[X];
     ebb_array *view = call->outputs[0];
     unsigned dims = 0;
-    find_dims(call, &view->shape, &dims);
+    ebbi_reduced_dims(call, &view->shape, &dims);
     for (int dim = 0, own = 0; dim < view->shape.rank; dim++) {
         bool reduced = dims >> dim & 1;
         view->strides[dim] = reduced ? 0 : x->strides[own];
@@ -178,9 +163,9 @@ static void unreduce_backward(ebb_backward_call *call)
 /* A view that repeats the result of reducing `like` over the dimensions that were reduced. */
 const ebb_op ebbi_op_unreduce = {
     .name = "unreduce",
-    .flags = EBB_OP_PLAIN_VIEW | EBB_OP_HELPER,
+    .flags = VIEW | EBB_OP_HELPER,
     .inputs = {[X] = {"x", FORWARD_ONLY}, [LIKE] = {"like", EBB_SHAPE_ONLY}},
-    .attributes = REDUCTION_ATTRIBUTES,
+    .attributes = {REDUCTION_ATTRIBUTES},
     .infer = unreduce_infer,
     .view = unreduce_view,
     .backward = unreduce_backward,
@@ -209,7 +194,7 @@ static ebb_status reduce_as_forward(ebb_call *call)
     for (int dim = 0; dim < x->shape.rank; dim++)
         if (dim < missing || result->shape.sizes[dim - missing] == 1)
             dims |= 1u << dim;
-    return ebbi_run_sum(call, result->data, x, dims, 1);
+    return ebbi_run_reduce(call, REDUCE_SUM, result->data, x, dims, 1);
 }
 
 static void reduce_as_backward(ebb_backward_call *call)
@@ -227,6 +212,25 @@ const ebb_op ebbi_op_reduce_as = {
     .forward = reduce_as_forward,
     .backward = reduce_as_backward,
 };
+
+static ebb_status sum_to_size_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+{
+    ebb_tensor like = APPLY(expand, call->attributes, ebb_real_like(inputs[X], 0));
+    return give_output(outputs, ebb_reduce_as(inputs[X], like));
+}
+
+const ebb_op ebbi_op_sum_to_size = {
+    .name = "sum_to_size",
+    .flags = EBB_OP_COMPOSITE,
+    .inputs = {[X] = {"x"}},
+    .attributes = {{"size", EBB_ATTRIBUTE_SIZES, .required = true}},
+    .compose = sum_to_size_compose,
+};
+
+ebb_tensor ebb_sum_to_size(ebb_tensor x, ebb_shape shape)
+{
+    return APPLY(sum_to_size, EBB_VALUES(shape_value(&shape)), x);
+}
 
 ebb_tensor ebb_sum(ebb_tensor x)
 {

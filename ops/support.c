@@ -4,10 +4,12 @@
 
 #include "ops/kernels/copy.h"
 #include "ops/kernels/elementwise.h"
-#include "ops/kernels/sum.h"
 
 static const char *input_name(const ebb_call *call, int input)
 {
+    input = (int)minimum(input, EBB_MAX_SLOTS - 1);
+    while (!call->op->inputs[input].name) /* it is one of a variadic slot's */
+        input--;
     return call->op->inputs[input].name;
 }
 
@@ -22,14 +24,50 @@ ebb_status ebbi_check_dim(const ebb_call *call, int attribute, const ebb_shape *
     return EBB_OK;
 }
 
+ebb_status ebbi_check_dims(const ebb_call *call, int attribute, const ebb_shape *shape,
+                           unsigned *dims)
+{
+    ebb_integers list = call->attributes[attribute].integers;
+    int64_t rank = maximum(shape->rank, 1);
+    *dims = 0;
+    for (int index = 0; index < list.count; index++) {
+        int64_t dim = list.items[index];
+        bool in_range = dim >= -rank && dim < rank;
+        if (!in_range || (*dims >> wrap_dim(dim, shape->rank) & 1))
+            return ebb_reject(call, EBB_ERROR_INDEX, call->op->attributes[attribute].name,
+                              "%" PRId64 " is %s for shape %s", dim,
+                              in_range ? "repeated" : "out of range", SHAPE_TEXT(*shape));
+        *dims |= 1u << wrap_dim(dim, shape->rank);
+    }
+    return EBB_OK;
+}
+
+ebb_status ebbi_expect_dtype(const ebb_call *call, int input, ebb_dtype dtype)
+{
+    if (!call->inputs[input] || call->inputs[input]->dtype == dtype)
+        return EBB_OK;
+    return ebb_reject(call, EBB_ERROR_DTYPE, input_name(call, input), "it is %s, and must be %s",
+                      ebb_dtype_name(call->inputs[input]->dtype), ebb_dtype_name(dtype));
+}
+
+ebb_status ebbi_expect_broadcast(const ebb_call *call, int input, const ebb_shape *shape)
+{
+    if (!call->inputs[input] || ebbi_broadcasts_to(&call->inputs[input]->shape, shape))
+        return EBB_OK;
+    return ebb_reject(call, EBB_ERROR_SHAPE, input_name(call, input),
+                      "it is %s, which does not broadcast to %s",
+                      SHAPE_TEXT(call->inputs[input]->shape), SHAPE_TEXT(*shape));
+}
+
 ebb_status ebbi_check_floating(const ebb_call *call, int input, unsigned others)
 {
     ebb_dtype dtype = call->inputs[input]->dtype;
     if (!ebb_dtype_is_floating(dtype))
         return ebb_reject(call, EBB_ERROR_DTYPE, input_name(call, input),
-                          "it is %s, and must be float32 or float64", ebb_dtype_name(dtype));
+                          "it is %s, and must be floating", ebb_dtype_name(dtype));
     for (int other = 0; other < call->input_count; other++)
-        if ((others & ALSO(other)) && call->inputs[other] && call->inputs[other]->dtype != dtype)
+        if (other < EBB_MAX_SLOTS && (others & ALSO(other)) && call->inputs[other] &&
+            call->inputs[other]->dtype != dtype)
             return ebb_reject(call, EBB_ERROR_DTYPE, input_name(call, other),
                               "it is %s, and %s is %s", ebb_dtype_name(call->inputs[other]->dtype),
                               input_name(call, input), ebb_dtype_name(dtype));
@@ -155,6 +193,12 @@ void ebbi_accumulate(const ebb_call *call, const ebb_array *destination, const e
              });
 }
 
+void *ebbi_zeroed_scratch(ebb_call *call, int64_t count, size_t item_bytes)
+{
+    void *scratch = ebb_scratch(call, count, item_bytes);
+    return scratch ? memset(scratch, 0, (size_t)count * item_bytes) : NULL;
+}
+
 ebb_status ebbi_run_rows(ebb_call *call, const struct rows *rows)
 {
     int64_t count = ebbi_rows_scratch(machine_of(call), rows);
@@ -165,25 +209,67 @@ ebb_status ebbi_run_rows(ebb_call *call, const struct rows *rows)
     return EBB_OK;
 }
 
-ebb_status ebbi_run_sum(ebb_call *call, void *result, const ebb_array *x, unsigned dims,
-                        double divisor)
+ebb_status ebbi_run_reduce(ebb_call *call, enum reducer reducer, void *result, const ebb_array *x,
+                           unsigned dims, double divisor)
 {
     ebb_array kept = {.data = result, .dtype = call->outputs[0]->dtype, .shape = x->shape};
     for (int dim = 0; dim < x->shape.rank; dim++)
         if (dims >> dim & 1)
             kept.shape.sizes[dim] = 1;
     ebbi_set_contiguous(&kept);
-    const struct sum sum = {&kept, x, dims, divisor};
-    int64_t count = ebbi_sum_scratch(machine_of(call), &sum);
+    const struct reduction reduction = {reducer, &kept, x, dims, divisor};
+    int64_t count = ebbi_reduce_scratch(machine_of(call), &reduction);
     union total *scratch = count ? ebb_scratch(call, count, sizeof *scratch) : NULL;
     if (count && !scratch)
         return ebb_check(call->context);
-    ebbi_sum(machine_of(call), &sum, scratch);
+    ebbi_reduce(machine_of(call), &reduction, scratch);
     return EBB_OK;
 }
 
 ebb_tensor ebbi_zeros_like_input(ebb_backward_call *call, int input)
 {
     ebb_tensor like = ebb_input_like(call, input);
-    return ebb_expand_as(ebb_real_like(like, 0), like);
+    ebb_tensor zero =
+        ebb_from_data(call->context, &(double){0}, EBB_SCALAR_SHAPE, ebb_dtype_of(like));
+    return ebb_expand_as(zero, like);
+}
+
+void ebbi_give_zeros(ebb_backward_call *call)
+{
+    for (int input = 0; input < call->input_count; input++)
+        if (ebb_wants_gradient(call, input))
+            ebb_give_gradient(call, input, ebbi_zeros_like_input(call, input));
+}
+
+ebb_tensor ebbi_partial_or_zeros(ebb_backward_call *call, int input)
+{
+    ebb_tensor partial = ebb_take_partial_gradient(call, input);
+    return ebb_is_none(partial) ? ebbi_zeros_like_input(call, input) : partial;
+}
+
+ebb_tensor ebbi_apply_for_two(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
+                              ebb_tensor *second)
+{
+    ebb_tensor outputs[2];
+    apply_into(op, inputs, attributes, outputs, second ? 2 : 1);
+    if (second)
+        *second = outputs[1];
+    return outputs[0];
+}
+
+ebb_tensor ebbi_apply_joined(const ebb_op *op, ebb_tensors first, ebb_tensors rest,
+                             const ebb_value *attributes, ebb_apply_options options)
+{
+    ebb_context *context = ebb_context_of(first.items[0]);
+    rest.count = rest.items ? (int)maximum(rest.count, 0) : 0;
+    int64_t count = (int64_t)first.count + rest.count;
+    ebb_tensor *inputs = allocate_handles(context, count);
+    for (int index = 0; inputs && index < count; index++)
+        inputs[index] = index < first.count ? first.items[index] : rest.items[index - first.count];
+    ebb_tensor result = ebb_apply_with(op, inputs ? (ebb_tensors){inputs, (int)count} : first,
+                                       attributes, &options);
+    for (int index = 0; !inputs && index < rest.count; index++)
+        ebb_consume(rest.items[index]);
+    release_handles(context, inputs, count);
+    return result;
 }

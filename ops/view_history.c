@@ -164,7 +164,8 @@ static ebb_status fold_repeats(ebb_call *call, ebb_array *view, ebb_array *part)
     if (!repeated)
         return EBB_OK;
     void *totals = ebb_scratch(call, element_count(&view->shape), ebb_dtype_size(view->dtype));
-    TRY(totals ? ebbi_run_sum(call, totals, part, repeated, 1) : ebb_check(call->context));
+    TRY(totals ? ebbi_run_reduce(call, REDUCE_SUM, totals, part, repeated, 1)
+               : ebb_check(call->context));
     *part = (ebb_array){.data = totals, .dtype = view->dtype, .shape = view->shape};
     ebbi_set_contiguous(part);
     return EBB_OK;

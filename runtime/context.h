@@ -13,6 +13,8 @@
 struct ebb_thread_state {
     ebb_context *context;
     bool grad_enabled;
+    bool inside_op;          /* a rule or a composition is running, whose own NaNs do not count */
+    struct region *region;   /* the autograd layer's innermost open checkpoint */
     struct link temporaries; /* of handle slots, oldest first */
     const char *operation;   /* the call that an allocation failure is blamed on */
     ebb_error error;         /* its strings are the three below */
@@ -25,6 +27,7 @@ struct ebb_context {
     ebb_memory_mode memory_mode;
     ebb_random_key random;
     size_t live_nodes;
+    uint64_t last_storage; /* serial number */
 
     /* Set by the layer above, which this one knows nothing else of. */
     struct autograd *autograd;
@@ -57,5 +60,8 @@ static inline bool enter(ebb_context *context, const char *operation)
 ebb_status ebbi_fail_with(ebb_context *context, ebb_status code, const char *op,
                           const char *argument, const char *format, va_list values)
     EBB_PRINTF(5, 0);
+
+/* Puts `op` in front of the pending error, which came from a call that it made. */
+void ebbi_blame(ebb_context *context, const char *op);
 
 #endif

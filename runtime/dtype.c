@@ -1,5 +1,7 @@
 #include "runtime/dtype.h"
 
+#include "runtime/half.h"
+
 static const struct {
     const char *name;
     size_t size;
@@ -8,6 +10,7 @@ static const struct {
     [EBB_FLOAT32] = {"float32", 4, KIND_FLOATING}, [EBB_FLOAT64] = {"float64", 8, KIND_FLOATING},
     [EBB_INT64] = {"int64", 8, KIND_INTEGER},      [EBB_INT32] = {"int32", 4, KIND_INTEGER},
     [EBB_UINT8] = {"uint8", 1, KIND_INTEGER},      [EBB_BOOL] = {"bool", 1, KIND_BOOL},
+    [EBB_FLOAT16] = {"float16", 2, KIND_FLOATING}, [EBB_BFLOAT16] = {"bfloat16", 2, KIND_FLOATING},
 };
 
 const char *ebb_dtype_name(ebb_dtype dtype)
@@ -34,6 +37,8 @@ ebb_dtype ebbi_promote(ebb_dtype a, ebb_dtype b)
 {
     if (dtypes[a].kind != dtypes[b].kind)
         return dtypes[a].kind > dtypes[b].kind ? a : b;
+    if (a != b && is_half(a) && is_half(b))
+        return EBB_FLOAT32;
     return dtypes[a].size >= dtypes[b].size ? a : b;
 }
 
@@ -43,16 +48,14 @@ double ebbi_load_real(const void *element, ebb_dtype dtype)
         return *(const float *)element;
     if (dtype == EBB_FLOAT64)
         return *(const double *)element;
+    if (is_half(dtype))
+        return (dtype == EBB_FLOAT16 ? widen_float16 : widen_bfloat16)(*(const uint16_t *)element);
     return (double)ebbi_load_integer(element, dtype);
 }
 
 int64_t ebbi_load_integer(const void *element, ebb_dtype dtype)
 {
     switch (dtype) {
-    case EBB_FLOAT32:
-        return truncate_real(*(const float *)element);
-    case EBB_FLOAT64:
-        return truncate_real(*(const double *)element);
     case EBB_INT64:
         return *(const int64_t *)element;
     case EBB_INT32:
@@ -60,9 +63,10 @@ int64_t ebbi_load_integer(const void *element, ebb_dtype dtype)
     case EBB_UINT8:
         return *(const uint8_t *)element;
     case EBB_BOOL:
-        break;
+        return *(const uint8_t *)element != 0;
+    default:
+        return truncate_real(ebbi_load_real(element, dtype));
     }
-    return *(const uint8_t *)element != 0;
 }
 
 void ebbi_store_real(void *element, ebb_dtype dtype, double value)
@@ -71,6 +75,9 @@ void ebbi_store_real(void *element, ebb_dtype dtype, double value)
         *(float *)element = (float)value;
     else if (dtype == EBB_FLOAT64)
         *(double *)element = value;
+    else if (is_half(dtype))
+        *(uint16_t *)element =
+            (dtype == EBB_FLOAT16 ? narrow_to_float16 : narrow_to_bfloat16)((float)value);
     else
         ebbi_store_integer(element, dtype, dtype == EBB_BOOL ? value != 0 : truncate_real(value));
 }
@@ -96,5 +103,7 @@ void ebbi_store_integer(void *element, ebb_dtype dtype, int64_t value)
     case EBB_BOOL:
         *(uint8_t *)element = value != 0;
         break;
+    default:
+        ebbi_store_real(element, dtype, (float)value);
     }
 }

@@ -4,7 +4,7 @@
 
 #include "ebbgrad/base.h"
 
-enum { DTYPE_COUNT = EBB_BOOL + 1 };
+enum { DTYPE_COUNT = EBB_BFLOAT16 + 1 };
 
 /* In the order of promotion. */
 enum dtype_kind { KIND_BOOL, KIND_INTEGER, KIND_FLOATING };
@@ -13,6 +13,11 @@ enum dtype_kind ebbi_dtype_kind(ebb_dtype dtype);
 
 /* The dtype that holds both, as PyTorch's promote_types. */
 ebb_dtype ebbi_promote(ebb_dtype a, ebb_dtype b);
+
+static inline bool is_half(ebb_dtype dtype)
+{
+    return dtype == EBB_FLOAT16 || dtype == EBB_BFLOAT16;
+}
 
 double ebbi_load_real(const void *element, ebb_dtype dtype);
 int64_t ebbi_load_integer(const void *element, ebb_dtype dtype);

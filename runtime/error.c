@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "runtime/context.h"
 
@@ -67,4 +68,13 @@ ebb_status ebb_fail(ebb_context *context, ebb_status code, const char *op, const
     ebb_status status = ebbi_fail_with(context, code, op, argument, format, values);
     va_end(values);
     return status;
+}
+
+void ebbi_blame(ebb_context *context, const char *op)
+{
+    ebb_error inner = context->state->error;
+    if (!inner.code || strcmp(inner.op, op) == 0)
+        return;
+    ebb_clear_error(context);
+    ebb_fail(context, inner.code, op, NULL, "%s", inner.message);
 }

@@ -92,17 +92,23 @@ ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
     return EBB_OK;
 }
 
-ebb_status ebb_mark_modified(ebb_tensor x)
+static ebb_status mark(ebb_tensor x, const char *op, bool before_write)
 {
-    struct tensor *tensor = resolve_data(x, "mark_modified");
+    struct tensor *tensor = resolve_data(x, op);
     if (!tensor)
         return failure(x);
     ebb_context *context = ebb_context_of(x);
-    context->state->operation = "mark_modified";
+    context->state->operation = op;
     tensor_retain(tensor);
-    bool marked = ebbi_storage_begin_write(context, tensor->storage);
+    bool marked = (!before_write || ebbi_storage_preserve(context, tensor->storage)) &&
+                  ebbi_storage_begin_write(context, tensor->storage);
     ebbi_tensor_release(context, tensor);
     return marked ? EBB_OK : pending(context);
+}
+
+ebb_status ebb_mark_modified(ebb_tensor x)
+{
+    return mark(x, "mark_modified", false);
 }
 
 /* It has a tensor of its own, so that it holds the data and not the graph. */
@@ -119,7 +125,7 @@ const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
     if (!source)
         return NULL;
     if (access == EBB_WRITE &&
-        (!ebbi_require_writable(context, source, "pin", "x") || ebb_mark_modified(x) != EBB_OK))
+        (!ebbi_require_writable(context, source, "pin", "x") || mark(x, "pin", true) != EBB_OK))
         return NULL;
     source = resolve_data(x, "pin"); /* the pressure callback may have freed it */
     if (!source)

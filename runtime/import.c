@@ -64,9 +64,17 @@ union element {
     int32_t int32;
 };
 
-ebb_tensor ebb_real_like(ebb_tensor other, double value)
+/* Beside 16-bit floats a number keeps float32's digits. It then promotes only a tensor of rank 0.
+ */
+static ebb_dtype dtype_beside(ebb_tensor other)
 {
     ebb_dtype dtype = ebb_dtype_of(other);
+    return is_half(dtype) && ebb_rank(other) > 0 ? EBB_FLOAT32 : dtype;
+}
+
+ebb_tensor ebb_real_like(ebb_tensor other, double value)
+{
+    ebb_dtype dtype = dtype_beside(other);
     if (!ebb_dtype_is_floating(dtype))
         dtype = EBB_FLOAT32;
     union element element;
@@ -76,7 +84,7 @@ ebb_tensor ebb_real_like(ebb_tensor other, double value)
 
 ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
 {
-    ebb_dtype dtype = ebb_dtype_of(other);
+    ebb_dtype dtype = dtype_beside(other);
     if (dtype == EBB_BOOL)
         dtype = EBB_INT64;
     union element element;

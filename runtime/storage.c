@@ -1,6 +1,8 @@
 #include "runtime/storage.h"
 
-#include "runtime/memory.h"
+#include <string.h>
+
+#include "runtime/context.h"
 
 static struct value *add_value(ebb_context *context, struct storage *storage)
 {
@@ -37,7 +39,7 @@ struct storage *ebbi_storage_create(ebb_context *context)
     struct storage *storage = ebbi_allocate(context, sizeof *storage);
     if (!storage)
         return NULL;
-    *storage = (struct storage){.user_holders = 1};
+    *storage = (struct storage){.user_holders = 1, .serial = ++context->last_storage};
     storage->current = add_value(context, storage);
     if (storage->current)
         return storage;
@@ -77,6 +79,31 @@ bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage)
     }
     storage->current->version = ++storage->version;
     return true;
+}
+
+bool ebbi_storage_preserve(ebb_context *context, struct storage *storage)
+{
+    struct value *old = storage->current;
+    size_t bytes = old->buffer.bytes;
+    if (old->preservers == 0)
+        return true;
+    struct storage *apart = ebbi_storage_create(context);
+    char *copy = apart && bytes ? ebbi_allocate(context, bytes) : NULL;
+    bool made = apart && (copy || !bytes);
+    if (made) {
+        /* The two storages swap values, and the buffer stays where its tensors expect it. */
+        struct value *fresh = apart->current;
+        *fresh = (struct value){storage, storage->version, .buffer = old->buffer};
+        old->buffer = (struct buffer){bytes ? memcpy(copy, old->buffer.data, bytes) : NULL, bytes};
+        old->storage = apart;
+        apart->current = old;
+        apart->version = old->version;
+        apart->serial = storage->serial;
+        storage->current = fresh;
+    }
+    if (apart)
+        ebbi_storage_release(context, apart);
+    return made;
 }
 
 bool ebbi_storage_is_private(const struct storage *storage)

@@ -23,12 +23,14 @@ struct value {
     struct storage *storage;
     uint64_t version;
     int64_t node_holders;
+    int64_t preservers; /* those of them that must not lose it to a write */
     struct buffer buffer;
 };
 
 struct storage {
     struct value *current; /* NULL once only stale values are left */
     uint64_t version;
+    uint64_t serial;      /* rises with each storage that is made */
     int64_t user_holders; /* tensors */
     int64_t value_count;
     int64_t pins;
@@ -42,17 +44,15 @@ void ebbi_storage_release(ebb_context *context, struct storage *storage);
  */
 bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage);
 
+/* Before a write: if the value has preservers, its nodes get a copy that the write does not reach.
+ */
+bool ebbi_storage_preserve(ebb_context *context, struct storage *storage);
+
 /* Whether one tensor is the only way to see this memory. */
 bool ebbi_storage_is_private(const struct storage *storage);
 
 /* Moves the buffer from a private storage that is about to go into one that has none. */
 void ebbi_storage_take_buffer(struct storage *storage, struct storage *donor);
-
-static inline struct value *value_hold(struct storage *storage)
-{
-    storage->current->node_holders++;
-    return storage->current;
-}
 
 void ebbi_value_release(ebb_context *context, struct value *value);
 

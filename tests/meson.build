@@ -20,19 +20,27 @@ programs = {
   'ops/test_registry': files(
     'ops/cases/elementwise.c',
     'ops/cases/formulas.c',
+    'ops/cases/image.c',
+    'ops/cases/index.c',
     'ops/cases/network.c',
     'ops/cases/reduction.c',
     'ops/cases/shape.c',
     'ops/trial.c',
   ),
   'ops/test_bad_input': [],
+  'ops/test_functions': [],
+  'ops/test_networks': [],
   'ops/test_values': [],
   'runtime/test_memory': [],
   'runtime/test_ownership': [],
   'runtime/test_random': [],
   'runtime/test_tensor': [],
   'runtime/test_threads': [],
+  'autograd/test_checkpoint': [],
+  'autograd/test_diagnosis': [],
+  'autograd/test_differentiate': [],
   'autograd/test_engine': [],
+  'autograd/test_record': [],
   'autograd/test_hooks': [],
   'autograd/test_in_place': [],
   'autograd/test_random_programs': [],
@@ -56,7 +64,13 @@ foreach name, sources : programs
     link_with: testing,
     dependencies: [ebbgrad_dep, program_allocator, cmocka, math, threads, openblas, zlib],
   )
-  test(name, program, kwargs: settings)
+  if name == 'ops/test_registry'
+    foreach share : ['0/4', '1/4', '2/4', '3/4']
+      test(f'@name@ @share@', program, args: share, kwargs: settings)
+    endforeach
+  else
+    test(name, program, kwargs: settings)
+  endif
 endforeach
 
 shared = library.get_shared_lib()

@@ -15,9 +15,48 @@ enter_python_environment() {
     export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 }
 
-# As a user would install it, but keeping the build folder, so that the next time is quick.
+# install_into FOLDER: as a user would install it, but keeping that build folder, so that the next
+# time is quick.
+install_into() {
+    quietly pip install --no-build-isolation --config-settings=build-dir="$root/build/$1" \
+        --config-settings=setup-args=-Ddlpack=enabled ${CI:+--config-settings=setup-args=-Dwerror=true} "$root"
+}
+
 install_python_package() {
     enter_python_environment
-    quietly pip install --no-build-isolation --config-settings=build-dir="$root/build/python" \
-        --config-settings=setup-args=-Ddlpack=enabled ${CI:+--config-settings=setup-args=-Dwerror=true} "$root"
+    install_into python
+}
+
+# Prints a Python that has PyTorch: $PYTORCH_PYTHON, or else that of conda-forge's CPU build, which
+# it installs. PyPI's default build is for CUDA, and takes several GB.
+find_pytorch() {
+    local prefix=$root/build/pytorch conda
+    if [ -z "${PYTORCH_PYTHON:-}" ] && [ ! -x "$prefix/bin/python" ]; then
+        conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+            echo "Installing PyTorch needs micromamba, mamba or conda." >&2
+            echo "Or set PYTORCH_PYTHON to a Python that has PyTorch and NumPy." >&2
+            return 1
+        }
+        echo "Installing PyTorch in build/pytorch." >&2
+        quietly "$conda" create -y -p "$prefix" -c conda-forge pytorch-cpu numpy safetensors || return
+    fi
+    echo "${PYTORCH_PYTHON:-$prefix/bin/python}"
+}
+
+# Puts a Python with both PyTorch and ebbgrad first on the PATH. It sees PyTorch's own environment,
+# and changes nothing in it.
+enter_pytorch_environment() {
+    local venv=$root/build/pytorch-venv python
+    require "${python_packages[@]}"
+    python=$(find_pytorch)
+    if [ "$(cat "$venv/source" 2>/dev/null)" != "$python" ]; then
+        quietly "$python" -m venv --clear "$venv"
+        "$python" -c 'import site; print(*site.getsitepackages(), sep="\n")' \
+            >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/pytorch.pth"
+        quietly "$venv/bin/pip" install "$(grep ^meson-python "$root/tools/requirements.txt")" \
+            "$(grep '^meson[=>]' "$root/tools/requirements.txt")"
+        echo "$python" >"$venv/source"
+    fi
+    export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+    install_into python-beside-pytorch
 }

@@ -1,5 +1,6 @@
 train_sources = files(
   'batches.c',
+  'gradcheck.c',
   'idx.c',
   'input_file.c',
   'layers.c',

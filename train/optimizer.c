@@ -109,19 +109,20 @@ static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters,
                                   double learning_rate, ebb_adam_options options, bool decoupled)
 {
     const char *op = decoupled ? "adamw" : "adam";
-    bool has_betas = options.betas[0] != 0 || options.betas[1] != 0;
-    check_setting(context, op, "betas", options.betas[0], 1);
-    check_setting(context, op, "betas", options.betas[1], 1);
-    check_setting(context, op, "epsilon", options.epsilon, INFINITY);
+    double beta1 = ebb_real_or(options.beta1, 0.9), beta2 = ebb_real_or(options.beta2, 0.999);
+    double epsilon = ebb_real_or(options.epsilon, 1e-8);
+    check_setting(context, op, "beta1", beta1, 1);
+    check_setting(context, op, "beta2", beta2, 1);
+    check_setting(context, op, "epsilon", epsilon, INFINITY);
     const ebb_optimizer settings = {
         .update = ebb_find_op("adam_update"),
         .attributes =
             {
                 [LEARNING_RATE] = {.real = learning_rate},
                 [WEIGHT_DECAY] = {.real = options.weight_decay},
-                [STEP + 1] = {.real = has_betas ? options.betas[0] : 0.9},
-                {.real = has_betas ? options.betas[1] : 0.999},
-                {.real = options.epsilon != 0 ? options.epsilon : 1e-8},
+                [STEP + 1] = {.real = beta1},
+                {.real = beta2},
+                {.real = epsilon},
                 {.flag = decoupled},
             },
         .state_count = 2,

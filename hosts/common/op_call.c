@@ -2,7 +2,7 @@
 
 struct signature signature_of(const ebb_op *op)
 {
-    struct signature signature = {.outputs = 1};
+    struct signature signature = {.outputs = 1, .lists_outputs = op->count_outputs != NULL};
     while (signature.inputs < EBB_MAX_SLOTS && op->inputs[signature.inputs].name)
         signature.inputs++;
     while (signature.attributes < EBB_MAX_ATTRIBUTES && op->attributes[signature.attributes].name)
@@ -30,30 +30,53 @@ const char *parameter_name(const ebb_op *op, struct signature signature, int par
                                         : op->attributes[parameter - signature.inputs].name;
 }
 
-/* A number takes its dtype from the tensor beside it, as in PyTorch. */
+/* A number takes its dtype from the tensor beside it, as in PyTorch. With none it is exact, but for
+ * a real that will be promoted. */
 static ebb_tensor wrap_number(ebb_context *context, const ebb_op *op, const struct operand *number,
-                              ebb_tensor beside)
+                              bool promoted, ebb_tensor beside)
 {
     if (number->kind == OPERAND_BOOL)
         return ebb_from_data(context, &(uint8_t){number->integer != 0}, EBB_SCALAR_SHAPE, EBB_BOOL);
     bool integer = number->kind == OPERAND_INTEGER;
-    if (!ebb_is_valid(beside))
-        return integer ? ebb_from_data(context, &number->integer, EBB_SCALAR_SHAPE, EBB_INT64)
-                       : ebb_from_data(context, &(float){(float)number->real}, EBB_SCALAR_SHAPE,
-                                       EBB_FLOAT32);
-    if (integer && !(op->flags & EBB_OP_FLOATING))
-        return ebb_integer_like(beside, number->integer);
-    return ebb_real_like(beside, integer ? (double)number->integer : number->real);
+    if (promoted && ebb_is_valid(beside))
+        return integer && !(op->flags & EBB_OP_FLOATING)
+                   ? ebb_integer_like(beside, number->integer)
+                   : ebb_real_like(beside, integer ? (double)number->integer : number->real);
+    if (integer)
+        return ebb_from_data(context, &number->integer, EBB_SCALAR_SHAPE, EBB_INT64);
+    return promoted ? ebb_from_data(context, &(float){(float)number->real}, EBB_SCALAR_SHAPE,
+                                    EBB_FLOAT32)
+                    : ebb_from_data(context, &number->real, EBB_SCALAR_SHAPE, EBB_FLOAT64);
 }
 
-/* A floating tensor is no index, and is left for the op to reject. */
+/* A floating tensor is no index, and a bool one is a mask. Both are left to the op. */
+static bool holds_indices(ebb_tensor x)
+{
+    return ebb_is_valid(x) && !ebb_dtype_is_floating(ebb_dtype_of(x)) &&
+           ebb_dtype_of(x) != EBB_BOOL;
+}
+
 static ebb_tensor shift_indices(ebb_tensor indices, int64_t shift)
 {
-    if (shift == 0 || !ebb_is_valid(indices) || ebb_dtype_is_floating(ebb_dtype_of(indices)) ||
-        ebb_dtype_of(indices) == EBB_BOOL)
+    if (shift == 0 || !holds_indices(indices))
         return indices;
     indices = ebb_cast(indices, EBB_INT64);
     return ebb_add(indices, ebb_integer_like(indices, shift));
+}
+
+/* From counting at 1, where -1 is still the last and 0 is nothing. */
+static ebb_tensor shift_places(const ebb_op *op, ebb_tensor places)
+{
+    if (!holds_indices(places))
+        return places;
+    places = ebb_cast(places, EBB_INT64);
+    ebb_tensor has_zero = ebb_any(ebb_eq_scalar(ebb_borrow(places), 0), EBB_ALL_DIMS, false);
+    if (ebb_item_integer(has_zero))
+        ebb_fail(ebb_context_of(places), EBB_ERROR_ARGUMENT, op->name, "indices",
+                 "one is 0, and they count from 1");
+    ebb_consume(has_zero);
+    ebb_tensor positive = ebb_gt_scalar(ebb_borrow(places), 0);
+    return ebb_sub(places, positive);
 }
 
 static void make_handles(ebb_context *context, struct op_call *call)
@@ -62,12 +85,23 @@ static void make_handles(ebb_context *context, struct op_call *call)
     for (int index = call->operand_count - 1; index >= 0; index--) {
         const struct operand *operand = &call->operands[index];
         call->handles[index] = operand->kind == OPERAND_TENSOR ? operand->tensor : EBB_NONE;
-        if (operand->kind == OPERAND_TENSOR)
+        if (operand->kind == OPERAND_TENSOR &&
+            (slot_of_operand(call->op, call->signature, index)->flags & EBB_PROMOTED))
             beside = operand->tensor;
     }
     for (int index = 0; index < call->operand_count; index++)
         if (call->operands[index].kind > OPERAND_TENSOR)
-            call->handles[index] = wrap_number(context, call->op, &call->operands[index], beside);
+            call->handles[index] = wrap_number(
+                context, call->op, &call->operands[index],
+                slot_of_operand(call->op, call->signature, index)->flags & EBB_PROMOTED, beside);
+}
+
+int count_op_outputs(struct op_call *call)
+{
+    for (int index = 0; index < call->operand_count; index++)
+        call->handles[index] = call->operands[index].tensor;
+    return ebb_output_count(call->op, (ebb_tensors){call->handles, call->operand_count},
+                            call->attributes);
 }
 
 /* Turns each moved handle into a temporary, in every place where it stands. */
@@ -90,15 +124,18 @@ ebb_status run_op_call(ebb_context *context, struct op_call *call)
     const ebb_op *op = call->op;
     make_handles(context, call);
     hand_over_moved(call);
-    for (int index = 0; index < call->operand_count; index++)
-        if (slot_of_operand(op, call->signature, index)->flags & EBB_INDICES)
-            call->handles[index] = shift_indices(call->handles[index], -call->first_index);
+    for (int index = 0; call->first_index && index < call->operand_count; index++) {
+        unsigned flags = slot_of_operand(op, call->signature, index)->flags;
+        if (flags & EBB_INDICES)
+            call->handles[index] = flags & EBB_FROM_END ? shift_places(op, call->handles[index])
+                                                        : shift_indices(call->handles[index], -1);
+    }
 
-    int count = call->signature.outputs, first = call->in_place;
+    int count = call->output_count, first = call->in_place;
     ebb_apply_with(op, (ebb_tensors){call->handles, call->operand_count}, call->attributes,
                    &(ebb_apply_options){context, call->outputs, count, call->in_place});
     for (int index = first; index < count; index++) {
-        if (op->outputs[index].flags & EBB_INDICES)
+        if (!call->signature.lists_outputs && (op->outputs[index].flags & EBB_INDICES))
             call->outputs[index] = shift_indices(call->outputs[index], call->first_index);
         call->outputs[index] = ebb_keep(call->outputs[index]);
     }

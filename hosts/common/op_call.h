@@ -5,12 +5,13 @@
 
 #include <ebbgrad/ebbgrad.h>
 
-enum { MAX_LIST_ITEMS = 64, MAX_PARAMETERS = EBB_MAX_SLOTS + EBB_MAX_ATTRIBUTES };
+enum { SHORT_LIST = 32, MAX_PARAMETERS = EBB_MAX_SLOTS + EBB_MAX_ATTRIBUTES };
 
 /* An op's parameters are its inputs and then its attributes. */
 struct signature {
     int inputs, attributes;
-    int outputs;                          /* those that a script gets */
+    int outputs; /* those that a script gets; with a variadic one, the script gets a list */
+    bool lists_outputs;
     uint8_t parameter_at[MAX_PARAMETERS]; /* by the place of its argument in a call */
 };
 
@@ -30,8 +31,7 @@ struct operand {
 /* Whether a slot takes a plain number in place of a tensor. */
 static inline bool takes_numbers(const ebb_slot *slot)
 {
-    return slot->flags & EBB_PROMOTED ||
-           (slot->flags & EBB_BROADCAST && slot->flags & EBB_REUSABLE);
+    return slot->flags & (EBB_PROMOTED | EBB_NUMBER) && !(slot->flags & EBB_VARIADIC);
 }
 
 static inline const ebb_slot *slot_of_operand(const ebb_op *op, struct signature signature,
@@ -52,10 +52,15 @@ struct op_call {
     int operand_count;
 
     ebb_value attributes[EBB_MAX_ATTRIBUTES];
-    int64_t lists[EBB_MAX_ATTRIBUTES][MAX_LIST_ITEMS];
+    int64_t lists[EBB_MAX_ATTRIBUTES][SHORT_LIST]; /* the host finds room for a longer one */
 
-    ebb_tensor outputs[EBB_MAX_SLOTS];
+    /* As many as the signature has, or as count_op_outputs says. The host provides the array. */
+    ebb_tensor *outputs;
+    int output_count;
 };
+
+/* For an op that lists its outputs. Negative on failure. */
+int count_op_outputs(struct op_call *call);
 
 /* Applies the op. Its outputs are then kept handles, but for the target of an in-place call, which
  * is left as it was given. On failure there is nothing to free. */

@@ -1,6 +1,4 @@
-/* Gradients, grad mode and hooks. */
-#include <stdlib.h>
-
+/* Gradients and grad mode. */
 #include "host.h"
 
 static int parameter(lua_State *lua)
@@ -12,6 +10,7 @@ static int parameter(lua_State *lua)
 
 static int tensor_requires_grad(lua_State *lua)
 {
+    expect_at_most(lua, 1);
     lua_pushboolean(lua, ebb_requires_grad(check_box(lua, 1)->handle));
     return 1;
 }
@@ -47,20 +46,71 @@ static int tensor_set_grad(lua_State *lua)
     return 0;
 }
 
+static int tensor_retain_grad(lua_State *lua)
+{
+    begin(lua);
+    ebb_retain_grad(check_box(lua, 1)->handle);
+    check(lua);
+    lua_settop(lua, 1);
+    return 1;
+}
+
+static ebb_backward_options read_backward_options(lua_State *lua, int index)
+{
+    ebb_backward_options options = {0};
+    read_options(lua, index,
+                 (const struct option[]){
+                     {"retain_graph", OPTION_FLAG, &options.retain_graph},
+                     {"create_graph", OPTION_FLAG, &options.create_graph},
+                     {"allow_unused", OPTION_FLAG, &options.allow_unused},
+                     {"gradients", OPTION_TENSORS, &options.gradients},
+                     {"inputs", OPTION_TENSORS, &options.inputs},
+                     {0},
+                 });
+    return options;
+}
+
 static int tensor_backward(lua_State *lua)
 {
     begin(lua);
-    ebb_backward_options options = {0};
     bool has_gradient = !lua_istable(lua, 2);
-    read_options(
-        lua, 2 + has_gradient,
-        (const struct option[]){{"retain_graph", OPTION_FLAG, &options.retain_graph}, {0}});
     struct box *root = check_box(lua, 1), *gradient = has_gradient ? optional_box(lua, 2) : NULL;
+    ebb_backward_options options = read_backward_options(lua, 2 + has_gradient);
     if (gradient)
         options.gradient = pass(gradient);
     ebb_backward_with(pass(root), options);
     check(lua);
     return 0;
+}
+
+/* From a tensor or a list. */
+static int backward(lua_State *lua)
+{
+    begin(lua);
+    luaL_checkany(lua, 1);
+    ebb_backward_options options = read_backward_options(lua, 2);
+    ebb_tensors roots = check_tensor_list(lua, 1);
+    luaL_argcheck(lua, roots.count > 0, 1, "the list is empty");
+    ebb_backward_all(roots, options);
+    check(lua);
+    return 0;
+}
+
+/* Returns one gradient per input. */
+static int grad(lua_State *lua)
+{
+    begin(lua);
+    luaL_checkany(lua, 2);
+    ebb_backward_options options = read_backward_options(lua, 3);
+    ebb_tensors roots = check_tensor_list(lua, 1), inputs = check_tensor_list(lua, 2);
+    luaL_argcheck(lua, roots.count > 0, 1, "the list is empty");
+    luaL_checkstack(lua, inputs.count + LUA_MINSTACK, "too many inputs");
+    ebb_tensor *results = lua_newuserdatauv(lua, ((size_t)inputs.count + 1) * sizeof *results, 0);
+    ebb_differentiate_all(roots, inputs, results, options);
+    check(lua);
+    for (int index = 0; index < inputs.count; index++)
+        ebb_lua_push(lua, results[index]);
+    return inputs.count;
 }
 
 static int with_grad_mode(lua_State *lua, bool enabled)
@@ -89,68 +139,9 @@ static int is_grad_enabled(lua_State *lua)
     return 1;
 }
 
-struct hook {
-    struct host *host;
-    int function; /* a reference in the registry */
-};
-
-struct hook_call {
-    const struct hook *hook;
-    ebb_tensor gradient, result;
-};
-
-static int run_hook_in_lua(lua_State *lua)
+static int detect_anomaly(lua_State *lua)
 {
-    struct hook_call *call = lua_touserdata(lua, 1);
-    lua_rawgeti(lua, LUA_REGISTRYINDEX, call->hook->function);
-    ebb_lua_push(lua, call->gradient);
-    lua_call(lua, 1, 1);
-    if (!lua_isnil(lua, -1) && !luaL_testudata(lua, -1, TENSOR_CLASS))
-        luaL_error(lua, "a hook must return a tensor or nothing, not %s", luaL_typename(lua, -1));
-    struct box *result = optional_box(lua, -1);
-    call->result = result ? ebb_temporary(pass(result)) : EBB_NONE;
-    return 0;
-}
-
-static ebb_tensor run_hook(ebb_tensor gradient, void *hook)
-{
-    struct hook_call call = {hook, gradient, EBB_NONE};
-    call_protected(call.hook->host, run_hook_in_lua, &call);
-    return call.result;
-}
-
-static void delete_hook(void *argument)
-{
-    struct hook *hook = argument;
-    if (lua_checkstack(hook->host->callbacks, 2))
-        luaL_unref(hook->host->callbacks, LUA_REGISTRYINDEX, hook->function);
-    free(hook);
-}
-
-static int remove_hook(lua_State *lua)
-{
-    ebb_remove_hook(begin(lua), (ebb_hook_id)lua_tointeger(lua, lua_upvalueindex(1)));
-    return 0;
-}
-
-/* Returns a function that removes the hook. */
-static int tensor_register_hook(lua_State *lua)
-{
-    begin(lua);
-    const struct box *box = check_box(lua, 1);
-    luaL_checktype(lua, 2, LUA_TFUNCTION);
-    lua_settop(lua, 2);
-    int function = luaL_ref(lua, LUA_REGISTRYINDEX);
-    struct hook *hook = malloc(sizeof *hook);
-    if (!hook) {
-        luaL_unref(lua, LUA_REGISTRYINDEX, function);
-        return luaL_error(lua, "register_hook: out of memory");
-    }
-    *hook = (struct hook){find_host(lua), function};
-    ebb_hook_id id = ebb_add_hook(box->handle, run_hook, hook, delete_hook);
-    check(lua);
-    lua_pushinteger(lua, (lua_Integer)id);
-    lua_pushcclosure(lua, remove_hook, 1);
+    lua_pushboolean(lua, ebb_set_anomaly_detection(begin(lua), read_flag(lua, 1, "the mode")));
     return 1;
 }
 
@@ -162,11 +153,14 @@ void open_autograd(lua_State *lua)
         {"grad", tensor_grad},
         {"set_grad", tensor_set_grad},
         {"backward", tensor_backward},
-        {"register_hook", tensor_register_hook},
+        {"retain_grad", tensor_retain_grad},
         {0},
     };
     static const luaL_Reg functions[] = {
         {"parameter", parameter},
+        {"backward", backward},
+        {"grad", grad},
+        {"detect_anomaly", detect_anomaly},
         {"no_grad", no_grad},
         {"enable_grad", enable_grad},
         {"is_grad_enabled", is_grad_enabled},

@@ -230,13 +230,16 @@ static int run_backward_in_lua(lua_State *lua)
     lua_rawgeti(lua, LUA_REGISTRYINDEX, ((const struct custom_op *)call->op)->backward);
     lua_pushvalue(lua, 2);
     for (int output = 0; output < call->output_count; output++)
-        ebb_lua_push(lua, ebb_output_gradient(call, output));
+        ebb_lua_push(lua,
+                     ebb_clone(ebb_output_gradient(call, output))); /* free unless it is shared */
     int count = 1 + call->output_count + push_attributes(lua, call->op, call->attributes);
     *node = call;
     int status = lua_pcall(lua, count, LUA_MULTRET, 0);
     *node = NULL;
     if (status != LUA_OK)
         lua_error(lua);
+    if (lua_gettop(lua) - 2 > call->input_count)
+        luaL_error(lua, "%s: backward returned more results than there are inputs", call->op->name);
     /* An input past the last result gets nothing, which is an error if it wants a gradient. */
     for (int input = 0; input < call->input_count && input + 3 <= lua_gettop(lua); input++) {
         ebb_give_gradient(call, input, take_result(lua, input + 3, call->op, "backward"));

@@ -54,6 +54,7 @@ struct option {
         OPTION_INTEGER,
         OPTION_PAIR,
         OPTION_REAL_PAIR,
+        OPTION_TENSORS, /* a tensor or a list; its handles stay on the stack */
         OPTION_DTYPE
     } kind;
     void *value;
@@ -67,6 +68,12 @@ int64_t read_integer(lua_State *lua, int index, const char *what);
 double read_real(lua_State *lua, int index, const char *what);
 bool read_flag(lua_State *lua, int index, const char *what);
 ebb_dtype read_dtype(lua_State *lua, int index, const char *what);
+
+/* The length of the list at `index`. Raises for a table that has any other key. */
+int list_length(lua_State *lua, int index, const char *what);
+
+/* Raises if the function got more arguments than this. */
+void expect_at_most(lua_State *lua, int count);
 
 /* One integer or a list of at most `room`. Returns how many. */
 int read_integers(lua_State *lua, int index, const char *what, int64_t *items, int room);
@@ -92,7 +99,7 @@ ebb_tensor pass(struct box *box);
 /* Takes over a kept handle. */
 void push_kept(lua_State *lua, ebb_tensor kept);
 
-/* The handles of the list at `index`, in a userdata that it pushes. */
+/* The handles of the list at `index`, or of the one tensor there, in a userdata that it pushes. */
 ebb_tensors check_tensor_list(lua_State *lua, int index);
 
 /* Each of these adds its part to the module's table, which is on top of the stack. */
@@ -100,6 +107,7 @@ void open_tensors(lua_State *lua);
 void open_tables(lua_State *lua);
 void open_ops(lua_State *lua);
 void open_autograd(lua_State *lua);
+void open_callbacks(lua_State *lua);
 void open_custom_ops(lua_State *lua);
 void open_layers(lua_State *lua);
 void open_training(lua_State *lua);

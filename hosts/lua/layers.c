@@ -52,6 +52,7 @@ static int layer_collect(lua_State *lua)
 static int layer_forward(lua_State *lua)
 {
     begin(lua);
+    expect_at_most(lua, 2);
     const ebb_module *module = check_layer(lua, 1)->module;
     ebb_lua_push(lua, ebb_forward(module, pass(check_box(lua, 2))));
     return 1;
@@ -93,12 +94,6 @@ static int adopt(lua_State *lua, struct layer *layer, ebb_module *module)
     layer->module = module;
     check(lua);
     return 1;
-}
-
-static void expect_at_most(lua_State *lua, int count)
-{
-    if (lua_gettop(lua) > count)
-        luaL_error(lua, "this layer takes at most %d arguments", count);
 }
 
 static int linear(lua_State *lua)
@@ -210,7 +205,7 @@ static int sequential(lua_State *lua)
 {
     ebb_context *context = begin(lua);
     if (lua_gettop(lua) == 1 && lua_istable(lua, 1)) {
-        int length = (int)lua_rawlen(lua, 1);
+        int length = list_length(lua, 1, "the layers");
         luaL_checkstack(lua, length + LUA_MINSTACK, "too many layers");
         for (int place = 1; place <= length; place++)
             lua_rawgeti(lua, 1, place);

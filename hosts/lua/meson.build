@@ -5,6 +5,7 @@ endif
 
 lua_sources = host_sources + files(
   'autograd.c',
+  'callbacks.c',
   'custom_ops.c',
   'layers.c',
   'module.c',

@@ -85,6 +85,7 @@ int luaopen_ebbgrad(lua_State *lua)
     open_tables(lua);
     open_ops(lua);
     open_autograd(lua);
+    open_callbacks(lua);
     open_custom_ops(lua);
     open_layers(lua);
     open_training(lua);

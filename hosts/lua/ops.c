@@ -25,7 +25,7 @@ static void arrange(lua_State *lua, const struct op_call *call)
     if (given - named > count)
         luaL_error(lua, "%s takes at most %d arguments, and got %d", op->name, count,
                    given - named);
-    luaL_checkstack(lua, 2 * count + LUA_MINSTACK, NULL);
+    luaL_checkstack(lua, 3 * count + LUA_MINSTACK, NULL);
     lua_settop(lua, count + 2);
     if (named)
         lua_rotate(lua, given, -1);
@@ -55,7 +55,9 @@ static struct operand read_operand(lua_State *lua, int index, const ebb_op *op,
         const struct box *box = check_box(lua, index);
         return (struct operand){OPERAND_TENSOR, box->moved, box->handle};
     }
-    if (lua_isnil(lua, index) && (slot->flags & EBB_DISPENSABLE))
+    /* A list cannot have nil in it. */
+    if (!lua_toboolean(lua, index) && (slot->flags & EBB_DISPENSABLE) &&
+        (lua_isnil(lua, index) || (slot->flags & EBB_VARIADIC)))
         return (struct operand){OPERAND_ABSENT};
     if (!takes_numbers(slot) || (lua_type(lua, index) != LUA_TNUMBER && !lua_isboolean(lua, index)))
         luaL_error(lua, "%s: %s must be a tensor%s, not %s", op->name, slot->name,
@@ -71,8 +73,8 @@ static struct operand read_operand(lua_State *lua, int index, const ebb_op *op,
 static void read_operand_list(lua_State *lua, int index, struct op_call *call)
 {
     const ebb_slot *slot = &call->op->inputs[index - 1];
-    luaL_checktype(lua, index, LUA_TTABLE);
-    size_t count = lua_rawlen(lua, index), room = (size_t)call->operand_count + count;
+    size_t count = (size_t)list_length(lua, index, slot->name),
+           room = (size_t)call->operand_count + count;
     struct operand *operands =
         lua_newuserdatauv(lua, room * (sizeof *operands + sizeof(ebb_tensor)), 0);
     call->operands =
@@ -118,7 +120,11 @@ static ebb_value read_value(lua_State *lua, int index, const ebb_attribute *attr
     case EBB_ATTRIBUTE_INTEGERS:
     case EBB_ATTRIBUTE_SIZES:
     case EBB_ATTRIBUTE_DIMS:
-        count = read_integers(lua, index, what, list, MAX_LIST_ITEMS);
+        count = lua_istable(lua, index) ? list_length(lua, index, what) : 1;
+        if (count > SHORT_LIST)
+            list =
+                lua_newuserdatauv(lua, (size_t)count * sizeof *list, 0); /* it stays on the stack */
+        read_integers(lua, index, what, list, count);
         for (int place = 0; attribute->type == EBB_ATTRIBUTE_DIMS && place < count; place++)
             list[place] = from_one(lua, list[place], what);
         return (ebb_value){.integers = {list, count}};
@@ -136,18 +142,33 @@ static void read_attribute(lua_State *lua, struct op_call *call, int number)
     if (!lua_isnil(lua, index) || attribute->required) {
         const char *what = lua_pushfstring(lua, "%s: %s", call->op->name, attribute->name);
         *value = read_value(lua, index, attribute, call->lists[number], what);
-        lua_pop(lua, 1);
     }
     /* It is compared with indices, which all move down by one. */
     if (attribute->type == EBB_ATTRIBUTE_CLASS)
         value->integer--;
 }
 
+static int list_outputs(lua_State *lua, struct op_call *call)
+{
+    call->output_count = count_op_outputs(call);
+    check(lua);
+    call->outputs =
+        lua_newuserdatauv(lua, ((size_t)call->output_count + 1) * sizeof *call->outputs, 0);
+    lua_createtable(lua, call->output_count, 0);
+    run_op_call(ebb_lua_context(lua), call);
+    check(lua);
+    for (int output = 0; output < call->output_count; output++) {
+        push_kept(lua, call->outputs[output]);
+        lua_rawseti(lua, -2, output + 1);
+    }
+    return 1;
+}
+
 int call_op(lua_State *lua, const ebb_op *op, bool in_place)
 {
     ebb_context *context = begin(lua);
     struct operand operands[EBB_MAX_SLOTS];
-    ebb_tensor handles[EBB_MAX_SLOTS];
+    ebb_tensor handles[EBB_MAX_SLOTS], outputs[EBB_MAX_SLOTS];
     struct op_call call;
     call.op = op;
     call.signature = signature_of(op);
@@ -156,10 +177,12 @@ int call_op(lua_State *lua, const ebb_op *op, bool in_place)
     call.operands = operands;
     call.handles = handles;
     call.operand_count = 0;
+    call.outputs = outputs;
+    call.output_count = call.signature.outputs;
 
     arrange(lua, &call);
     if (in_place)
-        check_box(lua, 1);
+        check_box(lua, 1)->moved = false; /* it is the result too */
     int extra = call.signature.inputs + call.signature.attributes + 1;
     bool requires_grad = !lua_isnil(lua, extra) && read_flag(lua, extra, "requires_grad");
     for (int number = 0; number < call.signature.attributes; number++)
@@ -171,6 +194,8 @@ int call_op(lua_State *lua, const ebb_op *op, bool in_place)
             operands[call.operand_count++] = read_operand(lua, input + 1, op, &op->inputs[input]);
     }
 
+    if (call.signature.lists_outputs)
+        return list_outputs(lua, &call);
     if (run_op_call(context, &call) == EBB_OK && requires_grad)
         call.outputs[0] = ebb_parameter(ebb_move(call.outputs[0]));
     check(lua);
@@ -194,11 +219,17 @@ void push_op(lua_State *lua, const ebb_op *op, bool in_place)
     lua_pushcclosure(lua, op_function, 2);
 }
 
-/* Lua passes the operand of unary minus twice. */
-static int negate(lua_State *lua)
+/* Lua passes the operand of a unary operator twice. */
+static int unary_operator(lua_State *lua)
 {
     lua_settop(lua, 1);
-    return call_op(lua, ebb_find_op("neg"), false);
+    return op_function(lua);
+}
+
+/* max and min are one op over everything, and another along a dimension. */
+static int extreme(lua_State *lua)
+{
+    return call_op(lua, lua_touserdata(lua, lua_upvalueindex(lua_gettop(lua) > 1 ? 2 : 1)), false);
 }
 
 static int fill_with(lua_State *lua, int value)
@@ -234,9 +265,12 @@ static void add_op(lua_State *lua, const ebb_op *op, bool in_place)
 void open_ops(lua_State *lua)
 {
     static const char *const operators[][2] = {
-        {"__add", "add"}, {"__sub", "sub"}, {"__mul", "mul"}, {"__div", "div"}};
-    luaL_setfuncs(lua, (const luaL_Reg[]){{"zeros", zeros}, {"ones", ones}, {0}}, 0);
-    add_tensor_methods(lua, (const luaL_Reg[]){{"__unm", negate}, {0}});
+        {"__add", "add"},          {"__sub", "sub"},          {"__mul", "mul"},
+        {"__div", "div"},          {"__pow", "pow"},          {"__idiv", "floor_divide"},
+        {"__mod", "remainder"},    {"__band", "bitwise_and"}, {"__bor", "bitwise_or"},
+        {"__bxor", "bitwise_xor"}, {"__unm", "neg"},          {"__bnot", "bitwise_not"}};
+    luaL_setfuncs(lua, (const luaL_Reg[]){{"zeros", zeros}, {"ones", ones}, {"empty", zeros}, {0}},
+                  0);
     luaL_getmetatable(lua, TENSOR_CLASS);
     for (int index = 0; index < ebb_op_count(); index++) {
         const ebb_op *op = ebb_op_at(index);
@@ -247,8 +281,22 @@ void open_ops(lua_State *lua)
             add_op(lua, op, true);
     }
     for (size_t index = 0; index < sizeof operators / sizeof *operators; index++) {
-        push_op(lua, ebb_find_op(operators[index][1]), false);
+        const ebb_op *op = ebb_find_op(operators[index][1]);
+        lua_pushlightuserdata(lua, (void *)op);
+        lua_pushboolean(lua, false);
+        lua_pushcclosure(lua, op->inputs[1].name ? op_function : unary_operator, 2);
         lua_setfield(lua, -2, operators[index][0]);
     }
+    static const char *const extremes[][2] = {{"max", "max_along"}, {"min", "min_along"}};
+    for (int index = 0; index < 2; index++) {
+        lua_pushlightuserdata(lua, (void *)ebb_find_op(extremes[index][0]));
+        lua_pushlightuserdata(lua, (void *)ebb_find_op(extremes[index][1]));
+        lua_pushcclosure(lua, extreme, 2);
+        lua_pushvalue(lua, -1);
+        lua_setfield(lua, -3, extremes[index][0]);
+        lua_setfield(lua, -3, extremes[index][0]);
+    }
+    lua_getfield(lua, -1, "zeros_like");
+    lua_setfield(lua, -3, "empty_like");
     lua_pop(lua, 1);
 }

@@ -40,6 +40,28 @@ ebb_dtype read_dtype(lua_State *lua, int index, const char *what)
     return dtype;
 }
 
+int list_length(lua_State *lua, int index, const char *what)
+{
+    expect(lua, index, lua_istable(lua, index), what, "a list");
+    index = lua_absindex(lua, index);
+    lua_Unsigned length = lua_rawlen(lua, index);
+    for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1))
+        if (!lua_isinteger(lua, -2) || (lua_Unsigned)lua_tointeger(lua, -2) - 1 >= length ||
+            length > INT32_MAX / 8)
+            luaL_error(
+                lua,
+                "%s must be a plain list, and has the key '%s': options go in a table of their own",
+                what, luaL_tolstring(lua, -2, NULL));
+    return (int)length;
+}
+
+void expect_at_most(lua_State *lua, int count)
+{
+    if (lua_gettop(lua) > count)
+        luaL_error(lua, "this function takes at most %d arguments, and got %d", count,
+                   lua_gettop(lua));
+}
+
 int read_integers(lua_State *lua, int index, const char *what, int64_t *items, int room)
 {
     if (!lua_istable(lua, index)) {
@@ -47,9 +69,9 @@ int read_integers(lua_State *lua, int index, const char *what, int64_t *items, i
         return 1;
     }
     index = lua_absindex(lua, index);
-    if (lua_rawlen(lua, index) > (size_t)room)
+    int count = list_length(lua, index, what);
+    if (count > room)
         luaL_error(lua, "%s has more than %d numbers", what, room);
-    int count = (int)lua_rawlen(lua, index);
     for (int place = 0; place < count; place++) {
         lua_rawgeti(lua, index, place + 1);
         items[place] = read_integer(lua, -1, what);
@@ -91,6 +113,10 @@ static void read_option(lua_State *lua, const struct option *option)
             lua_pop(lua, 1);
         }
         break;
+    case OPTION_TENSORS:
+        *(ebb_tensors *)option->value = check_tensor_list(lua, -1);
+        lua_insert(lua, -3); /* under the key and the value */
+        break;
     case OPTION_DTYPE:
         *(ebb_dtype *)option->value = read_dtype(lua, -1, name);
         break;
@@ -99,6 +125,7 @@ static void read_option(lua_State *lua, const struct option *option)
 
 void read_options(lua_State *lua, int index, const struct option *options)
 {
+    expect_at_most(lua, index);
     if (lua_isnoneornil(lua, index))
         return;
     index = lua_absindex(lua, index);

@@ -47,7 +47,7 @@ static void read_level(lua_State *lua, struct reader *reader, int dim)
         return;
     }
     int64_t size = reader->shape.sizes[dim];
-    if (!lua_istable(lua, -1) || (int64_t)lua_rawlen(lua, -1) != size)
+    if (!lua_istable(lua, -1) || list_length(lua, -1, "tensor: the data") != size)
         luaL_error(lua, "tensor: the tables at depth %d are not all of length %I", dim + 1,
                    (lua_Integer)size);
     for (int64_t place = 1; place <= size; place++) {

@@ -55,11 +55,15 @@ ebb_tensor ebb_lua_to_tensor(lua_State *lua, int index)
 
 ebb_tensors check_tensor_list(lua_State *lua, int index)
 {
-    luaL_checktype(lua, index, LUA_TTABLE);
-    int count = (int)lua_rawlen(lua, index);
+    index = lua_absindex(lua, index);
+    bool single = luaL_testudata(lua, index, TENSOR_CLASS);
+    int count = single ? 1 : list_length(lua, index, "the tensors");
     ebb_tensor *handles = lua_newuserdatauv(lua, (size_t)count * sizeof *handles, 0);
     for (int place = 0; place < count; place++) {
-        lua_rawgeti(lua, index, place + 1);
+        if (single)
+            lua_pushvalue(lua, index);
+        else
+            lua_rawgeti(lua, index, place + 1);
         handles[place] = check_box(lua, -1)->handle;
         lua_pop(lua, 1);
     }
@@ -164,11 +168,26 @@ static void select_row(lua_State *lua)
     lua_settop(lua, 1);
 }
 
+/* A tensor as the key stands for a list of that one. */
+static void list_indices(lua_State *lua)
+{
+    if (lua_istable(lua, 2))
+        return;
+    lua_createtable(lua, 1, 0);
+    lua_pushvalue(lua, 2);
+    lua_rawseti(lua, -2, 1);
+    lua_replace(lua, 2);
+}
+
 static int tensor_index(lua_State *lua)
 {
     if (lua_type(lua, 2) == LUA_TSTRING) {
         luaL_getmetafield(lua, 1, lua_tostring(lua, 2));
         return lua_gettop(lua) - 2;
+    }
+    if (lua_type(lua, 2) != LUA_TNUMBER) {
+        list_indices(lua);
+        return call_op(lua, ebb_find_op("index"), false);
     }
     select_row(lua);
     return 1;
@@ -176,6 +195,12 @@ static int tensor_index(lua_State *lua)
 
 static int tensor_assign(lua_State *lua)
 {
+    if (lua_istable(lua, 2) || luaL_testudata(lua, 2, TENSOR_CLASS)) {
+        list_indices(lua);
+        lua_rotate(lua, 2, 1);
+        call_op(lua, ebb_find_op("index_put"), true);
+        return 0;
+    }
     lua_pushcfunction(lua, tensor_index);
     lua_pushvalue(lua, 1);
     lua_pushinteger(lua, read_integer(lua, 2, "an index"));

@@ -8,7 +8,8 @@
  */
 struct owner {
     void *object;
-    int tensor_count; /* of a batch */
+    int tensor_count;   /* of a batch */
+    lua_Integer epochs; /* how many have begun */
 };
 
 static struct owner *push_owner(lua_State *lua, const char *class)
@@ -94,16 +95,17 @@ static int sgd(lua_State *lua)
 static int make_adam(lua_State *lua, bool decoupled)
 {
     ebb_context *context = begin(lua);
-    ebb_adam_options options = {.weight_decay = decoupled ? 0.01 : 0};
-    double rate = 1e-3;
+    double rate = 1e-3, betas[2] = {0.9, 0.999}, epsilon = 1e-8, decay = decoupled ? 0.01 : 0;
     read_options(lua, 2,
                  (const struct option[]){
                      {"lr", OPTION_REAL, &rate},
-                     {"betas", OPTION_REAL_PAIR, options.betas},
-                     {"eps", OPTION_REAL, &options.epsilon},
-                     {"weight_decay", OPTION_REAL, &options.weight_decay},
+                     {"betas", OPTION_REAL_PAIR, betas},
+                     {"eps", OPTION_REAL, &epsilon},
+                     {"weight_decay", OPTION_REAL, &decay},
                      {0},
                  });
+    ebb_adam_options options = {EBB_GIVEN_REAL(betas[0]), EBB_GIVEN_REAL(betas[1]),
+                                EBB_GIVEN_REAL(epsilon), decay};
     ebb_tensors parameters = check_tensor_list(lua, 1);
     struct owner *owner = push_owner(lua, OPTIMIZER_CLASS);
     owner->object = (decoupled ? ebb_adamw : ebb_adam)(context, parameters, rate, options);
@@ -136,6 +138,10 @@ static int batches_length(lua_State *lua)
 static int batches_next(lua_State *lua)
 {
     const struct owner *owner = check_owner(lua, BATCHES_CLASS);
+    if (lua_tointeger(lua, lua_upvalueindex(1)) != owner->epochs)
+        luaL_error(
+            lua,
+            "another epoch of these batches has begun: an inner loop needs batches of its own");
     luaL_checkstack(lua, owner->tensor_count + LUA_MINSTACK, NULL);
     ebb_tensor *batch = lua_newuserdatauv(lua, (size_t)owner->tensor_count * sizeof *batch, 0);
     int count = ebb_next_batch(owner->object, batch) ? owner->tensor_count : 0;
@@ -148,8 +154,10 @@ static int batches_next(lua_State *lua)
 /* An iterator over one whole epoch, for a generic for. */
 static int batches_epoch(lua_State *lua)
 {
-    ebb_restart_batches(check_owner(lua, BATCHES_CLASS)->object);
-    lua_pushcfunction(lua, batches_next);
+    struct owner *owner = check_owner(lua, BATCHES_CLASS);
+    ebb_restart_batches(owner->object);
+    lua_pushinteger(lua, ++owner->epochs);
+    lua_pushcclosure(lua, batches_next, 1);
     lua_pushvalue(lua, 1);
     return 2;
 }

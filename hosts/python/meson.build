@@ -3,8 +3,10 @@ has_dlpack = compiler.has_header('dlpack/dlpack.h', required: get_option('dlpack
 
 python.extension_module(
   '_core',
+  'core/autograd.c',
   'core/dlpack.c',
   'core/exchange.c',
+  'core/function.c',
   'core/module.c',
   'core/op.c',
   'core/session.c',

@@ -25,6 +25,9 @@ typedef enum ebb_dtype {
     EBB_INT32,
     EBB_UINT8,
     EBB_BOOL,
+    /* For storage. An op computes on them in float32, and rounds its results back. */
+    EBB_FLOAT16,
+    EBB_BFLOAT16,
 } ebb_dtype;
 
 #define EBB_MAX_RANK 12
@@ -50,6 +53,9 @@ typedef struct ebb_integers {
 #define EBB_INTEGERS(...) \
     ((ebb_integers){(const int64_t[]){__VA_ARGS__}, EBB_COUNT_OF(int64_t, __VA_ARGS__)})
 
+/* As a list of dimensions: all of them. */
+#define EBB_ALL_DIMS ((ebb_integers){NULL, 0})
+
 /* An option for which 0 is a value and not the default: write EBB_GIVEN(0). */
 typedef struct ebb_optional_integer {
     int64_t value;
@@ -57,6 +63,26 @@ typedef struct ebb_optional_integer {
 } ebb_optional_integer;
 
 #define EBB_GIVEN(value) ((ebb_optional_integer){(value), true})
+
+/* Likewise for a real: write EBB_GIVEN_REAL(0). */
+typedef struct ebb_optional_real {
+    double value;
+    bool given;
+} ebb_optional_real;
+
+#define EBB_GIVEN_REAL(value) ((ebb_optional_real){(value), true})
+
+/* An option's value, or `usual`. One that was written without EBB_GIVEN counts too, unless it is 0.
+ */
+static inline int64_t ebb_integer_or(ebb_optional_integer option, int64_t usual)
+{
+    return option.given || option.value != 0 ? option.value : usual;
+}
+
+static inline double ebb_real_or(ebb_optional_real option, double usual)
+{
+    return option.given || option.value != 0 ? option.value : usual;
+}
 
 /* Strided memory, as a kernel sees it. Strides count elements and are never negative. */
 typedef struct ebb_array {

@@ -2,6 +2,7 @@
 #ifndef EBBGRAD_H
 #define EBBGRAD_H
 
+#include "activation.h"
 #include "autograd.h"
 #include "base.h"
 #include "context.h"
@@ -9,12 +10,17 @@
 #include "data.h"
 #include "elementwise.h"
 #include "error.h"
+#include "image.h"
+#include "index.h"
 #include "layers.h"
+#include "logic.h"
+#include "loss.h"
 #include "memory.h"
 #include "network.h"
 #include "op.h"
 #include "optimizer.h"
 #include "ownership.h"
+#include "recurrent.h"
 #include "reduction.h"
 #include "shape.h"
 #include "tensor.h"

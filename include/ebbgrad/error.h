@@ -24,6 +24,7 @@ typedef enum ebb_status {
     EBB_ERROR_FORMAT,      /* a file is cut, corrupt or of another kind */
     EBB_ERROR_UNSUPPORTED, /* this build or this CPU lacks the feature */
     EBB_ERROR_CALLBACK,    /* a hook or a user-defined op failed */
+    EBB_ERROR_ANOMALY,     /* anomaly detection found a NaN */
 } ebb_status;
 
 typedef struct ebb_error {

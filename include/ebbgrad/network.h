@@ -1,8 +1,9 @@
 /* The ops of neural networks.
  *
  * Each consumes its tensors and returns a temporary. Inputs must be floating and of one dtype,
- * class indices aside, and have the shapes stated; anything else is an error. A `bias` may be
- * EBB_NONE. A zeroed options struct means PyTorch's defaults.
+ * class indices aside, and have the shapes stated; anything else is an error. A `bias`, a norm's
+ * `weight` and a tensor in an options struct may be EBB_NONE. A zeroed options struct means
+ * PyTorch's defaults.
  */
 #ifndef EBBGRAD_NETWORK_H
 #define EBBGRAD_NETWORK_H
@@ -16,57 +17,50 @@ EBB_API ebb_tensor ebb_matmul(ebb_tensor x, ebb_tensor y);
 /* x [..., in], weight [out, in] and bias [out] give [..., out]. */
 EBB_API ebb_tensor ebb_linear(ebb_tensor x, ebb_tensor weight, ebb_tensor bias);
 
-/* Pairs are {height, width}. */
-typedef struct ebb_conv2d_options {
-    int64_t stride[2];   /* {0, 0} means 1 */
-    int64_t padding[2];  /* zeros on both sides */
-    int64_t dilation[2]; /* {0, 0} means 1 */
-    int64_t groups;      /* 0 means 1 */
-} ebb_conv2d_options;
+/* Gives the last dimension of `x` mean 0 and variance 1, and then multiplies by `weight` and adds
+ * `bias`. If those have more dimensions, it works over as many. PyTorch's `eps` is 1e-5. */
+EBB_API ebb_tensor ebb_layer_norm(ebb_tensor x, ebb_tensor weight, ebb_tensor bias, double eps);
 
-/* x [batch, in, h, w], weight [out, in / groups, kh, kw] and bias [out] give [batch, out, h', w'].
- * The batch dimension may be missing. Fails if the kernel is larger than the padded image. */
-EBB_API ebb_tensor ebb_conv2d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
-                              ebb_conv2d_options options);
+/* The same over the last dimensions of `x`, which must have this shape. */
+EBB_API ebb_tensor ebb_layer_norm_over(ebb_tensor x, ebb_shape shape, ebb_tensor weight,
+                                       ebb_tensor bias, double eps);
 
-/* Pairs are {height, width}. */
-typedef struct ebb_pool2d_options {
-    int64_t kernel_size[2]; /* required */
-    int64_t stride[2];      /* {0, 0} means the kernel size */
-    int64_t padding[2];     /* at most half the kernel size */
-    int64_t dilation[2];    /* {0, 0} means 1 */
-    bool ceil_mode;         /* keeps a last window that hangs over the edge */
-} ebb_pool2d_options;
+/* As those two, with no centring: x / sqrt(mean(x * x) + eps) * weight. */
+EBB_API ebb_tensor ebb_rms_norm(ebb_tensor x, ebb_tensor weight, double eps);
+EBB_API ebb_tensor ebb_rms_norm_over(ebb_tensor x, ebb_shape shape, ebb_tensor weight, double eps);
 
-/* The greatest element of each window: [batch, channels, h, w] gives [batch, channels, h', w']. The
- * batch dimension may be missing. Of equal elements the first gets the gradient; NaN wins. */
-EBB_API ebb_tensor ebb_max_pool2d(ebb_tensor x, ebb_pool2d_options options);
+/* Normalises each of `groups` runs of channels in each sample of x [batch, channels, ...]. `weight`
+ * and `bias` are [channels]. */
+EBB_API ebb_tensor ebb_group_norm(ebb_tensor x, int64_t groups, ebb_tensor weight, ebb_tensor bias,
+                                  double eps);
 
-/* If `training`, zeroes each element with probability `p` and scales the rest by 1 / (1 - p). Else
- * gives a view. Fails unless `p` is in [0, 1]. */
-EBB_API ebb_tensor ebb_dropout(ebb_tensor x, double p, bool training);
+typedef struct ebb_batch_norm_options {
+    ebb_tensor running_mean, running_var; /* [channels]; keep or borrow them */
+    bool training;
+    ebb_optional_real momentum; /* 0.1 unless given */
+    ebb_optional_real eps;      /* 1e-5 unless given */
+} ebb_batch_norm_options;
 
-/* exp(x) / sum(exp(x)) along `dim`, which must be in range. */
-EBB_API ebb_tensor ebb_softmax(ebb_tensor x, int dim);
+/* Normalises each channel of x [batch, channels, ...]. In training it uses the batch's statistics,
+ * which need two values at least, and moves the running ones toward them. Else it uses those. */
+EBB_API ebb_tensor ebb_batch_norm(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
+                                  ebb_batch_norm_options options);
 
-typedef enum ebb_reduction {
-    EBB_REDUCTION_MEAN,
-    EBB_REDUCTION_SUM,
-    EBB_REDUCTION_NONE,
-} ebb_reduction;
+typedef struct ebb_attention_options {
+    /* Broadcasts to [..., queries, keys]. Bools allow a key; reals are added to the scores. */
+    ebb_tensor mask;
+    double dropout;
+    bool causal;             /* query i sees keys 0 to i */
+    ebb_optional_real scale; /* of the scores; 1 / sqrt(width) unless given */
+    bool grouped; /* dimension -3 is the heads, and a run of queries' shares one of keys' */
+} ebb_attention_options;
 
-typedef struct ebb_cross_entropy_options {
-    ebb_reduction reduction;
-    ebb_optional_integer ignore_index; /* targets that do not count; -100 unless given */
-} ebb_cross_entropy_options;
-
-/* The mean of -log softmax(logits)[target], of rank 0. Logits are [classes] or [n, classes, ...];
- * `target` is int64 or uint8, and has their shape without the classes. Fails for a target that is
- * no class and is not ignored. */
-EBB_API ebb_tensor ebb_cross_entropy(ebb_tensor logits, ebb_tensor target);
-
-/* As ebb_cross_entropy. With no reduction the result has the target's shape. */
-EBB_API ebb_tensor ebb_cross_entropy_with(ebb_tensor logits, ebb_tensor target,
-                                          ebb_cross_entropy_options options);
+/* softmax(query key^T * scale) value, for query [..., queries, width], key [..., keys, width] and
+ * value [..., keys, out], with leading dimensions broadcast. A query that may see no key gives
+ * zeros. It holds no [queries, keys] matrix, unless backward is recorded or the mask needs a
+ * gradient. */
+EBB_API ebb_tensor ebb_scaled_dot_product_attention(ebb_tensor query, ebb_tensor key,
+                                                    ebb_tensor value,
+                                                    ebb_attention_options options);
 
 #endif

@@ -35,6 +35,13 @@ enum ebb_slot_flag {
     EBB_VARIADIC = 1 << 9,
     /* Its elements are places or classes, counted from 0. A host that counts from 1 converts. */
     EBB_INDICES = 1 << 10,
+    /* With EBB_INDICES: a negative one counts from the end, and a mask may stand in their place. */
+    EBB_FROM_END = 1 << 11,
+    /* An input of rank 0 stands for a number here, and is first cast to the dtype of input 0. */
+    EBB_NUMBER = 1 << 12,
+    /* An in-place write to this saved input first copies it for the node, and so is no error. For
+     * data that PyTorch does not save. */
+    EBB_PRESERVED = 1 << 13,
 };
 
 #define EBB_GRAD_OF(input) (1u << (input))
@@ -103,6 +110,15 @@ enum ebb_op_flag {
      * shows. Recorded writes to the view or its base can then be differentiated; else they make the
      * view an error to use. */
     EBB_OP_PLAIN_VIEW = 1 << 6,
+    /* It has no node and no backward: `compose` runs with recording as it is, and the ops that it
+     * applies are recorded. It gets its inputs as temporaries, and may return views. */
+    EBB_OP_COMPOSITE = 1 << 7,
+    /* A helper of a fused_backward. It has no gradient, and backward through it is an error. */
+    EBB_OP_FUSED = 1 << 8,
+    /* It takes float16 and bfloat16 as they are. Any other op gets them as float32. */
+    EBB_OP_ANY_DTYPE = 1 << 9,
+    /* Its result is bool. In place, that is written as 0 and 1 in the target's dtype. */
+    EBB_OP_PREDICATE = 1 << 10,
 };
 
 typedef struct ebb_op ebb_op;
@@ -128,6 +144,7 @@ typedef struct ebb_backward_call {
     int output_count;
     const ebb_value *attributes;
     ebb_random_key key;
+    void *state; /* of a node from ebb_record */
 } ebb_backward_call;
 
 /* A descriptor must outlive every context that applied it. Each list ends at the first entry with
@@ -148,12 +165,16 @@ struct ebb_op {
     bool (*view)(ebb_call *call);
     /* The kernel: writes every element of every output. */
     ebb_status (*forward)(ebb_call *call);
-    /* In place of the three above, for an op that is written with other ops: gets borrowed inputs
-     * and sets each output, with recording off. It may write to no input. */
+    /* In place of the two above, for an op that is written with other ops: gets borrowed inputs and
+     * sets each output, with recording off. It may write to no input. `infer` is then optional. */
     ebb_status (*compose)(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs);
     /* The backward rule, written with ops: calls ebb_give_gradient for each wanted input. It needs
      * no checks, since errors stick, and its leftover temporaries are freed. */
     void (*backward)(ebb_backward_call *call);
+    /* Optional. Runs in place of `backward` when that would not be recorded. */
+    void (*fused_backward)(ebb_backward_call *call);
+    /* For a composite op with a variadic output: how many there are. Negative on failure. */
+    int64_t (*count_outputs)(const ebb_call *call);
 
     void *user_data;
 };
@@ -191,6 +212,26 @@ typedef struct ebb_apply_options {
 EBB_API ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
                                   const ebb_apply_options *options);
 
+/* How many outputs applying the op would give. Consumes nothing. Fails, with -1, as applying it
+ * would for arguments that make the count meaningless. */
+EBB_API int ebb_output_count(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes);
+
+/* A computation that its caller has already run, with recording off. */
+typedef struct ebb_record_options {
+    ebb_tensors inputs, outputs; /* either may have EBB_NONE in it */
+    ebb_tensors saved;           /* for ebb_saved_tensor: inputs, outputs or any others */
+    ebb_tensors written;         /* the inputs that it changed in place; each must be an output */
+    ebb_tensors no_gradient;     /* the outputs that have none */
+    void *state;                 /* for its backward */
+    ebb_deleter *deleter;        /* gets `state` when the node goes, or at once if there is none */
+} ebb_record_options;
+
+/* Records one grad node for such a computation: PyTorch's autograd.Function. Of `op` it uses the
+ * name, the slots' names and `backward`. Consumes nothing. `results` gets a temporary per output,
+ * with the node as its history: the output itself, or a view if it shares memory with an input. */
+EBB_API ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options options,
+                              ebb_tensor *results);
+
 /* Runs only the shape rule, on a call that the caller fills in. Inputs need no data, may have
  * EBB_UNKNOWN_SIZE, and are not promoted. Fails as applying the op would, or if it has no rule. */
 EBB_API ebb_status ebb_infer(ebb_call *call);
@@ -210,7 +251,8 @@ EBB_API ebb_status ebb_reject(const ebb_call *call, ebb_status code, const char 
 /* For kernels: counted, aligned memory that is freed when the op ends. Fails with NULL. */
 EBB_API void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes);
 
-/* The rest is for backward rules. A slot out of range is an error. */
+/* The rest is for backward rules. A slot out of range is an error. Under create_graph a rule runs
+ * with recording on, and its saved tensors have their history. */
 
 /* Whether the input was given, with or without its data being saved. */
 EBB_API bool ebb_has_input(const ebb_backward_call *call, int input);
@@ -222,12 +264,18 @@ EBB_API bool ebb_wants_gradient(const ebb_backward_call *call, int input);
  * handle, so borrow it on every use but the last. */
 EBB_API ebb_tensor ebb_output_gradient(ebb_backward_call *call, int output);
 
+/* Whether any gradient came for the output. */
+EBB_API bool ebb_has_output_gradient(const ebb_backward_call *call, int output);
+
 /* An input's data, as a temporary, or EBB_NONE if it was omitted. Asking again gives the same
  * handle. Fails if the slot's flags did not declare this read, or the data has changed or gone. */
 EBB_API ebb_tensor ebb_saved_input(ebb_backward_call *call, int input);
 
 /* As ebb_saved_input, for an output. */
 EBB_API ebb_tensor ebb_saved_output(ebb_backward_call *call, int output);
+
+/* As ebb_saved_input, for one of the tensors that ebb_record saved. */
+EBB_API ebb_tensor ebb_saved_tensor(ebb_backward_call *call, int index);
 
 /* A new temporary with an input's layout and no data, or EBB_NONE if it was omitted. It serves
  * queries and the `like` argument of ebb_reduce_as, ebb_expand_as and ebb_reshape_as. */

@@ -24,9 +24,10 @@ EBB_API ebb_optimizer *ebb_sgd(ebb_context *context, ebb_tensors parameters, dou
                                ebb_sgd_options options);
 
 typedef struct ebb_adam_options {
-    double betas[2];     /* {0, 0} means {0.9, 0.999} */
-    double epsilon;      /* 0 means 1e-8 */
-    double weight_decay; /* 0 means none, in AdamW too, where PyTorch's default is 0.01 */
+    ebb_optional_real beta1;   /* 0.9 unless given */
+    ebb_optional_real beta2;   /* 0.999 unless given */
+    ebb_optional_real epsilon; /* 1e-8 unless given */
+    double weight_decay;       /* 0 means none, in AdamW too, where PyTorch's default is 0.01 */
 } ebb_adam_options;
 
 /* Adam, whose weight decay is added to the gradient. It holds two more tensors per parameter. */

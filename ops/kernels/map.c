@@ -42,7 +42,7 @@ static char *address(const struct plan *plan, int operand, int64_t position)
     int64_t offset = plan->access[operand] == ACCESS_FLAT
                          ? position
                          : walk_offset(&plan->walk, operand, position);
-    return (char *)plan->map->operands[operand]->data + (size_t)offset * plan->item_bytes[operand];
+    return (char *)plan->map->operands[operand]->data + offset * (int64_t)plan->item_bytes[operand];
 }
 
 /* Copies a chunk of one operand into its buffer, or back out. */

@@ -10,6 +10,7 @@ struct chunk {
     int64_t count;
     int64_t position; /* of the first element, in the result's order in memory */
     const void *parameters;
+    void *workspace; /* for a kernel of rows that asked for one */
 };
 
 typedef void map_kernel(const struct chunk *chunk);

@@ -1,23 +1,30 @@
 kernel_sources = files(
+  'attention.c',
   'blas.c',
   'convolution.c',
   'copy.c',
   'elementwise.c',
-  'gather.c',
+  'indexed.c',
   'map.c',
+  'order.c',
   'product.c',
+  'recurrence.c',
+  'reduce.c',
   'rows.c',
-  'sum.c',
   'walk.c',
 )
 
 vector_sources = files(
   'vector/elementwise.c',
+  'vector/function.c',
+  'vector/normalization.c',
   'vector/patches.c',
   'vector/pooling.c',
   'vector/random.c',
+  'vector/recurrence.c',
+  'vector/reduce.c',
+  'vector/resample.c',
   'vector/softmax.c',
-  'vector/sum.c',
   'vector/update.c',
 )
 

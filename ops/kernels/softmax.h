@@ -11,7 +11,19 @@ struct targets {
     int64_t ignore_index;
 };
 
+/* The parameters of the attention kernels. */
+struct scoring {
+    double scale;
+    const void *mask; /* the row's, or NULL; bools that allow a key, or reals that are added */
+    int64_t mask_stride;
+    bool mask_is_bool;
+};
+
 struct softmax_kernels {
+    map_kernel *log_softmax;            /* x */
+    map_kernel *log_softmax_backward;   /* gradient, the forward result */
+    map_kernel *attend;                 /* in place, from scores; a row with no key left gives 0 */
+    map_kernel *attend_backward;        /* as softmax_backward, times the scale */
     map_kernel *softmax;                /* x */
     map_kernel *softmax_backward;       /* gradient, the forward result */
     map_kernel *cross_entropy;          /* logits, one target; the result is one loss */

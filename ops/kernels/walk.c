@@ -64,8 +64,8 @@ static inline __attribute__((always_inline)) void copy_items(char *restrict to, 
         return;
     }
     for (int64_t index = 0; index < count; index++)
-        memcpy(to + (size_t)(index * to_stride) * bytes,
-               from + (size_t)(index * from_stride) * bytes, bytes);
+        memcpy(to + index * to_stride * (int64_t)bytes, from + index * from_stride * (int64_t)bytes,
+               bytes);
 }
 
 void ebbi_copy_run(void *to, int64_t to_stride, const void *from, int64_t from_stride,
@@ -77,6 +77,8 @@ void ebbi_copy_run(void *to, int64_t to_stride, const void *from, int64_t from_s
         copy_items(to, to_stride, from, from_stride, count, 4);
     else if (item_bytes == 8)
         copy_items(to, to_stride, from, from_stride, count, 8);
+    else if (item_bytes == 2)
+        copy_items(to, to_stride, from, from_stride, count, 2);
     else
         copy_items(to, to_stride, from, from_stride, count, 1);
 }

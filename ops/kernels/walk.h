@@ -32,10 +32,10 @@ static inline int64_t walk_offset(const struct walk *walk, int operand, int64_t 
 
 static inline char *element_at(const ebb_array *array, int64_t offset)
 {
-    return (char *)array->data + (size_t)offset * ebb_dtype_size(array->dtype);
+    return (char *)array->data + offset * (int64_t)ebb_dtype_size(array->dtype);
 }
 
-/* Copies `count` elements. Strides count elements. */
+/* Copies `count` elements. Strides count elements, and may be negative. */
 void ebbi_copy_run(void *to, int64_t to_stride, const void *from, int64_t from_stride,
                    int64_t count, size_t item_bytes);
 

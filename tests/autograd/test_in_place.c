@@ -172,7 +172,21 @@ static void a_write_that_runs_out_of_memory_changes_nothing(void **state)
     assert_values(ebb_grad(x), 3, 3);
 }
 
-TEST_MAIN(TEST(a_failed_write_does_not_strand_its_target),
+static void data_that_pytorch_does_not_save_survives_a_write(void **state)
+{
+    for (ebb_memory_mode mode = 0; ebb_memory_mode_name(mode); mode++) {
+        ebb_set_memory_mode(context, mode);
+        ebb_tensor x = leaf(VECTOR(0, 0)), logits = HOLD(ebb_mul_scalar(x, 1));
+        ebb_tensor loss = ebb_cross_entropy(logits, ebb_select(INDICES(0), 0, 0));
+        ebb_add_(logits, VECTOR(50, 0));
+        ebb_backward(ebb_add(loss, ebb_sum(logits)));
+        assert_values(ebb_grad(x), 0.5, 1.5);
+        assert_values(logits, 50, 0);
+    }
+}
+
+TEST_MAIN(TEST(data_that_pytorch_does_not_save_survives_a_write),
+          TEST(a_failed_write_does_not_strand_its_target),
           TEST(an_unrecorded_view_of_a_rewritten_base_is_no_constant),
           TEST(versions_are_checked_on_data_slots_only),
           TEST(a_changed_output_is_an_error_even_after_its_handle_goes),

@@ -216,7 +216,41 @@ static void many_row_views_share_one_gradient_buffer(void **state)
     assert_identical(ebb_grad(x), ebb_expand_as(upstream, x));
 }
 
-TEST_MAIN(TEST(fifty_ops_that_need_no_data_hold_one_buffer),
+static void cat_and_average_pooling_hold_no_input(void **state)
+{
+    ebb_tensor h = ebb_clone(leaf(ONES(1, 512, 512)));
+    size_t before = live_bytes();
+    for (int step = 0; step < 50; step++) {
+        h = ebb_avg_pool2d(h, (ebb_avg_pool2d_options){{3, 3}, {1, 1}, {1, 1}});
+        h = ebb_cat(EBB_TENSORS(ebb_slice(h, 1, 1, EBB_END, 1), ONES(1, 1, 512)), 1);
+    }
+    assert_true(live_bytes() < before + MEBIBYTE / 8);
+    assert_int_equal(ebb_backward(ebb_sum(h)), EBB_OK);
+}
+
+static void note_release(void *released)
+{
+    *(bool *)released = true;
+}
+
+static void a_norms_bias_is_freed_early_and_gets_its_gradient_with_no_gain(void **state)
+{
+    float room[3];
+    bool released = false;
+    ebb_tensor b0 = leaf(VECTOR(1, 2, 3));
+    ebb_tensor b = ebb_wrap(context, room, EBB_SHAPE(3), EBB_FLOAT32,
+                            (ebb_wrap_options){.deleter = note_release, &released});
+    b = ebb_copy_(b, ebb_mul_scalar(b0, 1));
+    ebb_tensor loss =
+        ebb_sum(ebb_layer_norm(FLOATS(EBB_SHAPE(2, 3), 1, 2, 3, 4, 6, 8), EBB_NONE, b, 1e-5));
+    assert_true(released);
+    ebb_backward(loss);
+    assert_values(ebb_grad(b0), 2, 2, 2);
+}
+
+TEST_MAIN(TEST(cat_and_average_pooling_hold_no_input),
+          TEST(a_norms_bias_is_freed_early_and_gets_its_gradient_with_no_gain),
+          TEST(fifty_ops_that_need_no_data_hold_one_buffer),
           TEST(keep_mode_releases_nothing_until_backward),
           TEST(a_given_bias_is_freed_early_and_still_gets_its_gradient),
           TEST(frozen_convolutions_hold_no_input), TEST(relu_and_the_next_linear_share_one_buffer),

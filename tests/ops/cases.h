@@ -4,13 +4,14 @@
 
 #include "support/testing.h"
 
-enum { MAX_INPUTS = 4 };
+enum { MAX_INPUTS = 11, MAX_OUTPUTS = 4 };
 
 /* A size, in a shape or an attribute, that the checks vary: small, 0, large and unknown. */
 #define N (-1000)
 
 enum fill {
     FILL_ABSENT,
+    FILL_SKIPPED,  /* EBB_NONE among the inputs of a variadic slot */
     FILL_NORMAL,   /* floating, of the dtype under test */
     FILL_POSITIVE, /* likewise, in [0.5, 1.5) */
     FILL_INTEGERS, /* of `dtype`, in [0, limit) */
@@ -28,6 +29,7 @@ struct input_spec {
 /* clang-format off */
 #define SIZES(...) {EBB_COUNT_OF(int64_t, __VA_ARGS__), {__VA_ARGS__}}
 #define REAL(...) {FILL_NORMAL, SIZES(__VA_ARGS__)}
+#define SKIPPED {FILL_SKIPPED}
 #define REAL_SCALAR {FILL_NORMAL}
 #define POSITIVE(...) {FILL_POSITIVE, SIZES(__VA_ARGS__)}
 #define WHOLE(dtype, limit, ...) {FILL_INTEGERS, SIZES(__VA_ARGS__), dtype, limit}
@@ -52,19 +54,29 @@ struct arguments {
 /* One element of output 0, by the op's formula. `place` is its number in row-major order. */
 typedef double formula(const struct arguments *arguments, const int64_t *index, int64_t place);
 
+formula recorded;
+#define RECORDED recorded
+
+/* As a size of the output: it follows from N in another way, or from the data. */
+#define VARIES (-2000)
+
 struct op_case {
     const char *op;
-    /* Only random ops and helpers may go without. A helper's values are those of the gradients that
-     * it serves, and finite differences check those. */
+    /* Only random ops and helpers may go without. A helper's values are those of the ops that it
+     * serves. RECORDED leaves the values to PyTorch's answers, which every public op is held to. */
     formula *formula;
-    ebb_shape output;
+    ebb_shape output; /* of output 0 */
     struct input_spec inputs[MAX_INPUTS];
     ebb_value attributes[EBB_MAX_ATTRIBUTES];
-    double step; /* of finite differences, where the default would drown in rounding */
+    double step;         /* of finite differences, where the default would drown in rounding */
+    int outputs;         /* of a variadic slot that the op does not count */
+    unsigned required;   /* the dispensable inputs that this case cannot do without, as a mask */
+    bool needs_elements; /* N cannot be 0 */
 };
 
 /* Each list ends with an entry that has no op. */
-extern const struct op_case elementwise_cases[], reduction_cases[], shape_cases[], network_cases[];
+extern const struct op_case elementwise_cases[], reduction_cases[], shape_cases[], index_cases[],
+    network_cases[], image_cases[];
 
 /* An input's element at an index of rank `rank`, to which the input broadcasts. */
 double element(const struct arguments *arguments, int input, const int64_t *index, int rank);

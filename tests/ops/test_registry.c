@@ -5,7 +5,7 @@
 enum { SMALL = 3, LARGE_ELEMENTS = 100000, MAX_OPS = 512 };
 
 static const struct op_case *const lists[] = {elementwise_cases, reduction_cases, shape_cases,
-                                              network_cases};
+                                              index_cases,       network_cases,   image_cases};
 static const ebb_dtype floating[] = {EBB_FLOAT32, EBB_FLOAT64};
 
 /* Steps through the subsets of a mask: start at the mask itself, and stop after 0. */
@@ -22,7 +22,8 @@ static double tolerance_of(ebb_tensor x)
 static void assert_same_outcome(const struct instance *instance, const struct outcome *actual,
                                 const struct outcome *expected, bool exact)
 {
-    assert_close(actual->output, expected->output, exact ? 0 : tolerance_of(expected->output));
+    assert_close(actual->all_outputs, expected->all_outputs,
+                 exact ? 0 : tolerance_of(expected->output));
     for (int input = 0; input < instance->input_count; input++) {
         ebb_tensor gradient = expected->gradients[input];
         assert_int_equal(ebb_is_none(actual->gradients[input]), ebb_is_none(gradient));
@@ -31,7 +32,7 @@ static void assert_same_outcome(const struct instance *instance, const struct ou
         ebb_tensor after = expected->inputs[input];
         if (ebb_is_none(after) || instance->source->inputs[input].fill == FILL_LAYOUT)
             continue;
-        if (instance->op->inputs[input].flags & EBB_WRITTEN)
+        if (is_state(instance, input))
             assert_close(actual->inputs[input], after, exact ? 0 : tolerance_of(after));
         else
             assert_identical(actual->inputs[input], instance->inputs[input]);
@@ -41,7 +42,14 @@ static void assert_same_outcome(const struct instance *instance, const struct ou
 static void check_formula(const struct instance *instance)
 {
     ebb_tensor output = run_trial(instance, (struct trial){0}).output;
-    assert_shape(output, instance->output);
+    ebb_shape shape = instance->output;
+    for (int dim = 0; dim < shape.rank; dim++)
+        shape.sizes[dim] = shape.sizes[dim] == VARIES ? ebb_size(output, dim) : shape.sizes[dim];
+    assert_shape(output, shape);
+    if (instance->source->formula == RECORDED) {
+        assert_false(instance->op->flags & EBB_OP_HELPER);
+        return;
+    }
     if (!instance->source->formula) {
         assert_true(instance->op->flags & (EBB_OP_HELPER | EBB_OP_RANDOM));
         return;
@@ -66,11 +74,31 @@ static void check_formula(const struct instance *instance)
         free((void *)arguments.values[input]);
 }
 
+/* A random mix of the outputs, of rank 0. */
+static ebb_tensor mix_outputs(const struct instance *instance, const ebb_tensor *inputs)
+{
+    ebb_tensor outputs[MAX_OUTPUTS], total = ebb_zeros(context, EBB_SCALAR_SHAPE, EBB_FLOAT64);
+    int count = apply_instance(instance, inputs, false, outputs);
+    for (int index = 0; index < count; index++) {
+        if (!ebb_dtype_is_floating(ebb_dtype_of(outputs[index])))
+            continue;
+        ebb_tensor output = ebb_cast(outputs[index], EBB_FLOAT64),
+                   weights = weights_like(output, (uint64_t)index);
+        total = ebb_add(total, ebb_sum(ebb_mul(output, weights)));
+    }
+    return total;
+}
+
 static double weighted_output(const struct instance *instance)
 {
     ebb_scope scope = ebb_scope_begin(context);
-    ebb_tensor output = ebb_cast(run_trial(instance, (struct trial){0}).output, EBB_FLOAT64);
-    double total = take_item(ebb_sum(ebb_mul(output, ebb_cast(instance->upstream, EBB_FLOAT64))));
+    ebb_tensor inputs[MAX_INPUTS];
+    for (int input = 0; input < instance->input_count; input++) {
+        inputs[input] = instance->inputs[input];
+        if (is_state(instance, input) && !ebb_is_none(inputs[input]))
+            inputs[input] = ebb_clone(inputs[input]);
+    }
+    double total = take_item(mix_outputs(instance, inputs));
     ebb_scope_end(scope);
     return total;
 }
@@ -94,6 +122,14 @@ static ebb_tensor finite_differences(const struct instance *instance, int input)
     return HOLD(slopes);
 }
 
+/* Every subset of up to MOST_COMBINED inputs. Of more: each alone, all but each, all, and none. */
+static bool is_sampled(unsigned subset, unsigned mask)
+{
+    enum { MOST_COMBINED = 7 };
+    return __builtin_popcount(mask) <= MOST_COMBINED || __builtin_popcount(subset) <= 1 ||
+           __builtin_popcount(mask & ~subset) <= 1;
+}
+
 static void check_gradients(const struct instance *instance)
 {
     bool has_gradient =
@@ -104,14 +140,55 @@ static void check_gradients(const struct instance *instance)
         if (differentiable >> input & 1)
             expected[input] = finite_differences(instance, input);
 
-    FOR_SUBSETS (wanted, differentiable) {
-        struct outcome outcome = run_trial(instance, (struct trial){wanted});
-        assert_no_error();
-        for (int input = 0; input < instance->input_count; input++) {
-            assert_int_equal(!ebb_is_none(outcome.gradients[input]), wanted >> input & 1);
-            if (wanted >> input & 1)
-                assert_close(outcome.gradients[input], expected[input], 1e-6);
+    /* The second pass runs the rule where the first runs a fused kernel. */
+    for (int pass = 0; pass < 2; pass++)
+        FOR_SUBSETS (wanted, differentiable) {
+            if (!is_sampled(wanted, differentiable))
+                continue;
+            ebb_scope scope = ebb_scope_begin(context);
+            struct outcome outcome =
+                run_trial(instance, (struct trial){wanted, .create_graph = pass});
+            assert_no_error();
+            for (int input = 0; input < instance->input_count; input++) {
+                assert_int_equal(!ebb_is_none(outcome.gradients[input]), wanted >> input & 1);
+                if (wanted >> input & 1)
+                    assert_close(outcome.gradients[input], expected[input], 1e-6);
+            }
+            ebb_scope_end(scope);
         }
+}
+
+/* The derivative of this order along a random line through the inputs, at `distance` from them. The
+ * mix is raised to a power, so that even a linear op's upstream gradient has a history. */
+static double derivative_along_line(const struct instance *instance, int order, double distance)
+{
+    ebb_scope scope = ebb_scope_begin(context);
+    ebb_tensor along = leaf(ebb_full(context, EBB_SCALAR_SHAPE, distance, EBB_FLOAT64)),
+               inputs[MAX_INPUTS];
+    for (int input = 0; input < instance->input_count; input++) {
+        ebb_tensor x = inputs[input] = instance->inputs[input];
+        if (instance->differentiable >> input & 1)
+            inputs[input] = ebb_add(x, ebb_mul(weights_like(x, 20 + (uint64_t)input), along));
+    }
+    ebb_tensor value = ebb_pow_scalar(ebb_add(mix_outputs(instance, inputs), along), 4);
+    for (int done = 0; done < order; done++)
+        value = ebb_differentiate(value, along,
+                                  (ebb_backward_options){.create_graph = done + 1 < order});
+    double result = take_item(value);
+    assert_no_error();
+    ebb_scope_end(scope);
+    return result;
+}
+
+static void check_higher_orders(const struct instance *instance)
+{
+    const double step = 1e-6;
+    for (int order = 2; order <= 3; order++) {
+        double below = derivative_along_line(instance, order - 1, -step);
+        double expected = (derivative_along_line(instance, order - 1, step) - below) / (2 * step);
+        double actual = derivative_along_line(instance, order, 0);
+        if (!is_close(actual, expected, 1e-5, 1 + fabs(below)))
+            fail_msg("order %d is %.9g, and finite differences give %.9g", order, actual, expected);
     }
 }
 
@@ -173,7 +250,9 @@ static void check_unknown_sizes(const struct op_case *source, unsigned absent)
     struct instance small, other;
     instantiate(&small, source, SMALL, EBB_FLOAT64, absent);
     instantiate(&other, source, SMALL + 2, EBB_FLOAT64, absent);
-    ebb_array layouts[MAX_INPUTS], results[2] = {0};
+    if (!small.op->infer)
+        return;
+    ebb_array layouts[MAX_INPUTS], results[MAX_OUTPUTS] = {0};
     const ebb_array *inputs[MAX_INPUTS] = {0};
     for (int input = 0; input < small.input_count; input++) {
         if (ebb_is_none(small.inputs[input]))
@@ -186,14 +265,16 @@ static void check_unknown_sizes(const struct op_case *source, unsigned absent)
     }
     fix_attributes(&other, EBB_UNKNOWN_SIZE);
     ebb_infer(&(ebb_call){context, small.op, inputs, small.input_count,
-                          (ebb_array *[]){&results[0], &results[1]},
-                          small.op->outputs[1].name ? 2 : 1, other.attributes});
+                          (ebb_array *[]){&results[0], &results[1], &results[2], &results[3]},
+                          source->outputs ? source->outputs
+                                          : ebb_output_count(small.op, (ebb_tensors){0}, NULL),
+                          other.attributes});
     assert_no_error();
     assert_int_equal(results[0].shape.rank, source->output.rank);
     for (int dim = 0; dim < source->output.rank; dim++) {
         int64_t size = results[0].shape.sizes[dim];
-        assert_true(size == (source->output.sizes[dim] == N ? EBB_UNKNOWN_SIZE
-                                                            : source->output.sizes[dim]));
+        assert_true(size ==
+                    (source->output.sizes[dim] < 0 ? EBB_UNKNOWN_SIZE : source->output.sizes[dim]));
     }
 }
 
@@ -207,12 +288,12 @@ static void check_failures(struct instance *instance)
 {
     assert_true(fail_each_allocation(attempt_trial, instance) > 0);
     for (int input = 0; input < instance->input_count; input++) {
-        if (instance->op->inputs[input].flags & EBB_DISPENSABLE)
+        if (slot_of(instance->op, input)->flags & EBB_DISPENSABLE)
             continue;
         ebb_tensor given = instance->inputs[input];
         instance->inputs[input] = EBB_NONE;
         run_trial(instance, (struct trial){0});
-        assert_error(EBB_ERROR_ARGUMENT, instance->op->name, instance->op->inputs[input].name,
+        assert_error(EBB_ERROR_ARGUMENT, instance->op->name, slot_of(instance->op, input)->name,
                      "required");
         instance->inputs[input] = given;
     }
@@ -224,8 +305,11 @@ static int64_t large_n(const struct op_case *source)
     struct instance one, two;
     instantiate(&one, source, 1, EBB_FLOAT32, 0);
     instantiate(&two, source, 2, EBB_FLOAT32, 0);
-    int64_t growth = count_of(&two.output) - count_of(&one.output);
+    int64_t growth = ebb_element_count(run_trial(&two, (struct trial){0}).output) -
+                     ebb_element_count(run_trial(&one, (struct trial){0}).output);
     for (int input = 0; input < one.input_count; input++) {
+        if (ebb_is_none(one.inputs[input]))
+            continue;
         int64_t more = ebb_element_count(two.inputs[input]) - ebb_element_count(one.inputs[input]);
         growth = more > growth ? more : growth;
     }
@@ -236,7 +320,7 @@ static void check_case(const struct op_case *source, unsigned absent)
 {
     struct instance instance;
     for (int index = 0; index < LENGTH(floating); index++) {
-        for (int64_t n = 0; n <= SMALL; n += n ? SMALL - 1 : 1) {
+        for (int64_t n = source->needs_elements; n <= SMALL; n += n ? SMALL - 1 : 1) {
             ebb_scope scope = ebb_scope_begin(context);
             instantiate(&instance, source, n, floating[index], absent);
             check_formula(&instance);
@@ -249,6 +333,10 @@ static void check_case(const struct op_case *source, unsigned absent)
     }
     instantiate(&instance, source, SMALL, EBB_FLOAT32, absent);
     check_failures(&instance);
+    instantiate(&instance, source, SMALL, EBB_FLOAT64, absent);
+    if (instance.differentiable && !source->step &&
+        ebb_dtype_is_floating(ebb_dtype_of(run_trial(&instance, (struct trial){0}).output)))
+        check_higher_orders(&instance);
     check_unknown_sizes(source, absent);
 }
 
@@ -261,14 +349,41 @@ static void check_large(const struct op_case *source, int64_t n)
     check_levels(&instance, REVERSED);
 }
 
+static bool takes_sizes(const ebb_op *op)
+{
+    for (int index = 0; index < EBB_MAX_ATTRIBUTES; index++)
+        if (op->attributes[index].type == EBB_ATTRIBUTE_SIZE ||
+            op->attributes[index].type == EBB_ATTRIBUTE_SIZES)
+            return true;
+    return op->inputs[0].name != NULL;
+}
+
+/* An op has a backward, or is made of ops that have, or says that it has no gradient. */
+static bool accounts_for_gradient(const ebb_op *op)
+{
+    bool marked = op->flags & (EBB_OP_NO_GRADIENT | EBB_OP_FUSED | EBB_OP_COMPOSITE);
+    bool hidden = !(op->flags & EBB_OP_FUSED) || (op->flags & EBB_OP_HELPER);
+    return marked != (op->backward != NULL) && hidden;
+}
+
+static void no_op_cuts_a_graph_silently(void **state)
+{
+    for (int index = 0; index < ebb_op_count(); index++)
+        if (!accounts_for_gradient(ebb_op_at(index)))
+            fail_msg("%s has neither a backward nor a mark, or has both", ebb_op_at(index)->name);
+    ebb_op bare = *ebb_find_op("exp");
+    bare.backward = NULL;
+    assert_false(accounts_for_gradient(&bare));
+}
+
 static void check_op(void **state)
 {
     const ebb_op *op = *state;
     use_failing_allocator();
-    assert_true(op->backward ? !(op->flags & EBB_OP_NO_GRADIENT) : op->flags & EBB_OP_NO_GRADIENT);
     unsigned dispensable = 0;
     for (int input = 0; input < MAX_INPUTS; input++)
-        dispensable |= op->inputs[input].flags & EBB_DISPENSABLE ? 1u << input : 0;
+        if ((op->inputs[input].flags & (EBB_DISPENSABLE | EBB_VARIADIC)) == EBB_DISPENSABLE)
+            dispensable |= 1u << input;
 
     int sized_cases = 0;
     for (int list = 0; list < LENGTH(lists); list++) {
@@ -277,12 +392,12 @@ static void check_op(void **state)
                 continue;
             printf("# %s: case %d of list %d\n", op->name, (int)(source - lists[list]), list);
             ebb_scope scope = ebb_scope_begin(context);
-            FOR_SUBSETS (absent, dispensable)
+            FOR_SUBSETS (absent, dispensable & ~source->required)
                 check_case(source, absent);
             int64_t n = large_n(source);
             if (n)
                 check_large(source, n);
-            sized_cases += n != 0;
+            sized_cases += n != 0 || !takes_sizes(op);
             ebb_scope_end(scope);
         }
     }
@@ -299,13 +414,18 @@ static void every_case_names_an_op(void **state)
     assert_null(ebb_op_at(ebb_op_count()));
 }
 
+/* With a name it runs one op. With "PART/PARTS" it runs a share of them, so that cores can share.
+ */
 int main(int argc, char **argv)
 {
-    static struct CMUnitTest tests[MAX_OPS] = {cmocka_unit_test(every_case_names_an_op)};
-    size_t count = 1;
+    static struct CMUnitTest tests[MAX_OPS] = {cmocka_unit_test(every_case_names_an_op),
+                                               cmocka_unit_test(no_op_cuts_a_graph_silently)};
+    const char *chosen = argc > 1 ? argv[1] : "0/1", *slash = strchr(chosen, '/');
+    long part = strtol(chosen, NULL, 10), parts = slash ? strtol(slash + 1, NULL, 10) : 0;
+    size_t count = part == 0 ? 2 : 0;
     for (int index = 0; index < ebb_op_count(); index++) {
         const ebb_op *op = ebb_op_at(index);
-        if (argc < 2 || strcmp(argv[1], op->name) == 0)
+        if (parts ? index % parts == part : strcmp(chosen, op->name) == 0)
             tests[count++] =
                 (struct CMUnitTest){op->name, check_op, open_context, close_context, (void *)op};
     }

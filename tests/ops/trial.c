@@ -25,6 +25,43 @@ static ebb_tensor draw(const struct input_spec *spec, int64_t n, ebb_dtype dtype
     }
 }
 
+const ebb_slot *slot_of(const ebb_op *op, int input)
+{
+    while (!op->inputs[input].name)
+        input--;
+    return &op->inputs[input];
+}
+
+bool is_state(const struct instance *instance, int input)
+{
+    unsigned flags = slot_of(instance->op, input)->flags;
+    return (flags & EBB_WRITTEN) ||
+           ((flags & EBB_NO_GRADIENT) && (instance->op->flags & EBB_OP_COMPOSITE));
+}
+
+ebb_tensor weights_like(ebb_tensor x, uint64_t seed)
+{
+    ebb_manual_seed(context, seed);
+    return ebb_cast(ebb_randn(context, ebb_shape_of(x), EBB_FLOAT32), ebb_dtype_of(x));
+}
+
+int apply_instance(const struct instance *instance, const ebb_tensor *given, bool in_place,
+                   ebb_tensor *outputs)
+{
+    const ebb_op *op = instance->op;
+    ebb_tensors inputs = {given, instance->input_count};
+    int count = instance->source->outputs ? instance->source->outputs
+                                          : ebb_output_count(op, inputs, instance->attributes);
+    assert_in_range(count + 1, 0, MAX_OUTPUTS + 1);
+    count = count > 0 ? count : 1;
+    while (count > 1 && op->outputs[count - 1].flags & EBB_DISPENSABLE)
+        count--;
+    ebb_manual_seed(context, 11);
+    ebb_apply_with(op, inputs, instance->attributes,
+                   &(ebb_apply_options){context, outputs, count, in_place});
+    return count;
+}
+
 void fix_attributes(struct instance *instance, int64_t n)
 {
     for (int index = 0; index < EBB_MAX_ATTRIBUTES; index++) {
@@ -49,7 +86,8 @@ void instantiate(struct instance *instance, const struct op_case *source, int64_
     *instance = (struct instance){.source = source, .op = op, .output = with_n(source->output, n)};
     fix_attributes(instance, n);
     ebb_manual_seed(context, 7);
-    for (int input = 0; input < MAX_INPUTS && op->inputs[input].name; input++) {
+    for (int input = 0;
+         input < MAX_INPUTS && (op->inputs[input].name || source->inputs[input].fill); input++) {
         const struct input_spec *spec = &source->inputs[input];
         instance->input_count++;
         assert_int_not_equal(spec->fill, FILL_ABSENT);
@@ -57,11 +95,10 @@ void instantiate(struct instance *instance, const struct op_case *source, int64_
             continue;
         instance->inputs[input] = HOLD(draw(spec, n, dtype));
         bool floating = spec->fill == FILL_NORMAL || spec->fill == FILL_POSITIVE;
-        if (floating && !(op->inputs[input].flags & (EBB_NO_GRADIENT | EBB_SHAPE_ONLY)) &&
-            !(op->flags & EBB_OP_NO_GRADIENT))
+        if (floating && !(slot_of(op, input)->flags & (EBB_NO_GRADIENT | EBB_SHAPE_ONLY)) &&
+            !(op->flags & (EBB_OP_NO_GRADIENT | EBB_OP_FUSED)))
             instance->differentiable |= 1u << input;
     }
-    instance->upstream = HOLD(ebb_randn(context, instance->output, EBB_FLOAT32));
     assert_no_error();
 }
 
@@ -90,21 +127,31 @@ struct outcome run_trial(const struct instance *instance, struct trial trial)
             continue;
         x = lay_out(x, trial.layout);
         x = outcome.inputs[input] = trial.wanted >> input & 1 ? leaf(x) : HOLD(x);
-        bool is_state = instance->op->inputs[input].flags & EBB_WRITTEN;
-        bool copied = !is_state && (trial.handed_over || (trial.in_place && input == 0));
+        bool copied =
+            !is_state(instance, input) && (trial.handed_over || (trial.in_place && input == 0));
         arguments[input] = copied ? ebb_clone(x) : x;
     }
-    ebb_manual_seed(context, 11);
-    ebb_tensor output = ebb_apply_with(
-        instance->op, (ebb_tensors){arguments, instance->input_count}, instance->attributes,
-        &(ebb_apply_options){context, .in_place = trial.in_place});
-    /* A copy, so that backward is the last holder of the output and may take it over. */
-    outcome.output = HOLD(ebb_clone(ebb_detach(ebb_borrow(output))));
-    if (trial.wanted && ebb_dtype_is_floating(ebb_dtype_of(output))) {
-        ebb_tensor upstream = lay_out(instance->upstream, trial.layout);
-        ebb_backward_with(output,
-                          (ebb_backward_options){ebb_borrow_if(upstream, !trial.handed_over)});
+    ebb_tensor outputs[MAX_OUTPUTS], copies[MAX_OUTPUTS], roots[MAX_OUTPUTS], upstream[MAX_OUTPUTS];
+    int count = apply_instance(instance, arguments, trial.in_place, outputs), root_count = 0;
+    for (int index = 0; index < count; index++) {
+        /* A copy, so that backward is the last holder of the output and may take it over. */
+        copies[index] = HOLD(ebb_clone(ebb_detach(ebb_borrow(outputs[index]))));
+        outcome.output = copies[0];
+        if (!ebb_requires_grad(outputs[index]))
+            continue;
+        roots[root_count] = outputs[index];
+        upstream[root_count++] =
+            ebb_borrow_if(lay_out(weights_like(copies[index], (uint64_t)index), trial.layout),
+                          !trial.handed_over);
     }
+    for (int index = 0; count > 1 && index < count; index++)
+        copies[index] = ebb_flatten(copies[index], 0, -1);
+    outcome.all_outputs =
+        count > 1 ? HOLD(ebb_cat((ebb_tensors){copies, count}, 0)) : outcome.output;
+    if (root_count > 0)
+        ebb_backward_all((ebb_tensors){roots, root_count},
+                         (ebb_backward_options){.gradients = {upstream, root_count},
+                                                .create_graph = trial.create_graph});
     for (int input = 0; input < instance->input_count; input++)
         if (!ebb_is_none(outcome.inputs[input]))
             outcome.gradients[input] = HOLD(ebb_grad(outcome.inputs[input]));

@@ -10,7 +10,6 @@ struct instance {
     const ebb_op *op;
     int input_count;
     ebb_tensor inputs[MAX_INPUTS];
-    ebb_tensor upstream;
     ebb_shape output;
     ebb_value attributes[EBB_MAX_ATTRIBUTES];
     int64_t lists[EBB_MAX_ATTRIBUTES][EBB_MAX_RANK];
@@ -20,6 +19,19 @@ struct instance {
 /* `absent` is a mask of inputs. The values are the same in either dtype. */
 void instantiate(struct instance *instance, const struct op_case *source, int64_t n,
                  ebb_dtype dtype, unsigned absent);
+
+const ebb_slot *slot_of(const ebb_op *op, int input);
+
+/* Whether the op may write an input. A composite op may do so to one that has no gradient. */
+bool is_state(const struct instance *instance, int input);
+
+/* Applies the op, and gives the number of outputs that a caller sees. */
+int apply_instance(const struct instance *instance, const ebb_tensor *given, bool in_place,
+                   ebb_tensor *outputs);
+
+/* Random numbers like `x`, which it borrows. They depend on `seed` and the shape, and not on the
+ * dtype. */
+ebb_tensor weights_like(ebb_tensor x, uint64_t seed);
 
 /* Sets the attributes anew, with another N. */
 void fix_attributes(struct instance *instance, int64_t n);
@@ -31,11 +43,14 @@ struct trial {
     enum layout layout; /* of the inputs and the upstream gradient */
     bool handed_over;   /* the op gets temporaries, whose buffers it may take */
     bool in_place;
+    bool create_graph;
 };
 
 /* Borrowed handles. A gradient that did not come is EBB_NONE. */
 struct outcome {
     ebb_tensor output, gradients[MAX_INPUTS];
+    ebb_tensor
+        all_outputs; /* those that a caller sees, end to end, in output 0's dtype or a wider one */
     ebb_tensor inputs[MAX_INPUTS]; /* as they are afterwards */
 };
 

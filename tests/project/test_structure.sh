@@ -17,7 +17,7 @@ a_folder_includes_only_what_stands_above_it() {
         includes_beyond runtime 'runtime/'
         includes_beyond autograd 'runtime/|autograd/'
         includes_beyond ops 'runtime/|autograd/|ops/'
-        includes_beyond ops/kernels 'ops/kernels/|runtime/(layout|dtype|random|thread_pool)\.h'
+        includes_beyond ops/kernels 'ops/kernels/|runtime/(layout|dtype|half|random|thread_pool)\.h'
         includes_beyond train 'train/'
         includes_beyond hosts 'ebbgrad/'
         includes_beyond examples 'ebbgrad/'
@@ -28,7 +28,7 @@ a_folder_includes_only_what_stands_above_it() {
 
 the_engine_names_no_op() {
     local ops
-    ops=$(grep -ohP '^EBB_API ebb_tensor \Kebb_\w+\(' include/ebbgrad/{creation,elementwise,reduction,shape,network}.h)
+    ops=$(grep -ohP '^EBB_API ebb_tensor \Kebb_\w+\(' include/ebbgrad/{activation,creation,elementwise,image,index,logic,loss,network,recurrent,reduction,shape}.h)
     { grep -rnF "$ops"$'\nebbi_op_\nebb_find_op(' runtime autograd || true; } | expect_nothing
 }
 

@@ -38,7 +38,8 @@ static void adam_and_adamw_follow_pytorch(void **state)
     check_five_steps(p, ebb_adam(context, EBB_TENSORS(p), 0.01, (ebb_adam_options){0}),
                      NUMBERS(0.950096512913019, -2.05004094688058, 0.450213631302301));
     p = start();
-    ebb_adam_options unusual = {.betas = {0, 0.9}, .epsilon = 0.1, .weight_decay = 0.3};
+    ebb_adam_options unusual = {EBB_GIVEN_REAL(0), EBB_GIVEN_REAL(0.9), EBB_GIVEN_REAL(0.1),
+                                .weight_decay = 0.3};
     check_five_steps(p, ebb_adam(context, EBB_TENSORS(p), 0.01, unusual),
                      NUMBERS(0.952326700597501, -2.05002770148488, 0.456528672596937));
     p = start();
@@ -106,8 +107,9 @@ static void bad_settings_and_parameters_are_refused(void **state)
     assert_error(EBB_ERROR_ARGUMENT, "sgd: learning_rate: -1");
     assert_null(ebb_sgd(context, EBB_TENSORS(p), 1, (ebb_sgd_options){.nesterov = true}));
     assert_error(EBB_ERROR_ARGUMENT, "nesterov");
-    assert_null(ebb_adamw(context, EBB_TENSORS(p), 1, (ebb_adam_options){.betas = {0.9, 1}}));
-    assert_error(EBB_ERROR_ARGUMENT, "adamw: betas: 1");
+    assert_null(
+        ebb_adamw(context, EBB_TENSORS(p), 1, (ebb_adam_options){.beta2 = EBB_GIVEN_REAL(1)}));
+    assert_error(EBB_ERROR_ARGUMENT, "adamw: beta2: 1");
     assert_null(ebb_adam(context, (ebb_tensors){0}, 1, (ebb_adam_options){0}));
     assert_error(EBB_ERROR_ARGUMENT, "empty");
     assert_null(ebb_adam(context, EBB_TENSORS(p, ebb_temporary(p)), 1, (ebb_adam_options){0}));

@@ -12,8 +12,9 @@
 enum { BOOL_CODE = 6 };
 
 static const uint8_t codes[] = {
-    [EBB_FLOAT32] = kDLFloat, [EBB_FLOAT64] = kDLFloat, [EBB_INT64] = kDLInt,
-    [EBB_INT32] = kDLInt,     [EBB_UINT8] = kDLUInt,    [EBB_BOOL] = BOOL_CODE,
+    [EBB_FLOAT32] = kDLFloat, [EBB_FLOAT64] = kDLFloat,   [EBB_INT64] = kDLInt,
+    [EBB_INT32] = kDLInt,     [EBB_UINT8] = kDLUInt,      [EBB_BOOL] = BOOL_CODE,
+    [EBB_FLOAT16] = kDLFloat, [EBB_BFLOAT16] = kDLBfloat,
 };
 
 /* A consumer may call this on any thread, with or without the GIL. */
@@ -43,7 +44,7 @@ static PyObject *to_dlpack(PyObject *module, PyObject *arguments)
         return PyErr_NoMemory();
     struct session session;
     enter(&session, 0);
-    ebb_array *array = (ebb_array *)ebb_pin(tensor->handle, EBB_READ);
+    ebb_array *array = (ebb_array *)ebb_pin(tensor->is.handle, EBB_READ);
     if (!leave(&session)) {
         free(managed);
         return NULL;

@@ -5,8 +5,9 @@ PyTypeObject *export_type;
 
 /* The struct module's codes. */
 static const char *const formats[] = {
-    [EBB_FLOAT32] = "f", [EBB_FLOAT64] = "d", [EBB_INT64] = sizeof(long) == 8 ? "l" : "q",
-    [EBB_INT32] = "i",   [EBB_UINT8] = "B",   [EBB_BOOL] = "?",
+    [EBB_FLOAT32] = "f", [EBB_FLOAT64] = "d",  [EBB_INT64] = sizeof(long) == 8 ? "l" : "q",
+    [EBB_INT32] = "i",   [EBB_UINT8] = "B",    [EBB_BOOL] = "?",
+    [EBB_FLOAT16] = "e", [EBB_BFLOAT16] = "H", /* which has no code: these are its bits */
 };
 
 /* Holds a tensor's data, and not its graph, for as long as any consumer lasts. */
@@ -26,8 +27,8 @@ static PyObject *export_new(PyTypeObject *class, PyObject *arguments, PyObject *
         return NULL;
     struct session session;
     enter(&session, 0);
-    const ebb_array *array = self->pinned = ebb_pin(tensor->handle, EBB_READ);
-    self->writable = ebb_is_writable(tensor->handle);
+    const ebb_array *array = self->pinned = ebb_pin(tensor->is.handle, EBB_READ);
+    self->writable = ebb_is_writable(tensor->is.handle);
     if (!leave(&session)) {
         Py_DECREF(self);
         return NULL;
@@ -105,13 +106,14 @@ static bool parse_format(const Py_buffer *view, ebb_dtype *dtype)
         format++;
     if (strlen(format) == 1 && strchr("ilq", *format))
         format = formats[view->itemsize == sizeof(int64_t) ? EBB_INT64 : EBB_INT32];
-    for (*dtype = 0; ebb_dtype_name(*dtype); ++*dtype)
+    for (*dtype = 0; *dtype < EBB_BFLOAT16; ++*dtype)
         if (strcmp(format, formats[*dtype]) == 0)
             return true;
-    PyErr_Format(PyExc_TypeError,
-                 "cannot use elements of format '%s': convert them to float32, float64, int64, "
-                 "int32, uint8 or bool, in this machine's byte order",
-                 view->format);
+    PyErr_Format(
+        PyExc_TypeError,
+        "cannot use elements of format '%s': convert them to float16, float32, float64, int64, "
+        "int32, uint8 or bool, in this machine's byte order",
+        view->format);
     return false;
 }
 
@@ -160,6 +162,22 @@ static PyObject *from_buffer(PyObject *module, PyObject *source)
                                          layout.dtype, options));
 }
 
+static PyObject *from_bytes(PyObject *module, PyObject *arguments)
+{
+    const char *bytes = NULL;
+    Py_ssize_t count = 0;
+    PyObject *dtype_object = NULL;
+    ebb_dtype dtype = EBB_FLOAT32;
+    if (!PyArg_ParseTuple(arguments, "y#O", &bytes, &count, &dtype_object) ||
+        !parse_dtype(dtype_object, &dtype))
+        return NULL;
+    struct session session;
+    enter(&session, count);
+    return leave_with(
+        &session,
+        ebb_from_data(context, bytes, EBB_SHAPE(count / (Py_ssize_t)ebb_dtype_size(dtype)), dtype));
+}
+
 static PyObject *load_idx(PyObject *module, PyObject *path)
 {
     PyObject *encoded = NULL;
@@ -175,6 +193,7 @@ static PyObject *load_idx(PyObject *module, PyObject *path)
 
 PyMethodDef exchange_functions[] = {
     {"from_buffer", from_buffer, METH_O, "A tensor over an object's memory, which it keeps alive."},
+    {"from_bytes", from_bytes, METH_VARARGS, "A vector with a copy of these elements."},
     {"load_idx", load_idx, METH_O, "Reads an IDX file, the format of MNIST, gzipped or not."},
     {0},
 };

@@ -61,26 +61,39 @@ bool parse_dtype(PyObject *object, ebb_dtype *dtype);
 
 /* tensor.c */
 
-struct tensor_object {
-    PyObject_HEAD ebb_tensor handle; /* kept */
+/* What a turn hands to Python: a kept handle, or EBB_NONE. Its shape and dtype go along, so that
+ * asking for them never waits for another thread's turn. */
+struct result {
+    ebb_tensor handle;
     int64_t elements;
+    ebb_shape shape;
+    ebb_dtype dtype;
+};
+
+struct tensor_object {
+    PyObject_HEAD struct result is;
     bool moved;
 };
 
 extern PyTypeObject *tensor_base;
 extern PyType_Spec tensor_spec;
-extern PyMethodDef tensor_functions[];
 
 static inline struct tensor_object *as_tensor(PyObject *object)
 {
     return PyObject_TypeCheck(object, tensor_base) ? (struct tensor_object *)object : NULL;
 }
 
-/* What a turn hands to Python: a kept handle, or EBB_NONE. */
-struct result {
-    ebb_tensor handle;
-    int64_t elements;
-};
+static inline ebb_tensor handle_of(PyObject *tensor)
+{
+    return ((struct tensor_object *)tensor)->is.handle;
+}
+
+/* A converter for PyArg_ParseTuple, from a Tensor or None to an ebb_tensor. */
+int parse_optional_tensor(PyObject *object, void *handle);
+
+/* A tuple of Tensors and Nones as handles, which the tuple keeps valid. PyMem_Free frees `items`.
+ */
+bool parse_tensors(PyObject *tuple, ebb_tensors *handles);
 
 /* During a turn. */
 struct result keep_result(ebb_tensor x);
@@ -90,6 +103,35 @@ PyObject *wrap_result(struct result result);
 
 /* Ends the turn, and gives `x` as wrap_result does, or NULL. */
 PyObject *leave_with(struct session *session, ebb_tensor x);
+
+/* Ends the turn, and gives a tuple of what leave_with would for each, or NULL. Consumes them. */
+PyObject *leave_with_all(struct session *session, ebb_tensors tensors);
+
+/* autograd.c */
+
+extern PyMethodDef autograd_functions[];
+
+/* A Python function that the runtime holds. Its deleter is defer_disposal. */
+struct callback {
+    struct owner owner;
+    PyObject *function;
+};
+
+/* The name of a node's capsule, for as long as the callback that got it runs. */
+#define RUNNING_NODE "ebbgrad.running_node"
+
+/* NULL with an exception set. */
+struct callback *hold_callback(PyObject *function);
+
+/* During a turn: calls the function with these tensors, which it borrows, after a capsule
+ * of `node` unless that is NULL. What it returns, None, a Tensor or a tuple of `count` of those,
+ * goes to `results` as temporaries. */
+void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
+                       ebb_tensors tensors, ebb_tensor *results, int count);
+
+/* function.c */
+
+extern PyMethodDef function_functions[];
 
 /* op.c */
 

@@ -31,13 +31,15 @@ static PyObject *get_settings(PyObject *module, PyObject *unused)
     struct session session;
     enter(&session, 0);
     bool grad_enabled = ebb_is_grad_enabled(context);
+    bool recomputing = ebb_is_recomputing(context);
     int threads = ebb_get_threads(context);
     const char *mode = ebb_memory_mode_name(ebb_get_memory_mode(context));
     ebb_random_key random = ebb_get_random_state(context);
     if (!leave(&session))
         return NULL;
-    return Py_BuildValue("{sNsisssK}", "grad_enabled", PyBool_FromLong(grad_enabled), "threads",
-                         threads, "mode", mode, "seed", (unsigned long long)random.seed);
+    return Py_BuildValue("{sNsNsisssK}", "grad_enabled", PyBool_FromLong(grad_enabled),
+                         "recomputing", PyBool_FromLong(recomputing), "threads", threads, "mode",
+                         mode, "seed", (unsigned long long)random.seed);
 }
 
 static PyObject *set_grad_enabled(PyObject *module, PyObject *enabled)
@@ -50,11 +52,24 @@ static PyObject *set_grad_enabled(PyObject *module, PyObject *enabled)
     return leave(&session) ? PyBool_FromLong(previous) : NULL;
 }
 
+static PyObject *set_anomaly_detection(PyObject *module, PyObject *enabled)
+{
+    struct session session;
+    enter(&session, 0);
+    bool previous = ebb_set_anomaly_detection(context, enabled == Py_True);
+    if (enabled == Py_None)
+        ebb_set_anomaly_detection(context, previous);
+    return leave(&session) ? PyBool_FromLong(previous) : NULL;
+}
+
 static PyObject *set_num_threads(PyObject *module, PyObject *arguments)
 {
     int count = 0;
     if (!PyArg_ParseTuple(arguments, "i", &count))
         return NULL;
+    if (count < 1)
+        return PyErr_Format(PyExc_RuntimeError,
+                            "set_num_threads expects a positive integer, not %d", count);
     struct session session;
     enter(&session, LONG_CALL);
     ebb_set_threads(context, count);
@@ -120,6 +135,8 @@ static PyMethodDef functions[] = {
      "Takes the Tensor class, the dtypes, and an exception per status."},
     {"get_settings", get_settings, METH_NOARGS},
     {"set_grad_enabled", set_grad_enabled, METH_O},
+    {"set_anomaly_detection", set_anomaly_detection, METH_O,
+     "Gives the old setting; None leaves it."},
     {"set_num_threads", set_num_threads, METH_VARARGS, "Sets the threads for kernels and BLAS."},
     {"manual_seed", manual_seed, METH_O},
     {"set_mode", set_mode, METH_O},
@@ -147,7 +164,8 @@ PyMODINIT_FUNC PyInit__core(void)
                  add_type(module, &op_spec, &op_type) &&
                  add_type(module, &export_spec, &export_type) &&
                  PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
-    PyMethodDef *lists[] = {tensor_functions, op_functions, exchange_functions, dlpack_functions};
+    PyMethodDef *lists[] = {autograd_functions, function_functions, op_functions,
+                            exchange_functions, dlpack_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

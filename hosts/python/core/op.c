@@ -7,6 +7,7 @@ struct op_object {
     PyObject_HEAD const ebb_op *op;
     struct signature signature;
     int in_place;
+    int is_method;   /* binds to an instance, as a class attribute */
     int is_operator; /* answers NotImplemented to an operand that is no tensor or number */
     int reflected;   /* takes its two operands in the other order */
 };
@@ -17,7 +18,8 @@ struct prepared {
     int64_t elements;
     PyObject *target, *held;
     struct operand operands[EBB_MAX_SLOTS];
-    ebb_tensor handles[EBB_MAX_SLOTS];
+    ebb_tensor handles[EBB_MAX_SLOTS], outputs[EBB_MAX_SLOTS];
+    int attributes_read;
 };
 
 static bool refuse(const ebb_op *op, const char *parameter, const char *expected, PyObject *given)
@@ -32,11 +34,14 @@ static bool refuse(const ebb_op *op, const char *parameter, const char *expected
 static bool is_called(const char *name, PyObject *keyword)
 {
     static const char *const aliases[][2] = {
-        {"x", "input"}, {"y", "other"}, {"logits", "input"}, {"source", "src"}, {"count", "n"},
+        {"x", "input"},          {"y", "other"},        {"logits", "input"}, {"source", "src"},
+        {"source", "value"},     {"count", "n"},        {"like", "input"},   {"dim", "axis"},
+        {"keepdim", "keepdims"}, {"training", "train"},
     };
     for (size_t index = 0; index < sizeof aliases / sizeof *aliases; index++)
-        if (strcmp(name, aliases[index][0]) == 0)
-            return PyUnicode_CompareWithASCIIString(keyword, aliases[index][1]) == 0;
+        if (strcmp(name, aliases[index][0]) == 0 &&
+            PyUnicode_CompareWithASCIIString(keyword, aliases[index][1]) == 0)
+            return true;
     return PyUnicode_CompareWithASCIIString(keyword, name) == 0;
 }
 
@@ -87,8 +92,8 @@ static bool parse_operand(struct prepared *prepared, const ebb_slot *slot, PyObj
     const struct tensor_object *tensor = as_tensor(object);
     *operand = (struct operand){0};
     if (tensor) {
-        *operand = (struct operand){OPERAND_TENSOR, tensor->moved, tensor->handle};
-        prepared->elements += tensor->elements < LONG_CALL ? tensor->elements : LONG_CALL;
+        *operand = (struct operand){OPERAND_TENSOR, tensor->moved, tensor->is.handle};
+        prepared->elements += tensor->is.elements < LONG_CALL ? tensor->is.elements : LONG_CALL;
     } else if (takes_numbers(slot) && is_integer(object)) {
         operand->kind = PyBool_Check(object) ? OPERAND_BOOL : OPERAND_INTEGER;
         operand->integer = PyLong_AsLongLong(object);
@@ -140,13 +145,17 @@ static bool parse_list(struct op_call *call, int index, PyObject *object)
     *list = (ebb_integers){call->lists[index], 1};
     if (!PyList_Check(object) && !PyTuple_Check(object))
         return parse_integer(call->op, name, object, call->lists[index]);
-    if (PySequence_Size(object) > MAX_LIST_ITEMS)
-        return refuse(call->op, name, "a shorter list", object);
-    list->count = (int)PySequence_Size(object);
+    Py_ssize_t count = PySequence_Size(object);
+    int64_t *items = count <= SHORT_LIST ? call->lists[index]
+                     : count < INT32_MAX ? PyMem_Malloc((size_t)count * sizeof *items)
+                                         : NULL;
+    if (!items)
+        return PyErr_NoMemory();
+    *list = (ebb_integers){items, (int)count};
     bool parsed = true;
     for (int place = 0; parsed && place < list->count; place++) {
         PyObject *number = PySequence_GetItem(object, place);
-        parsed = number && parse_integer(call->op, name, number, &call->lists[index][place]);
+        parsed = number && parse_integer(call->op, name, number, &items[place]);
         Py_XDECREF(number);
     }
     return parsed;
@@ -205,6 +214,9 @@ static bool prepare(struct prepared *prepared, const struct op_object *self, PyO
     call->handles = prepared->handles;
     prepared->elements = self->signature.inputs ? 0 : LONG_CALL;
     prepared->held = NULL;
+    prepared->attributes_read = 0;
+    call->outputs = prepared->outputs;
+    call->output_count = self->signature.outputs;
 
     PyObject *given[MAX_PARAMETERS] = {0};
     bool parsed = match(self, arguments, keywords, given);
@@ -215,7 +227,7 @@ static bool prepare(struct prepared *prepared, const struct op_object *self, PyO
          index++) {
         PyObject *object = given[index] ? given[index] : Py_None;
         if (index >= self->signature.inputs)
-            parsed = parse_attribute(call, index - self->signature.inputs, object);
+            parsed = parse_attribute(call, prepared->attributes_read++, object);
         else if (self->op->inputs[index].flags & EBB_VARIADIC)
             parsed = parse_operand_list(prepared, &self->op->inputs[index], object);
         else
@@ -228,36 +240,57 @@ static void finish(struct prepared *prepared)
 {
     if (prepared->call.operands != prepared->operands)
         PyMem_Free(prepared->call.operands);
+    for (int index = 0; index < prepared->attributes_read; index++) {
+        ebb_attribute_type type = prepared->call.op->attributes[index].type;
+        ebb_integers list = prepared->call.attributes[index].integers;
+        if ((type == EBB_ATTRIBUTE_INTEGERS || type == EBB_ATTRIBUTE_DIMS ||
+             type == EBB_ATTRIBUTE_SIZES) &&
+            list.count > SHORT_LIST)
+            PyMem_Free((void *)list.items);
+    }
+    if (prepared->call.outputs != prepared->outputs)
+        free(prepared->call.outputs);
     Py_XDECREF(prepared->held);
+}
+
+static void make_room_for_outputs(struct op_call *call)
+{
+    int count = count_op_outputs(call);
+    ebb_tensor *outputs =
+        count > EBB_MAX_SLOTS ? malloc((size_t)count * sizeof *outputs) : call->outputs;
+    if (!outputs)
+        ebb_fail(context, EBB_ERROR_MEMORY, call->op->name, NULL, "out of memory for %d outputs",
+                 count);
+    call->outputs = outputs ? outputs : call->outputs;
+    call->output_count = outputs && count > 0 ? count : 0;
 }
 
 static PyObject *run(struct prepared *prepared)
 {
     struct op_call *call = &prepared->call;
-    struct result results[EBB_MAX_SLOTS] = {0};
     struct session session;
     enter(&session, prepared->elements);
-    bool succeeded = run_op_call(context, call) == EBB_OK;
-    for (int index = call->in_place; succeeded && index < call->signature.outputs; index++)
-        results[index] =
-            (struct result){call->outputs[index], ebb_element_count(call->outputs[index])};
-    if (!leave(&session))
-        return NULL;
+    if (call->signature.lists_outputs)
+        make_room_for_outputs(call);
+    int count = run_op_call(context, call) == EBB_OK ? call->output_count : 0;
+    if (call->in_place)
+        return leave(&session) ? Py_NewRef(prepared->target) : NULL;
+    for (int index = 0; index < count; index++)
+        call->outputs[index] = ebb_move(call->outputs[index]);
+    if (count == 1 && !call->signature.lists_outputs)
+        return leave_with(&session, call->outputs[0]);
+    return leave_with_all(&session, (ebb_tensors){call->outputs, count});
+}
 
-    PyObject *first = call->in_place ? Py_NewRef(prepared->target) : wrap_result(results[0]);
-    if (call->signature.outputs == 1)
-        return first;
-    PyObject *tuple = PyTuple_New(call->signature.outputs);
-    for (int index = 0; index < call->signature.outputs; index++) {
-        PyObject *output = index ? wrap_result(results[index]) : first;
-        if (tuple && output) {
-            PyTuple_SetItem(tuple, index, output);
-        } else {
-            Py_XDECREF(output);
-            Py_CLEAR(tuple);
-        }
-    }
-    return tuple;
+/* An operator takes a NumPy array as a tensor, and leaves any other stranger to its own class. */
+static PyObject *call_with_stranger(PyObject *op, PyObject *tensor, PyObject *other)
+{
+    if (!PyObject_HasAttrString(other, "__array_interface__"))
+        Py_RETURN_NOTIMPLEMENTED;
+    PyObject *converted = PyObject_CallMethod(tensor, "_from_array", "(O)", other);
+    PyObject *result = converted ? PyObject_CallFunctionObjArgs(op, tensor, converted, NULL) : NULL;
+    Py_XDECREF(converted);
+    return result;
 }
 
 static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywords)
@@ -266,7 +299,7 @@ static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywor
     if (self->is_operator && PyTuple_Size(arguments) == 2) {
         PyObject *other = PyTuple_GetItem(arguments, 1);
         if (!as_tensor(other) && !is_real(other))
-            Py_RETURN_NOTIMPLEMENTED;
+            return call_with_stranger(object, PyTuple_GetItem(arguments, 0), other);
     }
     struct prepared prepared;
     PyObject *result = prepare(&prepared, self, arguments, keywords) ? run(&prepared) : NULL;
@@ -313,27 +346,27 @@ static PyObject *apply_together(PyObject *object, PyObject *argument_lists)
 
 static PyObject *op_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords)
 {
-    static char *names[] = {"name", "in_place", "operator", "reflected", NULL};
+    static char *names[] = {"name", "in_place", "method", "operator", "reflected", NULL};
     const char *name = NULL;
-    int in_place = 0, is_operator = 0, reflected = 0;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "s|$ppp", names, &name, &in_place,
-                                     &is_operator, &reflected))
+    int in_place = 0, is_method = 0, is_operator = 0, reflected = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "s|$pppp", names, &name, &in_place,
+                                     &is_method, &is_operator, &reflected))
         return NULL;
     const ebb_op *op = ebb_find_op(name);
     if (!op)
         return PyErr_Format(PyExc_LookupError, "there is no op '%s'", name);
     struct op_object *self = (struct op_object *)PyType_GenericAlloc(class, 0);
     if (self)
-        *self = (struct op_object){self->ob_base, op,          signature_of(op),
-                                   in_place,      is_operator, reflected};
+        *self = (struct op_object){
+            self->ob_base, op,       signature_of(op), in_place, is_method || is_operator,
+            is_operator,   reflected};
     return (PyObject *)self;
 }
 
-/* As a class attribute it binds to the instance, as a function does. */
 static PyObject *op_bind(PyObject *self, PyObject *instance, PyObject *class)
 {
     static PyObject *method_type;
-    if (!instance || instance == Py_None)
+    if (!instance || instance == Py_None || !((struct op_object *)self)->is_method)
         return Py_NewRef(self);
     if (!method_type) {
         PyObject *types = PyImport_ImportModule("types");
@@ -360,8 +393,9 @@ static PyObject *op_repr(PyObject *self)
 static PyObject *op_arguments(PyObject *object, PyObject *unused)
 {
     const struct op_object *self = (struct op_object *)object;
-    return Py_BuildValue("(s){sisisi}", self->op->name, "in_place", self->in_place, "operator",
-                         self->is_operator, "reflected", self->reflected);
+    return Py_BuildValue("(s){sisisisi}", self->op->name, "in_place", self->in_place, "method",
+                         self->is_method, "operator", self->is_operator, "reflected",
+                         self->reflected);
 }
 
 static PyObject *list_ops(PyObject *module, PyObject *unused)

@@ -3,15 +3,12 @@
 
 PyTypeObject *tensor_base;
 
-static ebb_tensor handle_of(PyObject *self)
-{
-    return ((struct tensor_object *)self)->handle;
-}
-
 struct result keep_result(ebb_tensor x)
 {
     x = ebb_keep(x);
-    return (struct result){x, ebb_is_valid(x) ? ebb_element_count(x) : 0};
+    if (!ebb_is_valid(x))
+        return (struct result){x};
+    return (struct result){x, ebb_element_count(x), ebb_shape_of(x), ebb_dtype_of(x)};
 }
 
 static PyObject *wrap_as(PyObject *class, struct result result)
@@ -22,8 +19,7 @@ static PyObject *wrap_as(PyObject *class, struct result result)
         release_soon(result.handle, NULL);
         return NULL;
     }
-    self->handle = result.handle;
-    self->elements = result.elements;
+    self->is = result;
     return (PyObject *)self;
 }
 
@@ -38,6 +34,29 @@ PyObject *leave_with(struct session *session, ebb_tensor x)
     if (ebb_check(context))
         ebb_free(result.handle);
     return leave(session) ? wrap_result(result) : NULL;
+}
+
+PyObject *leave_with_all(struct session *session, ebb_tensors tensors)
+{
+    struct result *results = malloc(((size_t)tensors.count + 1) * sizeof *results);
+    if (!results)
+        ebb_fail(context, EBB_ERROR_MEMORY, "results", NULL, "out of memory");
+    for (int index = 0; index < tensors.count; index++) {
+        if (results)
+            results[index] = keep_result(tensors.items[index]);
+        else
+            ebb_consume(tensors.items[index]);
+    }
+    PyObject *tuple = leave(session) ? PyTuple_New(tensors.count) : NULL;
+    for (int index = 0; results && index < tensors.count; index++) {
+        PyObject *item = tuple ? wrap_result(results[index]) : NULL;
+        if (!tuple)
+            release_soon(results[index].handle, NULL);
+        else if (!item || PyTuple_SetItem(tuple, index, item) != 0)
+            Py_CLEAR(tuple);
+    }
+    free(results);
+    return tuple;
 }
 
 /* TensorBase(source) is a detached view of `source`. Subclasses build on that. */
@@ -72,7 +91,18 @@ static PyObject *tuple_of(const int64_t *numbers, int count)
     return tuple;
 }
 
-enum layout_part { SIZES, STRIDES, OFFSET, DTYPE };
+static PyObject *get_sizes(PyObject *self, void *unused)
+{
+    const ebb_shape *shape = &((struct tensor_object *)self)->is.shape;
+    return tuple_of(shape->sizes, shape->rank);
+}
+
+static PyObject *get_dtype(PyObject *self, void *unused)
+{
+    return Py_XNewRef(PyTuple_GetItem(dtype_objects, ((struct tensor_object *)self)->is.dtype));
+}
+
+enum layout_part { STRIDES, OFFSET };
 
 static PyObject *get_layout(PyObject *self, void *part)
 {
@@ -81,16 +111,16 @@ static PyObject *get_layout(PyObject *self, void *part)
     ebb_array layout = ebb_layout_of(handle_of(self));
     if (!leave(&session))
         return NULL;
-    switch (*(enum layout_part *)part) {
-    case SIZES:
-        return tuple_of(layout.shape.sizes, layout.shape.rank);
-    case STRIDES:
-        return tuple_of(layout.strides, layout.shape.rank);
-    case OFFSET:
-        return PyLong_FromLongLong(layout.offset);
-    default:
-        return Py_XNewRef(PyTuple_GetItem(dtype_objects, layout.dtype));
-    }
+    return *(enum layout_part *)part == STRIDES ? tuple_of(layout.strides, layout.shape.rank)
+                                                : PyLong_FromLongLong(layout.offset);
+}
+
+static PyObject *get_producer(PyObject *self, void *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    const char *name = ebb_producer_name(handle_of(self));
+    return leave(&session) ? Py_BuildValue("z", name) : NULL;
 }
 
 struct question {
@@ -132,15 +162,26 @@ static PyObject *get_grad(PyObject *self, void *unused)
     return leave_with(&session, ebb_grad(handle_of(self)));
 }
 
-static int parse_optional_tensor(PyObject *object, void *handle)
+int parse_optional_tensor(PyObject *object, void *handle)
 {
     if (object && object != Py_None && !as_tensor(object)) {
-        PyErr_Format(PyExc_TypeError, "a gradient must be a Tensor or None, not %R",
-                     Py_TYPE(object));
+        PyErr_Format(PyExc_TypeError, "expected a Tensor or None, not %R", Py_TYPE(object));
         return 0;
     }
     *(ebb_tensor *)handle = object && object != Py_None ? handle_of(object) : EBB_NONE;
     return 1;
+}
+
+bool parse_tensors(PyObject *tuple, ebb_tensors *handles)
+{
+    Py_ssize_t count = PyTuple_Size(tuple);
+    ebb_tensor *items =
+        count >= 0 && count < INT32_MAX ? PyMem_Malloc(((size_t)count + 1) * sizeof *items) : NULL;
+    *handles = (ebb_tensors){items, (int)count};
+    for (Py_ssize_t index = 0; items && index < count; index++)
+        if (!parse_optional_tensor(PyTuple_GetItem(tuple, index), &items[index]))
+            return false;
+    return items || (!PyErr_Occurred() && PyErr_NoMemory());
 }
 
 static int set_grad(PyObject *self, PyObject *value, void *unused)
@@ -193,106 +234,43 @@ static PyObject *format(PyObject *self, PyObject *unused)
     return result;
 }
 
-static PyObject *backward(PyObject *self, PyObject *arguments)
-{
-    ebb_backward_options options = {0};
-    int retain_graph = 0;
-    if (!PyArg_ParseTuple(arguments, "O&p", parse_optional_tensor, &options.gradient,
-                          &retain_graph))
-        return NULL;
-    options.retain_graph = retain_graph;
-    struct session session;
-    enter(&session, LONG_CALL);
-    ebb_backward_with(handle_of(self), options);
-    return leave(&session) ? Py_NewRef(Py_None) : NULL;
-}
-
-struct hook {
-    struct owner owner;
-    PyObject *function;
-};
-
-static void dispose_hook(struct owner *owner)
-{
-    Py_DECREF(((struct hook *)owner)->function);
-    free(owner);
-}
-
-/* Gives the hook's result as a kept handle, or EBB_NONE. */
-static ebb_tensor call_in_python(PyObject *function, struct result gradient)
-{
-    PyObject *argument = wrap_result(gradient);
-    PyObject *returned = argument ? PyObject_CallFunctionObjArgs(function, argument, NULL) : NULL;
-    ebb_tensor replacement = EBB_NONE;
-    if (returned && parse_optional_tensor(returned, &replacement) && !ebb_is_none(replacement)) {
-        struct session session;
-        enter(&session, 0);
-        replacement = ebb_keep(replacement);
-        leave(&session);
-    }
-    Py_XDECREF(returned);
-    Py_XDECREF(argument);
-    return replacement;
-}
-
-static ebb_tensor run_hook(ebb_tensor gradient, void *hook)
-{
-    struct result kept = keep_result(gradient);
-    if (ebb_check(context))
-        return EBB_NONE;
-    suspend_for_python();
-    ebb_tensor replacement = call_in_python(((struct hook *)hook)->function, kept);
-    resume_after_python();
-    return ebb_move(replacement);
-}
-
-static PyObject *add_hook(PyObject *self, PyObject *function)
-{
-    struct hook *hook = malloc(sizeof *hook);
-    if (!hook)
-        return PyErr_NoMemory();
-    *hook = (struct hook){{.dispose = dispose_hook}, Py_NewRef(function)};
-    struct session session;
-    enter(&session, 0);
-    ebb_hook_id id = ebb_add_hook(handle_of(self), run_hook, hook, defer_disposal);
-    return leave(&session) ? PyLong_FromUnsignedLongLong(id) : NULL;
-}
-
 static PyObject *set_moved(PyObject *self, PyObject *moved)
 {
     ((struct tensor_object *)self)->moved = moved == Py_True;
     Py_RETURN_NONE;
 }
 
-static PyObject *swap(PyObject *self, PyObject *object)
+static PyObject *set_data(PyObject *self, PyObject *source)
 {
-    struct tensor_object *a = (struct tensor_object *)self, *b = as_tensor(object);
-    if (!b)
-        return PyErr_Format(PyExc_TypeError, "%R is not a Tensor", Py_TYPE(object));
-    struct result own = {a->handle, a->elements};
-    a->handle = b->handle;
-    a->elements = b->elements;
-    b->handle = own.handle;
-    b->elements = own.elements;
+    if (!as_tensor(source))
+        return PyErr_Format(PyExc_TypeError, "data must be a Tensor, not %R", Py_TYPE(source));
+    struct session session;
+    enter(&session, 0);
+    ebb_set_data(handle_of(self), handle_of(source));
+    if (!leave(&session))
+        return NULL;
+    ebb_tensor handle = handle_of(self);
+    as_tensor(self)->is = as_tensor(source)->is;
+    as_tensor(self)->is.handle = handle;
     Py_RETURN_NONE;
 }
 
-static PyObject *remove_hook(PyObject *module, PyObject *number)
+static PyObject *retain_grad(PyObject *self, PyObject *unused)
 {
-    ebb_hook_id id = PyLong_AsUnsignedLongLong(number);
-    if (PyErr_Occurred())
-        return NULL;
     struct session session;
     enter(&session, 0);
-    ebb_remove_hook(context, id);
+    ebb_retain_grad(handle_of(self));
     return leave(&session) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyGetSetDef properties[] = {
-    {"_sizes", get_layout, NULL, NULL, &(enum layout_part){SIZES}},
+    {"_sizes", get_sizes},
     {"_strides", get_layout, NULL, NULL, &(enum layout_part){STRIDES}},
     {"_offset", get_layout, NULL, NULL, &(enum layout_part){OFFSET}},
-    {"dtype", get_layout, NULL, NULL, &(enum layout_part){DTYPE}},
+    {"dtype", get_dtype},
+    {"_producer", get_producer},
+    {"retains_grad", get_answer, NULL, NULL, &(struct question){ebb_retains_grad}},
+    {"_writable", get_answer, NULL, NULL, &(struct question){ebb_is_writable}},
     {"_contiguous", get_answer, NULL, NULL, &(struct question){ebb_is_contiguous}},
     {"is_leaf", get_answer, NULL, NULL, &(struct question){ebb_is_leaf}},
     {"requires_grad", get_answer, set_requires_grad, NULL, &(struct question){ebb_requires_grad}},
@@ -305,10 +283,9 @@ static PyMethodDef methods[] = {
     {"item", item, METH_NOARGS, "The one element, as a Python number."},
     {"data_ptr", data_ptr, METH_NOARGS, "The address of the first element."},
     {"_format", format, METH_NOARGS},
-    {"_backward", backward, METH_VARARGS},
-    {"_add_hook", add_hook, METH_O},
+    {"retain_grad", retain_grad, METH_NOARGS, "Makes a tensor that is no leaf keep its grad."},
     {"_set_moved", set_moved, METH_O, "Whether the next op consumes this object's handle."},
-    {"_swap", swap, METH_O, "Exchanges the tensors behind two objects."},
+    {"_set_data", set_data, METH_O},
     {0},
 };
 
@@ -322,5 +299,3 @@ static PyType_Slot slots[] = {
 
 PyType_Spec tensor_spec = {"ebbgrad._core.TensorBase", sizeof(struct tensor_object), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-
-PyMethodDef tensor_functions[] = {{"remove_hook", remove_hook, METH_O}, {0}};

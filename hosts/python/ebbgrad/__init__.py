@@ -1,6 +1,6 @@
 """An eager autograd runtime for the CPU, with PyTorch's names."""
 
-import functools as _functools
+import math as _math
 from collections.abc import Callable as _Callable
 from typing import Any as _Any
 
@@ -11,6 +11,7 @@ from ._tensor import Tensor as Tensor
 from . import (
     _core,
     _creation,
+    _functions,
     _ops,
     autograd as autograd,
     io as io,
@@ -18,9 +19,13 @@ from . import (
     memory as memory,
     nn as nn,
     optim as optim,
+    utils as utils,
 )
 from ._creation import (
+    arange as arange,
     as_tensor as as_tensor,
+    empty as empty,
+    empty_like as empty_like,
     from_dlpack as from_dlpack,
     from_numpy as from_numpy,
     full as full,
@@ -31,6 +36,7 @@ from ._creation import (
     rand as rand,
     rand_like as rand_like,
     randint as randint,
+    randint_like as randint_like,
     randn as randn,
     randn_like as randn_like,
     randperm as randperm,
@@ -41,9 +47,12 @@ from ._creation import (
 from ._types import (
     OutOfMemoryError as OutOfMemoryError,
     Size as Size,
+    bfloat16 as bfloat16,
     bool_ as _bool,
     device as device,
     dtype as dtype,
+    finfo as finfo,
+    float16 as float16,
     float32 as float32,
     float64 as float64,
     int32 as int32,
@@ -52,6 +61,7 @@ from ._types import (
 )
 from .autograd import (
     enable_grad as enable_grad,
+    is_anomaly_enabled as is_anomaly_enabled,
     is_grad_enabled as is_grad_enabled,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
@@ -60,7 +70,8 @@ from .autograd import (
 __version__ = _core.version
 set_num_threads = _core.set_num_threads
 
-bool, float, double, int, long = _bool, float32, float64, int32, int64
+bool, half, float, double, int, long = _bool, float16, float32, float64, int32, int64
+inf, nan, pi = _math.inf, _math.nan, _math.pi
 
 
 def get_num_threads() -> _Any:
@@ -75,24 +86,17 @@ def is_tensor(obj: object) -> _Any:
     return isinstance(obj, Tensor)
 
 
-def _as_function(method: _Callable[..., Tensor]) -> _Callable[..., Tensor]:
-    """A method of Tensor that adds to its op, with PyTorch's name for the first argument."""
-
-    @_functools.wraps(method)
-    def function(input: Tensor, *args: _Any, **kwargs: _Any) -> Tensor:
-        if not isinstance(input, Tensor):
-            raise TypeError(
-                f"{method.__name__}(): input must be a Tensor, not {type(input).__name__}"
-            )
-        return method(input, *args, **kwargs)
-
-    return function
+def where(condition: Tensor, input: _Any = None, other: _Any = None) -> _Any:
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    return _ops.OPS["where"](condition, input, other)
 
 
 def _add_registered_ops() -> None:
-    for name, op in _ops.OPS.items():
-        method = vars(Tensor)[name]
-        globals().setdefault(name, op if method is op else _as_function(method))
+    functions = {**_ops.OPS, **_functions.FUNCTIONS}
+    functions.update({alias: functions[name] for alias, name in _functions.ALIASES.items()})
+    for name, function in functions.items():
+        globals().setdefault(name, function)
     for name, op in _ops.FACTORIES.items():
         globals().setdefault(name, _creation.as_factory(op))
 

@@ -37,6 +37,8 @@ def as_factory(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _kind_of(number: object) -> _types.dtype:
+    if isinstance(number, _core.TensorBase):
+        number = number.item()
     if isinstance(number, bool):
         return bool_
     return int64 if isinstance(number, numbers.Integral) else float32
@@ -71,16 +73,72 @@ def randn(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Te
     return as_factory(FACTORIES["randn"])(_size_of(sizes, size), **keywords)
 
 
-def _like(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def create_like(input: Tensor, *args: Any, dtype: Dtype = None, **keywords: Any) -> Tensor:
-        return create(input.shape, *args, dtype=dtype or input.dtype, **keywords)
-
-    create_like.__name__ = f"{create.__name__}_like"
-    return create_like
+def empty(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
+    """Zeros, which keep a script that reads them repeatable."""
+    return zeros(*sizes, size=size, **keywords)
 
 
-zeros_like, ones_like, full_like = _like(zeros), _like(ones), _like(full)
-rand_like, randn_like = _like(rand), _like(randn)
+def _like(
+    op: str,
+    input: Tensor,
+    *args: Any,
+    dtype: Dtype = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    if dtype is not None and dtype is not input.dtype:
+        input = zeros((), dtype=dtype).expand_as(input)
+    return _finish(OPS[op](input, *args), None, device, requires_grad)
+
+
+def zeros_like(input: Tensor, **keywords: Any) -> Tensor:
+    return _like("zeros_like", input, **keywords)
+
+
+def empty_like(input: Tensor, **keywords: Any) -> Tensor:
+    return zeros_like(input, **keywords)
+
+
+def ones_like(input: Tensor, **keywords: Any) -> Tensor:
+    return _like("ones_like", input, **keywords)
+
+
+def full_like(input: Tensor, fill_value: float, **keywords: Any) -> Tensor:
+    return _like("full_like", input, fill_value, **keywords)
+
+
+def rand_like(input: Tensor, **keywords: Any) -> Tensor:
+    return _like("rand_like", input, **keywords)
+
+
+def randn_like(input: Tensor, **keywords: Any) -> Tensor:
+    return _like("randn_like", input, **keywords)
+
+
+def arange(
+    start: float = 0,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: Dtype = None,
+    **keywords: Any,
+) -> Tensor:
+    bounds = (0, start, step) if end is None else (start, end, step)
+    whole = all(_kind_of(number) is not float32 for number in bounds)
+    return as_factory(FACTORIES["arange"])(
+        *bounds, dtype or (int64 if whole else float32), **keywords
+    )
+
+
+def _check_room(highest: int, dtype: Dtype, lowest: int = 0) -> None:
+    limits = {bool_: (0, 1), _types.uint8: (0, 255), _types.int32: (-(2**31), 2**31 - 1)}
+    low, high = limits.get(dtype or int64, (lowest, highest))
+    if lowest < low or highest > high:
+        raise RuntimeError(f"{dtype} cannot hold the numbers from {lowest} to {highest}")
+
+
+def randint_like(input: Tensor, *bounds: int, dtype: Dtype = None, **keywords: Any) -> Tensor:
+    return randint(*bounds, size=input.shape, dtype=dtype or input.dtype, **keywords)
 
 
 def randint(
@@ -95,12 +153,16 @@ def randint(
         named["shape"] = named.pop("size")
     if len(args) + len(named) == 2 and "low" not in named:
         args = (0, *args)
-    return _finish(FACTORIES["randint"](*args, **named), dtype, device, requires_grad)
+    result = FACTORIES["randint"](*args, **named)
+    bounds = {**dict(zip(("low", "high"), args, strict=False)), **named}
+    _check_room(bounds["high"] - 1, dtype, bounds["low"])
+    return _finish(result, dtype, device, requires_grad)
 
 
 def randperm(
     n: int, *, dtype: Dtype = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
+    _check_room(n - 1, dtype)
     return _finish(FACTORIES["randperm"](n), dtype, device, requires_grad)
 
 
@@ -126,7 +188,9 @@ def _flatten(data: Any) -> tuple[list[int], list[Any], set[_types.dtype]]:
             if isinstance(item, _core.TensorBase) or hasattr(item, "__array_interface__"):
                 converted = as_tensor(item)
                 kinds.add(converted.dtype)
-                level[place] = converted.tolist()
+                # As in PyTorch, a tensor of one element in a list is a number.
+                is_number = item is converted and converted.numel() == 1
+                level[place] = converted.item() if is_number else converted.tolist()
             elif isinstance(item, numbers.Real):
                 kinds.add(_kind_of(item))
             elif isinstance(item, (str, bytes)) or not isinstance(item, Sequence):
@@ -143,11 +207,23 @@ def _flatten(data: Any) -> tuple[list[int], list[Any], set[_types.dtype]]:
 def _from_sequence(data: Any, dtype: Dtype) -> Tensor:
     shape, elements, kinds = _flatten(data)
     if dtype is None:
-        widest = (_types.float64, float32, int64, _types.int32, _types.uint8, bool_)
+        widest = (
+            _types.float64,
+            float32,
+            _types.float16,
+            _types.bfloat16,
+            int64,
+            _types.int32,
+            _types.uint8,
+            bool_,
+        )
         dtype = next((kind for kind in widest if kind in kinds), float32)
-    convert = float if dtype.is_floating_point else bool if dtype is bool_ else int
-    flat = _core.from_buffer(array.array(dtype._code, map(convert, elements)))
-    return flat.to(dtype).reshape(shape)
+    flat: array.array[Any]
+    if dtype.is_floating_point or dtype is bool_:
+        flat = array.array("d", map(float, elements))
+    else:
+        flat = array.array({int64: "q", _types.int32: "i"}.get(dtype, "B"), map(int, elements))
+    return _core.from_buffer(flat).to(dtype).reshape(shape)
 
 
 def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:

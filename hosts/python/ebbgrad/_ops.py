@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ._core import Op, list_ops
 
@@ -23,6 +23,11 @@ def _collect(with_inputs: bool) -> dict[str, Op]:
 
 OPS: dict[str, Op] = _collect(with_inputs=True)
 FACTORIES = _collect(with_inputs=False)
+
+
+def several(name: str, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+    """Calls an op that has more than one output."""
+    return cast("tuple[Tensor, ...]", OPS[name](*args, **kwargs))
 
 
 def sizes_from(given: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import builtins
 import copy
 import math
+import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from . import _core, _creation, _indexing, _types
 from ._core import Op
+from ._functions import ALIASES, FUNCTIONS
 from ._ops import OPS, sizes_from
-from ._types import Size, refuse
+from ._types import Size
 
 DLPACK_CPU = 1
 
@@ -32,19 +35,35 @@ class RemovableHandle:
 def _restore(
     cls: type[Tensor], data: bytes, dtype: _types.dtype, shape: Size, requires_grad: bool
 ) -> Tensor:
-    flat = _core.from_buffer(memoryview(data).cast(dtype._code))  # type: ignore[call-overload]
-    result = _core.TensorBase.__new__(cls, flat.to(dtype).reshape(shape).clone())
+    result = _core.TensorBase.__new__(cls, _core.from_bytes(data, dtype).reshape(shape))
     return result.requires_grad_(requires_grad)
+
+
+@dataclass(frozen=True)
+class Node:
+    """What grad_fn gives: only the name of the op that made a tensor."""
+
+    op: str
+
+    def name(self) -> str:
+        return self.op
 
 
 class Tensor(_core.TensorBase):
     __array_priority__ = 1000  # so that array * tensor does not treat a tensor as a sequence
 
-    def __new__(cls, data: Any = ()) -> Self:
-        if isinstance(data, int):
-            raise TypeError("Tensor() takes data, not sizes: use ebbgrad.zeros")
-        source = data if isinstance(data, Tensor) else _creation.tensor(data, dtype=_types.float32)
-        return super().__new__(cls, source)
+    def __new__(cls, data: Any = (), *sizes: builtins.int) -> Self:
+        if isinstance(data, (int, Size)):
+            data = _creation.empty(data, *sizes)
+        elif sizes:
+            raise TypeError("Tensor() takes data or sizes, and not both")
+        if not isinstance(data, Tensor):
+            data = _creation.tensor(data, dtype=_types.float32)
+        elif data.requires_grad:
+            alias = data.expand_as(data)
+            alias.__class__ = cls
+            return cast("Self", alias)
+        return super().__new__(cls, data)
 
     if TYPE_CHECKING:
 
@@ -60,14 +79,37 @@ class Tensor(_core.TensorBase):
     __isub__ = Op("sub", operator=True, in_place=True)
     __imul__ = Op("mul", operator=True, in_place=True)
     __itruediv__ = Op("div", operator=True, in_place=True)
+    __pow__ = Op("pow", operator=True)
+    __rpow__ = Op("pow", operator=True, reflected=True)
+    __ipow__ = Op("pow", operator=True, in_place=True)
+    __floordiv__ = Op("floor_divide", operator=True)
+    __rfloordiv__ = Op("floor_divide", operator=True, reflected=True)
+    __ifloordiv__ = Op("floor_divide", operator=True, in_place=True)
+    __mod__ = Op("remainder", operator=True)
+    __rmod__ = Op("remainder", operator=True, reflected=True)
+    __imod__ = Op("remainder", operator=True, in_place=True)
+    __and__ = __rand__ = Op("bitwise_and", operator=True)
+    __or__ = __ror__ = Op("bitwise_or", operator=True)
+    __xor__ = __rxor__ = Op("bitwise_xor", operator=True)
+    __iand__ = Op("bitwise_and", operator=True, in_place=True)
+    __ior__ = Op("bitwise_or", operator=True, in_place=True)
+    __ixor__ = Op("bitwise_xor", operator=True, in_place=True)
     __matmul__ = Op("matmul", operator=True)
-    __neg__ = Op("neg")
+    __rmatmul__ = Op("matmul", operator=True, reflected=True)
+    __neg__ = Op("neg", method=True)
+    __abs__ = Op("abs", method=True)
+    __invert__ = Op("bitwise_not", method=True)
     __eq__ = Op("eq", operator=True)  # type: ignore[assignment]
+    __ne__ = Op("ne", operator=True)  # type: ignore[assignment]
+    __lt__ = Op("lt", operator=True)
+    __le__ = Op("le", operator=True)
+    __gt__ = Op("gt", operator=True)
+    __ge__ = Op("ge", operator=True)
     __hash__ = object.__hash__
+    _from_array = staticmethod(_creation.tensor)
 
-    def __ne__(self, other: object) -> Any:
-        equal = self.__eq__(other)
-        return equal if equal is NotImplemented else equal.eq(False)
+    def __pos__(self) -> Self:
+        return self
 
     def __getitem__(self, index: Any) -> Tensor:
         return _indexing.get(self, index)
@@ -84,7 +126,7 @@ class Tensor(_core.TensorBase):
         return (self.select(0, row) for row in range(len(self)))
 
     def __contains__(self, element: Any) -> builtins.bool:
-        return bool(self.eq(element).sum())
+        return bool(self.eq(element).any())
 
     def __bool__(self) -> builtins.bool:
         return bool(self.item())
@@ -145,52 +187,38 @@ class Tensor(_core.TensorBase):
     def contiguous(self) -> Tensor:
         return self if self._contiguous else OPS["contiguous"](self)
 
-    def reshape(self, *sizes: Any, shape: Any = None) -> Tensor:
-        if bool(sizes) == (shape is not None):
-            raise TypeError("reshape() takes its shape once")
-        return OPS["reshape"](self, sizes_from(sizes) if shape is None else shape)
-
-    def view(self, *shape: Any) -> Tensor:
-        result = self.reshape(*shape)
-        if result.data_ptr() != self.data_ptr():
-            raise RuntimeError(
-                f"strides {self._strides} allow no view of shape {result._sizes}: use reshape"
-            )
-        return result
-
     def view_as(self, other: Tensor) -> Tensor:
         return self.view(other.shape)
 
-    def t(self) -> Tensor:
-        if self.dim() > 2:
-            raise RuntimeError(f"t() takes at most 2 dimensions, and got {self.dim()}")
-        return self.transpose(0, -1)
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(other.dtype)
+
+    def where(self, condition: Tensor, other: Any) -> Tensor:
+        return OPS["where"](condition, self, other)
 
     @property
     def T(self) -> Tensor:
-        return self.t()
+        return self.permute(tuple(reversed(range(self.dim()))))
 
-    def _reduce(
-        self, op: str, dim: Any, keepdim: builtins.bool, dtype: _types.dtype | None
-    ) -> Tensor:
-        if dtype is None:
-            return OPS[op](self, dim, keepdim)
-        return OPS[op](self.to(dtype), dim, keepdim).to(dtype)
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1)
 
-    def sum(
-        self, dim: Any = None, keepdim: builtins.bool = False, *, dtype: _types.dtype | None = None
-    ) -> Tensor:
-        return self._reduce("sum", dim, keepdim, dtype)
+    def new_full(self, size: Any, fill_value: Any, **keywords: Any) -> Tensor:
+        return _creation.full(
+            size, fill_value, **{**keywords, "dtype": keywords.get("dtype") or self.dtype}
+        )
 
-    def mean(
-        self, dim: Any = None, keepdim: builtins.bool = False, *, dtype: _types.dtype | None = None
-    ) -> Tensor:
-        return self._reduce("mean", dim, keepdim, dtype)
+    def new_zeros(self, *size: Any, **keywords: Any) -> Tensor:
+        return self.new_full(keywords.pop("size", sizes_from(size)), 0, **keywords)
 
-    def argmax(self, dim: builtins.int | None = None, keepdim: builtins.bool = False) -> Tensor:
-        if dim is not None:
-            return OPS["argmax"](self, dim, keepdim)
-        return OPS["argmax"](self.reshape(-1), 0).reshape([1] * self.dim() if keepdim else [])
+    new_empty = new_zeros
+
+    def new_ones(self, *size: Any, **keywords: Any) -> Tensor:
+        return self.new_full(keywords.pop("size", sizes_from(size)), 1, **keywords)
+
+    def new_tensor(self, data: Any, **keywords: Any) -> Tensor:
+        return _creation.tensor(data, **{**keywords, "dtype": keywords.get("dtype") or self.dtype})
 
     def fill_(self, value: Any) -> Tensor:
         if isinstance(value, Tensor) and value.dim() > 0:
@@ -201,11 +229,19 @@ class Tensor(_core.TensorBase):
     def zero_(self) -> Tensor:
         return self.fill_(0)
 
+    def _drawn(self, op: str) -> Tensor:
+        """In float32, if this is of a 16-bit dtype."""
+        return OPS[op](self.detach().float() if self.element_size() == 2 else self)
+
     def uniform_(self, a: builtins.float = 0.0, b: builtins.float = 1.0, /) -> Tensor:
-        return self.copy_(_creation.rand_like(self).mul_(b - a).add_(a))
+        if not a <= b:
+            raise RuntimeError(f"uniform_() needs a range, and got from {a} to {b}")
+        return self.copy_(self._drawn("rand_like").mul_(b - a).add_(a))
 
     def normal_(self, mean: builtins.float = 0.0, std: builtins.float = 1.0) -> Tensor:
-        return self.copy_(_creation.randn_like(self).mul_(std).add_(mean))
+        if not std >= 0:
+            raise RuntimeError(f"normal_() needs a std of at least 0, and got {std}")
+        return self.copy_(self._drawn("randn_like").mul_(std).add_(mean))
 
     def to(
         self,
@@ -232,6 +268,12 @@ class Tensor(_core.TensorBase):
     def double(self) -> Tensor:
         return self.to(_types.float64)
 
+    def half(self) -> Tensor:
+        return self.to(_types.float16)
+
+    def bfloat16(self) -> Tensor:
+        return self.to(_types.bfloat16)
+
     def long(self) -> Tensor:
         return self.to(_types.int64)
 
@@ -255,8 +297,11 @@ class Tensor(_core.TensorBase):
         create_graph: builtins.bool = False,
         inputs: Any = None,
     ) -> None:
-        refuse("backward", create_graph=create_graph, inputs=inputs)
-        self._backward(gradient, bool(retain_graph))
+        run_backward(self, gradient, retain_graph, create_graph, inputs)
+
+    @property
+    def grad_fn(self) -> Node | None:
+        return None if (op := self._producer) is None else Node(op)
 
     def _clear_grad(self, set_to_none: builtins.bool) -> None:
         if set_to_none:
@@ -264,11 +309,37 @@ class Tensor(_core.TensorBase):
         elif (gradient := self.grad) is not None:
             gradient.zero_()
 
-    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    def _add_hook(
+        self, hook: Callable[[Tensor], Any], after_accumulation: builtins.bool
+    ) -> RemovableHandle:
         if not callable(hook):
             raise TypeError(f"a hook must be callable, not {type(hook).__name__}")
-        number = self._add_hook(hook)
-        return RemovableHandle(lambda: _core.remove_hook(number))
+        if not after_accumulation and type(self) is Tensor:
+            number = _core.add_hook(self, hook, False)
+            return RemovableHandle(lambda: _core.remove_hook(number))
+
+        # This object holds the hook, so that Python can collect a cycle through it, such as that of
+        # a module whose method hooks its own parameter.
+        hooks, key, owner = vars(self).setdefault("_hooks", {}), object(), weakref.ref(self)
+
+        def call(gradient: Tensor) -> Any:
+            tensor = owner()
+            if tensor is None:
+                return None
+            return vars(tensor)["_hooks"][key](tensor if after_accumulation else gradient)
+
+        def remove() -> None:
+            _core.remove_hook(number)
+            hooks.pop(key, None)
+
+        number, hooks[key] = _core.add_hook(self, call, after_accumulation), hook
+        return RemovableHandle(remove)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        return self._add_hook(hook, False)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        return self._add_hook(hook, True)
 
     @property
     def data(self) -> Tensor:
@@ -276,17 +347,13 @@ class Tensor(_core.TensorBase):
 
     @data.setter
     def data(self, source: Tensor) -> None:
-        """Copies where it can, so that this stays the tensor that graphs and hooks know."""
-        if (source.dtype, source.shape) != (self.dtype, self.shape):
-            self._swap(source.detach().requires_grad_(self.requires_grad))
-        elif (source.data_ptr(), source._strides) != (self.data_ptr(), self._strides):
-            self.detach().copy_(source.detach())
+        self._set_data(source)
 
     def _memory(self) -> memoryview:
         return memoryview(_core.Export(self))
 
     def tolist(self) -> Any:
-        return self._memory().tolist()
+        return (self.detach().float() if self.element_size() == 2 else self)._memory().tolist()
 
     def _check_detached(self, what: str) -> None:
         if self.requires_grad:
@@ -299,6 +366,8 @@ class Tensor(_core.TensorBase):
         import numpy
 
         (self.detach() if force else self)._check_detached("NumPy")
+        if self.dtype is _types.bfloat16:
+            raise TypeError("NumPy has no bfloat16: use float() first")
         return numpy.asarray(self._memory())
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Any:
@@ -319,7 +388,8 @@ class Tensor(_core.TensorBase):
         self._check_detached("DLPack")
         if stream not in (None, -1) or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("ebbgrad exports to the CPU only, and has no streams")
-        if not copy and self._memory().readonly and 0 not in self._strides:
+        unrepeated = self.detach()[tuple(slice(None if stride else 1) for stride in self._strides)]
+        if not copy and not unrepeated._writable:
             raise BufferError(
                 "an unversioned capsule cannot say that memory is read-only: clone it"
             )
@@ -327,6 +397,9 @@ class Tensor(_core.TensorBase):
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return (DLPACK_CPU, 0)
+
+    def _attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_hooks"}
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (
@@ -336,7 +409,7 @@ class Tensor(_core.TensorBase):
             self._sizes,
             self.requires_grad,
         )
-        return (_restore, arguments, self.__dict__ or None)
+        return (_restore, arguments, self._attributes() or None)
 
     def __copy__(self) -> Self:
         return _core.TensorBase.__new__(type(self), self).requires_grad_(self.requires_grad)
@@ -345,14 +418,37 @@ class Tensor(_core.TensorBase):
         if not self.is_leaf:
             raise RuntimeError("only a leaf can be deep-copied: use detach() or clone()")
         result = memo[id(self)] = _core.TensorBase.__new__(type(self), self.detach().clone())
-        if self.grad is not None:
+        if self.grad is not None and type(self) is Tensor:  # a Parameter's is left behind
             result.grad = self.grad.clone()
-        result.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        result.__dict__.update(copy.deepcopy(self._attributes(), memo))
         return result.requires_grad_(self.requires_grad)
 
 
-for _name, _op in OPS.items():
-    if _name not in vars(Tensor):
-        setattr(Tensor, _name, _op)
+def as_tuple(tensors: Any) -> tuple[Any, ...]:
+    return () if tensors is None else (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
 
+
+def run_backward(
+    roots: Any, gradients: Any, retain_graph: bool | None, create_graph: bool, inputs: Any
+) -> None:
+    if inputs is not None and not (inputs := as_tuple(inputs)):
+        raise RuntimeError("the inputs of backward() cannot be empty")
+    retain_graph = create_graph if retain_graph is None else retain_graph
+    _core.backward(
+        as_tuple(roots), as_tuple(gradients), inputs or (), retain_graph, create_graph, False, True
+    )
+
+
+def _add_methods() -> None:
+    methods: dict[str, Any] = {
+        name: Op(name.removesuffix("_"), in_place=name.endswith("_"), method=True) for name in OPS
+    }
+    methods.update(FUNCTIONS)
+    methods.update({alias: methods[name] for alias, name in ALIASES.items()})
+    for name, method in methods.items():
+        if name not in vars(Tensor):
+            setattr(Tensor, name, method)
+
+
+_add_methods()
 _core.install(Tensor, _types.DTYPES, _types.ERRORS)

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import array
 import math
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class dtype:
     name: str
-    _code: str  # the array module's
+    itemsize: int
 
     @property
     def is_floating_point(self) -> bool:
-        return self._code in "fd"
-
-    @property
-    def itemsize(self) -> int:
-        return array.array(self._code).itemsize
+        return "float" in self.name
 
     def __repr__(self) -> str:
         return f"ebbgrad.{self.name}"
@@ -27,20 +23,44 @@ class dtype:
         return "bool_" if self.name == "bool" else self.name
 
 
-float32 = dtype("float32", "f")
-float64 = dtype("float64", "d")
-int64 = dtype("int64", "q")
-int32 = dtype("int32", "i")
-uint8 = dtype("uint8", "B")
-bool_ = dtype("bool", "B")
+float32 = dtype("float32", 4)
+float64 = dtype("float64", 8)
+int64 = dtype("int64", 8)
+int32 = dtype("int32", 4)
+uint8 = dtype("uint8", 1)
+bool_ = dtype("bool", 1)
+float16 = dtype("float16", 2)
+bfloat16 = dtype("bfloat16", 2)
 
 # In the order of ebb_dtype.
-DTYPES = (float32, float64, int64, int32, uint8, bool_)
+DTYPES = (float32, float64, int64, int32, uint8, bool_, float16, bfloat16)
+
+
+class finfo:
+    """The limits of a floating dtype."""
+
+    def __init__(self, type: dtype = float32) -> None:
+        layouts = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, 1023)}
+        if type not in layouts:
+            raise TypeError(f"finfo() takes a floating dtype, not {type}")
+        digits, exponent = layouts[type]
+        self.bits = 8 * type.itemsize
+        self.eps = 2.0**-digits
+        self.max = (2 - self.eps) * 2.0**exponent
+        self.min = -self.max
+        self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
 
 
 class Size(tuple[int, ...]):
     def numel(self) -> int:
         return math.prod(self)
+
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        return Size(part) if isinstance(index, slice) else part
+
+    def __add__(self, other: tuple[Any, ...]) -> Size:
+        return Size(super().__add__(other))
 
     def __repr__(self) -> str:
         return f"ebbgrad.Size({list(self)})"
@@ -88,6 +108,7 @@ ERRORS: tuple[type[Exception], ...] = (
     ValueError,  # file format
     NotImplementedError,
     RuntimeError,  # callback
+    RuntimeError,  # anomaly
 )
 
 

@@ -100,7 +100,7 @@ class _FusedOptimizer(Optimizer):
     def _check_group(self, group: Group) -> None:
         refuse(type(self).__name__, **{name: group.get(name) for name in self._lacking})
         for name in ("lr", "weight_decay", "momentum", "eps"):
-            if not float(group.get(name, 0)) >= 0:
+            if not group.get(name, 0) >= 0:
                 raise ValueError(f"Invalid {name} value: {group[name]}")
 
     def _plan(self, parameter: Tensor, group: Group) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -112,6 +112,7 @@ class _FusedOptimizer(Optimizer):
             loss = closure() if closure else None
         calls, states = [], {}
         for group in self.param_groups:
+            self._check_group(group)  # a script may have changed it
             for parameter in group["params"]:
                 gradient = parameter.grad
                 if gradient is not None:

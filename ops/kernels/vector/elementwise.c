@@ -1,65 +1,79 @@
 #include "ops/kernels/elementwise.h"
 
-#include "ops/kernels/vector/exponential.h"
-
-/* `expression` computes a vector of results from the vector `x`, and from `y` if there are two. */
-#define UNARY_KERNEL(name, expression)                                \
-    static void name(const struct chunk *chunk)                       \
-    {                                                                 \
-        real *result = chunk->operands[0];                            \
-        const real *xs = chunk->operands[1];                          \
-        FOR_VECTORS(chunk->count, vector x = load(xs + index, lanes); \
-                    store(result + index, expression, lanes));        \
-    }
-
-#define BINARY_KERNEL(name, expression)                                \
-    static void name(const struct chunk *chunk)                        \
-    {                                                                  \
-        real *result = chunk->operands[0];                             \
-        const real *xs = chunk->operands[1], *ys = chunk->operands[2]; \
-        FOR_VECTORS(chunk->count, vector x = load(xs + index, lanes);  \
-                    vector y = load_padded(ys + index, lanes, 1);      \
-                    store(result + index, expression, lanes));         \
-    }
+#include "ops/kernels/loops.h"
+#include "ops/kernels/vector/libm.h"
+#include "ops/kernels/vector/pointwise.h"
 
 BINARY_KERNEL(add, x + y)
+BINARY_KERNEL(add_scaled, multiply_add(y, splat(PARAMETER(0)), x))
 BINARY_KERNEL(subtract, x - y)
 BINARY_KERNEL(multiply, (x * y))
 BINARY_KERNEL(divide, x / y)
+BINARY_KERNEL(power, vector_pow(x, y))
+BINARY_KERNEL(trunc_divide, ROUNDED(x / y, ZERO, vrnd, trunc))
+BINARY_KERNEL(take_greater, greater(x, y))
+BINARY_KERNEL(take_lesser, lesser(x, y))
+TERNARY_KERNEL(clamp, lesser(greater(x, y), z))
 UNARY_KERNEL(negate, -x)
+UNARY_KERNEL(absolute, magnitude(x))
+UNARY_KERNEL(sign, choose(MASK(x > 0), splat(1), choose(MASK(x < 0), splat(-1), splat(0))))
 UNARY_KERNEL(relu, at_least(x, splat(0)))
-UNARY_KERNEL(hyperbolic_tangent, vector_tanh(x))
-BINARY_KERNEL(relu_backward, choose(MASK(y <= 0), splat(0), x))
-BINARY_KERNEL(tanh_backward, (x * multiply_add(-y, y, splat(1))))
+UNARY_KERNEL(round_down, ROUNDED(x, NEG_INF, vrndm, floor))
+UNARY_KERNEL(round_up, ROUNDED(x, POS_INF, vrndp, ceil))
+UNARY_KERNEL(round_to_even, ROUNDED(x, NEAREST_INT, vrndn, nearbyint))
+POINTWISE_KERNEL(where, mask condition = load_flags((const uint8_t *)operands[1] + index, lanes),
+                 choose(condition, OPERAND(2), OPERAND(3)))
 
-static void equal(const struct chunk *chunk)
+/* The rest has the sign of `y`, as in Python. */
+static real modulo(real x, real y)
 {
-    uint8_t *result = chunk->operands[0];
-    const real *x = chunk->operands[1], *y = chunk->operands[2];
-    for (int64_t index = 0, count = chunk->count; index < count; index++)
-        result[index] = x[index] == y[index];
+    real rest = BY_PRECISION(fmodf, fmod)(x, y);
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-static void argmax(const struct chunk *chunk)
+/* Not floor(x / y), whose rounded quotient can be a whole number that the true one is just under.
+ */
+static real divide_down(real x, real y)
 {
-    const real *x = chunk->operands[1];
-    int64_t best = 0;
-    for (int64_t index = 1; index < chunk->count && !isnan(x[best]); index++)
-        if (x[index] > x[best] || isnan(x[index]))
-            best = index;
-    *(int64_t *)chunk->operands[0] = best;
+    real rest = BY_PRECISION(fmodf, fmod)(x, y);
+    real quotient = (x - rest) / y - (real)(rest != 0 && (rest < 0) != (y < 0));
+    return y == 0 ? x / y : BY_PRECISION(nearbyintf, nearbyint)(quotient);
 }
+
+LOOP_KERNEL(floor_divide, real, real, 2, divide_down(x, y))
+LOOP_KERNEL(take_rest, real, real, 2, modulo(x, y))
+LOOP_KERNEL(test_nan, uint8_t, real, 1, isnan(x) != 0)
+LOOP_KERNEL(test_infinite, uint8_t, real, 1, isinf(x) != 0)
+LOOP_KERNEL(test_finite, uint8_t, real, 1, isfinite(x) != 0)
+RUNNING_SUM_KERNEL(cumsum, real, real, double, index)
+RUNNING_SUM_KERNEL(reverse_cumsum, real, real, double, count - 1 - index)
+ORDER_KERNELS(real, real)
 
 const struct elementwise_kernels VARIANT(elementwise) = {
+    ORDER_ENTRIES(real),
     .add = add,
+    .add_scaled = add_scaled,
     .sub = subtract,
     .mul = multiply,
     .div = divide,
-    .eq = equal,
+    .pow = power,
+    .floor_divide = floor_divide,
+    .trunc_divide = trunc_divide,
+    .remainder = take_rest,
+    .maximum = take_greater,
+    .minimum = take_lesser,
     .neg = negate,
+    .abs = absolute,
+    .sign = sign,
     .relu = relu,
-    .tanh = hyperbolic_tangent,
-    .relu_backward = relu_backward,
-    .tanh_backward = tanh_backward,
-    .argmax = argmax,
+    .floor = round_down,
+    .ceil = round_up,
+    .round = round_to_even,
+    .is_nan = test_nan,
+    .is_infinite = test_infinite,
+    .is_finite = test_finite,
+    .clamp = clamp,
+    .where = where,
+    .cumsum = cumsum,
+    .reverse_cumsum = reverse_cumsum,
 };

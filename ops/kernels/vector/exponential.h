@@ -55,7 +55,7 @@ INLINE mask sign_of(vector x)
 INLINE vector vector_exp(vector x)
 {
     /* Where every result is a normal number, scaling is one addition. The bits are the same. */
-    if (all_lanes(MASK((vector)((mask)x ^ sign_of(x)) < splat(BY_PRECISION(86, 707))))) {
+    if (all_lanes(MASK(magnitude(x) < splat(BY_PRECISION(86, 707))))) {
         struct reduced reduced = reduce_exponential(x);
         return (vector)((unsigned_bits)(reduced.fraction + 1) +
                         ((unsigned_bits)reduced.exponent << MANTISSA_BITS));
@@ -77,8 +77,8 @@ INLINE vector vector_tanh(vector x)
 {
     /* With e = exp(2|x|) - 1 it is e / (e + 2), which has no cancellation near 0. */
     mask sign = sign_of(x);
-    vector magnitude = at_most((vector)((mask)x ^ sign), splat(BY_PRECISION(10, 20)));
-    struct reduced reduced = reduce_exponential(magnitude + magnitude);
+    vector size = at_most(magnitude(x), splat(BY_PRECISION(10, 20)));
+    struct reduced reduced = reduce_exponential(size + size);
     vector scale = power_of_two(reduced.exponent);
     vector e = multiply_add(reduced.fraction, scale, scale - 1);
     return (vector)((mask)(e / (e + 2)) | sign);
@@ -97,4 +97,10 @@ INLINE vector vector_tanh(vector x)
 }
 
 #endif
+
+INLINE vector vector_sigmoid(vector x)
+{
+    return 1 / (1 + vector_exp(-x));
+}
+
 #endif

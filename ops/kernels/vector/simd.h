@@ -207,6 +207,52 @@ INLINE mask is_nan(vector x)
     return MASK(x != x); /* NOLINT(misc-redundant-expression) */
 }
 
+/* These two give NaN if either is. */
+INLINE vector greater(vector x, vector y)
+{
+    return choose(is_nan(y), y, at_least(x, y));
+}
+
+INLINE vector lesser(vector x, vector y)
+{
+    return choose(is_nan(y), y, at_most(x, y));
+}
+
+INLINE vector magnitude(vector x)
+{
+#if VECTOR_BYTES
+    return (vector)((mask)x & ~(mask)splat((real)-0.0));
+#else
+    return BY_PRECISION(fabsf, fabs)(x);
+#endif
+}
+
+/* Reads `lanes` bools. */
+INLINE mask load_flags(const uint8_t *from, int lanes)
+{
+#if VECTOR_BYTES
+    uint8_t __attribute__((vector_size(LANES))) bytes = {0};
+    memcpy(&bytes, from, (size_t)lanes);
+    return MASK(__builtin_convertvector(bytes, mask) != 0);
+#else
+    return MASK(*from != 0);
+#endif
+}
+
+/* To a whole number, in the way that x86, Arm and libm each have a name for. */
+#if VECTOR_BYTES == 64
+#define ROUNDED(x, x86, arm, libm)                           \
+    BY_PRECISION(_mm512_roundscale_ps, _mm512_roundscale_pd) \
+    (x, _MM_FROUND_TO_##x86 | _MM_FROUND_NO_EXC)
+#elif VECTOR_BYTES == 32
+#define ROUNDED(x, x86, arm, libm) \
+    BY_PRECISION(_mm256_round_ps, _mm256_round_pd)(x, _MM_FROUND_TO_##x86 | _MM_FROUND_NO_EXC)
+#elif VECTOR_BYTES == 16
+#define ROUNDED(x, x86, arm, libm) BY_PRECISION(arm##q_f32, arm##q_f64)(x)
+#else
+#define ROUNDED(x, x86, arm, libm) BY_PRECISION(libm##f, libm)(x)
+#endif
+
 INLINE double sum_of_lanes(vector x)
 {
     double total = 0;
@@ -214,5 +260,24 @@ INLINE double sum_of_lanes(vector x)
         total += lane(x, index);
     return total;
 }
+
+/* Adds to the double `sum` the vector `term`, which FOR_VECTORS makes from `index` and `lanes` and
+ * which is 0 in its other lanes. Lanes are emptied into it often, so long runs keep their digits.
+ */
+#define ADD_UP(sum, count, term)                                                               \
+    for (int64_t start = 0, stop = (count); start < stop; start += 64 * (int64_t)LANES) {      \
+        vector partial = splat(0);                                                             \
+        int64_t index = start,                                                                 \
+                end = stop - start < 64 * (int64_t)LANES ? stop : start + 64 * (int64_t)LANES; \
+        for (; index + LANES <= end; index += LANES) {                                         \
+            const int lanes = LANES;                                                           \
+            partial += (term);                                                                 \
+        }                                                                                      \
+        if (index < end) {                                                                     \
+            const int lanes = (int)(end - index);                                              \
+            partial += (term);                                                                 \
+        }                                                                                      \
+        (sum) += sum_of_lanes(partial);                                                        \
+    }
 
 #endif

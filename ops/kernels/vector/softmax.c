@@ -3,9 +3,6 @@
 #include "ops/kernels/vector/exponential.h"
 #include "runtime/dtype.h"
 
-/* Lanes are added into a double after this many elements, so that long rows keep their digits. */
-enum { BLOCK = 64 * LANES };
-
 /* It may skip NaN, which reaches the result through the exponentials. */
 static real row_maximum(const real *x, int64_t count)
 {
@@ -29,12 +26,7 @@ INLINE vector exponentiate(real *result, const real *x, int64_t at, int lanes, r
 INLINE double sum_exponentials(real *result, const real *x, int64_t count, real shift)
 {
     double sum = 0;
-    for (int64_t start = 0; start < count; start += BLOCK) {
-        vector sums = splat(0);
-        FOR_VECTORS(minimum(BLOCK, count - start),
-                    sums += exponentiate(result, x, start + index, lanes, shift));
-        sum += sum_of_lanes(sums);
-    }
+    ADD_UP(sum, count, exponentiate(result, x, index, lanes, shift))
     return sum;
 }
 
@@ -49,27 +41,83 @@ static void softmax(const struct chunk *row)
     scaled_softmax(row->operands[0], row->operands[1], row->count, 1);
 }
 
-static real dot(const real *x, const real *y, int64_t count)
+INLINE void through_softmax(const struct chunk *row, real scale)
 {
+    real *result = row->operands[0];
+    const real *gradient = row->operands[1], *y = row->operands[2];
     double sum = 0;
-    for (int64_t start = 0; start < count; start += BLOCK) {
-        vector sums = splat(0);
-        FOR_VECTORS(minimum(BLOCK, count - start),
-                    sums = multiply_add(load(x + start + index, lanes),
-                                        load(y + start + index, lanes), sums));
-        sum += sum_of_lanes(sums);
-    }
-    return (real)sum;
+    ADD_UP(sum, row->count, load(gradient + index, lanes) * load(y + index, lanes))
+    real mean = (real)sum;
+    FOR_VECTORS(row->count,
+                store(result + index,
+                      scale * load(y + index, lanes) * (load(gradient + index, lanes) - mean),
+                      lanes));
 }
 
 static void softmax_backward(const struct chunk *row)
 {
+    through_softmax(row, 1);
+}
+
+static void log_softmax(const struct chunk *row)
+{
+    real *result = row->operands[0];
+    const real *x = row->operands[1];
+    real shift = row_maximum(x, row->count);
+    real rest = (real)log(sum_exponentials(NULL, x, row->count, shift));
+    FOR_VECTORS(row->count, store(result + index, load(x + index, lanes) - shift - rest, lanes));
+}
+
+static void log_softmax_backward(const struct chunk *row)
+{
     real *result = row->operands[0];
     const real *gradient = row->operands[1], *y = row->operands[2];
-    real mean = dot(gradient, y, row->count);
-    FOR_VECTORS(row->count,
-                store(result + index,
-                      load(y + index, lanes) * (load(gradient + index, lanes) - mean), lanes));
+    double sum = 0;
+    ADD_UP(sum, row->count, load(gradient + index, lanes))
+    FOR_VECTORS(row->count, store(result + index,
+                                  load(gradient + index, lanes) -
+                                      vector_exp(load(y + index, lanes)) * (real)sum,
+                                  lanes));
+}
+
+/* What the mask adds to the scores at `index`. */
+INLINE vector mask_term(const struct scoring *scoring, int64_t index, int lanes)
+{
+    const uint8_t *flags = scoring->mask;
+    const real *terms = scoring->mask;
+    if (scoring->mask_stride == 1 && scoring->mask_is_bool)
+        return choose(load_flags(flags + index, lanes), splat(0), splat(-INFINITY));
+    if (scoring->mask_stride == 1)
+        return load(terms + index, lanes);
+    real spread[LANES] = {0};
+    for (int place = 0; place < lanes; place++) {
+        int64_t at = (index + place) * scoring->mask_stride;
+        spread[place] = !scoring->mask_is_bool ? terms[at] : flags[at] ? 0 : -INFINITY;
+    }
+    return load(spread, LANES);
+}
+
+static void attend(const struct chunk *row)
+{
+    const struct scoring scoring = *(const struct scoring *)row->parameters;
+    real *x = row->operands[0];
+    mask dead = first_lanes(LANES);
+    FOR_VECTORS(row->count, {
+        vector score = load(x + index, lanes) * (real)scoring.scale;
+        if (scoring.mask)
+            score += mask_term(&scoring, index, lanes);
+        dead &= MASK(score == -INFINITY) | ~first_lanes(lanes);
+        store(x + index, score, lanes);
+    });
+    if (all_lanes(dead))
+        memset(x, 0, (size_t)row->count * sizeof *x);
+    else
+        scaled_softmax(x, x, row->count, 1);
+}
+
+static void attend_backward(const struct chunk *row)
+{
+    through_softmax(row, (real)((const struct scoring *)row->parameters)->scale);
 }
 
 /* The row's class, or -1 if it is ignored. */
@@ -105,5 +153,13 @@ static void cross_entropy_backward(const struct chunk *row)
         result[target] -= scale;
 }
 
-const struct softmax_kernels VARIANT(softmax) = {softmax, softmax_backward, cross_entropy,
-                                                 cross_entropy_backward};
+const struct softmax_kernels VARIANT(softmax) = {
+    .log_softmax = log_softmax,
+    .log_softmax_backward = log_softmax_backward,
+    .attend = attend,
+    .attend_backward = attend_backward,
+    .softmax = softmax,
+    .softmax_backward = softmax_backward,
+    .cross_entropy = cross_entropy,
+    .cross_entropy_backward = cross_entropy_backward,
+};

@@ -1,6 +1,6 @@
 lua_runner = executable('lua-runner', 'runner.c', dependencies: ebbgrad_lua_dep)
 
-foreach name : ['test_autograd', 'test_lifetime', 'test_tensors', 'test_training']
+foreach name : ['test_autograd', 'test_engine', 'test_lifetime', 'test_tensors', 'test_training']
   test('hosts/lua/' + name, lua_runner, args: files('harness.lua', name + '.lua'), kwargs: settings)
 endforeach
 

@@ -71,3 +71,29 @@ test("an error has the shapes, leaks nothing, and the next op works", function()
     expect.error("out of memory", ebb.ones, {1 << 44})
     expect.equal(ebb.ones({1, 2}):matmul(ebb.ones {2}), {2})
 end)
+
+test("places count from 1 in every op that takes or gives them", function()
+    local x = ebb.tensor {{3, 1, 2}, {4, 6, 5}}
+    local values, places = x:sort(2)
+    expect.equal(places, {{2, 3, 1}, {1, 3, 2}})
+    expect.equal(x:gather(2, places), values:totable())
+    expect.equal(select(2, x:topk(1)), {{1}, {2}})
+    expect.equal(select(2, x:max(2)), {1, 2})
+    expect.equal(x:narrow(2, 2, 2), {{1, 2}, {6, 5}})
+    expect.equal(x[ebb.tensor({2, -2}, {dtype = "int64"})], {{4, 6, 5}, {3, 1, 2}})
+    expect.equal(x[x:gt(4)], {6, 5})
+    expect.equal(ebb.embedding(places[1], x:transpose(1, 2)), {{1, 6}, {2, 5}, {3, 4}})
+    expect.equal(ebb.one_hot(places[1], 3), {{0, 1, 0}, {0, 0, 1}, {1, 0, 0}})
+    x[x:gt(4)] = 0
+    expect.equal(x, {{3, 1, 2}, {4, 0, 0}})
+end)
+
+test("ops take and give lists", function()
+    local parts = ebb.tensor({1, 2, 3}):split(2)
+    expect.equal(ebb.cat {parts[2], parts[1]}, {3, 1, 2})
+    expect.error("list", ebb.cat, {parts[1], name = parts[2]}, 1)
+    local weights = {ebb.zeros {4, 1}, ebb.zeros {4, 1}, false, false}
+    local state = ebb.ones {1, 1, 1}
+    local _, _, cell = ebb.lstm(ebb.ones {2, 1, 1}, state, state, weights)
+    expect.equal(cell, {{{0.25}}})
+end)

@@ -52,3 +52,12 @@ test("each epoch has every example once, even after a break", function()
     expect.equal(total, 31)
     expect.error("/no/such/file", ebb.load_idx, "/no/such/file")
 end)
+
+test("a new epoch ends the one before it with an error, not with wrong batches", function()
+    local batches = ebb.batches({ebb.ones {4}}, 1)
+    expect.error("epoch", function()
+        for _ in batches:epoch() do
+            for _ in batches:epoch() do end
+        end
+    end)
+end)

@@ -1,5 +1,6 @@
 import gc
 import itertools
+import pickle
 import weakref
 
 import numpy as np
@@ -63,8 +64,8 @@ def test_an_export_holds_the_data_until_its_last_consumer_goes(out_of):
 def test_what_cannot_be_shared_is_refused():
     with pytest.raises(ValueError, match="negative"):
         eb.from_numpy(np.ones(3)[::-1])
-    with pytest.raises(TypeError, match="format 'e'"):
-        eb.from_numpy(np.ones(3, np.float16))
+    with pytest.raises(TypeError, match="format 'h'"):
+        eb.from_numpy(np.ones(3, np.int16))
     with pytest.raises(TypeError, match="byte order"):
         eb.from_numpy(np.ones(3, ">f4"))
     with pytest.raises(BufferError, match="16 bits"):
@@ -84,3 +85,25 @@ def test_read_only_memory_stays_read_only():
     with pytest.raises(BufferError, match="read-only"):
         x.__dlpack__()
     assert not x.numpy().flags.writeable
+
+
+@pytest.mark.parametrize("dtype, third", [(eb.float16, 0.333251953125), (eb.bfloat16, 0.333984375)])
+def test_half_types_round_to_nearest_and_survive_pickling(dtype, third):
+    x = pickle.loads(pickle.dumps(eb.tensor([1 / 3, -2]).to(dtype)))
+    assert (x.dtype, x.tolist()) == (dtype, [third, -2])
+    assert eb.from_dlpack(x).tolist() == [third, -2]
+
+
+def test_float16_is_shared_with_numpy():
+    array = np.array([1.5, 2], np.float16)
+    eb.from_numpy(array).mul_(2)
+    assert array.tolist() == [3, 4]
+    assert eb.ones(1).half().numpy().dtype == np.float16
+
+
+def test_read_only_memory_stays_read_only_through_dlpack():
+    array = np.ones(2, np.float32)
+    array.flags.writeable = False
+    with pytest.raises((BufferError, RuntimeError), match="read-only"):
+        eb.from_dlpack(eb.from_numpy(array)).add_(1)
+    assert array.tolist() == [1, 1]

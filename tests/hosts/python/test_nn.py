@@ -1,5 +1,7 @@
 import copy
+import gc
 import pickle
+import weakref
 from collections import OrderedDict
 
 import pytest
@@ -165,3 +167,25 @@ def test_groups_have_their_own_settings_and_a_bad_step_changes_nothing():
     optimizer.step()
     assert (a.item(), b.item()) == (0.75, 0.5)
     assert list(optimizer.state[a]) == ["momentum_buffer"]
+
+
+def test_assigning_data_repoints_a_parameter():
+    weight, source = nn.Parameter(eb.ones(2)), eb.zeros(3, dtype=eb.float64)
+    old = weight.data
+    weight.data = source
+    source.add_(2)
+    (weight * weight).sum().backward()
+    assert (old.tolist(), weight.grad.tolist(), weight.dtype) == ([1, 1], [4, 4, 4], eb.float64)
+
+
+def test_a_module_whose_own_method_is_a_hook_is_collected():
+    class Watcher(nn.Linear):
+        def watch(self, gradient):
+            return gradient
+
+    layer = Watcher(2, 2)
+    layer.weight.register_hook(layer.watch)
+    alive = weakref.ref(layer)
+    del layer
+    gc.collect()
+    assert alive() is None

@@ -157,12 +157,11 @@ def test_methods_follow_pytorch():
         (OSError, "No such file", lambda: eb.io.load_idx("/no/such/file")),
         (TypeError, "must be a Tensor", lambda: eb.relu([1.0])),
         (TypeError, "must be an int", lambda: eb.ones(2).transpose(0.0, 0)),
-        (TypeError, "must be an int", lambda: eb.ones(2).softmax()),
+        (TypeError, "dim", lambda: eb.ones(2).softmax()),
         # An argument that we lack is never ignored.
-        (TypeError, "alpha", lambda: eb.add(eb.ones(1), 1, alpha=2)),
+        (TypeError, "out", lambda: eb.add(eb.ones(1), 1, out=eb.ones(1))),
         (TypeError, "out", lambda: eb.ones(1, out=None)),
-        (NotImplementedError, "mask", lambda: eb.ones(1)[eb.tensor([True])]),
-        (NotImplementedError, "create_graph", lambda: eb.ones(1).backward(create_graph=True)),
+        (NotImplementedError, "sparse", lambda: F.embedding(eb.ones(1), eb.ones(1), sparse=True)),
         (
             NotImplementedError,
             "label_smoothing",

@@ -32,3 +32,8 @@ int dim_attribute(const struct arguments *arguments, int attribute)
     int dim = (int)arguments->attributes[attribute].integer;
     return dim < 0 ? dim + arguments->shapes[0].rank : dim;
 }
+
+double recorded(const struct arguments *arguments, const int64_t *index, int64_t place)
+{
+    return NAN; /* it is a mark, and is never called */
+}

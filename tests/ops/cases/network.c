@@ -128,6 +128,11 @@ static double reduced_loss(const struct arguments *arguments, const int64_t *ind
 #define CLASSES(limit, ...) WHOLE(EBB_INT64, limit, __VA_ARGS__)
 #define LOSS(ignored, reduction) {INTEGER(ignored), INTEGER(EBB_REDUCTION_##reduction)}
 
+#define NORM(...) {NO_LIST, NUMBER(0.01), __VA_ARGS__}
+#define CHANNELS REAL(4), REAL(4)
+#define ATTENTION(dropout, causal, grouped, ...) {NUMBER(dropout), FLAG(causal), NUMBER(NAN), FLAG(grouped), __VA_ARGS__}
+#define GATES(count, inputs) REAL(2 * (int64_t)(count), inputs), REAL(2 * (int64_t)(count), 2), REAL(2 * (int64_t)(count)), REAL(2 * (int64_t)(count))
+
 const struct op_case network_cases[] = {
     {"matmul", matrix_product, SIZES(N, 5), {REAL(N, 4), REAL(4, 5)}},
     {"matmul", matrix_product, SIZES(4, 5), {REAL(4, N), REAL(N, 5)}},
@@ -184,14 +189,62 @@ const struct op_case network_cases[] = {
     {"softmax", normalised, {0}, {REAL_SCALAR}, {INTEGER(0)}},
     {"softmax_backward", NULL, SIZES(N, 19), {REAL(N, 19), REAL(N, 19)}, {INTEGER(1)}},
     {"softmax_backward", NULL, SIZES(4, N), {REAL(4, N), REAL(4, N)}, {INTEGER(0)}},
-    {"cross_entropy", reduced_loss, {0}, {REAL(N, 19), CLASSES(19, N)}, LOSS(-100, MEAN)},
-    {"cross_entropy", reduced_loss, {0}, {REAL(N, 3, 4), CLASSES(3, N, 4)}, LOSS(0, MEAN)},
-    {"cross_entropy", reduced_loss, {0}, {REAL(N, 5), WHOLE(EBB_UINT8, 5, N)}, LOSS(-100, SUM)},
-    {"cross_entropy", loss_at, SIZES(N, 2, 2), {REAL(N, 3, 2, 2), CLASSES(4, N, 2, 2)}, LOSS(3, NONE)},
-    {"cross_entropy", loss_at, {0}, {REAL(5), {FILL_INTEGERS, {0}, EBB_INT64, 5}}, LOSS(-100, NONE)},
+    {"class_cross_entropy", reduced_loss, {0}, {REAL(N, 19), CLASSES(19, N)}, LOSS(-100, MEAN)},
+    {"class_cross_entropy", reduced_loss, {0}, {REAL(N, 3, 4), CLASSES(3, N, 4)}, LOSS(0, MEAN)},
+    {"class_cross_entropy", reduced_loss, {0}, {REAL(N, 5), WHOLE(EBB_UINT8, 5, N)}, LOSS(-100, SUM)},
+    {"class_cross_entropy", loss_at, SIZES(N, 2, 2), {REAL(N, 3, 2, 2), CLASSES(4, N, 2, 2)}, LOSS(3, NONE)},
+    {"class_cross_entropy", loss_at, {0}, {REAL(5), {FILL_INTEGERS, {0}, EBB_INT64, 5}}, LOSS(-100, NONE)},
     {"cross_entropy_backward", NULL, SIZES(N, 3, 4), {REAL(N, 3, 4), CLASSES(3, N, 4), REAL(N, 4)},
      {INTEGER(1)}},
     {"loss_weights", NULL, SIZES(N, 4), {REAL(N, 3, 4), CLASSES(3, N, 4)}, LOSS(1, MEAN)},
+    {"log_softmax", RECORDED, SIZES(N, 19), {REAL(N, 19)}, {INTEGER(-1)}},
+    {"log_softmax_backward", NULL, SIZES(4, N), {REAL(4, N), REAL(4, N)}, {INTEGER(0)}},
+    {"cross_entropy", RECORDED, {0}, {REAL(N, 3, 2), CLASSES(3, N, 2), POSITIVE(3)},
+     {INTEGER(7), INTEGER(EBB_REDUCTION_MEAN), NUMBER(0.2)}, .needs_elements = true},
+    {"cross_entropy", RECORDED, SIZES(N), {REAL(N, 5), POSITIVE(N, 5), POSITIVE(5)}, LOSS(-100, NONE)},
+    {"nll_loss", RECORDED, SIZES(N), {REAL(N, 5), CLASSES(5, N), POSITIVE(5)}, LOSS(1, NONE)},
+    {"mse_loss", RECORDED, {0}, {REAL(N, 5), REAL(5)}, {INTEGER(EBB_REDUCTION_SUM)}},
+    {"l1_loss", RECORDED, SIZES(N, 5), {REAL(N, 5), REAL(N, 5)}, {INTEGER(EBB_REDUCTION_NONE)}},
+    {"huber_loss", RECORDED, {0}, {REAL(N, 5), REAL(N, 5)}, {INTEGER(EBB_REDUCTION_SUM), NUMBER(0.7)}},
+    {"huber", NULL, SIZES(N, 5), {REAL(N, 5)}, {NUMBER(0.7)}},
+    {"binary_cross_entropy_with_logits", RECORDED, SIZES(N, 3), {REAL(N, 3), POSITIVE(N, 3), POSITIVE(N, 1), POSITIVE(3)},
+     {INTEGER(EBB_REDUCTION_NONE)}},
+
+    {"layer_norm", RECORDED, SIZES(N, 19), {REAL(N, 19), REAL(19), REAL(19)}, NORM({0})},
+    {"layer_norm", RECORDED, SIZES(N, 2, 3), {REAL(N, 2, 3), REAL(2, 3), REAL(2, 3)}, {LIST(2, 3), NUMBER(0.01)}},
+    {"rms_norm", RECORDED, SIZES(N, 19), {REAL(N, 19), REAL(19)}, NORM({0})},
+    {"layer_norm_backward", NULL, SIZES(N, 19), {REAL(N, 19), REAL(19), REAL(N, 19)},
+     {INTEGER(1), NUMBER(0.01), FLAG(true), FLAG(true), FLAG(true)}},
+    {"channel_norm", NULL, SIZES(N, 4, 5), {REAL(N, 4, 5), CHANNELS}, {INTEGER(0), NUMBER(0.01)}},
+    {"channel_norm", NULL, SIZES(7, N), {REAL(7, N), REAL(N), REAL(N)}, {INTEGER(0), NUMBER(0.01)}},
+    {"group_norm", RECORDED, SIZES(N, 4, 2, 3), {REAL(N, 4, 2, 3), CHANNELS}, {INTEGER(2), NUMBER(0.01)}},
+    {"channel_norm_backward", NULL, SIZES(N, 4, 5), {REAL(N, 4, 5), REAL(4), REAL(N, 4, 5), REAL(N, 2), POSITIVE(N, 2)},
+     {INTEGER(2), NUMBER(0.01), FLAG(true)}},
+    {"batch_norm", RECORDED, SIZES(N, 4, 5), {REAL(N, 4, 5), REAL(4), POSITIVE(4), CHANNELS},
+     {FLAG(true), NUMBER(0.1), NUMBER(0.01)}, .required = 6},
+    {"batch_norm", RECORDED, SIZES(N, 4, 5), {REAL(N, 4, 5), REAL(4), POSITIVE(4), CHANNELS},
+     {FLAG(false), NUMBER(0.1), NUMBER(0.01)}, .required = 6},
+    {"move_statistics", NULL, SIZES(0), {REAL(N), POSITIVE(N), REAL(N), POSITIVE(N), REAL(2, N)}, {NUMBER(0.1)}},
+
+    {"scaled_dot_product_attention", RECORDED, SIZES(N, 3, 2), {REAL(N, 3, 4), REAL(N, 5, 4), REAL(5, 2), REAL(3, 5)},
+     ATTENTION(0, false, false, {0})},
+    {"scaled_dot_product_attention", RECORDED, SIZES(N, 4, 3, 2),
+     {REAL(N, 4, 3, 2), REAL(N, 2, 4, 2), REAL(N, 2, 4, 2), WHOLE(EBB_BOOL, 2, 4, 3, 4)}, ATTENTION(0.3, true, true, {0})},
+    {"scaled_dot_product_attention", RECORDED, SIZES(N, 2), {REAL(N, 9), REAL(7, 9), REAL(7, 2), WHOLE(EBB_BOOL, 2, N, 1)},
+     ATTENTION(0.3, true, false, {0})},
+    {"attention_backward", NULL, SIZES(N, 3, 4), {REAL(N, 3, 4), REAL(N, 5, 4), REAL(5, 2), REAL(3, 5), REAL(N, 3, 2)},
+     ATTENTION(0.3, false, false, INTEGER(7))},
+
+    {"lstm_layer", NULL, SIZES(3, N, 2), {REAL(3, N, 5), GATES(4, 5), REAL(N, 2), REAL(N, 2)}, {FLAG(true)}},
+    {"gru_layer", NULL, SIZES(3, N, 2), {REAL(3, N, 5), GATES(3, 5), REAL(N, 2)}, {FLAG(false)}},
+    {"recurrent_backward", NULL, SIZES(3, N, 8),
+     {POSITIVE(3, N, 8), REAL(8, 2), REAL(N, 2), REAL(N, 2), REAL(3, N, 2), REAL(N, 2)}, {FLAG(false), FLAG(true)}},
+    {"lstm_cell", RECORDED, SIZES(N, 2), {REAL(N, 9), REAL(N, 2), REAL(N, 2), GATES(4, 9)}},
+    {"gru_cell", RECORDED, SIZES(N, 2), {REAL(N, 9), REAL(N, 2), GATES(3, 9)}},
+    {"lstm", RECORDED, SIZES(N, 2, 2), {REAL(N, 2, 5), REAL(2, N, 2), REAL(2, N, 2), GATES(4, 5), GATES(4, 2)},
+     {NUMBER(0.3), FLAG(true), FLAG(false), FLAG(true)}},
+    {"gru", RECORDED, SIZES(2, N, 4), {REAL(2, N, 5), REAL(2, N, 2), GATES(3, 5), REAL(6, 5), REAL(6, 2), SKIPPED, SKIPPED},
+     {NUMBER(0), FLAG(false), FLAG(true), FLAG(false)}},
     {0},
 };
 /* clang-format on */

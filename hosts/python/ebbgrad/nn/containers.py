@@ -26,6 +26,12 @@ class _List(Module):
     def __setitem__(self, index: int, module: Module) -> None:
         self.add_module(list(self._modules)[index], module)
 
+    def __delitem__(self, index: int | slice) -> None:
+        modules = list(self)
+        del modules[index]
+        self._modules.clear()
+        self.extend(modules)
+
     def _part(self, members: list[tuple[str, Any]]) -> Module:
         raise NotImplementedError
 

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _ops, _types
-from .._ops import OPS
+from .._ops import OPS, several
 from .._tensor import Tensor
 from .._types import refuse
+from ..autograd import no_grad
+
+
+def _activate(op: str, inplace: bool, input: Tensor, *args: Any) -> Tensor:
+    return OPS[op + "_" if inplace else op](input, *args)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return OPS["relu_" if inplace else "relu"](input)
+    return _activate("relu", inplace, input)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    return _activate("leaky_relu", inplace, input, negative_slope)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    return _activate("elu", inplace, input, alpha)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    return _activate("silu", inplace, input)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -22,10 +40,92 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     return input.copy_(result) if training and p > 0 else input
 
 
+def _softmax_dim(input: Tensor, dim: int | None) -> int:
+    return dim if dim is not None else 0 if input.dim() in (0, 1, 3) else 1
+
+
 def softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None) -> Tensor:
-    if dim is None:
-        dim = 0 if input.dim() in (0, 1, 3) else 1
-    return OPS["softmax"](input if dtype is None else input.to(dtype), dim)
+    return input.softmax(_softmax_dim(input, dim), dtype)
+
+
+def log_softmax(
+    input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None
+) -> Tensor:
+    return input.log_softmax(_softmax_dim(input, dim), dtype)
+
+
+def normalize(input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
+    return input / input.norm(p, dim, keepdim=True).clamp(min=eps)
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    refuse("embedding", sparse=sparse)
+    if max_norm is not None:
+        with no_grad():
+            rows = OPS["embedding"](input, weight)
+            norms = rows.norm(norm_type, -1, keepdim=True)
+            weight[input] = rows.where(norms <= max_norm, rows * (max_norm / (norms + 1e-7)))
+    return OPS["embedding"](input, weight, padding_idx, scale_grad_by_freq)
+
+
+def _convolve(
+    op: str,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    if not isinstance(padding, str):
+        return OPS[op](input, weight, bias, stride, padding, dilation, groups)
+    if padding not in ("same", "valid"):
+        raise _types.ArgumentError(f"padding must be 'same', 'valid' or numbers, not {padding!r}")
+    return OPS[op](input, weight, bias, stride, 0, dilation, groups, padding == "same")
+
+
+def conv1d(input: Tensor, weight: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return _convolve("conv1d", input, weight, *args, **kwargs)
+
+
+def conv2d(input: Tensor, weight: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return _convolve("conv2d", input, weight, *args, **kwargs)
+
+
+def _single(value: Any) -> Any:
+    return value[0] if isinstance(value, Sequence) and len(value) == 1 else value
+
+
+def max_pool1d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    if not return_indices:
+        return OPS["max_pool1d"](input, kernel_size, stride, padding, dilation, ceil_mode)
+    pairs = (
+        (1, _single(kernel_size)),
+        (1, _single(stride or kernel_size)),
+        (0, _single(padding)),
+        (1, _single(dilation)),
+    )
+    return tuple(
+        x.squeeze(-2)
+        for x in several("max_pool2d_with_indices", input.unsqueeze(-2), *pairs, ceil_mode)
+    )
 
 
 def max_pool2d(
@@ -36,9 +136,60 @@ def max_pool2d(
     dilation: Any = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
+) -> Any:
+    op = "max_pool2d_with_indices" if return_indices else "max_pool2d"
+    return OPS[op](input, kernel_size, stride, padding, dilation, ceil_mode)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
+    if isinstance(output_size, Sequence) and None in output_size:
+        output_size = [
+            own if size is None else size
+            for size, own in zip(output_size, input.shape[-2:], strict=True)
+        ]
+    return OPS["adaptive_avg_pool2d"](input, output_size)
+
+
+def _per_axis(name: str, value: Any, count: int) -> list[Any]:
+    values = list(value) if isinstance(value, Sequence) else [value] * count
+    if len(values) != count:
+        raise ValueError(f"{name} has {len(values)} numbers, and the input has {count} axes")
+    return values
+
+
+def interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Tensor:
-    refuse("max_pool2d", return_indices=return_indices)
-    return OPS["max_pool2d"](input, kernel_size, stride, padding, dilation, ceil_mode)
+    axes = input.dim() - 2
+    known = ("nearest", "nearest-exact", "linear" if axes == 1 else "bilinear")
+    refuse(
+        "interpolate",
+        antialias=antialias,
+        **{f"mode {mode!r} on {axes} axes": axes not in (1, 2) or mode not in known},
+    )
+    if (size is None) == (scale_factor is None) or (
+        align_corners is not None and "nearest" in mode
+    ):
+        raise ValueError("give size or scale_factor, and align_corners only with a linear mode")
+    scales = [0.0] * axes if scale_factor is None else _per_axis("scale_factor", scale_factor, axes)
+    if recompute_scale_factor and size is None:
+        size = [math.floor(own * scale) for own, scale in zip(input.shape[2:], scales, strict=True)]
+        scales = [0.0] * axes
+    sizes = [] if size is None else _per_axis("size", size, axes)
+    if axes == 2:
+        return OPS["interpolate"](input, sizes, *scales, mode, align_corners)
+    line = (sizes and [1, *sizes], 0 if sizes else 1, *scales, mode.replace("linear", "bilinear"))
+    return OPS["interpolate"](input.unsqueeze(2), *line, align_corners).squeeze(2)
+
+
+def _refuse_old_reductions(function: str, size_average: Any, reduce: Any) -> None:
+    refuse(function, size_average=size_average is not None, reduce=reduce is not None)
 
 
 def cross_entropy(
@@ -51,14 +202,99 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    refuse(
-        "cross_entropy",
-        weight=weight,
-        size_average=size_average is not None,
-        reduce=reduce is not None,
-        label_smoothing=label_smoothing != 0,
+    _refuse_old_reductions("cross_entropy", size_average, reduce)
+    return OPS["cross_entropy"](input, target, weight, ignore_index, reduction, label_smoothing)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: None = None,
+    ignore_index: int = -100,
+    reduce: None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    _refuse_old_reductions("nll_loss", size_average, reduce)
+    return OPS["nll_loss"](input, target, weight, ignore_index, reduction)
+
+
+def _of_difference(
+    op: str, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None, *args: Any
+) -> Tensor:
+    if weight is None:
+        return OPS[op](input, target, reduction, *args)
+    if weight.shape != input.shape or reduction not in ("none", "sum", "mean"):
+        raise ValueError(
+            f"the weight must have the input's shape, and {reduction!r} be a reduction"
+        )
+    losses = OPS[op](input, target, "none", *args) * weight
+    if reduction != "mean":
+        return losses if reduction == "none" else losses.sum()
+    return losses.mean() if op == "huber_loss" else losses.sum() / weight.sum()
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    _refuse_old_reductions("mse_loss", size_average, reduce)
+    return _of_difference("mse_loss", input, target, reduction, weight)
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    _refuse_old_reductions("l1_loss", size_average, reduce)
+    return _of_difference("l1_loss", input, target, reduction, weight)
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    return _of_difference("huber_loss", input, target, reduction, weight, delta)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    _refuse_old_reductions("smooth_l1_loss", size_average, reduce)
+    return (
+        huber_loss(input, target, reduction, beta) / beta
+        if beta
+        else l1_loss(input, target, reduction=reduction)
     )
-    return OPS["cross_entropy"](input, target, ignore_index, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    _refuse_old_reductions("binary_cross_entropy_with_logits", size_average, reduce)
+    return OPS["binary_cross_entropy_with_logits"](input, target, weight, pos_weight, reduction)
 
 
 for _name, _op in OPS.items():

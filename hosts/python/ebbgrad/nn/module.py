@@ -18,9 +18,8 @@ class Parameter(Tensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is not None and not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made of a Tensor, not of {type(data).__name__}")
-        return (
-            super().__new__(cls, zeros(0) if data is None else data).requires_grad_(requires_grad)
-        )
+        source = zeros(0) if data is None else data.detach()
+        return super().__new__(cls, source).requires_grad_(requires_grad)
 
     def __repr__(self) -> str:
         return "Parameter containing:\n" + super().__repr__()

@@ -1,0 +1,224 @@
+/* Variances are sums of squares about the mean, which keep their digits at any offset. */
+#include "ops/kernels/normalization.h"
+
+#include "ops/kernels/vector/simd.h"
+#include "ops/kernels/walk.h"
+
+/* The weight's gradient is added up in reals over this many rows, and then in doubles. */
+enum { ROW_BLOCK = 32 };
+
+static double sum_of(const real *x, int64_t count)
+{
+    double sum = 0;
+    ADD_UP(sum, count, load(x + index, lanes))
+    return sum;
+}
+
+INLINE vector load_centred(const real *x, int lanes, real mean)
+{
+    return load_padded(x, lanes, mean) - mean;
+}
+
+static double sum_of_squares(const real *x, int64_t count, real mean)
+{
+    double sum = 0;
+    ADD_UP(sum, count, load_centred(x + index, lanes, mean) * load_centred(x + index, lanes, mean))
+    return sum;
+}
+
+struct statistics {
+    real mean, inverse_spread;
+};
+
+static struct statistics of_row(const struct row_norm *norm, const real *x)
+{
+    double count = (double)norm->length;
+    real mean = norm->centred ? (real)(sum_of(x, norm->length) / count) : 0;
+    return (struct statistics){
+        mean, (real)(1 / sqrt(sum_of_squares(x, norm->length, mean) / count + norm->epsilon))};
+}
+
+INLINE vector normalized(const real *x, int lanes, struct statistics statistics)
+{
+    return load_centred(x, lanes, statistics.mean) * statistics.inverse_spread;
+}
+
+INLINE vector load_or(const real *from, int64_t index, int lanes, real absent)
+{
+    return from ? load(from + index, lanes) : splat(absent);
+}
+
+static void rows(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct row_norm norm = *(const struct row_norm *)job;
+    for (int64_t row = begin; row < end; row++) {
+        const real *x = (const real *)norm.x + row * norm.length;
+        real *result = (real *)norm.result + row * norm.length;
+        struct statistics statistics = of_row(&norm, x);
+        FOR_VECTORS(norm.length, store(result + index,
+                                       multiply_add(normalized(x + index, lanes, statistics),
+                                                    load_or(norm.weight, index, lanes, 1),
+                                                    load_or(norm.bias, index, lanes, 0)),
+                                       lanes));
+    }
+}
+
+static void row_backward(const struct row_norm *norm, int64_t row, real *block)
+{
+    int64_t length = norm->length;
+    const real *x = (const real *)norm->x + row * length, *weight = norm->weight;
+    const real *gradient = (const real *)norm->gradient + row * length;
+    struct statistics statistics = of_row(norm, x);
+    if (block)
+        FOR_VECTORS(length, store(block + index,
+                                  multiply_add(load(gradient + index, lanes),
+                                               normalized(x + index, lanes, statistics),
+                                               load(block + index, lanes)),
+                                  lanes));
+    if (!norm->result)
+        return;
+#define WEIGHTED (load(gradient + index, lanes) * load_or(weight, index, lanes, 1))
+    double plain = 0, along_x = 0;
+    ADD_UP(plain, norm->centred ? length : 0, WEIGHTED)
+    ADD_UP(along_x, length, WEIGHTED * normalized(x + index, lanes, statistics))
+    real shift = (real)(plain / (double)length), slope = (real)(along_x / (double)length);
+    real *result = (real *)norm->result + row * length;
+    FOR_VECTORS(length,
+                store(result + index,
+                      (WEIGHTED - shift - normalized(x + index, lanes, statistics) * slope) *
+                          statistics.inverse_spread,
+                      lanes));
+}
+
+static void rows_backward(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct row_norm *norm = job;
+    double *totals = norm->totals ? norm->totals + 2 * norm->length * part : NULL;
+    real *block = totals ? (real *)(totals + norm->length) : NULL;
+    for (int64_t first = begin; first < end; first += ROW_BLOCK) {
+        for (int64_t row = first; row < minimum(first + ROW_BLOCK, end); row++)
+            row_backward(norm, row, block);
+        for (int64_t index = 0; block && index < norm->length; index++) {
+            totals[index] += block[index];
+            block[index] = 0;
+        }
+    }
+}
+
+/* Contiguous runs of one channel each. */
+struct set {
+    const real *x, *gradient;
+    real *result;
+    int64_t runs, length, stride;
+    int64_t channel, channel_step;
+    double count;
+};
+
+static struct set open_set(const struct channel_norm *norm, int64_t number, int part)
+{
+    struct set set = {.runs = norm->batch, norm->length, norm->channels * norm->length, number};
+    int64_t start = number * norm->length;
+    if (norm->groups) {
+        set.runs = norm->channels / norm->groups;
+        set.stride = norm->length;
+        set.channel = number % norm->groups * set.runs;
+        set.channel_step = 1;
+        start *= set.runs;
+    }
+    set.count = (double)(set.runs * set.length);
+    set.x = (const real *)norm->x + start;
+    set.gradient = norm->gradient ? (const real *)norm->gradient + start : set.x; /* then unread */
+    set.result = norm->result ? (real *)norm->result + start : NULL;
+    if (!norm->columns)
+        return set;
+
+    real *x = (real *)norm->columns + 2 * norm->batch * part, *gradient = x + norm->batch;
+    ebbi_copy_run(x, 1, set.x, set.stride, norm->batch, sizeof *x);
+    if (norm->gradient)
+        ebbi_copy_run(gradient, 1, set.gradient, set.stride, norm->batch, sizeof *x);
+    return (struct set){x, gradient, set.result ? x : NULL, 1, norm->batch, 0, number,
+                        0, set.count};
+}
+
+static void close_set(const struct channel_norm *norm, const struct set *set)
+{
+    if (norm->columns && norm->result)
+        ebbi_copy_run((real *)norm->result + set->channel, norm->channels, set->result, 1,
+                      norm->batch, sizeof(real));
+}
+
+static real of_channel(const void *values, const struct set *set, int64_t run, real absent)
+{
+    return values ? ((const real *)values)[set->channel + run * set->channel_step] : absent;
+}
+
+static void sets(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct channel_norm *norm = job;
+    for (int64_t number = begin; number < end; number++) {
+        const struct set set = open_set(norm, number, part);
+        double sum = 0, squares = 0;
+        for (int64_t run = 0; run < set.runs; run++)
+            sum += sum_of(set.x + run * set.stride, set.length);
+        real mean = ((real *)norm->mean)[number] = (real)(sum / set.count);
+        for (int64_t run = 0; run < set.runs; run++)
+            squares += sum_of_squares(set.x + run * set.stride, set.length, mean);
+        real inverse_spread = (real)(1 / sqrt(squares / set.count + norm->epsilon));
+        ((real *)norm->inverse_spread)[number] = inverse_spread;
+        if (norm->variance)
+            ((real *)norm->variance)[number] = (real)(squares / (set.count - 1));
+
+        for (int64_t run = 0; set.result && run < set.runs; run++) {
+            const real *x = set.x + run * set.stride;
+            real *result = set.result + run * set.stride;
+            vector scale = splat(inverse_spread * of_channel(norm->weight, &set, run, 1));
+            vector shift = splat(of_channel(norm->bias, &set, run, 0));
+            FOR_VECTORS(set.length,
+                        store(result + index,
+                              multiply_add(load(x + index, lanes) - mean, scale, shift), lanes));
+        }
+        close_set(norm, &set);
+    }
+}
+
+static void set_backward(const struct channel_norm *norm, const struct set *set, double *totals,
+                         struct statistics statistics)
+{
+    double plain = 0, along_x = 0;
+    for (int64_t run = 0; run < set->runs; run++) {
+        const real *x = set->x + run * set->stride, *gradient = set->gradient + run * set->stride;
+        double of_weight = 0, of_bias = sum_of(gradient, set->length);
+        ADD_UP(of_weight, set->length,
+               load(gradient + index, lanes) * normalized(x + index, lanes, statistics))
+        totals[2 * run * set->channel_step] += of_weight;
+        totals[2 * run * set->channel_step + 1] += of_bias;
+        along_x += of_weight * of_channel(norm->weight, set, run, 1);
+        plain += of_bias * of_channel(norm->weight, set, run, 1);
+    }
+    real shift = (real)(plain / set->count), slope = (real)(along_x / set->count);
+    for (int64_t run = 0; set->result && run < set->runs; run++) {
+        const real *x = set->x + run * set->stride, *gradient = set->gradient + run * set->stride;
+        real *result = set->result + run * set->stride,
+             weight = of_channel(norm->weight, set, run, 1);
+        FOR_VECTORS(set->length, store(result + index,
+                                       (load(gradient + index, lanes) * weight - shift -
+                                        normalized(x + index, lanes, statistics) * slope) *
+                                           statistics.inverse_spread,
+                                       lanes));
+    }
+}
+
+static void sets_backward(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct channel_norm *norm = job;
+    for (int64_t number = begin; number < end; number++) {
+        const struct set set = open_set(norm, number, part);
+        set_backward(norm, &set, norm->totals + 2 * number * (norm->groups ? set.runs : 1),
+                     (struct statistics){((const real *)norm->mean)[number],
+                                         ((const real *)norm->inverse_spread)[number]});
+        close_set(norm, &set);
+    }
+}
+
+const struct normalization_kernels VARIANT(normalization) = {rows, rows_backward, sets,
+                                                             sets_backward};
