@@ -34,6 +34,7 @@ threads = dependency('threads')
 dynamic_loader = compiler.find_library('dl', required: false)
 openblas = dependency('openblas', include_type: 'system')
 zlib = dependency('zlib', required: get_option('zlib'))
+jansson = dependency('jansson', required: get_option('jansson'), include_type: 'system')
 jemalloc = dependency('jemalloc', required: get_option('jemalloc'))
 
 public_includes = include_directories('include')
@@ -47,6 +48,7 @@ library_args = [
   '-fno-semantic-interposition',
   '-DEBB_VERSION="@0@"'.format(meson.project_version()),
   '-DEBB_SANITIZED=@0@'.format(sanitized.to_int()),
+  '-DEBB_HAVE_JANSSON=@0@'.format(jansson.found().to_int()),
   '-DEBB_HAVE_JEMALLOC=@0@'.format(jemalloc.found().to_int()),
   '-DEBB_HAVE_LIBMVEC=@0@'.format(has_vector_math.to_int()),
   '-DEBB_HAVE_ZLIB=@0@'.format(zlib.found().to_int()),
@@ -59,7 +61,7 @@ subdir('train')
 
 # Only jemalloc's header: Debian's build of it cannot be loaded by dlopen, so a library that linked
 # it could not be either.
-library_dependencies = [vector_math, math, threads, dynamic_loader, openblas, zlib]
+library_dependencies = [vector_math, math, threads, dynamic_loader, openblas, jansson, zlib]
 library = both_libraries(
   'ebbgrad',
   runtime_sources + autograd_sources + ops_sources + kernel_sources + train_sources,

@@ -189,6 +189,10 @@ static void record(struct recording *recording, const ebb_op *op, const struct h
     bool recorded = needs_node(context, options->inputs);
     if (!check_writes(recording, op->name, recorded))
         return;
+    /* The write may have been made behind the runtime's back. */
+    for (int index = 0; index < options->written.count; index++)
+        if (ebb_mark_modified(options->written.items[index]) != EBB_OK)
+            return;
     if (recorded) {
         int slot_count = options->inputs.count + options->outputs.count + options->saved.count;
         recording->node = ebbi_node_over(context, op, holding->tensors, options->inputs.count,

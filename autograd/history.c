@@ -98,7 +98,8 @@ bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor)
         return true;
     if (history->role == ROLE_OPAQUE_VIEW)
         return !ebb_fail(context, EBB_ERROR_GRADIENT, context->state->operation, NULL,
-                         "an input is a view that was made with recording off or by a custom op, "
+                         "an input is a view that became a leaf, or was made with recording off or "
+                         "by a custom op, "
                          "and a recorded write has changed its base since: make the view again");
     if (history->role == ROLE_BASE) {
         ebbi_set_edge(context, tensor, family->edge);
@@ -126,7 +127,8 @@ const char *ebbi_write_objection(const ebb_context *context, const struct tensor
     if (!recorded)
         return "it needs a gradient, and this write has none: turn recording off";
     if (history->role == ROLE_OPAQUE_VIEW)
-        return "it is a view that was made with recording off or by a custom op, so its base "
+        return "it is a view that became a leaf, or was made with recording off or by a custom op, "
+               "so its base "
                "cannot learn of this write";
     if (history->role == ROLE_VIEW && ebbi_overlaps_itself(&history->family->base))
         return "elements of its base share memory: write to a clone";

@@ -47,12 +47,12 @@ static bool make_leaf(ebb_context *context, struct tensor *tensor, const char *o
     struct node *node = ebbi_leaf_node_create(context, tensor);
     if (!node)
         return false;
-    /* A view that becomes a leaf starts a history of its own. */
-    if (tensor->history.role != ROLE_BASE)
-        ebbi_forget_history(context, tensor);
+    /* A view that becomes a leaf starts a history of its own, which cannot follow its base's. */
     struct edge edge = {node, 0};
     tensor->history.edge = edge;
-    if (tensor->history.family)
+    if (tensor->history.role != ROLE_BASE)
+        tensor->history.role = ROLE_OPAQUE_VIEW;
+    else if (tensor->history.family)
         tensor->history.family->edge = edge_retain(edge);
     return true;
 }
@@ -163,14 +163,17 @@ ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
         return EBB_OK;
     }
 
-    /* Backward will add to it in place. */
+    /* It becomes a tensor of its own, so that no chain of gradients can lead back to where it
+     * began: a copy if it has a history to keep, or if backward could not add to it in place. */
     tensor_retain(tensor);
-    if (ebb_is_valid(gradient) && !ebb_is_writable(gradient))
-        gradient = engine_ops(context)->clone(gradient);
-
-    /* A tensor of its own, so that no chain of gradients can lead back to where it began. */
-    struct tensor *bare =
-        strip_history(context, ebbi_handle_take(context, gradient, op, "gradient"), op, "gradient");
+    bool copied =
+        ebb_is_valid(gradient) && (ebb_requires_grad(gradient) || !ebb_is_writable(gradient));
+    bool recording = ebb_set_grad_enabled(context, true);
+    struct tensor *bare = ebbi_handle_take(
+        context, copied ? engine_ops(context)->clone(gradient) : gradient, op, "gradient");
+    ebb_set_grad_enabled(context, recording);
+    if (!copied)
+        bare = strip_history(context, bare, op, "gradient");
     if (bare && !ebbi_check_gradient(context, op, "gradient", &bare->array, &tensor->array))
         replace_gradient(context, tensor, tensor_retain(bare));
     ebbi_tensor_release(context, bare);

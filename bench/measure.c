@@ -7,7 +7,7 @@
 #include "child.h"
 
 /* The first steps make the optimizer's state and fault the pages in. */
-enum { WARM_UP_STEPS = 3, TIMED_STEPS = 9, STEPS = WARM_UP_STEPS + TIMED_STEPS, SEED = 1 };
+enum { WARM_UP_STEPS = 3, SEED = 1 };
 
 static void run_step(ebb_context *context, const struct workload *workload,
                      const struct training *training)
@@ -30,8 +30,8 @@ static int run_in_c(const struct row *row)
     ebb_context *context = ebb_context_create();
     ebb_manual_seed(context, SEED);
     ebb_set_memory_mode(context, row->mode);
-    struct training training = row->workload->build(context, row->scale);
-    for (int step = 0; step < STEPS; step++)
+    struct training training = row->workload->build(context, (struct recipe){row->scale});
+    for (int step = 0; step < row->steps; step++)
         run_step(context, row->workload, &training);
     bool failed = ebb_check(context) != EBB_OK;
     if (failed)
@@ -45,7 +45,8 @@ static _Noreturn void run_steps(const struct row *row)
 {
     if (row->host == HOST_C)
         exit(run_in_c(row));
-    struct number_text scale = as_text(row->scale), steps = as_text(STEPS), seed = as_text(SEED);
+    struct number_text scale = as_text(row->scale), steps = as_text(row->steps),
+                       seed = as_text(SEED);
     const char *arguments[] = {row->workload->name, ebb_memory_mode_name(row->mode),
                                scale.text,          steps.text,
                                seed.text,           NULL};
@@ -59,10 +60,10 @@ bool measure(struct row *row)
     struct child child;
     if (start_child(&child))
         run_steps(row);
-    double times[STEPS] = {0}, previous = seconds();
+    double *times = calloc((size_t)row->steps, sizeof *times), previous = seconds();
     char line[256];
     int step = 0;
-    for (; step < STEPS && fgets(line, sizeof line, child.output); step++) {
+    for (; times && step < row->steps && fgets(line, sizeof line, child.output); step++) {
         times[step] = seconds() - previous;
         previous += times[step];
         char *rest = line;
@@ -71,7 +72,9 @@ bool measure(struct row *row)
         row->peak_bytes = strtoull(rest, &rest, 10);
         row->loss = strtod(rest, NULL);
     }
-    row->step_seconds = median(times + WARM_UP_STEPS, TIMED_STEPS);
+    int warm_up = step > WARM_UP_STEPS ? WARM_UP_STEPS : step - 1;
+    row->step_seconds = step ? median(times + warm_up, (size_t)(step - warm_up)) : 0;
+    free(times);
     row->rss_peak_bytes = finish_child(&child);
-    return step == STEPS && row->rss_peak_bytes > 0;
+    return step == row->steps && row->rss_peak_bytes > 0;
 }

@@ -10,7 +10,7 @@ struct row {
     const struct workload *workload;
     ebb_memory_mode mode;
     enum host host;
-    int64_t scale;
+    int64_t scale, steps;
 
     size_t base_bytes, held_bytes, peak_bytes, rss_peak_bytes;
     double step_seconds, loss;

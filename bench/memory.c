@@ -8,20 +8,21 @@
 
 static const char usage[] =
     "Measures the memory of a training step.\n"
-    "  --workload NAME   only this one: mlp, cnn or tiny\n"
+    "  --workload NAME   only this one: mlp, cnn, resnet, gpt, lora, lstm, pinn or tiny\n"
     "  --mode NAME       only this one: keep or flags\n"
     "  --host NAME       only this one: c, python or lua\n"
     "  --scale N         multiplies the batch\n"
+    "  --steps N         in all (default 12); up to three of them warm up\n"
     "  --json            one object per line, for C and the default mode unless others are named\n";
 
 static const char *const hosts[HOST_COUNT] = {"c", "python", "lua"};
 
-enum { ALL = -1, MAX_SCALE = 1000000 };
+enum { ALL = -1, MAX_COUNT = 1000000 };
 
 struct request {
     const struct workload *workload; /* NULL for all */
     int mode, host;
-    int64_t scale;
+    int64_t scale, steps;
     bool json;
 };
 
@@ -33,10 +34,10 @@ static _Noreturn void refuse(const char *complaint, const char *argument)
 
 static const struct workload *parse_workload(const char *name)
 {
-    for (const struct workload *workload = workloads; workload->name; workload++)
-        if (strcmp(workload->name, name) == 0)
-            return workload;
-    refuse("this version has no workload ", name);
+    const struct workload *workload = find_workload(name);
+    if (!workload)
+        refuse("there is no workload ", name);
+    return workload;
 }
 
 static int parse_mode(const char *name)
@@ -55,24 +56,29 @@ static int parse_host(const char *name)
     refuse("there is no host ", name);
 }
 
-static int64_t parse_scale(const char *text)
+static int64_t parse_count(const char *text)
 {
     char *end = NULL;
-    int64_t scale = strtoll(text, &end, 10);
-    if (*end || scale < 1 || scale > MAX_SCALE)
-        refuse("--scale takes a whole number from 1 to 1000000, not ", text);
-    return scale;
+    int64_t count = strtoll(text, &end, 10);
+    if (*end || count < 1 || count > MAX_COUNT)
+        refuse("a count is a whole number from 1 to 1000000, not ", text);
+    return count;
 }
 
 static struct request parse_request(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"workload", required_argument, NULL, 'w'}, {"mode", required_argument, NULL, 'm'},
-        {"host", required_argument, NULL, 'o'},     {"budget", required_argument, NULL, 'b'},
-        {"scale", required_argument, NULL, 's'},    {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},           {0},
+        {"workload", required_argument, NULL, 'w'},
+        {"mode", required_argument, NULL, 'm'},
+        {"host", required_argument, NULL, 'o'},
+        {"budget", required_argument, NULL, 'b'},
+        {"scale", required_argument, NULL, 's'},
+        {"json", no_argument, NULL, 'j'},
+        {"steps", required_argument, NULL, 'n'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
-    struct request request = {.mode = ALL, .host = ALL, .scale = 1};
+    struct request request = {.mode = ALL, .host = ALL, .scale = 1, .steps = 12};
     for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'w':
@@ -87,7 +93,10 @@ static struct request parse_request(int argc, char **argv)
         case 'b':
             refuse("this version has no budgets, so it cannot keep to ", optarg);
         case 's':
-            request.scale = parse_scale(optarg);
+            request.scale = parse_count(optarg);
+            break;
+        case 'n':
+            request.steps = parse_count(optarg);
             break;
         case 'j':
             request.json = true;
@@ -157,7 +166,7 @@ static bool run_workload(const struct request *request, const struct workload *w
             if ((request->mode != ALL && request->mode != mode) ||
                 (request->host != ALL && request->host != host))
                 continue;
-            struct row row = {workload, mode, host, request->scale};
+            struct row row = {workload, mode, host, request->scale, request->steps};
             if (!measure(&row))
                 return false;
             (request->json ? print_json : print_row)(&row);

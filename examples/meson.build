@@ -5,6 +5,18 @@ fashion_mnist = executable(
   dependencies: [ebbgrad_dep, program_allocator],
 )
 
+gpt = executable(
+  'char-gpt',
+  'gpt/main.c',
+  'gpt/support.c',
+  dependencies: [ebbgrad_dep, program_allocator],
+)
+oscillator = executable(
+  'solve-oscillator',
+  'oscillator/main.c',
+  dependencies: [ebbgrad_dep, program_allocator],
+)
+
 if lua.found()
   embed_lua = executable(
     'embed-lua',

@@ -49,6 +49,11 @@ static ebb_status batch_norm_compose(ebb_call *call, const ebb_tensor *inputs, e
     TRY(ebbi_expect_rank(call, X, 2, EBB_MAX_RANK));
     for (int input = RUNNING_MEAN; input <= BIAS; input++)
         TRY(ebbi_expect_shape(call, input, &EBB_SHAPE(shape->sizes[1])));
+    for (int input = RUNNING_MEAN; input <= RUNNING_VAR; input++)
+        if (call->inputs[input] && ebb_is_grad_enabled(call->context) &&
+            ebb_requires_grad(inputs[input]))
+            return ebb_reject(call, EBB_ERROR_GRADIENT, call->op->inputs[input].name,
+                              "it needs a gradient, and statistics get none");
     if (!call->inputs[RUNNING_MEAN] != !call->inputs[RUNNING_VAR] ||
         (!training && !call->inputs[RUNNING_MEAN]))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "running_mean",

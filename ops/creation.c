@@ -134,6 +134,10 @@ static ebb_status arange_infer(ebb_call *call)
 {
     double start = call->attributes[START].real, end = call->attributes[END].real;
     double step = call->attributes[STEP].real, steps = (end - start) / step;
+    if (!ebb_dtype_is_floating(call->attributes[SEQUENCE_DTYPE].dtype) &&
+        fmax(fabs(start), fabs(end)) >= 0x1p53)
+        return ebb_reject(call, EBB_ERROR_OVERFLOW, "end",
+                          "from %g to %g is not exact: integers must stay below 2^53", start, end);
     if (!(steps >= 0 && steps <= (double)MAX_ELEMENTS))
         return ebb_reject(call, steps > 0 && step != 0 ? EBB_ERROR_OVERFLOW : EBB_ERROR_ARGUMENT,
                           "step", "steps of %g do not lead from %g to %g, or are too many", step,

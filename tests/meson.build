@@ -4,7 +4,7 @@ if not cmocka.found()
 endif
 
 root = meson.project_source_root()
-testing = static_library('testing', 'support/testing.c', dependencies: [ebbgrad_dep, cmocka])
+testing = static_library('testing', 'support/scratch.c', 'support/testing.c', dependencies: [ebbgrad_dep, cmocka])
 settings = {
   'protocol': 'tap',
   'timeout': 900,
@@ -49,8 +49,14 @@ programs = {
   'train/test_batches': [],
   'train/test_idx': [],
   'train/test_layers': [],
+  'train/test_modules': [],
   'train/test_optimizers': [],
+  'train/test_schedules': [],
 }
+has_files = jansson.found() and zlib.found()
+if has_files
+  programs += {'runtime/test_files': [], 'train/test_saving': []}
+endif
 
 foreach name, sources : programs
   program = executable(
@@ -73,6 +79,14 @@ foreach name, sources : programs
   endif
 endforeach
 
+executable(
+  'twin',
+  'conformance/twin.c',
+  workload_sources,
+  include_directories: private_includes,
+  dependencies: [ebbgrad_dep, program_allocator],
+)
+
 shared = library.get_shared_lib()
 sanitizer_flags = sanitized ? ['-fsanitize=' + get_option('b_sanitize')] : []
 scripts = {
@@ -80,6 +94,9 @@ scripts = {
   'project/test_docs': [root, shared, compiler.cmd_array(), sanitizer_flags],
   'project/test_programs': [fashion_mnist, bench_memory],
 }
+if has_files
+  scripts += {'project/test_examples': [gpt, oscillator]}
+endif
 if get_option('b_sanitize') == 'address,undefined'
   misbehave = executable('misbehave', 'project/misbehave.c', dependencies: ebbgrad_dep)
   scripts += {'project/test_sanitizers': [misbehave]}

@@ -1,17 +1,7 @@
+#include "train/batches.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
-
-#include "ebbgrad/ebbgrad.h"
-
-struct ebb_batches {
-    ebb_context *context;
-    ebb_batch_options options;
-    int64_t example_count, batch_size;
-    int64_t next;     /* the number of the next batch in this epoch */
-    ebb_tensor order; /* of this epoch's examples, if they are shuffled */
-    int tensor_count;
-    ebb_tensor tensors[];
-};
 
 static void check_arguments(ebb_context *context, ebb_tensors tensors, int64_t batch_size)
 {

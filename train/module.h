@@ -1,37 +1,52 @@
-/* What a layer is made of. Like all of train/, it uses only the public API. */
+/* What a module is made of. Like all of train/, it uses only the public API. */
 #ifndef TRAIN_MODULE_H
 #define TRAIN_MODULE_H
 
 #include "ebbgrad/ebbgrad.h"
 
-typedef ebb_tensor module_forward(const ebb_module *module, ebb_tensor x);
+enum member_kind { PARAMETER = 1, BUFFER = 2, CHILD = 4 };
+
+struct member {
+    char *name;
+    enum member_kind kind;
+    ebb_tensor tensor; /* kept */
+    ebb_module *child;
+};
 
 struct ebb_module {
     ebb_context *context;
-    module_forward *forward;
+    ebb_module_forward *forward;
     bool training;
-    bool contained;
-
-    /* Its own parameters, or in a container those of its children. It keeps each handle. */
-    ebb_tensor *parameters;
-    int parameter_count;
-
-    ebb_module **children;
-    int child_count;
-
-    union {
-        ebb_conv2d_options convolution;
-        ebb_pool2d_options pooling;
-        double probability;
-        int dim;
-    } settings;
+    bool unclaimed; /* its maker still holds it, and a container would take that hold over */
+    int keepers, containers;
+    struct member *members;
+    int member_count;
+    ebb_tensors parameters; /* what ebb_parameters last gave */
+    max_align_t settings[];
 };
-
-/* A module with room for its lists, or NULL with an error pending. */
-ebb_module *ebbi_module_create(ebb_context *context, const char *name, module_forward *forward,
-                               int parameter_room, int child_room);
 
 /* Gives the module if no error is pending, and else frees it. */
 ebb_module *ebbi_module_finish(ebb_module *module);
+
+/* The module's own tensor of that name, or EBB_NONE. */
+ebb_tensor ebbi_optional_member(const ebb_module *module, const char *name);
+
+/* Adds the members of these kinds to `dict`, under `prefix` and their paths. */
+void ebbi_add_members(ebb_dict *dict, const ebb_module *module, const char *prefix, unsigned kinds,
+                      bool unique);
+
+/* layers.c */
+
+/* A module whose parameters will have this dtype. Fails unless that is floating, and unless no size
+ * of `weight` is negative. */
+ebb_module *ebbi_weighted_module(ebb_context *context, const char *op, ebb_module_forward *forward,
+                                 const void *settings, size_t bytes, ebb_shape weight,
+                                 ebb_dtype dtype);
+
+/* Adds a parameter that is uniform from -bound to bound. */
+void ebbi_add_uniform(ebb_module *module, const char *name, ebb_shape shape, ebb_dtype dtype,
+                      double bound);
+
+bool ebbi_is_linear(const ebb_module *module);
 
 #endif

@@ -1,29 +1,8 @@
 /* The bookkeeping of optimizers. Their arithmetic is in the ops sgd_update and adam_update. */
+#include "train/optimizer.h"
+
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
-#include "ebbgrad/ebbgrad.h"
-
-/* The first attributes of both update ops. */
-enum { LEARNING_RATE, WEIGHT_DECAY, STEP };
-enum { MAX_STATES = 2 };
-
-struct entry {
-    ebb_tensor parameter;
-    ebb_tensor states[MAX_STATES]; /* made when the parameter first has a gradient */
-    ebb_tensor gradient;           /* during a step */
-    int64_t steps;
-};
-
-struct ebb_optimizer {
-    ebb_context *context;
-    const ebb_op *update;
-    ebb_value attributes[EBB_MAX_ATTRIBUTES];
-    int state_count;
-    int entry_count;
-    struct entry entries[];
-};
 
 static void check_setting(ebb_context *context, const char *op, const char *name, double value,
                           double limit)
@@ -50,32 +29,131 @@ static void check_parameter(ebb_context *context, const char *op, ebb_tensors pa
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "parameters", "parameter %d %s", index, fault);
 }
 
-static ebb_optimizer *create(ebb_context *context, const char *op, ebb_tensors parameters,
-                             const ebb_optimizer *settings)
+void ebbi_check_group(const ebb_optimizer *optimizer, const char *op, const struct group *group)
 {
-    check_setting(context, op, "learning_rate", settings->attributes[LEARNING_RATE].real, INFINITY);
-    check_setting(context, op, "weight_decay", settings->attributes[WEIGHT_DECAY].real, INFINITY);
+    ebb_context *context = optimizer->context;
+    const ebb_value *values = group->attributes;
+    for (int index = 0; index < ATTRIBUTE_COUNT; index++) {
+        const ebb_attribute *attribute = &optimizer->update->attributes[index];
+        bool is_beta = optimizer->is_adam && (index == BETA1 || index == BETA2);
+        if (attribute->name && attribute->type == EBB_ATTRIBUTE_REAL)
+            check_setting(context, op, attribute->name, values[index].real, is_beta ? 1 : INFINITY);
+    }
+    if (!optimizer->is_adam && values[NESTEROV].flag &&
+        (values[MOMENTUM].real == 0 || values[DAMPENING].real != 0))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, "nesterov",
+                 "it needs a momentum and no dampening, and they are %g and %g",
+                 values[MOMENTUM].real, values[DAMPENING].real);
+}
+
+static struct entry *find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter)
+{
+    for (int index = 0; index < optimizer->entry_count; index++)
+        if (ebb_is_same(optimizer->entries[index].parameter, parameter))
+            return &optimizer->entries[index];
+    return NULL;
+}
+
+static bool make_room(ebb_optimizer *optimizer, int entry_count)
+{
+    struct group *groups =
+        reallocarray(optimizer->groups, (size_t)optimizer->group_count + 1, sizeof *groups);
+    optimizer->groups = groups ? groups : optimizer->groups;
+    struct entry *entries = reallocarray(
+        optimizer->entries, (size_t)optimizer->entry_count + (size_t)entry_count, sizeof *entries);
+    optimizer->entries = entries ? entries : optimizer->entries;
+    return groups && entries;
+}
+
+/* Adds all of it, or nothing. */
+static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors parameters,
+                     struct group group)
+{
+    ebb_context *context = optimizer->context;
+    ebbi_check_group(optimizer, op, &group);
     if (!parameters.items || parameters.count < 1) {
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "parameters", "the list is empty");
-        return NULL;
+        return -1;
     }
-    for (int index = 0; index < parameters.count; index++)
+    for (int index = 0; index < parameters.count; index++) {
         check_parameter(context, op, parameters, index);
-    if (ebb_check(context))
-        return NULL;
+        const struct entry *known = find_entry(optimizer, parameters.items[index]);
+        if (known && known->group != 0)
+            ebb_fail(context, EBB_ERROR_ARGUMENT, op, "parameters",
+                     "parameter %d is in group %d already", index, known->group);
+    }
+    if (ebb_check(context) || !make_room(optimizer, parameters.count)) {
+        ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
+        return -1;
+    }
+    struct entry *added = optimizer->entries + optimizer->entry_count;
+    for (int index = 0; index < parameters.count; index++)
+        added[index] = (struct entry){ebb_keep(ebb_borrow(parameters.items[index]))};
+    if (ebb_check(context)) {
+        for (int index = 0; index < parameters.count; index++)
+            ebb_free(added[index].parameter);
+        return -1;
+    }
+    for (int index = 0; index < parameters.count; index++) {
+        struct entry *known = find_entry(optimizer, added[index].parameter);
+        if (known) {
+            ebb_free(added[index].parameter);
+            added[index] = *known;
+            known->parameter = EBB_NONE;
+        }
+        added[index].group = optimizer->group_count;
+    }
+    optimizer->entry_count = 0;
+    for (const struct entry *entry = optimizer->entries; entry < added + parameters.count; entry++)
+        if (!ebb_is_none(entry->parameter))
+            optimizer->entries[optimizer->entry_count++] = *entry;
+    optimizer->groups[optimizer->group_count] = group;
+    return optimizer->group_count++;
+}
 
-    ebb_optimizer *optimizer =
-        calloc(1, sizeof *optimizer + (size_t)parameters.count * sizeof(struct entry));
+int ebb_add_parameter_group(ebb_optimizer *optimizer, ebb_tensors parameters,
+                            ebb_group_options options)
+{
+    if (!optimizer)
+        return -1;
+    const char *op = "add_parameter_group";
+    struct group group = optimizer->groups[0];
+    group.has_own_rate = !isnan(ebb_real_or(options.learning_rate, NAN));
+    const struct {
+        const char *name;
+        ebb_optional_real option;
+        int attribute;
+        bool applies;
+    } settings[] = {
+        {"learning_rate", options.learning_rate, LEARNING_RATE, true},
+        {"weight_decay", options.weight_decay, WEIGHT_DECAY, true},
+        {"momentum", options.momentum, MOMENTUM, !optimizer->is_adam},
+        {"beta1", options.beta1, BETA1, optimizer->is_adam},
+        {"beta2", options.beta2, BETA2, optimizer->is_adam},
+        {"epsilon", options.epsilon, EPSILON, optimizer->is_adam},
+    };
+    for (size_t index = 0; index < sizeof settings / sizeof *settings; index++) {
+        double *value = &group.attributes[settings[index].attribute].real;
+        if (settings[index].applies)
+            *value = ebb_real_or(settings[index].option, *value);
+        else if (!isnan(ebb_real_or(settings[index].option, NAN)))
+            ebb_fail(optimizer->context, EBB_ERROR_ARGUMENT, op, settings[index].name,
+                     "this optimizer has none");
+    }
+    return add_group(optimizer, op, parameters, group);
+}
+
+static ebb_optimizer *create(ebb_context *context, const char *op, bool is_adam,
+                             ebb_tensors parameters, struct group group)
+{
+    ebb_optimizer *optimizer = calloc(1, sizeof *optimizer);
     if (!optimizer) {
         ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
         return NULL;
     }
-    memcpy(optimizer, settings, sizeof *settings);
-    optimizer->context = context;
-    optimizer->entry_count = parameters.count;
-    for (int index = 0; index < parameters.count; index++)
-        optimizer->entries[index].parameter = ebb_keep(ebb_borrow(parameters.items[index]));
-    if (!ebb_check(context))
+    *optimizer =
+        (ebb_optimizer){context, ebb_find_op(is_adam ? "adam_update" : "sgd_update"), is_adam};
+    if (add_group(optimizer, op, parameters, group) == 0)
         return optimizer;
     ebb_optimizer_free(optimizer);
     return NULL;
@@ -84,50 +162,28 @@ static ebb_optimizer *create(ebb_context *context, const char *op, ebb_tensors p
 ebb_optimizer *ebb_sgd(ebb_context *context, ebb_tensors parameters, double learning_rate,
                        ebb_sgd_options options)
 {
-    check_setting(context, "sgd", "momentum", options.momentum, INFINITY);
-    check_setting(context, "sgd", "dampening", options.dampening, INFINITY);
-    if (options.nesterov && (options.momentum == 0 || options.dampening != 0))
-        ebb_fail(context, EBB_ERROR_ARGUMENT, "sgd", "nesterov",
-                 "it needs a momentum and no dampening, and they are %g and %g", options.momentum,
-                 options.dampening);
-    const ebb_optimizer settings = {
-        .update = ebb_find_op("sgd_update"),
-        .attributes =
-            {
-                [LEARNING_RATE] = {.real = learning_rate},
-                [WEIGHT_DECAY] = {.real = options.weight_decay},
-                [STEP + 1] = {.real = options.momentum},
-                {.real = options.dampening},
-                {.flag = options.nesterov},
-            },
-        .state_count = options.momentum != 0,
-    };
-    return create(context, "sgd", parameters, &settings);
+    const struct group group = {{
+        [LEARNING_RATE] = {.real = learning_rate},
+        [WEIGHT_DECAY] = {.real = options.weight_decay},
+        [MOMENTUM] = {.real = options.momentum},
+        [DAMPENING] = {.real = options.dampening},
+        [NESTEROV] = {.flag = options.nesterov},
+    }};
+    return create(context, "sgd", false, parameters, group);
 }
 
 static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters,
                                   double learning_rate, ebb_adam_options options, bool decoupled)
 {
-    const char *op = decoupled ? "adamw" : "adam";
-    double beta1 = ebb_real_or(options.beta1, 0.9), beta2 = ebb_real_or(options.beta2, 0.999);
-    double epsilon = ebb_real_or(options.epsilon, 1e-8);
-    check_setting(context, op, "beta1", beta1, 1);
-    check_setting(context, op, "beta2", beta2, 1);
-    check_setting(context, op, "epsilon", epsilon, INFINITY);
-    const ebb_optimizer settings = {
-        .update = ebb_find_op("adam_update"),
-        .attributes =
-            {
-                [LEARNING_RATE] = {.real = learning_rate},
-                [WEIGHT_DECAY] = {.real = options.weight_decay},
-                [STEP + 1] = {.real = beta1},
-                {.real = beta2},
-                {.real = epsilon},
-                {.flag = decoupled},
-            },
-        .state_count = 2,
-    };
-    return create(context, op, parameters, &settings);
+    const struct group group = {{
+        [LEARNING_RATE] = {.real = learning_rate},
+        [WEIGHT_DECAY] = {.real = options.weight_decay},
+        [BETA1] = {.real = ebb_real_or(options.beta1, 0.9)},
+        [BETA2] = {.real = ebb_real_or(options.beta2, 0.999)},
+        [EPSILON] = {.real = ebb_real_or(options.epsilon, 1e-8)},
+        [DECOUPLED] = {.flag = decoupled},
+    }};
+    return create(context, decoupled ? "adamw" : "adam", true, parameters, group);
 }
 
 ebb_optimizer *ebb_adam(ebb_context *context, ebb_tensors parameters, double learning_rate,
@@ -154,7 +210,7 @@ static void prepare(const ebb_optimizer *optimizer, struct entry *entry)
     entry->gradient = ebb_grad(entry->parameter);
     if (ebb_is_none(entry->gradient))
         return;
-    for (int state = 0; state < optimizer->state_count; state++)
+    for (int state = 0; state < count_states(optimizer, &optimizer->groups[entry->group]); state++)
         if (!ebb_is_valid(entry->states[state]))
             entry->states[state] =
                 ebb_keep(ebb_zeros(optimizer->context, ebb_shape_of(entry->parameter),
@@ -168,9 +224,13 @@ static void update(ebb_optimizer *optimizer, struct entry *entry)
 {
     const ebb_tensor inputs[] = {entry->parameter, entry->gradient, entry->states[0],
                                  entry->states[1]};
-    optimizer->attributes[STEP].integer = ++entry->steps;
-    ebb_apply_in_place(optimizer->update, (ebb_tensors){inputs, 2 + optimizer->state_count},
-                       optimizer->attributes);
+    struct group group = optimizer->groups[entry->group];
+    group.attributes[STEP].integer = ++entry->steps;
+    group.attributes[LEARNING_RATE].real *=
+        ebb_schedule_factor(optimizer->schedule, optimizer->steps);
+    ebb_apply_in_place(optimizer->update,
+                       (ebb_tensors){inputs, 2 + count_states(optimizer, &group)},
+                       group.attributes);
 }
 
 ebb_status ebb_step(ebb_optimizer *optimizer)
@@ -187,31 +247,67 @@ ebb_status ebb_step(ebb_optimizer *optimizer)
             update(optimizer, &optimizer->entries[index]);
     ebb_set_grad_enabled(context, grad_enabled);
     ebb_scope_end(scope);
+    optimizer->steps += !ebb_check(context);
     return ebb_check(context);
+}
+
+int64_t ebb_step_count(const ebb_optimizer *optimizer)
+{
+    return optimizer ? optimizer->steps : 0;
+}
+
+static struct group *group_at(const ebb_optimizer *optimizer, const char *op, int group)
+{
+    if (optimizer && group >= 0 && group < optimizer->group_count)
+        return &optimizer->groups[group];
+    if (optimizer)
+        ebb_fail(optimizer->context, EBB_ERROR_INDEX, op, "group", "%d is outside 0 to %d", group,
+                 optimizer->group_count - 1);
+    return NULL;
+}
+
+ebb_status ebb_set_group_learning_rate(ebb_optimizer *optimizer, int group, double learning_rate)
+{
+    if (!optimizer)
+        return EBB_ERROR_ARGUMENT;
+    struct group *chosen = group_at(optimizer, "set_learning_rate", group);
+    check_setting(optimizer->context, "set_learning_rate", "learning_rate", learning_rate,
+                  INFINITY);
+    if (!chosen || ebb_check(optimizer->context))
+        return ebb_check(optimizer->context);
+    chosen->has_own_rate = true;
+    for (int index = 0; index < optimizer->group_count; index++)
+        if (index == group || (group == 0 && !optimizer->groups[index].has_own_rate))
+            optimizer->groups[index].attributes[LEARNING_RATE].real = learning_rate;
+    return EBB_OK;
 }
 
 ebb_status ebb_set_learning_rate(ebb_optimizer *optimizer, double learning_rate)
 {
-    if (!optimizer)
-        return EBB_ERROR_ARGUMENT;
-    check_setting(optimizer->context, "set_learning_rate", "learning_rate", learning_rate,
-                  INFINITY);
-    if (!ebb_check(optimizer->context))
-        optimizer->attributes[LEARNING_RATE].real = learning_rate;
-    return ebb_check(optimizer->context);
+    return ebb_set_group_learning_rate(optimizer, 0, learning_rate);
+}
+
+double ebb_get_group_learning_rate(const ebb_optimizer *optimizer, int group)
+{
+    const struct group *chosen = group_at(optimizer, "get_learning_rate", group);
+    return chosen ? chosen->attributes[LEARNING_RATE].real : 0;
 }
 
 double ebb_get_learning_rate(const ebb_optimizer *optimizer)
 {
-    return optimizer ? optimizer->attributes[LEARNING_RATE].real : 0;
+    return ebb_get_group_learning_rate(optimizer, 0);
 }
 
 void ebb_optimizer_free(ebb_optimizer *optimizer)
 {
-    for (int index = 0; optimizer && index < optimizer->entry_count; index++) {
+    if (!optimizer)
+        return;
+    for (int index = 0; index < optimizer->entry_count; index++) {
         ebb_free(optimizer->entries[index].parameter);
         for (int state = 0; state < MAX_STATES; state++)
             ebb_free(optimizer->entries[index].states[state]);
     }
+    free(optimizer->entries);
+    free(optimizer->groups);
     free(optimizer);
 }

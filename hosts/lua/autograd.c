@@ -15,6 +15,13 @@ static int tensor_requires_grad(lua_State *lua)
     return 1;
 }
 
+static int tensor_is_leaf(lua_State *lua)
+{
+    expect_at_most(lua, 1);
+    lua_pushboolean(lua, ebb_is_leaf(check_box(lua, 1)->handle));
+    return 1;
+}
+
 static int tensor_set_requires_grad(lua_State *lua)
 {
     begin(lua);
@@ -150,6 +157,7 @@ void open_autograd(lua_State *lua)
     static const luaL_Reg methods[] = {
         {"requires_grad", tensor_requires_grad},
         {"requires_grad_", tensor_set_requires_grad},
+        {"is_leaf", tensor_is_leaf},
         {"grad", tensor_grad},
         {"set_grad", tensor_set_grad},
         {"backward", tensor_backward},

@@ -16,6 +16,29 @@ struct call {
     ebb_tensor result;
 };
 
+/* A checkpoint's second run must see the objects that its first did: the very ones while they live,
+ * and one object wherever there was one. The callback's table is at index 2. */
+static void push_input(lua_State *lua, int input, ebb_tensor x)
+{
+    int top = lua_gettop(lua);
+    if (lua_getfield(lua, 2, "first_places") == LUA_TTABLE) {
+        lua_rawgeti(lua, -1, input + 1);
+        int first = (int)lua_tointeger(lua, -1);
+        lua_getfield(lua, 2, "objects");
+        lua_rawgeti(lua, -1, input + 1);
+        const struct box *box = lua_touserdata(lua, -1);
+        if (first < input)
+            lua_pushvalue(lua, top - input + first + 1);
+        if (first < input || (box && ebb_is_valid(box->handle) && !box->moved)) {
+            lua_replace(lua, top + 1);
+            lua_settop(lua, top + 1);
+            return;
+        }
+    }
+    lua_settop(lua, top);
+    ebb_lua_push(lua, x);
+}
+
 static int run_in_lua(lua_State *lua)
 {
     struct call *call = lua_touserdata(lua, 1);
@@ -26,7 +49,7 @@ static int run_in_lua(lua_State *lua)
         if (ebb_is_none(call->inputs.items[input]))
             lua_rawgeti(lua, 2, input + 2);
         else
-            ebb_lua_push(lua, call->inputs.items[input]);
+            push_input(lua, input, call->inputs.items[input]);
     }
     lua_call(lua, call->inputs.count, 1);
     if (!call->callback->gives_tensor || lua_isnil(lua, -1))
@@ -58,6 +81,30 @@ static void delete_callback(void *argument)
     free(callback);
 }
 
+/* Notes the tensors among `count` arguments from `index`, without holding them, in the table on
+ * top.
+ */
+static void note_objects(lua_State *lua, int index, int count)
+{
+    lua_createtable(lua, count, 0);
+    lua_createtable(lua, count, 0);
+    lua_createtable(lua, 0, 1);
+    lua_pushliteral(lua, "v");
+    lua_setfield(lua, -2, "__mode");
+    lua_setmetatable(lua, -2);
+    for (int place = 0; place < count; place++) {
+        int first = 0;
+        while (first < place && !lua_rawequal(lua, index + first, index + place))
+            first++;
+        lua_pushinteger(lua, first);
+        lua_rawseti(lua, -3, place + 1);
+        lua_pushvalue(lua, index + place);
+        lua_rawseti(lua, -2, place + 1);
+    }
+    lua_setfield(lua, -3, "objects");
+    lua_setfield(lua, -2, "first_places");
+}
+
 /* Of the function at `index`, and of the `count` arguments after it. */
 static struct callback *hold_callback(lua_State *lua, int index, int count, bool gives_tensor)
 {
@@ -69,6 +116,8 @@ static struct callback *hold_callback(lua_State *lua, int index, int count, bool
             lua_rawseti(lua, -2, place + 1);
         }
     }
+    if (count > 0)
+        note_objects(lua, index + 1, count);
     int values = luaL_ref(lua, LUA_REGISTRYINDEX);
     struct callback *callback = malloc(sizeof *callback);
     if (callback) {

@@ -52,6 +52,10 @@ struct option {
         OPTION_FLAG,
         OPTION_REAL,
         OPTION_INTEGER,
+        OPTION_GIVEN_REAL, /* an ebb_optional_real */
+        OPTION_NEGATED_FLAG,
+        OPTION_TEXT,
+        OPTION_ANY, /* the caller reads it */
         OPTION_PAIR,
         OPTION_REAL_PAIR,
         OPTION_TENSORS, /* a tensor or a list; its handles stay on the stack */
@@ -62,6 +66,8 @@ struct option {
 
 /* Reads a table of options, or nil. `options` ends with no name. An unknown key raises. */
 void read_options(lua_State *lua, int index, const struct option *options);
+
+#define READ_OPTIONS(index, ...) read_options(lua, index, (const struct option[]){__VA_ARGS__, {0}})
 
 /* These raise, naming `what`, for a value of another type. */
 int64_t read_integer(lua_State *lua, int index, const char *what);
@@ -111,6 +117,7 @@ void open_callbacks(lua_State *lua);
 void open_custom_ops(lua_State *lua);
 void open_layers(lua_State *lua);
 void open_training(lua_State *lua);
+void open_files(lua_State *lua);
 
 /* Sets functions in the Tensor class. */
 void add_tensor_methods(lua_State *lua, const luaL_Reg *methods);
@@ -121,5 +128,46 @@ void push_op(lua_State *lua, const ebb_op *op, bool in_place);
 
 /* Applies an op to the whole stack, as its Lua function does. Returns the number of results. */
 int call_op(lua_State *lua, const ebb_op *op, bool in_place);
+
+/* Reads the whole stack as an op's attributes, and pushes a layer that applies it. */
+int push_op_layer(lua_State *lua, const ebb_op *op);
+
+/* modules.c */
+
+struct layer {
+    ebb_module *module; /* kept; NULL once collected */
+    enum { LAYER_PLAIN, LAYER_IN_LUA, LAYER_RECURRENT, LAYER_ATTENTION } kind;
+};
+
+/* An empty userdata. It is made first, so that no Lua error comes between a module and its owner.
+ */
+struct layer *push_layer(lua_State *lua);
+
+/* Gives a new module to the userdata on top, or raises the pending error. Returns 1. */
+int adopt(lua_State *lua, ebb_module *module);
+
+ebb_module *check_module(lua_State *lua, int index);
+
+/* Adds the containers to the table on top. */
+void open_modules(lua_State *lua);
+
+/* training.c */
+
+ebb_optimizer *check_optimizer(lua_State *lua, int index);
+ebb_batches *check_batches(lua_State *lua, int index);
+
+/* Makes the next loop over these batches finish their epoch, and not begin one. */
+void resume_batches(lua_State *lua, int index);
+
+/* files.c */
+
+/* A place for a dict, which is freed when the running function ends, however it ends. */
+ebb_dict **push_dict_holder(lua_State *lua);
+
+/* Pushes a table of the dict's tensors, after raising any pending error. */
+void push_dict(lua_State *lua, const ebb_dict *dict);
+
+/* A path, which must have no NUL in it. */
+const char *check_path(lua_State *lua, int index);
 
 #endif

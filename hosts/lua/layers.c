@@ -1,160 +1,216 @@
-/* ebb.nn: the C layers. A Sequential runs wholly in C, so its intermediates never wait for Lua's
- * collector. */
+/* The constructors of ebb.nn. They take PyTorch's required arguments, and then a table of options.
+ */
 #include "host.h"
 
-#define LAYER_CLASS "ebbgrad.Layer"
-
-/* A layer that is in a container holds that container as its user value, and does not free itself.
- */
-struct layer {
-    ebb_module *module;
-    bool contained;
-};
-
-static struct layer *push_layer(lua_State *lua)
-{
-    struct layer *layer = lua_newuserdatauv(lua, sizeof *layer, 1);
-    *layer = (struct layer){0};
-    luaL_setmetatable(lua, LAYER_CLASS);
-    return layer;
-}
-
-/* Whether the layer at `index` and every container around it are still there. A finalizer can bring
- * a layer back after its container's own has run. */
-static bool is_alive(lua_State *lua, int index)
-{
-    bool alive = true;
-    for (lua_pushvalue(lua, index); !lua_isnil(lua, -1); lua_remove(lua, -2)) {
-        alive &= ((const struct layer *)lua_touserdata(lua, -1))->module != NULL;
-        lua_getiuservalue(lua, -1, 1);
+#define BIAS_AND_DTYPE(options)                        \
+    {"bias", OPTION_NEGATED_FLAG, &(options).no_bias}, \
+    {                                                  \
+        "dtype", OPTION_DTYPE, &(options).dtype        \
     }
-    lua_pop(lua, 1);
-    return alive;
-}
 
-static struct layer *check_layer(lua_State *lua, int index)
-{
-    struct layer *layer = luaL_checkudata(lua, index, LAYER_CLASS);
-    if (!is_alive(lua, index))
-        luaL_error(lua, "this layer was freed");
-    return layer;
-}
+typedef ebb_module *linear_maker(ebb_context *, int64_t, int64_t, ebb_linear_layer_options);
 
-static int layer_collect(lua_State *lua)
-{
-    struct layer *layer = luaL_checkudata(lua, 1, LAYER_CLASS);
-    if (!layer->contained && ebb_lua_context(lua))
-        ebb_module_free(layer->module);
-    layer->module = NULL;
-    return 0;
-}
-
-static int layer_forward(lua_State *lua)
-{
-    begin(lua);
-    expect_at_most(lua, 2);
-    const ebb_module *module = check_layer(lua, 1)->module;
-    ebb_lua_push(lua, ebb_forward(module, pass(check_box(lua, 2))));
-    return 1;
-}
-
-static int layer_parameters(lua_State *lua)
-{
-    begin(lua);
-    ebb_tensors parameters = ebb_parameters(check_layer(lua, 1)->module);
-    lua_createtable(lua, parameters.count, 0);
-    for (int index = 0; index < parameters.count; index++) {
-        ebb_lua_push(lua, parameters.items[index]);
-        lua_rawseti(lua, -2, index + 1);
-    }
-    return 1;
-}
-
-static int set_training(lua_State *lua, bool training)
-{
-    begin(lua);
-    ebb_set_training(check_layer(lua, 1)->module, training);
-    lua_settop(lua, 1);
-    return 1;
-}
-
-static int layer_train(lua_State *lua)
-{
-    return set_training(lua, lua_isnoneornil(lua, 2) || read_flag(lua, 2, "the mode"));
-}
-
-static int layer_eval(lua_State *lua)
-{
-    return set_training(lua, false);
-}
-
-/* The userdata is made first, so that no Lua error comes between a module and its owner. */
-static int adopt(lua_State *lua, struct layer *layer, ebb_module *module)
-{
-    layer->module = module;
-    check(lua);
-    return 1;
-}
-
-static int linear(lua_State *lua)
+static int like_linear(lua_State *lua, linear_maker *make, bool recurrent)
 {
     ebb_context *context = begin(lua);
     int64_t inputs = read_integer(lua, 1, "in_features"),
             outputs = read_integer(lua, 2, "out_features");
     ebb_linear_layer_options options = {0};
-    bool bias = true;
-    read_options(lua, 3,
-                 (const struct option[]){
-                     {"bias", OPTION_FLAG, &bias}, {"dtype", OPTION_DTYPE, &options.dtype}, {0}});
-    options.no_bias = !bias;
-    struct layer *layer = push_layer(lua);
-    return adopt(lua, layer, ebb_nn_linear_with(context, inputs, outputs, options));
+    READ_OPTIONS(3, BIAS_AND_DTYPE(options));
+    push_layer(lua)->kind = recurrent ? LAYER_RECURRENT : LAYER_PLAIN;
+    return adopt(lua, make(context, inputs, outputs, options));
 }
 
-static void read_kernel_size(lua_State *lua, int index, int64_t *kernel_size)
+static int linear(lua_State *lua)
 {
-    if (read_integers(lua, index, "kernel_size", kernel_size, 2) == 1)
-        kernel_size[1] = kernel_size[0];
+    return like_linear(lua, ebb_nn_linear_with, false);
 }
 
-static int conv2d(lua_State *lua)
+static int lstm_cell(lua_State *lua)
+{
+    return like_linear(lua, ebb_nn_lstm_cell, true);
+}
+
+static int gru_cell(lua_State *lua)
+{
+    return like_linear(lua, ebb_nn_gru_cell, true);
+}
+
+static int recurrent(lua_State *lua, bool is_lstm)
+{
+    ebb_context *context = begin(lua);
+    int64_t inputs = read_integer(lua, 1, "input_size"),
+            width = read_integer(lua, 2, "hidden_size");
+    ebb_recurrent_layer_options options = {0};
+    READ_OPTIONS(3, {"num_layers", OPTION_INTEGER, &options.layers},
+                 {"dropout", OPTION_REAL, &options.dropout},
+                 {"bidirectional", OPTION_FLAG, &options.bidirectional},
+                 {"batch_first", OPTION_FLAG, &options.batch_first}, BIAS_AND_DTYPE(options));
+    push_layer(lua)->kind = LAYER_RECURRENT;
+    return adopt(lua, (is_lstm ? ebb_nn_lstm : ebb_nn_gru)(context, inputs, width, options));
+}
+
+static int lstm(lua_State *lua)
+{
+    return recurrent(lua, true);
+}
+
+static int gru(lua_State *lua)
+{
+    return recurrent(lua, false);
+}
+
+static int attention(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    int64_t width = read_integer(lua, 1, "embed_dim"), heads = read_integer(lua, 2, "num_heads");
+    ebb_attention_layer_options options = {0};
+    READ_OPTIONS(3, {"dropout", OPTION_REAL, &options.dropout},
+                 {"is_causal", OPTION_FLAG, &options.causal}, BIAS_AND_DTYPE(options));
+    push_layer(lua)->kind = LAYER_ATTENTION;
+    return adopt(lua, ebb_nn_attention(context, width, heads, options));
+}
+
+/* Its ids count from 1, inside a container too. */
+static ebb_tensor embedding_forward(const ebb_module *module, ebb_tensor ids)
+{
+    const ebb_embedding_options *options = ebb_module_settings(module);
+    if (ebb_dtype_of(ids) == EBB_UINT8)
+        ids = ebb_cast(ids, EBB_INT64);
+    ebb_tensor one = ebb_integer_like(ids, 1);
+    return ebb_embedding_with(ebb_sub(ids, one), ebb_member(module, "weight"), *options);
+}
+
+static int embedding(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    int64_t count = read_integer(lua, 1, "num_embeddings"),
+            width = read_integer(lua, 2, "embedding_dim"), padding = INT64_MAX;
+    ebb_embedding_layer_options options = {0};
+    READ_OPTIONS(3, {"padding_idx", OPTION_INTEGER, &padding},
+                 {"scale_grad_by_freq", OPTION_FLAG, &options.scale_grad_by_freq},
+                 {"dtype", OPTION_DTYPE, &options.dtype});
+    if (padding != INT64_MAX)
+        options.padding_idx = EBB_GIVEN(from_one(lua, padding, "padding_idx"));
+    push_layer(lua);
+    const ebb_embedding_options settings = {options.padding_idx, options.scale_grad_by_freq};
+    ebb_module *plain = ebb_nn_embedding_with(context, count, width, options);
+    ebb_module *module = ebb_nn_module_with(context, embedding_forward, &settings, sizeof settings);
+    ebb_set_parameter(module, "weight", ebb_member(plain, "weight"));
+    ebb_module_free(plain);
+    return adopt(lua, module);
+}
+
+/* `padding` is numbers, "same" or "valid". */
+static void read_padding(lua_State *lua, int index, const char *mode,
+                         ebb_conv2d_layer_options *options)
+{
+    static const char *const modes[] = {"zeros", "reflect", "replicate", "circular"};
+    while (options->padding_mode <= EBB_PAD_CIRCULAR &&
+           strcmp(modes[options->padding_mode], mode) != 0)
+        options->padding_mode++;
+    if (options->padding_mode > EBB_PAD_CIRCULAR)
+        luaL_error(lua, "there is no padding_mode '%s'", mode);
+    int type = lua_istable(lua, index) ? lua_getfield(lua, index, "padding") : LUA_TNIL;
+    const char *word = type == LUA_TSTRING ? lua_tostring(lua, -1) : "";
+    options->same_padding = strcmp(word, "same") == 0;
+    if (type != LUA_TNIL && !options->same_padding && strcmp(word, "valid") != 0 &&
+        read_integers(lua, -1, "padding", options->padding, 2) == 1)
+        options->padding[1] = options->padding[0];
+}
+
+static int convolution(lua_State *lua, int axes, bool transposed)
 {
     ebb_context *context = begin(lua);
     int64_t inputs = read_integer(lua, 1, "in_channels"),
             outputs = read_integer(lua, 2, "out_channels");
     ebb_conv2d_layer_options options = {0};
-    bool bias = true;
-    read_kernel_size(lua, 3, options.kernel_size);
-    read_options(lua, 4,
-                 (const struct option[]){
-                     {"stride", OPTION_PAIR, options.stride},
-                     {"padding", OPTION_PAIR, options.padding},
-                     {"dilation", OPTION_PAIR, options.dilation},
-                     {"groups", OPTION_INTEGER, &options.groups},
-                     {"bias", OPTION_FLAG, &bias},
-                     {"dtype", OPTION_DTYPE, &options.dtype},
-                     {0},
-                 });
-    options.no_bias = !bias;
-    struct layer *layer = push_layer(lua);
-    return adopt(lua, layer, ebb_nn_conv2d_with(context, inputs, outputs, options));
+    const char *mode = "zeros";
+    if (read_integers(lua, 3, "kernel_size", options.kernel_size, axes) == 1)
+        options.kernel_size[1] = options.kernel_size[0];
+    int per_axis = axes == 1 ? OPTION_INTEGER : OPTION_PAIR;
+    READ_OPTIONS(4, {"stride", per_axis, options.stride}, {"padding", OPTION_ANY},
+                 {"dilation", per_axis, options.dilation},
+                 {"groups", OPTION_INTEGER, &options.groups}, {"padding_mode", OPTION_TEXT, &mode},
+                 BIAS_AND_DTYPE(options),
+                 {transposed ? "output_padding" : NULL, OPTION_PAIR, options.output_padding});
+    read_padding(lua, 4, mode, &options);
+    push_layer(lua);
+    if (axes == 2)
+        return adopt(lua, (transposed ? ebb_nn_conv_transpose2d
+                                      : ebb_nn_conv2d_with)(context, inputs, outputs, options));
+    return adopt(lua, ebb_nn_conv1d_with(
+                          context, inputs, outputs,
+                          (ebb_conv1d_layer_options){options.kernel_size[0], options.stride[0],
+                                                     options.padding[0], options.dilation[0],
+                                                     options.groups, options.no_bias, options.dtype,
+                                                     options.same_padding, options.padding_mode}));
 }
 
-static int max_pool2d(lua_State *lua)
+static int conv1d(lua_State *lua)
+{
+    return convolution(lua, 1, false);
+}
+
+static int conv2d(lua_State *lua)
+{
+    return convolution(lua, 2, false);
+}
+
+static int conv_transpose2d(lua_State *lua)
+{
+    return convolution(lua, 2, true);
+}
+
+static ebb_norm_layer_options read_norm_options(lua_State *lua, int index, const char *affine,
+                                                bool has_statistics)
+{
+    ebb_norm_layer_options options = {0};
+    READ_OPTIONS(index, {"eps", OPTION_GIVEN_REAL, &options.eps},
+                 {affine, OPTION_NEGATED_FLAG, &options.no_affine}, BIAS_AND_DTYPE(options),
+                 {has_statistics ? "momentum" : NULL, OPTION_GIVEN_REAL, &options.momentum},
+                 {"track_running_stats", OPTION_NEGATED_FLAG, &options.no_running_stats});
+    return options;
+}
+
+static int norm_over_shape(lua_State *lua, bool centred)
 {
     ebb_context *context = begin(lua);
-    ebb_pool2d_options options = {0};
-    read_kernel_size(lua, 1, options.kernel_size);
-    read_options(lua, 2,
-                 (const struct option[]){
-                     {"stride", OPTION_PAIR, options.stride},
-                     {"padding", OPTION_PAIR, options.padding},
-                     {"dilation", OPTION_PAIR, options.dilation},
-                     {"ceil_mode", OPTION_FLAG, &options.ceil_mode},
-                     {0},
-                 });
-    struct layer *layer = push_layer(lua);
-    return adopt(lua, layer, ebb_nn_max_pool2d_with(context, options));
+    ebb_shape shape = {0};
+    shape.rank = read_integers(lua, 1, "normalized_shape", shape.sizes, EBB_MAX_RANK);
+    ebb_norm_layer_options options = read_norm_options(lua, 2, "elementwise_affine", false);
+    push_layer(lua);
+    return adopt(
+        lua, (centred ? ebb_nn_layer_norm_with : ebb_nn_rms_norm_with)(context, shape, options));
+}
+
+static int layer_norm(lua_State *lua)
+{
+    return norm_over_shape(lua, true);
+}
+
+static int rms_norm(lua_State *lua)
+{
+    return norm_over_shape(lua, false);
+}
+
+static int group_norm(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    int64_t groups = read_integer(lua, 1, "num_groups"),
+            channels = read_integer(lua, 2, "num_channels");
+    ebb_norm_layer_options options = read_norm_options(lua, 3, "affine", false);
+    push_layer(lua);
+    return adopt(lua, ebb_nn_group_norm_with(context, groups, channels, options));
+}
+
+static int batch_norm(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    int64_t channels = read_integer(lua, 1, "num_features");
+    ebb_norm_layer_options options = read_norm_options(lua, 2, "affine", true);
+    push_layer(lua);
+    return adopt(lua, ebb_nn_batch_norm_with(context, channels, options));
 }
 
 static int dropout(lua_State *lua)
@@ -162,37 +218,16 @@ static int dropout(lua_State *lua)
     ebb_context *context = begin(lua);
     expect_at_most(lua, 1);
     double p = lua_isnoneornil(lua, 1) ? 0.5 : read_real(lua, 1, "p");
-    struct layer *layer = push_layer(lua);
-    return adopt(lua, layer, ebb_nn_dropout(context, p));
-}
-
-static int softmax(lua_State *lua)
-{
-    ebb_context *context = begin(lua);
-    expect_at_most(lua, 1);
-    int64_t dim = from_one(lua, read_integer(lua, 1, "dim"), "dim");
-    luaL_argcheck(lua, dim >= -EBB_MAX_RANK && dim < EBB_MAX_RANK, 1,
-                  "no tensor has that dimension");
-    struct layer *layer = push_layer(lua);
-    return adopt(lua, layer, ebb_nn_softmax(context, (int)dim));
+    push_layer(lua);
+    return adopt(lua, ebb_nn_dropout(context, p));
 }
 
 static int plain_layer(lua_State *lua, ebb_module *(*create)(ebb_context *))
 {
     ebb_context *context = begin(lua);
     expect_at_most(lua, 0);
-    struct layer *layer = push_layer(lua);
-    return adopt(lua, layer, create(context));
-}
-
-static int relu(lua_State *lua)
-{
-    return plain_layer(lua, ebb_nn_relu);
-}
-
-static int hyperbolic_tangent(lua_State *lua)
-{
-    return plain_layer(lua, ebb_nn_tanh);
+    push_layer(lua);
+    return adopt(lua, create(context));
 }
 
 static int flatten(lua_State *lua)
@@ -200,56 +235,124 @@ static int flatten(lua_State *lua)
     return plain_layer(lua, ebb_nn_flatten);
 }
 
-/* Takes its layers as arguments, or as one list. */
-static int sequential(lua_State *lua)
+static int identity(lua_State *lua)
 {
-    ebb_context *context = begin(lua);
-    if (lua_gettop(lua) == 1 && lua_istable(lua, 1)) {
-        int length = list_length(lua, 1, "the layers");
-        luaL_checkstack(lua, length + LUA_MINSTACK, "too many layers");
-        for (int place = 1; place <= length; place++)
-            lua_rawgeti(lua, 1, place);
-        lua_remove(lua, 1);
-    }
-    int count = lua_gettop(lua);
-    ebb_module **modules = lua_newuserdatauv(lua, (size_t)count * sizeof *modules, 0);
-    struct layer *container = push_layer(lua);
-    for (int index = 0; index < count; index++) {
-        const struct layer *layer = check_layer(lua, index + 1);
-        bool taken = layer->contained;
-        for (int earlier = 0; earlier < index; earlier++)
-            taken |= modules[earlier] == layer->module;
-        luaL_argcheck(lua, !taken, index + 1, "this layer is already in a container");
-        modules[index] = layer->module;
-    }
-    /* From here they are the container's, even if it cannot be made. */
-    for (int index = 1; index <= count; index++) {
-        ((struct layer *)lua_touserdata(lua, index))->contained = true;
-        lua_pushvalue(lua, -1);
-        lua_setiuservalue(lua, index, 1);
-    }
-    return adopt(lua, container, ebb_nn_sequential(context, (ebb_modules){modules, count}));
+    return plain_layer(lua, ebb_nn_identity);
+}
+
+static int op_layer(lua_State *lua)
+{
+    return push_op_layer(lua, lua_touserdata(lua, lua_upvalueindex(1)));
+}
+
+static ebb_lora_options read_lora_options(lua_State *lua, int index)
+{
+    ebb_lora_options options = {0};
+    READ_OPTIONS(index, {"rank", OPTION_INTEGER, &options.rank},
+                 {"alpha", OPTION_GIVEN_REAL, &options.alpha},
+                 {"dropout", OPTION_REAL, &options.dropout});
+    return options;
+}
+
+static int lora(lua_State *lua)
+{
+    ebb_module *base = check_module(lua, 1);
+    ebb_lora_options options = read_lora_options(lua, 2);
+    push_layer(lua);
+    return adopt(lua, ebb_nn_lora(base, options));
+}
+
+static int add_lora(lua_State *lua)
+{
+    ebb_module *model = check_module(lua, 1);
+    const char *name = check_path(lua, 2);
+    int count = ebb_add_lora(model, name, read_lora_options(lua, 3));
+    check(lua);
+    lua_pushinteger(lua, count);
+    return 1;
+}
+
+static int merge_lora(lua_State *lua)
+{
+    ebb_merge_lora(check_module(lua, 1));
+    check(lua);
+    return 0;
+}
+
+static int clip_grad_norm(lua_State *lua)
+{
+    begin(lua);
+    double limit = read_real(lua, 2, "max_norm");
+    double norm = ebb_clip_grad_norm(check_tensor_list(lua, 1), limit);
+    check(lua);
+    lua_pushnumber(lua, norm);
+    return 1;
+}
+
+static int clip_grad_value(lua_State *lua)
+{
+    begin(lua);
+    double limit = read_real(lua, 2, "clip_value");
+    ebb_clip_grad_value(check_tensor_list(lua, 1), limit);
+    check(lua);
+    return 0;
 }
 
 void open_layers(lua_State *lua)
 {
-    static const luaL_Reg methods[] = {
-        {"__gc", layer_collect},
-        {"__call", layer_forward},
-        {"forward", layer_forward},
-        {"parameters", layer_parameters},
-        {"train", layer_train},
-        {"eval", layer_eval},
+    static const luaL_Reg functions[] = {
+        {"Linear", linear},
+        {"Embedding", embedding},
+        {"Conv1d", conv1d},
+        {"Conv2d", conv2d},
+        {"ConvTranspose2d", conv_transpose2d},
+        {"LayerNorm", layer_norm},
+        {"RMSNorm", rms_norm},
+        {"GroupNorm", group_norm},
+        {"BatchNorm1d", batch_norm},
+        {"BatchNorm2d", batch_norm},
+        {"LSTM", lstm},
+        {"GRU", gru},
+        {"LSTMCell", lstm_cell},
+        {"GRUCell", gru_cell},
+        {"MultiheadAttention", attention},
+        {"Dropout", dropout},
+        {"Flatten", flatten},
+        {"Identity", identity},
+        {"LoRA", lora},
+        {"add_lora", add_lora},
+        {"merge_lora", merge_lora},
+        {"clip_grad_norm_", clip_grad_norm},
+        {"clip_grad_value_", clip_grad_value},
         {0},
     };
-    static const luaL_Reg layers[] = {
-        {"Linear", linear},           {"Conv2d", conv2d},
-        {"MaxPool2d", max_pool2d},    {"Dropout", dropout},
-        {"Softmax", softmax},         {"ReLU", relu},
-        {"Tanh", hyperbolic_tangent}, {"Flatten", flatten},
-        {"Sequential", sequential},   {0},
+    /* These take their op's arguments, without the input. */
+    static const char *const op_layers[][2] = {
+        {"ReLU", "relu"},
+        {"LeakyReLU", "leaky_relu"},
+        {"ELU", "elu"},
+        {"GELU", "gelu"},
+        {"SiLU", "silu"},
+        {"Softplus", "softplus"},
+        {"Sigmoid", "sigmoid"},
+        {"Tanh", "tanh"},
+        {"Softmax", "softmax"},
+        {"LogSoftmax", "log_softmax"},
+        {"MaxPool1d", "max_pool1d"},
+        {"MaxPool2d", "max_pool2d"},
+        {"AvgPool1d", "avg_pool1d"},
+        {"AvgPool2d", "avg_pool2d"},
+        {"AdaptiveAvgPool1d", "adaptive_avg_pool1d"},
+        {"AdaptiveAvgPool2d", "adaptive_avg_pool2d"},
+        {"Upsample", "interpolate"},
+        {"Unflatten", "unflatten"},
     };
-    define_class(lua, LAYER_CLASS, methods);
-    luaL_newlib(lua, layers);
+    luaL_newlib(lua, functions);
+    for (size_t index = 0; index < sizeof op_layers / sizeof *op_layers; index++) {
+        lua_pushlightuserdata(lua, (void *)ebb_find_op(op_layers[index][1]));
+        lua_pushcclosure(lua, op_layer, 1);
+        lua_setfield(lua, -2, op_layers[index][0]);
+    }
+    open_modules(lua);
     lua_setfield(lua, -2, "nn");
 }

@@ -88,6 +88,7 @@ int luaopen_ebbgrad(lua_State *lua)
     open_callbacks(lua);
     open_custom_ops(lua);
     open_layers(lua);
+    open_files(lua);
     open_training(lua);
     return 1;
 }

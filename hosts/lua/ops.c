@@ -15,6 +15,17 @@ static bool has_names(lua_State *lua, int index)
     return false;
 }
 
+static void refuse_option(lua_State *lua, const struct op_call *call, const char *key)
+{
+    int count = call->signature.inputs + call->signature.attributes;
+    for (int place = 0; place < count; place++)
+        lua_pushfstring(lua, "%s%s", place ? ", " : "",
+                        parameter_name(call->op, call->signature, place));
+    lua_concat(lua, count);
+    luaL_error(lua, "%s has no option '%s': it takes %s", call->op->name, key,
+               lua_tostring(lua, -1));
+}
+
 /* Leaves each parameter's value, or nil, in its own place on the stack. An op with no inputs has
  * one more parameter, requires_grad, which is always there. */
 static void arrange(lua_State *lua, const struct op_call *call)
@@ -41,7 +52,7 @@ static void arrange(lua_State *lua, const struct op_call *call)
         while (place < count && strcmp(parameter_name(op, call->signature, place), key) != 0)
             place++;
         if (place == count && (call->signature.inputs > 0 || strcmp(key, "requires_grad") != 0))
-            luaL_error(lua, "%s has no option '%s'", op->name, luaL_tolstring(lua, -2, NULL));
+            refuse_option(lua, call, luaL_tolstring(lua, -2, NULL));
         if (!lua_isnil(lua, place + 1))
             luaL_error(lua, "%s got '%s' twice", op->name, key);
         lua_replace(lua, place + 1);
@@ -204,6 +215,19 @@ int call_op(lua_State *lua, const ebb_op *op, bool in_place)
     for (int output = in_place; output < call.signature.outputs; output++)
         push_kept(lua, call.outputs[output]);
     return call.signature.outputs;
+}
+
+int push_op_layer(lua_State *lua, const ebb_op *op)
+{
+    ebb_context *context = begin(lua);
+    struct op_call call = {.op = op, .signature = signature_of(op)};
+    lua_pushboolean(lua, true); /* in the input's place */
+    lua_insert(lua, 1);
+    arrange(lua, &call);
+    for (int number = 0; number < call.signature.attributes; number++)
+        read_attribute(lua, &call, number);
+    push_layer(lua);
+    return adopt(lua, ebb_nn_op(context, op, call.attributes));
 }
 
 static int op_function(lua_State *lua)

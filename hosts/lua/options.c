@@ -98,6 +98,18 @@ static void read_option(lua_State *lua, const struct option *option)
     case OPTION_REAL:
         *(double *)option->value = read_real(lua, -1, name);
         break;
+    case OPTION_GIVEN_REAL:
+        *(ebb_optional_real *)option->value = EBB_GIVEN_REAL(read_real(lua, -1, name));
+        break;
+    case OPTION_NEGATED_FLAG:
+        *(bool *)option->value = !read_flag(lua, -1, name);
+        break;
+    case OPTION_TEXT:
+        expect(lua, -1, lua_type(lua, -1) == LUA_TSTRING, name, "a string");
+        *(const char **)option->value = lua_tostring(lua, -1);
+        break;
+    case OPTION_ANY:
+        break;
     case OPTION_INTEGER:
         *integers = read_integer(lua, -1, name);
         break;

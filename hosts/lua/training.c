@@ -1,4 +1,6 @@
-/* ebb.optim, batches and data files. */
+/* ebb.optim and batches. */
+#include <math.h>
+
 #include "host.h"
 
 #define OPTIMIZER_CLASS "ebbgrad.Optimizer"
@@ -10,6 +12,7 @@ struct owner {
     void *object;
     int tensor_count;   /* of a batch */
     lua_Integer epochs; /* how many have begun */
+    bool resumes;
 };
 
 static struct owner *push_owner(lua_State *lua, const char *class)
@@ -20,13 +23,33 @@ static struct owner *push_owner(lua_State *lua, const char *class)
     return owner;
 }
 
-static struct owner *check_owner(lua_State *lua, const char *class)
+static struct owner *owner_at(lua_State *lua, int index, const char *class)
 {
     begin(lua);
-    struct owner *owner = luaL_checkudata(lua, 1, class);
+    struct owner *owner = luaL_checkudata(lua, index, class);
     if (!owner->object)
         luaL_error(lua, "this %s was freed", class);
     return owner;
+}
+
+static struct owner *check_owner(lua_State *lua, const char *class)
+{
+    return owner_at(lua, 1, class);
+}
+
+ebb_optimizer *check_optimizer(lua_State *lua, int index)
+{
+    return owner_at(lua, index, OPTIMIZER_CLASS)->object;
+}
+
+ebb_batches *check_batches(lua_State *lua, int index)
+{
+    return owner_at(lua, index, BATCHES_CLASS)->object;
+}
+
+void resume_batches(lua_State *lua, int index)
+{
+    owner_at(lua, index, BATCHES_CLASS)->resumes = true;
 }
 
 /* The object, for its finalizer to free; NULL if it or its context has gone. */
@@ -57,16 +80,66 @@ static int optimizer_step(lua_State *lua)
     return 0;
 }
 
+static int read_group(lua_State *lua, int index)
+{
+    lua_Integer group = luaL_optinteger(lua, index, 1);
+    luaL_argcheck(lua, group >= 1 && group <= INT32_MAX, index, "groups count from 1");
+    return (int)group - 1;
+}
+
 static int optimizer_lr(lua_State *lua)
 {
-    lua_pushnumber(lua, ebb_get_learning_rate(check_owner(lua, OPTIMIZER_CLASS)->object));
+    int group = read_group(lua, 2);
+    lua_pushnumber(lua, ebb_get_group_learning_rate(check_optimizer(lua, 1), group));
+    check(lua);
     return 1;
 }
 
 static int optimizer_set_lr(lua_State *lua)
 {
     double rate = read_real(lua, 2, "lr");
-    ebb_set_learning_rate(check_owner(lua, OPTIMIZER_CLASS)->object, rate);
+    int group = read_group(lua, 3);
+    ebb_set_group_learning_rate(check_optimizer(lua, 1), group, rate);
+    check(lua);
+    return 0;
+}
+
+static int optimizer_step_count(lua_State *lua)
+{
+    lua_pushinteger(lua, ebb_step_count(check_optimizer(lua, 1)));
+    return 1;
+}
+
+/* (parameters, options) gives the group's number. */
+static int optimizer_add_group(lua_State *lua)
+{
+    ebb_optimizer *optimizer = check_optimizer(lua, 1);
+    ebb_group_options options = {0};
+    double betas[2] = {-INFINITY};
+    READ_OPTIONS(3, {"lr", OPTION_GIVEN_REAL, &options.learning_rate},
+                 {"weight_decay", OPTION_GIVEN_REAL, &options.weight_decay},
+                 {"momentum", OPTION_GIVEN_REAL, &options.momentum},
+                 {"betas", OPTION_REAL_PAIR, betas}, {"eps", OPTION_GIVEN_REAL, &options.epsilon});
+    if (betas[0] != -INFINITY) {
+        options.beta1 = EBB_GIVEN_REAL(betas[0]);
+        options.beta2 = EBB_GIVEN_REAL(betas[1]);
+    }
+    int group = ebb_add_parameter_group(optimizer, check_tensor_list(lua, 2), options);
+    check(lua);
+    lua_pushinteger(lua, group + 1);
+    return 1;
+}
+
+static int optimizer_set_schedule(lua_State *lua)
+{
+    ebb_optimizer *optimizer = check_optimizer(lua, 1);
+    ebb_schedule schedule = {0};
+    READ_OPTIONS(2, {"warmup_steps", OPTION_INTEGER, &schedule.warmup_steps},
+                 {"cosine_steps", OPTION_INTEGER, &schedule.cosine_steps},
+                 {"final_factor", OPTION_REAL, &schedule.final_factor},
+                 {"step_size", OPTION_INTEGER, &schedule.step_size},
+                 {"gamma", OPTION_GIVEN_REAL, &schedule.gamma});
+    ebb_set_schedule(optimizer, schedule);
     check(lua);
     return 0;
 }
@@ -155,7 +228,9 @@ static int batches_next(lua_State *lua)
 static int batches_epoch(lua_State *lua)
 {
     struct owner *owner = check_owner(lua, BATCHES_CLASS);
-    ebb_restart_batches(owner->object);
+    if (!owner->resumes)
+        ebb_restart_batches(owner->object);
+    owner->resumes = false;
     lua_pushinteger(lua, ++owner->epochs);
     lua_pushcclosure(lua, batches_next, 1);
     lua_pushvalue(lua, 1);
@@ -178,25 +253,25 @@ static int batches(lua_State *lua)
     return 1;
 }
 
-static int load_idx(lua_State *lua)
-{
-    const char *path = luaL_checkstring(lua, 1);
-    ebb_lua_push(lua, ebb_load_idx(begin(lua), path));
-    return 1;
-}
-
 void open_training(lua_State *lua)
 {
     static const luaL_Reg optimizer_methods[] = {
-        {"__gc", optimizer_collect}, {"zero_grad", optimizer_zero_grad}, {"step", optimizer_step},
-        {"lr", optimizer_lr},        {"set_lr", optimizer_set_lr},       {0},
+        {"__gc", optimizer_collect},
+        {"zero_grad", optimizer_zero_grad},
+        {"step", optimizer_step},
+        {"lr", optimizer_lr},
+        {"set_lr", optimizer_set_lr},
+        {"step_count", optimizer_step_count},
+        {"add_param_group", optimizer_add_group},
+        {"set_schedule", optimizer_set_schedule},
+        {0},
     };
     static const luaL_Reg batches_methods[] = {
         {"__gc", batches_collect}, {"__len", batches_length}, {"epoch", batches_epoch}, {0}};
     static const luaL_Reg optimizers[] = {{"SGD", sgd}, {"Adam", adam}, {"AdamW", adamw}, {0}};
     define_class(lua, OPTIMIZER_CLASS, optimizer_methods);
     define_class(lua, BATCHES_CLASS, batches_methods);
-    luaL_setfuncs(lua, (const luaL_Reg[]){{"batches", batches}, {"load_idx", load_idx}, {0}}, 0);
+    luaL_setfuncs(lua, (const luaL_Reg[]){{"batches", batches}, {0}}, 0);
     luaL_newlib(lua, optimizers);
     lua_setfield(lua, -2, "optim");
 }

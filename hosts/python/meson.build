@@ -6,6 +6,7 @@ python.extension_module(
   'core/autograd.c',
   'core/dlpack.c',
   'core/exchange.c',
+  'core/files.c',
   'core/function.c',
   'core/module.c',
   'core/op.c',

@@ -22,8 +22,9 @@ EBB_API bool ebb_is_leaf(ebb_tensor x);
 EBB_API ebb_tensor ebb_grad(ebb_tensor x);
 
 /* Consumes `gradient` and makes its very memory x's gradient, to which backward adds: give each
- * leaf a tensor of its own. One that cannot be written is copied. EBB_NONE releases the gradient,
- * even while an error is pending. Fails unless shape and dtype are x's. */
+ * leaf a tensor of its own. One that cannot be written, or has a history, is copied with that.
+ * EBB_NONE releases the gradient, even while an error is pending. Fails unless shape and dtype are
+ * x's. */
 EBB_API ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient);
 
 /* PyTorch's x.data = source. Consumes `source`, and makes `x` show its memory, shape and dtype,

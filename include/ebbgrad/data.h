@@ -1,13 +1,8 @@
-/* Reading data sets and cutting them into batches. */
+/* Cutting a data set into batches. */
 #ifndef EBBGRAD_DATA_H
 #define EBBGRAD_DATA_H
 
 #include "base.h"
-
-/* Reads an IDX file, the format of MNIST, gzipped or not. Returns a temporary of the file's shape
- * and dtype; int8 and int16 become int32. Fails, naming the file, if it cannot be read, is cut,
- * corrupt or too long, or is gzipped in a build without zlib. */
-EBB_API ebb_tensor ebb_load_idx(ebb_context *context, const char *path);
 
 typedef struct ebb_batches ebb_batches;
 

@@ -20,7 +20,7 @@ typedef enum ebb_status {
     EBB_ERROR_MEMORY,      /* an allocation failed */
     EBB_ERROR_GRADIENT,    /* a gradient that cannot be computed */
     EBB_ERROR_VERSION,     /* backward needs data that was since changed in place */
-    EBB_ERROR_FILE,        /* a file cannot be opened or read */
+    EBB_ERROR_FILE,        /* a file cannot be opened, read or written */
     EBB_ERROR_FORMAT,      /* a file is cut, corrupt or of another kind */
     EBB_ERROR_UNSUPPORTED, /* this build or this CPU lacks the feature */
     EBB_ERROR_CALLBACK,    /* a hook or a user-defined op failed */

@@ -25,7 +25,8 @@ EBB_API ebb_tensor ebb_layer_norm(ebb_tensor x, ebb_tensor weight, ebb_tensor bi
 EBB_API ebb_tensor ebb_layer_norm_over(ebb_tensor x, ebb_shape shape, ebb_tensor weight,
                                        ebb_tensor bias, double eps);
 
-/* As those two, with no centring: x / sqrt(mean(x * x) + eps) * weight. */
+/* As those two, with no centring: x / sqrt(mean(x * x) + eps) * weight. An `eps` of NAN means
+ * the dtype's precision, as PyTorch's default does. */
 EBB_API ebb_tensor ebb_rms_norm(ebb_tensor x, ebb_tensor weight, double eps);
 EBB_API ebb_tensor ebb_rms_norm_over(ebb_tensor x, ebb_shape shape, ebb_tensor weight, double eps);
 

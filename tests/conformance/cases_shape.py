@@ -202,6 +202,10 @@ def _(draw):
     shape = draw.shape(1, 2, empty=False) + [draw.randint(2, 5) for _ in range(axes)]
     lowest = -1 if draw.flag(0.3) else 0
     amounts = [draw.randint(lowest, shape[-1 - index // 2] - 1) for index in range(2 * axes)]
+    if mode != "constant" and any(
+        shape[-1 - axis] + sum(amounts[2 * axis :][:2]) == 0 for axis in range(axes)
+    ):
+        amounts = [abs(amount) for amount in amounts]  # or PyTorch's gradient is unset memory
     return draw.F.pad(
         draw.real(shape), amounts, mode, draw.maybe(draw.random) if mode == "constant" else None
     )

@@ -11,6 +11,8 @@ import cases_elementwise  # noqa: F401
 import cases_network  # noqa: F401
 import cases_programs  # noqa: F401
 import cases_shape  # noqa: F401
+import cases_training  # noqa: F401
+import workloads
 from harness import CASES, difference, digest, reference, stages
 
 import ebbgrad
@@ -82,20 +84,24 @@ def main():
     parser.add_argument("--draws", type=int, default=200, help="per case (default: %(default)s)")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--record", action="store_true", help=f"rewrite {ANSWERS.name}")
+    parser.add_argument("--workloads", action="store_true", help="train whole models instead")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in CASES]:
+    known = workloads.NAMES if arguments.workloads else list(CASES)
+    if unknown := [name for name in arguments.names if name not in known]:
         parser.error(f"there is no case {unknown[0]!r}")
 
     import torch
     import torch.nn.attention
 
     warnings.simplefilter("ignore")
+    if arguments.workloads:
+        sys.exit(not workloads.compare(torch, arguments.names or known))
     torch.set_num_threads(1)
     torch.backends.mkldnn.enabled = False  # its LSTM has no second gradients
     if arguments.record:
         return record(torch)
     seeds = range(arguments.first, arguments.first + arguments.draws)
-    sys.exit(not compare(torch, arguments.names or list(CASES), seeds))
+    sys.exit(not compare(torch, arguments.names or known, seeds))
 
 
 if __name__ == "__main__":

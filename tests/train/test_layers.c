@@ -61,8 +61,8 @@ static void one_check_covers_a_model_that_failed_to_build(void **state)
     assert_error(EBB_ERROR_SHAPE, "nn_linear", "[2, -2]");
 
     ebb_module *twice = ebb_nn_linear(context, 2, 2);
-    assert_null(ebb_nn_sequential(context, EBB_MODULES(twice, twice)));
-    assert_error(EBB_ERROR_ARGUMENT, "layer 1 already belongs");
+    assert_null(ebb_nn_sequential(context, EBB_MODULES(twice, NULL, twice)));
+    assert_error(EBB_ERROR_ARGUMENT, "\"1\" is NULL");
     assert_null(ebb_nn_conv2d_with(context, 3, 4, (ebb_conv2d_layer_options){{1, 1}, .groups = 2}));
     assert_error(EBB_ERROR_ARGUMENT, "nn_conv2d: groups: 2");
 }
@@ -124,8 +124,101 @@ static void any_allocation_of_a_training_run_can_fail(void **state)
     assert_true(fail_each_allocation(train_once, NULL) > 300);
 }
 
+#define MEMBER(name) ebb_member(layer, name)
+
+static void each_layer_gives_its_op_its_tensors_and_options(void **state)
+{
+    ebb_tensor x = HOLD(RANDOM(2, 4, 5)), image = HOLD(RANDOM(2, 4, 5, 5));
+    ebb_module *all = ebb_nn_module(context, NULL);
+    ebb_module *layer = ebb_append(
+        all,
+        ebb_nn_conv1d_with(context, 4, 6,
+                           (ebb_conv1d_layer_options){3, .stride = 2, .padding = 1, .groups = 2}));
+    assert_identical(ebb_forward(layer, x),
+                     ebb_conv1d(x, MEMBER("weight"), MEMBER("bias"),
+                                (ebb_conv1d_options){.stride = 2, .padding = 1, .groups = 2}));
+    layer = ebb_append(
+        all, ebb_nn_conv_transpose2d(
+                 context, 4, 6,
+                 (ebb_conv2d_layer_options){{2, 3}, .stride = {2, 2}, .output_padding = {1, 0}}));
+    assert_shape(MEMBER("weight"), EBB_SHAPE(4, 6, 2, 3));
+    assert_shape(ebb_forward(layer, image), EBB_SHAPE(2, 6, 11, 11));
+    layer = ebb_append(
+        all, ebb_nn_embedding_with(context, 3, 2, (ebb_embedding_layer_options){EBB_GIVEN(-1)}));
+    assert_values(ebb_forward(layer, INDICES(2)), 0, 0);
+    ebb_backward(ebb_sum(ebb_forward(layer, INDICES(0, 2, 0))));
+    assert_values(ebb_grad(MEMBER("weight")), 2, 2, 0, 0, 0, 0);
+    layer = ebb_append(all, ebb_nn_layer_norm_with(context, EBB_SHAPE(2),
+                                                   (ebb_norm_layer_options){EBB_GIVEN_REAL(3)}));
+    assert_values(ebb_forward(layer, VECTOR(1, 3)), -0.5, 0.5);
+    assert_values(ebb_forward(ebb_append(all, ebb_nn_rms_norm(context, 2)), VECTOR(1, 7)), 0.2,
+                  1.4);
+    layer = ebb_append(
+        all, ebb_nn_group_norm_with(context, 2, 4, (ebb_norm_layer_options){EBB_GIVEN_REAL(0)}));
+    assert_values(ebb_forward(layer, FLOATS(EBB_SHAPE(1, 4), 1, 3, 9, 5)), -1, 1, 1, -1);
+    assert_identical(ebb_forward(ebb_append(all, ebb_nn_gelu_tanh(context)), x), ebb_gelu_tanh(x));
+    assert_values(ebb_forward(ebb_append(all, ebb_nn_leaky_relu(context, 0.5)), VECTOR(-2, 2)), -1,
+                  2);
+    assert_identical(ebb_forward(ebb_append(all, ebb_nn_log_softmax(context, 1)), x),
+                     ebb_log_softmax(x, 1));
+    assert_shape(ebb_forward(ebb_append(all, ebb_nn_adaptive_avg_pool2d(context, 1, 3)), image),
+                 EBB_SHAPE(2, 4, 1, 3));
+    ebb_module_free(all);
+}
+
+static void batch_norm_learns_its_statistics_and_then_uses_them(void **state)
+{
+    ebb_module *layer = ebb_nn_batch_norm(context, 1);
+    ebb_free(ebb_forward(layer, FLOATS(EBB_SHAPE(2, 1), 1, 3)));
+    ebb_set_training(layer, false);
+    assert_values(ebb_forward(layer, FLOATS(EBB_SHAPE(1, 1), 1.3)), 1.1 / sqrt(1.10001));
+    assert_values(MEMBER("running_mean"), 0.2);
+    assert_values(MEMBER("num_batches_tracked"), 1);
+    ebb_module_free(layer);
+}
+
+static void cells_step_through_what_their_layers_do_at_once(void **state)
+{
+    const char *const names[][2] = {{"weight_ih", "weight_ih_l0"},
+                                    {"weight_hh", "weight_hh_l0"},
+                                    {"bias_ih", "bias_ih_l0"},
+                                    {"bias_hh", "bias_hh_l0"}};
+    for (int is_lstm = 0; is_lstm < 2; is_lstm++) {
+        ebb_module *layer = (is_lstm ? ebb_nn_lstm : ebb_nn_gru)(
+            context, 3, 4, (ebb_recurrent_layer_options){.batch_first = true});
+        ebb_module *cell = (is_lstm ? ebb_nn_lstm_cell : ebb_nn_gru_cell)(
+            context, 3, 4, (ebb_linear_layer_options){0});
+        for (int index = 0; index < LENGTH(names); index++)
+            ebb_set_parameter(cell, names[index][0], MEMBER(names[index][1]));
+        ebb_tensor x = HOLD(RANDOM(2, 5, 3)), all = HOLD(ebb_forward(layer, x));
+        ebb_recurrent_state carried = {0};
+        for (int time = 0; time < 5; time++)
+            assert_close(ebb_forward_recurrent(cell, ebb_select(x, 1, time), &carried),
+                         ebb_select(all, 1, time), 1e-5);
+        ebb_module_free(cell);
+        ebb_module_free(layer);
+    }
+}
+
+static void causal_attention_sees_no_later_token(void **state)
+{
+    ebb_module *layer =
+        ebb_nn_attention(context, 6, 2, (ebb_attention_layer_options){.causal = true});
+    ebb_tensor x = HOLD(RANDOM(2, 5, 6)), start = HOLD(ebb_narrow(x, 1, 0, 3));
+    assert_close(ebb_narrow(ebb_forward(layer, x), 1, 0, 3),
+                 ebb_forward_attention(layer, start, ebb_clone(start), ebb_clone(start), EBB_NONE),
+                 1e-5);
+    ebb_module_free(layer);
+    assert_null(ebb_nn_attention(context, 6, 4, (ebb_attention_layer_options){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "heads");
+}
+
 TEST_MAIN(TEST(weights_are_uniform_within_one_over_root_fan_in),
           TEST(layers_are_their_ops_and_dropout_follows_the_mode),
           TEST(one_check_covers_a_model_that_failed_to_build),
           TEST(a_network_learns_alike_in_every_mode),
-          TEST(any_allocation_of_a_training_run_can_fail))
+          TEST(any_allocation_of_a_training_run_can_fail),
+          TEST(each_layer_gives_its_op_its_tensors_and_options),
+          TEST(batch_norm_learns_its_statistics_and_then_uses_them),
+          TEST(cells_step_through_what_their_layers_do_at_once),
+          TEST(causal_attention_sees_no_later_token))

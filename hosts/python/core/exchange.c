@@ -178,22 +178,8 @@ static PyObject *from_bytes(PyObject *module, PyObject *arguments)
         ebb_from_data(context, bytes, EBB_SHAPE(count / (Py_ssize_t)ebb_dtype_size(dtype)), dtype));
 }
 
-static PyObject *load_idx(PyObject *module, PyObject *path)
-{
-    PyObject *encoded = NULL;
-    if (!PyUnicode_FSConverter(path, &encoded))
-        return NULL;
-    const char *name = PyBytes_AsString(encoded);
-    struct session session;
-    enter(&session, LONG_CALL);
-    PyObject *tensor = leave_with(&session, ebb_load_idx(context, name));
-    Py_DECREF(encoded);
-    return tensor;
-}
-
 PyMethodDef exchange_functions[] = {
     {"from_buffer", from_buffer, METH_O, "A tensor over an object's memory, which it keeps alive."},
     {"from_bytes", from_bytes, METH_VARARGS, "A vector with a copy of these elements."},
-    {"load_idx", load_idx, METH_O, "Reads an IDX file, the format of MNIST, gzipped or not."},
     {0},
 };

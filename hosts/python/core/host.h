@@ -101,6 +101,12 @@ struct result keep_result(ebb_tensor x);
 /* After a turn: a new Tensor, or None for EBB_NONE. */
 PyObject *wrap_result(struct result result);
 
+/* Ends the turn, and gives None, or NULL. */
+static inline PyObject *leave_with_none(struct session *session)
+{
+    return leave(session) ? Py_NewRef(Py_None) : NULL;
+}
+
 /* Ends the turn, and gives `x` as wrap_result does, or NULL. */
 PyObject *leave_with(struct session *session, ebb_tensor x);
 
@@ -144,6 +150,10 @@ extern PyMethodDef op_functions[];
 extern PyTypeObject *export_type;
 extern PyType_Spec export_spec;
 extern PyMethodDef exchange_functions[];
+
+/* files.c */
+
+extern PyMethodDef file_functions[];
 
 /* dlpack.c */
 

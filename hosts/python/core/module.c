@@ -21,11 +21,6 @@ bool parse_dtype(PyObject *object, ebb_dtype *dtype)
     return false;
 }
 
-static PyObject *leave_with_none(struct session *session)
-{
-    return leave(session) ? Py_NewRef(Py_None) : NULL;
-}
-
 static PyObject *get_settings(PyObject *module, PyObject *unused)
 {
     struct session session;
@@ -37,9 +32,10 @@ static PyObject *get_settings(PyObject *module, PyObject *unused)
     ebb_random_key random = ebb_get_random_state(context);
     if (!leave(&session))
         return NULL;
-    return Py_BuildValue("{sNsNsisssK}", "grad_enabled", PyBool_FromLong(grad_enabled),
+    return Py_BuildValue("{sNsNsisssKsK}", "grad_enabled", PyBool_FromLong(grad_enabled),
                          "recomputing", PyBool_FromLong(recomputing), "threads", threads, "mode",
-                         mode, "seed", (unsigned long long)random.seed);
+                         mode, "seed", (unsigned long long)random.seed, "stream",
+                         (unsigned long long)random.stream);
 }
 
 static PyObject *set_grad_enabled(PyObject *module, PyObject *enabled)
@@ -76,14 +72,14 @@ static PyObject *set_num_threads(PyObject *module, PyObject *arguments)
     return leave_with_none(&session);
 }
 
-static PyObject *manual_seed(PyObject *module, PyObject *seed)
+static PyObject *set_random_state(PyObject *module, PyObject *arguments)
 {
-    uint64_t bits = PyLong_AsUnsignedLongLongMask(seed);
-    if (PyErr_Occurred())
+    unsigned long long seed = 0, stream = 0;
+    if (!PyArg_ParseTuple(arguments, "KK", &seed, &stream))
         return NULL;
     struct session session;
     enter(&session, 0);
-    ebb_manual_seed(context, bits);
+    ebb_set_random_state(context, (ebb_random_key){seed, stream});
     return leave_with_none(&session);
 }
 
@@ -138,7 +134,7 @@ static PyMethodDef functions[] = {
     {"set_anomaly_detection", set_anomaly_detection, METH_O,
      "Gives the old setting; None leaves it."},
     {"set_num_threads", set_num_threads, METH_VARARGS, "Sets the threads for kernels and BLAS."},
-    {"manual_seed", manual_seed, METH_O},
+    {"set_random_state", set_random_state, METH_VARARGS},
     {"set_mode", set_mode, METH_O},
     {"stats", stats, METH_NOARGS, "A dict of live_bytes, peak_bytes and live_nodes."},
     {"reset_peak", reset_peak, METH_NOARGS, "Lowers peak_bytes to live_bytes."},
@@ -165,7 +161,7 @@ PyMODINIT_FUNC PyInit__core(void)
                  add_type(module, &export_spec, &export_type) &&
                  PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
     PyMethodDef *lists[] = {autograd_functions, function_functions, op_functions,
-                            exchange_functions, dlpack_functions};
+                            exchange_functions, file_functions,     dlpack_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

@@ -240,6 +240,17 @@ static PyObject *set_moved(PyObject *self, PyObject *moved)
     Py_RETURN_NONE;
 }
 
+static PyObject *swap(PyObject *self, PyObject *object)
+{
+    struct tensor_object *own = as_tensor(self), *other = as_tensor(object);
+    if (!own || !other)
+        return PyErr_Format(PyExc_TypeError, "%R is not a Tensor", Py_TYPE(object));
+    struct result old = own->is;
+    own->is = other->is;
+    other->is = old;
+    Py_RETURN_NONE;
+}
+
 static PyObject *set_data(PyObject *self, PyObject *source)
 {
     if (!as_tensor(source))
@@ -285,6 +296,7 @@ static PyMethodDef methods[] = {
     {"_format", format, METH_NOARGS},
     {"retain_grad", retain_grad, METH_NOARGS, "Makes a tensor that is no leaf keep its grad."},
     {"_set_moved", set_moved, METH_O, "Whether the next op consumes this object's handle."},
+    {"_swap", swap, METH_O, "Exchanges the tensors that two objects stand for."},
     {"_set_data", set_data, METH_O},
     {0},
 };

@@ -258,4 +258,18 @@ def tensor(
 
 
 def manual_seed(seed: int) -> None:
-    _core.manual_seed(operator.index(seed))
+    _core.set_random_state(operator.index(seed), 0)
+
+
+def get_rng_state() -> Tensor:
+    """Two int64: the seed, and how many random ops have run."""
+    settings = _core.get_settings()
+    return _core.from_bytes(
+        array.array("Q", [settings["seed"], settings["stream"]]).tobytes(), _types.int64
+    )
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    if new_state.shape != (2,) or new_state.dtype is not _types.int64:
+        raise TypeError("the state must come from get_rng_state")
+    _core.set_random_state(*new_state.tolist())

@@ -56,9 +56,11 @@ def _division(rounding_mode: str | None) -> str:
     return names[rounding_mode]
 
 
-@offered
-def div(input: Tensor, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return OPS[_division(rounding_mode)](input, other)
+
+
+FUNCTIONS["div"] = div  # whose input may be a number
 
 
 @offered
@@ -79,6 +81,26 @@ def clamp_min(input: Tensor, min: Any) -> Tensor:
 @offered
 def clamp_max(input: Tensor, max: Any) -> Tensor:
     return OPS["clamp"](input, None, max)
+
+
+@offered
+def square_(input: Tensor) -> Tensor:
+    return OPS["pow_"](input, 2)
+
+
+@offered
+def clamp_min_(input: Tensor, min: Any) -> Tensor:
+    return OPS["clamp_"](input, min)
+
+
+@offered
+def clamp_max_(input: Tensor, max: Any) -> Tensor:
+    return OPS["clamp_"](input, None, max)
+
+
+@offered
+def cumsum_(input: Tensor, dim: int) -> Tensor:
+    return input.copy_(input.cumsum(dim))
 
 
 def _softmax(op: str, input: Tensor, dim: int, dtype: Dtype) -> Tensor:

@@ -6,7 +6,7 @@ import builtins
 import copy
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -229,6 +229,35 @@ class Tensor(_core.TensorBase):
     def zero_(self) -> Tensor:
         return self.fill_(0)
 
+    def detach_(self) -> Self:
+        if not self.is_leaf:
+            self._swap(self.detach())
+        return self.requires_grad_(False)
+
+    def _become_view(self, view: Tensor) -> Self:
+        """This object stands for the view from now on."""
+        if not self.requires_grad or (
+            view.requires_grad and not self.is_leaf and not self.retains_grad
+        ):
+            self._swap(view)
+        elif self.is_leaf and not view.requires_grad:
+            self._set_data(view)
+        else:
+            raise RuntimeError("this tensor's shape cannot change in place: use the form with no _")
+        return self
+
+    def unsqueeze_(self, dim: builtins.int) -> Self:
+        return self._become_view(self.unsqueeze(dim))
+
+    def squeeze_(self, *args: Any, **kwargs: Any) -> Self:
+        return self._become_view(self.squeeze(*args, **kwargs))
+
+    def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> Self:
+        return self._become_view(self.transpose(dim0, dim1))
+
+    def t_(self) -> Self:
+        return self._become_view(self.t())
+
     def _drawn(self, op: str) -> Tensor:
         """In float32, if this is of a 16-bit dtype."""
         return OPS[op](self.detach().float() if self.element_size() == 2 else self)
@@ -307,7 +336,7 @@ class Tensor(_core.TensorBase):
         if set_to_none:
             self.grad = None
         elif (gradient := self.grad) is not None:
-            gradient.zero_()
+            self.grad = gradient.detach().zero_()
 
     def _add_hook(
         self, hook: Callable[[Tensor], Any], after_accumulation: builtins.bool
@@ -422,6 +451,39 @@ class Tensor(_core.TensorBase):
             result.grad = self.grad.clone()
         result.__dict__.update(copy.deepcopy(self._attributes(), memo))
         return result.requires_grad_(self.requires_grad)
+
+
+class Identity:
+    """Remembers which object a tensor was, and does not hold its data.
+
+    The library gives a saved tensor back as a new object. Code that runs later must still see the
+    class, the attributes and, while it lives, the very object that it saw before.
+    """
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._object, self._class, self._attributes = (
+            weakref.ref(tensor),
+            type(tensor),
+            vars(tensor),
+        )
+
+    def restore(self, saved: Tensor) -> Tensor:
+        original = self._object()
+        if original is not None and all(
+            getattr(original, name)() == getattr(saved, name)()
+            for name in ("data_ptr", "size", "stride")
+        ):
+            return original
+        saved.__class__ = self._class
+        vars(saved).update(self._attributes)
+        self._object = weakref.ref(saved)
+        return saved
+
+
+def identities(values: Iterable[Any]) -> list[Identity | None]:
+    """One per tensor, however many places it stands in, and None for any other value."""
+    known: dict[int, Identity] = {}
+    return [known.setdefault(id(x), Identity(x)) if isinstance(x, Tensor) else None for x in values]
 
 
 def as_tuple(tensors: Any) -> tuple[Any, ...]:

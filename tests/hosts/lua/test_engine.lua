@@ -60,3 +60,14 @@ test("a custom backward may write to its gradient", function()
     ebb.backward((double(x) + y) * 3)
     expect.equal({x:grad():item(), y:grad():item()}, {6, 3})
 end)
+
+test("a second run sees the objects of the first", function()
+    local x, weight = leaf {0}, leaf {1}
+    local function block(a, b, c)
+        return (a * (rawequal(a, b) and rawequal(c, weight) and 2 or 3)):sin()
+    end
+    local h = x * 1
+    local loss = ebb.checkpoint(block, h, h, weight)
+    h:free()
+    expect.equal(ebb.grad(loss, x), {2})
+end)

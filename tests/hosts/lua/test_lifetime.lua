@@ -64,7 +64,7 @@ test("a layer outlives every other reference to its container", function()
     collectgarbage()
     collectgarbage()
     expect.equal(layer(ebb.ones {2}):shape(), {3})
-    expect.error("already in a container", ebb.nn.Sequential, layer)
+    assert(ebb.nn.Sequential(layer)[1] == layer)
 end)
 
 test("what a finalizer brings back is an error to use, not a crash", function()

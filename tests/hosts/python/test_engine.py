@@ -194,3 +194,70 @@ def test_an_exception_in_either_run_of_a_checkpoint_comes_through():
     with pytest.raises(ZeroDivisionError):
         loss.backward()
     assert not is_recomputing()
+
+
+def test_an_assigned_gradient_keeps_its_history():
+    x = leaf(1, 2)
+    (x**3).sum().backward(create_graph=True)
+    x.grad *= 2
+    assert autograd.grad((x.grad * x).sum(), x)[0].tolist() == [18, 72]
+    eb.optim.SGD([x]).zero_grad(set_to_none=False)
+    assert (x.grad.tolist(), x.grad.requires_grad) == ([0, 0], False)
+
+
+def test_a_second_run_sees_the_objects_of_the_first():
+    def block(a, b, weight):
+        return (a * (a.gain if a is b and weight in known else 3)).sin()
+
+    x, weight = leaf(0), eb.nn.Parameter()
+    h, known = x * 1, {weight}
+    h.gain = 2
+    loss = checkpoint(block, h, h, weight)
+    del h
+    assert autograd.grad(loss, x)[0].item() == 2
+
+
+def test_mark_dirty_makes_what_was_saved_stale():
+    def forward(ctx, x):
+        x.numpy(force=True)[:] *= 2
+        ctx.mark_dirty(x)
+        return x
+
+    h = leaf(1) * 1
+    loss = h * h
+    function_of(forward, lambda ctx, gradient: 2 * gradient)(h)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        loss.backward()
+
+
+def test_an_output_that_is_an_attribute_of_ctx_has_its_history_and_does_not_leak():
+    def forward(ctx, x):
+        ctx.result = x.exp()
+        return ctx.result
+
+    assert autograd.gradgradcheck(function_of(forward, lambda ctx, g: g * ctx.result), leaf(0.5))
+
+
+def test_no_gradient_is_lost_silently():
+    base, weight = eb.ones(4), eb.ones(4, requires_grad=True)
+    view = base[:2].requires_grad_()
+    assert autograd.grad((view[1:] * 3).sum(), view)[0].tolist() == [0, 3]
+    base.mul_(weight)
+    with pytest.raises(RuntimeError, match="became a leaf"):
+        view * view
+    with pytest.raises(RuntimeError, match="running_mean"):
+        F.batch_norm(eb.ones(2, 4), weight, eb.ones(4))
+
+
+def test_gradcheck_skips_results_that_have_no_gradient():
+    assert autograd.gradcheck(lambda x: (x.sin(), x.detach(), x.argmax()), leaf(1, 2))
+
+
+def test_shapes_change_in_place_and_keep_their_history():
+    x = leaf(1, 2)
+    h = x * 3
+    assert h.unsqueeze_(0).t_().square_() is h and h.shape == (2, 1)
+    assert autograd.grad(h.sum(), x)[0].tolist() == [18, 36]
+    assert not h.detach_().requires_grad
+    with pytest.raises(RuntimeError, match="in place"):
+        x.unsqueeze_(0)

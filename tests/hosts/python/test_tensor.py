@@ -17,7 +17,8 @@ def test_every_registered_op_is_a_function_and_a_method():
     for name, inputs, in_place in ops:
         assert callable(getattr(eb, name))
         assert not inputs or (hasattr(eb.Tensor, name) and hasattr(F, name))
-        assert hasattr(eb.Tensor, name + "_") == bool(in_place)
+        written_in_python = name in ("cumsum", "detach", "squeeze", "unsqueeze", "transpose")
+        assert hasattr(eb.Tensor, name + "_") == (bool(in_place) or written_in_python)
 
 
 def test_operators_take_numbers_on_either_side():
@@ -154,6 +155,7 @@ def test_methods_follow_pytorch():
         (ValueError, "one length", lambda: eb.tensor([[1], [1, 2]])),
         (MemoryError, "bytes", lambda: eb.ones(2**44)),
         (OverflowError, "overflow", lambda: eb.ones(2**40, 2**40)),
+        (OverflowError, "not exact", lambda: eb.arange(2**53, 2**53 + 3)),
         (OSError, "No such file", lambda: eb.io.load_idx("/no/such/file")),
         (TypeError, "must be a Tensor", lambda: eb.relu([1.0])),
         (TypeError, "must be an int", lambda: eb.ones(2).transpose(0.0, 0)),
@@ -162,11 +164,6 @@ def test_methods_follow_pytorch():
         (TypeError, "out", lambda: eb.add(eb.ones(1), 1, out=eb.ones(1))),
         (TypeError, "out", lambda: eb.ones(1, out=None)),
         (NotImplementedError, "sparse", lambda: F.embedding(eb.ones(1), eb.ones(1), sparse=True)),
-        (
-            NotImplementedError,
-            "label_smoothing",
-            lambda: eb.nn.CrossEntropyLoss(label_smoothing=0.1),
-        ),
         (NotImplementedError, "amsgrad", lambda: eb.optim.Adam([eb.ones(1)], amsgrad=True)),
     ],
 )

@@ -36,9 +36,16 @@ def gradcheck(
     """Compares the whole Jacobian for the inputs that need gradients, which must be float64."""
     arguments = as_tuple(inputs)
 
+    checked = [x.requires_grad for x in _floating_results(func, arguments)]
+    if not checked:
+        return True
+
     def block(*moved: Tensor | None) -> Tensor:
         # The inputs themselves are moved, so the objects at hand serve.
-        return OPS["cat"]([x.double().flatten() for x in _floating_results(func, arguments)])
+        results = zip(_floating_results(func, arguments), checked, strict=True)
+        return OPS["cat"](
+            [x.double().flatten() for x, wanted in results if wanted or not any(checked)]
+        )
 
     try:
         _core.gradcheck(

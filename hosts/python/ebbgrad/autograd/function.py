@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from .. import _core
 from .._creation import zeros
-from .._tensor import Tensor
+from .._tensor import Identity, Tensor, identities
 from .grad_mode import is_grad_enabled, no_grad
 
 
@@ -27,6 +27,10 @@ class FunctionCtx:
         self._no_gradient: tuple[Tensor, ...] = ()
         self._materializes = True
         self._sources: list[tuple[int, bool]] = []  # the arguments of _core.unpack
+        self._objects: list[Identity | None] = []
+        self._outputs_named: dict[
+            str, int
+        ] = {}  # the attributes that were outputs, and their slots
         self._node: object = None
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -48,7 +52,17 @@ class FunctionCtx:
     def saved_tensors(self) -> tuple[Any, ...]:
         if self._node is None:
             raise RuntimeError("saved_tensors can be read only during backward")
-        return tuple(_core.unpack(self._node, *source) for source in self._sources)
+        saved = [_core.unpack(self._node, *source) for source in self._sources]
+        return tuple(
+            identity.restore(x) if identity and x is not None else x
+            for x, identity in zip(saved, self._objects, strict=True)
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        slot = vars(self).get("_outputs_named", {}).get(name)
+        if slot is None or self._node is None:
+            raise AttributeError(f"ctx has no attribute {name!r}, or has it only during backward")
+        return _core.unpack(self._node, slot, False)
 
 
 class Function:
@@ -64,6 +78,11 @@ class Function:
     forward: ClassVar[Callable[..., Any]]
     backward: ClassVar[Callable[..., Any]]
     setup_context: ClassVar[Callable[..., None] | None] = None
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "vjp" in vars(cls):  # PyTorch's other name for it
+            cls.backward = vars(cls)["vjp"]
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -130,6 +149,12 @@ def _record(
         for index, x in enumerate(ctx._to_save)
     ]
     tensors = tuple(map(_tensor_or_none, outputs))
+    results = {id(x) for x in tensors if x is not None}
+    ctx._objects = identities(None if id(x) in results else x for x in saved)
+    for name, value in list(vars(ctx).items()):
+        if id(value) in results:  # as an attribute, it would hold its own graph for ever
+            ctx._outputs_named[name] = len(saved)
+            saved += (vars(ctx).pop(name),)
     layouts = [None if x is None else (x.shape, x.dtype) for x in tensors]
     backward = functools.partial(
         _run_backward, function, ctx, [x is not None for x in inputs], given, layouts

@@ -1,36 +1,105 @@
 """Modules and layers."""
 
-from . import functional, init
-from .containers import ModuleList, Sequential
-from .layers import (
-    Conv2d,
-    CrossEntropyLoss,
+from . import functional, init, utils
+from .activations import (
+    ELU,
+    GELU,
     Dropout,
-    Flatten,
-    Identity,
-    Linear,
-    MaxPool2d,
+    Dropout2d,
+    LeakyReLU,
+    LogSoftmax,
     ReLU,
+    Sigmoid,
+    SiLU,
     Softmax,
+    Softplus,
     Tanh,
 )
+from .containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
+from .layers import Conv1d, Conv2d, ConvTranspose2d, Embedding, Linear
+from .lora import LoRA, add_lora, merge_lora
+from .losses import (
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from .module import Module, Parameter
+from .multihead import MultiheadAttention
+from .norms import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
+from .pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    Flatten,
+    Identity,
+    MaxPool1d,
+    MaxPool2d,
+    Unflatten,
+    Upsample,
+)
+from .recurrent import GRU, LSTM, GRUCell, LSTMCell
 
 __all__ = [
+    "ELU",
+    "GELU",
+    "GRU",
+    "LSTM",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
     "Conv2d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout2d",
+    "Embedding",
     "Flatten",
+    "GRUCell",
+    "GroupNorm",
+    "HuberLoss",
     "Identity",
+    "L1Loss",
+    "LSTMCell",
+    "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "LoRA",
+    "LogSoftmax",
+    "MSELoss",
+    "MaxPool1d",
     "MaxPool2d",
     "Module",
+    "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
+    "NLLLoss",
     "Parameter",
+    "ParameterDict",
+    "ParameterList",
+    "RMSNorm",
     "ReLU",
     "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "SmoothL1Loss",
     "Softmax",
+    "Softplus",
     "Tanh",
+    "Unflatten",
+    "Upsample",
+    "add_lora",
     "functional",
     "init",
+    "merge_lora",
+    "utils",
 ]

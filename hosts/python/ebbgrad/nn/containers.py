@@ -1,14 +1,15 @@
-"""Modules that hold a list of others."""
+"""Modules that hold others, or parameters."""
 
 from __future__ import annotations
 
 import operator
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
-from .layers import _Layer
-from .module import Module
+from .._tensor import Tensor
+from .layer import Layer
+from .module import Module, Parameter
 
 
 class _List(Module):
@@ -42,6 +43,20 @@ class _List(Module):
         self.add_module(str(number), module)
         return self
 
+    def insert(self, index: int, module: Module) -> Self:
+        modules = list(self)
+        modules.insert(index, module)
+        self._modules.clear()
+        return self.extend(modules)
+
+    def pop(self, index: int = -1) -> Any:
+        module = self[index]
+        del self[index]
+        return module
+
+    def __iadd__(self, modules: Iterable[Module]) -> Self:
+        return self.extend(modules)
+
     def extend(self, modules: Iterable[Module]) -> Self:
         for module in list(modules):
             self.append(module)
@@ -57,12 +72,102 @@ class ModuleList(_List):
         return ModuleList(module for _, module in members)
 
 
+class _Dict(Module):
+    def __init__(self, members: Any = None) -> None:
+        super().__init__()
+        self.update(members or {})
+
+    def _members_by_name(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def __setitem__(self, key: str, member: Any) -> None:
+        raise NotImplementedError
+
+    def __getitem__(self, key: str) -> Any:
+        return self._members_by_name()[key]
+
+    def __delitem__(self, key: str) -> None:
+        del self._members_by_name()[key]
+
+    def __len__(self) -> int:
+        return len(self._members_by_name())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members_by_name())
+
+    def keys(self) -> KeysView[str]:
+        return self._members_by_name().keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._members_by_name().values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._members_by_name().items()
+
+    def pop(self, key: str) -> Any:
+        return self._members_by_name().pop(key)
+
+    def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        for key, member in dict(members).items():
+            self[key] = member
+
+
+class ModuleDict(_Dict):
+    def _members_by_name(self) -> dict[str, Any]:
+        return self._modules
+
+    def __setitem__(self, key: str, member: Module) -> None:
+        self.add_module(key, member)
+
+
+def _as_parameter(value: Tensor) -> Parameter:
+    return value if isinstance(value, Parameter) else Parameter(value)
+
+
+class ParameterDict(_Dict):
+    def _members_by_name(self) -> dict[str, Any]:
+        return self._parameters
+
+    def __setitem__(self, key: str, member: Tensor) -> None:
+        self.register_parameter(key, _as_parameter(member))
+
+
+class ParameterList(Module):
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        self.extend(() if values is None else values)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._parameters.values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return ParameterList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+
+    def __setitem__(self, index: int, value: Tensor) -> None:
+        self.register_parameter(list(self._parameters)[index], _as_parameter(value))
+
+    def append(self, value: Tensor) -> Self:
+        self.register_parameter(str(len(self)), _as_parameter(value))
+        return self
+
+    def extend(self, values: Iterable[Tensor]) -> Self:
+        for value in list(values):
+            self.append(value)
+        return self
+
+
 def _is_transparent(module: Module, kind: type[Module]) -> bool:
     """Whether calling it runs only our own code, which lets no tensor escape."""
     forward = getattr(module.forward, "__func__", None)
     return (
         isinstance(module, kind)
-        and type(module).__module__ == getattr(forward, "__module__", None) == kind.__module__
+        and all(
+            getattr(code, "__module__", "").startswith(f"{__package__}.")
+            for code in (type(module), forward)
+        )
         and not (module._forward_hooks or module._forward_pre_hooks)
     )
 
@@ -91,7 +196,7 @@ class Sequential(_List):
         # moved as in C: the next op can take over its buffer.
         private = False
         for layer in self._layers():
-            built_in = _is_transparent(layer, _Layer)
+            built_in = _is_transparent(layer, Layer)
             moving = private and built_in and not getattr(layer, "inplace", False)
             if moving:
                 input._set_moved(True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _ops, _types
+from .._creation import ones
 from .._ops import OPS, several
 from .._tensor import Tensor
 from .._types import refuse
@@ -38,6 +39,16 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     if not inplace:
         return result
     return input.copy_(result) if training and p > 0 else input
+
+
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Drops whole channels."""
+    if not training or p == 0:
+        return input
+    kept = dropout(ones(*input.shape[:2], *[1] * (input.dim() - 2), dtype=input.dtype), p)
+    return _activate("mul", inplace, input, kept)
 
 
 def _softmax_dim(input: Tensor, dim: int | None) -> int:

@@ -1,38 +1,25 @@
-"""The built-in layers. Each passes its input to one op, once, which is what lets Sequential hand
-that op the buffer."""
+"""Linear, embedding and convolution layers."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Self
 
 from .. import _types
 from .._creation import zeros
 from .._tensor import Tensor
 from . import functional, init
+from .layer import Layer
 from .module import Module, Parameter
 
 
-def _pair(value: Any) -> tuple[int, ...]:
-    if isinstance(value, str):
-        raise NotImplementedError(f"padding={value!r} is not supported: give numbers")
-    return tuple(value) if isinstance(value, (tuple, list)) else (value, value)
-
-
-class _Layer(Module):
-    _shown: tuple[str, ...] = ()
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in self._shown)
-
-
-class _Weighted(_Layer):
+class _Weighted(Layer):
     weight: Parameter
     bias: Parameter | None
 
-    def _create(self, shape: tuple[int, ...], bias: bool, **keywords: Any) -> None:
+    def _create(self, shape: tuple[int, ...], outputs: int, bias: bool, **keywords: Any) -> None:
         self.weight = Parameter(zeros(shape, **keywords))
-        self.register_parameter("bias", Parameter(zeros(shape[0], **keywords)) if bias else None)
+        self.register_parameter("bias", Parameter(zeros(outputs, **keywords)) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -59,13 +46,74 @@ class Linear(_Weighted):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self._create((out_features, in_features), bias, device=device, dtype=dtype)
+        self._create((out_features, in_features), out_features, bias, device=device, dtype=dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.linear(input, self.weight, self.bias)
 
 
-class Conv2d(_Weighted):
+class Embedding(Module):
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Any = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        _types.refuse("Embedding", sparse=sparse)
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise ValueError(f"padding_idx {padding_idx} is not among {num_embeddings} rows")
+        if _weight is not None and _weight.shape != (num_embeddings, embedding_dim):
+            raise ValueError(f"the weight is {list(_weight.shape)}, and not of the sizes given")
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.max_norm, self.norm_type, self.scale_grad_by_freq = (
+            max_norm,
+            norm_type,
+            scale_grad_by_freq,
+        )
+        rows = (
+            zeros(num_embeddings, embedding_dim, device=device, dtype=dtype)
+            if _weight is None
+            else _weight
+        )
+        self.weight = Parameter(rows, requires_grad=not _freeze)
+        if _weight is None:
+            self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **keywords: Any) -> Self:
+        count, width = embeddings.shape
+        return cls(count, width, _weight=embeddings, _freeze=freeze, **keywords)
+
+    def reset_parameters(self) -> None:
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx] = 0
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.embedding(
+            input,
+            self.weight,
+            self.padding_idx,
+            self.max_norm,
+            self.norm_type,
+            self.scale_grad_by_freq,
+        )
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}"
+
+
+class _Convolution(_Weighted):
     _shown = (
         "in_channels",
         "out_channels",
@@ -75,6 +123,8 @@ class Conv2d(_Weighted):
         "dilation",
         "groups",
     )
+    _axes = 2
+    transposed = False
 
     def __init__(
         self,
@@ -91,119 +141,127 @@ class Conv2d(_Weighted):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        _types.refuse("Conv2d", padding_mode=padding_mode != "zeros")
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"groups={groups} must be positive and divide both channel counts")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size, self.stride = _pair(kernel_size), _pair(stride)
-        self.padding, self.dilation = _pair(padding), _pair(dilation)
-        self._create(
-            (out_channels, in_channels // groups, *self.kernel_size),
-            bias,
-            device=device,
-            dtype=dtype,
+        self.kernel_size, self.stride, self.dilation = map(
+            self._per_axis, (kernel_size, stride, dilation)
         )
+        self.padding, self.padding_mode = (
+            padding if isinstance(padding, str) else self._per_axis(padding),
+            padding_mode,
+        )
+        if isinstance(padding, str) and (
+            self.transposed
+            or padding not in ("same", "valid")
+            or (padding == "same" and max(self.stride) > 1)
+        ):
+            raise ValueError(
+                f"padding={padding!r} is unknown, or does not go with this layer's stride"
+            )
+        if padding_mode not in (
+            "zeros",
+            *(() if self.transposed else ("reflect", "replicate", "circular")),
+        ):
+            raise ValueError(f"this layer has no padding_mode {padding_mode!r}")
+        channels = (
+            (in_channels, out_channels // groups)
+            if self.transposed
+            else (out_channels, in_channels // groups)
+        )
+        self._create((*channels, *self.kernel_size), out_channels, bias, device=device, dtype=dtype)
+
+    def _per_axis(self, value: Any) -> tuple[int, ...]:
+        values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
+        return values * self._axes if len(values) == 1 else values
+
+    def _amounts(self) -> list[int]:
+        amounts: list[int] = []
+        for axis in reversed(range(self._axes)):
+            span = (
+                self.dilation[axis] * (self.kernel_size[axis] - 1) if self.padding == "same" else 0
+            )
+            amounts += (
+                [span // 2, span - span // 2]
+                if isinstance(self.padding, str)
+                else [self.padding[axis]] * 2
+            )
+        return amounts
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.conv2d(
-            input, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        padding: Any = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = functional.pad(input, self._amounts(), self.padding_mode), 0
+        convolve = functional.conv1d if self._axes == 1 else functional.conv2d
+        return convolve(
+            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
 
 
-class MaxPool2d(_Layer):
-    _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+class Conv1d(_Convolution):
+    _axes = 1
+
+
+class Conv2d(_Convolution):
+    pass
+
+
+class ConvTranspose2d(_Convolution):
+    transposed = True
 
     def __init__(
         self,
+        in_channels: int,
+        out_channels: int,
         kernel_size: Any,
-        stride: Any = None,
+        stride: Any = 1,
         padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        bias: bool = True,
         dilation: Any = 1,
-        return_indices: bool = False,
-        ceil_mode: bool = False,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: _types.dtype | None = None,
     ) -> None:
-        super().__init__()
-        _types.refuse("MaxPool2d", return_indices=return_indices)
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.dilation, self.ceil_mode = padding, dilation, ceil_mode
-
-    def forward(self, input: Tensor) -> Any:
-        return functional.max_pool2d(
-            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        super().__init__(
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride,
+            padding,
+            dilation,
+            groups,
+            bias,
+            padding_mode,
+            device,
+            dtype,
         )
+        self.output_padding = self._per_axis(output_padding)
 
-
-class ReLU(_Layer):
-    def __init__(self, inplace: bool = False) -> None:
-        super().__init__()
-        self.inplace = inplace
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.relu(input, self.inplace)
-
-
-class Tanh(_Layer):
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.tanh(input)
-
-
-class Softmax(_Layer):
-    _shown = ("dim",)
-
-    def __init__(self, dim: int | None = None) -> None:
-        super().__init__()
-        self.dim = dim
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.softmax(input, self.dim)
-
-
-class Dropout(_Layer):
-    _shown = ("p", "inplace")
-
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        super().__init__()
-        if not 0 <= p <= 1:
-            raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
-        self.p, self.inplace = p, inplace
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.dropout(input, self.p, self.training, self.inplace)
-
-
-class Flatten(_Layer):
-    _shown = ("start_dim", "end_dim")
-
-    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        super().__init__()
-        self.start_dim, self.end_dim = start_dim, end_dim
-
-    def forward(self, input: Tensor) -> Tensor:
-        return functional.flatten(input, self.start_dim, self.end_dim)
-
-
-class Identity(_Layer):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-
-    def forward(self, input: Tensor) -> Tensor:
-        return input
-
-
-class CrossEntropyLoss(Module):
-    def __init__(
-        self,
-        weight: Tensor | None = None,
-        *,
-        ignore_index: int = -100,
-        reduction: str = "mean",
-        label_smoothing: float = 0.0,
-    ) -> None:
-        super().__init__()
-        _types.refuse("CrossEntropyLoss", weight=weight, label_smoothing=label_smoothing != 0)
-        self.ignore_index, self.reduction = ignore_index, reduction
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        return functional.cross_entropy(
-            input, target, ignore_index=self.ignore_index, reduction=self.reduction
+    def forward(self, input: Tensor, output_size: Any = None) -> Tensor:
+        extra: Any = self.output_padding
+        if output_size is not None:
+            axes = zip(
+                output_size[-2:],
+                input.shape[-2:],
+                self.kernel_size,
+                self.stride,
+                self._per_axis(self.padding),
+                self.dilation,
+                strict=True,
+            )
+            extra = [
+                wanted - ((size - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1)
+                for wanted, size, kernel, stride, padding, dilation in axes
+            ]
+        return functional.conv_transpose2d(
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            extra,
+            self.groups,
+            self.dilation,
         )

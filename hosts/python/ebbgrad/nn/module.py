@@ -169,6 +169,14 @@ class Module:
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
 
+    def get_submodule(self, target: str) -> Module:
+        module = self
+        for name in target.split(".") if target else ():
+            if (child := module._modules.get(name)) is None:
+                raise AttributeError(f"{type(module).__name__} has no module {name!r}")
+            module = child
+        return module
+
     def _members(
         self, registry: str, prefix: str, recurse: bool, unique: bool
     ) -> Iterator[tuple[str, Any]]:
@@ -206,10 +214,10 @@ class Module:
         return state
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Tensor], strict: bool = True
+        self, state_dict: Mapping[str, Tensor], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """Copies all of the values, or raises and copies none."""
-        own = self.state_dict()
+        """Takes all values, or raises and takes none. With `assign` it shares their memory."""
+        own = self.state_dict(keep_vars=True)
         keys = IncompatibleKeys(
             [key for key in own if key not in state_dict],
             [key for key in state_dict if key not in own],
@@ -228,13 +236,18 @@ class Module:
                 faults.append(
                     f"size mismatch for {key}: {list(value.shape)}, not {list(own[key].shape)}"
                 )
+            elif assign and own[key].requires_grad and not value.is_floating_point():
+                faults.append(f"{key} needs a gradient, and so cannot become {value.dtype}")
         if faults:
             raise RuntimeError(
                 f"Error(s) in loading state_dict for {type(self).__name__}: " + "; ".join(faults)
             )
         with no_grad():
             for key in shared:
-                own[key].copy_(state_dict[key])
+                if assign:
+                    own[key].grad, own[key].data = None, state_dict[key]
+                else:
+                    own[key].copy_(state_dict[key])
         return keys
 
     def train(self, mode: bool = True) -> Self:
@@ -282,6 +295,12 @@ class Module:
 
     def double(self) -> Self:
         return self.to(_types.float64)
+
+    def half(self) -> Self:
+        return self.to(_types.float16)
+
+    def bfloat16(self) -> Self:
+        return self.to(_types.bfloat16)
 
     def extra_repr(self) -> str:
         return ""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _core
-from .._tensor import Tensor
+from .._tensor import Tensor, identities
 from .._types import refuse
 from ..autograd import is_grad_enabled
 
@@ -38,10 +38,13 @@ def checkpoint(
     names, values = list(kwargs), (*args, *kwargs.values())
     # The library holds the tensors, so that a checkpoint around this one can drop them.
     others = [None if isinstance(value, Tensor) else value for value in values]
-    count = len(args)
+    count, objects = len(args), identities(values)
 
     def again(*tensors: Tensor | None) -> None:
-        merged = [other if x is None else x for x, other in zip(tensors, others, strict=True)]
+        merged = [
+            identity.restore(x) if identity and x is not None else other
+            for x, identity, other in zip(tensors, objects, others, strict=True)
+        ]
         function(*merged[:count], **dict(zip(names, merged[count:], strict=True)))
 
     _core.checkpoint_begin(again, tuple(x if isinstance(x, Tensor) else None for x in values))

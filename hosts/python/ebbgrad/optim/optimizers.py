@@ -7,19 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ._core import Op
-from ._creation import zeros, zeros_like
-from ._tensor import Tensor
-from ._types import refuse
-from .autograd import enable_grad
-
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+from .._core import Op
+from .._creation import zeros, zeros_like
+from .._tensor import Tensor
+from .._types import refuse
+from ..autograd import enable_grad
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
 
 
 class Optimizer:
+    _step_count = 0
+
     def __init__(self, params: Parameters, defaults: Group) -> None:
         if isinstance(params, Tensor):
             raise TypeError("params must be an iterable of Tensors or dicts, not a Tensor")
@@ -122,10 +122,14 @@ class _FusedOptimizer(Optimizer):
             Op(self._update, in_place=True).apply_together(tuple(calls))
         except KeyboardInterrupt:
             # Python delivers it as the call returns, when the parameters have already changed.
-            self.state.update(states)
+            self._commit(states)
             raise
-        self.state.update(states)
+        self._commit(states)
         return loss
+
+    def _commit(self, states: dict[Tensor, dict[str, Any]]) -> None:
+        self.state.update(states)
+        self._step_count += 1
 
 
 class SGD(_FusedOptimizer):

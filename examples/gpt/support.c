@@ -1,0 +1,177 @@
+#include "support.h"
+
+#include <getopt.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CODE_POINTS = 0x110000, BYTE_ORDER_MARK = 0xfeff };
+
+static const char usage[] =
+    "usage: char-gpt TEXT_FILE [OPTIONS]\n"
+    "Trains a character-level GPT, and prints a sample. It resumes if the checkpoint exists.\n"
+    "  --checkpoint FILE   (default gpt.safetensors)\n"
+    "  --steps N           in all (default 1000)\n"
+    "  --save-every N      steps (default 100)\n"
+    "  --sample N          characters (default 400)\n";
+
+static _Noreturn void refuse(const char *complaint, const char *argument)
+{
+    fprintf(stderr, "%s%s\n%s", complaint, argument, usage);
+    exit(2);
+}
+
+static int64_t parse_count(const char *text, int64_t least)
+{
+    char *end = NULL;
+    int64_t count = strtoll(text, &end, 10);
+    if (*end || end == text || count < least || count > INT32_MAX)
+        refuse("this is no count, or is out of range: ", text);
+    return count;
+}
+
+struct settings parse_settings(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"checkpoint", required_argument, NULL, 'c'},
+        {"steps", required_argument, NULL, 's'},
+        {"save-every", required_argument, NULL, 'e'},
+        {"sample", required_argument, NULL, 'n'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct settings settings = {NULL, "gpt.safetensors", 1000, 100, 400};
+    for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'c':
+            settings.checkpoint = optarg;
+            break;
+        case 's':
+            settings.steps = parse_count(optarg, 0);
+            break;
+        case 'e':
+            settings.save_every = parse_count(optarg, 1);
+            break;
+        case 'n':
+            settings.sample = parse_count(optarg, 0);
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(0);
+        default:
+            refuse("", "");
+        }
+    }
+    if (optind != argc - 1)
+        refuse("name one text file", "");
+    settings.text = argv[optind];
+    return settings;
+}
+
+/* The bytes that it wrote, or -1 if the input is not in that encoding. */
+static ssize_t convert(const char *from, const char *to, char *input, size_t bytes, char *output,
+                       size_t room)
+{
+    iconv_t converter = iconv_open(to, from);
+    if ((intptr_t)converter == -1)
+        return -1;
+    char *end = output;
+    bool whole = iconv(converter, &input, &bytes, &end, &room) != (size_t)-1;
+    iconv_close(converter);
+    return whole ? end - output : -1;
+}
+
+/* The caller frees it. NULL if it cannot be read. */
+static char *read_bytes(const char *path, size_t *count)
+{
+    char *bytes = NULL, chunk[BUFSIZ];
+    FILE *file = fopen(path, "rb"), *memory = file ? open_memstream(&bytes, count) : NULL;
+    bool copied = memory != NULL;
+    while (copied && !feof(file)) {
+        size_t part = fread(chunk, 1, sizeof chunk, file);
+        copied = !ferror(file) && fwrite(chunk, 1, part, memory) == part;
+    }
+    if (memory && (fclose(memory) != 0 || !copied)) {
+        free(bytes);
+        bytes = NULL;
+    }
+    if (file)
+        fclose(file);
+    return bytes;
+}
+
+/* Returns the number of code points. Each line then ends in one newline. */
+static int64_t decode(char *bytes, size_t count, uint32_t *points)
+{
+    bool marked =
+        count >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
+    const char *const encodings[] = {marked ? "UTF-16" : "UTF-8", "WINDOWS-1252", "ISO-8859-1"};
+    ssize_t written = -1;
+    for (size_t index = 0; written < 0 && index < sizeof encodings / sizeof *encodings; index++)
+        written = convert(encodings[index], "UTF-32LE", bytes, count, (char *)points,
+                          count * sizeof *points);
+    int64_t kept = 0, total = written / (ssize_t)sizeof *points;
+    for (int64_t index = 0; index < total; index++) {
+        bool is_return = points[index] == '\r';
+        if (points[index] != BYTE_ORDER_MARK &&
+            !(is_return && index + 1 < total && points[index + 1] == '\n'))
+            points[kept++] = is_return ? '\n' : points[index];
+    }
+    return kept;
+}
+
+struct text read_text(ebb_context *context, const char *path)
+{
+    size_t count = 0;
+    char *bytes = read_bytes(path, &count);
+    uint32_t *points = bytes ? calloc(count + 1, sizeof *points) : NULL;
+    uint32_t *places = points ? calloc(CODE_POINTS, sizeof *places) : NULL; /* from 1 */
+    struct text text = {.characters = places ? calloc(CODE_POINTS, sizeof *text.characters) : NULL};
+    int64_t length = text.characters ? decode(bytes, count, points) : 0;
+    if (!text.characters)
+        ebb_fail(context, EBB_ERROR_FILE, "read_text", NULL, "%s: %m", path);
+    else if (length < 2)
+        ebb_fail(context, EBB_ERROR_FORMAT, "read_text", NULL, "%s has fewer than two characters",
+                 path);
+    for (int64_t index = 0; index < length; index++) {
+        if (!places[points[index]]) {
+            text.characters[text.character_count] = points[index];
+            places[points[index]] = (uint32_t)++text.character_count;
+        }
+        points[index] = places[points[index]] - 1;
+    }
+    text.ids =
+        ebb_keep(ebb_cast(ebb_from_data(context, points, EBB_SHAPE(length), EBB_INT32), EBB_INT64));
+    free(places);
+    free(points);
+    free(bytes);
+    return text;
+}
+
+void free_text(struct text *text)
+{
+    ebb_free(text->ids);
+    free(text->characters);
+}
+
+void print_character(const struct text *text, int64_t id)
+{
+    char encoded[8];
+    ssize_t bytes = convert("UTF-32LE", "UTF-8", (char *)&text->characters[id], sizeof(uint32_t),
+                            encoded, sizeof encoded);
+    fwrite(encoded, 1, bytes > 0 ? (size_t)bytes : 0, stdout);
+}
+
+ebb_batches *cut_into_windows(const struct text *text, int64_t window, int64_t batch_size)
+{
+    /* The text goes round, so that the last window is whole however short it is. */
+    ebb_context *context = ebb_context_of(text->ids);
+    int64_t length = ebb_element_count(text->ids), used = (length + window - 1) / window * window;
+    ebb_tensor places = ebb_arange(context, 0, (double)used + 1, 1, EBB_INT64),
+               cycle = ebb_integer_like(places, length);
+    ebb_tensor ids = ebb_index_select(text->ids, 0, ebb_remainder(places, cycle));
+    ebb_tensor inputs = ebb_view(ebb_narrow(ebb_borrow(ids), 0, 0, used), EBB_SHAPE(-1, window));
+    ebb_tensor targets = ebb_view(ebb_narrow(ids, 0, 1, used), EBB_SHAPE(-1, window));
+    return ebb_batches_create(context, EBB_TENSORS(inputs, targets), batch_size,
+                              (ebb_batch_options){.shuffle = true});
+}

@@ -1,0 +1,31 @@
+/* Everything around the model and its loop: arguments, and text as numbers. */
+#ifndef EXAMPLES_GPT_SUPPORT_H
+#define EXAMPLES_GPT_SUPPORT_H
+
+#include <ebbgrad/ebbgrad.h>
+
+struct settings {
+    const char *text, *checkpoint;
+    int64_t steps, save_every, sample;
+};
+
+/* Exits after --help or a bad argument. */
+struct settings parse_settings(int argc, char **argv);
+
+struct text {
+    ebb_tensor ids;       /* int64: each character's place in the alphabet */
+    uint32_t *characters; /* the alphabet, as code points */
+    int64_t character_count;
+};
+
+/* Reads UTF-8; UTF-16 if it has its mark; and else Windows-1252 or Latin-1. */
+struct text read_text(ebb_context *context, const char *path);
+void free_text(struct text *text);
+
+/* As UTF-8, on standard output. */
+void print_character(const struct text *text, int64_t id);
+
+/* Shuffled batches of windows of the text, and of the same windows one character later. */
+ebb_batches *cut_into_windows(const struct text *text, int64_t window, int64_t batch_size);
+
+#endif

@@ -1,0 +1,417 @@
+/* Modules as userdata: their members, calling them, and the containers. A Sequential runs wholly in
+ * C, so its intermediates never wait for Lua's collector. */
+#include "host.h"
+
+#define LAYER_CLASS "ebbgrad.Layer"
+#define KNOWN_LAYERS "ebbgrad.layers" /* a weak table from modules to their userdata */
+
+/* The user values: the script's own fields, and the children's userdata, which so live as long. */
+enum { FIELDS = 1, CHILDREN };
+
+struct layer *push_layer(lua_State *lua)
+{
+    struct layer *layer = lua_newuserdatauv(lua, sizeof *layer, CHILDREN);
+    *layer = (struct layer){0};
+    luaL_setmetatable(lua, LAYER_CLASS);
+    for (int value = FIELDS; value <= CHILDREN; value++) {
+        lua_newtable(lua);
+        lua_setiuservalue(lua, -2, value);
+    }
+    return layer;
+}
+
+static int hold(lua_State *lua, ebb_module *kept)
+{
+    ((struct layer *)lua_touserdata(lua, -1))->module = kept;
+    check(lua);
+    lua_getfield(lua, LUA_REGISTRYINDEX, KNOWN_LAYERS);
+    lua_pushvalue(lua, -2);
+    lua_rawsetp(lua, -2, kept);
+    lua_pop(lua, 1);
+    return 1;
+}
+
+int adopt(lua_State *lua, ebb_module *module)
+{
+    ebb_module_free(
+        ebb_module_keep(module)); /* its maker's hold becomes one that no container takes */
+    return hold(lua, module);
+}
+
+static bool push_known(lua_State *lua, const ebb_module *module)
+{
+    lua_getfield(lua, LUA_REGISTRYINDEX, KNOWN_LAYERS);
+    bool known = lua_rawgetp(lua, -1, module) != LUA_TNIL;
+    lua_remove(lua, -2);
+    lua_pop(lua, !known);
+    return known;
+}
+
+static struct layer *check_layer(lua_State *lua, int index)
+{
+    struct layer *layer = luaL_checkudata(lua, index, LAYER_CLASS);
+    if (!layer->module)
+        luaL_error(lua, "this layer was freed");
+    return layer;
+}
+
+ebb_module *check_module(lua_State *lua, int index)
+{
+    begin(lua);
+    return check_layer(lua, index)->module;
+}
+
+static int layer_collect(lua_State *lua)
+{
+    struct layer *layer = luaL_checkudata(lua, 1, LAYER_CLASS);
+    if (ebb_lua_context(lua))
+        ebb_module_free(layer->module);
+    layer->module = NULL;
+    return 0;
+}
+
+static void anchor(lua_State *lua, int parent, const char *name, int child)
+{
+    child = lua_absindex(lua, child);
+    lua_getiuservalue(lua, parent, CHILDREN);
+    lua_pushvalue(lua, child);
+    lua_setfield(lua, -2, name);
+    lua_pop(lua, 1);
+}
+
+static int count_children(const ebb_module *module)
+{
+    int count = 0;
+    while (ebb_child_name(module, count))
+        count++;
+    return count;
+}
+
+static ebb_tensor pass_optional(lua_State *lua, int index)
+{
+    return lua_isnoneornil(lua, index) ? EBB_NONE : check_box(lua, index)->handle;
+}
+
+/* (x, hidden, cell) gives the output and the last states. A cell's output is its hidden state. */
+static int call_recurrent(lua_State *lua, const ebb_module *module)
+{
+    expect_at_most(lua, 4);
+    ebb_recurrent_state state = {pass_optional(lua, 3), pass_optional(lua, 4)};
+    ebb_tensor output = ebb_forward_recurrent(module, pass(check_box(lua, 2)), &state);
+    check(lua);
+    bool is_cell = ebb_has_member(module, "weight_ih");
+    if (is_cell)
+        ebb_consume(output);
+    else
+        ebb_lua_push(lua, output);
+    ebb_lua_push(lua, state.hidden);
+    if (!ebb_is_none(state.cell))
+        ebb_lua_push(lua, state.cell);
+    return !is_cell + 1 + !ebb_is_none(state.cell);
+}
+
+/* (query, key, value, mask), where the key defaults to the query and the value to the key. */
+static int call_attention(lua_State *lua, const ebb_module *module)
+{
+    expect_at_most(lua, 5);
+    ebb_tensor query = check_box(lua, 2)->handle, key = pass_optional(lua, 3),
+               value = pass_optional(lua, 4);
+    key = ebb_is_none(key) ? query : key;
+    ebb_lua_push(lua, ebb_forward_attention(module, query, key, ebb_is_none(value) ? key : value,
+                                            pass_optional(lua, 5)));
+    return 1;
+}
+
+static int layer_forward(lua_State *lua)
+{
+    const ebb_module *module = check_module(lua, 1);
+    switch (check_layer(lua, 1)->kind) {
+    case LAYER_IN_LUA:
+        lua_getiuservalue(lua, 1, FIELDS);
+        lua_getfield(lua, -1, "forward");
+        lua_insert(lua, 1);
+        lua_pop(lua, 1);
+        lua_call(lua, lua_gettop(lua) - 1, LUA_MULTRET);
+        return lua_gettop(lua);
+    case LAYER_RECURRENT:
+        return call_recurrent(lua, module);
+    case LAYER_ATTENTION:
+        return call_attention(lua, module);
+    default:
+        expect_at_most(lua, 2);
+        ebb_lua_push(lua, ebb_forward(module, pass(check_box(lua, 2))));
+        return 1;
+    }
+}
+
+/* The name that the key at index 2 stands for, or NULL. A number is a child's place. */
+static const char *name_of_key(lua_State *lua, const ebb_module *module)
+{
+    if (lua_type(lua, 2) == LUA_TSTRING)
+        return check_path(lua, 2);
+    lua_Integer place = lua_isinteger(lua, 2) ? lua_tointeger(lua, 2) : 0;
+    return place > 0 && place <= INT32_MAX ? ebb_child_name(module, (int)place - 1) : NULL;
+}
+
+static int layer_index(lua_State *lua)
+{
+    lua_pushvalue(lua, 2);
+    if (lua_rawget(lua, lua_upvalueindex(1)) != LUA_TNIL)
+        return 1;
+    const ebb_module *module = check_module(lua, 1);
+    const char *name = name_of_key(lua, module);
+    if (ebb_has_member(module, name)) {
+        ebb_lua_push(lua, ebb_member(module, name));
+    } else if (!ebb_has_child(module, name)) {
+        lua_getiuservalue(lua, 1, FIELDS);
+        lua_pushvalue(lua, 2);
+        lua_rawget(lua, -2);
+    } else if (!push_known(lua, ebb_child(module, name))) {
+        push_layer(lua);
+        hold(lua, ebb_module_keep(ebb_child(module, name)));
+        anchor(lua, 1, name, -1);
+    }
+    return 1;
+}
+
+/* A layer becomes a child, and a leaf that needs a gradient a parameter. */
+static int layer_assign(lua_State *lua)
+{
+    ebb_module *module = check_module(lua, 1);
+    const char *name = name_of_key(lua, module);
+    lua_pushvalue(lua, 2);
+    if (!name || lua_rawget(lua, lua_upvalueindex(1)) != LUA_TNIL)
+        return luaL_error(lua, "'%s' is a method's name, or no name: use append for a new place",
+                          luaL_tolstring(lua, 2, NULL));
+    const struct box *box = luaL_testudata(lua, 3, TENSOR_CLASS) ? check_box(lua, 3) : NULL;
+    if (luaL_testudata(lua, 3, LAYER_CLASS)) {
+        ebb_set_child(module, name, check_layer(lua, 3)->module);
+        check(lua);
+        anchor(lua, 1, name, 3);
+    } else if (box && ebb_requires_grad(box->handle) && ebb_is_leaf(box->handle)) {
+        ebb_set_parameter(module, name, box->handle);
+    } else if (box && ebb_has_member(module, name)) {
+        ebb_set_buffer(module, name, box->handle);
+    } else if (ebb_has_member(module, name) || ebb_has_child(module, name)) {
+        luaL_error(lua, "'%s' is a member, and can only be replaced by one of its kind", name);
+    } else {
+        lua_getiuservalue(lua, 1, FIELDS);
+        lua_pushvalue(lua, 3);
+        lua_setfield(lua, -2, name);
+    }
+    check(lua);
+    return 0;
+}
+
+static int layer_length(lua_State *lua)
+{
+    lua_pushinteger(lua, count_children(check_module(lua, 1)));
+    return 1;
+}
+
+static void append(lua_State *lua, int parent, int child)
+{
+    ebb_module *module = check_layer(lua, parent)->module;
+    ebb_append(module, check_layer(lua, child)->module);
+    check(lua);
+    anchor(lua, parent, ebb_child_name(module, count_children(module) - 1), child);
+}
+
+static int return_self(lua_State *lua)
+{
+    check(lua);
+    lua_settop(lua, 1);
+    return 1;
+}
+
+static int layer_append(lua_State *lua)
+{
+    begin(lua);
+    append(lua, 1, 2);
+    return return_self(lua);
+}
+
+static int layer_register_buffer(lua_State *lua)
+{
+    ebb_module *module = check_module(lua, 1);
+    const char *name = check_path(lua, 2);
+    ebb_set_buffer(module, name, check_box(lua, 3)->handle);
+    return return_self(lua);
+}
+
+static int layer_parameters(lua_State *lua)
+{
+    ebb_tensors parameters = ebb_parameters(check_module(lua, 1));
+    check(lua);
+    lua_createtable(lua, parameters.count, 0);
+    for (int index = 0; index < parameters.count; index++) {
+        ebb_lua_push(lua, parameters.items[index]);
+        lua_rawseti(lua, -2, index + 1);
+    }
+    return 1;
+}
+
+static int push_members(lua_State *lua, ebb_dict *(*list)(const ebb_module *))
+{
+    const ebb_module *module = check_module(lua, 1);
+    ebb_dict **dict = push_dict_holder(lua);
+    push_dict(lua, *dict = list(module));
+    return 1;
+}
+
+static int layer_named_parameters(lua_State *lua)
+{
+    return push_members(lua, ebb_named_parameters);
+}
+
+static int layer_named_buffers(lua_State *lua)
+{
+    return push_members(lua, ebb_named_buffers);
+}
+
+static int layer_state_dict(lua_State *lua)
+{
+    return push_members(lua, ebb_state_dict);
+}
+
+static int layer_train(lua_State *lua)
+{
+    bool training = lua_isnoneornil(lua, 2) || read_flag(lua, 2, "the mode");
+    ebb_set_training(check_module(lua, 1), training);
+    return return_self(lua);
+}
+
+static int layer_eval(lua_State *lua)
+{
+    ebb_set_training(check_module(lua, 1), false);
+    return return_self(lua);
+}
+
+static int layer_is_training(lua_State *lua)
+{
+    lua_pushboolean(lua, ebb_is_training(check_module(lua, 1)));
+    return 1;
+}
+
+static int layer_set_trainable(lua_State *lua)
+{
+    bool trainable = lua_isnoneornil(lua, 2) || read_flag(lua, 2, "requires_grad");
+    ebb_set_trainable(check_module(lua, 1), trainable);
+    return return_self(lua);
+}
+
+struct call {
+    const ebb_module *module;
+    ebb_tensor x, result;
+};
+
+static int run_in_lua(lua_State *lua)
+{
+    struct call *call = lua_touserdata(lua, 1);
+    lua_pushcfunction(lua, layer_forward);
+    if (!push_known(lua, call->module))
+        return luaL_error(lua, "this layer was freed");
+    ebb_lua_push(lua, call->x);
+    lua_call(lua, 2, 1);
+    if (!luaL_testudata(lua, -1, TENSOR_CLASS))
+        luaL_error(lua, "in a Sequential, forward must return a tensor, not %s",
+                   luaL_typename(lua, -1));
+    call->result = ebb_temporary(pass(check_box(lua, -1)));
+    return 0;
+}
+
+/* How a container in C runs a module that is written in Lua. */
+static ebb_tensor forward_in_lua(const ebb_module *module, ebb_tensor x)
+{
+    struct host *host = *(struct host *const *)ebb_module_settings(module);
+    struct call call = {module, x, ebb_failed(host->context)};
+    call_protected(host, run_in_lua, &call);
+    ebb_consume(x);
+    return call.result;
+}
+
+/* nn.Module(forward), or with no function a module that only holds things. */
+static int custom_module(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    expect_at_most(lua, 1);
+    if (lua_isnoneornil(lua, 1)) {
+        push_layer(lua);
+        return adopt(lua, ebb_nn_module(context, NULL));
+    }
+    luaL_checktype(lua, 1, LUA_TFUNCTION);
+    push_layer(lua)->kind = LAYER_IN_LUA;
+    lua_getiuservalue(lua, 2, FIELDS);
+    lua_pushvalue(lua, 1);
+    lua_setfield(lua, -2, "forward");
+    lua_pop(lua, 1);
+    const struct host *host = find_host(lua);
+    return adopt(lua, ebb_nn_module_with(context, forward_in_lua, &host, sizeof host));
+}
+
+/* Takes its layers as arguments, or as one list. */
+static int make_list(lua_State *lua, bool runs)
+{
+    ebb_context *context = begin(lua);
+    if (lua_gettop(lua) == 1 && lua_istable(lua, 1)) {
+        int length = list_length(lua, 1, "the layers");
+        luaL_checkstack(lua, length + LUA_MINSTACK, "too many layers");
+        for (int place = 1; place <= length; place++)
+            lua_rawgeti(lua, 1, place);
+        lua_remove(lua, 1);
+    }
+    int count = lua_gettop(lua);
+    push_layer(lua);
+    adopt(lua, runs ? ebb_nn_sequential(context, (ebb_modules){0}) : ebb_nn_module(context, NULL));
+    for (int index = 1; index <= count; index++)
+        append(lua, count + 1, index);
+    return 1;
+}
+
+static int sequential(lua_State *lua)
+{
+    return make_list(lua, true);
+}
+
+static int module_list(lua_State *lua)
+{
+    return make_list(lua, false);
+}
+
+void open_modules(lua_State *lua)
+{
+    static const luaL_Reg methods[] = {
+        {"__gc", layer_collect},
+        {"__call", layer_forward},
+        {"__len", layer_length},
+        {"forward", layer_forward},
+        {"append", layer_append},
+        {"register_buffer", layer_register_buffer},
+        {"parameters", layer_parameters},
+        {"named_parameters", layer_named_parameters},
+        {"named_buffers", layer_named_buffers},
+        {"state_dict", layer_state_dict},
+        {"train", layer_train},
+        {"eval", layer_eval},
+        {"is_training", layer_is_training},
+        {"requires_grad_", layer_set_trainable},
+        {0},
+    };
+    define_class(lua, LAYER_CLASS, methods);
+    luaL_getmetatable(lua, LAYER_CLASS);
+    lua_pushvalue(lua, -1);
+    luaL_setfuncs(
+        lua, (const luaL_Reg[]){{"__index", layer_index}, {"__newindex", layer_assign}, {0}}, 1);
+    luaL_getsubtable(lua, LUA_REGISTRYINDEX, KNOWN_LAYERS);
+    lua_createtable(lua, 0, 1);
+    lua_pushliteral(lua, "v");
+    lua_setfield(lua, -2, "__mode");
+    lua_setmetatable(lua, -2);
+    lua_pop(lua, 2);
+    luaL_setfuncs(lua,
+                  (const luaL_Reg[]){{"Module", custom_module},
+                                     {"Sequential", sequential},
+                                     {"ModuleList", module_list},
+                                     {0}},
+                  0);
+}

@@ -1,5 +1,0 @@
-"""Reading files."""
-
-from ._core import load_idx
-
-__all__ = ["load_idx"]

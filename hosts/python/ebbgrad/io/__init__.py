@@ -1,0 +1,26 @@
+"""Reading and writing files. A save is atomic, and a load that fails changes nothing."""
+
+from .checkpoints import load_checkpoint, save_checkpoint
+from .files import (
+    TensorFile,
+    load_idx,
+    load_npy,
+    load_safetensors,
+    load_weights,
+    save_npy,
+    save_safetensors,
+    save_weights,
+)
+
+__all__ = [
+    "TensorFile",
+    "load_checkpoint",
+    "load_idx",
+    "load_npy",
+    "load_safetensors",
+    "load_weights",
+    "save_checkpoint",
+    "save_npy",
+    "save_safetensors",
+    "save_weights",
+]

@@ -1,0 +1,75 @@
+"""Low-rank adaptation (Hu et al., 2021), with PEFT's names for its tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._tensor import Tensor
+from ..autograd import no_grad
+from . import functional, init
+from .layers import Linear
+from .module import Module
+
+
+class LoRA(Module):
+    """Freezes a linear layer, and adds a correction that starts as zero. alpha defaults to rank."""
+
+    def __init__(
+        self, base_layer: Linear, rank: int = 8, alpha: float | None = None, dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        if not isinstance(base_layer, Linear):
+            raise TypeError(f"LoRA wraps a Linear, not {type(base_layer).__name__}")
+        if rank < 1 or not 0 <= dropout <= 1:
+            raise ValueError("rank must be positive, and dropout from 0 to 1")
+        self.in_features, self.out_features = base_layer.in_features, base_layer.out_features
+        self.scaling, self.dropout = (rank if alpha is None else alpha) / rank, dropout
+        self.base_layer = base_layer.requires_grad_(False)
+        self.lora_A = Linear(self.in_features, rank, bias=False, dtype=base_layer.weight.dtype)
+        self.lora_B = Linear(rank, self.out_features, bias=False, dtype=base_layer.weight.dtype)
+        init.zeros_(self.lora_B.weight)
+        base_layer.zero_grad()
+        self.train(base_layer.training)
+
+    def forward(self, input: Tensor) -> Any:
+        low = self.lora_A(functional.dropout(input, self.dropout, self.training))
+        return self.base_layer(input) + self.lora_B(low * self.scaling)
+
+    def merge(self) -> Linear:
+        """Moves the correction into the frozen weight, and returns that layer."""
+        with no_grad():
+            self.base_layer.weight.add_((self.lora_B.weight * self.scaling) @ self.lora_A.weight)
+            self.lora_B.weight.zero_()
+        return self.base_layer
+
+
+def add_lora(
+    model: Module,
+    names: str | Iterable[str],
+    rank: int = 8,
+    alpha: float | None = None,
+    dropout: float = 0.0,
+) -> int:
+    """Wraps each Linear of these names, anywhere in the model, and returns how many. It freezes no
+    other layer: call model.requires_grad_(False) first."""
+    wanted = {names} if isinstance(names, str) else set(names)
+    found = [
+        (parent, name, child)
+        for parent in model.modules()
+        for name, child in parent._modules.items()
+        if name in wanted and isinstance(child, Linear) and not isinstance(parent, LoRA)
+    ]
+    if missing := wanted - {name for _, name, _ in found}:
+        raise ValueError(f"the model has no plain Linear called {sorted(missing)}")
+    for parent, name, child in found:
+        parent.add_module(name, LoRA(child, rank, alpha, dropout))
+    return len(found)
+
+
+def merge_lora(model: Module) -> None:
+    """Merges each LoRA inside the model, and puts its Linear in its place."""
+    for parent in list(model.modules()):
+        for name, child in parent._modules.items():
+            if isinstance(child, LoRA):
+                parent.add_module(name, child.merge())

@@ -1,0 +1,130 @@
+"""Data sets, and a loader whose place in an epoch can be saved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from .. import _types
+from .._creation import as_tensor, randperm, tensor
+from .._ops import OPS
+from .._tensor import Tensor
+
+__all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate"]
+
+Example = TypeVar("Example", covariant=True)
+
+
+class Dataset(Generic[Example]):
+    def __getitem__(self, index: Any) -> Example:
+        raise NotImplementedError
+
+
+class TensorDataset(Dataset[tuple[Tensor, ...]]):
+    def __init__(self, *tensors: Tensor) -> None:
+        if len(set(map(len, tensors))) != 1:
+            raise ValueError("a TensorDataset needs tensors of one length")
+        self.tensors = tensors
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        return tuple(x[index] for x in self.tensors)
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+
+class Subset(Dataset[Example]):
+    def __init__(self, dataset: Dataset[Example], indices: Sequence[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __getitem__(self, index: Any) -> Example:
+        return self.dataset[self.indices[index]]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+def default_collate(batch: Sequence[Any]) -> Any:
+    first = batch[0]
+    if isinstance(first, (str, bytes)):
+        return batch
+    if isinstance(first, Mapping):
+        return {key: default_collate([example[key] for example in batch]) for key in first}
+    if isinstance(first, Sequence):
+        fields = [default_collate(field) for field in zip(*batch, strict=True)]
+        return type(first)(*fields) if hasattr(first, "_fields") else fields
+    if isinstance(first, (int, float)):
+        return tensor(batch, dtype=_types.float64 if isinstance(first, float) else None)
+    return OPS["stack"]([as_tensor(example) for example in batch])
+
+
+class DataLoader:
+    """Loads in the calling thread. After load_state_dict, the next loop ends the saved epoch."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        shuffle: bool | None = None,
+        *,
+        num_workers: int = 0,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+    ) -> None:
+        _types.refuse("DataLoader", num_workers=num_workers != 0, pin_memory=pin_memory)
+        if not isinstance(batch_size, int) or batch_size < 1:
+            raise ValueError(f"batch_size must be a positive integer, not {batch_size}")
+        self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
+        self.collate_fn, self._shuffle = collate_fn or default_collate, bool(shuffle)
+        self._next, self._resumes = 0, False
+        self._order: Tensor | None = None
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.dataset), self.batch_size)
+        return whole + bool(rest and not self.drop_last)
+
+    def _fetch(self, places: Sequence[int]) -> Any:
+        if type(self.dataset) is TensorDataset and self.collate_fn is default_collate:
+            return list(self.dataset[tensor(places)])
+        return self.collate_fn([self.dataset[place] for place in places])
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._resumes:
+            self._next, self._order = 0, randperm(len(self.dataset)) if self._shuffle else None
+        order, self._resumes = self._order, False
+        for number in range(self._next, len(self)):
+            part = slice(number * self.batch_size, (number + 1) * self.batch_size)
+            batch = self._fetch(
+                list(range(len(self.dataset))[part]) if order is None else order[part].tolist()
+            )
+            self._next, self._order = number + 1, order
+            yield batch
+        self._next = 0
+
+    def state_dict(self) -> dict[str, Tensor]:
+        position = {"position": tensor([len(self.dataset), self.batch_size, self._next])}
+        return (
+            {**position, "order": self._order}
+            if self._next and self._order is not None
+            else position
+        )
+
+    def _objection_to(self, state: Mapping[str, Tensor]) -> str | None:
+        if "position" not in state or state["position"].shape != (3,):
+            return "it holds no data position"
+        count, size, number = state["position"].long().tolist()
+        if (count, size) != (len(self.dataset), self.batch_size) or not 0 <= number <= len(self):
+            return (
+                f"it is at batch {number} of {count} examples in batches of {size}, "
+                f"and here are {len(self.dataset)} in batches of {self.batch_size}"
+            )
+        if number and self._shuffle != ("order" in state and state["order"].shape == (count,)):
+            return "only one of its batches and these are shuffled"
+        return None
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
+        if objection := self._objection_to(state_dict):
+            raise ValueError(f"the state does not fit: {objection}")
+        self._next, self._order = int(state_dict["position"][2]), state_dict.get("order")
+        self._resumes = self._next > 0

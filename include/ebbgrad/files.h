@@ -1,0 +1,60 @@
+/* Tensors in files: safetensors, npy and IDX.
+ *
+ * A reader fails, naming the file and the cause, if the file cannot be read, or is cut, corrupt or
+ * of another kind. It reads straight into the tensors, which are contiguous. A file's int8, int16
+ * and uint16 become int32, and its uint32 and uint64 int64.
+ *
+ * A save is atomic: whatever happens, the path holds the old file or the whole new one. It consumes
+ * nothing, and does nothing while an error is pending. safetensors needs a build with Jansson.
+ */
+#ifndef EBBGRAD_FILES_H
+#define EBBGRAD_FILES_H
+
+#include "dict.h"
+
+/* The file's tensors and metadata, in a dict that the caller frees. Fails with NULL. */
+EBB_API ebb_dict *ebb_load_safetensors(ebb_context *context, const char *path);
+
+/* A file with this key in its metadata has a checksum. Saving puts in the right text, and opening
+ * fails if the tensors no longer give it. A build without zlib does neither. */
+#define EBB_CHECKSUM_KEY "ebbgrad.checksum"
+
+/* Saves tensors of any strides, and the metadata. Fails for a name or text that is not UTF-8. */
+EBB_API ebb_status ebb_save_safetensors(const ebb_dict *dict, const char *path);
+
+/* A safetensors file that is open, for reading some of its tensors, or into tensors that exist. */
+typedef struct ebb_tensor_file ebb_tensor_file;
+
+/* Reads and checks the header. Fails with NULL, which the other functions accept. */
+EBB_API ebb_tensor_file *ebb_tensor_file_open(ebb_context *context, const char *path);
+
+/* Closes and frees it. */
+EBB_API void ebb_tensor_file_close(ebb_tensor_file *file);
+
+/* A tensor's name, which the file owns, or NULL out of range. */
+EBB_API const char *ebb_tensor_file_name(const ebb_tensor_file *file, int index);
+
+/* Whether there is a tensor of this name. Cannot fail. */
+EBB_API bool ebb_tensor_file_has(const ebb_tensor_file *file, const char *name);
+
+/* A dict with the metadata and no tensors, which the file owns. */
+EBB_API const ebb_dict *ebb_tensor_file_metadata(const ebb_tensor_file *file);
+
+/* One tensor, as a temporary. Fails if there is none of this name. */
+EBB_API ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name);
+
+/* Overwrites each of `targets` with the tensor of its name, in the target's own dtype and strides;
+ * or fails and changes none. Shapes must be equal, and only a floating target takes reals. */
+EBB_API ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *targets);
+
+/* Reads a NumPy file of any version, byte order and element order, gzipped or not, as a temporary.
+ * Of several arrays in one file it reads the first. */
+EBB_API ebb_tensor ebb_load_npy(ebb_context *context, const char *path);
+
+/* NumPy has no bfloat16, so that is saved as float32, which loses nothing. */
+EBB_API ebb_status ebb_save_npy(ebb_tensor x, const char *path);
+
+/* Reads an IDX file, the format of MNIST, gzipped or not, as a temporary. */
+EBB_API ebb_tensor ebb_load_idx(ebb_context *context, const char *path);
+
+#endif

@@ -1,0 +1,98 @@
+/* Modules: a forward function with named parameters, buffers and children.
+ *
+ * A constructor returns a module that the caller frees, or NULL with an error pending. Every
+ * function accepts that NULL, so constructors nest and one check covers a model. A container takes
+ * a module over, on failure too. Several containers may hold one module, and so share its
+ * parameters.
+ *
+ * A path leads from a module to what it holds, as PyTorch's keys do: "blocks.0.qkv.weight".
+ */
+#ifndef EBBGRAD_MODULE_H
+#define EBBGRAD_MODULE_H
+
+#include "dict.h"
+
+typedef struct ebb_module ebb_module;
+
+typedef struct ebb_modules {
+    ebb_module *const *items;
+    int count;
+} ebb_modules;
+
+#define EBB_MODULES(...) \
+    ((ebb_modules){(ebb_module *const[]){__VA_ARGS__}, EBB_COUNT_OF(ebb_module *, __VA_ARGS__)})
+
+/* Consumes `x` and returns a temporary. */
+typedef ebb_tensor ebb_module_forward(const ebb_module *module, ebb_tensor x);
+
+/* A module of your own. With no `forward` it only holds things, as ModuleList and ModuleDict do. */
+EBB_API ebb_module *ebb_nn_module(ebb_context *context, ebb_module_forward *forward);
+
+/* The same, with a copy of `bytes` of settings for its forward. */
+EBB_API ebb_module *ebb_nn_module_with(ebb_context *context, ebb_module_forward *forward,
+                                       const void *settings, size_t bytes);
+
+/* The module's copy of those. */
+EBB_API const void *ebb_module_settings(const ebb_module *module);
+
+/* Runs its children in turn. They are named "0", "1" and so on, and the list may be empty. */
+EBB_API ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers);
+
+/* Adds a child, or replaces the one of that name, and returns it. Fails, with NULL, for a name that
+ * is empty, has a dot or is a tensor's, and for a child that holds `module`. */
+EBB_API ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *child);
+
+/* As ebb_set_child, with the next number as its name. */
+EBB_API ebb_module *ebb_append(ebb_module *module, ebb_module *child);
+
+/* Consumes `x`, which then needs a gradient, and adds or replaces a parameter. A leaf is used as it
+ * is, so two modules can share one. Returns the module's handle, borrowed. */
+EBB_API ebb_tensor ebb_set_parameter(ebb_module *module, const char *name, ebb_tensor x);
+
+/* Likewise for state that is saved and not trained. Fails if `x` needs a gradient. */
+EBB_API ebb_tensor ebb_set_buffer(ebb_module *module, const char *name, ebb_tensor x);
+
+/* The module at a path. Fails, with NULL, if there is none. */
+EBB_API ebb_module *ebb_child(const ebb_module *module, const char *path);
+
+/* The parameter or buffer at a path, borrowed. Fails if there is none. */
+EBB_API ebb_tensor ebb_member(const ebb_module *module, const char *path);
+
+/* Whether those two would find one. Cannot fail. */
+EBB_API bool ebb_has_child(const ebb_module *module, const char *path);
+EBB_API bool ebb_has_member(const ebb_module *module, const char *path);
+
+/* The name of a child, in the order of their arrival, or NULL out of range. */
+EBB_API const char *ebb_child_name(const ebb_module *module, int index);
+
+/* Consumes `x` and returns the module's output as a temporary. Fails as its ops do. */
+EBB_API ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x);
+
+/* ebb_forward of the module at a path. */
+EBB_API ebb_tensor ebb_forward_child(const ebb_module *module, const char *path, ebb_tensor x);
+
+/* The parameters of a module and then of its children, frozen ones too, each once. The module owns
+ * the handles and the list, which last until something is added to it or replaced in it. */
+EBB_API ebb_tensors ebb_parameters(const ebb_module *module);
+
+/* Dicts from paths to the tensors themselves, which the caller frees. Of a shared tensor, the first
+ * two list the first path, and ebb_state_dict, with both kinds, lists all. */
+EBB_API ebb_dict *ebb_named_parameters(const ebb_module *module);
+EBB_API ebb_dict *ebb_named_buffers(const ebb_module *module);
+EBB_API ebb_dict *ebb_state_dict(const ebb_module *module);
+
+/* Switches a module and its children between training, the default, and evaluation. */
+EBB_API void ebb_set_training(ebb_module *module, bool training);
+EBB_API bool ebb_is_training(const ebb_module *module);
+
+/* Freezes or thaws all of its parameters. Freezing releases their gradients, so no optimizer moves
+ * them. */
+EBB_API void ebb_set_trainable(ebb_module *module, bool trainable);
+
+/* Holds a module until one more ebb_module_free, whatever its containers do. Returns it. */
+EBB_API ebb_module *ebb_module_keep(ebb_module *module);
+
+/* Gives a module up. It goes, with its children and handles, once no container holds it. */
+EBB_API void ebb_module_free(ebb_module *module);
+
+#endif

@@ -1,0 +1,13 @@
+#ifndef RUNTIME_IO_DICT_H
+#define RUNTIME_IO_DICT_H
+
+#include "ebbgrad/dict.h"
+#include "runtime/io/table.h"
+
+struct ebb_dict {
+    ebb_context *context;
+    struct table tensors, metadata;
+    char *path; /* of the file that it was read from, or NULL */
+};
+
+#endif

@@ -1,0 +1,184 @@
+#include "runtime/io/elements.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/dtype.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "tensors are written as they are in memory");
+
+/* Each dtype's own encoding comes first. */
+static const struct {
+    struct encoding encoding;
+    ebb_dtype dtype;
+} known[] = {
+    {{'f', 4}, EBB_FLOAT32},  {{'f', 8}, EBB_FLOAT64}, {{'f', 2}, EBB_FLOAT16},
+    {{'B', 2}, EBB_BFLOAT16}, {{'i', 8}, EBB_INT64},   {{'i', 4}, EBB_INT32},
+    {{'u', 1}, EBB_UINT8},    {{'b', 1}, EBB_BOOL},    {{'i', 1}, EBB_INT32},
+    {{'i', 2}, EBB_INT32},    {{'u', 2}, EBB_INT32},   {{'u', 4}, EBB_INT64},
+    {{'u', 8}, EBB_INT64},
+};
+
+bool ebbi_dtype_for(struct encoding encoding, ebb_dtype *dtype)
+{
+    for (size_t index = 0; index < sizeof known / sizeof *known; index++) {
+        *dtype = known[index].dtype;
+        if (known[index].encoding.kind == encoding.kind &&
+            known[index].encoding.bytes == encoding.bytes)
+            return true;
+    }
+    return false;
+}
+
+struct encoding ebbi_encoding_of(ebb_dtype dtype)
+{
+    size_t index = 0;
+    while (known[index].dtype != dtype)
+        index++;
+    return known[index].encoding;
+}
+
+uint64_t ebbi_encoded_bytes(const ebb_shape *shape, size_t element_bytes)
+{
+    double reach = 1;
+    uint64_t bytes = element_bytes;
+    for (int dim = 0; dim < shape->rank; dim++) {
+        reach *= shape->sizes[dim] ? (double)shape->sizes[dim] : 1;
+        bytes *= (uint64_t)shape->sizes[dim];
+    }
+    return reach < 0x1p56 ? bytes : UINT64_MAX;
+}
+
+/* Walks an array in row-major order. */
+struct cursor {
+    const ebb_array *array;
+    int64_t index[EBB_MAX_RANK], offset;
+};
+
+static void *next_element(struct cursor *cursor, size_t element_bytes)
+{
+    const ebb_array *array = cursor->array;
+    char *element = (char *)array->data + (size_t)cursor->offset * element_bytes;
+    for (int dim = array->shape.rank - 1; dim >= 0; dim--) {
+        cursor->offset += array->strides[dim];
+        if (++cursor->index[dim] < array->shape.sizes[dim])
+            break;
+        cursor->offset -= array->strides[dim] * array->shape.sizes[dim];
+        cursor->index[dim] = 0;
+    }
+    return element;
+}
+
+static bool is_row_major(const ebb_array *array)
+{
+    int64_t stride = 1;
+    for (int dim = array->shape.rank - 1; dim >= 0; stride *= array->shape.sizes[dim--])
+        if (array->shape.sizes[dim] != 1 && array->strides[dim] != stride)
+            return false;
+    return true;
+}
+
+/* Gives a number whose first bytes are the element, in the dtype of its encoding. */
+static uint64_t decode(const uint8_t *bytes, struct encoding encoding)
+{
+    uint64_t value = 0, sign = (uint64_t)1 << (8 * encoding.bytes - 1);
+    for (int index = 0; index < encoding.bytes; index++)
+        value = value << 8 | bytes[encoding.big_endian ? index : encoding.bytes - 1 - index];
+    if (encoding.kind == 'b')
+        return value != 0;
+    return encoding.kind == 'i' ? (value ^ sign) - sign : value;
+}
+
+static void convert(void *to, ebb_dtype to_dtype, size_t to_bytes, const void *from,
+                    ebb_dtype from_dtype)
+{
+    if (to_dtype == from_dtype)
+        memcpy(to, from, to_bytes);
+    else if (ebb_dtype_is_floating(from_dtype))
+        ebbi_store_real(to, to_dtype, ebbi_load_real(from, from_dtype));
+    else
+        ebbi_store_integer(to, to_dtype, ebbi_load_integer(from, from_dtype));
+}
+
+bool ebbi_read_elements(struct input_file *file, struct encoding encoding, const ebb_array *target)
+{
+    uint64_t left = ebbi_encoded_bytes(&target->shape, encoding.bytes);
+    struct encoding own = ebbi_encoding_of(target->dtype);
+    if (target->data && is_row_major(target) && own.kind == encoding.kind &&
+        own.bytes == encoding.bytes && own.kind != 'b' && (!encoding.big_endian || own.bytes == 1))
+        return ebbi_file_read(file, target->data, left, "the data");
+
+    ebb_dtype dtype = EBB_FLOAT32;
+    ebbi_dtype_for(encoding, &dtype);
+    bool may_overflow = encoding.kind == 'u' && encoding.bytes == sizeof(uint64_t);
+    struct cursor cursor = {target};
+    uint8_t chunk[CHUNK_BYTES];
+    for (size_t bytes = 0; left > 0; left -= bytes) {
+        bytes = left < sizeof chunk ? left : sizeof chunk;
+        if (!ebbi_file_read(file, chunk, bytes, "a part of the data"))
+            return false;
+        for (size_t start = 0; (target->data || may_overflow) && start < bytes;
+             start += encoding.bytes) {
+            uint64_t value = decode(chunk + start, encoding);
+            if (may_overflow && value > INT64_MAX)
+                return ebbi_file_reject(file, EBB_ERROR_UNSUPPORTED,
+                                        "it holds %" PRIu64 ", which is too large for int64",
+                                        value);
+            if (target->data)
+                convert(next_element(&cursor, own.bytes), target->dtype, own.bytes, &value, dtype);
+        }
+    }
+    return true;
+}
+
+static ebb_array reversed(const ebb_array *array)
+{
+    ebb_array result = *array;
+    for (int dim = 0, mirror = array->shape.rank - 1; mirror >= 0; dim++, mirror--) {
+        result.shape.sizes[dim] = array->shape.sizes[mirror];
+        result.strides[dim] = array->strides[mirror];
+    }
+    return result;
+}
+
+ebb_tensor ebbi_read_tensor(struct input_file *file, struct encoding encoding, ebb_shape shape,
+                            bool column_major)
+{
+    uint64_t bytes = ebbi_encoded_bytes(&shape, encoding.bytes);
+    if (bytes == UINT64_MAX || bytes > file->most_bytes)
+        ebbi_file_reject(file, EBB_ERROR_FORMAT,
+                         "it is cut or corrupt: it is too short for the shape %s in its header",
+                         ebb_format_shape(&shape).text);
+    ebb_dtype dtype = EBB_FLOAT32;
+    ebbi_dtype_for(encoding, &dtype);
+    ebb_tensor tensor = ebb_empty(file->context, shape, dtype);
+    const ebb_array *pinned = ebb_check(file->context) ? NULL : ebb_pin(tensor, EBB_WRITE);
+    if (pinned) {
+        ebb_array target = column_major ? reversed(pinned) : *pinned;
+        ebbi_read_elements(file, encoding, &target);
+    }
+    ebb_unpin(pinned);
+    return ebbi_file_result(file, tensor);
+}
+
+bool ebbi_write_elements(ebb_tensor x, ebb_dtype dtype, byte_sink *write, void *sink)
+{
+    const ebb_array *source = ebb_pin(x, EBB_READ);
+    if (!source)
+        return false;
+    size_t element_bytes = ebb_dtype_size(dtype), source_bytes = ebb_dtype_size(source->dtype);
+    uint64_t left = ebbi_encoded_bytes(&source->shape, element_bytes);
+    bool as_it_is = dtype == source->dtype && is_row_major(source), written = true;
+    struct cursor cursor = {source};
+    _Alignas(double) uint8_t chunk[CHUNK_BYTES];
+    for (size_t bytes = 0; written && left > 0; left -= bytes) {
+        bytes = as_it_is || left < sizeof chunk ? left : sizeof chunk;
+        for (size_t start = 0; !as_it_is && start < bytes; start += element_bytes)
+            convert(chunk + start, dtype, element_bytes, next_element(&cursor, source_bytes),
+                    source->dtype);
+        written = write(sink, as_it_is ? source->data : chunk, bytes);
+    }
+    ebb_unpin(source);
+    return written;
+}

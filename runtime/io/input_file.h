@@ -1,0 +1,40 @@
+/* Reading a file. Each failure raises an error that names it. */
+#ifndef RUNTIME_IO_INPUT_FILE_H
+#define RUNTIME_IO_INPUT_FILE_H
+
+#include "ebbgrad/files.h"
+#include "ebbgrad/ownership.h"
+#include "ebbgrad/tensor.h"
+
+struct input_file {
+    ebb_context *context;
+    const char *op, *path;
+    bool may_be_gzipped; /* else it is read at `position`, and must be a regular file */
+    int descriptor;
+    void *stream;
+    uint64_t position;
+    uint64_t most_bytes; /* that it can hold once unpacked, so that a header can be doubted early */
+};
+
+/* The caller sets the first four fields. Fails while an error is pending. */
+bool ebbi_file_open(struct input_file *file);
+void ebbi_file_close(struct input_file *file);
+
+/* Reads exactly `bytes`. `what` names them in the error for a file that is cut. */
+bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, const char *what);
+
+/* Checks that nothing is left, and with that a gzip stream's checksum. Unless `sequel` is empty,
+ * the file may instead go on with that short text. */
+void ebbi_file_finish(struct input_file *file, const char *sequel);
+
+/* Gives `tensor`, or frees it and fails if an error is pending. */
+ebb_tensor ebbi_file_result(const struct input_file *file, ebb_tensor tensor);
+
+/* Control characters in the cause, which may quote the file, become '?'. Always returns false. */
+bool ebbi_file_reject(const struct input_file *file, ebb_status code, const char *format, ...)
+    EBB_PRINTF(3, 4);
+
+/* Says what a file that begins with these 8 bytes seems to be, or gives "". */
+const char *ebbi_guess_format(const void *start);
+
+#endif

@@ -1,0 +1,153 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/io/safetensors.h"
+
+#if EBB_HAVE_JANSSON
+
+#include <jansson.h>
+
+#define METADATA "__metadata__"
+
+static bool parse_sizes(const json_t *list, int64_t *sizes)
+{
+    for (size_t index = 0; index < json_array_size(list); index++) {
+        const json_t *size = json_array_get(list, index);
+        sizes[index] = json_integer_value(size);
+        if (!json_is_integer(size) || sizes[index] < 0)
+            return false;
+    }
+    return json_is_array(list);
+}
+
+static bool parse_tensor(struct input_file *file, const json_t *entry, struct stored_tensor *tensor)
+{
+    const char *type = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *shape = json_object_get(entry, "shape"),
+                 *offsets = json_object_get(entry, "data_offsets");
+    if (json_array_size(shape) > EBB_MAX_RANK)
+        return ebbi_file_reject(file, EBB_ERROR_UNSUPPORTED,
+                                "\"%.200s\" has a rank of %zu, which is above %d", tensor->name,
+                                json_array_size(shape), EBB_MAX_RANK);
+    int64_t range[2] = {0};
+    if (!type || !parse_sizes(shape, tensor->shape.sizes) || json_array_size(offsets) != 2 ||
+        !parse_sizes(offsets, range) || range[0] > range[1])
+        return ebbi_file_reject(
+            file, EBB_ERROR_FORMAT,
+            "its header is corrupt: \"%.200s\" has no valid dtype, shape and data_offsets",
+            tensor->name);
+    snprintf(tensor->type, sizeof tensor->type, "%s", type);
+    tensor->shape.rank = (int)json_array_size(shape);
+    tensor->begin = (uint64_t)range[0];
+    tensor->end = (uint64_t)range[1];
+    return true;
+}
+
+static bool parse_metadata(struct input_file *file, json_t *object, ebb_dict *metadata)
+{
+    bool valid = json_is_object(object) || json_is_null(object);
+    for (void *at = json_object_iter(object); valid && at; at = json_object_iter_next(object, at)) {
+        const json_t *text = json_object_iter_value(at);
+        valid = json_is_string(text) && ebb_dict_set_metadata(metadata, json_object_iter_key(at),
+                                                              json_string_value(text)) == EBB_OK;
+    }
+    return valid || ebbi_file_reject(file, EBB_ERROR_FORMAT,
+                                     "its header is corrupt: its metadata is not all texts");
+}
+
+bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
+                       struct table *tensors, ebb_dict *metadata)
+{
+    json_error_t error;
+    json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    bool valid = json_is_object(header) ||
+                 ebbi_file_reject(file, EBB_ERROR_FORMAT, "its header is corrupt: %s",
+                                  header ? "it is no object" : error.text);
+    for (void *at = json_object_iter(header); valid && at; at = json_object_iter_next(header, at)) {
+        const char *name = json_object_iter_key(at);
+        if (strcmp(name, METADATA) == 0) {
+            valid = parse_metadata(file, json_object_iter_value(at), metadata);
+            continue;
+        }
+        struct stored_tensor *tensor = ebbi_table_place(tensors, name, sizeof *tensor);
+        valid = tensor ? parse_tensor(file, json_object_iter_value(at), tensor)
+                       : ebbi_file_reject(file, EBB_ERROR_MEMORY, "out of memory");
+    }
+    json_decref(header);
+    return valid;
+}
+
+/* Takes over `value`. Jansson gives one failure for a lack of memory and for bad UTF-8. */
+static void put(ebb_context *context, json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) != 0)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "save_safetensors", "dict",
+                 "the name or the text of \"%.200s\" is not UTF-8, or memory ran out", key);
+}
+
+static json_t *describe(const struct stored_tensor *tensor)
+{
+    json_t *shape = json_array();
+    for (int dim = 0; dim < tensor->shape.rank; dim++) {
+        if (json_array_append_new(shape, json_integer(tensor->shape.sizes[dim])) != 0) {
+            json_decref(shape);
+            return NULL;
+        }
+    }
+    return json_pack("{sssos[II]}", "dtype", tensor->type, "shape", shape, "data_offsets",
+                     (json_int_t)tensor->begin, (json_int_t)tensor->end);
+}
+
+char *ebbi_format_header(const ebb_dict *dict, const struct stored_tensor *stored,
+                         const char *checksum)
+{
+    ebb_context *context = dict->context;
+    if (ebb_dict_has(dict, METADATA))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "save_safetensors", "dict",
+                 "the format reserves the name " METADATA);
+    json_t *header = json_object(), *metadata = json_object();
+    for (int index = 0; index < dict->metadata.count; index++) {
+        const char *key = ebb_dict_metadata_key(dict, index);
+        const char *text =
+            strcmp(key, EBB_CHECKSUM_KEY) == 0 ? checksum : ebb_dict_get_metadata(dict, key);
+        if (text)
+            put(context, metadata, key, json_string(text));
+    }
+    if (json_object_size(metadata) > 0)
+        put(context, header, METADATA, metadata);
+    else
+        json_decref(metadata);
+    for (int index = 0; index < ebb_dict_count(dict); index++)
+        put(context, header, stored[index].name, describe(&stored[index]));
+
+    /* Not json_dumps, whose memory comes from whichever allocator the process gave Jansson. */
+    size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
+    char *text = ebb_check(context) || !length ? NULL : calloc(1, length + 1);
+    if (text && json_dumpb(header, text, length, JSON_COMPACT) != length) {
+        free(text);
+        text = NULL;
+    }
+    if (!text)
+        ebb_fail(context, EBB_ERROR_MEMORY, "save_safetensors", NULL, "out of memory");
+    json_decref(header);
+    return text;
+}
+
+#else
+
+#define LACKING "this build has no JSON library: install Jansson (libjansson-dev) and build again"
+
+bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
+                       struct table *tensors, ebb_dict *metadata)
+{
+    return ebbi_file_reject(file, EBB_ERROR_UNSUPPORTED, LACKING);
+}
+
+char *ebbi_format_header(const ebb_dict *dict, const struct stored_tensor *stored,
+                         const char *checksum)
+{
+    ebb_fail(dict->context, EBB_ERROR_UNSUPPORTED, "save_safetensors", NULL, LACKING);
+    return NULL;
+}
+
+#endif

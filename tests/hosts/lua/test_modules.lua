@@ -1,0 +1,76 @@
+local test, expect = ...
+local ebb = require "ebbgrad"
+local nn = ebb.nn
+
+local function names(members)
+    local list = {}
+    for name in pairs(members) do
+        list[#list + 1] = name
+    end
+    table.sort(list)
+    return table.concat(list, " ")
+end
+
+local function residual()
+    local block = nn.Module(function(self, x)
+        return x + self.inner(x) * self.gain + self.shift
+    end)
+    block.inner, block.gain, block.shift = nn.Linear(2, 2), ebb.parameter(ebb.tensor {3}), 1
+    return block
+end
+
+test("a module written in Lua has members, and runs inside a container", function()
+    local model = nn.Sequential(residual(), nn.BatchNorm1d(2, {affine = false}))
+    local x = ebb.randn {4, 2}
+    collectgarbage()
+    expect.equal(names(model:named_parameters()), "0.gain 0.inner.bias 0.inner.weight")
+    expect.equal(names(model:named_buffers()), "1.num_batches_tracked 1.running_mean 1.running_var")
+    expect.equal(model(x), model[2](x + model[1].inner(x) * 3 + 1):totable())
+    assert(#model == 2 and not model:eval()[1].inner:is_training())
+    model[1].inner:requires_grad_(false)
+    model(x):sum():backward()
+    assert(model[1].gain:grad() and not model[1].inner.weight:grad())
+end)
+
+test("an error in a module comes through its container", function()
+    local model = nn.Sequential(nn.ReLU(), nn.Module(function() error("my own") end))
+    expect.error("my own", model, ebb.ones {2})
+    expect.error("child", model.append, model, model)
+    expect.error("method's name", function() model.train = nn.ReLU() end)
+end)
+
+test("layers count from 1 and return their states", function()
+    local embedding = nn.Embedding(3, 2, {padding_idx = 1})
+    local ids = ebb.tensor({1, 3}, {dtype = "int64"})
+    expect.equal(nn.Sequential(embedding)(ids), {{0, 0}, embedding.weight[3]:totable()})
+    local lstm, x = nn.LSTM(2, 3), ebb.randn {4, 1, 2}
+    local _, hidden, cell = lstm(x:narrow(1, 1, 3))
+    expect.equal(lstm(x:narrow(1, 4, 1), hidden, cell)[1], lstm(x)[4]:totable())
+    expect.equal(nn.GRUCell(2, 3)(x[1]):shape(), {1, 3})
+    expect.equal(nn.MultiheadAttention(2, 1)(x, ebb.randn {4, 5, 2}):shape(), {4, 1, 2})
+    expect.equal(nn.Conv1d(1, 3, 2, {padding = "same"})(x):shape(), {4, 3, 2})
+    expect.equal(nn.LayerNorm(2, {eps = 3})(ebb.tensor {1, 3}), {-0.5, 0.5})
+    expect.equal(nn.LeakyReLU(0.5)(ebb.tensor {-2, 2}), {-1, 2})
+end)
+
+test("LoRA wraps a layer by its name, and merges", function()
+    local model, x = residual(), ebb.randn {4, 2}
+    local plain = model(x):totable()
+    assert(nn.add_lora(model, "inner", {rank = 1}) == 1)
+    expect.equal(model(x), plain)
+    model.inner.lora_B.weight = ebb.tensor({{1}, {2}}, {requires_grad = true})
+    local adapted = model(x)
+    nn.merge_lora(model)
+    assert(model.inner.weight and (model(x) - adapted):abs():sum():item() < 1e-4)
+end)
+
+test("groups, schedules and clipping shape a step", function()
+    local a, b = ebb.tensor({0}, {requires_grad = true}), ebb.tensor({0}, {requires_grad = true})
+    local optimizer = ebb.optim.SGD({a}, {lr = 1})
+    optimizer:add_param_group({b}, {lr = 10})
+    optimizer:set_schedule {warmup_steps = 2}
+    ebb.sum(a * 6 + b * 8):backward()
+    expect.equal(nn.clip_grad_norm_({a, b}, 5), 10)
+    optimizer:step()
+    expect.equal({a:item(), b:item(), optimizer:step_count(), optimizer:lr(2)}, {-1.5, -20, 1, 10})
+end)

@@ -1,0 +1,156 @@
+"""Loaders, LoRA and checkpoints. The conformance tests cover the layers and the schedules."""
+
+import itertools
+import os
+import subprocess
+
+import pytest
+import safetensors
+
+import ebbgrad as eb
+from ebbgrad import io, nn, optim
+from ebbgrad.utils.data import DataLoader, Subset, TensorDataset
+
+
+class Run:
+    def __init__(self, seed, kind=optim.AdamW, width=3, batch_size=4):
+        eb.manual_seed(seed)
+        self.model = nn.Sequential(
+            nn.Linear(2, width), nn.BatchNorm1d(width), nn.Dropout(0.25), nn.Linear(width, 1)
+        )
+        groups = [
+            {"params": self.model[:3].parameters()},
+            {"params": self.model[3].parameters(), "lr": 0.3},
+        ]
+        self.optimizer = kind(groups, lr=0.1, **({"momentum": 0.9} if kind is optim.SGD else {}))
+        schedules = optim.lr_scheduler
+        stages = [
+            schedules.LinearLR(self.optimizer, total_iters=2),
+            schedules.CosineAnnealingLR(self.optimizer, 20),
+        ]
+        self.scheduler = schedules.SequentialLR(self.optimizer, stages, [2])
+        self.loader = DataLoader(
+            TensorDataset(eb.linspace(-1, 1, 24).view(12, 2)), batch_size, shuffle=True
+        )
+
+    def train(self, steps):
+        for (x,) in itertools.islice(
+            itertools.chain.from_iterable(itertools.repeat(self.loader)), steps
+        ):
+            self.optimizer.zero_grad()
+            (self.model(x) - 1).pow(2).mean().backward()
+            self.optimizer.step()
+            self.scheduler.step()
+            yield {name: x.tolist() for name, x in self.model.state_dict().items()}
+
+
+@pytest.mark.parametrize("kind", [optim.SGD, optim.AdamW])
+@pytest.mark.parametrize("done", range(5))
+def test_a_run_resumes_to_the_same_bits(tmp_path, kind, done):
+    run = Run(1, kind)
+    steps = run.train(9)
+    list(itertools.islice(steps, done))
+    io.save_checkpoint(tmp_path / "run", **vars(run), extra={"best": eb.ones(2), "notes": ["é", 1]})
+    expected = list(steps)
+    resumed = Run(2, kind)
+    extra = io.load_checkpoint(tmp_path / "run", **vars(resumed))
+    assert list(resumed.train(9 - done)) == expected
+    assert (extra["best"].tolist(), extra["notes"]) == ([1, 1], ["é", 1])
+    with safetensors.safe_open(tmp_path / "run", "numpy") as file:
+        assert file.metadata()["ebbgrad.checkpoint"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("settings", "damage", "cause"),
+    [
+        ({"width": 5}, bytes, "there, and"),
+        ({"batch_size": 6}, bytes, "in batches of 6"),
+        ({"kind": optim.SGD}, bytes, "another kind"),
+        ({}, lambda data: data[:-1], "cut"),
+        ({}, lambda data: data[:-1] + b"?", "corrupt"),
+        ({}, lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"9'), "version '9'"),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path, settings, damage, cause):
+    run, path = Run(1), tmp_path / "run"
+    list(run.train(2))
+    io.save_checkpoint(path, **vars(run))
+    path.write_bytes(damage(path.read_bytes()))
+    expected = list(Run(2, **settings).train(4))
+    tried = Run(2, **settings)
+    with pytest.raises((ValueError, RuntimeError), match=f"{path}.*{cause}"):
+        io.load_checkpoint(path, **vars(tried))
+    assert list(tried.train(4)) == expected
+
+
+def test_a_checkpoint_passes_between_hosts(root, tmp_path):
+    def step_in_lua(steps):
+        script = f"""
+            local ebb = require "ebbgrad"
+            local run = {{model = ebb.nn.Sequential(ebb.nn.Linear(2, 3), ebb.nn.Dropout(0.5))}}
+            run.optimizer = ebb.optim.AdamW(run.model:parameters())
+            run.batches = ebb.batches({{ebb.arange(0., 20):view {{10, 2}}}}, 2, {{shuffle = true}})
+            ebb.load_checkpoint("run", run)
+            local left = {steps}
+            for x in run.batches:epoch() do
+                run.optimizer:zero_grad()
+                run.model(x):sum():backward()
+                run.optimizer:step()
+                left = left - 1
+                if left == 0 then break end
+            end
+            ebb.save_checkpoint("run", run)
+        """
+        environment = {**os.environ, "LUA_CPATH_5_4": f"{root}/build/hosts/lua/?.so"}
+        subprocess.run(["lua5.4", "-e", script], cwd=tmp_path, env=environment, check=True)
+
+    def step_here(steps):
+        for (x,) in itertools.islice(loader, steps):
+            optimizer.zero_grad()
+            model(x).sum().backward()
+            optimizer.step()
+        return model[0].weight.tolist()
+
+    model = nn.Sequential(nn.Linear(2, 3), nn.Dropout(0.5))
+    optimizer = optim.AdamW(model.parameters(), lr=0.1)
+    loader = DataLoader(TensorDataset(eb.arange(20.0).view(10, 2)), 2, shuffle=True)
+    step_here(1)
+    for name in ("run", "start"):
+        io.save_checkpoint(tmp_path / name, model, optimizer, loader=loader)
+    io.load_checkpoint(tmp_path / "start", model, optimizer, loader=loader)
+    expected = step_here(3)
+    step_in_lua(2)
+    io.load_checkpoint(tmp_path / "run", model, optimizer, loader=loader)
+    assert step_here(1) == expected
+
+
+def test_a_loader_gives_each_example_once_and_collates_structures():
+    values = TensorDataset(eb.arange(7))
+    loader = DataLoader(values, 3, shuffle=True)
+    epochs = [eb.cat([x for (x,) in loader]).tolist() for _ in range(2)]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(7)) and epochs[0] != epochs[1]
+    assert [x.tolist() for (x,) in DataLoader(Subset(values, [6, 0, 3]), 2, drop_last=True)] == [
+        [6, 0]
+    ]
+    (batch,) = DataLoader([{"x": (1, 0.5), "name": "a"}, {"x": (2, 1.5), "name": "b"}], 2)
+    assert ([x.tolist() for x in batch["x"]], batch["name"]) == ([[1, 2], [0.5, 1.5]], ["a", "b"])
+
+
+def test_lora_trains_saves_and_merges_only_its_correction(tmp_path):
+    def build():
+        eb.manual_seed(3)
+        model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)).requires_grad_(False)
+        plain = model(x)
+        assert nn.add_lora(model, "0", rank=2, alpha=4) == 1 and eb.equal(model(x), plain)
+        return model
+
+    x = eb.randn(5, 3)
+    model, other = build(), build()
+    model(x).sum().backward()
+    optim.SGD(model.parameters(), lr=1).step()
+    assert not eb.allclose(model(x), other(x))
+    io.save_weights(model, tmp_path / "adapter", only_trainable=True)
+    assert list(io.load_safetensors(tmp_path / "adapter")) == ["0.lora_A.weight", "0.lora_B.weight"]
+    io.load_weights(other, tmp_path / "adapter", only_trainable=True)
+    nn.merge_lora(other)
+    assert type(other[0]) is nn.Linear and eb.allclose(other(x), model(x), atol=1e-5)

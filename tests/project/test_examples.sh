@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Arguments: the GPT example, the oscillator.
+source "$(dirname "$0")/tap.sh"
+gpt=$1 oscillator=$2
+
+a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run() {
+    local options=("$scratch/text" --steps 12 --save-every 1 --sample 20) process
+    seq 300 >"$scratch/text" # two batches to an epoch
+    "$gpt" "${options[@]}" --checkpoint "$scratch/unbroken" >"$scratch/expected" 2>"$scratch/losses"
+    awk 'NR == 1 { first = $4 } END { exit !($4 < 0.9 * first) }' "$scratch/losses"
+
+    mkfifo "$scratch/progress"
+    "$gpt" "${options[@]}" --checkpoint "$scratch/broken" 2>"$scratch/progress" &
+    process=$!
+    { read -r; read -r; read -r; kill -KILL "$process"; } <"$scratch/progress"
+    wait "$process" || true
+    "$gpt" "${options[@]}" --checkpoint "$scratch/broken" 2>"$scratch/resumed" | cmp - "$scratch/expected"
+    cmp "$scratch/broken" "$scratch/unbroken"
+    [ "$(wc -l <"$scratch/resumed")" -le 9 ]
+}
+
+the_gpt_reads_one_text_alike_in_any_encoding() {
+    local encoding
+    for encoding in UTF-8 UTF-16 WINDOWS-1252; do
+        printf 'é€\r\n' | iconv -f UTF-8 -t "$encoding" >"$scratch/text"
+        "$gpt" "$scratch/text" --steps 0 --sample 30 --checkpoint "$scratch/none" >"$scratch/$encoding"
+        cmp "$scratch/$encoding" "$scratch/UTF-8"
+    done
+    grep '€' "$scratch/UTF-8"
+    { grep $'\r' "$scratch/UTF-8" || true; } | expect_nothing
+}
+
+the_gpt_names_what_is_wrong() {
+    expect_failure 1 'nowhere: No such file' "$gpt" "$scratch/nowhere"
+    expect_failure 2 'out of range: -1' "$gpt" text --steps -1
+    echo >"$scratch/text"
+    expect_failure 1 'fewer than two characters' "$gpt" "$scratch/text"
+    echo 'some more text' >"$scratch/text"
+    expect_failure 1 'not a safetensors file' "$gpt" "$scratch/text" --checkpoint "$scratch/text"
+}
+
+the_oscillator_finds_the_exact_solution() {
+    "$oscillator" | tee "$scratch/report"
+    awk 'END { exit !(/^largest distance/ && $NF < 0.01) }' "$scratch/report"
+}
+
+run_tests a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run the_gpt_reads_one_text_alike_in_any_encoding \
+    the_gpt_names_what_is_wrong the_oscillator_finds_the_exact_solution

@@ -1,0 +1,199 @@
+#include "support/scratch.h"
+#include "support/testing.h"
+
+struct recipe {
+    uint64_t seed;
+    int64_t width, batch_size;
+    bool sgd;
+};
+
+static ebb_training make_run(struct recipe recipe)
+{
+    ebb_manual_seed(context, recipe.seed);
+    ebb_module *first = ebb_nn_linear(context, 2, recipe.width),
+               *last = ebb_nn_linear(context, recipe.width, 1);
+    ebb_training run = {
+        ebb_nn_sequential(context, EBB_MODULES(first, ebb_nn_batch_norm(context, recipe.width),
+                                               ebb_nn_dropout(context, 0.25), last))};
+    run.optimizer =
+        recipe.sgd
+            ? ebb_sgd(context, ebb_parameters(run.model), 0.1, (ebb_sgd_options){.momentum = 0.9})
+            : ebb_adamw(context, ebb_parameters(run.model), 0.1, (ebb_adam_options){0});
+    ebb_add_parameter_group(run.optimizer, ebb_parameters(ebb_child(run.model, "3")),
+                            (ebb_group_options){.weight_decay = EBB_GIVEN_REAL(0.5)});
+    ebb_set_schedule(run.optimizer, (ebb_schedule){.warmup_steps = 2, .cosine_steps = 20});
+    ebb_tensor x = ebb_view(ebb_linspace(context, -1, 1, 24, EBB_FLOAT32), EBB_SHAPE(12, 2));
+    run.batches = ebb_batches_create(context, EBB_TENSORS(x), recipe.batch_size,
+                                     (ebb_batch_options){.shuffle = true});
+    run.extra = ebb_dict_create(context);
+    return run;
+}
+
+static void free_run(ebb_training run)
+{
+    ebb_dict_free(run.extra);
+    ebb_batches_free(run.batches);
+    ebb_optimizer_free(run.optimizer);
+    ebb_module_free(run.model);
+}
+
+static void train_until(ebb_training run, int64_t steps)
+{
+    while (ebb_step_count(run.optimizer) < steps && !ebb_check(context)) {
+        ebb_tensor x;
+        if (!ebb_next_batch(run.batches, &x))
+            continue;
+        ebb_zero_grad(run.optimizer);
+        ebb_backward(ebb_mean(ebb_pow_scalar(ebb_sub_scalar(ebb_forward(run.model, x), 1), 2)));
+        ebb_step(run.optimizer);
+    }
+}
+
+/* A copy of all that the model holds, as one vector. */
+static ebb_tensor snapshot(const ebb_module *model)
+{
+    ebb_dict *state = ebb_state_dict(model);
+    ebb_tensor all = ONES(0);
+    for (int index = 0; index < ebb_dict_count(state); index++)
+        all = ebb_cat(
+            EBB_TENSORS(all,
+                        ebb_reshape(ebb_detach(ebb_dict_get(state, ebb_dict_name(state, index))),
+                                    EBB_SHAPE(-1))),
+            0);
+    ebb_dict_free(state);
+    return all;
+}
+
+static void a_run_resumes_to_the_same_bits_from_any_step(void **state)
+{
+    for (int trial = 0; trial < 10; trial++) {
+        ebb_training run = make_run((struct recipe){1, 3, 4, trial % 2});
+        train_until(run, trial / 2);
+        ebb_set_learning_rate(run.optimizer, 0.05);
+        ebb_dict_set(run.extra, "best", VECTOR(trial));
+        assert_int_equal(ebb_save_checkpoint(context, scratch_path(), run), EBB_OK);
+        train_until(run, 9);
+
+        ebb_training resumed = make_run((struct recipe){2, 3, 4, trial % 2});
+        train_until(resumed, trial % 3);
+        assert_int_equal(ebb_load_checkpoint(context, scratch_path(), resumed), EBB_OK);
+        train_until(resumed, 9);
+        assert_identical(snapshot(resumed.model), snapshot(run.model));
+        assert_values(ebb_dict_get(resumed.extra, "best"), trial);
+        free_run(resumed);
+        free_run(run);
+    }
+}
+
+static void save_after_steps(int64_t steps)
+{
+    ebb_training run = make_run((struct recipe){1, 3, 4});
+    train_until(run, steps);
+    ebb_save_checkpoint(context, scratch_path(), run);
+    free_run(run);
+}
+
+/* After the refusal, the run goes on as one that never tried. */
+static void check_refusal(struct recipe recipe, ebb_status code, const char *cause)
+{
+    ebb_training tried = make_run(recipe);
+    train_until(tried, 1);
+    ebb_load_checkpoint(context, scratch_path(), tried);
+    assert_error(code, scratch_path(), cause);
+    train_until(tried, 4);
+    ebb_training untouched = make_run(recipe);
+    train_until(untouched, 4);
+    assert_identical(snapshot(tried.model), snapshot(untouched.model));
+    free_run(untouched);
+    free_run(tried);
+}
+
+static void a_checkpoint_that_does_not_fit_changes_nothing(void **state)
+{
+    save_after_steps(2);
+    check_refusal((struct recipe){2, 5, 4}, EBB_ERROR_SHAPE, "[3, 2] there, and [5, 2]");
+    check_refusal((struct recipe){2, 3, 6}, EBB_ERROR_FORMAT, "in batches of 6");
+    check_refusal((struct recipe){2, 3, 4, .sgd = true}, EBB_ERROR_FORMAT, "optimizer");
+    flip_scratch_bits(scratch_size() - 9, 1);
+    check_refusal((struct recipe){2, 3, 4}, EBB_ERROR_FORMAT, "corrupt");
+    cut_scratch(scratch_size() - 1);
+    check_refusal((struct recipe){2, 3, 4}, EBB_ERROR_FORMAT, "cut");
+
+    ebb_dict *dict = ebb_dict_create(context);
+    ebb_save_safetensors(dict, scratch_path());
+    check_refusal((struct recipe){2, 3, 4}, EBB_ERROR_FORMAT, "not a checkpoint");
+    ebb_dict_set_metadata(dict, "ebbgrad.checkpoint", "99");
+    ebb_save_safetensors(dict, scratch_path());
+    check_refusal((struct recipe){2, 3, 4}, EBB_ERROR_FORMAT, "version 99");
+    ebb_dict_free(dict);
+}
+
+static void a_load_that_runs_out_of_memory_changes_nothing(void **state)
+{
+    use_failing_allocator();
+    save_after_steps(2);
+    ebb_training run = make_run((struct recipe){2, 3, 4});
+    ebb_tensor before = HOLD(snapshot(run.model));
+    int64_t allowed = 0;
+    for (;; allowed++) {
+        fail_after(allowed);
+        ebb_status status = ebb_load_checkpoint(context, scratch_path(), run);
+        fail_after(-1);
+        if (status == EBB_OK)
+            break;
+        assert_error(EBB_ERROR_MEMORY, "memory");
+        assert_identical(snapshot(run.model), before);
+        assert_int_equal(ebb_step_count(run.optimizer), 0);
+    }
+    assert_true(allowed > 20 && ebb_step_count(run.optimizer) == 2);
+    free_run(run);
+}
+
+static void weights_must_match_unless_that_is_waived(void **state)
+{
+    ebb_module *small = ebb_nn_sequential(context, EBB_MODULES(ebb_nn_linear(context, 2, 2)));
+    ebb_module *large = ebb_nn_sequential(
+        context, EBB_MODULES(ebb_nn_linear(context, 2, 2), ebb_nn_linear(context, 2, 1)));
+    ebb_tensor before = HOLD(snapshot(large));
+    ebb_save_weights(small, scratch_path(), (ebb_weights_options){0});
+    ebb_load_weights(large, scratch_path(), (ebb_weights_options){0});
+    assert_error(EBB_ERROR_FORMAT, scratch_path(), "no tensor \"1.weight\"");
+    assert_identical(snapshot(large), before);
+    ebb_load_weights(large, scratch_path(), (ebb_weights_options){.allow_missing = true});
+    assert_identical(snapshot(ebb_child(large, "0")), snapshot(small));
+
+    ebb_save_weights(large, scratch_path(), (ebb_weights_options){0});
+    ebb_load_weights(small, scratch_path(), (ebb_weights_options){0});
+    assert_error(EBB_ERROR_FORMAT, "\"1.weight\", which the model lacks");
+    assert_int_equal(
+        ebb_load_weights(small, scratch_path(), (ebb_weights_options){.allow_unexpected = true}),
+        EBB_OK);
+
+    ebb_set_trainable(ebb_child(large, "0"), false);
+    ebb_save_weights(large, scratch_path(), (ebb_weights_options){.only_trainable = true});
+    ebb_dict *adapter = ebb_load_safetensors(context, scratch_path());
+    assert_true(ebb_dict_count(adapter) == 2 && ebb_dict_has(adapter, "1.bias"));
+    assert_int_equal(
+        ebb_load_weights(large, scratch_path(), (ebb_weights_options){.only_trainable = true}),
+        EBB_OK);
+    ebb_dict_free(adapter);
+    ebb_module_free(large);
+    ebb_module_free(small);
+}
+
+static void a_graph_from_before_a_load_is_refused(void **state)
+{
+    ebb_module *layer = ebb_nn_linear(context, 2, 2);
+    ebb_tensor loss = ebb_sum(ebb_forward(layer, leaf(ONES(1, 2))));
+    ebb_save_weights(layer, scratch_path(), (ebb_weights_options){0});
+    ebb_load_weights(layer, scratch_path(), (ebb_weights_options){0});
+    ebb_backward(loss);
+    assert_error(EBB_ERROR_VERSION, "version");
+    ebb_module_free(layer);
+}
+
+TEST_MAIN(TEST(a_run_resumes_to_the_same_bits_from_any_step),
+          TEST(a_checkpoint_that_does_not_fit_changes_nothing),
+          TEST(a_load_that_runs_out_of_memory_changes_nothing),
+          TEST(weights_must_match_unless_that_is_waived),
+          TEST(a_graph_from_before_a_load_is_refused))
