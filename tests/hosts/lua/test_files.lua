@@ -46,4 +46,19 @@ test("a run resumes in the middle of an epoch", function()
     assert((train(true) - unbroken):abs():sum():item() == 0)
 end)
 
+test("a version 1 checkpoint goes on as its run did", function()
+    local first = nn.Linear(2, 3, {bias = false})
+    local model = nn.Sequential(first, nn.BatchNorm1d(3), nn.Dropout(0.25))
+    local run = {model = model, optimizer = ebb.optim.AdamW(model:parameters())}
+    run.batches = ebb.batches({ebb.arange(0., 24):sin():view {12, 2}}, 4, {shuffle = true})
+    local folder = debug.getinfo(1, "S").source:match "^@(.*)/hosts/lua/"
+    local extra = ebb.load_checkpoint(folder .. "/stored/checkpoint-1-c.safetensors", run)
+    for x in run.batches:epoch() do
+        run.optimizer:zero_grad()
+        model(x):exp():sum():backward()
+        run.optimizer:step()
+    end
+    assert((model[1].weight - extra.weight_after_epoch):abs():sum():item() < 1e-4)
+end)
+
 os.remove(path)
