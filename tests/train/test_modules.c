@@ -109,7 +109,7 @@ static void bad_names_and_loops_are_refused(void **state)
         assert_null(ebb_set_child(model, names[index], ebb_nn_relu(context)));
         assert_error(EBB_ERROR_ARGUMENT, "name");
     }
-    assert_null(ebb_append(ebb_child(model, "body"), ebb_module_keep(model)));
+    assert_null(ebb_append(ebb_child(model, "body"), model));
     assert_error(EBB_ERROR_ARGUMENT, "child");
     ebb_member(model, "body.0.wieght");
     assert_error(EBB_ERROR_ARGUMENT, "body.0.wieght");

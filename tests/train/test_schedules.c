@@ -34,7 +34,7 @@ static void a_group_has_its_own_settings_and_inherits_the_rest(void **state)
                             (ebb_group_options){.beta1 = EBB_GIVEN_REAL(0.5)});
     assert_error(EBB_ERROR_ARGUMENT, "beta1");
     ebb_set_group_learning_rate(optimizer, 3, 1);
-    assert_error(EBB_ERROR_ARGUMENT, "group");
+    assert_error(EBB_ERROR_INDEX, "group");
     ebb_optimizer_free(optimizer);
 }
 
