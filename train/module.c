@@ -251,6 +251,18 @@ ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers)
     return ebbi_module_finish(module);
 }
 
+/* A leaf that outlasts being consumed is someone else's too, and they may have frozen it. */
+static ebb_tensor keep_as_parameter(ebb_tensor x)
+{
+    if (!ebb_is_leaf(x) || !ebb_dtype_is_floating(ebb_dtype_of(x)))
+        return ebb_parameter(x);
+    ebb_tensor kept = ebb_keep(ebb_borrow(x));
+    ebb_consume(x);
+    if (!ebb_is_valid(x) && !ebb_check(ebb_context_of(x)))
+        ebb_set_requires_grad(kept, true);
+    return kept;
+}
+
 static ebb_tensor set_tensor(ebb_module *module, const char *op, const char *name, ebb_tensor x,
                              enum member_kind kind)
 {
@@ -260,9 +272,7 @@ static ebb_tensor set_tensor(ebb_module *module, const char *op, const char *nam
                  "the module is NULL, or this is no valid handle of its context");
     else if (kind == BUFFER && ebb_requires_grad(x))
         ebb_fail(context, EBB_ERROR_GRADIENT, op, name, "a buffer must not need a gradient");
-    x = kind == PARAMETER && !ebb_is_leaf(x) ? ebb_parameter(x) : ebb_keep(x);
-    if (kind == PARAMETER && !ebb_check(context))
-        ebb_set_requires_grad(x, true);
+    x = kind == PARAMETER ? keep_as_parameter(x) : ebb_keep(x);
     struct member *member = module ? place(module, op, name, kind) : NULL;
     ebb_free(member ? member->tensor : x);
     return member ? ebb_borrow(member->tensor = x) : ebb_failed(context);

@@ -174,7 +174,17 @@ static int layer_index(lua_State *lua)
     return 1;
 }
 
-/* A layer becomes a child, and a leaf that needs a gradient a parameter. */
+static bool has_parameter(const ebb_module *module, const char *name)
+{
+    ebb_tensors parameters =
+        ebb_has_member(module, name) ? ebb_parameters(module) : (ebb_tensors){0};
+    for (int index = 0; index < parameters.count; index++)
+        if (ebb_is_same(parameters.items[index], ebb_member(module, name)))
+            return true;
+    return false;
+}
+
+/* A layer becomes a child, and a leaf a parameter if it needs a gradient or replaces one. */
 static int layer_assign(lua_State *lua)
 {
     ebb_module *module = check_module(lua, 1);
@@ -188,7 +198,8 @@ static int layer_assign(lua_State *lua)
         ebb_set_child(module, name, check_layer(lua, 3)->module);
         check(lua);
         anchor(lua, 1, name, 3);
-    } else if (box && ebb_requires_grad(box->handle) && ebb_is_leaf(box->handle)) {
+    } else if (box && ebb_is_leaf(box->handle) &&
+               (ebb_requires_grad(box->handle) || has_parameter(module, name))) {
         ebb_set_parameter(module, name, box->handle);
     } else if (box && ebb_has_member(module, name)) {
         ebb_set_buffer(module, name, box->handle);
@@ -228,6 +239,14 @@ static int layer_append(lua_State *lua)
 {
     begin(lua);
     append(lua, 1, 2);
+    return return_self(lua);
+}
+
+static int layer_register_parameter(lua_State *lua)
+{
+    ebb_module *module = check_module(lua, 1);
+    const char *name = check_path(lua, 2);
+    ebb_set_parameter(module, name, check_box(lua, 3)->handle);
     return return_self(lua);
 }
 
@@ -386,6 +405,7 @@ void open_modules(lua_State *lua)
         {"__len", layer_length},
         {"forward", layer_forward},
         {"append", layer_append},
+        {"register_parameter", layer_register_parameter},
         {"register_buffer", layer_register_buffer},
         {"parameters", layer_parameters},
         {"named_parameters", layer_named_parameters},

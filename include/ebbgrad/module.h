@@ -46,8 +46,9 @@ EBB_API ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_modu
 /* As ebb_set_child, with the next number as its name. */
 EBB_API ebb_module *ebb_append(ebb_module *module, ebb_module *child);
 
-/* Consumes `x`, which then needs a gradient, and adds or replaces a parameter. A leaf is used as it
- * is, so two modules can share one. Returns the module's handle, borrowed. */
+/* Consumes `x`, which must be floating, and adds or replaces a parameter. A temporary then needs a
+ * gradient. A borrowed or kept leaf is shared as it is, so one that needs none is a frozen
+ * parameter. Returns the module's handle, borrowed. */
 EBB_API ebb_tensor ebb_set_parameter(ebb_module *module, const char *name, ebb_tensor x);
 
 /* Likewise for state that is saved and not trained. Fails if `x` needs a gradient. */

@@ -180,8 +180,21 @@ static void any_allocation_of_a_model_can_fail(void **state)
     assert_true(fail_each_allocation(build_and_adapt, NULL) > 100);
 }
 
+static void tying_does_not_thaw(void **state)
+{
+    ebb_module *tokens = ebb_nn_embedding(context, 3, 2), *head = ebb_nn_linear(context, 2, 3);
+    ebb_set_trainable(tokens, false);
+    ebb_tensor weight = ebb_set_parameter(head, "weight", ebb_member(tokens, "weight"));
+    assert_true(ebb_is_same(weight, ebb_member(tokens, "weight")) && !ebb_requires_grad(weight));
+    assert_true(ebb_requires_grad(ebb_set_parameter(head, "weight", ONES(3, 2))));
+    ebb_set_parameter(head, "count", HOLD(INDICES(1)));
+    assert_error(EBB_ERROR_DTYPE, "int64");
+    ebb_module_free(head);
+    ebb_module_free(tokens);
+}
+
 TEST_MAIN(TEST(members_have_pytorchs_paths_and_order),
           TEST(a_change_deep_inside_reaches_every_list), TEST(what_is_shared_is_trained_once),
           TEST(a_frozen_layer_stays_where_it_is), TEST(bad_names_and_loops_are_refused),
           TEST(lora_starts_as_its_base_and_merges_into_it),
-          TEST(any_allocation_of_a_model_can_fail))
+          TEST(any_allocation_of_a_model_can_fail), TEST(tying_does_not_thaw))

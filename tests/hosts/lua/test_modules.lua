@@ -74,3 +74,13 @@ test("groups, schedules and clipping shape a step", function()
     optimizer:step()
     expect.equal({a:item(), b:item(), optimizer:step_count(), optimizer:lr(2)}, {-1.5, -20, 1, 10})
 end)
+
+test("a frozen parameter can be tied and registered, and stays frozen", function()
+    local tokens, head = nn.Embedding(5, 3):requires_grad_(false), nn.Linear(3, 5)
+    head.weight = tokens.weight
+    head:register_parameter("again", tokens.weight):register_buffer("seen", ebb.ones {1})
+    head.seen = ebb.zeros {1}
+    expect.equal(names(head:state_dict()), "again bias seen weight")
+    expect.equal(names(head:named_buffers()), "seen")
+    assert(#head:parameters() == 2 and not tokens.weight:requires_grad())
+end)
