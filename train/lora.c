@@ -48,52 +48,87 @@ ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options)
     return ebbi_module_finish(module);
 }
 
-static int wrap_layers(ebb_module *module, const char *name, ebb_lora_options options)
+/* The names that lead to a member, from its own backwards. */
+struct trail {
+    const char *name;
+    const struct trail *before;
+};
+
+/* Whether the trail's last names, joined by dots, are the first `length` bytes of `suffix`. */
+static bool ends_with(const struct trail *trail, const char *suffix, size_t length)
+{
+    size_t own = trail ? strlen(trail->name) : 0;
+    if (!trail || own > length || memcmp(suffix + length - own, trail->name, own) != 0)
+        return false;
+    return own == length ||
+           (suffix[length - own - 1] == '.' && ends_with(trail->before, suffix, length - own - 1));
+}
+
+static int wrap_layers(ebb_module *module, const struct trail *before, const char *suffix,
+                       ebb_lora_options options)
 {
     int count = 0;
     for (int index = 0; module && module->forward != lora_forward && index < module->member_count;
          index++) {
         const struct member *member = &module->members[index];
-        if (ebbi_is_linear(member->child) && strcmp(member->name, name) == 0)
-            count += ebb_set_child(module, name, ebb_nn_lora(member->child, options)) != NULL;
+        const struct trail trail = {member->name, before};
+        if (ebbi_is_linear(member->child) && ends_with(&trail, suffix, strlen(suffix)))
+            count +=
+                ebb_set_child(module, member->name, ebb_nn_lora(member->child, options)) != NULL;
         else
-            count += wrap_layers(member->child, name, options);
+            count += wrap_layers(member->child, &trail, suffix, options);
     }
     return count;
 }
 
 int ebb_add_lora(ebb_module *model, const char *name, ebb_lora_options options)
 {
-    int count = name ? wrap_layers(model, name, options) : 0;
+    int count = name ? wrap_layers(model, NULL, name, options) : 0;
     if (model && !count)
         ebb_fail(model->context, EBB_ERROR_ARGUMENT, "add_lora", "name",
                  "the model has no plain linear layer called \"%.200s\"", name ? name : "");
     return count;
 }
 
-/* The correction becomes zero, so a wrapper that someone else holds too stays right. */
-static void fold(const ebb_module *wrapper)
+/* A new layer with a new weight, since others may hold the wrapper, its base or the base's weight.
+ */
+static ebb_module *merged(const ebb_module *wrapper)
 {
     const struct lora *lora = ebb_module_settings(wrapper);
+    const ebb_module *base = ebb_child(wrapper, "base_layer");
+    if (!ebbi_is_linear(base)) {
+        ebb_fail(wrapper->context, EBB_ERROR_ARGUMENT, "merge_lora", "model",
+                 "a base_layer is no linear layer");
+        return NULL;
+    }
+    ebb_module *layer = ebb_nn_module(wrapper->context, base->forward);
+    ebb_set_training(layer, base->training);
+    for (int index = 0; index < base->member_count; index++) {
+        const struct member *member = &base->members[index];
+        if (member->kind == CHILD)
+            ebb_set_child(layer, member->name, member->child);
+        else
+            (member->kind == BUFFER ? ebb_set_buffer : ebb_set_parameter)(layer, member->name,
+                                                                          member->tensor);
+    }
     bool recording = ebb_set_grad_enabled(wrapper->context, false);
-    ebb_tensor up = ebb_member(wrapper, "lora_B.weight"), zero = ebb_real_like(up, 0);
-    ebb_tensor change =
-        ebb_matmul(ebb_mul_scalar(up, lora->scale), ebb_member(wrapper, "lora_A.weight"));
-    ebb_add_(ebb_member(wrapper, "base_layer.weight"), change);
-    ebb_copy_(up, zero);
+    ebb_tensor old = ebb_member(base, "weight");
+    ebb_tensor up = ebb_mul_scalar(ebb_member(wrapper, "lora_B.weight"), lora->scale);
+    ebb_tensor sum = ebb_add(ebb_matmul(up, ebb_member(wrapper, "lora_A.weight")), old);
+    ebb_tensor weight = ebb_set_parameter(layer, "weight", ebb_cast(sum, ebb_dtype_of(old)));
+    ebb_set_requires_grad(weight, ebb_requires_grad(old));
     ebb_set_grad_enabled(wrapper->context, recording);
+    return ebbi_module_finish(layer);
 }
 
 ebb_status ebb_merge_lora(ebb_module *model)
 {
     for (int index = 0; model && index < model->member_count; index++) {
         const struct member *member = &model->members[index];
-        if (member->child && member->child->forward == lora_forward) {
-            fold(member->child);
-            ebb_set_child(model, member->name, ebb_child(member->child, "base_layer"));
-        } else if (member->child) {
+        if (member->child && member->child->forward == lora_forward)
+            ebb_set_child(model, member->name, merged(member->child));
+        else if (member->child)
             ebb_merge_lora(member->child);
-        }
     }
     return model ? ebb_check(model->context) : EBB_ERROR_ARGUMENT;
 }

@@ -148,6 +148,9 @@ int adopt(lua_State *lua, ebb_module *module);
 
 ebb_module *check_module(lua_State *lua, int index);
 
+/* After C has replaced modules inside this layer, lets the old ones be collected. */
+void drop_replaced_children(lua_State *lua, int index);
+
 /* Adds the containers to the table on top. */
 void open_modules(lua_State *lua);
 

@@ -276,6 +276,7 @@ static int merge_lora(lua_State *lua)
 {
     ebb_merge_lora(check_module(lua, 1));
     check(lua);
+    drop_replaced_children(lua, 1);
     return 0;
 }
 

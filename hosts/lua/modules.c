@@ -79,6 +79,24 @@ static void anchor(lua_State *lua, int parent, const char *name, int child)
     lua_pop(lua, 1);
 }
 
+void drop_replaced_children(lua_State *lua, int index)
+{
+    const ebb_module *module = ((struct layer *)lua_touserdata(lua, index))->module;
+    luaL_checkstack(lua, LUA_MINSTACK, "the layers nest too deeply");
+    lua_getiuservalue(lua, index, CHILDREN);
+    for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1)) {
+        const char *name = lua_tostring(lua, -2);
+        const struct layer *child = lua_touserdata(lua, -1);
+        if (ebb_has_child(module, name) && ebb_child(module, name) == child->module) {
+            drop_replaced_children(lua, -1);
+        } else {
+            lua_pushnil(lua);
+            lua_setfield(lua, -4, name);
+        }
+    }
+    lua_pop(lua, 1);
+}
+
 static int count_children(const ebb_module *module)
 {
     int count = 0;

@@ -192,12 +192,13 @@ typedef struct ebb_lora_options {
  * PEFT. */
 EBB_API ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options);
 
-/* So wraps each linear layer called `name`, anywhere in `model`, and returns how many. Fails if
- * there is none. It freezes no other layer: call ebb_set_trainable first. */
+/* So wraps each linear layer whose path in `model` ends in `name`, such as "proj" or "attn.proj",
+ * and returns how many. Fails if there is none. It freezes no other layer: call ebb_set_trainable
+ * first. */
 EBB_API int ebb_add_lora(ebb_module *model, const char *name, ebb_lora_options options);
 
-/* Adds each correction inside `model` to its frozen weight, and puts that layer in its wrapper's
- * place. */
+/* Replaces each wrapper inside `model` with a new linear layer, whose own weight includes the
+ * correction. Whatever shared the old layer or its weight keeps them as they were. */
 EBB_API ebb_status ebb_merge_lora(ebb_module *model);
 
 #endif

@@ -193,8 +193,40 @@ static void tying_does_not_thaw(void **state)
     ebb_module_free(tokens);
 }
 
+static void merging_leaves_shared_layers_and_tied_weights_right(void **state)
+{
+    ebb_module *shared = ebb_nn_linear(context, 3, 3), *tied = ebb_nn_linear(context, 3, 3);
+    ebb_set_parameter(tied, "weight", ebb_member(shared, "weight"));
+    ebb_module *model = ebb_nn_sequential(context, EBB_MODULES(shared, shared, shared, tied));
+    for (int index = 0; index < 2; index++) {
+        const char *name = ebb_child_name(model, index);
+        ebb_add_lora(model, name, (ebb_lora_options){2});
+        ebb_set_parameter(ebb_child(ebb_child(model, name), "lora_B"), "weight", RANDOM(3, 2));
+    }
+    ebb_tensor x = HOLD(RANDOM(5, 3)), adapted = HOLD(ebb_forward(model, x));
+    assert_int_equal(ebb_merge_lora(model), EBB_OK);
+    assert_close(ebb_forward(model, x), adapted, 1e-4);
+    assert_false(ebb_requires_grad(ebb_member(model, "0.weight")));
+    ebb_module_free(model);
+}
+
+static void lora_finds_layers_by_the_ends_of_their_paths(void **state)
+{
+    ebb_module *model = make_adapted();
+    const char *const strangers[] = {"uery", ".query", "query.", "0.0.query", "0_query", ""};
+    for (int index = 0; index < LENGTH(strangers); index++) {
+        ebb_add_lora(model, strangers[index], (ebb_lora_options){0});
+        assert_error(EBB_ERROR_ARGUMENT, "no plain linear layer");
+    }
+    assert_int_equal(ebb_add_lora(model, "1.query", (ebb_lora_options){0}), 1);
+    assert_true(ebb_has_child(model, "1.query.lora_A") && ebb_has_member(model, "0.query.weight"));
+    ebb_module_free(model);
+}
+
 TEST_MAIN(TEST(members_have_pytorchs_paths_and_order),
           TEST(a_change_deep_inside_reaches_every_list), TEST(what_is_shared_is_trained_once),
           TEST(a_frozen_layer_stays_where_it_is), TEST(bad_names_and_loops_are_refused),
           TEST(lora_starts_as_its_base_and_merges_into_it),
-          TEST(any_allocation_of_a_model_can_fail), TEST(tying_does_not_thaw))
+          TEST(any_allocation_of_a_model_can_fail), TEST(tying_does_not_thaw),
+          TEST(merging_leaves_shared_layers_and_tied_weights_right),
+          TEST(lora_finds_layers_by_the_ends_of_their_paths))

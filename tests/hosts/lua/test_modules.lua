@@ -84,3 +84,16 @@ test("a frozen parameter can be tied and registered, and stays frozen", function
     expect.equal(names(head:named_buffers()), "seen")
     assert(#head:parameters() == 2 and not tokens.weight:requires_grad())
 end)
+
+test("merging keeps a tied model's output, and lets the old layers go", function()
+    local model = nn.Sequential(nn.Embedding(5, 3), nn.Sequential(nn.Linear(3, 5)))
+    model[2][1].weight = model[1].weight
+    assert(nn.add_lora(model, "1.0", {rank = 2}) == 1)
+    model[2][1].lora_B.weight = ebb.parameter(ebb.randn {5, 2})
+    local ids, old = ebb.tensor({1, 4}, {dtype = "int64"}), setmetatable({}, {__mode = "v"})
+    local adapted = model(ids)
+    old.wrapper = model[2][1]
+    nn.merge_lora(model)
+    collectgarbage()
+    assert((model(ids) - adapted):abs():sum():item() < 1e-4 and not old.wrapper)
+end)

@@ -154,3 +154,23 @@ def test_lora_trains_saves_and_merges_only_its_correction(tmp_path):
     io.load_weights(other, tmp_path / "adapter", only_trainable=True)
     nn.merge_lora(other)
     assert type(other[0]) is nn.Linear and eb.allclose(other(x), model(x), atol=1e-5)
+
+
+def test_merging_leaves_shared_layers_and_tied_weights_right():
+    tokens, shared = nn.Embedding(3, 3), nn.Linear(3, 3)
+    shared.weight = tokens.weight
+    model = nn.Sequential(tokens, shared, shared, shared)
+    assert nn.add_lora(model, ["1", "2"], rank=2) == 2
+    for wrapper in model[1:3]:
+        nn.init.normal_(wrapper.lora_B.weight)
+    adapted = model(eb.arange(3))
+    nn.merge_lora(model)
+    assert eb.allclose(model(eb.arange(3)), adapted, rtol=1e-4, atol=1e-4)
+    assert model[3].weight is tokens.weight and not model[1].weight.requires_grad
+
+
+def test_lora_finds_layers_by_the_ends_of_their_paths():
+    parts = {name: nn.ModuleDict({"c_proj": nn.Linear(2, 2)}) for name in ("attn", "self_attn")}
+    block = nn.ModuleDict(parts)
+    assert nn.add_lora(nn.ModuleList([block, block]), "attn.c_proj") == 1
+    assert [type(part["c_proj"]) for part in parts.values()] == [nn.LoRA, nn.Linear]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,7 @@ from .._tensor import Tensor
 from ..autograd import no_grad
 from . import functional, init
 from .layers import Linear
-from .module import Module
+from .module import Module, Parameter
 
 
 class LoRA(Module):
@@ -37,11 +38,16 @@ class LoRA(Module):
         return self.base_layer(input) + self.lora_B(low * self.scaling)
 
     def merge(self) -> Linear:
-        """Moves the correction into the frozen weight, and returns that layer."""
+        """A new layer whose own weight includes the correction. Nothing else changes, since the
+        base layer or its weight may be shared."""
+        layer, old = copy.copy(self.base_layer), self.base_layer.weight
+        for name, value in vars(layer).items():
+            if isinstance(value, (dict, set)):
+                vars(layer)[name] = value.copy()
         with no_grad():
-            self.base_layer.weight.add_((self.lora_B.weight * self.scaling) @ self.lora_A.weight)
-            self.lora_B.weight.zero_()
-        return self.base_layer
+            weight = (self.lora_B.weight * self.scaling) @ self.lora_A.weight + old
+        layer.weight = Parameter(weight.to(old.dtype), old.requires_grad)
+        return layer
 
 
 def add_lora(
@@ -51,24 +57,25 @@ def add_lora(
     alpha: float | None = None,
     dropout: float = 0.0,
 ) -> int:
-    """Wraps each Linear of these names, anywhere in the model, and returns how many. It freezes no
-    other layer: call model.requires_grad_(False) first."""
+    """Wraps each Linear whose path ends in one of these names, such as "proj" or "attn.proj", and
+    returns how many. It freezes no other layer: call model.requires_grad_(False) first."""
     wanted = {names} if isinstance(names, str) else set(names)
-    found = [
-        (parent, name, child)
-        for parent in model.modules()
-        for name, child in parent._modules.items()
-        if name in wanted and isinstance(child, Linear) and not isinstance(parent, LoRA)
-    ]
-    if missing := wanted - {name for _, name, _ in found}:
+    found, missing = {}, set(wanted)
+    for path, parent in model.named_modules(remove_duplicate=False):
+        for name, child in parent._modules.items():
+            matches = {suffix for suffix in wanted if f".{path}.{name}".endswith(f".{suffix}")}
+            if matches and isinstance(child, Linear) and not isinstance(parent, LoRA):
+                found[parent, name] = child
+                missing -= matches
+    if missing:
         raise ValueError(f"the model has no plain Linear called {sorted(missing)}")
-    for parent, name, child in found:
+    for (parent, name), child in found.items():
         parent.add_module(name, LoRA(child, rank, alpha, dropout))
     return len(found)
 
 
 def merge_lora(model: Module) -> None:
-    """Merges each LoRA inside the model, and puts its Linear in its place."""
+    """Replaces each LoRA inside the model with its merged Linear."""
     for parent in list(model.modules()):
         for name, child in parent._modules.items():
             if isinstance(child, LoRA):
