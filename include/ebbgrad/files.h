@@ -44,7 +44,8 @@ EBB_API const ebb_dict *ebb_tensor_file_metadata(const ebb_tensor_file *file);
 EBB_API ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name);
 
 /* Overwrites each of `targets` with the tensor of its name, in the target's own dtype and strides;
- * or fails and changes none. Shapes must be equal, and only a floating target takes reals. */
+ * or fails and changes none. Shapes must be equal, only a floating target takes reals, and integers
+ * must fit. */
 EBB_API ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *targets);
 
 /* Reads a NumPy file of any version, byte order and element order, gzipped or not, as a temporary.

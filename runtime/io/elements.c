@@ -101,6 +101,13 @@ static void convert(void *to, ebb_dtype to_dtype, size_t to_bytes, const void *f
         ebbi_store_integer(to, to_dtype, ebbi_load_integer(from, from_dtype));
 }
 
+static bool fits(int64_t value, ebb_dtype dtype)
+{
+    if (dtype == EBB_INT32)
+        return value >= INT32_MIN && value <= INT32_MAX;
+    return value >= 0 && value <= (dtype == EBB_BOOL ? 1 : UINT8_MAX);
+}
+
 bool ebbi_read_elements(struct input_file *file, struct encoding encoding, const ebb_array *target)
 {
     uint64_t left = ebbi_encoded_bytes(&target->shape, encoding.bytes);
@@ -112,19 +119,26 @@ bool ebbi_read_elements(struct input_file *file, struct encoding encoding, const
     ebb_dtype dtype = EBB_FLOAT32;
     ebbi_dtype_for(encoding, &dtype);
     bool may_overflow = encoding.kind == 'u' && encoding.bytes == sizeof(uint64_t);
+    bool may_wrap =
+        dtype != target->dtype &&
+        (target->dtype == EBB_INT32 || target->dtype == EBB_UINT8 || target->dtype == EBB_BOOL);
     struct cursor cursor = {target};
     uint8_t chunk[CHUNK_BYTES];
     for (size_t bytes = 0; left > 0; left -= bytes) {
         bytes = left < sizeof chunk ? left : sizeof chunk;
         if (!ebbi_file_read(file, chunk, bytes, "a part of the data"))
             return false;
-        for (size_t start = 0; (target->data || may_overflow) && start < bytes;
+        for (size_t start = 0; (target->data || may_overflow || may_wrap) && start < bytes;
              start += encoding.bytes) {
             uint64_t value = decode(chunk + start, encoding);
             if (may_overflow && value > INT64_MAX)
                 return ebbi_file_reject(file, EBB_ERROR_UNSUPPORTED,
                                         "it holds %" PRIu64 ", which is too large for int64",
                                         value);
+            if (may_wrap && !fits((int64_t)value, target->dtype))
+                return ebbi_file_reject(file, EBB_ERROR_DTYPE,
+                                        "it holds %" PRId64 ", which does not fit %s",
+                                        (int64_t)value, ebb_dtype_name(target->dtype));
             if (target->data)
                 convert(next_element(&cursor, own.bytes), target->dtype, own.bytes, &value, dtype);
         }

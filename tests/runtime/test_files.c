@@ -143,10 +143,37 @@ static void any_allocation_of_a_save_or_a_load_can_fail(void **state)
     assert_true(fail_each_allocation(save_and_load, NULL) > 10);
 }
 
+static void an_integer_that_does_not_fit_its_target_changes_nothing(void **state)
+{
+    const struct {
+        ebb_dtype dtype;
+        double least, most;
+    } ranges[] = {{EBB_INT32, INT32_MIN, INT32_MAX}, {EBB_UINT8, 0, UINT8_MAX}, {EBB_BOOL, 0, 1}};
+    for (int trial = 0; trial < 3 * LENGTH(ranges); trial++) {
+        double least = ranges[trial / 3].least - (trial % 3 == 1),
+               most = ranges[trial / 3].most + (trial % 3 == 2);
+        ebb_dict *dict = ebb_dict_create(context);
+        ebb_dict_set(dict, "n", INDICES(1, least, most));
+        ebb_save_safetensors(dict, scratch_path());
+        ebb_dict_set(dict, "n", ebb_zeros(context, EBB_SHAPE(3), ranges[trial / 3].dtype));
+        ebb_tensor_file *file = ebb_tensor_file_open(context, scratch_path());
+        ebb_tensor_file_fill(file, dict);
+        if (trial % 3) {
+            assert_error(EBB_ERROR_DTYPE, scratch_path(), "does not fit");
+            assert_values(ebb_dict_get(dict, "n"), 0, 0, 0);
+        } else {
+            assert_values(ebb_dict_get(dict, "n"), 1, least, most);
+        }
+        ebb_tensor_file_close(file);
+        ebb_dict_free(dict);
+    }
+}
+
 TEST_MAIN(TEST(a_dict_keeps_its_order_and_replaces_in_place),
           TEST(a_dict_comes_back_whole_and_can_replace_its_own_file),
           TEST(a_file_cut_at_any_length_is_refused),
           TEST(any_damaged_bit_gives_tensors_or_an_error_that_names_the_file),
           TEST(filling_converts_in_place_with_no_second_copy),
           TEST(a_failed_save_leaves_the_old_file),
-          TEST(any_allocation_of_a_save_or_a_load_can_fail))
+          TEST(any_allocation_of_a_save_or_a_load_can_fail),
+          TEST(an_integer_that_does_not_fit_its_target_changes_nothing))
