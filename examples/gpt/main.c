@@ -1,7 +1,5 @@
 /* Trains a character-level GPT on a text file, and samples from it. Run again after being killed,
  * it goes on from its last checkpoint, to the same bits as an unbroken run. */
-#include <unistd.h>
-
 #include "support.h"
 
 static const int64_t width = 128, heads = 4, depth = 3, window = 64, batch_size = 16;
@@ -75,13 +73,13 @@ int main(int argc, char **argv)
     ebb_context *context = ebb_context_create();
     struct text text = read_text(context, settings.text);
     ebb_training run = {.model = make_gpt(context, text.character_count),
-                        .batches = cut_into_windows(&text, window, batch_size)};
+                        .batches = cut_into_windows(&text, window, batch_size),
+                        .extra = describe_text(&text)};
     run.optimizer = ebb_adamw(context, ebb_parameters(run.model), 3e-3,
                               (ebb_adam_options){.weight_decay = 0.01});
     ebb_set_schedule(run.optimizer, (ebb_schedule){.warmup_steps = settings.steps / 20,
                                                    .cosine_steps = settings.steps});
-    if (access(settings.checkpoint, F_OK) == 0)
-        ebb_load_checkpoint(context, settings.checkpoint, run);
+    resume(context, settings.checkpoint, run);
 
     while (ebb_step_count(run.optimizer) < settings.steps && !ebb_check(context)) {
         ebb_tensor batch[2];
@@ -104,6 +102,7 @@ int main(int argc, char **argv)
     int failed = ebb_check(context) != EBB_OK;
     if (failed)
         fprintf(stderr, "%s\n", ebb_error_message(context));
+    ebb_dict_free(run.extra);
     ebb_optimizer_free(run.optimizer);
     ebb_batches_free(run.batches);
     ebb_module_free(run.model);

@@ -4,6 +4,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { CODE_POINTS = 0x110000, BYTE_ORDER_MARK = 0xfeff };
 
@@ -174,4 +175,31 @@ ebb_batches *cut_into_windows(const struct text *text, int64_t window, int64_t b
     ebb_tensor targets = ebb_view(ebb_narrow(ids, 0, 1, used), EBB_SHAPE(-1, window));
     return ebb_batches_create(context, EBB_TENSORS(inputs, targets), batch_size,
                               (ebb_batch_options){.shuffle = true});
+}
+
+ebb_dict *describe_text(const struct text *text)
+{
+    ebb_context *context = ebb_context_of(text->ids);
+    ebb_dict *extra = ebb_dict_create(context);
+    ebb_dict_set(
+        extra, "alphabet",
+        ebb_from_data(context, text->characters, EBB_SHAPE(text->character_count), EBB_INT32));
+    return extra;
+}
+
+void resume(ebb_context *context, const char *path, ebb_training run)
+{
+    if (access(path, F_OK) != 0)
+        return;
+    ebb_dict *saved = ebb_dict_create(context);
+    ebb_load_checkpoint(context, path, (ebb_training){.extra = saved});
+    ebb_tensor own = ebb_dict_get(run.extra, "alphabet"),
+               theirs =
+                   ebb_dict_has(saved, "alphabet") ? ebb_dict_get(saved, "alphabet") : EBB_NONE;
+    if (ebb_is_none(theirs) || ebb_element_count(theirs) != ebb_element_count(own) ||
+        ebb_item(ebb_sum(ebb_ne(theirs, own))) != 0)
+        ebb_fail(context, EBB_ERROR_FORMAT, "resume", NULL,
+                 "%s is from a text with another alphabet: name another --checkpoint", path);
+    ebb_dict_free(saved);
+    ebb_load_checkpoint(context, path, run);
 }

@@ -1,4 +1,4 @@
-/* Everything around the model and its loop: arguments, and text as numbers. */
+/* Everything around the model and its loop: arguments, text as numbers, and resuming. */
 #ifndef EXAMPLES_GPT_SUPPORT_H
 #define EXAMPLES_GPT_SUPPORT_H
 
@@ -27,5 +27,12 @@ void print_character(const struct text *text, int64_t id);
 
 /* Shuffled batches of windows of the text, and of the same windows one character later. */
 ebb_batches *cut_into_windows(const struct text *text, int64_t window, int64_t batch_size);
+
+/* A checkpoint's extra: the alphabet, without which the weights mean nothing. The caller frees it.
+ */
+ebb_dict *describe_text(const struct text *text);
+
+/* Loads the checkpoint if there is one. Fails if its alphabet is not that in `run.extra`. */
+void resume(ebb_context *context, const char *path, ebb_training run);
 
 #endif

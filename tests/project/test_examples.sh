@@ -39,10 +39,21 @@ the_gpt_names_what_is_wrong() {
     expect_failure 1 'not a safetensors file' "$gpt" "$scratch/text" --checkpoint "$scratch/text"
 }
 
+the_gpt_does_not_resume_with_another_alphabet() {
+    local options=("$scratch/text" --steps 1 --sample 0 --checkpoint "$scratch/letters") text
+    echo abc >"$scratch/text"
+    "$gpt" "${options[@]}"
+    for text in abd cba abcd; do
+        echo "$text" >"$scratch/text"
+        expect_failure 1 'another alphabet' "$gpt" "${options[@]}"
+    done
+}
+
 the_oscillator_finds_the_exact_solution() {
     "$oscillator" | tee "$scratch/report"
     awk 'END { exit !(/^largest distance/ && $NF < 0.01) }' "$scratch/report"
 }
 
 run_tests a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run the_gpt_reads_one_text_alike_in_any_encoding \
-    the_gpt_names_what_is_wrong the_oscillator_finds_the_exact_solution
+    the_gpt_names_what_is_wrong the_gpt_does_not_resume_with_another_alphabet \
+    the_oscillator_finds_the_exact_solution
