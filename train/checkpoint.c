@@ -8,7 +8,6 @@
 #include "train/optimizer.h"
 #include "train/saving.h"
 
-#define VERSION "1"
 #define EXTRA "extra."
 
 enum { EXAMPLES, BATCH_SIZE, NEXT_BATCH, POSITION_NUMBERS };
@@ -69,32 +68,20 @@ ebb_status ebb_save_checkpoint(ebb_context *context, const char *path, ebb_train
     ebb_dict *dict = ebb_dict_create(context);
     if (!dict)
         return ebb_check(context);
-    ebb_dict_set_metadata(dict, CHECKPOINT_KEY, VERSION);
+    ebb_dict_set_metadata(dict, CHECKPOINT_KEY, CHECKPOINT_VERSION);
     ebb_dict_set_metadata(dict, EBB_CHECKSUM_KEY, "");
     ebb_random_key random = ebb_get_random_state(context);
     ebbi_put_numbers(context, dict, "random", (const uint64_t[]){random.seed, random.stream}, 2,
                      EBB_INT64);
-    ebbi_add_members(dict, training.model, "model.", PARAMETER | BUFFER, false);
+    ebbi_add_members(dict, training.model, MODEL_PREFIX, PARAMETER | BUFFER, false);
     if (training.optimizer)
         ebbi_put_optimizer(dict, training.optimizer);
     if (training.batches)
         put_position(dict, training.batches);
     put_extra(context, dict, training.extra);
-    ebb_save_safetensors(dict, path);
+    ebbi_save_as("save_checkpoint", context, dict, path);
     ebb_dict_free(dict);
     return ebb_check(context);
-}
-
-static void check_version(const struct loading *loading)
-{
-    const char *version =
-        ebb_dict_get_metadata(ebb_tensor_file_metadata(loading->file), CHECKPOINT_KEY);
-    if (!version)
-        ebbi_loading_reject(loading, "it is not a checkpoint: its metadata has no " CHECKPOINT_KEY);
-    else if (strcmp(version, VERSION) != 0)
-        ebbi_loading_reject(
-            loading, "it is a checkpoint of version %.20s, and this ebbgrad reads version " VERSION,
-            version);
 }
 
 struct position {
@@ -143,7 +130,7 @@ static void load_parts(struct loading *loading, ebb_training training)
     uint64_t random[2] = {0};
     ebbi_get_numbers(loading, "random", random, 2, EBB_INT64);
     if (training.model)
-        ebbi_plan_weights(loading, training.model, "model.", (ebb_weights_options){0});
+        ebbi_plan_weights(loading, training.model, MODEL_PREFIX, (ebb_weights_options){0});
     ebb_optimizer *optimizer =
         training.optimizer ? ebbi_plan_optimizer(loading, training.optimizer) : NULL;
     struct position position =
@@ -174,8 +161,11 @@ ebb_status ebb_load_checkpoint(ebb_context *context, const char *path, ebb_train
 {
     check_contexts(context, "load_checkpoint", training);
     struct loading loading = {context, "load_checkpoint", path};
-    if (ebbi_loading_begin(&loading))
-        check_version(&loading);
+    if (!ebbi_loading_begin(&loading))
+        return ebb_check(context);
+    if (!loading.is_checkpoint)
+        ebbi_loading_reject(&loading,
+                            "it is not a checkpoint: its metadata has no " CHECKPOINT_KEY);
     if (!ebb_check(context))
         load_parts(&loading, training);
     return ebbi_loading_end(&loading);

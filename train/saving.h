@@ -6,6 +6,8 @@
 
 /* The metadata under this key is the format's version. */
 #define CHECKPOINT_KEY "ebbgrad.checkpoint"
+#define CHECKPOINT_VERSION "1"
+#define MODEL_PREFIX "model."
 
 /* A load in progress. Nothing changes until `targets` are filled, and nothing fails after that. */
 struct loading {
@@ -13,10 +15,15 @@ struct loading {
     const char *op, *path;
     ebb_tensor_file *file;
     ebb_dict *targets;
+    bool is_checkpoint;
 };
 
 /* weights.c */
 
+/* ebb_save_safetensors, whose errors name `op`. */
+void ebbi_save_as(const char *op, ebb_context *context, const ebb_dict *dict, const char *path);
+
+/* Opens the file, and checks a checkpoint's version. If that fails, there is nothing to end. */
 bool ebbi_loading_begin(struct loading *loading);
 ebb_status ebbi_loading_end(struct loading *loading);
 

@@ -4,10 +4,40 @@
 #include "train/module.h"
 #include "train/saving.h"
 
+/* Makes a pending error name the function that the user called. */
+static ebb_status blame(ebb_context *context, const char *op)
+{
+    if (!ebb_check(context))
+        return EBB_OK;
+    ebb_error error = *ebb_get_error(context);
+    size_t lead = strlen(error.op) + strlen(": ");
+    lead += *error.argument ? strlen(error.argument) + strlen(": ") : 0;
+    ebb_clear_error(context);
+    return ebb_fail(context, error.code, op, error.argument, "%s", error.message + lead);
+}
+
+void ebbi_save_as(const char *op, ebb_context *context, const ebb_dict *dict, const char *path)
+{
+    if (!ebb_check(context) && ebb_save_safetensors(dict, path) != EBB_OK)
+        blame(context, op);
+}
+
 bool ebbi_loading_begin(struct loading *loading)
 {
+    if (ebb_check(loading->context))
+        return false;
     loading->file = ebb_tensor_file_open(loading->context, loading->path);
     loading->targets = ebb_dict_create(loading->context);
+    const char *version =
+        ebb_dict_get_metadata(ebb_tensor_file_metadata(loading->file), CHECKPOINT_KEY);
+    loading->is_checkpoint = version != NULL;
+    if (version && strcmp(version, CHECKPOINT_VERSION) != 0)
+        ebbi_loading_reject(loading,
+                            "it is a checkpoint of version %.20s, and this ebbgrad reads "
+                            "version " CHECKPOINT_VERSION,
+                            version);
+    if (ebb_check(loading->context))
+        ebbi_loading_end(loading);
     return !ebb_check(loading->context);
 }
 
@@ -15,7 +45,7 @@ ebb_status ebbi_loading_end(struct loading *loading)
 {
     ebb_dict_free(loading->targets);
     ebb_tensor_file_close(loading->file);
-    return ebb_check(loading->context);
+    return blame(loading->context, loading->op);
 }
 
 void ebbi_loading_reject(const struct loading *loading, const char *format, ...)
@@ -83,23 +113,32 @@ ebb_status ebb_load_weights(ebb_module *model, const char *path, ebb_weights_opt
     if (!model)
         return EBB_ERROR_ARGUMENT;
     struct loading loading = {model->context, "load_weights", path};
-    if (ebbi_loading_begin(&loading)) {
-        if (ebb_dict_get_metadata(ebb_tensor_file_metadata(loading.file), CHECKPOINT_KEY))
-            ebbi_loading_reject(&loading,
-                                "it is a checkpoint: load it as one, with only the model given");
-        ebbi_plan_weights(&loading, model, "", options);
-        ebb_tensor_file_fill(loading.file, loading.targets);
-    }
+    if (!ebbi_loading_begin(&loading))
+        return ebb_check(model->context);
+    ebbi_plan_weights(&loading, model, loading.is_checkpoint ? MODEL_PREFIX : "", options);
+    ebb_tensor_file_fill(loading.file, loading.targets);
     return ebbi_loading_end(&loading);
+}
+
+static bool has_trainable(const ebb_module *model)
+{
+    ebb_tensors parameters = ebb_parameters(model);
+    for (int index = 0; index < parameters.count; index++)
+        if (ebb_requires_grad(parameters.items[index]))
+            return true;
+    return false;
 }
 
 ebb_status ebb_save_weights(const ebb_module *model, const char *path, ebb_weights_options options)
 {
     if (!model)
         return EBB_ERROR_ARGUMENT;
+    if (options.only_trainable && !has_trainable(model))
+        return ebb_fail(model->context, EBB_ERROR_ARGUMENT, "save_weights", "only_trainable",
+                        "the model has no trainable parameter to save");
     ebb_dict *dict = chosen_tensors(model, "", options.only_trainable);
     ebb_dict_set_metadata(dict, "format", "pt"); /* the layouts are PyTorch's */
-    ebb_save_safetensors(dict, path);
+    ebbi_save_as("save_weights", model->context, dict, path);
     ebb_dict_free(dict);
     return ebb_check(model->context);
 }

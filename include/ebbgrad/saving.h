@@ -16,11 +16,12 @@ typedef struct ebb_weights_options {
     bool allow_unexpected; /* loading: it may have others */
 } ebb_weights_options;
 
-/* Saves ebb_state_dict. */
+/* Saves ebb_state_dict. With only_trainable, it fails if no parameter is trainable. */
 EBB_API ebb_status ebb_save_weights(const ebb_module *model, const char *path,
                                     ebb_weights_options options);
 
-/* Loads it, in the model's dtypes. Of a shared tensor's paths, the file needs only one. */
+/* Loads it, or only the model of a checkpoint, in the model's dtypes. Of a shared tensor's paths,
+ * the file needs only one. */
 EBB_API ebb_status ebb_load_weights(ebb_module *model, const char *path,
                                     ebb_weights_options options);
 

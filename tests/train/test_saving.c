@@ -192,8 +192,52 @@ static void a_graph_from_before_a_load_is_refused(void **state)
     ebb_module_free(layer);
 }
 
+static void weights_come_out_of_a_checkpoint_alone(void **state)
+{
+    ebb_training run = make_run((struct recipe){1, 3, 4});
+    train_until(run, 2);
+    ebb_save_checkpoint(context, scratch_path(), run);
+    ebb_training other = make_run((struct recipe){2, 3, 4});
+    assert_int_equal(ebb_load_weights(other.model, scratch_path(), (ebb_weights_options){0}),
+                     EBB_OK);
+    assert_identical(snapshot(other.model), snapshot(run.model));
+    assert_int_equal(ebb_get_random_state(context).seed, 2);
+    free_run(other);
+    free_run(run);
+}
+
+static void an_adapter_is_not_replaced_by_nothing(void **state)
+{
+    ebb_module *norm = ebb_nn_batch_norm(context, 2);
+    const ebb_weights_options adapter = {.only_trainable = true};
+    ebb_save_weights(norm, scratch_path(), adapter);
+    ebb_set_trainable(norm, false);
+    ebb_save_weights(norm, scratch_path(), adapter);
+    assert_error(EBB_ERROR_ARGUMENT, "no trainable parameter");
+    assert_int_equal(ebb_load_weights(norm, scratch_path(), (ebb_weights_options){0}), EBB_OK);
+    ebb_module_free(norm);
+}
+
+static void an_error_names_the_function_that_was_called(void **state)
+{
+    ebb_training run = {ebb_nn_linear(context, 2, 2)};
+    const char *path = "/dev/null/file";
+    ebb_load_weights(run.model, path, (ebb_weights_options){0});
+    ebb_load_checkpoint(context, path, run); /* leaves the first error as it is */
+    assert_error(EBB_ERROR_FILE, "load_weights: path: /dev/null/file");
+    ebb_load_checkpoint(context, path, run);
+    assert_error(EBB_ERROR_FILE, "load_checkpoint: path: /dev/null/file");
+    ebb_save_weights(run.model, path, (ebb_weights_options){0});
+    assert_error(EBB_ERROR_FILE, "save_weights: path: /dev/null/file");
+    ebb_save_checkpoint(context, path, run);
+    assert_error(EBB_ERROR_FILE, "save_checkpoint: path: /dev/null/file");
+    free_run(run);
+}
+
 TEST_MAIN(TEST(a_run_resumes_to_the_same_bits_from_any_step),
           TEST(a_checkpoint_that_does_not_fit_changes_nothing),
           TEST(a_load_that_runs_out_of_memory_changes_nothing),
           TEST(weights_must_match_unless_that_is_waived),
-          TEST(a_graph_from_before_a_load_is_refused))
+          TEST(a_graph_from_before_a_load_is_refused), TEST(weights_come_out_of_a_checkpoint_alone),
+          TEST(an_adapter_is_not_replaced_by_nothing),
+          TEST(an_error_names_the_function_that_was_called))
