@@ -75,7 +75,7 @@ ebb_status ebb_save_checkpoint(ebb_context *context, const char *path, ebb_train
                      EBB_INT64);
     ebbi_add_members(dict, training.model, MODEL_PREFIX, PARAMETER | BUFFER, false);
     if (training.optimizer)
-        ebbi_put_optimizer(dict, training.optimizer);
+        ebbi_put_optimizer(dict, training.optimizer, training.model);
     if (training.batches)
         put_position(dict, training.batches);
     put_extra(context, dict, training.extra);
@@ -132,7 +132,8 @@ static void load_parts(struct loading *loading, ebb_training training)
     if (training.model)
         ebbi_plan_weights(loading, training.model, MODEL_PREFIX, (ebb_weights_options){0});
     ebb_optimizer *optimizer =
-        training.optimizer ? ebbi_plan_optimizer(loading, training.optimizer) : NULL;
+        training.optimizer ? ebbi_plan_optimizer(loading, training.optimizer, training.model)
+                           : NULL;
     struct position position =
         training.batches ? plan_position(loading, training.batches) : (struct position){0};
     ebb_dict *extra = training.extra ? read_extra(loading) : NULL;

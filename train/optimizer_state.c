@@ -52,13 +52,38 @@ static int64_t group_size(const ebb_optimizer *optimizer, int group)
     return size;
 }
 
-void ebbi_put_optimizer(ebb_dict *dict, const ebb_optimizer *optimizer)
+/* Among a model's named parameters; empty for one that is not the model's. */
+static const char *path_of(const ebb_dict *parameters, ebb_tensor parameter)
+{
+    const char *path = NULL;
+    for (int index = 0; (path = ebb_dict_name(parameters, index)); index++)
+        if (ebb_is_same(ebb_dict_get(parameters, path), parameter))
+            return path;
+    return "";
+}
+
+static void put_paths(ebb_dict *dict, const ebb_optimizer *optimizer, const ebb_module *model)
+{
+    ebb_dict *parameters = ebb_named_parameters(model);
+    for (int index = 0; parameters && index < optimizer->entry_count; index++) {
+        const char *path = path_of(parameters, optimizer->entries[index].parameter);
+        ebb_dict_set(
+            dict, key_of("parameters", index, "path").text,
+            ebb_from_data(optimizer->context, path, EBB_SHAPE((int64_t)strlen(path)), EBB_UINT8));
+    }
+    ebb_dict_free(parameters);
+}
+
+void ebbi_put_optimizer(ebb_dict *dict, const ebb_optimizer *optimizer, const ebb_module *model)
 {
     ebb_context *context = optimizer->context;
+    put_paths(dict, optimizer, model);
     ebbi_put_numbers(context, dict, "optimizer.steps", &optimizer->steps, 0, EBB_INT64);
     for (int group = 0; group < optimizer->group_count; group++) {
         ebbi_put_numbers(context, dict, key_of("groups", group, "size").text,
                          &(int64_t){group_size(optimizer, group)}, 0, EBB_INT64);
+        ebbi_put_numbers(context, dict, key_of("groups", group, "has_own_rate").text,
+                         &(double){optimizer->groups[group].has_own_rate}, 0, EBB_FLOAT64);
         for (const struct setting *setting = settings[optimizer->is_adam]; setting->name;
              setting++) {
             const ebb_value *value = &optimizer->groups[group].attributes[setting->attribute];
@@ -82,6 +107,27 @@ void ebbi_put_optimizer(ebb_dict *dict, const ebb_optimizer *optimizer)
     }
 }
 
+static double setting_or(struct loading *loading, int group, const char *name, double value)
+{
+    struct key key = key_of("groups", group, name);
+    if (ebb_tensor_file_has(loading->file, key.text))
+        ebbi_get_numbers(loading, key.text, &value, 0, EBB_FLOAT64);
+    return value;
+}
+
+/* A group holds its rate before any schedule, which a Python scheduler moves to initial_lr.
+ * Python's groups do not say whether their rate follows group 0's, but one that differs does not.
+ */
+static void plan_rate(struct loading *loading, ebb_optimizer *optimizer, int number)
+{
+    struct group *group = &optimizer->groups[number];
+    double *rate = &group->attributes[LEARNING_RATE].real;
+    *rate = setting_or(loading, number, "initial_lr", *rate);
+    bool differs = *rate != optimizer->groups[0].attributes[LEARNING_RATE].real;
+    group->has_own_rate =
+        setting_or(loading, number, "has_own_rate", group->has_own_rate || differs) != 0;
+}
+
 static void plan_group(struct loading *loading, ebb_optimizer *optimizer, int number)
 {
     int64_t size = 0;
@@ -99,12 +145,57 @@ static void plan_group(struct loading *loading, ebb_optimizer *optimizer, int nu
         double numbers[2] = {0};
         ebbi_get_numbers(loading, key.text, numbers, setting->count, EBB_FLOAT64);
         ebb_value *value = &group->attributes[setting->attribute];
+        if (setting->attribute == DECOUPLED && value->flag != (numbers[0] != 0))
+            ebbi_loading_reject(loading, "its optimizer is of another kind: %s",
+                                value->flag ? "Adam, not AdamW" : "AdamW, not Adam");
         *value = is_flag(optimizer, setting) ? (ebb_value){.flag = numbers[0] != 0}
                                              : (ebb_value){.real = numbers[0]};
         if (setting->count)
             value[1].real = numbers[1];
     }
-    ebbi_check_group(optimizer, loading->path, group);
+    plan_rate(loading, optimizer, number);
+    if (ebb_check(loading->context))
+        return;
+    ebbi_check_group(optimizer, "its optimizer", group);
+    if (ebb_check(loading->context)) {
+        const char *cause = ebb_error_message(loading->context);
+        ebb_clear_error(loading->context);
+        ebbi_loading_reject(loading, "%s", cause);
+    }
+}
+
+/* Any of a shared parameter's paths will do. */
+static void check_path(struct loading *loading, const ebb_module *model, const char *own, int index,
+                       ebb_tensor parameter)
+{
+    struct key key = key_of("parameters", index, "path");
+    if (!ebb_tensor_file_has(loading->file, key.text))
+        return;
+    ebb_tensor text = ebb_tensor_file_read(loading->file, key.text);
+    size_t length = ebb_check(loading->context) ? 0 : (size_t)ebb_element_count(text);
+    char *saved = calloc(length + 1, 1);
+    if (!saved)
+        ebb_fail(loading->context, EBB_ERROR_MEMORY, loading->op, NULL, "out of memory");
+    else if (ebb_dtype_of(text) != EBB_UINT8)
+        ebbi_loading_reject(loading, "its %s is not uint8", key.text);
+    else if (ebb_read(text, saved, length) == EBB_OK && strcmp(saved, own) != 0 &&
+             !(ebb_has_member(model, saved) && ebb_is_same(ebb_member(model, saved), parameter)))
+        ebbi_loading_reject(loading,
+                            "its optimizer's parameter %d is \"%.200s\", and this one's \"%.200s\"",
+                            index, saved, own);
+    free(saved);
+    ebb_free(text);
+}
+
+static void check_paths(struct loading *loading, const ebb_optimizer *optimizer,
+                        const ebb_module *model)
+{
+    ebb_dict *parameters = ebb_named_parameters(model);
+    for (int index = 0; parameters && index < optimizer->entry_count; index++) {
+        ebb_tensor parameter = optimizer->entries[index].parameter;
+        check_path(loading, model, path_of(parameters, parameter), index, parameter);
+    }
+    ebb_dict_free(parameters);
 }
 
 static void get_steps(struct loading *loading, const char *name, int64_t *steps)
@@ -135,7 +226,8 @@ static void plan_state(struct loading *loading, ebb_optimizer *copy, int index,
     }
 }
 
-ebb_optimizer *ebbi_plan_optimizer(struct loading *loading, const ebb_optimizer *optimizer)
+ebb_optimizer *ebbi_plan_optimizer(struct loading *loading, const ebb_optimizer *optimizer,
+                                   const ebb_module *model)
 {
     ebb_optimizer *copy = malloc(sizeof *copy);
     struct group *groups = calloc((size_t)optimizer->group_count, sizeof *groups);
@@ -162,6 +254,7 @@ ebb_optimizer *ebbi_plan_optimizer(struct loading *loading, const ebb_optimizer 
     if (ebb_tensor_file_has(loading->file, key_of("groups", copy->group_count, "size").text))
         ebbi_loading_reject(loading, "its optimizer has more groups than this one's %d",
                             copy->group_count);
+    check_paths(loading, copy, model);
     for (int index = 0; index < copy->entry_count; index++)
         plan_state(loading, copy, index, &optimizer->entries[index]);
     return copy;

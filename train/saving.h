@@ -43,10 +43,12 @@ void ebbi_get_numbers(struct loading *loading, const char *name, void *numbers, 
 
 /* optimizer_state.c */
 
-void ebbi_put_optimizer(ebb_dict *dict, const ebb_optimizer *optimizer);
+/* In both, `model` may be NULL. It gives the parameters their paths. */
+void ebbi_put_optimizer(ebb_dict *dict, const ebb_optimizer *optimizer, const ebb_module *model);
 
 /* A copy with the file's settings, whose state tensors are among the targets. The caller frees it.
  */
-ebb_optimizer *ebbi_plan_optimizer(struct loading *loading, const ebb_optimizer *optimizer);
+ebb_optimizer *ebbi_plan_optimizer(struct loading *loading, const ebb_optimizer *optimizer,
+                                   const ebb_module *model);
 
 #endif

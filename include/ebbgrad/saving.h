@@ -37,7 +37,8 @@ typedef struct ebb_training {
 EBB_API ebb_status ebb_save_checkpoint(ebb_context *context, const char *path,
                                        ebb_training training);
 
-/* Loads the parts that are given, which must be built as the saved ones were. */
+/* Loads the parts that are given, which must be built as the saved ones were. With the model among
+ * them, an optimizer's parameters must have the same paths in it. */
 EBB_API ebb_status ebb_load_checkpoint(ebb_context *context, const char *path,
                                        ebb_training training);
 

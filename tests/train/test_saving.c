@@ -234,10 +234,55 @@ static void an_error_names_the_function_that_was_called(void **state)
     free_run(run);
 }
 
+static void a_group_remembers_whether_its_rate_is_its_own(void **state)
+{
+    for (int own = 0; own < 2; own++) {
+        ebb_training run = make_run((struct recipe){1, 3, 4}),
+                     resumed = make_run((struct recipe){2, 3, 4});
+        ebb_set_group_learning_rate(own ? run.optimizer : resumed.optimizer, 1, 0.1);
+        ebb_save_checkpoint(context, scratch_path(), run);
+        ebb_load_checkpoint(context, scratch_path(), resumed);
+        ebb_set_learning_rate(resumed.optimizer, 0.5);
+        assert_true(ebb_get_group_learning_rate(resumed.optimizer, 1) == (own ? 0.1 : 0.5));
+        free_run(resumed);
+        free_run(run);
+    }
+}
+
+static void an_optimizer_of_other_parameters_or_another_decay_is_refused(void **state)
+{
+    ebb_module *model = ebb_nn_sequential(
+        context, EBB_MODULES(ebb_nn_linear(context, 2, 2), ebb_nn_linear(context, 2, 2)));
+    ebb_module *stranger = ebb_nn_linear(context, 2, 2);
+    const ebb_adam_options plain = {0};
+    ebb_optimizer *optimizers[] = {
+        ebb_adam(context, ebb_parameters(ebb_child(model, "0")), 1, plain),
+        ebb_adam(context, ebb_parameters(ebb_child(model, "1")), 1, plain),
+        ebb_adam(context, ebb_parameters(stranger), 1, plain),
+        ebb_adamw(context, ebb_parameters(ebb_child(model, "0")), 1, plain),
+    };
+    for (int saved = 0; saved < LENGTH(optimizers); saved++) {
+        ebb_save_checkpoint(context, scratch_path(), (ebb_training){model, optimizers[saved]});
+        for (int loaded = 0; loaded < LENGTH(optimizers); loaded++) {
+            ebb_load_checkpoint(context, scratch_path(), (ebb_training){model, optimizers[loaded]});
+            if (saved != loaded)
+                assert_error(EBB_ERROR_FORMAT, scratch_path(),
+                             saved == 3 || loaded == 3 ? "another kind" : "parameter 0 is");
+            assert_no_error();
+        }
+    }
+    for (int index = 0; index < LENGTH(optimizers); index++)
+        ebb_optimizer_free(optimizers[index]);
+    ebb_module_free(stranger);
+    ebb_module_free(model);
+}
+
 TEST_MAIN(TEST(a_run_resumes_to_the_same_bits_from_any_step),
           TEST(a_checkpoint_that_does_not_fit_changes_nothing),
           TEST(a_load_that_runs_out_of_memory_changes_nothing),
           TEST(weights_must_match_unless_that_is_waived),
           TEST(a_graph_from_before_a_load_is_refused), TEST(weights_come_out_of_a_checkpoint_alone),
           TEST(an_adapter_is_not_replaced_by_nothing),
-          TEST(an_error_names_the_function_that_was_called))
+          TEST(an_error_names_the_function_that_was_called),
+          TEST(a_group_remembers_whether_its_rate_is_its_own),
+          TEST(an_optimizer_of_other_parameters_or_another_decay_is_refused))
