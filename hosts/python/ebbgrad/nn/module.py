@@ -213,11 +213,25 @@ class Module:
                     state[prefix + _join(path, name)] = member if keep_vars else member.detach()
         return state
 
+    def _live_state(self) -> OrderedDict[str, Tensor]:
+        """The state_dict with the tensors themselves, even if an override gives copies."""
+        state, own = self.state_dict(keep_vars=True), Module.state_dict(self, keep_vars=True)
+        members = set(map(id, own.values()))
+        for name in [name for name, x in state.items() if id(x) not in members]:
+            if name in own:
+                state[name] = own[name]
+            elif self.state_dict(keep_vars=True)[name] is not state[name]:
+                raise RuntimeError(
+                    f"{type(self).__name__}.state_dict makes {name!r} anew on each call, "
+                    "so nothing can be loaded into it"
+                )
+        return state
+
     def load_state_dict(
         self, state_dict: Mapping[str, Tensor], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
         """Takes all values, or raises and takes none. With `assign` it shares their memory."""
-        own = self.state_dict(keep_vars=True)
+        own = self._live_state()
         keys = IncompatibleKeys(
             [key for key in own if key not in state_dict],
             [key for key in state_dict if key not in own],
