@@ -105,7 +105,7 @@ ERRORS: tuple[type[Exception], ...] = (
     RuntimeError,  # gradient
     RuntimeError,  # version
     OSError,
-    ValueError,  # file format
+    ArgumentError,  # file format
     NotImplementedError,
     RuntimeError,  # callback
     RuntimeError,  # anomaly

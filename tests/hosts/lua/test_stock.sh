@@ -31,6 +31,7 @@ the_manuals_code_runs() {
     code_blocks lua <"$root/docs/lua.md" >"$scratch/manual.lua"
     grep -q define_op "$scratch/manual.lua"
     lua5.4 "$scratch/manual.lua"
+    code_blocks lua <"$root/docs/files.md" | (cd "$scratch" && lua5.4 -) | grep -x 3.0
 }
 
 run_tests the_module_is_self_contained_and_exports_only_its_own_functions the_example_trains \

@@ -198,6 +198,53 @@ def test_weights_that_do_not_fit_change_nothing(path, change, cause):
     assert model.weight.tolist() == before
 
 
+def test_every_mismatch_is_a_runtime_error_from_the_function_called(path):
+    model = nn.Module()
+    model.register_buffer("n", eb.zeros(1, dtype=eb.uint8))
+    for value in (eb.tensor([300]), eb.tensor([0.5]), eb.tensor([1, 2])):
+        io.save_safetensors({"n": value}, path)
+        with pytest.raises(RuntimeError, match=f"^load_weights: .*{path.name}"):
+            io.load_weights(model, path)
+    with pytest.raises(FileNotFoundError, match="load_checkpoint: "):
+        io.load_checkpoint(path.with_name("none"))
+
+
+def test_swapped_arguments_are_named(path):
+    model = nn.Linear(1, 1)
+    for function in (io.save_weights, io.load_weights):
+        with pytest.raises(TypeError, match=r"takes \(model, path\)"):
+            function(path, model)
+    for function in (io.save_checkpoint, io.load_checkpoint):
+        with pytest.raises(TypeError, match=r"takes \(path, model\)"):
+            function(model, path)
+
+
+def test_weights_come_out_of_a_checkpoint_alone(path):
+    model, other = nn.Linear(2, 2), nn.Linear(2, 2)
+    io.save_checkpoint(path, model, extra={"epoch": 1})
+    eb.manual_seed(5)
+    assert io.load_weights(other, path) == ([], []) and eb.equal(other.weight, model.weight)
+    assert eb.get_rng_state().tolist() == [5, 0]
+
+
+def test_a_state_dict_of_copies_does_not_hide_the_weights(path):
+    class Copying(nn.Linear):
+        suffix = ""
+
+        def state_dict(self, **options):
+            return {k + self.suffix: x.clone() for k, x in super().state_dict(**options).items()}
+
+    saved, loaded, assigned = Copying(2, 2), Copying(2, 2), Copying(2, 2)
+    saved.bias.requires_grad_(False)
+    io.save_weights(saved, path, only_trainable=True)
+    assert io.load_weights(loaded, path, strict=False) == (["bias"], [])
+    assigned.load_state_dict(saved.state_dict())
+    assert eb.equal(loaded.weight, saved.weight) and eb.equal(assigned.weight, saved.weight)
+    loaded.suffix = "_copy"
+    with pytest.raises(RuntimeError, match="'weight_copy' anew"):
+        io.load_weights(loaded, path)
+
+
 def test_a_save_keeps_links_and_modes(path):
     link = path.with_name("link")
     link.symlink_to(path.name)

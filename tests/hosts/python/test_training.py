@@ -1,9 +1,11 @@
 """Loaders, LoRA and checkpoints. The conformance tests cover the layers and the schedules."""
 
+import collections
 import itertools
 import os
 import subprocess
 
+import numpy as np
 import pytest
 import safetensors
 
@@ -66,6 +68,7 @@ def test_a_run_resumes_to_the_same_bits(tmp_path, kind, done):
         ({"width": 5}, bytes, "there, and"),
         ({"batch_size": 6}, bytes, "in batches of 6"),
         ({"kind": optim.SGD}, bytes, "another kind"),
+        ({"kind": optim.Adam}, bytes, "another kind: AdamW, not Adam"),
         ({}, lambda data: data[:-1], "cut"),
         ({}, lambda data: data[:-1] + b"?", "corrupt"),
         ({}, lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"9'), "version '9'"),
@@ -78,9 +81,86 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path, settings, dama
     path.write_bytes(damage(path.read_bytes()))
     expected = list(Run(2, **settings).train(4))
     tried = Run(2, **settings)
-    with pytest.raises((ValueError, RuntimeError), match=f"{path}.*{cause}"):
+    with pytest.raises(RuntimeError, match=f"{path}.*{cause}"):
         io.load_checkpoint(path, **vars(tried))
     assert list(tried.train(4)) == expected
+
+
+def test_an_optimizer_of_other_parameters_is_refused(tmp_path):
+    model, path = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), tmp_path / "run"
+    optimizers = [optim.Adam(layer.parameters()) for layer in (*model, nn.Linear(2, 2))]
+    for saved, other in itertools.permutations(optimizers, 2):
+        io.save_checkpoint(path, model, saved)
+        io.load_checkpoint(path, model, saved)
+        with pytest.raises(RuntimeError, match=f"{path}.*parameter 0 is"):
+            io.load_checkpoint(path, model, other)
+
+
+def test_values_come_back_with_their_types(tmp_path):
+    extra = {
+        "plain": {1: 2.0, (3, "é"): [None, True, (float("inf"),)], "tuple": {}},
+        "numpy": [np.float32(0.1), np.float64(2), np.eye(2, dtype=">i2"), np.array(1), np.ones(0)],
+        "ema": nn.Linear(2, 2).state_dict(),
+    }
+    io.save_checkpoint(tmp_path / "run", extra=extra)
+    assert repr(io.load_checkpoint(tmp_path / "run")) == repr(extra)
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        ({"a": {"b": [{1}]}}, r"extra.a\['b'\]\[0\] is a set"),
+        ({"a": collections.Counter()}, "extra.a is a Counter"),
+        ({"a": np.array([None])}, "extra.a is a ndarray"),
+        ({3: 4}, "key 3"),
+    ],
+)
+def test_a_value_that_would_not_come_back_is_named(tmp_path, extra, cause):
+    with pytest.raises(TypeError, match=f"{tmp_path}/run.*{cause}"):
+        io.save_checkpoint(tmp_path / "run", extra=extra)
+    assert not list(tmp_path.iterdir())
+
+
+def test_settings_may_be_numpys_numbers(tmp_path):
+    def build(rate, milestones):
+        optimizer = optim.Adam(nn.Linear(1, 1).parameters(), lr=rate)
+        return optimizer, optim.lr_scheduler.MultiStepLR(optimizer, milestones)
+
+    (saved, scheduler), (loaded, resumed) = build(np.float32(0.1), np.array([1])), build(1, [5])
+    io.save_checkpoint(tmp_path / "run", None, saved, scheduler=scheduler)
+    io.load_checkpoint(tmp_path / "run", None, loaded, scheduler=resumed)
+    assert repr(resumed.state_dict()) == repr(scheduler.state_dict())
+    assert repr(loaded.state_dict()) == repr(saved.state_dict())
+    assert io.load_safetensors(tmp_path / "run")["optimizer.groups.0.lr"].item() == np.float32(0.1)
+
+
+def run_lua(root, folder, script):
+    environment = {**os.environ, "LUA_CPATH_5_4": f"{root}/build/hosts/lua/?.so"}
+    subprocess.run(["lua5.4", "-e", script], cwd=folder, env=environment, check=True)
+
+
+def test_another_host_applies_a_schedule_once(root, tmp_path):
+    model = nn.Linear(1, 1)
+    optimizer = optim.SGD([{"params": model.weight}, {"params": model.bias, "lr": 8}], lr=1)
+    scheduler = optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+    nn.init.zeros_(model.weight)
+    for _ in range(2):
+        optimizer.step()
+        scheduler.step()
+    io.save_checkpoint(tmp_path / "run", model, optimizer, scheduler=scheduler)
+    script = """
+        local ebb = require "ebbgrad"
+        local model = ebb.nn.Linear(1, 1)
+        local optimizer = ebb.optim.SGD({model.weight}, {lr = 3})
+        optimizer:add_param_group({model.bias}, {})
+        ebb.load_checkpoint("run", {model = model, optimizer = optimizer})
+        optimizer:set_schedule {step_size = 1, gamma = 0.5}
+        model.weight:sum():backward()
+        optimizer:step()
+        optimizer:set_lr(2)
+        assert(model.weight:item() == -0.25 and optimizer:lr(2) == 8)
+    """
+    run_lua(root, tmp_path, script)
 
 
 def test_a_checkpoint_passes_between_hosts(root, tmp_path):
@@ -101,8 +181,7 @@ def test_a_checkpoint_passes_between_hosts(root, tmp_path):
             end
             ebb.save_checkpoint("run", run)
         """
-        environment = {**os.environ, "LUA_CPATH_5_4": f"{root}/build/hosts/lua/?.so"}
-        subprocess.run(["lua5.4", "-e", script], cwd=tmp_path, env=environment, check=True)
+        run_lua(root, tmp_path, script)
 
     def step_here(steps):
         for (x,) in itertools.islice(loader, steps):
@@ -154,6 +233,9 @@ def test_lora_trains_saves_and_merges_only_its_correction(tmp_path):
     io.load_weights(other, tmp_path / "adapter", only_trainable=True)
     nn.merge_lora(other)
     assert type(other[0]) is nn.Linear and eb.allclose(other(x), model(x), atol=1e-5)
+    with pytest.raises(ValueError, match="no trainable parameter"):
+        io.save_weights(other, tmp_path / "adapter", only_trainable=True)
+    assert len(io.load_safetensors(tmp_path / "adapter")) == 2
 
 
 def test_merging_leaves_shared_layers_and_tied_weights_right():

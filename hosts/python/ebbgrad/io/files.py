@@ -6,6 +6,7 @@ import contextlib
 import errno
 import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Self
 
@@ -16,6 +17,8 @@ from ..nn.module import IncompatibleKeys, Module
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 CHECKPOINT_KEY = "ebbgrad.checkpoint"
+VERSION = "1"
+MODEL = "model."
 
 
 @contextlib.contextmanager
@@ -110,40 +113,83 @@ def load_safetensors(path: Path) -> dict[str, Tensor]:
         return {name: file.read(name) for name in file.names}
 
 
-def chosen_tensors(model: Module, prefix: str, only_trainable: bool) -> dict[str, Tensor]:
-    frozen = {id(x) for x in model.parameters() if only_trainable and not x.requires_grad}
-    state = model.state_dict(prefix=prefix, keep_vars=True)
-    return {name: x for name, x in state.items() if id(x) not in frozen}
+@contextlib.contextmanager
+def called_as(function: str, path: Path, model: Module | None) -> Iterator[None]:
+    """Checks the two arguments that are easily swapped, and puts `function` in the errors."""
+    if not isinstance(path, (str, bytes, os.PathLike)) or not isinstance(model, Module | None):
+        order = "(model, path)" if function.endswith("weights") else "(path, model)"
+        raise TypeError(
+            f"{function} takes {order}, and its path is a {type(path).__name__} "
+            f"and its model a {type(model).__name__}"
+        )
+    try:
+        yield
+    except Exception as error:
+        error.args = tuple(
+            re.sub(r"^(load|save)_safetensors(?=:)", function, part)
+            if isinstance(part, str)
+            else part
+            for part in error.args
+        )
+        if isinstance(error, OSError) and error.strerror:
+            error.strerror = error.args[1]
+        raise
+
+
+def mismatch(file: TensorFile, cause: str) -> RuntimeError:
+    return RuntimeError(f"{file.path}: {cause}")
+
+
+def is_checkpoint(file: TensorFile) -> bool:
+    """Raises for one of another version."""
+    version = file.metadata.get(CHECKPOINT_KEY)
+    if version not in (None, VERSION):
+        raise mismatch(
+            file, f"it is a checkpoint of version {version!r}, and this ebbgrad reads {VERSION}"
+        )
+    return version is not None
+
+
+def _chosen(model: Module, state: Mapping[str, Tensor], only_trainable: bool) -> dict[str, Tensor]:
+    parameters = dict(model.named_parameters(remove_duplicate=False))
+    frozen = {id(x) for x in parameters.values() if only_trainable and not x.requires_grad}
+    return {name: x for name, x in state.items() if id(parameters.get(name, x)) not in frozen}
 
 
 def plan_weights(
-    file: TensorFile, own: Mapping[str, Tensor], prefix: str, strict: bool
+    file: TensorFile, model: Module, strict: bool = True, only_trainable: bool = False
 ) -> tuple[dict[str, Tensor], IncompatibleKeys]:
     """The tensors to fill. Of a shared tensor's names, the file needs only one."""
-    targets = {name: own[name] for name in file.names if name in own}
+    own = _chosen(model, model._live_state(), only_trainable)
+    prefix = MODEL if is_checkpoint(file) else ""
+    saved = [name.removeprefix(prefix) for name in file.names if name.startswith(prefix)]
+    targets = {prefix + name: own[name] for name in saved if name in own}
     filled = set(map(id, targets.values()))
     keys = IncompatibleKeys(
         [name for name, x in own.items() if id(x) not in filled],
-        [name for name in file.names if name.startswith(prefix) and name not in own],
+        [name for name in saved if name not in own],
     )
     faults = [f"{kind} {names[:10]}" for kind, names in keys._asdict().items() if names]
     if strict and faults:
-        raise RuntimeError(f"{file.path} does not fit the model: {', '.join(faults)}")
+        raise mismatch(file, f"it does not fit the model: {', '.join(faults)}")
     return targets, keys
 
 
 def save_weights(model: Module, path: Path, *, only_trainable: bool = False) -> None:
     """Saves the state_dict, or for an adapter all of it but the frozen parameters."""
-    save_safetensors(chosen_tensors(model, "", only_trainable), path, {"format": "pt"})
+    with called_as("save_weights", path, model):
+        if only_trainable and not any(x.requires_grad for x in model.parameters()):
+            raise ValueError("save_weights: the model has no trainable parameter to save")
+        state = _chosen(model, model.state_dict(keep_vars=True), only_trainable)
+        save_safetensors(state, path, {"format": "pt"})
 
 
 def load_weights(
     model: Module, path: Path, strict: bool = True, *, only_trainable: bool = False
 ) -> IncompatibleKeys:
-    """As load_state_dict, straight from the file, with no second copy."""
-    with TensorFile(path) as file:
-        if CHECKPOINT_KEY in file.metadata:
-            raise ValueError(f"{file.path} is a checkpoint: use load_checkpoint(path, model)")
-        targets, keys = plan_weights(file, chosen_tensors(model, "", only_trainable), "", strict)
+    """As load_state_dict, straight from the file, with no second copy. Of a checkpoint it reads
+    only the model."""
+    with called_as("load_weights", path, model), TensorFile(path) as file:
+        targets, keys = plan_weights(file, model, strict, only_trainable)
         file.fill(targets)
     return keys
