@@ -9,6 +9,8 @@ struct operand {
     struct tensor *tensor; /* NULL for an omitted input */
     struct tensor *copy;   /* what the kernel reads in its place */
     struct tensor *pinned;
+    const uint8_t *bits;     /* what the kernel reads, if the input stays packed */
+    struct content *content; /* an output's, while its recipe waits for the kernel */
     const ebb_slot *slot;
     unsigned flags;
     bool needs_gradient;
@@ -25,6 +27,7 @@ struct application {
     struct operand *inputs, *outputs; /* one array */
     ebb_array **arrays;               /* what `call` points to */
     bool recording;
+    unsigned wanted; /* the gradients, as EBB_GRAD_OF bits */
     struct node *node;
     struct node *view_write; /* the base's next history, for a write through a view */
     struct scratch *scratch;
@@ -64,6 +67,10 @@ void ebbi_record_outputs(struct application *application);
 bool ebbi_run_kernel(struct application *application);
 bool ebbi_run_composition(struct application *application);
 bool ebbi_run_composite(struct application *application);
+
+/* For the kernel of a TAKES_BITS input: its bits, if it is packed, and else NULL. It then has
+ * output 0's strides, and the bit at its offset is its first element's. */
+const uint8_t *ebbi_input_bits(const ebb_call *call, int input);
 
 /* Takes the status of an op's own function, and makes sure that a failure is reported. */
 bool ebbi_accept_status(struct application *application, ebb_status status);

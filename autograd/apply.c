@@ -4,6 +4,7 @@
 
 #include "autograd/application.h"
 #include "autograd/checkpoint.h"
+#include "autograd/inspect/trace.h"
 
 static int operand_count(const struct application *application)
 {
@@ -227,8 +228,10 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
         outputs[0] = target;
 
     close_application(&application);
-    if (context)
+    if (context) {
         context->state->operation = outer_operation;
+        trace_level(context);
+    }
     return outputs[0];
 }
 

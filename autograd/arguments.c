@@ -1,6 +1,7 @@
 /* From the caller's handles to the tensors that an op works on. */
 #include "autograd/application.h"
 #include "autograd/checkpoint.h"
+#include "autograd/memory/keeper.h"
 #include "runtime/dtype.h"
 
 bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
@@ -128,11 +129,22 @@ bool ebbi_copy_input(struct application *application, struct operand *input)
     if (!input->copy)
         return false;
     ebbi_set_contiguous(&input->copy->array);
-    if (!ebbi_tensor_allocate(context, input->copy))
+    if (!ebbi_tensor_pin(context, input->tensor))
         return false;
-    const ebb_array *destination = ebbi_tensor_pin(input->copy);
-    engine_ops(context)->copy_array(context, destination, ebbi_tensor_pin(input->tensor));
-    tensor_unpin(input->copy);
+    /* A copy that a node saves is an activation like any other. */
+    struct operand operands[] = {{input->tensor, .pinned = input->tensor, .needs_gradient = true},
+                                 {input->copy}};
+    const ebb_call call = {
+        context, engine_ops(context)->contiguous_op,   (const ebb_array *[]){&input->tensor->array},
+        1,       (ebb_array *[]){&input->copy->array}, 1};
+    bool copied = (!input->saves_copy || !input->saved || ebbi_begin_recipe(&call, operands)) &&
+                  ebbi_tensor_allocate(context, input->copy);
+    if (copied) {
+        engine_ops(context)->copy_array(context, ebbi_tensor_pin(context, input->copy),
+                                        &input->tensor->array);
+        tensor_unpin(input->copy);
+    }
+    ebbi_finish_recipe(&call, operands, copied);
     tensor_unpin(input->tensor);
-    return true;
+    return copied;
 }

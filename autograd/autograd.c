@@ -1,13 +1,26 @@
 #include "autograd/autograd.h"
 
 #include "autograd/history.h"
+#include "autograd/memory/keeper.h"
+
+static const struct keeper keeper = {
+    .reconsider = ebbi_reconsider,
+    .vacate = ebbi_vacate,
+    .disown = ebbi_disown,
+    .load = ebbi_load,
+    .evict = ebbi_evict_one,
+    .refuse = ebbi_refuse_over_budget,
+};
 
 void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
                         const struct engine_ops *ops)
 {
     autograd->ops = ops;
     list_init(&autograd->hooks);
+    list_init(&autograd->nodes);
+    list_init(&autograd->ledger.evictable);
     context->autograd = autograd;
+    context->keeper = &keeper;
     context->forget_history = ebbi_forget_history;
 }
 
@@ -26,11 +39,12 @@ struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradien
     return gradient;
 }
 
-bool ebbi_has_nan(const ebb_context *context, struct tensor *tensor)
+bool ebbi_has_nan(ebb_context *context, struct tensor *tensor)
 {
-    if (!tensor || !tensor->storage || !ebb_dtype_is_floating(tensor->array.dtype))
+    if (!tensor || !tensor->storage || !ebb_dtype_is_floating(tensor->array.dtype) ||
+        !ebbi_tensor_pin(context, tensor))
         return false;
-    bool found = engine_ops(context)->has_nan(ebbi_tensor_pin(tensor));
+    bool found = engine_ops(context)->has_nan(&tensor->array);
     tensor_unpin(tensor);
     return found;
 }

@@ -26,6 +26,25 @@ struct engine_ops {
     /* A bare kernel, for copies that are no part of the computation. */
     void (*copy_array)(ebb_context *context, const ebb_array *destination, const ebb_array *source);
     bool (*has_nan)(const ebb_array *array);
+    const ebb_op *contiguous_op; /* whose kernel is copy_array */
+    bool (*is_built_in)(const ebb_op *op);
+    /* Bare kernels between `count` elements and a bit for each. */
+    void (*pack)(ebb_context *context, void *bits, void *data, int64_t count,
+                 const struct digest *digest);
+    void (*expand)(ebb_context *context, void *bits, void *data, int64_t count,
+                   const struct digest *digest);
+};
+
+/* The books of autograd/memory/. */
+struct ledger {
+    struct link evictable; /* contents that are there and have a recipe */
+    size_t evictable_count;
+    struct content *unsettled;
+    size_t retained_bytes; /* of contents that no value has */
+    uint64_t clock;        /* counts the uses of contents */
+    double live_work;      /* of all recipes */
+    /* Since a backward last ended: of the recipes that were there or came, and of replays. */
+    double first_work, repeated_work;
 };
 
 struct autograd {
@@ -33,7 +52,9 @@ struct autograd {
     uint64_t last_sequence; /* of nodes */
     uint64_t last_walk;     /* of graphs */
     ebb_hook_id last_hook;
-    struct link hooks;
+    struct link hooks, nodes;
+    struct ledger ledger;
+    struct trace *trace;
     ebb_observer *observer;
     void *observer_data;
     bool check_saved_data, detect_anomalies;
@@ -65,7 +86,7 @@ struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradien
 void ebbi_accumulate_gradient(ebb_context *context, struct tensor *tensor, struct tensor *gradient);
 
 /* Whether a tensor, which may be NULL or have no data, has a NaN. */
-bool ebbi_has_nan(const ebb_context *context, struct tensor *tensor);
+bool ebbi_has_nan(ebb_context *context, struct tensor *tensor);
 
 /* Fails unless `gradient` has the shape and dtype of `target`. */
 ebb_status ebbi_check_gradient(ebb_context *context, const char *op, const char *argument,

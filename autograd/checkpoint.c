@@ -322,10 +322,12 @@ static void fill_placeholders(const struct region *again)
             continue;
         const struct node *node = ((struct node **)again->nodes.items)[wanted->node_number];
         if (node->op == wanted->op && wanted->slot_number < node->slot_count &&
-            is_twin(wanted->slot, &node->slots[wanted->slot_number]))
+            is_twin(wanted->slot, &node->slots[wanted->slot_number])) {
+            wanted->slot->digests = node->slots[wanted->slot_number].digests;
             slot_hold(wanted->slot, node->slots[wanted->slot_number].value);
-        else
+        } else {
             report_difference(first->context);
+        }
     }
 }
 

@@ -4,6 +4,11 @@
 
 #include "ebbgrad/op.h"
 
+/* A slot flag of built-in ops: the kernel asks ebbi_input_bits, and so needs no packed input
+ * expanded.
+ */
+enum { TAKES_BITS = 1 << 30 };
+
 /* The lengths of a descriptor's lists. */
 struct arity {
     int inputs, outputs, attributes;

@@ -1,6 +1,7 @@
 #include "autograd/engine.h"
 
 #include "autograd/hooks.h"
+#include "autograd/memory/keeper.h"
 
 static bool has_gradient(const struct task *task)
 {
@@ -18,6 +19,11 @@ static void run_leaf(ebb_context *context, const struct task *task)
     task->output_gradients[0] = NULL;
     ebbi_accumulate_gradient(context, tensor_retain(leaf), gradient);
     ebbi_run_accumulation_hooks(context, task->node, leaf);
+    if (task->node->transient) {
+        gradient = leaf->history.gradient;
+        leaf->history.gradient = NULL;
+        ebbi_tensor_release(context, gradient);
+    }
     ebbi_tensor_release(context, leaf);
 }
 
@@ -100,6 +106,8 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
     if (!opened)
         return;
     struct task *task = NULL;
+    ebb_thread_state *state = context->state;
+    state->passes++;
     while (!pending(context) && (task = ebbi_schedule_next(&schedule))) {
         if (task == &schedule.tasks[0])
             give_root_gradients(context, pass, &schedule, task);
@@ -107,5 +115,7 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
             run_task(context, pass, &schedule, task);
         ebbi_schedule_finish(context, &schedule, task);
     }
+    state->passes--;
     ebbi_schedule_close(context, &schedule);
+    ebbi_renew_allowance(context);
 }

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 
 #include "autograd/application.h"
+#include "autograd/inspect/trace.h"
+#include "autograd/memory/keeper.h"
 
 /* A scratch block's header, which takes the room of one alignment. */
 struct scratch {
@@ -44,19 +46,44 @@ bool ebbi_accept_status(struct application *application, ebb_status status)
     return !pending(application->call.context);
 }
 
+const uint8_t *ebbi_input_bits(const ebb_call *call, int input)
+{
+    return ((const struct application *)call)->inputs[input].bits;
+}
+
+static const uint8_t *usable_bits(const struct application *application,
+                                  const struct operand *input)
+{
+    bool usable = (input->flags & TAKES_BITS) &&
+                  ebbi_same_strides(&input->tensor->array, application->call.outputs[0]);
+    return usable ? input->tensor->storage->current->bits : NULL;
+}
+
+static bool pin(ebb_context *context, struct operand *operand, struct tensor *tensor)
+{
+    operand->pinned = ebbi_tensor_pin(context, tensor) ? tensor : NULL;
+    return operand->pinned != NULL;
+}
+
 static bool pin_inputs(struct application *application)
 {
-    for (int index = 0; index < application->call.input_count; index++) {
+    const ebb_call *call = &application->call;
+    for (int index = 0; index < call->input_count; index++) {
         struct operand *input = &application->inputs[index];
-        if (!input->tensor || (input->flags & EBB_SHAPE_ONLY))
+        if (!input->tensor || (input->flags & EBB_SHAPE_ONLY) ||
+            (input->bits = usable_bits(application, input)))
             continue;
         if (!input->copy && !(input->flags & EBB_ANY_STRIDES) &&
             !ebbi_is_contiguous(&input->tensor->array) && !ebbi_copy_input(application, input))
             return false;
-        input->pinned = input->copy && !(input->flags & EBB_WRITTEN) ? input->copy : input->tensor;
-        application->arrays[index] = ebbi_tensor_pin(input->pinned);
+        struct tensor *read =
+            input->copy && !(input->flags & EBB_WRITTEN) ? input->copy : input->tensor;
+        if (!pin(call->context, input, read))
+            return false;
+        application->arrays[index] = &read->array;
     }
-    return true;
+    return !call->in_place ||
+           pin(call->context, &application->outputs[0], application->outputs[0].tensor);
 }
 
 bool ebbi_run_kernel(struct application *application)
@@ -64,14 +91,18 @@ bool ebbi_run_kernel(struct application *application)
     ebb_call *call = &application->call;
     if (!call->op->forward)
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, NULL, "the result cannot be a view");
-    bool succeeded = pin_inputs(application) && ebbi_allocate_outputs(application) &&
-                     ebbi_begin_writes(application);
-    for (int index = 0; succeeded && index < call->output_count; index++) {
-        struct operand *output = &application->outputs[index];
-        output->pinned = output->tensor;
-        ebbi_tensor_pin(output->pinned);
+    bool succeeded = pin_inputs(application) && ebbi_begin_recipe(call, application->inputs) &&
+                     ebbi_allocate_outputs(application) && ebbi_begin_writes(application);
+    for (int index = call->in_place; succeeded && index < call->output_count; index++)
+        pin(call->context, &application->outputs[index], application->outputs[index].tensor);
+    if (succeeded) {
+        double start = trace_clock(call->context);
+        succeeded = ebbi_accept_status(application, call->op->forward(call));
+        trace_span(call->context, SPAN_KERNEL, call->op, start);
     }
-    succeeded = succeeded && ebbi_accept_status(application, call->op->forward(call));
+    if (succeeded && application->node)
+        ebbi_record_digests(application);
+    ebbi_finish_recipe(call, application->inputs, succeeded);
     for (int index = 0; index < call->input_count + call->output_count; index++)
         if (application->inputs[index].pinned)
             tensor_unpin(application->inputs[index].pinned);

@@ -79,6 +79,23 @@ ebb_status ebb_set_requires_grad(ebb_tensor x, bool required)
     return pending(context);
 }
 
+ebb_status ebb_set_transient_grad(ebb_tensor x, bool transient)
+{
+    const char *op = "set_transient_grad";
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, op, "x");
+    if (!tensor || !is_leaf(tensor) || !tensor->history.edge.node)
+        return ebb_fail(ebb_context_of(x), EBB_ERROR_GRADIENT, op, "x",
+                        "it is no leaf that needs a gradient");
+    tensor->history.edge.node->transient = transient;
+    return EBB_OK;
+}
+
+bool ebb_has_transient_grad(ebb_tensor x)
+{
+    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "has_transient_grad", "x");
+    return tensor && tensor->history.edge.node && tensor->history.edge.node->transient;
+}
+
 /* Takes over a reference, and gives one to a tensor over the same data with no history. */
 static struct tensor *strip_history(ebb_context *context, struct tensor *tensor, const char *op,
                                     const char *argument)

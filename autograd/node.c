@@ -7,17 +7,15 @@
 #include "autograd/history.h"
 #include "autograd/hooks.h"
 
-static struct node *allocate_node(ebb_context *context, size_t bytes)
+/* Accepts NULL. */
+static struct node *enlist(ebb_context *context, struct node *node)
 {
-    struct node *node = ebbi_allocate(context, bytes);
-    if (!node)
-        return NULL;
-    *node = (struct node){
-        .references = 1,
-        .sequence = ++context->autograd->last_sequence,
-        .bytes = bytes,
-    };
-    context->live_nodes++;
+    if (node) {
+        node->references = 1;
+        node->sequence = ++context->autograd->last_sequence;
+        list_append(&context->autograd->nodes, &node->link);
+        context->live_nodes++;
+    }
     return node;
 }
 
@@ -42,18 +40,19 @@ static size_t count_integers(const ebb_call *call, int attribute_count)
 static struct node *allocate_slots(ebb_context *context, const ebb_op *op, int input_count,
                                    int output_count, int slot_count, size_t bytes_after)
 {
-    struct node *node = allocate_node(
-        context, sizeof *node + (size_t)slot_count * sizeof(struct saved_slot) + bytes_after);
-    if (node) {
-        node->op = op;
-        node->input_count = input_count;
-        node->output_count = output_count;
-        node->slot_count = slot_count;
-    }
+    size_t bytes =
+        sizeof(struct node) + (size_t)slot_count * sizeof(struct saved_slot) + bytes_after;
+    struct node *node = ebbi_allocate(context, bytes);
+    if (node)
+        *node = (struct node){.op = op,
+                              .bytes = bytes,
+                              .input_count = input_count,
+                              .output_count = output_count,
+                              .slot_count = slot_count};
     return node;
 }
 
-struct node *ebbi_node_create(const ebb_call *call, int attribute_count)
+struct node *ebbi_node_note(const ebb_call *call, int attribute_count)
 {
     int slot_count = call->input_count + call->output_count;
     struct node *node =
@@ -81,6 +80,11 @@ struct node *ebbi_node_create(const ebb_call *call, int attribute_count)
     return node;
 }
 
+struct node *ebbi_node_create(const ebb_call *call, int attribute_count)
+{
+    return enlist(call->context, ebbi_node_note(call, attribute_count));
+}
+
 struct node *ebbi_node_over(ebb_context *context, const ebb_op *op, struct tensor *const *tensors,
                             int input_count, int output_count, int slot_count)
 {
@@ -96,17 +100,26 @@ struct node *ebbi_node_over(ebb_context *context, const ebb_op *op, struct tenso
             ebbi_slot_set_layout(&node->slots[slot], &tensors[slot]->array);
         integers += 2 * (size_t)node->slots[slot].rank;
     }
-    return node;
+    return enlist(context, node);
 }
 
 struct node *ebbi_leaf_node_create(ebb_context *context, struct tensor *leaf)
 {
-    struct node *node = allocate_node(context, sizeof *node);
-    if (node) {
-        node->output_count = 1;
+    struct node *node = allocate_slots(context, NULL, 0, 1, 0, 0);
+    if (node)
         node->leaf = leaf;
-    }
-    return node;
+    return enlist(context, node);
+}
+
+const ebb_slot *ebbi_declared_slot(const struct node *node, int slot)
+{
+    static const ebb_slot saved = {"a saved tensor"};
+    struct arity arity = ebbi_arity(node->op);
+    if (slot >= node->input_count + node->output_count ||
+        (slot < node->input_count && !arity.inputs))
+        return &saved;
+    return slot < node->input_count ? input_slot(node->op, arity, slot)
+                                    : ebbi_output_slot(node->op, arity, slot - node->input_count);
 }
 
 void ebbi_slot_set_layout(struct saved_slot *slot, const ebb_array *layout)
@@ -140,6 +153,7 @@ void ebbi_slot_drop_value(ebb_context *context, struct saved_slot *slot)
     slot->value = NULL;
     if (value) {
         value->preservers -= slot->preserves;
+        value->digest.holders -= slot->digests;
         ebbi_value_release(context, value);
     }
 }
@@ -222,6 +236,8 @@ void ebbi_node_release(ebb_context *context, struct node *node)
     while (dead) {
         node = dead;
         dead = node->next;
+        list_remove(&node->link);
+        context->live_nodes--;
         for (int slot = 0; slot < node->slot_count; slot++) {
             drop_reference(node->slots[slot].edge.node, &dead);
             drop_reference(clear_slot(context, &node->slots[slot]), &dead);
@@ -230,7 +246,6 @@ void ebbi_node_release(ebb_context *context, struct node *node)
             node->deleter(node->state);
         if (node->hooks)
             ebbi_free_hooks(context, node);
-        context->live_nodes--;
         ebbi_release(context, node, node->bytes);
     }
 }

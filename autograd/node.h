@@ -31,11 +31,13 @@ struct saved_slot {
     int64_t offset;
     uint8_t state, dtype, rank;
     bool preserves;
+    bool digests;   /* its value's digest is all that it needs */
     bool is_result; /* its history is output `edge.output` of this very node */
 };
 
 /* One allocation: this struct, the slots, the attributes, and the integers that those point to. */
 struct node {
+    struct link link; /* among the context's nodes; first, so that it converts */
     const ebb_op *op; /* NULL for a leaf's node, which accumulates */
     int64_t references;
     uint64_t sequence; /* greater than that of every node that it leads to */
@@ -49,6 +51,7 @@ struct node {
     struct hook *hooks;
 
     struct tensor *leaf; /* not held: the leaf clears it when it goes */
+    bool transient;      /* the leaf's gradient goes after its accumulation hooks */
     bool frozen;         /* the leaf needs no gradient for now */
 
     /* Scratch for walking and for freeing graphs. */
@@ -61,6 +64,9 @@ struct node {
 
 /* A node for `call` with room for its layouts, whose slots are all absent; NULL on failure. */
 struct node *ebbi_node_create(const ebb_call *call, int attribute_count);
+
+/* The same as a mere note of the call, which is no part of any graph. ebbi_release frees it. */
+struct node *ebbi_node_note(const ebb_call *call, int attribute_count);
 
 /* A node with no attributes and a slot per tensor: SLOT_LAYOUT, or absent for NULL. */
 struct node *ebbi_node_over(ebb_context *context, const ebb_op *op, struct tensor *const *tensors,
@@ -77,7 +83,11 @@ static inline void slot_hold(struct saved_slot *slot, struct value *value)
     slot->value = value;
     value->node_holders++;
     value->preservers += slot->preserves;
+    value->digest.holders += slot->digests;
 }
+
+/* The descriptor of one of a node's slots. */
+const ebb_slot *ebbi_declared_slot(const struct node *node, int slot);
 
 /* Lets go of a slot's value, if it has one, and leaves the rest as it is. */
 void ebbi_slot_drop_value(ebb_context *context, struct saved_slot *slot);

@@ -1,5 +1,6 @@
 /* An op's outputs: their layouts, and where their memory comes from. */
 #include "autograd/application.h"
+#include "autograd/memory/content.h"
 
 /* The input whose order in memory an elementwise result follows, or NULL for row-major order. It
  * depends on layouts alone, never on who owns a buffer, which keeps the modes equal to the bit. */
@@ -116,7 +117,7 @@ static bool can_take_over(const struct application *application, const struct te
     const ebb_array *own = &tensor->array, *output = application->call.outputs[0];
     return tensor->references == uses && own->dtype == output->dtype &&
            same_shape(&own->shape, &output->shape) && ebbi_same_strides(own, output) &&
-           ebbi_tensor_owns_buffer(tensor);
+           ebbi_tensor_owns_buffer(tensor) && !is_relied_on(tensor->storage->current);
 }
 
 static struct tensor *find_donor(const struct application *application)
@@ -135,15 +136,15 @@ bool ebbi_allocate_outputs(struct application *application)
     const ebb_call *call = &application->call;
     for (int index = call->in_place ? 1 : 0; index < call->output_count; index++) {
         struct tensor *output = application->outputs[index].tensor;
-        struct tensor *donor = index == 0 ? find_donor(application) : NULL;
-        if (donor) {
-            output->storage = ebbi_storage_create(call->context);
-            if (!output->storage)
-                return false;
-            ebbi_storage_take_buffer(output->storage, donor->storage);
-        } else if (!ebbi_tensor_allocate(call->context, output)) {
+        /* First, since an eviction can change what may be taken over. */
+        output->storage = ebbi_storage_create(call->context);
+        if (!output->storage)
             return false;
-        }
+        struct tensor *donor = index == 0 ? find_donor(application) : NULL;
+        if (donor)
+            ebbi_storage_take_buffer(call->context, output->storage, donor->storage);
+        else if (!ebbi_tensor_allocate(call->context, output))
+            return false;
     }
     return true;
 }

@@ -36,6 +36,7 @@ bool ebbi_plan_recording(struct application *application)
         if (input->needs_gradient)
             wanted |= EBB_GRAD_OF(input->slot - call->op->inputs);
     }
+    application->wanted = wanted;
     application->recording = wanted != 0;
     for (int index = 0; wanted && index < call->input_count + call->output_count; index++)
         application->inputs[index].saved = is_read(&application->inputs[index], wanted);

@@ -1,15 +1,7 @@
 /* What a backward rule can ask for. The accessors hold it to its descriptor, in every mode. */
 #include "autograd/rule.h"
 
-static const ebb_slot *declared_slot(const struct node *node, int slot)
-{
-    static const ebb_slot saved = {"a saved tensor"};
-    struct arity arity = ebbi_arity(node->op);
-    if (slot >= node->input_count + node->output_count)
-        return &saved;
-    return slot < node->input_count ? input_slot(node->op, arity, slot)
-                                    : ebbi_output_slot(node->op, arity, slot - node->input_count);
-}
+#include "autograd/inspect/trace.h"
 
 EBB_PRINTF(4, 5)
 static ebb_tensor refuse(const struct rule *rule, ebb_status code, int slot, const char *format,
@@ -18,7 +10,7 @@ static ebb_tensor refuse(const struct rule *rule, ebb_status code, int slot, con
     va_list values;
     va_start(values, format);
     ebbi_fail_with(rule->call.context, code, rule->call.op->name,
-                   declared_slot(rule->node, slot)->name, format, values);
+                   ebbi_declared_slot(rule->node, slot)->name, format, values);
     va_end(values);
     return ebb_failed(rule->call.context);
 }
@@ -74,10 +66,12 @@ static ebb_tensor unpack(const struct rule *rule, int index)
     if (slot->state == SLOT_ABSENT)
         return EBB_NONE;
     struct tensor *tensor =
-        ebbi_slot_unpack(context, rule->node, index, declared_slot(rule->node, index)->name);
+        ebbi_slot_unpack(context, rule->node, index, ebbi_declared_slot(rule->node, index)->name);
     /* The node lets go now, so that the rule's last use can take the buffer over. */
-    if (tensor && !rule->retain_graph)
+    if (tensor && !rule->retain_graph) {
+        slot->value->in_demand = true;
         ebbi_slot_release(context, slot);
+    }
     return ebbi_handle_create(context, tensor);
 }
 
@@ -158,14 +152,14 @@ static ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor gr
     ebbi_slot_get_layout(&rule->node->slots[input], &target);
     const struct tensor *given = handle_peek(gradient);
     if (given && !same_shape(&given->array.shape, &target.shape) &&
-        (declared_slot(rule->node, input)->flags & EBB_BROADCAST))
+        (ebbi_declared_slot(rule->node, input)->flags & EBB_BROADCAST))
         gradient = engine_ops(context)->reduce_as(gradient, layout_of(rule, input));
 
     given = ebb_context_of(gradient) == context ? handle_peek(gradient) : NULL;
     if (given && given->storage && given->array.dtype == target.dtype &&
         same_shape(&given->array.shape, &target.shape))
         return gradient;
-    const char *op = rule->call.op->name, *name = declared_slot(rule->node, input)->name;
+    const char *op = rule->call.op->name, *name = ebbi_declared_slot(rule->node, input)->name;
     given = ebbi_handle_resolve(context, gradient, op, name);
     if (given && ebbi_require_data(context, given, op, name))
         ebbi_check_gradient(context, op, name, &given->array, &target);
@@ -227,7 +221,9 @@ void ebbi_run_rule(ebb_context *context, struct rule *rule)
     bool inside_op = context->state->inside_op;
     context->state->inside_op = true;
     bool fused = node->op->fused_backward && !context->state->grad_enabled;
+    double start = trace_clock(context);
     (fused ? node->op->fused_backward : node->op->backward)(&rule->call);
+    trace_span(context, SPAN_RULE, node->op, start);
     context->state->inside_op = inside_op;
     ebb_scope_end(scope);
     check_rule(rule);

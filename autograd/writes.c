@@ -33,19 +33,23 @@ struct span {
     uintptr_t start, end;
 };
 
-static struct span span_of(struct tensor *tensor)
+/* For a comparison with `other`. Data that was dropped can overlap only its own storage's. */
+static struct span span_of(const struct tensor *tensor, const struct tensor *other)
 {
-    const ebb_array *array = ebbi_tensor_pin(tensor);
-    uintptr_t start = (uintptr_t)array->data;
-    tensor_unpin(tensor);
-    return (struct span){start, start + (size_t)ebbi_extent(array) * ebb_dtype_size(array->dtype)};
+    const ebb_array *array = &tensor->array;
+    const char *data = tensor->storage->current->buffer.data;
+    if ((!data && tensor->storage != other->storage) || element_count(&array->shape) == 0)
+        return (struct span){0};
+    size_t item_bytes = ebb_dtype_size(array->dtype);
+    uintptr_t start = (uintptr_t)data + (size_t)array->offset * item_bytes;
+    return (struct span){start, start + (size_t)ebbi_extent(array) * item_bytes};
 }
 
 /* Whether the kernel would read elements of `input` that it has already overwritten. Addresses
  * decide, since two storages can wrap one buffer. */
 static bool reads_overwritten(const struct operand *input, struct tensor *written)
 {
-    struct span read = span_of(input->tensor), write = span_of(written);
+    struct span read = span_of(input->tensor, written), write = span_of(written, input->tensor);
     if (read.end <= write.start || write.end <= read.start)
         return false;
     const ebb_array *a = &input->tensor->array, *b = &written->array;
@@ -55,7 +59,7 @@ static bool reads_overwritten(const struct operand *input, struct tensor *writte
 
 static bool is_clobbered_save(const struct operand *input, struct tensor *written)
 {
-    struct span read = span_of(input->tensor), write = span_of(written);
+    struct span read = span_of(input->tensor, written), write = span_of(written, input->tensor);
     return input->saved && (input->tensor->storage == written->storage ||
                             (read.start < write.end && write.start < read.end));
 }

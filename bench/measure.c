@@ -31,7 +31,8 @@ static int run_in_c(const struct row *row)
     ebb_manual_seed(context, SEED);
     ebb_set_memory_mode(context, row->mode);
     struct training training = row->workload->build(context, (struct recipe){row->scale});
-    for (int step = 0; step < row->steps; step++)
+    ebb_set_memory_budget(context, row->budget);
+    for (int step = 0; step < row->steps && !ebb_check(context); step++)
         run_step(context, row->workload, &training);
     bool failed = ebb_check(context) != EBB_OK;
     if (failed)
@@ -46,10 +47,14 @@ static _Noreturn void run_steps(const struct row *row)
     if (row->host == HOST_C)
         exit(run_in_c(row));
     struct number_text scale = as_text(row->scale), steps = as_text(row->steps),
-                       seed = as_text(SEED);
-    const char *arguments[] = {row->workload->name, ebb_memory_mode_name(row->mode),
-                               scale.text,          steps.text,
-                               seed.text,           NULL};
+                       seed = as_text(SEED), budget = as_text((long long)row->budget);
+    const char *arguments[] = {row->workload->name,
+                               ebb_memory_mode_name(row->mode),
+                               scale.text,
+                               steps.text,
+                               seed.text,
+                               budget.text,
+                               NULL};
     if (row->host == HOST_PYTHON)
         run_script("python3", "steps.py", arguments);
     run_script("lua5.4", "steps.lua", arguments);

@@ -11,6 +11,7 @@ struct row {
     ebb_memory_mode mode;
     enum host host;
     int64_t scale, steps;
+    size_t budget; /* 0 for none */
 
     size_t base_bytes, held_bytes, peak_bytes, rss_peak_bytes;
     double step_seconds, loss;

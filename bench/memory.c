@@ -4,16 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "child.h"
 #include "measure.h"
 
 static const char usage[] =
     "Measures the memory of a training step.\n"
     "  --workload NAME   only this one: mlp, cnn, resnet, gpt, lora, lstm, pinn or tiny\n"
-    "  --mode NAME       only this one: keep or flags\n"
-    "  --host NAME       only this one: c, python or lua\n"
+    "  --mode NAME       only this one: keep, flags or lean\n"
+    "  --host NAME       c (the default), python, lua or all\n"
+    "  --budget SIZE     caps all live bytes, as in 200M\n"
     "  --scale N         multiplies the batch\n"
     "  --steps N         in all (default 12); up to three of them warm up\n"
-    "  --json            one object per line, for C and the default mode unless others are named\n";
+    "  --json            one object per line, for the default mode unless one is named\n";
 
 static const char *const hosts[HOST_COUNT] = {"c", "python", "lua"};
 
@@ -23,6 +25,7 @@ struct request {
     const struct workload *workload; /* NULL for all */
     int mode, host;
     int64_t scale, steps;
+    size_t budget;
     bool json;
 };
 
@@ -45,7 +48,7 @@ static int parse_mode(const char *name)
     for (int mode = 0; ebb_memory_mode_name(mode); mode++)
         if (strcmp(ebb_memory_mode_name(mode), name) == 0)
             return mode;
-    refuse("this version has no mode ", name);
+    refuse("there is no mode ", name);
 }
 
 static int parse_host(const char *name)
@@ -53,6 +56,8 @@ static int parse_host(const char *name)
     for (int host = 0; host < HOST_COUNT; host++)
         if (strcmp(hosts[host], name) == 0)
             return host;
+    if (strcmp(name, "all") == 0)
+        return ALL;
     refuse("there is no host ", name);
 }
 
@@ -78,7 +83,7 @@ static struct request parse_request(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct request request = {.mode = ALL, .host = ALL, .scale = 1, .steps = 12};
+    struct request request = {.mode = ALL, .host = HOST_C, .scale = 1, .steps = 12};
     for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'w':
@@ -91,7 +96,9 @@ static struct request parse_request(int argc, char **argv)
             request.host = parse_host(optarg);
             break;
         case 'b':
-            refuse("this version has no budgets, so it cannot keep to ", optarg);
+            if (!(request.budget = ebb_parse_bytes(optarg)))
+                refuse("--budget takes a size such as 200M, not ", optarg);
+            break;
         case 's':
             request.scale = parse_count(optarg);
             break;
@@ -115,10 +122,11 @@ static struct request parse_request(int argc, char **argv)
 
 static void print_json(const struct row *row)
 {
-    printf("{\"workload\": \"%s\", \"mode\": \"%s\", \"host\": \"%s\", \"budget_bytes\": null, "
+    printf("{\"workload\": \"%s\", \"mode\": \"%s\", \"host\": \"%s\", \"budget_bytes\": %s, "
            "\"base_bytes\": %zu, \"held_bytes\": %zu, \"peak_bytes\": %zu, "
            "\"rss_peak_bytes\": %zu, \"step_seconds\": %.6g, \"loss\": ",
-           row->workload->name, ebb_memory_mode_name(row->mode), hosts[row->host], row->base_bytes,
+           row->workload->name, ebb_memory_mode_name(row->mode), hosts[row->host],
+           row->budget ? as_text((long long)row->budget).text : "null", row->base_bytes,
            row->held_bytes, row->peak_bytes, row->rss_peak_bytes, row->step_seconds);
     if (isfinite(row->loss))
         printf("%.17g}\n", row->loss);
@@ -148,7 +156,6 @@ static bool begin(struct request *request)
         fprintf(stderr, "%s\n", ebb_error_message(context));
     } else if (request->json) {
         request->mode = request->mode == ALL ? (int)ebb_get_memory_mode(context) : request->mode;
-        request->host = request->host == ALL ? HOST_C : request->host;
     } else {
         printf("ebbgrad %s, threads %d, kernels %s, allocator in C %s\n", ebb_version(),
                ebb_get_threads(context), ebb_cpu_level_name(ebb_get_cpu_level(context)),
@@ -166,7 +173,8 @@ static bool run_workload(const struct request *request, const struct workload *w
             if ((request->mode != ALL && request->mode != mode) ||
                 (request->host != ALL && request->host != host))
                 continue;
-            struct row row = {workload, mode, host, request->scale, request->steps};
+            struct row row = {workload,       mode,           host,
+                              request->scale, request->steps, request->budget};
             if (!measure(&row))
                 return false;
             (request->json ? print_json : print_row)(&row);

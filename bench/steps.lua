@@ -1,4 +1,4 @@
--- The Lua side of the memory benchmark: steps.lua WORKLOAD MODE SCALE STEPS SEED.
+-- The Lua side of the memory benchmark: steps.lua WORKLOAD MODE SCALE STEPS SEED BUDGET.
 -- It prints a line per step, as measure.c reads them.
 local ebb = require "ebbgrad"
 local nn = ebb.nn
@@ -164,6 +164,7 @@ end
 ebb.memory.mode(arg[2])
 ebb.manual_seed(tonumber(arg[5]))
 local compute_loss, optimizer = workloads[arg[1]](tonumber(arg[3]))
+ebb.memory.budget(arg[6] ~= "0" and arg[6])
 for _ = 1, tonumber(arg[4]) do
     step(compute_loss, optimizer)
 end

@@ -1,4 +1,4 @@
-"""The Python side of the memory benchmark: steps.py WORKLOAD MODE SCALE STEPS SEED.
+"""The Python side of the memory benchmark: steps.py WORKLOAD MODE SCALE STEPS SEED BUDGET.
 
 It prints a line per step, as measure.c reads them.
 """
@@ -11,11 +11,11 @@ import ebbgrad
 from ebbgrad import memory
 
 
-def main(workload: str, mode: str, scale: str, steps: str, seed: str) -> None:
+def main(workload: str, mode: str, scale: str, steps: str, seed: str, budget: str) -> None:
     os.environ["LIB"] = "ebbgrad"
     ebbgrad.manual_seed(int(seed))
     _, compute_loss, optimizer = importlib.import_module("models").WORKLOADS[workload](int(scale))
-    with memory.mode(mode):
+    with memory.mode(mode), memory.budget(int(budget) or None):
         for _ in range(int(steps)):
             optimizer.zero_grad()
             memory.reset_peak()

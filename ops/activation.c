@@ -3,7 +3,12 @@
  * gradient is one op with a rule of its own, so a recorded backward keeps no more than its
  * operands.
  */
+#include <float.h>
+#include <math.h>
+
+#include "autograd/application.h"
 #include "ops/elementwise.h"
+#include "ops/kernels/bits.h"
 
 enum { X };
 enum { GRADIENT, SAVED };
@@ -55,14 +60,47 @@ static void squashing_backward_backward(ebb_backward_call *call)
     give_through(call);
 }
 
+/* A NaN passes through relu's gradient, and is scaled in leaky_relu's, so the ranges are opposite.
+ */
+static bool find_blocked(const ebb_call *call, unsigned wanted, ebb_range *range)
+{
+    *range = (ebb_range){-INFINITY, 0};
+    return true;
+}
+
+static bool find_positive(const ebb_call *call, unsigned wanted, ebb_range *range)
+{
+    *range =
+        (ebb_range){call->inputs[0]->dtype == EBB_FLOAT64 ? DBL_TRUE_MIN : FLT_TRUE_MIN, INFINITY};
+    return true;
+}
+
+static ebb_status rectifier_backward_forward(ebb_call *call)
+{
+    bool leaky = call->op == &ebbi_op_leaky_relu_backward;
+    const struct gating gating = {ebbi_input_bits(call, SAVED), call->inputs[SAVED]->offset,
+                                  leaky ? call->attributes[0].real : 0};
+    if (!gating.bits)
+        return ebbi_run_map(call,
+                            leaky ? functions_of(call)->leaky_relu_backward
+                                  : functions_of(call)->relu_backward,
+                            true);
+    const struct bits_kernels *kernels =
+        KERNELS(bits, machine_of(call), call->inputs[GRADIENT]->dtype);
+    ebbi_map(machine_of(call), &(struct map){leaky ? kernels->scale_outside : kernels->zero_inside,
+                                             &gating,
+                                             {call->outputs[0], call->inputs[GRADIENT]}});
+    return EBB_OK;
+}
+
 ELEMENTWISE_FORWARD(relu)
-FUNCTION_FORWARD(relu_backward)
 
 const ebb_op ebbi_op_relu = {
     .name = "relu",
     .flags = POINTWISE,
     .inputs = {[X] = {"x", MAPPED | EBB_NO_NEED_BUFFER}},
-    .outputs = {{"output"}},
+    .outputs = {{"output", EBB_RANGE_ONLY}},
+    .find_range = find_blocked,
     .infer = ebbi_infer_number,
     .forward = relu_forward,
     .backward = activation_backward,
@@ -73,19 +111,20 @@ const ebb_op ebbi_op_relu_backward = {
     .name = "relu_backward",
     .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
     .inputs = {[GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
-               [SAVED] = {"result", MAPPED, EBB_GRAD_OF(GRADIENT)}},
+               [SAVED] = {"result", MAPPED | EBB_RANGE_ONLY | TAKES_BITS, EBB_GRAD_OF(GRADIENT)}},
+    .find_range = find_blocked,
     .infer = ebbi_infer_pair,
-    .forward = relu_backward_forward,
+    .forward = rectifier_backward_forward,
     .backward = rectifier_backward_backward,
 };
 
 FUNCTION_FORWARD(leaky_relu)
-FUNCTION_FORWARD(leaky_relu_backward)
 
 const ebb_op ebbi_op_leaky_relu = {
     .name = "leaky_relu",
     .flags = POINTWISE,
-    .inputs = {[X] = {"x", MAPPED}},
+    .inputs = {[X] = {"x", MAPPED | EBB_RANGE_ONLY}},
+    .find_range = find_positive,
     .attributes = SLOPE_ATTRIBUTE,
     .infer = ebbi_infer_real,
     .forward = leaky_relu_forward,
@@ -97,10 +136,11 @@ const ebb_op ebbi_op_leaky_relu_backward = {
     .name = "leaky_relu_backward",
     .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
     .inputs = {[GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
-               [SAVED] = {"x", MAPPED, EBB_GRAD_OF(GRADIENT)}},
+               [SAVED] = {"x", MAPPED | EBB_RANGE_ONLY | TAKES_BITS, EBB_GRAD_OF(GRADIENT)}},
+    .find_range = find_positive,
     .attributes = SLOPE_ATTRIBUTE,
     .infer = ebbi_infer_pair,
-    .forward = leaky_relu_backward_forward,
+    .forward = rectifier_backward_forward,
     .backward = rectifier_backward_backward,
 };
 

@@ -155,6 +155,11 @@ static void attention_fused_backward(ebb_backward_call *call)
         ebb_give_gradient(call, input, gradients[input]);
 }
 
+static double attention_products(const ebb_call *call)
+{
+    return 2 * (double)element_count(&call->outputs[0]->shape) * (double)from_end(call, KEY, 2);
+}
+
 /* Where PyTorch has no fused kernel, it saves scaled copies and not the inputs. */
 enum { ATTENDED = EBB_ANY_STRIDES | EBB_BROADCAST | EBB_PRESERVED };
 
@@ -172,6 +177,7 @@ const ebb_op ebbi_op_scaled_dot_product_attention = {
     .infer = attention_infer,
     .forward = attention_forward,
     .backward = ebbi_attention_rule,
+    .count_products = attention_products,
     .fused_backward = attention_fused_backward,
 };
 

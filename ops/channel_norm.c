@@ -125,7 +125,7 @@ static void channel_norm_fused_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_channel_norm = {
     .name = "channel_norm",
-    .flags = EBB_OP_HELPER,
+    .flags = EBB_OP_HELPER | EBB_OP_CHEAP,
     .inputs = {NORM_X, NORM_WEIGHT, NORM_BIAS},
     .outputs =
         {

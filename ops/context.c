@@ -3,12 +3,40 @@
 #include <stdlib.h>
 
 #include "autograd/autograd.h"
+#include "ops/kernels/bits.h"
 #include "ops/kernels/copy.h"
 #include "ops/support.h"
 
+static struct machine own_machine(ebb_context *context)
+{
+    return (struct machine){&context->threads, context->cpu_level};
+}
+
+static void pack(ebb_context *context, void *bits, void *data, int64_t count,
+                 const struct digest *digest)
+{
+    ebbi_pack_bits(own_machine(context), digest->dtype,
+                   (struct packing){bits, data, count, digest->low, digest->high});
+}
+
+static void expand(ebb_context *context, void *bits, void *data, int64_t count,
+                   const struct digest *digest)
+{
+    ebbi_expand_bits(own_machine(context), digest->dtype,
+                     (struct packing){bits, data, count, digest->low, digest->high});
+}
+
+static bool is_built_in(const ebb_op *op)
+{
+    for (int index = 0; index < ebb_op_count(); index++)
+        if (ebb_op_at(index) == op)
+            return true;
+    return false;
+}
+
 static void copy_array(ebb_context *context, const ebb_array *destination, const ebb_array *source)
 {
-    ebbi_copy((struct machine){&context->threads, context->cpu_level}, destination, source);
+    ebbi_copy(own_machine(context), destination, source);
 }
 
 static bool has_nan(const ebb_array *array)
@@ -29,6 +57,10 @@ static const struct engine_ops built_in_ops = {
     .write_view = &ebbi_op_write_view,
     .copy_array = copy_array,
     .has_nan = has_nan,
+    .contiguous_op = &ebbi_op_contiguous,
+    .is_built_in = is_built_in,
+    .pack = pack,
+    .expand = expand,
 };
 
 struct whole_context {
@@ -56,6 +88,7 @@ void ebb_context_free(ebb_context *context)
 {
     if (!context)
         return;
+    ebb_trace_end(context, NULL);
     ebbi_context_close(context);
     free(context);
 }

@@ -146,6 +146,14 @@ static void conv2d_backward(ebb_backward_call *call)
         give_gradient(call, X, ebb_saved_input(call, WEIGHT), gradient);
 }
 
+static double convolution_products(const ebb_call *call)
+{
+    const ebb_array *output =
+        call->op == &ebbi_op_conv2d ? call->outputs[0] : call->inputs[GRADIENT];
+    return (double)element_count(&output->shape) *
+           (double)size_product(&call->inputs[WEIGHT]->shape, 1, 4);
+}
+
 const ebb_op ebbi_op_conv2d = {
     .name = "conv2d",
     .inputs =
@@ -158,6 +166,7 @@ const ebb_op ebbi_op_conv2d = {
     .infer = conv2d_infer,
     .forward = conv2d_forward,
     .backward = conv2d_backward,
+    .count_products = convolution_products,
 };
 
 static int computed_slot(const ebb_op *op)
@@ -213,6 +222,7 @@ const ebb_op ebbi_op_conv2d_input_gradient = {
     .infer = gradient_infer,
     .forward = gradient_forward,
     .backward = gradient_backward,
+    .count_products = convolution_products,
 };
 
 const ebb_op ebbi_op_conv2d_weight_gradient = {
@@ -228,6 +238,7 @@ const ebb_op ebbi_op_conv2d_weight_gradient = {
     .infer = gradient_infer,
     .forward = gradient_forward,
     .backward = gradient_backward,
+    .count_products = convolution_products,
 };
 
 const ebb_op ebbi_op_conv1d = {

@@ -59,7 +59,7 @@ static bool contiguous_view(ebb_call *call)
 
 const ebb_op ebbi_op_contiguous = {
     .name = "contiguous",
-    .flags = VIEW,
+    .flags = VIEW | EBB_OP_CHEAP,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .infer = ebbi_infer_same,
     .view = contiguous_view,

@@ -49,6 +49,12 @@ static void linear_backward(ebb_backward_call *call)
         ebb_give_gradient(call, X, ebb_matmul(gradient, ebb_saved_input(call, WEIGHT)));
 }
 
+static double linear_products(const ebb_call *call)
+{
+    return (double)element_count(&call->inputs[X]->shape) *
+           (double)call->inputs[WEIGHT]->shape.sizes[0];
+}
+
 const ebb_op ebbi_op_linear = {
     .name = "linear",
     .inputs =
@@ -61,6 +67,7 @@ const ebb_op ebbi_op_linear = {
     .infer = linear_infer,
     .forward = linear_forward,
     .backward = linear_backward,
+    .count_products = linear_products,
 };
 
 static ebb_status weight_gradient_infer(ebb_call *call)
@@ -105,6 +112,12 @@ static void weight_gradient_backward(ebb_backward_call *call)
     ebb_give_gradient(call, ONTO, outer);
 }
 
+static double weight_gradient_products(const ebb_call *call)
+{
+    return (double)element_count(&call->inputs[INPUT]->shape) *
+           (double)call->outputs[0]->shape.sizes[0];
+}
+
 /* `gradient` [..., out] and `x` [..., in] give [out, in], summed over all leading dimensions and
  * added to `onto`. */
 const ebb_op ebbi_op_linear_weight_gradient = {
@@ -119,6 +132,7 @@ const ebb_op ebbi_op_linear_weight_gradient = {
     .infer = weight_gradient_infer,
     .forward = weight_gradient_forward,
     .backward = weight_gradient_backward,
+    .count_products = weight_gradient_products,
 };
 
 ebb_tensor ebb_linear(ebb_tensor x, ebb_tensor weight, ebb_tensor bias)

@@ -110,6 +110,12 @@ static void matmul_backward(ebb_backward_call *call)
         ebb_give_gradient(call, X, ebb_matmul(gradient, saved_transposed(call, Y, y_rank == 1)));
 }
 
+static double matmul_products(const ebb_call *call)
+{
+    const ebb_shape *x = &call->inputs[X]->shape;
+    return (double)element_count(&call->outputs[0]->shape) * (double)x->sizes[x->rank - 1];
+}
+
 const ebb_op ebbi_op_matmul = {
     .name = "matmul",
     .inputs =
@@ -120,6 +126,7 @@ const ebb_op ebbi_op_matmul = {
     .infer = matmul_infer,
     .forward = matmul_forward,
     .backward = matmul_backward,
+    .count_products = matmul_products,
 };
 
 ebb_tensor ebb_matmul(ebb_tensor x, ebb_tensor y)

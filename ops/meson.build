@@ -28,6 +28,7 @@ ops_sources = files(
   'interpolate.c',
   'layer_norm.c',
   'linear.c',
+  'linear_cross_entropy.c',
   'logic.c',
   'logsumexp.c',
   'loss.c',

@@ -92,7 +92,7 @@ static void constant_pad_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_constant_pad = {
     .name = "constant_pad",
-    .flags = EBB_OP_HELPER | EBB_OP_ANY_DTYPE,
+    .flags = EBB_OP_HELPER | EBB_OP_ANY_DTYPE | EBB_OP_CHEAP,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {AMOUNTS_ATTRIBUTE, [FILL] = {"value", EBB_ATTRIBUTE_REAL}},
     .infer = constant_pad_infer,

@@ -152,6 +152,13 @@ static void layer_fused_backward(ebb_backward_call *call)
     give_gradients(call, unrolled);
 }
 
+static double layer_products(const ebb_call *call)
+{
+    return (double)size_product(&call->inputs[X]->shape, 0, 2) *
+           (double)(element_count(&call->inputs[INPUT_WEIGHT]->shape) +
+                    element_count(&call->inputs[HIDDEN_WEIGHT]->shape));
+}
+
 enum { LAYER_BIAS = EBB_DISPENSABLE | EBB_NO_NEED_BUFFER | EBB_BROADCAST };
 
 /* `x` and the states are preserved, since PyTorch saves copies of them on some of its paths. */
@@ -176,6 +183,7 @@ enum { LAYER_BIAS = EBB_DISPENSABLE | EBB_NO_NEED_BUFFER | EBB_BROADCAST };
         .infer = layer_infer,                                                                 \
         .forward = layer_forward,                                                             \
         .backward = layer_backward,                                                           \
+        .count_products = layer_products,                                                     \
         .fused_backward = layer_fused_backward,                                               \
     };
 

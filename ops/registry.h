@@ -99,6 +99,9 @@
     OP(leaky_relu) \
     OP(leaky_relu_backward) \
     OP(linear) \
+    OP(linear_cross_entropy) \
+    OP(linear_row_losses) \
+    OP(linear_row_losses_backward) \
     OP(linear_weight_gradient) \
     OP(linspace) \
     OP(log) \

@@ -73,7 +73,7 @@ static ebb_status reshape_infer(ebb_call *call)
 
 const ebb_op ebbi_op_reshape = {
     .name = "reshape",
-    .flags = VIEW,
+    .flags = VIEW | EBB_OP_CHEAP,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"shape", EBB_ATTRIBUTE_SIZES, .required = true}},
     .infer = reshape_infer,
@@ -110,7 +110,7 @@ static ebb_status reshape_as_infer(ebb_call *call)
 
 const ebb_op ebbi_op_reshape_as = {
     .name = "reshape_as",
-    .flags = VIEW,
+    .flags = VIEW | EBB_OP_CHEAP,
     .inputs = {[X] = {"x", FORWARD_ONLY}, [LIKE] = {"like", EBB_SHAPE_ONLY}},
     .infer = reshape_as_infer,
     .view = reshape_view,
@@ -139,7 +139,7 @@ static ebb_status flatten_infer(ebb_call *call)
 
 const ebb_op ebbi_op_flatten = {
     .name = "flatten",
-    .flags = VIEW,
+    .flags = VIEW | EBB_OP_CHEAP,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes =
         {

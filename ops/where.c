@@ -1,5 +1,8 @@
 /* Ops whose every element is that of one of their operands, which then gets its gradient. */
+#include <math.h>
+
 #include "ops/elementwise.h"
+#include "runtime/dtype.h"
 
 enum { CONDITION, IF_TRUE, IF_FALSE };
 enum { X, MASK, VALUE };
@@ -166,18 +169,34 @@ static void clamp_backward(ebb_backward_call *call)
                    has_low ? ebb_bitwise_or(ebb_gt(x, high), ebb_lt(high, low)) : ebb_gt(x, high));
 }
 
+static bool find_bound(const ebb_array *bound, double *number)
+{
+    bool is_number = !bound || element_count(&bound->shape) == 1;
+    if (bound && is_number)
+        *number = ebbi_load_real(bound->data, bound->dtype);
+    return is_number;
+}
+
+static bool find_bounds(const ebb_call *call, unsigned wanted, ebb_range *range)
+{
+    *range = (ebb_range){-INFINITY, INFINITY};
+    return wanted == EBB_GRAD_OF(X) && find_bound(call->inputs[LOW], &range->low) &&
+           find_bound(call->inputs[HIGH], &range->high);
+}
+
 const ebb_op ebbi_op_clamp = {
     .name = "clamp",
     .flags = POINTWISE,
     .inputs =
         {
-            [X] = {"x", OPERAND},
+            [X] = {"x", OPERAND | EBB_RANGE_ONLY},
             [LOW] = {"min", OPERAND | EBB_DISPENSABLE},
             [HIGH] = {"max", OPERAND | EBB_DISPENSABLE},
         },
     .infer = clamp_infer,
     .forward = clamp_forward,
     .backward = clamp_backward,
+    .find_range = find_bounds,
 };
 
 ebb_tensor ebb_where(ebb_tensor condition, ebb_tensor x, ebb_tensor y)

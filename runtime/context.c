@@ -58,6 +58,7 @@ bool ebbi_context_open(ebb_context *context, const ebb_allocator *allocator)
 {
     context->state = &context->own_state;
     init_state(context->state, context);
+    list_init(&context->values);
     ebbi_handles_open(context);
     const char *wanted = allocator ? NULL : setting("EBB_ALLOCATOR");
     if (!ebbi_memory_open(&context->memory, allocator, wanted))
@@ -68,7 +69,7 @@ bool ebbi_context_open(ebb_context *context, const ebb_allocator *allocator)
                  wanted);
     ebbi_pool_open(&context->threads, ebbi_usable_cores());
     context->cpu_level = ebbi_best_cpu_level();
-    context->memory_mode = EBB_MEMORY_FLAGS;
+    context->memory_mode = EBB_MEMORY_LEAN;
     read_thread_setting(context);
     read_level_setting(context);
     return true;

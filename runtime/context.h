@@ -14,6 +14,7 @@ struct ebb_thread_state {
     ebb_context *context;
     bool grad_enabled;
     bool inside_op;          /* a rule or a composition is running, whose own NaNs do not count */
+    int passes;              /* backwards in progress */
     struct region *region;   /* the autograd layer's innermost open checkpoint */
     struct link temporaries; /* of handle slots, oldest first */
     const char *operation;   /* the call that an allocation failure is blamed on */
@@ -27,10 +28,12 @@ struct ebb_context {
     ebb_memory_mode memory_mode;
     ebb_random_key random;
     size_t live_nodes;
+    struct link values;
     uint64_t last_storage; /* serial number */
 
     /* Set by the layer above, which this one knows nothing else of. */
     struct autograd *autograd;
+    const struct keeper *keeper;
     void (*forget_history)(ebb_context *context, struct tensor *tensor);
 
     struct memory memory;

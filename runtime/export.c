@@ -18,11 +18,12 @@ static ebb_status failure(ebb_tensor x)
     return ebb_context_of(x) ? ebb_check(ebb_context_of(x)) : EBB_ERROR_HANDLE;
 }
 
-static struct tensor *resolve_single(ebb_tensor x, const char *op)
+/* The caller unpins it. */
+static struct tensor *pinned_single(ebb_tensor x, const char *op)
 {
     struct tensor *tensor = resolve_data(x, op);
     if (!tensor || element_count(&tensor->array.shape) == 1)
-        return tensor;
+        return tensor && ebbi_tensor_pin(ebb_context_of(x), tensor) ? tensor : NULL;
     ebb_fail(ebb_context_of(x), EBB_ERROR_SHAPE, op, "x", "it must have one element, and is %s",
              SHAPE_TEXT(tensor->array.shape));
     return NULL;
@@ -30,25 +31,25 @@ static struct tensor *resolve_single(ebb_tensor x, const char *op)
 
 double ebb_item(ebb_tensor x)
 {
-    struct tensor *tensor = resolve_single(x, "item");
+    struct tensor *tensor = pinned_single(x, "item");
     if (!tensor)
         return NAN;
-    double value = ebbi_load_real(ebbi_tensor_pin(tensor)->data, tensor->array.dtype);
+    double value = ebbi_load_real(tensor->array.data, tensor->array.dtype);
     tensor_unpin(tensor);
     return value;
 }
 
 int64_t ebb_item_integer(ebb_tensor x)
 {
-    struct tensor *tensor = resolve_single(x, "item_integer");
+    struct tensor *tensor = pinned_single(x, "item_integer");
     if (!tensor)
         return 0;
-    if (ebb_dtype_is_floating(tensor->array.dtype)) {
+    int64_t value = 0;
+    if (ebb_dtype_is_floating(tensor->array.dtype))
         ebb_fail(ebb_context_of(x), EBB_ERROR_DTYPE, "item_integer", "x", "it is %s: use ebb_item",
                  ebb_dtype_name(tensor->array.dtype));
-        return 0;
-    }
-    int64_t value = ebbi_load_integer(ebbi_tensor_pin(tensor)->data, tensor->array.dtype);
+    else
+        value = ebbi_load_integer(tensor->array.data, tensor->array.dtype);
     tensor_unpin(tensor);
     return value;
 }
@@ -85,10 +86,11 @@ ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
                         "it has %zu bytes, and %s %s takes %zu", destination ? bytes : 0,
                         ebb_dtype_name(tensor->array.dtype), SHAPE_TEXT(tensor->array.shape),
                         needed);
-    if (needed) {
-        copy_in_order(destination, ebbi_tensor_pin(tensor));
-        tensor_unpin(tensor);
-    }
+    if (!ebbi_tensor_pin(ebb_context_of(x), tensor))
+        return failure(x);
+    if (needed)
+        copy_in_order(destination, &tensor->array);
+    tensor_unpin(tensor);
     return EBB_OK;
 }
 
@@ -100,8 +102,11 @@ static ebb_status mark(ebb_tensor x, const char *op, bool before_write)
     ebb_context *context = ebb_context_of(x);
     context->state->operation = op;
     tensor_retain(tensor);
-    bool marked = (!before_write || ebbi_storage_preserve(context, tensor->storage)) &&
+    bool pinned = ebbi_tensor_pin(context, tensor) != NULL;
+    bool marked = pinned && (!before_write || ebbi_storage_preserve(context, tensor->storage)) &&
                   ebbi_storage_begin_write(context, tensor->storage);
+    if (pinned)
+        tensor_unpin(tensor);
     ebbi_tensor_release(context, tensor);
     return marked ? EBB_OK : pending(context);
 }
@@ -135,12 +140,18 @@ const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
     ebb_array layout = source->array;
     struct tensor *tensor = ebbi_tensor_over(context, source->storage, &layout);
     struct pin *pin = tensor ? ebbi_allocate(context, sizeof *pin) : NULL;
-    if (!pin) {
+    if (!pin || !ebbi_tensor_pin(context, tensor)) {
+        ebbi_release(context, pin, sizeof *pin);
         ebbi_tensor_release(context, tensor);
         return NULL;
     }
-    *pin = (struct pin){*ebbi_tensor_pin(tensor), context, tensor};
-    return &pin->array;
+    *pin = (struct pin){tensor->array, context, tensor};
+    struct value *value = tensor->storage->current;
+    tensor->storage->exports++;
+    if (!value->content || context->keeper->disown(context, value))
+        return &pin->array;
+    ebb_unpin(&pin->array);
+    return NULL;
 }
 
 void ebb_unpin(const ebb_array *pinned)
@@ -149,6 +160,7 @@ void ebb_unpin(const ebb_array *pinned)
         return;
     struct pin pin = *(const struct pin *)pinned;
     ebbi_release(pin.context, (void *)pinned, sizeof pin);
+    pin.tensor->storage->exports--;
     tensor_unpin(pin.tensor);
     ebbi_tensor_release(pin.context, pin.tensor);
 }

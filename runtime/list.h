@@ -2,6 +2,8 @@
 #ifndef RUNTIME_LIST_H
 #define RUNTIME_LIST_H
 
+#include <stdbool.h>
+
 struct link {
     struct link *previous, *next;
 };
@@ -24,6 +26,11 @@ static inline void list_remove(struct link *member)
     member->previous->next = member->next;
     member->next->previous = member->previous;
     list_init(member);
+}
+
+static inline bool list_is_empty(const struct link *list)
+{
+    return list->next == list;
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "runtime/context.h"
 
 #define MAX_POOLED_BYTES ((size_t)4 << 20)
+#define DEFAULT_THRESHOLD ((size_t)16 << 10)
 
 struct pooled_block {
     struct pooled_block *next;
@@ -42,6 +43,8 @@ bool ebbi_memory_open(struct memory *memory, const ebb_allocator *custom, const 
     /* Linux grants more than it has, and kills the process that touches it. So we refuse what could
      * never fit. A custom allocator may have other memory behind it. */
     struct sysinfo machine;
+    memory->budget = SIZE_MAX;
+    memory->threshold = DEFAULT_THRESHOLD;
     memory->machine_bytes = PTRDIFF_MAX;
     if (!custom && sysinfo(&machine) == 0)
         memory->machine_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
@@ -115,18 +118,49 @@ static void *allocate_under_pressure(ebb_context *context, size_t bytes)
     return block;
 }
 
+static bool fits(const struct memory *memory, size_t bytes)
+{
+    return memory->live_bytes + bytes <= memory->budget;
+}
+
+static bool make_room(ebb_context *context, size_t bytes)
+{
+    while (!fits(&context->memory, bytes))
+        if (bytes > context->memory.budget || !context->keeper->evict(context))
+            return false;
+    return true;
+}
+
+static void *counted(struct memory *memory, void *block, size_t bytes)
+{
+    if (block)
+        memory->live_bytes += bytes;
+    if (memory->live_bytes > memory->peak_bytes)
+        memory->peak_bytes = memory->live_bytes;
+    if (memory->live_bytes > memory->recent_peak)
+        memory->recent_peak = memory->live_bytes;
+    return block;
+}
+
 void *ebbi_allocate(ebb_context *context, size_t bytes)
 {
     struct memory *memory = &context->memory;
+    if (!fits(memory, bytes)) {
+        if (memory->on_pressure)
+            memory->on_pressure(bytes, memory->pressure_data);
+        if (!make_room(context, bytes)) {
+            context->keeper->refuse(context, bytes);
+            return NULL;
+        }
+    }
     void *block = try_allocate(memory, bytes);
-    if (!block)
-        block = allocate_under_pressure(context, bytes);
-    if (!block)
-        return NULL;
-    memory->live_bytes += bytes;
-    if (memory->live_bytes > memory->peak_bytes)
-        memory->peak_bytes = memory->live_bytes;
-    return block;
+    return counted(memory, block ? block : allocate_under_pressure(context, bytes), bytes);
+}
+
+void *ebbi_allocate_optional(ebb_context *context, size_t bytes)
+{
+    struct memory *memory = &context->memory;
+    return make_room(context, bytes) ? counted(memory, try_allocate(memory, bytes), bytes) : NULL;
 }
 
 void ebbi_release(ebb_context *context, void *block, size_t bytes)
@@ -163,6 +197,7 @@ ebb_memory_stats ebb_get_memory_stats(const ebb_context *context)
         .peak_bytes = context->memory.peak_bytes,
         .live_nodes = context->live_nodes,
         .live_handles = context->handles.live_count,
+        .rebuilt_bytes = context->memory.rebuilt_bytes,
     };
 }
 
@@ -188,24 +223,4 @@ void ebb_set_pressure_callback(ebb_context *context, ebb_pressure_callback *call
         return;
     context->memory.on_pressure = callback;
     context->memory.pressure_data = user_data;
-}
-
-const char *ebb_memory_mode_name(ebb_memory_mode mode)
-{
-    static const char *const names[] = {"keep", "flags"};
-    return (unsigned)mode <= EBB_MEMORY_FLAGS ? names[mode] : NULL;
-}
-
-ebb_status ebb_set_memory_mode(ebb_context *context, ebb_memory_mode mode)
-{
-    if (!context || !ebb_memory_mode_name(mode))
-        return ebb_fail(context, EBB_ERROR_ARGUMENT, "set_memory_mode", "mode", "%d is not a mode",
-                        (int)mode);
-    context->memory_mode = mode;
-    return EBB_OK;
-}
-
-ebb_memory_mode ebb_get_memory_mode(const ebb_context *context)
-{
-    return context ? context->memory_mode : EBB_MEMORY_FLAGS;
 }

@@ -23,6 +23,7 @@ runtime_sources = files(
   'io/table.c',
   'layout.c',
   'memory.c',
+  'memory_settings.c',
   'print.c',
   'query.c',
   'random.c',

@@ -129,9 +129,10 @@ static void emit_elements(struct printer *printer, const char *data, int dim)
     emit(printer, "]");
 }
 
+/* Ends the pin. */
 static void emit_data(struct printer *printer, struct tensor *tensor)
 {
-    printer->array = ebbi_tensor_pin(tensor);
+    printer->array = &tensor->array;
     printer->abridged = element_count(&tensor->array.shape) > ABRIDGE_ABOVE;
     printer->smallest = INFINITY;
     visit_shown(printer, printer->array->data, 0, measure_range);
@@ -147,15 +148,17 @@ static void emit_tensor(struct printer *printer, ebb_tensor x)
         emit(printer, "<%s tensor>", ebb_is_none(x) ? "no" : ebb_is_failed(x) ? "failed" : "stale");
         return;
     }
+    const ebb_array layout = tensor->array;
     emit(printer, PREFIX);
     if (!tensor->storage)
         emit(printer, "no data");
     else if (element_count(&tensor->array.shape) == 0)
         emit(printer, "[]");
-    else
+    else if (ebbi_tensor_pin(ebb_context_of(x), tensor))
         emit_data(printer, tensor);
-    emit(printer, ", shape=%s, dtype=%s)", SHAPE_TEXT(tensor->array.shape),
-         ebb_dtype_name(tensor->array.dtype));
+    else
+        emit(printer, "no memory to rebuild its data");
+    emit(printer, ", shape=%s, dtype=%s)", SHAPE_TEXT(layout.shape), ebb_dtype_name(layout.dtype));
 }
 
 size_t ebb_format(ebb_tensor x, char *text, size_t capacity)

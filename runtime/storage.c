@@ -9,6 +9,7 @@ static struct value *add_value(ebb_context *context, struct storage *storage)
     struct value *value = ebbi_allocate(context, sizeof *value);
     if (value) {
         *value = (struct value){.storage = storage};
+        list_append(&context->values, &value->link);
         storage->value_count++;
     }
     return value;
@@ -18,9 +19,17 @@ static void free_if_unheld(ebb_context *context, struct value *value)
 {
     struct storage *storage = value->storage;
     bool current = value == storage->current;
-    if (value->node_holders > 0 || (current && storage->user_holders > 0))
+    if (current && storage->user_holders > 0)
         return;
+    if (value->node_holders > 0) {
+        if (current && (value->content || value->digest.holders))
+            context->keeper->reconsider(context, value);
+        return;
+    }
 
+    if (value->content || value->bits)
+        context->keeper->vacate(context, value, true);
+    list_remove(&value->link);
     struct buffer buffer = value->buffer;
     if (current)
         storage->current = NULL;
@@ -69,6 +78,8 @@ bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage)
 {
     /* If no node can tell the old value from the new, one struct serves both. */
     struct value *old = storage->current;
+    if (old->content && !context->keeper->disown(context, old))
+        return false;
     if (old->node_holders > 0) {
         struct value *fresh = add_value(context, storage);
         if (!fresh)
@@ -93,7 +104,9 @@ bool ebbi_storage_preserve(ebb_context *context, struct storage *storage)
     if (made) {
         /* The two storages swap values, and the buffer stays where its tensors expect it. */
         struct value *fresh = apart->current;
-        *fresh = (struct value){storage, storage->version, .buffer = old->buffer};
+        fresh->storage = storage;
+        fresh->version = storage->version;
+        fresh->buffer = old->buffer;
         old->buffer = (struct buffer){bytes ? memcpy(copy, old->buffer.data, bytes) : NULL, bytes};
         old->storage = apart;
         apart->current = old;
@@ -112,7 +125,9 @@ bool ebbi_storage_is_private(const struct storage *storage)
     return storage->user_holders == 1 && value->node_holders == 0 && !value->buffer.wrapped;
 }
 
-void ebbi_storage_take_buffer(struct storage *storage, struct storage *donor)
+void ebbi_storage_take_buffer(ebb_context *context, struct storage *storage, struct storage *donor)
 {
+    if (donor->current->content)
+        context->keeper->vacate(context, donor->current, false);
     move_buffer(storage->current, donor->current);
 }

@@ -31,7 +31,8 @@ struct tensor *ebbi_tensor_over(ebb_context *context, struct storage *storage,
 
 bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor)
 {
-    tensor->storage = ebbi_storage_create(context);
+    if (!tensor->storage)
+        tensor->storage = ebbi_storage_create(context);
     if (!tensor->storage)
         return false;
     size_t bytes = ebbi_array_bytes(&tensor->array);
@@ -84,12 +85,26 @@ bool ebbi_require_writable(ebb_context *context, const struct tensor *tensor, co
     return !read_only;
 }
 
-ebb_array *ebbi_tensor_pin(struct tensor *tensor)
+ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor)
 {
     /* Empty tensors get an address too, so that kernels never compute with a null pointer. */
     static _Alignas(EBB_ALIGNMENT) char nothing[EBB_ALIGNMENT];
     ebb_array *array = &tensor->array;
-    char *data = tensor->storage->current->buffer.data;
+    struct value *value = tensor->storage->current;
+    if (value->content || value->bits) {
+        /* The caller may have only a handle, which the pressure callback can free. */
+        tensor_retain(tensor);
+        bool loaded = context->keeper->load(context, value);
+        if (tensor->references == 1) {
+            ebb_fail(context, EBB_ERROR_HANDLE, context->state->operation, NULL,
+                     "the pressure callback freed a tensor that was in use");
+            loaded = false;
+        }
+        ebbi_tensor_release(context, tensor);
+        if (!loaded)
+            return NULL;
+    }
+    char *data = value->buffer.data;
     tensor->storage->pins++;
     if (element_count(&array->shape) == 0)
         array->data = nothing;

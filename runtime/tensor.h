@@ -38,7 +38,7 @@ struct tensor *ebbi_tensor_create(ebb_context *context, const ebb_array *layout)
 struct tensor *ebbi_tensor_over(ebb_context *context, struct storage *storage,
                                 const ebb_array *layout);
 
-/* Gives a dense tensor that has no storage a new one, with unset elements. */
+/* Gives a dense tensor a buffer with unset elements, and first a storage if it has none. */
 bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor);
 
 static inline struct tensor *tensor_retain(struct tensor *tensor)
@@ -61,8 +61,9 @@ bool ebbi_require_data(ebb_context *context, const struct tensor *tensor, const 
 bool ebbi_require_writable(ebb_context *context, const struct tensor *tensor, const char *op,
                            const char *argument);
 
-/* Every access to data lies between these two. The buffer stays in place in between. */
-ebb_array *ebbi_tensor_pin(struct tensor *tensor);
+/* Every access to data lies between these two. The buffer stays in place in between. Data that was
+ * dropped is made again, which can fail, with NULL. */
+ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor);
 
 static inline void tensor_unpin(struct tensor *tensor)
 {

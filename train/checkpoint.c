@@ -144,6 +144,8 @@ static void load_parts(struct loading *loading, ebb_training training)
             ebb_optimizer old = *training.optimizer;
             *training.optimizer = *optimizer;
             *optimizer = old;
+            training.optimizer->hooks = old.hooks;
+            optimizer->hooks = NULL;
         }
         if (training.batches) {
             ebb_tensor old = training.batches->order;

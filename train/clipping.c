@@ -9,6 +9,10 @@ static ebb_context *check_limit(ebb_tensors parameters, const char *op, double l
         parameters.items && parameters.count > 0 ? ebb_context_of(parameters.items[0]) : NULL;
     if (!(limit >= 0))
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, NULL, "the limit, %g, must be at least 0", limit);
+    for (int index = 0; context && index < parameters.count; index++)
+        if (ebb_has_transient_grad(parameters.items[index]))
+            ebb_fail(context, EBB_ERROR_GRADIENT, op, "parameters",
+                     "number %d steps in backward, which leaves no gradient to clip", index);
     return context;
 }
 

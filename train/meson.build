@@ -14,5 +14,6 @@ train_sources = files(
   'plain_layers.c',
   'recurrent_layers.c',
   'schedule.c',
+  'step_in_backward.c',
   'weights.c',
 )

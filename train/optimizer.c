@@ -46,7 +46,7 @@ void ebbi_check_group(const ebb_optimizer *optimizer, const char *op, const stru
                  values[MOMENTUM].real, values[DAMPENING].real);
 }
 
-static struct entry *find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter)
+struct entry *ebbi_find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter)
 {
     for (int index = 0; index < optimizer->entry_count; index++)
         if (ebb_is_same(optimizer->entries[index].parameter, parameter))
@@ -77,7 +77,7 @@ static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors param
     }
     for (int index = 0; index < parameters.count; index++) {
         check_parameter(context, op, parameters, index);
-        const struct entry *known = find_entry(optimizer, parameters.items[index]);
+        const struct entry *known = ebbi_find_entry(optimizer, parameters.items[index]);
         if (known && known->group != 0)
             ebb_fail(context, EBB_ERROR_ARGUMENT, op, "parameters",
                      "parameter %d is in group %d already", index, known->group);
@@ -95,7 +95,7 @@ static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors param
         return -1;
     }
     for (int index = 0; index < parameters.count; index++) {
-        struct entry *known = find_entry(optimizer, added[index].parameter);
+        struct entry *known = ebbi_find_entry(optimizer, added[index].parameter);
         if (known) {
             ebb_free(added[index].parameter);
             added[index] = *known;
@@ -200,12 +200,13 @@ ebb_optimizer *ebb_adamw(ebb_context *context, ebb_tensors parameters, double le
 
 void ebb_zero_grad(ebb_optimizer *optimizer)
 {
-    for (int index = 0; optimizer && index < optimizer->entry_count; index++)
+    for (int index = 0; optimizer && index < optimizer->entry_count; index++) {
         ebb_set_grad(optimizer->entries[index].parameter, EBB_NONE);
+        optimizer->entries[index].is_done = false;
+    }
 }
 
-/* Does all that can fail before any parameter changes. */
-static void prepare(const ebb_optimizer *optimizer, struct entry *entry)
+void ebbi_prepare_update(const ebb_optimizer *optimizer, struct entry *entry)
 {
     entry->gradient = ebb_grad(entry->parameter);
     if (ebb_is_none(entry->gradient))
@@ -215,12 +216,17 @@ static void prepare(const ebb_optimizer *optimizer, struct entry *entry)
             entry->states[state] =
                 ebb_keep(ebb_zeros(optimizer->context, ebb_shape_of(entry->parameter),
                                    ebb_dtype_of(entry->parameter)));
+    /* Data that was pinned once is never evicted again. */
+    const ebb_tensor operands[] = {entry->gradient, entry->states[0], entry->states[1]};
+    for (size_t index = 0; index < sizeof operands / sizeof *operands; index++)
+        if (ebb_is_valid(operands[index]) && !ebb_check(optimizer->context))
+            ebb_unpin(ebb_pin(operands[index], EBB_READ));
     /* If a graph still holds the old value, this allocates what the update would. */
     if (!ebb_check(optimizer->context))
         ebb_mark_modified(entry->parameter);
 }
 
-static void update(ebb_optimizer *optimizer, struct entry *entry)
+void ebbi_update(ebb_optimizer *optimizer, struct entry *entry)
 {
     const ebb_tensor inputs[] = {entry->parameter, entry->gradient, entry->states[0],
                                  entry->states[1]};
@@ -241,12 +247,14 @@ ebb_status ebb_step(ebb_optimizer *optimizer)
     ebb_scope scope = ebb_scope_begin(context);
     bool grad_enabled = ebb_set_grad_enabled(context, false);
     for (int index = 0; !ebb_check(context) && index < optimizer->entry_count; index++)
-        prepare(optimizer, &optimizer->entries[index]);
+        ebbi_prepare_update(optimizer, &optimizer->entries[index]);
     for (int index = 0; !ebb_check(context) && index < optimizer->entry_count; index++)
         if (!ebb_is_none(optimizer->entries[index].gradient))
-            update(optimizer, &optimizer->entries[index]);
+            ebbi_update(optimizer, &optimizer->entries[index]);
     ebb_set_grad_enabled(context, grad_enabled);
     ebb_scope_end(scope);
+    for (int index = 0; index < optimizer->entry_count; index++)
+        optimizer->entries[index].is_done = false;
     optimizer->steps += !ebb_check(context);
     return ebb_check(context);
 }
@@ -302,6 +310,7 @@ void ebb_optimizer_free(ebb_optimizer *optimizer)
 {
     if (!optimizer)
         return;
+    ebb_set_step_in_backward(optimizer, false);
     for (int index = 0; index < optimizer->entry_count; index++) {
         ebb_free(optimizer->entries[index].parameter);
         for (int state = 0; state < MAX_STATES; state++)

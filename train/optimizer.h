@@ -21,6 +21,7 @@ struct entry {
     ebb_tensor gradient;           /* during a step */
     int64_t steps;
     int group;
+    bool is_done; /* backward has updated it, in the step that is under way */
 };
 
 struct ebb_optimizer {
@@ -32,6 +33,7 @@ struct ebb_optimizer {
     struct group *groups;
     struct entry *entries; /* in the order of their groups, as PyTorch numbers them */
     int group_count, entry_count;
+    struct step_hooks *hooks; /* while it steps in backward */
 };
 
 static inline int count_states(const ebb_optimizer *optimizer, const struct group *group)
@@ -43,5 +45,11 @@ static inline int count_states(const ebb_optimizer *optimizer, const struct grou
 
 /* Fails for a setting that is out of range. */
 void ebbi_check_group(const ebb_optimizer *optimizer, const char *op, const struct group *group);
+
+struct entry *ebbi_find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter);
+
+/* The two halves of a parameter's step, if it has a gradient. Only the first can fail. */
+void ebbi_prepare_update(const ebb_optimizer *optimizer, struct entry *entry);
+void ebbi_update(ebb_optimizer *optimizer, struct entry *entry);
 
 #endif

@@ -242,6 +242,7 @@ ebb_optimizer *ebbi_plan_optimizer(struct loading *loading, const ebb_optimizer 
     *copy = *optimizer;
     copy->groups = memcpy(groups, optimizer->groups, (size_t)copy->group_count * sizeof *groups);
     copy->entries = entries;
+    copy->hooks = NULL;
     for (int index = 0; index < copy->entry_count; index++)
         entries[index] = (struct entry){ebb_keep(optimizer->entries[index].parameter),
                                         .group = optimizer->entries[index].group};

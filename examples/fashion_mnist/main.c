@@ -19,6 +19,7 @@ int main(int argc, char **argv)
 {
     struct settings settings = parse_settings(argc, argv);
     ebb_context *context = ebb_context_create();
+    ebb_set_memory_budget(context, settings.budget);
     ebb_batches *train = load_batches(context, &settings, "train");
     ebb_batches *test = load_batches(context, &settings, "t10k");
     ebb_module *model = build_model(context);

@@ -11,7 +11,8 @@ enum { DEFAULT_EPOCHS = 4, BATCH_SIZE = 128, SIDE = 28, BAR_WIDTH = 30, PATH_BYT
 static const char usage[] =
     "Trains a convolutional network on Fashion-MNIST.\n"
     "  --data DIR    the four IDX files, gzipped or not (default " DEFAULT_DATA ")\n"
-    "  --epochs N    passes over the training set (default 4)\n";
+    "  --epochs N    passes over the training set (default 4)\n"
+    "  --budget SIZE a cap on all tensors, the data too, such as 512M\n";
 
 static _Noreturn void refuse(const char *complaint, const char *argument)
 {
@@ -24,6 +25,7 @@ struct settings parse_settings(int argc, char **argv)
     static const struct option options[] = {
         {"data", required_argument, NULL, 'd'},
         {"epochs", required_argument, NULL, 'e'},
+        {"budget", required_argument, NULL, 'b'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -37,6 +39,9 @@ struct settings parse_settings(int argc, char **argv)
             if (*end || epochs < 1 || epochs > 10000)
                 refuse("--epochs takes a number from 1 to 10000, not ", optarg);
             settings.epochs = (int)epochs;
+        } else if (option == 'b') {
+            if (!(settings.budget = ebb_parse_bytes(optarg)))
+                refuse("--budget takes a size such as 512M, not ", optarg);
         } else if (option == 'h') {
             fputs(usage, stdout);
             exit(0);
@@ -148,8 +153,9 @@ int report(ebb_context *context, ebb_module *model, ebb_optimizer *optimizer, eb
     ebb_tensor batch[2] = {EBB_NONE, EBB_NONE};
     ebb_memory_mode usual = ebb_get_memory_mode(context);
     ebb_next_batch(train, batch);
-    double without = peak_mebibytes(context, model, optimizer, batch, EBB_MEMORY_KEEP);
     double with = peak_mebibytes(context, model, optimizer, batch, usual);
+    ebb_set_memory_budget(context, 0);
+    double without = peak_mebibytes(context, model, optimizer, batch, EBB_MEMORY_KEEP);
     if (ebb_check(context)) {
         fprintf(stderr, "%s\n", ebb_error_message(context));
         return 1;

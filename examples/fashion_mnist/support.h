@@ -10,6 +10,7 @@ enum { IMAGES, LABELS };
 struct settings {
     const char *data;
     int epochs;
+    size_t budget; /* 0 for none */
 };
 
 /* Exits after --help or a bad argument. */

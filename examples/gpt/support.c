@@ -14,7 +14,8 @@ static const char usage[] =
     "  --checkpoint FILE   (default gpt.safetensors)\n"
     "  --steps N           in all (default 1000)\n"
     "  --save-every N      steps (default 100)\n"
-    "  --sample N          characters (default 400)\n";
+    "  --sample N          characters (default 400)\n"
+    "  --budget SIZE       a cap on all tensors, such as 512M\n";
 
 static _Noreturn void refuse(const char *complaint, const char *argument)
 {
@@ -38,6 +39,7 @@ struct settings parse_settings(int argc, char **argv)
         {"steps", required_argument, NULL, 's'},
         {"save-every", required_argument, NULL, 'e'},
         {"sample", required_argument, NULL, 'n'},
+        {"budget", required_argument, NULL, 'b'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -55,6 +57,10 @@ struct settings parse_settings(int argc, char **argv)
             break;
         case 'n':
             settings.sample = parse_count(optarg, 0);
+            break;
+        case 'b':
+            if (!(settings.budget = ebb_parse_bytes(optarg)))
+                refuse("--budget takes a size such as 512M, not ", optarg);
             break;
         case 'h':
             fputs(usage, stdout);

@@ -7,6 +7,7 @@
 struct settings {
     const char *text, *checkpoint;
     int64_t steps, save_every, sample;
+    size_t budget; /* 0 for none */
 };
 
 /* Exits after --help or a bad argument. */

@@ -1,10 +1,11 @@
 -- Trains a convolutional network on Fashion-MNIST:
---   LUA_CPATH='build/hosts/lua/?.so' lua5.4 examples/lua/fashion_mnist.lua [DATA_DIR [EPOCHS]]
+--   LUA_CPATH='build/hosts/lua/?.so' lua5.4 examples/lua/fashion_mnist.lua [DATA [EPOCHS [BUDGET]]]
 local ebb = require "ebbgrad"
 local nn = ebb.nn
 
 local folder = arg[1] or "/usr/share/datasets/fashion-mnist"
 local epochs = tonumber(arg[2]) or 4
+ebb.memory.budget(arg[3]) -- such as 512M
 
 local function load(part)
     local images = ebb.load_idx(folder .. "/" .. part .. "-images-idx3-ubyte.gz")

@@ -16,12 +16,7 @@ def load(folder: Path, part: str) -> tuple[Tensor, Tensor]:
     return images.unsqueeze(1), labels.long()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
-    parser.add_argument("--epochs", type=int, default=4)
-    arguments = parser.parse_args()
-
+def train(arguments: argparse.Namespace) -> None:
     model = nn.Sequential(
         nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
         nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
@@ -53,4 +48,10 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--budget", help="a cap on all tensors, the data too, such as 512M")
+    arguments = parser.parse_args()
+    with ebbgrad.memory.budget(arguments.budget):
+        train(arguments)

@@ -48,6 +48,10 @@ def parse_settings() -> argparse.Namespace:
         action="store_true",
         help="check the logits with transformers, which must be installed",
     )
+    parser.add_argument("--budget", help="a cap on all tensors, the weights too, such as 512M")
+    parser.add_argument(
+        "--fused", action="store_true", help="never hold all logits: less memory, and more time"
+    )
     return parser.parse_args()
 
 
@@ -115,7 +119,10 @@ def train(model: gpt2.GPT2, windows: TensorDataset, settings: argparse.Namespace
         range(1, settings.steps + 1), itertools.chain.from_iterable(epochs), strict=False
     ):
         optimizer.zero_grad()
-        loss = F.cross_entropy(model(x).flatten(0, 1), y.flatten())
+        if settings.fused:
+            loss = F.linear_cross_entropy(model.features(x), model.wte.weight, y)
+        else:
+            loss = F.cross_entropy(model(x).flatten(0, 1), y.flatten())
         loss.backward()
         nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
@@ -162,7 +169,8 @@ def main(settings: argparse.Namespace) -> None:
     if settings.compare:
         compare(model, folder, windows[:2][0])
     nn.add_lora(model, TARGET, settings.rank)
-    train(model, windows, settings)
+    with torch.memory.budget(settings.budget):
+        train(model, windows, settings)
     save_adapter(model, settings)
 
 

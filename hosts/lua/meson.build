@@ -9,6 +9,7 @@ lua_sources = host_sources + files(
   'custom_ops.c',
   'files.c',
   'layers.c',
+  'memory.c',
   'module.c',
   'modules.c',
   'ops.c',

@@ -22,49 +22,6 @@ static int get_num_threads(lua_State *lua)
     return 1;
 }
 
-static void set_count(lua_State *lua, const char *name, size_t count)
-{
-    lua_pushinteger(lua, (lua_Integer)count);
-    lua_setfield(lua, -2, name);
-}
-
-static int stats(lua_State *lua)
-{
-    ebb_memory_stats counts = ebb_get_memory_stats(ebb_lua_context(lua));
-    lua_createtable(lua, 0, 3);
-    set_count(lua, "live_bytes", counts.live_bytes);
-    set_count(lua, "peak_bytes", counts.peak_bytes);
-    set_count(lua, "live_nodes", counts.live_nodes);
-    return 1;
-}
-
-static int reset_peak(lua_State *lua)
-{
-    ebb_reset_peak(ebb_lua_context(lua));
-    return 0;
-}
-
-static int trim(lua_State *lua)
-{
-    ebb_trim(begin(lua));
-    return 0;
-}
-
-/* Returns the mode that was in use, and sets another if it is given one. */
-static int mode(lua_State *lua)
-{
-    ebb_context *context = begin(lua);
-    const char *previous = ebb_memory_mode_name(ebb_get_memory_mode(context));
-    const char *name = luaL_optstring(lua, 1, previous);
-    ebb_memory_mode chosen = 0;
-    while (ebb_memory_mode_name(chosen) && strcmp(ebb_memory_mode_name(chosen), name) != 0)
-        chosen++;
-    luaL_argcheck(lua, ebb_memory_mode_name(chosen), 1, "it is not a memory mode");
-    ebb_set_memory_mode(context, chosen);
-    lua_pushstring(lua, previous);
-    return 1;
-}
-
 int luaopen_ebbgrad(lua_State *lua)
 {
     static const luaL_Reg functions[] = {
@@ -73,12 +30,9 @@ int luaopen_ebbgrad(lua_State *lua)
         {"get_num_threads", get_num_threads},
         {0},
     };
-    static const luaL_Reg memory[] = {
-        {"stats", stats}, {"reset_peak", reset_peak}, {"trim", trim}, {"mode", mode}, {0}};
     open_host(lua);
     luaL_newlib(lua, functions);
-    luaL_newlib(lua, memory);
-    lua_setfield(lua, -2, "memory");
+    open_memory(lua);
     lua_pushstring(lua, ebb_version());
     lua_setfield(lua, -2, "version");
     open_tensors(lua);

@@ -80,6 +80,14 @@ static int optimizer_step(lua_State *lua)
     return 0;
 }
 
+static int optimizer_step_in_backward(lua_State *lua)
+{
+    ebb_set_step_in_backward(check_optimizer(lua, 1),
+                             lua_isnoneornil(lua, 2) || lua_toboolean(lua, 2));
+    check(lua);
+    return 0;
+}
+
 static int read_group(lua_State *lua, int index)
 {
     lua_Integer group = luaL_optinteger(lua, index, 1);
@@ -259,6 +267,7 @@ void open_training(lua_State *lua)
         {"__gc", optimizer_collect},
         {"zero_grad", optimizer_zero_grad},
         {"step", optimizer_step},
+        {"step_in_backward", optimizer_step_in_backward},
         {"lr", optimizer_lr},
         {"set_lr", optimizer_set_lr},
         {"step_count", optimizer_step_count},

@@ -8,6 +8,7 @@ python.extension_module(
   'core/exchange.c',
   'core/files.c',
   'core/function.c',
+  'core/memory.c',
   'core/module.c',
   'core/op.c',
   'core/session.c',

@@ -107,6 +107,11 @@ EBB_API ebb_hook_id ebb_add_hook(ebb_tensor x, ebb_hook *hook, void *user_data,
 EBB_API ebb_hook_id ebb_add_accumulation_hook(ebb_tensor x, ebb_hook *hook, void *user_data,
                                               ebb_deleter *deleter);
 
+/* Says that a leaf's gradient serves only its accumulation hooks: backward releases it after them,
+ * and clipping refuses the leaf. Fails unless `x` is a leaf that has needed a gradient. */
+EBB_API ebb_status ebb_set_transient_grad(ebb_tensor x, bool transient);
+EBB_API bool ebb_has_transient_grad(ebb_tensor x);
+
 /* Removes a hook, if it is still there. Legal from inside any hook. */
 EBB_API void ebb_remove_hook(ebb_context *context, ebb_hook_id id);
 

@@ -14,6 +14,7 @@
 #include "files.h"
 #include "image.h"
 #include "index.h"
+#include "inspect.h"
 #include "layers.h"
 #include "logic.h"
 #include "loss.h"

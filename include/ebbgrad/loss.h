@@ -27,6 +27,11 @@ EBB_API ebb_tensor ebb_cross_entropy(ebb_tensor logits, ebb_tensor target);
 EBB_API ebb_tensor ebb_cross_entropy_with(ebb_tensor logits, ebb_tensor target,
                                           ebb_cross_entropy_options options);
 
+/* The cross-entropy of ebb_linear(x, weight, bias), which never holds all of those logits, except
+ * under create_graph. `x` is [..., features], and `target` [...] has class numbers. */
+EBB_API ebb_tensor ebb_linear_cross_entropy(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
+                                            ebb_tensor target, ebb_cross_entropy_options options);
+
 typedef struct ebb_nll_loss_options {
     ebb_reduction reduction;
     ebb_optional_integer ignore_index;

@@ -30,6 +30,7 @@ typedef struct ebb_memory_stats {
     size_t peak_bytes; /* the most live_bytes since the last ebb_reset_peak */
     size_t live_nodes;
     size_t live_handles;
+    size_t rebuilt_bytes; /* all the data that was dropped and made again, so far */
 } ebb_memory_stats;
 
 /* The current counts. Cannot fail. */
@@ -41,8 +42,8 @@ EBB_API void ebb_reset_peak(ebb_context *context);
 /* Returns the memory that is retained for reuse to the system. Live tensors are untouched. */
 EBB_API void ebb_trim(ebb_context *context);
 
-/* Runs when an allocation of `bytes` has failed, before it is tried once more. It may call
- * ebb_free, and nothing else on this context. */
+/* Runs when an allocation of `bytes` has failed or would pass the budget, before anything else is
+ * tried. It may call ebb_free, and nothing else on this context. */
 typedef void ebb_pressure_callback(size_t bytes, void *user_data);
 
 /* Sets the context's one pressure callback; NULL removes it. The caller owns `user_data`. */
@@ -52,10 +53,11 @@ EBB_API void ebb_set_pressure_callback(ebb_context *context, ebb_pressure_callba
 /* What a grad node keeps. Every mode gives the same results, bit for bit, and the same errors. */
 typedef enum ebb_memory_mode {
     EBB_MEMORY_KEEP,  /* all of its inputs and outputs: the baseline */
-    EBB_MEMORY_FLAGS, /* only what its flags and the wanted gradients call for: the default */
+    EBB_MEMORY_FLAGS, /* only what its flags and the wanted gradients call for */
+    EBB_MEMORY_LEAN,  /* that, as bits or as a recipe where those will do: the default */
 } ebb_memory_mode;
 
-/* "keep" or "flags"; NULL past the last mode. */
+/* "keep", "flags" or "lean"; NULL past the last mode. */
 EBB_API const char *ebb_memory_mode_name(ebb_memory_mode mode);
 
 /* Sets the mode for the nodes that are recorded from now on. Fails for an unknown mode. */
@@ -63,5 +65,17 @@ EBB_API ebb_status ebb_set_memory_mode(ebb_context *context, ebb_memory_mode mod
 
 /* The mode in use. */
 EBB_API ebb_memory_mode ebb_get_memory_mode(const ebb_context *context);
+
+/* Caps live_bytes, and returns the old cap; 0 means none. To stay within it, the runtime drops
+ * results that were computed under a budget, and computes them again when they are needed. What
+ * does not fit even so fails with EBB_ERROR_MEMORY. */
+EBB_API size_t ebb_set_memory_budget(ebb_context *context, size_t bytes);
+EBB_API size_t ebb_get_memory_budget(const ebb_context *context);
+
+/* A size such as "4096", "512M" or "1.5GiB", in powers of 1024. 0 if the text is none. */
+EBB_API size_t ebb_parse_bytes(const char *text);
+
+/* Data of fewer bytes is never packed or dropped: 16 KiB at first. Returns the old threshold. */
+EBB_API size_t ebb_set_memory_threshold(ebb_context *context, size_t bytes);
 
 #endif

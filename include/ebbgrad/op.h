@@ -42,6 +42,10 @@ enum ebb_slot_flag {
     /* An in-place write to this saved input first copies it for the node, and so is no error. For
      * data that PyTorch does not save. */
     EBB_PRESERVED = 1 << 13,
+    /* Backward asks only whether each element is within the op's `find_range`. The lean mode may
+     * then keep a bit per element, and give backward the range's upper end or a NaN in its place.
+     */
+    EBB_RANGE_ONLY = 1 << 14,
 };
 
 #define EBB_GRAD_OF(input) (1u << (input))
@@ -119,9 +123,20 @@ enum ebb_op_flag {
     EBB_OP_ANY_DTYPE = 1 << 9,
     /* Its result is bool. In place, that is written as 0 and 1 in the target's dtype. */
     EBB_OP_PREDICATE = 1 << 10,
+    /* Its kernel gives the same bits from the same call, and does nothing else. So a budget may
+     * drop its results and run it again. Built-in ops need not say so. */
+    EBB_OP_REPEATABLE = 1 << 11,
+    /* Likewise, and it costs about a pass over its operands, so the lean mode may too. Built-in
+     * elementwise ops need not say so. */
+    EBB_OP_CHEAP = 1 << 12,
 };
 
 typedef struct ebb_op ebb_op;
+
+/* Both ends belong to it. No NaN does. */
+typedef struct ebb_range {
+    double low, high;
+} ebb_range;
 
 /* One call of an op, as its shape rule, its kernel and an observer see it. */
 typedef struct ebb_call {
@@ -175,6 +190,12 @@ struct ebb_op {
     void (*fused_backward)(ebb_backward_call *call);
     /* For a composite op with a variadic output: how many there are. Negative on failure. */
     int64_t (*count_outputs)(const ebb_call *call);
+    /* For an EBB_RANGE_ONLY slot. It runs right after the kernel, and may read the inputs that are
+     * saved. False if, for these EBB_GRAD_OF bits, backward needs more than a range. */
+    bool (*find_range)(const ebb_call *call, unsigned wanted, ebb_range *range);
+    /* Optional: about how many multiplications a call takes, if that far exceeds its elements. A
+     * budget drops costly results last. */
+    double (*count_products)(const ebb_call *call);
 
     void *user_data;
 };

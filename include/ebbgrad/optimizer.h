@@ -3,7 +3,7 @@
  * A constructor keeps its own handles to the parameters and consumes none. It returns an optimizer
  * that the caller frees, or NULL with an error pending: for an empty list, a parameter that is
  * repeated or is no floating leaf, a setting out of range, or no memory. Every function accepts
- * that NULL.
+ * that NULL. State has its parameter's dtype, so a step that needs any refuses 16-bit parameters.
  */
 #ifndef EBBGRAD_OPTIMIZER_H
 #define EBBGRAD_OPTIMIZER_H
@@ -57,6 +57,12 @@ EBB_API void ebb_zero_grad(ebb_optimizer *optimizer);
 /* Updates each parameter that has a gradient: all of them, or on an error none. It returns the
  * context's pending error, so checking this call checks the whole training step. */
 EBB_API ebb_status ebb_step(ebb_optimizer *optimizer);
+
+/* Makes backward update each parameter that now needs a gradient as soon as that is whole, and
+ * release it, so that the gradients never all exist. ebb_step then only ends the step. A step that
+ * fails may have changed some parameters. Clipping, create_graph and a second backward in one step
+ * are errors. Fails if a parameter has a gradient. */
+EBB_API ebb_status ebb_set_step_in_backward(ebb_optimizer *optimizer, bool enabled);
 
 /* The number of steps that succeeded. */
 EBB_API int64_t ebb_step_count(const ebb_optimizer *optimizer);

@@ -1,5 +1,6 @@
 kernel_sources = files(
   'attention.c',
+  'bits.c',
   'blas.c',
   'convolution.c',
   'copy.c',
@@ -15,6 +16,7 @@ kernel_sources = files(
 )
 
 vector_sources = files(
+  'vector/bits.c',
   'vector/elementwise.c',
   'vector/function.c',
   'vector/normalization.c',

@@ -30,6 +30,7 @@ static ebb_tensor two_blocks(ebb_tensors inputs, void *layer)
 
 static void a_checkpoint_keeps_only_its_inputs_and_gives_the_same_bits(void **state)
 {
+    ebb_set_memory_mode(context, EBB_MEMORY_FLAGS);
     ebb_tensor x = leaf(RANDOM(1 << 18)), gradients[2][2], later[2];
     for (int used = 0; used < 2; used++) {
         struct layer layer = {leaf(VECTOR(1.5))};

@@ -1,24 +1,7 @@
 /* When buffers go. */
 #include <pthread.h>
 
-#include "support/testing.h"
-
-#define SQUARE 512, 512     /* 1 MiB of float32 */
-enum { SLACK = 128 << 10 }; /* for nodes and tensors' own structs */
-
-#define assert_mebibytes(bytes, count) \
-    assert_in_range(bytes, (count)*MEBIBYTE, (count)*MEBIBYTE + SLACK)
-
-static size_t start_measuring(void)
-{
-    ebb_reset_peak(context);
-    return live_bytes();
-}
-
-static size_t peak_above(size_t base)
-{
-    return ebb_get_memory_stats(context).peak_bytes - base;
-}
+#include "autograd/memory/measuring.h"
 
 static ebb_tensor add_constant(ebb_tensor h)
 {
@@ -135,6 +118,7 @@ static ebb_tensor note_live_bytes(ebb_tensor gradient, void *unused)
 
 static void backward_frees_each_node_as_it_passes(void **state)
 {
+    ebb_set_memory_mode(context, EBB_MEMORY_FLAGS);
     for (int retained = 0; retained <= 1; retained++) {
         ebb_tensor h = ebb_neg(leaf(RANDOM(SQUARE)));
         size_t base = live_bytes() - MEBIBYTE;

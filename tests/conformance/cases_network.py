@@ -319,6 +319,25 @@ def _(draw):
     return loss
 
 
+@case("linear_cross_entropy", kinks=False)
+def _(draw):
+    """PyTorch has it only in later versions, where it is defined as these two ops."""
+    rows, bias = draw.choice(([], [1], [6])), draw.maybe(draw.real, [5])
+    x, weight, target = draw.real([*rows, 3]), draw.real([5, 3]), draw.integers(rows, 0, 4)
+    options = {
+        "weight": draw.positive([5]).detach() if draw.flag() else None,
+        "reduction": draw.choice(("none", "mean", "sum")),
+        "ignore_index": draw.choice((-100, 2)),
+        "label_smoothing": draw.choice((0.0, 0.2)),
+    }
+    if draw.lib.__name__ == "torch":
+        loss = draw.F.cross_entropy(draw.F.linear(x, weight, bias), target, **options)
+    else:
+        loss = draw.F.linear_cross_entropy(x, weight, target, linear_bias=bias, **options)
+    draw.order -= 2 * bool(loss.isnan().any())  # every target is ignored
+    return loss
+
+
 @case("nll_loss")
 def _(draw):
     scores, target, options = classes(draw)

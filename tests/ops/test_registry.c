@@ -201,6 +201,21 @@ static bool can_run_in_place(const struct instance *instance, ebb_tensor output)
            strcmp(ebb_format_shape(&target).text, ebb_format_shape(&result).text) == 0;
 }
 
+/* With no threshold, small data too is packed, dropped and rebuilt. */
+static void check_savings(const struct instance *instance, struct trial trial,
+                          const struct outcome *expected)
+{
+    size_t threshold = ebb_set_memory_threshold(context, 0);
+    struct outcome lean = run_trial(instance, trial);
+    assert_same_outcome(instance, &lean, expected, true);
+    trial.evicts = true;
+    ebb_set_memory_budget(context, 1024 * MEBIBYTE);
+    struct outcome rebuilt = run_trial(instance, trial);
+    assert_same_outcome(instance, &rebuilt, expected, true);
+    ebb_set_memory_budget(context, 0);
+    ebb_set_memory_threshold(context, threshold);
+}
+
 /* Strides may change the rounding. The mode, and who owns a buffer, may not change a bit. */
 static void check_layouts_and_ownership(const struct instance *instance)
 {
@@ -218,10 +233,13 @@ static void check_layouts_and_ownership(const struct instance *instance)
         struct outcome kept = run_trial(instance, trial);
         ebb_set_memory_mode(context, usual);
         assert_same_outcome(instance, &kept, &taken, true);
+        check_savings(instance, trial, &taken);
 
         trial.in_place = can_run_in_place(instance, plain.output);
         struct outcome written = run_trial(instance, trial);
         assert_same_outcome(instance, &written, &taken, false);
+        if (trial.in_place)
+            check_savings(instance, trial, &written);
     }
 }
 

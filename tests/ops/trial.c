@@ -133,6 +133,8 @@ struct outcome run_trial(const struct instance *instance, struct trial trial)
     }
     ebb_tensor outputs[MAX_OUTPUTS], copies[MAX_OUTPUTS], roots[MAX_OUTPUTS], upstream[MAX_OUTPUTS];
     int count = apply_instance(instance, arguments, trial.in_place, outputs), root_count = 0;
+    if (trial.evicts)
+        evict_all();
     for (int index = 0; index < count; index++) {
         /* A copy, so that backward is the last holder of the output and may take it over. */
         copies[index] = HOLD(ebb_clone(ebb_detach(ebb_borrow(outputs[index]))));
@@ -148,6 +150,8 @@ struct outcome run_trial(const struct instance *instance, struct trial trial)
         copies[index] = ebb_flatten(copies[index], 0, -1);
     outcome.all_outputs =
         count > 1 ? HOLD(ebb_cat((ebb_tensors){copies, count}, 0)) : outcome.output;
+    if (trial.evicts)
+        evict_all();
     if (root_count > 0)
         ebb_backward_all((ebb_tensors){roots, root_count},
                          (ebb_backward_options){.gradients = {upstream, root_count},

@@ -44,6 +44,7 @@ struct trial {
     bool handed_over;   /* the op gets temporaries, whose buffers it may take */
     bool in_place;
     bool create_graph;
+    bool evicts; /* all that it can, after forward and again before backward */
 };
 
 /* Borrowed handles. A gradient that did not come is EBB_NONE. */

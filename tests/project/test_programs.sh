@@ -23,7 +23,7 @@ the_demo_names_what_is_wrong() {
 
 the_benchmark_prints_one_object_with_one_loss_in_every_mode() {
     local number='[0-9][0-9.e+-]*' row
-    row="\{\"workload\": \"tiny\", \"mode\": \"flags\", \"host\": \"c\", \"budget_bytes\": null"
+    row="\{\"workload\": \"tiny\", \"mode\": \"lean\", \"host\": \"c\", \"budget_bytes\": null"
     for field in base_bytes held_bytes peak_bytes rss_peak_bytes step_seconds loss; do
         row+=", \"$field\": -?$number"
     done
@@ -31,12 +31,16 @@ the_benchmark_prints_one_object_with_one_loss_in_every_mode() {
     [ "$(wc -l <"$scratch/flags")" -eq 1 ]
     grep -xE "$row\}" "$scratch/flags"
     "$bench" --workload tiny --mode keep --json | grep -F "$(grep -o '"loss.*' "$scratch/flags")"
-    [ "$("$bench" --workload tiny --host c --scale 2 | grep -cE '^tiny +(keep|flags) ')" -eq 2 ]
+    [ "$("$bench" --workload tiny --host c --scale 2 | grep -cE '^tiny +(keep|flags|lean) ')" -eq 3 ]
+    "$bench" --workload pinn --steps 2 --json | grep -o '"loss.*' >"$scratch/loss"
+    "$bench" --workload pinn --steps 2 --json --budget 32M | grep '"budget_bytes": 33554432,' | grep -Ff "$scratch/loss"
 }
 
 the_benchmark_refuses_what_it_lacks() {
     expect_failure 2 'no workload nothing' "$bench" --workload nothing
     expect_failure 2 'no mode nothing' "$bench" --mode nothing
+    expect_failure 2 'not 1X' "$bench" --budget 1X
+    expect_failure 1 "of the budget's 1024 are taken" "$bench" --workload tiny --budget 1K
     expect_failure 2 'not 0' "$bench" --scale 0
     expect_failure 1 'out of memory' "$bench" --workload mlp --host c --scale 1000000
 }

@@ -54,7 +54,8 @@ static void *allocate_or_fail(void *state, size_t bytes)
 
 static void release(void *state, void *block, size_t bytes)
 {
-    free(block);
+    static void *(*const volatile poison)(void *, int, size_t) = memset; /* never optimised away */
+    free(poison(block, 0xff, bytes));
 }
 
 void use_failing_allocator(void)
@@ -121,6 +122,17 @@ double take_item(ebb_tensor x)
 size_t live_bytes(void)
 {
     return ebb_get_memory_stats(context).live_bytes;
+}
+
+void evict_all(void)
+{
+    enum { BYTES = 1024 }; /* a request above the whole budget would be refused with no eviction */
+    if (ebb_check(context))
+        return;
+    size_t budget = ebb_set_memory_budget(context, BYTES);
+    ebb_empty(context, EBB_SHAPE(BYTES), EBB_UINT8);
+    assert_error(EBB_ERROR_MEMORY, "budget");
+    ebb_set_memory_budget(context, budget);
 }
 
 size_t resident_bytes(void)

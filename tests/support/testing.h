@@ -32,7 +32,8 @@ int close_context(void **state);
         return cmocka_run_group_tests(tests, NULL, NULL) != 0; \
     }
 
-/* Swaps the context for one whose allocator can be made to fail. */
+/* Swaps the context for one whose allocator can be made to fail, and poisons new and freed blocks.
+ */
 void use_failing_allocator(void);
 
 /* Lets `count` more allocations succeed, and fails all after them; a negative count, never. */
@@ -73,6 +74,9 @@ double take_item(ebb_tensor x);
 
 size_t live_bytes(void);
 size_t resident_bytes(void);
+
+/* Drops all data that a budget may drop. */
+void evict_all(void);
 
 /* Whether the values are equal, both NaN, or within `tolerance` times the larger of `scale` and
  * |expected|. */

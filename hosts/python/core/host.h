@@ -155,6 +155,9 @@ extern PyMethodDef exchange_functions[];
 
 extern PyMethodDef file_functions[];
 
+/* memory.c */
+extern PyMethodDef memory_functions[];
+
 /* dlpack.c */
 
 extern PyMethodDef dlpack_functions[];

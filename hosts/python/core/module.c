@@ -83,49 +83,6 @@ static PyObject *set_random_state(PyObject *module, PyObject *arguments)
     return leave_with_none(&session);
 }
 
-static PyObject *set_mode(PyObject *module, PyObject *name)
-{
-    ebb_memory_mode mode = 0;
-    while (ebb_memory_mode_name(mode) &&
-           !(PyUnicode_Check(name) &&
-             PyUnicode_CompareWithASCIIString(name, ebb_memory_mode_name(mode)) == 0))
-        mode++;
-    if (!ebb_memory_mode_name(mode))
-        return PyErr_Format(PyExc_ValueError, "%R is not a memory mode", name);
-    struct session session;
-    enter(&session, 0);
-    ebb_set_memory_mode(context, mode);
-    return leave_with_none(&session);
-}
-
-static PyObject *stats(PyObject *module, PyObject *unused)
-{
-    struct session session;
-    enter(&session, 0);
-    ebb_memory_stats counts = ebb_get_memory_stats(context);
-    if (!leave(&session))
-        return NULL;
-    return Py_BuildValue("{snsnsn}", "live_bytes", (Py_ssize_t)counts.live_bytes, "peak_bytes",
-                         (Py_ssize_t)counts.peak_bytes, "live_nodes",
-                         (Py_ssize_t)counts.live_nodes);
-}
-
-static PyObject *reset_peak(PyObject *module, PyObject *unused)
-{
-    struct session session;
-    enter(&session, 0);
-    ebb_reset_peak(context);
-    return leave_with_none(&session);
-}
-
-static PyObject *trim(PyObject *module, PyObject *unused)
-{
-    struct session session;
-    enter(&session, LONG_CALL);
-    ebb_trim(context);
-    return leave_with_none(&session);
-}
-
 static PyMethodDef functions[] = {
     {"install", install, METH_VARARGS,
      "Takes the Tensor class, the dtypes, and an exception per status."},
@@ -135,10 +92,6 @@ static PyMethodDef functions[] = {
      "Gives the old setting; None leaves it."},
     {"set_num_threads", set_num_threads, METH_VARARGS, "Sets the threads for kernels and BLAS."},
     {"set_random_state", set_random_state, METH_VARARGS},
-    {"set_mode", set_mode, METH_O},
-    {"stats", stats, METH_NOARGS, "A dict of live_bytes, peak_bytes and live_nodes."},
-    {"reset_peak", reset_peak, METH_NOARGS, "Lowers peak_bytes to live_bytes."},
-    {"trim", trim, METH_NOARGS, "Returns the memory that is retained for reuse to the system."},
     {0},
 };
 
@@ -161,7 +114,8 @@ PyMODINIT_FUNC PyInit__core(void)
                  add_type(module, &export_spec, &export_type) &&
                  PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
     PyMethodDef *lists[] = {autograd_functions, function_functions, op_functions,
-                            exchange_functions, file_functions,     dlpack_functions};
+                            exchange_functions, file_functions,     dlpack_functions,
+                            memory_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

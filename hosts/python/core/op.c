@@ -307,18 +307,27 @@ static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywor
     return result;
 }
 
-/* Marking each target first does all the allocating, so that the writes cannot fail halfway. */
+/* Does all the allocating of a call. Data that was pinned once is never evicted again. */
+static void make_ready(const struct op_call *call)
+{
+    if (!ebb_is_writable(call->operands[0].tensor))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, call->op->name, "parameter",
+                 "it is read-only, or has elements that share memory");
+    for (int input = 1; input < call->operand_count && !ebb_check(context); input++)
+        if (ebb_is_valid(call->operands[input].tensor))
+            ebb_unpin(ebb_pin(call->operands[input].tensor, EBB_READ));
+    if (!ebb_check(context))
+        ebb_mark_modified(call->operands[0].tensor);
+}
+
+/* The writes cannot fail halfway. */
 static bool run_together(struct prepared *calls, Py_ssize_t count)
 {
     struct session session;
     enter(&session, LONG_CALL);
     bool grad_enabled = ebb_set_grad_enabled(context, false);
     for (Py_ssize_t index = 0; index < count && !ebb_check(context); index++)
-        if (!ebb_is_writable(calls[index].call.operands[0].tensor))
-            ebb_fail(context, EBB_ERROR_ARGUMENT, calls[index].call.op->name, "parameter",
-                     "it is read-only, or has elements that share memory");
-        else
-            ebb_mark_modified(calls[index].call.operands[0].tensor);
+        make_ready(&calls[index].call);
     for (Py_ssize_t index = 0; index < count; index++)
         run_op_call(context, &calls[index].call);
     ebb_set_grad_enabled(context, grad_enabled);

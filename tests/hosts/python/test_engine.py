@@ -177,7 +177,8 @@ def test_a_checkpoint_saves_memory_and_repeats_the_random_numbers():
     def run(call):
         eb.manual_seed(1)
         before = live_bytes()
-        loss = call(weight.detach(), scale=2)["loss"]
+        with eb.memory.mode("flags"):  # lean would drop all of this block by itself
+            loss = call(weight.detach(), scale=2)["loss"]
         held = live_bytes() - before
         return held, autograd.grad(loss, weight)[0].tolist()
 

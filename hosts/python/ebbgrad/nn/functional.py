@@ -217,6 +217,24 @@ def cross_entropy(
     return OPS["cross_entropy"](input, target, weight, ignore_index, reduction, label_smoothing)
 
 
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """cross_entropy of linear, for class numbers. It never holds all of the logits."""
+    ignored = -100 if ignore_index is None else ignore_index
+    return OPS["linear_cross_entropy"](
+        input, linear_weight, target, linear_bias, weight, ignored, label_smoothing, reduction
+    )
+
+
 def nll_loss(
     input: Tensor,
     target: Tensor,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from .._core import transient_grad
 from .._creation import zeros
 from .._ops import OPS
 from .._tensor import Tensor, as_tuple
@@ -14,7 +15,10 @@ __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    return [gradient for x in as_tuple(parameters) if (gradient := x.grad) is not None]
+    parameters = as_tuple(parameters)
+    if any(map(transient_grad, parameters)):
+        raise RuntimeError("a parameter steps in backward, which leaves no gradient to clip")
+    return [gradient for x in parameters if (gradient := x.grad) is not None]
 
 
 def clip_grad_norm_(

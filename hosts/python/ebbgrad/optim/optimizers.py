@@ -12,6 +12,7 @@ from .._creation import zeros, zeros_like
 from .._tensor import Tensor
 from .._types import refuse
 from ..autograd import enable_grad
+from .step_hooks import STEP_HOOKS, StepHooks
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
@@ -110,10 +111,15 @@ class _FusedOptimizer(Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with enable_grad():
             loss = closure() if closure else None
+        self._apply([(group, group["params"]) for group in self.param_groups], steps=1)
+        self._forget_updates()
+        return loss
+
+    def _apply(self, work: list[tuple[Group, list[Tensor]]], steps: int) -> None:
         calls, states = [], {}
-        for group in self.param_groups:
+        for group, parameters in work:
             self._check_group(group)  # a script may have changed it
-            for parameter in group["params"]:
+            for parameter in parameters:
                 gradient = parameter.grad
                 if gradient is not None:
                     arguments, states[parameter] = self._plan(parameter, group)
@@ -122,14 +128,30 @@ class _FusedOptimizer(Optimizer):
             Op(self._update, in_place=True).apply_together(tuple(calls))
         except KeyboardInterrupt:
             # Python delivers it as the call returns, when the parameters have already changed.
-            self._commit(states)
+            self._commit(states, steps)
             raise
-        self._commit(states)
-        return loss
+        self._commit(states, steps)
 
-    def _commit(self, states: dict[Tensor, dict[str, Any]]) -> None:
+    def _commit(self, states: dict[Tensor, dict[str, Any]], steps: int) -> None:
         self.state.update(states)
-        self._step_count += 1
+        self._step_count += steps
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        super().zero_grad(set_to_none)
+        self._forget_updates()
+
+    def _forget_updates(self) -> None:
+        if self in STEP_HOOKS:
+            STEP_HOOKS[self].done.clear()
+
+    def step_in_backward(self, enabled: bool = True) -> None:
+        """Makes backward update each parameter as soon as its gradient is whole, and release that.
+        step() then only ends the step. One that fails may have changed some parameters. Clipping,
+        create_graph and a second backward in one step raise."""
+        if self in STEP_HOOKS:
+            STEP_HOOKS.pop(self).remove()
+        if enabled:
+            STEP_HOOKS[self] = StepHooks(self)
 
 
 class SGD(_FusedOptimizer):

@@ -1,0 +1,34 @@
+/* Recording a trace. With none open, each of these is one test. */
+#ifndef AUTOGRAD_INSPECT_TRACE_H
+#define AUTOGRAD_INSPECT_TRACE_H
+
+#include "autograd/autograd.h"
+
+enum span_kind { SPAN_KERNEL, SPAN_RULE, SPAN_REPLAY };
+
+double ebbi_trace_clock(const struct trace *trace);
+void ebbi_trace_span(ebb_context *context, enum span_kind kind, const ebb_op *op, double start);
+void ebbi_trace_level(ebb_context *context);
+
+/* The start of a span. */
+static inline double trace_clock(const ebb_context *context)
+{
+    return context->autograd->trace ? ebbi_trace_clock(context->autograd->trace) : 0;
+}
+
+/* Its end. */
+static inline void trace_span(ebb_context *context, enum span_kind kind, const ebb_op *op,
+                              double start)
+{
+    if (context->autograd->trace)
+        ebbi_trace_span(context, kind, op, start);
+}
+
+/* Samples the live bytes. */
+static inline void trace_level(ebb_context *context)
+{
+    if (context->autograd->trace)
+        ebbi_trace_level(context);
+}
+
+#endif

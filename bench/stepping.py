@@ -1,0 +1,61 @@
+"""What the comparison with PyTorch and the plot share: one step of a workload, measured."""
+
+import importlib
+import os
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+MEBIBYTE = 1 << 20
+
+
+class Training:
+    """A workload of models.py, on the one library that this process uses for it."""
+
+    def __init__(self, library: str, workload: str) -> None:
+        os.environ["LIB"] = library
+        self.library: Any = importlib.import_module(library)
+        self.library.manual_seed(1)
+        _, self.compute_loss, self.optimizer = importlib.import_module("models").WORKLOADS[
+            workload
+        ]()
+
+    def step(self) -> None:
+        """Leaves no gradients, so what is live between steps is the base."""
+        self.compute_loss().backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+
+@dataclass
+class Setting:
+    mode: str = "lean"
+    room: int | None = None  # what a budget allows above the base
+    peak: int = 0
+    times: list[float] = field(default_factory=list)
+
+    def run(self, training: Training) -> None:
+        memory = training.library.memory
+        memory.reset_peak()
+        base, start = memory.stats()["live_bytes"], time.perf_counter()
+        with memory.mode(self.mode), memory.budget(self.room and base + self.room):
+            training.step()
+        self.times.append(time.perf_counter() - start)
+        self.peak = memory.stats()["peak_bytes"] - base
+
+    def time_over(self, other: "Setting") -> float:
+        return statistics.median(
+            own / its for own, its in zip(self.times, other.times, strict=True)
+        )
+
+
+def run_in_turns(training: Training, settings: Sequence[Setting], seconds: float) -> None:
+    """At least seven rounds, in alternating order, so that noise falls on all alike."""
+    for _ in range(2):
+        training.step()
+    end = time.perf_counter() + seconds
+    while len(settings[0].times) < 7 or time.perf_counter() < end:
+        for setting in settings[:: -1 if len(settings[0].times) % 2 else 1]:
+            setting.run(training)

@@ -1,0 +1,148 @@
+/* What ebbgrad.memory is made of. */
+#include "host.h"
+
+static PyObject *set_mode(PyObject *module, PyObject *name)
+{
+    ebb_memory_mode mode = 0;
+    while (ebb_memory_mode_name(mode) &&
+           !(PyUnicode_Check(name) &&
+             PyUnicode_CompareWithASCIIString(name, ebb_memory_mode_name(mode)) == 0))
+        mode++;
+    if (!ebb_memory_mode_name(mode))
+        return PyErr_Format(PyExc_ValueError, "%R is not a memory mode", name);
+    struct session session;
+    enter(&session, 0);
+    ebb_set_memory_mode(context, mode);
+    return leave_with_none(&session);
+}
+
+static PyObject *stats(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    ebb_memory_stats counts = ebb_get_memory_stats(context);
+    if (!leave(&session))
+        return NULL;
+    return Py_BuildValue("{snsnsnsn}", "live_bytes", (Py_ssize_t)counts.live_bytes, "peak_bytes",
+                         (Py_ssize_t)counts.peak_bytes, "live_nodes", (Py_ssize_t)counts.live_nodes,
+                         "rebuilt_bytes", (Py_ssize_t)counts.rebuilt_bytes);
+}
+
+static PyObject *reset_peak(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    ebb_reset_peak(context);
+    return leave_with_none(&session);
+}
+
+static PyObject *trim(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, LONG_CALL);
+    ebb_trim(context);
+    return leave_with_none(&session);
+}
+
+static PyObject *swap_setting(PyObject *number, size_t (*set)(ebb_context *, size_t))
+{
+    size_t bytes = PyLong_AsSize_t(number);
+    if (PyErr_Occurred())
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    bytes = set(context, bytes);
+    return leave(&session) ? PyLong_FromSize_t(bytes) : NULL;
+}
+
+static PyObject *set_budget(PyObject *module, PyObject *bytes)
+{
+    return swap_setting(bytes, ebb_set_memory_budget);
+}
+
+static PyObject *set_threshold(PyObject *module, PyObject *bytes)
+{
+    return swap_setting(bytes, ebb_set_memory_threshold);
+}
+
+static PyObject *parse_bytes(PyObject *module, PyObject *arguments)
+{
+    const char *text = NULL;
+    return PyArg_ParseTuple(arguments, "s", &text) ? PyLong_FromSize_t(ebb_parse_bytes(text))
+                                                   : NULL;
+}
+
+/* The graph behind a tensor, or with no argument the report. */
+static PyObject *describe(PyObject *module, PyObject *arguments)
+{
+    PyObject *root = NULL;
+    if (!PyArg_ParseTuple(arguments, "|O!", tensor_base, &root))
+        return NULL;
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return PyErr_NoMemory();
+    struct session session;
+    enter(&session, 0);
+    if (root)
+        ebb_print_graph(as_tensor(root)->is.handle, stream);
+    else
+        ebb_print_memory_report(context, stream);
+    bool whole = fclose(stream) == 0;
+    PyObject *result = !leave(&session) ? NULL
+                       : whole          ? PyUnicode_FromString(text)
+                                        : PyErr_NoMemory();
+    free(text);
+    return result;
+}
+
+static PyObject *trace_begin(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    ebb_trace_begin(context);
+    return leave_with_none(&session);
+}
+
+static PyObject *trace_end(PyObject *module, PyObject *arguments)
+{
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(arguments, "|y", &path))
+        return NULL;
+    struct session session;
+    enter(&session, LONG_CALL);
+    ebb_trace_end(context, path);
+    return leave_with_none(&session);
+}
+
+/* Gives the setting from before, and changes it if it gets another. */
+static PyObject *transient_grad(PyObject *module, PyObject *arguments)
+{
+    PyObject *leaf = NULL;
+    int wanted = -1;
+    if (!PyArg_ParseTuple(arguments, "O!|p", tensor_base, &leaf, &wanted))
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    bool transient = ebb_has_transient_grad(as_tensor(leaf)->is.handle);
+    if (wanted >= 0 && wanted != transient)
+        ebb_set_transient_grad(as_tensor(leaf)->is.handle, wanted);
+    return leave(&session) ? PyBool_FromLong(transient) : NULL;
+}
+
+PyMethodDef memory_functions[] = {
+    {"set_mode", set_mode, METH_O},
+    {"set_budget", set_budget, METH_O},
+    {"set_threshold", set_threshold, METH_O},
+    {"parse_bytes", parse_bytes, METH_VARARGS},
+    {"stats", stats, METH_NOARGS,
+     "A dict of live_bytes, peak_bytes, live_nodes and rebuilt_bytes."},
+    {"reset_peak", reset_peak, METH_NOARGS, "Lowers peak_bytes to live_bytes."},
+    {"trim", trim, METH_NOARGS, "Returns the memory that is retained for reuse to the system."},
+    {"describe", describe, METH_VARARGS},
+    {"trace_begin", trace_begin, METH_NOARGS},
+    {"trace_end", trace_end, METH_VARARGS},
+    {"transient_grad", transient_grad, METH_VARARGS},
+    {0},
+};
