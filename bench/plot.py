@@ -53,15 +53,17 @@ def draw(workload: str, through_step: Any, against_time: Any) -> None:
         xlabel="peak MiB",
         ylabel="time over the lean step's",
         xlim=0,
-        ylim=0,
+        ylim=(0, 1.1 * max(times)),
     )
 
     curves = {mode: Setting(mode) for mode in ("keep", "flags", "lean")}
     if room := settings[min(4, len(settings) - 1)].room:
         curves[f"budget of {room / MEBIBYTE:.0f} MiB"] = Setting(room=room)
-    for label, setting in curves.items():
-        setting.run(training)  # so that the traced step faults no pages in
-        through_step.step(*trace_step(training, setting), where="post", label=label, linewidth=1)
+    # The machine is noisy, so each curve is the quickest of several that were taken in turns.
+    rounds = [[trace_step(training, setting) for setting in curves.values()] for _ in range(5)]
+    for label, *traces in zip(curves, *rounds, strict=True):
+        quickest = min(traces, key=lambda trace: trace[0][-1])
+        through_step.step(*quickest, where="post", label=label, linewidth=1)
     through_step.set(
         title=f"One step of {workload}",
         xlabel="seconds",

@@ -13,11 +13,13 @@
 
 /* Reading the arena's statistics takes about as long as writing 1 MiB, so it is done rarely. */
 #define BYTES_BETWEEN_CHECKS ((size_t)128 << 20)
+#define LEAST_BETWEEN_CHECKS ((size_t)8 << 20) /* under a small budget */
 
 struct arena {
     void *(*mallocx)(size_t, int);
     void (*sdallocx)(void *, size_t, int);
     int (*mallctl)(const char *, void *, size_t *, void *, size_t);
+    const size_t *budget;
     unsigned index;
     int flags;
     size_t in_use, high_water, allocated_since_check;
@@ -51,7 +53,7 @@ static size_t unused_resident_bytes(const struct arena *arena)
 static void bound_retention(struct arena *arena)
 {
     arena->allocated_since_check = 0;
-    if (arena->in_use + unused_resident_bytes(arena) > resident_limit(arena->high_water))
+    if (arena->in_use + unused_resident_bytes(arena) > resident_limit(arena->high_water, *arena->budget))
         command(arena, "purge", NULL, 0);
 }
 
@@ -65,7 +67,7 @@ static void *allocate(void *state, size_t bytes)
     if (arena->in_use > arena->high_water)
         arena->high_water = arena->in_use;
     arena->allocated_since_check += bytes;
-    if (arena->allocated_since_check >= BYTES_BETWEEN_CHECKS)
+    if (arena->allocated_since_check >= BYTES_BETWEEN_CHECKS || arena->allocated_since_check >= *arena->budget / 8 + LEAST_BETWEEN_CHECKS)
         bound_retention(arena);
     return block;
 }
@@ -90,7 +92,7 @@ static void close_arena(void *state)
     free(state);
 }
 
-bool ebbi_open_jemalloc(ebb_allocator *allocator)
+bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *budget)
 {
     struct arena *arena = calloc(1, sizeof *arena);
     size_t index_bytes = sizeof arena->index;
@@ -101,6 +103,7 @@ bool ebbi_open_jemalloc(ebb_allocator *allocator)
         free(arena);
         return false;
     }
+    arena->budget = budget;
     ssize_t never = -1;
     command(arena, "dirty_decay_ms", &never, sizeof never);
     /* A thread cache would mix our blocks with those of other arenas. */
@@ -111,7 +114,7 @@ bool ebbi_open_jemalloc(ebb_allocator *allocator)
 
 #else
 
-bool ebbi_open_jemalloc(ebb_allocator *allocator)
+bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *budget)
 {
     return false;
 }

@@ -21,6 +21,7 @@ struct run {
 
 struct pages {
     size_t page_bytes, in_use, unused, high_water;
+    const size_t *budget;
     int run_count;
     struct run runs[MAX_RUNS]; /* the unused ones, by address */
 };
@@ -71,8 +72,8 @@ static void *cut_run(struct pages *pages, int index, size_t bytes)
 static void *map_run(struct pages *pages, size_t bytes)
 {
     size_t needed = pages->in_use + bytes;
-    size_t limit = resident_limit(needed > pages->high_water ? needed : pages->high_water);
-    while (needed + pages->unused > limit)
+    size_t limit = resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->budget);
+    while (pages->unused > 0 && needed + pages->unused > limit)
         unmap_smallest(pages);
     void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return block == MAP_FAILED ? NULL : block;
@@ -145,11 +146,12 @@ static void close_pages(void *state)
     free(state);
 }
 
-bool ebbi_open_pages(ebb_allocator *allocator)
+bool ebbi_open_pages(ebb_allocator *allocator, const size_t *budget)
 {
     struct pages *pages = calloc(1, sizeof *pages);
     if (!pages)
         return false;
+    pages->budget = budget;
     pages->page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     *allocator = (ebb_allocator){"pages", pages, allocate, release, trim, close_pages};
     return true;

@@ -17,7 +17,7 @@ struct pooled_block {
  * overrun nor a use after free in memory that we retain. */
 static const struct {
     const char *name;
-    bool (*open)(ebb_allocator *allocator);
+    bool (*open)(ebb_allocator *allocator, const size_t *budget);
     bool retains;
 } built_in[] = {
     {"jemalloc", ebbi_open_jemalloc, true},
@@ -30,7 +30,7 @@ static bool open_built_in(struct memory *memory, const char *name)
     for (size_t index = 0; index < sizeof built_in / sizeof *built_in; index++) {
         bool suits = name ? strcmp(name, built_in[index].name) == 0
                           : !(EBB_SANITIZED && built_in[index].retains);
-        if (suits && built_in[index].open(&memory->allocator)) {
+        if (suits && built_in[index].open(&memory->allocator, &memory->budget)) {
             memory->largest_pooled = built_in[index].retains ? POOL_CLASSES * EBB_ALIGNMENT : 0;
             return true;
         }

@@ -89,7 +89,7 @@ struct plain_name ebbi_plain_name(const char *name)
     for (size_t index = 0; index + 1 < sizeof plain.text && name[index]; index++) {
         unsigned char character = (unsigned char)name[index];
         bool is_plain = character >= ' ' && character < 0x7f && !strchr("\"\\&", character);
-        plain.text[index] = is_plain ? name[index] : '?';
+        plain.text[index] = (char)(is_plain ? name[index] : '?');
     }
     return plain;
 }

@@ -70,7 +70,9 @@ static bool can_have_recipe(const ebb_call *call, const struct operand *operands
 {
     for (int index = 0; index < call->input_count; index++) {
         const struct operand *input = &operands[index];
-        if (input->tensor && (input->flags & EBB_WRITTEN))
+        if (!input->tensor)
+            continue;
+        if (input->flags & EBB_WRITTEN)
             return false;
         if (is_read(input) && storage_can_change_unseen(input->tensor->storage) &&
             ((index == 0 && call->in_place) ||

@@ -119,9 +119,28 @@ static void bad_settings_in_the_environment_are_named(void **state)
     }
 }
 
-TEST_MAIN(TEST(live_and_peak_bytes_are_exact), TEST(scratch_counts_toward_the_peak),
-          TEST(more_than_the_machine_has_is_an_error),
-          TEST(the_pressure_callback_can_rescue_any_allocation),
-          TEST(pages_stay_near_the_peak_and_trim_returns_them),
-          TEST(jemalloc_is_used_just_if_linked_and_stays_near_the_peak),
-          TEST(bad_settings_in_the_environment_are_named))
+/* No block fits in the place of an earlier one, and a small one keeps those places apart. */
+static size_t growth_under(size_t budget)
+{
+    ebb_context *other = context_with("EBB_ALLOCATOR", "pages");
+    ebb_set_memory_budget(other, budget);
+    size_t start = resident_bytes(), most = 0;
+    ebb_ones(other, EBB_SHAPE(96 << 20), EBB_UINT8);
+    for (int64_t mebibytes = 8; mebibytes < 24; mebibytes++) {
+        ebb_free(ebb_ones(other, EBB_SHAPE(mebibytes << 20), EBB_UINT8));
+        ebb_ones(other, EBB_SHAPE(mebibytes << 13), EBB_UINT8);
+        size_t now = resident_bytes();
+        most = now > most ? now : most;
+    }
+    assert_int_equal(ebb_check(other), EBB_OK);
+    ebb_context_free(other);
+    return most - start;
+}
+
+static void a_budget_bounds_the_retained_pages_too(void **state)
+{
+    assert_true(growth_under(0) > 160 * MEBIBYTE);
+    assert_true(growth_under(128 * MEBIBYTE) < 150 * MEBIBYTE);
+}
+
+TEST_MAIN(TEST(live_and_peak_bytes_are_exact), TEST(scratch_counts_toward_the_peak), TEST(more_than_the_machine_has_is_an_error), TEST(the_pressure_callback_can_rescue_any_allocation), TEST(pages_stay_near_the_peak_and_trim_returns_them), TEST(jemalloc_is_used_just_if_linked_and_stays_near_the_peak), TEST(bad_settings_in_the_environment_are_named), TEST(a_budget_bounds_the_retained_pages_too))
