@@ -53,7 +53,8 @@ static size_t unused_resident_bytes(const struct arena *arena)
 static void bound_retention(struct arena *arena)
 {
     arena->allocated_since_check = 0;
-    if (arena->in_use + unused_resident_bytes(arena) > resident_limit(arena->high_water, *arena->budget))
+    if (arena->in_use + unused_resident_bytes(arena) >
+        resident_limit(arena->high_water, *arena->budget))
         command(arena, "purge", NULL, 0);
 }
 
@@ -67,7 +68,8 @@ static void *allocate(void *state, size_t bytes)
     if (arena->in_use > arena->high_water)
         arena->high_water = arena->in_use;
     arena->allocated_since_check += bytes;
-    if (arena->allocated_since_check >= BYTES_BETWEEN_CHECKS || arena->allocated_since_check >= *arena->budget / 8 + LEAST_BETWEEN_CHECKS)
+    if (arena->allocated_since_check >= BYTES_BETWEEN_CHECKS ||
+        arena->allocated_since_check >= *arena->budget / 8 + LEAST_BETWEEN_CHECKS)
         bound_retention(arena);
     return block;
 }

@@ -72,7 +72,8 @@ static void *cut_run(struct pages *pages, int index, size_t bytes)
 static void *map_run(struct pages *pages, size_t bytes)
 {
     size_t needed = pages->in_use + bytes;
-    size_t limit = resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->budget);
+    size_t limit =
+        resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->budget);
     while (pages->unused > 0 && needed + pages->unused > limit)
         unmap_smallest(pages);
     void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

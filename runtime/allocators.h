@@ -18,8 +18,8 @@ bool ebbi_open_malloc(ebb_allocator *allocator, const size_t *budget);
 void *ebbi_aligned_malloc(size_t bytes);
 
 /* Freed pages stay resident, since faulting them in afresh costs more than most ops do. This bounds
- * what an allocator holds, in use or not, by the most that was ever in use at once, and by the budget,
- * which people set so that the process stays small. */
+ * what an allocator holds, in use or not, by the most that was ever in use at once, and by the
+ * budget, which people set so that the process stays small. */
 static inline size_t resident_limit(size_t high_water, size_t budget)
 {
     size_t limit = high_water + high_water / 2;

@@ -82,7 +82,8 @@ typedef enum ebb_access {
 } ebb_access;
 
 /* The tensor's own memory, with no copy. It stays in place until ebb_unpin, even if every handle
- * goes, and is rebuilt first if it was dropped. Fails, with NULL, without memory or for writing to a read-only tensor. */
+ * goes, and is rebuilt first if it was dropped. Fails, with NULL, without memory or for writing to
+ * a read-only tensor. */
 EBB_API const ebb_array *ebb_pin(ebb_tensor x, ebb_access access);
 
 /* Ends a pin; call it once. Accepts NULL and never fails. */

@@ -143,4 +143,10 @@ static void a_budget_bounds_the_retained_pages_too(void **state)
     assert_true(growth_under(128 * MEBIBYTE) < 150 * MEBIBYTE);
 }
 
-TEST_MAIN(TEST(live_and_peak_bytes_are_exact), TEST(scratch_counts_toward_the_peak), TEST(more_than_the_machine_has_is_an_error), TEST(the_pressure_callback_can_rescue_any_allocation), TEST(pages_stay_near_the_peak_and_trim_returns_them), TEST(jemalloc_is_used_just_if_linked_and_stays_near_the_peak), TEST(bad_settings_in_the_environment_are_named), TEST(a_budget_bounds_the_retained_pages_too))
+TEST_MAIN(TEST(live_and_peak_bytes_are_exact), TEST(scratch_counts_toward_the_peak),
+          TEST(more_than_the_machine_has_is_an_error),
+          TEST(the_pressure_callback_can_rescue_any_allocation),
+          TEST(pages_stay_near_the_peak_and_trim_returns_them),
+          TEST(jemalloc_is_used_just_if_linked_and_stays_near_the_peak),
+          TEST(bad_settings_in_the_environment_are_named),
+          TEST(a_budget_bounds_the_retained_pages_too))

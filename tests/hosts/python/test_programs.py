@@ -104,7 +104,9 @@ def test_the_lora_example_learns_from_a_folder_and_saves_an_adapter(root, tmp_pa
     assert {key: x.shape for key, x in adapter.items()} == {name("A"): (4, 8), name("B"): (24, 4)}
 
 
-@pytest.mark.parametrize(("page", "printed"), [("python.md", "peak_bytes"), ("files.md", "3"), ("memory.md", "dropped")])
+@pytest.mark.parametrize(
+    ("page", "printed"), [("python.md", "peak_bytes"), ("files.md", "3"), ("memory.md", "dropped")]
+)
 def test_the_manuals_code_runs(root, run_python, monkeypatch, tmp_path, page, printed):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (root / "docs" / page).read_text(), re.DOTALL)
