@@ -58,13 +58,14 @@ subdir('runtime')
 subdir('autograd')
 subdir('ops')
 subdir('train')
+subdir('program')
 
 # Only jemalloc's header: Debian's build of it cannot be loaded by dlopen, so a library that linked
 # it could not be either.
 library_dependencies = [vector_math, math, threads, dynamic_loader, openblas, jansson, zlib]
 library = both_libraries(
   'ebbgrad',
-  runtime_sources + autograd_sources + ops_sources + kernel_sources + train_sources,
+  runtime_sources + autograd_sources + ops_sources + kernel_sources + train_sources + program_sources,
   c_args: library_args,
   include_directories: private_includes,
   dependencies: library_dependencies + [jemalloc.partial_dependency(compile_args: true)],
@@ -96,6 +97,14 @@ if jemalloc.found() and not sanitized
     ],
   )
 endif
+
+ebb_tool = executable(
+  'ebb',
+  'program/cli/inspect.c',
+  'program/cli/main.c',
+  dependencies: [ebbgrad_dep, program_allocator],
+  install: true,
+)
 
 subdir('examples')
 subdir('bench')

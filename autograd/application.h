@@ -68,6 +68,9 @@ bool ebbi_run_kernel(struct application *application);
 bool ebbi_run_composition(struct application *application);
 bool ebbi_run_composite(struct application *application);
 
+/* shapes_only.c */
+bool ebbi_apply_to_shapes(struct application *application);
+
 /* For the kernel of a TAKES_BITS input: its bits, if it is packed, and else NULL. It then has
  * output 0's strides, and the bit at its offset is its first element's. */
 const uint8_t *ebbi_input_bits(const ebb_call *call, int input);

@@ -92,7 +92,10 @@ static bool choose_key(ebb_call *call, const ebb_random_key *given)
         return true;
     if (given)
         call->key = *given;
-    return given || ebbi_next_key(call->context, &call->key);
+    if (!given && !ebbi_next_key(call->context, &call->key))
+        return false;
+    call->context->state->last_key = call->key;
+    return true;
 }
 
 /* Everything that can fail for want of memory comes before the kernel, so that a failed in-place op
@@ -147,6 +150,8 @@ static bool run(struct application *application, const ebb_random_key *key)
 {
     ebb_context *context = application->call.context;
     bool composite = application->call.op->flags & EBB_OP_COMPOSITE;
+    if (context->state->shapes_only)
+        return ebbi_promote_inputs(application) && ebbi_apply_to_shapes(application);
     if (!ebbi_promote_inputs(application) ||
         !(composite ? ebbi_run_composite(application) : run_primitive(application, key)))
         return false;
@@ -197,6 +202,8 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     if (!inputs.items)
         inputs.count = 0;
     ebb_context *context = find_context(inputs, options);
+    if (listener_of(context))
+        return listener_of(context)->apply(context, op, inputs, attributes, options);
     const char *outer_operation = context ? context->state->operation : NULL;
 
     /* Not zeroed as a whole: its inline arrays are large, and this runs for every op. */

@@ -15,12 +15,12 @@ bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
             continue;
         const char *name = input->slot->name;
         struct tensor *tensor = ebbi_handle_resolve(context, handle, application->name, name);
-        if (!tensor || (!(input->flags & EBB_SHAPE_ONLY) &&
+        if (!tensor || (!(input->flags & EBB_SHAPE_ONLY) && !context->state->shapes_only &&
                         !ebbi_require_data(context, tensor, application->name, name)))
             return false;
         input->tensor = tensor_retain(tensor);
         application->arrays[index] = &tensor->array;
-        if (context->state->region && !(input->flags & (EBB_SHAPE_ONLY | EBB_WRITTEN)) &&
+        if (context->state->region && !context->state->shapes_only && !(input->flags & (EBB_SHAPE_ONLY | EBB_WRITTEN)) &&
             !ebbi_note_read(context, tensor->storage))
             return false;
     }

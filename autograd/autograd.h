@@ -5,7 +5,7 @@
 #include "ebbgrad/autograd.h"
 #include "ebbgrad/op.h"
 #include "ebbgrad/tensor.h"
-#include "runtime/context.h"
+#include "runtime/listener.h"
 
 /* The inputs of the two ops that stand for a write through a view. `view` and `base` are layouts in
  * one storage, and `whole` has the base's shape. */
@@ -19,6 +19,7 @@ struct engine_ops {
     ebb_tensor (*cast)(ebb_tensor x, ebb_dtype dtype);
     ebb_tensor (*clone)(ebb_tensor x);
     ebb_tensor (*contiguous)(ebb_tensor x);
+    ebb_tensor (*detach)(ebb_tensor x);
     ebb_tensor (*expand_as)(ebb_tensor x, ebb_tensor like);
     ebb_tensor (*reduce_as)(ebb_tensor x, ebb_tensor like);
     const ebb_op *read_view;  /* the view's elements of `whole` */

@@ -165,6 +165,14 @@ static void check_counts(ebb_context *context, const struct request *request)
                  "give it or the list of gradients, and not both");
 }
 
+static bool is_captured_whole(ebb_context *context, const struct request *request)
+{
+    const struct listener *listener = listener_of(context);
+    ebb_backward_options options = request->options;
+    options.gradients = request->gradients;
+    return listener && listener->takes_backward(context, request->roots, request->inputs, request->results, options);
+}
+
 static ebb_status start(struct request request)
 {
     ebb_context *context = NULL;
@@ -179,7 +187,7 @@ static ebb_status start(struct request request)
 
     check_counts(context, &request);
     bool grad_enabled = ebb_set_grad_enabled(context, options->create_graph);
-    if (enter(context, request.name))
+    if (enter(context, request.name) && !is_captured_whole(context, &request))
         run_request(context, &request);
     ebb_set_grad_enabled(context, grad_enabled);
     consume_all(request.roots, request.name);

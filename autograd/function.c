@@ -7,14 +7,18 @@ static size_t holding_bytes(const struct holding *holding)
     return ((size_t)holding->count + 1) * sizeof *holding->tensors;
 }
 
+static bool is_list(ebb_tensors list)
+{
+    return list.count == 0 || (list.items && list.count > 0 && list.count <= INT32_MAX / 8);
+}
+
 bool ebbi_holding_open(ebb_context *context, struct holding *holding, const ebb_tensors *lists,
                        int list_count)
 {
     const char *op = context->state->operation;
     *holding = (struct holding){0};
     for (int list = 0; list < list_count; list++) {
-        if (lists[list].count < 0 || lists[list].count > INT32_MAX / 8 ||
-            (lists[list].count > 0 && !lists[list].items))
+        if (!is_list(lists[list]))
             return !ebb_fail(context, EBB_ERROR_ARGUMENT, op, NULL,
                              "a list has a count of %d, or no items", lists[list].count);
         holding->count += lists[list].count;
@@ -205,8 +209,7 @@ static void record(struct recording *recording, const ebb_op *op, const struct h
             results[index] = ebbi_handle_create(context, result_for(recording, index));
 }
 
-ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options options,
-                      ebb_tensor *results)
+static void record_now(ebb_context *context, const ebb_op *op, ebb_record_options options, ebb_tensor *results)
 {
     struct recording recording = {context, &options};
     int count = results ? options.outputs.count : 0;
@@ -231,7 +234,15 @@ ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options
     } else if (options.deleter) {
         options.deleter(options.state);
     }
-    for (int index = 0; ebb_check(context) && index < count; index++) {
+}
+
+ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options options, ebb_tensor *results)
+{
+    if (listener_of(context) && op && op->name && is_list(options.inputs) && is_list(options.outputs))
+        listener_of(context)->record(context, op, options, results);
+    else
+        record_now(context, op, options, results);
+    for (int index = 0; results && ebb_check(context) && index < options.outputs.count; index++) {
         ebb_free(results[index]);
         results[index] = ebb_failed(context);
     }

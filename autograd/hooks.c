@@ -117,6 +117,8 @@ static ebb_hook_id add_hook(ebb_tensor x, const char *op, struct hook hook)
     ebb_context *context = ebb_context_of(x);
     struct tensor *tensor = ebbi_handle_resolve(context, x, op, "x");
     ebb_hook_id id = 0;
+    if (hook.kind != HOOK_RETAINER)
+        refused_in_capture(context, op, "a program cannot hold a hook");
     if (enter(context, op)) {
         const struct hook *added = attach(context, tensor_retain(tensor), hook);
         id = added ? added->id : 0;

@@ -54,7 +54,9 @@ static bool make_leaf(ebb_context *context, struct tensor *tensor, const char *o
         tensor->history.role = ROLE_OPAQUE_VIEW;
     else if (tensor->history.family)
         tensor->history.family->edge = edge_retain(edge);
-    return true;
+    if (listener_of(context))
+        listener_of(context)->track(context, tensor);
+    return !pending(context);
 }
 
 ebb_status ebb_set_requires_grad(ebb_tensor x, bool required)
@@ -100,6 +102,8 @@ bool ebb_has_transient_grad(ebb_tensor x)
 static struct tensor *strip_history(ebb_context *context, struct tensor *tensor, const char *op,
                                     const char *argument)
 {
+    if (tensor && listener_of(context)) /* through an op, which it can follow */
+        return take_result(context, engine_ops(context)->detach(ebbi_handle_create(context, tensor)));
     struct tensor *bare = NULL;
     if (tensor && enter(context, op) && ebbi_require_data(context, tensor, op, argument))
         bare = ebbi_tensor_over(context, tensor->storage, &tensor->array);
@@ -224,6 +228,7 @@ ebb_status ebb_set_data(ebb_tensor x, ebb_tensor source)
     ebb_context *context = ebb_context_of(x) ? ebb_context_of(x) : ebb_context_of(source);
     if (!context)
         return EBB_ERROR_HANDLE;
+    refused_in_capture(context, op, "a program cannot replace a tensor's memory: write in place, with recording off");
     struct tensor *bare =
         strip_history(context, ebbi_handle_take(context, source, op, "source"), op, "source");
     struct tensor *tensor = bare ? ebbi_handle_resolve(context, x, op, "x") : NULL;

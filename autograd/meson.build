@@ -26,5 +26,6 @@ autograd_sources = files(
   'record.c',
   'rule.c',
   'schedule.c',
+  'shapes_only.c',
   'writes.c',
 )

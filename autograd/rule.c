@@ -44,12 +44,21 @@ bool ebb_wants_gradient(const ebb_backward_call *call, int input)
     return is_input(call, input) && rule->input_gradients[input];
 }
 
+/* A handle for a tensor that stands for a slot. */
+static ebb_tensor slot_handle(const struct rule *rule, int slot, struct tensor *tensor)
+{
+    ebb_context *context = rule->call.context;
+    if (listener_of(context))
+        listener_of(context)->bind(context, tensor, rule->node, slot);
+    return ebbi_handle_create(context, tensor);
+}
+
 static ebb_tensor layout_of(const struct rule *rule, int slot)
 {
     struct tensor *tensor = ebbi_tensor_create(rule->call.context, NULL);
     if (tensor)
         ebbi_slot_get_layout(&rule->node->slots[slot], &tensor->array);
-    return ebbi_handle_create(rule->call.context, tensor);
+    return slot_handle(rule, slot, tensor);
 }
 
 ebb_tensor ebb_input_like(ebb_backward_call *call, int input)
@@ -72,7 +81,7 @@ static ebb_tensor unpack(const struct rule *rule, int index)
         slot->value->in_demand = true;
         ebbi_slot_release(context, slot);
     }
-    return ebbi_handle_create(context, tensor);
+    return slot_handle(rule, index, tensor);
 }
 
 static ebb_tensor saved_data(struct rule *rule, int slot)
@@ -151,8 +160,9 @@ static ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor gr
     ebb_array target;
     ebbi_slot_get_layout(&rule->node->slots[input], &target);
     const struct tensor *given = handle_peek(gradient);
-    if (given && !same_shape(&given->array.shape, &target.shape) &&
-        (ebbi_declared_slot(rule->node, input)->flags & EBB_BROADCAST))
+    const struct listener *listener = listener_of(context);
+    if (given && (ebbi_declared_slot(rule->node, input)->flags & EBB_BROADCAST) &&
+        (!same_shape(&given->array.shape, &target.shape) || (listener && !listener->always_fits(context, given, rule->node, input))))
         gradient = engine_ops(context)->reduce_as(gradient, layout_of(rule, input));
 
     given = ebb_context_of(gradient) == context ? handle_peek(gradient) : NULL;
@@ -219,12 +229,15 @@ void ebbi_run_rule(ebb_context *context, struct rule *rule)
         rule->uses[slot] = (struct slot_use){0};
     ebb_scope scope = ebb_scope_begin(context);
     bool inside_op = context->state->inside_op;
+    const struct node *outer = context->state->running_node;
     context->state->inside_op = true;
+    context->state->running_node = node;
     bool fused = node->op->fused_backward && !context->state->grad_enabled;
     double start = trace_clock(context);
     (fused ? node->op->fused_backward : node->op->backward)(&rule->call);
     trace_span(context, SPAN_RULE, node->op, start);
     context->state->inside_op = inside_op;
+    context->state->running_node = outer;
     ebb_scope_end(scope);
     check_rule(rule);
 }

@@ -17,6 +17,13 @@ oscillator = executable(
   dependencies: [ebbgrad_dep, program_allocator],
 )
 
+along_axis = shared_module(
+  'along_axis',
+  'plugin/along_axis.c',
+  name_prefix: '',
+  include_directories: public_includes,
+)
+
 if lua.found()
   embed_lua = executable(
     'embed-lua',

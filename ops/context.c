@@ -4,6 +4,7 @@
 
 #include "autograd/autograd.h"
 #include "ops/kernels/bits.h"
+#include "ops/kernels/blas.h"
 #include "ops/kernels/copy.h"
 #include "ops/support.h"
 
@@ -51,6 +52,7 @@ static const struct engine_ops built_in_ops = {
     .cast = ebb_cast,
     .clone = ebb_clone,
     .contiguous = ebb_contiguous,
+    .detach = ebb_detach,
     .expand_as = ebb_expand_as,
     .reduce_as = ebb_reduce_as,
     .read_view = &ebbi_op_read_view,
@@ -91,4 +93,11 @@ void ebb_context_free(ebb_context *context)
     ebb_trace_end(context, NULL);
     ebbi_context_close(context);
     free(context);
+}
+
+ebb_blas_info ebb_get_blas_info(void)
+{
+    ebb_blas_info info;
+    ebbi_blas_describe(&info.build, &info.core, &info.threading);
+    return info;
 }

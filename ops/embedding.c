@@ -73,13 +73,20 @@ const ebb_op ebbi_op_embedding = {
     .backward = embedding_backward,
 };
 
-/* It has no shape rule, since the count may be in the data. */
+/* A count of -1 is found in the data. */
+static ebb_status one_hot_infer(ebb_call *call)
+{
+    ebb_shape shape = call->inputs[IDS]->shape;
+    TRY(ebbi_expect_dtype(call, IDS, EBB_INT64));
+    TRY(ebbi_expect_rank(call, IDS, 0, EBB_MAX_RANK - 1));
+    shape.sizes[shape.rank++] = call->attributes[0].integer == -1 ? EBB_UNKNOWN_SIZE : call->attributes[0].integer;
+    return set_output(call, EBB_INT64, &shape);
+}
+
 static ebb_status one_hot_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     ebb_shape shape = call->inputs[IDS]->shape;
     int64_t count = call->attributes[0].integer;
-    TRY(ebbi_expect_dtype(call, IDS, EBB_INT64));
-    TRY(ebbi_expect_rank(call, IDS, 0, EBB_MAX_RANK - 1));
     if (count == -1)
         count = minimum(ebb_item_integer(ebb_max(inputs[IDS])), MAX_ELEMENTS) + 1;
     shape.sizes[shape.rank++] = count;
@@ -93,6 +100,7 @@ const ebb_op ebbi_op_one_hot = {
     .flags = EBB_OP_NO_GRADIENT,
     .inputs = {[IDS] = {"x", EBB_NO_NEED_BUFFER | EBB_INDICES}},
     .attributes = {{"num_classes", EBB_ATTRIBUTE_INTEGER, {.integer = -1}}},
+    .infer = one_hot_infer,
     .compose = one_hot_compose,
 };
 

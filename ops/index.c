@@ -16,7 +16,12 @@ static void list_places(const ebb_array *flags, int64_t *places)
     }
 }
 
-/* It has no shape rule, since its size is in the data. */
+/* Its size is in the data. */
+static ebb_status nonzero_infer(ebb_call *call)
+{
+    return set_output(call, EBB_INT64, &EBB_SHAPE(EBB_UNKNOWN_SIZE, call->inputs[X]->shape.rank));
+}
+
 static ebb_status nonzero_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     ebb_tensor mask = ebb_borrow(ebb_contiguous(ebb_cast(inputs[X], EBB_BOOL)));
@@ -35,6 +40,7 @@ const ebb_op ebbi_op_nonzero = {
     .flags = EBB_OP_NO_GRADIENT,
     .inputs = {[X] = {"x", EBB_NO_NEED_BUFFER}},
     .outputs = {{"output", EBB_NO_NEED_BUFFER | EBB_INDICES}},
+    .infer = nonzero_infer,
     .compose = nonzero_compose,
 };
 
@@ -43,7 +49,7 @@ static ebb_status check_mask(const ebb_call *call, const ebb_shape *mask, int fi
     const ebb_shape *whole = &call->inputs[X]->shape;
     bool fits = mask->rank > 0 && first_dim + mask->rank <= whole->rank;
     for (int dim = 0; fits && dim < mask->rank; dim++)
-        fits = mask->sizes[dim] == whole->sizes[first_dim + dim];
+        fits = sizes_agree(mask->sizes[dim], whole->sizes[first_dim + dim]);
     if (fits)
         return EBB_OK;
     return ebb_reject(call, EBB_ERROR_INDEX, "indices",

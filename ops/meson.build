@@ -48,6 +48,7 @@ ops_sources = files(
   'resample.c',
   'reshape.c',
   'rounding.c',
+  'size.c',
   'slice.c',
   'smooth_activation.c',
   'softmax.c',

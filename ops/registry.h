@@ -185,6 +185,7 @@
     OP(silu) \
     OP(silu_backward) \
     OP(sin) \
+    OP(size) \
     OP(slice) \
     OP(slice_backward) \
     OP(softmax) \

@@ -9,7 +9,7 @@ enum { SIZES, DIM };
 #define PARTS_OUTPUT {{"parts", EBB_VARIADIC}}
 /* clang-format on */
 
-/* The size of `x` along an attribute's dimension; negative on failure. */
+/* The size of `x` along an attribute's dimension, which may be unknown; -1 on failure. */
 static int64_t size_to_cut(const ebb_call *call, int attribute)
 {
     int dim = 0;
@@ -19,10 +19,21 @@ static int64_t size_to_cut(const ebb_call *call, int attribute)
     return call->inputs[X]->shape.sizes[dim];
 }
 
+/* For unknown sizes, where only the shape counts: a view of `x` with another size along `dim`. */
+static ebb_tensor resized(ebb_tensor x, int64_t dim, int64_t size)
+{
+    ebb_shape shape = {ebb_rank(x)};
+    for (int other = 0; other < shape.rank; other++)
+        shape.sizes[other] = other == wrap_dim(dim, shape.rank) ? size : -1;
+    return ebb_expand(ebb_unsqueeze(ebb_select(x, (int)dim, EBB_UNKNOWN_SIZE), (int)dim), shape);
+}
+
 static ebb_status narrow_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     int64_t size = size_to_cut(call, NARROW_DIM);
     int64_t start = call->attributes[START].integer, length = call->attributes[LENGTH].integer;
+    if (size != -1 && !(is_known(size) && is_known(start) && is_known(length)))
+        return give_output(outputs, resized(inputs[X], call->attributes[NARROW_DIM].integer, length));
     if (size < 0 || start < -size || start > size || length < 0 ||
         length > (start < 0 ? -start : size - start))
         return ebb_reject(call, EBB_ERROR_INDEX, "length",
@@ -52,15 +63,18 @@ static int64_t part_size(const ebb_call *call, int part)
     ebb_value given = call->attributes[SIZES];
     if (call->op == &ebbi_op_split_with_sizes)
         return given.integers.items[part];
-    return call->op == &ebbi_op_split
-               ? given.integer
-               : (size_to_cut(call, DIM) + given.integer - 1) / given.integer;
+    if (call->op == &ebbi_op_split)
+        return given.integer;
+    int64_t size = size_to_cut(call, DIM);
+    return is_known(size) ? (size + given.integer - 1) / given.integer : size;
 }
 
 static int64_t count_even_parts(const ebb_call *call)
 {
     int64_t size = size_to_cut(call, DIM), given = call->attributes[SIZES].integer;
     bool by_size = call->op == &ebbi_op_split;
+    if (!is_known(size) && !by_size && given > 0) /* a run with fewer parts is an error */
+        return given;
     if (size < 0 || given < (by_size && size == 0 ? 0 : 1) || (!by_size && given > MAX_ELEMENTS)) {
         ebb_reject(call, EBB_ERROR_ARGUMENT, call->op->attributes[SIZES].name,
                    "%" PRId64 " is not positive, or too large", given);
@@ -75,6 +89,11 @@ static int64_t count_listed_parts(const ebb_call *call)
 {
     ebb_integers sizes = call->attributes[SIZES].integers;
     int64_t size = size_to_cut(call, DIM), left = size;
+    bool known = is_known(size);
+    for (int part = 0; part < sizes.count; part++)
+        known &= is_known(sizes.items[part]);
+    if (!known)
+        return sizes.count;
     for (int part = 0; part < sizes.count && left >= 0; part++)
         left = sizes.items[part] < 0 ? -1 : left - sizes.items[part];
     if (left == 0)
@@ -84,9 +103,19 @@ static int64_t count_listed_parts(const ebb_call *call)
     return -1;
 }
 
+static ebb_status split_unknown(const ebb_call *call, ebb_tensor x, ebb_tensor *outputs)
+{
+    for (int part = 0; part < call->output_count; part++)
+        outputs[part] = resized(ebb_borrow(x), call->attributes[DIM].integer, part_size(call, part));
+    return EBB_OK;
+}
+
 static ebb_status split_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     int64_t start = 0;
+    for (int part = 0; part < call->output_count; part++)
+        if (!is_known(size_to_cut(call, DIM)) || !is_known(part_size(call, part)))
+            return split_unknown(call, inputs[X], outputs);
     for (int part = 0; part < call->output_count; part++) {
         int64_t end = part + 1 < call->output_count ? start + part_size(call, part) : EBB_END;
         outputs[part] =

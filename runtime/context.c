@@ -80,6 +80,8 @@ void ebbi_context_close(ebb_context *context)
     ebbi_handles_close(context);
     ebbi_pool_close(&context->threads);
     ebbi_memory_close(&context->memory);
+    if (context->catalog)
+        context->close_catalog(context->catalog);
 }
 
 ebb_status ebb_set_threads(ebb_context *context, int count)

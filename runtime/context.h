@@ -16,6 +16,11 @@ struct ebb_thread_state {
     bool inside_op;          /* a rule or a composition is running, whose own NaNs do not count */
     int passes;              /* backwards in progress */
     struct region *region;   /* the autograd layer's innermost open checkpoint */
+    struct capture *capture; /* the program layer's, while one is in progress */
+    const struct listener *listener;
+    const struct node *running_node; /* whose rule this is */
+    bool shapes_only;        /* ops run their shape rules, on sizes that may be unknown */
+    ebb_random_key last_key; /* of a random op */
     struct link temporaries; /* of handle slots, oldest first */
     const char *operation;   /* the call that an allocation failure is blamed on */
     ebb_error error;         /* its strings are the three below */
@@ -30,11 +35,16 @@ struct ebb_context {
     size_t live_nodes;
     struct link values;
     uint64_t last_storage; /* serial number */
+    uint64_t last_capture;
+    ebb_warning_callback *on_warning;
+    void *warning_data;
 
     /* Set by the layer above, which this one knows nothing else of. */
     struct autograd *autograd;
     const struct keeper *keeper;
     void (*forget_history)(ebb_context *context, struct tensor *tensor);
+    struct catalog *catalog;
+    void (*close_catalog)(struct catalog *catalog);
 
     struct memory memory;
     struct handle_table handles;
@@ -66,5 +76,7 @@ ebb_status ebbi_fail_with(ebb_context *context, ebb_status code, const char *op,
 
 /* Puts `op` in front of the pending error, which came from a call that it made. */
 void ebbi_blame(ebb_context *context, const char *op);
+
+void ebbi_warn(ebb_context *context, const char *format, ...) EBB_PRINTF(2, 3);
 
 #endif

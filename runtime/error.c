@@ -78,3 +78,22 @@ void ebbi_blame(ebb_context *context, const char *op)
     ebb_clear_error(context);
     ebb_fail(context, inner.code, op, NULL, "%s", inner.message);
 }
+
+void ebb_set_warning_callback(ebb_context *context, ebb_warning_callback *callback, void *user_data)
+{
+    if (!context)
+        return;
+    context->on_warning = callback;
+    context->warning_data = user_data;
+}
+
+void ebbi_warn(ebb_context *context, const char *format, ...)
+{
+    char message[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    if (context->on_warning && !pending(context))
+        context->on_warning(message, context->warning_data);
+}

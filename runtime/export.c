@@ -5,11 +5,19 @@
 #include "ebbgrad/tensor.h"
 #include "runtime/context.h"
 #include "runtime/dtype.h"
+#include "runtime/listener.h"
 
 static struct tensor *resolve_data(ebb_tensor x, const char *op)
 {
     struct tensor *tensor = ebbi_handle_resolve(NULL, x, op, "x");
     return tensor && ebbi_require_data(ebb_context_of(x), tensor, op, "x") ? tensor : NULL;
+}
+
+static struct tensor *resolve_for_host(ebb_tensor x, const char *op)
+{
+    struct tensor *tensor = resolve_data(x, op);
+    const struct listener *listener = tensor ? listener_of(ebb_context_of(x)) : NULL;
+    return !listener || listener->allows_read(ebb_context_of(x), tensor, op) ? tensor : NULL;
 }
 
 /* A handle with no context cannot carry an error, so the status must say it. */
@@ -21,7 +29,7 @@ static ebb_status failure(ebb_tensor x)
 /* The caller unpins it. */
 static struct tensor *pinned_single(ebb_tensor x, const char *op)
 {
-    struct tensor *tensor = resolve_data(x, op);
+    struct tensor *tensor = resolve_for_host(x, op);
     if (!tensor || element_count(&tensor->array.shape) == 1)
         return tensor && ebbi_tensor_pin(ebb_context_of(x), tensor) ? tensor : NULL;
     ebb_fail(ebb_context_of(x), EBB_ERROR_SHAPE, op, "x", "it must have one element, and is %s",
@@ -77,7 +85,7 @@ static void copy_in_order(char *destination, const ebb_array *array)
 
 ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
 {
-    struct tensor *tensor = resolve_data(x, "read");
+    struct tensor *tensor = resolve_for_host(x, "read");
     if (!tensor)
         return failure(x);
     size_t needed = ebbi_array_bytes(&tensor->array);
@@ -96,7 +104,7 @@ ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
 
 static ebb_status mark(ebb_tensor x, const char *op, bool before_write)
 {
-    struct tensor *tensor = resolve_data(x, op);
+    struct tensor *tensor = resolve_for_host(x, op);
     if (!tensor)
         return failure(x);
     ebb_context *context = ebb_context_of(x);
@@ -126,7 +134,7 @@ struct pin {
 const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
 {
     ebb_context *context = ebb_context_of(x);
-    const struct tensor *source = resolve_data(x, "pin");
+    const struct tensor *source = resolve_for_host(x, "pin");
     if (!source)
         return NULL;
     if (access == EBB_WRITE &&

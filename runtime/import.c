@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "ebbgrad/tensor.h"
-#include "runtime/context.h"
 #include "runtime/dtype.h"
+#include "runtime/listener.h"
 
 static struct tensor *describe(ebb_context *context, const char *op, const ebb_shape *shape,
                                ebb_dtype dtype)
@@ -45,8 +45,21 @@ ebb_tensor ebb_empty(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
     return finish(context, tensor, tensor && ebbi_tensor_allocate(context, tensor));
 }
 
+/* In a capture a number may be a symbol. EBB_NONE if it is not. */
+static ebb_tensor read_symbol(ebb_context *context, double number, ebb_dtype dtype)
+{
+    const struct listener *listener = listener_of(context);
+    return listener && !pending(context) ? listener->read_symbol(context, number, dtype) : EBB_NONE;
+}
+
 ebb_tensor ebb_from_data(ebb_context *context, const void *data, ebb_shape shape, ebb_dtype dtype)
 {
+    if (listener_of(context) && data && shape.rank == 0 && (dtype == EBB_INT64 || dtype == EBB_FLOAT64)) {
+        int64_t aligned = 0;
+        ebb_tensor symbol = read_symbol(context, ebbi_load_real(memcpy(&aligned, data, sizeof aligned), dtype), dtype);
+        if (!ebb_is_none(symbol))
+            return symbol;
+    }
     struct tensor *tensor = describe(context, "from_data", &shape, dtype);
     bool made = tensor && check_present(context, "from_data", data, &shape) &&
                 ebbi_tensor_allocate(context, tensor);
@@ -79,7 +92,8 @@ ebb_tensor ebb_real_like(ebb_tensor other, double value)
         dtype = EBB_FLOAT32;
     union element element;
     ebbi_store_real(&element, dtype, value);
-    return ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+    ebb_tensor symbol = read_symbol(ebb_context_of(other), value, dtype);
+    return !ebb_is_none(symbol) ? symbol : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
 }
 
 ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
@@ -89,7 +103,8 @@ ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
         dtype = EBB_INT64;
     union element element;
     ebbi_store_integer(&element, dtype, value);
-    return ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+    ebb_tensor symbol = read_symbol(ebb_context_of(other), (double)value, dtype);
+    return !ebb_is_none(symbol) ? symbol : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
 }
 
 static bool adopt_strides(ebb_context *context, ebb_array *array, const int64_t *strides)

@@ -1,6 +1,6 @@
 /* Asking about a tensor's layout. */
 #include "ebbgrad/tensor.h"
-#include "runtime/context.h"
+#include "runtime/listener.h"
 
 static const ebb_array *layout(ebb_tensor x, const char *op)
 {
@@ -9,14 +9,29 @@ static const ebb_array *layout(ebb_tensor x, const char *op)
     return tensor ? &tensor->array : &none;
 }
 
-ebb_shape ebb_shape_of(ebb_tensor x)
+/* A capture refuses to give a dynamic size. */
+static bool may_give_sizes(ebb_tensor x, int first, int end, const char *op)
 {
-    /* Sizes past the rank are zeroed, so that callers can compare whole structs. */
-    const ebb_shape *own = &layout(x, "shape_of")->shape;
+    const struct listener *listener = ebb_is_valid(x) ? listener_of(ebb_context_of(x)) : NULL;
+    for (int dim = first; listener && dim < end; dim++)
+        if (!listener->allows_size(ebb_context_of(x), handle_peek(x), dim, op))
+            return false;
+    return ebb_is_valid(x);
+}
+
+/* Sizes past the rank are zeroed, so that callers can compare whole structs. */
+static ebb_shape tidy_shape(const ebb_shape *own)
+{
     ebb_shape shape = {.rank = own->rank};
     for (int dim = 0; dim < own->rank; dim++)
         shape.sizes[dim] = own->sizes[dim];
     return shape;
+}
+
+ebb_shape ebb_shape_of(ebb_tensor x)
+{
+    const ebb_shape *own = &layout(x, "shape_of")->shape;
+    return may_give_sizes(x, 0, own->rank, "shape_of") ? tidy_shape(own) : EBB_SCALAR_SHAPE;
 }
 
 ebb_dtype ebb_dtype_of(ebb_tensor x)
@@ -27,7 +42,7 @@ ebb_dtype ebb_dtype_of(ebb_tensor x)
 ebb_array ebb_layout_of(ebb_tensor x)
 {
     const ebb_array *own = layout(x, "layout_of");
-    ebb_array array = {.dtype = own->dtype, .shape = ebb_shape_of(x), .offset = own->offset};
+    ebb_array array = {.dtype = own->dtype, .shape = tidy_shape(&own->shape), .offset = own->offset};
     for (int dim = 0; dim < own->shape.rank; dim++)
         array.strides[dim] = own->strides[dim];
     return array;
@@ -41,8 +56,9 @@ int ebb_rank(ebb_tensor x)
 int64_t ebb_size(ebb_tensor x, int dim)
 {
     const ebb_shape *shape = &layout(x, "size")->shape;
-    if (dim >= -shape->rank && dim < shape->rank)
-        return shape->sizes[dim < 0 ? dim + shape->rank : dim];
+    int place = dim < 0 ? dim + shape->rank : dim;
+    if (place >= 0 && place < shape->rank)
+        return may_give_sizes(x, place, place + 1, "size") ? shape->sizes[place] : 0;
     ebb_fail(ebb_context_of(x), EBB_ERROR_INDEX, "size", "dim", "%d is out of range for shape %s",
              dim, SHAPE_TEXT(*shape));
     return 0;
@@ -50,8 +66,8 @@ int64_t ebb_size(ebb_tensor x, int dim)
 
 int64_t ebb_element_count(ebb_tensor x)
 {
-    int64_t count = element_count(&layout(x, "element_count")->shape);
-    return ebb_is_valid(x) ? count : 0;
+    const ebb_shape *shape = &layout(x, "element_count")->shape;
+    return may_give_sizes(x, 0, shape->rank, "element_count") ? element_count(shape) : 0;
 }
 
 bool ebb_is_contiguous(ebb_tensor x)

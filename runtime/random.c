@@ -1,6 +1,6 @@
 #include "runtime/random.h"
 
-#include "runtime/context.h"
+#include "runtime/listener.h"
 
 void ebbi_philox(ebb_random_key key, uint64_t counter, uint64_t result[2])
 {
@@ -50,6 +50,6 @@ ebb_random_key ebb_get_random_state(const ebb_context *context)
 
 void ebb_set_random_state(ebb_context *context, ebb_random_key state)
 {
-    if (context)
+    if (context && !refused_in_capture(context, "manual_seed", "a program draws from its caller's random numbers: seed before each run"))
         context->random = state;
 }

@@ -9,6 +9,7 @@ struct tensor *ebbi_tensor_create(ebb_context *context, const ebb_array *layout)
         return NULL;
     tensor->references = 1;
     tensor->storage = NULL;
+    tensor->mark = 0;
     tensor->history = (struct history){0};
     if (layout)
         tensor->array = *layout;

@@ -15,18 +15,20 @@ settings = {
   },
 }
 
+op_cases = files(
+  'ops/cases/elementwise.c',
+  'ops/cases/formulas.c',
+  'ops/cases/image.c',
+  'ops/cases/index.c',
+  'ops/cases/network.c',
+  'ops/cases/reduction.c',
+  'ops/cases/shape.c',
+  'ops/trial.c',
+)
+
 # Each program is named for its source, and lists what else it needs. The longest comes first.
 programs = {
-  'ops/test_registry': files(
-    'ops/cases/elementwise.c',
-    'ops/cases/formulas.c',
-    'ops/cases/image.c',
-    'ops/cases/index.c',
-    'ops/cases/network.c',
-    'ops/cases/reduction.c',
-    'ops/cases/shape.c',
-    'ops/trial.c',
-  ),
+  'ops/test_registry': op_cases,
   'ops/test_bad_input': [],
   'ops/test_functions': [],
   'ops/test_networks': [],
@@ -50,6 +52,8 @@ programs = {
   'autograd/memory/test_lean': [],
   'autograd/memory/test_random_savings': [],
   'autograd/memory/test_savers': [],
+  'program/test_capture': [],
+  'program/test_control': [],
   'train/test_batches': [],
   'train/test_idx': [],
   'train/test_layers': [],
@@ -59,7 +63,12 @@ programs = {
 }
 has_files = jansson.found() and zlib.found()
 if has_files
-  programs += {'runtime/test_files': [], 'train/test_saving': []}
+  programs += {
+    'runtime/test_files': [],
+    'train/test_saving': [],
+    'program/test_every_op': op_cases,
+    'program/test_files': [],
+  }
 endif
 
 foreach name, sources : programs
@@ -99,7 +108,7 @@ scripts = {
   'project/test_programs': [fashion_mnist, bench_memory],
 }
 if has_files
-  scripts += {'project/test_examples': [gpt, oscillator]}
+  scripts += {'project/test_examples': [gpt, oscillator], 'program/test_tool': [ebb_tool, gpt, root]}
 endif
 if get_option('b_sanitize') == 'address,undefined'
   misbehave = executable('misbehave', 'project/misbehave.c', dependencies: ebbgrad_dep)

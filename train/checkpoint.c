@@ -68,7 +68,7 @@ ebb_status ebb_save_checkpoint(ebb_context *context, const char *path, ebb_train
     ebb_dict *dict = ebb_dict_create(context);
     if (!dict)
         return ebb_check(context);
-    ebb_dict_set_metadata(dict, CHECKPOINT_KEY, CHECKPOINT_VERSION);
+    ebb_dict_set_metadata(dict, EBB_CHECKPOINT_KEY, CHECKPOINT_VERSION);
     ebb_dict_set_metadata(dict, EBB_CHECKSUM_KEY, "");
     ebb_random_key random = ebb_get_random_state(context);
     ebbi_put_numbers(context, dict, "random", (const uint64_t[]){random.seed, random.stream}, 2,
@@ -168,7 +168,7 @@ ebb_status ebb_load_checkpoint(ebb_context *context, const char *path, ebb_train
         return ebb_check(context);
     if (!loading.is_checkpoint)
         ebbi_loading_reject(&loading,
-                            "it is not a checkpoint: its metadata has no " CHECKPOINT_KEY);
+                            "it is not a checkpoint: its metadata has no " EBB_CHECKPOINT_KEY);
     if (!ebb_check(context))
         load_parts(&loading, training);
     return ebbi_loading_end(&loading);

@@ -216,6 +216,8 @@ void ebbi_prepare_update(const ebb_optimizer *optimizer, struct entry *entry)
             entry->states[state] =
                 ebb_keep(ebb_zeros(optimizer->context, ebb_shape_of(entry->parameter),
                                    ebb_dtype_of(entry->parameter)));
+    if (ebb_is_capturing(optimizer->context)) /* which allows no pin */
+        return;
     /* Data that was pinned once is never evicted again. */
     const ebb_tensor operands[] = {entry->gradient, entry->states[0], entry->states[1]};
     for (size_t index = 0; index < sizeof operands / sizeof *operands; index++)

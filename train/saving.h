@@ -4,8 +4,6 @@
 
 #include "ebbgrad/ebbgrad.h"
 
-/* The metadata under this key is the format's version. */
-#define CHECKPOINT_KEY "ebbgrad.checkpoint"
 #define CHECKPOINT_VERSION "1"
 #define MODEL_PREFIX "model."
 

@@ -29,7 +29,7 @@ bool ebbi_loading_begin(struct loading *loading)
     loading->file = ebb_tensor_file_open(loading->context, loading->path);
     loading->targets = ebb_dict_create(loading->context);
     const char *version =
-        ebb_dict_get_metadata(ebb_tensor_file_metadata(loading->file), CHECKPOINT_KEY);
+        ebb_dict_get_metadata(ebb_tensor_file_metadata(loading->file), EBB_CHECKPOINT_KEY);
     loading->is_checkpoint = version != NULL;
     if (version && strcmp(version, CHECKPOINT_VERSION) != 0)
         ebbi_loading_reject(loading,

@@ -15,7 +15,8 @@ static const char usage[] =
     "  --steps N           in all (default 1000)\n"
     "  --save-every N      steps (default 100)\n"
     "  --sample N          characters (default 400)\n"
-    "  --budget SIZE       a cap on all tensors, such as 512M\n";
+    "  --budget SIZE       a cap on all tensors, such as 512M\n"
+    "  --export FILE       save the trained model as a program, for ebb run\n";
 
 static _Noreturn void refuse(const char *complaint, const char *argument)
 {
@@ -40,6 +41,7 @@ struct settings parse_settings(int argc, char **argv)
         {"save-every", required_argument, NULL, 'e'},
         {"sample", required_argument, NULL, 'n'},
         {"budget", required_argument, NULL, 'b'},
+        {"export", required_argument, NULL, 'x'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -61,6 +63,9 @@ struct settings parse_settings(int argc, char **argv)
         case 'b':
             if (!(settings.budget = ebb_parse_bytes(optarg)))
                 refuse("--budget takes a size such as 512M, not ", optarg);
+            break;
+        case 'x':
+            settings.program = optarg;
             break;
         case 'h':
             fputs(usage, stdout);

@@ -8,6 +8,7 @@ struct settings {
     const char *text, *checkpoint;
     int64_t steps, save_every, sample;
     size_t budget; /* 0 for none */
+    const char *program; /* where to export the model, or NULL */
 };
 
 /* Exits after --help or a bad argument. */

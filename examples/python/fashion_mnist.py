@@ -16,7 +16,7 @@ def load(folder: Path, part: str) -> tuple[Tensor, Tensor]:
     return images.unsqueeze(1), labels.long()
 
 
-def train(arguments: argparse.Namespace) -> None:
+def train(arguments: argparse.Namespace) -> nn.Module:
     model = nn.Sequential(
         nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
         nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(),
@@ -45,6 +45,10 @@ def train(arguments: argparse.Namespace) -> None:
             guesses = model(images[start : start + BATCH] / 255).argmax(1)
             right += guesses.eq(labels[start : start + BATCH]).sum().item()
     print(f"test accuracy {100 * right / len(images):.1f}%")
+    if arguments.export:
+        program = ebbgrad.program.capture(lambda x: model(x / 255), images[:1], dynamic={0: [0]})
+        program.save(arguments.export)
+    return model
 
 
 if __name__ == "__main__":
@@ -52,6 +56,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
     parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument("--budget", help="a cap on all tensors, the data too, such as 512M")
+    parser.add_argument("--export", type=Path, help="save the network as a program, for ebb run")
     arguments = parser.parse_args()
     with ebbgrad.memory.budget(arguments.budget):
         train(arguments)

@@ -44,9 +44,8 @@ static ebb_tensor wrap_number(ebb_context *context, const ebb_op *op, const stru
                    : ebb_real_like(beside, integer ? (double)number->integer : number->real);
     if (integer)
         return ebb_from_data(context, &number->integer, EBB_SCALAR_SHAPE, EBB_INT64);
-    return promoted ? ebb_from_data(context, &(float){(float)number->real}, EBB_SCALAR_SHAPE,
-                                    EBB_FLOAT32)
-                    : ebb_from_data(context, &number->real, EBB_SCALAR_SHAPE, EBB_FLOAT64);
+    ebb_tensor exact = ebb_from_data(context, &number->real, EBB_SCALAR_SHAPE, EBB_FLOAT64);
+    return promoted ? ebb_cast(exact, EBB_FLOAT32) : exact;
 }
 
 /* A floating tensor is no index, and a bool one is a mask. Both are left to the op. */
@@ -64,17 +63,18 @@ static ebb_tensor shift_indices(ebb_tensor indices, int64_t shift)
     return ebb_add(indices, ebb_integer_like(indices, shift));
 }
 
-/* From counting at 1, where -1 is still the last and 0 is nothing. */
-static ebb_tensor shift_places(const ebb_op *op, ebb_tensor places)
+ebb_tensor shift_places(const ebb_op *op, ebb_tensor places)
 {
     if (!holds_indices(places))
         return places;
     places = ebb_cast(places, EBB_INT64);
-    ebb_tensor has_zero = ebb_any(ebb_eq_scalar(ebb_borrow(places), 0), EBB_ALL_DIMS, false);
-    if (ebb_item_integer(has_zero))
-        ebb_fail(ebb_context_of(places), EBB_ERROR_ARGUMENT, op->name, "indices",
-                 "one is 0, and they count from 1");
-    ebb_consume(has_zero);
+    ebb_tensor zeros = ebb_eq_scalar(ebb_borrow(places), 0);
+    if (ebb_is_capturing(ebb_context_of(places))) { /* it cannot look, so a 0 goes out of range */
+        ebb_tensor beyond = ebb_integer_like(places, INT64_MAX);
+        places = ebb_where(zeros, beyond, places);
+    } else if (ebb_symbolic_integer(ebb_any(zeros, EBB_ALL_DIMS, false))) {
+        ebb_fail(ebb_context_of(places), EBB_ERROR_ARGUMENT, op->name, "indices", "one is 0, and they count from 1");
+    }
     ebb_tensor positive = ebb_gt_scalar(ebb_borrow(places), 0);
     return ebb_sub(places, positive);
 }

@@ -66,4 +66,7 @@ int count_op_outputs(struct op_call *call);
  * is left as it was given. On failure there is nothing to free. */
 ebb_status run_op_call(ebb_context *context, struct op_call *call);
 
+/* From counting at 1, where -1 is still the last and 0 is nothing. Consumes `places`. */
+ebb_tensor shift_places(const ebb_op *op, ebb_tensor places);
+
 #endif

@@ -119,6 +119,7 @@ void open_layers(lua_State *lua);
 void open_training(lua_State *lua);
 void open_files(lua_State *lua);
 void open_memory(lua_State *lua);
+void open_programs(lua_State *lua);
 
 /* Sets functions in the Tensor class. */
 void add_tensor_methods(lua_State *lua, const luaL_Reg *methods);

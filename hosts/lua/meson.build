@@ -14,6 +14,7 @@ lua_sources = host_sources + files(
   'modules.c',
   'ops.c',
   'options.c',
+  'programs.c',
   'state.c',
   'tables.c',
   'tensor.c',

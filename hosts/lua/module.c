@@ -44,5 +44,6 @@ int luaopen_ebbgrad(lua_State *lua)
     open_layers(lua);
     open_files(lua);
     open_training(lua);
+    open_programs(lua);
     return 1;
 }

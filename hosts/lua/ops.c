@@ -108,9 +108,37 @@ static int64_t read_choice(lua_State *lua, int index, const ebb_attribute *attri
     return luaL_error(lua, "%s cannot be '%s'", what, luaL_tolstring(lua, index, NULL));
 }
 
-static ebb_value read_value(lua_State *lua, int index, const ebb_attribute *attribute,
-                            int64_t *list, const char *what)
+/* A tensor of one element may stand for a number, and in a capture stays open. */
+static ebb_value read_tensor_value(lua_State *lua, int index, const ebb_op *op, ebb_attribute_type type)
 {
+    ebb_tensor x = check_box(lua, index)->handle;
+    if (type == EBB_ATTRIBUTE_PLACE) {
+        x = shift_places(op, x);
+    } else if (type == EBB_ATTRIBUTE_END) {
+        ebb_tensor is_last = ebb_eq_scalar(x, -1), end = ebb_integer_like(x, EBB_END);
+        x = ebb_where(is_last, end, ebb_add(x, ebb_lt_scalar(x, 0)));
+    }
+    ebb_value value = type == EBB_ATTRIBUTE_REAL ? (ebb_value){.real = ebb_symbolic_real(x)} : (ebb_value){ebb_symbolic_integer(x)};
+    check(lua);
+    return value;
+}
+
+static int64_t read_item(lua_State *lua, int index, const ebb_op *op, ebb_attribute_type type, const char *what)
+{
+    if (type == EBB_ATTRIBUTE_DIMS)
+        return from_one(lua, read_integer(lua, index, what), what);
+    return luaL_testudata(lua, index, TENSOR_CLASS) ? read_tensor_value(lua, index, op, type).integer : read_integer(lua, index, what);
+}
+
+static bool takes_tensor(ebb_attribute_type type)
+{
+    return type == EBB_ATTRIBUTE_REAL || type == EBB_ATTRIBUTE_INTEGER || type == EBB_ATTRIBUTE_SIZE || type == EBB_ATTRIBUTE_PLACE || type == EBB_ATTRIBUTE_END;
+}
+
+static ebb_value read_value(lua_State *lua, int index, const ebb_op *op, const ebb_attribute *attribute, int64_t *list, const char *what)
+{
+    if (takes_tensor(attribute->type) && luaL_testudata(lua, index, TENSOR_CLASS))
+        return read_tensor_value(lua, index, op, attribute->type);
     int count = 0;
     int64_t last = 0;
     switch (attribute->type) {
@@ -135,9 +163,14 @@ static ebb_value read_value(lua_State *lua, int index, const ebb_attribute *attr
         if (count > SHORT_LIST)
             list =
                 lua_newuserdatauv(lua, (size_t)count * sizeof *list, 0); /* it stays on the stack */
-        read_integers(lua, index, what, list, count);
-        for (int place = 0; attribute->type == EBB_ATTRIBUTE_DIMS && place < count; place++)
-            list[place] = from_one(lua, list[place], what);
+        for (int place = 0; place < count; place++) {
+            if (lua_istable(lua, index))
+                lua_rawgeti(lua, index, place + 1);
+            else
+                lua_pushvalue(lua, index);
+            list[place] = read_item(lua, -1, op, attribute->type, what);
+            lua_pop(lua, 1);
+        }
         return (ebb_value){.integers = {list, count}};
     default:
         return (ebb_value){read_integer(lua, index, what)};
@@ -152,7 +185,7 @@ static void read_attribute(lua_State *lua, struct op_call *call, int number)
     *value = attribute->default_value;
     if (!lua_isnil(lua, index) || attribute->required) {
         const char *what = lua_pushfstring(lua, "%s: %s", call->op->name, attribute->name);
-        *value = read_value(lua, index, attribute, call->lists[number], what);
+        *value = read_value(lua, index, call->op, attribute, call->lists[number], what);
     }
     /* It is compared with indices, which all move down by one. */
     if (attribute->type == EBB_ATTRIBUTE_CLASS)

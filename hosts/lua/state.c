@@ -52,6 +52,11 @@ static void relieve_pressure(size_t bytes, void *argument)
     host->relieving = false;
 }
 
+static void warn(const char *message, void *host)
+{
+    lua_warning(((struct host *)host)->callbacks, message, 0);
+}
+
 ebb_context *begin(lua_State *lua)
 {
     struct host *host = find_host(lua);
@@ -153,5 +158,6 @@ void open_host(lua_State *lua)
     if (ebb_check(host->context))
         luaL_error(lua, "%s", ebb_error_message(host->context));
     ebb_set_pressure_callback(host->context, relieve_pressure, host);
+    ebb_set_warning_callback(host->context, warn, host);
     lua_setfield(lua, LUA_REGISTRYINDEX, HOST_KEY);
 }

@@ -93,12 +93,22 @@ static ebb_tensor self(lua_State *lua)
     return check_box(lua, 1)->handle;
 }
 
+/* In a capture, a dynamic size is an int64 tensor of rank 0. */
+static void push_one_size(lua_State *lua, int dim)
+{
+    ebb_size_range range = ebb_range_of_size(self(lua), dim);
+    if (range.least == range.most)
+        lua_pushinteger(lua, range.least);
+    else
+        ebb_lua_push(lua, ebb_size_tensor(self(lua), dim));
+}
+
 static int tensor_shape(lua_State *lua)
 {
-    ebb_shape shape = ebb_shape_of(self(lua));
-    lua_createtable(lua, shape.rank, 0);
-    for (int dim = 0; dim < shape.rank; dim++) {
-        lua_pushinteger(lua, shape.sizes[dim]);
+    int rank = ebb_rank(self(lua));
+    lua_createtable(lua, rank, 0);
+    for (int dim = 0; dim < rank; dim++) {
+        push_one_size(lua, dim);
         lua_rawseti(lua, -2, dim + 1);
     }
     return 1;
@@ -106,12 +116,11 @@ static int tensor_shape(lua_State *lua)
 
 static int push_size(lua_State *lua, int64_t given)
 {
-    ebb_shape shape = ebb_shape_of(self(lua));
+    ebb_shape shape = ebb_layout_of(self(lua)).shape;
     int64_t dim = from_one(lua, given, "dim");
     if (dim < -shape.rank || dim >= shape.rank)
-        luaL_error(lua, "shape %s has no dimension %I", ebb_format_shape(&shape).text,
-                   (lua_Integer)given);
-    lua_pushinteger(lua, ebb_size(self(lua), (int)dim));
+        luaL_error(lua, "shape %s has no dimension %I", ebb_format_shape(&shape).text, (lua_Integer)given);
+    push_one_size(lua, (int)dim);
     return 1;
 }
 
@@ -134,7 +143,11 @@ static int tensor_dim(lua_State *lua)
 
 static int tensor_numel(lua_State *lua)
 {
-    lua_pushinteger(lua, ebb_element_count(self(lua)));
+    lua_pushinteger(lua, 1);
+    for (int dim = 0; dim < ebb_rank(self(lua)); dim++) {
+        push_one_size(lua, dim);
+        lua_arith(lua, LUA_OPMUL);
+    }
     return 1;
 }
 

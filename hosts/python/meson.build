@@ -4,6 +4,7 @@ has_dlpack = compiler.has_header('dlpack/dlpack.h', required: get_option('dlpack
 python.extension_module(
   '_core',
   'core/autograd.c',
+  'core/control.c',
   'core/dlpack.c',
   'core/exchange.c',
   'core/files.c',
@@ -11,6 +12,7 @@ python.extension_module(
   'core/memory.c',
   'core/module.c',
   'core/op.c',
+  'core/program.c',
   'core/session.c',
   'core/tensor.c',
   host_sources,

@@ -25,6 +25,7 @@ typedef enum ebb_status {
     EBB_ERROR_UNSUPPORTED, /* this build or this CPU lacks the feature */
     EBB_ERROR_CALLBACK,    /* a hook or a user-defined op failed */
     EBB_ERROR_ANOMALY,     /* anomaly detection found a NaN */
+    EBB_ERROR_CAPTURE,     /* a captured function did what no program can repeat */
 } ebb_status;
 
 typedef struct ebb_error {
@@ -56,5 +57,11 @@ EBB_API ebb_tensor ebb_failed(ebb_context *context);
 
 /* Whether `x` is what a failed call returned. Consumes nothing and cannot fail. */
 EBB_API bool ebb_is_failed(ebb_tensor x);
+
+/* Gets a message about something that is allowed and is likely a mistake. It may call ebb_fail, to make an error of that. */
+typedef void ebb_warning_callback(const char *message, void *user_data);
+
+/* Sets the context's one warning callback. With none, warnings are dropped. The caller owns `user_data`. */
+EBB_API void ebb_set_warning_callback(ebb_context *context, ebb_warning_callback *callback, void *user_data);
 
 #endif

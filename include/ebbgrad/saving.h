@@ -33,6 +33,9 @@ typedef struct ebb_training {
     ebb_dict *extra;          /* tensors of your own; loading replaces all that it holds */
 } ebb_training;
 
+/* A checkpoint has its format's version under this key of its metadata. */
+#define EBB_CHECKPOINT_KEY "ebbgrad.checkpoint"
+
 /* Saves all that a run needs to go on to the same bits. Gradients are not saved. */
 EBB_API ebb_status ebb_save_checkpoint(ebb_context *context, const char *path,
                                        ebb_training training);

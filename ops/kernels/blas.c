@@ -5,6 +5,7 @@
 #include <cblas.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +18,9 @@ static struct {
     int (*get_openmp_threads)(void);
     void (*set_openmp_threads)(int);
 } blas = {.lock = PTHREAD_MUTEX_INITIALIZER, .room = PTHREAD_COND_INITIALIZER};
+
+/* OpenBLAS writes its own copy anew on each call, from any thread. */
+static char build_text[256];
 
 static void reset_after_fork(void)
 {
@@ -32,7 +36,8 @@ static void inspect_build(void)
     /* It has work buffers for so many callers, and prints or exits beyond them. A build with no
      * threads names no such number, and may not be safe for two. */
     static const char key[] = "MAX_THREADS=";
-    const char *limit = strstr(openblas_get_config(), key);
+    snprintf(build_text, sizeof build_text, "%s", openblas_get_config());
+    const char *limit = strstr(build_text, key);
     long most = limit ? strtol(limit + strlen(key), NULL, 10) : 1;
     blas.most_callers = most > 1 ? (int)most : 1;
 
@@ -74,4 +79,13 @@ void ebbi_blas_leave(int token)
         openblas_set_num_threads(blas.host_threads);
     pthread_cond_signal(&blas.room);
     pthread_mutex_unlock(&blas.lock);
+}
+
+void ebbi_blas_describe(const char **build, const char **core, const char **threading)
+{
+    ebbi_blas_leave(ebbi_blas_enter());
+    int kind = openblas_get_parallel();
+    *build = build_text;
+    *core = openblas_get_corename();
+    *threading = kind == OPENBLAS_OPENMP ? "openmp" : kind == OPENBLAS_THREAD ? "pthreads" : "none";
 }

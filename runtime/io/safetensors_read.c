@@ -151,14 +151,33 @@ const ebb_dict *ebb_tensor_file_metadata(const ebb_tensor_file *file)
     return file ? file->metadata : NULL;
 }
 
+static const struct stored_tensor *find(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = file ? ebbi_table_find(&file->tensors, name) : NULL;
+    if (file && !tensor)
+        ebbi_file_reject(&file->input, EBB_ERROR_FORMAT, "it has no tensor \"%.200s\"", name ? name : "");
+    return tensor;
+}
+
+const char *ebb_tensor_file_type(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = find(file, name);
+    return tensor ? tensor->type : "";
+}
+
+ebb_shape ebb_tensor_file_shape(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = find(file, name);
+    return tensor ? tensor->shape : EBB_SCALAR_SHAPE;
+}
+
 /* Moves to a tensor's data. Fails with NULL. */
 static const struct stored_tensor *seek(ebb_tensor_file *file, const char *name)
 {
-    const struct stored_tensor *tensor = ebbi_table_find(&file->tensors, name);
+    const struct stored_tensor *tensor = find(file, name);
     if (!tensor)
-        ebbi_file_reject(&file->input, EBB_ERROR_FORMAT, "it has no tensor \"%.200s\"",
-                         name ? name : "");
-    else if (!tensor->encoding.kind)
+        return NULL;
+    if (!tensor->encoding.kind)
         ebbi_file_reject(&file->input, EBB_ERROR_UNSUPPORTED,
                          "\"%.200s\" is %s, and there is no such dtype here", name, tensor->type);
     else

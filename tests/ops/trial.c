@@ -56,7 +56,8 @@ int apply_instance(const struct instance *instance, const ebb_tensor *given, boo
     count = count > 0 ? count : 1;
     while (count > 1 && op->outputs[count - 1].flags & EBB_DISPENSABLE)
         count--;
-    ebb_manual_seed(context, 11);
+    if (!ebb_is_capturing(context))
+        ebb_manual_seed(context, 11);
     ebb_apply_with(op, inputs, instance->attributes,
                    &(ebb_apply_options){context, outputs, count, in_place});
     return count;

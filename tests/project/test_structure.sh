@@ -7,7 +7,7 @@ cd "$1" || exit
 
 # includes_beyond FOLDER ALLOWED: the includes of our own headers that the pattern does not allow.
 includes_beyond() {
-    grep -rhoE '^#include ["<].*(runtime|autograd|ops|train|examples|bench|tests|\.\.)/.*' "$1" |
+    grep -rhoE '^#include ["<].*(runtime|autograd|ops|train|program|examples|bench|tests|\.\.)/.*' "$1" |
         grep -vE "^#include \"($2)" || true
 }
 
@@ -19,6 +19,8 @@ a_folder_includes_only_what_stands_above_it() {
         includes_beyond ops 'runtime/|autograd/|ops/'
         includes_beyond ops/kernels 'ops/kernels/|runtime/(layout|dtype|half|random|thread_pool)\.h'
         includes_beyond train 'train/'
+        includes_beyond program 'runtime/|autograd/|ops/registry\.h|program/'
+        includes_beyond program/cli 'ebbgrad/'
         includes_beyond hosts 'ebbgrad/'
         includes_beyond examples 'ebbgrad/'
         includes_beyond bench 'ebbgrad/'

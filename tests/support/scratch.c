@@ -44,3 +44,12 @@ void flip_scratch_bits(size_t offset, int bits)
     fputc(byte ^ bits, file);
     assert_int_equal(fclose(file), 0);
 }
+
+char *read_scratch(void)
+{
+    char *bytes = malloc(scratch_size() + 1);
+    FILE *file = fopen(path, "rb");
+    assert_int_equal(fread(bytes, 1, scratch_size(), file), scratch_size());
+    fclose(file);
+    return bytes;
+}

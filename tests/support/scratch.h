@@ -9,4 +9,7 @@ size_t scratch_size(void);
 void cut_scratch(size_t size);
 void flip_scratch_bits(size_t offset, int bits);
 
+/* Its scratch_size bytes, which the caller frees. */
+char *read_scratch(void);
+
 #endif

@@ -18,8 +18,10 @@ struct callback *hold_callback(PyObject *function)
 }
 
 /* With the GIL, between turns. Gives kept handles. */
-static void keep_returned(PyObject *returned, ebb_tensor *results, int count)
+static void keep_returned(PyObject *returned, void *list)
 {
+    ebb_tensor *results = ((ebb_list *)list)->items;
+    int count = ((ebb_list *)list)->count;
     bool listed = PyTuple_Check(returned);
     bool fits = listed ? PyTuple_Size(returned) == count : count == 1 || returned == Py_None;
     if (!fits)
@@ -54,11 +56,8 @@ static PyObject *call_in_python(PyObject *function, PyObject *first, const struc
     return returned;
 }
 
-void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
-                       ebb_tensors tensors, ebb_tensor *results, int count)
+void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors, void (*receive)(PyObject *returned, void *place), void *place)
 {
-    for (int index = 0; index < count; index++)
-        results[index] = EBB_NONE;
     struct result *kept = malloc(((size_t)tensors.count + 1) * sizeof *kept);
     if (!kept) {
         ebb_fail(context, EBB_ERROR_MEMORY, "callback", NULL, "out of memory");
@@ -72,9 +71,9 @@ void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
     } else {
         suspend_for_python();
         PyObject *first = node ? PyCapsule_New(node, RUNNING_NODE, NULL) : NULL;
-        PyObject *returned = call_in_python(callback->function, first, kept, tensors.count);
+        PyObject *returned = call_in_python(function, first, kept, tensors.count);
         if (returned)
-            keep_returned(returned, results, count);
+            receive(returned, place);
         Py_XDECREF(returned);
         if (first)
             PyCapsule_SetName(first,
@@ -82,9 +81,16 @@ void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
         Py_XDECREF(first);
         resume_after_python();
     }
+    free(kept);
+}
+
+void call_with_tensors(const struct callback *callback, ebb_backward_call *node, ebb_tensors tensors, ebb_tensor *results, int count)
+{
+    for (int index = 0; index < count; index++)
+        results[index] = EBB_NONE;
+    call_back(callback->function, node, tensors, keep_returned, &(ebb_list){results, count});
     for (int index = 0; index < count; index++)
         results[index] = ebb_move(results[index]);
-    free(kept);
 }
 
 static ebb_tensor run_block(ebb_tensors inputs, void *callback)

@@ -135,6 +135,21 @@ struct callback *hold_callback(PyObject *function);
 void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
                        ebb_tensors tensors, ebb_tensor *results, int count);
 
+/* What that is made of. `receive` gets what the function returned, with the GIL and between turns. */
+void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors, void (*receive)(PyObject *returned, void *place), void *place);
+
+/* program.c and control.c */
+
+extern PyMethodDef program_functions[], control_functions[];
+
+/* During a turn: an ebb_function for a Python one, which returns a tuple of Tensors and Nones. */
+void call_for_list(ebb_tensors inputs, ebb_list *results, void *function);
+
+/* Ends the turn as leave_with_all does, and frees the list. */
+PyObject *leave_with_list(struct session *session, ebb_list *list);
+
+ebb_warning_callback warn_in_python;
+
 /* function.c */
 
 extern PyMethodDef function_functions[];

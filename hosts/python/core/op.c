@@ -86,6 +86,24 @@ static bool is_real(PyObject *object)
     return PyNumber_Check(object) && !PySequence_Check(object) && !PyComplex_Check(object);
 }
 
+/* A new reference. In a capture, a dynamic size or a tensor gives a symbol in place of its number. */
+static PyObject *number_for(PyObject *object)
+{
+    bool is_plain = PyLong_Check(object) || PyFloat_Check(object) || !PyObject_HasAttrString(object, "_symbol");
+    return is_plain ? Py_NewRef(object) : PyObject_CallMethod(object, "_symbol", NULL);
+}
+
+static bool parse_number(struct operand *operand, PyObject *object)
+{
+    PyObject *number = number_for(object);
+    if (number && is_integer(number))
+        *operand = (struct operand){PyBool_Check(number) ? OPERAND_BOOL : OPERAND_INTEGER, .integer = PyLong_AsLongLong(number)};
+    else if (number)
+        *operand = (struct operand){OPERAND_REAL, .real = PyFloat_AsDouble(number)};
+    Py_XDECREF(number);
+    return !PyErr_Occurred();
+}
+
 static bool parse_operand(struct prepared *prepared, const ebb_slot *slot, PyObject *object)
 {
     struct operand *operand = &prepared->call.operands[prepared->call.operand_count++];
@@ -94,12 +112,8 @@ static bool parse_operand(struct prepared *prepared, const ebb_slot *slot, PyObj
     if (tensor) {
         *operand = (struct operand){OPERAND_TENSOR, tensor->moved, tensor->is.handle};
         prepared->elements += tensor->is.elements < LONG_CALL ? tensor->is.elements : LONG_CALL;
-    } else if (takes_numbers(slot) && is_integer(object)) {
-        operand->kind = PyBool_Check(object) ? OPERAND_BOOL : OPERAND_INTEGER;
-        operand->integer = PyLong_AsLongLong(object);
-    } else if (takes_numbers(slot) && is_real(object)) {
-        operand->kind = OPERAND_REAL;
-        operand->real = PyFloat_AsDouble(object);
+    } else if (takes_numbers(slot) && (is_integer(object) || is_real(object))) {
+        return parse_number(operand, object);
     } else if (object != Py_None || !(slot->flags & EBB_DISPENSABLE)) {
         return refuse(prepared->call.op, slot->name,
                       takes_numbers(slot) ? "a Tensor or a number" : "a Tensor", object);
@@ -133,8 +147,20 @@ static bool parse_integer(const ebb_op *op, const char *name, PyObject *object, 
 {
     if (PyBool_Check(object) || !(is_integer(object) || as_tensor(object)))
         return refuse(op, name, "an int", object);
-    *value = PyLong_AsLongLong(object);
+    PyObject *number = number_for(object);
+    *value = number ? PyLong_AsLongLong(number) : 0;
+    Py_XDECREF(number);
     *value += *value == EBB_UNKNOWN_SIZE; /* its neighbour is as far out of range */
+    return !PyErr_Occurred();
+}
+
+static bool parse_real(const ebb_op *op, const char *name, PyObject *object, double *value)
+{
+    if (!is_real(object) && !as_tensor(object))
+        return refuse(op, name, "a number", object);
+    PyObject *number = number_for(object);
+    *value = number ? PyFloat_AsDouble(number) : 0;
+    Py_XDECREF(number);
     return !PyErr_Occurred();
 }
 
@@ -181,10 +207,7 @@ static bool parse_attribute(struct op_call *call, int index, PyObject *object)
         return true;
     switch (attribute->type) {
     case EBB_ATTRIBUTE_REAL:
-        if (!is_real(object) && !as_tensor(object))
-            return refuse(call->op, attribute->name, "a number", object);
-        value->real = PyFloat_AsDouble(object);
-        return !PyErr_Occurred();
+        return parse_real(call->op, attribute->name, object, &value->real);
     case EBB_ATTRIBUTE_FLAG:
         value->flag = object == Py_True;
         return PyBool_Check(object) || refuse(call->op, attribute->name, "a bool", object);
@@ -326,7 +349,7 @@ static bool run_together(struct prepared *calls, Py_ssize_t count)
     struct session session;
     enter(&session, LONG_CALL);
     bool grad_enabled = ebb_set_grad_enabled(context, false);
-    for (Py_ssize_t index = 0; index < count && !ebb_check(context); index++)
+    for (Py_ssize_t index = 0; index < count && !ebb_check(context) && !ebb_is_capturing(context); index++)
         make_ready(&calls[index].call);
     for (Py_ssize_t index = 0; index < count; index++)
         run_op_call(context, &calls[index].call);
@@ -361,7 +384,11 @@ static PyObject *op_new(PyTypeObject *class, PyObject *arguments, PyObject *keyw
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "s|$pppp", names, &name, &in_place,
                                      &is_method, &is_operator, &reflected))
         return NULL;
-    const ebb_op *op = ebb_find_op(name);
+    struct session session;
+    enter(&session, 0);
+    const ebb_op *op = ebb_find_registered_op(context, name);
+    if (!leave(&session))
+        return NULL;
     if (!op)
         return PyErr_Format(PyExc_LookupError, "there is no op '%s'", name);
     struct op_object *self = (struct op_object *)PyType_GenericAlloc(class, 0);

@@ -45,6 +45,7 @@ bool open_context(void)
         context = NULL;
         return false;
     }
+    ebb_set_warning_callback(context, warn_in_python, NULL);
     /* A fork waits for the op in progress, so that the child finds the context whole. */
     pthread_atfork(lock_context, unlock_context, unlock_context);
     return true;

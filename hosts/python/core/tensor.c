@@ -8,7 +8,11 @@ struct result keep_result(ebb_tensor x)
     x = ebb_keep(x);
     if (!ebb_is_valid(x))
         return (struct result){x};
-    return (struct result){x, ebb_element_count(x), ebb_shape_of(x), ebb_dtype_of(x)};
+    ebb_array layout = ebb_layout_of(x); /* which a capture allows */
+    struct result result = {x, 1, layout.shape, layout.dtype};
+    for (int dim = 0; dim < layout.shape.rank; dim++)
+        result.elements *= layout.shape.sizes[dim];
+    return result;
 }
 
 static PyObject *wrap_as(PyObject *class, struct result result)

@@ -19,6 +19,7 @@ from . import (
     memory as memory,
     nn as nn,
     optim as optim,
+    program as program,
     utils as utils,
 )
 from ._creation import (
@@ -68,6 +69,7 @@ from .autograd import (
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from .program.control import cond as cond, while_loop as while_loop
 
 __version__ = _core.version
 set_num_threads = _core.set_num_threads

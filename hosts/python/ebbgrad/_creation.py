@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core, _types
 from ._ops import FACTORIES, OPS, sizes_from
+from ._symbolic import SymbolicNumber, is_capturing
 from ._types import bool_, float32, int64
 
 if TYPE_CHECKING:
@@ -37,8 +38,10 @@ def as_factory(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _kind_of(number: object) -> _types.dtype:
+    if isinstance(number, SymbolicNumber):
+        number = number.tensor
     if isinstance(number, _core.TensorBase):
-        number = number.item()
+        return float32 if number.dtype.is_floating_point else bool_ if number.dtype is bool_ else int64
     if isinstance(number, bool):
         return bool_
     return int64 if isinstance(number, numbers.Integral) else float32
@@ -46,6 +49,9 @@ def _kind_of(number: object) -> _types.dtype:
 
 def full(size: Sequence[int], fill_value: float, *, dtype: Dtype = None, **keywords: Any) -> Tensor:
     dtype = dtype or _kind_of(fill_value)
+    if is_capturing() and isinstance(fill_value, (SymbolicNumber, _core.TensorBase)):
+        filled = full(size, 0, dtype=dtype).fill_(tensor(fill_value, dtype=dtype).reshape(()))
+        return _finish(filled, None, keywords.get("device"), keywords.get("requires_grad", False))
     if dtype is int64 and abs(fill_value) > 2**53:  # too long for the op's double
         return full(size, 0, dtype=dtype, **keywords).fill_(int(fill_value))
     return as_factory(FACTORIES["full"])(size, float(fill_value), dtype, **keywords)
@@ -132,8 +138,7 @@ def arange(
 
 def _check_room(highest: int, dtype: Dtype, lowest: int = 0) -> None:
     limits = {bool_: (0, 1), _types.uint8: (0, 255), _types.int32: (-(2**31), 2**31 - 1)}
-    low, high = limits.get(dtype or int64, (lowest, highest))
-    if lowest < low or highest > high:
+    if dtype in limits and (lowest < limits[dtype][0] or highest > limits[dtype][1]):
         raise RuntimeError(f"{dtype} cannot hold the numbers from {lowest} to {highest}")
 
 
@@ -245,6 +250,8 @@ def tensor(
     """A copy of a number, of nested sequences, of an array or of a tensor."""
     if isinstance(data, _core.TensorBase):
         source = OPS["detach"](data)
+    elif isinstance(data, SymbolicNumber):
+        source, dtype = data.tensor, dtype or _kind_of(data)
     elif hasattr(data, "__array_interface__"):
         try:
             source = _core.from_buffer(data)

@@ -336,7 +336,7 @@ def index_put_(
 
 
 def _product(name: str, rank: int, input: Tensor, other: Tensor) -> Tensor:
-    if input.dim() != rank or other.dim() != rank or input.shape[:-2] != other.shape[:-2]:
+    if input.dim() != rank or other.dim() != rank or input._sizes[:-2] != other._sizes[:-2]:
         raise RuntimeError(f"{name}() cannot multiply {list(input.shape)} and {list(other.shape)}")
     return OPS["matmul"](input, other)
 

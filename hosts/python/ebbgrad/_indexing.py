@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import _creation
 from ._core import TensorBase
 from ._ops import OPS
+from ._symbolic import SymbolicNumber, is_capturing
 from ._types import bool_, uint8
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ def _is_mask(part: Any) -> bool:
 
 
 def _normalise(part: Any) -> Any:
-    """Gives None, Ellipsis, a slice, a bool, an int, or a tensor of rank 1 or more."""
-    if part is None or part is Ellipsis or isinstance(part, (slice, int)):
+    """Gives None, Ellipsis, a slice, a bool, a whole number, or a tensor of rank 1 or more."""
+    if part is None or part is Ellipsis or isinstance(part, (slice, int, SymbolicNumber)):
         return part
     if isinstance(part, (list, tuple, range)) or hasattr(part, "__array_interface__"):
         part = _creation.tensor(part)
@@ -33,7 +34,9 @@ def _normalise(part: Any) -> Any:
             raise IndexError("a tensor that is used as an index must be of integers or bools")
         if part._sizes:
             return part
-        return bool(part.item()) if _is_mask(part) else part.item()
+        if _is_mask(part):
+            return bool(part.item())
+        return SymbolicNumber(part) if is_capturing() else part.item()
     try:
         return operator.index(part)
     except TypeError:
@@ -46,8 +49,10 @@ def _dims_taken(part: Any) -> int:
     return len(part._sizes) if _is_mask(part) else 1
 
 
-def _bound(bound: Any) -> int | None:
-    return None if bound is None else max(-FARTHEST, min(operator.index(bound), FARTHEST))
+def _bound(bound: Any) -> Any:
+    if bound is None or isinstance(bound, (SymbolicNumber, TensorBase)):
+        return bound
+    return max(-FARTHEST, min(operator.index(bound), FARTHEST))
 
 
 def _view(x: Tensor, index: Any) -> tuple[Tensor, list[Tensor | None]]:
@@ -70,7 +75,7 @@ def _view(x: Tensor, index: Any) -> tuple[Tensor, list[Tensor | None]]:
         elif part is None:
             x = OPS["unsqueeze"](x, dim)
             dim += 1
-        elif isinstance(part, int) and not isinstance(part, bool):
+        elif isinstance(part, (int, SymbolicNumber)) and not isinstance(part, bool):
             x = OPS["select"](x, dim, part)
         else:
             if isinstance(part, bool):
@@ -92,7 +97,7 @@ def put(x: Tensor, index: Any, value: Any) -> None:
     if not isinstance(value, (TensorBase, int, float)):
         value = _creation.tensor(value, dtype=x.dtype)
     # Leading sizes of 1 may go beyond the rank that is written to.
-    while isinstance(value, TensorBase) and value._sizes[:1] == (1,):
+    while isinstance(value, TensorBase) and value._sizes[:1] == (1,) and isinstance(value.size(0), int):
         value = OPS["select"](value, 0, 0)
     if tensors:
         OPS["index_put_"](view, value, tensors)

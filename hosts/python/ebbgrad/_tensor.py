@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import copy
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from . import _core, _creation, _indexing, _types
 from ._core import Op
 from ._functions import ALIASES, FUNCTIONS
 from ._ops import OPS, sizes_from
+from ._symbolic import CAPTURES, is_capturing, sizes_of
 from ._types import Size
 
 DLPACK_CPU = 1
@@ -120,7 +122,7 @@ class Tensor(_core.TensorBase):
     def __len__(self) -> builtins.int:
         if not self._sizes:
             raise TypeError("len() of a 0-d tensor")
-        return self._sizes[0]
+        return operator.index(self.size(0))
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self.select(0, row) for row in range(len(self)))
@@ -142,6 +144,10 @@ class Tensor(_core.TensorBase):
             raise TypeError("only an integer tensor of one element can be an index")
         return int(self.item())
 
+    def _symbol(self) -> Any:
+        """What an op takes where it wants a number."""
+        return _core.symbol(self) if is_capturing() else self
+
     def __repr__(self) -> str:
         return self._format()[:-1] + (", requires_grad=True)" if self.requires_grad else ")")
 
@@ -150,7 +156,7 @@ class Tensor(_core.TensorBase):
 
     @property
     def shape(self) -> Size:
-        return Size(self._sizes)
+        return Size(sizes_of(self) if CAPTURES else self._sizes)
 
     @property
     def ndim(self) -> builtins.int:
@@ -164,7 +170,7 @@ class Tensor(_core.TensorBase):
         return len(self._sizes)
 
     def size(self, dim: builtins.int | None = None) -> Any:
-        return self.shape if dim is None else self._sizes[dim]
+        return self.shape if dim is None else (sizes_of(self) if CAPTURES else self._sizes)[dim]
 
     def stride(self, dim: builtins.int | None = None) -> Any:
         return self._strides if dim is None else self._strides[dim]
@@ -173,7 +179,8 @@ class Tensor(_core.TensorBase):
         return self._offset
 
     def numel(self) -> builtins.int:
-        return math.prod(self._sizes)
+        sizes = sizes_of(self) if CAPTURES else self._sizes
+        return math.prod(sizes[1:], start=sizes[0]) if sizes else 1
 
     def element_size(self) -> builtins.int:
         return self.dtype.itemsize
@@ -185,7 +192,7 @@ class Tensor(_core.TensorBase):
         return self.dtype.is_floating_point
 
     def contiguous(self) -> Tensor:
-        return self if self._contiguous else OPS["contiguous"](self)
+        return self if self._contiguous and not is_capturing() else OPS["contiguous"](self)
 
     def view_as(self, other: Tensor) -> Tensor:
         return self.view(other.shape)

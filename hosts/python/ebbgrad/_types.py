@@ -109,6 +109,7 @@ ERRORS: tuple[type[Exception], ...] = (
     NotImplementedError,
     RuntimeError,  # callback
     RuntimeError,  # anomaly
+    RuntimeError,  # capture
 )
 
 

@@ -1,7 +1,7 @@
 lua_runner = executable('lua-runner', 'runner.c', dependencies: ebbgrad_lua_dep)
 
 lua_tests = ['test_autograd', 'test_engine', 'test_lifetime', 'test_modules', 'test_tensors']
-foreach name : lua_tests + ['test_training'] + (has_files ? ['test_files'] : [])
+foreach name : lua_tests + ['test_training'] + (has_files ? ['test_files', 'test_programs'] : [])
   test('hosts/lua/' + name, lua_runner, args: files('harness.lua', name + '.lua'), kwargs: settings)
 endforeach
 

@@ -74,6 +74,11 @@ static double greatest_place(const struct arguments *arguments, const int64_t *i
     {op, formula, SIZES(N, 3), {REAL(N, 2, 3)}, {LIST(1), FLAG(false)}}, \
     {op, formula, SIZES(1, 3, 1, 1), {REAL(N, 3, 2, 4)}, {LIST(3, 0, -2), FLAG(true)}}
 
+static double first_size(const struct arguments *arguments, const int64_t *index, int64_t place)
+{
+    return (double)arguments->shapes[0].sizes[0];
+}
+
 const struct op_case reduction_cases[] = {
     REDUCTION("sum", total),
     REDUCTION("mean", average),
@@ -85,6 +90,7 @@ const struct op_case reduction_cases[] = {
     {"reduce_as", summed_down, SIZES(N, 1, 4), {REAL(N, 2, 4), REAL(N, 1, 4)}},
     {"reduce_as", summed_down, SIZES(N, 4), {REAL(N, 4), REAL(N, 4)}},
     {"reduce_as", summed_down, {0}, {REAL(N, 4), REAL_SCALAR}},
+    {"size", first_size, {0}, {REAL(N, 2)}, {INTEGER(-2)}},
     {"reduced_count", term_count, {0}, {REAL(N, 2, 5)}, {LIST(0, -1)}},
     {"unreduce", NULL, SIZES(N, 2, 3), {REAL(N, 3), REAL(N, 2, 3)}, {LIST(1), FLAG(false)}},
     {"unreduce", NULL, SIZES(N, 2), {REAL(1, 2), REAL(N, 2)}, {LIST(0), FLAG(true)}},

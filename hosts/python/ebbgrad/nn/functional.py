@@ -253,7 +253,7 @@ def _of_difference(
 ) -> Tensor:
     if weight is None:
         return OPS[op](input, target, reduction, *args)
-    if weight.shape != input.shape or reduction not in ("none", "sum", "mean"):
+    if weight._sizes != input._sizes or reduction not in ("none", "sum", "mean"):
         raise ValueError(
             f"the weight must have the input's shape, and {reduction!r} be a reduction"
         )

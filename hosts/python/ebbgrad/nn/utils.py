@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from .._core import transient_grad
 from .._creation import zeros
 from .._ops import OPS
+from .._symbolic import is_capturing
 from .._tensor import Tensor, as_tuple
 from ..autograd import no_grad
 
@@ -35,8 +36,8 @@ def clip_grad_norm_(
         total = OPS["stack"]([gradient.norm(order) for gradient in gradients]).norm(order)
         if error_if_nonfinite and not math.isfinite(total):
             raise RuntimeError(f"the gradients' norm is {total.item()}, so it cannot be clipped")
-        scale = max_norm / (total.item() + 1e-6)
-        for gradient in () if scale >= 1 else gradients:
+        scale = (max_norm / (total.double() + 1e-6)).clamp(max=1)
+        for gradient in gradients if is_capturing() or scale != 1 else ():
             gradient.mul_(scale)
     return total
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from .._core import Op
 from .._creation import zeros, zeros_like
+from .._symbolic import is_capturing
 from .._tensor import Tensor
 from .._types import refuse
 from ..autograd import enable_grad
@@ -221,8 +222,11 @@ class Adam(_FusedOptimizer):
             "exp_avg": zeros_like(parameter),
             "exp_avg_sq": zeros_like(parameter),
         }
-        state = {**state, "step": state["step"] + 1}
-        common = (group["lr"], group["weight_decay"], int(state["step"]))
+        # A program must count its steps in the tensor that it shares.
+        step = state["step"].add_(1).long() if is_capturing() else int(state["step"]) + 1
+        if isinstance(step, int):
+            state = {**state, "step": state["step"] + 1}
+        common = (group["lr"], group["weight_decay"], step)
         settings = (*group["betas"], group["eps"], bool(group["decoupled_weight_decay"]))
         return (state["exp_avg"], state["exp_avg_sq"], *common, *settings), state
 

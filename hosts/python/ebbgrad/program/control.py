@@ -1,0 +1,64 @@
+"""cond and while_loop, with PyTorch's arguments."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import _core
+from .._creation import tensor
+from .._symbolic import SymbolicNumber, is_capturing
+from .._tensor import Tensor
+from .structure import Leaves, flatten, rebuild
+
+
+def _as_tensor(value: Any) -> Any:
+    """A number that differs between branches or passes must be a tensor."""
+    return tensor(value) if isinstance(value, (numbers.Real, SymbolicNumber)) else value
+
+
+def _check_sequence(name: str, given: Any) -> None:
+    if not isinstance(given, (tuple, list)):
+        raise TypeError(f"{name} must be a tuple, not {type(given).__name__}")
+
+
+def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()) -> Any:
+    """true_fn(*operands) if pred else false_fn(*operands), in a way that a program can capture. The
+    branches give the same structure, with None for a value that one of them leaves undefined."""
+    _check_sequence("operands", operands)
+    if not isinstance(pred, (Tensor, SymbolicNumber, numbers.Real)):
+        raise TypeError(f"pred must be a bool or a tensor of one element, not {type(pred).__name__}")
+    if isinstance(pred, numbers.Real) or not is_capturing():
+        return true_fn(*operands) if pred else false_fn(*operands)
+    structures = []
+
+    def run(branch: Callable[..., Any]) -> Leaves:
+        leaves, structure = flatten(branch(*operands), _as_tensor)
+        structures.append(structure)
+        if structure != structures[0]:
+            raise RuntimeError(f"cond: the true branch gives {structures[0]}, and the false one {structure}")
+        return leaves
+
+    results = _core.cond(_as_tensor(pred), lambda: run(true_fn), lambda: run(false_fn))
+    return rebuild(structures[0], iter(results))
+
+
+def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried_inputs: Sequence[Any]) -> Any:
+    """Replaces the values with body_fn(*values) for as long as cond_fn(*values), in a way that a
+    program can capture. Numbers become tensors, and a value that the body sets may start as None."""
+    _check_sequence("carried_inputs", carried_inputs)
+    first, structure = flatten(tuple(carried_inputs), _as_tensor)
+
+    def condition(*leaves: Tensor | None) -> Leaves:
+        verdict = _as_tensor(cond_fn(*rebuild(structure, iter(leaves))))
+        if not isinstance(verdict, Tensor):
+            raise TypeError(f"cond_fn must give a bool or a tensor, not {type(verdict).__name__}")
+        return (verdict,)
+
+    def body(*leaves: Tensor | None) -> Leaves:
+        values = body_fn(*rebuild(structure, iter(leaves)))
+        results, own = flatten(tuple(values) if isinstance(values, (tuple, list)) else (values,), _as_tensor)
+        if own != structure:
+            raise RuntimeError(f"while_loop: the body gives {own} for {structure}")
+        return results
+
+    return rebuild(structure, iter(_core.while_loop(condition, body, first)))
