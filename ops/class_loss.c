@@ -51,7 +51,7 @@ static ebb_tensor of_classes(const ebb_call *call, ebb_tensor scores, const ebb_
     losses = zero_where(ebb_neg(losses), ignored);
     if (call->attributes[REDUCTION].integer != EBB_REDUCTION_MEAN)
         return reduce_losses(losses, call->attributes[REDUCTION]);
-    return ebb_div(ebb_sum(losses), ebb_sum(zero_where(counts, ignored)));
+    return mean_over(losses, wide_sum(zero_where(counts, ignored)));
 }
 
 static ebb_tensor of_probabilities(const ebb_call *call, ebb_tensor scores,

@@ -196,7 +196,7 @@ static ebb_tensor total_weight(const ebb_call *call, ebb_tensor target, ebb_tens
         ebb_eq(target, ebb_integer_like(target, call->attributes[IGNORE_INDEX].integer)));
     if (ebb_is_none(class_weight))
         return ebb_sum(ebb_logical_not(ignored));
-    return ebb_sum(
+    return wide_sum(
         zero_where(APPLY(pick, NULL, class_weight, zero_where(target, ignored)), ignored));
 }
 
@@ -214,7 +214,7 @@ static ebb_status whole_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
     if (call->attributes[REDUCTION].integer != EBB_REDUCTION_MEAN)
         return give_output(
             outputs, reduce_losses(ebb_reshape_as(losses, target), call->attributes[REDUCTION]));
-    return give_output(outputs, ebb_div(ebb_sum(losses), total_weight(call, target, class_weight)));
+    return give_output(outputs, mean_over(losses, total_weight(call, target, class_weight)));
 }
 
 const ebb_op ebbi_op_linear_cross_entropy = {

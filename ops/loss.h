@@ -28,4 +28,19 @@ static inline ebb_tensor reduce_losses(ebb_tensor losses, ebb_value reduction)
                                                     : losses;
 }
 
+/* A sum on its way to a mean, which in 16 bits would overflow. */
+static inline ebb_tensor wide_sum(ebb_tensor x)
+{
+    ebb_dtype dtype = ebb_dtype_of(x);
+    return ebb_sum(dtype == EBB_FLOAT16 || dtype == EBB_BFLOAT16 ? ebb_cast(x, EBB_FLOAT32) : x);
+}
+
+/* The sum of the losses over `total`, in their dtype. */
+static inline ebb_tensor mean_over(ebb_tensor losses, ebb_tensor total)
+{
+    ebb_dtype dtype = ebb_dtype_of(losses);
+    ebb_tensor mean = ebb_div(wide_sum(losses), total);
+    return ebb_dtype_of(mean) == dtype ? mean : ebb_cast(mean, dtype);
+}
+
 #endif

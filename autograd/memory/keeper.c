@@ -83,6 +83,11 @@ bool ebbi_disown(ebb_context *context, struct value *value)
     bool copies = content->reliers > 0 && !content->recipe;
     content->pins++;
     char *copy = copies ? ebbi_allocate(context, content->bytes) : NULL;
+    if (copies && !copy) {
+        ebb_error error = context->state->error;
+        ebb_clear_error(context);
+        ebb_fail(context, error.code, "a write", NULL, "it must first copy its target, from which a dropped result that is still in use was made. Let such results go earlier. %s", error.message);
+    }
     if (copy || !copies)
         ebbi_content_unbind(content);
     if (copy)

@@ -55,9 +55,15 @@ static bool is_read(const struct operand *input)
     return (input->pinned || input->bits) && element_count(&input->tensor->array.shape) > 0;
 }
 
+/* A budget has less choice, so it takes results down to where their recipes would outweigh them. */
+static size_t least_bytes(const ebb_context *context)
+{
+    return has_budget(&context->memory) ? context->memory.threshold / 8 : context->memory.threshold;
+}
+
 static bool is_small(const ebb_context *context, size_t bytes, size_t result_bytes)
 {
-    return bytes < context->memory.threshold || bytes <= result_bytes / SMALL_SHARE;
+    return bytes < least_bytes(context) || bytes <= result_bytes / SMALL_SHARE;
 }
 
 static size_t span_bytes(const ebb_array *array)
@@ -198,7 +204,7 @@ bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands)
 {
     ebb_context *context = call->context;
     size_t result_bytes = largest_output(call, operands),
-           least = context->memory.threshold ? context->memory.threshold : 1;
+           least = least_bytes(context) ? least_bytes(context) : 1;
     if (result_bytes < least)
         return true;
     bool cheap = is_cheap(call), budgeted = serves_budget(call);

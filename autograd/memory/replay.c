@@ -18,6 +18,7 @@ struct replay {
     const struct recipe *recipe;
     struct part *parts;
     struct content *donor; /* whose buffer output 0 is written in */
+    char *donated;         /* that buffer */
 };
 
 static void point_into(ebb_array *array, char *buffer)
@@ -60,6 +61,11 @@ static void lay_out(struct replay *replay)
     for (int input = 0; !replay->donor && input < note->input_count; input++)
         if (may_be_overwritten(replay, input))
             replay->donor = recipe->inputs[input].content;
+    /* It is absent from now on, since an eviction during this replay may come to rely on it. */
+    if (replay->donor) {
+        replay->donated = ebbi_content_take(replay->application.call.context, replay->donor);
+        ebbi_settle(replay->application.call.context, replay->donor);
+    }
 }
 
 static void prepare_output(struct replay *replay, int output)
@@ -67,7 +73,7 @@ static void prepare_output(struct replay *replay, int output)
     const struct recipe *recipe = replay->recipe;
     struct part *part = &replay->parts[recipe->note->input_count + output];
     if (output == 0 && replay->donor) {
-        part->buffer = replay->donor->data;
+        part->buffer = replay->donated;
     } else if (part->bytes) {
         part->buffer = ebbi_allocate(replay->application.call.context, part->bytes);
         if (part->buffer && output == 0 && recipe->in_place)
@@ -81,7 +87,7 @@ static void prepare_input(struct replay *replay, int input)
     ebb_call *call = &replay->application.call;
     const struct ingredient *ingredient = &replay->recipe->inputs[input];
     ebb_array *array = &replay->parts[input].array;
-    char *data = ingredient->content ? content_data(ingredient->content) : NULL;
+    char *data = !ingredient->content ? NULL : ingredient->content == replay->donor ? replay->donated : content_data(ingredient->content);
     if (ingredient->packed)
         replay->application.inputs[input].bits = (const uint8_t *)data;
     point_into(array, ingredient->packed ? NULL : data);
@@ -131,10 +137,6 @@ static void run(struct replay *replay)
     bool succeeded = ebbi_accept_status(&replay->application,
                                         pending(call->context) ? EBB_OK : call->op->forward(call));
     trace_span(call->context, SPAN_REPLAY, call->op, start);
-    if (replay->donor)
-        ebbi_content_take(call->context, replay->donor);
-    if (replay->donor && !succeeded) /* this recipe still relies on it */
-        ebbi_settle(call->context, replay->donor);
     deliver(replay, succeeded);
 }
 

@@ -23,16 +23,18 @@ def mode(name: str) -> Iterator[None]:
         _core.set_mode(previous)
 
 
+def _bytes_in(size: int | str, what: str, least: int) -> int:
+    count = (_core.parse_bytes(size) or -1) if isinstance(size, str) else operator.index(size)
+    if count < least or isinstance(size, bool):
+        raise ValueError(f"{what} is a number from {least} on or a size such as 512M, not {size!r}")
+    return count
+
+
 @contextmanager
 def budget(size: int | str | None) -> Iterator[None]:
     """Caps all live bytes, parameters included, at a number or a size such as "512M". None lifts
     the cap. Put forward inside the block too: only what is computed there can be recomputed."""
-    cap = 0
-    if size is not None:
-        cap = _core.parse_bytes(size) if isinstance(size, str) else operator.index(size)
-        if cap < 1:
-            raise ValueError(f"a budget is a positive number or a size such as 512M, not {size!r}")
-    previous = _core.set_budget(cap)
+    previous = _core.set_budget(0 if size is None else _bytes_in(size, "a budget", 1))
     try:
         yield
     finally:
@@ -40,9 +42,9 @@ def budget(size: int | str | None) -> Iterator[None]:
 
 
 @contextmanager
-def threshold(size: int) -> Iterator[None]:
+def threshold(size: int | str) -> Iterator[None]:
     """Never packs or drops data of fewer bytes. The default is 16 KiB."""
-    previous = _core.set_threshold(size)
+    previous = _core.set_threshold(_bytes_in(size, "a threshold", 0))
     try:
         yield
     finally:

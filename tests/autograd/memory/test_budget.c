@@ -264,12 +264,42 @@ static void sizes_are_read_in_powers_of_1024(void **state)
         assert_int_equal(ebb_parse_bytes(wrong[index]), 0);
 }
 
-TEST_MAIN(TEST(a_step_fits_in_a_third_and_gives_the_same_bits),
-          TEST(a_step_that_cannot_fit_says_why_and_changes_nothing), TEST(thrashing_is_an_error),
-          TEST(a_deep_chain_is_rebuilt_without_recursion),
-          TEST(an_endless_loop_piles_up_no_recipes),
-          TEST(a_replay_draws_nothing_and_moves_no_statistics),
-          TEST(a_tensor_that_outlives_the_step_has_the_old_weights_values), TEST(pinned_data_stays),
-          TEST(a_users_kernel_runs_again_only_if_it_says_that_it_may),
-          TEST(running_out_of_memory_anywhere_leaks_nothing),
-          TEST(sizes_are_read_in_powers_of_1024))
+/* Rebuilding `h` overwrites its old value, and makes room by evicting `sibling`, which is made from that. */
+static void a_replay_may_evict_what_is_made_from_the_buffer_that_it_takes(void **state)
+{
+    use_failing_allocator();
+    int fitted = 0;
+    for (size_t room = 2 * MEBIBYTE; room < 5 * MEBIBYTE; room += MEBIBYTE / 4) {
+        ebb_scope scope = ebb_scope_begin(context);
+        ebb_tensor weight = leaf(ONES(SQUARE));
+        ebb_set_memory_budget(context, live_bytes() + room);
+        ebb_tensor h = HOLD(ebb_mul_scalar(weight, 2)), sibling = HOLD(ebb_relu(h));
+        ebb_clamp_scalar_(h, -1, 1);
+        evict_all();
+        HOLD(ebb_sum(sibling));
+        HOLD(ebb_sum(h));
+        fitted += !ebb_check(context);
+        bool made = ebb_is_valid(sibling) && ebb_version_of(h) > 0;
+        ebb_clear_error(context);
+        ebb_set_memory_budget(context, 0);
+        ebb_free(ebb_add_scalar_(ebb_detach(weight), 5));
+        if (made)
+            assert_values(ebb_mean(ebb_add(sibling, h)), 3);
+        ebb_scope_end(scope);
+    }
+    assert_true(fitted > 4);
+}
+
+static void a_write_that_has_no_room_for_a_copy_says_why(void **state)
+{
+    ebb_tensor weight = HOLD(ONES(SQUARE));
+    ebb_set_memory_budget(context, 2 * MEBIBYTE + SLACK);
+    ebb_tensor result = HOLD(ebb_neg(weight));
+    HOLD(ebb_empty(context, EBB_SHAPE(SQUARE), EBB_FLOAT32));
+    ebb_add_scalar_(weight, 1);
+    assert_error(EBB_ERROR_MEMORY, "a dropped result that is still in use", "1048576 bytes");
+    ebb_set_memory_budget(context, 0);
+    assert_values(ebb_mean(result), -1);
+}
+
+TEST_MAIN(TEST(a_step_fits_in_a_third_and_gives_the_same_bits), TEST(a_step_that_cannot_fit_says_why_and_changes_nothing), TEST(thrashing_is_an_error), TEST(a_deep_chain_is_rebuilt_without_recursion), TEST(an_endless_loop_piles_up_no_recipes), TEST(a_replay_draws_nothing_and_moves_no_statistics), TEST(a_tensor_that_outlives_the_step_has_the_old_weights_values), TEST(pinned_data_stays), TEST(a_users_kernel_runs_again_only_if_it_says_that_it_may), TEST(running_out_of_memory_anywhere_leaks_nothing), TEST(sizes_are_read_in_powers_of_1024), TEST(a_replay_may_evict_what_is_made_from_the_buffer_that_it_takes), TEST(a_write_that_has_no_room_for_a_copy_says_why))

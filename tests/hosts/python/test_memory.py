@@ -65,7 +65,7 @@ def test_a_budget_that_is_exceeded_raises_and_the_next_step_works():
     assert not torch.equal(before[0], model[0].weight)
 
 
-@pytest.mark.parametrize("size", [0, -1, "", "12X", 1.5])
+@pytest.mark.parametrize("size", [0, -1, "", "12X", 1.5, True])
 def test_a_budget_must_be_a_size(size):
     with pytest.raises((ValueError, TypeError)), memory.budget(size):
         pass
@@ -185,3 +185,35 @@ def test_stepping_in_backward_refuses_what_needs_all_gradients():
     for each in (model, twin):
         each(x).sum().backward()
         assert each.bias.grad.tolist() == [4, 4]
+
+
+def test_a_hook_that_would_come_after_the_step_is_refused():
+    weight = torch.ones(1, requires_grad=True)
+    weight.register_post_accumulate_grad_hook(lambda p: p.grad.clamp_(max=0.25) and None)
+    optimizer = optim.SGD([weight], 1)
+    optimizer.step_in_backward()
+    with pytest.raises(RuntimeError, match="add the hook first"):
+        weight.register_post_accumulate_grad_hook(print)
+    (weight * 5).backward()
+    assert weight.item() == 0.75
+
+
+@pytest.mark.parametrize("weight", [None, 30.0])
+def test_a_mean_of_16_bit_losses_does_not_overflow(weight):
+    x, w, target = torch.ones(20000, 1).half(), torch.zeros(100, 1).half(), torch.zeros(20000).long()
+    weight = weight and torch.full((100,), weight).half()
+    for loss in (
+        F.linear_cross_entropy(x, w, target, weight=weight),
+        F.cross_entropy(F.linear(x, w), target, weight),
+        F.nll_loss(F.linear(x, w).log_softmax(1), target, weight),
+    ):
+        assert loss.dtype is torch.float16 and loss.item() == pytest.approx(4.605, abs=0.01)
+
+
+def test_a_budget_evicts_the_small_tensors_of_a_loop():
+    layer, h = nn.Linear(64, 64), torch.ones(48, 64)
+    with memory.budget(live() + 4 * MEBIBYTE):
+        for _ in range(500):
+            h = layer(h).tanh()
+        h.sum().backward()
+    assert layer.bias.grad.abs().sum() > 0

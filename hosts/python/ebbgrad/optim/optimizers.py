@@ -148,7 +148,7 @@ class _FusedOptimizer(Optimizer):
     def step_in_backward(self, enabled: bool = True) -> None:
         """Makes backward update each parameter as soon as its gradient is whole, and release that.
         step() then only ends the step. One that fails may have changed some parameters. Clipping,
-        create_graph and a second backward in one step raise."""
+        create_graph and a parameter's second gradient in one step raise."""
         if self in STEP_HOOKS:
             STEP_HOOKS.pop(self).remove()
         if enabled:
