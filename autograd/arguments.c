@@ -20,7 +20,8 @@ bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
             return false;
         input->tensor = tensor_retain(tensor);
         application->arrays[index] = &tensor->array;
-        if (context->state->region && !context->state->shapes_only && !(input->flags & (EBB_SHAPE_ONLY | EBB_WRITTEN)) &&
+        if (context->state->region && !context->state->shapes_only &&
+            !(input->flags & (EBB_SHAPE_ONLY | EBB_WRITTEN)) &&
             !ebbi_note_read(context, tensor->storage))
             return false;
     }

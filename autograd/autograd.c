@@ -27,7 +27,8 @@ void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
 struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor)
 {
     const struct listener *listener = listener_of(context);
-    if (!tensor || (tensor->references == 1 && ebbi_tensor_owns_buffer(tensor) && !(listener && listener->may_be_view(context, tensor))))
+    if (!tensor || (tensor->references == 1 && ebbi_tensor_owns_buffer(tensor) &&
+                    !(listener && listener->may_be_view(context, tensor))))
         return tensor;
     return take_result(context, engine_ops(context)->clone(ebbi_handle_create(context, tensor)));
 }

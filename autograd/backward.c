@@ -170,7 +170,8 @@ static bool is_captured_whole(ebb_context *context, const struct request *reques
     const struct listener *listener = listener_of(context);
     ebb_backward_options options = request->options;
     options.gradients = request->gradients;
-    return listener && listener->takes_backward(context, request->roots, request->inputs, request->results, options);
+    return listener && listener->takes_backward(context, request->roots, request->inputs,
+                                                request->results, options);
 }
 
 static ebb_status start(struct request request)

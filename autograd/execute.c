@@ -128,7 +128,8 @@ static void take_outputs(struct application *application, const ebb_tensor *outp
         struct operand *output = &application->outputs[index];
         struct tensor *tensor =
             ebbi_handle_resolve(context, outputs[index], application->name, output->slot->name);
-        if (tensor && (context->state->shapes_only || ebbi_require_data(context, tensor, application->name, output->slot->name)))
+        if (tensor && (context->state->shapes_only ||
+                       ebbi_require_data(context, tensor, application->name, output->slot->name)))
             output->tensor = tensor_retain(tensor);
     }
     for (int index = 0; index < application->call.output_count; index++)

@@ -209,7 +209,8 @@ static void record(struct recording *recording, const ebb_op *op, const struct h
             results[index] = ebbi_handle_create(context, result_for(recording, index));
 }
 
-static void record_now(ebb_context *context, const ebb_op *op, ebb_record_options options, ebb_tensor *results)
+static void record_now(ebb_context *context, const ebb_op *op, ebb_record_options options,
+                       ebb_tensor *results)
 {
     struct recording recording = {context, &options};
     int count = results ? options.outputs.count : 0;
@@ -236,9 +237,11 @@ static void record_now(ebb_context *context, const ebb_op *op, ebb_record_option
     }
 }
 
-ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options options, ebb_tensor *results)
+ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options options,
+                      ebb_tensor *results)
 {
-    if (listener_of(context) && op && op->name && is_list(options.inputs) && is_list(options.outputs))
+    if (listener_of(context) && op && op->name && is_list(options.inputs) &&
+        is_list(options.outputs))
         listener_of(context)->record(context, op, options, results);
     else
         record_now(context, op, options, results);

@@ -95,7 +95,8 @@ static struct hook *attach(ebb_context *context, struct tensor *tensor, struct h
     else if (hook.kind == HOOK_ACCUMULATION && edge->node && edge->node->op)
         ebb_fail(context, EBB_ERROR_GRADIENT, op, "x", "it is no leaf");
     else if (hook.kind == HOOK_ACCUMULATION && edge->node && edge->node->transient)
-        ebb_fail(context, EBB_ERROR_GRADIENT, op, "x", "it is stepped in backward, before this hook would run: add the hook first");
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, "x",
+                 "it is stepped in backward, before this hook would run: add the hook first");
     if (pending(context) ||
         (hook.kind == HOOK_RETAINER && (tensor->history.retainer || !edge->node->op)))
         return NULL;

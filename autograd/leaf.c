@@ -103,7 +103,8 @@ static struct tensor *strip_history(ebb_context *context, struct tensor *tensor,
                                     const char *argument)
 {
     if (tensor && listener_of(context)) /* through an op, which it can follow */
-        return take_result(context, engine_ops(context)->detach(ebbi_handle_create(context, tensor)));
+        return take_result(context,
+                           engine_ops(context)->detach(ebbi_handle_create(context, tensor)));
     struct tensor *bare = NULL;
     if (tensor && enter(context, op) && ebbi_require_data(context, tensor, op, argument))
         bare = ebbi_tensor_over(context, tensor->storage, &tensor->array);
@@ -228,7 +229,9 @@ ebb_status ebb_set_data(ebb_tensor x, ebb_tensor source)
     ebb_context *context = ebb_context_of(x) ? ebb_context_of(x) : ebb_context_of(source);
     if (!context)
         return EBB_ERROR_HANDLE;
-    refused_in_capture(context, op, "a program cannot replace a tensor's memory: write in place, with recording off");
+    refused_in_capture(
+        context, op,
+        "a program cannot replace a tensor's memory: write in place, with recording off");
     struct tensor *bare =
         strip_history(context, ebbi_handle_take(context, source, op, "source"), op, "source");
     struct tensor *tensor = bare ? ebbi_handle_resolve(context, x, op, "x") : NULL;

@@ -162,7 +162,8 @@ static ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor gr
     const struct tensor *given = handle_peek(gradient);
     const struct listener *listener = listener_of(context);
     if (given && (ebbi_declared_slot(rule->node, input)->flags & EBB_BROADCAST) &&
-        (!same_shape(&given->array.shape, &target.shape) || (listener && !listener->always_fits(context, given, rule->node, input))))
+        (!same_shape(&given->array.shape, &target.shape) ||
+         (listener && !listener->always_fits(context, given, rule->node, input))))
         gradient = engine_ops(context)->reduce_as(gradient, layout_of(rule, input));
 
     given = ebb_context_of(gradient) == context ? handle_peek(gradient) : NULL;

@@ -1,9 +1,12 @@
-/* Applying an op to layouts whose sizes may be unknown. No kernel runs, and a composite op finds its shapes through the ops that it applies. A result that may be a view takes its source's mark. */
+/* Applying an op to layouts whose sizes may be unknown. No kernel runs, and a composite op finds
+ * its shapes through the ops that it applies. A result that may be a view takes its source's mark.
+ */
 #include "autograd/application.h"
 
 static bool create_output(struct application *application, int index)
 {
-    struct tensor *tensor = ebbi_tensor_create(application->call.context, &(ebb_array){.shape.rank = -1});
+    struct tensor *tensor =
+        ebbi_tensor_create(application->call.context, &(ebb_array){.shape.rank = -1});
     application->outputs[index].tensor = tensor;
     application->arrays[application->call.input_count + index] = tensor ? &tensor->array : NULL;
     return tensor != NULL;
@@ -27,7 +30,8 @@ bool ebbi_apply_to_shapes(struct application *application)
     const struct tensor *source = call->input_count ? application->inputs[0].tensor : NULL;
     for (int index = 0; index < call->output_count; index++) {
         struct tensor *output = application->outputs[index].tensor;
-        if (ebbi_check_open_shape(call->context, application->name, NULL, &output->array.shape) || ebbi_check_dtype(call->context, application->name, NULL, output->array.dtype))
+        if (ebbi_check_open_shape(call->context, application->name, NULL, &output->array.shape) ||
+            ebbi_check_dtype(call->context, application->name, NULL, output->array.dtype))
             return false;
         if (op->view && source && source->array.dtype == output->array.dtype)
             output->mark = source->mark;

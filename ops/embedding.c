@@ -79,7 +79,8 @@ static ebb_status one_hot_infer(ebb_call *call)
     ebb_shape shape = call->inputs[IDS]->shape;
     TRY(ebbi_expect_dtype(call, IDS, EBB_INT64));
     TRY(ebbi_expect_rank(call, IDS, 0, EBB_MAX_RANK - 1));
-    shape.sizes[shape.rank++] = call->attributes[0].integer == -1 ? EBB_UNKNOWN_SIZE : call->attributes[0].integer;
+    shape.sizes[shape.rank++] =
+        call->attributes[0].integer == -1 ? EBB_UNKNOWN_SIZE : call->attributes[0].integer;
     return set_output(call, EBB_INT64, &shape);
 }
 

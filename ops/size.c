@@ -12,7 +12,8 @@ static ebb_status size_infer(ebb_call *call)
 static ebb_status size_forward(ebb_call *call)
 {
     const ebb_shape *shape = &call->inputs[0]->shape;
-    *(int64_t *)call->outputs[0]->data = shape->sizes[wrap_dim(call->attributes[0].integer, shape->rank)];
+    *(int64_t *)call->outputs[0]->data =
+        shape->sizes[wrap_dim(call->attributes[0].integer, shape->rank)];
     return EBB_OK;
 }
 

@@ -33,7 +33,8 @@ static ebb_status narrow_compose(ebb_call *call, const ebb_tensor *inputs, ebb_t
     int64_t size = size_to_cut(call, NARROW_DIM);
     int64_t start = call->attributes[START].integer, length = call->attributes[LENGTH].integer;
     if (size != -1 && !(is_known(size) && is_known(start) && is_known(length)))
-        return give_output(outputs, resized(inputs[X], call->attributes[NARROW_DIM].integer, length));
+        return give_output(outputs,
+                           resized(inputs[X], call->attributes[NARROW_DIM].integer, length));
     if (size < 0 || start < -size || start > size || length < 0 ||
         length > (start < 0 ? -start : size - start))
         return ebb_reject(call, EBB_ERROR_INDEX, "length",
@@ -106,7 +107,8 @@ static int64_t count_listed_parts(const ebb_call *call)
 static ebb_status split_unknown(const ebb_call *call, ebb_tensor x, ebb_tensor *outputs)
 {
     for (int part = 0; part < call->output_count; part++)
-        outputs[part] = resized(ebb_borrow(x), call->attributes[DIM].integer, part_size(call, part));
+        outputs[part] =
+            resized(ebb_borrow(x), call->attributes[DIM].integer, part_size(call, part));
     return EBB_OK;
 }
 

@@ -1,4 +1,5 @@
-/* Which variables may share a storage. An op such as reshape gives a view at one size and a copy at another, so this errs toward sharing. */
+/* Which variables may share a storage. An op such as reshape gives a view at one size and a copy at
+ * another, so this errs toward sharing. */
 #include <stdlib.h>
 
 #include "program/program.h"
@@ -15,7 +16,8 @@ static void unite(int *storages, struct variables first, struct variables second
     for (int index = 0; index < first.count; index++) {
         if (first.items[index] == ABSENT || second.items[index] == ABSENT)
             continue;
-        int a = find_root(storages, first.items[index]), b = find_root(storages, second.items[index]);
+        int a = find_root(storages, first.items[index]),
+            b = find_root(storages, second.items[index]);
         storages[a > b ? a : b] = a > b ? b : a;
     }
 }

@@ -5,7 +5,8 @@
 
 #include "program/program.h"
 
-/* A registered op, or a copy of one with the state from a file. Either stays until the context goes, since grad nodes may outlast a program. */
+/* A registered op, or a copy of one with the state from a file. Either stays until the context
+ * goes, since grad nodes may outlast a program. */
 struct catalog {
     struct catalog *next;
     const ebb_op *op;
@@ -41,7 +42,8 @@ static struct catalog *add_entry(ebb_context *context, const ebb_op *op, size_t 
 
 const ebb_op *ebb_find_registered_op(const ebb_context *context, const char *name)
 {
-    for (const struct catalog *entry = context && name ? context->catalog : NULL; entry; entry = entry->next)
+    for (const struct catalog *entry = context && name ? context->catalog : NULL; entry;
+         entry = entry->next)
         if (strcmp(entry->op->name, name) == 0)
             return entry->op;
     return ebb_find_op(name);
@@ -56,16 +58,19 @@ ebb_status ebb_register_op(ebb_context *context, const ebb_op *op)
         return ebb_fail(context, EBB_ERROR_ARGUMENT, name, "op", "it is NULL or unnamed");
     const ebb_op *known = ebb_find_registered_op(context, op->name);
     if (known && known != op)
-        return ebb_fail(context, EBB_ERROR_ARGUMENT, name, "op", "another op is called %s", op->name);
+        return ebb_fail(context, EBB_ERROR_ARGUMENT, name, "op", "another op is called %s",
+                        op->name);
     if (!known)
         add_entry(context, op, 0);
     return pending(context);
 }
 
-const ebb_op *ebbi_op_with_state(ebb_context *context, const ebb_op *op, const void *bytes, size_t count, int version)
+const ebb_op *ebbi_op_with_state(ebb_context *context, const ebb_op *op, const void *bytes,
+                                 size_t count, int version)
 {
     for (struct catalog *entry = context->catalog; entry; entry = entry->next)
-        if (entry->op == op && entry->copy.name && entry->version == version && entry->count == count && memcmp(entry->bytes, bytes, count) == 0)
+        if (entry->op == op && entry->copy.name && entry->version == version &&
+            entry->count == count && memcmp(entry->bytes, bytes, count) == 0)
             return &entry->copy;
     void *state = op->load_state ? op->load_state(bytes, count, version) : NULL;
     struct catalog *entry = state ? add_entry(context, op, count) : NULL;
@@ -112,7 +117,8 @@ const ebb_op *const *ebb_load_plugin(ebb_context *context, const char *path)
     void *library = dlopen(strchr(path, '/') ? path : local, RTLD_NOW | RTLD_LOCAL);
     void *address = library ? dlsym(library, "ebbgrad_plugin") : NULL;
     if (!address) {
-        ebb_fail(context, library ? EBB_ERROR_FORMAT : EBB_ERROR_FILE, name, "path", "%s", dlerror());
+        ebb_fail(context, library ? EBB_ERROR_FORMAT : EBB_ERROR_FILE, name, "path", "%s",
+                 dlerror());
         if (library)
             dlclose(library);
         return NULL;
@@ -121,7 +127,8 @@ const ebb_op *const *ebb_load_plugin(ebb_context *context, const char *path)
     memcpy(&entry, &address, sizeof address);
     const ebb_op *const *ops = entry(&host);
     if (!ops)
-        ebb_fail(context, EBB_ERROR_UNSUPPORTED, name, "path", "%.400s refuses this release of ebbgrad", path);
+        ebb_fail(context, EBB_ERROR_UNSUPPORTED, name, "path",
+                 "%.400s refuses this release of ebbgrad", path);
     for (int index = 0; ops && ops[index]; index++)
         ebb_register_op(context, ops[index]);
     return pending(context) ? NULL : ops;

@@ -5,11 +5,13 @@ bool ebbi_is_true(ebb_context *context, ebb_tensor predicate, const char *op)
 {
     const struct tensor *tensor = ebbi_handle_resolve(context, predicate, op, "predicate");
     if (tensor && element_count(&tensor->array.shape) != 1)
-        ebb_fail(context, EBB_ERROR_SHAPE, op, "predicate", "it must have one element, and is %s", SHAPE_TEXT(tensor->array.shape));
+        ebb_fail(context, EBB_ERROR_SHAPE, op, "predicate", "it must have one element, and is %s",
+                 SHAPE_TEXT(tensor->array.shape));
     return !ebb_check(context) && ebb_item(predicate) != 0 && !ebb_check(context);
 }
 
-ebb_status ebb_cond(ebb_tensor predicate, ebb_function *if_true, ebb_function *if_false, ebb_tensors operands, void *user_data, ebb_list *results)
+ebb_status ebb_cond(ebb_tensor predicate, ebb_function *if_true, ebb_function *if_false,
+                    ebb_tensors operands, void *user_data, ebb_list *results)
 {
     ebb_context *context = ebb_context_of(predicate);
     for (int index = 0; !context && operands.items && index < operands.count; index++)
@@ -20,24 +22,32 @@ ebb_status ebb_cond(ebb_tensor predicate, ebb_function *if_true, ebb_function *i
     ebb_consume(predicate);
     operands = (ebb_tensors){held.items, held.count};
     if (listener_of(context))
-        ebbi_capture_cond(context, kept, (ebb_function *[]){if_true, if_false}, operands, user_data, &outputs);
+        ebbi_capture_cond(context, kept, (ebb_function *[]){if_true, if_false}, operands, user_data,
+                          &outputs);
     else if (context)
-        ebbi_call(context, ebbi_is_true(context, kept, "cond") ? if_true : if_false, operands, user_data, &outputs);
+        ebbi_call(context, ebbi_is_true(context, kept, "cond") ? if_true : if_false, operands,
+                  user_data, &outputs);
     ebb_free(kept);
     ebb_list_free(&held);
     ebb_status status = ebbi_deliver(context, &outputs, results);
     return context ? status : EBB_ERROR_HANDLE;
 }
 
-bool ebbi_check_pass(ebb_context *context, struct loop *loop, int index, const ebb_array *before, const ebb_array *after)
+bool ebbi_check_pass(ebb_context *context, struct loop *loop, int index, const ebb_array *before,
+                     const ebb_array *after)
 {
     if (before->dtype != after->dtype || before->shape.rank != after->shape.rank)
-        return !ebb_fail(context, before->dtype != after->dtype ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE, "while_loop", "body", "it turns variable %d from %s %s into %s %s", index, ebb_dtype_name(before->dtype), SHAPE_TEXT(before->shape), ebb_dtype_name(after->dtype), SHAPE_TEXT(after->shape));
+        return !ebb_fail(context, before->dtype != after->dtype ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE,
+                         "while_loop", "body", "it turns variable %d from %s %s into %s %s", index,
+                         ebb_dtype_name(before->dtype), SHAPE_TEXT(before->shape),
+                         ebb_dtype_name(after->dtype), SHAPE_TEXT(after->shape));
     for (int dim = 0; !loop->warned && dim < before->shape.rank; dim++) {
         int64_t old = before->shape.sizes[dim], new = after->shape.sizes[dim];
-        loop->warned = old != new && old != EBB_UNKNOWN_SIZE && new != EBB_UNKNOWN_SIZE;
+        loop->warned = old != new &&old != EBB_UNKNOWN_SIZE &&new != EBB_UNKNOWN_SIZE;
         if (loop->warned)
-            ebbi_warn(context, "while_loop: the body changes the shape of variable %d from %s to %s", index, SHAPE_TEXT(before->shape), SHAPE_TEXT(after->shape));
+            ebbi_warn(context,
+                      "while_loop: the body changes the shape of variable %d from %s to %s", index,
+                      SHAPE_TEXT(before->shape), SHAPE_TEXT(after->shape));
     }
     return !pending(context);
 }
@@ -46,7 +56,8 @@ ebb_tensor ebbi_verdict(ebb_context *context, const ebb_list *results)
 {
     if (results->count == 1 && !ebb_is_none(results->items[0]))
         return ebb_borrow(results->items[0]);
-    ebb_fail(context, EBB_ERROR_ARGUMENT, "while_loop", "condition", "it must give one tensor, which is defined");
+    ebb_fail(context, EBB_ERROR_ARGUMENT, "while_loop", "condition",
+             "it must give one tensor, which is defined");
     return ebb_failed(context);
 }
 
@@ -63,11 +74,14 @@ static void run_passes(ebb_context *context, struct loop *loop, ebb_list *curren
 {
     while (goes_on(context, loop, (ebb_tensors){current->items, current->count})) {
         ebb_list next;
-        ebbi_call(context, loop->body, (ebb_tensors){current->items, current->count}, loop->user_data, &next);
+        ebbi_call(context, loop->body, (ebb_tensors){current->items, current->count},
+                  loop->user_data, &next);
         if (next.count != current->count)
-            ebb_fail(context, EBB_ERROR_ARGUMENT, "while_loop", "body", "it gives %d values for %d variables", next.count, current->count);
+            ebb_fail(context, EBB_ERROR_ARGUMENT, "while_loop", "body",
+                     "it gives %d values for %d variables", next.count, current->count);
         for (int index = 0; !pending(context) && index < next.count; index++) {
-            const struct tensor *before = handle_peek(current->items[index]), *after = handle_peek(next.items[index]);
+            const struct tensor *before = handle_peek(current->items[index]),
+                                *after = handle_peek(next.items[index]);
             if (before && after)
                 ebbi_check_pass(context, loop, index, &before->array, &after->array);
         }
@@ -87,7 +101,8 @@ void ebbi_loop(ebb_context *context, struct loop *loop, ebb_tensors variables, e
     ebbi_deliver(context, &current, results);
 }
 
-ebb_status ebb_while_loop(ebb_context *context, ebb_function *condition, ebb_function *body, ebb_tensors variables, void *user_data, ebb_list *results)
+ebb_status ebb_while_loop(ebb_context *context, ebb_function *condition, ebb_function *body,
+                          ebb_tensors variables, void *user_data, ebb_list *results)
 {
     ebbi_loop(context, &(struct loop){condition, body, user_data}, variables, results);
     return ebb_check(context);

@@ -7,8 +7,8 @@
 struct finishing {
     ebb_program *program;
     int *storages;
-    int *depths;   /* of each variable's block */
-    bool *exposed; /* per storage: it is written or returned */
+    int *depths;                                  /* of each variable's block */
+    bool *exposed;                                /* per storage: it is written or returned */
     struct instruction *around[MOST_NESTING + 1]; /* the one that is open at each depth */
     int named;
 };
@@ -83,7 +83,8 @@ static void settle_variables(const struct finishing *finishing, ebb_tensor *weig
             variable->next_ending = last->first_ending;
             last->first_ending = number;
         }
-        variable->needs_copy = variable->role == VARIABLE_CONSTANT && finishing->exposed[finishing->storages[number]];
+        variable->needs_copy =
+            variable->role == VARIABLE_CONSTANT && finishing->exposed[finishing->storages[number]];
         if (variable->role == VARIABLE_WEIGHT)
             weights[program->weights.count++] = variable->value;
     }
@@ -94,8 +95,12 @@ ebb_program *ebbi_program_finish(ebb_program *program)
     if (!program)
         return NULL;
     size_t count = (size_t)program->variable_count;
-    struct finishing finishing = {program, pending(program->context) ? NULL : ebbi_find_storages(program), ebbi_program_allocate(program, count, sizeof(int)), ebbi_program_allocate(program, count, sizeof(bool))};
-    program->names = ebbi_program_allocate(program, (size_t)program->instruction_count, sizeof *program->names);
+    struct finishing finishing = {program,
+                                  pending(program->context) ? NULL : ebbi_find_storages(program),
+                                  ebbi_program_allocate(program, count, sizeof(int)),
+                                  ebbi_program_allocate(program, count, sizeof(bool))};
+    program->names =
+        ebbi_program_allocate(program, (size_t)program->instruction_count, sizeof *program->names);
     ebb_tensor *weights = ebbi_program_allocate(program, count, sizeof *weights);
     if (weights && finishing.storages) {
         visit(&finishing, &program->root, 0);

@@ -12,7 +12,10 @@ ebb_status ebb_list_append(ebb_list *list, ebb_tensor x)
     }
     ebb_context *context = list->context = list->context ? list->context : ebb_context_of(x);
     if (list->count == list->capacity) {
-        ebb_tensor *items = list->count < INT32_MAX / 8 ? reallocarray(list->items, 2 * (size_t)list->count + 4, sizeof *items) : NULL;
+        ebb_tensor *items =
+            list->count < INT32_MAX / 8
+                ? reallocarray(list->items, 2 * (size_t)list->count + 4, sizeof *items)
+                : NULL;
         if (!items) {
             ebb_consume(x);
             return ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
@@ -54,18 +57,21 @@ void ebbi_take_all(ebb_context *context, ebb_tensors tensors, const char *op, eb
 {
     *list = (ebb_list){.context = context};
     if (tensors.count < 0 || (tensors.count > 0 && !tensors.items)) {
-        ebb_fail(context, EBB_ERROR_ARGUMENT, op, NULL, "a list has a count of %d, or no items", tensors.count);
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, NULL, "a list has a count of %d, or no items",
+                 tensors.count);
         return;
     }
     /* Borrowed first, since one handle may stand in two places. */
     for (int index = 0; context && index < tensors.count; index++)
-        if (ebb_is_none(tensors.items[index]) || ebbi_handle_resolve(context, tensors.items[index], op, NULL))
+        if (ebb_is_none(tensors.items[index]) ||
+            ebbi_handle_resolve(context, tensors.items[index], op, NULL))
             ebb_list_append(list, ebb_borrow(tensors.items[index]));
     for (int index = 0; index < tensors.count; index++)
         ebbi_handle_consume(tensors.items[index], op);
 }
 
-void ebbi_call(ebb_context *context, ebb_function *function, ebb_tensors inputs, void *user_data, ebb_list *results)
+void ebbi_call(ebb_context *context, ebb_function *function, ebb_tensors inputs, void *user_data,
+               ebb_list *results)
 {
     *results = (ebb_list){.context = context};
     if (!function)

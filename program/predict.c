@@ -1,4 +1,5 @@
-/* An op's outputs at every size. It is applied to shapes in which the example's dynamic sizes do not appear, so none of them can pass for a fixed one. */
+/* An op's outputs at every size. It is applied to shapes in which the example's dynamic sizes do
+ * not appear, so none of them can pass for a fixed one. */
 #include <stdlib.h>
 
 #include "program/program.h"
@@ -10,14 +11,16 @@ void ebbi_merge_shapes(ebb_shape *shape, const ebb_shape *other)
             shape->sizes[dim] = EBB_UNKNOWN_SIZE;
 }
 
-/* Only sizes and places can be unknown to a shape rule. No number changes an elementwise op's shape, so any will do there. */
+/* Only sizes and places can be unknown to a shape rule. No number changes an elementwise op's
+ * shape, so any will do there. */
 bool ebbi_blank_bindings(const struct instruction *instruction, ebb_value *attributes)
 {
     const ebb_op *op = instruction->op;
     for (int index = 0; index < instruction->binding_count; index++) {
         struct binding binding = instruction->bindings[index];
         ebb_attribute_type type = op->attributes[binding.attribute].type;
-        if (type == EBB_ATTRIBUTE_SIZE || type == EBB_ATTRIBUTE_SIZES || type == EBB_ATTRIBUTE_PLACE || type == EBB_ATTRIBUTE_END)
+        if (type == EBB_ATTRIBUTE_SIZE || type == EBB_ATTRIBUTE_SIZES ||
+            type == EBB_ATTRIBUTE_PLACE || type == EBB_ATTRIBUTE_END)
             *ebbi_bound_integer(op, attributes, binding) = EBB_UNKNOWN_SIZE;
         else if (!(op->flags & EBB_OP_ELEMENTWISE))
             return false;
@@ -32,7 +35,11 @@ static bool make_layouts(const ebb_program *program, struct variables inputs, eb
         if (inputs.items[input] == ABSENT)
             continue;
         const struct variable *variable = &program->variables[inputs.items[input]];
-        struct tensor *tensor = variable->shape.rank == UNKNOWN_RANK ? NULL : ebbi_tensor_create(program->context, &(ebb_array){.dtype = variable->dtype, .shape = variable->shape});
+        struct tensor *tensor =
+            variable->shape.rank == UNKNOWN_RANK
+                ? NULL
+                : ebbi_tensor_create(program->context, &(ebb_array){.dtype = variable->dtype,
+                                                                    .shape = variable->shape});
         if (!tensor)
             return false;
         tensor->mark = (uint64_t)inputs.items[input] + 1;
@@ -41,34 +48,42 @@ static bool make_layouts(const ebb_program *program, struct variables inputs, eb
     return true;
 }
 
-static void apply_to_layouts(ebb_context *context, const struct instruction *instruction, const ebb_value *attributes, ebb_tensor *handles)
+static void apply_to_layouts(ebb_context *context, const struct instruction *instruction,
+                             const ebb_value *attributes, ebb_tensor *handles)
 {
     int count = instruction->inputs.count;
     bool recording = ebb_set_grad_enabled(context, false);
     context->state->shapes_only = true;
-    ebb_apply_with(instruction->op, (ebb_tensors){handles, count}, attributes, &(ebb_apply_options){context, handles + count, instruction->outputs.count});
+    ebb_apply_with(instruction->op, (ebb_tensors){handles, count}, attributes,
+                   &(ebb_apply_options){context, handles + count, instruction->outputs.count});
     context->state->shapes_only = false;
     ebb_set_grad_enabled(context, recording);
 }
 
-bool ebbi_predict(ebb_program *program, const struct instruction *instruction, struct prediction *outputs)
+bool ebbi_predict(ebb_program *program, const struct instruction *instruction,
+                  struct prediction *outputs)
 {
     ebb_context *context = program->context;
     struct filled_attributes filled;
     if (pending(context) || !ebbi_attributes_open(context, instruction, &filled))
         return false;
     ebb_scope scope = ebb_scope_begin(context);
-    ebb_tensor *handles = calloc((size_t)instruction->inputs.count + (size_t)instruction->outputs.count + 1, sizeof *handles);
+    ebb_tensor *handles =
+        calloc((size_t)instruction->inputs.count + (size_t)instruction->outputs.count + 1,
+               sizeof *handles);
     if (!handles)
         ebb_fail(context, EBB_ERROR_MEMORY, instruction->op->name, NULL, "out of memory");
-    bool told = handles && ebbi_blank_bindings(instruction, filled.values) && make_layouts(program, instruction->inputs, handles);
+    bool told = handles && ebbi_blank_bindings(instruction, filled.values) &&
+                make_layouts(program, instruction->inputs, handles);
     if (told)
         apply_to_layouts(context, instruction, filled.values, handles);
-    for (int output = 0; (told &= !pending(context)) && output < instruction->outputs.count; output++) {
+    for (int output = 0; (told &= !pending(context)) && output < instruction->outputs.count;
+         output++) {
         const struct tensor *tensor = handle_peek(handles[instruction->inputs.count + output]);
         outputs[output] = (struct prediction){tensor->array, (int)tensor->mark - 1};
     }
-    bool is_verdict = instruction->op->infer && !instruction->op->compose && instruction->binding_count == 0;
+    bool is_verdict =
+        instruction->op->infer && !instruction->op->compose && instruction->binding_count == 0;
     if (!is_verdict && pending(context) != EBB_ERROR_MEMORY)
         ebb_clear_error(context);
     ebb_scope_end(scope);

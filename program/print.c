@@ -21,7 +21,8 @@ static void print_type(const struct printing *printing, int number)
 {
     const struct variable *variable = &printing->program->variables[number];
     if (variable->shape.rank != UNKNOWN_RANK)
-        fprintf(printing->stream, ": %s %s", ebb_dtype_name(variable->dtype), SHAPE_TEXT(variable->shape));
+        fprintf(printing->stream, ": %s %s", ebb_dtype_name(variable->dtype),
+                SHAPE_TEXT(variable->shape));
 }
 
 static void print_list(const struct printing *printing, struct variables variables, bool typed)
@@ -34,7 +35,8 @@ static void print_list(const struct printing *printing, struct variables variabl
     }
 }
 
-static void print_integer(FILE *stream, const struct instruction *instruction, int attribute, int item, int64_t value)
+static void print_integer(FILE *stream, const struct instruction *instruction, int attribute,
+                          int item, int64_t value)
 {
     int variable = ebbi_find_binding(instruction, attribute, item);
     if (variable != ABSENT)
@@ -49,7 +51,8 @@ static void print_attribute(FILE *stream, const struct instruction *instruction,
 {
     const ebb_attribute *attribute = &instruction->op->attributes[index];
     ebb_value value = instruction->attributes[index];
-    fprintf(stream, "%s%s=", index || instruction->inputs.count ? ", " : "", ebbi_plain_name(attribute->name).text);
+    fprintf(stream, "%s%s=", index || instruction->inputs.count ? ", " : "",
+            ebbi_plain_name(attribute->name).text);
     if (holds_list(attribute->type)) {
         fputc('[', stream);
         for (int item = 0; item < value.integers.count; item++) {
@@ -57,7 +60,8 @@ static void print_attribute(FILE *stream, const struct instruction *instruction,
             print_integer(stream, instruction, index, item, value.integers.items[item]);
         }
         fputc(']', stream);
-    } else if (attribute->type == EBB_ATTRIBUTE_REAL && ebbi_find_binding(instruction, index, 0) == ABSENT) {
+    } else if (attribute->type == EBB_ATTRIBUTE_REAL &&
+               ebbi_find_binding(instruction, index, 0) == ABSENT) {
         fprintf(stream, "%g", value.real);
     } else if (attribute->type == EBB_ATTRIBUTE_FLAG) {
         fputs(value.flag ? "true" : "false", stream);
@@ -70,13 +74,19 @@ static void print_attribute(FILE *stream, const struct instruction *instruction,
     }
 }
 
-static void print_instruction(const struct printing *printing, const struct instruction *instruction)
+static void print_instruction(const struct printing *printing,
+                              const struct instruction *instruction)
 {
     FILE *stream = printing->stream;
     struct variables outputs = instruction->outputs;
-    outputs = (struct variables){outputs.items + instruction->in_place, outputs.count - instruction->in_place};
+    outputs = (struct variables){outputs.items + instruction->in_place,
+                                 outputs.count - instruction->in_place};
     print_list(printing, outputs, true);
-    fprintf(stream, "%s%s%s(", outputs.count ? " = " : "", ebbi_plain_name(instruction->op ? instruction->op->name : ebbi_kind_names[instruction->kind]).text, instruction->in_place ? "_" : "");
+    fprintf(stream, "%s%s%s(", outputs.count ? " = " : "",
+            ebbi_plain_name(instruction->op ? instruction->op->name
+                                            : ebbi_kind_names[instruction->kind])
+                .text,
+            instruction->in_place ? "_" : "");
     print_list(printing, instruction->inputs, false);
     for (int index = 0; instruction->op && index < ebbi_arity(instruction->op).attributes; index++)
         print_attribute(stream, instruction, index);
@@ -94,7 +104,8 @@ static void print_block(const struct printing *printing, const struct block *blo
         fprintf(printing->stream, "%*s", indent, "");
         print_instruction(printing, at);
         for (int inner = 0; inner < block_count(at); inner++) {
-            fprintf(printing->stream, "%*s%s(", indent + 2, "", labels[at->kind == WHILE_LOOP][inner]);
+            fprintf(printing->stream, "%*s%s(", indent + 2, "",
+                    labels[at->kind == WHILE_LOOP][inner]);
             print_list(printing, at->blocks[inner].parameters, true);
             fputs("):\n", printing->stream);
             print_block(printing, &at->blocks[inner], indent + 4);
@@ -124,17 +135,20 @@ static void print_value(const struct printing *printing, int number)
     const struct variable *variable = &printing->program->variables[number];
     fprintf(printing->stream, "  %%%d", number);
     print_type(printing, number);
-    if (variable->role == VARIABLE_CONSTANT && variable->shape.rank == 0 && !listener_of(printing->program->context))
+    if (variable->role == VARIABLE_CONSTANT && variable->shape.rank == 0 &&
+        !listener_of(printing->program->context))
         fprintf(printing->stream, " = %g\n", ebb_item(variable->value));
     else
-        fputs(variable->role == VARIABLE_WEIGHT ? " = weight\n" : " = constant\n", printing->stream);
+        fputs(variable->role == VARIABLE_WEIGHT ? " = weight\n" : " = constant\n",
+              printing->stream);
 }
 
 ebb_status ebb_program_print(const ebb_program *program, FILE *stream)
 {
     const char *op = "program_print";
     if (!program || !stream)
-        return ebb_fail(program ? program->context : NULL, EBB_ERROR_ARGUMENT, op, "stream", "it is NULL");
+        return ebb_fail(program ? program->context : NULL, EBB_ERROR_ARGUMENT, op, "stream",
+                        "it is NULL");
     const struct printing printing = {program, stream};
     fputs("program(", stream);
     print_list(&printing, program->root.parameters, true);
@@ -145,5 +159,7 @@ ebb_status ebb_program_print(const ebb_program *program, FILE *stream)
         if (program->variables[number].role != VARIABLE_COMPUTED)
             print_value(&printing, number);
     print_block(&printing, &program->root, 2);
-    return ferror(stream) ? ebb_fail(program->context, EBB_ERROR_FILE, op, "stream", "it cannot be written") : EBB_OK;
+    return ferror(stream)
+               ? ebb_fail(program->context, EBB_ERROR_FILE, op, "stream", "it cannot be written")
+               : EBB_OK;
 }

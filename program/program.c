@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const ebbi_kind_names[KIND_COUNT] = {"apply", "cond", "while_loop", "differentiate", "require_grad", "opaque"};
+const char *const ebbi_kind_names[KIND_COUNT] = {"apply",         "cond",         "while_loop",
+                                                 "differentiate", "require_grad", "opaque"};
 
 struct chunk_of_program {
     struct chunk_of_program *next;
@@ -43,7 +44,9 @@ void ebb_program_free(ebb_program *program)
 
 void *ebbi_program_allocate(ebb_program *program, size_t count, size_t item_bytes)
 {
-    struct chunk_of_program *chunk = pending(program->context) || count > INT32_MAX / 2 ? NULL : calloc(1, sizeof *chunk + count * item_bytes);
+    struct chunk_of_program *chunk = pending(program->context) || count > INT32_MAX / 2
+                                         ? NULL
+                                         : calloc(1, sizeof *chunk + count * item_bytes);
     if (!chunk) {
         ebb_fail(program->context, EBB_ERROR_MEMORY, "program", NULL, "out of memory");
         return NULL;
@@ -79,9 +82,12 @@ bool ebbi_make_variables(ebb_program *program, struct variables *variables, int 
 
 int ebbi_add_variable(ebb_program *program, const ebb_array *layout)
 {
-    if (!ebbi_program_grow(program, &program->variables, program->variable_count, &program->variable_room, sizeof *program->variables))
+    if (!ebbi_program_grow(program, &program->variables, program->variable_count,
+                           &program->variable_room, sizeof *program->variables))
         return ABSENT;
-    program->variables[program->variable_count] = layout ? (struct variable){layout->dtype, layout->shape} : (struct variable){.shape.rank = UNKNOWN_RANK};
+    program->variables[program->variable_count] =
+        layout ? (struct variable){layout->dtype, layout->shape}
+               : (struct variable){.shape.rank = UNKNOWN_RANK};
     return program->variable_count++;
 }
 
@@ -99,10 +105,13 @@ int ebbi_add_value(ebb_program *program, ebb_tensor value, bool is_constant)
     return number;
 }
 
-struct instruction *ebbi_instruction_create(ebb_program *program, enum instruction_kind kind, int input_count, int output_count)
+struct instruction *ebbi_instruction_create(ebb_program *program, enum instruction_kind kind,
+                                            int input_count, int output_count)
 {
     struct instruction *instruction = ebbi_program_allocate(program, 1, sizeof *instruction);
-    if (!instruction || !ebbi_make_variables(program, &instruction->inputs, input_count) || !ebbi_make_variables(program, &instruction->outputs, output_count) || !ebbi_make_variables(program, &instruction->aliases, output_count))
+    if (!instruction || !ebbi_make_variables(program, &instruction->inputs, input_count) ||
+        !ebbi_make_variables(program, &instruction->outputs, output_count) ||
+        !ebbi_make_variables(program, &instruction->aliases, output_count))
         return NULL;
     instruction->kind = kind;
     instruction->number = program->instruction_count++;
@@ -117,14 +126,16 @@ void ebbi_block_append(struct block *block, struct instruction *instruction)
     block->last = instruction;
 }
 
-bool ebbi_copy_attributes(ebb_program *program, struct instruction *instruction, const ebb_value *attributes)
+bool ebbi_copy_attributes(ebb_program *program, struct instruction *instruction,
+                          const ebb_value *attributes)
 {
     for (int index = ebbi_arity(instruction->op).attributes; index-- > 0;) {
         ebb_value *value = &instruction->attributes[index];
         *value = attributes[index];
         if (!holds_list(instruction->op->attributes[index].type))
             continue;
-        int64_t *items = ebbi_program_allocate(program, (size_t)value->integers.count, sizeof *items);
+        int64_t *items =
+            ebbi_program_allocate(program, (size_t)value->integers.count, sizeof *items);
         if (!items)
             return false;
         for (int item = 0; item < value->integers.count; item++)
@@ -157,7 +168,8 @@ ebb_tensors ebb_program_weights(const ebb_program *program)
 
 const char *ebb_program_op_name(const ebb_program *program, int index)
 {
-    return program && index >= 0 && index < program->instruction_count ? program->names[index] : NULL;
+    return program && index >= 0 && index < program->instruction_count ? program->names[index]
+                                                                       : NULL;
 }
 
 ebb_status ebb_program_set_structure(ebb_program *program, const char *text)

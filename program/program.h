@@ -1,6 +1,9 @@
 /* A program is blocks of instructions over numbered variables.
  *
- * Each variable is set in one place, and stands for one tensor: an in-place op changes that tensor and makes no new variable. An inner block sees the variables of the blocks around it, and gives values back only as its results. Capturing, pruning and loading each build one, and ebbi_program_finish makes it ready to run. */
+ * Each variable is set in one place, and stands for one tensor: an in-place op changes that tensor
+ * and makes no new variable. An inner block sees the variables of the blocks around it, and gives
+ * values back only as its results. Capturing, pruning and loading each build one, and
+ * ebbi_program_finish makes it ready to run. */
 #ifndef PROGRAM_PROGRAM_H
 #define PROGRAM_PROGRAM_H
 
@@ -22,11 +25,13 @@ struct variables {
 struct variable {
     ebb_dtype dtype;
     ebb_shape shape; /* with EBB_UNKNOWN_SIZE */
-    /* A weight is shared with the captured model, and writes to it last. A constant was made inside the function, so each run finds it as new. */
+    /* A weight is shared with the captured model, and writes to it last. A constant was made inside
+     * the function, so each run finds it as new. */
     enum { VARIABLE_COMPUTED, VARIABLE_WEIGHT, VARIABLE_CONSTANT } role;
     ebb_tensor value; /* kept, for those two */
 
-    /* From ebbi_program_finish. A use inside an inner block counts for the instruction that has it, and a block's result has no last use. */
+    /* From ebbi_program_finish. A use inside an inner block counts for the instruction that has it,
+     * and a block's result has no last use. */
     const struct instruction *last_use, *last_read;
     int next_ending;
     bool needs_copy; /* a constant that a run may change or give away */
@@ -48,7 +53,7 @@ enum instruction_kind {
     WHILE_LOOP,    /* the blocks are the condition and the body */
     DIFFERENTIATE, /* the inputs are roots, as many gradients, and a target per output */
     REQUIRE_GRAD,  /* makes its input a leaf for DIFFERENTIATE, unless it needs a gradient anyway */
-    OPAQUE,        /* an ebb_record, whose backward is lost: a value per output, and then their sources */
+    OPAQUE, /* an ebb_record, whose backward is lost: a value per output, and then their sources */
     KIND_COUNT,
 };
 
@@ -115,11 +120,13 @@ int ebbi_add_variable(ebb_program *program, const ebb_array *layout);
 int ebbi_add_value(ebb_program *program, ebb_tensor value, bool is_constant);
 
 /* Its lists are all ABSENT, and it is in no block yet. */
-struct instruction *ebbi_instruction_create(ebb_program *program, enum instruction_kind kind, int input_count, int output_count);
+struct instruction *ebbi_instruction_create(ebb_program *program, enum instruction_kind kind,
+                                            int input_count, int output_count);
 void ebbi_block_append(struct block *block, struct instruction *instruction);
 
 /* Gives an instruction that has its op a copy of these attributes. */
-bool ebbi_copy_attributes(ebb_program *program, struct instruction *instruction, const ebb_value *attributes);
+bool ebbi_copy_attributes(ebb_program *program, struct instruction *instruction,
+                          const ebb_value *attributes);
 
 /* Whether an op's input is there only for its shape. */
 bool ebbi_reads_data(const struct instruction *instruction, int input);
@@ -131,7 +138,8 @@ struct filled_attributes {
     int64_t *lists;
 };
 
-bool ebbi_attributes_open(ebb_context *context, const struct instruction *instruction, struct filled_attributes *filled);
+bool ebbi_attributes_open(ebb_context *context, const struct instruction *instruction,
+                          struct filled_attributes *filled);
 void ebbi_attributes_close(struct filled_attributes *filled);
 
 /* An integer's place in attributes that are the caller's to change. */
@@ -142,7 +150,8 @@ static inline bool binds_real(const ebb_op *op, struct binding binding)
     return op->attributes[binding.attribute].type == EBB_ATTRIBUTE_REAL;
 }
 
-/* Whether a variable may give an attribute of this type. Ranks and dtypes are fixed, so dimensions' numbers and the like may not. */
+/* Whether a variable may give an attribute of this type. Ranks and dtypes are fixed, so dimensions'
+ * numbers and the like may not. */
 bool ebbi_can_bind(ebb_attribute_type type);
 
 /* The variable that gives this number, or ABSENT. */
@@ -161,8 +170,10 @@ struct prediction {
     int alias; /* the variable that it may be a view of */
 };
 
-/* False if it cannot tell. An error is then pending only if the op's own shape rule refuses, or memory ran out. The listener must be hidden. */
-bool ebbi_predict(ebb_program *program, const struct instruction *instruction, struct prediction *outputs);
+/* False if it cannot tell. An error is then pending only if the op's own shape rule refuses, or
+ * memory ran out. The listener must be hidden. */
+bool ebbi_predict(ebb_program *program, const struct instruction *instruction,
+                  struct prediction *outputs);
 
 /* Makes the bound numbers unknown. False if a shape rule could not be told so. */
 bool ebbi_blank_bindings(const struct instruction *instruction, ebb_value *attributes);
@@ -182,7 +193,8 @@ struct loop {
 void ebbi_loop(ebb_context *context, struct loop *loop, ebb_tensors variables, ebb_list *results);
 
 /* Checks what a pass made of a variable, and warns if a known size changed. */
-bool ebbi_check_pass(ebb_context *context, struct loop *loop, int index, const ebb_array *before, const ebb_array *after);
+bool ebbi_check_pass(ebb_context *context, struct loop *loop, int index, const ebb_array *before,
+                     const ebb_array *after);
 
 /* Whether the one element of a predicate, which it borrows, is not 0. */
 bool ebbi_is_true(ebb_context *context, ebb_tensor predicate, const char *op);
@@ -193,7 +205,8 @@ ebb_tensor ebbi_verdict(ebb_context *context, const ebb_list *results);
 /* list.c */
 
 /* Calls a function in a scope of its own. `inputs` are kept or borrowed. */
-void ebbi_call(ebb_context *context, ebb_function *function, ebb_tensors inputs, void *user_data, ebb_list *results);
+void ebbi_call(ebb_context *context, ebb_function *function, ebb_tensors inputs, void *user_data,
+               ebb_list *results);
 
 /* Puts a list in the caller's place, or on a pending error frees it. */
 ebb_status ebbi_deliver(ebb_context *context, ebb_list *list, ebb_list *results);
@@ -202,6 +215,7 @@ ebb_status ebbi_deliver(ebb_context *context, ebb_list *list, ebb_list *results)
 void ebbi_take_all(ebb_context *context, ebb_tensors tensors, const char *op, ebb_list *list);
 
 /* catalog.c: the descriptor for an op in a file, which the context owns if it has state. */
-const ebb_op *ebbi_op_with_state(ebb_context *context, const ebb_op *op, const void *bytes, size_t count, int version);
+const ebb_op *ebbi_op_with_state(ebb_context *context, const ebb_op *op, const void *bytes,
+                                 size_t count, int version);
 
 #endif

@@ -1,4 +1,6 @@
-/* Pruning. Going backward, an instruction stays if a later one needs its output, or if it writes to a storage that a later one reads. So a write after the last read goes, and one through a view stays. What stays is then copied. */
+/* Pruning. Going backward, an instruction stays if a later one needs its output, or if it writes to
+ * a storage that a later one reads. So a write after the last read goes, and one through a view
+ * stays. What stays is then copied. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -12,7 +14,7 @@ struct pruning {
         bool needed;
         bool read;  /* of a storage: its data, by a later instruction */
         int number; /* in the copy */
-    } *needs;
+    } * needs;
     bool *kept; /* per instruction */
     bool differentiates;
     int64_t changes;
@@ -51,22 +53,28 @@ static bool has_effect(const struct pruning *pruning, const struct instruction *
     return false;
 }
 
-/* The output that an input serves alone, as a loop's first value or a gradient's target does; else ABSENT. */
+/* The output that an input serves alone, as a loop's first value or a gradient's target does; else
+ * ABSENT. */
 static int output_served(const struct instruction *instruction, int input)
 {
     int first = instruction->inputs.count - instruction->outputs.count;
-    return (instruction->kind == WHILE_LOOP || instruction->kind == DIFFERENTIATE) && input >= first ? input - first : ABSENT;
+    return (instruction->kind == WHILE_LOOP || instruction->kind == DIFFERENTIATE) && input >= first
+               ? input - first
+               : ABSENT;
 }
 
-static bool keeps_input(const struct pruning *pruning, const struct instruction *instruction, int input)
+static bool keeps_input(const struct pruning *pruning, const struct instruction *instruction,
+                        int input)
 {
     int output = output_served(instruction, input);
     return output == ABSENT || is_needed(pruning, instruction->outputs.items[output]);
 }
 
-static bool keeps_result(const struct pruning *pruning, const struct instruction *instruction, int inner, int result)
+static bool keeps_result(const struct pruning *pruning, const struct instruction *instruction,
+                         int inner, int result)
 {
-    return (instruction->kind == WHILE_LOOP && inner == 0) || is_needed(pruning, instruction->outputs.items[result]);
+    return (instruction->kind == WHILE_LOOP && inner == 0) ||
+           is_needed(pruning, instruction->outputs.items[result]);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): at most MOST_NESTING deep */
@@ -102,7 +110,8 @@ static void mark_block(struct pruning *pruning, const struct block *block)
         mark_inner_blocks(pruning, at);
         for (int input = 0; input < at->inputs.count; input++)
             if (keeps_input(pruning, at, input))
-                need(pruning, at->inputs.items[input], at->kind != REQUIRE_GRAD && ebbi_reads_data(at, input));
+                need(pruning, at->inputs.items[input],
+                     at->kind != REQUIRE_GRAD && ebbi_reads_data(at, input));
         for (int index = 0; index < at->binding_count; index++)
             need(pruning, at->bindings[index].variable, true);
         need(pruning, at->key_source, false);
@@ -119,15 +128,21 @@ static int define(struct pruning *pruning, int variable)
     if (variable == ABSENT)
         return ABSENT;
     const struct variable *own = &pruning->source->variables[variable];
-    return pruning->needs[variable].number = own->role == VARIABLE_COMPUTED ? ebbi_add_variable(pruning->copy, &(ebb_array){.dtype = own->dtype, .shape = own->shape}) : ebbi_add_value(pruning->copy, own->value, own->role == VARIABLE_CONSTANT);
+    return pruning->needs[variable].number =
+               own->role == VARIABLE_COMPUTED
+                   ? ebbi_add_variable(pruning->copy,
+                                       &(ebb_array){.dtype = own->dtype, .shape = own->shape})
+                   : ebbi_add_value(pruning->copy, own->value, own->role == VARIABLE_CONSTANT);
 }
 
 static void copy_op(struct pruning *pruning, const struct instruction *from, struct instruction *to)
 {
     to->op = from->op;
     to->key_source = renumbered(pruning, from->key_source);
-    to->bindings = ebbi_program_allocate(pruning->copy, (size_t)from->binding_count, sizeof *to->bindings);
-    if (!ebbi_copy_attributes(pruning->copy, to, from->attributes) || !ebbi_make_variables(pruning->copy, &to->writes, from->writes.count))
+    to->bindings =
+        ebbi_program_allocate(pruning->copy, (size_t)from->binding_count, sizeof *to->bindings);
+    if (!ebbi_copy_attributes(pruning->copy, to, from->attributes) ||
+        !ebbi_make_variables(pruning->copy, &to->writes, from->writes.count))
         return;
     for (int index = 0; index < from->writes.count; index++)
         to->writes.items[index] = renumbered(pruning, from->writes.items[index]);
@@ -140,10 +155,12 @@ static void copy_op(struct pruning *pruning, const struct instruction *from, str
 
 static void copy_instructions(struct pruning *pruning, const struct block *from, struct block *to);
 
-static void copy_inner_block(struct pruning *pruning, const struct instruction *instruction, int inner, struct block *to)
+static void copy_inner_block(struct pruning *pruning, const struct instruction *instruction,
+                             int inner, struct block *to)
 {
     const struct block *from = &instruction->blocks[inner];
-    if (!ebbi_make_variables(pruning->copy, &to->parameters, from->parameters.count) || !ebbi_make_variables(pruning->copy, &to->results, from->results.count))
+    if (!ebbi_make_variables(pruning->copy, &to->parameters, from->parameters.count) ||
+        !ebbi_make_variables(pruning->copy, &to->results, from->results.count))
         return;
     for (int index = 0; index < from->parameters.count; index++)
         to->parameters.items[index] = define(pruning, from->parameters.items[index]);
@@ -157,7 +174,10 @@ static void copy_inner_block(struct pruning *pruning, const struct instruction *
 static void copy_instructions(struct pruning *pruning, const struct block *from, struct block *to)
 {
     for (const struct instruction *at = from->first; at; at = at->next) {
-        struct instruction *copy = pruning->kept[at->number] ? ebbi_instruction_create(pruning->copy, at->kind, at->inputs.count, at->outputs.count) : NULL;
+        struct instruction *copy =
+            pruning->kept[at->number] ? ebbi_instruction_create(pruning->copy, at->kind,
+                                                                at->inputs.count, at->outputs.count)
+                                      : NULL;
         if (!copy)
             continue;
         copy->no_grad = at->no_grad;
@@ -183,10 +203,13 @@ static void copy_instructions(struct pruning *pruning, const struct block *from,
 static bool check_choice(ebb_context *context, const char *name, ebb_integers chosen, int count)
 {
     if (chosen.count < 0 || (chosen.count > 0 && !chosen.items))
-        return !ebb_fail(context, EBB_ERROR_ARGUMENT, "prune", name, "the list has a count of %d, or no items", chosen.count);
+        return !ebb_fail(context, EBB_ERROR_ARGUMENT, "prune", name,
+                         "the list has a count of %d, or no items", chosen.count);
     for (int index = 0; index < chosen.count; index++)
         if (chosen.items[index] < 0 || chosen.items[index] >= count)
-            return !ebb_fail(context, EBB_ERROR_INDEX, "prune", name, "%" PRId64 " is not among the program's %d", chosen.items[index], count);
+            return !ebb_fail(context, EBB_ERROR_INDEX, "prune", name,
+                             "%" PRId64 " is not among the program's %d", chosen.items[index],
+                             count);
     return true;
 }
 
@@ -196,14 +219,16 @@ static void copy_inputs(struct pruning *pruning, ebb_integers chosen)
     for (int index = 0; index < chosen.count; index++) {
         int variable = source->root.parameters.items[chosen.items[index]];
         if (renumbered(pruning, variable) != ABSENT)
-            ebb_fail(source->context, EBB_ERROR_ARGUMENT, "prune", "inputs", "%" PRId64 " is listed twice", chosen.items[index]);
+            ebb_fail(source->context, EBB_ERROR_ARGUMENT, "prune", "inputs",
+                     "%" PRId64 " is listed twice", chosen.items[index]);
         pruning->copy->root.parameters.items[index] = define(pruning, variable);
         pruning->copy->ranges[index] = source->ranges[chosen.items[index]];
     }
     for (int input = 0; input < source->root.parameters.count; input++) {
         int variable = source->root.parameters.items[input];
         if (is_needed(pruning, variable) && renumbered(pruning, variable) == ABSENT)
-            ebb_fail(source->context, EBB_ERROR_ARGUMENT, "prune", "inputs", "the outputs need input %d, which is not listed", input);
+            ebb_fail(source->context, EBB_ERROR_ARGUMENT, "prune", "inputs",
+                     "the outputs need input %d, which is not listed", input);
     }
 }
 
@@ -224,14 +249,21 @@ static void prune(struct pruning *pruning, ebb_integers inputs, ebb_integers out
     copy_instructions(pruning, &source->root, root);
     ebbi_make_variables(pruning->copy, &root->results, outputs.count);
     for (int index = 0; index < root->results.count; index++)
-        root->results.items[index] = renumbered(pruning, source->root.results.items[outputs.items[index]]);
+        root->results.items[index] =
+            renumbered(pruning, source->root.results.items[outputs.items[index]]);
 }
 
-ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs, ebb_integers outputs)
+ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
+                               ebb_integers outputs)
 {
-    if (!program || !enter(program->context, "prune") || !check_choice(program->context, "inputs", inputs, program->root.parameters.count) || !check_choice(program->context, "outputs", outputs, program->root.results.count))
+    if (!program || !enter(program->context, "prune") ||
+        !check_choice(program->context, "inputs", inputs, program->root.parameters.count) ||
+        !check_choice(program->context, "outputs", outputs, program->root.results.count))
         return NULL;
-    struct pruning pruning = {program, ebbi_program_create(program->context, inputs.count), ebbi_find_storages(program), calloc((size_t)program->variable_count + 1, sizeof *pruning.needs), calloc((size_t)program->instruction_count + 1, sizeof *pruning.kept)};
+    struct pruning pruning = {program, ebbi_program_create(program->context, inputs.count),
+                              ebbi_find_storages(program),
+                              calloc((size_t)program->variable_count + 1, sizeof *pruning.needs),
+                              calloc((size_t)program->instruction_count + 1, sizeof *pruning.kept)};
     if (pruning.copy && pruning.storages && pruning.needs && pruning.kept)
         prune(&pruning, inputs, outputs);
     else

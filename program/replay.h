@@ -10,7 +10,7 @@ struct replay {
     struct cell {
         ebb_tensor value;   /* kept, or EBB_NONE while it is undefined and after its last use */
         ebb_random_key key; /* that its op drew */
-    } *cells;
+    } * cells;
     bool recording;
 };
 
@@ -21,8 +21,10 @@ ebb_tensor ebbi_read_cell(const struct replay *replay, int variable, const char 
 void ebbi_write_cell(const struct replay *replay, int variable, ebb_tensor value);
 
 /* replay_gradients.c. `handles` has room for the instruction's inputs and outputs. */
-void ebbi_replay_differentiate(const struct replay *replay, const struct instruction *instruction, ebb_tensor *handles);
+void ebbi_replay_differentiate(const struct replay *replay, const struct instruction *instruction,
+                               ebb_tensor *handles);
 void ebbi_replay_require_grad(const struct replay *replay, const struct instruction *instruction);
-void ebbi_replay_opaque(const struct replay *replay, const struct instruction *instruction, ebb_tensor *handles);
+void ebbi_replay_opaque(const struct replay *replay, const struct instruction *instruction,
+                        ebb_tensor *handles);
 
 #endif

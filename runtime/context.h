@@ -19,11 +19,11 @@ struct ebb_thread_state {
     struct capture *capture; /* the program layer's, while one is in progress */
     const struct listener *listener;
     const struct node *running_node; /* whose rule this is */
-    bool shapes_only;        /* ops run their shape rules, on sizes that may be unknown */
-    ebb_random_key last_key; /* of a random op */
-    struct link temporaries; /* of handle slots, oldest first */
-    const char *operation;   /* the call that an allocation failure is blamed on */
-    ebb_error error;         /* its strings are the three below */
+    bool shapes_only;                /* ops run their shape rules, on sizes that may be unknown */
+    ebb_random_key last_key;         /* of a random op */
+    struct link temporaries;         /* of handle slots, oldest first */
+    const char *operation;           /* the call that an allocation failure is blamed on */
+    ebb_error error;                 /* its strings are the three below */
     char op[64], argument[64], message[1024];
 };
 

@@ -54,9 +54,11 @@ static ebb_tensor read_symbol(ebb_context *context, double number, ebb_dtype dty
 
 ebb_tensor ebb_from_data(ebb_context *context, const void *data, ebb_shape shape, ebb_dtype dtype)
 {
-    if (listener_of(context) && data && shape.rank == 0 && (dtype == EBB_INT64 || dtype == EBB_FLOAT64)) {
+    if (listener_of(context) && data && shape.rank == 0 &&
+        (dtype == EBB_INT64 || dtype == EBB_FLOAT64)) {
         int64_t aligned = 0;
-        ebb_tensor symbol = read_symbol(context, ebbi_load_real(memcpy(&aligned, data, sizeof aligned), dtype), dtype);
+        ebb_tensor symbol = read_symbol(
+            context, ebbi_load_real(memcpy(&aligned, data, sizeof aligned), dtype), dtype);
         if (!ebb_is_none(symbol))
             return symbol;
     }
@@ -93,7 +95,9 @@ ebb_tensor ebb_real_like(ebb_tensor other, double value)
     union element element;
     ebbi_store_real(&element, dtype, value);
     ebb_tensor symbol = read_symbol(ebb_context_of(other), value, dtype);
-    return !ebb_is_none(symbol) ? symbol : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+    return !ebb_is_none(symbol)
+               ? symbol
+               : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
 }
 
 ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
@@ -104,7 +108,9 @@ ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
     union element element;
     ebbi_store_integer(&element, dtype, value);
     ebb_tensor symbol = read_symbol(ebb_context_of(other), (double)value, dtype);
-    return !ebb_is_none(symbol) ? symbol : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+    return !ebb_is_none(symbol)
+               ? symbol
+               : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
 }
 
 static bool adopt_strides(ebb_context *context, ebb_array *array, const int64_t *strides)

@@ -50,6 +50,8 @@ ebb_random_key ebb_get_random_state(const ebb_context *context)
 
 void ebb_set_random_state(ebb_context *context, ebb_random_key state)
 {
-    if (context && !refused_in_capture(context, "manual_seed", "a program draws from its caller's random numbers: seed before each run"))
+    if (context && !refused_in_capture(
+                       context, "manual_seed",
+                       "a program draws from its caller's random numbers: seed before each run"))
         context->random = state;
 }

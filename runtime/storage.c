@@ -48,7 +48,9 @@ struct storage *ebbi_storage_create(ebb_context *context)
     struct storage *storage = ebbi_allocate(context, sizeof *storage);
     if (!storage)
         return NULL;
-    *storage = (struct storage){.user_holders = 1, .serial = ++context->last_storage, .is_hidden = context->state->capture && !context->state->listener};
+    *storage = (struct storage){.user_holders = 1,
+                                .serial = ++context->last_storage,
+                                .is_hidden = context->state->capture && !context->state->listener};
     storage->current = add_value(context, storage);
     if (storage->current)
         return storage;

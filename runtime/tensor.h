@@ -26,7 +26,7 @@ struct tensor {
     int64_t references;      /* handles, and calls in progress */
     struct storage *storage; /* NULL if there is only a layout */
     struct history history;
-    uint64_t mark; /* names its variable, in the capture that last met it */
+    uint64_t mark;   /* names its variable, in the capture that last met it */
     ebb_array array; /* its `data` is valid only while pinned */
 };
 

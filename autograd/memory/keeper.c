@@ -86,7 +86,10 @@ bool ebbi_disown(ebb_context *context, struct value *value)
     if (copies && !copy) {
         ebb_error error = context->state->error;
         ebb_clear_error(context);
-        ebb_fail(context, error.code, "a write", NULL, "it must first copy its target, from which a dropped result that is still in use was made. Let such results go earlier. %s", error.message);
+        ebb_fail(context, error.code, "a write", NULL,
+                 "it must first copy its target, from which a dropped result that is still in use "
+                 "was made. Let such results go earlier. %s",
+                 error.message);
     }
     if (copy || !copies)
         ebbi_content_unbind(content);

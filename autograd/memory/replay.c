@@ -87,7 +87,9 @@ static void prepare_input(struct replay *replay, int input)
     ebb_call *call = &replay->application.call;
     const struct ingredient *ingredient = &replay->recipe->inputs[input];
     ebb_array *array = &replay->parts[input].array;
-    char *data = !ingredient->content ? NULL : ingredient->content == replay->donor ? replay->donated : content_data(ingredient->content);
+    char *data = !ingredient->content                   ? NULL
+                 : ingredient->content == replay->donor ? replay->donated
+                                                        : content_data(ingredient->content);
     if (ingredient->packed)
         replay->application.inputs[input].bits = (const uint8_t *)data;
     point_into(array, ingredient->packed ? NULL : data);

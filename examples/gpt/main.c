@@ -32,7 +32,8 @@ static ebb_module *make_block(ebb_context *context)
 /* Characters [batch, length] give the next ones' logits. */
 static ebb_tensor gpt_forward(const ebb_module *model, ebb_tensor ids)
 {
-    ebb_tensor positions = ebb_narrow(ebb_member(model, "positions"), 0, 0, ebb_symbolic_size(ids, 1));
+    ebb_tensor positions =
+        ebb_narrow(ebb_member(model, "positions"), 0, 0, ebb_symbolic_size(ids, 1));
     return ebb_forward_child(model, "body",
                              ebb_add(ebb_forward_child(model, "tokens", ids), positions));
 }
@@ -76,7 +77,9 @@ static void predict(ebb_tensors inputs, ebb_list *results, void *model)
 static void export_model(ebb_context *context, ebb_module *model, const char *path)
 {
     ebb_set_training(model, false);
-    ebb_program *program = ebb_capture(context, predict, EBB_TENSORS(ebb_zeros(context, EBB_SHAPE(1, 1), EBB_INT64)), EBB_DYNAMIC({0, 0}, {0, 1, 1, window}), model);
+    ebb_program *program =
+        ebb_capture(context, predict, EBB_TENSORS(ebb_zeros(context, EBB_SHAPE(1, 1), EBB_INT64)),
+                    EBB_DYNAMIC({0, 0}, {0, 1, 1, window}), model);
     ebb_program_save(program, path);
     ebb_program_free(program);
 }

@@ -7,7 +7,7 @@
 struct settings {
     const char *text, *checkpoint;
     int64_t steps, save_every, sample;
-    size_t budget; /* 0 for none */
+    size_t budget;       /* 0 for none */
     const char *program; /* where to export the model, or NULL */
 };
 

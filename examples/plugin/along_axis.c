@@ -1,4 +1,5 @@
-/* A plugin with one op, along_axis: it adds a vector to a float32 tensor along one axis, or multiplies by it. Build it with `cc -shared -fPIC -Iinclude along_axis.c -o along_axis.so`. */
+/* A plugin with one op, along_axis: it adds a vector to a float32 tensor along one axis, or
+ * multiplies by it. Build it with `cc -shared -fPIC -Iinclude along_axis.c -o along_axis.so`. */
 #include <ebbgrad/plugin.h>
 
 enum { X, VECTOR };
@@ -9,7 +10,8 @@ static const ebb_plugin_host *ebb;
 
 static int axis_of(const ebb_value *attributes, int rank)
 {
-    return (int)(attributes[AXIS].integer < 0 ? attributes[AXIS].integer + rank : attributes[AXIS].integer);
+    return (int)(attributes[AXIS].integer < 0 ? attributes[AXIS].integer + rank
+                                              : attributes[AXIS].integer);
 }
 
 /* A size may be unknown here, so the shapes are worked out anew in each run. */
@@ -20,12 +22,15 @@ static ebb_status infer(ebb_call *call)
     if (x->dtype != EBB_FLOAT32 || vector->dtype != EBB_FLOAT32)
         return ebb->reject(call, EBB_ERROR_DTYPE, NULL, "its inputs must be float32");
     if (axis < -x->shape.rank || axis >= x->shape.rank)
-        return ebb->reject(call, EBB_ERROR_INDEX, "axis", "%lld is out of range for rank %d", (long long)axis, x->shape.rank);
+        return ebb->reject(call, EBB_ERROR_INDEX, "axis", "%lld is out of range for rank %d",
+                           (long long)axis, x->shape.rank);
     if (vector->shape.rank != 1)
         return ebb->reject(call, EBB_ERROR_SHAPE, "vector", "it has rank %d", vector->shape.rank);
-    long long size = x->shape.sizes[axis_of(call->attributes, x->shape.rank)], length = vector->shape.sizes[0];
+    long long size = x->shape.sizes[axis_of(call->attributes, x->shape.rank)],
+              length = vector->shape.sizes[0];
     if (size != length && size != EBB_UNKNOWN_SIZE && length != EBB_UNKNOWN_SIZE)
-        return ebb->reject(call, EBB_ERROR_SHAPE, "vector", "it has %lld elements, and the axis %lld", length, size);
+        return ebb->reject(call, EBB_ERROR_SHAPE, "vector",
+                           "it has %lld elements, and the axis %lld", length, size);
     call->outputs[0]->dtype = EBB_FLOAT32;
     call->outputs[0]->shape = x->shape;
     return EBB_OK;
@@ -44,7 +49,8 @@ static ebb_status forward(ebb_call *call)
     float *result = call->outputs[0]->data;
     for (int64_t place = 0; place < count; place++) {
         float operand = vector[place / inner % shape->sizes[axis]];
-        result[place] = call->attributes[KIND].integer == ADD ? x[place] + operand : x[place] * operand;
+        result[place] =
+            call->attributes[KIND].integer == ADD ? x[place] + operand : x[place] * operand;
     }
     return EBB_OK;
 }
@@ -62,7 +68,9 @@ static ebb_tensor sum_to_vector(ebb_tensor terms, const ebb_value *attributes)
     for (int dim = 0; dim < rank; dim++)
         if (dim != axis_of(attributes, rank))
             dims[count++] = dim;
-    return count == 0 ? terms : apply(ebb->find_op("sum"), EBB_TENSORS(terms), EBB_VALUES({.integers = {dims, count}}, {.flag = false}));
+    return count == 0 ? terms
+                      : apply(ebb->find_op("sum"), EBB_TENSORS(terms),
+                              EBB_VALUES({.integers = {dims, count}}, {.flag = false}));
 }
 
 static void backward(ebb_backward_call *call)
@@ -70,9 +78,15 @@ static void backward(ebb_backward_call *call)
     bool adds = call->attributes[KIND].integer == ADD;
     ebb_tensor gradient = ebb->borrow(ebb->output_gradient(call, 0));
     if (ebb->wants_gradient(call, X))
-        ebb->give_gradient(call, X, adds ? gradient : apply(call->op, EBB_TENSORS(gradient, ebb->saved_input(call, VECTOR)), call->attributes));
+        ebb->give_gradient(call, X,
+                           adds ? gradient
+                                : apply(call->op,
+                                        EBB_TENSORS(gradient, ebb->saved_input(call, VECTOR)),
+                                        call->attributes));
     if (ebb->wants_gradient(call, VECTOR)) {
-        ebb_tensor terms = adds ? gradient : apply(ebb->find_op("mul"), EBB_TENSORS(gradient, ebb->saved_input(call, X)), NULL);
+        ebb_tensor terms = adds ? gradient
+                                : apply(ebb->find_op("mul"),
+                                        EBB_TENSORS(gradient, ebb->saved_input(call, X)), NULL);
         ebb->give_gradient(call, VECTOR, sum_to_vector(terms, call->attributes));
     }
 }
@@ -83,8 +97,10 @@ static const ebb_op along_axis = {
     .name = "along_axis",
     .version = 1,
     .flags = EBB_OP_CHEAP,
-    .inputs = {[X] = {"x", EBB_REUSABLE, EBB_GRAD_OF(VECTOR)}, [VECTOR] = {"vector", .read_for = EBB_GRAD_OF(X)}},
-    .attributes = {[KIND] = {"kind", EBB_ATTRIBUTE_CHOICE, .choices = kinds}, [AXIS] = {"axis", EBB_ATTRIBUTE_DIM}},
+    .inputs = {[X] = {"x", EBB_REUSABLE, EBB_GRAD_OF(VECTOR)},
+               [VECTOR] = {"vector", .read_for = EBB_GRAD_OF(X)}},
+    .attributes = {[KIND] = {"kind", EBB_ATTRIBUTE_CHOICE, .choices = kinds},
+                   [AXIS] = {"axis", EBB_ATTRIBUTE_DIM}},
     .infer = infer,
     .forward = forward,
     .backward = backward,

@@ -73,7 +73,8 @@ ebb_tensor shift_places(const ebb_op *op, ebb_tensor places)
         ebb_tensor beyond = ebb_integer_like(places, INT64_MAX);
         places = ebb_where(zeros, beyond, places);
     } else if (ebb_symbolic_integer(ebb_any(zeros, EBB_ALL_DIMS, false))) {
-        ebb_fail(ebb_context_of(places), EBB_ERROR_ARGUMENT, op->name, "indices", "one is 0, and they count from 1");
+        ebb_fail(ebb_context_of(places), EBB_ERROR_ARGUMENT, op->name, "indices",
+                 "one is 0, and they count from 1");
     }
     ebb_tensor positive = ebb_gt_scalar(ebb_borrow(places), 0);
     return ebb_sub(places, positive);

@@ -109,7 +109,8 @@ static int64_t read_choice(lua_State *lua, int index, const ebb_attribute *attri
 }
 
 /* A tensor of one element may stand for a number, and in a capture stays open. */
-static ebb_value read_tensor_value(lua_State *lua, int index, const ebb_op *op, ebb_attribute_type type)
+static ebb_value read_tensor_value(lua_State *lua, int index, const ebb_op *op,
+                                   ebb_attribute_type type)
 {
     ebb_tensor x = check_box(lua, index)->handle;
     if (type == EBB_ATTRIBUTE_PLACE) {
@@ -118,24 +119,30 @@ static ebb_value read_tensor_value(lua_State *lua, int index, const ebb_op *op, 
         ebb_tensor is_last = ebb_eq_scalar(x, -1), end = ebb_integer_like(x, EBB_END);
         x = ebb_where(is_last, end, ebb_add(x, ebb_lt_scalar(x, 0)));
     }
-    ebb_value value = type == EBB_ATTRIBUTE_REAL ? (ebb_value){.real = ebb_symbolic_real(x)} : (ebb_value){ebb_symbolic_integer(x)};
+    ebb_value value = type == EBB_ATTRIBUTE_REAL ? (ebb_value){.real = ebb_symbolic_real(x)}
+                                                 : (ebb_value){ebb_symbolic_integer(x)};
     check(lua);
     return value;
 }
 
-static int64_t read_item(lua_State *lua, int index, const ebb_op *op, ebb_attribute_type type, const char *what)
+static int64_t read_item(lua_State *lua, int index, const ebb_op *op, ebb_attribute_type type,
+                         const char *what)
 {
     if (type == EBB_ATTRIBUTE_DIMS)
         return from_one(lua, read_integer(lua, index, what), what);
-    return luaL_testudata(lua, index, TENSOR_CLASS) ? read_tensor_value(lua, index, op, type).integer : read_integer(lua, index, what);
+    return luaL_testudata(lua, index, TENSOR_CLASS)
+               ? read_tensor_value(lua, index, op, type).integer
+               : read_integer(lua, index, what);
 }
 
 static bool takes_tensor(ebb_attribute_type type)
 {
-    return type == EBB_ATTRIBUTE_REAL || type == EBB_ATTRIBUTE_INTEGER || type == EBB_ATTRIBUTE_SIZE || type == EBB_ATTRIBUTE_PLACE || type == EBB_ATTRIBUTE_END;
+    return type == EBB_ATTRIBUTE_REAL || type == EBB_ATTRIBUTE_INTEGER ||
+           type == EBB_ATTRIBUTE_SIZE || type == EBB_ATTRIBUTE_PLACE || type == EBB_ATTRIBUTE_END;
 }
 
-static ebb_value read_value(lua_State *lua, int index, const ebb_op *op, const ebb_attribute *attribute, int64_t *list, const char *what)
+static ebb_value read_value(lua_State *lua, int index, const ebb_op *op,
+                            const ebb_attribute *attribute, int64_t *list, const char *what)
 {
     if (takes_tensor(attribute->type) && luaL_testudata(lua, index, TENSOR_CLASS))
         return read_tensor_value(lua, index, op, attribute->type);

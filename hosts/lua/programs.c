@@ -1,4 +1,5 @@
-/* ebb.program, ebb.cond and ebb.while_loop. Functions take and return any number of tensors, with nil for one that is undefined. */
+/* ebb.program, ebb.cond and ebb.while_loop. Functions take and return any number of tensors, with
+ * nil for one that is undefined. */
 #include <stdlib.h>
 
 #include "host.h"
@@ -61,7 +62,8 @@ static ebb_tensors check_values(lua_State *lua, int first)
     int count = lua_gettop(lua) - first + 1;
     ebb_tensor *handles = lua_newuserdatauv(lua, (size_t)count * sizeof *handles, 0);
     for (int index = 0; index < count; index++)
-        handles[index] = lua_isnil(lua, first + index) ? EBB_NONE : check_box(lua, first + index)->handle;
+        handles[index] =
+            lua_isnil(lua, first + index) ? EBB_NONE : check_box(lua, first + index)->handle;
     return (ebb_tensors){handles, count};
 }
 
@@ -79,7 +81,8 @@ static int call_in_lua(lua_State *lua)
     luaL_checkstack(lua, LUA_MINSTACK, NULL);
     for (int index = 2; index <= lua_gettop(lua); index++)
         if (!lua_isnil(lua, index) && !luaL_testudata(lua, index, TENSOR_CLASS))
-            luaL_error(lua, "result %d must be a tensor or nil, not %s", index - 1, luaL_typename(lua, index));
+            luaL_error(lua, "result %d must be a tensor or nil, not %s", index - 1,
+                       luaL_typename(lua, index));
     ebb_tensors values = check_values(lua, 2);
     for (int index = 0; index < values.count; index++)
         ebb_list_append(call->results, values.items[index]);
@@ -164,7 +167,9 @@ static ebb_dynamic_dims read_dynamic(lua_State *lua, int index)
         if (read_integers(lua, -1, "a dynamic dimension", numbers, 4) < 2)
             luaL_error(lua, "a dynamic dimension is {input, dim} or {input, dim, least, most}");
         lua_pop(lua, 1);
-        dims[place] = (ebb_dynamic_dim){small_place(lua, numbers[0], "an input"), small_place(lua, numbers[1], "a dimension"), numbers[2], numbers[3]};
+        dims[place] =
+            (ebb_dynamic_dim){small_place(lua, numbers[0], "an input"),
+                              small_place(lua, numbers[1], "a dimension"), numbers[2], numbers[3]};
     }
     return (ebb_dynamic_dims){dims, count};
 }
@@ -184,7 +189,8 @@ static int capture(lua_State *lua)
     ebb_context *context = begin(lua);
     expect_at_most(lua, 3);
     lua_settop(lua, 3); /* so that what the next line pushes is no argument */
-    luaL_argcheck(lua, lua_isfunction(lua, 1) || luaL_getmetafield(lua, 1, "__call") != LUA_TNIL, 1, "it cannot be called");
+    luaL_argcheck(lua, lua_isfunction(lua, 1) || luaL_getmetafield(lua, 1, "__call") != LUA_TNIL, 1,
+                  "it cannot be called");
     lua_settop(lua, 3);
     READ_OPTIONS(3, {"dynamic", OPTION_ANY});
     ebb_tensors examples = check_tensor_list(lua, 2);
@@ -311,12 +317,24 @@ static int is_capturing(lua_State *lua)
 void open_programs(lua_State *lua)
 {
     static const luaL_Reg methods[] = {
-        {"__call", run}, {"__gc", free_program}, {"__tostring", program_text}, {"prune", prune}, {"ops", list_ops}, {"weights", list_weights}, {"save", save}, {0},
+        {"__call", run},
+        {"__gc", free_program},
+        {"__tostring", program_text},
+        {"prune", prune},
+        {"ops", list_ops},
+        {"weights", list_weights},
+        {"save", save},
+        {0},
     };
     static const luaL_Reg functions[] = {
-        {"capture", capture}, {"load", load}, {"load_plugin", load_plugin}, {"is_capturing", is_capturing}, {0},
+        {"capture", capture},
+        {"load", load},
+        {"load_plugin", load_plugin},
+        {"is_capturing", is_capturing},
+        {0},
     };
-    define_class(lua, WORK_CLASS, (const luaL_Reg[]){{"__close", close_work}, {"__gc", close_work}, {0}});
+    define_class(lua, WORK_CLASS,
+                 (const luaL_Reg[]){{"__close", close_work}, {"__gc", close_work}, {0}});
     define_class(lua, PROGRAM_CLASS, methods);
     luaL_setfuncs(lua, (const luaL_Reg[]){{"cond", cond}, {"while_loop", while_loop}, {0}}, 0);
     luaL_newlib(lua, functions);

@@ -58,10 +58,13 @@ EBB_API ebb_tensor ebb_failed(ebb_context *context);
 /* Whether `x` is what a failed call returned. Consumes nothing and cannot fail. */
 EBB_API bool ebb_is_failed(ebb_tensor x);
 
-/* Gets a message about something that is allowed and is likely a mistake. It may call ebb_fail, to make an error of that. */
+/* Gets a message about something that is allowed and is likely a mistake. It may call ebb_fail, to
+ * make an error of that. */
 typedef void ebb_warning_callback(const char *message, void *user_data);
 
-/* Sets the context's one warning callback. With none, warnings are dropped. The caller owns `user_data`. */
-EBB_API void ebb_set_warning_callback(ebb_context *context, ebb_warning_callback *callback, void *user_data);
+/* Sets the context's one warning callback. With none, warnings are dropped. The caller owns
+ * `user_data`. */
+EBB_API void ebb_set_warning_callback(ebb_context *context, ebb_warning_callback *callback,
+                                      void *user_data);
 
 #endif

@@ -37,7 +37,8 @@ EBB_API const char *ebb_tensor_file_name(const ebb_tensor_file *file, int index)
 /* Whether there is a tensor of this name. Cannot fail. */
 EBB_API bool ebb_tensor_file_has(const ebb_tensor_file *file, const char *name);
 
-/* A tensor's dtype as the file names it, such as "F32", which the file owns, and its shape. They fail, with "" and rank 0, if there is none of this name. */
+/* A tensor's dtype as the file names it, such as "F32", which the file owns, and its shape. They
+ * fail, with "" and rank 0, if there is none of this name. */
 EBB_API const char *ebb_tensor_file_type(ebb_tensor_file *file, const char *name);
 EBB_API ebb_shape ebb_tensor_file_shape(ebb_tensor_file *file, const char *name);
 

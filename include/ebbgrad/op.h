@@ -197,11 +197,14 @@ struct ebb_op {
      * budget drops costly results last. */
     double (*count_products)(const ebb_call *call);
 
-    /* The op's state. A program with an op that has any can be saved only if it has the next two. */
+    /* The op's state. A program with an op that has any can be saved only if it has the next two.
+     */
     void *user_data;
     /* Writes the state, if it fits in `capacity` bytes, and returns how many it takes. */
     size_t (*save_state)(const ebb_op *op, void *bytes, size_t capacity);
-    /* Makes a state from what that version of the op wrote, or from a damaged file; NULL refuses. The loaded op is a copy of this one with that state, which free_state, unless NULL, gets when the context goes. */
+    /* Makes a state from what that version of the op wrote, or from a damaged file; NULL refuses.
+     * The loaded op is a copy of this one with that state, which free_state, unless NULL, gets when
+     * the context goes. */
     void *(*load_state)(const void *bytes, size_t count, int version);
     ebb_deleter *free_state;
 };

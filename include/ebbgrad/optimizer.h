@@ -60,8 +60,8 @@ EBB_API ebb_status ebb_step(ebb_optimizer *optimizer);
 
 /* Makes backward update each parameter that now needs a gradient as soon as that is whole, and
  * release it, so that the gradients never all exist. ebb_step then only ends the step. A step that
- * fails may have changed some parameters. Clipping, create_graph and a second gradient for a parameter in one step
- * are errors. Fails if a parameter has a gradient. */
+ * fails may have changed some parameters. Clipping, create_graph and a second gradient for a
+ * parameter in one step are errors. Fails if a parameter has a gradient. */
 EBB_API ebb_status ebb_set_step_in_backward(ebb_optimizer *optimizer, bool enabled);
 
 /* The number of steps that succeeded. */

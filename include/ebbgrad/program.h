@@ -1,4 +1,5 @@
-/* Programs: the ops of a function, captured once, to run at other sizes or in another process. docs/programs.md explains them. Every function accepts the NULL that a failed call returns. */
+/* Programs: the ops of a function, captured once, to run at other sizes or in another process.
+ * docs/programs.md explains them. Every function accepts the NULL that a failed call returns. */
 #ifndef EBBGRAD_PROGRAM_H
 #define EBBGRAD_PROGRAM_H
 
@@ -22,16 +23,24 @@ typedef struct ebb_dynamic_dims {
 } ebb_dynamic_dims;
 
 /* EBB_DYNAMIC({0, 0}, {0, 1, .most = 64}) */
-#define EBB_DYNAMIC(...) ((ebb_dynamic_dims){(const ebb_dynamic_dim[]){__VA_ARGS__}, EBB_COUNT_OF(ebb_dynamic_dim, __VA_ARGS__)})
+#define EBB_DYNAMIC(...)                                        \
+    ((ebb_dynamic_dims){(const ebb_dynamic_dim[]){__VA_ARGS__}, \
+                        EBB_COUNT_OF(ebb_dynamic_dim, __VA_ARGS__)})
 #define EBB_STATIC ((ebb_dynamic_dims){NULL, 0})
 
-/* Consumes `examples`, runs the function on copies of them, and returns the ops that lead to its results, which the caller frees. Other tensors that it uses become the program's weights, and stay shared. Fails, with NULL and EBB_ERROR_CAPTURE, where the function does what a program could not repeat, such as ebb_item, or ebb_size of a dynamic dimension. */
-EBB_API ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples, ebb_dynamic_dims dynamic, void *user_data);
+/* Consumes `examples`, runs the function on copies of them, and returns the ops that lead to its
+ * results, which the caller frees. Other tensors that it uses become the program's weights, and
+ * stay shared. Fails, with NULL and EBB_ERROR_CAPTURE, where the function does what a program could
+ * not repeat, such as ebb_item, or ebb_size of a dynamic dimension. */
+EBB_API ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples,
+                                 ebb_dynamic_dims dynamic, void *user_data);
 
 /* Whether the ops that are applied now are being captured. */
 EBB_API bool ebb_is_capturing(const ebb_context *context);
 
-/* A dimension's size, for passing to an op as a size, a place or a number. In a capture, a dynamic one gives a symbol, which stands for the size of each run. Do no arithmetic on that, and compare it with nothing. Consumes nothing, and fails as ebb_size does. */
+/* A dimension's size, for passing to an op as a size, a place or a number. In a capture, a dynamic
+ * one gives a symbol, which stands for the size of each run. Do no arithmetic on that, and compare
+ * it with nothing. Consumes nothing, and fails as ebb_size does. */
 EBB_API int64_t ebb_symbolic_size(ebb_tensor x, int dim);
 
 /* The same as an int64 temporary of rank 0, for arithmetic and for ebb_cond. */
@@ -49,14 +58,18 @@ typedef struct ebb_size_range {
 /* What is known of a dimension's size. The ends differ only for a dynamic one in a capture. */
 EBB_API ebb_size_range ebb_range_of_size(ebb_tensor x, int dim);
 
-/* Consumes the inputs and runs the program, which records grad nodes as its function did. Fails for an input of another dtype, rank or fixed size than the example's, or of a size out of range. */
-EBB_API ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs, ebb_list *results);
+/* Consumes the inputs and runs the program, which records grad nodes as its function did. Fails for
+ * an input of another dtype, rank or fixed size than the example's, or of a size out of range. */
+EBB_API ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs,
+                                   ebb_list *results);
 
 /* The same for one input and one output, which it returns as a temporary. */
 EBB_API ebb_tensor ebb_program_forward(const ebb_program *program, ebb_tensor x);
 
-/* A new program with these of the inputs and outputs, in this order, and only the ops between them. It shares the weights. Fails if an output needs an input that is not listed. */
-EBB_API ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs, ebb_integers outputs);
+/* A new program with these of the inputs and outputs, in this order, and only the ops between them.
+ * It shares the weights. Fails if an output needs an input that is not listed. */
+EBB_API ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
+                                       ebb_integers outputs);
 
 EBB_API int ebb_program_input_count(const ebb_program *program);
 EBB_API int ebb_program_output_count(const ebb_program *program);
@@ -64,10 +77,12 @@ EBB_API int ebb_program_output_count(const ebb_program *program);
 /* The weights, in the order of their first use. The program owns the handles. */
 EBB_API ebb_tensors ebb_program_weights(const ebb_program *program);
 
-/* The name of an op, with a _ if it works in place, or NULL out of range. The ops of a branch or a loop follow its "cond" or "while_loop". The program owns the text. */
+/* The name of an op, with a _ if it works in place, or NULL out of range. The ops of a branch or a
+ * loop follow its "cond" or "while_loop". The program owns the text. */
 EBB_API const char *ebb_program_op_name(const ebb_program *program, int index);
 
-/* A UTF-8 text that is saved with the program, in which a host notes how the outputs nest. It is copied. A new or pruned program has "". */
+/* A UTF-8 text that is saved with the program, in which a host notes how the outputs nest. It is
+ * copied. A new or pruned program has "". */
 EBB_API ebb_status ebb_program_set_structure(ebb_program *program, const char *text);
 EBB_API const char *ebb_program_structure(const ebb_program *program);
 
@@ -77,10 +92,13 @@ EBB_API ebb_status ebb_program_print(const ebb_program *program, FILE *stream);
 /* A program's file has its format's version under this key of its metadata. */
 #define EBB_PROGRAM_KEY "ebbgrad.program"
 
-/* Saves the ops and weights as one safetensors file, atomically. Fails for an op that has state and cannot save it. */
+/* Saves the ops and weights as one safetensors file, atomically. Fails for an op that has state and
+ * cannot save it. */
 EBB_API ebb_status ebb_program_save(const ebb_program *program, const char *path);
 
-/* Checks and reads such a file. Its weights need no gradients. Fails, with NULL, if it is cut, corrupt or of a later format, or has an op that the context lacks or has in an older version. It never loads code. */
+/* Checks and reads such a file. Its weights need no gradients. Fails, with NULL, if it is cut,
+ * corrupt or of a later format, or has an op that the context lacks or has in an older version. It
+ * never loads code. */
 EBB_API ebb_program *ebb_program_load(ebb_context *context, const char *path);
 
 /* Frees a program and its handles. Do so before its context goes. */

@@ -44,7 +44,8 @@ EBB_API ebb_shape ebb_shape_of(ebb_tensor x);
 /* The dtype; float32 on failure. */
 EBB_API ebb_dtype ebb_dtype_of(ebb_tensor x);
 
-/* Dtype, shape, strides and offset, with no data; zeroed on failure. In a capture it is the example's, while the other queries refuse a dynamic size. */
+/* Dtype, shape, strides and offset, with no data; zeroed on failure. In a capture it is the
+ * example's, while the other queries refuse a dynamic size. */
 EBB_API ebb_array ebb_layout_of(ebb_tensor x);
 
 /* The number of dimensions; 0 on failure. */

@@ -1,29 +1,38 @@
 /* Capturing a backward.
  *
- * If each node on its way came from one captured op, the engine runs as ever and its rules' ops are captured. Other nodes differ from run to run, or hold tensors that are no variables: those of control flow, of composite ops and of writes. The backward is then one instruction, which runs the engine each time. */
+ * If each node on its way came from one captured op, the engine runs as ever and its rules' ops are
+ * captured. Other nodes differ from run to run, or hold tensors that are no variables: those of
+ * control flow, of composite ops and of writes. The backward is then one instruction, which runs
+ * the engine each time. */
 #include "autograd/history.h"
 #include "program/capture/capture.h"
 
 #define OP "backward"
 
 /* A rule would see the example's numbers in place of any bound ones. */
-static bool has_only_variables(const struct capture *capture, const struct node *node, const struct instruction *instruction)
+static bool has_only_variables(const struct capture *capture, const struct node *node,
+                               const struct instruction *instruction)
 {
     for (int slot = 0; slot < node->input_count; slot++) {
         int variable = instruction->inputs.items[slot];
-        bool was_cast = variable != ABSENT && node->slots[slot].dtype != capture->program->variables[variable].dtype;
+        bool was_cast = variable != ABSENT &&
+                        node->slots[slot].dtype != capture->program->variables[variable].dtype;
         if (was_cast || (ebbi_declared_slot(node, slot)->flags & (EBB_PRESERVED | EBB_WRITTEN)))
             return false;
     }
     return instruction->binding_count == 0;
 }
 
-void ebbi_note_maker(struct capture *capture, const struct node *node, const struct instruction *instruction)
+void ebbi_note_maker(struct capture *capture, const struct node *node,
+                     const struct instruction *instruction)
 {
-    if (!node || !node->op || node->sequence <= capture->last_node || (instruction->kind == APPLY_OP && (node->op != instruction->op || !has_only_variables(capture, node, instruction))))
+    if (!node || !node->op || node->sequence <= capture->last_node ||
+        (instruction->kind == APPLY_OP &&
+         (node->op != instruction->op || !has_only_variables(capture, node, instruction))))
         return;
     int place = (int)(node->sequence - capture->last_node);
-    if (ebbi_program_grow(capture->program, &capture->makers, place, &capture->maker_room, sizeof(struct instruction *)))
+    if (ebbi_program_grow(capture->program, &capture->makers, place, &capture->maker_room,
+                          sizeof(struct instruction *)))
         capture->makers[place] = instruction;
 }
 
@@ -38,7 +47,8 @@ static int variable_in_slot(const struct capture *capture, const struct node *no
     const struct instruction *maker = maker_of(capture, node);
     if (!maker)
         return ABSENT;
-    return slot < node->input_count ? maker->inputs.items[slot] : maker->outputs.items[slot - node->input_count];
+    return slot < node->input_count ? maker->inputs.items[slot]
+                                    : maker->outputs.items[slot - node->input_count];
 }
 
 void ebbi_bind_slot(ebb_context *context, struct tensor *tensor, const struct node *node, int slot)
@@ -51,18 +61,25 @@ int ebbi_key_source(struct capture *capture, const ebb_op *op, const ebb_random_
     const struct node *node = capture->context->state->running_node;
     if (!key || !(op->flags & EBB_OP_RANDOM))
         return ABSENT;
-    if (node && maker_of(capture, node) && key->seed == node->key.seed && key->stream == node->key.stream)
+    if (node && maker_of(capture, node) && key->seed == node->key.seed &&
+        key->stream == node->key.stream)
         return variable_in_slot(capture, node, node->input_count);
-    REFUSE(capture->context, op->name, "only a backward rule may give it a key, and that must be the rule's own");
+    REFUSE(capture->context, op->name,
+           "only a backward rule may give it a key, and that must be the rule's own");
     return ABSENT;
 }
 
 /* An elementwise rule gives gradients of its output's shape. */
-bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const struct node *node, int input)
+bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const struct node *node,
+                      int input)
 {
     struct capture *capture = capture_of(context);
     int own = variable_in_slot(capture, node, input);
-    return ebbi_have_equal_shapes(capture, own, ebbi_variable_of(capture, (struct tensor *)gradient, OP)) || ((node->op->flags & EBB_OP_ELEMENTWISE) && ebbi_have_equal_shapes(capture, own, variable_in_slot(capture, node, node->input_count)));
+    return ebbi_have_equal_shapes(capture, own,
+                                  ebbi_variable_of(capture, (struct tensor *)gradient, OP)) ||
+           ((node->op->flags & EBB_OP_ELEMENTWISE) &&
+            ebbi_have_equal_shapes(capture, own,
+                                   variable_in_slot(capture, node, node->input_count)));
 }
 
 /* The nodes behind the roots, linked through `next`. */
@@ -83,7 +100,8 @@ static void reach(struct survey *survey, struct edge edge)
     survey->last = edge.node;
 }
 
-static void survey_node(const struct capture *capture, struct survey *survey, const struct node *node)
+static void survey_node(const struct capture *capture, struct survey *survey,
+                        const struct node *node)
 {
     const struct instruction *maker = node->op ? maker_of(capture, node) : NULL;
     if (node->hooks)
@@ -91,7 +109,8 @@ static void survey_node(const struct capture *capture, struct survey *survey, co
     if (maker && maker->kind == OPAQUE)
         survey->obstacle = "an autograd.Function or an ebb_record";
     if (node->op)
-        survey->can_follow &= maker && maker->kind == APPLY_OP && !capture->facts[maker->outputs.items[0]].nest->closed;
+        survey->can_follow &= maker && maker->kind == APPLY_OP &&
+                              !capture->facts[maker->outputs.items[0]].nest->closed;
     for (int slot = 0; slot < node->slot_count; slot++)
         survey->can_follow &= !node->slots[slot].placeholder;
     for (int input = 0; input < node->input_count; input++)
@@ -113,7 +132,8 @@ static struct survey survey_graph(struct capture *capture, ebb_tensors roots)
     return survey;
 }
 
-static void list_targets(ebb_context *context, const struct survey *survey, ebb_tensors inputs, ebb_list *targets)
+static void list_targets(ebb_context *context, const struct survey *survey, ebb_tensors inputs,
+                         ebb_list *targets)
 {
     for (int index = 0; index < inputs.count; index++)
         if (ebbi_handle_resolve(context, inputs.items[index], OP, "input"))
@@ -130,17 +150,21 @@ struct request {
 };
 
 /* A target that only another branch leads to gets zeros, as it will in a run. */
-static void differentiate_example(struct capture *capture, const struct request *request, uint64_t walk)
+static void differentiate_example(struct capture *capture, const struct request *request,
+                                  uint64_t walk)
 {
     ebb_context *context = capture->context;
     int count = request->roots.count;
     ebb_tensor *lent = ebbi_program_allocate(capture->program, 2 * (size_t)count, sizeof *lent);
-    bool *reached = ebbi_program_allocate(capture->program, (size_t)request->targets.count, sizeof *reached);
+    bool *reached =
+        ebbi_program_allocate(capture->program, (size_t)request->targets.count, sizeof *reached);
     if (!lent || !reached)
         return;
     for (int root = 0; root < count; root++) {
         lent[root] = ebb_borrow(request->roots.items[root]);
-        lent[count + root] = request->options.gradients.count ? ebb_borrow(request->options.gradients.items[root]) : EBB_NONE;
+        lent[count + root] = request->options.gradients.count
+                                 ? ebb_borrow(request->options.gradients.items[root])
+                                 : EBB_NONE;
     }
     for (int target = 0; target < request->targets.count; target++) {
         const struct node *node = handle_peek(request->targets.items[target])->history.edge.node;
@@ -148,7 +172,12 @@ static void differentiate_example(struct capture *capture, const struct request 
     }
     const struct listener *listener = hide(context);
     ebb_backward_options options = request->options;
-    ebb_differentiate_all((ebb_tensors){lent, count}, request->targets, request->gradients, (ebb_backward_options){.gradients = {lent + count, count}, .retain_graph = options.retain_graph, .create_graph = options.create_graph, .release_graph = options.release_graph, .allow_unused = true});
+    ebb_differentiate_all((ebb_tensors){lent, count}, request->targets, request->gradients,
+                          (ebb_backward_options){.gradients = {lent + count, count},
+                                                 .retain_graph = options.retain_graph,
+                                                 .create_graph = options.create_graph,
+                                                 .release_graph = options.release_graph,
+                                                 .allow_unused = true});
     for (int target = 0; target < request->targets.count; target++)
         if (reached[target] && ebb_is_none(request->gradients[target]))
             request->gradients[target] = ebb_zeros_like(request->targets.items[target]);
@@ -159,22 +188,30 @@ static void emit_differentiate(struct capture *capture, const struct request *re
 {
     const ebb_backward_options *options = &request->options;
     int count = request->roots.count;
-    struct instruction *instruction = ebbi_instruction_create(capture->program, DIFFERENTIATE, 2 * count + request->targets.count, request->targets.count);
+    struct instruction *instruction =
+        ebbi_instruction_create(capture->program, DIFFERENTIATE, 2 * count + request->targets.count,
+                                request->targets.count);
     if (!instruction)
         return;
     instruction->create_graph = options->create_graph;
-    instruction->retain_graph = options->retain_graph || (options->create_graph && !options->release_graph);
+    instruction->retain_graph =
+        options->retain_graph || (options->create_graph && !options->release_graph);
     for (int root = 0; root < count; root++) {
-        instruction->inputs.items[root] = ebbi_variable_of_handle(capture, request->roots.items[root], OP, "root");
+        instruction->inputs.items[root] =
+            ebbi_variable_of_handle(capture, request->roots.items[root], OP, "root");
         if (options->gradients.count)
-            instruction->inputs.items[count + root] = ebbi_variable_of_handle(capture, options->gradients.items[root], OP, "gradient");
+            instruction->inputs.items[count + root] =
+                ebbi_variable_of_handle(capture, options->gradients.items[root], OP, "gradient");
     }
     for (int target = 0; target < request->targets.count; target++) {
-        int variable = instruction->inputs.items[2 * count + target] = ebbi_variable_of_handle(capture, request->targets.items[target], OP, "input");
+        int variable = instruction->inputs.items[2 * count + target] =
+            ebbi_variable_of_handle(capture, request->targets.items[target], OP, "input");
         if (variable == ABSENT)
             return;
         const struct variable *like = &capture->program->variables[variable];
-        instruction->outputs.items[target] = ebbi_define(capture, handle_peek(request->gradients[target]), &(ebb_array){.dtype = like->dtype, .shape = like->shape});
+        instruction->outputs.items[target] =
+            ebbi_define(capture, handle_peek(request->gradients[target]),
+                        &(ebb_array){.dtype = like->dtype, .shape = like->shape});
     }
     ebbi_block_append(capture->nest->block, instruction);
 }
@@ -184,27 +221,35 @@ static void give_gradients(ebb_context *context, const struct request *request, 
     for (int target = 0; target < request->targets.count; target++) {
         ebb_tensor gradient = request->gradients[target];
         if (results && ebb_is_none(gradient) && !request->options.allow_unused)
-            ebb_fail(context, EBB_ERROR_GRADIENT, "differentiate", "input", "no root depends on number %d: set allow_unused if that is meant", target);
+            ebb_fail(context, EBB_ERROR_GRADIENT, "differentiate", "input",
+                     "no root depends on number %d: set allow_unused if that is meant", target);
         if (results)
             results[target] = gradient;
         else if (ebb_is_valid(gradient) && !pending(context))
-            ebbi_accumulate_gradient(context, handle_peek(request->targets.items[target]), take_result(context, gradient));
+            ebbi_accumulate_gradient(context, handle_peek(request->targets.items[target]),
+                                     take_result(context, gradient));
         else
             ebb_free(gradient);
     }
 }
 
-bool ebbi_takes_backward(ebb_context *context, ebb_tensors roots, ebb_tensors inputs, ebb_tensor *results, ebb_backward_options options)
+bool ebbi_takes_backward(ebb_context *context, ebb_tensors roots, ebb_tensors inputs,
+                         ebb_tensor *results, ebb_backward_options options)
 {
     struct capture *capture = capture_of(context);
     struct survey survey = survey_graph(capture, roots);
     if (pending(context) || survey.can_follow || !survey.first)
         return pending(context) != EBB_OK;
     if (survey.obstacle)
-        return REFUSE(context, OP, "a program cannot repeat a backward through %s", survey.obstacle);
+        return REFUSE(context, OP, "a program cannot repeat a backward through %s",
+                      survey.obstacle);
     ebb_list targets = {.context = context};
     list_targets(context, &survey, inputs, &targets);
-    struct request request = {roots, {targets.items, targets.count}, options, ebbi_program_allocate(capture->program, (size_t)targets.count, sizeof(ebb_tensor))};
+    struct request request = {
+        roots,
+        {targets.items, targets.count},
+        options,
+        ebbi_program_allocate(capture->program, (size_t)targets.count, sizeof(ebb_tensor))};
     if (request.gradients && targets.count > 0) {
         differentiate_example(capture, &request, survey.walk);
         emit_differentiate(capture, &request);

@@ -25,15 +25,25 @@ static void close_nest(struct capture *capture, const ebb_list *results, const c
 static void join_backward(ebb_backward_call *call)
 {
     for (int input = 0; input < call->input_count; input++)
-        ebb_give_gradient(call, input, input < call->output_count && ebb_has_output_gradient(call, input) ? ebb_output_gradient(call, input) : EBB_NONE);
+        ebb_give_gradient(call, input,
+                          input < call->output_count && ebb_has_output_gradient(call, input)
+                              ? ebb_output_gradient(call, input)
+                              : EBB_NONE);
 }
 
-/* New tensors with the values of `chosen`, or else of `others`, for the function to go on with. They have a history that leads to both, so that a backward finds every leaf that some run may reach. */
-static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *others, ebb_list *results)
+/* New tensors with the values of `chosen`, or else of `others`, for the function to go on with.
+ * They have a history that leads to both, so that a backward finds every leaf that some run may
+ * reach. */
+static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *others,
+                 ebb_list *results)
 {
-    static const ebb_op op = {.name = "join", .inputs = {{"source", EBB_VARIADIC}}, .outputs = {{"output", EBB_VARIADIC}}, .backward = join_backward};
+    static const ebb_op op = {.name = "join",
+                              .inputs = {{"source", EBB_VARIADIC}},
+                              .outputs = {{"output", EBB_VARIADIC}},
+                              .backward = join_backward};
     int count = chosen->count;
-    ebb_tensor *sources = ebbi_program_allocate(capture_of(context)->program, 4 * (size_t)count, sizeof *sources);
+    ebb_tensor *sources =
+        ebbi_program_allocate(capture_of(context)->program, 4 * (size_t)count, sizeof *sources);
     if (!sources)
         return;
     const struct listener *listener = hide(context);
@@ -42,7 +52,8 @@ static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *o
     for (int index = 0; index < count; index++) {
         spare[index] = others->items[index];
         sources[index] = ebb_is_none(chosen->items[index]) ? spare[index] : chosen->items[index];
-        copies[index] = ebb_is_none(sources[index]) ? EBB_NONE : ebb_clone(ebb_detach(sources[index]));
+        copies[index] =
+            ebb_is_none(sources[index]) ? EBB_NONE : ebb_clone(ebb_detach(sources[index]));
     }
     ebb_record(context, &op, (ebb_record_options){{sources, 2 * count}, {copies, count}}, joined);
     for (int index = 0; index < count; index++)
@@ -55,24 +66,32 @@ static ebb_array layout_of(const struct capture *capture, int variable)
 {
     if (variable == ABSENT)
         return (ebb_array){.shape.rank = UNKNOWN_RANK};
-    return (ebb_array){.dtype = capture->program->variables[variable].dtype, .shape = capture->program->variables[variable].shape};
+    return (ebb_array){.dtype = capture->program->variables[variable].dtype,
+                       .shape = capture->program->variables[variable].shape};
 }
 
-static ebb_array merge_branches(const struct capture *capture, const struct instruction *instruction, int output)
+static ebb_array merge_branches(const struct capture *capture,
+                                const struct instruction *instruction, int output)
 {
-    ebb_array first = layout_of(capture, instruction->blocks[0].results.items[output]), second = layout_of(capture, instruction->blocks[1].results.items[output]);
+    ebb_array first = layout_of(capture, instruction->blocks[0].results.items[output]),
+              second = layout_of(capture, instruction->blocks[1].results.items[output]);
     if (first.shape.rank == UNKNOWN_RANK || second.shape.rank == UNKNOWN_RANK)
         return first.shape.rank == UNKNOWN_RANK ? second : first;
     if (first.dtype == second.dtype && first.shape.rank == second.shape.rank)
         ebbi_merge_shapes(&first.shape, &second.shape);
     else
-        ebb_fail(capture->context, first.dtype == second.dtype ? EBB_ERROR_SHAPE : EBB_ERROR_DTYPE, "cond", NULL, "output %d is %s %s in the true branch, and %s %s in the false one", output, ebb_dtype_name(first.dtype), SHAPE_TEXT(first.shape), ebb_dtype_name(second.dtype), SHAPE_TEXT(second.shape));
+        ebb_fail(capture->context, first.dtype == second.dtype ? EBB_ERROR_SHAPE : EBB_ERROR_DTYPE,
+                 "cond", NULL, "output %d is %s %s in the true branch, and %s %s in the false one",
+                 output, ebb_dtype_name(first.dtype), SHAPE_TEXT(first.shape),
+                 ebb_dtype_name(second.dtype), SHAPE_TEXT(second.shape));
     return first;
 }
 
-static void emit_cond(struct capture *capture, int predicate, const struct block blocks[2], const ebb_list *results)
+static void emit_cond(struct capture *capture, int predicate, const struct block blocks[2],
+                      const ebb_list *results)
 {
-    struct instruction *instruction = ebbi_instruction_create(capture->program, COND, 1, results->count);
+    struct instruction *instruction =
+        ebbi_instruction_create(capture->program, COND, 1, results->count);
     if (!instruction)
         return;
     instruction->inputs.items[0] = predicate;
@@ -80,7 +99,8 @@ static void emit_cond(struct capture *capture, int predicate, const struct block
     instruction->blocks[1] = blocks[1];
     for (int output = 0; output < results->count; output++) {
         ebb_array layout = merge_branches(capture, instruction, output);
-        int variable = instruction->outputs.items[output] = ebbi_define(capture, handle_peek(results->items[output]), &layout);
+        int variable = instruction->outputs.items[output] =
+            ebbi_define(capture, handle_peek(results->items[output]), &layout);
         for (int branch = 0; branch < 2; branch++)
             ebbi_note_alias(capture, variable, blocks[branch].results.items[output]);
     }
@@ -96,18 +116,23 @@ static bool read_predicate(ebb_context *context, ebb_tensor predicate, const cha
     return verdict;
 }
 
-void ebbi_capture_cond(ebb_context *context, ebb_tensor predicate, ebb_function *const branches[2], ebb_tensors operands, void *user_data, ebb_list *results)
+void ebbi_capture_cond(ebb_context *context, ebb_tensor predicate, ebb_function *const branches[2],
+                       ebb_tensors operands, void *user_data, ebb_list *results)
 {
     struct capture *capture = capture_of(context);
-    int taken = !read_predicate(context, predicate, "cond"), variable = ebbi_variable_of(capture, handle_peek(predicate), "cond");
+    int taken = !read_predicate(context, predicate, "cond"),
+        variable = ebbi_variable_of(capture, handle_peek(predicate), "cond");
     struct block blocks[2] = {0};
     ebb_list given[2] = {0};
-    for (int branch = 0; branch < 2 && open_nest(capture, &blocks[branch], false, "cond"); branch++) {
+    for (int branch = 0; branch < 2 && open_nest(capture, &blocks[branch], false, "cond");
+         branch++) {
         ebbi_call(context, branches[branch], operands, user_data, &given[branch]);
         close_nest(capture, &given[branch], "cond");
     }
     if (given[0].count != given[1].count)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, "cond", NULL, "the true branch has %d outputs, and the false one %d", given[0].count, given[1].count);
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "cond", NULL,
+                 "the true branch has %d outputs, and the false one %d", given[0].count,
+                 given[1].count);
     join(context, &given[taken], &given[!taken], results);
     emit_cond(capture, variable, blocks, results);
     ebb_list_free(&given[0]);
@@ -126,7 +151,8 @@ struct loop_capture {
 };
 
 /* A variable that starts undefined gets the body's last result as its example. */
-static void capture_block(struct loop_capture *state, int inner, ebb_function *function, ebb_list *results)
+static void capture_block(struct loop_capture *state, int inner, ebb_function *function,
+                          ebb_list *results)
 {
     struct capture *capture = state->capture;
     struct block *block = &state->instruction->blocks[inner];
@@ -137,13 +163,15 @@ static void capture_block(struct loop_capture *state, int inner, ebb_function *f
     join(capture->context, state->first, &state->later, &values);
     ebbi_make_variables(capture->program, &block->parameters, values.count);
     for (int index = 0; index < block->parameters.count; index++) {
-        int variable = block->parameters.items[index] = ebbi_define(capture, handle_peek(values.items[index]), &state->layouts[index]);
+        int variable = block->parameters.items[index] =
+            ebbi_define(capture, handle_peek(values.items[index]), &state->layouts[index]);
         if (variable != ABSENT) { /* it may be any tensor from outside */
             capture->facts[variable].owner = 0;
             capture->facts[variable].may_be_view = true;
         }
     }
-    ebbi_call(capture->context, function, (ebb_tensors){values.items, values.count}, state->loop->user_data, results);
+    ebbi_call(capture->context, function, (ebb_tensors){values.items, values.count},
+              state->loop->user_data, results);
     close_nest(capture, results, LOOP);
     ebb_list_free(&values);
 }
@@ -153,11 +181,14 @@ static bool widen_layouts(struct loop_capture *state)
 {
     bool widened = false;
     for (int index = 0; index < state->first->count && !pending(state->capture->context); index++) {
-        ebb_array after = layout_of(state->capture, state->instruction->blocks[1].results.items[index]), *layout = &state->layouts[index];
+        ebb_array after =
+                      layout_of(state->capture, state->instruction->blocks[1].results.items[index]),
+                  *layout = &state->layouts[index];
         ebb_shape before = layout->shape;
         if (before.rank == UNKNOWN_RANK)
             *layout = after;
-        else if (after.shape.rank != UNKNOWN_RANK && ebbi_check_pass(state->capture->context, state->loop, index, layout, &after))
+        else if (after.shape.rank != UNKNOWN_RANK &&
+                 ebbi_check_pass(state->capture->context, state->loop, index, layout, &after))
             ebbi_merge_shapes(&layout->shape, &after.shape);
         widened |= !same_shape(&before, &layout->shape);
     }
@@ -173,7 +204,8 @@ static void capture_pass(struct loop_capture *state)
     ebb_list_free(&results);
     capture_block(state, 1, state->loop->body, &results);
     if (results.count != state->first->count)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, LOOP, "body", "it gives %d values for %d variables", results.count, state->first->count);
+        ebb_fail(context, EBB_ERROR_ARGUMENT, LOOP, "body", "it gives %d values for %d variables",
+                 results.count, state->first->count);
     for (int index = 0; !pending(context) && index < results.count; index++) {
         if (ebb_is_none(results.items[index]))
             continue;
@@ -192,12 +224,14 @@ static void finish_loop(struct loop_capture *state, ebb_list *results)
     quiet.warned = true;
     ebb_list last = {0};
     const struct listener *listener = hide(capture->context);
-    ebbi_loop(capture->context, &quiet, (ebb_tensors){state->first->items, state->first->count}, &last);
+    ebbi_loop(capture->context, &quiet, (ebb_tensors){state->first->items, state->first->count},
+              &last);
     unhide(capture->context, listener);
     join(capture->context, &last, &state->later, results);
     ebb_list_free(&last);
     for (int output = 0; output < results->count && !pending(capture->context); output++) {
-        int variable = instruction->outputs.items[output] = ebbi_define(capture, handle_peek(results->items[output]), &state->layouts[output]);
+        int variable = instruction->outputs.items[output] =
+            ebbi_define(capture, handle_peek(results->items[output]), &state->layouts[output]);
         ebbi_note_alias(capture, variable, instruction->inputs.items[output]);
         ebbi_note_alias(capture, variable, instruction->blocks[1].results.items[output]);
     }
@@ -205,16 +239,24 @@ static void finish_loop(struct loop_capture *state, ebb_list *results)
         ebbi_emit(capture, instruction);
 }
 
-/* The body is captured again until its variables' shapes hold for every pass. The example's own result then comes from running the loop unheard. */
+/* The body is captured again until its variables' shapes hold for every pass. The example's own
+ * result then comes from running the loop unheard. */
 void ebbi_capture_loop(ebb_context *context, struct loop *loop, ebb_list *values)
 {
     struct capture *capture = capture_of(context);
     int count = values->count;
-    struct loop_capture state = {capture, loop, ebbi_instruction_create(capture->program, WHILE_LOOP, count, count), values, {.context = context}, ebbi_program_allocate(capture->program, (size_t)count, sizeof(ebb_array))};
+    struct loop_capture state = {
+        capture,
+        loop,
+        ebbi_instruction_create(capture->program, WHILE_LOOP, count, count),
+        values,
+        {.context = context},
+        ebbi_program_allocate(capture->program, (size_t)count, sizeof(ebb_array))};
     if (!state.instruction || !state.layouts)
         return;
     for (int index = 0; index < count; index++) {
-        state.instruction->inputs.items[index] = ebbi_variable_of(capture, handle_peek(values->items[index]), LOOP);
+        state.instruction->inputs.items[index] =
+            ebbi_variable_of(capture, handle_peek(values->items[index]), LOOP);
         state.layouts[index] = layout_of(capture, state.instruction->inputs.items[index]);
         ebb_list_append(&state.later, EBB_NONE);
     }

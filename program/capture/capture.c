@@ -40,7 +40,8 @@ static void define_inputs(struct capture *capture, const ebb_list *examples, ebb
             return;
         program->root.parameters.items[input] = ebbi_define(capture, tensor, &tensor->array);
         for (int dim = 0; dim < tensor->array.shape.rank; dim++)
-            program->ranges[input].of_dim[dim] = (ebb_size_range){tensor->array.shape.sizes[dim], tensor->array.shape.sizes[dim]};
+            program->ranges[input].of_dim[dim] =
+                (ebb_size_range){tensor->array.shape.sizes[dim], tensor->array.shape.sizes[dim]};
     }
 }
 
@@ -48,16 +49,21 @@ static void make_dynamic(struct capture *capture, const ebb_list *inputs, ebb_dy
 {
     ebb_context *context = capture->context;
     if (given.input < 0 || given.input >= inputs->count) {
-        ebb_fail(context, EBB_ERROR_INDEX, OP, "dynamic", "there is no input %d among %d", given.input, inputs->count);
+        ebb_fail(context, EBB_ERROR_INDEX, OP, "dynamic", "there is no input %d among %d",
+                 given.input, inputs->count);
         return;
     }
     const ebb_shape *shape = &handle_peek(inputs->items[given.input])->array.shape;
     int dim = given.dim < 0 ? given.dim + shape->rank : given.dim;
     ebb_size_range range = {given.least, given.most ? given.most : INT64_MAX};
     if (dim < 0 || dim >= shape->rank)
-        ebb_fail(context, EBB_ERROR_INDEX, OP, "dynamic", "input %d is %s, and has no dimension %d", given.input, SHAPE_TEXT(*shape), given.dim);
+        ebb_fail(context, EBB_ERROR_INDEX, OP, "dynamic", "input %d is %s, and has no dimension %d",
+                 given.input, SHAPE_TEXT(*shape), given.dim);
     else if (range.least < 0 || shape->sizes[dim] < range.least || shape->sizes[dim] > range.most)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, OP, "dynamic", "dimension %d of input %d has size %" PRId64 ", and its range must hold that and no negative size", dim, given.input, shape->sizes[dim]);
+        ebb_fail(context, EBB_ERROR_ARGUMENT, OP, "dynamic",
+                 "dimension %d of input %d has size %" PRId64
+                 ", and its range must hold that and no negative size",
+                 dim, given.input, shape->sizes[dim]);
     if (pending(context) || range.least == range.most)
         return;
     capture->program->ranges[given.input].of_dim[dim] = range;
@@ -65,14 +71,17 @@ static void make_dynamic(struct capture *capture, const ebb_list *inputs, ebb_dy
     capture->facts[given.input].identities[dim] = given.input * EBB_MAX_RANK + dim;
 }
 
-void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results, const char *op)
+void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results,
+                          const char *op)
 {
     ebbi_make_variables(capture->program, &block->results, results->count);
     for (int index = 0; index < block->results.count; index++)
-        block->results.items[index] = ebbi_variable_of(capture, handle_peek(results->items[index]), op);
+        block->results.items[index] =
+            ebbi_variable_of(capture, handle_peek(results->items[index]), op);
 }
 
-static void listen(struct capture *capture, ebb_function *function, const ebb_list *inputs, void *user_data)
+static void listen(struct capture *capture, ebb_function *function, const ebb_list *inputs,
+                   void *user_data)
 {
     ebb_context *context = capture->context;
     bool recording = ebb_set_grad_enabled(context, true);
@@ -91,13 +100,17 @@ static void listen(struct capture *capture, ebb_function *function, const ebb_li
 static ebb_program *prune_to_results(ebb_program *program)
 {
     int inputs = program->root.parameters.count, outputs = program->root.results.count;
-    int64_t *numbers = ebbi_program_allocate(program, (size_t)maximum(inputs, outputs), sizeof *numbers);
+    int64_t *numbers =
+        ebbi_program_allocate(program, (size_t)maximum(inputs, outputs), sizeof *numbers);
     for (int index = 0; numbers && index < maximum(inputs, outputs); index++)
         numbers[index] = index;
-    return ebb_program_prune(program, (ebb_integers){numbers, inputs}, (ebb_integers){numbers, outputs});
+    return ebb_program_prune(program, (ebb_integers){numbers, inputs},
+                             (ebb_integers){numbers, outputs});
 }
 
-static ebb_program *capture_with(struct capture *capture, ebb_function *function, const ebb_list *examples, ebb_dynamic_dims dynamic, void *user_data)
+static ebb_program *capture_with(struct capture *capture, ebb_function *function,
+                                 const ebb_list *examples, ebb_dynamic_dims dynamic,
+                                 void *user_data)
 {
     ebb_context *context = capture->context;
     capture->first_mark = ++context->last_capture << 32;
@@ -121,14 +134,17 @@ static ebb_program *capture_with(struct capture *capture, ebb_function *function
     return prune_to_results(capture->program);
 }
 
-ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples, ebb_dynamic_dims dynamic, void *user_data)
+ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples,
+                         ebb_dynamic_dims dynamic, void *user_data)
 {
     ebb_list held;
     ebbi_take_all(context, examples, OP, &held);
     if (context && capture_of(context))
         REFUSE(context, OP, "another is in progress: capture first, and call the program here");
-    struct capture capture = {context, enter(context, OP) ? ebbi_program_create(context, held.count) : NULL};
-    ebb_program *program = capture.program ? capture_with(&capture, function, &held, dynamic, user_data) : NULL;
+    struct capture capture = {context,
+                              enter(context, OP) ? ebbi_program_create(context, held.count) : NULL};
+    ebb_program *program =
+        capture.program ? capture_with(&capture, function, &held, dynamic, user_data) : NULL;
     ebb_program_free(capture.program);
     ebb_list_free(&held);
     return program;

@@ -9,36 +9,51 @@ struct call {
     struct held_input {
         struct tensor *tensor;
         uint64_t version;
-    } *inputs;
+    } * inputs;
     ebb_tensor *outputs;
 };
 
-/* The instruction, as far as it is known before the op runs. Every output has a variable, since backward may read those that the caller does not want. */
-static bool describe(struct call *call, const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes, const ebb_apply_options *options)
+/* The instruction, as far as it is known before the op runs. Every output has a variable, since
+ * backward may read those that the caller does not want. */
+static bool describe(struct call *call, const ebb_op *op, ebb_tensors inputs,
+                     const ebb_value *attributes, const ebb_apply_options *options)
 {
     struct capture *capture = call->capture;
     ebb_program *program = capture->program;
     struct arity arity = ebbi_arity(op);
     int wanted = options->outputs ? (int)maximum(options->output_count, 0) : 1;
     ebb_value defaults[EBB_MAX_ATTRIBUTES];
-    ebb_call checked = {capture->context, op, NULL, (int)maximum(inputs.count, arity.inputs), NULL, op->count_outputs ? wanted : (int)maximum(wanted, arity.outputs), attributes, .in_place = options->in_place};
+    ebb_call checked = {capture->context,
+                        op,
+                        NULL,
+                        (int)maximum(inputs.count, arity.inputs),
+                        NULL,
+                        op->count_outputs ? wanted : (int)maximum(wanted, arity.outputs),
+                        attributes,
+                        .in_place = options->in_place};
     if (ebbi_check_descriptor(&checked, arity) || ebbi_check_attributes(&checked, arity, defaults))
         return false;
-    struct instruction *instruction = call->instruction = ebbi_instruction_create(program, APPLY_OP, checked.input_count, checked.output_count);
-    call->outputs = ebbi_program_allocate(program, (size_t)checked.output_count + 1, sizeof *call->outputs);
-    call->inputs = ebbi_program_allocate(program, (size_t)checked.input_count, sizeof *call->inputs);
+    struct instruction *instruction = call->instruction =
+        ebbi_instruction_create(program, APPLY_OP, checked.input_count, checked.output_count);
+    call->outputs =
+        ebbi_program_allocate(program, (size_t)checked.output_count + 1, sizeof *call->outputs);
+    call->inputs =
+        ebbi_program_allocate(program, (size_t)checked.input_count, sizeof *call->inputs);
     if (!instruction || !call->inputs)
         return false;
     instruction->op = op;
     instruction->in_place = options->in_place;
     instruction->key_source = ebbi_key_source(capture, op, options->key);
     for (int input = 0; input < inputs.count; input++) {
-        instruction->inputs.items[input] = ebbi_variable_of_handle(capture, inputs.items[input], op->name, input_slot(op, arity, input)->name);
+        instruction->inputs.items[input] = ebbi_variable_of_handle(
+            capture, inputs.items[input], op->name, input_slot(op, arity, input)->name);
         struct tensor *tensor = handle_peek(inputs.items[input]);
         if (tensor && !pending(capture->context))
-            call->inputs[input] = (struct held_input){tensor_retain(tensor), tensor->storage ? tensor->storage->version : 0};
+            call->inputs[input] = (struct held_input){
+                tensor_retain(tensor), tensor->storage ? tensor->storage->version : 0};
     }
-    return ebbi_copy_attributes(program, instruction, checked.attributes) && ebbi_bind_symbols(capture, instruction, &call->example);
+    return ebbi_copy_attributes(program, instruction, checked.attributes) &&
+           ebbi_bind_symbols(capture, instruction, &call->example);
 }
 
 static void close_call(struct call *call)
@@ -62,16 +77,22 @@ static void check_output_count(const struct call *call)
     for (int input = 0; input < count; input++) {
         if (instruction->inputs.items[input] == ABSENT)
             continue;
-        const struct variable *variable = &call->capture->program->variables[instruction->inputs.items[input]];
+        const struct variable *variable =
+            &call->capture->program->variables[instruction->inputs.items[input]];
         layouts[input] = (ebb_array){.dtype = variable->dtype, .shape = variable->shape};
         inputs[input] = &layouts[input];
     }
-    bool fixed = ebbi_blank_bindings(instruction, filled.values) && instruction->op->count_outputs(&(ebb_call){context, instruction->op, inputs, count, .attributes = filled.values}) == instruction->outputs.count;
+    bool fixed = ebbi_blank_bindings(instruction, filled.values) &&
+                 instruction->op->count_outputs(&(ebb_call){context, instruction->op, inputs, count,
+                                                            .attributes = filled.values}) ==
+                     instruction->outputs.count;
     ebbi_attributes_close(&filled);
     if (fixed && !pending(context))
         return;
     ebb_clear_error(context);
-    REFUSE(context, instruction->op->name, "the number of its results depends on a dynamic size: use chunk, or select in a while_loop");
+    REFUSE(context, instruction->op->name,
+           "the number of its results depends on a dynamic size: use chunk, or select in a "
+           "while_loop");
 }
 
 static void note_writes(const struct call *call)
@@ -84,11 +105,18 @@ static void note_writes(const struct call *call)
     for (int input = 0; input < instruction->inputs.count; input++) {
         const struct tensor *tensor = call->inputs[input].tensor;
         bool is_target = input == 0 && instruction->in_place;
-        if (!tensor || !tensor->storage || !(is_target || tensor->storage->version != call->inputs[input].version))
+        if (!tensor || !tensor->storage ||
+            !(is_target || tensor->storage->version != call->inputs[input].version))
             continue;
-        int variable = instruction->writes.items[instruction->writes.count++] = instruction->inputs.items[input];
+        int variable = instruction->writes.items[instruction->writes.count++] =
+            instruction->inputs.items[input];
         if (capture->facts[variable].owner < capture->nest->depth)
-            REFUSE(capture->context, instruction->op->name, "%s", capture->facts[variable].owner == SHARED_WEIGHTS ? "it writes to a weight that shares memory with another: make the view inside the function" : "a branch or a loop may write only to tensors that its own ops made: write to a clone");
+            REFUSE(capture->context, instruction->op->name, "%s",
+                   capture->facts[variable].owner == SHARED_WEIGHTS
+                       ? "it writes to a weight that shares memory with another: make the view "
+                         "inside the function"
+                       : "a branch or a loop may write only to tensors that its own ops made: "
+                         "write to a clone");
     }
 }
 
@@ -98,20 +126,24 @@ static int find_alias(const struct call *call, const struct tensor *output, int 
     for (int input = 0; input < instruction->inputs.count; input++)
         if (call->inputs[input].tensor && call->inputs[input].tensor->storage == output->storage)
             return instruction->inputs.items[input];
-    bool may_view = instruction->op->view && call->inputs[0].tensor && call->inputs[0].tensor->array.dtype == output->array.dtype;
+    bool may_view = instruction->op->view && call->inputs[0].tensor &&
+                    call->inputs[0].tensor->array.dtype == output->array.dtype;
     return may_view ? instruction->inputs.items[0] : predicted;
 }
 
 /* A prediction that the example contradicts is worth nothing, and every size is then dynamic. */
-static ebb_array open_layout(const struct call *call, const ebb_array *example, const struct prediction *prediction)
+static ebb_array open_layout(const struct call *call, const ebb_array *example,
+                             const struct prediction *prediction)
 {
     ebb_array layout = {.dtype = example->dtype, .shape = example->shape};
     const ebb_shape *predicted = prediction ? &prediction->layout.shape : NULL;
     if (predicted && predicted->rank != layout.shape.rank)
-        REFUSE(call->capture->context, call->instruction->op->name, "its rank depends on a dynamic size: name the dimensions that are meant");
+        REFUSE(call->capture->context, call->instruction->op->name,
+               "its rank depends on a dynamic size: name the dimensions that are meant");
     bool agrees = predicted && predicted->rank == layout.shape.rank;
     for (int dim = 0; agrees && dim < layout.shape.rank; dim++)
-        agrees = predicted->sizes[dim] == EBB_UNKNOWN_SIZE || predicted->sizes[dim] == layout.shape.sizes[dim];
+        agrees = predicted->sizes[dim] == EBB_UNKNOWN_SIZE ||
+                 predicted->sizes[dim] == layout.shape.sizes[dim];
     for (int dim = 0; dim < layout.shape.rank; dim++)
         layout.shape.sizes[dim] = agrees ? predicted->sizes[dim] : EBB_UNKNOWN_SIZE;
     return layout;
@@ -121,20 +153,26 @@ static void define_outputs(const struct call *call)
 {
     struct capture *capture = call->capture;
     struct instruction *instruction = call->instruction;
-    struct prediction *predictions = ebbi_program_allocate(capture->program, (size_t)instruction->outputs.count, sizeof *predictions);
-    bool told = predictions && instruction->outputs.count > instruction->in_place && ebbi_predict(capture->program, instruction, predictions);
-    if (pending(capture->context) != EBB_ERROR_MEMORY) /* the op ran, whatever its rule says of unknown sizes */
+    struct prediction *predictions = ebbi_program_allocate(
+        capture->program, (size_t)instruction->outputs.count, sizeof *predictions);
+    bool told = predictions && instruction->outputs.count > instruction->in_place &&
+                ebbi_predict(capture->program, instruction, predictions);
+    if (pending(capture->context) !=
+        EBB_ERROR_MEMORY) /* the op ran, whatever its rule says of unknown sizes */
         ebb_clear_error(capture->context);
-    for (int output = instruction->in_place; output < instruction->outputs.count && !pending(capture->context); output++) {
+    for (int output = instruction->in_place;
+         output < instruction->outputs.count && !pending(capture->context); output++) {
         ebb_tensor *x = &call->outputs[output];
-        if (ebbi_marked_variable(capture, handle_peek(*x)) != ABSENT) /* a composite op gave its very input back */
+        if (ebbi_marked_variable(capture, handle_peek(*x)) !=
+            ABSENT) /* a composite op gave its very input back */
             *x = ebb_expand_as(*x, *x);
         struct tensor *tensor = handle_peek(*x);
         if (!tensor)
             return;
         ebb_array layout = open_layout(call, &tensor->array, told ? &predictions[output] : NULL);
         int variable = instruction->outputs.items[output] = ebbi_define(capture, tensor, &layout);
-        instruction->aliases.items[output] = find_alias(call, tensor, told ? predictions[output].alias : ABSENT);
+        instruction->aliases.items[output] =
+            find_alias(call, tensor, told ? predictions[output].alias : ABSENT);
         ebbi_note_alias(capture, variable, instruction->aliases.items[output]);
         if (variable != ABSENT && output == 0 && (instruction->op->flags & EBB_OP_ELEMENTWISE))
             ebbi_share_identities(capture, instruction, variable);
@@ -159,14 +197,18 @@ static ebb_tensor hand_out(const struct call *call, const ebb_apply_options *opt
     return call->outputs[0];
 }
 
-ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes, const ebb_apply_options *options)
+ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensors inputs,
+                              const ebb_value *attributes, const ebb_apply_options *options)
 {
     struct call call = {capture_of(context)};
-    bool described = !pending(context) && op && op->name && describe(&call, op, inputs, attributes, options);
+    bool described =
+        !pending(context) && op && op->name && describe(&call, op, inputs, attributes, options);
     const struct listener *listener = hide(context);
     ebb_tensor result;
     if (described) {
-        ebb_apply_with(op, inputs, call.example.values, &(ebb_apply_options){context, call.outputs, call.instruction->outputs.count, options->in_place, options->key});
+        ebb_apply_with(op, inputs, call.example.values,
+                       &(ebb_apply_options){context, call.outputs, call.instruction->outputs.count,
+                                            options->in_place, options->key});
         if (!pending(context) && op->count_outputs)
             check_output_count(&call);
         note_writes(&call);
@@ -183,10 +225,12 @@ ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensor
     return result;
 }
 
-int ebbi_capture_count(ebb_context *context, const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes)
+int ebbi_capture_count(ebb_context *context, const ebb_op *op, ebb_tensors inputs,
+                       const ebb_value *attributes)
 {
     struct call call = {capture_of(context)};
-    bool described = !pending(context) && describe(&call, op, inputs, attributes, &(ebb_apply_options){0});
+    bool described =
+        !pending(context) && describe(&call, op, inputs, attributes, &(ebb_apply_options){0});
     const struct listener *listener = hide(context);
     int count = described ? ebb_output_count(op, inputs, call.example.values) : -1;
     unhide(context, listener);
@@ -194,24 +238,34 @@ int ebbi_capture_count(ebb_context *context, const ebb_op *op, ebb_tensors input
     return count;
 }
 
-/* Its forward was captured as ops with recording off. Left at that, the program would silently give no gradient through it. */
-void ebbi_capture_record(ebb_context *context, const ebb_op *op, ebb_record_options options, ebb_tensor *results)
+/* Its forward was captured as ops with recording off. Left at that, the program would silently give
+ * no gradient through it. */
+void ebbi_capture_record(ebb_context *context, const ebb_op *op, ebb_record_options options,
+                         ebb_tensor *results)
 {
     struct capture *capture = capture_of(context);
     if (options.written.count > 0)
-        REFUSE(context, op->name, "it changes an input in place, which a program cannot differentiate");
+        REFUSE(context, op->name,
+               "it changes an input in place, which a program cannot differentiate");
     int count = options.outputs.count;
-    struct instruction *instruction = ebbi_instruction_create(capture->program, OPAQUE, count + options.inputs.count, count);
+    struct instruction *instruction =
+        ebbi_instruction_create(capture->program, OPAQUE, count + options.inputs.count, count);
     for (int input = 0; instruction && input < instruction->inputs.count; input++)
-        instruction->inputs.items[input] = ebbi_variable_of_handle(capture, input < count ? options.outputs.items[input] : options.inputs.items[input - count], op->name, NULL);
+        instruction->inputs.items[input] = ebbi_variable_of_handle(
+            capture,
+            input < count ? options.outputs.items[input] : options.inputs.items[input - count],
+            op->name, NULL);
     const struct listener *listener = hide(context);
     ebb_record(context, op, options, results);
     unhide(context, listener);
     for (int output = 0; instruction && output < count && !pending(context); output++) {
         int source = instruction->aliases.items[output] = instruction->inputs.items[output];
         struct tensor *tensor = handle_peek(results[output]);
-        const struct variable *like = source == ABSENT ? NULL : &capture->program->variables[source];
-        instruction->outputs.items[output] = ebbi_define(capture, tensor, like ? &(ebb_array){.dtype = like->dtype, .shape = like->shape} : NULL);
+        const struct variable *like =
+            source == ABSENT ? NULL : &capture->program->variables[source];
+        instruction->outputs.items[output] =
+            ebbi_define(capture, tensor,
+                        like ? &(ebb_array){.dtype = like->dtype, .shape = like->shape} : NULL);
         ebbi_note_alias(capture, instruction->outputs.items[output], source);
         ebbi_note_maker(capture, tensor ? tensor->history.edge.node : NULL, instruction);
     }

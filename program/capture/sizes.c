@@ -1,6 +1,7 @@
 /* Dynamic sizes, and the symbols that stand for numbers in attributes.
  *
- * A symbol is a far negative number that both int64 and double hold exactly, so it passes through every op's C function as it is. Symbols lie far apart, so that adding to one is noticed. */
+ * A symbol is a far negative number that both int64 and double hold exactly, so it passes through
+ * every op's C function as it is. Symbols lie far apart, so that adding to one is noticed. */
 #include "ops/registry.h"
 #include "program/capture/capture.h"
 
@@ -24,12 +25,14 @@ static const struct symbol *find_symbol(struct capture *capture, int64_t number,
         return NULL;
     int64_t index = (FIRST_SYMBOL - number) / SYMBOL_SPACING;
     if (symbol_number(index) != number || index >= capture->symbol_count) {
-        REFUSE(capture->context, op, "a number comes from arithmetic on a symbol: compute with ebb_size_tensor instead");
+        REFUSE(capture->context, op,
+               "a number comes from arithmetic on a symbol: compute with ebb_size_tensor instead");
         return NULL;
     }
     const struct symbol *symbol = &capture->symbols[index];
     if (ebb_version_of(symbol->value) != symbol->version)
-        REFUSE(capture->context, op, "a symbol's tensor was changed in place after the symbol was made");
+        REFUSE(capture->context, op,
+               "a symbol's tensor was changed in place after the symbol was made");
     return ebbi_variable_of(capture, handle_peek(symbol->value), op) == ABSENT ? NULL : symbol;
 }
 
@@ -51,16 +54,20 @@ static int64_t make_symbol(struct capture *capture, ebb_tensor x, bool whole)
     int variable = ebbi_variable_of(capture, handle_peek(x), op);
     if (capture->symbol_count == MOST_SYMBOLS)
         REFUSE(context, op, "a program can have at most %d symbols", MOST_SYMBOLS);
-    if (pending(context) || !ebbi_program_grow(capture->program, &capture->symbols, capture->symbol_count, &capture->symbol_room, sizeof *capture->symbols))
+    if (pending(context) ||
+        !ebbi_program_grow(capture->program, &capture->symbols, capture->symbol_count,
+                           &capture->symbol_room, sizeof *capture->symbols))
         return 0;
-    capture->symbols[capture->symbol_count] = (struct symbol){variable, ebb_keep(ebb_borrow(x)), ebb_version_of(x)};
+    capture->symbols[capture->symbol_count] =
+        (struct symbol){variable, ebb_keep(ebb_borrow(x)), ebb_version_of(x)};
     return symbol_number(capture->symbol_count++);
 }
 
 int64_t ebb_symbolic_integer(ebb_tensor x)
 {
     ebb_context *context = ebb_context_of(x);
-    int64_t number = listener_of(context) ? make_symbol(capture_of(context), x, true) : ebb_item_integer(x);
+    int64_t number =
+        listener_of(context) ? make_symbol(capture_of(context), x, true) : ebb_item_integer(x);
     ebb_consume(x);
     return number;
 }
@@ -68,7 +75,8 @@ int64_t ebb_symbolic_integer(ebb_tensor x)
 double ebb_symbolic_real(ebb_tensor x)
 {
     ebb_context *context = ebb_context_of(x);
-    double number = listener_of(context) ? (double)make_symbol(capture_of(context), x, false) : ebb_item(x);
+    double number =
+        listener_of(context) ? (double)make_symbol(capture_of(context), x, false) : ebb_item(x);
     ebb_consume(x);
     return number;
 }
@@ -84,16 +92,19 @@ ebb_tensor ebbi_read_symbol(ebb_context *context, double number, ebb_dtype dtype
 }
 
 /* Puts the example's number in a symbol's place, and gives its variable; else ABSENT. */
-static int resolve(struct capture *capture, const ebb_op *op, ebb_value *attributes, struct binding place)
+static int resolve(struct capture *capture, const ebb_op *op, ebb_value *attributes,
+                   struct binding place)
 {
     ebb_context *context = capture->context;
     double *real = binds_real(op, place) ? &attributes[place.attribute].real : NULL;
     int64_t *integer = ebbi_bound_integer(op, attributes, place);
-    const struct symbol *symbol = real ? find_real_symbol(capture, *real, op->name) : find_symbol(capture, *integer, op->name);
+    const struct symbol *symbol = real ? find_real_symbol(capture, *real, op->name)
+                                       : find_symbol(capture, *integer, op->name);
     if (!symbol)
         return ABSENT;
     if (!ebbi_can_bind(op->attributes[place.attribute].type))
-        REFUSE(context, op->name, "its %s must be the same in every run", op->attributes[place.attribute].name);
+        REFUSE(context, op->name, "its %s must be the same in every run",
+               op->attributes[place.attribute].name);
     const struct listener *listener = hide(context);
     if (real)
         *real = ebb_item(symbol->value);
@@ -111,7 +122,8 @@ static int count_numbers(const struct instruction *instruction, int attribute)
     return holds_list(type) ? instruction->attributes[attribute].integers.count : 1;
 }
 
-bool ebbi_bind_symbols(struct capture *capture, struct instruction *instruction, struct filled_attributes *example)
+bool ebbi_bind_symbols(struct capture *capture, struct instruction *instruction,
+                       struct filled_attributes *example)
 {
     const ebb_op *op = instruction->op;
     int room = 0;
@@ -119,18 +131,22 @@ bool ebbi_bind_symbols(struct capture *capture, struct instruction *instruction,
         for (int item = 0; item < count_numbers(instruction, attribute); item++) {
             struct binding binding = {attribute, item};
             binding.variable = resolve(capture, op, instruction->attributes, binding);
-            if (binding.variable != ABSENT && ebbi_program_grow(capture->program, &instruction->bindings, instruction->binding_count, &room, sizeof binding))
+            if (binding.variable != ABSENT &&
+                ebbi_program_grow(capture->program, &instruction->bindings,
+                                  instruction->binding_count, &room, sizeof binding))
                 instruction->bindings[instruction->binding_count++] = binding;
         }
     }
     if (!ebbi_attributes_open(capture->context, instruction, example))
         return false;
-    for (int index = 0; index < instruction->binding_count; index++) /* the program keeps nothing of the example */
+    for (int index = 0; index < instruction->binding_count;
+         index++) /* the program keeps nothing of the example */
         *ebbi_bound_integer(op, instruction->attributes, instruction->bindings[index]) = 0;
     return !pending(capture->context);
 }
 
-void ebbi_share_identities(struct capture *capture, const struct instruction *instruction, int output)
+void ebbi_share_identities(struct capture *capture, const struct instruction *instruction,
+                           int output)
 {
     const struct variable *variables = capture->program->variables;
     int rank = variables[output].shape.rank;
@@ -156,7 +172,8 @@ bool ebbi_have_equal_shapes(const struct capture *capture, int first, int second
     const ebb_shape *shape = &capture->program->variables[first].shape;
     bool equal = same_shape(shape, &capture->program->variables[second].shape);
     for (int dim = 0; equal && dim < shape->rank; dim++)
-        equal = shape->sizes[dim] != EBB_UNKNOWN_SIZE || capture->facts[first].identities[dim] == capture->facts[second].identities[dim];
+        equal = shape->sizes[dim] != EBB_UNKNOWN_SIZE ||
+                capture->facts[first].identities[dim] == capture->facts[second].identities[dim];
     return equal;
 }
 
@@ -164,16 +181,23 @@ static ebb_size_range range_of(const ebb_context *context, const struct tensor *
 {
     const struct capture *capture = listener_of(context) ? capture_of(context) : NULL;
     int variable = capture ? ebbi_marked_variable(capture, tensor) : ABSENT;
-    if (variable == ABSENT || capture->program->variables[variable].shape.sizes[dim] != EBB_UNKNOWN_SIZE)
+    if (variable == ABSENT ||
+        capture->program->variables[variable].shape.sizes[dim] != EBB_UNKNOWN_SIZE)
         return (ebb_size_range){tensor->array.shape.sizes[dim], tensor->array.shape.sizes[dim]};
     int identity = capture->facts[variable].identities[dim], input = identity / EBB_MAX_RANK;
-    return input < capture->program->root.parameters.count ? capture->program->ranges[input].of_dim[identity % EBB_MAX_RANK] : (ebb_size_range){0, INT64_MAX};
+    return input < capture->program->root.parameters.count
+               ? capture->program->ranges[input].of_dim[identity % EBB_MAX_RANK]
+               : (ebb_size_range){0, INT64_MAX};
 }
 
 bool ebbi_allows_size(ebb_context *context, const struct tensor *tensor, int dim, const char *op)
 {
     ebb_size_range range = range_of(context, tensor, dim);
-    return range.least == range.most || !REFUSE(context, op, "dimension %d is dynamic, and the program would keep the example's size. Use ebb_symbolic_size, or ebb_size_tensor with ebb_cond", dim);
+    return range.least == range.most ||
+           !REFUSE(context, op,
+                   "dimension %d is dynamic, and the program would keep the example's size. Use "
+                   "ebb_symbolic_size, or ebb_size_tensor with ebb_cond",
+                   dim);
 }
 
 ebb_size_range ebb_range_of_size(ebb_tensor x, int dim)

@@ -18,7 +18,8 @@ void ebbi_mark(const struct capture *capture, struct tensor *tensor, int variabl
 static struct facts *next_facts(struct capture *capture, const struct nest *nest)
 {
     int number = capture->program->variable_count;
-    if (!ebbi_program_grow(capture->program, &capture->facts, number, &capture->fact_room, sizeof *capture->facts))
+    if (!ebbi_program_grow(capture->program, &capture->facts, number, &capture->fact_room,
+                           sizeof *capture->facts))
         return NULL;
     struct facts *facts = &capture->facts[number];
     *facts = (struct facts){nest, nest->depth};
@@ -29,7 +30,8 @@ static struct facts *next_facts(struct capture *capture, const struct nest *nest
 
 int ebbi_define(struct capture *capture, struct tensor *tensor, const ebb_array *layout)
 {
-    int variable = next_facts(capture, capture->nest) ? ebbi_add_variable(capture->program, layout) : ABSENT;
+    int variable =
+        next_facts(capture, capture->nest) ? ebbi_add_variable(capture->program, layout) : ABSENT;
     ebbi_mark(capture, tensor, variable);
     return variable;
 }
@@ -52,7 +54,8 @@ void ebbi_emit(struct capture *capture, struct instruction *instruction)
 /* A weight is tracked at the very start, since its first use may be inside a branch. */
 static void track_variable(struct capture *capture, int variable, bool at_start)
 {
-    struct instruction *instruction = variable == ABSENT ? NULL : ebbi_instruction_create(capture->program, REQUIRE_GRAD, 1, 0);
+    struct instruction *instruction =
+        variable == ABSENT ? NULL : ebbi_instruction_create(capture->program, REQUIRE_GRAD, 1, 0);
     if (!instruction)
         return;
     instruction->inputs.items[0] = variable;
@@ -77,11 +80,13 @@ static bool is_older(const struct capture *capture, const struct tensor *tensor)
 }
 
 /* A capture on another thread may have marked it since. */
-static int find_weight(struct capture *capture, const struct tensor *tensor, bool *is_shared, const char *op)
+static int find_weight(struct capture *capture, const struct tensor *tensor, bool *is_shared,
+                       const char *op)
 {
     for (int number = 0; number < capture->program->variable_count; number++) {
         const struct variable *variable = &capture->program->variables[number];
-        const struct tensor *other = variable->role == VARIABLE_WEIGHT ? handle_peek(variable->value) : NULL;
+        const struct tensor *other =
+            variable->role == VARIABLE_WEIGHT ? handle_peek(variable->value) : NULL;
         if (other == tensor)
             return number;
         if (!other || other->storage != tensor->storage)
@@ -89,7 +94,9 @@ static int find_weight(struct capture *capture, const struct tensor *tensor, boo
         *is_shared = true;
         capture->facts[number].owner = SHARED_WEIGHTS;
         if (capture->facts[number].version != tensor->storage->version)
-            REFUSE(capture->context, op, "it reads a weight that shares memory with another, which was written: make the view inside the function");
+            REFUSE(capture->context, op,
+                   "it reads a weight that shares memory with another, which was written: make the "
+                   "view inside the function");
     }
     return ABSENT;
 }
@@ -101,14 +108,16 @@ static int add_value(struct capture *capture, struct tensor *tensor, const char 
     if (!is_weight && (!tensor->storage || tensor->storage->is_hidden))
         REFUSE(context, op, "a tensor was computed where the capture cannot follow");
     int variable = is_weight ? find_weight(capture, tensor, &is_shared, op) : ABSENT;
-    struct facts *facts = variable == ABSENT && !pending(context) ? next_facts(capture, &capture->root) : NULL;
+    struct facts *facts =
+        variable == ABSENT && !pending(context) ? next_facts(capture, &capture->root) : NULL;
     if (!facts)
         return variable;
     facts->owner = is_shared ? SHARED_WEIGHTS : 0;
     facts->version = tensor->storage->version;
     const struct listener *listener = hide(context);
     ebb_tensor value = ebbi_handle_create(context, tensor_retain(tensor));
-    variable = ebbi_add_value(capture->program, is_weight ? value : ebb_clone(ebb_detach(value)), !is_weight);
+    variable = ebbi_add_value(capture->program, is_weight ? value : ebb_clone(ebb_detach(value)),
+                              !is_weight);
     unhide(context, listener);
     if (is_weight && edge_is_live(tensor->history.edge))
         track_variable(capture, variable, true);
@@ -125,23 +134,32 @@ int ebbi_variable_of(struct capture *capture, struct tensor *tensor, const char 
         ebbi_mark(capture, tensor, variable);
         ebbi_tensor_release(capture->context, tensor);
     } else if (capture->facts[variable].nest->closed) {
-        REFUSE(capture->context, op, "it uses a tensor that a branch or a loop made and did not return. Return it, and None where it is not set");
+        REFUSE(capture->context, op,
+               "it uses a tensor that a branch or a loop made and did not return. Return it, and "
+               "None where it is not set");
     }
     return pending(capture->context) ? ABSENT : variable;
 }
 
-int ebbi_variable_of_handle(struct capture *capture, ebb_tensor x, const char *op, const char *argument)
+int ebbi_variable_of_handle(struct capture *capture, ebb_tensor x, const char *op,
+                            const char *argument)
 {
-    return ebb_is_none(x) ? ABSENT : ebbi_variable_of(capture, ebbi_handle_resolve(capture->context, x, op, argument), op);
+    return ebb_is_none(x)
+               ? ABSENT
+               : ebbi_variable_of(capture, ebbi_handle_resolve(capture->context, x, op, argument),
+                                  op);
 }
 
 /* Only a constant that the function is still filling in may be read. */
 bool ebbi_allows_read(ebb_context *context, const struct tensor *tensor, const char *op)
 {
     const struct capture *capture = capture_of(context);
-    if (ebbi_marked_variable(capture, tensor) == ABSENT && !is_older(capture, tensor) && !tensor->storage->is_hidden)
+    if (ebbi_marked_variable(capture, tensor) == ABSENT && !is_older(capture, tensor) &&
+        !tensor->storage->is_hidden)
         return true;
-    return !REFUSE(context, op, "a capture cannot read a value into the host, for the program would keep the example's. Branch with cond, loop with while_loop, or compute with tensors");
+    return !REFUSE(context, op,
+                   "a capture cannot read a value into the host, for the program would keep the "
+                   "example's. Branch with cond, loop with while_loop, or compute with tensors");
 }
 
 bool ebbi_may_be_view(ebb_context *context, const struct tensor *tensor)

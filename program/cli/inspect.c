@@ -54,7 +54,9 @@ void inspect(ebb_context *context, const char *path)
         return;
     const ebb_dict *metadata = ebb_tensor_file_metadata(file);
     bool is_program = ebb_dict_get_metadata(metadata, EBB_PROGRAM_KEY);
-    puts(is_program ? "a program" : ebb_dict_get_metadata(metadata, EBB_CHECKPOINT_KEY) ? "a checkpoint" : "a safetensors file");
+    puts(is_program                                            ? "a program"
+         : ebb_dict_get_metadata(metadata, EBB_CHECKPOINT_KEY) ? "a checkpoint"
+                                                               : "a safetensors file");
     const char *key = NULL;
     for (int index = 0; (key = ebb_dict_metadata_key(metadata, index)); index++) {
         print_plainly(key, stdout);

@@ -45,7 +45,8 @@ static void print_info(const ebb_context *context)
 }
 
 /* Nothing is written unless the whole run succeeds. */
-static void run_program(ebb_context *context, const ebb_program *program, const struct command *command)
+static void run_program(ebb_context *context, const ebb_program *program,
+                        const struct command *command)
 {
     ebb_list inputs = {0}, results = {0};
     for (int word = 2; word < command->word_count; word++)
@@ -68,7 +69,9 @@ static int run(ebb_context *context, const struct command *command)
     int inputs = ebb_program_input_count(program), outputs = ebb_program_output_count(program);
     bool fits = !program || (inputs == command->word_count - 2 && outputs == command->output_count);
     if (!fits)
-        fprintf(stderr, "ebb: the program needs %d input files and %d of -o, and there are %d and %d\n", inputs, outputs, command->word_count - 2, command->output_count);
+        fprintf(stderr,
+                "ebb: the program needs %d input files and %d of -o, and there are %d and %d\n",
+                inputs, outputs, command->word_count - 2, command->output_count);
     else if (program)
         run_program(context, program, command);
     ebb_program_free(program);
@@ -83,7 +86,8 @@ static int obey(const struct command *command)
     bool runs = strcmp(verb, "run") == 0, inspects = strcmp(verb, "inspect") == 0;
     if (!runs && !inspects && strcmp(verb, "info") != 0)
         return misuse("there is no command ", verb);
-    if (runs ? command->word_count < 2 : command->word_count != 1 + inspects || command->output_count)
+    if (runs ? command->word_count < 2
+             : command->word_count != 1 + inspects || command->output_count)
         return misuse("the arguments do not fit ", verb);
 
     ebb_context *context = ebb_context_create();
@@ -109,7 +113,9 @@ static int obey(const struct command *command)
 static int parse_and_obey(struct command *command, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"plugin", required_argument, NULL, 'p'}, {"seed", required_argument, NULL, 's'}, {"help", no_argument, NULL, 'h'}, {"version", no_argument, NULL, 'v'}, {0},
+        {"output", required_argument, NULL, 'o'}, {"plugin", required_argument, NULL, 'p'},
+        {"seed", required_argument, NULL, 's'},   {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},      {0},
     };
     char *end = NULL;
     for (int option = 0; (option = getopt_long(argc, argv, "ho:", options, NULL)) != -1;) {

@@ -1,4 +1,5 @@
-/* Checking a loaded program's shapes. A file holds none but its inputs' and weights', so the rest come from the ops' rules. What those cannot tell, each op checks when it runs. */
+/* Checking a loaded program's shapes. A file holds none but its inputs' and weights', so the rest
+ * come from the ops' rules. What those cannot tell, each op checks when it runs. */
 #include <stdlib.h>
 
 #include "program/file/file.h"
@@ -13,11 +14,13 @@ static void copy_type(ebb_program *program, int to, int from)
 
 static void check_op(ebb_program *program, const struct instruction *instruction)
 {
-    struct prediction *predictions = calloc((size_t)instruction->outputs.count + 1, sizeof *predictions);
+    struct prediction *predictions =
+        calloc((size_t)instruction->outputs.count + 1, sizeof *predictions);
     if (!predictions)
         ebb_fail(program->context, EBB_ERROR_MEMORY, instruction->op->name, NULL, "out of memory");
     bool told = predictions && ebbi_predict(program, instruction, predictions);
-    for (int output = instruction->in_place; told && output < instruction->outputs.count; output++) {
+    for (int output = instruction->in_place; told && output < instruction->outputs.count;
+         output++) {
         struct variable *variable = &program->variables[instruction->outputs.items[output]];
         variable->dtype = predictions[output].layout.dtype;
         variable->shape = predictions[output].layout.shape;
@@ -26,7 +29,8 @@ static void check_op(ebb_program *program, const struct instruction *instruction
 }
 
 /* Its output may be either of two variables. */
-static void merge(ebb_program *program, const struct instruction *instruction, int output, int first, int second)
+static void merge(ebb_program *program, const struct instruction *instruction, int output,
+                  int first, int second)
 {
     struct variable *merged = &program->variables[instruction->outputs.items[output]];
     copy_type(program, instruction->outputs.items[output], first == ABSENT ? second : first);
@@ -36,13 +40,15 @@ static void merge(ebb_program *program, const struct instruction *instruction, i
     if (merged->shape.rank == UNKNOWN_RANK || other->shape.rank == UNKNOWN_RANK)
         merged->shape.rank = UNKNOWN_RANK;
     else if (merged->dtype != other->dtype || merged->shape.rank != other->shape.rank)
-        ebb_fail(program->context, EBB_ERROR_FORMAT, ebbi_kind_names[instruction->kind], NULL, "output %d has two dtypes or ranks", output);
+        ebb_fail(program->context, EBB_ERROR_FORMAT, ebbi_kind_names[instruction->kind], NULL,
+                 "output %d has two dtypes or ranks", output);
     else
         ebbi_merge_shapes(&merged->shape, &other->shape);
 }
 
 /* A pass may change any size. */
-static void open_parameters(ebb_program *program, const struct instruction *loop, const struct block *block)
+static void open_parameters(ebb_program *program, const struct instruction *loop,
+                            const struct block *block)
 {
     for (int index = 0; index < block->parameters.count; index++) {
         copy_type(program, block->parameters.items[index], loop->inputs.items[index]);
@@ -55,7 +61,8 @@ static void open_parameters(ebb_program *program, const struct instruction *loop
 /* NOLINTNEXTLINE(misc-no-recursion): at most MOST_NESTING deep */
 static void check_block(ebb_program *program, const struct block *block)
 {
-    for (const struct instruction *at = block->first; at && !pending(program->context); at = at->next) {
+    for (const struct instruction *at = block->first; at && !pending(program->context);
+         at = at->next) {
         for (int inner = 0; inner < block_count(at); inner++) {
             open_parameters(program, at, &at->blocks[inner]);
             check_block(program, &at->blocks[inner]);
@@ -64,9 +71,15 @@ static void check_block(ebb_program *program, const struct block *block)
             check_op(program, at);
         for (int output = 0; at->kind != APPLY_OP && output < at->outputs.count; output++) {
             if (block_count(at))
-                merge(program, at, output, at->kind == COND ? at->blocks[0].results.items[output] : at->inputs.items[output], at->blocks[1].results.items[output]);
+                merge(program, at, output,
+                      at->kind == COND ? at->blocks[0].results.items[output]
+                                       : at->inputs.items[output],
+                      at->blocks[1].results.items[output]);
             else
-                copy_type(program, at->outputs.items[output], at->inputs.items[output + (at->kind == OPAQUE ? 0 : at->inputs.count - at->outputs.count)]);
+                copy_type(program, at->outputs.items[output],
+                          at->inputs.items[output + (at->kind == OPAQUE
+                                                         ? 0
+                                                         : at->inputs.count - at->outputs.count)]);
         }
     }
 }

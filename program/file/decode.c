@@ -1,4 +1,5 @@
-/* From JSON to a program. Nothing in it is trusted: what passes here cannot make a run read outside the program. */
+/* From JSON to a program. Nothing in it is trusted: what passes here cannot make a run read outside
+ * the program. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,13 +25,16 @@ struct decoding {
 static bool expect(const struct decoding *decoding, bool holds, const char *what)
 {
     if (!holds)
-        ebb_fail(decoding->program->context, EBB_ERROR_FORMAT, "graph", NULL, "it is corrupt at %s", what);
+        ebb_fail(decoding->program->context, EBB_ERROR_FORMAT, "graph", NULL, "it is corrupt at %s",
+                 what);
     return holds && !pending(decoding->program->context);
 }
 
 static int length_of(const struct decoding *decoding, const json_t *list, const char *what)
 {
-    return expect(decoding, json_is_array(list) && json_array_size(list) < INT32_MAX / 8, what) ? (int)json_array_size(list) : 0;
+    return expect(decoding, json_is_array(list) && json_array_size(list) < INT32_MAX / 8, what)
+               ? (int)json_array_size(list)
+               : 0;
 }
 
 static const char *text_of(const json_t *value)
@@ -40,7 +44,8 @@ static const char *text_of(const json_t *value)
 
 static bool is_below(const json_t *value, json_int_t limit)
 {
-    return json_is_integer(value) && json_integer_value(value) >= 0 && json_integer_value(value) < limit;
+    return json_is_integer(value) && json_integer_value(value) >= 0 &&
+           json_integer_value(value) < limit;
 }
 
 static ebb_dtype decode_dtype(const struct decoding *decoding, const json_t *name)
@@ -56,24 +61,31 @@ static int decode_use(const struct decoding *decoding, const json_t *value)
     bool known = is_below(value, decoding->program->variable_count);
     int variable = known ? (int)json_integer_value(value) : ABSENT;
     known &= variable >= decoding->ended_room || variable == ABSENT || !decoding->ended[variable];
-    return expect(decoding, known || json_is_null(value), "a variable that is not set there") ? variable : ABSENT;
+    return expect(decoding, known || json_is_null(value), "a variable that is not set there")
+               ? variable
+               : ABSENT;
 }
 
-static void decode_uses(const struct decoding *decoding, const json_t *list, struct variables *variables)
+static void decode_uses(const struct decoding *decoding, const json_t *list,
+                        struct variables *variables)
 {
-    ebbi_make_variables(decoding->program, variables, length_of(decoding, list, "a list of variables"));
+    ebbi_make_variables(decoding->program, variables,
+                        length_of(decoding, list, "a list of variables"));
     for (int index = 0; index < variables->count; index++)
         variables->items[index] = decode_use(decoding, json_array_get(list, (size_t)index));
 }
 
 /* Variables are numbered in the order in which they are set. The first `skipped` are null. */
-static void decode_definitions(const struct decoding *decoding, const json_t *list, int skipped, struct variables *variables)
+static void decode_definitions(const struct decoding *decoding, const json_t *list, int skipped,
+                               struct variables *variables)
 {
     ebb_program *program = decoding->program;
     ebbi_make_variables(program, variables, length_of(decoding, list, "a list of new variables"));
     for (int index = 0; index < variables->count; index++) {
         const json_t *value = json_array_get(list, (size_t)index);
-        bool in_order = index < skipped ? json_is_null(value) : json_is_integer(value) && json_integer_value(value) == program->variable_count;
+        bool in_order = index < skipped ? json_is_null(value)
+                                        : json_is_integer(value) &&
+                                              json_integer_value(value) == program->variable_count;
         if (expect(decoding, in_order, "a new variable's number") && index >= skipped)
             variables->items[index] = ebbi_add_variable(program, NULL);
     }
@@ -82,14 +94,20 @@ static void decode_definitions(const struct decoding *decoding, const json_t *li
 static void decode_input(const struct decoding *decoding, const json_t *entry, int input)
 {
     const json_t *sizes = json_object_get(entry, "shape");
-    ebb_array layout = {.dtype = decode_dtype(decoding, json_object_get(entry, "dtype")), .shape.rank = length_of(decoding, sizes, "an input's shape")};
+    ebb_array layout = {.dtype = decode_dtype(decoding, json_object_get(entry, "dtype")),
+                        .shape.rank = length_of(decoding, sizes, "an input's shape")};
     if (!expect(decoding, layout.shape.rank <= EBB_MAX_RANK, "an input's rank"))
         return;
     for (int dim = 0; dim < layout.shape.rank; dim++) {
         const json_t *size = json_array_get(sizes, (size_t)dim);
-        const json_t *least = json_is_array(size) ? json_array_get(size, 0) : size, *most = json_is_array(size) ? json_array_get(size, 1) : size;
-        ebb_size_range range = {json_integer_value(least), json_is_null(most) ? INT64_MAX : json_integer_value(most)};
-        expect(decoding, is_below(least, INT64_MAX) && (json_is_null(most) || json_is_integer(most)) && range.least <= range.most, "an input's size");
+        const json_t *least = json_is_array(size) ? json_array_get(size, 0) : size,
+                     *most = json_is_array(size) ? json_array_get(size, 1) : size;
+        ebb_size_range range = {json_integer_value(least),
+                                json_is_null(most) ? INT64_MAX : json_integer_value(most)};
+        expect(decoding,
+               is_below(least, INT64_MAX) && (json_is_null(most) || json_is_integer(most)) &&
+                   range.least <= range.most,
+               "an input's size");
         decoding->program->ranges[input].of_dim[dim] = range;
         layout.shape.sizes[dim] = range.least == range.most ? range.least : EBB_UNKNOWN_SIZE;
     }
@@ -104,36 +122,49 @@ static ebb_tensor reorder(const struct decoding *decoding, ebb_tensor x, const j
     int rank = ebb_rank(x);
     for (int place = 0; place < rank; place++) {
         const json_t *dim = json_array_get(list, (size_t)place);
-        if (expect(decoding, is_below(dim, rank) && json_array_size(list) == (size_t)rank, "a weight's order"))
+        if (expect(decoding, is_below(dim, rank) && json_array_size(list) == (size_t)rank,
+                   "a weight's order"))
             inverse[order[place] = json_integer_value(dim)] = place;
     }
-    return ebb_permute(ebb_contiguous(ebb_permute(x, (ebb_integers){order, rank})), (ebb_integers){inverse, rank});
+    return ebb_permute(ebb_contiguous(ebb_permute(x, (ebb_integers){order, rank})),
+                       (ebb_integers){inverse, rank});
 }
 
 static void decode_value(const struct decoding *decoding, const json_t *entry, ebb_dict *tensors)
 {
     const char *name = text_of(json_object_get(entry, "name"));
     const json_t *order = json_object_get(entry, "order");
-    struct variable like = {.role = strncmp(name, "weight", 6) == 0 ? VARIABLE_WEIGHT : VARIABLE_CONSTANT};
-    if (!expect(decoding, strcmp(name, value_name(&like, decoding->program->variable_count).text) == 0 && ebb_dict_has(tensors, name), "a weight or constant that the file lacks"))
+    struct variable like = {.role = strncmp(name, "weight", 6) == 0 ? VARIABLE_WEIGHT
+                                                                    : VARIABLE_CONSTANT};
+    if (!expect(decoding,
+                strcmp(name, value_name(&like, decoding->program->variable_count).text) == 0 &&
+                    ebb_dict_has(tensors, name),
+                "a weight or constant that the file lacks"))
         return;
     if (order) /* in the dict's place, so that only one weight exists twice at a time */
-        ebb_dict_set(tensors, name, ebb_detach(reorder(decoding, ebb_dict_get(tensors, name), order)));
+        ebb_dict_set(tensors, name,
+                     ebb_detach(reorder(decoding, ebb_dict_get(tensors, name), order)));
     ebbi_add_value(decoding->program, ebb_dict_get(tensors, name), like.role == VARIABLE_CONSTANT);
 }
 
-static const ebb_op *decode_state(const struct decoding *decoding, const ebb_op *op, const json_t *state, int version)
+static const ebb_op *decode_state(const struct decoding *decoding, const ebb_op *op,
+                                  const json_t *state, int version)
 {
     const char *text = text_of(state);
     size_t count = strlen(text) / 2;
     unsigned char *bytes = ebbi_program_allocate(decoding->program, count, 1);
-    if (!bytes || !expect(decoding, json_is_string(state) && strspn(text, "0123456789abcdef") == 2 * count && !text[2 * count], "an op's state"))
+    if (!bytes || !expect(decoding,
+                          json_is_string(state) && strspn(text, "0123456789abcdef") == 2 * count &&
+                              !text[2 * count],
+                          "an op's state"))
         return NULL;
     for (size_t index = 0; index < count; index++)
-        bytes[index] = (unsigned char)strtol((char[]){text[2 * index], text[2 * index + 1], 0}, NULL, 16);
+        bytes[index] =
+            (unsigned char)strtol((char[]){text[2 * index], text[2 * index + 1], 0}, NULL, 16);
     const ebb_op *copy = ebbi_op_with_state(decoding->program->context, op, bytes, count, version);
     if (!copy)
-        ebb_fail(decoding->program->context, EBB_ERROR_FORMAT, "graph", NULL, "the op %s cannot load its state", op->name);
+        ebb_fail(decoding->program->context, EBB_ERROR_FORMAT, "graph", NULL,
+                 "the op %s cannot load its state", op->name);
     return copy;
 }
 
@@ -142,47 +173,63 @@ static const ebb_op *decode_operator(const struct decoding *decoding, const json
     ebb_context *context = decoding->program->context;
     const char *name = text_of(json_object_get(entry, "name"));
     const json_t *state = json_object_get(entry, "state");
-    if (!expect(decoding, is_below(json_object_get(entry, "version"), INT32_MAX), "an op's version"))
+    if (!expect(decoding, is_below(json_object_get(entry, "version"), INT32_MAX),
+                "an op's version"))
         return NULL;
     int version = (int)json_integer_value(json_object_get(entry, "version"));
     const ebb_op *op = ebb_find_registered_op(context, name);
     if (!op)
-        ebb_fail(context, EBB_ERROR_UNSUPPORTED, "graph", NULL, "the op %s is unknown: load its plugin first", PLAIN(name));
+        ebb_fail(context, EBB_ERROR_UNSUPPORTED, "graph", NULL,
+                 "the op %s is unknown: load its plugin first", PLAIN(name));
     else if (version > op->version)
-        ebb_fail(context, EBB_ERROR_UNSUPPORTED, "graph", NULL, "the op %s has version %d, and the one here is %d", op->name, version, op->version);
+        ebb_fail(context, EBB_ERROR_UNSUPPORTED, "graph", NULL,
+                 "the op %s has version %d, and the one here is %d", op->name, version,
+                 op->version);
     else
         return state ? decode_state(decoding, op, state, version) : op;
     return NULL;
 }
 
-static ebb_value decode_number(const struct decoding *decoding, struct instruction *instruction, struct binding place, const json_t *value, int *room)
+static ebb_value decode_number(const struct decoding *decoding, struct instruction *instruction,
+                               struct binding place, const json_t *value, int *room)
 {
     if (json_is_object(value)) {
         place.variable = decode_use(decoding, json_object_get(value, "variable"));
-        if (expect(decoding, place.variable != ABSENT && ebbi_can_bind(instruction->op->attributes[place.attribute].type), "an attribute's variable") && ebbi_program_grow(decoding->program, &instruction->bindings, instruction->binding_count, room, sizeof place))
+        if (expect(decoding,
+                   place.variable != ABSENT &&
+                       ebbi_can_bind(instruction->op->attributes[place.attribute].type),
+                   "an attribute's variable") &&
+            ebbi_program_grow(decoding->program, &instruction->bindings, instruction->binding_count,
+                              room, sizeof place))
             instruction->bindings[instruction->binding_count++] = place;
         return (ebb_value){0};
     }
     if (!binds_real(instruction->op, place)) {
-        expect(decoding, json_is_integer(value) && json_integer_value(value) != EBB_UNKNOWN_SIZE, "an integer attribute");
+        expect(decoding, json_is_integer(value) && json_integer_value(value) != EBB_UNKNOWN_SIZE,
+               "an integer attribute");
         return (ebb_value){json_integer_value(value)};
     }
     const char *text = text_of(value);
     bool is_nan = strcmp(text, "nan") == 0, is_infinite = strcmp(text + (*text == '-'), "inf") == 0;
     expect(decoding, json_is_number(value) || is_nan || is_infinite, "a real attribute");
-    return (ebb_value){.real = is_nan ? NAN : is_infinite ? (*text == '-' ? -INFINITY : INFINITY) : json_number_value(value)};
+    return (ebb_value){.real = is_nan        ? NAN
+                               : is_infinite ? (*text == '-' ? -INFINITY : INFINITY)
+                                             : json_number_value(value)};
 }
 
-static ebb_value decode_attribute(const struct decoding *decoding, struct instruction *instruction, int index, const json_t *value, int *room)
+static ebb_value decode_attribute(const struct decoding *decoding, struct instruction *instruction,
+                                  int index, const json_t *value, int *room)
 {
     const ebb_attribute *attribute = &instruction->op->attributes[index];
     if (attribute->type == EBB_ATTRIBUTE_FLAG)
-        return (ebb_value){.flag = expect(decoding, json_is_boolean(value), "a flag") && json_is_true(value)};
+        return (ebb_value){.flag = expect(decoding, json_is_boolean(value), "a flag") &&
+                                   json_is_true(value)};
     if (attribute->type == EBB_ATTRIBUTE_DTYPE)
         return (ebb_value){.dtype = decode_dtype(decoding, value)};
     if (attribute->type == EBB_ATTRIBUTE_CHOICE) {
         int64_t choice = 0;
-        while (attribute->choices && attribute->choices[choice] && strcmp(attribute->choices[choice], text_of(value)) != 0)
+        while (attribute->choices && attribute->choices[choice] &&
+               strcmp(attribute->choices[choice], text_of(value)) != 0)
             choice++;
         return (ebb_value){choice};
     }
@@ -191,12 +238,15 @@ static ebb_value decode_attribute(const struct decoding *decoding, struct instru
     int count = length_of(decoding, value, "a list attribute");
     int64_t *items = ebbi_program_allocate(decoding->program, (size_t)count, sizeof *items);
     for (int item = 0; items && item < count; item++)
-        items[item] = decode_number(decoding, instruction, (struct binding){index, item}, json_array_get(value, (size_t)item), room).integer;
+        items[item] = decode_number(decoding, instruction, (struct binding){index, item},
+                                    json_array_get(value, (size_t)item), room)
+                          .integer;
     return (ebb_value){.integers = {items, count}};
 }
 
 /* An attribute that a later version of the op added takes its default. */
-static void decode_attributes(const struct decoding *decoding, struct instruction *instruction, const json_t *object)
+static void decode_attributes(const struct decoding *decoding, struct instruction *instruction,
+                              const json_t *object)
 {
     size_t found = 0;
     int room = 0, count = ebbi_arity(instruction->op).attributes;
@@ -205,10 +255,12 @@ static void decode_attributes(const struct decoding *decoding, struct instructio
         const ebb_attribute *attribute = &instruction->op->attributes[index];
         const json_t *value = json_object_get(object, attribute->name);
         found += value != NULL;
-        values[index] = value ? decode_attribute(decoding, instruction, index, value, &room) : attribute->default_value;
+        values[index] = value ? decode_attribute(decoding, instruction, index, value, &room)
+                              : attribute->default_value;
         expect(decoding, value || !attribute->required, "an attribute that is missing");
     }
-    if (expect(decoding, json_is_object(object) && found == json_object_size(object), "an attribute that the op lacks"))
+    if (expect(decoding, json_is_object(object) && found == json_object_size(object),
+               "an attribute that the op lacks"))
         ebbi_copy_attributes(decoding->program, instruction, values);
 }
 
@@ -220,9 +272,11 @@ static bool is_input(const struct instruction *instruction, int variable)
     return false;
 }
 
-static void decode_op(const struct decoding *decoding, const json_t *step, struct instruction *instruction)
+static void decode_op(const struct decoding *decoding, const json_t *step,
+                      struct instruction *instruction)
 {
-    const json_t *number = json_object_get(step, "operator"), *writes = json_object_get(step, "writes"), *key = json_object_get(step, "key");
+    const json_t *number = json_object_get(step, "operator"),
+                 *writes = json_object_get(step, "writes"), *key = json_object_get(step, "key");
     if (!expect(decoding, is_below(number, decoding->op_count), "an op's number"))
         return;
     instruction->op = decoding->ops[json_integer_value(number)];
@@ -239,13 +293,25 @@ static void check_call(const struct decoding *decoding, const struct instruction
 {
     const ebb_op *op = instruction->op;
     struct arity arity = ebbi_arity(op);
-    ebb_call call = {decoding->program->context, op, NULL, (int)maximum(instruction->inputs.count, arity.inputs), NULL, instruction->outputs.count, instruction->attributes, .in_place = instruction->in_place};
+    ebb_call call = {decoding->program->context,
+                     op,
+                     NULL,
+                     (int)maximum(instruction->inputs.count, arity.inputs),
+                     NULL,
+                     instruction->outputs.count,
+                     instruction->attributes,
+                     .in_place = instruction->in_place};
     if (ebbi_check_descriptor(&call, arity) || ebbi_check_attributes(&call, arity, NULL))
         return;
     for (int input = 0; input < call.input_count; input++)
         if (input >= instruction->inputs.count || instruction->inputs.items[input] == ABSENT)
-            expect(decoding, input_slot(op, arity, input)->flags & EBB_DISPENSABLE, "an input that is missing");
-    expect(decoding, !instruction->in_place || (instruction->outputs.count > 0 && instruction->writes.count > 0 && instruction->writes.items[0] == instruction->inputs.items[0]), "an in-place op's target");
+            expect(decoding, input_slot(op, arity, input)->flags & EBB_DISPENSABLE,
+                   "an input that is missing");
+    expect(decoding,
+           !instruction->in_place ||
+               (instruction->outputs.count > 0 && instruction->writes.count > 0 &&
+                instruction->writes.items[0] == instruction->inputs.items[0]),
+           "an in-place op's target");
 }
 
 static bool has_right_counts(const struct instruction *instruction)
@@ -255,9 +321,13 @@ static bool has_right_counts(const struct instruction *instruction)
     bool has_input = inputs > 0 && instruction->inputs.items[0] != ABSENT;
     switch (instruction->kind) {
     case COND:
-        return inputs == 1 && has_input && first->parameters.count == 0 && second->parameters.count == 0 && first->results.count == outputs && second->results.count == outputs;
+        return inputs == 1 && has_input && first->parameters.count == 0 &&
+               second->parameters.count == 0 && first->results.count == outputs &&
+               second->results.count == outputs;
     case WHILE_LOOP:
-        return inputs == outputs && first->parameters.count == inputs && second->parameters.count == inputs && first->results.count == 1 && second->results.count == inputs;
+        return inputs == outputs && first->parameters.count == inputs &&
+               second->parameters.count == inputs && first->results.count == 1 &&
+               second->results.count == inputs;
     case DIFFERENTIATE:
         return inputs > outputs && (inputs - outputs) % 2 == 0 && has_input;
     case REQUIRE_GRAD:
@@ -275,48 +345,70 @@ static bool decode_flag(const struct decoding *decoding, const json_t *step, con
     return flag && expect(decoding, json_is_true(flag), "a step's flag");
 }
 
-static void decode_outputs(const struct decoding *decoding, const json_t *step, struct instruction *instruction)
+static void decode_outputs(const struct decoding *decoding, const json_t *step,
+                           struct instruction *instruction)
 {
     const json_t *aliases = json_object_get(step, "aliases");
-    decode_definitions(decoding, json_object_get(step, "outputs"), instruction->in_place, &instruction->outputs);
+    decode_definitions(decoding, json_object_get(step, "outputs"), instruction->in_place,
+                       &instruction->outputs);
     if (aliases)
         decode_uses(decoding, aliases, &instruction->aliases);
     else
         ebbi_make_variables(decoding->program, &instruction->aliases, instruction->outputs.count);
     for (int index = 0; index < instruction->aliases.count; index++)
-        expect(decoding, instruction->aliases.items[index] == ABSENT || is_input(instruction, instruction->aliases.items[index]), "an alias");
-    if (expect(decoding, instruction->aliases.count == instruction->outputs.count && has_right_counts(instruction), "a step's number of inputs or outputs") && instruction->op)
+        expect(decoding,
+               instruction->aliases.items[index] == ABSENT ||
+                   is_input(instruction, instruction->aliases.items[index]),
+               "an alias");
+    if (expect(decoding,
+               instruction->aliases.count == instruction->outputs.count &&
+                   has_right_counts(instruction),
+               "a step's number of inputs or outputs") &&
+        instruction->op)
         check_call(decoding, instruction);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): at most MOST_NESTING deep */
-static void decode_block(struct decoding *decoding, const json_t *object, struct block *block, int depth);
+static void decode_block(struct decoding *decoding, const json_t *object, struct block *block,
+                         int depth);
 
-static void decode_inner_blocks(struct decoding *decoding, const json_t *list, struct instruction *instruction, int depth)
+static void decode_inner_blocks(struct decoding *decoding, const json_t *list,
+                                struct instruction *instruction, int depth)
 {
     ebb_program *program = decoding->program;
-    for (int inner = 0; inner < 2 && expect(decoding, depth < MOST_NESTING && json_array_size(list) == 2, "a step's blocks"); inner++) {
+    for (int inner = 0;
+         inner < 2 &&
+         expect(decoding, depth < MOST_NESTING && json_array_size(list) == 2, "a step's blocks");
+         inner++) {
         const json_t *object = json_array_get(list, (size_t)inner);
         int first = program->variable_count;
-        decode_definitions(decoding, json_object_get(object, "parameters"), 0, &instruction->blocks[inner].parameters);
+        decode_definitions(decoding, json_object_get(object, "parameters"), 0,
+                           &instruction->blocks[inner].parameters);
         decode_block(decoding, object, &instruction->blocks[inner], depth + 1);
-        if (ebbi_program_grow(program, &decoding->ended, program->variable_count, &decoding->ended_room, sizeof(bool)))
+        if (ebbi_program_grow(program, &decoding->ended, program->variable_count,
+                              &decoding->ended_room, sizeof(bool)))
             memset(decoding->ended + first, true, (size_t)(program->variable_count - first));
     }
 }
 
-static void decode_block(struct decoding *decoding, const json_t *object, struct block *block, int depth)
+static void decode_block(struct decoding *decoding, const json_t *object, struct block *block,
+                         int depth)
 {
     const json_t *steps = json_object_get(object, "steps");
     for (int index = 0; index < length_of(decoding, steps, "a list of steps"); index++) {
         const json_t *step = json_array_get(steps, (size_t)index);
         int kind = 0;
-        while (kind < KIND_COUNT && strcmp(ebbi_kind_names[kind], text_of(json_object_get(step, "kind"))) != 0)
+        while (kind < KIND_COUNT &&
+               strcmp(ebbi_kind_names[kind], text_of(json_object_get(step, "kind"))) != 0)
             kind++;
-        struct instruction *instruction = expect(decoding, kind < KIND_COUNT, "a step's kind") ? ebbi_instruction_create(decoding->program, kind, 0, 0) : NULL;
+        struct instruction *instruction =
+            expect(decoding, kind < KIND_COUNT, "a step's kind")
+                ? ebbi_instruction_create(decoding->program, kind, 0, 0)
+                : NULL;
         if (!instruction)
             return;
-        instruction->in_place = decode_flag(decoding, step, "in_place") && expect(decoding, kind == APPLY_OP, "a step's flag");
+        instruction->in_place = decode_flag(decoding, step, "in_place") &&
+                                expect(decoding, kind == APPLY_OP, "a step's flag");
         instruction->no_grad = decode_flag(decoding, step, "no_grad");
         instruction->retain_graph = decode_flag(decoding, step, "retain_graph");
         instruction->create_graph = decode_flag(decoding, step, "create_graph");
@@ -335,13 +427,17 @@ static void decode_block(struct decoding *decoding, const json_t *object, struct
 static void decode_graph(struct decoding *decoding, const json_t *graph, ebb_dict *tensors)
 {
     ebb_program *program = decoding->program;
-    const json_t *inputs = json_object_get(graph, "inputs"), *values = json_object_get(graph, "values"), *operators = json_object_get(graph, "operators"), *structure = json_object_get(graph, "structure");
+    const json_t *inputs = json_object_get(graph, "inputs"),
+                 *values = json_object_get(graph, "values"),
+                 *operators = json_object_get(graph, "operators"),
+                 *structure = json_object_get(graph, "structure");
     for (int input = 0; input < length_of(decoding, inputs, "its inputs"); input++)
         decode_input(decoding, json_array_get(inputs, (size_t)input), input);
     for (int index = 0; index < length_of(decoding, values, "its values"); index++)
         decode_value(decoding, json_array_get(values, (size_t)index), tensors);
     decoding->op_count = length_of(decoding, operators, "its ops");
-    decoding->ops = ebbi_program_allocate(program, (size_t)decoding->op_count, sizeof(const ebb_op *));
+    decoding->ops =
+        ebbi_program_allocate(program, (size_t)decoding->op_count, sizeof(const ebb_op *));
     for (int index = 0; decoding->ops && index < decoding->op_count; index++)
         decoding->ops[index] = decode_operator(decoding, json_array_get(operators, (size_t)index));
     decode_block(decoding, graph, &program->root, 0);
@@ -349,13 +445,17 @@ static void decode_graph(struct decoding *decoding, const json_t *graph, ebb_dic
         ebb_program_set_structure(program, json_string_value(structure));
 }
 
-ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length, ebb_dict *tensors)
+ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length,
+                                 ebb_dict *tensors)
 {
     json_error_t error;
     json_t *graph = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
     if (!graph)
-        ebb_fail(context, EBB_ERROR_FORMAT, "graph", NULL, "it is not JSON, from byte %d on", error.position);
-    struct decoding decoding = {ebbi_program_create(context, (int)minimum((int64_t)json_array_size(json_object_get(graph, "inputs")), INT32_MAX))};
+        ebb_fail(context, EBB_ERROR_FORMAT, "graph", NULL, "it is not JSON, from byte %d on",
+                 error.position);
+    struct decoding decoding = {ebbi_program_create(
+        context,
+        (int)minimum((int64_t)json_array_size(json_object_get(graph, "inputs")), INT32_MAX))};
     if (decoding.program)
         decode_graph(&decoding, graph, tensors);
     json_decref(graph);
@@ -367,7 +467,8 @@ ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t 
 
 #else
 
-ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length, ebb_dict *tensors)
+ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length,
+                                 ebb_dict *tensors)
 {
     ebb_fail(context, EBB_ERROR_UNSUPPORTED, "graph", NULL, "this build has no Jansson");
     return NULL;

@@ -32,14 +32,16 @@ static json_t *encode_variables(struct encoding *encoding, struct variables vari
 {
     json_t *list = json_array();
     for (int index = 0; index < variables.count; index++)
-        push(encoding, list, variables.items[index] == ABSENT ? json_null() : json_integer(variables.items[index]));
+        push(encoding, list,
+             variables.items[index] == ABSENT ? json_null() : json_integer(variables.items[index]));
     return list;
 }
 
 static json_t *encode_state(const struct encoding *encoding, const ebb_op *op)
 {
     if (!op->save_state || !op->load_state) {
-        ebb_fail(encoding->program->context, EBB_ERROR_UNSUPPORTED, OP, NULL, "the op %s has state, and no save_state and load_state to serialise it", op->name);
+        ebb_fail(encoding->program->context, EBB_ERROR_UNSUPPORTED, OP, NULL,
+                 "the op %s has state, and no save_state and load_state to serialise it", op->name);
         return NULL;
     }
     size_t count = op->save_state(op, NULL, 0);
@@ -62,7 +64,8 @@ static json_t *encode_operator(struct encoding *encoding, const ebb_op *op)
         if (encoding->ops[index] == op)
             return json_integer((json_int_t)index);
     if (ebb_find_op(op->name) && ebb_find_op(op->name) != op)
-        ebb_fail(encoding->program->context, EBB_ERROR_ARGUMENT, OP, NULL, "an op of your own is called %s, as a built-in one is", op->name);
+        ebb_fail(encoding->program->context, EBB_ERROR_ARGUMENT, OP, NULL,
+                 "an op of your own is called %s, as a built-in one is", op->name);
     json_t *entry = json_pack("{s:s,s:i}", "name", op->name, "version", op->version);
     if (op->user_data && !ebb_find_op(op->name))
         put(encoding, entry, "state", encode_state(encoding, op));
@@ -71,17 +74,22 @@ static json_t *encode_operator(struct encoding *encoding, const ebb_op *op)
     return json_integer((json_int_t)count);
 }
 
-static json_t *encode_number(const struct instruction *instruction, int attribute, int item, ebb_value value)
+static json_t *encode_number(const struct instruction *instruction, int attribute, int item,
+                             ebb_value value)
 {
     int variable = ebbi_find_binding(instruction, attribute, item);
     if (variable != ABSENT)
         return json_pack("{s:i}", "variable", variable);
     if (instruction->op->attributes[attribute].type != EBB_ATTRIBUTE_REAL)
         return json_integer(value.integer);
-    return isfinite(value.real) ? json_real(value.real) : json_string(isnan(value.real) ? "nan" : value.real > 0 ? "inf" : "-inf");
+    return isfinite(value.real) ? json_real(value.real)
+                                : json_string(isnan(value.real) ? "nan"
+                                              : value.real > 0  ? "inf"
+                                                                : "-inf");
 }
 
-static json_t *encode_attribute(struct encoding *encoding, const struct instruction *instruction, int index)
+static json_t *encode_attribute(struct encoding *encoding, const struct instruction *instruction,
+                                int index)
 {
     const ebb_attribute *attribute = &instruction->op->attributes[index];
     ebb_value value = instruction->attributes[index];
@@ -95,16 +103,19 @@ static json_t *encode_attribute(struct encoding *encoding, const struct instruct
         return encode_number(instruction, index, 0, value);
     json_t *list = json_array();
     for (int item = 0; item < value.integers.count; item++)
-        push(encoding, list, encode_number(instruction, index, item, (ebb_value){value.integers.items[item]}));
+        push(encoding, list,
+             encode_number(instruction, index, item, (ebb_value){value.integers.items[item]}));
     return list;
 }
 
-static void encode_op(struct encoding *encoding, const struct instruction *instruction, json_t *step)
+static void encode_op(struct encoding *encoding, const struct instruction *instruction,
+                      json_t *step)
 {
     put(encoding, step, "operator", encode_operator(encoding, instruction->op));
     json_t *attributes = json_object();
     for (int index = 0; index < ebbi_arity(instruction->op).attributes; index++)
-        put(encoding, attributes, instruction->op->attributes[index].name, encode_attribute(encoding, instruction, index));
+        put(encoding, attributes, instruction->op->attributes[index].name,
+            encode_attribute(encoding, instruction, index));
     put(encoding, step, "attributes", attributes);
     if (instruction->writes.count)
         put(encoding, step, "writes", encode_variables(encoding, instruction->writes));
@@ -112,10 +123,12 @@ static void encode_op(struct encoding *encoding, const struct instruction *instr
         put(encoding, step, "key", json_integer(instruction->key_source));
 }
 
-static void encode_marks(struct encoding *encoding, const struct instruction *instruction, json_t *step)
+static void encode_marks(struct encoding *encoding, const struct instruction *instruction,
+                         json_t *step)
 {
     const char *const names[] = {"in_place", "no_grad", "retain_graph", "create_graph"};
-    const bool flags[] = {instruction->in_place, instruction->no_grad, instruction->retain_graph, instruction->create_graph};
+    const bool flags[] = {instruction->in_place, instruction->no_grad, instruction->retain_graph,
+                          instruction->create_graph};
     for (size_t index = 0; index < sizeof flags / sizeof *flags; index++)
         if (flags[index])
             put(encoding, step, names[index], json_true());
@@ -131,13 +144,15 @@ static void encode_block(struct encoding *encoding, const struct block *block, j
 {
     json_t *steps = json_array();
     for (const struct instruction *at = block->first; at; at = at->next) {
-        json_t *step = json_pack("{s:s}", "kind", ebbi_kind_names[at->kind]), *blocks = block_count(at) ? json_array() : NULL;
+        json_t *step = json_pack("{s:s}", "kind", ebbi_kind_names[at->kind]),
+               *blocks = block_count(at) ? json_array() : NULL;
         if (at->op)
             encode_op(encoding, at, step);
         put(encoding, step, "inputs", encode_variables(encoding, at->inputs));
         for (int inner = 0; inner < block_count(at); inner++) {
             json_t *inside = json_object();
-            put(encoding, inside, "parameters", encode_variables(encoding, at->blocks[inner].parameters));
+            put(encoding, inside, "parameters",
+                encode_variables(encoding, at->blocks[inner].parameters));
             encode_block(encoding, &at->blocks[inner], inside);
             push(encoding, blocks, inside);
         }
@@ -157,7 +172,11 @@ static json_t *encode_input(struct encoding *encoding, int input)
     json_t *shape = json_array();
     for (int dim = 0; dim < variable->shape.rank; dim++) {
         ebb_size_range range = encoding->program->ranges[input].of_dim[dim];
-        push(encoding, shape, range.least == range.most ? json_integer(range.least) : json_pack("[I,o]", (json_int_t)range.least, range.most == INT64_MAX ? json_null() : json_integer(range.most)));
+        push(encoding, shape,
+             range.least == range.most
+                 ? json_integer(range.least)
+                 : json_pack("[I,o]", (json_int_t)range.least,
+                             range.most == INT64_MAX ? json_null() : json_integer(range.most)));
     }
     return json_pack("{s:s,s:o}", "dtype", ebb_dtype_name(variable->dtype), "shape", shape);
 }
@@ -172,7 +191,10 @@ static json_t *encode_value(struct encoding *encoding, int number)
     bool is_usual = true;
     for (int dim = 0; dim < layout.shape.rank && element_count(&layout.shape) > 0; dim++) {
         int place = count++;
-        for (; place > 0 && layout.shape.sizes[dim] > 1 && (layout.shape.sizes[order[place - 1]] == 1 || layout.strides[order[place - 1]] < layout.strides[dim]); place--) {
+        for (; place > 0 && layout.shape.sizes[dim] > 1 &&
+               (layout.shape.sizes[order[place - 1]] == 1 ||
+                layout.strides[order[place - 1]] < layout.strides[dim]);
+             place--) {
             is_usual &= layout.shape.sizes[order[place - 1]] == 1;
             order[place] = order[place - 1];
         }
@@ -185,7 +207,9 @@ static json_t *encode_value(struct encoding *encoding, int number)
 
 char *ebbi_encode_program(const ebb_program *program)
 {
-    struct encoding encoding = {program, json_array(), calloc((size_t)program->instruction_count + 1, sizeof(const ebb_op *))};
+    struct encoding encoding = {
+        program, json_array(),
+        calloc((size_t)program->instruction_count + 1, sizeof(const ebb_op *))};
     json_t *graph = json_object(), *inputs = json_array(), *values = json_array();
     for (int number = 0; number < program->variable_count; number++) {
         if (number < program->root.parameters.count)
@@ -199,9 +223,12 @@ char *ebbi_encode_program(const ebb_program *program)
     if (encoding.ops)
         encode_block(&encoding, &program->root, graph);
     put(&encoding, graph, "structure", json_string(program->structure));
-    char *text = encoding.ops && !encoding.incomplete && !pending(program->context) ? json_dumps(graph, JSON_COMPACT) : NULL;
+    char *text = encoding.ops && !encoding.incomplete && !pending(program->context)
+                     ? json_dumps(graph, JSON_COMPACT)
+                     : NULL;
     if (!text)
-        ebb_fail(program->context, EBB_ERROR_MEMORY, OP, NULL, "out of memory, or a name is not UTF-8");
+        ebb_fail(program->context, EBB_ERROR_MEMORY, OP, NULL,
+                 "out of memory, or a name is not UTF-8");
     json_decref(graph);
     json_decref(encoding.operators);
     free((void *)encoding.ops);

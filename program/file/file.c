@@ -13,7 +13,9 @@ static void fill_dict(const ebb_program *program, ebb_dict *dict)
         return;
     ebb_dict_set_metadata(dict, EBB_PROGRAM_KEY, VERSION);
     ebb_dict_set_metadata(dict, EBB_CHECKSUM_KEY, "");
-    ebb_dict_set(dict, GRAPH, ebb_from_data(program->context, graph, EBB_SHAPE((int64_t)strlen(graph)), EBB_UINT8));
+    ebb_dict_set(
+        dict, GRAPH,
+        ebb_from_data(program->context, graph, EBB_SHAPE((int64_t)strlen(graph)), EBB_UINT8));
     free(graph);
     for (int number = 0; number < program->variable_count; number++) {
         const struct variable *variable = &program->variables[number];
@@ -27,7 +29,8 @@ ebb_status ebb_program_save(const ebb_program *program, const char *path)
     if (!program)
         return EBB_ERROR_ARGUMENT;
     ebb_context *context = program->context;
-    if (!enter(context, "program_save") || refused_in_capture(context, "program_save", "a capture is in progress"))
+    if (!enter(context, "program_save") ||
+        refused_in_capture(context, "program_save", "a capture is in progress"))
         return pending(context);
     ebb_dict *dict = ebb_dict_create(context);
     fill_dict(program, dict);
@@ -44,11 +47,14 @@ static ebb_program *read_program(ebb_context *context, ebb_dict *dict)
     if (!version)
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it holds tensors, and is no program");
     else if (strcmp(version, VERSION) != 0)
-        ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it has version %.20s, and this release reads up to " VERSION, version);
+        ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL,
+                 "it has version %.20s, and this release reads up to " VERSION, version);
     else if (ebb_is_none(graph) || ebb_dtype_of(graph) != EBB_UINT8)
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it has no graph");
     const ebb_array *text = pending(context) ? NULL : ebb_pin(graph, EBB_READ);
-    ebb_program *program = text ? ebbi_decode_program(context, text->data, (size_t)element_count(&text->shape), dict) : NULL;
+    ebb_program *program =
+        text ? ebbi_decode_program(context, text->data, (size_t)element_count(&text->shape), dict)
+             : NULL;
     ebb_unpin(text);
     if (program)
         ebbi_check_shapes(program);
@@ -58,7 +64,8 @@ static ebb_program *read_program(ebb_context *context, ebb_dict *dict)
 ebb_program *ebb_program_load(ebb_context *context, const char *path)
 {
     const char *op = "program_load";
-    if (!enter(context, op) || refused_in_capture(context, op, "load the program before the capture"))
+    if (!enter(context, op) ||
+        refused_in_capture(context, op, "load the program before the capture"))
         return NULL;
     ebb_dict *dict = ebb_load_safetensors(context, path);
     ebb_program *program = dict ? read_program(context, dict) : NULL;
@@ -66,7 +73,8 @@ ebb_program *ebb_program_load(ebb_context *context, const char *path)
     if (dict && error.code) {
         bool is_damage = error.code != EBB_ERROR_MEMORY && error.code != EBB_ERROR_UNSUPPORTED;
         ebb_clear_error(context);
-        ebb_fail(context, is_damage ? EBB_ERROR_FORMAT : error.code, op, "path", "%.400s: %s", path, error.message);
+        ebb_fail(context, is_damage ? EBB_ERROR_FORMAT : error.code, op, "path", "%.400s: %s", path,
+                 error.message);
     }
     ebbi_blame(context, op);
     ebb_dict_free(dict);

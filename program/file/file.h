@@ -1,4 +1,5 @@
-/* A program's file: safetensors with the weights and constants, and the graph as JSON in a tensor of bytes, where the checksum covers it. docs/program-format.md has the format. */
+/* A program's file: safetensors with the weights and constants, and the graph as JSON in a tensor
+ * of bytes, where the checksum covers it. docs/program-format.md has the format. */
 #ifndef PROGRAM_FILE_FILE_H
 #define PROGRAM_FILE_FILE_H
 
@@ -11,15 +12,18 @@ struct value_name {
 static inline struct value_name value_name(const struct variable *variable, int number)
 {
     struct value_name name;
-    snprintf(name.text, sizeof name.text, "%s.%d", variable->role == VARIABLE_WEIGHT ? "weight" : "constant", number);
+    snprintf(name.text, sizeof name.text, "%s.%d",
+             variable->role == VARIABLE_WEIGHT ? "weight" : "constant", number);
     return name;
 }
 
 /* encode.c: the graph, in memory from malloc; NULL on failure. */
 char *ebbi_encode_program(const ebb_program *program);
 
-/* decode.c: an unfinished program, which is sound in its structure; NULL on failure. Its errors do not name the file. */
-ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length, ebb_dict *tensors);
+/* decode.c: an unfinished program, which is sound in its structure; NULL on failure. Its errors do
+ * not name the file. */
+ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length,
+                                 ebb_dict *tensors);
 
 /* check.c: works out each variable's shape, and fails where an op could run at no size. */
 void ebbi_check_shapes(ebb_program *program);

@@ -155,7 +155,8 @@ static const struct stored_tensor *find(ebb_tensor_file *file, const char *name)
 {
     const struct stored_tensor *tensor = file ? ebbi_table_find(&file->tensors, name) : NULL;
     if (file && !tensor)
-        ebbi_file_reject(&file->input, EBB_ERROR_FORMAT, "it has no tensor \"%.200s\"", name ? name : "");
+        ebbi_file_reject(&file->input, EBB_ERROR_FORMAT, "it has no tensor \"%.200s\"",
+                         name ? name : "");
     return tensor;
 }
 

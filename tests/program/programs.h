@@ -13,7 +13,8 @@ static inline void assert_ops(const ebb_program *program, const char *expected)
     assert_no_error();
     char names[1024] = "";
     for (int index = 0; ebb_program_op_name(program, index); index++)
-        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", index ? " " : "", ebb_program_op_name(program, index));
+        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", index ? " " : "",
+                 ebb_program_op_name(program, index));
     assert_string_equal(names, expected);
 }
 
@@ -22,7 +23,8 @@ static inline ebb_tensor result_of(const ebb_program *program, ebb_tensors input
 {
     ebb_list results = {0};
     ebb_program_run(program, inputs, &results);
-    ebb_tensor result = output < results.count ? ebb_temporary(results.items[output]) : ebb_failed(context);
+    ebb_tensor result =
+        output < results.count ? ebb_temporary(results.items[output]) : ebb_failed(context);
     ebb_list_free(&results);
     return result;
 }

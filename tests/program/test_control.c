@@ -13,12 +13,14 @@ FUNCTION(triple_second)
 
 FUNCTION(branching)
 {
-    ebb_cond(ebb_gt_scalar(ebb_sum(INPUT(0)), 0), square_first, triple_second, inputs, NULL, results);
+    ebb_cond(ebb_gt_scalar(ebb_sum(INPUT(0)), 0), square_first, triple_second, inputs, NULL,
+             results);
 }
 
 static void the_gradient_goes_to_the_branch_that_ran(void **state)
 {
-    ebb_program *program = ebb_capture(context, branching, EBB_TENSORS(ONES(1), ONES(1)), EBB_STATIC, NULL);
+    ebb_program *program =
+        ebb_capture(context, branching, EBB_TENSORS(ONES(1), ONES(1)), EBB_STATIC, NULL);
     assert_ops(program, "sum gt cond mul mul");
     for (int sign = -1; sign <= 1; sign += 2) {
         ebb_tensor x = leaf(VECTOR(2.0 * sign)), y = leaf(VECTOR(5));
@@ -50,7 +52,8 @@ FUNCTION(looping)
 static void a_loop_holds_a_state_per_pass_and_never_a_weight(void **state)
 {
     ebb_tensor h = HOLD(RANDOM(1, 256)), weight = leaf(ebb_mul_scalar(RANDOM(256, 256), 0.06));
-    ebb_program *program = ebb_capture(context, looping, EBB_TENSORS(VECTOR(1), h, weight), EBB_STATIC, NULL);
+    ebb_program *program =
+        ebb_capture(context, looping, EBB_TENSORS(VECTOR(1), h, weight), EBB_STATIC, NULL);
     ebb_tensor narrow = leaf(ONES(1, 1));
     size_t base = live_bytes();
     ebb_list graph = {0};
@@ -99,7 +102,8 @@ static void a_loop_warns_once_if_a_known_shape_changes(void **state)
     ebb_list_free(&eager);
     assert_int_equal(warnings, 1);
     for (int dynamic = 0; dynamic <= 1; dynamic++) {
-        ebb_program *program = ebb_capture(context, growing, inputs, dynamic ? EBB_DYNAMIC({1, 0}) : EBB_STATIC, NULL);
+        ebb_program *program =
+            ebb_capture(context, growing, inputs, dynamic ? EBB_DYNAMIC({1, 0}) : EBB_STATIC, NULL);
         assert_shape(result_of(program, EBB_TENSORS(VECTOR(2), ONES(2, 3)), 1), EBB_SHAPE(8, 3));
         assert_int_equal(warnings, 2);
         ebb_program_free(program);
@@ -116,7 +120,8 @@ FUNCTION(nested)
 
 static void nesting_has_a_limit(void **state)
 {
-    ebb_program *program = ebb_capture(context, nested, EBB_TENSORS(ONES(1)), EBB_STATIC, &(int){32});
+    ebb_program *program =
+        ebb_capture(context, nested, EBB_TENSORS(ONES(1)), EBB_STATIC, &(int){32});
     assert_values(ebb_program_forward(program, VECTOR(3)), 3);
     ebb_program_free(program);
     assert_null(ebb_capture(context, nested, EBB_TENSORS(ONES(1)), EBB_STATIC, &(int){33}));
@@ -132,11 +137,14 @@ static void bad_arguments_are_named(void **state)
     assert_error(EBB_ERROR_ARGUMENT, "NULL");
     ebb_cond(ONES(1), square_first, NULL, EBB_TENSORS(ONES(1)), NULL, NULL);
     assert_error(EBB_ERROR_ARGUMENT, "NULL");
-    ebb_while_loop(context, has_passes_left, square_first, EBB_TENSORS(ONES(1), ONES(1)), NULL, &results);
+    ebb_while_loop(context, has_passes_left, square_first, EBB_TENSORS(ONES(1), ONES(1)), NULL,
+                   &results);
     assert_error(EBB_ERROR_ARGUMENT, "1 values for 2 variables");
-    ebb_while_loop(context, double_rows, square_first, EBB_TENSORS(ONES(1), ONES(1)), NULL, &results);
+    ebb_while_loop(context, double_rows, square_first, EBB_TENSORS(ONES(1), ONES(1)), NULL,
+                   &results);
     assert_error(EBB_ERROR_ARGUMENT, "condition");
-    ebb_while_loop(context, has_passes_left, double_rows, EBB_TENSORS(INDICES(1), ONES(1)), NULL, &results);
+    ebb_while_loop(context, has_passes_left, double_rows, EBB_TENSORS(INDICES(1), ONES(1)), NULL,
+                   &results);
     assert_error(EBB_ERROR_DTYPE, "variable 0 from int64 [1] into float32 [1]");
     assert_int_equal(results.count, 0);
 }
@@ -167,4 +175,7 @@ static void running_out_of_memory_anywhere_leaks_nothing(void **state)
     assert_true(fail_each_allocation(attempt_capture, NULL) > 200);
 }
 
-TEST_MAIN(TEST(the_gradient_goes_to_the_branch_that_ran), TEST(a_loop_holds_a_state_per_pass_and_never_a_weight), TEST(a_loop_warns_once_if_a_known_shape_changes), TEST(nesting_has_a_limit), TEST(bad_arguments_are_named), TEST(running_out_of_memory_anywhere_leaks_nothing))
+TEST_MAIN(TEST(the_gradient_goes_to_the_branch_that_ran),
+          TEST(a_loop_holds_a_state_per_pass_and_never_a_weight),
+          TEST(a_loop_warns_once_if_a_known_shape_changes), TEST(nesting_has_a_limit),
+          TEST(bad_arguments_are_named), TEST(running_out_of_memory_anywhere_leaks_nothing))

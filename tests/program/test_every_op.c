@@ -1,12 +1,14 @@
-/* Every case of every op is captured at one size with its gradients, saved, loaded, and run at other sizes, where it must give the eager bits. */
+/* Every case of every op is captured at one size with its gradients, saved, loaded, and run at
+ * other sizes, where it must give the eager bits. */
 #include "ops/trial.h"
 #include "support/scratch.h"
 
-static const struct op_case *const lists[] = {elementwise_cases, reduction_cases, shape_cases, index_cases, network_cases, image_cases};
+static const struct op_case *const lists[] = {elementwise_cases, reduction_cases, shape_cases,
+                                              index_cases,       network_cases,   image_cases};
 
 struct experiment {
     const struct op_case *source;
-    int order; /* of the gradients that it gives too */
+    int order;                     /* of the gradients that it gives too */
     int places[MAX_INPUTS], count; /* the instance's inputs that are there */
     struct instance instance;
     ebb_size_range ranges[EBB_MAX_RANK]; /* of output 0 */
@@ -21,7 +23,8 @@ static void apply_and_differentiate(ebb_tensors inputs, ebb_list *results, void 
     int target_count = 0;
     for (int index = 0; index < experiment->count; index++) {
         int input = experiment->places[index];
-        given[input] = is_state(instance, input) ? HOLD(ebb_clone(inputs.items[index])) : inputs.items[index];
+        given[input] =
+            is_state(instance, input) ? HOLD(ebb_clone(inputs.items[index])) : inputs.items[index];
         if (experiment->source->inputs[input].fill == FILL_LAYOUT) /* a copy has other strides */
             given[input] = instance->inputs[input];
         if (experiment->order > 0 && (instance->differentiable >> input & 1))
@@ -41,11 +44,15 @@ static void apply_and_differentiate(ebb_tensors inputs, ebb_list *results, void 
             ebb_list_append(results, given[experiment->places[index]]);
     for (int order = 1; order <= experiment->order && ebb_requires_grad(total); order++) {
         ebb_tensor gradients[MAX_INPUTS];
-        ebb_differentiate_all(EBB_TENSORS(total), (ebb_tensors){targets, target_count}, gradients, (ebb_backward_options){.create_graph = order < experiment->order, .allow_unused = true});
+        ebb_differentiate_all(EBB_TENSORS(total), (ebb_tensors){targets, target_count}, gradients,
+                              (ebb_backward_options){.create_graph = order < experiment->order,
+                                                     .allow_unused = true});
         total = ebb_zeros(context, EBB_SCALAR_SHAPE, EBB_FLOAT32);
         for (int target = 0; target < target_count; target++) {
             ebb_list_append(results, ebb_borrow(gradients[target]));
-            total = ebb_is_none(gradients[target]) ? total : ebb_add(total, ebb_sum(ebb_sin(gradients[target])));
+            total = ebb_is_none(gradients[target])
+                        ? total
+                        : ebb_add(total, ebb_sum(ebb_sin(gradients[target])));
         }
     }
 }
@@ -75,7 +82,8 @@ static ebb_program *capture_at(struct experiment *experiment, int64_t n)
         for (int dim = 0; dim < ebb_rank(examples[input]); dim++)
             if (ebb_size(examples[input], dim) != ebb_size(others[input], dim))
                 dims[count++] = (ebb_dynamic_dim){input, dim};
-    return ebb_capture(context, apply_and_differentiate, inputs, (ebb_dynamic_dims){dims, count}, experiment);
+    return ebb_capture(context, apply_and_differentiate, inputs, (ebb_dynamic_dims){dims, count},
+                       experiment);
 }
 
 static void check_run(struct experiment *experiment, const ebb_program *program, int64_t n)
@@ -127,7 +135,8 @@ static void check_case(const struct op_case *source, int order, int64_t n)
     ebb_program *program = capture_at(&experiment, n);
     assert_no_error();
     /* A size that is fixed must be known to be, or the user could not read it. */
-    for (int dim = 0; !(experiment.instance.op->flags & EBB_OP_HELPER) && dim < source->output.rank; dim++)
+    for (int dim = 0; !(experiment.instance.op->flags & EBB_OP_HELPER) && dim < source->output.rank;
+         dim++)
         if (source->output.sizes[dim] >= 0)
             assert_int_equal(experiment.ranges[dim].most, source->output.sizes[dim]);
     check_run(&experiment, program, n);
@@ -157,6 +166,7 @@ int main(void)
 {
     static struct CMUnitTest tests[512];
     for (int index = 0; index < ebb_op_count(); index++)
-        tests[index] = (struct CMUnitTest){ebb_op_at(index)->name, check_op, open_context, close_context, (void *)ebb_op_at(index)};
+        tests[index] = (struct CMUnitTest){ebb_op_at(index)->name, check_op, open_context,
+                                           close_context, (void *)ebb_op_at(index)};
     return _cmocka_run_group_tests("programs", tests, (size_t)ebb_op_count(), NULL, NULL) != 0;
 }

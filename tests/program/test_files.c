@@ -11,7 +11,9 @@ static ebb_status same_as_input(ebb_call *call)
 static ebb_status add_state(ebb_call *call)
 {
     for (int64_t index = 0; index < call->inputs[0]->shape.sizes[0]; index++)
-        ((float *)call->outputs[0]->data)[index] = ((const float *)call->inputs[0]->data)[index] + *(const float *)call->op->user_data + (call->op->attributes[0].name ? (float)call->attributes[0].real : 0);
+        ((float *)call->outputs[0]->data)[index] =
+            ((const float *)call->inputs[0]->data)[index] + *(const float *)call->op->user_data +
+            (call->op->attributes[0].name ? (float)call->attributes[0].real : 0);
     return EBB_OK;
 }
 
@@ -35,7 +37,16 @@ static ebb_op saved, known;
 
 static ebb_op offset_op(float *state, int version)
 {
-    return (ebb_op){"offset", version, EBB_OP_NO_GRADIENT, {{"x"}}, .infer = same_as_input, .forward = add_state, .user_data = state, save_float, load_float, free};
+    return (ebb_op){"offset",
+                    version,
+                    EBB_OP_NO_GRADIENT,
+                    {{"x"}},
+                    .infer = same_as_input,
+                    .forward = add_state,
+                    .user_data = state,
+                    save_float,
+                    load_float,
+                    free};
 }
 
 FUNCTION(offset)
@@ -45,7 +56,8 @@ FUNCTION(offset)
 
 static void save_offset(void)
 {
-    ebb_program *program = ebb_capture(context, offset, EBB_TENSORS(ONES(1)), EBB_DYNAMIC({0, 0}), NULL);
+    ebb_program *program =
+        ebb_capture(context, offset, EBB_TENSORS(ONES(1)), EBB_DYNAMIC({0, 0}), NULL);
     ebb_program_save(program, scratch_path());
     ebb_program_free(program);
 }
@@ -100,10 +112,14 @@ FUNCTION(same)
 /* It has every kind of instruction that C can easily make. */
 FUNCTION(varied)
 {
-    ebb_tensor weight = *(ebb_tensor *)user_data, h = ebb_dropout(ebb_mul(INPUT(0), weight), 0.5, true);
-    RETURN(ebb_differentiate(ebb_sum(ebb_borrow(h)), weight, (ebb_backward_options){.retain_graph = true}));
+    ebb_tensor weight = *(ebb_tensor *)user_data,
+               h = ebb_dropout(ebb_mul(INPUT(0), weight), 0.5, true);
+    RETURN(ebb_differentiate(ebb_sum(ebb_borrow(h)), weight,
+                             (ebb_backward_options){.retain_graph = true}));
     ebb_list values = {0};
-    ebb_cond(ebb_gt_scalar(ebb_size_tensor(INPUT(0), 0), 2), grow, same, EBB_TENSORS(ebb_reshape(h, EBB_SHAPE(2, ebb_symbolic_size(INPUT(0), 0)))), NULL, &values);
+    ebb_cond(ebb_gt_scalar(ebb_size_tensor(INPUT(0), 0), 2), grow, same,
+             EBB_TENSORS(ebb_reshape(h, EBB_SHAPE(2, ebb_symbolic_size(INPUT(0), 0)))), NULL,
+             &values);
     if (values.count)
         RETURN(ebb_differentiate(ebb_sum(values.items[0]), weight, (ebb_backward_options){0}));
     ebb_list_free(&values);
@@ -117,7 +133,8 @@ FUNCTION(with_loop)
 static void save_varied(ebb_function *function)
 {
     ebb_tensor weight = leaf(VECTOR(1, 2));
-    ebb_program *program = ebb_capture(context, function, EBB_TENSORS(ONES(3, 2)), EBB_DYNAMIC({0, 0, 1, 9}), &weight);
+    ebb_program *program =
+        ebb_capture(context, function, EBB_TENSORS(ONES(3, 2)), EBB_DYNAMIC({0, 0, 1, 9}), &weight);
     ebb_program_save(program, scratch_path());
     ebb_program_free(program);
 }
@@ -151,7 +168,8 @@ static void a_damaged_byte_is_refused(void **state)
     free(bytes);
 }
 
-/* Each digit of the graph is changed, with no checksum to catch it. Only those with no loop run, since one may have become endless. */
+/* Each digit of the graph is changed, with no checksum to catch it. Only those with no loop run,
+ * since one may have become endless. */
 static void a_wrong_graph_is_refused_or_runs_safely(void **state)
 {
     int refused = 0, loaded = 0;
@@ -214,4 +232,9 @@ static void running_out_of_memory_anywhere_leaks_nothing(void **state)
     assert_true(fail_each_allocation(attempt_save_and_load, NULL) > 200);
 }
 
-TEST_MAIN(TEST(an_op_comes_back_with_its_state_and_a_newer_attributes_default), TEST(a_newer_version_and_state_with_no_serialiser_are_refused_by_name), TEST(a_file_cut_at_any_length_is_refused), TEST(a_damaged_byte_is_refused), TEST(a_wrong_graph_is_refused_or_runs_safely), TEST(a_file_of_another_kind_version_or_shape_is_named), TEST(running_out_of_memory_anywhere_leaks_nothing))
+TEST_MAIN(TEST(an_op_comes_back_with_its_state_and_a_newer_attributes_default),
+          TEST(a_newer_version_and_state_with_no_serialiser_are_refused_by_name),
+          TEST(a_file_cut_at_any_length_is_refused), TEST(a_damaged_byte_is_refused),
+          TEST(a_wrong_graph_is_refused_or_runs_safely),
+          TEST(a_file_of_another_kind_version_or_shape_is_named),
+          TEST(running_out_of_memory_anywhere_leaks_nothing))

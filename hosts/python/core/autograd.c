@@ -56,7 +56,8 @@ static PyObject *call_in_python(PyObject *function, PyObject *first, const struc
     return returned;
 }
 
-void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors, void (*receive)(PyObject *returned, void *place), void *place)
+void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors,
+               void (*receive)(PyObject *returned, void *place), void *place)
 {
     struct result *kept = malloc(((size_t)tensors.count + 1) * sizeof *kept);
     if (!kept) {
@@ -84,7 +85,8 @@ void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors,
     free(kept);
 }
 
-void call_with_tensors(const struct callback *callback, ebb_backward_call *node, ebb_tensors tensors, ebb_tensor *results, int count)
+void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
+                       ebb_tensors tensors, ebb_tensor *results, int count)
 {
     for (int index = 0; index < count; index++)
         results[index] = EBB_NONE;

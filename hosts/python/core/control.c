@@ -62,7 +62,8 @@ static PyObject *while_loop(PyObject *module, PyObject *arguments)
 {
     PyObject *functions[2], *tuple = NULL, *last = NULL;
     ebb_tensors values = {0};
-    if (PyArg_ParseTuple(arguments, "OOO", &functions[0], &functions[1], &tuple) && parse_tensors(tuple, &values)) {
+    if (PyArg_ParseTuple(arguments, "OOO", &functions[0], &functions[1], &tuple) &&
+        parse_tensors(tuple, &values)) {
         ebb_list results = {0};
         struct session session;
         enter(&session, LONG_CALL);
@@ -90,7 +91,8 @@ static PyObject *open_size(PyObject *module, PyObject *arguments)
     struct session session;
     enter(&session, 0);
     ebb_size_range range = ebb_range_of_size(handle_of(tensor), dim);
-    PyObject *size = leave_with(&session, range.least == range.most ? EBB_NONE : ebb_size_tensor(handle_of(tensor), dim));
+    PyObject *size = leave_with(
+        &session, range.least == range.most ? EBB_NONE : ebb_size_tensor(handle_of(tensor), dim));
     return size ? Py_BuildValue("NLL", size, (long long)range.least, (long long)range.most) : NULL;
 }
 
@@ -104,7 +106,9 @@ static PyObject *symbol(PyObject *module, PyObject *arguments)
     enter(&session, 0);
     double real = floating ? ebb_symbolic_real(handle_of(tensor)) : 0;
     int64_t integer = floating ? 0 : ebb_symbolic_integer(handle_of(tensor));
-    return !leave(&session) ? NULL : floating ? PyFloat_FromDouble(real) : PyLong_FromLongLong(integer);
+    return !leave(&session) ? NULL
+           : floating       ? PyFloat_FromDouble(real)
+                            : PyLong_FromLongLong(integer);
 }
 
 PyMethodDef control_functions[] = {

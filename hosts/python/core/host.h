@@ -135,8 +135,10 @@ struct callback *hold_callback(PyObject *function);
 void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
                        ebb_tensors tensors, ebb_tensor *results, int count);
 
-/* What that is made of. `receive` gets what the function returned, with the GIL and between turns. */
-void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors, void (*receive)(PyObject *returned, void *place), void *place);
+/* What that is made of. `receive` gets what the function returned, with the GIL and between turns.
+ */
+void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors,
+               void (*receive)(PyObject *returned, void *place), void *place);
 
 /* program.c and control.c */
 

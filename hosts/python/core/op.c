@@ -86,10 +86,12 @@ static bool is_real(PyObject *object)
     return PyNumber_Check(object) && !PySequence_Check(object) && !PyComplex_Check(object);
 }
 
-/* A new reference. In a capture, a dynamic size or a tensor gives a symbol in place of its number. */
+/* A new reference. In a capture, a dynamic size or a tensor gives a symbol in place of its number.
+ */
 static PyObject *number_for(PyObject *object)
 {
-    bool is_plain = PyLong_Check(object) || PyFloat_Check(object) || !PyObject_HasAttrString(object, "_symbol");
+    bool is_plain =
+        PyLong_Check(object) || PyFloat_Check(object) || !PyObject_HasAttrString(object, "_symbol");
     return is_plain ? Py_NewRef(object) : PyObject_CallMethod(object, "_symbol", NULL);
 }
 
@@ -97,7 +99,8 @@ static bool parse_number(struct operand *operand, PyObject *object)
 {
     PyObject *number = number_for(object);
     if (number && is_integer(number))
-        *operand = (struct operand){PyBool_Check(number) ? OPERAND_BOOL : OPERAND_INTEGER, .integer = PyLong_AsLongLong(number)};
+        *operand = (struct operand){PyBool_Check(number) ? OPERAND_BOOL : OPERAND_INTEGER,
+                                    .integer = PyLong_AsLongLong(number)};
     else if (number)
         *operand = (struct operand){OPERAND_REAL, .real = PyFloat_AsDouble(number)};
     Py_XDECREF(number);
@@ -349,7 +352,8 @@ static bool run_together(struct prepared *calls, Py_ssize_t count)
     struct session session;
     enter(&session, LONG_CALL);
     bool grad_enabled = ebb_set_grad_enabled(context, false);
-    for (Py_ssize_t index = 0; index < count && !ebb_check(context) && !ebb_is_capturing(context); index++)
+    for (Py_ssize_t index = 0; index < count && !ebb_check(context) && !ebb_is_capturing(context);
+         index++)
         make_ready(&calls[index].call);
     for (Py_ssize_t index = 0; index < count; index++)
         run_op_call(context, &calls[index].call);

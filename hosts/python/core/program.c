@@ -42,10 +42,12 @@ static ebb_integers integers_in(const char *bytes, Py_ssize_t length)
 static bool parse_dynamic(PyObject *tuple, ebb_dynamic_dims *dynamic)
 {
     Py_ssize_t count = PyTuple_Size(tuple);
-    ebb_dynamic_dim *dims = count >= 0 && count < INT32_MAX ? PyMem_Calloc((size_t)count + 1, sizeof *dims) : NULL;
+    ebb_dynamic_dim *dims =
+        count >= 0 && count < INT32_MAX ? PyMem_Calloc((size_t)count + 1, sizeof *dims) : NULL;
     *dynamic = (ebb_dynamic_dims){dims, (int)count};
     for (Py_ssize_t index = 0; dims && index < count; index++)
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, index), "iiLL", &dims[index].input, &dims[index].dim, &dims[index].least, &dims[index].most))
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, index), "iiLL", &dims[index].input,
+                              &dims[index].dim, &dims[index].least, &dims[index].most))
             return false;
     return dims || (!PyErr_Occurred() && PyErr_NoMemory());
 }
@@ -55,10 +57,12 @@ static PyObject *capture(PyObject *module, PyObject *arguments)
     PyObject *function = NULL, *tensors = NULL, *dims = NULL, *capsule = NULL;
     ebb_tensors examples = {0};
     ebb_dynamic_dims dynamic = {0};
-    if (PyArg_ParseTuple(arguments, "OOO", &function, &tensors, &dims) && parse_tensors(tensors, &examples) && parse_dynamic(dims, &dynamic)) {
+    if (PyArg_ParseTuple(arguments, "OOO", &function, &tensors, &dims) &&
+        parse_tensors(tensors, &examples) && parse_dynamic(dims, &dynamic)) {
         struct session session;
         enter(&session, LONG_CALL);
-        capsule = leave_with_program(&session, ebb_capture(context, call_for_list, examples, dynamic, function));
+        capsule = leave_with_program(
+            &session, ebb_capture(context, call_for_list, examples, dynamic, function));
     }
     PyMem_Free((void *)examples.items);
     PyMem_Free((void *)dynamic.items);
@@ -70,7 +74,8 @@ static PyObject *run(PyObject *module, PyObject *arguments)
     ebb_program *program = NULL;
     PyObject *tensors = NULL, *outputs = NULL;
     ebb_tensors inputs = {0};
-    if (PyArg_ParseTuple(arguments, "O&O", parse_program, &program, &tensors) && parse_tensors(tensors, &inputs)) {
+    if (PyArg_ParseTuple(arguments, "O&O", parse_program, &program, &tensors) &&
+        parse_tensors(tensors, &inputs)) {
         ebb_list results = {0};
         struct session session;
         enter(&session, LONG_CALL);
@@ -86,14 +91,17 @@ static PyObject *prune(PyObject *module, PyObject *arguments)
     ebb_program *program = NULL;
     const char *inputs = NULL, *outputs = NULL;
     Py_ssize_t input_bytes = 0, output_bytes = 0;
-    if (!PyArg_ParseTuple(arguments, "O&y#y#", parse_program, &program, &inputs, &input_bytes, &outputs, &output_bytes))
+    if (!PyArg_ParseTuple(arguments, "O&y#y#", parse_program, &program, &inputs, &input_bytes,
+                          &outputs, &output_bytes))
         return NULL;
     struct session session;
     enter(&session, LONG_CALL);
-    return leave_with_program(&session, ebb_program_prune(program, integers_in(inputs, input_bytes), integers_in(outputs, output_bytes)));
+    return leave_with_program(&session, ebb_program_prune(program, integers_in(inputs, input_bytes),
+                                                          integers_in(outputs, output_bytes)));
 }
 
-static PyObject *call_with_text(PyObject *arguments, ebb_status (*call)(ebb_program *, const char *))
+static PyObject *call_with_text(PyObject *arguments,
+                                ebb_status (*call)(ebb_program *, const char *))
 {
     ebb_program *program = NULL;
     const char *text = NULL;
@@ -150,7 +158,9 @@ static PyObject *describe(PyObject *module, PyObject *capsule)
         return NULL;
     struct session session;
     enter(&session, 0);
-    return Py_BuildValue("NNiiy", ops, leave_with_all(&session, ebb_program_weights(program)), ebb_program_input_count(program), ebb_program_output_count(program), ebb_program_structure(program));
+    return Py_BuildValue("NNiiy", ops, leave_with_all(&session, ebb_program_weights(program)),
+                         ebb_program_input_count(program), ebb_program_output_count(program),
+                         ebb_program_structure(program));
 }
 
 static PyObject *format(PyObject *module, PyObject *capsule)
@@ -167,7 +177,9 @@ static PyObject *format(PyObject *module, PyObject *capsule)
     enter(&session, 0);
     ebb_program_print(program, stream);
     bool whole = fclose(stream) == 0;
-    PyObject *result = !leave(&session) ? NULL : whole ? PyUnicode_FromString(text) : PyErr_NoMemory();
+    PyObject *result = !leave(&session) ? NULL
+                       : whole          ? PyUnicode_FromString(text)
+                                        : PyErr_NoMemory();
     free(text);
     return result;
 }

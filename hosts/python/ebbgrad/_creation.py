@@ -41,7 +41,9 @@ def _kind_of(number: object) -> _types.dtype:
     if isinstance(number, SymbolicNumber):
         number = number.tensor
     if isinstance(number, _core.TensorBase):
-        return float32 if number.dtype.is_floating_point else bool_ if number.dtype is bool_ else int64
+        return (
+            float32 if number.dtype.is_floating_point else bool_ if number.dtype is bool_ else int64
+        )
     if isinstance(number, bool):
         return bool_
     return int64 if isinstance(number, numbers.Integral) else float32

@@ -97,7 +97,11 @@ def put(x: Tensor, index: Any, value: Any) -> None:
     if not isinstance(value, (TensorBase, int, float)):
         value = _creation.tensor(value, dtype=x.dtype)
     # Leading sizes of 1 may go beyond the rank that is written to.
-    while isinstance(value, TensorBase) and value._sizes[:1] == (1,) and isinstance(value.size(0), int):
+    while (
+        isinstance(value, TensorBase)
+        and value._sizes[:1] == (1,)
+        and isinstance(value.size(0), int)
+    ):
         value = OPS["select"](value, 0, 0)
     if tensors:
         OPS["index_put_"](view, value, tensors)

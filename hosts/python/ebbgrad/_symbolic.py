@@ -25,12 +25,17 @@ def is_capturing() -> bool:
 
 def sizes_of(x: Tensor) -> tuple[Any, ...]:
     found = (_core.open_size(x, dim) for dim in range(len(x._sizes)))
-    return tuple(least if size is None else SymbolicNumber(size, least, most) for size, least, most in found)
+    return tuple(
+        least if size is None else SymbolicNumber(size, least, most) for size, least, most in found
+    )
 
 
 def _operands(first: Any, second: Any, real: bool) -> list[Any]:
     """Python computes with int64 and float64, and so must the ops."""
-    real |= any(x.is_real if isinstance(x, SymbolicNumber) else not isinstance(x, numbers.Integral) for x in (first, second))
+    real |= any(
+        x.is_real if isinstance(x, SymbolicNumber) else not isinstance(x, numbers.Integral)
+        for x in (first, second)
+    )
     dtype = _types.float64 if real else _types.int64
     return [x.tensor.to(dtype) if isinstance(x, SymbolicNumber) else x for x in (first, second)]
 

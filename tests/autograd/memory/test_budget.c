@@ -264,7 +264,8 @@ static void sizes_are_read_in_powers_of_1024(void **state)
         assert_int_equal(ebb_parse_bytes(wrong[index]), 0);
 }
 
-/* Rebuilding `h` overwrites its old value, and makes room by evicting `sibling`, which is made from that. */
+/* Rebuilding `h` overwrites its old value, and makes room by evicting `sibling`, which is made from
+ * that. */
 static void a_replay_may_evict_what_is_made_from_the_buffer_that_it_takes(void **state)
 {
     use_failing_allocator();
@@ -302,4 +303,14 @@ static void a_write_that_has_no_room_for_a_copy_says_why(void **state)
     assert_values(ebb_mean(result), -1);
 }
 
-TEST_MAIN(TEST(a_step_fits_in_a_third_and_gives_the_same_bits), TEST(a_step_that_cannot_fit_says_why_and_changes_nothing), TEST(thrashing_is_an_error), TEST(a_deep_chain_is_rebuilt_without_recursion), TEST(an_endless_loop_piles_up_no_recipes), TEST(a_replay_draws_nothing_and_moves_no_statistics), TEST(a_tensor_that_outlives_the_step_has_the_old_weights_values), TEST(pinned_data_stays), TEST(a_users_kernel_runs_again_only_if_it_says_that_it_may), TEST(running_out_of_memory_anywhere_leaks_nothing), TEST(sizes_are_read_in_powers_of_1024), TEST(a_replay_may_evict_what_is_made_from_the_buffer_that_it_takes), TEST(a_write_that_has_no_room_for_a_copy_says_why))
+TEST_MAIN(TEST(a_step_fits_in_a_third_and_gives_the_same_bits),
+          TEST(a_step_that_cannot_fit_says_why_and_changes_nothing), TEST(thrashing_is_an_error),
+          TEST(a_deep_chain_is_rebuilt_without_recursion),
+          TEST(an_endless_loop_piles_up_no_recipes),
+          TEST(a_replay_draws_nothing_and_moves_no_statistics),
+          TEST(a_tensor_that_outlives_the_step_has_the_old_weights_values), TEST(pinned_data_stays),
+          TEST(a_users_kernel_runs_again_only_if_it_says_that_it_may),
+          TEST(running_out_of_memory_anywhere_leaks_nothing),
+          TEST(sizes_are_read_in_powers_of_1024),
+          TEST(a_replay_may_evict_what_is_made_from_the_buffer_that_it_takes),
+          TEST(a_write_that_has_no_room_for_a_copy_says_why))

@@ -44,7 +44,10 @@ def test_pruning_keeps_the_last_writer_before_each_read(ship):
 
     program = ship(function, vector(5))
     for output, ops, value in ((0, ["mul", "add_"], 12), (1, ["mul", "add"], 3)):
-        for pruned in (program.prune(output), capture(lambda x, at=output: function(x)[at], vector(5))):
+        for pruned in (
+            program.prune(output),
+            capture(lambda x, at=output: function(x)[at], vector(5)),
+        ):
             assert (pruned.ops, pruned(vector(1)).item()) == (ops, value)
 
 
@@ -95,7 +98,10 @@ def make_training(make_optimizer):
 
 @pytest.mark.parametrize("make", [lambda p: optim.SGD(p, 0.1, momentum=0.9), optim.AdamW])
 def test_a_training_step_goes_on_training_and_prunes_to_its_logits(ship, make):
-    first, later = (torch.randn(1, 3), torch.tensor([1])), (torch.randn(3, 3), torch.tensor([0, 1, 0]))
+    first, later = (
+        (torch.randn(1, 3), torch.tensor([1])),
+        (torch.randn(3, 3), torch.tensor([0, 1, 0])),
+    )
     eager, other = make_training(make), make_training(make)
     for step in (eager, eager, other):
         step(*first)
@@ -231,14 +237,22 @@ def with_write(x):
 
 @pytest.mark.parametrize(
     "inner",
-    [lambda x: F.dropout(x.sin(), 0.5) * x, with_write, lambda x: checkpoint(lambda h: h.sin().exp(), x), lambda x: x.double() * x],
+    [
+        lambda x: F.dropout(x.sin(), 0.5) * x,
+        with_write,
+        lambda x: checkpoint(lambda h: h.sin().exp(), x),
+        lambda x: x.double() * x,
+    ],
 )
 def test_a_captured_gradient_is_right_under_no_grad_and_differentiable(ship, inner):
     def function(x):
         x = x if x.requires_grad else x.detach().requires_grad_()
         return autograd.grad(inner(x).sum(), x, create_graph=True)[0]
 
-    program, x = ship(function, vector(1, grad=True), dynamic=BATCH), torch.randn(6, requires_grad=True)
+    program, x = (
+        ship(function, vector(1, grad=True), dynamic=BATCH),
+        torch.randn(6, requires_grad=True),
+    )
     results = []
     for run in (function, program):
         torch.manual_seed(2)
@@ -312,7 +326,11 @@ def test_a_value_that_one_branch_sets_is_undefined_until_then(ship):
 
 
 def power(count, w):
-    _, h, last = while_loop(lambda i, h, last: i < count, lambda i, h, last: (i + 1, h * w, h * w), (0, torch.ones(()), None))
+    _, h, last = while_loop(
+        lambda i, h, last: i < count,
+        lambda i, h, last: (i + 1, h * w, h * w),
+        (0, torch.ones(()), None),
+    )
     return h, last
 
 
@@ -334,14 +352,22 @@ def test_a_loop_has_gradients_through_a_value_that_it_first_sets(ship):
 
 def test_a_loop_can_index_by_its_counter_up_to_a_dynamic_size(ship):
     def total(x):
-        return while_loop(lambda i, s: i < x.shape[0], lambda i, s: (i + 1, s * 2 + x[i]), (0, 0.0))[1]
+        return while_loop(
+            lambda i, s: i < x.shape[0], lambda i, s: (i + 1, s * 2 + x[i]), (0, 0.0)
+        )[1]
 
-    assert ship(total, vector(1), dynamic=BATCH)(vector(1, 0, 1)).item() == total(vector(1, 0, 1)).item() == 5
+    assert (
+        ship(total, vector(1), dynamic=BATCH)(vector(1, 0, 1)).item()
+        == total(vector(1, 0, 1)).item()
+        == 5
+    )
 
 
 def test_a_loop_warns_once_about_a_known_shape_and_freezes_none():
     def grow(x):
-        return while_loop(lambda h: h.shape[0] < 9, lambda h: (torch.cat([h, h]) / h.shape[0],), (x,))[0]
+        return while_loop(
+            lambda h: h.shape[0] < 9, lambda h: (torch.cat([h, h]) / h.shape[0],), (x,)
+        )[0]
 
     x = torch.ones(2, 3)
     with pytest.warns(UserWarning, match=r"\[2, 3\] to \[4, 3\]") as caught:
@@ -349,7 +375,11 @@ def test_a_loop_warns_once_about_a_known_shape_and_freezes_none():
     assert len(caught) == 1
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert program(x).tolist() == capture(grow, x, dynamic=BATCH)(x).tolist() == [[1 / 64] * 3] * 16
+        assert (
+            program(x).tolist()
+            == capture(grow, x, dynamic=BATCH)(x).tolist()
+            == [[1 / 64] * 3] * 16
+        )
         with pytest.raises(UserWarning):
             grow(x)
 
@@ -359,12 +389,16 @@ def test_a_branch_may_neither_write_outside_nor_leak():
         capture(lambda x: cond(x > 0, lambda: x[:].add_(1), lambda: x), vector(1))
     leaked = []
     with pytest.raises(RuntimeError, match="did not return"):
-        capture(lambda x: (cond(x > 0, lambda: leaked.append(-x), lambda: None), leaked[0]), vector(1))
+        capture(
+            lambda x: (cond(x > 0, lambda: leaked.append(-x), lambda: None), leaked[0]), vector(1)
+        )
     leaked.clear()
 
 
 def test_a_program_can_be_captured_inside_another(ship):
-    inner = capture(lambda x: power(torch.tensor(x.shape[0]), x[x.shape[0] - 1])[0], vector(1), dynamic=BATCH)
+    inner = capture(
+        lambda x: power(torch.tensor(x.shape[0]), x[x.shape[0] - 1])[0], vector(1), dynamic=BATCH
+    )
     outer = ship(lambda x: inner(x + 1) + 1, vector(1), dynamic=BATCH)
     assert outer(vector(0, 0, 1)).item() == 9
 

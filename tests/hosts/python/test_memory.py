@@ -200,7 +200,11 @@ def test_a_hook_that_would_come_after_the_step_is_refused():
 
 @pytest.mark.parametrize("weight", [None, 30.0])
 def test_a_mean_of_16_bit_losses_does_not_overflow(weight):
-    x, w, target = torch.ones(20000, 1).half(), torch.zeros(100, 1).half(), torch.zeros(20000).long()
+    x, w, target = (
+        torch.ones(20000, 1).half(),
+        torch.zeros(100, 1).half(),
+        torch.zeros(20000).long(),
+    )
     weight = weight and torch.full((100,), weight).half()
     for loss in (
         F.linear_cross_entropy(x, w, target, weight=weight),

@@ -105,7 +105,13 @@ def test_the_lora_example_learns_from_a_folder_and_saves_an_adapter(root, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("page", "printed"), [("python.md", "peak_bytes"), ("files.md", "3"), ("memory.md", "dropped")]
+    ("page", "printed"),
+    [
+        ("python.md", "peak_bytes"),
+        ("files.md", "3"),
+        ("memory.md", "dropped"),
+        ("programs.md", "[?, 2]"),
+    ],
 )
 def test_the_manuals_code_runs(root, run_python, monkeypatch, tmp_path, page, printed):
     monkeypatch.chdir(tmp_path)

@@ -25,7 +25,10 @@ def assert_runs_alike(root, tmp_path):
         script = f"""package.cpath = "{root}/build/hosts/lua/?.so"
             local ebb = require "ebbgrad"
             ebb.save_npy(ebb.program.load("{path}")(ebb.load_npy("{given}")), "{answer}")"""
-        for command in ([root / "build/ebb", "run", path, given, "-o", answer], ["lua5.4", "-e", script]):
+        for command in (
+            [root / "build/ebb", "run", path, given, "-o", answer],
+            ["lua5.4", "-e", script],
+        ):
             subprocess.run(command, check=True)
             assert np.load(answer).shape == expected.shape
             assert np.load(answer).tobytes() == expected.detach().numpy().tobytes()
@@ -39,7 +42,9 @@ def test_the_fashion_network_ships(root, tmp_path, assert_runs_alike):
     for part in ("train", "t10k"):
         for name, data in (("images-idx3", images), ("labels-idx1", images[:, 0, 0] % 10)):
             header = struct.pack(f">I{data.ndim}I", 0x800 + data.ndim, *data.shape)
-            (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(header + data.tobytes()))
+            (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(
+                gzip.compress(header + data.tobytes())
+            )
     train = runpy.run_path(root / "examples/python/fashion_mnist.py")["train"]
     model = train(argparse.Namespace(data=tmp_path, epochs=2, export=tmp_path / "net"))
     for count in (3, 40):
@@ -51,11 +56,20 @@ def character_gpt(weights, ids):
     """examples/gpt, from its checkpoint."""
 
     def layer(function, name, x, *args):
-        return function(x, *args, weights[f"model.body.{name}weight"], weights[f"model.body.{name}bias"])
+        return function(
+            x, *args, weights[f"model.body.{name}weight"], weights[f"model.body.{name}bias"]
+        )
 
-    x = F.embedding(ids, weights["model.tokens.weight"]) + weights["model.positions"][: ids.shape[1]]
+    x = (
+        F.embedding(ids, weights["model.tokens.weight"])
+        + weights["model.positions"][: ids.shape[1]]
+    )
     for block in range(3):
-        h = layer(F.linear, f"{block}.attention.1.in_proj_", layer(F.layer_norm, f"{block}.attention.0.", x, [128]))
+        h = layer(
+            F.linear,
+            f"{block}.attention.1.in_proj_",
+            layer(F.layer_norm, f"{block}.attention.0.", x, [128]),
+        )
         parts = [part.unflatten(-1, (4, 32)).transpose(1, 2) for part in h.chunk(3, -1)]
         h = F.scaled_dot_product_attention(*parts, is_causal=True).transpose(1, 2).flatten(2)
         x = x + layer(F.linear, f"{block}.attention.1.out_proj.", h)

@@ -35,10 +35,14 @@ class Program:
         self._handle = handle
         if structure is not None:
             _core.set_structure(handle, json.dumps(structure).encode())
-        self._ops, self._weights, self._input_count, self._output_count, text = _core.describe_program(handle)
+        self._ops, self._weights, self._input_count, self._output_count, text = (
+            _core.describe_program(handle)
+        )
         count = self._output_count
         # Another host notes no structure.
-        self._structure = json.loads(text) if text else "tensor" if count == 1 else ["tuple", ["tensor"] * count]
+        self._structure = (
+            json.loads(text) if text else "tensor" if count == 1 else ["tuple", ["tensor"] * count]
+        )
         if count_leaves(self._structure) != count:
             raise ValueError("the count of outputs")
 
@@ -56,7 +60,9 @@ class Program:
         _check_tensors("input", inputs)
         return rebuild(self._structure, iter(_core.run_program(self._handle, inputs)))
 
-    def prune(self, outputs: int | Sequence[int] | None = None, inputs: Sequence[int] | None = None) -> Program:
+    def prune(
+        self, outputs: int | Sequence[int] | None = None, inputs: Sequence[int] | None = None
+    ) -> Program:
         """A program with only these outputs and inputs, by default all, and the ops between them.
         Outputs are counted through any nesting. One number gives a tensor, and a list a tuple."""
         structure: Any = self._structure
@@ -87,7 +93,11 @@ def _list_dims(dynamic: Dynamic) -> Iterable[tuple[int, int, int, int]]:
             yield number, dim, least or 0, most or 0
 
 
-def capture(fn: Callable[..., Any], example_inputs: Tensor | Sequence[Tensor], dynamic: Dynamic | None = None) -> Program:
+def capture(
+    fn: Callable[..., Any],
+    example_inputs: Tensor | Sequence[Tensor],
+    dynamic: Dynamic | None = None,
+) -> Program:
     """Runs `fn` once, on copies of the examples, and keeps the ops that lead to its results.
 
     `dynamic` lists by input the dimensions whose sizes may differ from the example's, as in
@@ -115,9 +125,13 @@ def load(path: Path) -> Program:
     try:
         return Program(handle)
     except (TypeError, ValueError, LookupError, RecursionError) as error:
-        raise ArgumentError(f"{os.fsdecode(path)}: the structure of its outputs is corrupt") from error
+        raise ArgumentError(
+            f"{os.fsdecode(path)}: the structure of its outputs is corrupt"
+        ) from error
 
 
 def load_plugin(path: Path) -> SimpleNamespace:
     """Loads a shared library of ops, which runs its code, and gives them as attributes."""
-    return SimpleNamespace(**{name: _core.Op(name) for name in _core.load_plugin(os.fsencode(path))})
+    return SimpleNamespace(
+        **{name: _core.Op(name) for name in _core.load_plugin(os.fsencode(path))}
+    )

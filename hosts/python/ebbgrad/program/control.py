@@ -21,12 +21,19 @@ def _check_sequence(name: str, given: Any) -> None:
         raise TypeError(f"{name} must be a tuple, not {type(given).__name__}")
 
 
-def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()) -> Any:
+def cond(
+    pred: Any,
+    true_fn: Callable[..., Any],
+    false_fn: Callable[..., Any],
+    operands: Sequence[Any] = (),
+) -> Any:
     """true_fn(*operands) if pred else false_fn(*operands), in a way that a program can capture. The
     branches give the same structure, with None for a value that one of them leaves undefined."""
     _check_sequence("operands", operands)
     if not isinstance(pred, (Tensor, SymbolicNumber, numbers.Real)):
-        raise TypeError(f"pred must be a bool or a tensor of one element, not {type(pred).__name__}")
+        raise TypeError(
+            f"pred must be a bool or a tensor of one element, not {type(pred).__name__}"
+        )
     if isinstance(pred, numbers.Real) or not is_capturing():
         return true_fn(*operands) if pred else false_fn(*operands)
     structures = []
@@ -35,14 +42,18 @@ def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], o
         leaves, structure = flatten(branch(*operands), _as_tensor)
         structures.append(structure)
         if structure != structures[0]:
-            raise RuntimeError(f"cond: the true branch gives {structures[0]}, and the false one {structure}")
+            raise RuntimeError(
+                f"cond: the true branch gives {structures[0]}, and the false one {structure}"
+            )
         return leaves
 
     results = _core.cond(_as_tensor(pred), lambda: run(true_fn), lambda: run(false_fn))
     return rebuild(structures[0], iter(results))
 
 
-def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried_inputs: Sequence[Any]) -> Any:
+def while_loop(
+    cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried_inputs: Sequence[Any]
+) -> Any:
     """Replaces the values with body_fn(*values) for as long as cond_fn(*values), in a way that a
     program can capture. Numbers become tensors, and a value that the body sets may start as None."""
     _check_sequence("carried_inputs", carried_inputs)
@@ -56,7 +67,9 @@ def while_loop(cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried
 
     def body(*leaves: Tensor | None) -> Leaves:
         values = body_fn(*rebuild(structure, iter(leaves)))
-        results, own = flatten(tuple(values) if isinstance(values, (tuple, list)) else (values,), _as_tensor)
+        results, own = flatten(
+            tuple(values) if isinstance(values, (tuple, list)) else (values,), _as_tensor
+        )
         if own != structure:
             raise RuntimeError(f"while_loop: the body gives {own} for {structure}")
         return results

@@ -64,7 +64,9 @@ def rebuild(structure: Any, leaves: Iterator[Any]) -> Any:
     if kind in _MAPPINGS:
         return _MAPPINGS[kind](zip(rest[0], values, strict=True))
     names = tuple(rest[0])
-    return _CLASSES.setdefault(names, _CLASSES.get(names) or collections.namedtuple(names[0], names[1:]))(*values)
+    return _CLASSES.setdefault(
+        names, _CLASSES.get(names) or collections.namedtuple(names[0], names[1:])
+    )(*values)
 
 
 def count_leaves(structure: Any) -> int:
