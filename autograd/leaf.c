@@ -73,7 +73,10 @@ ebb_status ebb_set_requires_grad(ebb_tensor x, bool required)
                      "it is the result of a recorded op: use ebb_detach");
     } else if (tensor->history.edge.node) {
         /* The node stays, so that a graph from before a freeze still reaches the leaf after it. */
-        tensor->history.edge.node->frozen = !required;
+        bool changes = tensor->history.edge.node->frozen == required;
+        if (!changes ||
+            !refused_in_capture(context, op, "a program cannot freeze or thaw a leaf: use detach"))
+            tensor->history.edge.node->frozen = !required;
     } else if (required) {
         make_leaf(context, tensor_retain(tensor), op);
         ebbi_tensor_release(context, tensor);

@@ -58,7 +58,7 @@ static ebb_status batch_norm_compose(ebb_call *call, const ebb_tensor *inputs, e
         (!training && !call->inputs[RUNNING_MEAN]))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "running_mean",
                           "it and running_var are both required, or in training both absent");
-    if (training && shape->sizes[0] * size_product(shape, 2, shape->rank) == 1)
+    if (training && shape->sizes[0] == 1 && ebbi_known_product(shape, 2, shape->rank) == 1)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "x",
                           "it is %s, and training needs more than one value per channel",
                           SHAPE_TEXT(*shape));

@@ -8,10 +8,10 @@ enum { WHOLE, LIKES };
 #define DIM_ATTRIBUTE {{"dim", EBB_ATTRIBUTE_DIM}}
 /* clang-format on */
 
-/* As in PyTorch, a tensor of shape [0] joins tensors of any rank. */
+/* As in PyTorch, a tensor of shape [0] joins tensors of any rank. One of shape [?] may be such. */
 static bool is_skipped(const ebb_array *part, int rank)
 {
-    return rank != 1 && part->shape.rank == 1 && part->shape.sizes[0] == 0;
+    return rank != 1 && part->shape.rank == 1 && sizes_agree(part->shape.sizes[0], 0);
 }
 
 /* The shape of the inputs from `first` on, end to end. */
@@ -22,8 +22,12 @@ static ebb_status joined_shape(const ebb_call *call, int first, ebb_shape *shape
         model++;
     *shape = call->inputs[model]->shape;
     TRY(ebbi_expect_rank(call, model, 1, EBB_MAX_RANK));
-    if (is_skipped(call->inputs[model], 0))
+    if (is_skipped(call->inputs[model], 0)) {
+        for (int input = first; input < call->input_count; input++)
+            shape->sizes[0] =
+                minimum(shape->sizes[0], call->inputs[input]->shape.sizes[0]); /* 0 or unknown */
         return EBB_OK;
+    }
     TRY(ebbi_check_dim(call, 0, shape, &dim));
     int64_t total = 0;
     for (int input = first; input < call->input_count; input++) {

@@ -163,6 +163,9 @@ int *ebbi_find_storages(const ebb_program *program);
 /* finish.c. Takes over the program, and returns it unless an error is pending. */
 ebb_program *ebbi_program_finish(ebb_program *program);
 
+/* prune.c: prunes to all of the inputs and outputs. */
+ebb_program *ebbi_program_copy(const ebb_program *program);
+
 /* predict.c: what an op's outputs are at every size. */
 
 struct prediction {

@@ -12,8 +12,10 @@ struct pruning {
     int *storages;
     struct need {
         bool needed;
-        bool read;  /* of a storage: its data, by a later instruction */
-        int number; /* in the copy */
+        bool read;    /* of a storage: its data, by a later instruction */
+        bool written; /* of a storage: by an instruction that stays */
+        bool lasts;   /* of a storage: it outlives the run, and so do all writes to it */
+        int number;   /* in the copy */
     } * needs;
     bool *kept; /* per instruction */
     bool differentiates;
@@ -115,6 +117,8 @@ static void mark_block(struct pruning *pruning, const struct block *block)
         for (int index = 0; index < at->binding_count; index++)
             need(pruning, at->bindings[index].variable, true);
         need(pruning, at->key_source, false);
+        for (int index = 0; index < at->writes.count; index++)
+            pruning->needs[pruning->storages[at->writes.items[index]]].written = true;
     }
 }
 
@@ -232,16 +236,36 @@ static void copy_inputs(struct pruning *pruning, ebb_integers chosen)
     }
 }
 
+/* A weight or an input is left alone, or else ends as the function left it: a run must not find one
+ * half updated. That may keep more writes, so this repeats until it does not. */
+static void mark_program(struct pruning *pruning, ebb_integers outputs)
+{
+    const ebb_program *source = pruning->source;
+    for (bool again = true; again;) {
+        for (int variable = 0; variable < source->variable_count; variable++) {
+            bool lasts = pruning->needs[variable].lasts;
+            pruning->needs[variable] =
+                (struct need){.read = lasts, .lasts = lasts, .number = ABSENT};
+        }
+        for (int index = 0; index < outputs.count; index++)
+            need(pruning, source->root.results.items[outputs.items[index]], true);
+        pruning->differentiates = again = false;
+        mark_block(pruning, &source->root);
+        for (int variable = 0; variable < source->variable_count; variable++) {
+            struct need *storage = &pruning->needs[pruning->storages[variable]];
+            if (storage->written && !storage->lasts &&
+                (variable < source->root.parameters.count ||
+                 source->variables[variable].role == VARIABLE_WEIGHT))
+                again = storage->lasts = true;
+        }
+    }
+}
+
 static void prune(struct pruning *pruning, ebb_integers inputs, ebb_integers outputs)
 {
     const ebb_program *source = pruning->source;
     struct block *root = &pruning->copy->root;
-    for (int variable = 0; variable < source->variable_count; variable++)
-        pruning->needs[variable].number = ABSENT;
-    for (int index = 0; index < outputs.count; index++)
-        need(pruning, source->root.results.items[outputs.items[index]], true);
-    mark_block(pruning, &source->root);
-
+    mark_program(pruning, outputs);
     copy_inputs(pruning, inputs);
     for (int variable = 0; variable < source->variable_count; variable++)
         if (source->variables[variable].role != VARIABLE_COMPUTED && is_needed(pruning, variable))
@@ -272,4 +296,18 @@ ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
     free(pruning.needs);
     free(pruning.kept);
     return ebbi_program_finish(pruning.copy);
+}
+
+ebb_program *ebbi_program_copy(const ebb_program *program)
+{
+    int inputs = program->root.parameters.count, outputs = program->root.results.count;
+    int64_t count = maximum(inputs, outputs), *numbers = calloc((size_t)count + 1, sizeof *numbers);
+    if (!numbers)
+        ebb_fail(program->context, EBB_ERROR_MEMORY, "prune", NULL, "out of memory");
+    for (int index = 0; numbers && index < count; index++)
+        numbers[index] = index;
+    ebb_program *copy = ebb_program_prune(program, (ebb_integers){numbers, inputs},
+                                          (ebb_integers){numbers, outputs});
+    free(numbers);
+    return copy;
 }

@@ -50,7 +50,7 @@ struct storage *ebbi_storage_create(ebb_context *context)
         return NULL;
     *storage = (struct storage){.user_holders = 1,
                                 .serial = ++context->last_storage,
-                                .is_hidden = context->state->capture && !context->state->listener};
+                                .is_hidden = !context->state->listener};
     storage->current = add_value(context, storage);
     if (storage->current)
         return storage;

@@ -66,7 +66,7 @@ struct storage {
     int64_t value_count;
     int64_t pins;
     int64_t exports; /* the pins that the caller has, through which the data can change unseen */
-    bool is_hidden;  /* it was made inside an op during a capture, and so is no constant */
+    bool is_hidden;  /* no captured function made it from data, so it is no constant */
 };
 
 /* A storage with one user holder and an absent buffer, or NULL with the error raised. */

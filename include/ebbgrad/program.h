@@ -53,6 +53,7 @@ EBB_API double ebb_symbolic_real(ebb_tensor x);
 /* Both ends belong to it. */
 typedef struct ebb_size_range {
     int64_t least, most;
+    int64_t identity; /* dynamic sizes that have one are equal in every run; 0 for a fixed size */
 } ebb_size_range;
 
 /* What is known of a dimension's size. The ends differ only for a dynamic one in a capture. */

@@ -44,7 +44,7 @@ static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *o
     int count = chosen->count;
     ebb_tensor *sources =
         ebbi_program_allocate(capture_of(context)->program, 4 * (size_t)count, sizeof *sources);
-    if (!sources)
+    if (!sources || others->count != count)
         return;
     const struct listener *listener = hide(context);
     ebb_scope scope = ebb_scope_begin(context);
@@ -92,7 +92,8 @@ static void emit_cond(struct capture *capture, int predicate, const struct block
 {
     struct instruction *instruction =
         ebbi_instruction_create(capture->program, COND, 1, results->count);
-    if (!instruction)
+    if (!instruction || blocks[0].results.count != results->count ||
+        blocks[1].results.count != results->count)
         return;
     instruction->inputs.items[0] = predicate;
     instruction->blocks[0] = blocks[0];
@@ -180,7 +181,9 @@ static void capture_block(struct loop_capture *state, int inner, ebb_function *f
 static bool widen_layouts(struct loop_capture *state)
 {
     bool widened = false;
-    for (int index = 0; index < state->first->count && !pending(state->capture->context); index++) {
+    for (int index = 0;
+         index < state->instruction->blocks[1].results.count && !pending(state->capture->context);
+         index++) {
         ebb_array after =
                       layout_of(state->capture, state->instruction->blocks[1].results.items[index]),
                   *layout = &state->layouts[index];
@@ -229,7 +232,9 @@ static void finish_loop(struct loop_capture *state, ebb_list *results)
     unhide(capture->context, listener);
     join(capture->context, &last, &state->later, results);
     ebb_list_free(&last);
-    for (int output = 0; output < results->count && !pending(capture->context); output++) {
+    for (int output = 0; output < results->count && output < instruction->blocks[1].results.count &&
+                         !pending(capture->context);
+         output++) {
         int variable = instruction->outputs.items[output] =
             ebbi_define(capture, handle_peek(results->items[output]), &state->layouts[output]);
         ebbi_note_alias(capture, variable, instruction->inputs.items[output]);

@@ -64,7 +64,7 @@ static void make_dynamic(struct capture *capture, const ebb_list *inputs, ebb_dy
                  "dimension %d of input %d has size %" PRId64
                  ", and its range must hold that and no negative size",
                  dim, given.input, shape->sizes[dim]);
-    if (pending(context) || range.least == range.most)
+    if (pending(context) || !capture->facts || range.least == range.most)
         return;
     capture->program->ranges[given.input].of_dim[dim] = range;
     capture->program->variables[given.input].shape.sizes[dim] = EBB_UNKNOWN_SIZE;
@@ -97,17 +97,6 @@ static void listen(struct capture *capture, ebb_function *function, const ebb_li
     ebb_list_free(&results);
 }
 
-static ebb_program *prune_to_results(ebb_program *program)
-{
-    int inputs = program->root.parameters.count, outputs = program->root.results.count;
-    int64_t *numbers =
-        ebbi_program_allocate(program, (size_t)maximum(inputs, outputs), sizeof *numbers);
-    for (int index = 0; numbers && index < maximum(inputs, outputs); index++)
-        numbers[index] = index;
-    return ebb_program_prune(program, (ebb_integers){numbers, inputs},
-                             (ebb_integers){numbers, outputs});
-}
-
 static ebb_program *capture_with(struct capture *capture, ebb_function *function,
                                  const ebb_list *examples, ebb_dynamic_dims dynamic,
                                  void *user_data)
@@ -131,7 +120,7 @@ static ebb_program *capture_with(struct capture *capture, ebb_function *function
     for (int index = 0; index < capture->symbol_count; index++)
         ebb_free(capture->symbols[index].value);
     context->state->capture = NULL;
-    return prune_to_results(capture->program);
+    return ebbi_program_copy(capture->program);
 }
 
 ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples,

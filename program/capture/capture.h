@@ -102,7 +102,10 @@ bool ebbi_may_be_view(ebb_context *context, const struct tensor *tensor);
 bool ebbi_bind_symbols(struct capture *capture, struct instruction *instruction,
                        struct filled_attributes *example);
 
-/* Gives an elementwise result the identities of the sizes that it must have. */
+/* Of the built-in ops, only squeeze has a rank that follows from sizes. */
+void ebbi_check_rank_is_fixed(const struct capture *capture, const struct instruction *instruction);
+
+/* Gives output 0 the identities of the sizes that it must have. */
 void ebbi_share_identities(struct capture *capture, const struct instruction *instruction,
                            int output);
 

@@ -91,8 +91,8 @@ static void check_output_count(const struct call *call)
         return;
     ebb_clear_error(context);
     REFUSE(context, instruction->op->name,
-           "the number of its results depends on a dynamic size: use chunk, or select in a "
-           "while_loop");
+           "the number of its results depends on a dynamic size: use split with a list of sizes, "
+           "or select in a while_loop");
 }
 
 static void note_writes(const struct call *call)
@@ -139,7 +139,7 @@ static ebb_array open_layout(const struct call *call, const ebb_array *example,
     const ebb_shape *predicted = prediction ? &prediction->layout.shape : NULL;
     if (predicted && predicted->rank != layout.shape.rank)
         REFUSE(call->capture->context, call->instruction->op->name,
-               "its rank depends on a dynamic size: name the dimensions that are meant");
+               "its rank depends on a dynamic size");
     bool agrees = predicted && predicted->rank == layout.shape.rank;
     for (int dim = 0; agrees && dim < layout.shape.rank; dim++)
         agrees = predicted->sizes[dim] == EBB_UNKNOWN_SIZE ||
@@ -174,7 +174,7 @@ static void define_outputs(const struct call *call)
         instruction->aliases.items[output] =
             find_alias(call, tensor, told ? predictions[output].alias : ABSENT);
         ebbi_note_alias(capture, variable, instruction->aliases.items[output]);
-        if (variable != ABSENT && output == 0 && (instruction->op->flags & EBB_OP_ELEMENTWISE))
+        if (variable != ABSENT && output == 0)
             ebbi_share_identities(capture, instruction, variable);
         if (output == 0 && !instruction->in_place)
             ebbi_note_maker(capture, tensor->history.edge.node, instruction);
@@ -211,6 +211,8 @@ ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensor
                                             options->in_place, options->key});
         if (!pending(context) && op->count_outputs)
             check_output_count(&call);
+        if (!pending(context))
+            ebbi_check_rank_is_fixed(call.capture, call.instruction);
         note_writes(&call);
         if (!pending(context))
             define_outputs(&call);

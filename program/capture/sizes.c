@@ -145,8 +145,8 @@ bool ebbi_bind_symbols(struct capture *capture, struct instruction *instruction,
     return !pending(capture->context);
 }
 
-void ebbi_share_identities(struct capture *capture, const struct instruction *instruction,
-                           int output)
+static void share_broadcast_identities(struct capture *capture,
+                                       const struct instruction *instruction, int output)
 {
     const struct variable *variables = capture->program->variables;
     int rank = variables[output].shape.rank;
@@ -165,6 +165,38 @@ void ebbi_share_identities(struct capture *capture, const struct instruction *in
     }
 }
 
+/* How many of output 0's first dimensions are input 0's, for the ops that models are mostly made
+ * of. */
+static int count_kept_dims(const ebb_op *op, int rank)
+{
+    static const ebb_op *const alike[] = {
+        &ebbi_op_softmax,    &ebbi_op_log_softmax, &ebbi_op_layer_norm, &ebbi_op_rms_norm,
+        &ebbi_op_batch_norm, &ebbi_op_group_norm,  &ebbi_op_dropout,    &ebbi_op_cumsum,
+        &ebbi_op_contiguous, &ebbi_op_detach,      &ebbi_op_transpose};
+    for (size_t index = 0; index < sizeof alike / sizeof(const ebb_op *); index++)
+        if (alike[index] == op)
+            return rank;
+    return op == &ebbi_op_linear || op == &ebbi_op_embedding ? rank - 1 : 0;
+}
+
+void ebbi_share_identities(struct capture *capture, const struct instruction *instruction,
+                           int output)
+{
+    int rank = capture->program->variables[output].shape.rank,
+        *identities = capture->facts[output].identities;
+    if (instruction->op->flags & EBB_OP_ELEMENTWISE)
+        share_broadcast_identities(capture, instruction, output);
+    for (int dim = count_kept_dims(instruction->op, rank); dim-- > 0;)
+        identities[dim] = capture->facts[instruction->inputs.items[0]].identities[dim];
+    if (instruction->op == &ebbi_op_transpose && rank > 0) {
+        int64_t first = (instruction->attributes[0].integer + rank) % rank,
+                second = (instruction->attributes[1].integer + rank) % rank;
+        int moved = identities[first];
+        identities[first] = identities[second];
+        identities[second] = moved;
+    }
+}
+
 bool ebbi_have_equal_shapes(const struct capture *capture, int first, int second)
 {
     if (first == ABSENT || second == ABSENT)
@@ -177,17 +209,44 @@ bool ebbi_have_equal_shapes(const struct capture *capture, int first, int second
     return equal;
 }
 
+static ebb_size_range range_of_variable(const struct capture *capture, int variable, int dim)
+{
+    const ebb_program *program = capture->program;
+    int64_t size = program->variables[variable].shape.sizes[dim];
+    if (size != EBB_UNKNOWN_SIZE)
+        return (ebb_size_range){size, size};
+    int identity = capture->facts[variable].identities[dim], input = identity / EBB_MAX_RANK;
+    ebb_size_range range = input < program->root.parameters.count
+                               ? program->ranges[input].of_dim[identity % EBB_MAX_RANK]
+                               : (ebb_size_range){0, INT64_MAX};
+    range.identity = identity + 1;
+    return range;
+}
+
 static ebb_size_range range_of(const ebb_context *context, const struct tensor *tensor, int dim)
 {
-    const struct capture *capture = listener_of(context) ? capture_of(context) : NULL;
-    int variable = capture ? ebbi_marked_variable(capture, tensor) : ABSENT;
-    if (variable == ABSENT ||
-        capture->program->variables[variable].shape.sizes[dim] != EBB_UNKNOWN_SIZE)
-        return (ebb_size_range){tensor->array.shape.sizes[dim], tensor->array.shape.sizes[dim]};
-    int identity = capture->facts[variable].identities[dim], input = identity / EBB_MAX_RANK;
-    return input < capture->program->root.parameters.count
-               ? capture->program->ranges[input].of_dim[identity % EBB_MAX_RANK]
-               : (ebb_size_range){0, INT64_MAX};
+    int variable =
+        listener_of(context) ? ebbi_marked_variable(capture_of(context), tensor) : ABSENT;
+    int64_t size = tensor->array.shape.sizes[dim];
+    return variable == ABSENT ? (ebb_size_range){size, size}
+                              : range_of_variable(capture_of(context), variable, dim);
+}
+
+void ebbi_check_rank_is_fixed(const struct capture *capture, const struct instruction *instruction)
+{
+    if (instruction->op != &ebbi_op_squeeze)
+        return;
+    ebb_integers dims = instruction->attributes[0].integers;
+    int input = instruction->inputs.items[0], rank = capture->program->variables[input].shape.rank;
+    for (int index = 0; rank > 0 && index < (dims.count ? dims.count : rank); index++) {
+        int dim = dims.count ? (int)((dims.items[index] + rank) % rank) : index;
+        ebb_size_range range = range_of_variable(capture, input, dim);
+        if (range.least <= 1 && range.most >= 1 && range.least != range.most)
+            REFUSE(capture->context, "squeeze",
+                   "its rank depends on whether the dynamic dimension %d is 1: name only fixed "
+                   "ones, or use select",
+                   dim);
+    }
 }
 
 bool ebbi_allows_size(ebb_context *context, const struct tensor *tensor, int dim, const char *op)

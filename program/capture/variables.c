@@ -105,8 +105,11 @@ static int add_value(struct capture *capture, struct tensor *tensor, const char 
 {
     ebb_context *context = capture->context;
     bool is_weight = tensor->storage && is_older(capture, tensor), is_shared = false;
-    if (!is_weight && (!tensor->storage || tensor->storage->is_hidden))
-        REFUSE(context, op, "a tensor was computed where the capture cannot follow");
+    if (!tensor->storage || (!is_weight && tensor->storage->is_hidden)) {
+        REFUSE(context, op,
+               "a tensor was computed where the capture cannot follow, such as on another thread");
+        return ABSENT;
+    }
     int variable = is_weight ? find_weight(capture, tensor, &is_shared, op) : ABSENT;
     struct facts *facts =
         variable == ABSENT && !pending(context) ? next_facts(capture, &capture->root) : NULL;

@@ -66,7 +66,7 @@ void inspect(ebb_context *context, const char *path)
     }
     if (is_program)
         list_program(context, path);
-    else
+    if (!is_program || ebb_check(context) == EBB_ERROR_UNSUPPORTED) /* a plugin is missing */
         list_tensors(file);
     ebb_tensor_file_close(file);
 }

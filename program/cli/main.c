@@ -44,7 +44,7 @@ static void print_info(const ebb_context *context)
     printf("BLAS       %s; kernels for %s; threading %s\n", blas.build, blas.core, blas.threading);
 }
 
-/* Nothing is written unless the whole run succeeds. */
+/* Nothing is written before the program has run to its end. */
 static void run_program(ebb_context *context, const ebb_program *program,
                         const struct command *command)
 {
@@ -121,6 +121,9 @@ static int parse_and_obey(struct command *command, int argc, char **argv)
     for (int option = 0; (option = getopt_long(argc, argv, "ho:", options, NULL)) != -1;) {
         switch (option) {
         case 'o':
+            for (int earlier = 0; earlier < command->output_count; earlier++)
+                if (strcmp(command->outputs[earlier], optarg) == 0)
+                    return misuse("two outputs cannot both go to ", optarg);
             command->outputs[command->output_count++] = optarg;
             break;
         case 'p':
@@ -128,7 +131,7 @@ static int parse_and_obey(struct command *command, int argc, char **argv)
             break;
         case 's':
             command->seed = strtoull(optarg, &end, 10);
-            if (*end || end == optarg)
+            if (*end || *optarg < '0' || *optarg > '9')
                 return misuse("--seed takes a number, not ", optarg);
             break;
         case 'h':

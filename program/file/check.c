@@ -6,6 +6,7 @@
 
 static void copy_type(ebb_program *program, int to, int from)
 {
+    program->variables[to].shape.rank = UNKNOWN_RANK;
     if (from == ABSENT)
         return;
     program->variables[to].dtype = program->variables[from].dtype;
@@ -19,12 +20,15 @@ static void check_op(ebb_program *program, const struct instruction *instruction
     if (!predictions)
         ebb_fail(program->context, EBB_ERROR_MEMORY, instruction->op->name, NULL, "out of memory");
     bool told = predictions && ebbi_predict(program, instruction, predictions);
-    for (int output = instruction->in_place; told && output < instruction->outputs.count;
-         output++) {
+    for (int output = instruction->in_place; output < instruction->outputs.count; output++) {
         struct variable *variable = &program->variables[instruction->outputs.items[output]];
-        variable->dtype = predictions[output].layout.dtype;
-        variable->shape = predictions[output].layout.shape;
+        variable->dtype = told ? predictions[output].layout.dtype : EBB_FLOAT32;
+        variable->shape = told ? predictions[output].layout.shape : (ebb_shape){UNKNOWN_RANK};
     }
+    /* An op may give a view where the release that saved it gave a copy. */
+    for (int output = instruction->in_place; told && output < instruction->outputs.count; output++)
+        if (instruction->aliases.items[output] == ABSENT)
+            instruction->aliases.items[output] = predictions[output].alias;
     free(predictions);
 }
 

@@ -37,6 +37,19 @@ static int length_of(const struct decoding *decoding, const json_t *list, const 
                : 0;
 }
 
+/* `keys` has a space before and after each. */
+static void expect_keys(const struct decoding *decoding, const json_t *object, const char *keys)
+{
+    json_t *items = (json_t *)object;
+    for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at)) {
+        char word[NAME_BYTES + 2];
+        snprintf(word, sizeof word, " %s ", PLAIN(json_object_iter_key(at)));
+        if (!strstr(keys, word) || strchr(json_object_iter_key(at), ' '))
+            ebb_fail(decoding->program->context, EBB_ERROR_FORMAT, "graph", NULL,
+                     "it is corrupt at the key%s", word);
+    }
+}
+
 static const char *text_of(const json_t *value)
 {
     return json_is_string(value) ? json_string_value(value) : "";
@@ -60,7 +73,8 @@ static int decode_use(const struct decoding *decoding, const json_t *value)
 {
     bool known = is_below(value, decoding->program->variable_count);
     int variable = known ? (int)json_integer_value(value) : ABSENT;
-    known &= variable >= decoding->ended_room || variable == ABSENT || !decoding->ended[variable];
+    known =
+        known && !(decoding->ended && variable < decoding->ended_room && decoding->ended[variable]);
     return expect(decoding, known || json_is_null(value), "a variable that is not set there")
                ? variable
                : ABSENT;
@@ -93,6 +107,7 @@ static void decode_definitions(const struct decoding *decoding, const json_t *li
 
 static void decode_input(const struct decoding *decoding, const json_t *entry, int input)
 {
+    expect_keys(decoding, entry, " dtype shape ");
     const json_t *sizes = json_object_get(entry, "shape");
     ebb_array layout = {.dtype = decode_dtype(decoding, json_object_get(entry, "dtype")),
                         .shape.rank = length_of(decoding, sizes, "an input's shape")};
@@ -134,6 +149,7 @@ static void decode_value(const struct decoding *decoding, const json_t *entry, e
 {
     const char *name = text_of(json_object_get(entry, "name"));
     const json_t *order = json_object_get(entry, "order");
+    expect_keys(decoding, entry, " name order ");
     struct variable like = {.role = strncmp(name, "weight", 6) == 0 ? VARIABLE_WEIGHT
                                                                     : VARIABLE_CONSTANT};
     if (!expect(decoding,
@@ -173,6 +189,7 @@ static const ebb_op *decode_operator(const struct decoding *decoding, const json
     ebb_context *context = decoding->program->context;
     const char *name = text_of(json_object_get(entry, "name"));
     const json_t *state = json_object_get(entry, "state");
+    expect_keys(decoding, entry, " name version state ");
     if (!expect(decoding, is_below(json_object_get(entry, "version"), INT32_MAX),
                 "an op's version"))
         return NULL;
@@ -194,6 +211,7 @@ static ebb_value decode_number(const struct decoding *decoding, struct instructi
                                struct binding place, const json_t *value, int *room)
 {
     if (json_is_object(value)) {
+        expect_keys(decoding, value, " variable ");
         place.variable = decode_use(decoding, json_object_get(value, "variable"));
         if (expect(decoding,
                    place.variable != ABSENT &&
@@ -277,7 +295,7 @@ static void decode_op(const struct decoding *decoding, const json_t *step,
 {
     const json_t *number = json_object_get(step, "operator"),
                  *writes = json_object_get(step, "writes"), *key = json_object_get(step, "key");
-    if (!expect(decoding, is_below(number, decoding->op_count), "an op's number"))
+    if (!expect(decoding, is_below(number, decoding->op_count), "an op's number") || !decoding->ops)
         return;
     instruction->op = decoding->ops[json_integer_value(number)];
     instruction->key_source = key ? decode_use(decoding, key) : ABSENT;
@@ -339,6 +357,17 @@ static bool has_right_counts(const struct instruction *instruction)
     }
 }
 
+#define STEP_KEYS " kind inputs outputs no_grad "
+
+static const char *const step_keys[KIND_COUNT] = {
+    [APPLY_OP] = STEP_KEYS "operator attributes writes key in_place aliases ",
+    [COND] = STEP_KEYS "blocks ",
+    [WHILE_LOOP] = STEP_KEYS "blocks ",
+    [DIFFERENTIATE] = STEP_KEYS "retain_graph create_graph ",
+    [REQUIRE_GRAD] = STEP_KEYS,
+    [OPAQUE] = STEP_KEYS "aliases ",
+};
+
 static bool decode_flag(const struct decoding *decoding, const json_t *step, const char *name)
 {
     const json_t *flag = json_object_get(step, name);
@@ -382,6 +411,7 @@ static void decode_inner_blocks(struct decoding *decoding, const json_t *list,
          inner++) {
         const json_t *object = json_array_get(list, (size_t)inner);
         int first = program->variable_count;
+        expect_keys(decoding, object, " parameters steps results ");
         decode_definitions(decoding, json_object_get(object, "parameters"), 0,
                            &instruction->blocks[inner].parameters);
         decode_block(decoding, object, &instruction->blocks[inner], depth + 1);
@@ -407,8 +437,8 @@ static void decode_block(struct decoding *decoding, const json_t *object, struct
                 : NULL;
         if (!instruction)
             return;
-        instruction->in_place = decode_flag(decoding, step, "in_place") &&
-                                expect(decoding, kind == APPLY_OP, "a step's flag");
+        expect_keys(decoding, step, step_keys[kind]);
+        instruction->in_place = decode_flag(decoding, step, "in_place");
         instruction->no_grad = decode_flag(decoding, step, "no_grad");
         instruction->retain_graph = decode_flag(decoding, step, "retain_graph");
         instruction->create_graph = decode_flag(decoding, step, "create_graph");
@@ -431,10 +461,13 @@ static void decode_graph(struct decoding *decoding, const json_t *graph, ebb_dic
                  *values = json_object_get(graph, "values"),
                  *operators = json_object_get(graph, "operators"),
                  *structure = json_object_get(graph, "structure");
+    expect_keys(decoding, graph, " inputs values operators steps results structure ");
     for (int input = 0; input < length_of(decoding, inputs, "its inputs"); input++)
         decode_input(decoding, json_array_get(inputs, (size_t)input), input);
     for (int index = 0; index < length_of(decoding, values, "its values"); index++)
         decode_value(decoding, json_array_get(values, (size_t)index), tensors);
+    expect(decoding, (size_t)ebb_dict_count(tensors) == json_array_size(values) + 1,
+           "a tensor that it does not name");
     decoding->op_count = length_of(decoding, operators, "its ops");
     decoding->ops =
         ebbi_program_allocate(program, (size_t)decoding->op_count, sizeof(const ebb_op *));

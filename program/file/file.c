@@ -6,6 +6,14 @@
 #define VERSION "1"
 #define GRAPH "graph"
 
+/* Without zlib there would be no checksum. */
+static bool can_use_files(ebb_context *context, const char *op)
+{
+    if (!EBB_HAVE_JANSSON || !EBB_HAVE_ZLIB)
+        ebb_fail(context, EBB_ERROR_UNSUPPORTED, op, NULL, "this build lacks Jansson or zlib");
+    return enter(context, op) && !refused_in_capture(context, op, "do it outside the capture");
+}
+
 static void fill_dict(const ebb_program *program, ebb_dict *dict)
 {
     char *graph = ebbi_encode_program(program);
@@ -29,9 +37,13 @@ ebb_status ebb_program_save(const ebb_program *program, const char *path)
     if (!program)
         return EBB_ERROR_ARGUMENT;
     ebb_context *context = program->context;
-    if (!enter(context, "program_save") ||
-        refused_in_capture(context, "program_save", "a capture is in progress"))
+    if (!can_use_files(context, "program_save"))
         return pending(context);
+    /* What a load would refuse must fail now, while the model is still there. */
+    ebb_program *copy = ebbi_program_copy(program);
+    if (copy)
+        ebbi_check_shapes(copy);
+    ebb_program_free(copy);
     ebb_dict *dict = ebb_dict_create(context);
     fill_dict(program, dict);
     ebb_save_safetensors(dict, path);
@@ -49,6 +61,8 @@ static ebb_program *read_program(ebb_context *context, ebb_dict *dict)
     else if (strcmp(version, VERSION) != 0)
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL,
                  "it has version %.20s, and this release reads up to " VERSION, version);
+    else if (!ebb_dict_get_metadata(dict, EBB_CHECKSUM_KEY))
+        ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it has no checksum");
     else if (ebb_is_none(graph) || ebb_dtype_of(graph) != EBB_UINT8)
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it has no graph");
     const ebb_array *text = pending(context) ? NULL : ebb_pin(graph, EBB_READ);
@@ -64,8 +78,7 @@ static ebb_program *read_program(ebb_context *context, ebb_dict *dict)
 ebb_program *ebb_program_load(ebb_context *context, const char *path)
 {
     const char *op = "program_load";
-    if (!enter(context, op) ||
-        refused_in_capture(context, op, "load the program before the capture"))
+    if (!can_use_files(context, op))
         return NULL;
     ebb_dict *dict = ebb_load_safetensors(context, path);
     ebb_program *program = dict ? read_program(context, dict) : NULL;

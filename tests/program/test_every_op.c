@@ -8,7 +8,8 @@ static const struct op_case *const lists[] = {elementwise_cases, reduction_cases
 
 struct experiment {
     const struct op_case *source;
-    int order;                     /* of the gradients that it gives too */
+    int order; /* of the gradients that it gives too */
+    bool all_dynamic;
     int places[MAX_INPUTS], count; /* the instance's inputs that are there */
     struct instance instance;
     ebb_size_range ranges[EBB_MAX_RANK]; /* of output 0 */
@@ -80,7 +81,8 @@ static ebb_program *capture_at(struct experiment *experiment, int64_t n)
     int count = 0;
     for (int input = 0; input < inputs.count; input++)
         for (int dim = 0; dim < ebb_rank(examples[input]); dim++)
-            if (ebb_size(examples[input], dim) != ebb_size(others[input], dim))
+            if (experiment->all_dynamic ||
+                ebb_size(examples[input], dim) != ebb_size(others[input], dim))
                 dims[count++] = (ebb_dynamic_dim){input, dim};
     return ebb_capture(context, apply_and_differentiate, inputs, (ebb_dynamic_dims){dims, count},
                        experiment);
@@ -104,7 +106,7 @@ static void check_run(struct experiment *experiment, const ebb_program *program,
         if (!ebb_is_none(actual.items[index]))
             assert_identical(actual.items[index], expected.items[index]);
     }
-    for (int dim = 0; dim < ebb_rank(actual.items[0]); dim++)
+    for (int dim = 0; actual.count > 0 && dim < ebb_rank(actual.items[0]); dim++)
         assert_in_range(ebb_size(actual.items[0], dim), ranges[dim].least, ranges[dim].most);
     ebb_list_free(&expected);
     ebb_list_free(&actual);
@@ -128,14 +130,15 @@ static ebb_program *save_and_load(ebb_program *program)
     return program;
 }
 
-static void check_case(const struct op_case *source, int order, int64_t n)
+static void check_case(const struct op_case *source, int order, int64_t n, bool all_dynamic)
 {
     ebb_scope scope = ebb_scope_begin(context);
-    struct experiment experiment = {source, order};
+    struct experiment experiment = {source, order, all_dynamic};
     ebb_program *program = capture_at(&experiment, n);
     assert_no_error();
     /* A size that is fixed must be known to be, or the user could not read it. */
-    for (int dim = 0; !(experiment.instance.op->flags & EBB_OP_HELPER) && dim < source->output.rank;
+    for (int dim = 0; !all_dynamic && !(experiment.instance.op->flags & EBB_OP_HELPER) &&
+                      dim < source->output.rank;
          dim++)
         if (source->output.sizes[dim] >= 0)
             assert_int_equal(experiment.ranges[dim].most, source->output.sizes[dim]);
@@ -150,13 +153,16 @@ static void check_case(const struct op_case *source, int order, int64_t n)
 static void check_op(void **state)
 {
     const ebb_op *op = *state;
+    /* Their results' rank or number follows from one. */
+    bool needs_fixed_size = strcmp(op->name, "squeeze") == 0 || strcmp(op->name, "split") == 0 ||
+                            strcmp(op->name, "unbind") == 0;
     for (int list = 0; list < LENGTH(lists); list++) {
         for (const struct op_case *source = lists[list]; source->op; source++) {
             if (strcmp(source->op, op->name) != 0)
                 continue;
             for (int order = 0; order <= 2; order++) {
-                check_case(source, order, 1);
-                check_case(source, order, 3);
+                check_case(source, order, 1, false);
+                check_case(source, order, 3, !needs_fixed_size);
             }
         }
     }

@@ -153,47 +153,49 @@ static void a_file_cut_at_any_length_is_refused(void **state)
 static void a_damaged_byte_is_refused(void **state)
 {
     save_varied(varied);
-    char *bytes = read_scratch();
-    const char *key = memmem(bytes, scratch_size(), EBB_CHECKSUM_KEY, strlen(EBB_CHECKSUM_KEY));
     for (size_t offset = 0; offset < scratch_size(); offset++) {
         flip_scratch_bits(offset, 1 << offset % 7);
-        ebb_program *program = ebb_program_load(context, scratch_path());
-        /* A file may do without a checksum, and damage to that key leaves all else whole. */
-        if (bytes + offset < key || bytes + offset >= key + strlen(EBB_CHECKSUM_KEY))
-            assert_null(program);
-        ebb_program_free(program);
+        assert_null(ebb_program_load(context, scratch_path()));
+        assert_int_not_equal(ebb_check(context), EBB_OK);
         ebb_clear_error(context);
         flip_scratch_bits(offset, 1 << offset % 7);
     }
-    free(bytes);
 }
 
-/* Each digit of the graph is changed, with no checksum to catch it. Only those with no loop run,
- * since one may have become endless. */
+static bool loads_and_survives(const ebb_dict *dict, bool runs)
+{
+    assert_int_equal(ebb_save_safetensors(dict, scratch_path()), EBB_OK);
+    ebb_program *program = ebb_program_load(context, scratch_path());
+    bool loaded = program != NULL;
+    if (loaded && runs)
+        ebb_free(result_of(program, EBB_TENSORS(ONES(3, 2)), 0));
+    ebb_clear_error(context);
+    ebb_program_free(ebb_program_prune(program, EBB_INTEGERS(0), EBB_INTEGERS(0)));
+    ebb_program_free(program);
+    ebb_clear_error(context);
+    return loaded;
+}
+
+/* Each digit of the graph is changed, under a right checksum. A loop may become endless, and so
+ * does not run. */
 static void a_wrong_graph_is_refused_or_runs_safely(void **state)
 {
     int refused = 0, loaded = 0;
     for (int has_loop = 0; has_loop <= 1; has_loop++) {
         save_varied(has_loop ? with_loop : varied);
-        char *bytes = read_scratch();
-        size_t size = scratch_size();
-        flip_scratch_bits((size_t)((char *)memmem(bytes, size, "checksum", 8) - bytes), 1);
-        char *graph = memmem(bytes, size, "{\"inputs\"", 9);
-        for (size_t offset = (size_t)(graph - bytes); offset < size; offset++) {
-            for (int bits = 1; bytes[offset] >= '0' && bytes[offset] <= '9' && bits <= 4; bits++) {
-                flip_scratch_bits(offset, bits);
-                ebb_program *program = ebb_program_load(context, scratch_path());
-                *(program ? &loaded : &refused) += 1;
-                if (program && !has_loop)
-                    ebb_free(result_of(program, EBB_TENSORS(ONES(3, 2)), 0));
-                ebb_clear_error(context);
-                ebb_program_free(ebb_program_prune(program, EBB_INTEGERS(0), EBB_INTEGERS(0)));
-                ebb_program_free(program);
-                ebb_clear_error(context);
-                flip_scratch_bits(offset, bits);
+        ebb_dict *dict = ebb_load_safetensors(context, scratch_path());
+        const ebb_array *graph = ebb_pin(ebb_dict_get(dict, "graph"), EBB_WRITE);
+        unsigned char *text = graph->data;
+        for (int64_t offset = 0; offset < graph->shape.sizes[0]; offset++) {
+            for (unsigned bits = 1; text[offset] >= '0' && text[offset] <= '9' && bits <= 4;
+                 bits++) {
+                text[offset] ^= bits;
+                *(loads_and_survives(dict, !has_loop) ? &loaded : &refused) += 1;
+                text[offset] ^= bits;
             }
         }
-        free(bytes);
+        ebb_unpin(graph);
+        ebb_dict_free(dict);
     }
     assert_true(refused > loaded && loaded > 20);
 }

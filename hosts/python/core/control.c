@@ -93,7 +93,9 @@ static PyObject *open_size(PyObject *module, PyObject *arguments)
     ebb_size_range range = ebb_range_of_size(handle_of(tensor), dim);
     PyObject *size = leave_with(
         &session, range.least == range.most ? EBB_NONE : ebb_size_tensor(handle_of(tensor), dim));
-    return size ? Py_BuildValue("NLL", size, (long long)range.least, (long long)range.most) : NULL;
+    return size ? Py_BuildValue("NLLL", size, (long long)range.least, (long long)range.most,
+                                (long long)range.identity)
+                : NULL;
 }
 
 static PyObject *symbol(PyObject *module, PyObject *arguments)

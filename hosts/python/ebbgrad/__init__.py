@@ -47,6 +47,7 @@ from ._creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
+from ._symbolic import sym_max as sym_max, sym_min as sym_min
 from ._types import (
     OutOfMemoryError as OutOfMemoryError,
     Size as Size,

@@ -233,6 +233,11 @@ def _from_sequence(data: Any, dtype: Dtype) -> Tensor:
     return _core.from_buffer(flat).to(dtype).reshape(shape)
 
 
+def _has_symbols(data: Any) -> bool:
+    nested = isinstance(data, (tuple, list))
+    return any(map(_has_symbols, data)) if nested else isinstance(data, SymbolicNumber)
+
+
 def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:
     """As `tensor`, but shares the memory and history of a tensor or an array where it can."""
     _types.device(device)
@@ -254,6 +259,8 @@ def tensor(
         source = OPS["detach"](data)
     elif isinstance(data, SymbolicNumber):
         source, dtype = data.tensor, dtype or _kind_of(data)
+    elif isinstance(data, (tuple, list)) and is_capturing() and _has_symbols(data):
+        source = OPS["stack"]([tensor(part, dtype=dtype) for part in data])
     elif hasattr(data, "__array_interface__"):
         try:
             source = _core.from_buffer(data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from . import _creation
 from ._core import TensorBase
@@ -36,7 +36,7 @@ def _normalise(part: Any) -> Any:
             return part
         if _is_mask(part):
             return bool(part.item())
-        return SymbolicNumber(part) if is_capturing() else part.item()
+        return SymbolicNumber(cast("Tensor", part)) if is_capturing() else part.item()
     try:
         return operator.index(part)
     except TypeError:
@@ -92,16 +92,16 @@ def get(x: Tensor, index: Any) -> Tensor:
     return OPS["expand_as"](x, x) if view is x else view
 
 
+def _leads_with_one(x: Any) -> bool:
+    return x._sizes[:1] == (1,) and isinstance(x.size(0), int)  # and not just in an example
+
+
 def put(x: Tensor, index: Any, value: Any) -> None:
     view, tensors = _view(x, index)
     if not isinstance(value, (TensorBase, int, float)):
         value = _creation.tensor(value, dtype=x.dtype)
     # Leading sizes of 1 may go beyond the rank that is written to.
-    while (
-        isinstance(value, TensorBase)
-        and value._sizes[:1] == (1,)
-        and isinstance(value.size(0), int)
-    ):
+    while isinstance(value, TensorBase) and _leads_with_one(value):
         value = OPS["select"](value, 0, 0)
     if tensors:
         OPS["index_put_"](view, value, tensors)

@@ -26,7 +26,7 @@ def is_capturing() -> bool:
 def sizes_of(x: Tensor) -> tuple[Any, ...]:
     found = (_core.open_size(x, dim) for dim in range(len(x._sizes)))
     return tuple(
-        least if size is None else SymbolicNumber(size, least, most) for size, least, most in found
+        known[0] if size is None else SymbolicNumber(size, *known) for size, *known in found
     )
 
 
@@ -58,10 +58,12 @@ def _comparison(op: str) -> Callable[[Any, Any], Any]:
         if not isinstance(other, (SymbolicNumber, numbers.Real)):
             return NotImplemented
         if not isinstance(other, SymbolicNumber):
-            inside = min(max(other, self.least), self.most)  # type: ignore[call-overload]
+            inside = min(max(other, self.least), self.most)
             answers = {getattr(operator, op)(x, other) for x in (self.least, inside, self.most)}
             if len(answers) == 1:
                 return answers.pop()
+        elif self.identity and self.identity == other.identity:
+            return getattr(operator, op)(0, 0)
         return OPS[op](*_operands(self, other, False))
 
     return compare
@@ -71,8 +73,10 @@ class SymbolicNumber:
     """An int or a float that each run of a program works out anew. Ops take it as a size, an index
     or a number, and arithmetic gives another. A capture refuses to make a plain number of it."""
 
-    def __init__(self, tensor: Tensor, least: float = -math.inf, most: float = math.inf) -> None:
-        self.tensor, self.least, self.most = tensor, least, most
+    def __init__(
+        self, tensor: Tensor, least: float = -math.inf, most: float = math.inf, identity: int = 0
+    ) -> None:
+        self.tensor, self.least, self.most, self.identity = tensor, least, most, identity
 
     __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
     __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", True)
@@ -89,6 +93,9 @@ class SymbolicNumber:
     @property
     def is_real(self) -> bool:
         return self.tensor.is_floating_point()
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
     def __pos__(self) -> SymbolicNumber:
         return self
@@ -126,8 +133,8 @@ class SymbolicNumber:
     def _read(self) -> Any:
         if is_capturing():
             raise RuntimeError(
-                "a capture cannot make a plain number of a dynamic size, for the program would keep "
-                "the example's. Pass it to ops as it is, branch with cond, or loop with while_loop"
+                "a capture cannot make a plain number of a dynamic size, for the program would "
+                "keep the example's. Pass it to ops as it is, branch with cond, or use while_loop"
             )
         return self.tensor.item()
 
@@ -136,3 +143,19 @@ class SymbolicNumber:
 
     def __repr__(self) -> str:
         return "?"
+
+
+def _extreme(op: str, plain: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    if isinstance(a, SymbolicNumber) or isinstance(b, SymbolicNumber):
+        return SymbolicNumber(OPS[op](*_operands(a, b, False)))
+    return plain(a, b)
+
+
+def sym_min(a: Any, b: Any) -> Any:
+    """min, for numbers that may be symbolic."""
+    return _extreme("minimum", min, a, b)
+
+
+def sym_max(a: Any, b: Any) -> Any:
+    """max, for numbers that may be symbolic."""
+    return _extreme("maximum", max, a, b)

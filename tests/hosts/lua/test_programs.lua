@@ -56,7 +56,7 @@ end)
 
 test("errors come through a capture whole", function()
     local x, value = ebb.ones {1}, {}
-    expect.equal(select(2, pcall(ebb.program.capture, function() error(value) end, {x})) == value, true)
+    assert(select(2, pcall(ebb.program.capture, function() error(value) end, {x})) == value)
     expect.error("Branch with cond", ebb.program.capture, x.item, {x})
     expect.error("must be a tensor or nil", ebb.program.capture, x.dim, {x})
     expect.error("{input, dim}", ebb.program.capture, ebb.neg, {x}, {dynamic = {{1}}})

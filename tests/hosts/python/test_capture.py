@@ -2,6 +2,7 @@ import collections
 import math
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -143,6 +144,8 @@ def test_a_weight_keeps_its_order_in_memory(ship, tmp_path):
 
 SIZED = [
     lambda x: x.mean(),
+    lambda x: torch.tensor([x.shape, divmod(x.shape[0], 2)]) * torch.sym_min(x.shape[0], 3),
+    lambda x: x.double() * cond(x.sum() > 0, lambda: 0.1, lambda: torch.sym_max(x.shape[0], 0.3)),
     lambda x: x.var(1, correction=0) / len(x[0]) + x.sum() / x.numel(),
     lambda x: x.view(x.shape[0] * 3).reshape(3, x.size(0)),
     lambda x: x[: x.shape[0] // 2] * x.shape[0] ** -0.5,
@@ -200,7 +203,7 @@ def test_a_read_into_the_host_is_refused_and_points_to_cond(read):
 
 def test_a_range_decides_comparisons_and_bounds_the_inputs(ship):
     def function(x):
-        assert 0 < x.shape[0] <= 4
+        assert 0 < x.shape[0] <= 4 and x.shape == x.softmax(0).shape
         return x + 1
 
     program = ship(function, vector(1), dynamic={0: {0: (1, 4)}})
@@ -414,3 +417,54 @@ def test_another_thread_is_not_captured():
 
     assert capture(function, vector(1)).ops == ["neg"]
     assert seen == [[2, 4]]
+
+
+def test_a_size_keeps_its_range_and_identity_through_layers():
+    embed, layer = nn.Embedding(5, 4), nn.Linear(4, 4)
+
+    def function(ids):
+        h = embed(ids).transpose(0, 1)
+        assert h.shape[0] <= 8 and layer(h).shape[:2] == ids.shape[::-1]
+        return autograd.grad((layer(h) + h.softmax(-1)).sum(), h)
+
+    ops = capture(function, torch.zeros(1, 1).long(), {0: {0: None, 1: (1, 8)}}).ops
+    assert "reduce_as" not in ops
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_squeezing_what_may_or_may_not_be_1_is_refused(rows):
+    x = torch.ones(rows, 1)
+    for function in (torch.squeeze, lambda x: x.squeeze(0)):
+        with pytest.raises(RuntimeError, match="dynamic dimension 0 is 1"):
+            capture(function, x, BATCH)
+    assert capture(lambda x: x.squeeze(-1), x, BATCH)(torch.ones(1, 1)).shape == (1,)
+
+
+def test_a_weight_that_is_written_ends_as_the_function_leaves_it():
+    weight, x = vector(0, grad=True), vector(1)
+    optimizer = optim.SGD([weight], 1)
+
+    def step(x):
+        (weight * x).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
+        return weight
+
+    step(x)
+    program = capture(step, x)
+    assert [program(x).item() for _ in range(3)] == [-3, -4, -5]
+
+
+def test_what_the_capture_cannot_follow_is_refused():
+    weight = vector(1, grad=True)
+    with ThreadPoolExecutor() as pool, pytest.raises(RuntimeError, match="another thread"):
+        capture(lambda x: pool.submit(torch.neg, x).result() + 1, vector(1))
+    with pytest.raises(RuntimeError, match="freeze"):
+        capture(lambda x: x * weight.requires_grad_(False), vector(1))
+    assert weight.requires_grad
+
+
+@pytest.mark.parametrize("dynamic", [[0], {0: 0}, {0: {0: 5}}])
+def test_a_wrong_dynamic_shows_the_right_forms(dynamic):
+    with pytest.raises(TypeError, match="must be like"):
+        capture(torch.neg, vector(1), dynamic)

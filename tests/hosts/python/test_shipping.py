@@ -14,6 +14,8 @@ from ebbgrad import io, nn, optim
 from ebbgrad.nn import functional as F
 from ebbgrad.program import capture, load, load_plugin
 
+METADATA = {"ebbgrad.program": "1", "ebbgrad.checksum": ""}
+
 
 @pytest.fixture
 def assert_runs_alike(root, tmp_path):
@@ -105,6 +107,7 @@ def test_a_workloads_model_ships(root, tmp_path, monkeypatch, assert_runs_alike,
 def test_a_plugins_op_survives_saving_and_is_never_loaded_by_a_file(root, tmp_path, run_python):
     library, path = root / "build/examples/along_axis.so", tmp_path / "scale"
     along_axis = load_plugin(library).along_axis
+    assert along_axis(torch.ones(2, 1), torch.tensor([1.0, 2.0]), "add").tolist() == [[2], [3]]
     examples = torch.ones(1, 1, 1), torch.ones(1)
     dynamic = {0: {0: (1, 8), 1: None, 2: None}, 1: [0]}
     capture(lambda x, v: along_axis(x, v, kind="mul", axis=1), examples, dynamic).save(path)
@@ -139,6 +142,26 @@ def test_a_structure_that_does_not_fit_is_refused(tmp_path):
     text = bytes(tensors["graph"].tolist())
     for wrong in (b"[]", b"7", b"{", b'[\\"tuple\\", []]', b'[\\"set\\", [\\"tensor\\"], [1]]'):
         graph = torch.tensor(list(text.replace(b'\\"tensor\\"', wrong)), dtype=torch.uint8)
-        io.save_safetensors({"graph": graph}, tmp_path / "wrong", {"ebbgrad.program": "1"})
+        io.save_safetensors({"graph": graph}, tmp_path / "wrong", METADATA)
         with pytest.raises(RuntimeError, match="structure of its outputs is corrupt"):
             load(tmp_path / "wrong")
+
+
+def test_a_file_with_more_or_less_than_a_program_is_refused(tmp_path):
+    capture(lambda x: (x[:1].add_(1), x)[1], torch.ones(2)).save(tmp_path / "program")
+    tensors = io.load_safetensors(tmp_path / "program")
+    text = bytes(tensors["graph"].tolist())
+
+    def load_changed(text, metadata=METADATA, **more):
+        graph = torch.tensor(list(text), dtype=torch.uint8)
+        io.save_safetensors({**tensors, "graph": graph, **more}, tmp_path / "changed", metadata)
+        return load(tmp_path / "changed")
+
+    with pytest.raises(RuntimeError, match="no checksum"):
+        load_changed(text, {"ebbgrad.program": "1"})
+    with pytest.raises(RuntimeError, match="the key no_grd"):
+        load_changed(text.replace(b'"kind"', b'"no_grd":true,"kind"'))
+    with pytest.raises(RuntimeError, match="does not name"):
+        load_changed(text, stray=torch.ones(1))
+    assert b',"aliases":[0]' in text
+    assert load_changed(text.replace(b',"aliases":[0]', b"")).prune().ops == ["slice", "add_"]

@@ -72,8 +72,8 @@ static ebb_tensor column_repeated(int64_t n)
 /* Each row is three windows of four elements, which overlap. */
 static ebb_tensor windows_of_dense(int64_t n)
 {
-    static float unread;
-    return ebb_wrap(context, &unread, EBB_SHAPE(n, 3, 4), EBB_FLOAT32,
+    static float unread[32]; /* only a small one is ever copied */
+    return ebb_wrap(context, unread, EBB_SHAPE(n, 3, 4), EBB_FLOAT32,
                     (ebb_wrap_options){.strides = (const int64_t[]){6, 1, 1}});
 }
 

@@ -61,7 +61,7 @@ class Program:
         return rebuild(self._structure, iter(_core.run_program(self._handle, inputs)))
 
     def prune(
-        self, outputs: int | Sequence[int] | None = None, inputs: Sequence[int] | None = None
+        self, outputs: int | Sequence[int] | None = None, inputs: int | Sequence[int] | None = None
     ) -> Program:
         """A program with only these outputs and inputs, by default all, and the ops between them.
         Outputs are counted through any nesting. One number gives a tensor, and a list a tuple."""
@@ -72,6 +72,7 @@ class Program:
             outputs, structure = [outputs], "tensor"
         else:
             structure = ["tuple", ["tensor"] * len(outputs)]
+        inputs = [inputs] if isinstance(inputs, int) else inputs
         chosen = (range(self._input_count) if inputs is None else inputs, outputs)
         packed = [array.array("q", numbers).tobytes() for numbers in chosen]
         return Program(_core.prune_program(self._handle, *packed), structure)
@@ -85,9 +86,17 @@ class Program:
 
 
 def _list_dims(dynamic: Dynamic) -> Iterable[tuple[int, int, int, int]]:
+    wrong = TypeError(f"dynamic must be like {{0: [0]}} or {{0: {{1: (1, 64)}}}}, not {dynamic!r}")
+    if not isinstance(dynamic, Mapping) or not all(
+        isinstance(dims, Iterable) for dims in dynamic.values()
+    ):
+        raise wrong
     for number, dims in dynamic.items():
         for dim in dims:
-            least, most = (dims[dim] if isinstance(dims, Mapping) else None) or (None, None)
+            bounds = (dims[dim] if isinstance(dims, Mapping) else None) or (None, None)
+            if not isinstance(bounds, Sequence) or len(bounds) != 2:
+                raise wrong
+            least, most = bounds
             if most is not None and most < 1:
                 raise ArgumentError(f"the greatest size of a dynamic dimension cannot be {most}")
             yield number, dim, least or 0, most or 0

@@ -8,12 +8,31 @@ from .. import _core
 from .._creation import tensor
 from .._symbolic import SymbolicNumber, is_capturing
 from .._tensor import Tensor
+from .._types import float64
 from .structure import Leaves, flatten, rebuild
 
 
 def _as_tensor(value: Any) -> Any:
-    """A number that differs between branches or passes must be a tensor."""
+    """A number that differs between passes must be a tensor."""
     return tensor(value) if isinstance(value, (numbers.Real, SymbolicNumber)) else value
+
+
+def _as_symbolic(value: Any) -> Any:
+    """A branch's number stays a number, with all of its digits."""
+    if isinstance(value, float):
+        return SymbolicNumber(tensor(value, dtype=float64))
+    if isinstance(value, int):
+        return tensor(value) if isinstance(value, bool) else SymbolicNumber(tensor(value))
+    return value
+
+
+def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    try:
+        return function(*arguments)
+    except IndexError as error:
+        if is_capturing():
+            error.add_note("A capture runs every branch and body, even one that the example skips.")
+        raise
 
 
 def _check_sequence(name: str, given: Any) -> None:
@@ -39,7 +58,7 @@ def cond(
     structures = []
 
     def run(branch: Callable[..., Any]) -> Leaves:
-        leaves, structure = flatten(branch(*operands), _as_tensor)
+        leaves, structure = flatten(_call(branch, operands), _as_symbolic)
         structures.append(structure)
         if structure != structures[0]:
             raise RuntimeError(
@@ -55,7 +74,7 @@ def while_loop(
     cond_fn: Callable[..., Any], body_fn: Callable[..., Any], carried_inputs: Sequence[Any]
 ) -> Any:
     """Replaces the values with body_fn(*values) for as long as cond_fn(*values), in a way that a
-    program can capture. Numbers become tensors, and a value that the body sets may start as None."""
+    program can capture. Numbers become tensors. A value that the body sets may start as None."""
     _check_sequence("carried_inputs", carried_inputs)
     first, structure = flatten(tuple(carried_inputs), _as_tensor)
 
@@ -66,7 +85,7 @@ def while_loop(
         return (verdict,)
 
     def body(*leaves: Tensor | None) -> Leaves:
-        values = body_fn(*rebuild(structure, iter(leaves)))
+        values = _call(body_fn, rebuild(structure, iter(leaves)))
         results, own = flatten(
             tuple(values) if isinstance(values, (tuple, list)) else (values,), _as_tensor
         )

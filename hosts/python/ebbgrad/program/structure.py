@@ -26,9 +26,10 @@ def flatten(value: Any, convert: Callable[[Any], Any] = lambda leaf: leaf) -> tu
 def _describe(value: Any, convert: Callable[[Any], Any], leaves: list[Tensor | None]) -> Any:
     if isinstance(value, (tuple, list)):
         parts = [_describe(part, convert, leaves) for part in value]
-        if not hasattr(value, "_fields"):
+        fields = getattr(value, "_fields", None)
+        if fields is None:
             return ["tuple" if isinstance(value, tuple) else "list", parts]
-        names = (type(value).__name__, *value._fields)
+        names = (type(value).__name__, *fields)
         _CLASSES[names] = type(value)
         return ["namedtuple", parts, list(names)]
     if isinstance(value, dict) and all(isinstance(key, _PLAIN) for key in value):
