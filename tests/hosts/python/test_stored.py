@@ -1,9 +1,9 @@
-"""Checkpoints that earlier versions wrote. The files in tests/stored never change."""
+"""Checkpoints and programs that earlier versions wrote. The files in tests/stored never change."""
 
 import pytest
 
 import ebbgrad as eb
-from ebbgrad import io, nn, optim
+from ebbgrad import autograd, io, nn, optim
 from ebbgrad.utils.data import DataLoader, TensorDataset
 
 
@@ -30,3 +30,42 @@ def test_a_version_1_checkpoint_goes_on_as_its_run_did(root, writer):
         run["scheduler"] = optim.lr_scheduler.StepLR(run["optimizer"], 7)
     extra = io.load_checkpoint(root / f"tests/stored/checkpoint-1-{writer}.safetensors", **run)
     assert eb.allclose(finish_epoch(**run), extra["weight_after_epoch"], atol=1e-5)
+
+
+class Floor(autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.floor()
+
+
+def stored_function():
+    """What program-1 was captured from. It has every kind of step, value and attribute."""
+    weight = eb.arange(6.0).sin().view(2, 3).t().requires_grad_()
+
+    def function(x):
+        h = (x @ weight).tanh()
+        (slope,) = autograd.grad(nn.functional.dropout(h, 0.5).sum(), weight, retain_graph=True)
+        grown = eb.while_loop(
+            lambda i, s: i < x.shape[0], lambda i, s: (i + 1, s + h[i]), (1, h[0])
+        )[1]
+        chosen, extra = eb.cond(x.sum() > 0, lambda: (grown * 2, h), lambda: (-grown, None))
+        (through,) = autograd.grad(chosen.sum(), weight)
+        padded = nn.functional.pad(x, (0, 1), value=-eb.inf).view(x.shape[0] * 4)
+        padded[:1].mul_(3)
+        smooth = nn.functional.gelu(Floor.apply(x), approximate="tanh").double()
+        return {"gradients": (slope, through), "extra": extra, "rest": [padded, smooth, x.shape[0]]}
+
+    return function
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_version_1_program_runs_as_its_function_does(root, sign):
+    program = eb.program.load(root / "tests/stored/program-1.safetensors")
+    x, results = eb.arange(12.0).view(4, 3) * sign / 7, []
+    for run in (program, stored_function()):
+        eb.manual_seed(3)
+        result = run(x)
+        assert (result["extra"] is None) == (sign < 0) and result["rest"].pop() == 4
+        results.append([*result["gradients"], *result["rest"]])
+    for actual, expected in zip(*results, strict=True):
+        assert actual.dtype is expected.dtype and eb.allclose(actual, expected)
