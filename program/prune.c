@@ -220,7 +220,7 @@ static bool check_choice(ebb_context *context, const char *name, ebb_integers ch
 static void copy_inputs(struct pruning *pruning, ebb_integers chosen)
 {
     const ebb_program *source = pruning->source;
-    for (int index = 0; index < chosen.count; index++) {
+    for (int index = 0; chosen.items && index < chosen.count; index++) {
         int variable = source->root.parameters.items[chosen.items[index]];
         if (renumbered(pruning, variable) != ABSENT)
             ebb_fail(source->context, EBB_ERROR_ARGUMENT, "prune", "inputs",

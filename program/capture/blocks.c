@@ -162,8 +162,8 @@ static void capture_block(struct loop_capture *state, int inner, ebb_function *f
         return;
     ebb_list values = {.context = capture->context};
     join(capture->context, state->first, &state->later, &values);
-    ebbi_make_variables(capture->program, &block->parameters, values.count);
-    for (int index = 0; index < block->parameters.count; index++) {
+    bool made = ebbi_make_variables(capture->program, &block->parameters, values.count);
+    for (int index = 0; made && index < values.count; index++) {
         int variable = block->parameters.items[index] =
             ebbi_define(capture, handle_peek(values.items[index]), &state->layouts[index]);
         if (variable != ABSENT) { /* it may be any tensor from outside */
@@ -209,7 +209,7 @@ static void capture_pass(struct loop_capture *state)
     if (results.count != state->first->count)
         ebb_fail(context, EBB_ERROR_ARGUMENT, LOOP, "body", "it gives %d values for %d variables",
                  results.count, state->first->count);
-    for (int index = 0; !pending(context) && index < results.count; index++) {
+    for (int index = 0; index < results.count && index < state->later.count; index++) {
         if (ebb_is_none(results.items[index]))
             continue;
         ebb_tensor old = state->later.items[index];

@@ -9,8 +9,8 @@
 /* Without zlib there would be no checksum. */
 static bool can_use_files(ebb_context *context, const char *op)
 {
-    if (!EBB_HAVE_JANSSON || !EBB_HAVE_ZLIB)
-        ebb_fail(context, EBB_ERROR_UNSUPPORTED, op, NULL, "this build lacks Jansson or zlib");
+    if (!EBB_HAVE_ZLIB)
+        ebb_fail(context, EBB_ERROR_UNSUPPORTED, op, NULL, "this build has no zlib");
     return enter(context, op) && !refused_in_capture(context, op, "do it outside the capture");
 }
 

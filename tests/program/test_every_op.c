@@ -101,7 +101,7 @@ static void check_run(struct experiment *experiment, const ebb_program *program,
     ebb_program_run(program, inputs, &actual);
     assert_no_error();
     assert_int_equal(actual.count, expected.count);
-    for (int index = 0; index < actual.count; index++) {
+    for (int index = 0; index < actual.count && index < expected.count; index++) {
         assert_int_equal(ebb_is_none(actual.items[index]), ebb_is_none(expected.items[index]));
         if (!ebb_is_none(actual.items[index]))
             assert_identical(actual.items[index], expected.items[index]);
