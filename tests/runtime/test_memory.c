@@ -119,19 +119,19 @@ static void bad_settings_in_the_environment_are_named(void **state)
     }
 }
 
-/* No block fits in the place of an earlier one, and a small one keeps those places apart. */
+/* Every other block is freed, which leaves holes that the last one fits in none of. */
 static size_t growth_under(size_t budget)
 {
     ebb_context *other = context_with("EBB_ALLOCATOR", "pages");
     ebb_set_memory_budget(other, budget);
-    size_t start = resident_bytes(), most = 0;
-    ebb_ones(other, EBB_SHAPE(96 << 20), EBB_UINT8);
-    for (int64_t mebibytes = 8; mebibytes < 24; mebibytes++) {
-        ebb_free(ebb_ones(other, EBB_SHAPE(mebibytes << 20), EBB_UINT8));
-        ebb_ones(other, EBB_SHAPE(mebibytes << 13), EBB_UINT8);
-        size_t now = resident_bytes();
-        most = now > most ? now : most;
-    }
+    size_t start = resident_bytes();
+    ebb_tensor blocks[15];
+    for (int index = 0; index < LENGTH(blocks); index++)
+        blocks[index] = ebb_ones(other, EBB_SHAPE(8 << 20), EBB_UINT8);
+    for (int index = 0; index < LENGTH(blocks); index += 2)
+        ebb_free(blocks[index]);
+    ebb_ones(other, EBB_SHAPE(60 << 20), EBB_UINT8);
+    size_t most = resident_bytes();
     assert_int_equal(ebb_check(other), EBB_OK);
     ebb_context_free(other);
     return most - start;
