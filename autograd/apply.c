@@ -150,10 +150,11 @@ static bool run(struct application *application, const ebb_random_key *key)
 {
     ebb_context *context = application->call.context;
     bool composite = application->call.op->flags & EBB_OP_COMPOSITE;
+    if (!ebbi_promote_inputs(application))
+        return false;
     if (context->state->shapes_only)
-        return ebbi_promote_inputs(application) && ebbi_apply_to_shapes(application);
-    if (!ebbi_promote_inputs(application) ||
-        !(composite ? ebbi_run_composite(application) : run_primitive(application, key)))
+        return ebbi_apply_to_shapes(application);
+    if (!(composite ? ebbi_run_composite(application) : run_primitive(application, key)))
         return false;
     if (application->write_back) {
         ebb_tensor target = ebbi_handle_create(context, tensor_retain(application->write_back));

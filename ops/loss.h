@@ -3,6 +3,7 @@
 #define OPS_LOSS_H
 
 #include "ops/elementwise.h"
+#include "runtime/dtype.h"
 
 enum { DEFAULT_IGNORE_INDEX = -100 };
 
@@ -31,8 +32,7 @@ static inline ebb_tensor reduce_losses(ebb_tensor losses, ebb_value reduction)
 /* A sum on its way to a mean, which in 16 bits would overflow. */
 static inline ebb_tensor wide_sum(ebb_tensor x)
 {
-    ebb_dtype dtype = ebb_dtype_of(x);
-    return ebb_sum(dtype == EBB_FLOAT16 || dtype == EBB_BFLOAT16 ? ebb_cast(x, EBB_FLOAT32) : x);
+    return ebb_sum(is_half(ebb_dtype_of(x)) ? ebb_cast(x, EBB_FLOAT32) : x);
 }
 
 /* The sum of the losses over `total`, in their dtype. */

@@ -11,6 +11,8 @@ program_sources = files(
   'control.c',
   'file/check.c',
   'file/decode.c',
+  'file/decode_ops.c',
+  'file/decode_steps.c',
   'file/encode.c',
   'file/file.c',
   'finish.c',

@@ -34,12 +34,10 @@ static bool make_layouts(const ebb_program *program, struct variables inputs, eb
     for (int input = 0; input < inputs.count; input++) {
         if (inputs.items[input] == ABSENT)
             continue;
-        const struct variable *variable = &program->variables[inputs.items[input]];
-        struct tensor *tensor =
-            variable->shape.rank == UNKNOWN_RANK
-                ? NULL
-                : ebbi_tensor_create(program->context, &(ebb_array){.dtype = variable->dtype,
-                                                                    .shape = variable->shape});
+        ebb_array layout = variable_layout(program, inputs.items[input]);
+        struct tensor *tensor = layout.shape.rank == UNKNOWN_RANK
+                                    ? NULL
+                                    : ebbi_tensor_create(program->context, &layout);
         if (!tensor)
             return false;
         tensor->mark = (uint64_t)inputs.items[input] + 1;

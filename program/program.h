@@ -95,6 +95,15 @@ struct ebb_program {
     bool differentiates;
 };
 
+/* Its dtype and shape. ABSENT gives UNKNOWN_RANK. */
+static inline ebb_array variable_layout(const ebb_program *program, int variable)
+{
+    if (variable == ABSENT)
+        return (ebb_array){.shape.rank = UNKNOWN_RANK};
+    return (ebb_array){.dtype = program->variables[variable].dtype,
+                       .shape = program->variables[variable].shape};
+}
+
 static inline int block_count(const struct instruction *instruction)
 {
     return instruction->kind == COND || instruction->kind == WHILE_LOOP ? 2 : 0;

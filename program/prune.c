@@ -132,10 +132,10 @@ static int define(struct pruning *pruning, int variable)
     if (variable == ABSENT)
         return ABSENT;
     const struct variable *own = &pruning->source->variables[variable];
+    ebb_array layout = variable_layout(pruning->source, variable);
     return pruning->needs[variable].number =
                own->role == VARIABLE_COMPUTED
-                   ? ebbi_add_variable(pruning->copy,
-                                       &(ebb_array){.dtype = own->dtype, .shape = own->shape})
+                   ? ebbi_add_variable(pruning->copy, &layout)
                    : ebbi_add_value(pruning->copy, own->value, own->role == VARIABLE_CONSTANT);
 }
 

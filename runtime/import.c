@@ -87,6 +87,14 @@ static ebb_dtype dtype_beside(ebb_tensor other)
     return is_half(dtype) && ebb_rank(other) > 0 ? EBB_FLOAT32 : dtype;
 }
 
+/* `element` is `number` in the dtype, in which a symbol would no longer be known. */
+static ebb_tensor scalar_or_symbol(ebb_context *context, double number,
+                                   const union element *element, ebb_dtype dtype)
+{
+    ebb_tensor symbol = read_symbol(context, number, dtype);
+    return ebb_is_none(symbol) ? ebb_from_data(context, element, EBB_SCALAR_SHAPE, dtype) : symbol;
+}
+
 ebb_tensor ebb_real_like(ebb_tensor other, double value)
 {
     ebb_dtype dtype = dtype_beside(other);
@@ -94,10 +102,7 @@ ebb_tensor ebb_real_like(ebb_tensor other, double value)
         dtype = EBB_FLOAT32;
     union element element;
     ebbi_store_real(&element, dtype, value);
-    ebb_tensor symbol = read_symbol(ebb_context_of(other), value, dtype);
-    return !ebb_is_none(symbol)
-               ? symbol
-               : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+    return scalar_or_symbol(ebb_context_of(other), value, &element, dtype);
 }
 
 ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
@@ -107,10 +112,7 @@ ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
         dtype = EBB_INT64;
     union element element;
     ebbi_store_integer(&element, dtype, value);
-    ebb_tensor symbol = read_symbol(ebb_context_of(other), (double)value, dtype);
-    return !ebb_is_none(symbol)
-               ? symbol
-               : ebb_from_data(ebb_context_of(other), &element, EBB_SCALAR_SHAPE, dtype);
+    return scalar_or_symbol(ebb_context_of(other), (double)value, &element, dtype);
 }
 
 static bool adopt_strides(ebb_context *context, ebb_array *array, const int64_t *strides)

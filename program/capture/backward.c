@@ -208,10 +208,9 @@ static void emit_differentiate(struct capture *capture, const struct request *re
             ebbi_variable_of_handle(capture, request->targets.items[target], OP, "input");
         if (variable == ABSENT)
             return;
-        const struct variable *like = &capture->program->variables[variable];
+        ebb_array layout = variable_layout(capture->program, variable);
         instruction->outputs.items[target] =
-            ebbi_define(capture, handle_peek(request->gradients[target]),
-                        &(ebb_array){.dtype = like->dtype, .shape = like->shape});
+            ebbi_define(capture, handle_peek(request->gradients[target]), &layout);
     }
     ebbi_block_append(capture->nest->block, instruction);
 }

@@ -62,19 +62,13 @@ static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *o
     unhide(context, listener);
 }
 
-static ebb_array layout_of(const struct capture *capture, int variable)
-{
-    if (variable == ABSENT)
-        return (ebb_array){.shape.rank = UNKNOWN_RANK};
-    return (ebb_array){.dtype = capture->program->variables[variable].dtype,
-                       .shape = capture->program->variables[variable].shape};
-}
-
 static ebb_array merge_branches(const struct capture *capture,
                                 const struct instruction *instruction, int output)
 {
-    ebb_array first = layout_of(capture, instruction->blocks[0].results.items[output]),
-              second = layout_of(capture, instruction->blocks[1].results.items[output]);
+    ebb_array first =
+                  variable_layout(capture->program, instruction->blocks[0].results.items[output]),
+              second =
+                  variable_layout(capture->program, instruction->blocks[1].results.items[output]);
     if (first.shape.rank == UNKNOWN_RANK || second.shape.rank == UNKNOWN_RANK)
         return first.shape.rank == UNKNOWN_RANK ? second : first;
     if (first.dtype == second.dtype && first.shape.rank == second.shape.rank)
@@ -184,8 +178,8 @@ static bool widen_layouts(struct loop_capture *state)
     for (int index = 0;
          index < state->instruction->blocks[1].results.count && !pending(state->capture->context);
          index++) {
-        ebb_array after =
-                      layout_of(state->capture, state->instruction->blocks[1].results.items[index]),
+        ebb_array after = variable_layout(state->capture->program,
+                                          state->instruction->blocks[1].results.items[index]),
                   *layout = &state->layouts[index];
         ebb_shape before = layout->shape;
         if (before.rank == UNKNOWN_RANK)
@@ -262,7 +256,8 @@ void ebbi_capture_loop(ebb_context *context, struct loop *loop, ebb_list *values
     for (int index = 0; index < count; index++) {
         state.instruction->inputs.items[index] =
             ebbi_variable_of(capture, handle_peek(values->items[index]), LOOP);
-        state.layouts[index] = layout_of(capture, state.instruction->inputs.items[index]);
+        state.layouts[index] =
+            variable_layout(capture->program, state.instruction->inputs.items[index]);
         ebb_list_append(&state.later, EBB_NONE);
     }
     do

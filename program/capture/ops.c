@@ -77,9 +77,7 @@ static void check_output_count(const struct call *call)
     for (int input = 0; input < count; input++) {
         if (instruction->inputs.items[input] == ABSENT)
             continue;
-        const struct variable *variable =
-            &call->capture->program->variables[instruction->inputs.items[input]];
-        layouts[input] = (ebb_array){.dtype = variable->dtype, .shape = variable->shape};
+        layouts[input] = variable_layout(call->capture->program, instruction->inputs.items[input]);
         inputs[input] = &layouts[input];
     }
     bool fixed = ebbi_blank_bindings(instruction, filled.values) &&
@@ -157,14 +155,14 @@ static void define_outputs(const struct call *call)
         capture->program, (size_t)instruction->outputs.count, sizeof *predictions);
     bool told = predictions && instruction->outputs.count > instruction->in_place &&
                 ebbi_predict(capture->program, instruction, predictions);
-    if (pending(capture->context) !=
-        EBB_ERROR_MEMORY) /* the op ran, whatever its rule says of unknown sizes */
+    /* The op ran, whatever its rule says of unknown sizes. */
+    if (pending(capture->context) != EBB_ERROR_MEMORY)
         ebb_clear_error(capture->context);
     for (int output = instruction->in_place;
          output < instruction->outputs.count && !pending(capture->context); output++) {
         ebb_tensor *x = &call->outputs[output];
-        if (ebbi_marked_variable(capture, handle_peek(*x)) !=
-            ABSENT) /* a composite op gave its very input back */
+        /* A composite op may give its very input back. */
+        if (ebbi_marked_variable(capture, handle_peek(*x)) != ABSENT)
             *x = ebb_expand_as(*x, *x);
         struct tensor *tensor = handle_peek(*x);
         if (!tensor)
@@ -263,11 +261,8 @@ void ebbi_capture_record(ebb_context *context, const ebb_op *op, ebb_record_opti
     for (int output = 0; instruction && output < count && !pending(context); output++) {
         int source = instruction->aliases.items[output] = instruction->inputs.items[output];
         struct tensor *tensor = handle_peek(results[output]);
-        const struct variable *like =
-            source == ABSENT ? NULL : &capture->program->variables[source];
-        instruction->outputs.items[output] =
-            ebbi_define(capture, tensor,
-                        like ? &(ebb_array){.dtype = like->dtype, .shape = like->shape} : NULL);
+        ebb_array layout = variable_layout(capture->program, source);
+        instruction->outputs.items[output] = ebbi_define(capture, tensor, &layout);
         ebbi_note_alias(capture, instruction->outputs.items[output], source);
         ebbi_note_maker(capture, tensor ? tensor->history.edge.node : NULL, instruction);
     }

@@ -35,6 +35,9 @@ void enter(struct session *session, int64_t elements);
 /* Ends the turn. False if it failed, and then an exception is set. */
 bool leave(struct session *session);
 
+/* Runs `print` in a turn of its own, and gives what it wrote as a str, or NULL. */
+PyObject *print_to_text(void (*print)(const void *subject, FILE *stream), const void *subject);
+
 /* For callbacks: gives the context up and takes the GIL, and the reverse. If Python code in between
  * set an exception, resuming raises an error in the context, and leave raises that exception. */
 void suspend_for_python(void);

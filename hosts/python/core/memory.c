@@ -72,29 +72,23 @@ static PyObject *parse_bytes(PyObject *module, PyObject *arguments)
                                                    : NULL;
 }
 
+static void print_graph_or_report(const void *handle, FILE *stream)
+{
+    ebb_tensor root = *(const ebb_tensor *)handle;
+    if (ebb_is_none(root))
+        ebb_print_memory_report(context, stream);
+    else
+        ebb_print_graph(root, stream);
+}
+
 /* The graph behind a tensor, or with no argument the report. */
 static PyObject *describe(PyObject *module, PyObject *arguments)
 {
     PyObject *root = NULL;
     if (!PyArg_ParseTuple(arguments, "|O!", tensor_base, &root))
         return NULL;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
-    if (!stream)
-        return PyErr_NoMemory();
-    struct session session;
-    enter(&session, 0);
-    if (root)
-        ebb_print_graph(as_tensor(root)->is.handle, stream);
-    else
-        ebb_print_memory_report(context, stream);
-    bool whole = fclose(stream) == 0;
-    PyObject *result = !leave(&session) ? NULL
-                       : whole          ? PyUnicode_FromString(text)
-                                        : PyErr_NoMemory();
-    free(text);
-    return result;
+    ebb_tensor handle = root ? handle_of(root) : EBB_NONE;
+    return print_to_text(print_graph_or_report, &handle);
 }
 
 static PyObject *trace_begin(PyObject *module, PyObject *unused)

@@ -163,25 +163,15 @@ static PyObject *describe(PyObject *module, PyObject *capsule)
                          ebb_program_structure(program));
 }
 
+static void print_program(const void *program, FILE *stream)
+{
+    ebb_program_print(program, stream);
+}
+
 static PyObject *format(PyObject *module, PyObject *capsule)
 {
     ebb_program *program = NULL;
-    if (!parse_program(capsule, &program))
-        return NULL;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
-    if (!stream)
-        return PyErr_NoMemory();
-    struct session session;
-    enter(&session, 0);
-    ebb_program_print(program, stream);
-    bool whole = fclose(stream) == 0;
-    PyObject *result = !leave(&session) ? NULL
-                       : whole          ? PyUnicode_FromString(text)
-                                        : PyErr_NoMemory();
-    free(text);
-    return result;
+    return parse_program(capsule, &program) ? print_to_text(print_program, program) : NULL;
 }
 
 static PyObject *load_plugin(PyObject *module, PyObject *arguments)

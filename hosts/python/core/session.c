@@ -135,6 +135,24 @@ bool leave(struct session *session)
     return false;
 }
 
+PyObject *print_to_text(void (*print)(const void *subject, FILE *stream), const void *subject)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return PyErr_NoMemory();
+    struct session session;
+    enter(&session, 0);
+    print(subject, stream);
+    bool whole = fclose(stream) == 0;
+    PyObject *result = !leave(&session) ? NULL
+                       : whole          ? PyUnicode_FromString(text)
+                                        : PyErr_NoMemory();
+    free(text);
+    return result;
+}
+
 void suspend_for_python(void)
 {
     const struct session *session = pthread_getspecific(session_key);

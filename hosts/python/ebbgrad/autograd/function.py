@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 from .. import _core
 from .._creation import zeros
-from .._tensor import Identity, Tensor, identities
+from .._identity import Identity, identities
+from .._tensor import Tensor
 from .grad_mode import is_grad_enabled, no_grad
 
 

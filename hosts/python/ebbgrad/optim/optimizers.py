@@ -222,10 +222,11 @@ class Adam(_FusedOptimizer):
             "exp_avg": zeros_like(parameter),
             "exp_avg_sq": zeros_like(parameter),
         }
-        # A program must count its steps in the tensor that it shares.
-        step = state["step"].add_(1).long() if is_capturing() else int(state["step"]) + 1
-        if isinstance(step, int):
+        if is_capturing():  # a program must count its steps in the tensor that it shares
+            step = state["step"].add_(1).long()
+        else:
             state = {**state, "step": state["step"] + 1}
+            step = int(state["step"])
         common = (group["lr"], group["weight_decay"], step)
         settings = (*group["betas"], group["eps"], bool(group["decoupled_weight_decay"]))
         return (state["exp_avg"], state["exp_avg_sq"], *common, *settings), state

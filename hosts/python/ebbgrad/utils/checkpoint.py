@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _core
-from .._tensor import Tensor, identities
+from .._identity import identities
+from .._tensor import Tensor
 from .._types import refuse
 from ..autograd import is_grad_enabled
 
