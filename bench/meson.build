@@ -12,3 +12,11 @@ bench_memory = executable(
   kwargs: bench_settings,
 )
 executable('bench-loop', 'child.c', 'loop.c', kwargs: bench_settings)
+speed_worker = executable(
+  'speed-worker',
+  'child.c',
+  'speed_worker.c',
+  workload_sources,
+  c_args: bench_settings['c_args'],
+  dependencies: bench_settings['dependencies'] + [openblas],
+)

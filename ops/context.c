@@ -4,7 +4,6 @@
 
 #include "autograd/autograd.h"
 #include "ops/kernels/bits.h"
-#include "ops/kernels/blas.h"
 #include "ops/kernels/copy.h"
 #include "ops/support.h"
 
@@ -93,11 +92,4 @@ void ebb_context_free(ebb_context *context)
     ebb_trace_end(context, NULL);
     ebbi_context_close(context);
     free(context);
-}
-
-ebb_blas_info ebb_get_blas_info(void)
-{
-    ebb_blas_info info;
-    ebbi_blas_describe(&info.build, &info.core, &info.threading);
-    return info;
 }

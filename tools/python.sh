@@ -38,7 +38,8 @@ find_pytorch() {
             return 1
         }
         echo "Installing PyTorch in build/pytorch." >&2
-        quietly "$conda" create -y -p "$prefix" -c conda-forge pytorch-cpu numpy safetensors || return
+        quietly "$conda" create -y -p "$prefix" -c conda-forge 'pytorch-cpu>=2.14' numpy safetensors ||
+            return
     fi
     echo "${PYTORCH_PYTHON:-$prefix/bin/python}"
 }

@@ -18,6 +18,7 @@ static ebb_module *build_model(ebb_context *context)
 int main(int argc, char **argv)
 {
     struct settings settings = parse_settings(argc, argv);
+    warn_of_slow_blas();
     ebb_context *context = ebb_context_create();
     ebb_set_memory_budget(context, settings.budget);
     ebb_batches *train = load_batches(context, &settings, "train");

@@ -164,3 +164,9 @@ int report(ebb_context *context, ebb_module *model, ebb_optimizer *optimizer, eb
     printf("peak memory of a step: %.1f MiB with early release, %.1f MiB without\n", with, without);
     return 0;
 }
+
+void warn_of_slow_blas(void)
+{
+    if (ebb_get_blas_info()->warning)
+        fprintf(stderr, "warning: %s\n", ebb_get_blas_info()->warning);
+}

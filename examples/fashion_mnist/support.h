@@ -34,4 +34,7 @@ void show_progress(struct progress *progress, double loss);
 int report(ebb_context *context, ebb_module *model, ebb_optimizer *optimizer, ebb_batches *train,
            ebb_batches *test);
 
+/* On standard error, if there is cause. */
+void warn_of_slow_blas(void);
+
 #endif

@@ -46,14 +46,16 @@ EBB_API ebb_status ebb_set_cpu_level(ebb_context *context, ebb_cpu_level level);
 /* The level in use. */
 EBB_API ebb_cpu_level ebb_get_cpu_level(const ebb_context *context);
 
-/* The OpenBLAS in this process. The texts are constant. */
+/* The OpenBLAS in this process. Later releases may add fields at the end. */
 typedef struct ebb_blas_info {
     const char *build;     /* its version and options */
     const char *core;      /* the CPU whose kernels it chose */
     const char *threading; /* "none", "pthreads" or "openmp" */
+    const char *warning;   /* NULL, unless it fell back to kernels for a lesser CPU than this one */
 } ebb_blas_info;
 
-EBB_API ebb_blas_info ebb_get_blas_info(void);
+/* Never NULL. It is constant, and so are its texts. */
+EBB_API const ebb_blas_info *ebb_get_blas_info(void);
 
 /* Names one stream of random numbers. Each random op uses up one stream, whatever its size. */
 typedef struct ebb_random_key {

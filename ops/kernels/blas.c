@@ -8,6 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#include "ebbgrad/context.h"
 
 static struct {
     pthread_mutex_t lock;
@@ -21,6 +24,31 @@ static struct {
 
 /* OpenBLAS writes its own copy anew on each call, from any thread. */
 static char build_text[256];
+static ebb_blas_info description = {build_text};
+
+/* On a CPU that it does not know, OpenBLAS takes the kernels of its oldest one. */
+static bool has_fallen_back(const char *core)
+{
+    static const char *const before_avx2[] = {"katmai",  "prescott",  "core2",       "penryn",
+                                              "nehalem", "barcelona", "sandybridge", "unknown"};
+    for (size_t index = 0; index < sizeof before_avx2 / sizeof *before_avx2; index++)
+        if (strcasecmp(core, before_avx2[index]) == 0)
+            return ebb_cpu_supports(EBB_CPU_AVX2);
+    return strcasecmp(core, "generic") == 0 || strcasecmp(core, "armv8") == 0;
+}
+
+static void describe(void)
+{
+    int kind = openblas_get_parallel();
+    snprintf(build_text, sizeof build_text, "%s", openblas_get_config());
+    description.core = openblas_get_corename();
+    description.threading = kind == OPENBLAS_OPENMP   ? "openmp"
+                            : kind == OPENBLAS_THREAD ? "pthreads"
+                                                      : "none";
+    if (has_fallen_back(description.core))
+        description.warning = "OpenBLAS has fallen back to generic kernels, which are slower. "
+                              "Install a newer one, or name a CPU in OPENBLAS_CORETYPE";
+}
 
 static void reset_after_fork(void)
 {
@@ -32,11 +60,11 @@ static void reset_after_fork(void)
 static void inspect_build(void)
 {
     pthread_atfork(NULL, NULL, reset_after_fork);
+    describe();
 
     /* It has work buffers for so many callers, and prints or exits beyond them. A build with no
      * threads names no such number, and may not be safe for two. */
     static const char key[] = "MAX_THREADS=";
-    snprintf(build_text, sizeof build_text, "%s", openblas_get_config());
     const char *limit = strstr(build_text, key);
     long most = limit ? strtol(limit + strlen(key), NULL, 10) : 1;
     blas.most_callers = most > 1 ? (int)most : 1;
@@ -81,11 +109,8 @@ void ebbi_blas_leave(int token)
     pthread_mutex_unlock(&blas.lock);
 }
 
-void ebbi_blas_describe(const char **build, const char **core, const char **threading)
+const ebb_blas_info *ebb_get_blas_info(void)
 {
     ebbi_blas_leave(ebbi_blas_enter());
-    int kind = openblas_get_parallel();
-    *build = build_text;
-    *core = openblas_get_corename();
-    *threading = kind == OPENBLAS_OPENMP ? "openmp" : kind == OPENBLAS_THREAD ? "pthreads" : "none";
+    return &description;
 }

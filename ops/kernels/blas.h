@@ -7,6 +7,4 @@
 int ebbi_blas_enter(void);
 void ebbi_blas_leave(int token);
 
-void ebbi_blas_describe(const char **build, const char **core, const char **threading);
-
 #endif

@@ -36,12 +36,12 @@ static int misuse(const char *complaint, const char *word)
 
 static void print_info(const ebb_context *context)
 {
-    ebb_blas_info blas = ebb_get_blas_info();
+    const ebb_blas_info *blas = ebb_get_blas_info();
     printf("ebbgrad    %s\n", ebb_version());
     printf("CPU level  %s\n", ebb_cpu_level_name(ebb_get_cpu_level(context)));
     printf("threads    %d\n", ebb_get_threads(context));
     printf("allocator  %s\n", ebb_allocator_name(context));
-    printf("BLAS       %s; kernels for %s; threading %s\n", blas.build, blas.core, blas.threading);
+    printf("BLAS       %s; kernels for %s; threading %s\n", blas->build, blas->core, blas->threading);
 }
 
 /* Nothing is written before the program has run to its end. */
