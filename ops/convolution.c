@@ -103,9 +103,9 @@ static ebb_status convolve(ebb_call *call, enum convolution_result result)
     c.output = result == RESULT_OUTPUT ? computed->data : call->inputs[GRADIENT]->data;
     c.bias = result == RESULT_OUTPUT && third ? third->data : NULL;
     void *scratch =
-        ebb_scratch(call, ebbi_convolution_scratch(machine_of(call), &c), ebb_dtype_size(c.dtype));
+        ebb_scratch(call, convolution_scratch(machine_of(call), &c), ebb_dtype_size(c.dtype));
     if (scratch)
-        ebbi_convolve(machine_of(call), &c, scratch);
+        run_convolution(machine_of(call), &c, scratch);
     return ebb_check(call->context);
 }
 

@@ -31,8 +31,7 @@ static ebb_status linear_forward(ebb_call *call)
     product.right = transposed(product.right);
     if (bias)
         product.start = (struct matrix){bias->data, .column_stride = bias->strides[0]};
-    ebbi_multiply(machine_of(call), &product);
-    return EBB_OK;
+    return ebbi_run_product(call, &product);
 }
 
 /* The weight's gradient comes first: it is the last use of `x`, whose memory then serves x's. */
@@ -96,8 +95,7 @@ static ebb_status weight_gradient_forward(ebb_call *call)
         ebbi_start_from_partial(call, ONTO);
         product.start = product.result;
     }
-    ebbi_multiply(machine_of(call), &product);
-    return EBB_OK;
+    return ebbi_run_product(call, &product);
 }
 
 static void weight_gradient_backward(ebb_backward_call *call)

@@ -55,8 +55,7 @@ static ebb_status matmul_forward(ebb_call *call)
     if (y.shape.rank == 2) {
         TRY(ebbi_fold_rows(call, &result, &product.result));
         TRY(ebbi_fold_rows(call, &x, &product.left));
-        ebbi_multiply(machine_of(call), &product);
-        return EBB_OK;
+        return ebbi_run_product(call, &product);
     }
     if (element_count(&result.shape) == 0 || element_count(&x.shape) == 0) {
         ebbi_fill(machine_of(call), &result, 0);
@@ -67,8 +66,7 @@ static ebb_status matmul_forward(ebb_call *call)
     struct walk batch;
     ebbi_plan_walk(&batch, (const ebb_array *[]){&result, &x, &y}, 3,
                    3u << (result.shape.rank - 2));
-    ebbi_multiply_batch(machine_of(call), &product, &batch);
-    return EBB_OK;
+    return ebbi_run_products(call, &product, &batch);
 }
 
 /* The batch is summed inside the product, so no gradient of y per matrix of x is ever built. */

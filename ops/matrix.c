@@ -30,7 +30,7 @@ ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix 
     folded.shape.sizes[1] = array->shape.sizes[last];
     if (ebbi_reshape_strides(&folded, array)) {
         *matrix = last_two_dims(&folded);
-        if (ebbi_suits_blas(matrix))
+        if (ebbi_lies_evenly(matrix))
             return EBB_OK;
     }
     ebb_array packed = *array;
@@ -43,9 +43,33 @@ ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix 
 ebb_status ebbi_first_matrix(ebb_call *call, ebb_array *array, struct matrix *matrix)
 {
     *matrix = last_two_dims(array);
-    if (ebbi_suits_blas(matrix))
+    if (ebbi_lies_evenly(matrix))
         return EBB_OK;
     TRY(pack(call, array));
     *matrix = last_two_dims(array);
+    return EBB_OK;
+}
+
+static ebb_status take_scratch(ebb_call *call, int64_t count, ebb_dtype dtype, void **scratch)
+{
+    *scratch = count ? ebb_scratch(call, count, ebb_dtype_size(dtype)) : NULL;
+    return pending(call->context);
+}
+
+ebb_status ebbi_run_product(ebb_call *call, const struct product *product)
+{
+    struct machine machine = machine_of(call);
+    void *scratch = NULL;
+    TRY(take_scratch(call, ebbi_product_scratch(machine, product), product->dtype, &scratch));
+    ebbi_multiply(machine, product, scratch);
+    return EBB_OK;
+}
+
+ebb_status ebbi_run_products(ebb_call *call, const struct product *first, const struct walk *batch)
+{
+    struct machine machine = machine_of(call);
+    void *scratch = NULL;
+    TRY(take_scratch(call, ebbi_batch_scratch(machine, first, batch), first->dtype, &scratch));
+    ebbi_multiply_batch(machine, first, batch, scratch);
     return EBB_OK;
 }

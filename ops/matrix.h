@@ -1,5 +1,5 @@
-/* Seeing tensors as matrices. One that BLAS can read, transposed or not, is never copied; any other
- * is copied to scratch. */
+/* Seeing tensors as matrices, and multiplying them. One that lies by rows or by columns is never
+ * copied whole; any other is copied to scratch. */
 #ifndef OPS_MATRIX_H
 #define OPS_MATRIX_H
 
@@ -12,5 +12,9 @@ ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix 
 /* The first matrix of [..., rows, columns]. If it copies the array, it points `array` to the copy.
  */
 ebb_status ebbi_first_matrix(ebb_call *call, ebb_array *array, struct matrix *matrix);
+
+/* ebbi_multiply and ebbi_multiply_batch, with their scratch. */
+ebb_status ebbi_run_product(ebb_call *call, const struct product *product);
+ebb_status ebbi_run_products(ebb_call *call, const struct product *first, const struct walk *batch);
 
 #endif

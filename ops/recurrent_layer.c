@@ -63,6 +63,15 @@ static void *data_or_zeros(ebb_call *call, int input, int64_t count)
     return ebbi_zeroed_scratch(call, count, ebb_dtype_size(call->inputs[0]->dtype));
 }
 
+static ebb_status recur(ebb_call *call, const struct recurrence *layer)
+{
+    void *scratch = ebb_scratch(call, ebbi_recurrence_scratch(machine_of(call), layer),
+                                ebb_dtype_size(layer->dtype));
+    if (scratch)
+        ebbi_recur(machine_of(call), layer, scratch);
+    return ebb_check(call->context);
+}
+
 /* The input's share of every step is one product. */
 static ebb_status layer_forward(ebb_call *call)
 {
@@ -85,9 +94,8 @@ static ebb_status layer_forward(ebb_call *call)
     product.right = transposed(product.right);
     if (call->inputs[INPUT_BIAS])
         product.start = (struct matrix){call->inputs[INPUT_BIAS]->data, .column_stride = 1};
-    ebbi_multiply(machine_of(call), &product);
-    ebbi_recur(machine_of(call), &layer);
-    return EBB_OK;
+    TRY(ebbi_run_product(call, &product));
+    return recur(call, &layer);
 }
 
 static void give_product(ebb_backward_call *call, int weight, int bias, ebb_tensor gradient,
@@ -226,8 +234,8 @@ static ebb_status fused_forward(ebb_call *call)
         ebbi_copy(machine_of(call), call->outputs[OF_CELL], call->inputs[CELL_GRADIENT]);
     else
         ebbi_fill(machine_of(call), call->outputs[OF_CELL], 0);
-    ebbi_recur_backward(machine_of(call), &layer);
-    return EBB_OK;
+    layer.backward = true;
+    return recur(call, &layer);
 }
 
 /* Goes back through the steps of either layer, in the gates' own buffer if it can. */

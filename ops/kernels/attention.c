@@ -5,8 +5,12 @@
 #include "ops/kernels/product.h"
 #include "ops/kernels/softmax.h"
 
-/* Fewer rows lose BLAS's rate, and more lose the cache and what a causal mask lets us skip. */
-enum { TILE_BYTES = 256 << 10, MIN_ROWS = 16, MAX_ROWS = 64, ATTENTION_GRAIN = 1 << 18 };
+/* Fewer rows lose the products' rate, and more lose the cache and what a causal mask lets us skip.
+ */
+enum { TILE_BYTES = 256 << 10, MIN_ROWS = 16, MAX_ROWS = 48, ATTENTION_GRAIN = 1 << 18 };
+
+/* The right operands that all the tiles of a head share, and so are packed once. */
+enum shared { KEYS_TRANSPOSED, VALUES, VALUES_TRANSPOSED, KEYS, SHARED_COUNT };
 
 /* In forward an item is one tile. In backward it is all the tiles that add to one matrix of keys.
  */
@@ -18,12 +22,54 @@ struct plan {
     int64_t item_bytes, queries, keys;
     int64_t tile_rows, tiles_per_head, tiles_per_item, item_count, grain;
     bool splits_products; /* there are too few items to give each thread some */
+    int64_t score_stride, packed_sizes[SHARED_COUNT];
     char *scratch;
 };
 
 struct tile {
     int64_t head, first, rows, keys;
+    const struct panels *panels; /* per shared operand */
 };
+
+/* Rows [first, first + count) of an array's matrix for a head, which is a place among the output's.
+ */
+static struct matrix rows_of(const struct plan *plan, const ebb_array *array, int64_t head,
+                             int64_t first, int64_t count)
+{
+    const ebb_shape *heads = &plan->attention->output.shape;
+    int rows = heads->rank - 2;
+    int64_t offset = first * array->strides[rows];
+    for (int dim = rows - 1; dim >= 0; head /= heads->sizes[dim--])
+        offset += array->shape.sizes[dim] == 1 ? 0 : head % heads->sizes[dim] * array->strides[dim];
+    return (struct matrix){element_at(array, offset), count, array->shape.sizes[rows + 1],
+                           array->strides[rows], array->strides[rows + 1]};
+}
+
+static struct matrix shared_operand(const struct plan *plan, enum shared which, int64_t head,
+                                    int64_t keys)
+{
+    const struct attention *attention = plan->attention;
+    bool of_keys = which == KEYS || which == KEYS_TRANSPOSED;
+    struct matrix rows = rows_of(plan, of_keys ? &attention->key : &attention->value, head, 0, keys);
+    return which == KEYS || which == VALUES ? rows : transposed(rows);
+}
+
+static void plan_packing(struct plan *plan)
+{
+    const struct attention *attention = plan->attention;
+    const bool used[SHARED_COUNT] = {
+        [KEYS_TRANSPOSED] = true,
+        [VALUES] = !attention->backward,
+        [VALUES_TRANSPOSED] = attention->of_query.data || attention->of_key.data,
+        [KEYS] = attention->of_query.data != NULL,
+    };
+    if (plan->tiles_per_head < 2 || plan->item_count == 0 || plan->splits_products)
+        return;
+    for (int which = 0; which < SHARED_COUNT; which++) {
+        struct matrix whole = shared_operand(plan, which, 0, plan->keys);
+        plan->packed_sizes[which] = used[which] * ebbi_packed_size(plan->machine, attention->output.dtype, whole.rows, whole.columns);
+    }
+}
 
 static void make_plan(struct plan *plan, struct machine machine, const struct attention *attention)
 {
@@ -51,32 +97,38 @@ static void make_plan(struct plan *plan, struct machine machine, const struct at
     plan->grain = divide_up(divide_up(divide_up(ATTENTION_GRAIN, scores), maximum(plan->keys, 1)),
                             maximum(shape->sizes[rank - 1], 1));
     plan->splits_products = 2 * plan->item_count <= machine.pool->thread_count;
+    plan->score_stride = spread_stride(plan->keys);
+    plan_packing(plan);
 }
 
-/* Rows [first, first + count) of an array's matrix for a head, which is a place among the output's.
- */
-static struct matrix rows_of(const struct plan *plan, const ebb_array *array, int64_t head,
-                             int64_t first, int64_t count)
+static void multiply(const struct plan *plan, const struct product *product)
 {
-    const ebb_shape *heads = &plan->attention->output.shape;
-    int rows = heads->rank - 2;
-    int64_t offset = first * array->strides[rows];
-    for (int dim = rows - 1; dim >= 0; head /= heads->sizes[dim--])
-        offset += array->shape.sizes[dim] == 1 ? 0 : head % heads->sizes[dim] * array->strides[dim];
-    return (struct matrix){element_at(array, offset), count, array->shape.sizes[rows + 1],
-                           array->strides[rows], array->strides[rows + 1]};
-}
-
-static void multiply(const struct plan *plan, struct matrix result, struct matrix left,
-                     struct matrix right, bool adding)
-{
-    struct product product = {plan->attention->output.dtype, result, left, right};
-    if (adding)
-        product.start = result;
     if (plan->splits_products)
-        ebbi_multiply(plan->machine, &product);
+        ebbi_multiply(plan->machine, product, NULL);
     else
-        ebbi_multiply_here(&product);
+        ebbi_multiply_here(plan->machine, product);
+}
+
+static void multiply_by_shared(const struct plan *plan, struct tile tile, struct matrix result,
+                               struct matrix left, enum shared which)
+{
+    multiply(plan, &(struct product){plan->attention->output.dtype, result, left,
+                                     shared_operand(plan, which, tile.head, tile.keys),
+                                     .panels = tile.panels[which]});
+}
+
+static struct matrix tile_of(const struct plan *plan, const ebb_array *array, struct tile tile)
+{
+    return rows_of(plan, array, tile.head, tile.first, tile.rows);
+}
+
+/* Adds the tile's share to the gradient of the keys or of the values. */
+static void add_to_total(const struct plan *plan, struct tile tile, const ebb_array *total,
+                         struct matrix per_key, const ebb_array *per_query)
+{
+    struct matrix result = rows_of(plan, total, tile.head, 0, tile.keys);
+    multiply(plan, &(struct product){total->dtype, result, transposed(per_key),
+                                     tile_of(plan, per_query, tile), result});
 }
 
 static char *row_at(const struct plan *plan, struct matrix matrix, int64_t row)
@@ -103,8 +155,7 @@ static void drop_out(const struct plan *plan, struct tile tile, struct matrix ma
 static void find_probabilities(const struct plan *plan, struct tile tile, struct matrix scores)
 {
     const struct attention *attention = plan->attention;
-    multiply(plan, scores, rows_of(plan, &attention->query, tile.head, tile.first, tile.rows),
-             transposed(rows_of(plan, &attention->key, tile.head, 0, tile.keys)), false);
+    multiply_by_shared(plan, tile, scores, tile_of(plan, &attention->query, tile), KEYS_TRANSPOSED);
     struct scoring scoring = {attention->scale, .mask_is_bool = attention->mask.dtype == EBB_BOOL};
     for (int64_t row = 0; row < tile.rows; row++) {
         if (attention->mask.data) {
@@ -123,8 +174,7 @@ static void score_backward(const struct plan *plan, struct tile tile, struct mat
                            struct matrix slopes)
 {
     const struct attention *attention = plan->attention;
-    multiply(plan, slopes, rows_of(plan, &attention->output, tile.head, tile.first, tile.rows),
-             transposed(rows_of(plan, &attention->value, tile.head, 0, tile.keys)), false);
+    multiply_by_shared(plan, tile, slopes, tile_of(plan, &attention->output, tile), VALUES_TRANSPOSED);
     drop_out(plan, tile, slopes);
     for (int64_t row = 0; row < tile.rows; row++)
         plan->kernels->attend_backward(&(struct chunk){
@@ -134,49 +184,79 @@ static void score_backward(const struct plan *plan, struct tile tile, struct mat
             .parameters = &(struct scoring){attention->scale},
         });
     if (attention->of_query.data)
-        multiply(plan, rows_of(plan, &attention->of_query, tile.head, tile.first, tile.rows),
-                 slopes, rows_of(plan, &attention->key, tile.head, 0, tile.keys), false);
+        multiply_by_shared(plan, tile, tile_of(plan, &attention->of_query, tile), slopes, KEYS);
     if (attention->of_key.data)
-        multiply(plan, rows_of(plan, &attention->of_key, tile.head, 0, tile.keys),
-                 transposed(slopes),
-                 rows_of(plan, &attention->query, tile.head, tile.first, tile.rows), true);
+        add_to_total(plan, tile, &attention->of_key, slopes, &attention->query);
+}
+
+static int64_t score_elements(const struct plan *plan)
+{
+    return (plan->attention->backward ? 2 : 1) * plan->tile_rows * plan->score_stride;
 }
 
 static int64_t elements_per_part(const struct plan *plan)
 {
-    return (plan->attention->backward ? 2 : 1) * plan->tile_rows * plan->keys;
+    int64_t count = score_elements(plan);
+    for (int which = 0; which < SHARED_COUNT; which++)
+        count += plan->packed_sizes[which];
+    return round_up(count, LINE);
 }
 
-static void run_tile(const struct plan *plan, int64_t number, int part)
+static void run_tile(const struct plan *plan, struct tile tile, char *scores)
 {
     const struct attention *attention = plan->attention;
-    struct tile tile = {number / plan->tiles_per_head,
-                        number % plan->tiles_per_head * plan->tile_rows};
-    tile.rows = minimum(plan->tile_rows, plan->queries - tile.first);
-    tile.keys = keys_seen(plan, tile.first + tile.rows - 1);
-    struct matrix probabilities =
-        row_major(plan->scratch + part * elements_per_part(plan) * plan->item_bytes, tile.rows,
-                  tile.keys, tile.keys);
-    struct matrix output = rows_of(plan, &attention->output, tile.head, tile.first, tile.rows);
+    struct matrix probabilities = row_major(scores, tile.rows, tile.keys, plan->score_stride);
     find_probabilities(plan, tile, probabilities);
     if (attention->of_query.data || attention->of_key.data)
-        score_backward(
-            plan, tile, probabilities,
-            row_major(row_at(plan, probabilities, tile.rows), tile.rows, tile.keys, tile.keys));
+        score_backward(plan, tile, probabilities,
+                       row_major(row_at(plan, probabilities, tile.rows), tile.rows, tile.keys,
+                                 plan->score_stride));
     drop_out(plan, tile, probabilities);
     if (!attention->backward)
-        multiply(plan, output, probabilities,
-                 rows_of(plan, &attention->value, tile.head, 0, tile.keys), false);
+        multiply_by_shared(plan, tile, tile_of(plan, &attention->output, tile), probabilities, VALUES);
     else if (attention->of_value.data)
-        multiply(plan, rows_of(plan, &attention->of_value, tile.head, 0, tile.keys),
-                 transposed(probabilities), output, true);
+        add_to_total(plan, tile, &attention->of_value, probabilities, &attention->output);
+}
+
+static void pack_shared(const struct plan *plan, int64_t head, struct panels *panels, char *buffer)
+{
+    for (int which = 0; which < SHARED_COUNT; which++) {
+        if (plan->packed_sizes[which])
+            panels[which] = ebbi_pack_right(plan->machine, plan->attention->output.dtype,
+                                            shared_operand(plan, which, head, plan->keys), buffer);
+        buffer += plan->packed_sizes[which] * plan->item_bytes;
+    }
+}
+
+/* Here and not beforehand, so that the zeros are in this thread's cache. */
+static void clear_totals(const struct plan *plan, int64_t head)
+{
+    const ebb_array *totals[] = {&plan->attention->of_key, &plan->attention->of_value};
+    for (size_t index = 0; index < sizeof totals / sizeof *totals; index++) {
+        if (totals[index]->data) {
+            struct matrix total = rows_of(plan, totals[index], head, 0, plan->keys);
+            memset(total.data, 0, (size_t)(total.rows * total.columns * plan->item_bytes));
+        }
+    }
 }
 
 static void run_items(void *job, int64_t begin, int64_t end, int part)
 {
     const struct plan *plan = job;
-    for (int64_t tile = begin * plan->tiles_per_item; tile < end * plan->tiles_per_item; tile++)
-        run_tile(plan, tile, part);
+    char *scores = plan->scratch + part * elements_per_part(plan) * plan->item_bytes;
+    struct panels panels[SHARED_COUNT] = {0};
+    int64_t first_tile = begin * plan->tiles_per_item;
+    for (int64_t number = first_tile; number < end * plan->tiles_per_item; number++) {
+        struct tile tile = {number / plan->tiles_per_head,
+                            number % plan->tiles_per_head * plan->tile_rows, .panels = panels};
+        tile.rows = minimum(plan->tile_rows, plan->queries - tile.first);
+        tile.keys = keys_seen(plan, tile.first + tile.rows - 1);
+        if (number % plan->tiles_per_item == 0)
+            clear_totals(plan, tile.head);
+        if (tile.first == 0 || number == first_tile)
+            pack_shared(plan, tile.head, panels, scores + score_elements(plan) * plan->item_bytes);
+        run_tile(plan, tile, scores);
+    }
 }
 
 int64_t ebbi_attention_scratch(struct machine machine, const struct attention *attention)
@@ -195,7 +275,7 @@ void ebbi_attend(struct machine machine, const struct attention *attention, void
     plan.scratch = scratch;
     const ebb_array *totals[] = {&attention->of_key, &attention->of_value};
     for (size_t index = 0; index < sizeof totals / sizeof *totals; index++)
-        if (totals[index]->data)
+        if (totals[index]->data && plan.item_count == 0)
             memset(totals[index]->data, 0, ebbi_array_bytes(totals[index]));
     if (plan.splits_products)
         run_items(&plan, 0, plan.item_count, 0);

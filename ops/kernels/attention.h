@@ -8,7 +8,7 @@
 
 #include "ops/kernels/random.h"
 
-/* Arrays are [..., group, rows, columns] and of one rank, with matrices that BLAS can read. The
+/* Arrays are [..., group, rows, columns] and of one rank, with matrices that lie evenly. The
  * keys' and values' group has size 1. Other sizes of 1 broadcast to those of `output`. */
 struct attention {
     ebb_array query, key, value;

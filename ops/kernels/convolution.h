@@ -1,6 +1,5 @@
-/* Convolution and its two gradients, as matrix products over tiles of windows. A thread unfolds one
- * tile at a time, small enough to stay in its cache, so scratch does not grow with the batch or the
- * image. All arrays are contiguous. */
+/* Convolution and its two gradients. A thread works on a part of one image at a time, so scratch
+ * does not grow with the batch or the image. All arrays are contiguous. */
 #ifndef OPS_KERNELS_CONVOLUTION_H
 #define OPS_KERNELS_CONVOLUTION_H
 
@@ -19,9 +18,27 @@ struct convolution {
     void *bias; /* or NULL; only for RESULT_OUTPUT */
 };
 
-/* How many elements of scratch ebbi_convolve needs; INT64_MAX if that overflows. */
-int64_t ebbi_convolution_scratch(struct machine machine, const struct convolution *convolution);
+/* There are two ways. The direct one's scratch is 0 for a convolution that does not suit it.
+ */
+int64_t ebbi_unfolded_scratch(struct machine machine, const struct convolution *convolution);
+void ebbi_convolve_unfolded(struct machine machine, const struct convolution *convolution,
+                            void *scratch);
+int64_t ebbi_direct_scratch(struct machine machine, const struct convolution *convolution);
+void ebbi_convolve_directly(struct machine machine, const struct convolution *convolution,
+                            void *scratch);
 
-void ebbi_convolve(struct machine machine, const struct convolution *convolution, void *scratch);
+/* How many elements of scratch run_convolution needs; INT64_MAX if that overflows. */
+static inline int64_t convolution_scratch(struct machine machine, const struct convolution *c)
+{
+    int64_t direct = ebbi_direct_scratch(machine, c);
+    return direct ? direct : ebbi_unfolded_scratch(machine, c);
+}
+
+static inline void run_convolution(struct machine machine, const struct convolution *c,
+                                   void *scratch)
+{
+    (ebbi_direct_scratch(machine, c) ? ebbi_convolve_directly : ebbi_convolve_unfolded)(machine, c,
+                                                                                        scratch);
+}
 
 #endif

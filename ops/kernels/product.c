@@ -1,20 +1,15 @@
+/* One thread's product: which kernel takes it. */
 #include "ops/kernels/product.h"
 
 #include <cblas.h>
 #include <limits.h>
+#include <string.h>
 
 #include "ops/kernels/blas.h"
-#include "runtime/dtype.h"
+#include "ops/kernels/blocked.h"
 
-/* The multiplications from which a product is worth another thread. Cuts fall on multiples of
- * PANEL, which BLAS's register tiles divide. */
-enum { PRODUCT_GRAIN = 1 << 18, PANEL = 16 };
-
-static char *entry(const struct matrix *matrix, ebb_dtype dtype, int64_t row, int64_t column)
-{
-    int64_t offset = row * matrix->row_stride + column * matrix->column_stride;
-    return (char *)matrix->data + (size_t)offset * ebb_dtype_size(dtype);
-}
+/* From this size of every side, OpenBLAS's copies and its calls cost little beside its kernels. */
+enum { LARGE_SIDE = 128 };
 
 /* The leading dimension with which BLAS can read a matrix by rows, or 0. It takes 32-bit sizes and
  * rejects a stride that is shorter than a row, even where there is only one row. */
@@ -25,24 +20,9 @@ static int leading_dimension(struct matrix m)
     return suits && stride <= INT_MAX && m.rows <= INT_MAX ? (int)stride : 0;
 }
 
-bool ebbi_suits_blas(const struct matrix *matrix)
+bool ebbi_lies_evenly(const struct matrix *matrix)
 {
     return leading_dimension(*matrix) || leading_dimension(transposed(*matrix));
-}
-
-static void multiply_plainly(const struct product *product)
-{
-    ebb_dtype dtype = product->dtype;
-    for (int64_t row = 0; row < product->result.rows; row++) {
-        for (int64_t column = 0; column < product->result.columns; column++) {
-            char *result = entry(&product->result, dtype, row, column);
-            double total = product->start.data ? ebbi_load_real(result, dtype) : 0;
-            for (int64_t inner = 0; inner < product->left.columns; inner++)
-                total += ebbi_load_real(entry(&product->left, dtype, row, inner), dtype) *
-                         ebbi_load_real(entry(&product->right, dtype, inner, column), dtype);
-            ebbi_store_real(result, dtype, total);
-        }
-    }
 }
 
 static void multiply_with_blas(const struct product *product)
@@ -71,101 +51,80 @@ static void multiply_with_blas(const struct product *product)
     ebbi_blas_leave(token);
 }
 
-void ebbi_multiply_here(const struct product *product)
+/* With AVX2 our tiles measure faster at every size. At the other vector levels they take only what
+ * is small, thin or packed already. The portable level is the reference, and leaves all to BLAS. */
+static bool suits_blas(struct machine machine, const struct product *product)
+{
+    if (machine.level == EBB_CPU_AVX2 || product->panels.data)
+        return false;
+    int64_t side =
+        minimum(minimum(product->result.rows, product->result.columns), product->left.columns);
+    return (machine.level == EBB_CPU_PORTABLE ||
+            (side >= LARGE_SIDE && !ebb_get_blas_info()->warning)) &&
+           leading_dimension(product->result) && ebbi_lies_evenly(&product->left) &&
+           ebbi_lies_evenly(&product->right);
+}
+
+static void fill_with_start(const struct product *product)
 {
     const struct matrix *result = &product->result, *start = &product->start;
-    ebb_dtype dtype = product->dtype;
-    if (result->rows == 0 || result->columns == 0)
+    int64_t item_bytes = (int64_t)ebb_dtype_size(product->dtype);
+    for (int64_t row = 0; start->data != result->data && row < result->rows; row++) {
+        void *to = part_of(*result, item_bytes, row, 1, 0, 0).data;
+        if (start->data)
+            ebbi_copy_run(to, 1, part_of(*start, item_bytes, row, 1, 0, 0).data,
+                          start->column_stride, result->columns, (size_t)item_bytes);
+        else
+            memset(to, 0, (size_t)(result->columns * item_bytes));
+    }
+}
+
+void ebbi_multiply_piece(struct machine machine, const struct product *product, void *scratch)
+{
+    const struct tiles_kernels *kernels = KERNELS(tiles, machine, product->dtype);
+    const struct matrix *start = &product->start;
+    if (product->result.rows == 0 || product->result.columns == 0)
         return;
-    for (int64_t row = 0; start->data && start->data != result->data && row < result->rows; row++)
-        ebbi_copy_run(entry(result, dtype, row, 0), 1, entry(start, dtype, row, 0),
-                      start->column_stride, result->columns, ebb_dtype_size(dtype));
-    /* With an inner size of 0, BLAS may return without writing the zeros. */
-    if (product->left.columns > 0 && leading_dimension(*result) &&
-        ebbi_suits_blas(&product->left) && ebbi_suits_blas(&product->right))
+    if (product->left.columns == 0) {
+        fill_with_start(product);
+    } else if (suits_blas(machine, product)) {
+        if (start->data)
+            fill_with_start(product);
         multiply_with_blas(product);
-    else
-        multiply_plainly(product);
-}
-
-static void keep_rows(struct matrix *matrix, ebb_dtype dtype, int64_t first, int64_t count)
-{
-    if (matrix->data)
-        matrix->data = entry(matrix, dtype, first, 0);
-    matrix->rows = count;
-}
-
-static void keep_columns(struct matrix *matrix, ebb_dtype dtype, int64_t first, int64_t count)
-{
-    if (matrix->data)
-        matrix->data = entry(matrix, dtype, 0, first);
-    matrix->columns = count;
-}
-
-/* Each thread packs the whole of the operand that is not cut, so the longer side is the one cut. */
-static void multiply_panels(void *job, int64_t begin, int64_t end, int part)
-{
-    struct product piece = *(const struct product *)job;
-    bool by_rows = piece.result.rows >= piece.result.columns;
-    int64_t first = begin * PANEL;
-    int64_t count =
-        minimum(end * PANEL, by_rows ? piece.result.rows : piece.result.columns) - first;
-    struct matrix *cut[] = {&piece.result, &piece.start, by_rows ? &piece.left : &piece.right};
-    for (size_t index = 0; index < sizeof cut / sizeof cut[0]; index++)
-        (by_rows ? keep_rows : keep_columns)(cut[index], piece.dtype, first, count);
-    ebbi_multiply_here(&piece);
-}
-
-/* The items that make a grain, if each costs `area` times `depth` multiplications. */
-static int64_t grain_of(int64_t area, int64_t depth)
-{
-    return divide_up(divide_up(PRODUCT_GRAIN, maximum(area, 1)), maximum(depth, 1));
-}
-
-void ebbi_multiply(struct machine machine, const struct product *product)
-{
-    int64_t rows = product->result.rows, columns = product->result.columns;
-    if (rows > 0 && columns > 0)
-        ebbi_parallel_for(machine.pool, divide_up(maximum(rows, columns), PANEL),
-                          grain_of(PANEL * minimum(rows, columns), product->left.columns),
-                          multiply_panels, (void *)product);
-}
-
-struct batch_job {
-    const struct product *first;
-    const struct walk *batch;
-};
-
-static struct product product_at(const struct batch_job *job, int64_t position)
-{
-    struct product product = *job->first;
-    struct matrix *operands[] = {&product.result, &product.left, &product.right};
-    for (int index = 0; index < 3; index++)
-        operands[index]->data =
-            (char *)operands[index]->data +
-            (size_t)walk_offset(job->batch, index, position) * ebb_dtype_size(product.dtype);
-    return product;
-}
-
-static void multiply_each(void *job, int64_t begin, int64_t end, int part)
-{
-    for (int64_t position = begin; position < end; position++) {
-        struct product product = product_at(job, position);
-        ebbi_multiply_here(&product);
+    } else if (!start->data || (start->row_stride == 0 && start->column_stride == 1)) {
+        ebbi_multiply_blocked(kernels, product, scratch);
+    } else {
+        struct product onto = *product;
+        fill_with_start(product);
+        onto.start = onto.result;
+        ebbi_multiply_blocked(kernels, &onto, scratch);
     }
 }
 
-void ebbi_multiply_batch(struct machine machine, const struct product *first,
-                         const struct walk *batch)
+int64_t ebbi_piece_scratch(struct machine machine, const struct product *product)
 {
-    struct batch_job job = {first, batch};
-    if (batch->count >= machine.pool->thread_count) {
-        int64_t grain = grain_of(first->result.rows * first->result.columns, first->left.columns);
-        ebbi_parallel_for(machine.pool, batch->count, grain, multiply_each, &job);
-        return;
-    }
-    for (int64_t position = 0; position < batch->count; position++) {
-        struct product product = product_at(&job, position);
-        ebbi_multiply(machine, &product);
-    }
+    bool empty = !product->result.rows || !product->result.columns || !product->left.columns;
+    return empty || suits_blas(machine, product)
+               ? 0
+               : ebbi_blocked_scratch(KERNELS(tiles, machine, product->dtype), product);
+}
+
+void ebbi_multiply_here(struct machine machine, const struct product *product)
+{
+    ebbi_multiply_piece(machine, product, NULL);
+}
+
+int64_t ebbi_packed_size(struct machine machine, ebb_dtype dtype, int64_t rows, int64_t columns)
+{
+    return machine.level == EBB_CPU_PORTABLE
+               ? 0
+               : rows * packed_columns(KERNELS(tiles, machine, dtype), columns);
+}
+
+struct panels ebbi_pack_right(struct machine machine, ebb_dtype dtype, struct matrix right,
+                              void *buffer)
+{
+    return ebbi_packed_size(machine, dtype, right.rows, right.columns)
+               ? KERNELS(tiles, machine, dtype)->pack_panels(buffer, &right)
+               : (struct panels){0};
 }

@@ -1,24 +1,9 @@
-/* Matrix products, on OpenBLAS. */
+/* Matrix products: with our own tiles, or with OpenBLAS where that suits better. */
 #ifndef OPS_KERNELS_PRODUCT_H
 #define OPS_KERNELS_PRODUCT_H
 
+#include "ops/kernels/tiles.h"
 #include "ops/kernels/walk.h"
-
-struct matrix {
-    void *data;
-    int64_t rows, columns;
-    int64_t row_stride, column_stride;
-};
-
-static inline struct matrix row_major(void *data, int64_t rows, int64_t columns, int64_t row_stride)
-{
-    return (struct matrix){data, rows, columns, row_stride, 1};
-}
-
-static inline struct matrix transposed(struct matrix m)
-{
-    return (struct matrix){m.data, m.columns, m.rows, m.column_stride, m.row_stride};
-}
 
 /* result = start + left * right. */
 struct product {
@@ -27,18 +12,43 @@ struct product {
     struct matrix left, right;
     /* Without data it is 0. It may have strides of 0, for a bias, or be the result itself. */
     struct matrix start;
+    /* Optional, for a right operand that serves many products: a copy from ebbi_pack_right of it,
+     * or of a matrix whose first rows and columns it is. */
+    struct panels panels;
 };
 
-/* Whether a matrix lies by rows or by columns. Any other works too, but without BLAS and slowly. */
-bool ebbi_suits_blas(const struct matrix *matrix);
+static inline struct matrix part_of(struct matrix m, int64_t item_bytes, int64_t first_row,
+                                    int64_t rows, int64_t first_column, int64_t columns)
+{
+    int64_t offset = first_row * m.row_stride + first_column * m.column_stride;
+    return (struct matrix){m.data ? (char *)m.data + offset * item_bytes : NULL, rows, columns,
+                           m.row_stride, m.column_stride};
+}
 
-/* On the calling thread alone. */
-void ebbi_multiply_here(const struct product *product);
+/* Whether a matrix lies by rows or by columns. Any other works too, but slowly. */
+bool ebbi_lies_evenly(const struct matrix *matrix);
 
-void ebbi_multiply(struct machine machine, const struct product *product);
+/* The elements that ebbi_pack_right needs for a matrix of these sizes. With 0 it makes no copy. */
+int64_t ebbi_packed_size(struct machine machine, ebb_dtype dtype, int64_t rows, int64_t columns);
+struct panels ebbi_pack_right(struct machine machine, ebb_dtype dtype, struct matrix right,
+                              void *buffer);
+
+/* On the calling thread alone, and with no scratch: for operands that fit in its cache. */
+void ebbi_multiply_here(struct machine machine, const struct product *product);
+
+/* How many elements of scratch ebbi_multiply wants. It works with NULL too, more slowly and with
+ * other rounding. */
+int64_t ebbi_product_scratch(struct machine machine, const struct product *product);
+void ebbi_multiply(struct machine machine, const struct product *product, void *scratch);
 
 /* One product per position of `batch`, whose operands are the result, the left and the right. */
+int64_t ebbi_batch_scratch(struct machine machine, const struct product *first,
+                           const struct walk *batch);
 void ebbi_multiply_batch(struct machine machine, const struct product *first,
-                         const struct walk *batch);
+                         const struct walk *batch, void *scratch);
+
+/* For the two files behind this header: one thread's product, and the scratch that it wants. */
+int64_t ebbi_piece_scratch(struct machine machine, const struct product *product);
+void ebbi_multiply_piece(struct machine machine, const struct product *product, void *scratch);
 
 #endif

@@ -7,10 +7,24 @@
 
 enum { RECURRENCE_GRAIN = 1 << 18 };
 
+/* Gates [first, first + count) of a turn, against the weight's rows from gate `weight_first` on. In
+ * forward the product goes from the hidden state to the gates, and in backward the other way. */
+struct gate_span {
+    int64_t first, count, weight_first;
+    bool adds_forward, adds_backward;
+};
+
+enum { MAX_SPANS = 2 };
+static const struct gate_span lstm_spans[MAX_SPANS] = {{0, 4, 0, true, false}};
+static const struct gate_span gru_spans[MAX_SPANS] = {{0, 2, 0, true, true}, {3, 1, 2, false, true}};
+
 /* Samples [first, first + count). Turns count the steps in the order that forward takes them. */
 struct share {
     const struct recurrence *layer;
+    struct machine machine;
     const struct cell_kernels *kernels;
+    const struct gate_span *spans;
+    struct panels panels[MAX_SPANS]; /* the weight is packed once, for all turns and threads */
     int64_t item_bytes, first, count;
 };
 
@@ -28,39 +42,33 @@ static char *at_turn(const struct share *share, const void *array, int64_t parts
            step * layer->batch * parts * layer->width * share->item_bytes;
 }
 
-/* Gates [first, first + count) of a turn, against the weight's rows from gate `weight_first` on. In
- * forward the product goes from `hidden` to the gates, and in backward the other way. */
-struct gate_span {
-    int64_t first, count, weight_first;
-};
-
-static void multiply(const struct share *share, int64_t turn, struct gate_span span, void *hidden,
-                     bool backward, bool adding)
+static struct matrix weight_of(const struct share *share, struct gate_span span)
 {
     const struct recurrence *layer = share->layer;
-    int64_t width = layer->width, bytes = width * share->item_bytes;
-    struct matrix state = row_major(hidden, share->count, width, width);
-    struct matrix gates =
-        row_major(at_turn(share, layer->gates, KEPT_GATES, turn) + span.first * bytes, share->count,
-                  span.count * width, KEPT_GATES * width);
-    struct matrix weight = row_major((char *)layer->weight + span.weight_first * width * bytes,
-                                     span.count * width, width, width);
-    struct product product = backward
-                                 ? (struct product){layer->dtype, state, gates, weight}
-                                 : (struct product){layer->dtype, gates, state, transposed(weight)};
-    if (adding)
-        product.start = product.result;
-    ebbi_multiply_here(&product);
+    int64_t width = layer->width;
+    struct matrix rows =
+        row_major((char *)layer->weight + span.weight_first * width * width * share->item_bytes,
+                  span.count * width, width, width);
+    return layer->backward ? rows : transposed(rows);
 }
 
-static void cross_weight(const struct share *share, int64_t turn, void *hidden, bool backward)
+static void cross_weight(const struct share *share, int64_t turn, void *hidden)
 {
-    if (share->layer->is_lstm) {
-        multiply(share, turn, (struct gate_span){0, 4, 0}, hidden, backward, !backward);
-        return;
+    const struct recurrence *layer = share->layer;
+    struct matrix state = row_major(hidden, share->count, layer->width, layer->width);
+    for (int index = 0; index < MAX_SPANS && share->spans[index].count; index++) {
+        struct gate_span span = share->spans[index];
+        struct matrix gates = row_major(at_turn(share, layer->gates, KEPT_GATES, turn) +
+                                            span.first * layer->width * share->item_bytes,
+                                        share->count, span.count * layer->width,
+                                        KEPT_GATES * layer->width);
+        struct product product = {layer->dtype, layer->backward ? state : gates,
+                                  layer->backward ? gates : state, weight_of(share, span),
+                                  .panels = share->panels[index]};
+        if (layer->backward ? span.adds_backward : span.adds_forward)
+            product.start = product.result;
+        ebbi_multiply_here(share->machine, &product);
     }
-    multiply(share, turn, (struct gate_span){0, 2, 0}, hidden, backward, true);
-    multiply(share, turn, (struct gate_span){3, 1, 2}, hidden, backward, backward);
 }
 
 static void *offset_by(const void *array, int64_t bytes)
@@ -98,7 +106,7 @@ static void forward_share(void *job, int64_t begin, int64_t end, int part)
     char *hidden = rows_in(&share, layer->first_hidden, 1);
     char *cell = layer->is_lstm ? rows_in(&share, layer->first_cell, 1) : NULL;
     for (int64_t turn = 0; turn < layer->steps; turn++) {
-        cross_weight(&share, turn, hidden, false);
+        cross_weight(&share, turn, hidden);
         struct step step = {.state_before = cell ? cell : hidden};
         step.hidden = hidden = at_turn(&share, layer->states, 1, turn);
         cell = cell ? rows_in(&share, layer->last_cell, 1) : NULL;
@@ -136,30 +144,46 @@ static void backward_share(void *job, int64_t begin, int64_t end, int part)
         step.of_hidden = rows_in(&share, layer->of_hidden, 1);
         step.of_cell = rows_in(&share, layer->of_cell, 1);
         run_step(&share, share.kernels->backward, turn, step);
-        cross_weight(&share, turn, step.of_hidden, true);
+        cross_weight(&share, turn, step.of_hidden);
     }
     memcpy(first, rows_in(&share, layer->first_hidden, 1), bytes);
 }
 
-static void share_out(struct machine machine, const struct recurrence *layer, range_task *task)
+static struct share whole_batch(struct machine machine, const struct recurrence *layer)
 {
     const struct recurrence_kernels *kernels = KERNELS(recurrence, machine, layer->dtype);
-    struct share whole = {layer, layer->is_lstm ? &kernels->lstm : &kernels->gru,
-                          (int64_t)ebb_dtype_size(layer->dtype)};
-    if (layer->batch > 0 && layer->width > 0)
-        ebbi_parallel_for(
-            machine.pool, layer->batch,
-            divide_up(divide_up(RECURRENCE_GRAIN, layer->steps * KEPT_GATES * layer->width),
-                      layer->width),
-            task, &whole);
+    return (struct share){layer, machine, layer->is_lstm ? &kernels->lstm : &kernels->gru,
+                          layer->is_lstm ? lstm_spans : gru_spans,
+                          .item_bytes = (int64_t)ebb_dtype_size(layer->dtype)};
 }
 
-void ebbi_recur(struct machine machine, const struct recurrence *recurrence)
+/* A single step gains nothing from a copy of the whole weight. */
+static int64_t packed_size(const struct share *share, int span)
 {
-    share_out(machine, recurrence, forward_share);
+    struct matrix weight = weight_of(share, share->spans[span]);
+    return share->layer->steps > 1
+               ? ebbi_packed_size(share->machine, share->layer->dtype, weight.rows, weight.columns)
+               : 0;
 }
 
-void ebbi_recur_backward(struct machine machine, const struct recurrence *recurrence)
+int64_t ebbi_recurrence_scratch(struct machine machine, const struct recurrence *recurrence)
 {
-    share_out(machine, recurrence, backward_share);
+    struct share whole = whole_batch(machine, recurrence);
+    return packed_size(&whole, 0) + packed_size(&whole, 1);
+}
+
+void ebbi_recur(struct machine machine, const struct recurrence *recurrence, void *scratch)
+{
+    if (recurrence->batch == 0 || recurrence->width == 0)
+        return;
+    struct share whole = whole_batch(machine, recurrence);
+    for (int span = 0; span < MAX_SPANS && packed_size(&whole, span); span++) {
+        whole.panels[span] = ebbi_pack_right(machine, recurrence->dtype,
+                                             weight_of(&whole, whole.spans[span]), scratch);
+        scratch = offset_by(scratch, packed_size(&whole, span) * whole.item_bytes);
+    }
+    int64_t gates = recurrence->steps * KEPT_GATES * recurrence->width;
+    ebbi_parallel_for(machine.pool, recurrence->batch,
+                      divide_up(divide_up(RECURRENCE_GRAIN, gates), recurrence->width),
+                      recurrence->backward ? backward_share : forward_share, &whole);
 }

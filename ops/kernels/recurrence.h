@@ -14,7 +14,7 @@ enum { KEPT_GATES = 4 };
 /* All arrays are contiguous. What is `batch` by `width` is always there, as zeros if need be. */
 struct recurrence {
     ebb_dtype dtype;
-    bool is_lstm, reverse;
+    bool is_lstm, reverse, backward;
     int64_t steps, batch, width;
     const void *weight; /* of the hidden state */
     const void *bias;   /* likewise; forward only */
@@ -30,8 +30,10 @@ struct recurrence {
     void *of_hidden, *of_cell; /* from the gradients of the last states to those of the first */
 };
 
-void ebbi_recur(struct machine machine, const struct recurrence *recurrence);
-void ebbi_recur_backward(struct machine machine, const struct recurrence *recurrence);
+/* How many elements of scratch ebbi_recur needs. */
+int64_t ebbi_recurrence_scratch(struct machine machine, const struct recurrence *recurrence);
+
+void ebbi_recur(struct machine machine, const struct recurrence *recurrence, void *scratch);
 
 /* One sample's part of one step. A state is an LSTM's cell or a GRU's hidden state. */
 struct step {

@@ -1,3 +1,5 @@
+/* Convolution as matrix products over tiles of windows. A thread unfolds one tile at a time, small
+ * enough to stay in its cache. It serves any geometry. */
 #include "ops/kernels/convolution.h"
 
 #include <string.h>
@@ -5,13 +7,14 @@
 #include "ops/kernels/elementwise.h"
 #include "ops/kernels/product.h"
 
-/* A tile has MIN_TILE windows at least, below which BLAS loses most of its rate. */
+/* A tile has MIN_TILE windows at least, below which a product loses most of its rate. */
 enum { TILE_BYTES = 256 << 10, MIN_TILE = 32, CONVOLUTION_GRAIN = 1 << 18 };
 
 /* An item is one tile of one group of one image. For the input's gradient it is all the tiles of
  * that group, since neighbouring tiles add to the same pixels. */
 struct plan {
     const struct convolution *convolution;
+    struct machine machine;
     const struct patches_kernels *kernels;
     size_t item_bytes;
     int64_t depth; /* a tile's rows: channels times taps */
@@ -28,6 +31,7 @@ static void make_plan(struct plan *plan, struct machine machine, const struct co
     int64_t positions = area(c->windows.output);
     *plan = (struct plan){
         .convolution = c,
+        .machine = machine,
         .kernels = KERNELS(patches, machine, c->dtype),
         .item_bytes = ebb_dtype_size(c->dtype),
         .depth = c->in_channels * area(c->windows.kernel),
@@ -87,18 +91,18 @@ static void run_tile(const struct plan *plan, int64_t tile, int part)
             start =
                 (struct matrix){advance(plan, c->bias, group * c->out_channels), .row_stride = 1};
         plan->kernels->unfold(&patches);
-        ebbi_multiply_here(&(struct product){c->dtype, output, weight, unfolded, start});
+        ebbi_multiply_here(plan->machine, &(struct product){c->dtype, output, weight, unfolded, start});
         break;
     case RESULT_INPUT:
         if (first == 0)
             memset(patches.image, 0, (size_t)image_size * plan->item_bytes);
-        ebbi_multiply_here(
+        ebbi_multiply_here(plan->machine, 
             &(struct product){c->dtype, unfolded, transposed(weight), output, start});
         plan->kernels->fold(&patches);
         break;
     case RESULT_WEIGHT:
         plan->kernels->unfold(&patches);
-        ebbi_multiply_here(
+        ebbi_multiply_here(plan->machine, 
             &(struct product){c->dtype, weight, output, transposed(unfolded), weight});
         break;
     }
@@ -111,7 +115,7 @@ static void run_items(void *job, int64_t begin, int64_t end, int part)
         run_tile(plan, tile, part);
 }
 
-int64_t ebbi_convolution_scratch(struct machine machine, const struct convolution *convolution)
+int64_t ebbi_unfolded_scratch(struct machine machine, const struct convolution *convolution)
 {
     struct plan plan;
     make_plan(&plan, machine, convolution);
@@ -121,7 +125,7 @@ int64_t ebbi_convolution_scratch(struct machine machine, const struct convolutio
     return count < 0x1p53 ? (int64_t)count : INT64_MAX;
 }
 
-void ebbi_convolve(struct machine machine, const struct convolution *convolution, void *scratch)
+void ebbi_convolve_unfolded(struct machine machine, const struct convolution *convolution, void *scratch)
 {
     struct plan plan;
     make_plan(&plan, machine, convolution);

@@ -1,0 +1,86 @@
+/* The register-tiled core of our own matrix products, and the copies that feed it.
+ *
+ * A tile is TILE_ROWS rows of the result, a few vectors wide. It takes the left operand an element
+ * at a time, so that can lie in any order. It takes the right one a vector at a time, from panels.
+ * Sizes, strides and offsets count elements.
+ */
+#ifndef OPS_KERNELS_TILES_H
+#define OPS_KERNELS_TILES_H
+
+#include "ops/kernels/machine.h"
+
+/* LINE elements fill whole cache lines in either precision, and whole vectors at every level. */
+enum { TILE_ROWS = 6, LINE = 16 };
+
+struct matrix {
+    void *data;
+    int64_t rows, columns;
+    int64_t row_stride, column_stride;
+};
+
+static inline struct matrix row_major(void *data, int64_t rows, int64_t columns, int64_t row_stride)
+{
+    return (struct matrix){data, rows, columns, row_stride, 1};
+}
+
+static inline struct matrix transposed(struct matrix m)
+{
+    return (struct matrix){m.data, m.columns, m.rows, m.column_stride, m.row_stride};
+}
+
+/* A matrix cut into panels that are each one tile wide, with rows padded to whole vectors. */
+struct panels {
+    const void *data;
+    int64_t row_stride, panel_stride;
+};
+
+/* result = left * right, plus either the bias or what the result held. */
+struct block {
+    int64_t rows, columns, depth;
+    void *result;
+    int64_t result_stride;
+    const int32_t *result_offsets; /* of each row, in place of the stride; or NULL */
+    const void *bias;              /* one per column, or NULL */
+    bool adding;
+
+    const void *left;
+    int64_t row_stride, depth_stride; /* one of them is 1, unless its size is */
+    /* Both or neither. In place of the strides, an element lies at the sum of these. */
+    const int32_t *row_offsets, *depth_offsets;
+
+    struct panels right;
+    /* Optional: what the caller will read next, with column strides of 1. It is prefetched a little
+     * per tile, while the arithmetic hides the wait. */
+    struct matrix ahead[2];
+};
+
+struct tiles_kernels {
+    int64_t lanes, panel_width;
+    void (*multiply)(const struct block *block);
+    struct panels (*pack_panels)(void *buffer, const struct matrix *right);
+    /* Each takes a matrix with a column stride of 1, and writes its rows, or its columns as rows. */
+    void (*copy)(void *to, int64_t to_stride, const struct matrix *from);
+    void (*transpose)(void *to, int64_t to_stride, const struct matrix *from);
+};
+
+DECLARE_KERNELS(tiles);
+
+static inline int64_t round_up(int64_t count, int64_t multiple)
+{
+    return divide_up(count, multiple) * multiple;
+}
+
+/* A stride for rows of `count` with which a column spreads over the cache, as it would not at a
+ * power of two. */
+static inline int64_t spread_stride(int64_t count)
+{
+    return (divide_up(count, LINE) | 1) * LINE;
+}
+
+/* The elements that pack_panels writes for each row of a matrix. */
+static inline int64_t packed_columns(const struct tiles_kernels *kernels, int64_t columns)
+{
+    return round_up(columns, columns < kernels->panel_width ? kernels->lanes : kernels->panel_width);
+}
+
+#endif
