@@ -26,13 +26,6 @@ static bool serves_as_panels(const struct tiles_kernels *kernels, const struct p
            (right->row_stride * item_bytes <= CLOSE_BYTES || product->result.rows <= TILE_ROWS);
 }
 
-/* The length of the fewest equal parts that are each within `longest`. */
-static int64_t even_part(int64_t count, int64_t longest, int64_t multiple)
-{
-    return count <= longest ? count
-                            : round_up(divide_up(count, divide_up(count, longest)), multiple);
-}
-
 static struct cuts choose_cuts(const struct tiles_kernels *kernels, const struct product *product,
                                bool has_scratch)
 {
@@ -45,9 +38,10 @@ static struct cuts choose_cuts(const struct tiles_kernels *kernels, const struct
 
     int64_t room = (cuts.packs_right && !has_scratch ? STACK_BYTES : PANELS_BYTES) / item_bytes;
     cuts.depth = even_part(cuts.depth, minimum(RUN, room / width), 1);
-    /* With few rows, the left operand stays in the cache in place of the panels. */
-    int64_t panels = left->rows <= BLOCK_ROWS && product->panels.data ? 1 : room / cuts.depth / width;
-    cuts.columns = even_part(cuts.columns, panels * width, width);
+    /* Panels that serve few rows come in small blocks, each fetched while the one before works. */
+    if (product->panels.data && left->rows <= BLOCK_ROWS)
+        room /= 4;
+    cuts.columns = even_part(cuts.columns, maximum(room / cuts.depth / width, 1) * width, width);
     cuts.packs_left = has_scratch && left->row_stride == 1 && left->rows > 1 &&
                       left->column_stride * item_bytes > CLOSE_BYTES && cuts.columns > width;
     if (cuts.packs_left || left->column_stride == 1)
@@ -111,33 +105,48 @@ static struct matrix along_memory(struct matrix matrix)
     return matrix.column_stride == 1 ? matrix : transposed(matrix);
 }
 
-/* A block fetches the left operand of the next one, and its share of the next panels' source. */
-static void look_ahead(const struct product *product, const struct cuts *cuts, struct corner at,
-                       struct matrix ahead[2])
+static struct panels packed_at(const struct tiles_kernels *kernels, const struct product *product,
+                               const struct cuts *cuts, struct corner at)
 {
+    struct panels panels = product->panels;
+    int64_t offset =
+        at.column / kernels->panel_width * panels.panel_stride + at.inner * panels.row_stride;
+    panels.data = (const char *)panels.data + offset * cuts->item_bytes;
+    return panels;
+}
+
+/* The memory that a block's panels are, or are made from. */
+static struct matrix source_of_panels(const struct tiles_kernels *kernels,
+                                      const struct product *product, const struct cuts *cuts,
+                                      struct corner at)
+{
+    struct matrix right = right_at(product, cuts, at);
+    if (!product->panels.data)
+        return along_memory(right);
+    struct panels panels = packed_at(kernels, product, cuts, at);
+    return row_major((void *)panels.data, divide_up(right.columns, kernels->panel_width),
+                     right.rows * panels.row_stride, panels.panel_stride);
+}
+
+/* A block fetches the left operand of the next one, and its share of the next panels. */
+static void look_ahead(const struct tiles_kernels *kernels, const struct product *product,
+                       const struct cuts *cuts, struct corner at, struct matrix ahead[2])
+{
+    int64_t rows = product->result.rows;
     struct corner next = at;
-    ahead[0].rows = ahead[1].rows = 0;
-    if (next_block(product, cuts, &next) && (next.row || product->result.rows > BLOCK_ROWS))
+    if (next_block(product, cuts, &next) && (next.row || rows > BLOCK_ROWS))
         ahead[0] = along_memory(left_at(product, cuts, next));
     next = at;
-    if (product->panels.data || !next_panels(product, cuts, &next))
-        return;
-    struct matrix right = along_memory(right_at(product, cuts, next));
-    int64_t rows = product->result.rows, first = right.rows * at.row / rows;
-    int64_t end = right.rows * minimum(at.row + cuts->rows, rows) / rows;
-    ahead[1] = part_of(right, cuts->item_bytes, first, end - first, 0, right.columns);
+    if (next_panels(product, cuts, &next))
+        ahead[1] = share_of_rows(source_of_panels(kernels, product, cuts, next), cuts->item_bytes,
+                                 at.row, minimum(at.row + cuts->rows, rows), rows);
 }
 
 static struct panels find_panels(const struct tiles_kernels *kernels, const struct product *product,
                                  const struct cuts *cuts, struct corner at, void *buffer)
 {
-    struct panels panels = product->panels;
-    if (panels.data) {
-        int64_t offset =
-            at.column / kernels->panel_width * panels.panel_stride + at.inner * panels.row_stride;
-        panels.data = (const char *)panels.data + offset * cuts->item_bytes;
-        return panels;
-    }
+    if (product->panels.data)
+        return packed_at(kernels, product, cuts, at);
     struct matrix part = right_at(product, cuts, at);
     return cuts->packs_right ? kernels->pack_panels(buffer, &part)
                              : (struct panels){part.data, part.row_stride, kernels->panel_width};
@@ -182,7 +191,7 @@ void ebbi_multiply_blocked(const struct tiles_kernels *kernels, const struct pro
             left.column_stride,
             .right = panels,
         };
-        look_ahead(product, &cuts, at, block.ahead);
+        look_ahead(kernels, product, &cuts, at, block.ahead);
         kernels->multiply(&block);
     } while (next_block(product, &cuts, &at));
 }

@@ -6,7 +6,7 @@
 #include "ops/kernels/bands.h"
 #include "ops/kernels/convolution.h"
 #include "ops/kernels/elementwise.h"
-#include "ops/kernels/product.h"
+#include "ops/kernels/tiles.h"
 
 /* A band's two buffers aim at BAND_BYTES, unless that leaves too few pixels to repay reading the
  * weights. An image with a longer row than MAX_BAND_BYTES is unfolded instead. */
@@ -129,20 +129,46 @@ static void pack_weights(void *job, int64_t begin, int64_t end, int part)
     }
 }
 
-/* One item, and the buffers of the part that has it. */
+/* One item. Both matrices have a row per channel. */
 struct band {
     int64_t group, rows;
-    struct matrix target; /* a row per channel */
-    char *padded, *turned;
+    struct range source_rows; /* those of the padded copy that lie in the image */
+    struct matrix source, target;
 };
 
-/* Leaves zeros in the padding's columns as they are. */
-static void copy_source(const struct plan *plan, int64_t slice, int64_t first_row, char *padded)
+/* A part's buffers, and what it will read or write once its tiles are done. */
+struct worker {
+    int part;
+    char *padded, *turned;
+    struct matrix ahead[2];
+};
+
+static struct band band_at(const struct plan *plan, int64_t item)
 {
     const struct convolution *c = plan->convolution;
     const struct bands *bands = &plan->bands;
+    int64_t slice = item / bands->count, number = item % bands->count;
+    int64_t source_row = first_source_row(bands, number), target_row = number * bands->rows;
+    struct range inside = steps_inside(source_row, 1, bands->padded[HEIGHT], bands->source[HEIGHT]);
+    struct band band = {slice % c->groups, minimum(bands->rows, bands->target[HEIGHT] - target_row),
+                        inside};
+    source_row = inside.first < inside.end ? source_row + inside.first : 0;
+    int64_t source = slice * bands->channels * area(bands->source) + source_row * bands->source[WIDTH];
+    int64_t target = slice * plan->columns * area(bands->target) + target_row * bands->target[WIDTH];
+    band.source = row_major(advance(plan, bands->backward ? c->output : c->input, source),
+                            bands->channels, (inside.end - inside.first) * bands->source[WIDTH],
+                            area(bands->source));
+    band.target = row_major(advance(plan, bands->backward ? c->input : c->output, target),
+                            plan->columns, band.rows * bands->target[WIDTH], area(bands->target));
+    return band;
+}
+
+/* Leaves zeros in the padding's columns as they are. */
+static void copy_source(const struct plan *plan, const struct band *band, char *padded)
+{
+    const struct bands *bands = &plan->bands;
     int64_t width = bands->padded[WIDTH], height = bands->padded[HEIGHT];
-    struct range rows = steps_inside(first_row, 1, height, bands->source[HEIGHT]);
+    struct range rows = band->source_rows;
     struct range columns = steps_inside(bands->lead[WIDTH], 1, width, bands->source[WIDTH]);
     for (int64_t channel = 0; channel < bands->channels; channel++) {
         char *plane = advance(plan, padded, channel * bands->plane_stride);
@@ -153,51 +179,58 @@ static void copy_source(const struct plan *plan, int64_t slice, int64_t first_ro
         }
         if (rows.first == rows.end || columns.first == columns.end)
             continue;
-        int64_t offset = (slice * bands->channels + channel) * area(bands->source) +
-                         (first_row + rows.first) * bands->source[WIDTH] + bands->lead[WIDTH] +
-                         columns.first;
+        int64_t offset = channel * band->source.row_stride + bands->lead[WIDTH] + columns.first;
         struct matrix inside =
-            row_major(advance(plan, bands->backward ? c->output : c->input, offset),
-                      rows.end - rows.first, columns.end - columns.first, bands->source[WIDTH]);
+            row_major(advance(plan, band->source.data, offset), rows.end - rows.first,
+                      columns.end - columns.first, bands->source[WIDTH]);
         plan->tiles->copy(advance(plan, plane, rows.first * width + columns.first), width, &inside);
     }
 }
 
-/* Runs a block whose depth is all of a phase's or of a band's, a run at a time. */
-static void multiply_in_runs(const struct plan *plan, struct block block)
+/* Runs a block a part of its depth at a time. It is [done, done + depth) of the band's `whole`
+ * depth, and prefetches that share of what lies ahead. */
+static void multiply_in_runs(const struct plan *plan, const struct worker *worker,
+                             struct block block, int64_t done, int64_t whole)
 {
-    int64_t depth = block.depth, run = divide_up(depth, maximum(divide_up(depth, RUN), 1));
+    int64_t end = done + block.depth, run = even_part(block.depth, RUN, 1);
     do {
-        block.depth = minimum(run, depth);
+        block.depth = minimum(run, end - done);
+        for (int which = 0; which < 2; which++)
+            block.ahead[which] = share_of_rows(worker->ahead[which], plan->item_bytes, done,
+                                               done + block.depth, whole);
         plan->tiles->multiply(&block);
         block.adding = true;
         block.depth_offsets += block.depth;
         block.right.data = advance(plan, block.right.data, block.depth * block.right.row_stride);
-        depth -= block.depth;
-    } while (depth > 0);
+        done += block.depth;
+    } while (done < end);
 }
 
-static void make_target(const struct plan *plan, const struct band *band)
+static void make_target(const struct plan *plan, const struct worker *worker,
+                        const struct band *band)
 {
     const struct convolution *c = plan->convolution;
-    const char *packed = advance(plan, plan->weights, band->group * plan->depth * plan->packed_columns);
+    int64_t done = 0;
     for (int64_t number = 0; number < area(plan->bands.phases); number++) {
         const struct phase *phase = &plan->phases[number];
         int64_t depth = phase->taps * plan->bands.channels;
-        multiply_in_runs(plan, (struct block){
+        int64_t packed = (band->group * plan->depth + done) * plan->packed_columns;
+        struct block block = {
             pixels_of(&plan->bands, phase, band->rows), plan->columns, depth,
-            .result = band->turned,
+            .result = worker->turned,
             .result_offsets = phase->result_offsets,
             .bias = c->bias ? advance(plan, c->bias, band->group * plan->columns) : NULL,
-            .left = band->padded,
+            .left = worker->padded,
             .row_offsets = phase->pixel_offsets,
             .depth_offsets = phase->depth_offsets,
-            .right = panels_at(plan, packed, depth),
-        });
-        packed = advance(plan, packed, depth * plan->packed_columns);
+            .right = panels_at(plan, advance(plan, plan->weights, packed), depth),
+        };
+        if (block.rows > 0)
+            multiply_in_runs(plan, worker, block, done, plan->depth);
+        done += depth;
     }
     struct matrix turned =
-        row_major(band->turned, band->target.columns, plan->columns, plan->packed_columns);
+        row_major(worker->turned, band->target.columns, plan->columns, plan->packed_columns);
     plan->tiles->transpose(band->target.data, band->target.row_stride, &turned);
 }
 
@@ -209,45 +242,41 @@ static struct matrix totals_of(const struct plan *plan, int part, int64_t group)
 }
 
 /* The same tables serve, with the taps as rows and the pixels as depth. */
-static void add_to_totals(const struct plan *plan, const struct band *band, int part)
+static void add_to_totals(const struct plan *plan, const struct worker *worker,
+                          const struct band *band)
 {
     struct matrix gradient = transposed(band->target);
-    multiply_in_runs(plan, (struct block){
+    struct block block = {
         plan->depth, plan->columns, gradient.rows,
-        .result = totals_of(plan, part, band->group).data,
+        .result = totals_of(plan, worker->part, band->group).data,
         .result_stride = plan->packed_columns,
         .adding = true,
-        .left = band->padded,
+        .left = worker->padded,
         .row_offsets = plan->phases[0].depth_offsets,
         .depth_offsets = plan->phases[0].pixel_offsets,
-        .right = plan->tiles->pack_panels(band->turned, &gradient),
-    });
+        .right = plan->tiles->pack_panels(worker->turned, &gradient),
+    };
+    multiply_in_runs(plan, worker, block, 0, block.depth);
 }
 
 static void run_items(void *job, int64_t begin, int64_t end, int part)
 {
     const struct plan *plan = job;
-    const struct convolution *c = plan->convolution;
-    const struct bands *bands = &plan->bands;
-    struct band band = {
-        .padded = advance(plan, plan->buffers, part * (plan->padded_size + plan->turned_size))};
-    band.turned = advance(plan, band.padded, plan->padded_size);
-    memset(band.padded, 0, (size_t)(plan->padded_size * plan->item_bytes));
-    if (c->result == RESULT_WEIGHT)
+    bool of_weight = plan->convolution->result == RESULT_WEIGHT;
+    struct worker worker = {
+        part, advance(plan, plan->buffers, part * (plan->padded_size + plan->turned_size))};
+    worker.turned = advance(plan, worker.padded, plan->padded_size);
+    memset(worker.padded, 0, (size_t)(plan->padded_size * plan->item_bytes));
+    if (of_weight)
         memset(totals_of(plan, part, 0).data, 0, (size_t)(plan->weights_size * plan->item_bytes));
+    struct band next = band_at(plan, begin);
     for (int64_t item = begin; item < end; item++) {
-        int64_t slice = item / bands->count, number = item % bands->count;
-        int64_t first_row = number * bands->rows, width = bands->target[WIDTH];
-        band.group = slice % c->groups;
-        band.rows = minimum(bands->rows, bands->target[HEIGHT] - first_row);
-        band.target = row_major(advance(plan, bands->backward ? c->input : c->output,
-                                        slice * plan->columns * area(bands->target) + first_row * width),
-                                plan->columns, band.rows * width, area(bands->target));
-        copy_source(plan, slice, first_source_row(bands, number), band.padded);
-        if (c->result == RESULT_WEIGHT)
-            add_to_totals(plan, &band, part);
-        else
-            make_target(plan, &band);
+        const struct band band = next;
+        next = item + 1 < end ? band_at(plan, item + 1) : (struct band){0};
+        worker.ahead[0] = next.source;
+        worker.ahead[1] = of_weight ? next.target : band.target;
+        copy_source(plan, &band, worker.padded);
+        (of_weight ? add_to_totals : make_target)(plan, &worker, &band);
     }
 }
 

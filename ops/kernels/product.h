@@ -17,14 +17,6 @@ struct product {
     struct panels panels;
 };
 
-static inline struct matrix part_of(struct matrix m, int64_t item_bytes, int64_t first_row,
-                                    int64_t rows, int64_t first_column, int64_t columns)
-{
-    int64_t offset = first_row * m.row_stride + first_column * m.column_stride;
-    return (struct matrix){m.data ? (char *)m.data + offset * item_bytes : NULL, rows, columns,
-                           m.row_stride, m.column_stride};
-}
-
 /* Whether a matrix lies by rows or by columns. Any other works too, but slowly. */
 bool ebbi_lies_evenly(const struct matrix *matrix);
 

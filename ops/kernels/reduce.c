@@ -7,7 +7,7 @@
 
 #include "runtime/dtype.h"
 
-enum { TILE_COLUMNS = 256 };
+enum { TILE_COLUMNS = 1024 };
 
 /* `combined` is made of `total` and `x`, which is `term` of an element. */
 #define INTEGER_REDUCER(name, type, term, combined)                                             \

@@ -8,25 +8,10 @@
 #define OPS_KERNELS_TILES_H
 
 #include "ops/kernels/machine.h"
+#include "ops/kernels/matrix.h"
 
 /* LINE elements fill whole cache lines in either precision, and whole vectors at every level. */
 enum { TILE_ROWS = 6, LINE = 16 };
-
-struct matrix {
-    void *data;
-    int64_t rows, columns;
-    int64_t row_stride, column_stride;
-};
-
-static inline struct matrix row_major(void *data, int64_t rows, int64_t columns, int64_t row_stride)
-{
-    return (struct matrix){data, rows, columns, row_stride, 1};
-}
-
-static inline struct matrix transposed(struct matrix m)
-{
-    return (struct matrix){m.data, m.columns, m.rows, m.column_stride, m.row_stride};
-}
 
 /* A matrix cut into panels that are each one tile wide, with rows padded to whole vectors. */
 struct panels {
@@ -68,6 +53,13 @@ DECLARE_KERNELS(tiles);
 static inline int64_t round_up(int64_t count, int64_t multiple)
 {
     return divide_up(count, multiple) * multiple;
+}
+
+/* The length of the fewest equal parts that are each within `longest`. */
+static inline int64_t even_part(int64_t count, int64_t longest, int64_t multiple)
+{
+    return count <= longest ? count
+                            : round_up(divide_up(count, divide_up(count, longest)), multiple);
 }
 
 /* A stride for rows of `count` with which a column spreads over the cache, as it would not at a

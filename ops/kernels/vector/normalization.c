@@ -6,6 +6,8 @@
 
 /* The weight's gradient is added up in reals over this many rows, and then in doubles. */
 enum { ROW_BLOCK = 32 };
+/* How many elements ahead a set is prefetched. */
+enum { AHEAD = 512 };
 
 static double sum_of(const real *x, int64_t count)
 {
@@ -112,6 +114,7 @@ struct set {
     int64_t runs, length, stride;
     int64_t channel, channel_step;
     double count;
+    int64_t runs_ahead;
 };
 
 static struct set open_set(const struct channel_norm *norm, int64_t number, int part)
@@ -126,6 +129,7 @@ static struct set open_set(const struct channel_norm *norm, int64_t number, int 
         start *= set.runs;
     }
     set.count = (double)(set.runs * set.length);
+    set.runs_ahead = divide_up(AHEAD, maximum(set.length, 1));
     set.x = (const real *)norm->x + start;
     set.gradient = norm->gradient ? (const real *)norm->gradient + start : set.x; /* then unread */
     set.result = norm->result ? (real *)norm->result + start : NULL;
@@ -152,6 +156,23 @@ static real of_channel(const void *values, const struct set *set, int64_t run, r
     return values ? ((const real *)values)[set->channel + run * set->channel_step] : absent;
 }
 
+/* A vector of a run. It also asks for its twin in a later run, which lies too far off for the
+ * hardware to guess. */
+INLINE vector load_run(const struct set *set, const real *data, int64_t run, int64_t index,
+                       int lanes)
+{
+    int64_t later = minimum(run + set->runs_ahead, set->runs - 1);
+    __builtin_prefetch(data + later * set->stride + index);
+    return load(data + run * set->stride + index, lanes);
+}
+
+INLINE void store_run(const struct set *set, int64_t run, int64_t index, vector value, int lanes)
+{
+    int64_t later = minimum(run + set->runs_ahead, set->runs - 1);
+    __builtin_prefetch(set->result + later * set->stride + index, 1);
+    store(set->result + run * set->stride + index, value, lanes);
+}
+
 static void sets(void *job, int64_t begin, int64_t end, int part)
 {
     const struct channel_norm *norm = job;
@@ -159,7 +180,7 @@ static void sets(void *job, int64_t begin, int64_t end, int part)
         const struct set set = open_set(norm, number, part);
         double sum = 0, squares = 0;
         for (int64_t run = 0; run < set.runs; run++)
-            sum += sum_of(set.x + run * set.stride, set.length);
+            ADD_UP(sum, set.length, load_run(&set, set.x, run, index, lanes))
         real mean = ((real *)norm->mean)[number] = (real)(sum / set.count);
         for (int64_t run = 0; run < set.runs; run++)
             squares += sum_of_squares(set.x + run * set.stride, set.length, mean);
@@ -169,27 +190,28 @@ static void sets(void *job, int64_t begin, int64_t end, int part)
             ((real *)norm->variance)[number] = (real)(squares / (set.count - 1));
 
         for (int64_t run = 0; set.result && run < set.runs; run++) {
-            const real *x = set.x + run * set.stride;
-            real *result = set.result + run * set.stride;
             vector scale = splat(inverse_spread * of_channel(norm->weight, &set, run, 1));
             vector shift = splat(of_channel(norm->bias, &set, run, 0));
             FOR_VECTORS(set.length,
-                        store(result + index,
-                              multiply_add(load(x + index, lanes) - mean, scale, shift), lanes));
+                        store_run(&set, run, index, multiply_add(load_run(&set, set.x, run, index, lanes) - mean, scale, shift), lanes));
         }
         close_set(norm, &set);
     }
 }
 
-static void set_backward(const struct channel_norm *norm, const struct set *set, double *totals,
+static void set_backward(const struct channel_norm *norm, const struct set *given, double *totals,
                          struct statistics statistics)
 {
+    const struct set copy = *given, *set = &copy; /* which no store changes */
+#define GRADIENT load_run(set, set->gradient, run, index, lanes)
+#define NORMALIZED                                                                           \
+    choose(first_lanes(lanes),                                                               \
+           (load_run(set, set->x, run, index, lanes) - statistics.mean) * statistics.inverse_spread, splat(0))
     double plain = 0, along_x = 0;
     for (int64_t run = 0; run < set->runs; run++) {
-        const real *x = set->x + run * set->stride, *gradient = set->gradient + run * set->stride;
-        double of_weight = 0, of_bias = sum_of(gradient, set->length);
-        ADD_UP(of_weight, set->length,
-               load(gradient + index, lanes) * normalized(x + index, lanes, statistics))
+        double of_weight = 0;
+        ADD_UP(of_weight, set->length, GRADIENT * NORMALIZED)
+        double of_bias = sum_of(set->gradient + run * set->stride, set->length);
         totals[2 * run * set->channel_step] += of_weight;
         totals[2 * run * set->channel_step + 1] += of_bias;
         along_x += of_weight * of_channel(norm->weight, set, run, 1);
@@ -197,14 +219,11 @@ static void set_backward(const struct channel_norm *norm, const struct set *set,
     }
     real shift = (real)(plain / set->count), slope = (real)(along_x / set->count);
     for (int64_t run = 0; set->result && run < set->runs; run++) {
-        const real *x = set->x + run * set->stride, *gradient = set->gradient + run * set->stride;
-        real *result = set->result + run * set->stride,
-             weight = of_channel(norm->weight, set, run, 1);
-        FOR_VECTORS(set->length, store(result + index,
-                                       (load(gradient + index, lanes) * weight - shift -
-                                        normalized(x + index, lanes, statistics) * slope) *
-                                           statistics.inverse_spread,
-                                       lanes));
+        real weight = of_channel(norm->weight, set, run, 1);
+        FOR_VECTORS(set->length,
+                    store_run(set, run, index,
+                              (GRADIENT * weight - shift - NORMALIZED * slope) * statistics.inverse_spread,
+                              lanes));
     }
 }
 

@@ -4,7 +4,13 @@
 
 #include "ops/kernels/vector/simd.h"
 
-enum { PARTIALS = 32 };
+enum { PARTIALS = 32, ROWS_AT_ONCE = 8, AHEAD_BYTES = 2048 };
+
+/* The address may lie past the array, which a prefetch allows and pointer arithmetic does not. */
+INLINE void prefetch_ahead(const real *x, int64_t count)
+{
+    prefetch_run((const real *)((uintptr_t)x + AHEAD_BYTES), count); /* NOLINT(*-int-to-ptr) */
+}
 
 static void add_run(union total *total, const void *data, int64_t count, int64_t stride)
 {
@@ -13,9 +19,11 @@ static void add_run(union total *total, const void *data, int64_t count, int64_t
     double sum = 0;
     if (stride == 1 && count >= PARTIALS) {
         double partials[PARTIALS] = {0};
-        for (; done + PARTIALS <= count; done += PARTIALS)
+        for (; done + PARTIALS <= count; done += PARTIALS) {
+            prefetch_ahead(x + done, PARTIALS);
             for (int index = 0; index < PARTIALS; index++)
                 partials[index] += x[done + index];
+        }
 #pragma GCC unroll 8
         for (int half = PARTIALS / 2; half > 0; half /= 2)
             for (int index = 0; index < half; index++)
@@ -31,7 +39,19 @@ static void add_columns(union total *totals, const void *data, int64_t columns,
                         int64_t column_stride, int64_t rows, int64_t row_stride)
 {
     double *restrict sums = &totals->real;
-    for (int64_t row = 0; row < rows; row++) {
+    int64_t row = 0;
+    /* Several rows at a time keep as many reads from memory under way. */
+    for (; column_stride == 1 && row + ROWS_AT_ONCE <= rows; row += ROWS_AT_ONCE) {
+        const real *restrict x = (const real *)data + row * row_stride;
+        for (int64_t column = 0; column < columns; column++) {
+            double sum = sums[column];
+#pragma GCC unroll 8
+            for (int64_t below = 0; below < ROWS_AT_ONCE; below++)
+                sum += x[below * row_stride + column];
+            sums[column] = sum;
+        }
+    }
+    for (; row < rows; row++) {
         const real *restrict x = (const real *)data + row * row_stride;
         if (column_stride == 1)
             for (int64_t column = 0; column < columns; column++)

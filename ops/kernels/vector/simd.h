@@ -253,31 +253,47 @@ INLINE mask load_flags(const uint8_t *from, int lanes)
 #define ROUNDED(x, x86, arm, libm) BY_PRECISION(libm##f, libm)(x)
 #endif
 
+/* In pairs, since a chain of additions would wait on each. */
 INLINE double sum_of_lanes(vector x)
 {
-    double total = 0;
+    double terms[LANES];
     for (int index = 0; index < LANES; index++)
-        total += lane(x, index);
-    return total;
+        terms[index] = lane(x, index);
+#pragma GCC unroll 4
+    for (int half = LANES / 2; half > 0; half /= 2)
+        for (int index = 0; index < half; index++)
+            terms[index] += terms[half + index];
+    return terms[0];
+}
+
+enum { PER_LINE = 64 / sizeof(real) };
+
+/* For runs that begin where the hardware's own prefetching cannot guess. */
+INLINE void prefetch_run(const real *from, int64_t count)
+{
+    for (int64_t index = 0; index < count; index += PER_LINE)
+        __builtin_prefetch(from + index);
 }
 
 /* Adds to the double `sum` the vector `term`, which FOR_VECTORS makes from `index` and `lanes` and
  * which is 0 in its other lanes. Lanes are emptied into it often, so long runs keep their digits.
  */
-#define ADD_UP(sum, count, term)                                                               \
-    for (int64_t start = 0, stop = (count); start < stop; start += 64 * (int64_t)LANES) {      \
-        vector partial = splat(0);                                                             \
-        int64_t index = start,                                                                 \
-                end = stop - start < 64 * (int64_t)LANES ? stop : start + 64 * (int64_t)LANES; \
-        for (; index + LANES <= end; index += LANES) {                                         \
-            const int lanes = LANES;                                                           \
-            partial += (term);                                                                 \
-        }                                                                                      \
-        if (index < end) {                                                                     \
-            const int lanes = (int)(end - index);                                              \
-            partial += (term);                                                                 \
-        }                                                                                      \
-        (sum) += sum_of_lanes(partial);                                                        \
+#define ADD_UP(sum, count, term) \
+    for (int64_t start = 0, stop = (count); start < stop; start += 128 * (int64_t)LANES) { \
+        vector partial = splat(0), other = splat(0); \
+        int64_t index = start, \
+                limit = stop - start < 128 * (int64_t)LANES ? stop : start + 128 * (int64_t)LANES; \
+        _Pragma("GCC unroll 2") for (; index + LANES <= limit; index += LANES) { \
+            const int lanes = LANES; \
+            vector added = other + (term); \
+            other = partial; /* two sums take turns, so that neither waits */ \
+            partial = added; \
+        } \
+        if (index < limit) { \
+            const int lanes = (int)(limit - index); \
+            other += (term); \
+        } \
+        (sum) += sum_of_lanes(partial + other); \
     }
 
 #endif

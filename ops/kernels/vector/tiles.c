@@ -5,7 +5,6 @@
 /* A tile's sums, one row of the right operand and one element of the left fill the registers: 16
  * with AVX2, and 32 with AVX-512 and NEON. */
 enum { TILE_VECTORS = VECTOR_BYTES == 32 ? 2 : 4, PANEL_WIDTH = TILE_VECTORS * LANES };
-enum { PER_LINE = 64 / sizeof(real) };
 
 #define UNROLLED _Pragma("GCC unroll 6")
 
@@ -207,15 +206,19 @@ static void transpose(void *destination, int64_t to_stride, const struct matrix 
                 to[column * to_stride + row] = from[row * stride + column];
         return;
     }
-    /* At an edge the last step overlaps the one before it. */
-    for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
-        int64_t row = minimum(next_row, rows - LANES);
-        for (int64_t next_column = 0; next_column < columns; next_column += PIECE) {
-            int64_t column = minimum(next_column, columns - PIECE);
-            transpose_pieces(to + column * to_stride + row, to_stride, from + row * stride + column,
-                             stride);
-        }
-    }
+    /* The side whose rows lie further apart is walked along its rows, so that each of its cache
+     * lines is visited once. At an edge the last step overlaps the one before it. */
+#define TRANSPOSE_AT(row, column) \
+    transpose_pieces(to + minimum(column, columns - PIECE) * to_stride + minimum(row, rows - LANES), to_stride, \
+                     from + minimum(row, rows - LANES) * stride + minimum(column, columns - PIECE), stride)
+    if (to_stride > stride)
+        for (int64_t column = 0; column < columns; column += PIECE)
+            for (int64_t row = 0; row < rows; row += LANES)
+                TRANSPOSE_AT(row, column);
+    else
+        for (int64_t row = 0; row < rows; row += LANES)
+            for (int64_t column = 0; column < columns; column += PIECE)
+                TRANSPOSE_AT(row, column);
 }
 
 /* A few rows at a time, since a row's pieces land in places that compete for the cache. */
