@@ -46,6 +46,8 @@ library_args = [
   # Buffers and pooled blocks are reused under other types.
   '-fno-strict-aliasing',
   '-fno-semantic-interposition',
+  # GCC would clear small structs with a string instruction, which is slow to start.
+  compiler.get_supported_arguments('-mstringop-strategy=libcall'),
   '-DEBB_VERSION="@0@"'.format(meson.project_version()),
   '-DEBB_SANITIZED=@0@'.format(sanitized.to_int()),
   '-DEBB_HAVE_JANSSON=@0@'.format(jansson.found().to_int()),

@@ -26,6 +26,9 @@ struct application {
     struct arity arity;
     struct operand *inputs, *outputs; /* one array */
     ebb_array **arrays;               /* what `call` points to */
+    /* Of the inputs that were given, so that a stage with nothing to do is skipped. */
+    unsigned any_flags;
+    unsigned dtypes; /* a bit for each dtype whose data is read */
     bool recording;
     unsigned wanted; /* the gradients, as EBB_GRAD_OF bits */
     struct node *node;
@@ -48,6 +51,18 @@ bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs);
 bool ebbi_promote_inputs(struct application *application);
 bool ebbi_narrow_outputs(struct application *application);
 bool ebbi_copy_input(struct application *application, struct operand *input);
+
+static inline bool narrow_outputs(struct application *application)
+{
+    return application->narrow_to == EBB_FLOAT32 || ebbi_narrow_outputs(application);
+}
+
+static inline bool may_need_casts(const struct application *application)
+{
+    bool all_alike =
+        application->dtypes == 1u << EBB_FLOAT32 || application->dtypes == 1u << EBB_FLOAT64;
+    return !all_alike || application->call.in_place;
+}
 
 /* outputs.c */
 bool ebbi_infer_outputs(struct application *application);
@@ -75,7 +90,20 @@ bool ebbi_apply_to_shapes(struct application *application);
  * output 0's strides, and the bit at its offset is its first element's. */
 const uint8_t *ebbi_input_bits(const ebb_call *call, int input);
 
-/* Takes the status of an op's own function, and makes sure that a failure is reported. */
-bool ebbi_accept_status(struct application *application, ebb_status status);
+/* Takes the status of an op's own function, frees its scratch, and makes sure that a failure is
+ * reported. */
+void ebbi_settle_call(struct application *application, ebb_status status);
+
+static inline bool accept_status(struct application *application, ebb_status status)
+{
+    if (status || application->scratch)
+        ebbi_settle_call(application, status);
+    return !pending(application->call.context);
+}
+
+static inline bool writes_inputs(const struct application *application)
+{
+    return application->call.in_place || (application->any_flags & EBB_WRITTEN);
+}
 
 #endif

@@ -28,13 +28,15 @@ static bool open_operands(struct application *application)
             return false;
         application->arrays = (ebb_array **)&operands[count];
     }
+    const ebb_op *op = call->op;
+    const struct arity arity = application->arity;
+    const int input_count = call->input_count;
+    ebb_array **arrays = application->arrays;
     for (int index = 0; index < count; index++) {
-        const ebb_slot *slot =
-            index < call->input_count
-                ? input_slot(call->op, application->arity, index)
-                : ebbi_output_slot(call->op, application->arity, index - call->input_count);
+        const ebb_slot *slot = index < input_count ? input_slot(op, arity, index)
+                                                   : output_slot(op, arity, index - input_count);
         operands[index] = (struct operand){.slot = slot, .flags = slot_flags(slot)};
-        application->arrays[index] = NULL;
+        arrays[index] = NULL;
     }
     application->inputs = operands;
     application->outputs = operands + call->input_count;
@@ -58,29 +60,35 @@ static bool open_application(struct application *application, const ebb_op *op, 
         application->name = application->in_place_name;
     }
     call->context->state->operation = application->name;
-    application->arity = ebbi_arity(op);
+    const struct built_in *known = find_built_in(call->context->autograd->built_in, op);
+    const struct arity arity = application->arity = known->op ? known->arity : ebbi_arity(op);
     call->op = op;
-    call->input_count = (int)maximum(inputs.count, application->arity.inputs);
-    call->output_count = (int)maximum(options->output_count, application->arity.outputs);
+    call->input_count = (int)maximum(inputs.count, arity.inputs);
+    call->output_count = (int)maximum(options->output_count, arity.outputs);
     if (op->count_outputs)
         call->output_count = options->outputs ? (int)maximum(options->output_count, 0) : 1;
-    return !ebbi_check_descriptor(call, application->arity) &&
-           !ebbi_check_attributes(call, application->arity, application->defaults) &&
+    bool as_declared = known->op && !call->in_place && call->input_count == arity.inputs &&
+                       call->output_count == arity.outputs;
+    bool well_formed = known->any_attributes_do && (call->attributes || arity.attributes == 0);
+    if (well_formed && !call->attributes)
+        call->attributes = application->defaults;
+    return (as_declared || !ebbi_check_descriptor(call, arity)) &&
+           (well_formed || !ebbi_check_attributes(call, arity, application->defaults)) &&
            open_operands(application);
 }
 
 static void close_application(struct application *application)
 {
     ebb_context *context = application->call.context;
-    ebbi_node_release(context, application->view_write);
-    ebbi_node_release(context, application->node);
-    ebbi_tensor_release(context, application->write_back);
+    node_release(context, application->view_write);
+    node_release(context, application->node);
+    tensor_release(context, application->write_back);
     if (!application->inputs)
         return;
-    for (int index = 0; index < operand_count(application); index++) {
-        ebbi_tensor_release(context, application->inputs[index].tensor);
-        if (application->inputs[index].copy)
-            ebbi_tensor_release(context, application->inputs[index].copy);
+    const struct operand *end = application->inputs + operand_count(application);
+    for (const struct operand *operand = application->inputs; operand < end; operand++) {
+        tensor_release(context, operand->tensor);
+        tensor_release(context, operand->copy);
     }
     if (application->inputs != application->inline_operands)
         ebbi_release(context, application->inputs, operand_bytes(application));
@@ -106,9 +114,11 @@ static bool compute(struct application *application, const ebb_random_key *key)
     const ebb_op *op = call->op;
     if (op->compose)
         return choose_key(call, key) && ebbi_run_composition(application) &&
-               ebbi_plan_recording(application) && ebbi_record_inputs(application);
+               ebbi_plan_recording(application) &&
+               (!application->recording || ebbi_record_inputs(application));
     if (!ebbi_infer_outputs(application) || !ebbi_plan_recording(application) ||
-        !ebbi_prepare_writes(application) || !ebbi_record_inputs(application))
+        (writes_inputs(application) && !ebbi_prepare_writes(application)) ||
+        (application->recording && !ebbi_record_inputs(application)))
         return false;
     if (op->view && !call->in_place && op->view(call))
         return ebbi_alias_outputs(application);
@@ -135,7 +145,8 @@ static bool run_primitive(struct application *application, const ebb_random_key 
                    !find_nan(context, application->inputs, call->input_count);
     if (!compute(application, key))
         return false;
-    ebbi_record_outputs(application);
+    if (application->node)
+        ebbi_record_outputs(application);
     if (autograd->observer)
         autograd->observer(call, autograd->observer_data);
     const struct operand *spoiled =
@@ -143,14 +154,14 @@ static bool run_primitive(struct application *application, const ebb_random_key 
     if (spoiled)
         return !ebb_reject(call, EBB_ERROR_ANOMALY, spoiled->slot->name,
                            "it has a NaN, and the inputs have none");
-    return ebbi_narrow_outputs(application);
+    return narrow_outputs(application);
 }
 
 static bool run(struct application *application, const ebb_random_key *key)
 {
     ebb_context *context = application->call.context;
     bool composite = application->call.op->flags & EBB_OP_COMPOSITE;
-    if (!ebbi_promote_inputs(application))
+    if (may_need_casts(application) && !ebbi_promote_inputs(application))
         return false;
     if (context->state->shapes_only)
         return ebbi_apply_to_shapes(application);
@@ -183,7 +194,7 @@ static ebb_context *find_context(ebb_tensors inputs, const ebb_apply_options *op
 {
     ebb_context *context = options->context;
     for (int input = 0; !context && input < inputs.count; input++)
-        context = ebb_context_of(inputs.items[input]);
+        context = inputs.items[input].slot ? inputs.items[input].slot->context : NULL;
     return context;
 }
 

@@ -7,21 +7,25 @@
 bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
 {
     ebb_context *context = application->call.context;
+    const ebb_thread_state *state = context->state;
+    application->any_flags = application->dtypes = 0;
     for (int index = 0; index < application->call.input_count; index++) {
         struct operand *input = &application->inputs[index];
         ebb_tensor handle = index < inputs.count ? inputs.items[index] : EBB_NONE;
-        if (ebb_is_none(handle) && (input->flags & EBB_DISPENSABLE) &&
+        if (!handle.slot && (input->flags & EBB_DISPENSABLE) &&
             !(index == 0 && application->call.in_place))
             continue;
         const char *name = input->slot->name;
-        struct tensor *tensor = ebbi_handle_resolve(context, handle, application->name, name);
-        if (!tensor || (!(input->flags & EBB_SHAPE_ONLY) && !context->state->shapes_only &&
+        struct tensor *tensor = handle_resolve(context, handle, application->name, name);
+        bool is_read = !(input->flags & EBB_SHAPE_ONLY);
+        if (!tensor || (!tensor->storage && is_read && !state->shapes_only &&
                         !ebbi_require_data(context, tensor, application->name, name)))
             return false;
         input->tensor = tensor_retain(tensor);
         application->arrays[index] = &tensor->array;
-        if (context->state->region && !context->state->shapes_only &&
-            !(input->flags & (EBB_SHAPE_ONLY | EBB_WRITTEN)) &&
+        application->any_flags |= input->flags;
+        application->dtypes |= (unsigned)is_read << tensor->array.dtype;
+        if (state->region && !state->shapes_only && is_read && !(input->flags & EBB_WRITTEN) &&
             !ebbi_note_read(context, tensor->storage))
             return false;
     }
@@ -114,7 +118,7 @@ bool ebbi_promote_inputs(struct application *application)
 bool ebbi_narrow_outputs(struct application *application)
 {
     const ebb_call *call = &application->call;
-    for (int index = 0; is_half(application->narrow_to) && index < call->output_count; index++) {
+    for (int index = 0; index < call->output_count; index++) {
         struct operand *output = &application->outputs[index];
         if (output->tensor->array.dtype == EBB_FLOAT32 &&
             !cast_operand(call->context, output, application->narrow_to))

@@ -16,6 +16,8 @@ void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
                         const struct engine_ops *ops)
 {
     autograd->ops = ops;
+    for (int index = 0; ops->op_at(index); index++)
+        ebbi_note_built_in(autograd->built_in, ops->op_at(index));
     list_init(&autograd->hooks);
     list_init(&autograd->nodes);
     list_init(&autograd->ledger.evictable);

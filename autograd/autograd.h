@@ -2,6 +2,7 @@
 #ifndef AUTOGRAD_AUTOGRAD_H
 #define AUTOGRAD_AUTOGRAD_H
 
+#include "autograd/descriptor.h"
 #include "ebbgrad/autograd.h"
 #include "ebbgrad/op.h"
 #include "ebbgrad/tensor.h"
@@ -24,11 +25,12 @@ struct engine_ops {
     ebb_tensor (*reduce_as)(ebb_tensor x, ebb_tensor like);
     const ebb_op *read_view;  /* the view's elements of `whole` */
     const ebb_op *write_view; /* `whole`, with those elements replaced by `part` */
-    /* A bare kernel, for copies that are no part of the computation. */
+    /* Bare kernels, for work that is no part of the computation or needs no record. */
+    void (*add_array)(ebb_context *context, const ebb_array *total, const ebb_array *term);
     void (*copy_array)(ebb_context *context, const ebb_array *destination, const ebb_array *source);
     bool (*has_nan)(const ebb_array *array);
-    const ebb_op *contiguous_op; /* whose kernel is copy_array */
-    bool (*is_built_in)(const ebb_op *op);
+    const ebb_op *contiguous_op;       /* whose kernel is copy_array */
+    const ebb_op *(*op_at)(int index); /* of the registry */
     /* Bare kernels between `count` elements and a bit for each. */
     void (*pack)(ebb_context *context, void *bits, void *data, int64_t count,
                  const struct digest *digest);
@@ -59,6 +61,7 @@ struct autograd {
     ebb_observer *observer;
     void *observer_data;
     bool check_saved_data, detect_anomalies;
+    struct built_in built_in[BUILT_IN_PLACES];
 };
 
 /* Attaches a zeroed `autograd`, which lives as long as the context. */
@@ -68,6 +71,11 @@ void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
 static inline const struct engine_ops *engine_ops(const ebb_context *context)
 {
     return context->autograd->ops;
+}
+
+static inline bool is_built_in(const ebb_context *context, const ebb_op *op)
+{
+    return find_built_in(context->autograd->built_in, op)->op != NULL;
 }
 
 /* Consumes what an engine op returned, and gives a reference to its tensor, or NULL. */

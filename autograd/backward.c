@@ -39,7 +39,7 @@ static struct tensor *root_gradient(ebb_context *context, const char *op, struct
 
 static struct tensor *hold(ebb_context *context, ebb_tensor x, const char *op, const char *argument)
 {
-    struct tensor *tensor = ebbi_handle_resolve(context, x, op, argument);
+    struct tensor *tensor = handle_resolve(context, x, op, argument);
     return tensor ? tensor_retain(tensor) : NULL;
 }
 
@@ -55,7 +55,7 @@ static void find_target(ebb_context *context, const struct request *request, int
         ebb_retain_grad(input);
     if (tensor)
         target->edge = edge_retain(tensor->history.edge);
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, tensor);
 }
 
 static void consume_all(ebb_tensors handles, const char *op)
@@ -87,7 +87,7 @@ static struct node *join_roots(ebb_context *context, const struct request *reque
     for (int root = 0; root < count; root++) {
         if (node)
             node->slots[root].edge = edge_retain(roots[root]->history.edge);
-        ebbi_tensor_release(context, roots[root]);
+        tensor_release(context, roots[root]);
     }
     return node;
 }
@@ -134,10 +134,10 @@ static void run_request(ebb_context *context, const struct request *request)
         hand_over(context, request, targets);
 
     for (int root = 0; root < root_count; root++)
-        ebbi_tensor_release(context, gradients[root]);
+        tensor_release(context, gradients[root]);
     for (int index = 0; index < target_count; index++) {
-        ebbi_tensor_release(context, targets[index].gradient);
-        ebbi_node_release(context, targets[index].edge.node);
+        tensor_release(context, targets[index].gradient);
+        node_release(context, targets[index].edge.node);
     }
     ebbi_release(context, targets, bytes);
 }

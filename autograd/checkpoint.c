@@ -131,7 +131,7 @@ bool ebbi_next_key(ebb_context *context, ebb_random_key *key)
 static void release_nodes(struct region *region)
 {
     for (size_t index = region->nodes.count; index-- > 0;)
-        ebbi_node_release(region->context, ((struct node **)region->nodes.items)[index]);
+        node_release(region->context, ((struct node **)region->nodes.items)[index]);
     clear(region->context, &region->nodes);
 }
 
@@ -172,7 +172,7 @@ ebb_status ebb_checkpoint_begin(ebb_context *context, ebb_block *block, ebb_tens
                                 ? ebbi_allocate(context, sizeof *region)
                                 : NULL;
     if (!region) {
-        ebbi_node_release(context, owner);
+        node_release(context, owner);
         if (deleter)
             deleter(user_data);
         return ebb_check(context);
@@ -246,7 +246,7 @@ ebb_status ebb_checkpoint_end(ebb_context *context)
     if (enter(context, "checkpoint"))
         drop_data(region);
     release_nodes(region);
-    ebbi_node_release(context, region->owner);
+    node_release(context, region->owner);
     return pending(context);
 }
 
@@ -352,5 +352,5 @@ void ebbi_recompute(ebb_context *context, struct node *owner)
     for (int slot = 0; slot < owner->slot_count; slot++)
         if (owner->slots[slot].placeholder) /* an outer checkpoint can make it again */
             ebbi_slot_drop_value(context, &owner->slots[slot]);
-    ebbi_node_release(context, owner);
+    node_release(context, owner);
 }

@@ -21,10 +21,15 @@ struct arity ebbi_arity(const ebb_op *op)
     return arity;
 }
 
-const ebb_slot *ebbi_output_slot(const ebb_op *op, struct arity arity, int output)
+void ebbi_note_built_in(struct built_in *table, const ebb_op *op)
 {
-    static const ebb_slot only_output = {.name = "output", .flags = EBB_NO_NEED_BUFFER};
-    return op->outputs[0].name ? &op->outputs[minimum(output, arity.outputs - 1)] : &only_output;
+    struct built_in entry = {op, ebbi_arity(op), true};
+    for (int index = 0; index < entry.arity.attributes; index++) {
+        ebb_attribute_type type = op->attributes[index].type;
+        entry.any_attributes_do &=
+            type != EBB_ATTRIBUTE_DTYPE && type != EBB_ATTRIBUTE_CHOICE && !holds_list(type);
+    }
+    *find_built_in(table, op) = entry;
 }
 
 ebb_status ebb_reject(const ebb_call *call, ebb_status code, const char *argument,
@@ -138,7 +143,7 @@ int ebb_output_count(const ebb_op *op, ebb_tensors inputs, const ebb_value *attr
         if (ebb_is_none(x) && (op->inputs[input].flags & EBB_DISPENSABLE))
             continue;
         const struct tensor *tensor =
-            ebbi_handle_resolve(call.context, x, op->name, op->inputs[input].name);
+            handle_resolve(call.context, x, op->name, op->inputs[input].name);
         layouts[input] = tensor ? &tensor->array : NULL;
     }
     if (ebb_check(call.context) || ebbi_check_attributes(&call, arity, defaults))

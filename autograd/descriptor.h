@@ -16,13 +16,40 @@ struct arity {
 
 struct arity ebbi_arity(const ebb_op *op);
 
+/* The built-in descriptors, by address. They never change and tests have checked them, so a call
+ * need not. The table is at most half full. */
+enum { BUILT_IN_BITS = 9, BUILT_IN_PLACES = 1 << BUILT_IN_BITS };
+
+struct built_in {
+    const ebb_op *op; /* NULL in an empty place */
+    struct arity arity;
+    bool any_attributes_do; /* no value of theirs is malformed */
+};
+
+/* The place of `op`, or else the empty one that it would take. */
+static inline struct built_in *find_built_in(struct built_in *table, const ebb_op *op)
+{
+    uint64_t place = (uint64_t)(uintptr_t)op * 0x9e3779b97f4a7c15u >> (64 - BUILT_IN_BITS);
+    while (table[place].op && table[place].op != op)
+        place = (place + 1) % BUILT_IN_PLACES;
+    return &table[place];
+}
+
+void ebbi_note_built_in(struct built_in *table, const ebb_op *op);
+
 /* The slot for a call's input or output. A variadic slot stands for all from its place on. */
 static inline const ebb_slot *input_slot(const ebb_op *op, struct arity arity, int input)
 {
     return &op->inputs[input < arity.inputs ? input : arity.inputs - 1];
 }
 
-const ebb_slot *ebbi_output_slot(const ebb_op *op, struct arity arity, int output);
+static inline const ebb_slot *output_slot(const ebb_op *op, struct arity arity, int output)
+{
+    static const ebb_slot only_output = {.name = "output", .flags = EBB_NO_NEED_BUFFER};
+    if (!op->outputs[0].name)
+        return &only_output;
+    return &op->outputs[output < arity.outputs ? output : arity.outputs - 1];
+}
 
 /* A slot's flags, with those that they imply. */
 static inline unsigned slot_flags(const ebb_slot *slot)

@@ -22,15 +22,29 @@ static void run_leaf(ebb_context *context, const struct task *task)
     if (task->node->transient) {
         gradient = leaf->history.gradient;
         leaf->history.gradient = NULL;
-        ebbi_tensor_release(context, gradient);
+        tensor_release(context, gradient);
     }
-    ebbi_tensor_release(context, leaf);
+    tensor_release(context, leaf);
+}
+
+/* A long graph of small ops outgrows the cache, and its nodes' rules are too short to hide that. */
+static void prefetch_followers(const struct task *task)
+{
+    enum { USUAL_NODE_BYTES = 448 };
+    for (int input = 0; input < task->node->input_count; input++) {
+        const struct task *follower = task->followers[input];
+        for (uintptr_t offset = 0;
+             follower && follower->waiting_for == 1 && offset < USUAL_NODE_BYTES;
+             offset += EBB_ALIGNMENT)
+            __builtin_prefetch((const char *)follower->node + offset);
+    }
 }
 
 static void run_node(ebb_context *context, const struct pass *pass, const struct schedule *schedule,
                      const struct task *task)
 {
     struct node *node = task->node;
+    prefetch_followers(task);
     if (has_gradient(task))
         ebbi_run_rule(context, &(struct rule){
                                    .node = node,
@@ -41,6 +55,9 @@ static void run_node(ebb_context *context, const struct pass *pass, const struct
                                    .uses = schedule->uses,
                                });
     for (int slot = 0; slot < node->slot_count; slot++) {
+        if (!node->slots[slot].value && !node->slots[slot].placeholder &&
+            node->slots[slot].state != SLOT_DATA)
+            continue;
         if (!pass->retain_graph)
             ebbi_slot_release(context, &node->slots[slot]);
         else if (node->slots[slot].placeholder)
@@ -102,7 +119,7 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
     struct schedule schedule;
     bool opened =
         ebbi_schedule_open(context, &schedule, pass->root, pass->targets, pass->target_count);
-    ebbi_node_release(context, pass->root);
+    node_release(context, pass->root);
     if (!opened)
         return;
     struct task *task = NULL;

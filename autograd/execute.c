@@ -38,12 +38,11 @@ static void free_scratch(struct application *application)
     }
 }
 
-bool ebbi_accept_status(struct application *application, ebb_status status)
+void ebbi_settle_call(struct application *application, ebb_status status)
 {
     free_scratch(application);
     if (status)
         ebb_reject(&application->call, status, NULL, "it failed and gave no reason");
-    return !pending(application->call.context);
 }
 
 const uint8_t *ebbi_input_bits(const ebb_call *call, int input)
@@ -91,18 +90,22 @@ bool ebbi_run_kernel(struct application *application)
     ebb_call *call = &application->call;
     if (!call->op->forward)
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, NULL, "the result cannot be a view");
-    bool succeeded = pin_inputs(application) && ebbi_begin_recipe(call, application->inputs) &&
-                     ebbi_allocate_outputs(application) && ebbi_begin_writes(application);
+    bool notable = may_get_recipe(call);
+    bool succeeded = pin_inputs(application) &&
+                     (!notable || ebbi_begin_recipe(call, application->inputs)) &&
+                     ebbi_allocate_outputs(application) &&
+                     (!writes_inputs(application) || ebbi_begin_writes(application));
     for (int index = call->in_place; succeeded && index < call->output_count; index++)
         pin(call->context, &application->outputs[index], application->outputs[index].tensor);
     if (succeeded) {
         double start = trace_clock(call->context);
-        succeeded = ebbi_accept_status(application, call->op->forward(call));
+        succeeded = accept_status(application, call->op->forward(call));
         trace_span(call->context, SPAN_KERNEL, call->op, start);
     }
     if (succeeded && application->node)
         ebbi_record_digests(application);
-    ebbi_finish_recipe(call, application->inputs, succeeded);
+    if (notable)
+        ebbi_finish_recipe(call, application->inputs, succeeded);
     for (int index = 0; index < call->input_count + call->output_count; index++)
         if (application->inputs[index].pinned)
             tensor_unpin(application->inputs[index].pinned);
@@ -127,7 +130,7 @@ static void take_outputs(struct application *application, const ebb_tensor *outp
     for (int index = 0; index < application->call.output_count; index++) {
         struct operand *output = &application->outputs[index];
         struct tensor *tensor =
-            ebbi_handle_resolve(context, outputs[index], application->name, output->slot->name);
+            handle_resolve(context, outputs[index], application->name, output->slot->name);
         if (tensor && (context->state->shapes_only ||
                        ebbi_require_data(context, tensor, application->name, output->slot->name)))
             output->tensor = tensor_retain(tensor);
@@ -160,7 +163,7 @@ bool ebbi_run_composition(struct application *application)
     int count = call->input_count + call->output_count;
     if (call->op->infer && call->output_count == 1) {
         application->arrays[call->input_count] = &application->unstored_result;
-        if (!ebbi_accept_status(application, call->op->infer(call)))
+        if (!accept_status(application, call->op->infer(call)))
             return false;
     }
     ebb_tensor *handles = ebbi_allocate(context, (size_t)count * sizeof *handles);
@@ -177,8 +180,7 @@ bool ebbi_run_composition(struct application *application)
     bool grad_enabled = ebb_set_grad_enabled(context, false), inside_op = context->state->inside_op;
     context->state->inside_op = true;
     ebb_tensor *outputs = handles + call->input_count;
-    if (!pending(context) &&
-        ebbi_accept_status(application, call->op->compose(call, handles, outputs)))
+    if (!pending(context) && accept_status(application, call->op->compose(call, handles, outputs)))
         take_outputs(application, outputs);
     context->state->inside_op = inside_op;
     ebb_scope_end(scope);
@@ -225,8 +227,7 @@ bool ebbi_run_composite(struct application *application)
         handles[index] = tensor ? ebbi_handle_create(context, tensor) : EBB_NONE;
     }
     ebb_tensor *outputs = handles + call->input_count;
-    if (!pending(context) &&
-        ebbi_accept_status(application, call->op->compose(call, handles, outputs)))
+    if (!pending(context) && accept_status(application, call->op->compose(call, handles, outputs)))
         take_outputs(application, outputs);
     ebb_scope_end(scope);
     ebbi_release(context, layouts, bytes);

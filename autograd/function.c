@@ -27,8 +27,7 @@ bool ebbi_holding_open(ebb_context *context, struct holding *holding, const ebb_
     for (int list = 0; next && list < list_count; list++) {
         for (int index = 0; index < lists[list].count; index++) {
             ebb_tensor x = lists[list].items[index];
-            struct tensor *tensor =
-                ebb_is_none(x) ? NULL : ebbi_handle_resolve(context, x, op, NULL);
+            struct tensor *tensor = ebb_is_none(x) ? NULL : handle_resolve(context, x, op, NULL);
             *next++ = tensor && ebbi_require_data(context, tensor, op, NULL) ? tensor_retain(tensor)
                                                                              : NULL;
         }
@@ -39,7 +38,7 @@ bool ebbi_holding_open(ebb_context *context, struct holding *holding, const ebb_
 void ebbi_holding_close(ebb_context *context, const struct holding *holding)
 {
     for (int index = 0; holding->tensors && index < holding->count; index++)
-        ebbi_tensor_release(context, holding->tensors[index]);
+        tensor_release(context, holding->tensors[index]);
     ebbi_release(context, holding->tensors, holding_bytes(holding));
 }
 
@@ -147,7 +146,7 @@ static void record_write(ebb_context *context, struct tensor *tensor, struct edg
         tensor->history.role == ROLE_VIEW ? ebbi_view_write_node(context, tensor, edge) : NULL;
     if (!pending(context))
         ebbi_record_write(context, tensor, through_view ? (struct edge){through_view, 0} : edge);
-    ebbi_node_release(context, through_view);
+    node_release(context, through_view);
 }
 
 /* A reference to what the caller gets for an output. */
@@ -231,7 +230,7 @@ static void record_now(ebb_context *context, const ebb_op *op, ebb_record_option
     if (recording.node) {
         recording.node->state = options.state;
         recording.node->deleter = options.deleter;
-        ebbi_node_release(context, recording.node);
+        node_release(context, recording.node);
     } else if (options.deleter) {
         options.deleter(options.state);
     }

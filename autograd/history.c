@@ -11,7 +11,7 @@ void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge
     if (old && old != edge.node && old->leaf == tensor)
         old->leaf = NULL;
     if (old)
-        ebbi_node_release(context, old);
+        node_release(context, old);
 }
 
 void ebbi_leave_family(ebb_context *context, struct tensor *tensor)
@@ -24,7 +24,7 @@ void ebbi_leave_family(ebb_context *context, struct tensor *tensor)
     if (family && --family->references == 0) {
         struct node *node = family->edge.node;
         ebbi_release(context, family, sizeof *family);
-        ebbi_node_release(context, node);
+        node_release(context, node);
     }
 }
 
@@ -108,7 +108,7 @@ bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor)
         if (!node)
             return false;
         ebbi_set_edge(context, tensor, (struct edge){node, 0});
-        ebbi_node_release(context, node);
+        node_release(context, node);
     }
     history->family_writes = family->writes;
     return true;
@@ -148,5 +148,5 @@ void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge 
     /* It may never be asked again, and its gradient must still be that of its new value. */
     if (family->founder && family->founder->history.retainer)
         ebbi_refresh_edge(context, family->founder);
-    ebbi_node_release(context, old);
+    node_release(context, old);
 }

@@ -118,14 +118,14 @@ static struct hook *attach(ebb_context *context, struct tensor *tensor, struct h
 static ebb_hook_id add_hook(ebb_tensor x, const char *op, struct hook hook)
 {
     ebb_context *context = ebb_context_of(x);
-    struct tensor *tensor = ebbi_handle_resolve(context, x, op, "x");
+    struct tensor *tensor = handle_resolve(context, x, op, "x");
     ebb_hook_id id = 0;
     if (hook.kind != HOOK_RETAINER)
         refused_in_capture(context, op, "a program cannot hold a hook");
     if (enter(context, op)) {
         const struct hook *added = attach(context, tensor_retain(tensor), hook);
         id = added ? added->id : 0;
-        ebbi_tensor_release(context, tensor);
+        tensor_release(context, tensor);
     }
     if (!id && hook.deleter)
         hook.deleter(hook.user_data);
@@ -158,7 +158,7 @@ ebb_status ebb_retain_grad(ebb_tensor x)
 
 bool ebb_retains_grad(ebb_tensor x)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "retains_grad", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "retains_grad", "x");
     return tensor && tensor->history.retainer;
 }
 
@@ -184,11 +184,11 @@ static void call_hook(ebb_context *context, const struct hook *hook, struct tens
     if (replacement && ebbi_require_data(context, replacement, "hook", "result") &&
         !ebbi_check_gradient(context, "hook", "result", &replacement->array, &(*gradient)->array)) {
         /* It may be a leaf's own gradient, to which this backward is about to add. */
-        ebbi_tensor_release(context, *gradient);
+        tensor_release(context, *gradient);
         *gradient = ebbi_make_private(context, replacement);
         return;
     }
-    ebbi_tensor_release(context, replacement);
+    tensor_release(context, replacement);
 }
 
 static void call_accumulation_hook(ebb_context *context, const struct hook *hook,
@@ -198,7 +198,7 @@ static void call_accumulation_hook(ebb_context *context, const struct hook *hook
     if (returned)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "hook", "result",
                  "an accumulation hook must return no tensor");
-    ebbi_tensor_release(context, returned);
+    tensor_release(context, returned);
 }
 
 /* `tensors` has one per output of the node. */

@@ -16,19 +16,19 @@ static bool is_leaf(const struct tensor *tensor)
 
 bool ebb_is_leaf(ebb_tensor x)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "is_leaf", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "is_leaf", "x");
     return tensor && is_leaf(tensor);
 }
 
 bool ebb_requires_grad(ebb_tensor x)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "requires_grad", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "requires_grad", "x");
     return tensor && (is_behind(tensor) || edge_is_live(tensor->history.edge));
 }
 
 const char *ebb_producer_name(ebb_tensor x)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "producer_name", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "producer_name", "x");
     if (!tensor || is_leaf(tensor))
         return NULL;
     if (is_behind(tensor) && tensor->history.role != ROLE_BASE)
@@ -63,7 +63,7 @@ ebb_status ebb_set_requires_grad(ebb_tensor x, bool required)
 {
     const char *op = "set_requires_grad";
     ebb_context *context = ebb_context_of(x);
-    struct tensor *tensor = ebbi_handle_resolve(context, x, op, "x");
+    struct tensor *tensor = handle_resolve(context, x, op, "x");
     if (!enter(context, op))
         return context ? pending(context) : EBB_ERROR_HANDLE;
 
@@ -79,7 +79,7 @@ ebb_status ebb_set_requires_grad(ebb_tensor x, bool required)
             tensor->history.edge.node->frozen = !required;
     } else if (required) {
         make_leaf(context, tensor_retain(tensor), op);
-        ebbi_tensor_release(context, tensor);
+        tensor_release(context, tensor);
     }
     return pending(context);
 }
@@ -87,7 +87,7 @@ ebb_status ebb_set_requires_grad(ebb_tensor x, bool required)
 ebb_status ebb_set_transient_grad(ebb_tensor x, bool transient)
 {
     const char *op = "set_transient_grad";
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, op, "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, op, "x");
     if (!tensor || !is_leaf(tensor) || !tensor->history.edge.node)
         return ebb_fail(ebb_context_of(x), EBB_ERROR_GRADIENT, op, "x",
                         "it is no leaf that needs a gradient");
@@ -97,7 +97,7 @@ ebb_status ebb_set_transient_grad(ebb_tensor x, bool transient)
 
 bool ebb_has_transient_grad(ebb_tensor x)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "has_transient_grad", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "has_transient_grad", "x");
     return tensor && tensor->history.edge.node && tensor->history.edge.node->transient;
 }
 
@@ -111,7 +111,7 @@ static struct tensor *strip_history(ebb_context *context, struct tensor *tensor,
     struct tensor *bare = NULL;
     if (tensor && enter(context, op) && ebbi_require_data(context, tensor, op, argument))
         bare = ebbi_tensor_over(context, tensor->storage, &tensor->array);
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, tensor);
     return bare;
 }
 
@@ -122,14 +122,14 @@ ebb_tensor ebb_parameter(ebb_tensor x)
     struct tensor *leaf = strip_history(context, ebbi_handle_take(context, x, op, "x"), op, "x");
     if (leaf && make_leaf(context, leaf, op))
         return ebb_keep(ebbi_handle_create(context, leaf));
-    ebbi_tensor_release(context, leaf);
+    tensor_release(context, leaf);
     return ebb_failed(context);
 }
 
 ebb_tensor ebb_grad(ebb_tensor x)
 {
     ebb_context *context = ebb_context_of(x);
-    const struct tensor *tensor = ebbi_handle_resolve(context, x, "grad", "x");
+    const struct tensor *tensor = handle_resolve(context, x, "grad", "x");
     if (!tensor)
         return ebb_failed(context);
     struct tensor *gradient = tensor->history.gradient;
@@ -140,7 +140,7 @@ static void replace_gradient(ebb_context *context, struct tensor *tensor, struct
 {
     struct tensor *old = tensor->history.gradient;
     tensor->history.gradient = gradient;
-    ebbi_tensor_release(context, old);
+    tensor_release(context, old);
 }
 
 /* A first gradient is stored with no copy if nobody else sees it. */
@@ -165,11 +165,11 @@ void ebbi_accumulate_gradient(ebb_context *context, struct tensor *tensor, struc
             gradient = take_result(context, ops->contiguous(ebbi_handle_create(context, gradient)));
         gradient = ebbi_finish_gradient(context, gradient);
         if (pending(context))
-            ebbi_tensor_release(context, gradient);
+            tensor_release(context, gradient);
         else
             replace_gradient(context, tensor, gradient);
     }
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, tensor);
 }
 
 ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
@@ -178,7 +178,7 @@ ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
     ebb_context *context = ebb_context_of(x) ? ebb_context_of(x) : ebb_context_of(gradient);
     if (!context)
         return EBB_ERROR_HANDLE;
-    struct tensor *tensor = ebbi_handle_resolve(context, x, op, "x");
+    struct tensor *tensor = handle_resolve(context, x, op, "x");
     if (!tensor) {
         ebb_consume(gradient);
         return pending(context);
@@ -201,8 +201,8 @@ ebb_status ebb_set_grad(ebb_tensor x, ebb_tensor gradient)
         bare = strip_history(context, bare, op, "gradient");
     if (bare && !ebbi_check_gradient(context, op, "gradient", &bare->array, &tensor->array))
         replace_gradient(context, tensor, tensor_retain(bare));
-    ebbi_tensor_release(context, bare);
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, bare);
+    tensor_release(context, tensor);
     return pending(context);
 }
 
@@ -237,11 +237,11 @@ ebb_status ebb_set_data(ebb_tensor x, ebb_tensor source)
         "a program cannot replace a tensor's memory: write in place, with recording off");
     struct tensor *bare =
         strip_history(context, ebbi_handle_take(context, source, op, "source"), op, "source");
-    struct tensor *tensor = bare ? ebbi_handle_resolve(context, x, op, "x") : NULL;
+    struct tensor *tensor = bare ? handle_resolve(context, x, op, "x") : NULL;
     if (tensor) {
         adopt_data(context, tensor_retain(tensor), bare);
-        ebbi_tensor_release(context, tensor);
+        tensor_release(context, tensor);
     }
-    ebbi_tensor_release(context, bare);
+    tensor_release(context, bare);
     return pending(context);
 }

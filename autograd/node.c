@@ -114,12 +114,14 @@ struct node *ebbi_leaf_node_create(ebb_context *context, struct tensor *leaf)
 const ebb_slot *ebbi_declared_slot(const struct node *node, int slot)
 {
     static const ebb_slot saved = {"a saved tensor"};
+    if (slot < node->input_count && slot < EBB_MAX_SLOTS && node->op->inputs[slot].name)
+        return &node->op->inputs[slot];
     struct arity arity = ebbi_arity(node->op);
     if (slot >= node->input_count + node->output_count ||
         (slot < node->input_count && !arity.inputs))
         return &saved;
     return slot < node->input_count ? input_slot(node->op, arity, slot)
-                                    : ebbi_output_slot(node->op, arity, slot - node->input_count);
+                                    : output_slot(node->op, arity, slot - node->input_count);
 }
 
 void ebbi_slot_set_layout(struct saved_slot *slot, const ebb_array *layout)
@@ -173,7 +175,7 @@ static struct node *clear_slot(ebb_context *context, struct saved_slot *slot)
 
 void ebbi_slot_release(ebb_context *context, struct saved_slot *slot)
 {
-    ebbi_node_release(context, clear_slot(context, slot));
+    node_release(context, clear_slot(context, slot));
 }
 
 /* Whether the slot holds a leaf that is still as it was. A backward inside a rule then fills the
@@ -228,11 +230,11 @@ static void drop_reference(struct node *node, struct node **dead)
     }
 }
 
-void ebbi_node_release(ebb_context *context, struct node *node)
+void ebbi_node_free(ebb_context *context, struct node *node)
 {
     /* A list and not recursion, since a graph can be millions of nodes deep. */
-    struct node *dead = NULL;
-    drop_reference(node, &dead);
+    struct node *dead = node;
+    node->next = NULL;
     while (dead) {
         node = dead;
         dead = node->next;

@@ -112,7 +112,14 @@ static inline bool edge_is_live(struct edge edge)
     return edge.node && !edge.node->frozen;
 }
 
+/* For a node with no reference left. */
+void ebbi_node_free(ebb_context *context, struct node *node);
+
 /* Accepts NULL. */
-void ebbi_node_release(ebb_context *context, struct node *node);
+static inline void node_release(ebb_context *context, struct node *node)
+{
+    if (node && --node->references == 0)
+        ebbi_node_free(context, node);
+}
 
 #endif

@@ -53,7 +53,7 @@ bool ebbi_infer_outputs(struct application *application)
         array->shape.rank = -1; /* so that an output that the rule forgot is noticed */
         application->arrays[call->input_count + index] = array;
     }
-    if (!ebbi_accept_status(application, call->op->infer(call)))
+    if (!accept_status(application, call->op->infer(call)))
         return false;
 
     for (int index = 0; index < call->output_count; index++) {

@@ -5,7 +5,7 @@
 static bool is_differentiable(const struct operand *operand)
 {
     return operand->tensor && !(operand->flags & EBB_NO_GRADIENT) &&
-           ebb_dtype_is_floating(operand->tensor->array.dtype);
+           is_floating(operand->tensor->array.dtype);
 }
 
 /* The heart of early release: a slot's data is kept only if a wanted gradient reads it. */
@@ -56,8 +56,6 @@ static void save(const ebb_context *context, struct saved_slot *slot, const stru
 
 bool ebbi_record_inputs(struct application *application)
 {
-    if (!application->recording)
-        return true;
     const ebb_call *call = &application->call;
     struct node *node = application->node = ebbi_node_create(call, application->arity.attributes);
     if (!node || !note_node(call->context, node))
@@ -81,8 +79,6 @@ void ebbi_record_outputs(struct application *application)
 {
     const ebb_call *call = &application->call;
     struct node *node = application->node;
-    if (!node)
-        return;
     node->key = call->key;
     for (int index = 0; index < call->output_count; index++) {
         const struct operand *output = &application->outputs[index];

@@ -153,8 +153,17 @@ ebb_tensor ebb_take_partial_gradient(ebb_backward_call *call, int input)
     return take_gradient(call->context, ((struct rule *)call)->input_gradients[input]);
 }
 
-/* Sums a broadcast input's gradient down. A gradient that fits takes no op and no copy. */
-static ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor gradient)
+static bool fits_slot(const struct tensor *gradient, const struct saved_slot *slot)
+{
+    const ebb_array *array = &gradient->array;
+    bool fits = gradient->storage && array->dtype == slot->dtype && array->shape.rank == slot->rank;
+    for (int dim = 0; fits && dim < slot->rank; dim++)
+        fits = array->shape.sizes[dim] == slot->dimensions[dim];
+    return fits;
+}
+
+/* Sums a broadcast input's gradient down, and refuses one that cannot be made to fit. */
+SLOW_PATH ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor gradient)
 {
     ebb_context *context = rule->call.context;
     ebb_array target;
@@ -167,15 +176,35 @@ static ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor gr
         gradient = engine_ops(context)->reduce_as(gradient, layout_of(rule, input));
 
     given = ebb_context_of(gradient) == context ? handle_peek(gradient) : NULL;
-    if (given && given->storage && given->array.dtype == target.dtype &&
-        same_shape(&given->array.shape, &target.shape))
+    if (given && fits_slot(given, &rule->node->slots[input]))
         return gradient;
     const char *op = rule->call.op->name, *name = ebbi_declared_slot(rule->node, input)->name;
-    given = ebbi_handle_resolve(context, gradient, op, name);
+    given = handle_resolve(context, gradient, op, name);
     if (given && ebbi_require_data(context, given, op, name))
         ebbi_check_gradient(context, op, name, &given->array, &target);
     ebb_consume(gradient);
     return ebb_failed(context);
+}
+
+/* Adds to a total that nothing else sees, where the add op would do no more than that: with nothing
+ * to record or to report, and nothing to rebuild. It spares small gradients the cost of a call. */
+static bool add_directly(ebb_context *context, struct tensor *total, struct tensor *term)
+{
+    const struct autograd *autograd = context->autograd;
+    if (!term || context->state->grad_enabled || listener_of(context) || autograd->observer ||
+        autograd->trace || context->state->region || pending(context) || total->references > 1 ||
+        total->history.edge.node || total->history.family || is_half(total->array.dtype))
+        return false;
+    const struct value *own = total->storage->current, *other = term->storage->current;
+    if (own->content || own->bits || other->content || other->bits ||
+        !ebbi_is_contiguous(&total->array) || !ebbi_tensor_owns_buffer(total))
+        return false;
+    engine_ops(context)->add_array(context, ebbi_tensor_pin(context, total),
+                                   ebbi_tensor_pin(context, term));
+    tensor_unpin(term);
+    tensor_unpin(total);
+    ebbi_set_contiguous(&total->array); /* as the op leaves it, in dimensions of size 1 too */
+    return true;
 }
 
 void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient)
@@ -186,17 +215,23 @@ void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient)
     }
     struct rule *rule = (struct rule *)call;
     rule->uses[input].given = true;
-    if (ebb_is_none(gradient))
+    if (!gradient.slot)
         return;
-    gradient = fit_gradient(rule, input, gradient);
+    const struct tensor *given =
+        gradient.slot->context == call->context ? handle_peek(gradient) : NULL;
+    if (!given || listener_of(call->context) || !fits_slot(given, &rule->node->slots[input]))
+        gradient = fit_gradient(rule, input, gradient);
     if (call->context->autograd->detect_anomalies &&
         ebbi_has_nan(call->context, handle_peek(gradient)))
         refuse(rule, EBB_ERROR_ANOMALY, input, "backward gave it a gradient with a NaN");
-    ebb_tensor partial = ebb_take_partial_gradient(call, input);
-    if (!ebb_is_none(partial))
-        gradient = engine_ops(call->context)->add(partial, gradient);
-    *rule->input_gradients[input] =
-        ebbi_handle_take(call->context, gradient, "ebb_give_gradient", "gradient");
+    struct tensor **total = rule->input_gradients[input];
+    if (*total && add_directly(call->context, *total, handle_peek(gradient))) {
+        ebbi_handle_consume(gradient, "ebb_give_gradient");
+        return;
+    }
+    if (*total)
+        gradient = engine_ops(call->context)->add(take_gradient(call->context, total), gradient);
+    *total = ebbi_handle_take(call->context, gradient, "ebb_give_gradient", "gradient");
 }
 
 static void check_rule(const struct rule *rule)

@@ -86,8 +86,8 @@ static void release_task(ebb_context *context, struct task *task)
     struct node *node = task->node;
     task->node = NULL;
     for (int output = 0; output < node->output_count; output++)
-        ebbi_tensor_release(context, task->output_gradients[output]);
-    ebbi_node_release(context, node);
+        tensor_release(context, task->output_gradients[output]);
+    node_release(context, node);
 }
 
 bool ebbi_has_followers(const struct task *task)

@@ -17,14 +17,14 @@ bool ebbi_apply_to_shapes(struct application *application)
     ebb_call *call = &application->call;
     const ebb_op *op = call->op;
     /* Only our own compositions are written for unknown sizes. */
-    if ((op->flags & EBB_OP_COMPOSITE) && engine_ops(call->context)->is_built_in(op))
+    if ((op->flags & EBB_OP_COMPOSITE) && is_built_in(call->context, op))
         return ebbi_run_composite(application);
     if (!op->infer || (op->compose && call->output_count > 1))
         return !ebb_reject(call, EBB_ERROR_UNSUPPORTED, NULL, "it has no shape rule");
     for (int index = 0; index < call->output_count; index++)
         if (!create_output(application, index))
             return false;
-    if (!ebbi_accept_status(application, op->infer(call)))
+    if (!accept_status(application, op->infer(call)))
         return false;
 
     const struct tensor *source = call->input_count ? application->inputs[0].tensor : NULL;
@@ -36,5 +36,5 @@ bool ebbi_apply_to_shapes(struct application *application)
         if (op->view && source && source->array.dtype == output->array.dtype)
             output->mark = source->mark;
     }
-    return ebbi_narrow_outputs(application);
+    return narrow_outputs(application);
 }

@@ -56,8 +56,8 @@ static void answer_sgemm(struct worker *worker, double duration)
     if (!worker->matrices)
         ebb_fail(worker->context, EBB_ERROR_MEMORY, "sgemm", NULL, "out of memory");
     else
-        printf("%.9g\n", time_steps(worker, multiply, duration) / (2.0 * SGEMM_SIDE) /
-                             SGEMM_SIDE / SGEMM_SIDE);
+        printf("%.9g\n", time_steps(worker, multiply, duration) / (2.0 * SGEMM_SIDE) / SGEMM_SIDE /
+                             SGEMM_SIDE);
 }
 
 static void answer_workload(struct worker *worker, const char *name, double duration)

@@ -5,6 +5,7 @@
 #include "autograd/autograd.h"
 #include "ops/kernels/bits.h"
 #include "ops/kernels/copy.h"
+#include "ops/kernels/elementwise.h"
 #include "ops/support.h"
 
 static struct machine own_machine(ebb_context *context)
@@ -26,12 +27,11 @@ static void expand(ebb_context *context, void *bits, void *data, int64_t count,
                      (struct packing){bits, data, count, digest->low, digest->high});
 }
 
-static bool is_built_in(const ebb_op *op)
+static void add_array(ebb_context *context, const ebb_array *total, const ebb_array *term)
 {
-    for (int index = 0; index < ebb_op_count(); index++)
-        if (ebb_op_at(index) == op)
-            return true;
-    return false;
+    struct machine machine = own_machine(context);
+    ebbi_map(machine, &(struct map){ebbi_elementwise_kernels(machine, total->dtype)->add,
+                                    .operands = {total, total, term}});
 }
 
 static void copy_array(ebb_context *context, const ebb_array *destination, const ebb_array *source)
@@ -56,10 +56,11 @@ static const struct engine_ops built_in_ops = {
     .reduce_as = ebb_reduce_as,
     .read_view = &ebbi_op_read_view,
     .write_view = &ebbi_op_write_view,
+    .add_array = add_array,
     .copy_array = copy_array,
     .has_nan = has_nan,
     .contiguous_op = &ebbi_op_contiguous,
-    .is_built_in = is_built_in,
+    .op_at = ebb_op_at,
     .pack = pack,
     .expand = expand,
 };

@@ -23,6 +23,10 @@ static ebb_status pack(ebb_call *call, ebb_array *array)
 ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix *matrix)
 {
     int last = array->shape.rank - 1;
+    if (last == 1 && array->strides[1] == 1 && array->strides[0] >= array->shape.sizes[1]) {
+        *matrix = last_two_dims(array);
+        return EBB_OK;
+    }
     ebb_array folded;
     folded.data = array->data;
     folded.shape.rank = 2;
@@ -59,6 +63,10 @@ static ebb_status take_scratch(ebb_call *call, int64_t count, ebb_dtype dtype, v
 ebb_status ebbi_run_product(ebb_call *call, const struct product *product)
 {
     struct machine machine = machine_of(call);
+    if (is_small_product(product)) {
+        ebbi_multiply_here(machine, product);
+        return EBB_OK;
+    }
     void *scratch = NULL;
     TRY(take_scratch(call, ebbi_product_scratch(machine, product), product->dtype, &scratch));
     ebbi_multiply(machine, product, scratch);

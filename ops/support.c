@@ -62,7 +62,7 @@ ebb_status ebbi_expect_broadcast(const ebb_call *call, int input, const ebb_shap
 ebb_status ebbi_check_floating(const ebb_call *call, int input, unsigned others)
 {
     ebb_dtype dtype = call->inputs[input]->dtype;
-    if (!ebb_dtype_is_floating(dtype))
+    if (!is_floating(dtype))
         return ebb_reject(call, EBB_ERROR_DTYPE, input_name(call, input),
                           "it is %s, and must be floating", ebb_dtype_name(dtype));
     for (int other = 0; other < call->input_count; other++)

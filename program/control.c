@@ -3,7 +3,7 @@
 
 bool ebbi_is_true(ebb_context *context, ebb_tensor predicate, const char *op)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(context, predicate, op, "predicate");
+    const struct tensor *tensor = handle_resolve(context, predicate, op, "predicate");
     if (tensor && element_count(&tensor->array.shape) != 1)
         ebb_fail(context, EBB_ERROR_SHAPE, op, "predicate", "it must have one element, and is %s",
                  SHAPE_TEXT(tensor->array.shape));

@@ -23,7 +23,7 @@ ebb_status ebb_list_append(ebb_list *list, ebb_tensor x)
         list->items = items;
         list->capacity = 2 * list->count + 4;
     }
-    bool valid = !ebb_is_none(x) && ebbi_handle_resolve(context, x, op, "x");
+    bool valid = !ebb_is_none(x) && handle_resolve(context, x, op, "x");
     list->items[list->count++] = valid ? ebb_keep(x) : EBB_NONE;
     if (!valid)
         ebb_consume(x);
@@ -64,7 +64,7 @@ void ebbi_take_all(ebb_context *context, ebb_tensors tensors, const char *op, eb
     /* Borrowed first, since one handle may stand in two places. */
     for (int index = 0; context && index < tensors.count; index++)
         if (ebb_is_none(tensors.items[index]) ||
-            ebbi_handle_resolve(context, tensors.items[index], op, NULL))
+            handle_resolve(context, tensors.items[index], op, NULL))
             ebb_list_append(list, ebb_borrow(tensors.items[index]));
     for (int index = 0; index < tensors.count; index++)
         ebbi_handle_consume(tensors.items[index], op);

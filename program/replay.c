@@ -194,7 +194,7 @@ static void check_input(const ebb_program *program, int input, ebb_tensor x)
 {
     char name[32];
     snprintf(name, sizeof name, "input %d", input);
-    const struct tensor *tensor = ebbi_handle_resolve(program->context, x, OP, name);
+    const struct tensor *tensor = handle_resolve(program->context, x, OP, name);
     if (!tensor)
         return;
     const struct variable *wanted = &program->variables[program->root.parameters.items[input]];

@@ -4,13 +4,12 @@
 
 static const struct {
     const char *name;
-    size_t size;
     enum dtype_kind kind;
 } dtypes[DTYPE_COUNT] = {
-    [EBB_FLOAT32] = {"float32", 4, KIND_FLOATING}, [EBB_FLOAT64] = {"float64", 8, KIND_FLOATING},
-    [EBB_INT64] = {"int64", 8, KIND_INTEGER},      [EBB_INT32] = {"int32", 4, KIND_INTEGER},
-    [EBB_UINT8] = {"uint8", 1, KIND_INTEGER},      [EBB_BOOL] = {"bool", 1, KIND_BOOL},
-    [EBB_FLOAT16] = {"float16", 2, KIND_FLOATING}, [EBB_BFLOAT16] = {"bfloat16", 2, KIND_FLOATING},
+    [EBB_FLOAT32] = {"float32", KIND_FLOATING}, [EBB_FLOAT64] = {"float64", KIND_FLOATING},
+    [EBB_INT64] = {"int64", KIND_INTEGER},      [EBB_INT32] = {"int32", KIND_INTEGER},
+    [EBB_UINT8] = {"uint8", KIND_INTEGER},      [EBB_BOOL] = {"bool", KIND_BOOL},
+    [EBB_FLOAT16] = {"float16", KIND_FLOATING}, [EBB_BFLOAT16] = {"bfloat16", KIND_FLOATING},
 };
 
 const char *ebb_dtype_name(ebb_dtype dtype)
@@ -20,12 +19,12 @@ const char *ebb_dtype_name(ebb_dtype dtype)
 
 size_t ebb_dtype_size(ebb_dtype dtype)
 {
-    return (unsigned)dtype < DTYPE_COUNT ? dtypes[dtype].size : 0;
+    return (unsigned)dtype < DTYPE_COUNT ? (size_t)item_size(dtype) : 0;
 }
 
 bool ebb_dtype_is_floating(ebb_dtype dtype)
 {
-    return (unsigned)dtype < DTYPE_COUNT && dtypes[dtype].kind == KIND_FLOATING;
+    return (unsigned)dtype < DTYPE_COUNT && is_floating(dtype);
 }
 
 enum dtype_kind ebbi_dtype_kind(ebb_dtype dtype)
@@ -39,7 +38,7 @@ ebb_dtype ebbi_promote(ebb_dtype a, ebb_dtype b)
         return dtypes[a].kind > dtypes[b].kind ? a : b;
     if (a != b && is_half(a) && is_half(b))
         return EBB_FLOAT32;
-    return dtypes[a].size >= dtypes[b].size ? a : b;
+    return item_size(a) >= item_size(b) ? a : b;
 }
 
 double ebbi_load_real(const void *element, ebb_dtype dtype)

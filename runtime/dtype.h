@@ -11,6 +11,21 @@ enum dtype_kind { KIND_BOOL, KIND_INTEGER, KIND_FLOATING };
 
 enum dtype_kind ebbi_dtype_kind(ebb_dtype dtype);
 
+/* ebb_dtype_size and ebb_dtype_is_floating for a dtype that was checked, on every op's path. */
+static inline int64_t item_size(ebb_dtype dtype)
+{
+    static const uint8_t sizes[DTYPE_COUNT] = {
+        [EBB_FLOAT32] = 4, [EBB_FLOAT64] = 8, [EBB_INT64] = 8,   [EBB_INT32] = 4,
+        [EBB_UINT8] = 1,   [EBB_BOOL] = 1,    [EBB_FLOAT16] = 2, [EBB_BFLOAT16] = 2,
+    };
+    return sizes[dtype];
+}
+
+static inline bool is_floating(ebb_dtype dtype)
+{
+    return dtype <= EBB_FLOAT64 || dtype >= EBB_FLOAT16;
+}
+
 /* The dtype that holds both, as PyTorch's promote_types. */
 ebb_dtype ebbi_promote(ebb_dtype a, ebb_dtype b);
 

@@ -9,7 +9,7 @@
 
 static struct tensor *resolve_data(ebb_tensor x, const char *op)
 {
-    struct tensor *tensor = ebbi_handle_resolve(NULL, x, op, "x");
+    struct tensor *tensor = handle_resolve(NULL, x, op, "x");
     return tensor && ebbi_require_data(ebb_context_of(x), tensor, op, "x") ? tensor : NULL;
 }
 
@@ -65,7 +65,7 @@ int64_t ebb_item_integer(ebb_tensor x)
 static void copy_in_order(char *destination, const ebb_array *array)
 {
     if (ebbi_is_contiguous(array)) {
-        memcpy(destination, array->data, ebbi_array_bytes(array));
+        memcpy(destination, array->data, array_bytes(array));
         return;
     }
     size_t item_bytes = ebb_dtype_size(array->dtype);
@@ -88,7 +88,7 @@ ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
     struct tensor *tensor = resolve_for_host(x, "read");
     if (!tensor)
         return failure(x);
-    size_t needed = ebbi_array_bytes(&tensor->array);
+    size_t needed = array_bytes(&tensor->array);
     if (bytes != needed || (needed && !destination))
         return ebb_fail(ebb_context_of(x), EBB_ERROR_ARGUMENT, "read", "destination",
                         "it has %zu bytes, and %s %s takes %zu", destination ? bytes : 0,
@@ -115,7 +115,7 @@ static ebb_status mark(ebb_tensor x, const char *op, bool before_write)
                   ebbi_storage_begin_write(context, tensor->storage);
     if (pinned)
         tensor_unpin(tensor);
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, tensor);
     return marked ? EBB_OK : pending(context);
 }
 
@@ -150,7 +150,7 @@ const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
     struct pin *pin = tensor ? ebbi_allocate(context, sizeof *pin) : NULL;
     if (!pin || !ebbi_tensor_pin(context, tensor)) {
         ebbi_release(context, pin, sizeof *pin);
-        ebbi_tensor_release(context, tensor);
+        tensor_release(context, tensor);
         return NULL;
     }
     *pin = (struct pin){tensor->array, context, tensor};
@@ -170,5 +170,5 @@ void ebb_unpin(const ebb_array *pinned)
     ebbi_release(pin.context, (void *)pinned, sizeof pin);
     pin.tensor->storage->exports--;
     tensor_unpin(pin.tensor);
-    ebbi_tensor_release(pin.context, pin.tensor);
+    tensor_release(pin.context, pin.tensor);
 }

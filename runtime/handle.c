@@ -34,7 +34,7 @@ static void end_handle(struct ebb_handle_slot *slot, const char *consumer)
     slot->tensor = NULL;
     list_remove(&slot->link);
     list_append(&table->free_slots, &slot->link);
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, tensor);
 }
 
 void ebbi_handles_close(ebb_context *context)
@@ -51,7 +51,7 @@ void ebbi_handles_close(ebb_context *context)
     }
 }
 
-static bool add_chunk(ebb_context *context)
+SLOW_PATH bool add_chunk(ebb_context *context)
 {
     struct handle_table *table = &context->handles;
     struct slot_chunk *chunk = calloc(1, sizeof *chunk);
@@ -75,7 +75,7 @@ ebb_tensor ebbi_handle_create(ebb_context *context, struct tensor *tensor)
         return ebb_failed(context);
     struct handle_table *table = &context->handles;
     if (table->free_slots.previous == &table->free_slots && !add_chunk(context)) {
-        ebbi_tensor_release(context, tensor);
+        tensor_release(context, tensor);
         return ebb_failed(context);
     }
     struct ebb_handle_slot *slot = (struct ebb_handle_slot *)table->free_slots.previous;
@@ -107,14 +107,12 @@ static void explain_stale(ebb_context *context, ebb_tensor x, const char *op, co
                  ending ? ending->consumer : "an op, or freed, long ago");
 }
 
-struct tensor *ebbi_handle_resolve(ebb_context *context, ebb_tensor x, const char *op,
-                                   const char *argument)
+struct tensor *ebbi_handle_refuse(ebb_context *context, ebb_tensor x, const char *op,
+                                  const char *argument)
 {
     ebb_context *home = ebb_context_of(x);
     if (!context)
         context = home;
-    if (home == context && handle_peek(x))
-        return x.slot->tensor;
     if (!context || pending(context))
         return NULL;
 
@@ -131,7 +129,8 @@ struct tensor *ebbi_handle_resolve(ebb_context *context, ebb_tensor x, const cha
 
 static bool is_consumable(ebb_tensor x)
 {
-    return handle_peek(x) && !(x.tag & BORROWED) && !x.slot->kept;
+    /* A serial number is never odd, as a borrowed tag is, and a failed handle's is 0. */
+    return x.slot && x.tag && x.slot->serial == x.tag && !x.slot->kept;
 }
 
 void ebbi_handle_consume(ebb_tensor x, const char *op)
@@ -143,7 +142,7 @@ void ebbi_handle_consume(ebb_tensor x, const char *op)
 struct tensor *ebbi_handle_take(ebb_context *context, ebb_tensor x, const char *op,
                                 const char *argument)
 {
-    struct tensor *tensor = ebbi_handle_resolve(context, x, op, argument);
+    struct tensor *tensor = handle_resolve(context, x, op, argument);
     if (tensor) {
         tensor_retain(tensor);
         ebbi_handle_consume(x, op);

@@ -47,10 +47,20 @@ static inline struct tensor *handle_peek(ebb_tensor x)
     return x.slot && x.slot->serial == (x.tag & ~BORROWED) ? x.slot->tensor : NULL;
 }
 
+/* Raises the error for a handle that handle_resolve cannot resolve, and returns NULL. */
+struct tensor *ebbi_handle_refuse(ebb_context *context, ebb_tensor x, const char *op,
+                                  const char *argument);
+
 /* As handle_peek, and raises an error that says what is wrong with the handle. `context` is where
  * the handle must belong; NULL means wherever it does. */
-struct tensor *ebbi_handle_resolve(ebb_context *context, ebb_tensor x, const char *op,
-                                   const char *argument);
+static inline struct tensor *handle_resolve(ebb_context *context, ebb_tensor x, const char *op,
+                                            const char *argument)
+{
+    struct tensor *tensor = handle_peek(x);
+    if (tensor && (x.slot->context == context || !context))
+        return tensor;
+    return ebbi_handle_refuse(context, x, op, argument);
+}
 
 /* Ends `x` if it is a temporary that is not borrowed. `op` must outlive the context. */
 void ebbi_handle_consume(ebb_tensor x, const char *op);

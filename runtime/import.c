@@ -25,7 +25,7 @@ static ebb_tensor finish(ebb_context *context, struct tensor *tensor, bool succe
 {
     if (succeeded)
         return ebbi_handle_create(context, tensor);
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, tensor);
     return ebb_failed(context);
 }
 
@@ -66,7 +66,7 @@ ebb_tensor ebb_from_data(ebb_context *context, const void *data, ebb_shape shape
     bool made = tensor && check_present(context, "from_data", data, &shape) &&
                 ebbi_tensor_allocate(context, tensor);
     if (made && data) {
-        memcpy(ebbi_tensor_pin(context, tensor)->data, data, ebbi_array_bytes(&tensor->array));
+        memcpy(ebbi_tensor_pin(context, tensor)->data, data, array_bytes(&tensor->array));
         tensor_unpin(tensor);
     }
     return finish(context, tensor, made);

@@ -20,6 +20,16 @@ ebb_shape_text ebb_format_shape(const ebb_shape *shape)
     return result;
 }
 
+SLOW_PATH ebb_status refuse_sizes(ebb_context *context, const char *op, const char *argument,
+                                  const ebb_shape *shape, bool negative)
+{
+    if (negative)
+        return ebb_fail(context, EBB_ERROR_SHAPE, op, argument, "%s has a negative size",
+                        SHAPE_TEXT(*shape));
+    return ebb_fail(context, EBB_ERROR_OVERFLOW, op, argument,
+                    "the sizes %s overflow: their product is above 2^56", SHAPE_TEXT(*shape));
+}
+
 ebb_status ebbi_check_shape(ebb_context *context, const char *op, const char *argument,
                             const ebb_shape *shape)
 {
@@ -28,16 +38,11 @@ ebb_status ebbi_check_shape(ebb_context *context, const char *op, const char *ar
                         shape->rank, EBB_MAX_RANK);
     /* Empty dimensions count as 1, since strides and partial products must not overflow either. */
     int64_t product = 1;
-    for (int dim = 0; dim < shape->rank; dim++) {
-        if (shape->sizes[dim] < 0)
-            return ebb_fail(context, EBB_ERROR_SHAPE, op, argument, "%s has a negative size",
-                            SHAPE_TEXT(*shape));
-        if (__builtin_mul_overflow(product, maximum(shape->sizes[dim], 1), &product) ||
+    for (int dim = 0; dim < shape->rank; dim++)
+        if (shape->sizes[dim] < 0 ||
+            __builtin_mul_overflow(product, maximum(shape->sizes[dim], 1), &product) ||
             product > MAX_ELEMENTS)
-            return ebb_fail(context, EBB_ERROR_OVERFLOW, op, argument,
-                            "the sizes %s overflow: their product is above 2^56",
-                            SHAPE_TEXT(*shape));
-    }
+            return refuse_sizes(context, op, argument, shape, shape->sizes[dim] < 0);
     return EBB_OK;
 }
 
@@ -54,7 +59,7 @@ ebb_status ebbi_check_open_shape(ebb_context *context, const char *op, const cha
 ebb_status ebbi_check_dtype(ebb_context *context, const char *op, const char *argument,
                             ebb_dtype dtype)
 {
-    if (ebb_dtype_size(dtype))
+    if ((unsigned)dtype < DTYPE_COUNT)
         return EBB_OK;
     return ebb_fail(context, EBB_ERROR_DTYPE, op, argument, "%d is not a dtype", (int)dtype);
 }
@@ -149,11 +154,6 @@ int64_t ebbi_extent(const ebb_array *array)
     for (int dim = 0; dim < array->shape.rank; dim++)
         last += (array->shape.sizes[dim] - 1) * array->strides[dim];
     return last + 1;
-}
-
-size_t ebbi_array_bytes(const ebb_array *array)
-{
-    return (size_t)element_count(&array->shape) * ebb_dtype_size(array->dtype);
 }
 
 bool ebbi_reshape_strides(ebb_array *view, const ebb_array *source)

@@ -3,9 +3,13 @@
 #define RUNTIME_LAYOUT_H
 
 #include "ebbgrad/error.h"
+#include "runtime/dtype.h"
 
 /* Low enough that sums of a few sizes, and sizes in bytes, cannot overflow. */
 #define MAX_ELEMENTS ((int64_t)1 << 56)
+
+/* A function that is kept apart, so that its caller's usual path saves no registers for it. */
+#define SLOW_PATH static __attribute__((noinline))
 
 #define SHAPE_TEXT(shape) (ebb_format_shape(&(shape)).text)
 
@@ -79,7 +83,10 @@ bool ebbi_overlaps_itself(const ebb_array *array);
 int64_t ebbi_extent(const ebb_array *array);
 
 /* The bytes of the elements alone. */
-size_t ebbi_array_bytes(const ebb_array *array);
+static inline size_t array_bytes(const ebb_array *array)
+{
+    return (size_t)(element_count(&array->shape) * item_size(array->dtype));
+}
 
 /* Finds strides with which `view`, whose shape is set, shows source's elements in the same order.
  */

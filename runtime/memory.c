@@ -85,18 +85,25 @@ void ebbi_memory_close(struct memory *memory)
         memory->allocator.close(memory->allocator.state);
 }
 
+static void *take_pooled(struct memory *memory, size_t bytes)
+{
+    size_t class = class_of(bytes);
+    struct pooled_block *block = bytes <= memory->largest_pooled ? memory->pools[class] : NULL;
+    if (block) {
+        memory->pools[class] = block->next;
+        memory->pooled_bytes -= class_bytes(class);
+        __builtin_prefetch(block->next, 1);
+    }
+    return block;
+}
+
 static void *try_allocate(struct memory *memory, size_t bytes)
 {
-    if (bytes <= memory->largest_pooled) {
-        size_t class = class_of(bytes);
-        struct pooled_block *block = memory->pools[class];
-        bytes = class_bytes(class);
-        if (block) {
-            memory->pools[class] = block->next;
-            memory->pooled_bytes -= bytes;
-            return block;
-        }
-    }
+    void *block = take_pooled(memory, bytes);
+    if (block)
+        return block;
+    if (bytes <= memory->largest_pooled)
+        bytes = class_bytes(class_of(bytes));
     if (bytes > memory->machine_bytes || memory->live_bytes > memory->machine_bytes - bytes)
         return NULL;
     return memory->allocator.allocate(memory->allocator.state, bytes);
@@ -142,7 +149,7 @@ static void *counted(struct memory *memory, void *block, size_t bytes)
     return block;
 }
 
-void *ebbi_allocate(ebb_context *context, size_t bytes)
+SLOW_PATH void *allocate_afresh(ebb_context *context, size_t bytes)
 {
     struct memory *memory = &context->memory;
     if (!fits(memory, bytes)) {
@@ -155,6 +162,13 @@ void *ebbi_allocate(ebb_context *context, size_t bytes)
     }
     void *block = try_allocate(memory, bytes);
     return counted(memory, block ? block : allocate_under_pressure(context, bytes), bytes);
+}
+
+void *ebbi_allocate(ebb_context *context, size_t bytes)
+{
+    struct memory *memory = &context->memory;
+    void *block = fits(memory, bytes) ? take_pooled(memory, bytes) : NULL;
+    return block ? counted(memory, block, bytes) : allocate_afresh(context, bytes);
 }
 
 void *ebbi_allocate_optional(ebb_context *context, size_t bytes)

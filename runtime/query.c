@@ -5,7 +5,7 @@
 static const ebb_array *layout(ebb_tensor x, const char *op)
 {
     static const ebb_array none = {0};
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, op, "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, op, "x");
     return tensor ? &tensor->array : &none;
 }
 
@@ -78,13 +78,13 @@ bool ebb_is_contiguous(ebb_tensor x)
 
 bool ebb_is_writable(ebb_tensor x)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "is_writable", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "is_writable", "x");
     return tensor && tensor->storage && !tensor->storage->current->buffer.read_only &&
            !ebbi_overlaps_itself(&tensor->array);
 }
 
 uint64_t ebb_version_of(ebb_tensor x)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "version_of", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "version_of", "x");
     return tensor && tensor->storage ? tensor->storage->version : 0;
 }

@@ -36,7 +36,7 @@ bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor)
         tensor->storage = ebbi_storage_create(context);
     if (!tensor->storage)
         return false;
-    size_t bytes = ebbi_array_bytes(&tensor->array);
+    size_t bytes = array_bytes(&tensor->array);
     if (bytes == 0)
         return true;
     char *data = ebbi_allocate(context, bytes);
@@ -45,10 +45,10 @@ bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor)
     return data != NULL;
 }
 
-void ebbi_tensor_release(ebb_context *context, struct tensor *tensor)
+void ebbi_tensor_free(ebb_context *context, struct tensor *tensor)
 {
     /* A gradient can have a gradient in turn: a loop frees that chain without recursion. */
-    while (tensor && --tensor->references == 0) {
+    do {
         struct tensor *gradient = tensor->history.gradient;
         struct storage *storage = tensor->storage;
         if (tensor->history.edge.node || tensor->history.family)
@@ -57,13 +57,13 @@ void ebbi_tensor_release(ebb_context *context, struct tensor *tensor)
         if (storage)
             ebbi_storage_release(context, storage);
         tensor = gradient;
-    }
+    } while (tensor && --tensor->references == 0);
 }
 
 bool ebbi_tensor_owns_buffer(const struct tensor *tensor)
 {
     return ebbi_storage_is_private(tensor->storage) &&
-           tensor->storage->current->buffer.bytes == ebbi_array_bytes(&tensor->array) &&
+           tensor->storage->current->buffer.bytes == array_bytes(&tensor->array) &&
            !ebbi_overlaps_itself(&tensor->array);
 }
 
@@ -86,30 +86,36 @@ bool ebbi_require_writable(ebb_context *context, const struct tensor *tensor, co
     return !read_only;
 }
 
-ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor)
+static ebb_array *pin_present(struct tensor *tensor)
 {
     /* Empty tensors get an address too, so that kernels never compute with a null pointer. */
     static _Alignas(EBB_ALIGNMENT) char nothing[EBB_ALIGNMENT];
     ebb_array *array = &tensor->array;
-    struct value *value = tensor->storage->current;
-    if (value->content || value->bits) {
-        /* The caller may have only a handle, which the pressure callback can free. */
-        tensor_retain(tensor);
-        bool loaded = context->keeper->load(context, value);
-        if (tensor->references == 1) {
-            ebb_fail(context, EBB_ERROR_HANDLE, context->state->operation, NULL,
-                     "the pressure callback freed a tensor that was in use");
-            loaded = false;
-        }
-        ebbi_tensor_release(context, tensor);
-        if (!loaded)
-            return NULL;
-    }
-    char *data = value->buffer.data;
+    char *data = tensor->storage->current->buffer.data;
     tensor->storage->pins++;
-    if (element_count(&array->shape) == 0)
+    if (!data || (array->offset > 0 && element_count(&array->shape) == 0))
         array->data = nothing;
     else
-        array->data = data + (size_t)array->offset * ebb_dtype_size(array->dtype);
+        array->data = data + array->offset * item_size(array->dtype);
     return array;
+}
+
+SLOW_PATH ebb_array *load_and_pin(ebb_context *context, struct tensor *tensor)
+{
+    /* The caller may have only a handle, which the pressure callback can free. */
+    tensor_retain(tensor);
+    bool loaded = context->keeper->load(context, tensor->storage->current);
+    if (tensor->references == 1) {
+        ebb_fail(context, EBB_ERROR_HANDLE, context->state->operation, NULL,
+                 "the pressure callback freed a tensor that was in use");
+        loaded = false;
+    }
+    tensor_release(context, tensor);
+    return loaded ? pin_present(tensor) : NULL;
+}
+
+ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor)
+{
+    const struct value *value = tensor->storage->current;
+    return value->content || value->bits ? load_and_pin(context, tensor) : pin_present(tensor);
 }

@@ -48,8 +48,15 @@ static inline struct tensor *tensor_retain(struct tensor *tensor)
     return tensor;
 }
 
+/* For a tensor with no reference left. */
+void ebbi_tensor_free(ebb_context *context, struct tensor *tensor);
+
 /* Accepts NULL. */
-void ebbi_tensor_release(ebb_context *context, struct tensor *tensor);
+static inline void tensor_release(ebb_context *context, struct tensor *tensor)
+{
+    if (tensor && --tensor->references == 0)
+        ebbi_tensor_free(context, tensor);
+}
 
 /* Whether nothing but this tensor sees its buffer, and it uses all of that buffer. */
 bool ebbi_tensor_owns_buffer(const struct tensor *tensor);

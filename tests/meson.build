@@ -29,6 +29,8 @@ op_cases = files(
 # Each program is named for its source, and lists what else it needs. The longest comes first.
 programs = {
   'ops/test_registry': op_cases,
+  'ops/test_tiles': [],
+  'ops/test_approximations': [],
   'ops/test_bad_input': [],
   'ops/test_functions': [],
   'ops/test_networks': [],
@@ -105,7 +107,7 @@ sanitizer_flags = sanitized ? ['-fsanitize=' + get_option('b_sanitize')] : []
 scripts = {
   'project/test_structure': [root, shared, library.get_static_lib()],
   'project/test_docs': [root, shared, compiler.cmd_array(), sanitizer_flags],
-  'project/test_programs': [fashion_mnist, bench_memory],
+  'project/test_programs': [fashion_mnist, bench_memory, speed_worker],
 }
 if has_files
   scripts += {'project/test_examples': [gpt, oscillator], 'program/test_tool': [ebb_tool, gpt, root]}

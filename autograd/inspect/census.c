@@ -70,7 +70,7 @@ enum fate ebbi_slot_fate(const struct saved_slot *slot, size_t *bytes)
     const struct value *value = slot->value;
     ebb_array layout;
     ebbi_slot_get_layout(slot, &layout);
-    *bytes = ebbi_array_bytes(&layout);
+    *bytes = array_bytes(&layout);
     if (!value || value_is_stale(value))
         return slot->placeholder && !value ? FATE_DROPPED : FATE_RELEASED;
     *bytes = value->bits ? ebbi_bits_bytes(value) : value->buffer.bytes;

@@ -63,7 +63,7 @@ ebb_status ebb_print_graph(ebb_tensor root, FILE *stream)
 {
     const char *op = "print_graph";
     ebb_context *context = ebb_context_of(root);
-    struct tensor *tensor = ebbi_handle_resolve(context, root, op, "root");
+    struct tensor *tensor = handle_resolve(context, root, op, "root");
     if (!stream)
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "stream", "it is NULL");
     if (!tensor || !stream || !enter(context, op))
@@ -74,7 +74,7 @@ ebb_status ebb_print_graph(ebb_tensor root, FILE *stream)
             print_from(tensor->history.edge.node, ++context->autograd->last_walk, stream);
         fputs("}\n", stream);
     }
-    ebbi_tensor_release(context, tensor);
+    tensor_release(context, tensor);
     return ferror(stream) ? ebb_fail(context, EBB_ERROR_FILE, op, "stream", "it cannot be written")
                           : pending(context);
 }

@@ -13,6 +13,16 @@ bool ebbi_load(ebb_context *context, struct value *value);
 bool ebbi_evict_one(ebb_context *context);
 void ebbi_refuse_over_budget(ebb_context *context, size_t bytes);
 
+/* A quick test, for the many calls that the two below would do nothing for. */
+static inline bool may_get_recipe(const ebb_call *call)
+{
+    const ebb_context *context = call->context;
+    return has_budget(&context->memory) ||
+           (context->state->grad_enabled &&
+            (call->in_place || call->output_count != 1 ||
+             array_bytes(call->outputs[0]) >= context->memory.threshold));
+}
+
 /* Around a kernel: notes the call as a recipe, if that may be of use. `operands` has its inputs,
  * which are pinned, and then its outputs. The second must follow, even if the first fails. */
 bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands);

@@ -18,7 +18,7 @@ enum {
 static size_t output_bytes(const ebb_call *call, const struct operand *operands, int output)
 {
     const struct tensor *tensor = operands[call->input_count + output].tensor;
-    size_t bytes = ebbi_array_bytes(&tensor->array);
+    size_t bytes = array_bytes(&tensor->array);
     return output == 0 && call->in_place && bytes ? tensor->storage->current->buffer.bytes : bytes;
 }
 
@@ -36,7 +36,7 @@ static bool is_cheap(const ebb_call *call)
     const ebb_context *context = call->context;
     return context->memory_mode == EBB_MEMORY_LEAN && context->state->grad_enabled &&
            ((call->op->flags & EBB_OP_CHEAP) ||
-            ((call->op->flags & EBB_OP_ELEMENTWISE) && engine_ops(context)->is_built_in(call->op)));
+            ((call->op->flags & EBB_OP_ELEMENTWISE) && is_built_in(context, call->op)));
 }
 
 /* With recording off, backward's own ops and the optimizers' writes get none. Others do, for they
@@ -47,7 +47,7 @@ static bool serves_budget(const ebb_call *call)
     return has_budget(&context->memory) &&
            (context->state->grad_enabled || (!context->state->passes && !call->in_place)) &&
            ((call->op->flags & (EBB_OP_REPEATABLE | EBB_OP_CHEAP)) ||
-            engine_ops(context)->is_built_in(call->op));
+            is_built_in(context, call->op));
 }
 
 static bool is_read(const struct operand *input)
@@ -112,8 +112,7 @@ static double estimate_work(const ebb_call *call, const struct operand *operands
 {
     double work = call->op->count_products ? call->op->count_products(call) / PRODUCTS_PER_BYTE : 0;
     for (int index = 0; index < call->input_count; index++)
-        work += is_read(&operands[index]) ? (double)ebbi_array_bytes(&operands[index].tensor->array)
-                                          : 0;
+        work += is_read(&operands[index]) ? (double)array_bytes(&operands[index].tensor->array) : 0;
     for (int output = 0; output < call->output_count; output++)
         work += (double)output_bytes(call, operands, output);
     return work;

@@ -54,7 +54,7 @@ static void lay_out(struct replay *replay)
         ebbi_slot_get_layout(&note->slots[slot], &part->array);
         replay->application.arrays[slot] = &part->array;
         if (slot >= note->input_count)
-            part->bytes = ebbi_array_bytes(&part->array);
+            part->bytes = array_bytes(&part->array);
     }
     if (recipe->in_place && recipe->inputs[0].content)
         replay->parts[note->input_count].bytes = recipe->inputs[0].content->bytes;
@@ -136,8 +136,8 @@ static void run(struct replay *replay)
         if (call->inputs[input])
             prepare_input(replay, input);
     double start = trace_clock(call->context);
-    bool succeeded = ebbi_accept_status(&replay->application,
-                                        pending(call->context) ? EBB_OK : call->op->forward(call));
+    bool succeeded = accept_status(&replay->application,
+                                   pending(call->context) ? EBB_OK : call->op->forward(call));
     trace_span(call->context, SPAN_REPLAY, call->op, start);
     deliver(replay, succeeded);
 }

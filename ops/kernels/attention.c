@@ -50,7 +50,8 @@ static struct matrix shared_operand(const struct plan *plan, enum shared which, 
 {
     const struct attention *attention = plan->attention;
     bool of_keys = which == KEYS || which == KEYS_TRANSPOSED;
-    struct matrix rows = rows_of(plan, of_keys ? &attention->key : &attention->value, head, 0, keys);
+    struct matrix rows =
+        rows_of(plan, of_keys ? &attention->key : &attention->value, head, 0, keys);
     return which == KEYS || which == VALUES ? rows : transposed(rows);
 }
 
@@ -67,7 +68,9 @@ static void plan_packing(struct plan *plan)
         return;
     for (int which = 0; which < SHARED_COUNT; which++) {
         struct matrix whole = shared_operand(plan, which, 0, plan->keys);
-        plan->packed_sizes[which] = used[which] * ebbi_packed_size(plan->machine, attention->output.dtype, whole.rows, whole.columns);
+        plan->packed_sizes[which] =
+            used[which] *
+            ebbi_packed_size(plan->machine, attention->output.dtype, whole.rows, whole.columns);
     }
 }
 
@@ -82,7 +85,7 @@ static void make_plan(struct plan *plan, struct machine machine, const struct at
         .kernels = KERNELS(softmax, machine, dtype),
         .drop =
             attention->dropout.probability > 0 ? KERNELS(random, machine, dtype)->dropout : NULL,
-        .item_bytes = (int64_t)ebb_dtype_size(dtype),
+        .item_bytes = item_size(dtype),
         .queries = shape->sizes[rank - 2],
         .keys = attention->key.shape.sizes[rank - 2],
     };
@@ -174,7 +177,8 @@ static void score_backward(const struct plan *plan, struct tile tile, struct mat
                            struct matrix slopes)
 {
     const struct attention *attention = plan->attention;
-    multiply_by_shared(plan, tile, slopes, tile_of(plan, &attention->output, tile), VALUES_TRANSPOSED);
+    multiply_by_shared(plan, tile, slopes, tile_of(plan, &attention->output, tile),
+                       VALUES_TRANSPOSED);
     drop_out(plan, tile, slopes);
     for (int64_t row = 0; row < tile.rows; row++)
         plan->kernels->attend_backward(&(struct chunk){
@@ -213,7 +217,8 @@ static void run_tile(const struct plan *plan, struct tile tile, char *scores)
                                  plan->score_stride));
     drop_out(plan, tile, probabilities);
     if (!attention->backward)
-        multiply_by_shared(plan, tile, tile_of(plan, &attention->output, tile), probabilities, VALUES);
+        multiply_by_shared(plan, tile, tile_of(plan, &attention->output, tile), probabilities,
+                           VALUES);
     else if (attention->of_value.data)
         add_to_total(plan, tile, &attention->of_value, probabilities, &attention->output);
 }
@@ -276,7 +281,7 @@ void ebbi_attend(struct machine machine, const struct attention *attention, void
     const ebb_array *totals[] = {&attention->of_key, &attention->of_value};
     for (size_t index = 0; index < sizeof totals / sizeof *totals; index++)
         if (totals[index]->data && plan.item_count == 0)
-            memset(totals[index]->data, 0, ebbi_array_bytes(totals[index]));
+            memset(totals[index]->data, 0, array_bytes(totals[index]));
     if (plan.splits_products)
         run_items(&plan, 0, plan.item_count, 0);
     else

@@ -2,7 +2,6 @@
 
 #include "ops/kernels/tiles.h"
 
-
 static int64_t divide_down(int64_t a, int64_t b)
 {
     return a / b - (a % b < 0);
@@ -38,7 +37,8 @@ void ebbi_plan_bands(struct bands *bands, const struct windows *windows, bool ba
 
 int64_t ebbi_table_entries(const struct bands *bands)
 {
-    return 2 * (bands->rows * bands->target[WIDTH] + bands->channels * area(bands->windows->kernel));
+    return 2 *
+           (bands->rows * bands->target[WIDTH] + bands->channels * area(bands->windows->kernel));
 }
 
 /* Where a tap lies in the padded copy, for the first pixel of a phase; -1 if it reaches none. */
@@ -56,7 +56,8 @@ static int32_t *list_pixels(const struct bands *bands, struct phase *phase, int6
 {
     const int64_t *step = bands->backward ? (const int64_t[]){1, 1} : bands->windows->stride;
     int64_t count = pixels_of(bands, phase, bands->rows);
-    int32_t *pixels = phase->pixel_offsets = tables, *results = phase->result_offsets = tables + count;
+    int32_t *pixels = phase->pixel_offsets = tables,
+            *results = phase->result_offsets = tables + count;
     for (int64_t row = 0; row < bands->rows / bands->phases[HEIGHT]; row++) {
         int64_t first = (phase->first_row + row * bands->phases[HEIGHT]) * bands->target[WIDTH];
         for (int64_t column = 0; column < phase->width; column++) {

@@ -16,7 +16,7 @@ enum { MAX_STRIDE = 4, MAX_PHASES = MAX_STRIDE * MAX_STRIDE };
 
 struct bands {
     const struct windows *windows;
-    bool backward; /* the source is the output's gradient */
+    bool backward;    /* the source is the output's gradient */
     int64_t channels; /* of the source */
     int64_t source[2], target[2];
     int64_t phases[2];

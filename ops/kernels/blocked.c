@@ -30,7 +30,7 @@ static struct cuts choose_cuts(const struct tiles_kernels *kernels, const struct
                                bool has_scratch)
 {
     const struct matrix *left = &product->left;
-    int64_t item_bytes = product->dtype == EBB_FLOAT64 ? 8 : 4, width = kernels->panel_width;
+    int64_t item_bytes = item_size(product->dtype), width = kernels->panel_width;
     struct cuts cuts = {item_bytes, left->rows, product->result.columns, left->columns};
     cuts.packs_right = !product->panels.data && !serves_as_panels(kernels, product, item_bytes);
     if (cuts.depth <= RUN && (cuts.columns + width) * cuts.depth * item_bytes <= STACK_BYTES)
@@ -164,34 +164,57 @@ static struct matrix find_left(const struct tiles_kernels *kernels, const struct
     return left;
 }
 
+/* Field by field, since clearing the whole would be much of a small product's cost. */
+static void open_block(struct block *block, const struct product *product, struct corner at,
+                       struct matrix left, int64_t columns)
+{
+    int64_t item_bytes = item_size(product->dtype);
+    const char *start = product->start.data;
+    bool adding = start == product->result.data;
+    block->rows = left.rows;
+    block->columns = columns;
+    block->depth = left.columns;
+    block->result = part_of(product->result, item_bytes, at.row, 0, at.column, 0).data;
+    block->result_stride = product->result.row_stride;
+    block->bias = start && !adding ? start + at.column * item_bytes : NULL;
+    block->adding = adding || at.inner > 0;
+    block->left = left.data;
+    block->row_stride = left.row_stride;
+    block->depth_stride = left.column_stride;
+    block->result_offsets = block->row_offsets = block->depth_offsets = NULL;
+    block->ahead[0].rows = block->ahead[1].rows = 0;
+}
+
+SLOW_PATH void multiply_blocks(const struct tiles_kernels *kernels, const struct product *product,
+                               void *scratch, void *stack)
+{
+    const struct cuts cuts = choose_cuts(kernels, product, scratch != NULL);
+    char *buffer = scratch && scratch_for(kernels, &cuts) ? scratch : stack;
+    struct corner at = {0};
+    struct block block;
+    do {
+        if (at.row == 0)
+            block.right = find_panels(kernels, product, &cuts, at, buffer);
+        open_block(&block, product, at, find_left(kernels, product, &cuts, at, buffer),
+                   minimum(cuts.columns, product->result.columns - at.column));
+        look_ahead(kernels, product, &cuts, at, block.ahead);
+        kernels->multiply(&block);
+    } while (next_block(product, &cuts, &at));
+}
+
 void ebbi_multiply_blocked(const struct tiles_kernels *kernels, const struct product *product,
                            void *scratch)
 {
     _Alignas(EBB_ALIGNMENT) char stack[STACK_BYTES];
-    const struct cuts cuts = choose_cuts(kernels, product, scratch != NULL);
-    char *buffer = scratch && scratch_for(kernels, &cuts) ? scratch : stack;
-    const char *start = product->start.data;
-    bool adding = start == product->result.data;
-    struct panels panels = {0};
-    struct corner at = {0};
-    do {
-        if (at.row == 0)
-            panels = find_panels(kernels, product, &cuts, at, buffer);
-        struct matrix left = find_left(kernels, product, &cuts, at, buffer);
-        struct block block = {
-            left.rows,
-            minimum(cuts.columns, product->result.columns - at.column),
-            left.columns,
-            .result = part_of(product->result, cuts.item_bytes, at.row, 0, at.column, 0).data,
-            .result_stride = product->result.row_stride,
-            .bias = start && !adding ? start + at.column * cuts.item_bytes : NULL,
-            .adding = adding || at.inner > 0,
-            .left = left.data,
-            left.row_stride,
-            left.column_stride,
-            .right = panels,
-        };
-        look_ahead(kernels, product, &cuts, at, block.ahead);
-        kernels->multiply(&block);
-    } while (next_block(product, &cuts, &at));
+    if (!is_small_product(product) || product->panels.data) {
+        multiply_blocks(kernels, product, scratch, stack);
+        return;
+    }
+    const struct matrix *right = &product->right;
+    struct block block;
+    open_block(&block, product, (struct corner){0}, product->left, right->columns);
+    block.right = serves_as_panels(kernels, product, item_size(product->dtype))
+                      ? (struct panels){right->data, right->row_stride, kernels->panel_width}
+                      : kernels->pack_panels(stack, right);
+    kernels->multiply(&block);
 }

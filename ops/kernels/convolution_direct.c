@@ -25,7 +25,8 @@ struct plan {
     int64_t packed_columns, item_count, grain;
     int part_count;
     int64_t tables_size, weights_size, padded_size, turned_size;
-    char *weights; /* packed; or for their gradient, each part's totals as [group][depth][columns] */
+    char
+        *weights; /* packed; or for their gradient, each part's totals as [group][depth][columns] */
     char *buffers; /* each part's padded band, and its turned one */
 };
 
@@ -36,7 +37,8 @@ static char *advance(const struct plan *plan, const void *data, int64_t elements
 
 static bool is_within(const int64_t pair[2], int64_t least, int64_t most)
 {
-    return minimum(pair[HEIGHT], pair[WIDTH]) >= least && maximum(pair[HEIGHT], pair[WIDTH]) <= most;
+    return minimum(pair[HEIGHT], pair[WIDTH]) >= least &&
+           maximum(pair[HEIGHT], pair[WIDTH]) <= most;
 }
 
 /* With fewer channels most lanes would be empty. The bounds keep what follows from overflowing. */
@@ -57,9 +59,11 @@ static void plan_bands(struct plan *plan, int64_t channels)
     bool backward = c->result == RESULT_INPUT;
     const int64_t *source = backward ? c->windows.output : c->windows.input;
     const int64_t *target = backward ? c->windows.input : c->windows.output;
-    int64_t per_row = divide_up(channels * area(source), target[HEIGHT]) + plan->columns * target[WIDTH];
-    int64_t rows = maximum(BAND_BYTES / plan->item_bytes / per_row,
-                           divide_up(MIN_PIXELS * (backward ? area(c->windows.stride) : 1), target[WIDTH]));
+    int64_t per_row =
+        divide_up(channels * area(source), target[HEIGHT]) + plan->columns * target[WIDTH];
+    int64_t rows =
+        maximum(BAND_BYTES / plan->item_bytes / per_row,
+                divide_up(MIN_PIXELS * (backward ? area(c->windows.stride) : 1), target[WIDTH]));
     /* A few images must still give every thread a band. */
     int64_t least_bands = divide_up(plan->machine.pool->thread_count, c->batch * c->groups);
     ebbi_plan_bands(&plan->bands, &c->windows, backward, channels,
@@ -70,7 +74,7 @@ static bool make_plan(struct plan *plan, struct machine machine, const struct co
 {
     int64_t channels = c->result == RESULT_INPUT ? c->out_channels : c->in_channels;
     *plan = (struct plan){c, machine, KERNELS(tiles, machine, c->dtype),
-                          .item_bytes = (int64_t)ebb_dtype_size(c->dtype)};
+                          .item_bytes = item_size(c->dtype)};
     plan->columns = c->result == RESULT_INPUT ? c->in_channels : c->out_channels;
     plan->depth = channels * area(c->windows.kernel);
     if (!may_suit(plan, channels))
@@ -111,7 +115,8 @@ static void pack_weights(void *job, int64_t begin, int64_t end, int part)
     for (int64_t item = begin; item < end; item++) {
         int64_t group = item / panel_count, first = item % panel_count * plan->tiles->panel_width;
         int64_t count = minimum(plan->tiles->panel_width, plan->columns - first);
-        const char *from = advance(plan, c->weight, group * plan->depth * plan->columns + first * stride);
+        const char *from =
+            advance(plan, c->weight, group * plan->depth * plan->columns + first * stride);
         char *packed = advance(plan, plan->weights, group * plan->depth * plan->packed_columns);
         for (int64_t number = 0; number < area(plan->bands.phases); number++) {
             const struct phase *phase = &plan->phases[number];
@@ -153,11 +158,13 @@ static struct band band_at(const struct plan *plan, int64_t item)
     struct band band = {slice % c->groups, minimum(bands->rows, bands->target[HEIGHT] - target_row),
                         inside};
     source_row = inside.first < inside.end ? source_row + inside.first : 0;
-    int64_t source = slice * bands->channels * area(bands->source) + source_row * bands->source[WIDTH];
-    int64_t target = slice * plan->columns * area(bands->target) + target_row * bands->target[WIDTH];
-    band.source = row_major(advance(plan, bands->backward ? c->output : c->input, source),
-                            bands->channels, (inside.end - inside.first) * bands->source[WIDTH],
-                            area(bands->source));
+    int64_t source =
+        slice * bands->channels * area(bands->source) + source_row * bands->source[WIDTH];
+    int64_t target =
+        slice * plan->columns * area(bands->target) + target_row * bands->target[WIDTH];
+    band.source =
+        row_major(advance(plan, bands->backward ? c->output : c->input, source), bands->channels,
+                  (inside.end - inside.first) * bands->source[WIDTH], area(bands->source));
     band.target = row_major(advance(plan, bands->backward ? c->input : c->output, target),
                             plan->columns, band.rows * bands->target[WIDTH], area(bands->target));
     return band;
@@ -216,7 +223,9 @@ static void make_target(const struct plan *plan, const struct worker *worker,
         int64_t depth = phase->taps * plan->bands.channels;
         int64_t packed = (band->group * plan->depth + done) * plan->packed_columns;
         struct block block = {
-            pixels_of(&plan->bands, phase, band->rows), plan->columns, depth,
+            pixels_of(&plan->bands, phase, band->rows),
+            plan->columns,
+            depth,
             .result = worker->turned,
             .result_offsets = phase->result_offsets,
             .bias = c->bias ? advance(plan, c->bias, band->group * plan->columns) : NULL,
@@ -247,7 +256,9 @@ static void add_to_totals(const struct plan *plan, const struct worker *worker,
 {
     struct matrix gradient = transposed(band->target);
     struct block block = {
-        plan->depth, plan->columns, gradient.rows,
+        plan->depth,
+        plan->columns,
+        gradient.rows,
         .result = totals_of(plan, worker->part, band->group).data,
         .result_stride = plan->packed_columns,
         .adding = true,

@@ -98,7 +98,48 @@ static void run_range(void *job, int64_t begin, int64_t end, int part)
     }
 }
 
-void ebbi_map(struct machine machine, const struct map *map)
+/* The elements of an array that is contiguous and has this shape; else -1. */
+static int64_t count_if_like(const ebb_array *array, const ebb_shape *shape)
+{
+    if (array->shape.rank != shape->rank)
+        return -1;
+    int64_t count = 1;
+    for (int dim = shape->rank - 1; dim >= 0; dim--) {
+        if (array->shape.sizes[dim] != shape->sizes[dim] || array->strides[dim] != count)
+            return -1;
+        count *= shape->sizes[dim];
+    }
+    return count;
+}
+
+/* A small call on contiguous operands and numbers is one chunk, and planning would be most of its
+ * cost. False for any other. */
+static bool run_as_one_chunk(const struct map *map)
+{
+    _Alignas(EBB_ALIGNMENT) char buffer[BUFFER_ELEMENTS * sizeof(double)];
+    const ebb_array *result = map->operands[0], *number = NULL;
+    struct chunk chunk = {
+        {result->data}, count_if_like(result, &result->shape), .parameters = map->parameters};
+    if (chunk.count <= 0 || chunk.count > COSTLY_GRAIN)
+        return false;
+    for (int index = 1; index < MAX_OPERANDS && map->operands[index]; index++) {
+        const ebb_array *operand = map->operands[index];
+        chunk.operands[index] = operand->data;
+        if (count_if_like(operand, &result->shape) > 0)
+            continue;
+        if (operand->shape.rank > 0 || number || index <= map->updated ||
+            chunk.count > BUFFER_ELEMENTS)
+            return false;
+        number = operand;
+        chunk.operands[index] = buffer;
+    }
+    if (number)
+        ebbi_copy_run(buffer, 1, number->data, 0, chunk.count, (size_t)item_size(number->dtype));
+    map->kernel(&chunk);
+    return true;
+}
+
+SLOW_PATH void plan_and_run(struct machine machine, const struct map *map)
 {
     struct plan plan;
     plan.map = map;
@@ -115,4 +156,10 @@ void ebbi_map(struct machine machine, const struct map *map)
     }
     ebbi_parallel_for(machine.pool, plan.walk.count, map->costly ? COSTLY_GRAIN : CHEAP_GRAIN,
                       run_range, &plan);
+}
+
+void ebbi_map(struct machine machine, const struct map *map)
+{
+    if (!run_as_one_chunk(map))
+        plan_and_run(machine, map);
 }

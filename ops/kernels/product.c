@@ -68,7 +68,7 @@ static bool suits_blas(struct machine machine, const struct product *product)
 static void fill_with_start(const struct product *product)
 {
     const struct matrix *result = &product->result, *start = &product->start;
-    int64_t item_bytes = (int64_t)ebb_dtype_size(product->dtype);
+    int64_t item_bytes = item_size(product->dtype);
     for (int64_t row = 0; start->data != result->data && row < result->rows; row++) {
         void *to = part_of(*result, item_bytes, row, 1, 0, 0).data;
         if (start->data)

@@ -17,6 +17,15 @@ struct product {
     struct panels panels;
 };
 
+/* Too small to gain from threads, scratch or blocks. */
+enum { SMALL_SIDE = 32 };
+
+static inline bool is_small_product(const struct product *product)
+{
+    return product->result.rows <= SMALL_SIDE && product->result.columns <= SMALL_SIDE &&
+           product->left.columns <= SMALL_SIDE;
+}
+
 /* Whether a matrix lies by rows or by columns. Any other works too, but slowly. */
 bool ebbi_lies_evenly(const struct matrix *matrix);
 

@@ -86,9 +86,10 @@ static void plan_split(struct split *split, struct machine machine, const struct
 {
     int64_t rows = product->result.rows, columns = product->result.columns;
     int64_t depth = product->left.columns;
-    *split = (struct split){machine, product, (int64_t)ebb_dtype_size(product->dtype),
-                            rows,    columns, depth, .across = 1};
-    if (has_scratch && rows * columns <= SMALL_RESULT && depth >= 2 * parts * maximum(rows, columns)) {
+    *split = (struct split){machine, product,    item_size(product->dtype), rows, columns,
+                            depth,   .across = 1};
+    if (has_scratch && rows * columns <= SMALL_RESULT &&
+        depth >= 2 * parts * maximum(rows, columns)) {
         split->depth = round_up(divide_up(depth, parts), LINE);
         split->count = divide_up(depth, split->depth);
         split->partial_each = round_up(rows * columns, LINE);
@@ -154,7 +155,8 @@ void ebbi_multiply(struct machine machine, const struct product *product, void *
     ebbi_parallel_for(machine.pool, split.count, 1, multiply_pieces, &split);
     if (split.partial_each)
         ebbi_parallel_for(machine.pool, split.rows,
-                          divide_up(CHEAP_GRAIN, split.columns * split.count), add_partials, &split);
+                          divide_up(CHEAP_GRAIN, split.columns * split.count), add_partials,
+                          &split);
 }
 
 struct batch_job {
@@ -189,7 +191,7 @@ static struct product product_at(const struct batch_job *job, int64_t position)
 static void multiply_each(void *argument, int64_t begin, int64_t end, int part)
 {
     const struct batch_job *job = argument;
-    int64_t item_bytes = (int64_t)ebb_dtype_size(job->first->dtype);
+    int64_t item_bytes = item_size(job->first->dtype);
     for (int64_t position = begin; position < end; position++) {
         struct product product = product_at(job, position);
         ebbi_multiply_piece(job->machine, &product,

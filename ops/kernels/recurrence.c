@@ -16,7 +16,8 @@ struct gate_span {
 
 enum { MAX_SPANS = 2 };
 static const struct gate_span lstm_spans[MAX_SPANS] = {{0, 4, 0, true, false}};
-static const struct gate_span gru_spans[MAX_SPANS] = {{0, 2, 0, true, true}, {3, 1, 2, false, true}};
+static const struct gate_span gru_spans[MAX_SPANS] = {{0, 2, 0, true, true},
+                                                      {3, 1, 2, false, true}};
 
 /* Samples [first, first + count). Turns count the steps in the order that forward takes them. */
 struct share {
@@ -58,10 +59,10 @@ static void cross_weight(const struct share *share, int64_t turn, void *hidden)
     struct matrix state = row_major(hidden, share->count, layer->width, layer->width);
     for (int index = 0; index < MAX_SPANS && share->spans[index].count; index++) {
         struct gate_span span = share->spans[index];
-        struct matrix gates = row_major(at_turn(share, layer->gates, KEPT_GATES, turn) +
-                                            span.first * layer->width * share->item_bytes,
-                                        share->count, span.count * layer->width,
-                                        KEPT_GATES * layer->width);
+        struct matrix gates =
+            row_major(at_turn(share, layer->gates, KEPT_GATES, turn) +
+                          span.first * layer->width * share->item_bytes,
+                      share->count, span.count * layer->width, KEPT_GATES * layer->width);
         struct product product = {layer->dtype, layer->backward ? state : gates,
                                   layer->backward ? gates : state, weight_of(share, span),
                                   .panels = share->panels[index]};
@@ -154,7 +155,7 @@ static struct share whole_batch(struct machine machine, const struct recurrence 
     const struct recurrence_kernels *kernels = KERNELS(recurrence, machine, layer->dtype);
     return (struct share){layer, machine, layer->is_lstm ? &kernels->lstm : &kernels->gru,
                           layer->is_lstm ? lstm_spans : gru_spans,
-                          .item_bytes = (int64_t)ebb_dtype_size(layer->dtype)};
+                          .item_bytes = item_size(layer->dtype)};
 }
 
 /* A single step gains nothing from a copy of the whole weight. */

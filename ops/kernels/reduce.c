@@ -140,8 +140,8 @@ static void store(const struct plan *plan, struct tile tile, const union total *
         else if (result->dtype == EBB_FLOAT64)
             ((double *)first)[offset] = totals[column].real / plan->reduction->divisor;
         else
-            ebbi_store_integer((char *)first + offset * (int64_t)ebb_dtype_size(result->dtype),
-                               result->dtype, totals[column].integer);
+            ebbi_store_integer((char *)first + offset * item_size(result->dtype), result->dtype,
+                               totals[column].integer);
     }
 }
 

@@ -20,9 +20,11 @@ struct scoring {
 };
 
 struct softmax_kernels {
-    map_kernel *log_softmax;            /* x */
-    map_kernel *log_softmax_backward;   /* gradient, the forward result */
-    map_kernel *attend;                 /* in place, from scores; a row with no key left gives 0 */
+    map_kernel *log_softmax;          /* x */
+    map_kernel *log_softmax_backward; /* gradient, the forward result */
+    /* In place, from scores; a row with no key left gives 0. It spoils the rest of its last vector.
+     */
+    map_kernel *attend;
     map_kernel *attend_backward;        /* as softmax_backward, times the scale */
     map_kernel *softmax;                /* x */
     map_kernel *softmax_backward;       /* gradient, the forward result */

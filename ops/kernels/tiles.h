@@ -34,8 +34,8 @@ struct block {
     const int32_t *row_offsets, *depth_offsets;
 
     struct panels right;
-    /* Optional: what the caller will read next, with column strides of 1. It is prefetched a little
-     * per tile, while the arithmetic hides the wait. */
+    /* What the caller will read next, with column strides of 1, or no rows. It is prefetched a
+     * little per tile, while the arithmetic hides the wait. */
     struct matrix ahead[2];
 };
 
@@ -43,7 +43,8 @@ struct tiles_kernels {
     int64_t lanes, panel_width;
     void (*multiply)(const struct block *block);
     struct panels (*pack_panels)(void *buffer, const struct matrix *right);
-    /* Each takes a matrix with a column stride of 1, and writes its rows, or its columns as rows. */
+    /* Each takes a matrix with a column stride of 1, and writes its rows, or its columns as rows.
+     */
     void (*copy)(void *to, int64_t to_stride, const struct matrix *from);
     void (*transpose)(void *to, int64_t to_stride, const struct matrix *from);
 };
@@ -72,7 +73,8 @@ static inline int64_t spread_stride(int64_t count)
 /* The elements that pack_panels writes for each row of a matrix. */
 static inline int64_t packed_columns(const struct tiles_kernels *kernels, int64_t columns)
 {
-    return round_up(columns, columns < kernels->panel_width ? kernels->lanes : kernels->panel_width);
+    return round_up(columns,
+                    columns < kernels->panel_width ? kernels->lanes : kernels->panel_width);
 }
 
 #endif

@@ -32,7 +32,7 @@ static inline int64_t walk_offset(const struct walk *walk, int operand, int64_t 
 
 static inline char *element_at(const ebb_array *array, int64_t offset)
 {
-    return (char *)array->data + offset * (int64_t)ebb_dtype_size(array->dtype);
+    return (char *)array->data + offset * item_size(array->dtype);
 }
 
 /* Copies `count` elements. Strides count elements, and may be negative. */

@@ -122,7 +122,7 @@ static struct survey survey_graph(struct capture *capture, ebb_tensors roots)
 {
     ebb_context *context = capture->context;
     for (int root = 0; root < roots.count && !pending(context); root++)
-        if (ebbi_handle_resolve(context, roots.items[root], OP, "root"))
+        if (handle_resolve(context, roots.items[root], OP, "root"))
             ebbi_refresh_edge(context, handle_peek(roots.items[root]));
     struct survey survey = {++context->autograd->last_walk, .can_follow = !capture->nest->in_loop};
     for (int root = 0; root < roots.count && !pending(context); root++)
@@ -136,7 +136,7 @@ static void list_targets(ebb_context *context, const struct survey *survey, ebb_
                          ebb_list *targets)
 {
     for (int index = 0; index < inputs.count; index++)
-        if (ebbi_handle_resolve(context, inputs.items[index], OP, "input"))
+        if (handle_resolve(context, inputs.items[index], OP, "input"))
             ebb_list_append(targets, ebb_borrow(inputs.items[index]));
     for (const struct node *node = survey->first; inputs.count == 0 && node; node = node->next)
         if (node->leaf)

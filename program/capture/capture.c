@@ -31,7 +31,7 @@ static void define_inputs(struct capture *capture, const ebb_list *examples, ebb
 {
     ebb_program *program = capture->program;
     for (int input = 0; input < examples->count; input++) {
-        if (!ebbi_handle_resolve(capture->context, examples->items[input], OP, "example"))
+        if (!handle_resolve(capture->context, examples->items[input], OP, "example"))
             return;
         ebb_tensor copy = ebb_clone(ebb_detach(examples->items[input]));
         ebb_set_requires_grad(copy, ebb_requires_grad(examples->items[input]));

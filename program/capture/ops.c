@@ -59,7 +59,7 @@ static bool describe(struct call *call, const ebb_op *op, ebb_tensors inputs,
 static void close_call(struct call *call)
 {
     for (int input = 0; call->inputs && input < call->instruction->inputs.count; input++)
-        ebbi_tensor_release(call->capture->context, call->inputs[input].tensor);
+        tensor_release(call->capture->context, call->inputs[input].tensor);
     ebbi_attributes_close(&call->example);
 }
 

@@ -261,7 +261,7 @@ bool ebbi_allows_size(ebb_context *context, const struct tensor *tensor, int dim
 
 ebb_size_range ebb_range_of_size(ebb_tensor x, int dim)
 {
-    const struct tensor *tensor = ebbi_handle_resolve(NULL, x, "range_of_size", "x");
+    const struct tensor *tensor = handle_resolve(NULL, x, "range_of_size", "x");
     int rank = tensor ? tensor->array.shape.rank : 0;
     if (dim >= -rank && dim < rank)
         return range_of(ebb_context_of(x), tensor, dim < 0 ? dim + rank : dim);

@@ -135,7 +135,7 @@ int ebbi_variable_of(struct capture *capture, struct tensor *tensor, const char 
     if (variable == ABSENT) {
         variable = add_value(capture, tensor_retain(tensor), op);
         ebbi_mark(capture, tensor, variable);
-        ebbi_tensor_release(capture->context, tensor);
+        tensor_release(capture->context, tensor);
     } else if (capture->facts[variable].nest->closed) {
         REFUSE(capture->context, op,
                "it uses a tensor that a branch or a loop made and did not return. Return it, and "
@@ -149,8 +149,7 @@ int ebbi_variable_of_handle(struct capture *capture, ebb_tensor x, const char *o
 {
     return ebb_is_none(x)
                ? ABSENT
-               : ebbi_variable_of(capture, ebbi_handle_resolve(capture->context, x, op, argument),
-                                  op);
+               : ebbi_variable_of(capture, handle_resolve(capture->context, x, op, argument), op);
 }
 
 /* Only a constant that the function is still filling in may be read. */

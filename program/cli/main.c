@@ -41,7 +41,8 @@ static void print_info(const ebb_context *context)
     printf("CPU level  %s\n", ebb_cpu_level_name(ebb_get_cpu_level(context)));
     printf("threads    %d\n", ebb_get_threads(context));
     printf("allocator  %s\n", ebb_allocator_name(context));
-    printf("BLAS       %s; kernels for %s; threading %s\n", blas->build, blas->core, blas->threading);
+    printf("BLAS       %s; kernels for %s; threading %s\n", blas->build, blas->core,
+           blas->threading);
 }
 
 /* Nothing is written before the program has run to its end. */

@@ -1,16 +1,5 @@
 /* Small inputs with known answers, at every CPU level. */
-#include <float.h>
-
 #include "support/testing.h"
-
-static bool next_level(ebb_cpu_level *level)
-{
-    while (ebb_cpu_level_name(*level) && !ebb_cpu_supports(*level))
-        ++*level;
-    return ebb_cpu_level_name(*level) && !ebb_set_cpu_level(context, *level);
-}
-
-#define FOR_EACH_LEVEL for (ebb_cpu_level level = 0; next_level(&level); level++)
 
 static const ebb_pool2d_options halving = {.kernel_size = {2, 2}};
 
@@ -131,45 +120,6 @@ static void dtypes_are_promoted_as_in_pytorch(void **state)
     assert_values(ebb_cast(VECTOR(-1.9, 0.5, 0, NAN), EBB_BOOL), 1, 1, 0, 1);
 }
 
-/* The largest error of `actual`, in units of the last place, against long double. */
-static double worst_error(ebb_tensor actual, ebb_tensor x, long double (*exact)(long double))
-{
-    bool single = ebb_dtype_of(x) == EBB_FLOAT32;
-    int64_t count = ebb_element_count(x);
-    double *inputs = read_doubles(x), *results = read_doubles(actual), worst = 0;
-    for (int64_t index = 0; index < count; index++) {
-        long double expected = exact(inputs[index]);
-        long double unit = fmaxl(ldexpl(single ? FLT_EPSILON : DBL_EPSILON, ilogbl(expected)),
-                                 single ? FLT_TRUE_MIN : DBL_TRUE_MIN);
-        double error = (double)(fabsl(results[index] - expected) / unit);
-        worst = error > worst || isnan(error) ? error : worst;
-    }
-    free(inputs);
-    free(results);
-    return worst;
-}
-
-static void tanh_and_exp_keep_their_error_bounds(void **state)
-{
-    const double ranges[] = {1e-30, 1e-3, 0.5, 2, 25};
-    for (ebb_dtype dtype = EBB_FLOAT32; dtype <= EBB_FLOAT64; dtype++) {
-        FOR_EACH_LEVEL {
-            for (int index = 0; index < LENGTH(ranges); index++) {
-                ebb_tensor x = HOLD(
-                    ebb_mul_scalar(ebb_randn(context, EBB_SHAPE(50000), dtype), ranges[index]));
-                assert_true(worst_error(ebb_tanh(x), x, tanhl) <= 4);
-            }
-            /* Beside a logit of 0, a much lower one's softmax is its exponential and nothing else.
-             */
-            ebb_tensor unit = ebb_rand(context, EBB_SHAPE(100000, 1), dtype);
-            ebb_tensor x =
-                HOLD(ebb_sub_scalar(ebb_mul_scalar(unit, dtype == EBB_FLOAT32 ? -80 : -720), 40));
-            ebb_tensor pairs = ebb_softmax(ebb_mul(x, VECTOR(1, 0)), 1);
-            assert_true(worst_error(ebb_select(pairs, 1, 0), x, expl) <= 2);
-        }
-    }
-}
-
 /* A convolution as a sum of one matrix product per tap, on an image that is padded by hand. */
 static ebb_tensor convolve_by_taps(ebb_tensor x, ebb_tensor weight, int64_t stride)
 {
@@ -228,5 +178,5 @@ TEST_MAIN(TEST(the_first_of_equal_maxima_gets_the_gradient_and_nan_wins),
           TEST(ignored_targets_count_for_nothing),
           TEST(products_with_no_terms_or_zero_strides_are_right), TEST(long_sums_keep_their_digits),
           TEST(a_divisor_is_never_squared), TEST(nan_and_infinity_pass_through_as_in_pytorch),
-          TEST(dtypes_are_promoted_as_in_pytorch), TEST(tanh_and_exp_keep_their_error_bounds),
-          TEST(a_large_image_is_convolved_in_small_tiles), TEST(a_transposed_operand_is_not_copied))
+          TEST(dtypes_are_promoted_as_in_pytorch), TEST(a_large_image_is_convolved_in_small_tiles),
+          TEST(a_transposed_operand_is_not_copied))

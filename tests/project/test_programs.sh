@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # The command lines and output of the example and the benchmark. No figure is judged here.
-# Arguments: the example, the memory benchmark.
+# Arguments: the example, the memory benchmark, the speed benchmark's worker.
 source "$(dirname "$0")/tap.sh"
-demo=$1 bench=$2
+demo=$1 bench=$2 worker=$3
 
 the_demo_trains_on_another_copy_of_the_data() {
     write_blank_data "$scratch"
@@ -45,5 +45,24 @@ the_benchmark_refuses_what_it_lacks() {
     expect_failure 1 'out of memory' "$bench" --workload mlp --host c --scale 1000000
 }
 
-run_tests the_demo_trains_on_another_copy_of_the_data the_demo_names_what_is_wrong \
+the_speed_worker_answers_each_line() {
+    printf '%s 0\n' machine tiny pinn | "$worker" | tee "$scratch/answers"
+    grep -E 'kernels [a-z0-9]+, [0-9]+ threads; OpenBLAS .*, threading [a-z]+, core ' "$scratch/answers"
+    [ "$(grep -cE '^[0-9.e-]+$' "$scratch/answers")" -eq 2 ]
+    expect_failure 1 'no such workload' "$worker" <<<'nothing 0'
+}
+
+# Only a build for many x86 CPUs can be told to fall back, and only a CPU with AVX2 loses by it.
+both_warn_when_openblas_falls_back() {
+    export OPENBLAS_CORETYPE=Prescott
+    write_blank_data "$scratch"
+    "$worker" <<<'machine 0' >"$scratch/machine" 2>"$scratch/warnings"
+    "$demo" --data "$scratch" --epochs 1 2>>"$scratch/warnings"
+    local expected=0
+    ! grep -E 'kernels avx.*core Prescott' "$scratch/machine" || expected=2
+    [ "$(grep -c '^warning: OpenBLAS has fallen back' "$scratch/warnings")" -eq "$expected" ]
+}
+
+run_tests the_speed_worker_answers_each_line both_warn_when_openblas_falls_back \
+    the_demo_trains_on_another_copy_of_the_data the_demo_names_what_is_wrong \
     the_benchmark_prints_one_object_with_one_loss_in_every_mode the_benchmark_refuses_what_it_lacks

@@ -232,3 +232,10 @@ int op_count(void)
 {
     return counted;
 }
+
+bool next_level(ebb_cpu_level *level)
+{
+    while (ebb_cpu_level_name(*level) && !ebb_cpu_supports(*level))
+        ++*level;
+    return ebb_cpu_level_name(*level) && !ebb_set_cpu_level(context, *level);
+}

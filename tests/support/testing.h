@@ -105,4 +105,8 @@ void check_no_error(const char *file, int line);
 void count_op(const char *name);
 int op_count(void);
 
+/* Sets the first level from `*level` on that this CPU has; false if there is none. */
+bool next_level(ebb_cpu_level *level);
+#define FOR_EACH_LEVEL for (ebb_cpu_level level = 0; next_level(&level); level++)
+
 #endif

@@ -4,10 +4,28 @@
 #include "ops/kernels/vector/libm.h"
 #include "ops/kernels/vector/pointwise.h"
 
-/* The normal distribution's function, and its approximation by tanh. */
-INLINE vector normal_share(vector x)
+INLINE vector bell(vector x)
 {
+    return vector_exp((real)-0.5 * x * x);
+}
+
+/* The normal distribution's function. `height` is bell(x). */
+INLINE vector normal_share(vector x, vector height)
+{
+#if VECTOR_BYTES && PRECISION == 32
+    /* The tail beyond |x| is the bell times a polynomial in t, which is a minimax fit with a
+     * relative error of 1e-7 up to 4. So GELU's slope takes one exponential, and no erf. */
+    static const real terms[] = {0.124740902f,  0.123787349f, 0.11606467f,   0.0860652398f,
+                                 0.0290856967f, 0.106607106f, -0.117589611f, 0.0312386992f};
+    vector t = 1 / multiply_add(magnitude(x), splat(0.3125f), splat(1)), series = splat(terms[7]);
+#pragma GCC unroll 8
+    for (int power = 6; power >= 0; power--)
+        series = multiply_add(series, t, splat(terms[power]));
+    vector tail = series * t * height;
+    return choose(MASK(x > 0), 1 - tail, tail);
+#else
     return (real)0.5 * (1 + vector_erf(x * (real)M_SQRT1_2));
+#endif
 }
 
 INLINE vector gelu_tangent(vector x)
@@ -17,7 +35,8 @@ INLINE vector gelu_tangent(vector x)
 
 INLINE vector gelu_slope(vector x)
 {
-    return normal_share(x) + x * (real)(GELU_SCALE / 2) * vector_exp((real)-0.5 * x * x);
+    vector height = bell(x);
+    return normal_share(x, height) + x * (real)(GELU_SCALE / 2) * height;
 }
 
 INLINE vector gelu_tanh_slope(vector x)
@@ -54,7 +73,7 @@ UNARY_KERNEL(inverse, 1 / x)
 UNARY_KERNEL(hyperbolic_tangent, vector_tanh(x))
 UNARY_KERNEL(sigmoid, vector_sigmoid(x))
 UNARY_KERNEL(silu, x / (1 + vector_exp(-x)))
-UNARY_KERNEL(gelu, (x * normal_share(x)))
+UNARY_KERNEL(gelu, (x * normal_share(x, bell(x))))
 UNARY_KERNEL(gelu_tanh, (x * (real)0.5 * (1 + gelu_tangent(x))))
 UNARY_KERNEL(leaky_relu, choose(MASK(x > 0), x, (x * PARAMETER(0))))
 UNARY_KERNEL(elu, choose(MASK(x > 0), x, PARAMETER(0) * vector_expm1(at_most(x, splat(0)))))

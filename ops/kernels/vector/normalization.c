@@ -193,7 +193,10 @@ static void sets(void *job, int64_t begin, int64_t end, int part)
             vector scale = splat(inverse_spread * of_channel(norm->weight, &set, run, 1));
             vector shift = splat(of_channel(norm->bias, &set, run, 0));
             FOR_VECTORS(set.length,
-                        store_run(&set, run, index, multiply_add(load_run(&set, set.x, run, index, lanes) - mean, scale, shift), lanes));
+                        store_run(&set, run, index,
+                                  multiply_add(load_run(&set, set.x, run, index, lanes) - mean,
+                                               scale, shift),
+                                  lanes));
         }
         close_set(norm, &set);
     }
@@ -204,9 +207,11 @@ static void set_backward(const struct channel_norm *norm, const struct set *give
 {
     const struct set copy = *given, *set = &copy; /* which no store changes */
 #define GRADIENT load_run(set, set->gradient, run, index, lanes)
-#define NORMALIZED                                                                           \
-    choose(first_lanes(lanes),                                                               \
-           (load_run(set, set->x, run, index, lanes) - statistics.mean) * statistics.inverse_spread, splat(0))
+#define NORMALIZED                                                        \
+    choose(first_lanes(lanes),                                            \
+           (load_run(set, set->x, run, index, lanes) - statistics.mean) * \
+               statistics.inverse_spread,                                 \
+           splat(0))
     double plain = 0, along_x = 0;
     for (int64_t run = 0; run < set->runs; run++) {
         double of_weight = 0;
@@ -220,10 +225,10 @@ static void set_backward(const struct channel_norm *norm, const struct set *give
     real shift = (real)(plain / set->count), slope = (real)(along_x / set->count);
     for (int64_t run = 0; set->result && run < set->runs; run++) {
         real weight = of_channel(norm->weight, set, run, 1);
-        FOR_VECTORS(set->length,
-                    store_run(set, run, index,
-                              (GRADIENT * weight - shift - NORMALIZED * slope) * statistics.inverse_spread,
-                              lanes));
+        FOR_VECTORS(set->length, store_run(set, run, index,
+                                           (GRADIENT * weight - shift - NORMALIZED * slope) *
+                                               statistics.inverse_spread,
+                                           lanes));
     }
 }
 

@@ -278,22 +278,23 @@ INLINE void prefetch_run(const real *from, int64_t count)
 /* Adds to the double `sum` the vector `term`, which FOR_VECTORS makes from `index` and `lanes` and
  * which is 0 in its other lanes. Lanes are emptied into it often, so long runs keep their digits.
  */
-#define ADD_UP(sum, count, term) \
-    for (int64_t start = 0, stop = (count); start < stop; start += 128 * (int64_t)LANES) { \
-        vector partial = splat(0), other = splat(0); \
-        int64_t index = start, \
+#define ADD_UP(sum, count, term)                                                                   \
+    for (int64_t start = 0, stop = (count); start < stop; start += 128 * (int64_t)LANES) {         \
+        vector partial = splat(0), other = splat(0);                                               \
+        int64_t index = start,                                                                     \
                 limit = stop - start < 128 * (int64_t)LANES ? stop : start + 128 * (int64_t)LANES; \
-        _Pragma("GCC unroll 2") for (; index + LANES <= limit; index += LANES) { \
-            const int lanes = LANES; \
-            vector added = other + (term); \
-            other = partial; /* two sums take turns, so that neither waits */ \
-            partial = added; \
-        } \
-        if (index < limit) { \
-            const int lanes = (int)(limit - index); \
-            other += (term); \
-        } \
-        (sum) += sum_of_lanes(partial + other); \
+        _Pragma("GCC unroll 2") for (; index + LANES <= limit; index += LANES)                     \
+        {                                                                                          \
+            const int lanes = LANES;                                                               \
+            vector added = other + (term);                                                         \
+            other = partial; /* two sums take turns, so that neither waits */                      \
+            partial = added;                                                                       \
+        }                                                                                          \
+        if (index < limit) {                                                                       \
+            const int lanes = (int)(limit - index);                                                \
+            other += (term);                                                                       \
+        }                                                                                          \
+        (sum) += sum_of_lanes(partial + other);                                                    \
     }
 
 #endif

@@ -3,15 +3,20 @@
 #include "ops/kernels/vector/exponential.h"
 #include "runtime/dtype.h"
 
+INLINE real greatest_lane(vector x)
+{
+    real result = lane(x, 0);
+    for (int index = 1; index < LANES; index++)
+        result = lane(x, index) > result ? lane(x, index) : result;
+    return result;
+}
+
 /* It may skip NaN, which reaches the result through the exponentials. */
 static real row_maximum(const real *x, int64_t count)
 {
     vector greatest = splat(-INFINITY);
     FOR_VECTORS(count, greatest = at_least(greatest, load_padded(x + index, lanes, -INFINITY)));
-    real result = lane(greatest, 0);
-    for (int index = 1; index < LANES; index++)
-        result = lane(greatest, index) > result ? lane(greatest, index) : result;
-    return result;
+    return greatest_lane(greatest);
 }
 
 INLINE vector exponentiate(real *result, const real *x, int64_t at, int lanes, real shift)
@@ -30,15 +35,16 @@ INLINE double sum_exponentials(real *result, const real *x, int64_t count, real 
     return sum;
 }
 
-static void scaled_softmax(real *result, const real *x, int64_t count, real scale)
+static void scaled_softmax(real *result, const real *x, int64_t count, real greatest, real scale)
 {
-    real factor = (real)(scale / sum_exponentials(result, x, count, row_maximum(x, count)));
+    real factor = (real)(scale / sum_exponentials(result, x, count, greatest));
     FOR_VECTORS(count, store(result + index, load(result + index, lanes) * factor, lanes));
 }
 
 static void softmax(const struct chunk *row)
 {
-    scaled_softmax(row->operands[0], row->operands[1], row->count, 1);
+    scaled_softmax(row->operands[0], row->operands[1], row->count,
+                   row_maximum(row->operands[1], row->count), 1);
 }
 
 INLINE void through_softmax(const struct chunk *row, real scale)
@@ -97,22 +103,28 @@ INLINE vector mask_term(const struct scoring *scoring, int64_t index, int lanes)
     return load(spread, LANES);
 }
 
+/* The row has room for whole vectors, so no store is masked. Those are slow on some CPUs, and stall
+ * the load that follows. */
 static void attend(const struct chunk *row)
 {
     const struct scoring scoring = *(const struct scoring *)row->parameters;
     real *x = row->operands[0];
+    int64_t padded = divide_up(row->count, LANES) * LANES;
+    vector greatest = splat(-INFINITY);
     mask dead = first_lanes(LANES);
     FOR_VECTORS(row->count, {
         vector score = load(x + index, lanes) * (real)scoring.scale;
         if (scoring.mask)
             score += mask_term(&scoring, index, lanes);
-        dead &= MASK(score == -INFINITY) | ~first_lanes(lanes);
-        store(x + index, score, lanes);
+        score = choose(first_lanes(lanes), score, splat(-INFINITY));
+        dead &= MASK(score == -INFINITY);
+        greatest = at_least(greatest, score);
+        store(x + index, score, LANES);
     });
     if (all_lanes(dead))
         memset(x, 0, (size_t)row->count * sizeof *x);
     else
-        scaled_softmax(x, x, row->count, 1);
+        scaled_softmax(x, x, padded, greatest_lane(greatest), 1);
 }
 
 static void attend_backward(const struct chunk *row)
@@ -148,7 +160,8 @@ static void cross_entropy_backward(const struct chunk *row)
     real *result = row->operands[0];
     int64_t target = target_of(row);
     real scale = target < 0 ? 0 : *(const real *)row->operands[3];
-    scaled_softmax(result, row->operands[1], row->count, scale);
+    scaled_softmax(result, row->operands[1], row->count, row_maximum(row->operands[1], row->count),
+                   scale);
     if (target >= 0)
         result[target] -= scale;
 }

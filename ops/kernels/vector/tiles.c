@@ -21,12 +21,13 @@ INLINE void add_outer_product(tile_sums sums, int rows, int vectors, const real 
                               int64_t offset, const real *right)
 {
     vector factors[TILE_VECTORS];
-    UNROLLED for (int64_t column = 0; column < vectors; column++)
-        factors[column] = load(right + column * LANES, LANES);
-    UNROLLED for (int row = 0; row < rows; row++) {
+    UNROLLED for (int64_t column = 0; column < vectors; column++) factors[column] =
+        load(right + column * LANES, LANES);
+    UNROLLED for (int row = 0; row < rows; row++)
+    {
         vector factor = splat(left[row][offset]);
-        UNROLLED for (int column = 0; column < vectors; column++)
-            sums[row][column] = multiply_add(factor, factors[column], sums[row][column]);
+        UNROLLED for (int column = 0; column < vectors; column++) sums[row][column] =
+            multiply_add(factor, factors[column], sums[row][column]);
     }
 }
 
@@ -36,12 +37,14 @@ INLINE void store_tile(tile_sums sums, int rows, int vectors, const struct block
     const real *bias = block->bias;
     const bool adding = block->adding;
     const int stored_rows = strip->rows;
-    UNROLLED for (int row = 0; row < rows; row++) {
+    UNROLLED for (int row = 0; row < rows; row++)
+    {
         if (row == rows - 1 && row == stored_rows)
             break;
         real *result = strip->result[row] + first;
         const real *start = adding ? result : bias ? bias + first : NULL;
-        UNROLLED for (int64_t column = 0; column < vectors; column++) {
+        UNROLLED for (int64_t column = 0; column < vectors; column++)
+        {
             int lanes = column == vectors - 1 ? last_lanes : LANES;
             vector sum = sums[row][column];
             store(result + column * LANES, start ? load(start + column * LANES, lanes) + sum : sum,
@@ -56,9 +59,11 @@ INLINE void multiply_tile(int rows, int vectors, const struct block *block,
 {
     tile_sums sums;
     const real *left[TILE_ROWS];
-    UNROLLED for (int row = 0; row < rows; row++) {
+    UNROLLED for (int row = 0; row < rows; row++)
+    {
         left[row] = strip->left[row];
-        UNROLLED for (int64_t column = 0; column < vectors; column++) {
+        UNROLLED for (int64_t column = 0; column < vectors; column++)
+        {
             sums[row][column] = splat(0);
             if (column * LANES % PER_LINE == 0)
                 __builtin_prefetch(strip->result[row] + first + column * LANES, 1);
@@ -77,8 +82,7 @@ INLINE void multiply_tile(int rows, int vectors, const struct block *block,
     } else {
         /* Neighbouring rows need no register each. Only the last may be a repeat. */
         const int64_t stride = block->depth_stride;
-        UNROLLED for (int row = 1; row < rows - 1; row++)
-            left[row] = left[0] + row;
+        UNROLLED for (int row = 1; row < rows - 1; row++) left[row] = left[0] + row;
 #pragma GCC unroll 4
         for (int64_t inner = 0; inner < depth; inner++)
             add_outer_product(sums, rows, vectors, left, inner * stride, right + inner * step);
@@ -93,14 +97,15 @@ INLINE void multiply_tile(int rows, int vectors, const struct block *block,
 typedef void tile_kernel(const struct block *block, const struct strip *strip, const real *right,
                          int64_t first);
 
-#define TILE_KERNEL(rows, vectors)                                                             \
-    static void tile_##rows##_##vectors(const struct block *block, const struct strip *strip,  \
-                                        const real *right, int64_t first)                      \
-    {                                                                                          \
-        multiply_tile(rows, vectors, block, strip, right, first);                              \
+#define TILE_KERNEL(rows, vectors)                                                            \
+    static void tile_##rows##_##vectors(const struct block *block, const struct strip *strip, \
+                                        const real *right, int64_t first)                     \
+    {                                                                                         \
+        multiply_tile(rows, vectors, block, strip, right, first);                             \
     }
 
-#define TILE_KERNELS(vectors) TILE_KERNEL(2, vectors) TILE_KERNEL(4, vectors) TILE_KERNEL(6, vectors)
+#define TILE_KERNELS(vectors) \
+    TILE_KERNEL(2, vectors) TILE_KERNEL(4, vectors) TILE_KERNEL(6, vectors)
 
 TILE_KERNELS(1)
 TILE_KERNELS(2)
@@ -118,19 +123,34 @@ static tile_kernel *const tile_kernels[TILE_VECTORS][TILE_ROWS / 2] = {
 #endif
 };
 
-INLINE void find_strip(struct strip *strip, const struct block *block, int64_t number)
+INLINE void find_strip(struct strip *strip, const struct block *block, int64_t first)
 {
-    int64_t first = number * TILE_ROWS;
-    strip->rows = (int)minimum(TILE_ROWS, block->rows - first);
-    for (int place = 0; place < TILE_ROWS; place++) {
-        int64_t row = first + minimum(place, strip->rows - 1);
-        strip->left[place] =
-            (const real *)block->left +
-            (block->row_offsets ? block->row_offsets[row]
-                                : row * block->row_stride);
+    const real *left = block->left;
+    real *result = block->result;
+    const int32_t *row_offsets = block->row_offsets, *result_offsets = block->result_offsets;
+    const int64_t row_stride = block->row_stride, result_stride = block->result_stride;
+    const int64_t rows = minimum(TILE_ROWS, block->rows - first), last = first + rows - 1;
+    strip->rows = (int)rows;
+    if (!row_offsets && !result_offsets) {
+        left += first * row_stride;
+        result += first * result_stride;
+        UNROLLED for (int place = 0; place < TILE_ROWS; place++)
+        {
+            strip->left[place] = left;
+            strip->result[place] = result;
+            if (place + 1 < rows) {
+                left += row_stride;
+                result += result_stride;
+            }
+        }
+        return;
+    }
+    UNROLLED for (int place = 0; place < TILE_ROWS; place++)
+    {
+        int64_t row = minimum(first + place, last);
+        strip->left[place] = left + (row_offsets ? row_offsets[row] : row * row_stride);
         strip->result[place] =
-            (real *)block->result +
-            (block->result_offsets ? block->result_offsets[row] : row * block->result_stride);
+            result + (result_offsets ? result_offsets[row] : row * result_stride);
     }
 }
 
@@ -141,8 +161,10 @@ struct prefetcher {
 
 INLINE struct prefetcher start_prefetching(const struct matrix *ahead, int64_t tiles)
 {
+    if (ahead->rows == 0)
+        return (struct prefetcher){0};
     int64_t lines = ahead->rows * divide_up(ahead->columns, PER_LINE);
-    return (struct prefetcher){ahead->data, ahead->rows, 0, lines ? divide_up(lines, tiles) : 0};
+    return (struct prefetcher){ahead->data, ahead->rows, 0, divide_up(lines, tiles)};
 }
 
 INLINE void prefetch_some(struct prefetcher *at, const struct matrix *ahead)
@@ -166,7 +188,7 @@ static void multiply_block(const struct block *block)
     struct prefetcher other = start_prefetching(&block->ahead[1], tiles);
     for (int64_t number = 0; number < strips; number++) {
         struct strip strip;
-        find_strip(&strip, block, number);
+        find_strip(&strip, block, number * TILE_ROWS);
         const real *right = block->right.data;
         for (int64_t first = 0; first < block->columns; first += PANEL_WIDTH) {
             int64_t vectors = divide_up(minimum(PANEL_WIDTH, block->columns - first), LANES);
@@ -208,9 +230,10 @@ static void transpose(void *destination, int64_t to_stride, const struct matrix 
     }
     /* The side whose rows lie further apart is walked along its rows, so that each of its cache
      * lines is visited once. At an edge the last step overlaps the one before it. */
-#define TRANSPOSE_AT(row, column) \
-    transpose_pieces(to + minimum(column, columns - PIECE) * to_stride + minimum(row, rows - LANES), to_stride, \
-                     from + minimum(row, rows - LANES) * stride + minimum(column, columns - PIECE), stride)
+#define TRANSPOSE_AT(row, column)                                                                  \
+    transpose_pieces(                                                                              \
+        to + minimum(column, columns - PIECE) * to_stride + minimum(row, rows - LANES), to_stride, \
+        from + minimum(row, rows - LANES) * stride + minimum(column, columns - PIECE), stride)
     if (to_stride > stride)
         for (int64_t column = 0; column < columns; column += PIECE)
             for (int64_t row = 0; row < rows; row += LANES)
@@ -233,10 +256,12 @@ static void pack_by_rows(real *buffer, struct panels panels, struct matrix right
             int64_t count = minimum(PANEL_WIDTH, right.columns - first);
             for (int64_t row = 0; row < rows; row++) {
                 if (count == PANEL_WIDTH)
-                    memcpy(to + row * PANEL_WIDTH, from + row * right.row_stride, PANEL_WIDTH * sizeof *to);
+                    memcpy(to + row * PANEL_WIDTH, from + row * right.row_stride,
+                           PANEL_WIDTH * sizeof *to);
                 else
-                    FOR_VECTORS(count, store(to + row * panels.row_stride + index,
-                                             load(from + row * right.row_stride + index, lanes), LANES));
+                    FOR_VECTORS(count,
+                                store(to + row * panels.row_stride + index,
+                                      load(from + row * right.row_stride + index, lanes), LANES));
             }
         }
     }
@@ -274,4 +299,5 @@ static struct panels pack_panels(void *buffer, const struct matrix *right)
     return panels;
 }
 
-const struct tiles_kernels VARIANT(tiles) = {LANES, PANEL_WIDTH, multiply_block, pack_panels, copy, transpose};
+const struct tiles_kernels VARIANT(tiles) = {LANES,       PANEL_WIDTH, multiply_block,
+                                             pack_panels, copy,        transpose};

@@ -30,6 +30,9 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
@@ -51,6 +54,8 @@ class Module:
         vars(self).update(_forward_pre_hooks={}, _forward_hooks={})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._forward_pre_hooks and not self._forward_hooks:
+            return self.forward(*args, **kwargs)
         for hook in list(self._forward_pre_hooks.values()):
             changed = hook(self, args)
             if changed is not None:
@@ -63,16 +68,13 @@ class Module:
         return output
 
     def _registries(self) -> Iterator[dict[str, Any]]:
-        return (
-            vars(self)[name]
-            for name in ("_parameters", "_buffers", "_modules")
-            if name in vars(self)
-        )
+        return (vars(self)[name] for name in _REGISTRIES if name in vars(self))
 
     def __getattr__(self, name: str) -> Any:
-        for registry in self._registries():
-            if name in registry:
-                return registry[name]
+        own = self.__dict__  # with no generator, since every use of a parameter comes here
+        for registry in _REGISTRIES:
+            if name in own.get(registry, ()):
+                return own[registry][name]
         if name == "forward":
             raise AttributeError(
                 f'Module [{type(self).__name__}] is missing the required "forward" function'

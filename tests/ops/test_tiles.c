@@ -1,0 +1,324 @@
+/* Products and convolutions at sizes that reach every edge of a tile, a block and a thread's share.
+ * Their inputs are small whole numbers, so every order of summing must give the very same result.
+ */
+#include "support/testing.h"
+
+static const int thread_counts[] = {1, 3, 8};
+
+#define FOR_EACH_MACHINE                                                                     \
+    FOR_EACH_LEVEL                                                                           \
+        for (int turn = 0;                                                                   \
+             turn < LENGTH(thread_counts) && !ebb_set_threads(context, thread_counts[turn]); \
+             turn++)
+
+static int64_t draw(int64_t low, int64_t high)
+{
+    return (int64_t)take_item(ebb_randint(context, low, high + 1, EBB_SCALAR_SHAPE));
+}
+
+static ebb_tensor whole_numbers(ebb_shape shape, ebb_dtype dtype)
+{
+    return HOLD(ebb_cast(ebb_randint(context, -3, 4, shape), dtype));
+}
+
+/* By rows or by columns, and as a part of a wider matrix. */
+static ebb_tensor matrix_of(int64_t rows, int64_t columns, bool by_columns, ebb_dtype dtype)
+{
+    int64_t length = by_columns ? rows : columns, spare = draw(0, 2);
+    ebb_tensor wide = whole_numbers(EBB_SHAPE(by_columns ? columns : rows, length + spare), dtype);
+    ebb_tensor part = ebb_narrow(wide, 1, spare, length);
+    return HOLD(by_columns ? ebb_transpose(part, 0, 1) : part);
+}
+
+static ebb_tensor plain_linear(ebb_tensor x, ebb_tensor weight, ebb_tensor bias)
+{
+    int64_t rows = ebb_size(x, 0), depth = ebb_size(x, 1), columns = ebb_size(weight, 0);
+    double *left = read_doubles(x), *right = read_doubles(weight), *start = read_doubles(bias);
+    double *sums = calloc((size_t)(rows * columns), sizeof *sums);
+    for (int64_t place = 0; place < rows * columns; place++) {
+        const double *row = left + place / columns * depth,
+                     *column = right + place % columns * depth;
+        double sum = start[place % columns];
+        for (int64_t inner = 0; inner < depth; inner++)
+            sum += row[inner] * column[inner];
+        sums[place] = sum;
+    }
+    ebb_tensor result = ebb_from_data(context, sums, EBB_SHAPE(rows, columns), EBB_FLOAT64);
+    free(left);
+    free(right);
+    free(start);
+    free(sums);
+    return HOLD(ebb_cast(result, ebb_dtype_of(x)));
+}
+
+static void check_linear(int64_t rows, int64_t depth, int64_t columns, int layouts, ebb_dtype dtype)
+{
+    ebb_scope scope = ebb_scope_begin(context);
+    ebb_tensor x = matrix_of(rows, depth, layouts & 1, dtype);
+    ebb_tensor weight = matrix_of(columns, depth, layouts & 2, dtype);
+    ebb_tensor bias = whole_numbers(EBB_SHAPE(columns), dtype);
+    ebb_tensor expected = plain_linear(x, weight, bias);
+    FOR_EACH_MACHINE assert_identical(ebb_linear(x, weight, bias), expected);
+    ebb_scope_end(scope);
+}
+
+static void small_products_are_exact_at_every_edge_of_a_tile(void **state)
+{
+    for (int trial = 0; trial < 400; trial++)
+        check_linear(1 + trial % 13, draw(1, 40), 1 + trial % 71, trial % 4,
+                     trial % 3 ? EBB_FLOAT32 : EBB_FLOAT64);
+}
+
+static void large_products_are_exact_across_blocks_and_threads(void **state)
+{
+    const int64_t sizes[][3] = {
+        {150, 270, 131}, {5, 600, 530},  {101, 40, 577}, {700, 3, 130}, {1, 2000, 300},
+        {300, 2000, 1},  {20, 5000, 33}, {64, 1100, 64}, {900, 1, 900},
+    };
+    for (int index = 0; index < LENGTH(sizes); index++)
+        for (int layouts = 0; layouts < 4; layouts++)
+            check_linear(sizes[index][0], sizes[index][1], sizes[index][2], layouts,
+                         (index + layouts) % 3 ? EBB_FLOAT32 : EBB_FLOAT64);
+}
+
+static void a_shared_weight_adds_each_gradient_onto_the_last(void **state)
+{
+    ebb_tensor x = whole_numbers(EBB_SHAPE(3000, 70), EBB_FLOAT32);
+    ebb_tensor upstream = whole_numbers(EBB_SHAPE(3000, 21), EBB_FLOAT32);
+    ebb_tensor once =
+        plain_linear(HOLD(ebb_transpose(upstream, 0, 1)), HOLD(ebb_transpose(x, 0, 1)),
+                     HOLD(ebb_zeros(context, EBB_SHAPE(70), EBB_FLOAT32)));
+    FOR_EACH_MACHINE
+    {
+        ebb_tensor weight = leaf(ONES(21, 70));
+        ebb_backward_with(ebb_add(ebb_linear(x, weight, EBB_NONE), ebb_linear(x, weight, EBB_NONE)),
+                          (ebb_backward_options){upstream});
+        assert_identical(ebb_grad(weight), ebb_mul_scalar(once, 2));
+    }
+}
+
+static void a_batch_of_products_is_each_on_its_own(void **state)
+{
+    ebb_tensor x = whole_numbers(EBB_SHAPE(4, 280, 70), EBB_FLOAT32),
+               zeros = HOLD(ebb_zeros(context, EBB_SHAPE(90), EBB_FLOAT32));
+    ebb_tensor y = whole_numbers(EBB_SHAPE(4, 280, 90), EBB_FLOAT32), each[4];
+    x = HOLD(ebb_transpose(x, 1, 2));
+    for (int index = 0; index < LENGTH(each); index++)
+        each[index] = plain_linear(HOLD(ebb_select(x, 0, index)),
+                                   HOLD(ebb_transpose(ebb_select(y, 0, index), 0, 1)), zeros);
+    FOR_EACH_MACHINE assert_identical(ebb_matmul(x, y),
+                                      ebb_stack((ebb_tensors){each, LENGTH(each)}, 0));
+}
+
+static void an_infinity_reaches_its_own_row_and_no_other(void **state)
+{
+    ebb_tensor x = HOLD(ONES(7, 300));
+    ebb_copy_(ebb_select(ebb_select(x, 0, 5), 0, 299), ebb_real_like(x, INFINITY));
+    FOR_EACH_MACHINE
+    assert_values(ebb_amin(ebb_matmul(x, ONES(300, 19)), EBB_INTEGERS(1), false), 300, 300, 300,
+                  300, 300, INFINITY, 300);
+}
+
+enum { X, WEIGHT, BIAS, UPSTREAM, OPERANDS };
+
+struct convolution {
+    ebb_conv2d_options options;
+    ebb_tensor operands[OPERANDS];
+    double *values[OPERANDS];
+    double *results[OPERANDS]; /* the gradients, and for UPSTREAM the output */
+};
+
+/* One term of one output element, in the output and in both gradients. */
+static void add_term(struct convolution *c, const int64_t *x, const int64_t *weight,
+                     const int64_t *output, int64_t place, int64_t term)
+{
+    const ebb_conv2d_options *options = &c->options;
+    int64_t column = place % output[3], row = place / output[3] % output[2];
+    int64_t filter = place / output[3] / output[2] % output[1],
+            image = place / output[3] / output[2] / output[1];
+    int64_t channel =
+        filter / (output[1] / options->groups) * weight[1] + term / weight[3] / weight[2];
+    int64_t top =
+        options->same_padding ? (weight[2] - 1) * options->dilation[0] / 2 : options->padding[0];
+    int64_t left =
+        options->same_padding ? (weight[3] - 1) * options->dilation[1] / 2 : options->padding[1];
+    row = row * options->stride[0] + term / weight[3] % weight[2] * options->dilation[0] - top;
+    column = column * options->stride[1] + term % weight[3] * options->dilation[1] - left;
+    if (row < 0 || row >= x[2] || column < 0 || column >= x[3])
+        return;
+    int64_t pixel = ((image * x[1] + channel) * x[2] + row) * x[3] + column;
+    int64_t tap = filter * weight[1] * weight[2] * weight[3] + term;
+    c->results[UPSTREAM][place] += c->values[X][pixel] * c->values[WEIGHT][tap];
+    c->results[X][pixel] += c->values[UPSTREAM][place] * c->values[WEIGHT][tap];
+    c->results[WEIGHT][tap] += c->values[UPSTREAM][place] * c->values[X][pixel];
+}
+
+static void convolve_plainly(struct convolution *c, ebb_tensor *expected)
+{
+    ebb_shape shapes[OPERANDS];
+    for (int operand = 0; operand < OPERANDS; operand++) {
+        shapes[operand] = ebb_shape_of(c->operands[operand]);
+        c->values[operand] = read_doubles(c->operands[operand]);
+        c->results[operand] =
+            calloc((size_t)ebb_element_count(c->operands[operand]), sizeof(double));
+    }
+    const int64_t *weight = shapes[WEIGHT].sizes, *output = shapes[UPSTREAM].sizes;
+    for (int64_t place = 0, count = ebb_element_count(c->operands[UPSTREAM]); place < count;
+         place++) {
+        int64_t filter = place / output[3] / output[2] % output[1];
+        c->results[UPSTREAM][place] = c->values[BIAS][filter];
+        c->results[BIAS][filter] += c->values[UPSTREAM][place];
+        for (int64_t term = 0; term < weight[1] * weight[2] * weight[3]; term++)
+            add_term(c, shapes[X].sizes, weight, output, place, term);
+    }
+    for (int operand = 0; operand < OPERANDS; operand++) {
+        expected[operand] =
+            HOLD(ebb_cast(ebb_from_data(context, c->results[operand], shapes[operand], EBB_FLOAT64),
+                          ebb_dtype_of(c->operands[X])));
+        free(c->values[operand]);
+        free(c->results[operand]);
+    }
+}
+
+static void check_convolution(ebb_shape x, ebb_shape weight, ebb_conv2d_options options,
+                              ebb_dtype dtype)
+{
+    ebb_scope scope = ebb_scope_begin(context);
+    struct convolution c = {options};
+    ebb_tensor *operands = c.operands, expected[OPERANDS], gradients[UPSTREAM];
+    operands[X] = leaf(whole_numbers(x, dtype));
+    operands[WEIGHT] = leaf(whole_numbers(weight, dtype));
+    operands[BIAS] = leaf(whole_numbers(EBB_SHAPE(weight.sizes[0]), dtype));
+    operands[UPSTREAM] = whole_numbers(
+        ebb_shape_of(ebb_conv2d(operands[X], operands[WEIGHT], EBB_NONE, options)), dtype);
+    assert_no_error();
+    convolve_plainly(&c, expected);
+    FOR_EACH_MACHINE
+    {
+        ebb_tensor y = ebb_conv2d(operands[X], operands[WEIGHT], operands[BIAS], options);
+        assert_identical(HOLD(y), expected[UPSTREAM]);
+        ebb_differentiate_all(EBB_TENSORS(y), (ebb_tensors){operands, UPSTREAM}, gradients,
+                              (ebb_backward_options){operands[UPSTREAM]});
+        for (int operand = 0; operand < UPSTREAM; operand++)
+            assert_identical(gradients[operand], expected[operand]);
+    }
+    ebb_scope_end(scope);
+}
+
+static void convolutions_are_exact_for_any_geometry(void **state)
+{
+    for (int trial = 0; trial < 300; trial++) {
+        ebb_conv2d_options options = {.groups = trial % 4 ? 1 : draw(2, 3),
+                                      .same_padding = trial % 7 == 0};
+        ebb_shape weight = EBB_SHAPE(0, 0, 0, 0), x = weight;
+        weight.sizes[0] = options.groups * draw(1, 20);
+        weight.sizes[1] = draw(1, 18);
+        x.sizes[0] = draw(1, 2);
+        x.sizes[1] = options.groups * weight.sizes[1];
+        for (int axis = 0; axis < 2; axis++) {
+            weight.sizes[2 + axis] = draw(1, 4);
+            options.stride[axis] = options.same_padding || trial % 3 == 0 ? 1 : draw(1, 5);
+            options.padding[axis] = options.same_padding ? 0 : draw(0, 4);
+            options.dilation[axis] = trial % 2 ? 1 : draw(1, 3);
+            int64_t least = (weight.sizes[2 + axis] - 1) * options.dilation[axis] + 1 -
+                            2 * options.padding[axis];
+            x.sizes[2 + axis] = (least > 1 ? least : 1) + draw(0, 10);
+        }
+        check_convolution(x, weight, options, trial % 5 ? EBB_FLOAT32 : EBB_FLOAT64);
+    }
+}
+
+static void convolutions_are_exact_across_bands_and_panels(void **state)
+{
+    const ebb_conv2d_options plain = {{1, 1}, {1, 1}, {1, 1}, 1},
+                             strided = {{2, 3}, {2, 1}, {1, 1}, 2};
+    check_convolution(EBB_SHAPE(2, 9, 61, 50), EBB_SHAPE(10, 9, 3, 3), plain, EBB_FLOAT32);
+    check_convolution(EBB_SHAPE(3, 18, 67, 70), EBB_SHAPE(16, 9, 5, 2), strided, EBB_FLOAT64);
+    check_convolution(EBB_SHAPE(3, 70, 5, 6), EBB_SHAPE(67, 70, 3, 3), plain, EBB_FLOAT32);
+}
+
+/* The portable level packs nothing, and multiplies with OpenBLAS. */
+static void check_against_portable(ebb_tensor (*function)(const ebb_tensor *inputs),
+                                   ebb_tensors inputs)
+{
+    ebb_tensor expected[5] = {0}, actual[LENGTH(expected)], upstream = EBB_NONE;
+    FOR_EACH_MACHINE
+    {
+        bool first = ebb_is_none(upstream);
+        ebb_tensor *results = first ? expected : actual;
+        ebb_tensor y = results[inputs.count] = HOLD(function(inputs.items));
+        upstream = first ? HOLD(ebb_randn(context, ebb_shape_of(y), ebb_dtype_of(y))) : upstream;
+        ebb_differentiate_all(EBB_TENSORS(y), inputs, results, (ebb_backward_options){upstream});
+        for (int index = 0; !first && index <= inputs.count; index++)
+            assert_close(actual[index], HOLD(expected[index]),
+                         ebb_dtype_of(y) == EBB_FLOAT32 ? 1e-4 : 1e-12);
+    }
+}
+
+static ebb_tensor normal_leaf(ebb_shape shape, ebb_dtype dtype)
+{
+    return leaf(ebb_mul_scalar(ebb_randn(context, shape, dtype), 0.2));
+}
+
+static ebb_tensor attend_in_groups(const ebb_tensor *inputs)
+{
+    return ebb_scaled_dot_product_attention(
+        inputs[0], inputs[1], inputs[2], (ebb_attention_options){.causal = true, .grouped = true});
+}
+
+static void attention_packs_the_keys_and_values_of_each_head(void **state)
+{
+    for (ebb_dtype dtype = EBB_FLOAT32; dtype <= EBB_FLOAT64; dtype++) {
+        ebb_tensor query = normal_leaf(EBB_SHAPE(6, 301, 21), dtype);
+        ebb_tensor key = normal_leaf(EBB_SHAPE(3, 275, 21), dtype);
+        check_against_portable(attend_in_groups,
+                               EBB_TENSORS(query, key, normal_leaf(EBB_SHAPE(3, 275, 70), dtype)));
+    }
+}
+
+static ebb_tensor recur(const ebb_tensor *inputs)
+{
+    bool is_lstm = ebb_size(inputs[2], 0) == 4 * ebb_size(inputs[2], 1);
+    return (is_lstm ? ebb_lstm : ebb_gru)(inputs[0], NULL,
+                                          &(ebb_recurrent_weights){inputs[1], inputs[2]}, 1,
+                                          (ebb_recurrent_options){0});
+}
+
+static void recurrent_layers_pack_their_weights(void **state)
+{
+    for (int64_t gates = 3; gates <= 4; gates++) {
+        ebb_dtype dtype = gates == 3 ? EBB_FLOAT64 : EBB_FLOAT32;
+        ebb_tensor x = normal_leaf(EBB_SHAPE(4, 53, 5), dtype);
+        ebb_tensor weight = normal_leaf(EBB_SHAPE(gates * 139, 5), dtype);
+        check_against_portable(
+            recur, EBB_TENSORS(x, weight, normal_leaf(EBB_SHAPE(gates * 139, 139), dtype)));
+    }
+}
+
+static void results_repeat_to_the_bit_at_each_thread_count(void **state)
+{
+    ebb_tensor x = HOLD(RANDOM(6, 16, 20, 20)), weight = leaf(RANDOM(16, 16, 3, 3));
+    FOR_EACH_MACHINE
+    {
+        ebb_tensor gradients[2];
+        for (int run = 0; run < 2; run++) {
+            ebb_tensor rows = ebb_reshape(ebb_conv2d(x, weight, EBB_NONE, (ebb_conv2d_options){0}),
+                                          EBB_SHAPE(-1, 18));
+            ebb_tensor columns = ebb_transpose(ebb_borrow(rows), 0, 1);
+            gradients[run] = ebb_differentiate(ebb_sum(ebb_matmul(columns, rows)), weight,
+                                               (ebb_backward_options){0});
+        }
+        assert_identical(gradients[0], gradients[1]);
+    }
+}
+
+TEST_MAIN(TEST(small_products_are_exact_at_every_edge_of_a_tile),
+          TEST(large_products_are_exact_across_blocks_and_threads),
+          TEST(a_shared_weight_adds_each_gradient_onto_the_last),
+          TEST(a_batch_of_products_is_each_on_its_own),
+          TEST(an_infinity_reaches_its_own_row_and_no_other),
+          TEST(convolutions_are_exact_for_any_geometry),
+          TEST(convolutions_are_exact_across_bands_and_panels),
+          TEST(attention_packs_the_keys_and_values_of_each_head),
+          TEST(recurrent_layers_pack_their_weights),
+          TEST(results_repeat_to_the_bit_at_each_thread_count))
