@@ -19,6 +19,8 @@ struct host {
     ebb_context *context;
     lua_State *callbacks; /* a thread of our own, so that callbacks need not know who is running */
     size_t settled_bytes; /* the fewest live bytes since the last collection */
+    size_t stepped_bytes; /* likewise, since its last step */
+    size_t settled_heap;  /* Lua's own bytes after the last collection */
     bool relieving;       /* the pressure callback is running finalizers */
     bool raised;          /* a callback's error value is waiting to be raised again */
 };

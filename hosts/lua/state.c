@@ -23,24 +23,48 @@ ebb_context *ebb_lua_context(lua_State *lua)
     return host ? host->context : NULL;
 }
 
+static size_t live_bytes(const struct host *host)
+{
+    return ebb_get_memory_stats(host->context).live_bytes;
+}
+
+static size_t heap_bytes(const struct host *host)
+{
+    return (size_t)lua_gc(host->callbacks, LUA_GCCOUNT) << 10;
+}
+
 static void collect(struct host *host)
 {
     lua_gc(host->callbacks, LUA_GCCOLLECT);
-    host->settled_bytes = ebb_get_memory_stats(host->context).live_bytes;
+    host->settled_bytes = host->stepped_bytes = live_bytes(host);
+    host->settled_heap = heap_bytes(host);
+}
+
+/* How far the live bytes are above a mark, which follows them down. */
+static size_t growth_since(const struct host *host, size_t *mark)
+{
+    size_t live = live_bytes(host);
+    if (live < *mark)
+        *mark = live;
+    return live - *mark;
 }
 
 /* Lua's collector sees a small userdata and not its buffer, so we run it when tensors have grown. A
- * collection costs in proportion to Lua's own heap, so a larger heap waits for more growth. */
+ * step is cheap, and in the generational mode it finds a loop's temporaries. A full collection
+ * costs in proportion to Lua's own heap, so a larger heap waits for more growth. */
 static void collect_if_due(struct host *host)
 {
-    size_t live = ebb_get_memory_stats(host->context).live_bytes;
-    if (live < host->settled_bytes)
-        host->settled_bytes = live;
-    size_t growth = live - host->settled_bytes;
-    if (growth < MEBIBYTE || lua_gc(host->callbacks, LUA_GCISRUNNING) <= 0)
+    bool step_is_due = growth_since(host, &host->stepped_bytes) >= MEBIBYTE;
+    if (growth_since(host, &host->settled_bytes) < MEBIBYTE ||
+        lua_gc(host->callbacks, LUA_GCISRUNNING) <= 0)
         return;
-    size_t heap = (size_t)lua_gc(host->callbacks, LUA_GCCOUNT) << 10;
-    if (growth >= 64 * heap || growth >= 2 * heap + 16 * MEBIBYTE)
+    if (step_is_due) {
+        lua_gc(host->callbacks, LUA_GCSTEP, 0);
+        host->stepped_bytes = live_bytes(host);
+    }
+    /* Our steps put off Lua's own major collections, so a doubled heap is ours to notice too. */
+    size_t growth = growth_since(host, &host->settled_bytes), heap = heap_bytes(host);
+    if (growth >= 64 * heap || growth >= 2 * heap + 16 * MEBIBYTE || heap > 2 * host->settled_heap)
         collect(host);
 }
 

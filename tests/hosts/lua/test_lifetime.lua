@@ -85,3 +85,17 @@ test("both sides of a fork can multiply", function()
     assert(application.in_child(multiply))
     multiply()
 end)
+
+test("old garbage of Lua's own does not pile up behind our steps", function()
+    local mode = collectgarbage("generational")
+    local x, recent, most = ebb.ones {512, 1024}, {}, 0
+    collectgarbage()
+    local base = collectgarbage("count")
+    for pass = 1, 600 do
+        recent[pass % 8] = string.rep("x", 4000) .. pass -- it lives long enough to grow old
+        local _ = x + x
+        most = math.max(most, collectgarbage("count"))
+    end
+    collectgarbage(mode)
+    assert(#recent[0] > 4000 and most < 4 * base, most)
+end)
