@@ -85,12 +85,13 @@ foreach name, sources : programs
     link_with: testing,
     dependencies: [ebbgrad_dep, program_allocator, cmocka, math, threads, openblas, zlib],
   )
+  suite = name.startswith('ops/') or name == 'runtime/test_random' ? 'kernels' : []
   if name == 'ops/test_registry'
     foreach share : ['0/4', '1/4', '2/4', '3/4']
-      test(f'@name@ @share@', program, args: share, kwargs: settings)
+      test(f'@name@ @share@', program, args: share, suite: suite, kwargs: settings)
     endforeach
   else
-    test(name, program, kwargs: settings)
+    test(name, program, suite: suite, kwargs: settings)
   endif
 endforeach
 

@@ -26,6 +26,9 @@ is_present() {
     libdlpack-dev) echo '#include <dlpack/dlpack.h>' | cc -E - ;;
     python3-dev) [ -f "$(python_headers)/Python.h" ] ;;
     python3-venv) python3 -c 'import ensurepip' ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E - ;;
+    qemu-user) command -v qemu-aarch64 ;;
     lua-check) command -v luacheck ;;
     dataset-fashion-mnist) [ -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ] ;;
     *) command -v "$1" ;;
