@@ -68,9 +68,10 @@ static void plan_packing(struct plan *plan)
         return;
     for (int which = 0; which < SHARED_COUNT; which++) {
         struct matrix whole = shared_operand(plan, which, 0, plan->keys);
-        plan->packed_sizes[which] =
-            used[which] *
+        int64_t size =
             ebbi_packed_size(plan->machine, attention->output.dtype, whole.rows, whole.columns);
+        /* A copy that is half padding is not worth its memory. */
+        plan->packed_sizes[which] = used[which] && size < 2 * whole.rows * whole.columns ? size : 0;
     }
 }
 
