@@ -8,8 +8,9 @@
 #include "ops/kernels/blas.h"
 #include "ops/kernels/blocked.h"
 
-/* From this size of every side, OpenBLAS's copies and its calls cost little beside its kernels. */
-enum { LARGE_SIDE = 128 };
+/* From this size of every side OpenBLAS takes over. With AVX2 that is where it measures faster than
+ * our tiles. At the other levels ours have not been timed, and take only what is small or thin. */
+enum { LARGE_SIDE_AVX2 = 1024, LARGE_SIDE = 128 };
 
 /* The leading dimension with which BLAS can read a matrix by rows, or 0. It takes 32-bit sizes and
  * rejects a stride that is shorter than a row, even where there is only one row. */
@@ -51,18 +52,15 @@ static void multiply_with_blas(const struct product *product)
     ebbi_blas_leave(token);
 }
 
-/* With AVX2 our tiles measure faster at every size. At the other vector levels they take only what
- * is small, thin or packed already. The portable level is the reference, and leaves all to BLAS. */
+/* The portable level is the reference, and leaves all to OpenBLAS. */
 static bool suits_blas(struct machine machine, const struct product *product)
 {
-    if (machine.level == EBB_CPU_AVX2 || product->panels.data)
-        return false;
     int64_t side =
         minimum(minimum(product->result.rows, product->result.columns), product->left.columns);
-    return (machine.level == EBB_CPU_PORTABLE ||
-            (side >= LARGE_SIDE && !ebb_get_blas_info()->warning)) &&
-           leading_dimension(product->result) && ebbi_lies_evenly(&product->left) &&
-           ebbi_lies_evenly(&product->right);
+    bool large = side >= (machine.level == EBB_CPU_AVX2 ? LARGE_SIDE_AVX2 : LARGE_SIDE) &&
+                 !product->panels.data && !ebb_get_blas_info()->warning;
+    return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(product->result) &&
+           ebbi_lies_evenly(&product->left) && ebbi_lies_evenly(&product->right);
 }
 
 static void fill_with_start(const struct product *product)

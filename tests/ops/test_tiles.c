@@ -312,6 +312,16 @@ static void results_repeat_to_the_bit_at_each_thread_count(void **state)
     }
 }
 
+static void the_largest_products_are_exact_too(void **state)
+{
+    ebb_tensor x = whole_numbers(EBB_SHAPE(1030, 1025), EBB_FLOAT32);
+    ebb_tensor weight = whole_numbers(EBB_SHAPE(1027, 1025), EBB_FLOAT32);
+    ebb_tensor bias = whole_numbers(EBB_SHAPE(1027), EBB_FLOAT32);
+    ebb_set_threads(context, 1);
+    assert_identical(ebb_slice(ebb_linear(x, weight, bias), 0, 0, 1030, 49),
+                     plain_linear(HOLD(ebb_slice(x, 0, 0, 1030, 49)), weight, bias));
+}
+
 TEST_MAIN(TEST(small_products_are_exact_at_every_edge_of_a_tile),
           TEST(large_products_are_exact_across_blocks_and_threads),
           TEST(a_shared_weight_adds_each_gradient_onto_the_last),
@@ -321,4 +331,5 @@ TEST_MAIN(TEST(small_products_are_exact_at_every_edge_of_a_tile),
           TEST(convolutions_are_exact_across_bands_and_panels),
           TEST(attention_packs_the_keys_and_values_of_each_head),
           TEST(recurrent_layers_pack_their_weights),
-          TEST(results_repeat_to_the_bit_at_each_thread_count))
+          TEST(results_repeat_to_the_bit_at_each_thread_count),
+          TEST(the_largest_products_are_exact_too))

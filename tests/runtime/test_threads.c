@@ -5,10 +5,17 @@
 
 #include "support/testing.h"
 
+/* With OpenBLAS, as the portable level does, and then with our own tiles. */
 static bool multiplies(ebb_context *own)
 {
-    ebb_tensor x = ebb_ones(own, EBB_SHAPE(512, 512), EBB_FLOAT32);
-    return take_item(ebb_mean(ebb_matmul(x, x))) == 512;
+    ebb_cpu_level best = ebb_get_cpu_level(own);
+    bool right = true;
+    for (int turn = 0; turn < 2; turn++) {
+        ebb_set_cpu_level(own, turn ? best : EBB_CPU_PORTABLE);
+        ebb_tensor x = ebb_ones(own, EBB_SHAPE(512, 512), EBB_FLOAT32);
+        right &= take_item(ebb_mean(ebb_matmul(x, x))) == 512;
+    }
+    return right;
 }
 
 static void both_sides_of_a_fork_can_multiply(void **state)
@@ -58,7 +65,8 @@ static void more_threads_than_blas_has_buffers_for_still_work(void **state)
 {
     ebb_set_threads(context, EBB_MAX_THREADS);
     assert_int_equal(ebb_get_threads(context), EBB_MAX_THREADS);
-    assert_values(ebb_mean(ebb_matmul(ONES(8192, 256), ONES(256, 256))), 256);
+    FOR_EACH_LEVEL
+        assert_values(ebb_mean(ebb_matmul(ONES(8192, 256), ONES(256, 256))), 256);
 }
 
 static void settings_out_of_range_are_refused(void **state)
