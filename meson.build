@@ -21,6 +21,8 @@ add_project_arguments(
   language: 'c',
 )
 
+# It changes only with a break in the C ABI.
+soversion = '0'
 for_python = get_option('python')
 sanitized = get_option('b_sanitize') != 'none'
 math = compiler.find_library('m')
@@ -74,6 +76,8 @@ library = both_libraries(
   link_whole: kernel_variants,
   link_args: compiler.get_supported_link_arguments('-Wl,-Bsymbolic-functions'),
   gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  soversion: soversion,
   install: not for_python,
 )
 
@@ -81,6 +85,13 @@ ebbgrad_dep = declare_dependency(
   include_directories: public_includes,
   link_with: library.get_shared_lib(),
 )
+
+meson.override_dependency('ebbgrad', ebbgrad_dep)
+
+pkgconfig = import('pkgconfig')
+if not for_python
+  pkgconfig.generate(library, description: 'Trains neural networks on a CPU, in little memory')
+endif
 
 subdir('hosts')
 if for_python
@@ -108,6 +119,9 @@ ebb_tool = executable(
   install: true,
 )
 
+if meson.is_subproject()
+  subdir_done()
+endif
 subdir('examples')
 subdir('bench')
 subdir('tests')

@@ -113,6 +113,11 @@ scripts = {
 if has_files
   scripts += {'project/test_examples': [gpt, oscillator], 'program/test_tool': [ebb_tool, gpt, root]}
 endif
+# It builds the project again, so once is enough.
+if not sanitized and compiler.get_id() == 'gcc'
+  built = [meson.project_build_root(), get_option('prefix'), lua.found().to_string()]
+  scripts += {'project/test_install': [root, built]}
+endif
 if get_option('b_sanitize') == 'address,undefined'
   misbehave = executable('misbehave', 'project/misbehave.c', dependencies: ebbgrad_dep)
   scripts += {'project/test_sanitizers': [misbehave]}

@@ -33,6 +33,8 @@ lua_module = shared_module(
   link_args: hide_embedded,
   include_directories: host_includes,
   gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: get_option('libdir') / 'lua' / '5.4',
 )
 
 # For an application, which shares one copy of the runtime with its scripts.
@@ -41,9 +43,19 @@ lua_library = shared_library(
   objects: lua_module.extract_all_objects(recursive: false),
   dependencies: ebbgrad_dep,
   override_options: 'b_lundef=false',
+  version: meson.project_version(),
+  soversion: soversion,
+  install: true,
+)
+install_headers('ebbgrad_lua.h')
+pkgconfig.generate(
+  lua_library,
+  description: 'Shares ebbgrad tensors with the scripts of a Lua 5.4 state',
+  requires: [library, lua],
 )
 ebbgrad_lua_dep = declare_dependency(
   include_directories: include_directories('.'),
   link_with: lua_library,
   dependencies: [ebbgrad_dep, lua],
 )
+meson.override_dependency('ebbgrad-lua', ebbgrad_lua_dep)

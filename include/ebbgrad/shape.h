@@ -7,7 +7,7 @@
 #ifndef EBBGRAD_SHAPE_H
 #define EBBGRAD_SHAPE_H
 
-#include "base.h"
+#include "error.h"
 
 /* The same elements in another shape, in which one size may be -1. It is a view where strides
  * allow, else a copy. Fails if the number of elements differs. */

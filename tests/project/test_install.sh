@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# What `meson install` gives, and the ways that docs/install.md shows to build against it.
+# Arguments: the source folder, the build folder, its prefix, and whether it has the Lua module.
+source "$(dirname "$0")/tap.sh"
+root=$1 prefix=$scratch/installed$3 has_lua=$4
+unset LD_LIBRARY_PATH LUA_CPATH_5_4 # they lead to the build folder
+
+meson install -C "$2" --no-rebuild --quiet --destdir "$scratch/installed" >&2
+sed -i "s|^prefix=.*|prefix=$prefix|" "$(find "$prefix" -name pkgconfig)"/*.pc
+libraries=$(dirname "$(find "$prefix" -name libebbgrad.a)")
+
+# Makes a folder with the README's program, and enters it.
+enter_project() {
+    cd "$(mktemp -d -p "$scratch")" || return
+    code_blocks c <"$root/README.md" >main.c
+}
+
+use_the_prefix() {
+    export PKG_CONFIG_PATH=$libraries/pkgconfig LD_LIBRARY_PATH=$libraries
+}
+
+expect_training() {
+    "$1" | grep '^step 200  loss 0\.0'
+}
+
+the_readme_program_builds_with_pkg_config() {
+    use_the_prefix
+    enter_project
+    pkg-config --cflags --libs ebbgrad | xargs cc main.c
+    expect_training ./a.out
+    readelf -d a.out | grep -F '[libebbgrad.so.0]'
+}
+
+it_links_the_static_library_too() {
+    use_the_prefix
+    enter_project
+    pkg-config --static --cflags --libs ebbgrad | sed 's/-lebbgrad/-l:libebbgrad.a/' | xargs cc main.c
+    LD_LIBRARY_PATH='' expect_training ./a.out
+}
+
+cmake_finds_it() {
+    use_the_prefix
+    enter_project
+    code_blocks cmake <"$root/docs/install.md" >CMakeLists.txt
+    cmake -G Ninja -B build && cmake --build build
+    expect_training build/main
+}
+
+it_builds_as_a_subproject_with_openblas_alone() {
+    enter_project
+    code_blocks meson <"$root/docs/install.md" >meson.build
+    mkdir subprojects
+    ln -s "$root" subprojects/ebbgrad
+    meson setup build --force-fallback-for ebbgrad -Dauto_features=disabled -Ddebug=false
+    ninja -C build main
+    expect_training build/main
+    readelf -d build/subprojects/ebbgrad/libebbgrad.so | awk '/NEEDED.*(jansson|libz|jemalloc)/' | expect_nothing
+}
+
+the_tool_and_the_lua_module_run_from_the_prefix() {
+    use_the_prefix
+    "$prefix/bin/ebb" --version | grep '^ebb [0-9]'
+    [ "$has_lua" = true ] || return 0
+    LUA_CPATH_5_4="$libraries/lua/5.4/?.so" lua5.4 -e 'print(require("ebbgrad").ones({2, 3}):sum():item())' | grep -x 6.0
+    pkg-config --cflags --libs ebbgrad-lua | xargs cc -o "$scratch/embedded" "$root/examples/embed_lua/main.c" -lm
+    "$scratch/embedded" "$root/examples/embed_lua/model.lua"
+}
+
+each_header_compiles_alone_as_c_and_as_cxx() {
+    local header flags=(-Wall -Wextra -Werror -fsyntax-only -I"$prefix/include")
+    for header in "$root"/include/ebbgrad/*.h; do
+        echo "#include <ebbgrad/${header##*/}>" | cc -x c -std=c11 -pedantic "${flags[@]}" -
+        echo "#include <ebbgrad/${header##*/}>" | c++ -x c++ -std=c++11 "${flags[@]}" -
+    done
+}
+
+the_stripped_library_is_under_3_mb() {
+    strip -o "$scratch/stripped" "$libraries/libebbgrad.so"
+    [ "$(stat -c %s "$scratch/stripped")" -lt 3000000 ]
+}
+
+run_tests the_readme_program_builds_with_pkg_config it_links_the_static_library_too cmake_finds_it \
+    it_builds_as_a_subproject_with_openblas_alone the_tool_and_the_lua_module_run_from_the_prefix \
+    each_header_compiles_alone_as_c_and_as_cxx the_stripped_library_is_under_3_mb
