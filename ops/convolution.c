@@ -1,5 +1,7 @@
 /* conv2d, its two gradients, and conv1d. Each of the first three computes one of input, weight and
  * output from the other two, so each one's backward is the other two ops. */
+#include <math.h>
+
 #include "ops/kernels/convolution.h"
 #include "ops/windows.h"
 
@@ -88,6 +90,15 @@ static ebb_status describe(const ebb_call *call, struct convolution *c, ebb_shap
     return EBB_OK;
 }
 
+static bool is_finite_throughout(const ebb_call *call, const ebb_array *array)
+{
+    union total sum = {.real = 0};
+    KERNELS(reduce, machine_of(call), array->dtype)
+        ->of[REDUCE_SUM]
+        .add_run(&sum, array->data, element_count(&array->shape), 1);
+    return isfinite(sum.real);
+}
+
 static ebb_status convolve(ebb_call *call, enum convolution_result result)
 {
     struct convolution c;
@@ -102,6 +113,8 @@ static ebb_status convolve(ebb_call *call, enum convolution_result result)
     c.weight = result == RESULT_WEIGHT ? computed->data : call->inputs[WEIGHT]->data;
     c.output = result == RESULT_OUTPUT ? computed->data : call->inputs[GRADIENT]->data;
     c.bias = result == RESULT_OUTPUT && third ? third->data : NULL;
+    /* The direct kernel pads the gradient with zeros, which an infinite weight would make NaN. */
+    c.must_unfold = result == RESULT_INPUT && !is_finite_throughout(call, call->inputs[WEIGHT]);
     void *scratch =
         ebb_scratch(call, convolution_scratch(machine_of(call), &c), ebb_dtype_size(c.dtype));
     if (scratch)

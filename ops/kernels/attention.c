@@ -70,8 +70,9 @@ static void plan_packing(struct plan *plan)
         struct matrix whole = shared_operand(plan, which, 0, plan->keys);
         int64_t size =
             ebbi_packed_size(plan->machine, attention->output.dtype, whole.rows, whole.columns);
-        /* A copy that is half padding is not worth its memory. */
-        plan->packed_sizes[which] = used[which] && size < 2 * whole.rows * whole.columns ? size : 0;
+        /* Each thread has its own copy, so one that is long or half padding is not worth it. */
+        bool worth = size * plan->item_bytes <= TILE_BYTES && size < 2 * whole.rows * whole.columns;
+        plan->packed_sizes[which] = used[which] && worth ? size : 0;
     }
 }
 

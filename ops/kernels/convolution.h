@@ -15,7 +15,8 @@ struct convolution {
     int64_t batch, groups;
     int64_t in_channels, out_channels; /* of one group */
     void *input, *weight, *output;
-    void *bias; /* or NULL; only for RESULT_OUTPUT */
+    bool must_unfold; /* the direct way would give a wrong result */
+    void *bias;       /* or NULL; only for RESULT_OUTPUT */
 };
 
 /* There are two ways. The direct one's scratch is 0 for a convolution that does not suit it.

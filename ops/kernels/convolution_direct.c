@@ -46,10 +46,11 @@ static bool may_suit(const struct plan *plan, int64_t channels)
 {
     const struct convolution *c = plan->convolution;
     const struct windows *windows = &c->windows;
-    return plan->machine.level != EBB_CPU_PORTABLE && 2 * plan->columns >= plan->tiles->lanes &&
-           channels > 0 && c->batch > 0 && is_within(windows->stride, 1, MAX_STRIDE) &&
-           is_within(windows->input, 1, 1 << 20) && is_within(windows->output, 1, 1 << 20) &&
-           is_within(windows->kernel, 1, 1 << 10) && is_within(windows->dilation, 1, 1 << 10) &&
+    return plan->machine.level != EBB_CPU_PORTABLE && !c->must_unfold &&
+           2 * plan->columns >= plan->tiles->lanes && channels > 0 && c->batch > 0 &&
+           is_within(windows->stride, 1, MAX_STRIDE) && is_within(windows->input, 1, 1 << 20) &&
+           is_within(windows->output, 1, 1 << 20) && is_within(windows->kernel, 1, 1 << 10) &&
+           is_within(windows->dilation, 1, 1 << 10) &&
            maximum(channels, plan->columns) <= 1 << 16 && plan->depth * plan->columns < MAX_OFFSET;
 }
 
@@ -64,8 +65,11 @@ static void plan_bands(struct plan *plan, int64_t channels)
     int64_t rows =
         maximum(BAND_BYTES / plan->item_bytes / per_row,
                 divide_up(MIN_PIXELS * (backward ? area(c->windows.stride) : 1), target[WIDTH]));
-    /* A few images must still give every thread a band. */
-    int64_t least_bands = divide_up(plan->machine.pool->thread_count, c->batch * c->groups);
+    /* A few images must still give every thread a band, unless each needs large totals for it. */
+    bool costs_totals = c->result == RESULT_WEIGHT &&
+                        plan->depth * plan->columns * plan->item_bytes > MAX_BAND_BYTES / 4;
+    int64_t least_bands =
+        costs_totals ? 1 : divide_up(plan->machine.pool->thread_count, c->batch * c->groups);
     ebbi_plan_bands(&plan->bands, &c->windows, backward, channels,
                     minimum(rows, divide_up(target[HEIGHT], least_bands)));
 }

@@ -26,7 +26,7 @@ static inline bool is_small_product(const struct product *product)
            product->left.columns <= SMALL_SIDE;
 }
 
-/* Whether a matrix lies by rows or by columns. Any other works too, but slowly. */
+/* Whether a matrix lies by rows or by columns, as a product's operands must. */
 bool ebbi_lies_evenly(const struct matrix *matrix);
 
 /* The elements that ebbi_pack_right needs for a matrix of these sizes. With 0 it makes no copy. */

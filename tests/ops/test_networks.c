@@ -166,9 +166,21 @@ static void the_c_functions_pass_their_options_on(void **state)
     assert_values(ebb_grad(table), 0, 1, 1);
 }
 
+static void attention_copies_no_long_keys_per_thread(void **state)
+{
+    ebb_set_threads(context, 4);
+    ebb_tensor query = HOLD(RANDOM(128, 64)), key = HOLD(RANDOM(8192, 64)); /* 2 MiB */
+    size_t before = live_bytes();
+    ebb_reset_peak(context);
+    ebb_scaled_dot_product_attention(query, key, key, (ebb_attention_options){0});
+    assert_no_error();
+    assert_true(ebb_get_memory_stats(context).peak_bytes < before + 3 * MEBIBYTE);
+}
+
 TEST_MAIN(TEST(a_query_that_may_see_no_key_gives_zeros_and_gets_none),
           TEST(attention_holds_no_length_by_length_matrix),
           TEST(tiled_attention_is_the_plain_formula_with_the_same_dropout),
           TEST(strides_change_no_gradient_through_linear_norm_and_linear),
           TEST(a_recurrent_layer_is_its_cell_step_by_step),
-          TEST(an_lstm_keeps_its_gates_and_no_state), TEST(the_c_functions_pass_their_options_on))
+          TEST(an_lstm_keeps_its_gates_and_no_state), TEST(the_c_functions_pass_their_options_on),
+          TEST(attention_copies_no_long_keys_per_thread))

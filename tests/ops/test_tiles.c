@@ -322,6 +322,16 @@ static void the_largest_products_are_exact_too(void **state)
                      plain_linear(HOLD(ebb_slice(x, 0, 0, 1030, 49)), weight, bias));
 }
 
+static void an_infinite_weight_spoils_only_the_pixels_that_it_reaches(void **state)
+{
+    ebb_tensor weight = HOLD(ebb_expand_as(VECTOR(INFINITY, 1), ONES(1, 16, 1, 2)));
+    FOR_EACH_LEVEL {
+        ebb_tensor x = leaf(ONES(1, 16, 1, 3));
+        ebb_backward(ebb_sum(ebb_conv2d(x, weight, EBB_NONE, (ebb_conv2d_options){0})));
+        assert_values(ebb_select(ebb_grad(x), 1, 15), INFINITY, INFINITY, 1);
+    }
+}
+
 TEST_MAIN(TEST(small_products_are_exact_at_every_edge_of_a_tile),
           TEST(large_products_are_exact_across_blocks_and_threads),
           TEST(a_shared_weight_adds_each_gradient_onto_the_last),
@@ -332,4 +342,5 @@ TEST_MAIN(TEST(small_products_are_exact_at_every_edge_of_a_tile),
           TEST(attention_packs_the_keys_and_values_of_each_head),
           TEST(recurrent_layers_pack_their_weights),
           TEST(results_repeat_to_the_bit_at_each_thread_count),
-          TEST(the_largest_products_are_exact_too))
+          TEST(the_largest_products_are_exact_too),
+          TEST(an_infinite_weight_spoils_only_the_pixels_that_it_reaches))
