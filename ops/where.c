@@ -145,36 +145,79 @@ static ebb_status clamp_forward(ebb_call *call)
     return EBB_OK;
 }
 
-static void give_where(ebb_backward_call *call, int input, ebb_tensor mask)
+/* Gives the gradient to an input, but for where it `loses`, and half of it where it `ties`. */
+static void give_share(ebb_backward_call *call, int input, ebb_tensor loses, ebb_tensor ties)
 {
     ebb_tensor gradient = lent_gradient(call, 0);
-    ebb_give_gradient(call, input, ebb_where(mask, gradient, scalar_beside(gradient, 0)));
+    ebb_give_gradient(call, input,
+                      zero_where(ebb_where(ties, ebb_mul_scalar(gradient, 0.5), gradient), loses));
 }
 
-/* An element that equals a bound keeps its gradient. Bounds that cross give the upper one. */
+static void through_one_bound(ebb_backward_call *call, int input, ebb_tensor x, ebb_tensor bound)
+{
+    ebb_tensor (*beyond)(ebb_tensor, ebb_tensor) = input == LOW ? ebb_lt : ebb_gt;
+    if (ebb_wants_gradient(call, X))
+        give_share(call, X, beyond(x, bound), ebb_eq(x, bound));
+    if (ebb_wants_gradient(call, input))
+        give_share(call, input, beyond(bound, x), ebb_eq(x, bound));
+}
+
+/* Bounds that meet share nothing, and bounds that cross give all to the upper one. */
+static void through_two_bounds(ebb_backward_call *call, ebb_tensor x, ebb_tensor low,
+                               ebb_tensor high)
+{
+    ebb_tensor apart = ebb_borrow(ebb_lt(low, high)), crossed = ebb_borrow(ebb_gt(low, high));
+    ebb_tensor below = ebb_borrow(ebb_lt(x, low)), above = ebb_borrow(ebb_gt(x, high));
+    ebb_tensor at_low = ebb_borrow(ebb_bitwise_and(ebb_eq(x, low), apart));
+    ebb_tensor at_high = ebb_borrow(ebb_bitwise_and(ebb_eq(x, high), apart));
+    if (ebb_wants_gradient(call, X))
+        give_share(call, X, ebb_bitwise_or(below, above), ebb_bitwise_or(at_low, at_high));
+    if (ebb_wants_gradient(call, LOW)) {
+        ebb_tensor wins = ebb_bitwise_or(ebb_bitwise_and(below, ebb_le(low, high)), at_low);
+        give_share(call, LOW, ebb_bitwise_not(wins), at_low);
+    }
+    if (ebb_wants_gradient(call, HIGH)) {
+        ebb_tensor wins = ebb_bitwise_or(ebb_bitwise_or(above, crossed), at_high);
+        give_share(call, HIGH, ebb_bitwise_not(wins), at_high);
+    }
+}
+
+static bool is_number(const ebb_backward_call *call, int input, ebb_tensor bound)
+{
+    return !ebb_has_input(call, input) ||
+           (!ebb_wants_gradient(call, input) && ebb_rank(bound) == 0);
+}
+
+/* As in PyTorch, an element at a bound gets no gradient if that is a number, and shares it with a
+ * tensor. */
 static void clamp_backward(ebb_backward_call *call)
 {
     ebb_tensor x = lent_input(call, X), low = lent_input(call, LOW), high = lent_input(call, HIGH);
     bool has_low = ebb_has_input(call, LOW), has_high = ebb_has_input(call, HIGH);
-    if (ebb_wants_gradient(call, X))
-        give_where(call, X,
-                   !has_high  ? ebb_ge(x, low)
-                   : !has_low ? ebb_le(x, high)
-                              : ebb_bitwise_and(ebb_ge(x, low), ebb_le(x, high)));
-    if (ebb_wants_gradient(call, LOW))
-        give_where(call, LOW,
-                   has_high ? ebb_bitwise_and(ebb_lt(x, low), ebb_lt(low, high)) : ebb_lt(x, low));
-    if (ebb_wants_gradient(call, HIGH))
-        give_where(call, HIGH,
-                   has_low ? ebb_bitwise_or(ebb_gt(x, high), ebb_lt(high, low)) : ebb_gt(x, high));
+    if (is_number(call, LOW, low) && is_number(call, HIGH, high)) {
+        ebb_tensor gradient = lent_gradient(call, 0);
+        ebb_tensor inside = !has_high  ? ebb_gt(x, low)
+                            : !has_low ? ebb_lt(x, high)
+                                       : ebb_bitwise_and(ebb_gt(x, low), ebb_lt(x, high));
+        ebb_give_gradient(call, X, ebb_where(inside, gradient, scalar_beside(gradient, 0)));
+    } else if (has_low && has_high) {
+        through_two_bounds(call, x, low, high);
+    } else {
+        through_one_bound(call, has_low ? LOW : HIGH, x, has_low ? low : high);
+    }
 }
 
-static bool find_bound(const ebb_array *bound, double *number)
+/* Moves an end of the range to the number next to a bound, on its inner side. */
+static bool find_bound(const ebb_array *bound, double *end)
 {
-    bool is_number = !bound || element_count(&bound->shape) == 1;
-    if (bound && is_number)
-        *number = ebbi_load_real(bound->data, bound->dtype);
-    return is_number;
+    if (!bound)
+        return true;
+    if (bound->shape.rank > 0)
+        return false;
+    double number = ebbi_load_real(bound->data, bound->dtype), inward = -*end;
+    *end = bound->dtype == EBB_FLOAT32 ? nextafterf((float)number, (float)inward)
+                                       : nextafter(number, inward);
+    return number != inward;
 }
 
 static bool find_bounds(const ebb_call *call, unsigned wanted, ebb_range *range)

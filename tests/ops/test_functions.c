@@ -133,10 +133,26 @@ static void a_write_with_a_bad_index_changes_nothing(void **state)
     assert_true(ebb_is_failed(parts[2]));
 }
 
+static void an_element_at_a_bound_gets_none_of_the_gradient_or_half(void **state)
+{
+    ebb_set_memory_threshold(context, 0);
+    for (ebb_memory_mode mode = 0; ebb_memory_mode_name(mode); mode++) {
+        ebb_set_memory_mode(context, mode);
+        ebb_tensor x = leaf(VECTOR(-1, -0.99999994, 0, 1, 2, NAN)), y = leaf(x),
+                   low = leaf(VECTOR(-1));
+        ebb_backward(ebb_sum(ebb_clamp_scalar(ebb_clone(x), -1, 1)));
+        assert_values(ebb_grad(x), 0, 1, 1, 0, 0, 0);
+        ebb_backward(ebb_sum(ebb_clamp(ebb_clone(y), low, VECTOR(1))));
+        assert_values(ebb_grad(y), 0.5, 1, 1, 0.5, 0, 1);
+        assert_values(ebb_grad(low), 0.5);
+    }
+}
+
 TEST_MAIN(TEST(powers_of_zero_have_finite_gradients), TEST(equal_extremes_share_the_gradient),
           TEST(spreads_keep_their_digits_at_a_large_offset),
           TEST(every_16_bit_number_survives_float32_and_ties_round_to_even),
           TEST(a_16_bit_leaf_gets_a_gradient_of_its_own_dtype),
           TEST(integers_divide_as_in_python_and_never_trap),
           TEST(the_c_functions_pass_their_arguments_on),
-          TEST(a_write_with_a_bad_index_changes_nothing))
+          TEST(a_write_with_a_bad_index_changes_nothing),
+          TEST(an_element_at_a_bound_gets_none_of_the_gradient_or_half))
