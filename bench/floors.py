@@ -25,7 +25,7 @@ GPT_LAYERS = 6 * product(TOKENS, 256, 12 * 256) + product(TOKENS, 256, 4096)
 # Two products forward and four backward, of which the causal mask leaves half.
 GPT_ATTENTION = 6 * 3 * product(TOKENS, 256, 256)
 LORA_LAYERS = 6 * (product(TOKENS, 256, 8) + product(TOKENS, 8, 768))
-# Forward, the slope and the curvature take 1, 1 and 2 products per layer, and backward doubles them.
+# Forward, the slope and the curvature take 1, 1 and 2 products per layer; backward adds twice that.
 PINN_PRODUCTS = 12
 
 OPERATIONS = {

@@ -56,10 +56,9 @@ struct tensor *ebbi_handle_refuse(ebb_context *context, ebb_tensor x, const char
 static inline struct tensor *handle_resolve(ebb_context *context, ebb_tensor x, const char *op,
                                             const char *argument)
 {
-    struct tensor *tensor = handle_peek(x);
-    if (tensor && (x.slot->context == context || !context))
-        return tensor;
-    return ebbi_handle_refuse(context, x, op, argument);
+    struct tensor *tensor =
+        x.slot && (x.slot->context == context || !context) ? handle_peek(x) : NULL;
+    return tensor ? tensor : ebbi_handle_refuse(context, x, op, argument);
 }
 
 /* Ends `x` if it is a temporary that is not borrowed. `op` must outlive the context. */

@@ -42,13 +42,15 @@ INLINE void store_tile(tile_sums sums, int rows, int vectors, const struct block
         if (row == rows - 1 && row == stored_rows)
             break;
         real *result = strip->result[row] + first;
-        const real *start = adding ? result : bias ? bias + first : NULL;
         UNROLLED for (int64_t column = 0; column < vectors; column++)
         {
             int lanes = column == vectors - 1 ? last_lanes : LANES;
             vector sum = sums[row][column];
-            store(result + column * LANES, start ? load(start + column * LANES, lanes) + sum : sum,
-                  lanes);
+            if (adding)
+                sum += load(result + column * LANES, lanes);
+            else if (bias)
+                sum += load(bias + first + column * LANES, lanes);
+            store(result + column * LANES, sum, lanes);
         }
     }
 }
