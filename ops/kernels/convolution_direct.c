@@ -25,8 +25,7 @@ struct plan {
     int64_t packed_columns, item_count, grain;
     int part_count;
     int64_t tables_size, weights_size, padded_size, turned_size;
-    char
-        *weights; /* packed; or for their gradient, each part's totals as [group][depth][columns] */
+    char *weights; /* packed; or each part's totals of their gradient, as [group][depth][columns] */
     char *buffers; /* each part's padded band, and its turned one */
 };
 

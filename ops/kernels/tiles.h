@@ -1,8 +1,8 @@
 /* The register-tiled core of our own matrix products, and the copies that feed it.
  *
  * A tile is TILE_ROWS rows of the result, a few vectors wide. It takes the left operand an element
- * at a time, so that can lie in any order. It takes the right one a vector at a time, from panels.
- * Sizes, strides and offsets count elements.
+ * at a time, by rows, by columns or through tables. It takes the right one a vector at a time, from
+ * panels. Sizes, strides and offsets count elements.
  */
 #ifndef OPS_KERNELS_TILES_H
 #define OPS_KERNELS_TILES_H
@@ -43,8 +43,7 @@ struct tiles_kernels {
     int64_t lanes, panel_width;
     void (*multiply)(const struct block *block);
     struct panels (*pack_panels)(void *buffer, const struct matrix *right);
-    /* Each takes a matrix with a column stride of 1, and writes its rows, or its columns as rows.
-     */
+    /* Each takes a matrix with a column stride of 1, and writes its rows or its columns. */
     void (*copy)(void *to, int64_t to_stride, const struct matrix *from);
     void (*transpose)(void *to, int64_t to_stride, const struct matrix *from);
 };
