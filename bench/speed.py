@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from floors import OPERATIONS
-from kernels import KERNELS
+from single_kernels import KERNELS
 
 WORKLOADS = (*OPERATIONS, "tiny")
 OURS, THEIRS = ("C", "Python"), ("PyTorch", "tuned")

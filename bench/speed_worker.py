@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from kernels import KERNELS
+from single_kernels import KERNELS
 from stepping import Training
 
 WARM_UP_STEPS = 2
