@@ -29,9 +29,7 @@ static void expand(ebb_context *context, void *bits, void *data, int64_t count,
 
 static void add_array(ebb_context *context, const ebb_array *total, const ebb_array *term)
 {
-    struct machine machine = own_machine(context);
-    ebbi_map(machine, &(struct map){ebbi_elementwise_kernels(machine, total->dtype)->add,
-                                    .operands = {total, total, term}});
+    ebbi_add_to(own_machine(context), total, term);
 }
 
 static void copy_array(ebb_context *context, const ebb_array *destination, const ebb_array *source)

@@ -186,11 +186,7 @@ void ebbi_start_from_partial(ebb_call *call, int partial)
 
 void ebbi_accumulate(const ebb_call *call, const ebb_array *destination, const ebb_array *source)
 {
-    ebbi_map(machine_of(call),
-             &(struct map){
-                 .kernel = ebbi_elementwise_kernels(machine_of(call), destination->dtype)->add,
-                 .operands = {destination, destination, source},
-             });
+    ebbi_add_to(machine_of(call), destination, source);
 }
 
 void *ebbi_zeroed_scratch(ebb_call *call, int64_t count, size_t item_bytes)

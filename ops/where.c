@@ -97,16 +97,24 @@ const ebb_op ebbi_op_masked_fill = {
     .backward = masked_fill_backward,
 };
 
-static void extreme_backward(ebb_backward_call *call)
+/* The rule of taking the greater or the lesser of input X and another. Equals share the gradient.
+ */
+static void give_to_winner(ebb_backward_call *call, int other, bool greater_wins)
 {
-    ebb_tensor gradient = lent_gradient(call, 0), x = lent_input(call, X), y = lent_input(call, Y);
+    ebb_tensor gradient = lent_gradient(call, 0), x = lent_input(call, X),
+               y = lent_input(call, other);
     ebb_tensor shared =
         ebb_borrow(ebb_where(ebb_eq(x, y), ebb_mul_scalar(gradient, 0.5), gradient));
-    ebb_tensor (*loses)(ebb_tensor, ebb_tensor) = call->op == &ebbi_op_maximum ? ebb_lt : ebb_gt;
+    ebb_tensor (*loses)(ebb_tensor, ebb_tensor) = greater_wins ? ebb_lt : ebb_gt;
     if (ebb_wants_gradient(call, X))
         ebb_give_gradient(call, X, zero_where(shared, loses(x, y)));
-    if (ebb_wants_gradient(call, Y))
-        ebb_give_gradient(call, Y, zero_where(shared, loses(y, x)));
+    if (ebb_wants_gradient(call, other))
+        ebb_give_gradient(call, other, zero_where(shared, loses(y, x)));
+}
+
+static void extreme_backward(ebb_backward_call *call)
+{
+    give_to_winner(call, Y, call->op == &ebbi_op_maximum);
 }
 
 #define EXTREME_OP(op)                                          \
@@ -153,15 +161,6 @@ static void give_share(ebb_backward_call *call, int input, ebb_tensor loses, ebb
                       zero_where(ebb_where(ties, ebb_mul_scalar(gradient, 0.5), gradient), loses));
 }
 
-static void through_one_bound(ebb_backward_call *call, int input, ebb_tensor x, ebb_tensor bound)
-{
-    ebb_tensor (*beyond)(ebb_tensor, ebb_tensor) = input == LOW ? ebb_lt : ebb_gt;
-    if (ebb_wants_gradient(call, X))
-        give_share(call, X, beyond(x, bound), ebb_eq(x, bound));
-    if (ebb_wants_gradient(call, input))
-        give_share(call, input, beyond(bound, x), ebb_eq(x, bound));
-}
-
 /* Bounds that meet share nothing, and bounds that cross give all to the upper one. */
 static void through_two_bounds(ebb_backward_call *call, ebb_tensor x, ebb_tensor low,
                                ebb_tensor high)
@@ -203,7 +202,7 @@ static void clamp_backward(ebb_backward_call *call)
     } else if (has_low && has_high) {
         through_two_bounds(call, x, low, high);
     } else {
-        through_one_bound(call, has_low ? LOW : HIGH, x, has_low ? low : high);
+        give_to_winner(call, has_low ? LOW : HIGH, has_low);
     }
 }
 

@@ -77,10 +77,15 @@ static void inspect_build(void)
     }
 }
 
-int ebbi_blas_enter(void)
+static void inspect_once(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, inspect_build);
+}
+
+int ebbi_blas_enter(void)
+{
+    inspect_once();
     pthread_mutex_lock(&blas.lock);
     while (blas.callers == blas.most_callers)
         pthread_cond_wait(&blas.room, &blas.lock);
@@ -111,6 +116,6 @@ void ebbi_blas_leave(int token)
 
 const ebb_blas_info *ebb_get_blas_info(void)
 {
-    ebbi_blas_leave(ebbi_blas_enter());
+    inspect_once();
     return &description;
 }

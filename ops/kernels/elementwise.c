@@ -146,3 +146,9 @@ const struct elementwise_kernels *ebbi_elementwise_kernels(struct machine machin
         return KERNELS(elementwise, machine, dtype);
     }
 }
+
+void ebbi_add_to(struct machine machine, const ebb_array *total, const ebb_array *term)
+{
+    ebbi_map(machine, &(struct map){.kernel = ebbi_elementwise_kernels(machine, total->dtype)->add,
+                                    .operands = {total, total, term}});
+}

@@ -25,4 +25,7 @@ DECLARE_KERNELS(elementwise);
 /* The table for any dtype. */
 const struct elementwise_kernels *ebbi_elementwise_kernels(struct machine machine, ebb_dtype dtype);
 
+/* Adds `term` to `total`, whose elements do not overlap. */
+void ebbi_add_to(struct machine machine, const ebb_array *total, const ebb_array *term);
+
 #endif
