@@ -5,6 +5,7 @@
 #include "autograd/application.h"
 #include "autograd/checkpoint.h"
 #include "autograd/inspect/trace.h"
+#include "runtime/reserved.h"
 
 static int operand_count(const struct application *application)
 {
@@ -53,6 +54,8 @@ static bool open_application(struct application *application, const ebb_op *op, 
         return false;
     if (!op || !op->name)
         return !ebb_fail(call->context, EBB_ERROR_ARGUMENT, "apply", "op", "it is NULL or unnamed");
+    if (CHECK_RESERVED(call->context, "apply", "options", *options))
+        return false;
 
     application->name = op->name;
     if (call->in_place) {

@@ -20,6 +20,13 @@ struct rule {
     struct slot_use *uses;            /* room for one per slot */
 };
 
+/* Whether an input needed a gradient when the node was recorded, even if this backward wants none.
+ * What a rule gives one input must never depend on which others are wanted. */
+static inline bool needed_gradient(const ebb_backward_call *call, int input)
+{
+    return ((const struct rule *)call)->node->slots[input].edge.node != NULL;
+}
+
 /* The caller sets all but `call`. */
 void ebbi_run_rule(ebb_context *context, struct rule *rule);
 

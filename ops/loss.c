@@ -121,6 +121,7 @@ ebb_tensor ebb_huber_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reducti
 ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target,
                                                 ebb_binary_loss_options options)
 {
+    CHECK_RESERVED(ebb_context_of(logits), "binary_cross_entropy_with_logits", "options", options);
     return APPLY(binary_cross_entropy_with_logits, EBB_VALUES({.integer = options.reduction}),
                  logits, target, options.weight, options.pos_weight);
 }

@@ -1,4 +1,6 @@
 /* LSTM and GRU as stacks of layers, and as cells, which are layers of one step. */
+#include <stdlib.h>
+
 #include "ops/recurrent_layer.h"
 
 /* The inputs begin with `x` and the states, of which a GRU has one, and go on with these four for
@@ -169,6 +171,7 @@ const ebb_op ebbi_op_gru = {
 ebb_recurrent_state ebb_lstm_cell(ebb_tensor x, ebb_recurrent_state state,
                                   ebb_recurrent_weights weights)
 {
+    CHECK_RESERVED(ebb_context_of(x), "lstm_cell", "weights", weights);
     state.hidden =
         ebbi_apply_for_two(&ebbi_op_lstm_cell,
                            EBB_TENSORS(x, state.hidden, state.cell, weights.input, weights.hidden,
@@ -179,6 +182,7 @@ ebb_recurrent_state ebb_lstm_cell(ebb_tensor x, ebb_recurrent_state state,
 
 ebb_tensor ebb_gru_cell(ebb_tensor x, ebb_tensor hidden, ebb_recurrent_weights weights)
 {
+    CHECK_RESERVED(ebb_context_of(x), "gru_cell", "weights", weights);
     return APPLY(gru_cell, NULL, x, hidden, weights.input, weights.hidden, weights.input_bias,
                  weights.hidden_bias);
 }
@@ -187,16 +191,30 @@ static ebb_tensor run_stack(const ebb_op *op, ebb_tensor x, ebb_recurrent_state 
                             const ebb_recurrent_weights *weights, int count,
                             ebb_recurrent_options options)
 {
-    _Static_assert(sizeof *weights == WEIGHT_COUNT * sizeof(ebb_tensor),
-                   "the weights are read as one list");
+    ebb_context *context = ebb_context_of(x);
+    CHECK_RESERVED(context, op->name, "options", options);
+    count = weights ? (int)minimum(maximum(count, 0), INT32_MAX / 8) : 0;
+    ebb_tensor *flat = calloc((size_t)count * WEIGHT_COUNT + 1, sizeof *flat), *next = flat;
+    if (!flat)
+        ebb_fail(context, EBB_ERROR_MEMORY, op->name, NULL, "out of memory");
+    for (int layer = 0; layer < count; layer++) {
+        const ebb_recurrent_weights *own = &weights[layer];
+        const ebb_tensor parts[] = {own->input, own->hidden, own->input_bias, own->hidden_bias};
+        CHECK_RESERVED(context, op->name, "weights", *own);
+        for (int part = 0; part < WEIGHT_COUNT; part++)
+            if (flat)
+                *next++ = parts[part];
+            else
+                ebb_consume(parts[part]);
+    }
     ebb_tensor results[3] = {0};
     ebb_tensor first[] = {x, state ? state->hidden : EBB_NONE, state ? state->cell : EBB_NONE};
     ebbi_apply_joined(op, (ebb_tensors){first, FIRST_STATE + state_count(op)},
-                      (ebb_tensors){(const ebb_tensor *)weights,
-                                    (int)minimum(maximum(count, 0), INT32_MAX / 8) * WEIGHT_COUNT},
+                      (ebb_tensors){flat, count * WEIGHT_COUNT},
                       EBB_VALUES({.real = options.dropout}, {.flag = options.training},
                                  {.flag = options.bidirectional}, {.flag = options.batch_first}),
                       (ebb_apply_options){.outputs = results, 1 + (state ? state_count(op) : 0)});
+    free(flat);
     if (state)
         *state = (ebb_recurrent_state){results[1], op == &ebbi_op_lstm ? results[2] : state->cell};
     return results[0];

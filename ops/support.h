@@ -10,6 +10,7 @@
 #include "ops/kernels/rows.h"
 #include "ops/registry.h"
 #include "runtime/context.h"
+#include "runtime/reserved.h"
 
 /* Returns from the caller if a check fails. */
 #define TRY(check)                    \

@@ -1,6 +1,7 @@
 /* Ops whose every element is that of one of their operands, which then gets its gradient. */
 #include <math.h>
 
+#include "autograd/rule.h"
 #include "ops/elementwise.h"
 #include "runtime/dtype.h"
 
@@ -183,8 +184,7 @@ static void through_two_bounds(ebb_backward_call *call, ebb_tensor x, ebb_tensor
 
 static bool is_number(const ebb_backward_call *call, int input, ebb_tensor bound)
 {
-    return !ebb_has_input(call, input) ||
-           (!ebb_wants_gradient(call, input) && ebb_rank(bound) == 0);
+    return !ebb_has_input(call, input) || (!needed_gradient(call, input) && ebb_rank(bound) == 0);
 }
 
 /* As in PyTorch, an element at a bound gets no gradient if that is a number, and shares it with a

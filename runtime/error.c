@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/context.h"
+#include "runtime/text.h"
 
 static const ebb_error no_context = {
     .code = EBB_ERROR_MEMORY,
@@ -55,6 +56,9 @@ ebb_status ebbi_fail_with(ebb_context *context, ebb_status code, const char *op,
     snprintf(state->op, sizeof state->op, "%s", text.op);
     snprintf(state->argument, sizeof state->argument, "%s", text.argument);
     snprintf(state->message, sizeof state->message, "%s", text.message);
+    ebbi_make_plain(state->op);
+    ebbi_make_plain(state->argument);
+    ebbi_make_plain(state->message);
     state->error =
         (ebb_error){code ? code : EBB_ERROR_CALLBACK, state->op, state->argument, state->message};
     return state->error.code;
@@ -94,6 +98,7 @@ void ebbi_warn(ebb_context *context, const char *format, ...)
     va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
     va_end(values);
+    ebbi_make_plain(message);
     if (context->on_warning && !pending(context))
         context->on_warning(message, context->warning_data);
 }

@@ -14,6 +14,7 @@ runtime_sources = files(
   'io/elements.c',
   'io/idx.c',
   'io/input_file.c',
+  'io/json.c',
   'io/npy.c',
   'io/output_file.c',
   'io/safetensors_header.c',
@@ -29,5 +30,6 @@ runtime_sources = files(
   'random.c',
   'storage.c',
   'tensor.c',
+  'text.c',
   'thread_pool.c',
 )

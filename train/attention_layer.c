@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "train/module.h"
+#include "runtime/reserved.h"
 
 enum { QUERY, KEY, VALUE, PARTS };
 
@@ -73,6 +74,7 @@ ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb
 ebb_module *ebb_nn_attention(ebb_context *context, int64_t width, int64_t heads,
                              ebb_attention_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_attention", "options", options);
     if (width < 1 || width > INT32_MAX || heads < 1 || width % heads != 0) {
         ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_attention", "heads",
                  "%" PRId64 " must divide the width of %" PRId64

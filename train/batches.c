@@ -1,4 +1,5 @@
 #include "train/batches.h"
+#include "runtime/reserved.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,6 +29,7 @@ static void check_arguments(ebb_context *context, ebb_tensors tensors, int64_t b
 ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensors, int64_t batch_size,
                                 ebb_batch_options options)
 {
+    CHECK_RESERVED(context, "batches_create", "options", options);
     if (!tensors.items)
         tensors.count = 0;
     check_arguments(context, tensors, batch_size);

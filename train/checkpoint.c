@@ -7,6 +7,7 @@
 #include "train/module.h"
 #include "train/optimizer.h"
 #include "train/saving.h"
+#include "runtime/reserved.h"
 
 #define EXTRA "extra."
 
@@ -64,6 +65,7 @@ static void put_extra(ebb_context *context, ebb_dict *dict, const ebb_dict *extr
 
 ebb_status ebb_save_checkpoint(ebb_context *context, const char *path, ebb_training training)
 {
+    CHECK_RESERVED(context, "save_checkpoint", "training", training);
     check_contexts(context, "save_checkpoint", training);
     ebb_dict *dict = ebb_dict_create(context);
     if (!dict)
@@ -162,6 +164,7 @@ static void load_parts(struct loading *loading, ebb_training training)
 
 ebb_status ebb_load_checkpoint(ebb_context *context, const char *path, ebb_training training)
 {
+    CHECK_RESERVED(context, "load_checkpoint", "training", training);
     check_contexts(context, "load_checkpoint", training);
     struct loading loading = {context, "load_checkpoint", path};
     if (!ebbi_loading_begin(&loading))

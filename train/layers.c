@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "train/module.h"
+#include "runtime/reserved.h"
 
 ebb_module *ebbi_weighted_module(ebb_context *context, const char *op, ebb_module_forward *forward,
                                  const void *settings, size_t bytes, ebb_shape weight,
@@ -61,6 +62,7 @@ bool ebbi_is_linear(const ebb_module *module)
 ebb_module *ebb_nn_linear_with(ebb_context *context, int64_t in_features, int64_t out_features,
                                ebb_linear_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_linear", "options", options);
     ebb_shape weight = EBB_SHAPE(out_features, in_features);
     ebb_module *module =
         ebbi_weighted_module(context, "nn_linear", linear_forward, NULL, 0, weight, options.dtype);
@@ -83,6 +85,7 @@ static ebb_tensor embedding_forward(const ebb_module *module, ebb_tensor ids)
 ebb_module *ebb_nn_embedding_with(ebb_context *context, int64_t count, int64_t width,
                                   ebb_embedding_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_embedding", "options", options);
     ebb_module *module =
         ebbi_weighted_module(context, "nn_embedding", embedding_forward, &options, sizeof options,
                              EBB_SHAPE(count, width), options.dtype);
@@ -200,6 +203,7 @@ static ebb_module *convolution(ebb_context *context, const char *op, ebb_module_
 ebb_module *ebb_nn_conv2d_with(ebb_context *context, int64_t in_channels, int64_t out_channels,
                                ebb_conv2d_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_conv2d", "options", options);
     return convolution(context, "nn_conv2d", conv2d_forward, in_channels, out_channels, options);
 }
 
@@ -214,6 +218,7 @@ ebb_module *ebb_nn_conv2d(ebb_context *context, int64_t in_channels, int64_t out
 ebb_module *ebb_nn_conv_transpose2d(ebb_context *context, int64_t in_channels, int64_t out_channels,
                                     ebb_conv2d_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_conv_transpose2d", "options", options);
     return convolution(context, "nn_conv_transpose2d", conv_transpose2d_forward, in_channels,
                        out_channels, options);
 }
@@ -221,6 +226,7 @@ ebb_module *ebb_nn_conv_transpose2d(ebb_context *context, int64_t in_channels, i
 ebb_module *ebb_nn_conv1d_with(ebb_context *context, int64_t in_channels, int64_t out_channels,
                                ebb_conv1d_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_conv1d", "options", options);
     return convolution(context, "nn_conv1d", conv1d_forward, in_channels, out_channels,
                        (ebb_conv2d_layer_options){{1, options.kernel_size},
                                                   {1, options.stride},

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "train/module.h"
+#include "runtime/reserved.h"
 
 struct lora {
     double scale, dropout;
@@ -19,6 +20,7 @@ static ebb_tensor lora_forward(const ebb_module *module, ebb_tensor x)
 
 ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options)
 {
+    CHECK_RESERVED(linear ? linear->context : NULL, "nn_lora", "options", options);
     if (!linear)
         return NULL;
     ebb_context *context = linear->context;
@@ -83,6 +85,7 @@ static int wrap_layers(ebb_module *module, const struct trail *before, const cha
 
 int ebb_add_lora(ebb_module *model, const char *name, ebb_lora_options options)
 {
+    CHECK_RESERVED(model ? model->context : NULL, "add_lora", "options", options);
     int count = name ? wrap_layers(model, NULL, name, options) : 0;
     if (model && !count)
         ebb_fail(model->context, EBB_ERROR_ARGUMENT, "add_lora", "name",

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Trees are walked by recursion, which this keeps within any thread's stack. */
+enum { MOST_DEPTH = 256 };
+
 ebb_module *ebb_nn_module_with(ebb_context *context, ebb_module_forward *forward,
                                const void *settings, size_t bytes)
 {
@@ -67,7 +70,8 @@ static void leave_container(ebb_module *module)
 {
     if (!module)
         return;
-    module->containers--;
+    if (--module->containers == 0)
+        module->depth = 0;
     free_if_unheld(module);
 }
 
@@ -192,6 +196,25 @@ static bool holds(const ebb_module *module, const ebb_module *other)
     return module == other;
 }
 
+static int height_of(const ebb_module *module)
+{
+    int height = 0;
+    for (int index = 0; module && index < module->member_count; index++) {
+        int below = height_of(module->members[index].child);
+        height = below > height ? below : height;
+    }
+    return module ? height + 1 : 0;
+}
+
+static void deepen(ebb_module *module, int depth)
+{
+    if (!module)
+        return;
+    module->depth = depth > module->depth ? depth : module->depth;
+    for (int index = 0; index < module->member_count; index++)
+        deepen(module->members[index].child, module->depth + 1);
+}
+
 ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *child)
 {
     if (module && holds(child, module)) {
@@ -204,6 +227,9 @@ ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *chil
                  "\"%.200s\" is NULL, or of another context", name ? name : "");
     if (!module && child)
         ebb_fail(child->context, EBB_ERROR_ARGUMENT, "set_child", "module", "it is NULL");
+    if (module && module->depth + 1 + height_of(child) > MOST_DEPTH)
+        ebb_fail(module->context, EBB_ERROR_ARGUMENT, "set_child", "child",
+                 "modules would nest deeper than the limit of %d", MOST_DEPTH);
     enter_container(child);
     struct member *member = module ? place(module, "set_child", name, CHILD) : NULL;
     if (!member) {
@@ -212,6 +238,7 @@ ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *chil
     }
     ebb_module *old = member->child;
     member->child = child;
+    deepen(child, module->depth + 1);
     leave_container(old);
     return child;
 }

@@ -19,6 +19,7 @@ struct ebb_module {
     bool training;
     bool unclaimed; /* its maker still holds it, and a container would take that hold over */
     int keepers, containers;
+    int depth; /* no fewer than the containers on any path down to it */
     struct member *members;
     int member_count;
     ebb_tensors parameters; /* what ebb_parameters last gave */

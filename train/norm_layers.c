@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "train/module.h"
+#include "runtime/reserved.h"
 
 struct norm {
     ebb_norm_layer_options options;
@@ -33,6 +34,7 @@ static ebb_tensor layer_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_layer_norm_with(ebb_context *context, ebb_shape shape,
                                    ebb_norm_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_layer_norm", "options", options);
     return create(context, "nn_layer_norm", layer_norm_forward, (struct norm){options, shape});
 }
 
@@ -51,6 +53,7 @@ static ebb_tensor rms_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_rms_norm_with(ebb_context *context, ebb_shape shape,
                                  ebb_norm_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_rms_norm", "options", options);
     options.no_bias = true;
     return create(context, "nn_rms_norm", rms_norm_forward, (struct norm){options, shape});
 }
@@ -71,6 +74,7 @@ static ebb_tensor group_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_group_norm_with(ebb_context *context, int64_t groups, int64_t channels,
                                    ebb_norm_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_group_norm", "options", options);
     if (groups < 1 || channels % groups != 0)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_group_norm", "groups",
                  "%" PRId64 " must be positive and divide %" PRId64 " channels", groups, channels);
@@ -102,6 +106,7 @@ static ebb_tensor batch_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_batch_norm_with(ebb_context *context, int64_t channels,
                                    ebb_norm_layer_options options)
 {
+    CHECK_RESERVED(context, "nn_batch_norm", "options", options);
     ebb_shape shape = EBB_SHAPE(channels);
     ebb_module *module =
         create(context, "nn_batch_norm", batch_norm_forward, (struct norm){options, shape});

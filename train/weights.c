@@ -1,6 +1,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "runtime/reserved.h"
 #include "train/module.h"
 #include "train/saving.h"
 
@@ -55,9 +56,6 @@ void ebbi_loading_reject(const struct loading *loading, const char *format, ...)
     va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
-    for (char *character = cause; *character; character++) /* it may quote the file */
-        if ((unsigned char)*character < ' ' || *character == 0x7f)
-            *character = '?';
     ebb_fail(loading->context, EBB_ERROR_FORMAT, loading->op, "path", "%.400s: %s", loading->path,
              cause);
 }
@@ -110,6 +108,7 @@ void ebbi_plan_weights(struct loading *loading, const ebb_module *model, const c
 
 ebb_status ebb_load_weights(ebb_module *model, const char *path, ebb_weights_options options)
 {
+    CHECK_RESERVED(model ? model->context : NULL, "load_weights", "options", options);
     if (!model)
         return EBB_ERROR_ARGUMENT;
     struct loading loading = {model->context, "load_weights", path};
@@ -131,6 +130,7 @@ static bool has_trainable(const ebb_module *model)
 
 ebb_status ebb_save_weights(const ebb_module *model, const char *path, ebb_weights_options options)
 {
+    CHECK_RESERVED(model ? model->context : NULL, "save_weights", "options", options);
     if (!model)
         return EBB_ERROR_ARGUMENT;
     if (options.only_trainable && !has_trainable(model))

@@ -1,4 +1,8 @@
-/* The types that every other header builds on. */
+/* The types that every other header builds on.
+ *
+ * A struct that ends in `reserved` gains fields there in later releases, and keeps its size. Make
+ * one with an initializer, which zeroes the fields that you do not name. A call refuses it otherwise.
+ */
 #ifndef EBBGRAD_BASE_H
 #define EBBGRAD_BASE_H
 
@@ -7,9 +11,15 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
+extern "C++" {
+#include <initializer_list>
+}
 #define EBB_API extern "C" __attribute__((visibility("default")))
+/* In C++ the items of a list such as EBB_TENSORS last to the end of the statement, not the block. */
+#define EBB_ARRAY_OF(type, ...) (std::initializer_list<type>{__VA_ARGS__}.begin())
 #else
 #define EBB_API extern __attribute__((visibility("default")))
+#define EBB_ARRAY_OF(type, ...) ((type const[]){__VA_ARGS__})
 #endif
 
 #define EBB_PRINTF(text, first) __attribute__((format(printf, text, first)))
@@ -51,7 +61,7 @@ typedef struct ebb_integers {
 } ebb_integers;
 
 #define EBB_INTEGERS(...) \
-    ((ebb_integers){(const int64_t[]){__VA_ARGS__}, EBB_COUNT_OF(int64_t, __VA_ARGS__)})
+    ((ebb_integers){EBB_ARRAY_OF(int64_t, __VA_ARGS__), EBB_COUNT_OF(int64_t, __VA_ARGS__)})
 
 /* As a list of dimensions: all of them. */
 #define EBB_ALL_DIMS ((ebb_integers){NULL, 0})
@@ -109,7 +119,7 @@ typedef struct ebb_tensors {
 } ebb_tensors;
 
 #define EBB_TENSORS(...) \
-    ((ebb_tensors){(const ebb_tensor[]){__VA_ARGS__}, EBB_COUNT_OF(ebb_tensor, __VA_ARGS__)})
+    ((ebb_tensors){EBB_ARRAY_OF(ebb_tensor, __VA_ARGS__), EBB_COUNT_OF(ebb_tensor, __VA_ARGS__)})
 
 /* Releases what was passed beside a buffer or a callback. It may call ebb_free, and no op. */
 typedef void ebb_deleter(void *owner);

@@ -10,7 +10,8 @@
 EBB_API ebb_context *ebb_context_create(void);
 
 /* As ebb_context_create, with every tensor, grad node and scratch block from `allocator`. The
- * table is copied. Returns NULL if it lacks `allocate` or `release`. */
+ * table is copied. Returns NULL if it lacks `allocate` or `release`, or its reserved fields are not
+ * 0. */
 EBB_API ebb_context *ebb_context_create_with(const ebb_allocator *allocator);
 
 /* Frees a context with all of its tensors. First free its layers, optimizers, batches and thread

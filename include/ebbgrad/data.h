@@ -9,6 +9,7 @@ typedef struct ebb_batches ebb_batches;
 typedef struct ebb_batch_options {
     bool shuffle;   /* a new order in each epoch, from the context's random numbers */
     bool drop_last; /* skips a last batch that is smaller than the others */
+    uint64_t reserved[8];
 } ebb_batch_options;
 
 /* Cuts `tensors` along dimension 0, all alike. Consumes them, and holds their data until it is

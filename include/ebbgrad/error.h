@@ -3,6 +3,8 @@
  * The first error sticks to its context. Until it is cleared, ops consume their arguments and
  * return a failed handle, and backward and optimizer steps do nothing. So one check per training
  * step is enough. Queries and ebb_free still work.
+ *
+ * A message is one line of UTF-8, and safe to print: whatever else it quotes becomes '?'.
  */
 #ifndef EBBGRAD_ERROR_H
 #define EBBGRAD_ERROR_H
@@ -28,6 +30,7 @@ typedef enum ebb_status {
     EBB_ERROR_CAPTURE,     /* a captured function did what no program can repeat */
 } ebb_status;
 
+/* Later releases may add fields at the end. */
 typedef struct ebb_error {
     ebb_status code;
     const char *op;       /* the op or function that failed */

@@ -16,6 +16,7 @@ typedef struct ebb_cross_entropy_options {
     ebb_optional_integer ignore_index; /* targets that do not count; -100 unless given */
     ebb_tensor weight;                 /* [classes], and consumed; a mean is weighted too */
     double label_smoothing; /* the share of each target that is spread over all classes */
+    uint64_t reserved[8];
 } ebb_cross_entropy_options;
 
 /* The mean of -log softmax(logits)[target], of rank 0. Logits are [classes] or [n, classes, ...];
@@ -36,6 +37,7 @@ typedef struct ebb_nll_loss_options {
     ebb_reduction reduction;
     ebb_optional_integer ignore_index;
     ebb_tensor weight;
+    uint64_t reserved[8];
 } ebb_nll_loss_options;
 
 /* As ebb_cross_entropy_with, from log-probabilities and class numbers. */
@@ -53,6 +55,7 @@ typedef struct ebb_binary_loss_options {
     ebb_reduction reduction;
     ebb_tensor weight;     /* of each loss */
     ebb_tensor pos_weight; /* of its part for a target of 1 */
+    uint64_t reserved[8];
 } ebb_binary_loss_options;
 
 /* The cross-entropy of sigmoid(logits) and a `target` of their shape. */

@@ -20,7 +20,7 @@ typedef struct ebb_modules {
 } ebb_modules;
 
 #define EBB_MODULES(...) \
-    ((ebb_modules){(ebb_module *const[]){__VA_ARGS__}, EBB_COUNT_OF(ebb_module *, __VA_ARGS__)})
+    ((ebb_modules){EBB_ARRAY_OF(ebb_module *, __VA_ARGS__), EBB_COUNT_OF(ebb_module *, __VA_ARGS__)})
 
 /* Consumes `x` and returns a temporary. */
 typedef ebb_tensor ebb_module_forward(const ebb_module *module, ebb_tensor x);

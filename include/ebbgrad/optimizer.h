@@ -17,6 +17,7 @@ typedef struct ebb_sgd_options {
     double dampening;
     double weight_decay;
     bool nesterov; /* needs a momentum and no dampening */
+    uint64_t reserved[8];
 } ebb_sgd_options;
 
 /* Stochastic gradient descent. With a momentum it holds one more tensor per parameter. */
@@ -28,6 +29,7 @@ typedef struct ebb_adam_options {
     ebb_optional_real beta2;   /* 0.999 unless given */
     ebb_optional_real epsilon; /* 1e-8 unless given */
     double weight_decay;       /* 0 means none, in AdamW too, where PyTorch's default is 0.01 */
+    uint64_t reserved[8];
 } ebb_adam_options;
 
 /* Adam, whose weight decay is added to the gradient. It holds two more tensors per parameter. */
@@ -43,6 +45,7 @@ typedef struct ebb_group_options {
     ebb_optional_real learning_rate, weight_decay;
     ebb_optional_real momentum;              /* SGD only */
     ebb_optional_real beta1, beta2, epsilon; /* Adam and AdamW only */
+    uint64_t reserved[8];
 } ebb_group_options;
 
 /* Gives parameters settings of their own, and returns the new group's number. They may be new to
@@ -87,6 +90,7 @@ typedef struct ebb_schedule {
     double final_factor;
     int64_t step_size;       /* every so many steps, times gamma */
     ebb_optional_real gamma; /* 0.1 unless given */
+    uint64_t reserved[8];
 } ebb_schedule;
 
 /* The factor for a step, counted from 0. */

@@ -4,6 +4,7 @@
 #if EBB_HAVE_JANSSON
 
 #include "program/file/decoding.h"
+#include "runtime/io/json.h"
 
 static void decode_input(const struct decoding *decoding, const json_t *entry, int input)
 {
@@ -91,11 +92,10 @@ static void decode_graph(struct decoding *decoding, const json_t *graph, ebb_dic
 ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length,
                                  ebb_dict *tensors)
 {
-    json_error_t error;
-    json_t *graph = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    struct json_fault fault;
+    json_t *graph = ebbi_parse_json(text, length, SIZE_MAX, &fault);
     if (!graph)
-        ebb_fail(context, EBB_ERROR_FORMAT, "graph", NULL, "it is not JSON, from byte %d on",
-                 error.position);
+        ebb_fail(context, fault.code, "graph", NULL, "it %s", fault.cause);
     struct decoding decoding = {ebbi_program_create(
         context,
         (int)minimum((int64_t)json_array_size(json_object_get(graph, "inputs")), INT32_MAX))};

@@ -164,6 +164,8 @@ ebb_tensor ebbi_read_tensor(struct input_file *file, struct encoding encoding, e
         ebbi_file_reject(file, EBB_ERROR_FORMAT,
                          "it is cut or corrupt: it is too short for the shape %s in its header",
                          ebb_format_shape(&shape).text);
+    else
+        ebbi_file_vouch(file, bytes);
     ebb_dtype dtype = EBB_FLOAT32;
     ebbi_dtype_for(encoding, &dtype);
     ebb_tensor tensor = ebb_empty(file->context, shape, dtype);

@@ -2,13 +2,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/context.h"
+
 /* Deflate cannot pack more than this many bytes into one. */
 enum { BEST_COMPRESSION = 1032 };
+
+/* A header is believed up to this many times the bytes that are known to be there, or to a floor.
+ */
+enum { TRUSTED_FACTOR = 8, TRUSTED_BYTES = 1 << 20 };
 
 bool ebbi_file_reject(const struct input_file *file, ebb_status code, const char *format, ...)
 {
@@ -17,9 +24,6 @@ bool ebbi_file_reject(const struct input_file *file, ebb_status code, const char
     va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
-    for (char *character = cause; *character; character++)
-        if ((unsigned char)*character < ' ' || *character == 0x7f)
-            *character = '?';
     ebb_fail(file->context, code, file->op, "path", "%.400s: %s", file->path, cause);
     return false;
 }
@@ -110,8 +114,8 @@ bool ebbi_file_open(struct input_file *file)
     struct stat status;
     bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
     file->descriptor = descriptor;
-    file->most_bytes =
-        regular ? (uint64_t)status.st_size * (gzipped ? BEST_COMPRESSION : 1) : UINT64_MAX;
+    file->own_bytes = regular ? (uint64_t)status.st_size : 0;
+    file->most_bytes = regular ? file->own_bytes * (gzipped ? BEST_COMPRESSION : 1) : UINT64_MAX;
     if (file->may_be_gzipped)
         file->stream = open_stream(file, descriptor, gzipped);
     else if (!regular)
@@ -123,6 +127,7 @@ bool ebbi_file_open(struct input_file *file)
 
 void ebbi_file_close(struct input_file *file)
 {
+    ebbi_release(file->context, file->ahead.bytes, file->ahead.room);
     if (file->stream)
         close_stream(file->stream);
     else
@@ -147,9 +152,47 @@ static size_t read_at_position(struct input_file *file, char *destination, size_
     return count;
 }
 
+static bool read_ahead(struct input_file *file, size_t room)
+{
+    char *bytes = enter(file->context, file->op) ? ebbi_allocate(file->context, room) : NULL;
+    if (!bytes)
+        return false;
+    size_t count = file->ahead.count;
+    if (count)
+        memcpy(bytes, file->ahead.bytes, count);
+    ebbi_release(file->context, file->ahead.bytes, file->ahead.room);
+    file->ahead.bytes = bytes;
+    file->ahead.room = room;
+    file->ahead.count += read_stream(file, bytes + count, room - count);
+    return file->ahead.count == room && !ebb_check(file->context);
+}
+
+bool ebbi_file_vouch(struct input_file *file, uint64_t bytes)
+{
+    uint64_t share = bytes / TRUSTED_FACTOR;
+    while (bytes > TRUSTED_BYTES && share > file->own_bytes && share > file->ahead.count) {
+        uint64_t room = file->ahead.count ? 2 * file->ahead.count : TRUSTED_BYTES;
+        if (!read_ahead(file, room < share ? room : share))
+            return ebbi_file_reject(file, EBB_ERROR_FORMAT,
+                                    "it is cut: the data has %zu of %" PRIu64 " bytes",
+                                    file->ahead.count, bytes);
+    }
+    return !ebb_check(file->context);
+}
+
+static size_t read_in_order(struct input_file *file, char *destination, size_t bytes)
+{
+    size_t waiting = file->ahead.count - file->ahead.used,
+           count = waiting < bytes ? waiting : bytes;
+    if (count)
+        memcpy(destination, file->ahead.bytes + file->ahead.used, count);
+    file->ahead.used += count;
+    return count == bytes ? count : count + read_stream(file, destination + count, bytes - count);
+}
+
 bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, const char *what)
 {
-    size_t count = (file->stream ? read_stream(file, destination, bytes)
+    size_t count = (file->stream ? read_in_order(file, destination, bytes)
                                  : read_at_position(file, destination, bytes));
     if (count < bytes)
         ebbi_file_reject(file, EBB_ERROR_FORMAT, "it is cut: %s has %zu of %zu bytes", what, count,

@@ -14,6 +14,11 @@ struct input_file {
     void *stream;
     uint64_t position;
     uint64_t most_bytes; /* that it can hold once unpacked, so that a header can be doubted early */
+    uint64_t own_bytes;  /* that it has on the disk; 0 for a pipe */
+    struct {
+        char *bytes;
+        size_t room, count, used;
+    } ahead;
 };
 
 /* The caller sets the first four fields. Fails while an error is pending. */
@@ -23,6 +28,10 @@ void ebbi_file_close(struct input_file *file);
 /* Reads exactly `bytes`. `what` names them in the error for a file that is cut. */
 bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, const char *what);
 
+/* Call it before allocating the `bytes` that a header promises. A gzipped file or a pipe must first
+ * deliver a share of them, which later reads return. */
+bool ebbi_file_vouch(struct input_file *file, uint64_t bytes);
+
 /* Checks that nothing is left, and with that a gzip stream's checksum. Unless `sequel` is empty,
  * the file may instead go on with that short text. */
 void ebbi_file_finish(struct input_file *file, const char *sequel);
@@ -30,7 +39,7 @@ void ebbi_file_finish(struct input_file *file, const char *sequel);
 /* Gives `tensor`, or frees it and fails if an error is pending. */
 ebb_tensor ebbi_file_result(const struct input_file *file, ebb_tensor tensor);
 
-/* Control characters in the cause, which may quote the file, become '?'. Always returns false. */
+/* Names the file, and then the cause. Always returns false. */
 bool ebbi_file_reject(const struct input_file *file, ebb_status code, const char *format, ...)
     EBB_PRINTF(3, 4);
 

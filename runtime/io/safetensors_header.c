@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -5,9 +6,12 @@
 
 #if EBB_HAVE_JANSSON
 
-#include <jansson.h>
+#include "runtime/io/json.h"
 
 #define METADATA "__metadata__"
+
+/* A tensor takes 6 and its rank. */
+enum { MOST_HEADER_VALUES = 2000000 };
 
 static bool parse_sizes(const json_t *list, int64_t *sizes)
 {
@@ -58,11 +62,10 @@ static bool parse_metadata(struct input_file *file, json_t *object, ebb_dict *me
 bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
                        struct table *tensors, ebb_dict *metadata)
 {
-    json_error_t error;
-    json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-    bool valid = json_is_object(header) ||
-                 ebbi_file_reject(file, EBB_ERROR_FORMAT, "its header is corrupt: %s",
-                                  header ? "it is no object" : error.text);
+    struct json_fault fault = {.cause = "is corrupt: it is no object"};
+    json_t *header = ebbi_parse_json(text, length, MOST_HEADER_VALUES, &fault);
+    bool valid =
+        json_is_object(header) || ebbi_file_reject(file, fault.code, "its header %s", fault.cause);
     for (void *at = json_object_iter(header); valid && at; at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         if (strcmp(name, METADATA) == 0) {
@@ -80,9 +83,12 @@ bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
 /* Takes over `value`. Jansson gives one failure for a lack of memory and for bad UTF-8. */
 static void put(ebb_context *context, json_t *object, const char *key, json_t *value)
 {
-    if (json_object_set_new(object, key, value) != 0)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, "save_safetensors", "dict",
-                 "the name or the text of \"%.200s\" is not UTF-8, or memory ran out", key);
+    if (json_object_set_new(object, key, value) == 0)
+        return;
+    if (errno == ENOMEM)
+        ebb_fail(context, EBB_ERROR_MEMORY, "save_safetensors", NULL, "out of memory");
+    ebb_fail(context, EBB_ERROR_ARGUMENT, "save_safetensors", "dict",
+             "the name or the text of \"%.200s\" is not UTF-8", key);
 }
 
 static json_t *describe(const struct stored_tensor *tensor)
@@ -105,6 +111,7 @@ char *ebbi_format_header(const ebb_dict *dict, const struct stored_tensor *store
     if (ebb_dict_has(dict, METADATA))
         ebb_fail(context, EBB_ERROR_ARGUMENT, "save_safetensors", "dict",
                  "the format reserves the name " METADATA);
+    errno = 0;
     json_t *header = json_object(), *metadata = json_object();
     for (int index = 0; index < dict->metadata.count; index++) {
         const char *key = ebb_dict_metadata_key(dict, index);
@@ -129,6 +136,11 @@ char *ebbi_format_header(const ebb_dict *dict, const struct stored_tensor *store
     }
     if (!text)
         ebb_fail(context, EBB_ERROR_MEMORY, "save_safetensors", NULL, "out of memory");
+    else if (ebbi_measure_json(text, length).values > MOST_HEADER_VALUES)
+        ebb_fail(
+            context, EBB_ERROR_OVERFLOW, "save_safetensors", "dict",
+            "its header would have more than the %d values that a load takes: use several files",
+            MOST_HEADER_VALUES);
     json_decref(header);
     return text;
 }
