@@ -121,7 +121,8 @@ const char *ebbi_write_objection(const ebb_context *context, const struct tensor
     struct edge base = history->family ? history->family->edge : history->edge;
     if (!context->state->grad_enabled || !(recorded || edge_is_live(base)))
         return NULL;
-    if (edge_is_live(base) && !base.node->op)
+    bool is_leaf = edge_is_live(history->edge) && !history->edge.node->op;
+    if (is_leaf || (edge_is_live(base) && !base.node->op))
         return "it is a leaf that needs a gradient, or a view of one: turn recording off, or write "
                "to a clone";
     if (!recorded)

@@ -42,8 +42,8 @@ static struct training mlp(ebb_context *context, struct recipe recipe)
 static struct training cnn(ebb_context *context, struct recipe recipe)
 {
     enum { FEATURES = 64 * 7 * 7 };
-    ebb_module *conv1 = ebb_nn_conv2d(context, 1, 32, 3, 1);
-    ebb_module *conv2 = ebb_nn_conv2d(context, 32, 64, 3, 1);
+    ebb_module *conv1 = ebb_nn_conv2d(context, 1, 32, 3, 1, 1);
+    ebb_module *conv2 = ebb_nn_conv2d(context, 32, 64, 3, 1, 1);
     ebb_module *hidden = ebb_nn_linear(context, FEATURES, 128);
     ebb_module *head = ebb_nn_linear(context, 128, CLASSES);
     ebb_module *model = ebb_nn_sequential(
@@ -210,9 +210,10 @@ static struct training lstm(ebb_context *context, struct recipe recipe)
 {
     ebb_module *model = ebb_nn_sequential(context, (ebb_modules){0});
     ebb_set_child(model, "embed", ebb_nn_embedding(context, 128, 128));
-    ebb_set_child(model, "lstm",
-                  ebb_nn_lstm(context, 128, 256,
-                              (ebb_recurrent_layer_options){.layers = 2, .batch_first = true}));
+    ebb_set_child(
+        model, "lstm",
+        ebb_nn_lstm_with(context, 128, 256,
+                         (ebb_recurrent_layer_options){.layers = 2, .batch_first = true}));
     ebb_set_child(model, "head", ebb_nn_linear(context, 256, 128));
     return language_model(context, model, 128, 64 * recipe.scale, 128);
 }

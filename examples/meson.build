@@ -17,6 +17,15 @@ oscillator = executable(
   dependencies: [ebbgrad_dep, program_allocator],
 )
 
+small_examples = []
+foreach name : ['autoencoder', 'sequence-classifier', 'policy-gradient']
+  small_examples += executable(
+    name,
+    name.underscorify() / 'main.c',
+    dependencies: [ebbgrad_dep, program_allocator, math],
+  )
+endforeach
+
 along_axis = shared_module(
   'along_axis',
   'plugin/along_axis.c',

@@ -154,3 +154,16 @@ SCALAR_FORMS(div)
 UNARY_FORMS(neg)
 BOTH_FORMS(add_scaled, add, (ebb_tensor x, ebb_tensor y, double alpha), (x, y),
            EBB_VALUES({.real = alpha}))
+
+/* An invalid `x` is left for the op to name. */
+static ebb_tensor integer_beside(ebb_tensor x, int64_t value)
+{
+    return ebb_is_valid(x) ? ebb_integer_for(x, value) : EBB_NONE;
+}
+
+#define INTEGER_FORMS(name) \
+    BOTH_FORMS(name##_integer, name, (ebb_tensor x, int64_t y), (x, integer_beside(x, y)), NULL)
+
+INTEGER_FORMS(add)
+INTEGER_FORMS(sub)
+INTEGER_FORMS(mul)

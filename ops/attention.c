@@ -70,8 +70,13 @@ static ebb_status describe(const ebb_call *call, ebb_shape *shape)
     TRY(ebbi_check_open_shape(call->context, call->op->name, "the scores", shape));
     TRY(ebbi_expect_broadcast(call, MASK, shape));
     shape->sizes[shape->rank - 1] = from_end(call, VALUE, 1);
-    if (call->inputs[MASK] && call->inputs[MASK]->dtype != EBB_BOOL)
-        return ebbi_expect_dtype(call, MASK, call->inputs[QUERY]->dtype);
+    ebb_dtype own = call->inputs[QUERY]->dtype,
+              mask = call->inputs[MASK] ? call->inputs[MASK]->dtype : own;
+    if (mask != EBB_BOOL && mask != own)
+        return ebb_reject(
+            call, EBB_ERROR_DTYPE, "attn_mask",
+            "it is %s, and must be bool, where true allows a key, or else %s to add to the scores",
+            ebb_dtype_name(mask), ebb_dtype_name(own));
     return EBB_OK;
 }
 

@@ -53,8 +53,8 @@ static ebb_tensor find_probabilities(ebb_backward_call *call, ebb_tensor scores,
         ebb_tensor later = ebb_triu(ebb_cast(ebb_ones_like(ebb_borrow(scores)), EBB_BOOL), 1);
         scores = ebb_masked_fill(scores, later, -INFINITY);
     }
-    ebb_tensor dead =
-        ebb_borrow(ebb_all(ebb_eq_scalar(ebb_borrow(scores), -INFINITY), EBB_INTEGERS(-1), true));
+    ebb_tensor dead = ebb_borrow(
+        ebb_all_over(ebb_eq_scalar(ebb_borrow(scores), -INFINITY), EBB_INTEGERS(-1), true));
     return ebb_borrow(zero_where(ebb_softmax(zero_where(scores, dead), -1), dead));
 }
 

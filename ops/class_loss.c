@@ -35,7 +35,7 @@ static ebb_tensor of_classes(const ebb_call *call, ebb_tensor scores, const ebb_
     int dim = class_dim(call->inputs[SCORES]->shape.rank);
     ebb_tensor target = ebb_cast(inputs[TARGET], EBB_INT64), weight = ebb_borrow(inputs[WEIGHT]);
     ebb_tensor ignored = ebb_borrow(ebb_eq(
-        ebb_borrow(target), ebb_integer_like(target, call->attributes[IGNORE_INDEX].integer)));
+        ebb_borrow(target), ebb_integer_for(target, call->attributes[IGNORE_INDEX].integer)));
     target = ebb_borrow(zero_where(target, ignored));
     ebb_tensor losses = ebb_gather(ebb_borrow(scores), dim, ebb_unsqueeze(target, dim));
     losses = ebb_squeeze(losses, EBB_INTEGERS(dim));
@@ -134,11 +134,16 @@ ebb_tensor ebb_cross_entropy_with(ebb_tensor logits, ebb_tensor target,
                  logits, target, options.weight);
 }
 
-ebb_tensor ebb_nll_loss(ebb_tensor x, ebb_tensor target, ebb_nll_loss_options options)
+ebb_tensor ebb_nll_loss_with(ebb_tensor x, ebb_tensor target, ebb_nll_loss_options options)
 {
     CHECK_RESERVED(ebb_context_of(x), "nll_loss", "options", options);
     return APPLY(nll_loss,
                  EBB_VALUES({.integer = ebb_integer_or(options.ignore_index, DEFAULT_IGNORE_INDEX)},
                             {.integer = options.reduction}),
                  x, target, options.weight);
+}
+
+ebb_tensor ebb_nll_loss(ebb_tensor x, ebb_tensor target)
+{
+    return ebb_nll_loss_with(x, target, (ebb_nll_loss_options){0});
 }

@@ -131,3 +131,15 @@ ebb_tensor ebb_copy_(ebb_tensor x, ebb_tensor source)
 {
     return ebb_apply_in_place(&ebbi_op_copy, EBB_TENSORS(x, source), NULL);
 }
+
+ebb_tensor ebb_fill_(ebb_tensor x, double value)
+{
+    return ebb_copy_(x, ebb_is_valid(x)
+                            ? ebb_full(ebb_context_of(x), EBB_SCALAR_SHAPE, value, ebb_dtype_of(x))
+                            : EBB_NONE);
+}
+
+ebb_tensor ebb_zero_(ebb_tensor x)
+{
+    return ebb_fill_(x, 0);
+}

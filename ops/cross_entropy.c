@@ -18,6 +18,13 @@ ebb_status ebbi_check_classes(const ebb_call *call)
                           "it is %s, and must be class numbers in int64 or uint8",
                           ebb_dtype_name(dtype));
     ebbi_remove_dim(&rows, class_dim(rows.shape.rank));
+    const ebb_shape *logits = &call->inputs[LOGITS]->shape, *target = &call->inputs[TARGET]->shape;
+    if (logits->rank > 2 && target->rank == rows.shape.rank && is_known(target->sizes[1]) &&
+        is_known(rows.shape.sizes[1]) && target->sizes[1] != rows.shape.sizes[1])
+        return ebb_reject(call, EBB_ERROR_SHAPE, "target",
+                          "it is %s, and must be %s: the classes of logits %s are in the second "
+                          "dimension, not the last",
+                          SHAPE_TEXT(*target), SHAPE_TEXT(rows.shape), SHAPE_TEXT(*logits));
     return ebbi_expect_shape(call, TARGET, &rows.shape);
 }
 

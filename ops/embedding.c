@@ -45,7 +45,7 @@ static ebb_tensor is_padding(ebb_backward_call *call, ebb_tensor ids)
 static ebb_tensor count_uses(ebb_backward_call *call, ebb_tensor ids)
 {
     ebb_tensor one = ebb_from_data(call->context, &(int64_t){1}, EBB_SCALAR_SHAPE, EBB_INT64);
-    ebb_tensor zeros = ebb_expand_as(ebb_integer_like(one, 0), ebb_input_like(call, WEIGHT));
+    ebb_tensor zeros = ebb_expand_as(ebb_integer_for(one, 0), ebb_input_like(call, WEIGHT));
     return APPLY(pick, NULL, APPLY(put_add, NULL, zeros, one, ids), ids);
 }
 
@@ -93,7 +93,7 @@ static ebb_status one_hot_compose(ebb_call *call, const ebb_tensor *inputs, ebb_
     shape.sizes[shape.rank++] = count;
     ebb_tensor zeros = ebb_zeros(call->context, shape, EBB_INT64),
                places = ebb_unsqueeze(inputs[IDS], -1);
-    return give_output(outputs, ebb_scatter(zeros, -1, places, ebb_integer_like(inputs[IDS], 1)));
+    return give_output(outputs, ebb_scatter(zeros, -1, places, ebb_integer_for(inputs[IDS], 1)));
 }
 
 const ebb_op ebbi_op_one_hot = {

@@ -173,17 +173,21 @@ static ebb_status logic_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
                        ebb_eq_scalar(APPLY(sum, call->attributes, ebb_logical_not(inputs[X])), 0));
 }
 
-#define LOGIC_OP(op)                                                   \
-    const ebb_op ebbi_op_##op = {                                      \
-        .name = #op,                                                   \
-        .flags = EBB_OP_COMPOSITE | EBB_OP_NO_GRADIENT,                \
-        .inputs = {[X] = {"x"}},                                       \
-        .attributes = {REDUCTION_ATTRIBUTES},                          \
-        .compose = logic_compose,                                      \
-    };                                                                 \
-    ebb_tensor ebb_##op(ebb_tensor x, ebb_integers dims, bool keepdim) \
-    {                                                                  \
-        return APPLY(op, REDUCTION_VALUES(dims, keepdim), x);          \
+#define LOGIC_OP(op)                                                          \
+    const ebb_op ebbi_op_##op = {                                             \
+        .name = #op,                                                          \
+        .flags = EBB_OP_COMPOSITE | EBB_OP_NO_GRADIENT,                       \
+        .inputs = {[X] = {"x"}},                                              \
+        .attributes = {REDUCTION_ATTRIBUTES},                                 \
+        .compose = logic_compose,                                             \
+    };                                                                        \
+    ebb_tensor ebb_##op(ebb_tensor x)                                         \
+    {                                                                         \
+        return ebb_##op##_over(x, EBB_ALL_DIMS, false);                       \
+    }                                                                         \
+    ebb_tensor ebb_##op##_over(ebb_tensor x, ebb_integers dims, bool keepdim) \
+    {                                                                         \
+        return APPLY(op, REDUCTION_VALUES(dims, keepdim), x);                 \
     }
 
 LOGIC_OP(any)

@@ -57,15 +57,16 @@ const ebb_op ebbi_op_index_select = {
 static ebb_status expect_room(const ebb_call *call, int input, int spared)
 {
     const ebb_array *own = call->inputs[input], *index = call->inputs[INDEX];
-    bool fits = maximum(own->shape.rank, 1) == maximum(index->shape.rank, 1);
+    bool has_rank = maximum(own->shape.rank, 1) == maximum(index->shape.rank, 1), fits = has_rank;
     for (int dim = 0; fits && dim < maximum(own->shape.rank, 1); dim++)
         fits = dim == spared || !is_known(size_along(own, dim)) ||
                size_along(index, dim) <= size_along(own, dim);
     if (fits)
         return EBB_OK;
     return ebb_reject(call, EBB_ERROR_SHAPE, "index",
-                      "it is %s, which does not fit in %s, which is %s", SHAPE_TEXT(index->shape),
-                      call->op->inputs[input].name, SHAPE_TEXT(own->shape));
+                      "it is %s, which does not fit in %s, which is %s%s", SHAPE_TEXT(index->shape),
+                      call->op->inputs[input].name, SHAPE_TEXT(own->shape),
+                      has_rank ? "" : ": their ranks must be equal");
 }
 
 static ebb_status check_index(const ebb_call *call)

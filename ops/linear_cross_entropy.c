@@ -192,8 +192,8 @@ const ebb_op ebbi_op_linear_row_losses_backward = {
 static ebb_tensor total_weight(const ebb_call *call, ebb_tensor target, ebb_tensor class_weight)
 {
     target = ebb_borrow(ebb_cast(target, EBB_INT64));
-    ebb_tensor ignored = ebb_borrow(
-        ebb_eq(target, ebb_integer_like(target, call->attributes[IGNORE_INDEX].integer)));
+    ebb_tensor ignored =
+        ebb_borrow(ebb_eq(target, ebb_integer_for(target, call->attributes[IGNORE_INDEX].integer)));
     if (ebb_is_none(class_weight))
         return ebb_sum(ebb_logical_not(ignored));
     return wide_sum(

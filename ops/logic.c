@@ -20,7 +20,7 @@ static ebb_status predicate_infer(ebb_call *call)
 static ebb_tensor compared_with(ebb_tensor x, double value)
 {
     bool whole = ebb_is_valid(x) && value == trunc(value) && fabs(value) < 0x1p63;
-    return whole ? ebb_integer_like(x, (int64_t)value) : scalar_beside(x, value);
+    return whole ? ebb_integer_for(x, (int64_t)value) : scalar_beside(x, value);
 }
 
 #define COMPARISON_OP(op)                                         \
@@ -113,3 +113,24 @@ BINARY_FORMS(logical_and)
 BINARY_FORMS(logical_or)
 BINARY_FORMS(logical_xor)
 UNARY_FORMS(logical_not)
+
+bool ebb_allclose(ebb_tensor x, ebb_tensor y, double relative, double absolute)
+{
+    ebb_context *context = ebb_context_of(x);
+    if (!(relative >= 0 && absolute >= 0))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "allclose", NULL,
+                 "the tolerances, %g and %g, must be at least 0", relative, absolute);
+    bool recording = ebb_set_grad_enabled(context, false);
+    ebb_scope scope = ebb_scope_begin(context);
+    ebb_tensor own = ebb_borrow(ebb_cast(ebb_borrow(x), EBB_FLOAT64));
+    ebb_tensor other = ebb_borrow(ebb_cast(ebb_borrow(y), EBB_FLOAT64));
+    ebb_tensor gap = ebb_borrow(ebb_abs(ebb_sub(own, other)));
+    ebb_tensor room = ebb_add_scalar(ebb_mul_scalar(ebb_abs(other), relative), absolute);
+    ebb_tensor near = ebb_logical_and(ebb_isfinite(gap), ebb_le(gap, room));
+    bool close = ebb_item_integer(ebb_all(ebb_logical_or(near, ebb_eq(own, other))));
+    ebb_scope_end(scope);
+    ebb_set_grad_enabled(context, recording);
+    ebb_consume(x);
+    ebb_consume(y);
+    return close;
+}

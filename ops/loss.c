@@ -1,9 +1,7 @@
-/* Losses of single elements. Those of a difference save only that. */
+/* Losses of the difference of two elements. They save only that. */
 #include "ops/loss.h"
 
-#include <math.h>
-
-enum { X, TARGET, WEIGHT, POSITIVE_WEIGHT };
+enum { X, TARGET };
 enum { REDUCTION, DELTA };
 
 const char *const ebbi_reductions[] = {
@@ -43,6 +41,25 @@ const ebb_op ebbi_op_huber = {
     .backward = huber_backward,
 };
 
+static bool is_stretched(const ebb_shape *own, const ebb_shape *other)
+{
+    for (int back = 1; back <= other->rank; back++)
+        if (other->sizes[other->rank - back] > 1 &&
+            (back > own->rank || own->sizes[own->rank - back] == 1))
+            return true;
+    return false;
+}
+
+/* [n, 1] beside [n] is nearly always a mistake, and still gives a loss that falls. */
+static void warn_of_crossed_shapes(const ebb_call *call)
+{
+    const ebb_shape *x = &call->inputs[X]->shape, *target = &call->inputs[TARGET]->shape;
+    if (!call->context->state->shapes_only && is_stretched(x, target) && is_stretched(target, x))
+        ebbi_warn(call->context,
+                  "%s: x is %s and target is %s, so both are broadcast: give them one shape",
+                  call->op->name, SHAPE_TEXT(*x), SHAPE_TEXT(*target));
+}
+
 static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     bool is_huber = call->op == &ebbi_op_huber_loss;
@@ -50,6 +67,7 @@ static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, e
     if (is_huber && !(call->attributes[DELTA].real > 0))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "delta", "%g is not positive",
                           call->attributes[DELTA].real);
+    warn_of_crossed_shapes(call);
     ebb_tensor difference = ebb_sub(inputs[X], inputs[TARGET]);
     ebb_tensor losses = is_huber ? APPLY(huber, &call->attributes[DELTA], difference)
                         : call->op == &ebbi_op_l1_loss ? ebb_abs(difference)
@@ -70,58 +88,38 @@ DIFFERENCE_OP(mse_loss, REDUCTION_ATTRIBUTE)
 DIFFERENCE_OP(l1_loss, REDUCTION_ATTRIBUTE)
 DIFFERENCE_OP(huber_loss, REDUCTION_ATTRIBUTE, [DELTA] = {"delta", EBB_ATTRIBUTE_REAL, {.real = 1}})
 
-/* Each target has its own term, so that neither the loss nor its gradient is a small difference. */
-static ebb_status binary_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+ebb_tensor ebb_mse_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
 {
-    const ebb_shape *shape = &call->inputs[X]->shape;
-    TRY(ebbi_check_floating(call, X, 0));
-    TRY(ebbi_check_floating(call, TARGET, 0));
-    TRY(ebbi_expect_shape(call, TARGET, shape));
-    TRY(ebbi_expect_broadcast(call, WEIGHT, shape));
-    TRY(ebbi_expect_broadcast(call, POSITIVE_WEIGHT, shape));
-    ebb_tensor of_one = ebb_mul(ebb_softplus(ebb_neg(ebb_borrow(inputs[X])), 1, INFINITY),
-                                ebb_borrow(inputs[TARGET]));
-    ebb_tensor of_zero = ebb_mul(ebb_softplus(inputs[X], 1, INFINITY), complement(inputs[TARGET]));
-    ebb_tensor losses = ebb_add(
-        call->inputs[POSITIVE_WEIGHT] ? ebb_mul(of_one, inputs[POSITIVE_WEIGHT]) : of_one, of_zero);
-    if (call->inputs[WEIGHT])
-        losses = ebb_mul(losses, inputs[WEIGHT]);
-    return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));
+    CHECK_RESERVED(ebb_context_of(x), "mse_loss", "options", options);
+    return APPLY(mse_loss, EBB_VALUES({.integer = options.reduction}), x, target);
 }
 
-const ebb_op ebbi_op_binary_cross_entropy_with_logits = {
-    .name = "binary_cross_entropy_with_logits",
-    .flags = EBB_OP_COMPOSITE,
-    .inputs =
-        {
-            [X] = {"logits"},
-            [TARGET] = {"target"},
-            [WEIGHT] = {"weight", EBB_DISPENSABLE},
-            [POSITIVE_WEIGHT] = {"pos_weight", EBB_DISPENSABLE},
-        },
-    .attributes = {REDUCTION_ATTRIBUTE},
-    .compose = binary_compose,
-};
-
-ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reduction)
+ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target)
 {
-    return APPLY(mse_loss, EBB_VALUES({.integer = reduction}), x, target);
+    return ebb_mse_loss_with(x, target, (ebb_loss_options){0});
 }
 
-ebb_tensor ebb_l1_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reduction)
+ebb_tensor ebb_l1_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
 {
-    return APPLY(l1_loss, EBB_VALUES({.integer = reduction}), x, target);
+    CHECK_RESERVED(ebb_context_of(x), "l1_loss", "options", options);
+    return APPLY(l1_loss, EBB_VALUES({.integer = options.reduction}), x, target);
 }
 
-ebb_tensor ebb_huber_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reduction, double delta)
+ebb_tensor ebb_l1_loss(ebb_tensor x, ebb_tensor target)
 {
-    return APPLY(huber_loss, EBB_VALUES({.integer = reduction}, {.real = delta}), x, target);
+    return ebb_l1_loss_with(x, target, (ebb_loss_options){0});
 }
 
-ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target,
-                                                ebb_binary_loss_options options)
+ebb_tensor ebb_huber_loss_with(ebb_tensor x, ebb_tensor target, ebb_huber_loss_options options)
 {
-    CHECK_RESERVED(ebb_context_of(logits), "binary_cross_entropy_with_logits", "options", options);
-    return APPLY(binary_cross_entropy_with_logits, EBB_VALUES({.integer = options.reduction}),
-                 logits, target, options.weight, options.pos_weight);
+    CHECK_RESERVED(ebb_context_of(x), "huber_loss", "options", options);
+    return APPLY(
+        huber_loss,
+        EBB_VALUES({.integer = options.reduction}, {.real = ebb_real_or(options.delta, 1)}), x,
+        target);
+}
+
+ebb_tensor ebb_huber_loss(ebb_tensor x, ebb_tensor target)
+{
+    return ebb_huber_loss_with(x, target, (ebb_huber_loss_options){0});
 }

@@ -7,6 +7,7 @@ ops_sources = files(
   'attention_rule.c',
   'avg_pool.c',
   'batch_norm.c',
+  'binary_loss.c',
   'cat.c',
   'channel_norm.c',
   'class_loss.c',

@@ -45,7 +45,14 @@ static ebb_status layer_infer(ebb_call *call)
     struct recurrence layer;
     TRY(describe(call, HIDDEN_WEIGHT, is_lstm(call->op), &layer));
     int64_t rows = call->inputs[HIDDEN_WEIGHT]->shape.sizes[0];
-    TRY(ebbi_expect_shape(call, INPUT_WEIGHT, &EBB_SHAPE(rows, call->inputs[X]->shape.sizes[2])));
+    const ebb_shape *weight = &call->inputs[INPUT_WEIGHT]->shape;
+    int64_t features = call->inputs[X]->shape.sizes[2];
+    if (weight->rank == 2 && is_known(weight->sizes[1]) && is_known(features) &&
+        weight->sizes[1] != features)
+        return ebb_reject(call, EBB_ERROR_SHAPE, "x",
+                          "it has %" PRId64 " features, and input_weight is %s", features,
+                          SHAPE_TEXT(*weight));
+    TRY(ebbi_expect_shape(call, INPUT_WEIGHT, &EBB_SHAPE(rows, features)));
     for (int input = INPUT_BIAS; input < call->input_count; input++)
         TRY(ebbi_expect_shape(call, input,
                               input < FIRST_HIDDEN ? &EBB_SHAPE(rows)
@@ -114,7 +121,7 @@ static void give_gradients(ebb_backward_call *call, const ebb_tensor *unrolled)
     ebb_tensor of_input = ebb_borrow(unrolled[OF_GATES]), of_hidden = of_input;
     if (!is_lstm(call->op)) {
         ebb_tensor parts[KEPT_GATES];
-        ebb_chunk(of_input, -1, parts, KEPT_GATES);
+        ebb_chunk(of_input, KEPT_GATES, -1, parts);
         of_hidden = ebb_cat(EBB_TENSORS(parts[0], parts[1], parts[3]), -1);
         of_input = ebb_borrow(APPLY(resize_as, NULL, of_input, ebb_borrow(of_hidden)));
     }

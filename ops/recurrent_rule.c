@@ -23,7 +23,7 @@ static int64_t step_of(const struct unrolling *layer, int64_t turn)
 static void split_gates(const struct unrolling *layer, ebb_tensor all, int64_t turn,
                         ebb_tensor *parts)
 {
-    ebb_chunk(ebb_select(all, 0, step_of(layer, turn)), -1, parts, KEPT_GATES);
+    ebb_chunk(ebb_select(all, 0, step_of(layer, turn)), KEPT_GATES, -1, parts);
     for (int part = 0; part < KEPT_GATES; part++)
         parts[part] = ebb_borrow(parts[part]);
 }

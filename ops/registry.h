@@ -27,7 +27,9 @@
     OP(avg_pool2d) \
     OP(avg_pool2d_backward) \
     OP(batch_norm) \
+    OP(binary_cross_entropy) \
     OP(binary_cross_entropy_with_logits) \
+    OP(binary_surprise) \
     OP(bitwise_and) \
     OP(bitwise_not) \
     OP(bitwise_or) \

@@ -191,7 +191,7 @@ ebb_status ebb_split_with_sizes(ebb_tensor x, ebb_integers sizes, int dim, ebb_t
                parts, sizes.count);
 }
 
-ebb_status ebb_chunk(ebb_tensor x, int dim, ebb_tensor *parts, int count)
+ebb_status ebb_chunk(ebb_tensor x, int count, int dim, ebb_tensor *parts)
 {
     return cut(&ebbi_op_chunk, x, EBB_VALUES({.integer = count}, {.integer = dim}), parts, count);
 }

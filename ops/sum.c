@@ -215,7 +215,7 @@ const ebb_op ebbi_op_reduce_as = {
 
 static ebb_status sum_to_size_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
-    ebb_tensor like = APPLY(expand, call->attributes, ebb_real_like(inputs[X], 0));
+    ebb_tensor like = APPLY(expand, call->attributes, ebb_real_for(inputs[X], 0));
     return give_output(outputs, ebb_reduce_as(inputs[X], like));
 }
 

@@ -182,10 +182,10 @@ static inline ebb_status give_output(ebb_tensor *outputs, ebb_tensor result)
     return EBB_OK;
 }
 
-/* ebb_real_like, but leaves a bad `x` for the op to report under its own name. */
+/* ebb_real_for, but leaves a bad `x` for the op to report under its own name. */
 static inline ebb_tensor scalar_beside(ebb_tensor x, double value)
 {
-    return ebb_is_valid(x) ? ebb_real_like(x, value) : EBB_NONE;
+    return ebb_is_valid(x) ? ebb_real_for(x, value) : EBB_NONE;
 }
 
 /* Counted memory for a list in a rule or a C function, which ebbi_release frees. NULL on failure.

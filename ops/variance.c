@@ -57,7 +57,11 @@ static void std_backward(ebb_backward_call *call)
         .compose = variance_compose,                                                              \
         .backward = op##_backward,                                                                \
     };                                                                                            \
-    ebb_tensor ebb_##op(ebb_tensor x, ebb_integers dims, double correction, bool keepdim)         \
+    ebb_tensor ebb_##op(ebb_tensor x)                                                             \
+    {                                                                                             \
+        return ebb_##op##_over(x, EBB_ALL_DIMS, 1, false);                                        \
+    }                                                                                             \
+    ebb_tensor ebb_##op##_over(ebb_tensor x, ebb_integers dims, double correction, bool keepdim)  \
     {                                                                                             \
         return APPLY(op, EBB_VALUES({.integers = dims}, {.flag = keepdim}, {.real = correction}), \
                      x);                                                                          \

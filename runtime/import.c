@@ -96,7 +96,7 @@ static ebb_tensor scalar_or_symbol(ebb_context *context, double number,
     return ebb_is_none(symbol) ? ebb_from_data(context, element, EBB_SCALAR_SHAPE, dtype) : symbol;
 }
 
-ebb_tensor ebb_real_like(ebb_tensor other, double value)
+ebb_tensor ebb_real_for(ebb_tensor other, double value)
 {
     ebb_dtype dtype = dtype_beside(other);
     if (!ebb_dtype_is_floating(dtype))
@@ -106,7 +106,7 @@ ebb_tensor ebb_real_like(ebb_tensor other, double value)
     return scalar_or_symbol(ebb_context_of(other), value, &element, dtype);
 }
 
-ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value)
+ebb_tensor ebb_integer_for(ebb_tensor other, int64_t value)
 {
     ebb_dtype dtype = dtype_beside(other);
     if (dtype == EBB_BOOL)

@@ -58,6 +58,7 @@ programs = {
   'program/test_control': [],
   'train/test_batches': [],
   'train/test_idx': [],
+  'train/test_init': [],
   'train/test_layers': [],
   'train/test_modules': [],
   'train/test_optimizers': [],
@@ -111,7 +112,7 @@ scripts = {
   'project/test_programs': [fashion_mnist, bench_memory, speed_worker],
 }
 if has_files
-  scripts += {'project/test_examples': [gpt, oscillator], 'program/test_tool': [ebb_tool, gpt, root]}
+  scripts += {'project/test_examples': [gpt, oscillator, small_examples], 'program/test_tool': [ebb_tool, gpt, root]}
 endif
 # It builds the project again, so once is enough.
 if not sanitized and compiler.get_id() == 'gcc'

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "train/module.h"
 #include "runtime/reserved.h"
+#include "train/module.h"
 
 ebb_module *ebbi_weighted_module(ebb_context *context, const char *op, ebb_module_forward *forward,
                                  const void *settings, size_t bytes, ebb_shape weight,
@@ -17,11 +17,6 @@ ebb_module *ebbi_weighted_module(ebb_context *context, const char *op, ebb_modul
         ebb_fail(context, EBB_ERROR_DTYPE, op, "dtype", "it must be floating, and is %s",
                  ebb_dtype_name(dtype) ? ebb_dtype_name(dtype) : "no dtype");
     return ebb_nn_module_with(context, forward, settings, bytes);
-}
-
-static ebb_dtype drawn_as(ebb_dtype dtype)
-{
-    return dtype == EBB_FLOAT64 ? dtype : EBB_FLOAT32;
 }
 
 void ebbi_add_uniform(ebb_module *module, const char *name, ebb_shape shape, ebb_dtype dtype,
@@ -93,7 +88,7 @@ ebb_module *ebb_nn_embedding_with(ebb_context *context, int64_t count, int64_t w
         ebb_randn(context, EBB_SHAPE(count, width), drawn_as(options.dtype)), options.dtype);
     if (options.padding_idx.given || options.padding_idx.value) {
         ebb_tensor row = ebb_select(ebb_borrow(weight), 0, options.padding_idx.value);
-        ebb_free(ebb_copy_(row, ebb_zeros(context, EBB_SCALAR_SHAPE, options.dtype)));
+        ebb_free(ebb_zero_(row));
     }
     ebb_set_parameter(module, "weight", weight);
     return ebbi_module_finish(module);
@@ -207,16 +202,28 @@ ebb_module *ebb_nn_conv2d_with(ebb_context *context, int64_t in_channels, int64_
     return convolution(context, "nn_conv2d", conv2d_forward, in_channels, out_channels, options);
 }
 
-ebb_module *ebb_nn_conv2d(ebb_context *context, int64_t in_channels, int64_t out_channels,
-                          int64_t kernel_size, int64_t padding)
+static ebb_conv2d_layer_options square(int64_t kernel_size, int64_t stride, int64_t padding)
 {
-    return ebb_nn_conv2d_with(
-        context, in_channels, out_channels,
-        (ebb_conv2d_layer_options){{kernel_size, kernel_size}, .padding = {padding, padding}});
+    return (ebb_conv2d_layer_options){
+        {kernel_size, kernel_size}, {stride, stride}, {padding, padding}};
+}
+
+ebb_module *ebb_nn_conv2d(ebb_context *context, int64_t in_channels, int64_t out_channels,
+                          int64_t kernel_size, int64_t stride, int64_t padding)
+{
+    return ebb_nn_conv2d_with(context, in_channels, out_channels,
+                              square(kernel_size, stride, padding));
 }
 
 ebb_module *ebb_nn_conv_transpose2d(ebb_context *context, int64_t in_channels, int64_t out_channels,
-                                    ebb_conv2d_layer_options options)
+                                    int64_t kernel_size, int64_t stride, int64_t padding)
+{
+    return ebb_nn_conv_transpose2d_with(context, in_channels, out_channels,
+                                        square(kernel_size, stride, padding));
+}
+
+ebb_module *ebb_nn_conv_transpose2d_with(ebb_context *context, int64_t in_channels,
+                                         int64_t out_channels, ebb_conv2d_layer_options options)
 {
     CHECK_RESERVED(context, "nn_conv_transpose2d", "options", options);
     return convolution(context, "nn_conv_transpose2d", conv_transpose2d_forward, in_channels,
@@ -240,8 +247,8 @@ ebb_module *ebb_nn_conv1d_with(ebb_context *context, int64_t in_channels, int64_
 }
 
 ebb_module *ebb_nn_conv1d(ebb_context *context, int64_t in_channels, int64_t out_channels,
-                          int64_t kernel_size, int64_t padding)
+                          int64_t kernel_size, int64_t stride, int64_t padding)
 {
     return ebb_nn_conv1d_with(context, in_channels, out_channels,
-                              (ebb_conv1d_layer_options){kernel_size, .padding = padding});
+                              (ebb_conv1d_layer_options){kernel_size, stride, padding});
 }

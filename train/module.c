@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "train/errors.h"
+
 /* Trees are walked by recursion, which this keeps within any thread's stack. */
 enum { MOST_DEPTH = 256 };
 
@@ -255,12 +257,34 @@ ebb_module *ebb_append(ebb_module *module, ebb_module *child)
     return ebb_set_child(module, name, child);
 }
 
+#define PATH_MARK " (in the module at "
+
+/* Ends the pending error in the path to where it arose, which grows outward one child at a time. */
+static void add_to_path(ebb_context *context, const char *name)
+{
+    ebb_error error = *ebb_get_error(context);
+    const char *cause = cause_of(&error), *mark = strstr(cause, PATH_MARK);
+    ebb_clear_error(context);
+    ebb_fail(context, error.code, error.op, error.argument, "%.*s" PATH_MARK "%s%s%s",
+             (int)(mark ? (size_t)(mark - cause) : strlen(cause)), cause, name, mark ? "." : ")",
+             mark ? mark + strlen(PATH_MARK) : "");
+}
+
+static ebb_tensor forward_named(const ebb_module *child, const char *name, ebb_tensor x)
+{
+    ebb_context *context = child && !ebb_check(child->context) ? child->context : NULL;
+    x = ebb_forward(child, x);
+    if (context && ebb_check(context))
+        add_to_path(context, name);
+    return x;
+}
+
 /* Each result is a temporary, so the next layer can take its buffer over. */
 static ebb_tensor sequential_forward(const ebb_module *module, ebb_tensor x)
 {
     for (int index = 0; index < module->member_count; index++)
         if (module->members[index].child)
-            x = ebb_forward(module->members[index].child, x);
+            x = forward_named(module->members[index].child, module->members[index].name, x);
     return ebb_child_name(module, 0) ? x : ebb_temporary(x);
 }
 
@@ -330,7 +354,7 @@ ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x)
 
 ebb_tensor ebb_forward_child(const ebb_module *module, const char *path, ebb_tensor x)
 {
-    return ebb_forward(ebb_child(module, path), x);
+    return forward_named(ebb_child(module, path), path, x);
 }
 
 void ebb_set_training(ebb_module *module, bool training)

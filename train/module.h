@@ -36,6 +36,11 @@ ebb_tensor ebbi_optional_member(const ebb_module *module, const char *name);
 void ebbi_add_members(ebb_dict *dict, const ebb_module *module, const char *prefix, unsigned kinds,
                       bool unique);
 
+static inline ebb_dtype drawn_as(ebb_dtype dtype)
+{
+    return dtype == EBB_FLOAT64 ? dtype : EBB_FLOAT32;
+}
+
 /* layers.c */
 
 /* A module whose parameters will have this dtype. Fails unless that is floating, and unless no size

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "train/module.h"
 #include "runtime/reserved.h"
+#include "train/module.h"
 
 struct norm {
     ebb_norm_layer_options options;
@@ -93,7 +93,7 @@ static ebb_tensor batch_norm_forward(const ebb_module *module, ebb_tensor x)
         &((const struct norm *)ebb_module_settings(module))->options;
     if (module->training && !options->no_running_stats && !ebb_is_recomputing(module->context)) {
         ebb_tensor count = ebb_member(module, "num_batches_tracked");
-        ebb_add_(count, ebb_integer_like(count, 1));
+        ebb_add_(count, ebb_integer_for(count, 1));
     }
     return ebb_batch_norm(x, ebbi_optional_member(module, "weight"),
                           ebbi_optional_member(module, "bias"),

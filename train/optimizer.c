@@ -115,7 +115,8 @@ static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors param
 int ebb_add_parameter_group(ebb_optimizer *optimizer, ebb_tensors parameters,
                             ebb_group_options options)
 {
-    CHECK_RESERVED(optimizer ? optimizer->context : NULL, "add_parameter_group", "options", options);
+    CHECK_RESERVED(optimizer ? optimizer->context : NULL, "add_parameter_group", "options",
+                   options);
     if (!optimizer)
         return -1;
     const char *op = "add_parameter_group";
@@ -132,7 +133,7 @@ int ebb_add_parameter_group(ebb_optimizer *optimizer, ebb_tensors parameters,
         {"momentum", options.momentum, MOMENTUM, !optimizer->is_adam},
         {"beta1", options.beta1, BETA1, optimizer->is_adam},
         {"beta2", options.beta2, BETA2, optimizer->is_adam},
-        {"epsilon", options.epsilon, EPSILON, optimizer->is_adam},
+        {"eps", options.eps, EPSILON, optimizer->is_adam},
     };
     for (size_t index = 0; index < sizeof settings / sizeof *settings; index++) {
         double *value = &group.attributes[settings[index].attribute].real;
@@ -183,7 +184,7 @@ static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters,
         [WEIGHT_DECAY] = {.real = options.weight_decay},
         [BETA1] = {.real = ebb_real_or(options.beta1, 0.9)},
         [BETA2] = {.real = ebb_real_or(options.beta2, 0.999)},
-        [EPSILON] = {.real = ebb_real_or(options.epsilon, 1e-8)},
+        [EPSILON] = {.real = ebb_real_or(options.eps, 1e-8)},
         [DECOUPLED] = {.flag = decoupled},
     }};
     return create(context, decoupled ? "adamw" : "adam", true, parameters, group);

@@ -37,12 +37,22 @@ LAYER_WITH(leaky_relu, ebb_leaky_relu, double, negative_slope)
 LAYER_WITH(elu, ebb_elu, double, alpha)
 LAYER_WITH(softmax, ebb_softmax, int, dim)
 LAYER_WITH(log_softmax, ebb_log_softmax, int, dim)
-LAYER_WITH(max_pool1d, ebb_max_pool1d, ebb_pool1d_options, options)
-LAYER_WITH(avg_pool1d, ebb_avg_pool1d, ebb_avg_pool1d_options, options)
+LAYER_WITH(max_pool1d_with, ebb_max_pool1d, ebb_pool1d_options, options)
+LAYER_WITH(avg_pool1d_with, ebb_avg_pool1d, ebb_avg_pool1d_options, options)
 LAYER_WITH(adaptive_avg_pool1d, ebb_adaptive_avg_pool1d, int64_t, length)
 LAYER_WITH(interpolate, ebb_interpolate, ebb_interpolate_options, options)
 LAYER_WITH(max_pool2d_with, ebb_max_pool2d, ebb_pool2d_options, options)
 LAYER_WITH(avg_pool2d_with, ebb_avg_pool2d, ebb_avg_pool2d_options, options)
+
+ebb_module *ebb_nn_max_pool1d(ebb_context *context, int64_t kernel_size)
+{
+    return ebb_nn_max_pool1d_with(context, (ebb_pool1d_options){kernel_size});
+}
+
+ebb_module *ebb_nn_avg_pool1d(ebb_context *context, int64_t kernel_size)
+{
+    return ebb_nn_avg_pool1d_with(context, (ebb_avg_pool1d_options){kernel_size});
+}
 
 ebb_module *ebb_nn_max_pool2d(ebb_context *context, int64_t kernel_size)
 {
@@ -58,6 +68,17 @@ ebb_module *ebb_nn_adaptive_avg_pool2d(ebb_context *context, int64_t height, int
 {
     return ebb_nn_op(context, ebb_find_op("adaptive_avg_pool2d"),
                      EBB_VALUES({.integers = EBB_INTEGERS(height, width)}));
+}
+
+ebb_module *ebb_nn_unflatten(ebb_context *context, int dim, ebb_shape sizes)
+{
+    if (sizes.rank < 0 || sizes.rank > EBB_MAX_RANK) {
+        ebb_fail(context, EBB_ERROR_SHAPE, "nn_unflatten", "sizes",
+                 "its rank of %d is outside 0 to %d", sizes.rank, EBB_MAX_RANK);
+        return NULL;
+    }
+    return ebb_nn_op(context, ebb_find_op("unflatten"),
+                     EBB_VALUES({.integer = dim}, {.integers = {sizes.sizes, sizes.rank}}));
 }
 
 ebb_module *ebb_nn_softplus(ebb_context *context, double beta, double threshold)

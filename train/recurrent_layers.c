@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "train/module.h"
 #include "runtime/reserved.h"
+#include "train/module.h"
 
 enum { GRU_GATES = 3, LSTM_GATES = 4, MOST_LAYERS = 1000 };
 
@@ -129,24 +129,24 @@ static ebb_module *create(ebb_context *context, const char *op, int64_t in_featu
     return ebbi_module_finish(module);
 }
 
-ebb_module *ebb_nn_lstm(ebb_context *context, int64_t in_features, int64_t width,
-                        ebb_recurrent_layer_options options)
+ebb_module *ebb_nn_lstm_with(ebb_context *context, int64_t in_features, int64_t width,
+                             ebb_recurrent_layer_options options)
 {
     CHECK_RESERVED(context, "nn_lstm", "options", options);
     return create(context, "nn_lstm", in_features, width,
                   (struct recurrence){LSTM_GATES, false, options});
 }
 
-ebb_module *ebb_nn_gru(ebb_context *context, int64_t in_features, int64_t width,
-                       ebb_recurrent_layer_options options)
+ebb_module *ebb_nn_gru_with(ebb_context *context, int64_t in_features, int64_t width,
+                            ebb_recurrent_layer_options options)
 {
     CHECK_RESERVED(context, "nn_gru", "options", options);
     return create(context, "nn_gru", in_features, width,
                   (struct recurrence){GRU_GATES, false, options});
 }
 
-ebb_module *ebb_nn_lstm_cell(ebb_context *context, int64_t in_features, int64_t width,
-                             ebb_linear_layer_options options)
+ebb_module *ebb_nn_lstm_cell_with(ebb_context *context, int64_t in_features, int64_t width,
+                                  ebb_linear_layer_options options)
 {
     CHECK_RESERVED(context, "nn_lstm_cell", "options", options);
     return create(context, "nn_lstm_cell", in_features, width,
@@ -154,11 +154,31 @@ ebb_module *ebb_nn_lstm_cell(ebb_context *context, int64_t in_features, int64_t 
                       LSTM_GATES, true, {.no_bias = options.no_bias, .dtype = options.dtype}});
 }
 
-ebb_module *ebb_nn_gru_cell(ebb_context *context, int64_t in_features, int64_t width,
-                            ebb_linear_layer_options options)
+ebb_module *ebb_nn_gru_cell_with(ebb_context *context, int64_t in_features, int64_t width,
+                                 ebb_linear_layer_options options)
 {
     CHECK_RESERVED(context, "nn_gru_cell", "options", options);
     return create(
         context, "nn_gru_cell", in_features, width,
         (struct recurrence){GRU_GATES, true, {.no_bias = options.no_bias, .dtype = options.dtype}});
+}
+
+ebb_module *ebb_nn_lstm(ebb_context *context, int64_t in_features, int64_t width)
+{
+    return ebb_nn_lstm_with(context, in_features, width, (ebb_recurrent_layer_options){0});
+}
+
+ebb_module *ebb_nn_gru(ebb_context *context, int64_t in_features, int64_t width)
+{
+    return ebb_nn_gru_with(context, in_features, width, (ebb_recurrent_layer_options){0});
+}
+
+ebb_module *ebb_nn_lstm_cell(ebb_context *context, int64_t in_features, int64_t width)
+{
+    return ebb_nn_lstm_cell_with(context, in_features, width, (ebb_linear_layer_options){0});
+}
+
+ebb_module *ebb_nn_gru_cell(ebb_context *context, int64_t in_features, int64_t width)
+{
+    return ebb_nn_gru_cell_with(context, in_features, width, (ebb_linear_layer_options){0});
 }

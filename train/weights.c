@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/reserved.h"
+#include "train/errors.h"
 #include "train/module.h"
 #include "train/saving.h"
 
@@ -11,10 +12,8 @@ static ebb_status blame(ebb_context *context, const char *op)
     if (!ebb_check(context))
         return EBB_OK;
     ebb_error error = *ebb_get_error(context);
-    size_t lead = strlen(error.op) + strlen(": ");
-    lead += *error.argument ? strlen(error.argument) + strlen(": ") : 0;
     ebb_clear_error(context);
-    return ebb_fail(context, error.code, op, error.argument, "%s", error.message + lead);
+    return ebb_fail(context, error.code, op, error.argument, "%s", cause_of(&error));
 }
 
 void ebbi_save_as(const char *op, ebb_context *context, const ebb_dict *dict, const char *path)

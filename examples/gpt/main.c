@@ -15,7 +15,7 @@ static ebb_tensor block_forward(const ebb_module *block, ebb_tensor x)
 static ebb_module *make_block(ebb_context *context)
 {
     ebb_module *attention =
-        ebb_nn_attention(context, width, heads, (ebb_attention_layer_options){.causal = true});
+        ebb_nn_attention_with(context, width, heads, (ebb_attention_layer_options){.causal = true});
     ebb_module *up = ebb_nn_linear(context, width, 4 * width);
     ebb_module *down = ebb_nn_linear(context, 4 * width, width);
     ebb_module *block = ebb_nn_module(context, block_forward);

@@ -180,7 +180,7 @@ ebb_batches *cut_into_windows(const struct text *text, int64_t window, int64_t b
     ebb_context *context = ebb_context_of(text->ids);
     int64_t length = ebb_element_count(text->ids), used = (length + window - 1) / window * window;
     ebb_tensor places = ebb_arange(context, 0, (double)used + 1, 1, EBB_INT64),
-               cycle = ebb_integer_like(places, length);
+               cycle = ebb_integer_for(places, length);
     ebb_tensor ids = ebb_index_select(text->ids, 0, ebb_remainder(places, cycle));
     ebb_tensor inputs = ebb_view(ebb_narrow(ebb_borrow(ids), 0, 0, used), EBB_SHAPE(-1, window));
     ebb_tensor targets = ebb_view(ebb_narrow(ids, 0, 1, used), EBB_SHAPE(-1, window));

@@ -40,8 +40,8 @@ static ebb_tensor wrap_number(ebb_context *context, const ebb_op *op, const stru
     bool integer = number->kind == OPERAND_INTEGER;
     if (promoted && ebb_is_valid(beside))
         return integer && !(op->flags & EBB_OP_FLOATING)
-                   ? ebb_integer_like(beside, number->integer)
-                   : ebb_real_like(beside, integer ? (double)number->integer : number->real);
+                   ? ebb_integer_for(beside, number->integer)
+                   : ebb_real_for(beside, integer ? (double)number->integer : number->real);
     if (integer)
         return ebb_from_data(context, &number->integer, EBB_SCALAR_SHAPE, EBB_INT64);
     ebb_tensor exact = ebb_from_data(context, &number->real, EBB_SCALAR_SHAPE, EBB_FLOAT64);
@@ -60,7 +60,7 @@ static ebb_tensor shift_indices(ebb_tensor indices, int64_t shift)
     if (shift == 0 || !holds_indices(indices))
         return indices;
     indices = ebb_cast(indices, EBB_INT64);
-    return ebb_add(indices, ebb_integer_like(indices, shift));
+    return ebb_add(indices, ebb_integer_for(indices, shift));
 }
 
 ebb_tensor shift_places(const ebb_op *op, ebb_tensor places)
@@ -70,9 +70,9 @@ ebb_tensor shift_places(const ebb_op *op, ebb_tensor places)
     places = ebb_cast(places, EBB_INT64);
     ebb_tensor zeros = ebb_eq_scalar(ebb_borrow(places), 0);
     if (ebb_is_capturing(ebb_context_of(places))) { /* it cannot look, so a 0 goes out of range */
-        ebb_tensor beyond = ebb_integer_like(places, INT64_MAX);
+        ebb_tensor beyond = ebb_integer_for(places, INT64_MAX);
         places = ebb_where(zeros, beyond, places);
-    } else if (ebb_symbolic_integer(ebb_any(zeros, EBB_ALL_DIMS, false))) {
+    } else if (ebb_symbolic_integer(ebb_any(zeros))) {
         ebb_fail(ebb_context_of(places), EBB_ERROR_ARGUMENT, op->name, "indices",
                  "one is 0, and they count from 1");
     }

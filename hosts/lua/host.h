@@ -118,6 +118,7 @@ void open_autograd(lua_State *lua);
 void open_callbacks(lua_State *lua);
 void open_custom_ops(lua_State *lua);
 void open_layers(lua_State *lua);
+void open_helpers(lua_State *lua); /* after the layers */
 void open_training(lua_State *lua);
 void open_files(lua_State *lua);
 void open_memory(lua_State *lua);

@@ -28,12 +28,12 @@ static int linear(lua_State *lua)
 
 static int lstm_cell(lua_State *lua)
 {
-    return like_linear(lua, ebb_nn_lstm_cell, true);
+    return like_linear(lua, ebb_nn_lstm_cell_with, true);
 }
 
 static int gru_cell(lua_State *lua)
 {
-    return like_linear(lua, ebb_nn_gru_cell, true);
+    return like_linear(lua, ebb_nn_gru_cell_with, true);
 }
 
 static int recurrent(lua_State *lua, bool is_lstm)
@@ -47,7 +47,8 @@ static int recurrent(lua_State *lua, bool is_lstm)
                  {"bidirectional", OPTION_FLAG, &options.bidirectional},
                  {"batch_first", OPTION_FLAG, &options.batch_first}, BIAS_AND_DTYPE(options));
     push_layer(lua)->kind = LAYER_RECURRENT;
-    return adopt(lua, (is_lstm ? ebb_nn_lstm : ebb_nn_gru)(context, inputs, width, options));
+    return adopt(lua,
+                 (is_lstm ? ebb_nn_lstm_with : ebb_nn_gru_with)(context, inputs, width, options));
 }
 
 static int lstm(lua_State *lua)
@@ -65,10 +66,13 @@ static int attention(lua_State *lua)
     ebb_context *context = begin(lua);
     int64_t width = read_integer(lua, 1, "embed_dim"), heads = read_integer(lua, 2, "num_heads");
     ebb_attention_layer_options options = {0};
+    bool batch_first = true;
     READ_OPTIONS(3, {"dropout", OPTION_REAL, &options.dropout},
+                 {"batch_first", OPTION_FLAG, &batch_first},
                  {"is_causal", OPTION_FLAG, &options.causal}, BIAS_AND_DTYPE(options));
+    luaL_argcheck(lua, batch_first, 3, "this layer is always batch first");
     push_layer(lua)->kind = LAYER_ATTENTION;
-    return adopt(lua, ebb_nn_attention(context, width, heads, options));
+    return adopt(lua, ebb_nn_attention_with(context, width, heads, options));
 }
 
 /* Its ids count from 1, inside a container too. */
@@ -77,7 +81,7 @@ static ebb_tensor embedding_forward(const ebb_module *module, ebb_tensor ids)
     const ebb_embedding_options *options = ebb_module_settings(module);
     if (ebb_dtype_of(ids) == EBB_UINT8)
         ids = ebb_cast(ids, EBB_INT64);
-    ebb_tensor one = ebb_integer_like(ids, 1);
+    ebb_tensor one = ebb_integer_for(ids, 1);
     return ebb_embedding_with(ebb_sub(ids, one), ebb_member(module, "weight"), *options);
 }
 
@@ -137,7 +141,7 @@ static int convolution(lua_State *lua, int axes, bool transposed)
     read_padding(lua, 4, mode, &options);
     push_layer(lua);
     if (axes == 2)
-        return adopt(lua, (transposed ? ebb_nn_conv_transpose2d
+        return adopt(lua, (transposed ? ebb_nn_conv_transpose2d_with
                                       : ebb_nn_conv2d_with)(context, inputs, outputs, options));
     return adopt(lua, ebb_nn_conv1d_with(
                           context, inputs, outputs,

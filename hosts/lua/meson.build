@@ -8,6 +8,7 @@ lua_sources = host_sources + files(
   'callbacks.c',
   'custom_ops.c',
   'files.c',
+  'helpers.c',
   'layers.c',
   'memory.c',
   'module.c',

@@ -42,6 +42,7 @@ int luaopen_ebbgrad(lua_State *lua)
     open_callbacks(lua);
     open_custom_ops(lua);
     open_layers(lua);
+    open_helpers(lua);
     open_files(lua);
     open_training(lua);
     open_programs(lua);

@@ -128,15 +128,26 @@ static int call_recurrent(lua_State *lua, const ebb_module *module)
     return !is_cell + 1 + !ebb_is_none(state.cell);
 }
 
-/* (query, key, value, mask), where the key defaults to the query and the value to the key. */
+static ebb_tensor one_mask(lua_State *lua, ebb_tensors given)
+{
+    luaL_argcheck(lua, given.count <= 1, 5, "a mask is one tensor");
+    return given.count ? given.items[0] : EBB_NONE;
+}
+
+/* (query, key, value, masks), where the key defaults to the query and the value to the key. */
 static int call_attention(lua_State *lua, const ebb_module *module)
 {
     expect_at_most(lua, 5);
+    lua_settop(lua, 5);
+    ebb_tensors mask = {0}, padding = {0};
+    READ_OPTIONS(5, {"mask", OPTION_TENSORS, &mask},
+                 {"key_padding_mask", OPTION_TENSORS, &padding});
+    ebb_attention_masks masks = {one_mask(lua, mask), one_mask(lua, padding)};
     ebb_tensor query = check_box(lua, 2)->handle, key = pass_optional(lua, 3),
                value = pass_optional(lua, 4);
     key = ebb_is_none(key) ? query : key;
-    ebb_lua_push(lua, ebb_forward_attention(module, query, key, ebb_is_none(value) ? key : value,
-                                            pass_optional(lua, 5)));
+    ebb_lua_push(
+        lua, ebb_forward_attention(module, query, key, ebb_is_none(value) ? key : value, masks));
     return 1;
 }
 
@@ -415,6 +426,15 @@ static int module_list(lua_State *lua)
     return make_list(lua, false);
 }
 
+static int layer_zero_grad(lua_State *lua)
+{
+    ebb_tensors parameters = ebb_parameters(check_module(lua, 1));
+    for (int index = 0; index < parameters.count; index++)
+        ebb_set_grad(parameters.items[index], EBB_NONE);
+    check(lua);
+    return 0;
+}
+
 void open_modules(lua_State *lua)
 {
     static const luaL_Reg methods[] = {
@@ -429,6 +449,7 @@ void open_modules(lua_State *lua)
         {"named_parameters", layer_named_parameters},
         {"named_buffers", layer_named_buffers},
         {"state_dict", layer_state_dict},
+        {"zero_grad", layer_zero_grad},
         {"train", layer_train},
         {"eval", layer_eval},
         {"is_training", layer_is_training},

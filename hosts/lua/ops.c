@@ -116,7 +116,7 @@ static ebb_value read_tensor_value(lua_State *lua, int index, const ebb_op *op,
     if (type == EBB_ATTRIBUTE_PLACE) {
         x = shift_places(op, x);
     } else if (type == EBB_ATTRIBUTE_END) {
-        ebb_tensor is_last = ebb_eq_scalar(x, -1), end = ebb_integer_like(x, EBB_END);
+        ebb_tensor is_last = ebb_eq_scalar(x, -1), end = ebb_integer_for(x, EBB_END);
         x = ebb_where(is_last, end, ebb_add(x, ebb_lt_scalar(x, 0)));
     }
     ebb_value value = type == EBB_ATTRIBUTE_REAL ? (ebb_value){.real = ebb_symbolic_real(x)}

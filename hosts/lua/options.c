@@ -135,6 +135,16 @@ static void read_option(lua_State *lua, const struct option *option)
     }
 }
 
+static void refuse_option(lua_State *lua, const char *key, const struct option *options)
+{
+    lua_pushliteral(lua, "");
+    for (const struct option *option = options; option->name; option++) {
+        lua_pushfstring(lua, "%s%s", option == options ? "" : ", ", option->name);
+        lua_concat(lua, 2);
+    }
+    luaL_error(lua, "there is no option '%s': there are %s", key, lua_tostring(lua, -1));
+}
+
 void read_options(lua_State *lua, int index, const struct option *options)
 {
     expect_at_most(lua, index);
@@ -150,6 +160,6 @@ void read_options(lua_State *lua, int index, const struct option *options)
         if (option->name)
             read_option(lua, option);
         else
-            luaL_error(lua, "there is no option '%s'", luaL_tolstring(lua, -2, NULL));
+            refuse_option(lua, luaL_tolstring(lua, -2, NULL), options);
     }
 }

@@ -101,7 +101,9 @@ void check(lua_State *lua)
         return;
     char message[1024];
     snprintf(message, sizeof message, "%s%s", error->message,
-             error->code == EBB_ERROR_INDEX ? " (places in this message count from 0)" : "");
+             error->code == EBB_ERROR_INDEX
+                 ? " (Lua counts from 1, and this message from 0: add 1 to its places and classes)"
+                 : "");
     ebb_status code = error->code;
     ebb_clear_error(host->context);
     bool raised = host->raised && code == EBB_ERROR_CALLBACK;

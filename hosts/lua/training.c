@@ -127,7 +127,7 @@ static int optimizer_add_group(lua_State *lua)
     READ_OPTIONS(3, {"lr", OPTION_GIVEN_REAL, &options.learning_rate},
                  {"weight_decay", OPTION_GIVEN_REAL, &options.weight_decay},
                  {"momentum", OPTION_GIVEN_REAL, &options.momentum},
-                 {"betas", OPTION_REAL_PAIR, betas}, {"eps", OPTION_GIVEN_REAL, &options.epsilon});
+                 {"betas", OPTION_REAL_PAIR, betas}, {"eps", OPTION_GIVEN_REAL, &options.eps});
     if (betas[0] != -INFINITY) {
         options.beta1 = EBB_GIVEN_REAL(betas[0]);
         options.beta2 = EBB_GIVEN_REAL(betas[1]);

@@ -1,7 +1,8 @@
 /* The types that every other header builds on.
  *
  * A struct that ends in `reserved` gains fields there in later releases, and keeps its size. Make
- * one with an initializer, which zeroes the fields that you do not name. A call refuses it otherwise.
+ * one with an initializer, which zeroes the fields that you do not name. A call refuses it
+ * otherwise.
  */
 #ifndef EBBGRAD_BASE_H
 #define EBBGRAD_BASE_H
@@ -15,7 +16,8 @@ extern "C++" {
 #include <initializer_list>
 }
 #define EBB_API extern "C" __attribute__((visibility("default")))
-/* In C++ the items of a list such as EBB_TENSORS last to the end of the statement, not the block. */
+/* In C++ the items of a list such as EBB_TENSORS last to the end of the statement, not the block.
+ */
 #define EBB_ARRAY_OF(type, ...) (std::initializer_list<type>{__VA_ARGS__}.begin())
 #else
 #define EBB_API extern __attribute__((visibility("default")))
@@ -66,7 +68,7 @@ typedef struct ebb_integers {
 /* As a list of dimensions: all of them. */
 #define EBB_ALL_DIMS ((ebb_integers){NULL, 0})
 
-/* An option for which 0 is a value and not the default: write EBB_GIVEN(0). */
+/* An option for which 0 is a value. A bare 0 means the default, so write EBB_GIVEN(0). */
 typedef struct ebb_optional_integer {
     int64_t value;
     bool given;

@@ -31,4 +31,8 @@ EBB_API int64_t ebb_batch_count(const ebb_batches *batches);
 /* Frees the batches and their handles. */
 EBB_API void ebb_batches_free(ebb_batches *batches);
 
+/* Consumes sequences [length, ...] that differ only in length, and gives them as a temporary
+ * [count, longest, ...], with `padding` after the end of each. Fails for an empty list. */
+EBB_API ebb_tensor ebb_pad_sequence(ebb_tensors sequences, double padding);
+
 #endif

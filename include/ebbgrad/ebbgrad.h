@@ -15,6 +15,7 @@
 #include "files.h"
 #include "image.h"
 #include "index.h"
+#include "init.h"
 #include "inspect.h"
 #include "layers.h"
 #include "logic.h"

@@ -3,7 +3,7 @@
  * Each consumes its tensors and returns a temporary. Operands broadcast and dtypes are promoted as
  * in PyTorch; shapes that do not broadcast are an error. A name that ends in _ writes into its
  * first argument, does not consume it and returns it; ebb_apply_in_place lists its errors.
- * A _scalar form takes ebb_real_like(x, y) as its second operand.
+ * A _scalar form takes ebb_real_for(x, y) as its second operand.
  */
 #ifndef EBBGRAD_ELEMENTWISE_H
 #define EBBGRAD_ELEMENTWISE_H
@@ -35,6 +35,14 @@ EBB_API ebb_tensor ebb_mul_scalar(ebb_tensor x, double y);
 EBB_API ebb_tensor ebb_mul_scalar_(ebb_tensor x, double y);
 EBB_API ebb_tensor ebb_div_scalar(ebb_tensor x, double y);
 EBB_API ebb_tensor ebb_div_scalar_(ebb_tensor x, double y);
+
+/* The first three with ebb_integer_for(x, y), which leaves an integer `x` an integer. */
+EBB_API ebb_tensor ebb_add_integer(ebb_tensor x, int64_t y);
+EBB_API ebb_tensor ebb_add_integer_(ebb_tensor x, int64_t y);
+EBB_API ebb_tensor ebb_sub_integer(ebb_tensor x, int64_t y);
+EBB_API ebb_tensor ebb_sub_integer_(ebb_tensor x, int64_t y);
+EBB_API ebb_tensor ebb_mul_integer(ebb_tensor x, int64_t y);
+EBB_API ebb_tensor ebb_mul_integer_(ebb_tensor x, int64_t y);
 
 /* x + alpha * y. Fails for integers unless `alpha` is whole. */
 EBB_API ebb_tensor ebb_add_scaled(ebb_tensor x, ebb_tensor y, double alpha);
@@ -119,6 +127,10 @@ EBB_API ebb_tensor ebb_clone(ebb_tensor x);
 
 /* Overwrites `x` with `source`, broadcast to its shape and cast to its dtype. */
 EBB_API ebb_tensor ebb_copy_(ebb_tensor x, ebb_tensor source);
+
+/* Overwrites every element with `value`, or with 0. Fails if an integer dtype cannot hold it. */
+EBB_API ebb_tensor ebb_fill_(ebb_tensor x, double value);
+EBB_API ebb_tensor ebb_zero_(ebb_tensor x);
 
 /* `x` where the bool `condition` holds, and `y` elsewhere. */
 EBB_API ebb_tensor ebb_where(ebb_tensor condition, ebb_tensor x, ebb_tensor y);

@@ -7,7 +7,7 @@
 
 typedef struct ebb_conv2d_options {
     int64_t stride[2];   /* {0, 0} means 1 */
-    int64_t padding[2];  /* zeros on both sides */
+    int64_t padding[2];  /* zeros on both sides; {1} would pad only the height */
     int64_t dilation[2]; /* {0, 0} means 1 */
     int64_t groups;      /* 0 means 1 */
     bool same_padding;   /* in place of `padding`: keeps the size, and needs a stride of 1 */

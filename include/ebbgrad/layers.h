@@ -1,7 +1,8 @@
 /* Layers, with PyTorch's initial values and names for their tensors. module.h has their rules.
  *
  * A constructor fails for a negative size or a dtype that is not floating; the default is float32.
- * An op's options are checked when it first runs.
+ * An op's options are checked when it first runs. Each has a short form, and most a form that ends
+ * in _with and takes options.
  */
 #ifndef EBBGRAD_LAYERS_H
 #define EBBGRAD_LAYERS_H
@@ -26,7 +27,7 @@ EBB_API ebb_module *ebb_nn_linear_with(ebb_context *context, int64_t in_features
                                        int64_t out_features, ebb_linear_layer_options options);
 
 typedef struct ebb_embedding_layer_options {
-    ebb_optional_integer padding_idx; /* a row that starts as zeros and gets no gradient */
+    ebb_optional_integer padding_idx; /* such as EBB_GIVEN(0): a row of zeros, with no gradient */
     bool scale_grad_by_freq;
     ebb_dtype dtype;
     uint64_t reserved[8];
@@ -51,9 +52,9 @@ typedef struct ebb_conv2d_layer_options {
     uint64_t reserved[8];
 } ebb_conv2d_layer_options;
 
-/* ebb_conv2d with a square kernel and a stride of 1, and with "weight" and "bias". */
+/* ebb_conv2d with the same numbers for height and width, and with "weight" and "bias". */
 EBB_API ebb_module *ebb_nn_conv2d(ebb_context *context, int64_t in_channels, int64_t out_channels,
-                                  int64_t kernel_size, int64_t padding);
+                                  int64_t kernel_size, int64_t stride, int64_t padding);
 
 /* As ebb_nn_conv2d. Fails unless the groups divide both channel counts. */
 EBB_API ebb_module *ebb_nn_conv2d_with(ebb_context *context, int64_t in_channels,
@@ -61,7 +62,11 @@ EBB_API ebb_module *ebb_nn_conv2d_with(ebb_context *context, int64_t in_channels
 
 /* Likewise for ebb_conv_transpose2d. */
 EBB_API ebb_module *ebb_nn_conv_transpose2d(ebb_context *context, int64_t in_channels,
-                                            int64_t out_channels, ebb_conv2d_layer_options options);
+                                            int64_t out_channels, int64_t kernel_size,
+                                            int64_t stride, int64_t padding);
+EBB_API ebb_module *ebb_nn_conv_transpose2d_with(ebb_context *context, int64_t in_channels,
+                                                 int64_t out_channels,
+                                                 ebb_conv2d_layer_options options);
 
 typedef struct ebb_conv1d_layer_options {
     int64_t kernel_size, stride, padding, dilation, groups;
@@ -74,7 +79,7 @@ typedef struct ebb_conv1d_layer_options {
 
 /* Likewise for ebb_conv1d. */
 EBB_API ebb_module *ebb_nn_conv1d(ebb_context *context, int64_t in_channels, int64_t out_channels,
-                                  int64_t kernel_size, int64_t padding);
+                                  int64_t kernel_size, int64_t stride, int64_t padding);
 EBB_API ebb_module *ebb_nn_conv1d_with(ebb_context *context, int64_t in_channels,
                                        int64_t out_channels, ebb_conv1d_layer_options options);
 
@@ -118,16 +123,20 @@ typedef struct ebb_recurrent_layer_options {
 } ebb_recurrent_layer_options;
 
 /* ebb_lstm and ebb_gru, with "weight_ih_l0" and its kind. ebb_forward starts from zero states. */
-EBB_API ebb_module *ebb_nn_lstm(ebb_context *context, int64_t in_features, int64_t width,
-                                ebb_recurrent_layer_options options);
-EBB_API ebb_module *ebb_nn_gru(ebb_context *context, int64_t in_features, int64_t width,
-                               ebb_recurrent_layer_options options);
+EBB_API ebb_module *ebb_nn_lstm(ebb_context *context, int64_t in_features, int64_t width);
+EBB_API ebb_module *ebb_nn_lstm_with(ebb_context *context, int64_t in_features, int64_t width,
+                                     ebb_recurrent_layer_options options);
+EBB_API ebb_module *ebb_nn_gru(ebb_context *context, int64_t in_features, int64_t width);
+EBB_API ebb_module *ebb_nn_gru_with(ebb_context *context, int64_t in_features, int64_t width,
+                                    ebb_recurrent_layer_options options);
 
 /* One step of them, with "weight_ih" and its kind. The output is the next hidden state. */
-EBB_API ebb_module *ebb_nn_lstm_cell(ebb_context *context, int64_t in_features, int64_t width,
-                                     ebb_linear_layer_options options);
-EBB_API ebb_module *ebb_nn_gru_cell(ebb_context *context, int64_t in_features, int64_t width,
-                                    ebb_linear_layer_options options);
+EBB_API ebb_module *ebb_nn_lstm_cell(ebb_context *context, int64_t in_features, int64_t width);
+EBB_API ebb_module *ebb_nn_lstm_cell_with(ebb_context *context, int64_t in_features, int64_t width,
+                                          ebb_linear_layer_options options);
+EBB_API ebb_module *ebb_nn_gru_cell(ebb_context *context, int64_t in_features, int64_t width);
+EBB_API ebb_module *ebb_nn_gru_cell_with(ebb_context *context, int64_t in_features, int64_t width,
+                                         ebb_linear_layer_options options);
 
 /* ebb_forward for one of those four. It consumes `state`, and puts the next one there. */
 EBB_API ebb_tensor ebb_forward_recurrent(const ebb_module *module, ebb_tensor x,
@@ -143,13 +152,22 @@ typedef struct ebb_attention_layer_options {
 /* PyTorch's MultiheadAttention with batch_first, for [..., length, width]: "in_proj_weight",
  * "in_proj_bias" and the child "out_proj". ebb_forward lets x attend to itself. Fails unless the
  * heads divide the width. */
-EBB_API ebb_module *ebb_nn_attention(ebb_context *context, int64_t width, int64_t heads,
-                                     ebb_attention_layer_options options);
+EBB_API ebb_module *ebb_nn_attention(ebb_context *context, int64_t width, int64_t heads);
+EBB_API ebb_module *ebb_nn_attention_with(ebb_context *context, int64_t width, int64_t heads,
+                                          ebb_attention_layer_options options);
 
-/* Consumes its tensors. `mask` is EBB_NONE, or as in ebb_attention_options, where true allows a
- * key; it broadcasts to [..., heads, queries, keys]. */
+/* Either may be EBB_NONE. Reals are added to the scores. */
+typedef struct ebb_attention_masks {
+    /* [queries, keys], or of full rank and broadcast to [..., heads, queries, keys]. As in
+     * ebb_attention_options, true allows a key. */
+    ebb_tensor mask;
+    ebb_tensor key_padding_mask; /* [..., keys]. True marks padding, which no query sees */
+    uint64_t reserved[8];
+} ebb_attention_masks;
+
+/* Consumes its tensors, and the masks. */
 EBB_API ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb_tensor key,
-                                         ebb_tensor value, ebb_tensor mask);
+                                         ebb_tensor value, ebb_attention_masks masks);
 
 /* Any op of one input, built in or your own, with a copy of these attributes; NULL means the
  * defaults. */
@@ -167,13 +185,16 @@ EBB_API ebb_module *ebb_nn_sigmoid(ebb_context *context);
 EBB_API ebb_module *ebb_nn_tanh(ebb_context *context);
 EBB_API ebb_module *ebb_nn_softmax(ebb_context *context, int dim);
 EBB_API ebb_module *ebb_nn_log_softmax(ebb_context *context, int dim);
-EBB_API ebb_module *ebb_nn_max_pool1d(ebb_context *context, ebb_pool1d_options options);
-EBB_API ebb_module *ebb_nn_avg_pool1d(ebb_context *context, ebb_avg_pool1d_options options);
+EBB_API ebb_module *ebb_nn_unflatten(ebb_context *context, int dim, ebb_shape sizes);
 EBB_API ebb_module *ebb_nn_adaptive_avg_pool1d(ebb_context *context, int64_t length);
 EBB_API ebb_module *ebb_nn_adaptive_avg_pool2d(ebb_context *context, int64_t height, int64_t width);
 EBB_API ebb_module *ebb_nn_interpolate(ebb_context *context, ebb_interpolate_options options);
 
 /* Pooling with square windows that do not overlap, or with any. */
+EBB_API ebb_module *ebb_nn_max_pool1d(ebb_context *context, int64_t kernel_size);
+EBB_API ebb_module *ebb_nn_max_pool1d_with(ebb_context *context, ebb_pool1d_options options);
+EBB_API ebb_module *ebb_nn_avg_pool1d(ebb_context *context, int64_t kernel_size);
+EBB_API ebb_module *ebb_nn_avg_pool1d_with(ebb_context *context, ebb_avg_pool1d_options options);
 EBB_API ebb_module *ebb_nn_max_pool2d(ebb_context *context, int64_t kernel_size);
 EBB_API ebb_module *ebb_nn_max_pool2d_with(ebb_context *context, ebb_pool2d_options options);
 EBB_API ebb_module *ebb_nn_avg_pool2d(ebb_context *context, int64_t kernel_size);

@@ -59,4 +59,8 @@ EBB_API ebb_tensor ebb_isnan(ebb_tensor x);
 EBB_API ebb_tensor ebb_isinf(ebb_tensor x);
 EBB_API ebb_tensor ebb_isfinite(ebb_tensor x);
 
+/* Consumes both, and says whether each pair of elements is equal, or finite with |x - y| at most
+ * absolute + relative * |y|. PyTorch's defaults are 1e-5 and 1e-8. False on failure. */
+EBB_API bool ebb_allclose(ebb_tensor x, ebb_tensor y, double relative, double absolute);
+
 #endif

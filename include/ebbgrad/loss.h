@@ -40,15 +40,32 @@ typedef struct ebb_nll_loss_options {
     uint64_t reserved[8];
 } ebb_nll_loss_options;
 
-/* As ebb_cross_entropy_with, from log-probabilities and class numbers. */
-EBB_API ebb_tensor ebb_nll_loss(ebb_tensor x, ebb_tensor target, ebb_nll_loss_options options);
+/* As ebb_cross_entropy, from log-probabilities and class numbers. */
+EBB_API ebb_tensor ebb_nll_loss(ebb_tensor x, ebb_tensor target);
+EBB_API ebb_tensor ebb_nll_loss_with(ebb_tensor x, ebb_tensor target, ebb_nll_loss_options options);
 
-/* The difference of `x` and `target`, which broadcast: squared; absolute; or half its square up to
- * `delta`, which must be positive, and growing in a line from there. */
-EBB_API ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reduction);
-EBB_API ebb_tensor ebb_l1_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reduction);
-EBB_API ebb_tensor ebb_huber_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reduction,
-                                  double delta);
+typedef struct ebb_loss_options {
+    ebb_reduction reduction;
+    uint64_t reserved[8];
+} ebb_loss_options;
+
+/* The difference of `x` and `target`, squared or absolute. They broadcast, with a warning if that
+ * pairs each element of one with several of the other, both ways: [n, 1] and [n] give [n, n]. */
+EBB_API ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target);
+EBB_API ebb_tensor ebb_mse_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options);
+EBB_API ebb_tensor ebb_l1_loss(ebb_tensor x, ebb_tensor target);
+EBB_API ebb_tensor ebb_l1_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options);
+
+typedef struct ebb_huber_loss_options {
+    ebb_reduction reduction;
+    ebb_optional_real delta; /* 1 unless given; it must be positive */
+    uint64_t reserved[8];
+} ebb_huber_loss_options;
+
+/* Likewise: half its square up to `delta`, and growing in a line from there. */
+EBB_API ebb_tensor ebb_huber_loss(ebb_tensor x, ebb_tensor target);
+EBB_API ebb_tensor ebb_huber_loss_with(ebb_tensor x, ebb_tensor target,
+                                       ebb_huber_loss_options options);
 
 /* The tensors are consumed, and broadcast to the logits. */
 typedef struct ebb_binary_loss_options {
@@ -61,5 +78,10 @@ typedef struct ebb_binary_loss_options {
 /* The cross-entropy of sigmoid(logits) and a `target` of their shape. */
 EBB_API ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target,
                                                         ebb_binary_loss_options options);
+
+/* The same from probabilities, with each logarithm held above -100. Fails for an element of either
+ * outside [0, 1], and for a pos_weight. The form with logits keeps more digits. */
+EBB_API ebb_tensor ebb_binary_cross_entropy(ebb_tensor x, ebb_tensor target,
+                                            ebb_binary_loss_options options);
 
 #endif

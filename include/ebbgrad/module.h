@@ -19,8 +19,9 @@ typedef struct ebb_modules {
     int count;
 } ebb_modules;
 
-#define EBB_MODULES(...) \
-    ((ebb_modules){EBB_ARRAY_OF(ebb_module *, __VA_ARGS__), EBB_COUNT_OF(ebb_module *, __VA_ARGS__)})
+#define EBB_MODULES(...)                                    \
+    ((ebb_modules){EBB_ARRAY_OF(ebb_module *, __VA_ARGS__), \
+                   EBB_COUNT_OF(ebb_module *, __VA_ARGS__)})
 
 /* Consumes `x` and returns a temporary. */
 typedef ebb_tensor ebb_module_forward(const ebb_module *module, ebb_tensor x);
@@ -48,7 +49,8 @@ EBB_API ebb_module *ebb_append(ebb_module *module, ebb_module *child);
 
 /* Consumes `x`, which must be floating, and adds or replaces a parameter. A temporary then needs a
  * gradient. A borrowed or kept leaf is shared as it is, so one that needs none is a frozen
- * parameter. Returns the module's handle, borrowed. */
+ * parameter. Returns the module's handle, borrowed. An optimizer that has a replaced parameter goes
+ * on with the old one: to give one other values, see init.h. */
 EBB_API ebb_tensor ebb_set_parameter(ebb_module *module, const char *name, ebb_tensor x);
 
 /* Likewise for state that is saved and not trained. Fails if `x` needs a gradient. */
@@ -67,7 +69,8 @@ EBB_API bool ebb_has_member(const ebb_module *module, const char *path);
 /* The name of a child, in the order of their arrival, or NULL out of range. */
 EBB_API const char *ebb_child_name(const ebb_module *module, int index);
 
-/* Consumes `x` and returns the module's output as a temporary. Fails as its ops do. */
+/* Consumes `x` and returns the module's output as a temporary. Fails as its ops do; if a child
+ * failed, the message ends in its path. */
 EBB_API ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x);
 
 /* ebb_forward of the module at a path. */

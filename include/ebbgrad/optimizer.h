@@ -25,10 +25,10 @@ EBB_API ebb_optimizer *ebb_sgd(ebb_context *context, ebb_tensors parameters, dou
                                ebb_sgd_options options);
 
 typedef struct ebb_adam_options {
-    ebb_optional_real beta1;   /* 0.9 unless given */
-    ebb_optional_real beta2;   /* 0.999 unless given */
-    ebb_optional_real epsilon; /* 1e-8 unless given */
-    double weight_decay;       /* 0 means none, in AdamW too, where PyTorch's default is 0.01 */
+    ebb_optional_real beta1; /* 0.9 unless given */
+    ebb_optional_real beta2; /* 0.999 unless given */
+    ebb_optional_real eps;   /* 1e-8 unless given */
+    double weight_decay;     /* 0 means none, in AdamW too, where PyTorch's default is 0.01 */
     uint64_t reserved[8];
 } ebb_adam_options;
 
@@ -40,11 +40,12 @@ EBB_API ebb_optimizer *ebb_adam(ebb_context *context, ebb_tensors parameters, do
 EBB_API ebb_optimizer *ebb_adamw(ebb_context *context, ebb_tensors parameters, double learning_rate,
                                  ebb_adam_options options);
 
-/* What is not given is as in the optimizer's first group, number 0. */
+/* What is not given is as in the optimizer's first group, number 0. To turn a setting off, write
+ * EBB_GIVEN_REAL(0): a bare 0 is not given. */
 typedef struct ebb_group_options {
     ebb_optional_real learning_rate, weight_decay;
-    ebb_optional_real momentum;              /* SGD only */
-    ebb_optional_real beta1, beta2, epsilon; /* Adam and AdamW only */
+    ebb_optional_real momentum;          /* SGD only */
+    ebb_optional_real beta1, beta2, eps; /* Adam and AdamW only */
     uint64_t reserved[8];
 } ebb_group_options;
 

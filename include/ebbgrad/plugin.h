@@ -20,7 +20,7 @@ typedef struct ebb_plugin_host {
                              const ebb_apply_options *options);
     ebb_tensor (*borrow)(ebb_tensor x);
     int (*rank)(ebb_tensor x);
-    ebb_tensor (*real_like)(ebb_tensor other, double value);
+    ebb_tensor (*real_for)(ebb_tensor other, double value);
     ebb_status (*reject)(const ebb_call *call, ebb_status code, const char *argument,
                          const char *format, ...) EBB_PRINTF(4, 5);
     void *(*scratch)(ebb_call *call, int64_t count, size_t item_bytes);

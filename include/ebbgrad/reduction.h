@@ -27,8 +27,12 @@ EBB_API ebb_tensor ebb_sum_to_size(ebb_tensor x, ebb_shape shape);
 
 /* The variance over `dims`, and its root. The squares' sum is divided by their number less
  * `correction`, which is 1 for PyTorch's default. They fail unless `x` is floating. */
-EBB_API ebb_tensor ebb_var(ebb_tensor x, ebb_integers dims, double correction, bool keepdim);
-EBB_API ebb_tensor ebb_std(ebb_tensor x, ebb_integers dims, double correction, bool keepdim);
+EBB_API ebb_tensor ebb_var_over(ebb_tensor x, ebb_integers dims, double correction, bool keepdim);
+EBB_API ebb_tensor ebb_std_over(ebb_tensor x, ebb_integers dims, double correction, bool keepdim);
+
+/* The same over all elements, of rank 0, with a correction of 1. */
+EBB_API ebb_tensor ebb_var(ebb_tensor x);
+EBB_API ebb_tensor ebb_std(ebb_tensor x);
 
 /* log(sum(exp(x))) over `dims`, with no overflow. Integers give float32. */
 EBB_API ebb_tensor ebb_logsumexp(ebb_tensor x, ebb_integers dims, bool keepdim);
@@ -38,8 +42,12 @@ EBB_API ebb_tensor ebb_logsumexp(ebb_tensor x, ebb_integers dims, bool keepdim);
 EBB_API ebb_tensor ebb_vector_norm(ebb_tensor x, double order, ebb_integers dims, bool keepdim);
 
 /* Whether any element over `dims` is not 0, or all are; as bool. */
-EBB_API ebb_tensor ebb_any(ebb_tensor x, ebb_integers dims, bool keepdim);
-EBB_API ebb_tensor ebb_all(ebb_tensor x, ebb_integers dims, bool keepdim);
+EBB_API ebb_tensor ebb_any_over(ebb_tensor x, ebb_integers dims, bool keepdim);
+EBB_API ebb_tensor ebb_all_over(ebb_tensor x, ebb_integers dims, bool keepdim);
+
+/* The same over all elements, of rank 0. */
+EBB_API ebb_tensor ebb_any(ebb_tensor x);
+EBB_API ebb_tensor ebb_all(ebb_tensor x);
 
 /* The running sum along `dim`, in the shape of `x`. Integers and bools give int64. */
 EBB_API ebb_tensor ebb_cumsum(ebb_tensor x, int dim);

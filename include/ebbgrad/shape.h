@@ -64,7 +64,7 @@ EBB_API ebb_tensor ebb_narrow(ebb_tensor x, int dim, int64_t start, int64_t leng
 EBB_API ebb_status ebb_split(ebb_tensor x, int64_t size, int dim, ebb_tensor *parts, int count);
 EBB_API ebb_status ebb_split_with_sizes(ebb_tensor x, ebb_integers sizes, int dim,
                                         ebb_tensor *parts);
-EBB_API ebb_status ebb_chunk(ebb_tensor x, int dim, ebb_tensor *parts, int count);
+EBB_API ebb_status ebb_chunk(ebb_tensor x, int count, int dim, ebb_tensor *parts);
 EBB_API ebb_status ebb_unbind(ebb_tensor x, int dim, ebb_tensor *parts, int count);
 
 /* The tensors end to end along `dim`, or side by side along a new one. Dtypes are promoted, and the

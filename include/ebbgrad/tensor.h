@@ -17,13 +17,13 @@ EBB_API ebb_tensor ebb_empty(ebb_context *context, ebb_shape shape, ebb_dtype dt
 EBB_API ebb_tensor ebb_from_data(ebb_context *context, const void *data, ebb_shape shape,
                                  ebb_dtype dtype);
 
-/* A temporary of rank 0, for arithmetic with `other`: of its dtype if that is floating, else
+/* A temporary of rank 0, for arithmetic with `other`, which stays: of its dtype if floating, else
  * float32. This is how PyTorch treats a Python float. */
-EBB_API ebb_tensor ebb_real_like(ebb_tensor other, double value);
+EBB_API ebb_tensor ebb_real_for(ebb_tensor other, double value);
 
 /* A temporary of rank 0, for arithmetic with `other`: of its dtype, or int64 beside bool. This is
  * how PyTorch treats a Python int. A value that the dtype cannot hold wraps around. */
-EBB_API ebb_tensor ebb_integer_like(ebb_tensor other, int64_t value);
+EBB_API ebb_tensor ebb_integer_for(ebb_tensor other, int64_t value);
 
 typedef struct ebb_wrap_options {
     const int64_t *strides; /* in elements, one per dimension; NULL means row-major */

@@ -6,9 +6,9 @@ static void the_first_op_to_make_a_nan_is_named(void **state)
     assert_false(ebb_set_anomaly_detection(context, true));
     ebb_exp(ebb_sqrt(ebb_neg(VECTOR(1))));
     assert_error(EBB_ERROR_ANOMALY, "sqrt: output:", "NaN");
-    ebb_mse_loss(VECTOR(INFINITY), VECTOR(INFINITY), EBB_REDUCTION_SUM);
+    ebb_mse_loss_with(VECTOR(INFINITY), VECTOR(INFINITY), (ebb_loss_options){EBB_REDUCTION_SUM});
     assert_error(EBB_ERROR_ANOMALY, "mse_loss: sub:");
-    ebb_var(VECTOR(1), EBB_ALL_DIMS, 1, false);
+    ebb_var_over(VECTOR(1), EBB_ALL_DIMS, 1, false);
     assert_error(EBB_ERROR_ANOMALY, "var: output:");
     /* One that was there already is not the op's doing. */
     assert_values(ebb_masked_fill(ebb_neg(VECTOR(NAN)), ebb_isnan(VECTOR(NAN)), 0), 0);

@@ -88,7 +88,7 @@ static ebb_tensor run_program(int seed, ebb_tensor input)
             registers[place] = result;
         }
     }
-    ebb_tensor total = ebb_real_like(input, 0);
+    ebb_tensor total = ebb_real_for(input, 0);
     for (int index = 0; index < REGISTERS; index++) {
         ebb_tensor weights = ebb_randn(context, EBB_SHAPE(SIDE, SIDE), EBB_FLOAT64);
         total = ebb_add(total, ebb_sum(ebb_mul(registers[index], weights)));

@@ -159,7 +159,7 @@ static void graphs_with_in_place_writes_make_no_cycle(void **state)
 static void *run_long_chains(void *gradient)
 {
     ebb_tensor x = leaf(ebb_ones(context, EBB_SCALAR_SHAPE, EBB_FLOAT64));
-    ebb_tensor factor = HOLD(ebb_real_like(x, 1 + 1e-6));
+    ebb_tensor factor = HOLD(ebb_real_for(x, 1 + 1e-6));
     for (int with_backward = 0; with_backward <= 1; with_backward++) {
         ebb_tensor y = x;
         for (int step = 0; step < 1000000; step++)

@@ -372,3 +372,44 @@ def _(draw):
     return draw.F.binary_cross_entropy_with_logits(
         logits, target, weight, reduction=reduction(draw), pos_weight=positive
     )
+
+
+@case("binary_cross_entropy")
+def _(draw):
+    shape = draw.shape()
+    x = draw.real(shape, lambda x: 0.02 + 0.96 * min(abs(x), 1))
+    target = draw.real(shape, lambda x: min(abs(x), 1))
+    weight = draw.maybe(draw.positive, draw.smaller(shape), grad=False)
+    return draw.F.binary_cross_entropy(x, target, weight, reduction=reduction(draw))
+
+
+@case("hardtanh")
+def _(draw):
+    x = draw.real(draw.shape(), lambda x: round(4 * x))
+    return draw.F.hardtanh(x, -2, 1) + draw.F.relu6(x)
+
+
+@case("pad_sequence")
+def _(draw):
+    width = draw.choice(((), (2,), (3, 2)))
+    sequences = [draw.real((draw.choice((1, 2, 4)), *width)) for _ in range(3)]
+    return draw.lib.nn.utils.rnn.pad_sequence(
+        sequences, draw.choice((False, True)), 1.5, draw.choice(("left", "right"))
+    )
+
+
+@case("Categorical")
+def _(draw):
+    given = {draw.choice(("probs", "logits")): draw.positive(draw.choice(((4,), (3, 4))))}
+    distribution = draw.lib.distributions.Categorical(**given)
+    value = draw.lib.tensor(draw.choice((2, [0, 3, 1], [[1], [2]])))
+    return distribution.log_prob(value) + distribution.entropy()
+
+
+@case("Normal")
+def _(draw):
+    shape = draw.shape()
+    distribution = draw.lib.distributions.Normal(
+        draw.real(shape), draw.positive(draw.smaller(shape))
+    )
+    return distribution.log_prob(draw.real(shape)) + distribution.entropy()

@@ -14,6 +14,7 @@ enum fill {
     FILL_SKIPPED,  /* EBB_NONE among the inputs of a variadic slot */
     FILL_NORMAL,   /* floating, of the dtype under test */
     FILL_POSITIVE, /* likewise, in [0.5, 1.5) */
+    FILL_FRACTION, /* likewise, in [0.2, 0.8) */
     FILL_INTEGERS, /* of `dtype`, in [0, limit) */
     FILL_LAYOUT,   /* made by `layout`, for an input whose strides are its meaning */
 };
@@ -32,6 +33,7 @@ struct input_spec {
 #define SKIPPED {FILL_SKIPPED}
 #define REAL_SCALAR {FILL_NORMAL}
 #define POSITIVE(...) {FILL_POSITIVE, SIZES(__VA_ARGS__)}
+#define FRACTION(...) {FILL_FRACTION, SIZES(__VA_ARGS__)}
 #define WHOLE(dtype, limit, ...) {FILL_INTEGERS, SIZES(__VA_ARGS__), dtype, limit}
 #define LAYOUT(function) {FILL_LAYOUT, .layout = (function)}
 

@@ -27,8 +27,8 @@ static void equal_extremes_share_the_gradient(void **state)
 static void spreads_keep_their_digits_at_a_large_offset(void **state)
 {
     ebb_tensor x = HOLD(VECTOR(10001, 10002, 10003));
-    assert_values(ebb_var(x, EBB_ALL_DIMS, 1, false), 1);
-    assert_values(ebb_std(x, EBB_ALL_DIMS, 0, false), sqrt(2. / 3));
+    assert_values(ebb_var_over(x, EBB_ALL_DIMS, 1, false), 1);
+    assert_values(ebb_std_over(x, EBB_ALL_DIMS, 0, false), sqrt(2. / 3));
     assert_values(ebb_layer_norm(x, EBB_NONE, EBB_NONE, 0), -sqrt(1.5), 0, sqrt(1.5));
     assert_values(ebb_logsumexp(x, EBB_ALL_DIMS, false), 10003.4076);
     assert_values(ebb_select(ebb_cumsum(ebb_mul_scalar(ONES(1000000), 0.1), 0), 0, -1), 100000);
@@ -87,7 +87,7 @@ static void the_c_functions_pass_their_arguments_on(void **state)
                   9, 9, 0);
     assert_values(ebb_gt_(ebb_clone(x), ebb_ones_like(x)), 1, 0, 1, 0, 1, 0);
     assert_values(ebb_vector_norm(x, 1, EBB_INTEGERS(1), false), 6, 9);
-    assert_values(ebb_all(x, EBB_INTEGERS(1), false), 1, 0);
+    assert_values(ebb_all_over(x, EBB_INTEGERS(1), false), 1, 0);
     assert_values(ebb_min_along(x, 1, false, &places), -1, -4);
     assert_values(places, 1, 2);
     assert_values(ebb_sort(x, 1, true, NULL), 3, 2, -1, 5, 0, -4);
@@ -148,6 +148,35 @@ static void an_element_at_a_bound_gets_none_of_the_gradient_or_half(void **state
     }
 }
 
+static void a_gradient_at_a_bound_does_not_depend_on_which_are_wanted(void **state)
+{
+    ebb_tensor x = leaf(VECTOR(1, 2)), low = leaf(ebb_sum(VECTOR(1)));
+    assert_values(
+        ebb_differentiate(ebb_sum(ebb_clamp(x, low, EBB_NONE)), x, (ebb_backward_options){0}), 0.5,
+        1);
+}
+
+static void integers_stay_integers_and_fills_check_their_value(void **state)
+{
+    ebb_tensor large = HOLD(ebb_mul_integer(ebb_add_integer(INDICES(1 << 24), 3), 2));
+    assert_int_equal(ebb_item_integer(ebb_sub_integer_(large, 1)), (1 << 25) + 5);
+    assert_values(ebb_fill_(large, 7), 7);
+    ebb_fill_(large, NAN);
+    assert_error(EBB_ERROR_OVERFLOW, "cannot hold nan");
+    assert_values(ebb_zero_(VECTOR(NAN, 1)), 0, 0);
+}
+
+static void allclose_scales_with_its_second_operand(void **state)
+{
+    assert_true(ebb_allclose(VECTOR(90, INFINITY), VECTOR(100, INFINITY), 0.101, 0));
+    assert_false(ebb_allclose(VECTOR(100), VECTOR(90), 0.101, 0));
+    assert_true(ebb_allclose(VECTOR(0, 1), INDICES(1), 0, 1));
+    assert_false(ebb_allclose(VECTOR(1), VECTOR(INFINITY), 1, 1));
+    assert_false(ebb_allclose(VECTOR(NAN), VECTOR(NAN), 1, 1));
+    assert_values(ebb_stack(EBB_TENSORS(ebb_any(VECTOR(0, 1)), ebb_all(VECTOR(0, 1))), 0), 1, 0);
+    assert_values(ebb_var(VECTOR(1, 3)), 2);
+}
+
 TEST_MAIN(TEST(powers_of_zero_have_finite_gradients), TEST(equal_extremes_share_the_gradient),
           TEST(spreads_keep_their_digits_at_a_large_offset),
           TEST(every_16_bit_number_survives_float32_and_ties_round_to_even),
@@ -155,4 +184,7 @@ TEST_MAIN(TEST(powers_of_zero_have_finite_gradients), TEST(equal_extremes_share_
           TEST(integers_divide_as_in_python_and_never_trap),
           TEST(the_c_functions_pass_their_arguments_on),
           TEST(a_write_with_a_bad_index_changes_nothing),
-          TEST(an_element_at_a_bound_gets_none_of_the_gradient_or_half))
+          TEST(an_element_at_a_bound_gets_none_of_the_gradient_or_half),
+          TEST(a_gradient_at_a_bound_does_not_depend_on_which_are_wanted),
+          TEST(integers_stay_integers_and_fills_check_their_value),
+          TEST(allclose_scales_with_its_second_operand))

@@ -147,15 +147,18 @@ static void the_c_functions_pass_their_options_on(void **state)
                        (ebb_batch_norm_options){ONES(3), ONES(3), .eps = EBB_GIVEN_REAL(3)}),
         0, 0.5, 4.5);
     assert_values(
-        ebb_nll_loss(line, INDICES(2),
-                     (ebb_nll_loss_options){EBB_REDUCTION_SUM, .weight = VECTOR(1, 1, 2)}),
+        ebb_nll_loss_with(line, INDICES(2),
+                          (ebb_nll_loss_options){EBB_REDUCTION_SUM, .weight = VECTOR(1, 1, 2)}),
         -8);
     assert_values(ebb_cross_entropy_with(
                       ONES(1, 2), INDICES(1),
                       (ebb_cross_entropy_options){EBB_REDUCTION_SUM, .weight = VECTOR(1, 3), 1}),
                   2 * log(2));
-    assert_values(ebb_huber_loss(line, VECTOR(0), EBB_REDUCTION_NONE, 2), 0.5, 2, 6);
-    assert_values(ebb_l1_loss(line, VECTOR(2), EBB_REDUCTION_MEAN), 1);
+    assert_values(
+        ebb_huber_loss_with(line, VECTOR(0),
+                            (ebb_huber_loss_options){EBB_REDUCTION_NONE, EBB_GIVEN_REAL(2)}),
+        0.5, 2, 6);
+    assert_values(ebb_l1_loss(line, VECTOR(2)), 1);
     assert_values(ebb_binary_cross_entropy_with_logits(
                       VECTOR(0, -200), VECTOR(0, 1),
                       (ebb_binary_loss_options){EBB_REDUCTION_NONE, .pos_weight = VECTOR(2)}),
@@ -177,10 +180,51 @@ static void attention_copies_no_long_keys_per_thread(void **state)
     assert_true(ebb_get_memory_stats(context).peak_bytes < before + 3 * MEBIBYTE);
 }
 
+static void a_certain_and_wrong_probability_has_a_finite_loss_and_a_gradient(void **state)
+{
+    ebb_tensor x = leaf(VECTOR(0, 1, 0.5));
+    ebb_binary_loss_options each = {EBB_REDUCTION_NONE};
+    ebb_tensor losses = HOLD(ebb_binary_cross_entropy(x, VECTOR(1, 1, 0), each));
+    assert_values(losses, 100, 0, log(2));
+    ebb_backward(ebb_sum(losses));
+    assert_values(ebb_grad(x), -1e12, 0, 2);
+    ebb_binary_cross_entropy(VECTOR(0.5, 1.5), VECTOR(1, 1), each);
+    assert_error(EBB_ERROR_ARGUMENT, "x: 1.5, at place 1");
+}
+
+static void count_warning(const char *message, void *count)
+{
+    assert_non_null(strstr(message, "mse_loss: x is [3, 1] and target is [3]"));
+    ++*(int *)count;
+}
+
+static void a_column_beside_a_row_is_warned_of(void **state)
+{
+    int count = 0;
+    ebb_set_warning_callback(context, count_warning, &count);
+    assert_values(ebb_mse_loss(ONES(3, 3), VECTOR(1, 1, 4)), 3);
+    assert_int_equal(count, 0);
+    assert_values(ebb_mse_loss(ONES(3, 1), VECTOR(1, 1, 4)), 3);
+    assert_int_equal(count, 1);
+}
+
+static void the_usual_mistakes_are_told_how_to_mend(void **state)
+{
+    ebb_cross_entropy(ONES(2, 4, 3), ebb_cast(ONES(2, 4), EBB_INT64));
+    assert_error(EBB_ERROR_SHAPE, "second dimension");
+    ebb_gather(ONES(2, 3), 1, INDICES(0, 1));
+    assert_error(EBB_ERROR_SHAPE, "ranks must be equal");
+    ebb_tensor x = HOLD(ONES(2, 3));
+    ebb_scaled_dot_product_attention(x, x, x, (ebb_attention_options){INDICES(1, 0)});
+    assert_error(EBB_ERROR_DTYPE, "must be bool");
+}
+
 TEST_MAIN(TEST(a_query_that_may_see_no_key_gives_zeros_and_gets_none),
           TEST(attention_holds_no_length_by_length_matrix),
           TEST(tiled_attention_is_the_plain_formula_with_the_same_dropout),
           TEST(strides_change_no_gradient_through_linear_norm_and_linear),
           TEST(a_recurrent_layer_is_its_cell_step_by_step),
           TEST(an_lstm_keeps_its_gates_and_no_state), TEST(the_c_functions_pass_their_options_on),
-          TEST(attention_copies_no_long_keys_per_thread))
+          TEST(attention_copies_no_long_keys_per_thread),
+          TEST(a_certain_and_wrong_probability_has_a_finite_loss_and_a_gradient),
+          TEST(a_column_beside_a_row_is_warned_of), TEST(the_usual_mistakes_are_told_how_to_mend))

@@ -113,7 +113,7 @@ static void a_batch_of_products_is_each_on_its_own(void **state)
 static void an_infinity_reaches_its_own_row_and_no_other(void **state)
 {
     ebb_tensor x = HOLD(ONES(7, 300));
-    ebb_copy_(ebb_select(ebb_select(x, 0, 5), 0, 299), ebb_real_like(x, INFINITY));
+    ebb_copy_(ebb_select(ebb_select(x, 0, 5), 0, 299), ebb_real_for(x, INFINITY));
     FOR_EACH_MACHINE
     assert_values(ebb_amin(ebb_matmul(x, ONES(300, 19)), EBB_INTEGERS(1), false), 300, 300, 300,
                   300, 300, INFINITY, 300);

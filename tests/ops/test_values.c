@@ -127,7 +127,7 @@ static ebb_tensor convolve_by_taps(ebb_tensor x, ebb_tensor weight, int64_t stri
     ebb_tensor padded =
         HOLD(ebb_zeros(context, EBB_SHAPE(ebb_size(x, 0), height + 2, width + 2), EBB_FLOAT64));
     ebb_copy_(ebb_slice(ebb_slice(padded, 1, 1, -1, 1), 2, 1, -1, 1), x);
-    ebb_tensor total = ebb_real_like(x, 0);
+    ebb_tensor total = ebb_real_for(x, 0);
     for (int tap = 0; tap < 9; tap++) {
         ebb_tensor pixels = ebb_slice(ebb_slice(padded, 1, tap / 3, tap / 3 + height, stride), 2,
                                       tap % 3, tap % 3 + width, stride);

@@ -16,6 +16,9 @@ static ebb_tensor draw(const struct input_spec *spec, int64_t n, ebb_dtype dtype
         return ebb_cast(ebb_randn(context, shape, EBB_FLOAT32), dtype);
     case FILL_POSITIVE:
         return ebb_cast(ebb_add_scalar(ebb_rand(context, shape, EBB_FLOAT32), 0.5), dtype);
+    case FILL_FRACTION:
+        return ebb_cast(
+            ebb_add_scalar(ebb_mul_scalar(ebb_rand(context, shape, EBB_FLOAT32), 0.6), 0.2), dtype);
     case FILL_INTEGERS:
         return ebb_cast(ebb_randint(context, 0, spec->limit, shape), spec->dtype);
     case FILL_LAYOUT:
@@ -95,7 +98,8 @@ void instantiate(struct instance *instance, const struct op_case *source, int64_
         if (absent >> input & 1)
             continue;
         instance->inputs[input] = HOLD(draw(spec, n, dtype));
-        bool floating = spec->fill == FILL_NORMAL || spec->fill == FILL_POSITIVE;
+        bool floating =
+            spec->fill == FILL_NORMAL || spec->fill == FILL_POSITIVE || spec->fill == FILL_FRACTION;
         if (floating && !(slot_of(op, input)->flags & (EBB_NO_GRADIENT | EBB_SHAPE_ONLY)) &&
             !(op->flags & (EBB_OP_NO_GRADIENT | EBB_OP_FUSED)))
             instance->differentiable |= 1u << input;

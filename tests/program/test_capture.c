@@ -75,7 +75,7 @@ static void each_run_finds_a_constant_as_new(void **state)
 FUNCTION(with_sizes)
 {
     ebb_tensor x = INPUT(0), rows = ebb_size_tensor(x, 0);
-    int64_t twice = ebb_symbolic_integer(ebb_mul(rows, ebb_integer_like(rows, ebb_size(x, 1))));
+    int64_t twice = ebb_symbolic_integer(ebb_mul(rows, ebb_integer_for(rows, ebb_size(x, 1))));
     ebb_tensor steps = ebb_arange(context, 0, (double)twice, 1, EBB_FLOAT32);
     RETURN(ebb_div_scalar(ebb_add(ebb_reshape(x, EBB_SHAPE(twice)), steps),
                           (double)ebb_symbolic_size(x, 0)));

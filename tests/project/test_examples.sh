@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Arguments: the GPT example, the oscillator.
+# Arguments: the GPT example, the oscillator, the autoencoder, the classifier, the policy.
 source "$(dirname "$0")/tap.sh"
-gpt=$1 oscillator=$2
+gpt=$1 oscillator=$2 autoencoder=$3 classifier=$4 policy=$5
 
 a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run() {
     local options=("$scratch/text" --steps 12 --save-every 1 --sample 20) process
@@ -54,6 +54,22 @@ the_oscillator_finds_the_exact_solution() {
     awk 'END { exit !(/^largest distance/ && $NF < 0.01) }' "$scratch/report"
 }
 
+the_autoencoder_removes_noise() {
+    "$autoencoder" | tee "$scratch/report"
+    awk 'END { exit !(/^held-out squared error/ && $4 < 0.04) }' "$scratch/report"
+}
+
+the_classifier_learns_and_ignores_padding() {
+    "$classifier" | tee "$scratch/report"
+    awk 'END { exit !(/^held-out accuracy/ && $3 + 0 > 0.9) }' "$scratch/report"
+}
+
+the_policy_keeps_the_pole_up_for_longer() {
+    "$policy" | tee "$scratch/report"
+    awk 'END { exit !(/^the pole stays up/ && $6 > 2 * $11) }' "$scratch/report"
+}
+
 run_tests a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run the_gpt_reads_one_text_alike_in_any_encoding \
     the_gpt_names_what_is_wrong the_gpt_does_not_resume_with_another_alphabet \
-    the_oscillator_finds_the_exact_solution
+    the_oscillator_finds_the_exact_solution the_autoencoder_removes_noise \
+    the_classifier_learns_and_ignores_padding the_policy_keeps_the_pole_up_for_longer

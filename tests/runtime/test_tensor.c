@@ -53,7 +53,7 @@ static void queries_describe_a_view_and_consume_nothing(void **state)
 static void large_integers_are_read_exactly(void **state)
 {
     ebb_tensor x = ebb_from_data(context, &(int64_t){INT64_MAX - 2}, EBB_SHAPE(1), EBB_INT64);
-    x = ebb_add(x, ebb_integer_like(x, 1));
+    x = ebb_add(x, ebb_integer_for(x, 1));
     assert_int_equal(ebb_item_integer(x), INT64_MAX - 1);
     ebb_item_integer(ONES(1));
     assert_error(EBB_ERROR_DTYPE, "float32");

@@ -69,7 +69,7 @@ static void one_check_covers_a_model_that_failed_to_build(void **state)
 
 static ebb_module *small_network(void)
 {
-    ebb_module *convolution = ebb_nn_conv2d(context, 1, 4, 3, 1);
+    ebb_module *convolution = ebb_nn_conv2d(context, 1, 4, 3, 1, 1);
     return ebb_nn_sequential(
         context, EBB_MODULES(convolution, ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2),
                              ebb_nn_flatten(context), ebb_nn_dropout(context, 0.1),
@@ -138,7 +138,7 @@ static void each_layer_gives_its_op_its_tensors_and_options(void **state)
                      ebb_conv1d(x, MEMBER("weight"), MEMBER("bias"),
                                 (ebb_conv1d_options){.stride = 2, .padding = 1, .groups = 2}));
     layer = ebb_append(
-        all, ebb_nn_conv_transpose2d(
+        all, ebb_nn_conv_transpose2d_with(
                  context, 4, 6,
                  (ebb_conv2d_layer_options){{2, 3}, .stride = {2, 2}, .output_padding = {1, 0}}));
     assert_shape(MEMBER("weight"), EBB_SHAPE(4, 6, 2, 3));
@@ -184,9 +184,9 @@ static void cells_step_through_what_their_layers_do_at_once(void **state)
                                     {"bias_ih", "bias_ih_l0"},
                                     {"bias_hh", "bias_hh_l0"}};
     for (int is_lstm = 0; is_lstm < 2; is_lstm++) {
-        ebb_module *layer = (is_lstm ? ebb_nn_lstm : ebb_nn_gru)(
+        ebb_module *layer = (is_lstm ? ebb_nn_lstm_with : ebb_nn_gru_with)(
             context, 3, 4, (ebb_recurrent_layer_options){.batch_first = true});
-        ebb_module *cell = (is_lstm ? ebb_nn_lstm_cell : ebb_nn_gru_cell)(
+        ebb_module *cell = (is_lstm ? ebb_nn_lstm_cell_with : ebb_nn_gru_cell_with)(
             context, 3, 4, (ebb_linear_layer_options){0});
         for (int index = 0; index < LENGTH(names); index++)
             ebb_set_parameter(cell, names[index][0], MEMBER(names[index][1]));
@@ -203,14 +203,53 @@ static void cells_step_through_what_their_layers_do_at_once(void **state)
 static void causal_attention_sees_no_later_token(void **state)
 {
     ebb_module *layer =
-        ebb_nn_attention(context, 6, 2, (ebb_attention_layer_options){.causal = true});
+        ebb_nn_attention_with(context, 6, 2, (ebb_attention_layer_options){.causal = true});
     ebb_tensor x = HOLD(RANDOM(2, 5, 6)), start = HOLD(ebb_narrow(x, 1, 0, 3));
     assert_close(ebb_narrow(ebb_forward(layer, x), 1, 0, 3),
-                 ebb_forward_attention(layer, start, ebb_clone(start), ebb_clone(start), EBB_NONE),
+                 ebb_forward_attention(layer, start, ebb_clone(start), ebb_clone(start),
+                                       (ebb_attention_masks){0}),
                  1e-5);
     ebb_module_free(layer);
-    assert_null(ebb_nn_attention(context, 6, 4, (ebb_attention_layer_options){0}));
+    assert_null(ebb_nn_attention(context, 6, 4));
     assert_error(EBB_ERROR_ARGUMENT, "heads");
+}
+
+static void padded_keys_change_nothing_under_any_kind_of_mask(void **state)
+{
+    ebb_module *layer = ebb_nn_attention(context, 4, 2);
+    ebb_tensor x = HOLD(RANDOM(2, 3, 4)), real = HOLD(ebb_narrow(x, 1, 0, 2));
+    ebb_tensor padding = HOLD(ebb_cast(FLOATS(EBB_SHAPE(2, 3), 0, 0, 1, 0, 0, 1), EBB_BOOL));
+    ebb_tensor allowed = HOLD(ebb_cast(ebb_tril(ONES(3, 3), 0), EBB_BOOL));
+    const ebb_tensor paddings[] = {padding, HOLD(ebb_log(ebb_logical_not(padding)))};
+    const ebb_tensor masks[] = {EBB_NONE, allowed, HOLD(ebb_log(allowed))};
+    for (int kind = 0; kind < LENGTH(paddings) * LENGTH(masks); kind++) {
+        ebb_attention_masks both = {masks[kind / 2], paddings[kind % 2]};
+        ebb_attention_masks cut = {kind < 2 ? EBB_NONE : ebb_narrow(allowed, 1, 0, 2)};
+        assert_close(ebb_forward_attention(layer, x, x, x, both),
+                     ebb_forward_attention(layer, x, real, real, cut), 1e-5);
+    }
+    /* With as many heads as examples, this one would broadcast. */
+    ebb_forward_attention(layer, x, x, x, (ebb_attention_masks){ebb_unsqueeze(padding, 1)});
+    assert_error(EBB_ERROR_SHAPE, "mask: it has 3 dimensions", "key_padding_mask");
+    ebb_forward_attention(layer, x, x, x,
+                          (ebb_attention_masks){EBB_NONE, ebb_select(padding, 0, 0)});
+    assert_error(EBB_ERROR_SHAPE, "key_padding_mask: it is [3], and must be [2, 3]");
+    ebb_forward_attention(layer, x, x, x,
+                          (ebb_attention_masks){EBB_NONE, ebb_cast(padding, EBB_INT64)});
+    assert_error(EBB_ERROR_DTYPE, "must be bool");
+    ebb_module_free(layer);
+}
+
+static void the_short_constructors_take_pytorchs_order(void **state)
+{
+    ebb_module *model = ebb_nn_sequential(
+        context, EBB_MODULES(ebb_nn_conv1d(context, 1, 4, 3, 2, 1), ebb_nn_max_pool1d(context, 2),
+                             ebb_nn_avg_pool1d(context, 2), ebb_nn_gru(context, 4, 6),
+                             ebb_nn_unflatten(context, 2, EBB_SHAPE(2, 3)),
+                             ebb_nn_conv_transpose2d(context, 4, 1, 4, 2, 1),
+                             ebb_nn_conv2d(context, 1, 1, 3, 2, 0)));
+    assert_shape(ebb_forward(model, ONES(5, 1, 32)), EBB_SHAPE(5, 1, 1, 2));
+    ebb_module_free(model);
 }
 
 TEST_MAIN(TEST(weights_are_uniform_within_one_over_root_fan_in),
@@ -221,4 +260,6 @@ TEST_MAIN(TEST(weights_are_uniform_within_one_over_root_fan_in),
           TEST(each_layer_gives_its_op_its_tensors_and_options),
           TEST(batch_norm_learns_its_statistics_and_then_uses_them),
           TEST(cells_step_through_what_their_layers_do_at_once),
-          TEST(causal_attention_sees_no_later_token))
+          TEST(causal_attention_sees_no_later_token),
+          TEST(padded_keys_change_nothing_under_any_kind_of_mask),
+          TEST(the_short_constructors_take_pytorchs_order))

@@ -164,8 +164,8 @@ static void lora_starts_as_its_base_and_merges_into_it(void **state)
 static void build_and_adapt(void *unused)
 {
     ebb_module *model = make_adapted();
-    ebb_append(model, ebb_nn_lstm(context, 3, 2, (ebb_recurrent_layer_options){.layers = 2}));
-    ebb_append(model, ebb_nn_attention(context, 2, 1, (ebb_attention_layer_options){0}));
+    ebb_append(model, ebb_nn_lstm_with(context, 3, 2, (ebb_recurrent_layer_options){.layers = 2}));
+    ebb_append(model, ebb_nn_attention(context, 2, 1));
     ebb_append(model, make_scaled());
     ebb_add_lora(model, "out", (ebb_lora_options){0});
     ebb_backward(ebb_sum(ebb_forward(model, RANDOM(2, 2, 3))));
@@ -223,10 +223,35 @@ static void lora_finds_layers_by_the_ends_of_their_paths(void **state)
     ebb_module_free(model);
 }
 
+static void an_error_ends_in_the_path_of_its_layer(void **state)
+{
+    ebb_module *model = ebb_nn_module(context, NULL);
+    ebb_module *inner = ebb_nn_sequential(context, EBB_MODULES(ebb_nn_lstm(context, 3, 3)));
+    ebb_set_child(model, "body",
+                  ebb_nn_sequential(context, EBB_MODULES(ebb_nn_relu(context), inner)));
+    ebb_forward_child(model, "body", ONES(2, 5));
+    assert_error(EBB_ERROR_SHAPE, "x: it has 5 features", "[12, 3] (in the module at body.1.0)");
+    ebb_module_free(model);
+}
+
+static void modules_nest_to_a_limit_from_either_end(void **state)
+{
+    ebb_module *top = ebb_nn_module(context, NULL), *bottom = top;
+    for (int depth = 1; depth < 256; depth++)
+        bottom = ebb_append(bottom, ebb_nn_module(context, NULL));
+    assert_no_error();
+    ebb_append(bottom, ebb_nn_relu(context));
+    assert_error(EBB_ERROR_ARGUMENT, "limit of 256");
+    assert_null(ebb_nn_sequential(context, EBB_MODULES(top)));
+    assert_error(EBB_ERROR_ARGUMENT, "limit of 256");
+}
+
 TEST_MAIN(TEST(members_have_pytorchs_paths_and_order),
           TEST(a_change_deep_inside_reaches_every_list), TEST(what_is_shared_is_trained_once),
           TEST(a_frozen_layer_stays_where_it_is), TEST(bad_names_and_loops_are_refused),
           TEST(lora_starts_as_its_base_and_merges_into_it),
           TEST(any_allocation_of_a_model_can_fail), TEST(tying_does_not_thaw),
           TEST(merging_leaves_shared_layers_and_tied_weights_right),
-          TEST(lora_finds_layers_by_the_ends_of_their_paths))
+          TEST(lora_finds_layers_by_the_ends_of_their_paths),
+          TEST(an_error_ends_in_the_path_of_its_layer),
+          TEST(modules_nest_to_a_limit_from_either_end))

@@ -37,4 +37,5 @@ def sizes_from(given: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def missing_attribute(module: str, name: str) -> Callable[..., Tensor]:
     """A module's __getattr__, which tells type checkers what the generated names are."""
-    raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    advice = ": ebbgrad.io reads and writes files" if name in ("save", "load") else ""
+    raise AttributeError(f"module {module!r} has no attribute {name!r}{advice}")

@@ -78,7 +78,7 @@ static ebb_tensor chosen(ebb_tensor x, ebb_tensor weight)
     for (int pass = 0; pass < 2; pass++) {
         x = LINEAR(x);
         ebb_tensor mask = ebb_gt_scalar(ebb_borrow(x), 0.5);
-        x = ebb_where(mask, x, ebb_real_like(weight, 2));
+        x = ebb_where(mask, x, ebb_real_for(weight, 2));
     }
     return x;
 }

@@ -264,7 +264,7 @@ static void run_program(struct run *run, int seed, size_t room)
     differentiate(run, loss);
     /* What the user still holds must survive the step. */
     ebb_set_grad_enabled(context, false);
-    ebb_free(ebb_sub_(run->weight, ebb_real_like(run->weight, 1)));
+    ebb_free(ebb_sub_(run->weight, ebb_real_for(run->weight, 1)));
     ebb_set_grad_enabled(context, true);
     ebb_tensor results[] = {ebb_grad(run->weight), ebb_grad(run->gain), run->mean,
                             run->variance,         ebb_detach(kept),    draw(run, EBB_SHAPE(4), 1)};

@@ -47,7 +47,7 @@ test("tensors of indices and classes count from 1 too", function()
     local targets = ebb.tensor({3, 1}, {dtype = "uint8"})
     local options = {ignore_index = 1, reduction = "none"}
     expect.equal(ebb.cross_entropy(x, targets, options), {0.407606, 0})
-    expect.error("count from 0", ebb.cross_entropy, x, targets - 1)
+    expect.error("Lua counts from 1", ebb.cross_entropy, x, targets - 1)
 end)
 
 test("arguments go by place or by name, and a wrong one raises", function()

@@ -189,3 +189,32 @@ def test_a_module_whose_own_method_is_a_hook_is_collected():
     del layer
     gc.collect()
     assert alive() is None
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_attention_refuses_a_mask_that_it_would_misread(need_weights):
+    layer, x = nn.MultiheadAttention(4, 2, batch_first=True), eb.randn(3, 5, 4)
+    padding = eb.arange(5).expand(3, 5) >= 3
+    for name, mask, phrase in (
+        ("key_padding_mask", padding.long(), "must be bool or floating"),
+        ("key_padding_mask", padding[0], r"must be \[3, 5\]"),
+        ("attn_mask", padding[:1], r"must be \[5, 5\] or \[6, 5, 5\]"),
+    ):
+        with pytest.raises(RuntimeError, match=f"{name} is .*{phrase}"):
+            layer(x, x, x, need_weights=need_weights, **{name: mask})
+
+
+def test_a_loss_warns_of_a_column_beside_a_row():
+    with pytest.warns(UserWarning, match="both are broadcast"):
+        nn.MSELoss()(eb.ones(3, 1), eb.ones(3))
+
+
+def test_samples_follow_their_distribution():
+    choices = eb.distributions.Categorical(logits=eb.tensor([[1.0, 3, 0], [0, 0, 1]]).log())
+    draws = choices.sample((4000,)).float()
+    assert draws.mean(0).tolist() == pytest.approx([0.75, 2], abs=0.03)
+    assert choices.entropy().tolist() == pytest.approx([0.562335, 0])
+    mean = eb.tensor(3.0, requires_grad=True)
+    draws = eb.distributions.Normal(mean, 2).rsample((4000,))
+    assert (draws.mean().item(), draws.std().item()) == pytest.approx((3, 2), abs=0.1)
+    assert eb.autograd.grad(draws.mean(), mean)[0].item() == pytest.approx(1, abs=1e-4)

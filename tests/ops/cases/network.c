@@ -212,6 +212,8 @@ const struct op_case network_cases[] = {
     {"mse_loss", RECORDED, {0}, {REAL(N, 5), REAL(5)}, {INTEGER(EBB_REDUCTION_SUM)}},
     {"l1_loss", RECORDED, SIZES(N, 5), {REAL(N, 5), REAL(N, 5)}, {INTEGER(EBB_REDUCTION_NONE)}},
     {"huber_loss", RECORDED, {0}, {REAL(N, 5), REAL(N, 5)}, {INTEGER(EBB_REDUCTION_SUM), NUMBER(0.7)}},
+    {"binary_cross_entropy", RECORDED, SIZES(N, 3), {FRACTION(N, 3), FRACTION(N, 3), POSITIVE(3)}, {INTEGER(EBB_REDUCTION_NONE)}},
+    {"binary_surprise", NULL, SIZES(N, 3), {FRACTION(N, 3), FRACTION(N, 3)}},
     {"huber", NULL, SIZES(N, 5), {REAL(N, 5)}, {NUMBER(0.7)}},
     {"binary_cross_entropy_with_logits", RECORDED, SIZES(N, 3), {REAL(N, 3), POSITIVE(N, 3), POSITIVE(N, 1), POSITIVE(3)},
      {INTEGER(EBB_REDUCTION_NONE)}},

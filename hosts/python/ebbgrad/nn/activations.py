@@ -16,6 +16,24 @@ class ReLU(Stateless):
 
 
 @from_fields
+class ReLU6(Stateless):
+    inplace: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.relu6(input, self.inplace)
+
+
+@from_fields
+class Hardtanh(Stateless):
+    min_val: float = -1.0
+    max_val: float = 1.0
+    inplace: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+@from_fields
 class LeakyReLU(Stateless):
     negative_slope: float = 0.01
     inplace: bool = False

@@ -22,6 +22,18 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return _activate("relu", inplace, input)
 
 
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    if min_val > max_val:
+        raise ValueError("min_val cannot be greater than max_val")
+    return _activate("clamp", inplace, input, min_val, max_val)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    return hardtanh(input, 0, 6, inplace)
+
+
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     return _activate("leaky_relu", inplace, input, negative_slope)
 
@@ -311,6 +323,18 @@ def smooth_l1_loss(
         if beta
         else l1_loss(input, target, reduction=reduction)
     )
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: None = None,
+    reduce: None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    _refuse_old_reductions("binary_cross_entropy", size_average, reduce)
+    return OPS["binary_cross_entropy"](input, target, weight, reduction)
 
 
 def binary_cross_entropy_with_logits(

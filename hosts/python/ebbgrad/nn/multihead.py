@@ -13,11 +13,27 @@ from .layers import Linear
 from .module import Module, Parameter
 
 
-def _as_scores(mask: Tensor, dtype: _types.dtype) -> Tensor:
+def _as_scores(mask: Tensor, name: str, dtype: _types.dtype) -> Tensor:
     """In this layer's masks, unlike the op's, true forbids a key."""
-    if mask.dtype is not _types.bool_:
+    if mask.is_floating_point():
         return mask
+    if mask.dtype is not _types.bool_:
+        raise RuntimeError(f"{name} is {mask.dtype}, and must be bool or floating")
     return zeros(mask.shape, dtype=dtype).masked_fill(mask, -math.inf)
+
+
+def _check_shape(mask: Tensor, name: str, *shapes: tuple[Any, ...]) -> None:
+    """A wrong one might broadcast. A size that is dynamic in a capture is left to the ops."""
+
+    def fits(shape: tuple[Any, ...]) -> bool:
+        return mask.dim() == len(shape) and all(
+            type(own) is not int or type(size) is not int or own == size
+            for own, size in zip(mask.shape, shape, strict=True)
+        )
+
+    if not any(map(fits, shapes)):
+        wanted = " or ".join(str(list(shape)) for shape in shapes)
+        raise RuntimeError(f"{name} is {list(mask.shape)}, and must be {wanted}")
 
 
 class MultiheadAttention(Module):
@@ -86,12 +102,12 @@ class MultiheadAttention(Module):
     def _join_masks(
         self, attn_mask: Tensor | None, key_padding_mask: Tensor | None, dtype: _types.dtype
     ) -> Tensor | None:
-        mask = None if attn_mask is None else _as_scores(attn_mask, dtype)
+        mask = None if attn_mask is None else _as_scores(attn_mask, "attn_mask", dtype)
         if mask is not None and mask.dim() == 3:
             mask = mask.unflatten(0, (-1, self.num_heads))
         if key_padding_mask is None:
             return mask
-        padding = _as_scores(key_padding_mask, dtype)[..., None, None, :]
+        padding = _as_scores(key_padding_mask, "key_padding_mask", dtype)[..., None, None, :]
         return padding if mask is None else mask + padding
 
     def forward(
@@ -110,6 +126,13 @@ class MultiheadAttention(Module):
         if is_causal and attn_mask is None:
             raise RuntimeError("is_causal only says what attn_mask is, so give that too")
         queries, keys, values = self._project(query, key, value)
+        batch, lengths = queries.shape[0], (queries.shape[2], keys.shape[2])
+        if attn_mask is not None:
+            _check_shape(attn_mask, "attn_mask", lengths, (batch * self.num_heads, *lengths))
+        if key_padding_mask is not None:
+            _check_shape(
+                key_padding_mask, "key_padding_mask", (batch, lengths[1])[3 - query.dim() :]
+            )
         causal = is_causal and key_padding_mask is None and not need_weights
         mask = None if causal else self._join_masks(attn_mask, key_padding_mask, query.dtype)
         dropout, weights = self.dropout if self.training else 0.0, None

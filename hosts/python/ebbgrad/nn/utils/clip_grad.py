@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from .._core import transient_grad
-from .._creation import zeros
-from .._ops import OPS
-from .._symbolic import is_capturing
-from .._tensor import Tensor, as_tuple
-from ..autograd import no_grad
+from ..._core import transient_grad
+from ..._creation import zeros
+from ..._ops import OPS
+from ..._symbolic import is_capturing
+from ..._tensor import Tensor, as_tuple
+from ...autograd import no_grad
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
