@@ -93,6 +93,7 @@ if not for_python
   pkgconfig.generate(library, description: 'Trains neural networks on a CPU, in little memory')
 endif
 
+subdir('train/mpi')
 subdir('hosts')
 if for_python
   subdir_done()

@@ -1,9 +1,18 @@
+fashion_mnist_sources = ['fashion_mnist/model.c', 'fashion_mnist/support.c']
 fashion_mnist = executable(
   'fashion-mnist',
   'fashion_mnist/main.c',
-  'fashion_mnist/support.c',
+  fashion_mnist_sources,
   dependencies: [ebbgrad_dep, program_allocator],
 )
+if mpi.found()
+  fashion_mnist_mpi = executable(
+    'fashion-mnist-mpi',
+    'fashion_mnist/parallel.c',
+    fashion_mnist_sources,
+    dependencies: [ebbgrad_mpi_dep, program_allocator],
+  )
+endif
 
 gpt = executable(
   'char-gpt',

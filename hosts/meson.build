@@ -1,4 +1,4 @@
-host_sources = files('common/op_call.c')
+host_sources = files('common/op_call.c', 'common/transport.c')
 host_includes = include_directories('common')
 
 # A host carries the whole library inside it, and shows none of its symbols.

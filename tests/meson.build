@@ -4,7 +4,13 @@ if not cmocka.found()
 endif
 
 root = meson.project_source_root()
-testing = static_library('testing', 'support/scratch.c', 'support/testing.c', dependencies: [ebbgrad_dep, cmocka])
+testing = static_library(
+  'testing',
+  'support/families.c',
+  'support/scratch.c',
+  'support/testing.c',
+  dependencies: [ebbgrad_dep, cmocka],
+)
 settings = {
   'protocol': 'tap',
   'timeout': 900,
@@ -54,6 +60,7 @@ programs = {
   'autograd/memory/test_lean': [],
   'autograd/memory/test_random_savings': [],
   'autograd/memory/test_savers': [],
+  'distributed/test_failures': 'distributed/threads.c',
   'program/test_capture': [],
   'program/test_control': [],
   'train/test_batches': [],
@@ -67,6 +74,7 @@ programs = {
 has_files = jansson.found() and zlib.found()
 if has_files
   programs += {
+    'distributed/test_parallel': ['distributed/follow.c', 'distributed/threads.c'],
     'runtime/test_files': [],
     'train/test_saving': [],
     'program/test_every_op': op_cases,
@@ -122,6 +130,18 @@ endif
 if get_option('b_sanitize') == 'address,undefined'
   misbehave = executable('misbehave', 'project/misbehave.c', dependencies: ebbgrad_dep)
   scripts += {'project/test_sanitizers': [misbehave]}
+endif
+
+# MPI itself leaks.
+if mpi.found() and not sanitized
+  over_mpi = executable(
+    'over-mpi',
+    'distributed/follow.c',
+    'distributed/over_mpi.c',
+    link_with: testing,
+    dependencies: [ebbgrad_mpi_dep, mpi, math],
+  )
+  scripts += {'distributed/test_mpi': [root, over_mpi, fashion_mnist_mpi, lua.found() ? lua_module : []]}
 endif
 
 if lua.found()

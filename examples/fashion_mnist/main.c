@@ -1,28 +1,14 @@
 /* Trains a convolutional network on Fashion-MNIST. */
 #include "support.h"
 
-static ebb_module *build_model(ebb_context *context)
-{
-    /* C may evaluate a list in any order. Statements fix which layer draws which random numbers. */
-    ebb_module *conv1 = ebb_nn_conv2d(context, 1, 16, 3, 1, 1);
-    ebb_module *conv2 = ebb_nn_conv2d(context, 16, 32, 3, 1, 1);
-    ebb_module *hidden = ebb_nn_linear(context, 32L * 7 * 7, 128);
-    ebb_module *head = ebb_nn_linear(context, 128, 10);
-    return ebb_nn_sequential(context,
-                             EBB_MODULES(conv1, ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2),
-                                         conv2, ebb_nn_relu(context), ebb_nn_max_pool2d(context, 2),
-                                         ebb_nn_flatten(context), hidden, ebb_nn_relu(context),
-                                         ebb_nn_dropout(context, 0.25), head));
-}
-
 int main(int argc, char **argv)
 {
     struct settings settings = parse_settings(argc, argv);
     warn_of_slow_blas();
     ebb_context *context = ebb_context_create();
     ebb_set_memory_budget(context, settings.budget);
-    ebb_batches *train = load_batches(context, &settings, "train");
-    ebb_batches *test = load_batches(context, &settings, "t10k");
+    ebb_batches *train = load_batches(context, &settings, "train", NULL);
+    ebb_batches *test = load_batches(context, &settings, "t10k", NULL);
     ebb_module *model = build_model(context);
     ebb_optimizer *optimizer =
         ebb_adam(context, ebb_parameters(model), 4e-3, (ebb_adam_options){0});

@@ -75,13 +75,15 @@ static ebb_tensor load(ebb_context *context, const char *folder, const char *par
     return tensor;
 }
 
-ebb_batches *load_batches(ebb_context *context, const struct settings *settings, const char *part)
+ebb_batches *load_batches(ebb_context *context, const struct settings *settings, const char *part,
+                          ebb_world *world)
 {
     ebb_tensor images = load(context, settings->data, part, "images", 3);
     ebb_tensor labels = load(context, settings->data, part, "labels", 1);
     images = ebb_div_scalar(ebb_unsqueeze(images, 1), 255);
-    return ebb_batches_create(context, EBB_TENSORS(images, labels), BATCH_SIZE,
-                              (ebb_batch_options){.shuffle = true});
+    int share = (BATCH_SIZE - 1) / ebb_world_size(world) + 1;
+    return ebb_batches_create(context, EBB_TENSORS(images, labels), share,
+                              (ebb_batch_options){.shuffle = true, .world = world});
 }
 
 static double seconds(void)
@@ -114,7 +116,7 @@ void show_progress(struct progress *progress, double loss)
     fflush(stdout);
 }
 
-static double accuracy(ebb_context *context, ebb_module *model, ebb_batches *test)
+double accuracy(ebb_context *context, ebb_module *model, ebb_batches *test)
 {
     ebb_set_training(model, false);
     ebb_set_grad_enabled(context, false);

@@ -7,6 +7,9 @@
 /* The tensors of a batch. */
 enum { IMAGES, LABELS };
 
+/* model.c */
+ebb_module *build_model(ebb_context *context);
+
 struct settings {
     const char *data;
     int epochs;
@@ -17,8 +20,9 @@ struct settings {
 struct settings parse_settings(int argc, char **argv);
 
 /* Shuffled batches of the part "train" or "t10k": float32 [n, 1, 28, 28] in [0, 1], and uint8 [n].
- */
-ebb_batches *load_batches(ebb_context *context, const struct settings *settings, const char *part);
+ * The ranks of a world, unless that is NULL, share each batch between them. */
+ebb_batches *load_batches(ebb_context *context, const struct settings *settings, const char *part,
+                          ebb_world *world);
 
 struct progress {
     int epoch, epochs;
@@ -28,6 +32,9 @@ struct progress {
 
 struct progress start_progress(int epoch, int epochs, int64_t total);
 void show_progress(struct progress *progress, double loss);
+
+/* The share of the images that the model gets right. */
+double accuracy(ebb_context *context, ebb_module *model, ebb_batches *test);
 
 /* Prints the test accuracy and a step's peak memory, or the pending error. Returns an exit status.
  */

@@ -120,6 +120,7 @@ void open_custom_ops(lua_State *lua);
 void open_layers(lua_State *lua);
 void open_helpers(lua_State *lua); /* after the layers */
 void open_training(lua_State *lua);
+void open_distributed(lua_State *lua);
 void open_files(lua_State *lua);
 void open_memory(lua_State *lua);
 void open_programs(lua_State *lua);
@@ -158,6 +159,29 @@ void drop_replaced_children(lua_State *lua, int index);
 
 /* Adds the containers to the table on top. */
 void open_modules(lua_State *lua);
+
+/* owner.c */
+
+/* A userdata that owns one C object. It is made first, so that no Lua error can strand the object.
+ */
+struct owner {
+    void *object;
+    int tensor_count;   /* of a batch */
+    lua_Integer epochs; /* how many have begun */
+    bool resumes;
+};
+
+struct owner *push_owner(lua_State *lua, const char *class);
+
+/* Raises for anything but a userdata of that class that still has its object. */
+struct owner *owner_at(lua_State *lua, int index, const char *class);
+
+/* The first argument's object, for its finalizer to free; NULL if it or its context has gone. */
+void *disown(lua_State *lua, const char *class);
+
+/* distributed.c */
+
+ebb_world *check_world(lua_State *lua, int index);
 
 /* training.c */
 

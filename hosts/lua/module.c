@@ -45,6 +45,7 @@ int luaopen_ebbgrad(lua_State *lua)
     open_helpers(lua);
     open_files(lua);
     open_training(lua);
+    open_distributed(lua);
     open_programs(lua);
     return 1;
 }

@@ -6,32 +6,6 @@
 #define OPTIMIZER_CLASS "ebbgrad.Optimizer"
 #define BATCHES_CLASS "ebbgrad.Batches"
 
-/* A userdata that owns one C object. It is made first, so that no Lua error can strand the object.
- */
-struct owner {
-    void *object;
-    int tensor_count;   /* of a batch */
-    lua_Integer epochs; /* how many have begun */
-    bool resumes;
-};
-
-static struct owner *push_owner(lua_State *lua, const char *class)
-{
-    struct owner *owner = lua_newuserdatauv(lua, sizeof *owner, 0);
-    *owner = (struct owner){0};
-    luaL_setmetatable(lua, class);
-    return owner;
-}
-
-static struct owner *owner_at(lua_State *lua, int index, const char *class)
-{
-    begin(lua);
-    struct owner *owner = luaL_checkudata(lua, index, class);
-    if (!owner->object)
-        luaL_error(lua, "this %s was freed", class);
-    return owner;
-}
-
 static struct owner *check_owner(lua_State *lua, const char *class)
 {
     return owner_at(lua, 1, class);
@@ -50,15 +24,6 @@ ebb_batches *check_batches(lua_State *lua, int index)
 void resume_batches(lua_State *lua, int index)
 {
     owner_at(lua, index, BATCHES_CLASS)->resumes = true;
-}
-
-/* The object, for its finalizer to free; NULL if it or its context has gone. */
-static void *disown(lua_State *lua, const char *class)
-{
-    struct owner *owner = luaL_checkudata(lua, 1, class);
-    void *object = owner->object;
-    owner->object = NULL;
-    return ebb_lua_context(lua) ? object : NULL;
 }
 
 static int optimizer_collect(lua_State *lua)
@@ -253,7 +218,10 @@ static int batches(lua_State *lua)
     read_options(lua, 3,
                  (const struct option[]){{"shuffle", OPTION_FLAG, &options.shuffle},
                                          {"drop_last", OPTION_FLAG, &options.drop_last},
+                                         {"world", OPTION_ANY},
                                          {0}});
+    if (lua_istable(lua, 3) && lua_getfield(lua, 3, "world") != LUA_TNIL)
+        options.world = check_world(lua, -1);
     ebb_tensors tensors = check_tensor_list(lua, 1);
     struct owner *owner = push_owner(lua, BATCHES_CLASS);
     *owner = (struct owner){ebb_batches_create(context, tensors, size, options), tensors.count};

@@ -5,6 +5,7 @@ python.extension_module(
   '_core',
   'core/autograd.c',
   'core/control.c',
+  'core/distributed.c',
   'core/dlpack.c',
   'core/exchange.c',
   'core/files.c',
@@ -24,5 +25,9 @@ python.extension_module(
   subdir: 'ebbgrad',
   install: true,
 )
+
+if mpi.found()
+  shared_module('ebbgrad-mpi', install_dir: python.get_install_dir() / 'ebbgrad', kwargs: mpi_settings)
+endif
 
 install_subdir('ebbgrad', install_dir: python.get_install_dir(), exclude_directories: '__pycache__')

@@ -5,10 +5,14 @@
 #include "base.h"
 
 typedef struct ebb_batches ebb_batches;
+typedef struct ebb_world ebb_world; /* see distributed.h */
 
 typedef struct ebb_batch_options {
     bool shuffle;   /* a new order in each epoch, from the context's random numbers */
     bool drop_last; /* skips a last batch that is smaller than the others */
+    /* Gives each rank `batch_size` other examples of the same data, in rank 0's order. A last batch
+     * that does not divide among the ranks is filled from the start of the epoch. */
+    ebb_world *world;
     uint64_t reserved[8];
 } ebb_batch_options;
 
@@ -19,7 +23,8 @@ EBB_API ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensor
                                         int64_t batch_size, ebb_batch_options options);
 
 /* Puts the next batch in `batch`, as one temporary copy per tensor, and returns true. Returns false
- * on an error, and at the end of an epoch; the next call then starts another. */
+ * on an error, and at the end of an epoch; the next call then starts another. With a world, the
+ * first call of an epoch is collective. */
 EBB_API bool ebb_next_batch(ebb_batches *batches, ebb_tensor *batch);
 
 /* Abandons the current epoch, so that the next batch is the first of another. */

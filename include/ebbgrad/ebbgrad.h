@@ -10,6 +10,7 @@
 #include "creation.h"
 #include "data.h"
 #include "dict.h"
+#include "distributed.h"
 #include "elementwise.h"
 #include "error.h"
 #include "files.h"

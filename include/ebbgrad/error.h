@@ -28,6 +28,7 @@ typedef enum ebb_status {
     EBB_ERROR_CALLBACK,    /* a hook or a user-defined op failed */
     EBB_ERROR_ANOMALY,     /* anomaly detection found a NaN */
     EBB_ERROR_CAPTURE,     /* a captured function did what no program can repeat */
+    EBB_ERROR_WORLD,       /* another rank failed, or the ranks cannot reach each other */
 } ebb_status;
 
 /* Later releases may add fields at the end. */

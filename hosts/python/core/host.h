@@ -35,6 +35,9 @@ void enter(struct session *session, int64_t elements);
 /* Ends the turn. False if it failed, and then an exception is set. */
 bool leave(struct session *session);
 
+/* Frees an object in a turn of its own, and leaves any exception as it is. */
+void free_in_turn(void (*free_object)(void *object), void *object);
+
 /* Runs `print` in a turn of its own, and gives what it wrote as a str, or NULL. */
 PyObject *print_to_text(void (*print)(const void *subject, FILE *stream), const void *subject);
 
@@ -177,6 +180,10 @@ extern PyMethodDef file_functions[];
 
 /* memory.c */
 extern PyMethodDef memory_functions[];
+
+/* distributed.c */
+
+extern PyMethodDef distributed_functions[];
 
 /* dlpack.c */
 

@@ -3,27 +3,21 @@
 
 #define PROGRAM "ebbgrad.program"
 
-static void free_program(ebb_program *program)
+static void free_program(void *program)
 {
-    PyObject *exception[3];
-    PyErr_Fetch(&exception[0], &exception[1], &exception[2]);
-    struct session session;
-    enter(&session, 0);
     ebb_program_free(program);
-    leave(&session);
-    PyErr_Restore(exception[0], exception[1], exception[2]);
 }
 
 static void destroy_capsule(PyObject *capsule)
 {
-    free_program(PyCapsule_GetPointer(capsule, PROGRAM));
+    free_in_turn(free_program, PyCapsule_GetPointer(capsule, PROGRAM));
 }
 
 static PyObject *leave_with_program(struct session *session, ebb_program *program)
 {
     PyObject *capsule = leave(session) ? PyCapsule_New(program, PROGRAM, destroy_capsule) : NULL;
     if (!capsule)
-        free_program(program);
+        free_in_turn(free_program, program);
     return capsule;
 }
 

@@ -135,6 +135,17 @@ bool leave(struct session *session)
     return false;
 }
 
+void free_in_turn(void (*free_object)(void *object), void *object)
+{
+    PyObject *exception[3];
+    PyErr_Fetch(&exception[0], &exception[1], &exception[2]);
+    struct session session;
+    enter(&session, 0);
+    free_object(object);
+    leave(&session);
+    PyErr_Restore(exception[0], exception[1], exception[2]);
+}
+
 PyObject *print_to_text(void (*print)(const void *subject, FILE *stream), const void *subject)
 {
     char *text = NULL;

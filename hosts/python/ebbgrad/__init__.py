@@ -14,6 +14,7 @@ from . import (
     _functions,
     _ops,
     autograd as autograd,
+    distributed as distributed,
     distributions as distributions,
     io as io,
     linalg as linalg,

@@ -464,15 +464,21 @@ def as_tuple(tensors: Any) -> tuple[Any, ...]:
     return () if tensors is None else (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
 
 
+# Empty, or the function by which data-parallel training runs each backward.
+around_backward: list[Callable[[Callable[[], object]], None]] = []
+
+
 def run_backward(
     roots: Any, gradients: Any, retain_graph: bool | None, create_graph: bool, inputs: Any
 ) -> None:
     if inputs is not None and not (inputs := as_tuple(inputs)):
         raise RuntimeError("the inputs of backward() cannot be empty")
     retain_graph = create_graph if retain_graph is None else retain_graph
-    _core.backward(
-        as_tuple(roots), as_tuple(gradients), inputs or (), retain_graph, create_graph, False, True
-    )
+    arguments = as_tuple(roots), as_tuple(gradients), inputs or (), retain_graph, create_graph
+    if around_backward:
+        around_backward[0](lambda: _core.backward(*arguments, False, True))
+    else:
+        _core.backward(*arguments, False, True)
 
 
 def _add_methods() -> None:

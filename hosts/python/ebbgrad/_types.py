@@ -110,6 +110,7 @@ ERRORS: tuple[type[Exception], ...] = (
     RuntimeError,  # callback
     RuntimeError,  # anomaly
     RuntimeError,  # capture
+    RuntimeError,  # world
 )
 
 

@@ -1,6 +1,6 @@
 """Modules and layers."""
 
-from . import functional, init, utils
+from . import functional, init, parallel, utils
 from .activations import (
     ELU,
     GELU,
@@ -107,5 +107,6 @@ __all__ = [
     "functional",
     "init",
     "merge_lora",
+    "parallel",
     "utils",
 ]

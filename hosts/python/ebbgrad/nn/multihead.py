@@ -130,9 +130,8 @@ class MultiheadAttention(Module):
         if attn_mask is not None:
             _check_shape(attn_mask, "attn_mask", lengths, (batch * self.num_heads, *lengths))
         if key_padding_mask is not None:
-            _check_shape(
-                key_padding_mask, "key_padding_mask", (batch, lengths[1])[3 - query.dim() :]
-            )
+            shape = (batch, lengths[1]) if query.dim() == 3 else lengths[1:]
+            _check_shape(key_padding_mask, "key_padding_mask", shape)
         causal = is_causal and key_padding_mask is None and not need_weights
         mask = None if causal else self._join_masks(attn_mask, key_padding_mask, query.dtype)
         dropout, weights = self.dropout if self.training else 0.0, None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from .. import _types
-from .._creation import as_tensor, randperm, tensor
+from .. import _types, distributed
+from .._creation import as_tensor, get_rng_state, manual_seed, randperm, set_rng_state, tensor
 from .._ops import OPS
 from .._tensor import Tensor
 
-__all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate"]
+__all__ = ["DataLoader", "Dataset", "DistributedSampler", "Subset", "TensorDataset", "default_collate"]
 
 Example = TypeVar("Example", covariant=True)
 
@@ -44,6 +44,45 @@ class Subset(Dataset[Example]):
         return len(self.indices)
 
 
+class DistributedSampler:
+    """One rank's share of a data set. Its order follows from the seed and set_epoch alone."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        drop_last: bool = False,
+    ) -> None:
+        self.num_replicas = distributed.get_world_size() if num_replicas is None else num_replicas
+        self.rank = distributed.get_rank() if rank is None else rank
+        if not 0 <= self.rank < self.num_replicas:
+            raise ValueError(f"rank {self.rank} is outside 0 to {self.num_replicas - 1}")
+        self.dataset, self.shuffle, self.seed, self.drop_last = dataset, shuffle, seed, drop_last
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.dataset), self.num_replicas)
+        return whole + bool(rest and not self.drop_last)
+
+    def __iter__(self) -> Iterator[int]:
+        order: Sequence[int] = range(len(self.dataset))
+        if self.shuffle:
+            own = get_rng_state()
+            try:
+                manual_seed(self.seed + self.epoch)
+                order = randperm(len(order)).tolist()
+            finally:
+                set_rng_state(own)
+        places = range(self.rank, len(self) * self.num_replicas, self.num_replicas)
+        return (order[place % len(order)] for place in places)
+
+
 def default_collate(batch: Sequence[Any]) -> Any:
     first = batch[0]
     if isinstance(first, (str, bytes)):
@@ -59,13 +98,17 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 
 class DataLoader:
-    """Loads in the calling thread. After load_state_dict, the next loop ends the saved epoch."""
+    """Loads in the calling thread. After load_state_dict, the next loop ends the saved epoch.
+
+    A sampler's order is not saved, since each rank has its own: it must give the same one again.
+    """
 
     def __init__(
         self,
         dataset: Any,
         batch_size: int = 1,
         shuffle: bool | None = None,
+        sampler: Any = None,
         *,
         num_workers: int = 0,
         collate_fn: Callable[[list[Any]], Any] | None = None,
@@ -75,13 +118,19 @@ class DataLoader:
         _types.refuse("DataLoader", num_workers=num_workers != 0, pin_memory=pin_memory)
         if not isinstance(batch_size, int) or batch_size < 1:
             raise ValueError(f"batch_size must be a positive integer, not {batch_size}")
+        if shuffle and sampler is not None:
+            raise ValueError("sampler option is mutually exclusive with shuffle")
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
+        self.sampler = sampler
         self.collate_fn, self._shuffle = collate_fn or default_collate, bool(shuffle)
         self._next, self._resumes = 0, False
         self._order: Tensor | None = None
 
+    def _count(self) -> int:
+        return len(self.dataset if self.sampler is None else self.sampler)
+
     def __len__(self) -> int:
-        whole, rest = divmod(len(self.dataset), self.batch_size)
+        whole, rest = divmod(self._count(), self.batch_size)
         return whole + bool(rest and not self.drop_last)
 
     def _fetch(self, places: Sequence[int]) -> Any:
@@ -93,17 +142,18 @@ class DataLoader:
         if not self._resumes:
             self._next, self._order = 0, randperm(len(self.dataset)) if self._shuffle else None
         order, self._resumes = self._order, False
+        places = range(len(self.dataset)) if self.sampler is None else list(self.sampler)
         for number in range(self._next, len(self)):
             part = slice(number * self.batch_size, (number + 1) * self.batch_size)
             batch = self._fetch(
-                list(range(len(self.dataset))[part]) if order is None else order[part].tolist()
+                list(places[part]) if order is None else order[part].tolist()
             )
             self._next, self._order = number + 1, order
             yield batch
         self._next = 0
 
     def state_dict(self) -> dict[str, Tensor]:
-        position = {"position": tensor([len(self.dataset), self.batch_size, self._next])}
+        position = {"position": tensor([self._count(), self.batch_size, self._next])}
         return (
             {**position, "order": self._order}
             if self._next and self._order is not None
@@ -114,10 +164,10 @@ class DataLoader:
         if "position" not in state or state["position"].shape != (3,):
             return "it holds no data position"
         count, size, number = state["position"].long().tolist()
-        if (count, size) != (len(self.dataset), self.batch_size) or not 0 <= number <= len(self):
+        if (count, size) != (self._count(), self.batch_size) or not 0 <= number <= len(self):
             return (
                 f"it is at batch {number} of {count} examples in batches of {size}, "
-                f"and here are {len(self.dataset)} in batches of {self.batch_size}"
+                f"and here are {self._count()} in batches of {self.batch_size}"
             )
         if number and self._shuffle != ("order" in state and state["order"].shape == (count,)):
             return "only one of its batches and these are shuffled"

@@ -1,0 +1,15 @@
+#include "transport.h"
+
+#include <dlfcn.h>
+
+ebb_world *join_mpi_world(ebb_context *context, const char *path)
+{
+    /* Some builds of MPI load parts of their own, which look for its symbols globally. */
+    void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
+    ebb_transport (*open_transport)(void) = library ? dlsym(library, "ebb_mpi_transport") : NULL;
+    if (open_transport)
+        return ebb_world_join(context, open_transport());
+    ebb_fail(context, EBB_ERROR_UNSUPPORTED, "world_join", NULL,
+             "%s: install MPI (libopenmpi-dev), and build ebbgrad again", dlerror());
+    return NULL;
+}

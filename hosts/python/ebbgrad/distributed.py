@@ -1,0 +1,105 @@
+"""The ranks of one mpirun, under the names of torch.distributed."""
+
+from __future__ import annotations
+
+import atexit
+import enum
+import os
+import sys
+from pathlib import Path
+
+from . import _core
+from ._tensor import Tensor, around_backward
+from .autograd import no_grad
+
+__all__ = [
+    "ReduceOp",
+    "all_reduce",
+    "barrier",
+    "broadcast",
+    "destroy_process_group",
+    "get_rank",
+    "get_world_size",
+    "init_process_group",
+    "is_available",
+    "is_initialized",
+]
+
+_LIBRARY = Path(_core.__file__).with_name("libebbgrad-mpi.so")
+_place: tuple[int, int] | None = None
+
+
+class ReduceOp(enum.Enum):
+    SUM = enum.auto()
+    AVG = enum.auto()
+
+
+def is_available() -> bool:
+    """Whether MPI was there when the package was built."""
+    return _LIBRARY.exists()
+
+
+def is_initialized() -> bool:
+    return _place is not None
+
+
+def init_process_group(backend: str | None = None) -> None:
+    global _place
+    if backend not in (None, "mpi"):
+        raise NotImplementedError(f"the one backend is 'mpi', not {backend!r}: start it by mpirun")
+    _place = _core.join_world(os.fsencode(_LIBRARY))
+    atexit.register(_leave_at_exit, os.getpid())
+
+
+def _describe(error: BaseException | None) -> str | None:
+    """As a text that C can take."""
+    return None if error is None else ascii(error)
+
+
+def _leave(error: BaseException | None) -> None:
+    global _place
+    _place = None
+    around_backward.clear()
+    atexit.unregister(_leave_at_exit)
+    _core.quit_world(_describe(error))
+
+
+def _leave_at_exit(process: int) -> None:
+    if process == os.getpid():  # and not in a forked child
+        _leave(getattr(sys, "last_value", None))
+
+
+def destroy_process_group() -> None:
+    """While an exception is being handled, as in a `finally`, the other ranks get its text."""
+    _leave(sys.exception())
+
+
+def _get_place() -> tuple[int, int]:
+    if _place is None:
+        raise ValueError("call init_process_group first")
+    return _place
+
+
+def get_rank() -> int:
+    return _get_place()[0]
+
+
+def get_world_size() -> int:
+    return _get_place()[1]
+
+
+def barrier() -> None:
+    _core.barrier()
+
+
+def broadcast(tensor: Tensor, src: int) -> None:
+    _core.exchange(tensor, src)
+
+
+def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM) -> None:
+    if not isinstance(op, ReduceOp) or (op is ReduceOp.AVG and not tensor.is_floating_point()):
+        raise ValueError(f"op must be SUM, or AVG for a floating tensor, not {op!r}")
+    _core.exchange(tensor)
+    if op is ReduceOp.AVG:
+        with no_grad():
+            tensor.div_(get_world_size())

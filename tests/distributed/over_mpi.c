@@ -1,0 +1,43 @@
+/* Runs under mpirun. With an argument, the last rank goes wrong in that way. */
+#include <ebbgrad_mpi.h>
+#include <math.h>
+#include <mpi.h>
+#include <signal.h>
+#include <string.h>
+
+#include "follow.h"
+
+/* The ranks pair off, in an application that owns MPI. */
+static ebb_transport transport_of_a_pair(void)
+{
+    int rank = 0;
+    MPI_Comm pair;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &pair);
+    return ebb_mpi_transport_over(MPI_Comm_c2f(pair));
+}
+
+int main(int argc, char **argv)
+{
+    const char *twist = argc > 1 ? argv[1] : "";
+    bool in_pairs = strcmp(twist, "pairs") == 0;
+    ebb_context *context = ebb_context_create();
+    ebb_world *world =
+        ebb_world_join(context, in_pairs ? transport_of_a_pair() : ebb_mpi_transport());
+    int rank = ebb_world_rank(world), size = ebb_world_size(world);
+    if (rank == size - 1 && strcmp(twist, "fails") == 0)
+        ebb_load_npy(context, "/nowhere/data.npy");
+    if (rank == size - 1 && strcmp(twist, "dies") == 0)
+        raise(SIGKILL);
+    double gap = 0;
+    for (const struct family *family = families; family->name; family++)
+        gap = fmax(gap, follow_one_rank(context, world, family, 256));
+    int failed = ebb_world_leave(world) != EBB_OK;
+    if (failed)
+        printf("rank %d: %s\n", rank, ebb_error_message(context));
+    else
+        printf("rank %d of %d follows one rank within %.1e\n", rank, size, gap);
+    ebb_context_free(context);
+    return failed || (in_pairs && MPI_Finalize() != MPI_SUCCESS);
+}

@@ -1,0 +1,209 @@
+/* Joining and leaving a world, and keeping its ranks in step. */
+#include "train/distributed/world.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/reserved.h"
+
+/* Their sum over any number of ranks fits an int64. */
+enum { SIGNATURE_BITS = 32, RANKS_PER_WORD = 62 };
+
+uint64_t ebbi_sign_layout(uint64_t signature, ebb_tensor x)
+{
+    ebb_array layout = ebb_layout_of(x);
+    signature = sign(sign(signature, layout.dtype), layout.shape.rank);
+    for (int dim = 0; dim < layout.shape.rank; dim++)
+        signature = sign(signature, layout.shape.sizes[dim]);
+    return signature;
+}
+
+static bool report_ending(const ebb_world *world, const char *op)
+{
+    ebb_fail(world->context, EBB_ERROR_WORLD, op, NULL, "%s", world->ending);
+    return false;
+}
+
+bool ebbi_carried(ebb_world *world, const char *op, const char *failure)
+{
+    if (!failure)
+        return true;
+    world->is_cut_off = true;
+    snprintf(world->ending, sizeof world->ending, "rank %d cannot reach the others: %s",
+             world->transport.rank, failure);
+    return report_ending(world, op);
+}
+
+static bool sum_numbers(ebb_world *world, const char *op, int64_t *numbers, int count)
+{
+    const ebb_transport *transport = &world->transport;
+    bool done = false;
+    return ebbi_carried(world, op,
+                        transport->start_sum(transport->state, 0, numbers, count, EBB_INT64)) &&
+           ebbi_carried(world, op, transport->finish_sum(transport->state, 0, true, &done));
+}
+
+static bool broadcast(ebb_world *world, const char *op, void *data, size_t bytes, int root)
+{
+    return ebbi_carried(world, op,
+                        world->transport.broadcast(world->transport.state, data, (int)bytes, root));
+}
+
+/* The lowest rank that has an error pending, or -1. */
+static int find_failed_rank(ebb_world *world, const char *op)
+{
+    bool has_failed = ebb_check(world->context);
+    for (int first = 0; first < world->transport.size; first += RANKS_PER_WORD) {
+        int place = world->transport.rank - first;
+        int64_t bits = has_failed && place >= 0 && place < RANKS_PER_WORD ? (int64_t)1 << place : 0;
+        if (!sum_numbers(world, op, &bits, 1))
+            break;
+        if (bits)
+            return first + __builtin_ctzll((uint64_t)bits);
+    }
+    return -1;
+}
+
+static void share_failure(ebb_world *world, const char *op)
+{
+    int rank = find_failed_rank(world, op);
+    char report[REPORT_BYTES] = "";
+    snprintf(report, sizeof report, "rank %d failed: %.990s", rank,
+             ebb_error_message(world->context));
+    if (world->is_cut_off || (rank >= 0 && !broadcast(world, op, report, sizeof report, rank)))
+        return;
+    snprintf(world->ending, sizeof world->ending, "%.*s", REPORT_BYTES - 1, report);
+    report_ending(world, op);
+}
+
+/* Raises an error on the ranks that differ from rank 0. */
+static void compare_calls(ebb_world *world, const char *op, int64_t own)
+{
+    struct {
+        int64_t signature;
+        char op[64];
+    } first = {own};
+    snprintf(first.op, sizeof first.op, "%s", op);
+    if (!broadcast(world, op, &first, sizeof first, 0))
+        return;
+    if (strncmp(first.op, op, sizeof first.op) != 0)
+        ebb_fail(world->context, EBB_ERROR_WORLD, op, NULL,
+                 "rank 0 is in %.63s: all ranks must make the same collective calls, as often",
+                 first.op);
+    else if (first.signature != own)
+        ebb_fail(world->context, EBB_ERROR_WORLD, op, NULL,
+                 "rank 0 has other shapes, dtypes, settings or frozen parameters");
+}
+
+bool ebbi_roll_call(ebb_world *world, const char *op, uint64_t signature)
+{
+    if (*world->ending)
+        return report_ending(world, op);
+    if (world->sending)
+        return !ebb_fail(world->context, EBB_ERROR_ARGUMENT, op, NULL,
+                         "a parallel backward is under way, and must end first");
+    if (ebb_is_capturing(world->context))
+        ebb_fail(world->context, EBB_ERROR_CAPTURE, op, NULL,
+                 "a program cannot hold a collective call");
+    for (const char *character = op; *character; character++)
+        signature = sign(signature, *character);
+    enum { FAILED, SIGNATURE, COUNT };
+    int64_t own = (int64_t)(signature >> (64 - SIGNATURE_BITS));
+    int64_t sums[COUNT] = {ebb_check(world->context) != EBB_OK, own};
+    if (!sum_numbers(world, op, sums, COUNT))
+        return false;
+    if (!sums[FAILED] && sums[SIGNATURE] == own * world->transport.size)
+        return true;
+    if (!sums[FAILED])
+        compare_calls(world, op, own);
+    if (!world->is_cut_off)
+        share_failure(world, op);
+    return false;
+}
+
+bool ebbi_first_random_state(ebb_world *world, const char *op, uint64_t signature,
+                             ebb_random_key *state)
+{
+    *state = ebb_get_random_state(world->context);
+    return ebbi_roll_call(world, op, signature) && broadcast(world, op, state, sizeof *state, 0);
+}
+
+static const char *objection_to(const ebb_transport *transport)
+{
+    if (transport->failure)
+        return transport->failure;
+    if (!transport->start_sum || !transport->finish_sum || !transport->broadcast ||
+        !transport->close)
+        return "it lacks a function";
+    return transport->rank < 0 || transport->rank >= transport->size
+               ? "its rank is not within its size"
+               : NULL;
+}
+
+static void close_transport(ebb_world *world)
+{
+    world->transport.close(world->transport.state, !world->is_cut_off);
+    world->is_cut_off = true;
+    if (!*world->ending)
+        snprintf(world->ending, sizeof world->ending, "this rank has left the world");
+}
+
+ebb_world *ebb_world_join(ebb_context *context, ebb_transport transport)
+{
+    const char *op = "world_join", *objection = objection_to(&transport);
+    if (objection) {
+        ebb_fail(context, EBB_ERROR_WORLD, op, "transport", "%s", objection);
+        if (!transport.failure && transport.close)
+            transport.close(transport.state, false);
+        return NULL;
+    }
+    CHECK_RESERVED(context, op, "transport", transport);
+    /* Without memory, this rank must still tell the others. */
+    ebb_world joining = {context, transport, .holders = 1}, *world = malloc(sizeof *world);
+    if (!world)
+        ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
+    if (ebbi_roll_call(&joining, op, 0) && world)
+        return memcpy(world, &joining, sizeof joining);
+    close_transport(&joining);
+    free(world);
+    return NULL;
+}
+
+ebb_status ebb_world_leave(ebb_world *world)
+{
+    if (!world)
+        return EBB_ERROR_ARGUMENT;
+    ebb_context *context = world->context;
+    const char *op = "world_leave";
+    if (world->sending) {
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, NULL, "a parallel backward has not ended");
+        ebb_parallel_end(world->sending);
+    }
+    ebbi_roll_call(world, op, 0);
+    close_transport(world);
+    ebbi_world_release(world);
+    return ebb_check(context);
+}
+
+int ebb_world_rank(const ebb_world *world)
+{
+    return world ? world->transport.rank : 0;
+}
+
+int ebb_world_size(const ebb_world *world)
+{
+    return world ? world->transport.size : 1;
+}
+
+ebb_world *ebbi_world_hold(ebb_world *world)
+{
+    if (world)
+        world->holders++;
+    return world;
+}
+
+void ebbi_world_release(ebb_world *world)
+{
+    if (world && --world->holders == 0)
+        free(world);
+}

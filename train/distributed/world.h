@@ -1,0 +1,47 @@
+/* What the parts of data-parallel training share.
+ *
+ * Nothing is ever left half sent. Each collective call begins with a roll call, in which the ranks
+ * learn whether all are sound and in the same call. What follows it cannot fail on one rank alone,
+ * or else goes on to its end regardless and is followed by another roll call.
+ */
+#ifndef TRAIN_DISTRIBUTED_WORLD_H
+#define TRAIN_DISTRIBUTED_WORLD_H
+
+#include "ebbgrad/ebbgrad.h"
+
+enum { REPORT_BYTES = 1024 };
+
+struct ebb_world {
+    ebb_context *context;
+    ebb_transport transport;
+    int holders;
+    ebb_parallel *sending;     /* between its begin and its end */
+    bool is_cut_off;           /* the transport failed, or was closed */
+    char ending[REPORT_BYTES]; /* why the world has ended, or "" */
+};
+
+/* Folds one more number into a signature: what the ranks must agree on. FNV-1a's step, by words. */
+static inline uint64_t sign(uint64_t signature, int64_t number)
+{
+    signature = (signature ^ (uint64_t)number) * 0x100000001b3u;
+    return signature ^ (signature >> 29);
+}
+
+uint64_t ebbi_sign_layout(uint64_t signature, ebb_tensor x);
+
+/* True on all ranks, or else false on all with an error pending. Between the halves of a parallel
+ * backward it fails here alone, and the second half tells the others. */
+bool ebbi_roll_call(ebb_world *world, const char *op, uint64_t signature);
+
+/* Takes what a function of the transport returned. False if that failed, which ends the world. */
+bool ebbi_carried(ebb_world *world, const char *op, const char *failure);
+
+/* A roll call that also gives every rank the random state of rank 0. */
+bool ebbi_first_random_state(ebb_world *world, const char *op, uint64_t signature,
+                             ebb_random_key *state);
+
+/* The memory of a world stays for as long as anything refers to it. Both accept NULL. */
+ebb_world *ebbi_world_hold(ebb_world *world);
+void ebbi_world_release(ebb_world *world);
+
+#endif
