@@ -21,6 +21,16 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  add_project_arguments(
+    '-fsanitize=fuzzer-no-link',
+    # Tracing comparisons halves the speed, and makes a run depend on addresses.
+    '-fno-sanitize-coverage=trace-cmp',
+    '-fno-sanitize-recover=all',
+    language: 'c',
+  )
+endif
+
 # It changes only with a break in the C ABI.
 soversion = '0'
 for_python = get_option('python')

@@ -18,6 +18,7 @@ settings = {
     'CMOCKA_MESSAGE_OUTPUT': 'TAP',
     'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1',
     'ASAN_OPTIONS': 'abort_on_error=0',
+    'TSAN_OPTIONS': 'halt_on_error=1',
   },
 }
 
@@ -75,6 +76,10 @@ has_files = jansson.found() and zlib.found()
 if has_files
   programs += {
     'distributed/test_parallel': ['distributed/follow.c', 'distributed/threads.c'],
+    'faults/test_allocations': 'faults/failing_malloc.c',
+    'faults/test_limits': [],
+    'faults/test_saves': [],
+    'faults/test_side_by_side': [],
     'runtime/test_files': [],
     'train/test_saving': [],
     'program/test_every_op': op_cases,
@@ -83,6 +88,7 @@ if has_files
 endif
 
 foreach name, sources : programs
+  allocator = name == 'faults/test_allocations' ? [] : program_allocator
   program = executable(
     name.underscorify(),
     name + '.c',
@@ -92,9 +98,12 @@ foreach name, sources : programs
       '-DLINKS_JEMALLOC=@0@'.format((jemalloc.found() and not sanitized).to_int()),
     ],
     link_with: testing,
-    dependencies: [ebbgrad_dep, program_allocator, cmocka, math, threads, openblas, zlib],
+    dependencies: [ebbgrad_dep, allocator, cmocka, math, threads, openblas, zlib],
   )
   suite = name.startswith('ops/') or name == 'runtime/test_random' ? 'kernels' : []
+  if name.startswith('distributed/') or name == 'faults/test_side_by_side'
+    suite = 'threads'
+  endif
   if name == 'ops/test_registry'
     foreach share : ['0/4', '1/4', '2/4', '3/4']
       test(f'@name@ @share@', program, args: share, suite: suite, kwargs: settings)
@@ -130,6 +139,10 @@ endif
 if get_option('b_sanitize') == 'address,undefined'
   misbehave = executable('misbehave', 'project/misbehave.c', dependencies: ebbgrad_dep)
   scripts += {'project/test_sanitizers': [misbehave]}
+endif
+
+if has_files
+  subdir('fuzz')
 endif
 
 # MPI itself leaks.

@@ -28,6 +28,11 @@ is_present() {
     python3-venv) python3 -c 'import ensurepip' ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E - ;;
+    libopenmpi-dev) pkg-config --exists mpi-c || pkg-config --exists ompi-c ;;
+    openmpi-bin) command -v mpirun ;;
+    abigail-tools) command -v abidiff ;;
+    libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
+    llvm) command -v llvm-symbolizer ;;
     qemu-user) command -v qemu-aarch64 ;;
     lua-check) command -v luacheck ;;
     dataset-fashion-mnist) [ -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ] ;;

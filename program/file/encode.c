@@ -8,7 +8,7 @@
 
 #if EBB_HAVE_JANSSON
 
-#include <jansson.h>
+#include "runtime/io/json.h"
 
 struct encoding {
     const ebb_program *program;
@@ -224,7 +224,7 @@ char *ebbi_encode_program(const ebb_program *program)
         encode_block(&encoding, &program->root, graph);
     put(&encoding, graph, "structure", json_string(program->structure));
     char *text = encoding.ops && !encoding.incomplete && !pending(program->context)
-                     ? json_dumps(graph, JSON_COMPACT)
+                     ? ebbi_format_json(graph)
                      : NULL;
     if (!text)
         ebb_fail(program->context, EBB_ERROR_MEMORY, OP, NULL,

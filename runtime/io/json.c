@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "runtime/io/json.h"
 
@@ -12,8 +14,9 @@ struct json_size ebbi_measure_json(const char *text, size_t length)
     struct json_size size = {0};
     int64_t depth = 0;
     bool in_string = false;
-    for (size_t index = 0; index < length; index++) {
+    for (size_t index = 0, start = 0; index < length; index++) {
         char character = text[index];
+        size.longest = index + 1 - start > size.longest ? index + 1 - start : size.longest;
         in_string ^= character == '"';
         if (in_string) {
             index += character == '\\';
@@ -23,14 +26,46 @@ struct json_size ebbi_measure_json(const char *text, size_t length)
         depth += opens - (character == ']' || character == '}');
         size.depth = depth > size.depth ? depth : size.depth;
         size.values += opens || character == ',';
+        start = opens || character == ',' || character == ':' ? index : start;
     }
     return size;
+}
+
+/* When Jansson cannot grow its buffer for a token, it drops the byte and goes on, to a wrong name
+ * or past the buffer's end. So it is fed ["filler",TEXT], and does all its growing in the filler,
+ * which comes a byte at a time so that a failure can be seen and ends it. */
+struct feed {
+    const char *text;
+    size_t length, lead, fed;
+};
+
+static size_t feed_parser(void *buffer, size_t room, void *argument)
+{
+    struct feed *feed = argument;
+    size_t place = feed->fed, count = 1;
+    if (place <= feed->lead && errno == ENOMEM)
+        return (size_t)-1;
+    if (place < feed->lead) {
+        *(char *)buffer = *(place == 0                              ? "["
+                            : place == feed->lead - 1               ? ","
+                            : place == 1 || place == feed->lead - 2 ? "\""
+                                                                    : " ");
+    } else if (place - feed->lead < feed->length) {
+        size_t left = feed->length - (place - feed->lead);
+        count = left < room ? left : room;
+        memcpy(buffer, feed->text + (place - feed->lead), count);
+    } else {
+        *(char *)buffer = ']';
+        count = place - feed->lead == feed->length;
+    }
+    feed->fed += count;
+    return count;
 }
 
 json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values,
                         struct json_fault *fault)
 {
-    fault->code = EBB_ERROR_FORMAT;
+    *fault = (struct json_fault){EBB_ERROR_FORMAT, "is corrupt: it is not one JSON value"};
     struct json_size size = ebbi_measure_json(text, length);
     if (size.depth > MOST_JSON_DEPTH || size.values > most_values) {
         snprintf(fault->cause, sizeof fault->cause,
@@ -38,16 +73,33 @@ json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values,
                  size.values, size.depth, most_values, MOST_JSON_DEPTH);
         return NULL;
     }
+    /* The buffer doubles from a power of two, so this length ends well clear of a growth. */
+    struct feed feed = {text, length, (size.longest | 15) + 9};
     json_error_t error;
     errno = 0;
-    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-    /* Jansson reports a lack of memory as bad syntax, or not at all. */
-    if (!root && errno == ENOMEM)
+    json_t *pair = json_load_callback(feed_parser, &feed, JSON_REJECT_DUPLICATES, &error);
+    json_t *root = json_array_size(pair) == 2 ? json_incref(json_array_get(pair, 1)) : NULL;
+    /* Jansson reports a lack of memory as bad syntax. */
+    if (!pair && errno == ENOMEM)
         *fault = (struct json_fault){EBB_ERROR_MEMORY, "cannot be read: out of memory"};
-    else if (!root)
+    else if (!pair)
         snprintf(fault->cause, sizeof fault->cause,
-                 "is corrupt: it is not JSON, from byte %d on: %s", error.position, error.text);
+                 "is corrupt: it is not JSON, from byte %" PRId64 " on: %s",
+                 error.position - (int64_t)feed.lead, error.text);
+    json_decref(pair);
     return root;
+}
+
+/* Not json_dumps, which leaves out a key that it has no memory for, and whose memory comes from
+ * whichever allocator the process gave Jansson. */
+char *ebbi_format_json(const json_t *root)
+{
+    size_t length = json_dumpb(root, NULL, 0, JSON_COMPACT);
+    char *text = length ? calloc(1, length + 1) : NULL;
+    if (text && json_dumpb(root, text, length, JSON_COMPACT) == length)
+        return text;
+    free(text);
+    return NULL;
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* Parsing JSON that a file supplied. Only for builds with Jansson. */
+/* JSON in files, safe from their contents and from a lack of memory. Only for builds with Jansson.
+ */
 #ifndef RUNTIME_IO_JSON_H
 #define RUNTIME_IO_JSON_H
 
@@ -11,6 +12,7 @@ enum { MOST_JSON_DEPTH = 200 };
 
 struct json_size {
     size_t values;
+    size_t longest; /* no token has more bytes */
     int64_t depth;
 };
 
@@ -25,5 +27,8 @@ struct json_fault {
 /* Fails with NULL. Each value takes far more memory than its text, so they are counted first. */
 json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values,
                         struct json_fault *fault);
+
+/* Compact text from malloc, or NULL without memory. */
+char *ebbi_format_json(const json_t *root);
 
 #endif

@@ -21,7 +21,7 @@ struct stored_tensor {
 /* Sets whichever of `type` and `encoding` is empty from the other. */
 void ebbi_match_type(struct stored_tensor *tensor);
 
-/* safetensors_header.c, the one file that knows JSON. */
+/* safetensors_header.c */
 
 /* Fills a table of stored_tensor, and the metadata. */
 bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,

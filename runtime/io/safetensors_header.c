@@ -62,10 +62,11 @@ static bool parse_metadata(struct input_file *file, json_t *object, ebb_dict *me
 bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
                        struct table *tensors, ebb_dict *metadata)
 {
-    struct json_fault fault = {.cause = "is corrupt: it is no object"};
+    struct json_fault fault;
     json_t *header = ebbi_parse_json(text, length, MOST_HEADER_VALUES, &fault);
-    bool valid =
-        json_is_object(header) || ebbi_file_reject(file, fault.code, "its header %s", fault.cause);
+    bool valid = json_is_object(header) ||
+                 ebbi_file_reject(file, fault.code, "its header %s",
+                                  header ? "is corrupt: it is no object" : fault.cause);
     for (void *at = json_object_iter(header); valid && at; at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         if (strcmp(name, METADATA) == 0) {
@@ -127,16 +128,10 @@ char *ebbi_format_header(const ebb_dict *dict, const struct stored_tensor *store
     for (int index = 0; index < ebb_dict_count(dict); index++)
         put(context, header, stored[index].name, describe(&stored[index]));
 
-    /* Not json_dumps, whose memory comes from whichever allocator the process gave Jansson. */
-    size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
-    char *text = ebb_check(context) || !length ? NULL : calloc(1, length + 1);
-    if (text && json_dumpb(header, text, length, JSON_COMPACT) != length) {
-        free(text);
-        text = NULL;
-    }
+    char *text = ebb_check(context) ? NULL : ebbi_format_json(header);
     if (!text)
         ebb_fail(context, EBB_ERROR_MEMORY, "save_safetensors", NULL, "out of memory");
-    else if (ebbi_measure_json(text, length).values > MOST_HEADER_VALUES)
+    else if (ebbi_measure_json(text, strlen(text)).values > MOST_HEADER_VALUES)
         ebb_fail(
             context, EBB_ERROR_OVERFLOW, "save_safetensors", "dict",
             "its header would have more than the %d values that a load takes: use several files",

@@ -17,6 +17,12 @@ static bool read_header(ebb_tensor_file *file)
     uint64_t length = 0;
     if (!ebbi_file_read(input, &length, sizeof length, "the header's length"))
         return false;
+    char first = 0;
+    if (length > MOST_HEADER_BYTES && length < input->most_bytes &&
+        ebbi_file_read(input, &first, 1, "the header") && first == '{')
+        return ebbi_file_reject(input, EBB_ERROR_FORMAT,
+                                "its header of %" PRIu64 " bytes is above the limit of %d", length,
+                                MOST_HEADER_BYTES);
     if (length > MOST_HEADER_BYTES)
         return ebbi_file_reject(input, EBB_ERROR_FORMAT, "it is not a safetensors file%s",
                                 ebbi_guess_format(&length));

@@ -21,10 +21,10 @@ it_lists_each_kind_of_file() {
     "$ebb" inspect "$root/tests/stored/checkpoint-1-c.safetensors" >"$scratch/listing"
     grep -x 'a checkpoint' "$scratch/listing"
     grep -E '^model.0.weight +F32 \[3, 2\]$' "$scratch/listing"
-    printf '\x3f\0\0\0\0\0\0\0%-63s' '{"a\u001bb":{"dtype":"I8","shape":[0],"data_offsets":[0,0]}}' >"$scratch/plain"
+    printf '\x50\0\0\0\0\0\0\0%-80s' '{"\u202e\u001bb":{"dtype":"I8","shape":[0],"data_offsets":[0,0]}}' >"$scratch/plain"
     "$ebb" inspect "$scratch/plain" >"$scratch/listing"
     grep -x 'a safetensors file' "$scratch/listing"
-    grep -F 'a\x1bb' "$scratch/listing"
+    grep -F '\u202e\x1bb' "$scratch/listing"
 }
 
 it_runs_an_exported_model() {

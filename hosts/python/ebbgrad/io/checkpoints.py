@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections import defaultdict
@@ -123,9 +124,11 @@ class _Loading:
         self.file = file
         if not is_checkpoint(file):
             raise self.fault(f"it is not a checkpoint: its metadata has no {CHECKPOINT_KEY}")
-        self.values: dict[str, Any] = (
-            json.loads(to_bytes(file.read(VALUES))) if VALUES in file.names else {}
-        )
+        self.values: dict[str, Any] = {}
+        if VALUES in file.names:
+            text = to_bytes(file.read(VALUES))
+            with self.doubting(VALUES):
+                self.values = {**json.loads(text)}
         self.names = [*file.names, *self.values]
         self.targets = {"random": get_rng_state()}
         self.changes: list[Callable[[], None]] = [lambda: set_rng_state(self.targets["random"])]
@@ -137,9 +140,17 @@ class _Loading:
     def fault(self, cause: str) -> RuntimeError:
         return mismatch(self.file, cause)
 
+    @contextlib.contextmanager
+    def doubting(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, RecursionError, TypeError, ValueError) as error:
+            raise self.fault(f"its {name!r} is corrupt, or nests too deep: {error}") from None
+
     def read(self, name: str) -> Any:
         if name in self.values:
-            return decode(self.values[name], self.file.read)
+            with self.doubting(name):
+                return decode(self.values[name], self.file.read)
         return self.file.read(name)
 
     def read_under(self, prefix: str) -> dict[str, Any]:

@@ -137,7 +137,8 @@ def called_as(function: str, path: Path, model: Module | None) -> Iterator[None]
 
 
 def mismatch(file: TensorFile, cause: str) -> RuntimeError:
-    return RuntimeError(f"{file.path}: {cause}")
+    """As the library's own messages are, it is safe to print."""
+    return RuntimeError("".join(c if c.isprintable() else "?" for c in f"{file.path}: {cause}"))
 
 
 def is_checkpoint(file: TensorFile) -> bool:

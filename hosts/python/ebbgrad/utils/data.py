@@ -10,7 +10,14 @@ from .._creation import as_tensor, get_rng_state, manual_seed, randperm, set_rng
 from .._ops import OPS
 from .._tensor import Tensor
 
-__all__ = ["DataLoader", "Dataset", "DistributedSampler", "Subset", "TensorDataset", "default_collate"]
+__all__ = [
+    "DataLoader",
+    "Dataset",
+    "DistributedSampler",
+    "Subset",
+    "TensorDataset",
+    "default_collate",
+]
 
 Example = TypeVar("Example", covariant=True)
 
@@ -145,9 +152,7 @@ class DataLoader:
         places = range(len(self.dataset)) if self.sampler is None else list(self.sampler)
         for number in range(self._next, len(self)):
             part = slice(number * self.batch_size, (number + 1) * self.batch_size)
-            batch = self._fetch(
-                list(places[part]) if order is None else order[part].tolist()
-            )
+            batch = self._fetch(list(places[part]) if order is None else order[part].tolist())
             self._next, self._order = number + 1, order
             yield batch
         self._next = 0

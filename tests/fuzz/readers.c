@@ -1,0 +1,124 @@
+/* safetensors, npy and IDX. What loads must save, and load again to the same. */
+#include <zlib.h>
+
+#include "fuzz.h"
+
+/* A refusal has allocated little more than the file could fill. `unpacked` is at least that. */
+static bool was_refused(ebb_context *context, size_t unpacked)
+{
+    if (!take_error(context))
+        return false;
+    REQUIRE(ebb_get_memory_stats(context).peak_bytes < (5 << 20) + 64 * unpacked);
+    return true;
+}
+
+static void fill_strided_targets(ebb_context *context, const char *path, const ebb_dict *dict,
+                                 ebb_dtype dtype)
+{
+    ebb_tensor_file *file = ebb_tensor_file_open(context, path);
+    ebb_dict *targets = ebb_dict_create(context);
+    const char *name = NULL;
+    for (int index = 0; (name = ebb_dict_name(dict, index)); index++) {
+        ebb_tensor flipped = ebb_transpose(ebb_dict_get(dict, name), 0, -1);
+        ebb_dict_set(targets, name,
+                     ebb_transpose(ebb_zeros(context, ebb_shape_of(flipped), dtype), 0, -1));
+    }
+    ebb_tensor_file_fill(file, targets);
+    take_error(context);
+    ebb_dict_free(targets);
+    ebb_tensor_file_close(file);
+}
+
+static void run_safetensors(ebb_context *context, struct bytes input)
+{
+    ebb_dict *dict = ebb_load_safetensors(context, write_file(0, input));
+    REQUIRE(was_refused(context, input.count) == !dict);
+    if (!dict)
+        return;
+    fill_strided_targets(context, fuzz_path(0), dict,
+                         input.data[input.count - 1] % (EBB_BFLOAT16 + 1));
+    REQUIRE(ebb_save_safetensors(dict, fuzz_path(0)) == EBB_OK);
+    ebb_dict *again = ebb_load_safetensors(context, fuzz_path(0));
+    REQUIRE(ebb_save_safetensors(again, fuzz_path(1)) == EBB_OK && files_are_equal());
+    ebb_dict_free(again);
+    ebb_dict_free(dict);
+}
+
+static void check_array(ebb_context *context, ebb_tensor x, struct bytes input)
+{
+    bool gzipped = input.count > 1 && input.data[0] == 0x1f;
+    REQUIRE(was_refused(context, input.count * (gzipped ? 1032 : 1)) == ebb_is_failed(x));
+    if (ebb_is_failed(x) || ebb_element_count(x) > 1 << 16)
+        return;
+    char text[256];
+    REQUIRE(ebb_format(x, text, sizeof text) > 0 && ebb_save_npy(x, fuzz_path(0)) == EBB_OK);
+    REQUIRE(ebb_save_npy(ebb_load_npy(context, fuzz_path(0)), fuzz_path(1)) == EBB_OK &&
+            files_are_equal());
+}
+
+static void run_npy(ebb_context *context, struct bytes input)
+{
+    check_array(context, ebb_load_npy(context, write_file(0, input)), input);
+}
+
+static void run_idx(ebb_context *context, struct bytes input)
+{
+    check_array(context, ebb_load_idx(context, write_file(0, input)), input);
+}
+
+static void keep_plain_and_gzipped(struct bytes seed)
+{
+    keep_seed(seed);
+    gzFile file = gzopen(fuzz_path(1), "wb");
+    REQUIRE(gzfwrite(seed.data, 1, seed.count, file) == seed.count && gzclose(file) == Z_OK);
+    keep_file_as_seed(fuzz_path(1));
+}
+
+static ebb_tensor sample(ebb_context *context, ebb_dtype dtype)
+{
+    const ebb_shape shapes[] = {EBB_SHAPE(2, 3), EBB_SCALAR_SHAPE, EBB_SHAPE(0, 2),
+                                EBB_SHAPE(2, 1, 2)};
+    return ebb_cast(ebb_randint(context, 0, 5, shapes[dtype % LENGTH(shapes)]), dtype);
+}
+
+static void seed_safetensors(ebb_context *context)
+{
+    for (ebb_dtype dtype = 0; ebb_dtype_name(dtype); dtype++) {
+        ebb_dict *dict = ebb_dict_create(context);
+        ebb_dict_set(dict, "a", sample(context, dtype));
+        if (dtype % 2)
+            ebb_dict_set(dict, "b\n\u00e9", sample(context, dtype - 1));
+        if (dtype % 3)
+            ebb_dict_set_metadata(dict, dtype % 3 == 1 ? EBB_CHECKSUM_KEY : "format", "pt");
+        ebb_save_safetensors(dict, fuzz_path(0));
+        keep_file_as_seed(fuzz_path(0));
+        ebb_dict_free(dict);
+    }
+}
+
+static void seed_npy(ebb_context *context)
+{
+    for (ebb_dtype dtype = 0; ebb_dtype_name(dtype); dtype++) {
+        ebb_save_npy(sample(context, dtype), fuzz_path(0));
+        struct bytes seed = read_file(fuzz_path(0));
+        keep_plain_and_gzipped(seed);
+        free((void *)seed.data);
+    }
+    static const char other[] =
+        "\x93NUMPY\2\0\x33\0\0\0{'descr':'>i2','fortran_order':True,'shape':(2L,2)}12345678";
+    keep_plain_and_gzipped((struct bytes){(const uint8_t *)other, sizeof other - 1});
+}
+
+static void seed_idx(ebb_context *context)
+{
+    static const uint8_t types[][2] = {{8, 1}, {9, 1}, {11, 2}, {12, 4}, {13, 4}, {14, 8}};
+    for (int index = 0; index < LENGTH(types); index++) {
+        uint8_t file[12 + 6 * 8] = {0, 0, types[index][0], 2, 0, 0, 0, 2, 0, 0, 0, 3, 200, 1};
+        keep_plain_and_gzipped((struct bytes){file, 12 + 6 * (size_t)types[index][1]});
+    }
+}
+
+const struct target safetensors_target = {
+    "safetensors", run_safetensors, seed_safetensors, true, 0, 8};
+const struct target npy_target = {"npy", run_npy, seed_npy, true, 8, 2};
+const struct target idx_target = {"idx", run_idx, seed_idx};

@@ -1,0 +1,31 @@
+# shellcheck shell=bash disable=SC2154 # root is the sourcing script's
+# libFuzzer, under AddressSanitizer and UBSan. What it finds goes to build-fuzz/found/.
+
+fuzz_targets=(safetensors npy idx checkpoint program calls)
+
+build_fuzzer() {
+    require "${build_packages[@]}" clang libclang-rt-dev llvm
+    CC=clang configure build-fuzz -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false \
+        -Dbuildtype=debug -Doptimization=1 -Dmpi=disabled -Dlua=disabled
+    compile build-fuzz tests/fuzz/fuzz
+}
+
+# fuzz TARGET CORPUS [LIBFUZZER'S OPTIONS]. It prints how many inputs it ran.
+fuzz() {
+    local log=$root/build-fuzz/$1.log scratch=${TMPDIR:-/tmp}
+    [ ! -w /dev/shm ] || scratch=/dev/shm # each save waits for the disk
+    mkdir -p "$2" "$root/build-fuzz/found"
+    TMPDIR=$scratch FUZZ_TARGET=$1 FUZZ_SEEDS=$2 OPENBLAS_NUM_THREADS=1 UBSAN_OPTIONS=print_stacktrace=1 \
+        "$root/build-fuzz/tests/fuzz/fuzz" "$2" -entropic=0 -timeout=20 -malloc_limit_mb=64 -print_final_stats=1 \
+        -artifact_prefix="$root/build-fuzz/found/$1-" "${@:3}" 2>"$log" || { tail -n 60 "$log" >&2; return 1; }
+    echo "$1: $(awk '/number_of_executed_units/ { print $2 }' "$log") inputs, and no fault"
+}
+
+# fuzz_briefly: from the seeds alone, with a fixed random seed.
+fuzz_briefly() {
+    local target
+    rm -rf "$root/build-fuzz/brief"
+    for target in "${fuzz_targets[@]}"; do
+        fuzz "$target" "$root/build-fuzz/brief/$target" -seed=1 -runs=5000 -reload=0
+    done
+}
