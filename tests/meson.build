@@ -131,6 +131,10 @@ scripts = {
 if has_files
   scripts += {'project/test_examples': [gpt, oscillator, small_examples], 'program/test_tool': [ebb_tool, gpt, root]}
 endif
+list_ops = executable('list-ops', '../tools/api/list_ops.c', dependencies: ebbgrad_dep)
+if not sanitized and compiler.get_id() == 'gcc' and find_program('abidiff', required: false).found()
+  scripts += {'api/test_record': [root, list_ops, lua.found() ? lua_module : []]}
+endif
 # It builds the project again, so once is enough.
 if not sanitized and compiler.get_id() == 'gcc'
   built = [meson.project_build_root(), get_option('prefix'), lua.found().to_string()]

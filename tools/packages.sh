@@ -5,7 +5,9 @@
 build_packages=(gcc libc6-dev binutils meson ninja-build pkg-config libopenblas-dev libjemalloc-dev
     zlib1g-dev libjansson-dev libcmocka-dev liblua5.4-dev)
 # shellcheck disable=SC2034
-python_packages=(python3-dev python3-venv libdlpack-dev)
+mpi_packages=(libopenmpi-dev openmpi-bin)
+# shellcheck disable=SC2034
+python_packages=(ca-certificates python3-dev python3-venv libdlpack-dev)
 
 python_headers() {
     python3 -c 'import sysconfig; print(sysconfig.get_path("include"))'
@@ -29,6 +31,8 @@ is_present() {
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E - ;;
     libopenmpi-dev) pkg-config --exists mpi-c || pkg-config --exists ompi-c ;;
+    graphviz) command -v dot ;;
+    ca-certificates) [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
     openmpi-bin) command -v mpirun ;;
     abigail-tools) command -v abidiff ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
@@ -38,6 +42,18 @@ is_present() {
     dataset-fashion-mnist) [ -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz ] ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
+}
+
+mpi_feature() {
+    if is_present libopenmpi-dev; then echo enabled; else echo disabled; fi
+}
+
+# Those that are there, of the packages that change what a build folder has.
+optional_packages() {
+    local package
+    for package in libopenmpi-dev lua5.4 abigail-tools; do
+        ! is_present "$package" || echo "$package"
+    done
 }
 
 # require PACKAGE...: Debian's names. All that it says goes to standard error.

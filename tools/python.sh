@@ -19,6 +19,7 @@ enter_python_environment() {
 # time is quick.
 install_into() {
     quietly pip install --no-build-isolation --config-settings=build-dir="$root/build/$1" \
+        --config-settings=setup-args=-Dmpi="$(mpi_feature)" \
         --config-settings=setup-args=-Ddlpack=enabled ${CI:+--config-settings=setup-args=-Dwerror=true} "$root"
 }
 

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/reserved.h"
 #include "train/batches.h"
 #include "train/module.h"
 #include "train/optimizer.h"
 #include "train/saving.h"
-#include "runtime/reserved.h"
 
 #define EXTRA "extra."
 
@@ -91,6 +91,19 @@ struct position {
     ebb_tensor order;
 };
 
+/* Any other would skip and repeat examples, or fail in the middle of the epoch. */
+static ebb_tensor read_order(struct loading *loading, int64_t count)
+{
+    ebb_tensor order = ebb_tensor_file_read(loading->file, "data.order");
+    ebb_shape shape = ebb_shape_of(order);
+    if (ebb_dtype_of(order) != EBB_INT64 || shape.rank != 1 || shape.sizes[0] != count ||
+        !ebb_allclose(ebb_sort(ebb_borrow(order), 0, false, NULL),
+                      ebb_arange(loading->context, 0, (double)count, 1, EBB_INT64), 0, 0))
+        ebbi_loading_reject(
+            loading, "its data.order does not have each of %" PRId64 " examples once", count);
+    return order;
+}
+
 static struct position plan_position(struct loading *loading, const ebb_batches *batches)
 {
     int64_t saved[POSITION_NUMBERS] = {0};
@@ -107,11 +120,8 @@ static struct position plan_position(struct loading *loading, const ebb_batches 
     if (position.next > 0 &&
         batches->options.shuffle != ebb_tensor_file_has(loading->file, "data.order"))
         ebbi_loading_reject(loading, "only one of its batches and these are shuffled");
-    if (position.next > 0 && batches->options.shuffle) {
-        position.order =
-            ebb_keep(ebb_empty(loading->context, EBB_SHAPE(batches->example_count), EBB_INT64));
-        ebb_dict_set(loading->targets, "data.order", position.order);
-    }
+    if (position.next > 0 && batches->options.shuffle)
+        position.order = ebb_keep(read_order(loading, batches->example_count));
     return position;
 }
 

@@ -3,12 +3,12 @@
 
 #include "fuzz.h"
 
-/* A refusal has allocated little more than the file could fill. `unpacked` is at least that. */
+/* A refusal has allocated little more than the file's bytes could fill. */
 static bool was_refused(ebb_context *context, size_t unpacked)
 {
     if (!take_error(context))
         return false;
-    REQUIRE(ebb_get_memory_stats(context).peak_bytes < (5 << 20) + 64 * unpacked);
+    REQUIRE(ebb_get_memory_stats(context).peak_bytes < (3 << 20) + 64 * unpacked);
     return true;
 }
 
@@ -44,10 +44,20 @@ static void run_safetensors(ebb_context *context, struct bytes input)
     ebb_dict_free(dict);
 }
 
+static size_t unpacked_bytes(const char *path)
+{
+    char part[1024];
+    size_t count = 0;
+    gzFile file = gzopen(path, "rb");
+    for (int length; (length = gzread(file, part, sizeof part)) > 0;)
+        count += (size_t)length;
+    gzclose(file);
+    return count;
+}
+
 static void check_array(ebb_context *context, ebb_tensor x, struct bytes input)
 {
-    bool gzipped = input.count > 1 && input.data[0] == 0x1f;
-    REQUIRE(was_refused(context, input.count * (gzipped ? 1032 : 1)) == ebb_is_failed(x));
+    REQUIRE(was_refused(context, input.count + unpacked_bytes(fuzz_path(0))) == ebb_is_failed(x));
     if (ebb_is_failed(x) || ebb_element_count(x) > 1 << 16)
         return;
     char text[256];

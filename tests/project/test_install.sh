@@ -2,12 +2,14 @@
 # What `meson install` gives, and the ways that docs/install.md shows to build against it.
 # Arguments: the source folder, the build folder, its prefix, and whether it has the Lua module.
 source "$(dirname "$0")/tap.sh"
+source "$1/tools/mpi.sh"
 root=$1 prefix=$scratch/installed$3 has_lua=$4
 unset LD_LIBRARY_PATH LUA_CPATH_5_4 # they lead to the build folder
 
 meson install -C "$2" --no-rebuild --quiet --destdir "$scratch/installed" >&2
 sed -i "s|^prefix=.*|prefix=$prefix|" "$(find "$prefix" -name pkgconfig)"/*.pc
 libraries=$(dirname "$(find "$prefix" -name libebbgrad.a)")
+has_mpi=$(find "$prefix" -name ebbgrad-mpi.pc)
 
 # Makes a folder with the README's program, and enters it.
 enter_project() {
@@ -68,10 +70,32 @@ the_tool_and_the_lua_module_run_from_the_prefix() {
 
 each_header_compiles_alone_as_c_and_as_cxx() {
     local header flags=(-Wall -Wextra -Werror -fsyntax-only -I"$prefix/include")
-    for header in "$root"/include/ebbgrad/*.h; do
-        echo "#include <ebbgrad/${header##*/}>" | cc -x c -std=c11 -pedantic "${flags[@]}" -
-        echo "#include <ebbgrad/${header##*/}>" | c++ -x c++ -std=c++11 "${flags[@]}" -
+    for header in "$prefix"/include/{,ebbgrad/}*.h; do
+        [ -f "$header" ] || continue
+        echo "#include <${header#"$prefix/include/"}>" | cc -x c -std=c11 -pedantic "${flags[@]}" -
+        echo "#include <${header#"$prefix/include/"}>" | c++ -x c++ -std=c++11 "${flags[@]}" -
     done
+}
+
+the_list_macros_work_in_cxx() {
+    use_the_prefix
+    enter_project
+    sed -i 's/^    int failed/    ebb_free(ebb_permute(ebb_stack(EBB_TENSORS(y, y), 0), EBB_INTEGERS(1, 0)));\n&/' main.c
+    pkg-config --cflags --libs ebbgrad | xargs c++ -std=c++11 -Wall -Werror -x c++ main.c
+    expect_training ./a.out
+}
+
+the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi() {
+    use_the_prefix
+    enter_project
+    code_blocks c <"$root/docs/distributed.md" >main.c
+    pkg-config --cflags --libs ebbgrad-mpi | xargs cc -Wall -Werror main.c
+    run_ranks 2 ./a.out
+    "$prefix/bin/ebb" inspect run.safetensors | grep '^model.weight'
+    readelf -d "$libraries"/libebbgrad.so "$libraries"/lua/5.4/*.so | awk '/NEEDED.*mpi/' | expect_nothing
+    diff <(grep -oP '^EBB_API .*\K\bebb_\w+(?=\()' "$prefix/include/ebbgrad_mpi.h") \
+        <(nm -D --defined-only "$libraries/libebbgrad-mpi.so" | awk '$3 !~ /^_/ { print $3 }')
+    LD_LIBRARY_PATH='' LUA_CPATH_5_4="$libraries/lua/5.4/?.so" run_ranks 2 lua5.4 -e 'require("ebbgrad").distributed.join():leave()'
 }
 
 the_stripped_library_is_under_3_mb() {
@@ -81,4 +105,5 @@ the_stripped_library_is_under_3_mb() {
 
 run_tests the_readme_program_builds_with_pkg_config it_links_the_static_library_too cmake_finds_it \
     it_builds_as_a_subproject_with_openblas_alone the_tool_and_the_lua_module_run_from_the_prefix \
-    each_header_compiles_alone_as_c_and_as_cxx the_stripped_library_is_under_3_mb
+    each_header_compiles_alone_as_c_and_as_cxx the_list_macros_work_in_cxx the_stripped_library_is_under_3_mb \
+    ${has_mpi:+the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi}

@@ -127,7 +127,7 @@ def test_bfloat16_and_unaligned_data_load(path, padding):
     ("header", "cause"),
     [
         (b"{not json", "header is corrupt"),
-        (b"[" * 100000, "header is corrupt"),
+        (b"[" * 100000, "nest 100000 deep"),
         ({"x": entry("F32", [3], 0, 8)}, "has 8 bytes"),
         ({"x": entry("F32", [-2], 0, 8)}, "no valid dtype, shape"),
         ({"x": entry("F32", [2**62, 4], 0, 0), "y": entry("F32", [2], 0, 8)}, "corrupt"),

@@ -57,5 +57,5 @@ def test_values_that_nest_without_end_are_refused(tmp_path):
     path = tmp_path / "run.safetensors"
     values = eb.tensor(list(b'{"extra.a":' + b"[" * 100_000), dtype=eb.uint8)
     eb.io.save_safetensors({"values": values}, path, {"ebbgrad.checkpoint": "1"})
-    with pytest.raises(RuntimeError, match="run.safetensors"):
+    with pytest.raises(RuntimeError, match=r"run\.safetensors: .*nests too deep"):
         eb.io.load_checkpoint(path)

@@ -256,3 +256,9 @@ def test_lora_finds_layers_by_the_ends_of_their_paths():
     block = nn.ModuleDict(parts)
     assert nn.add_lora(nn.ModuleList([block, block]), "attn.c_proj") == 1
     assert [type(part["c_proj"]) for part in parts.values()] == [nn.LoRA, nn.Linear]
+
+
+def test_a_loader_refuses_an_order_that_repeats_an_example():
+    loader = eb.utils.data.DataLoader([5, 6, 7], shuffle=True)
+    with pytest.raises(ValueError, match="each of 3 examples once"):
+        loader.load_state_dict({"position": eb.tensor([3, 1, 1]), "order": eb.tensor([0, 2, 2])})

@@ -176,6 +176,8 @@ class DataLoader:
             )
         if number and self._shuffle != ("order" in state and state["order"].shape == (count,)):
             return "only one of its batches and these are shuffled"
+        if number and self._shuffle and sorted(state["order"].tolist()) != list(range(count)):
+            return f"its order does not have each of {count} examples once"
         return None
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:

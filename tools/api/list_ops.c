@@ -1,0 +1,142 @@
+/* Prints the registry: as the tables of docs/ops.md, or with an argument as the lines of a record.
+ */
+#include <ebbgrad/ebbgrad.h>
+#include <inttypes.h>
+#include <math.h>
+
+struct word {
+    unsigned flag;
+    const char *text;
+};
+
+static const struct word slot_words[] = {
+    {EBB_NO_NEED_BUFFER, "no_need_buffer"},
+    {EBB_DISPENSABLE, "dispensable"},
+    {EBB_NO_GRADIENT, "no_gradient"},
+    {EBB_SHAPE_ONLY, "shape_only"},
+    {EBB_RANGE_ONLY, "range_only"},
+    {EBB_PRESERVED, "preserved"},
+    {EBB_WRITTEN, "written"},
+    {EBB_VARIADIC, "variadic"},
+    {0},
+};
+
+static const struct word op_words[] = {
+    {EBB_OP_IN_PLACE, "in place"},
+    {EBB_OP_COMPOSITE, "composite"},
+    {EBB_OP_RANDOM, "random"},
+    {EBB_OP_NO_GRADIENT, "no gradient"},
+    {0},
+};
+
+/* Returns whether it printed any, after `lead`. */
+static bool print_words(const struct word *words, unsigned flags, const char *lead)
+{
+    bool any = false;
+    for (; words->text; words++) {
+        if (flags & words->flag) {
+            printf("%s%s", any ? ", " : lead, words->text);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void print_slots(const ebb_op *op, const ebb_slot *slots)
+{
+    for (int index = 0; index < EBB_MAX_SLOTS && slots[index].name; index++) {
+        printf("%s`%s`", index ? "<br>" : "", slots[index].name);
+        bool any = print_words(slot_words, slots[index].flags, " ");
+        for (int input = 0, listed = 0; input < EBB_MAX_SLOTS; input++)
+            if ((slots[index].read_for & EBB_GRAD_OF(input)) && op->inputs[input].name)
+                printf("%s%s", listed++ ? "/" : any ? ", for " : " for ", op->inputs[input].name);
+    }
+}
+
+static void print_default(const ebb_attribute *attribute)
+{
+    ebb_value value = attribute->default_value;
+    if (attribute->required)
+        return;
+    switch (attribute->type) {
+    case EBB_ATTRIBUTE_REAL:
+        printf(isnan(value.real) ? "=none" : "=%g", value.real);
+        break;
+    case EBB_ATTRIBUTE_FLAG:
+        printf("=%s", value.flag ? "true" : "false");
+        break;
+    case EBB_ATTRIBUTE_DTYPE:
+        printf("=%s", ebb_dtype_name(value.dtype));
+        break;
+    case EBB_ATTRIBUTE_CHOICE:
+        printf("=%s", attribute->choices[value.integer]);
+        break;
+    case EBB_ATTRIBUTE_INTEGERS:
+    case EBB_ATTRIBUTE_DIMS:
+    case EBB_ATTRIBUTE_SIZES:
+        printf("=[");
+        for (int item = 0; item < value.integers.count; item++)
+            printf("%s%" PRId64, item ? "," : "", value.integers.items[item]);
+        printf("]");
+        break;
+    default:
+        printf(value.integer == EBB_END ? "=end" : "=%" PRId64, value.integer);
+    }
+}
+
+static void print_row(const ebb_op *op)
+{
+    printf("| `%s`", op->name);
+    print_words(op_words, op->flags, "<br>");
+    printf(" | ");
+    print_slots(op, op->inputs);
+    printf(" | ");
+    print_slots(op, op->outputs);
+    printf(" | ");
+    for (int index = 0; index < EBB_MAX_ATTRIBUTES && op->attributes[index].name; index++) {
+        printf("%s%s", index ? "<br>" : "", op->attributes[index].name);
+        print_default(&op->attributes[index]);
+    }
+    printf(" |\n");
+}
+
+static void print_table(const char *title, unsigned helper)
+{
+    printf("\n## %s\n\n| Op | Inputs | Outputs | Attributes |\n|---|---|---|---|\n", title);
+    for (int index = 0; index < ebb_op_count(); index++)
+        if ((ebb_op_at(index)->flags & EBB_OP_HELPER) == helper)
+            print_row(ebb_op_at(index));
+}
+
+/* What hosts take by name and place, and what saved programs name. */
+static void print_record(const ebb_op *op)
+{
+    printf("%s\n", op->name);
+    if (op->flags & EBB_OP_IN_PLACE)
+        printf("%s_\n", op->name);
+    for (int index = 0; index < EBB_MAX_SLOTS && op->inputs[index].name; index++)
+        printf("%s input %d: %s%s\n", op->name, index, op->inputs[index].name,
+               op->inputs[index].flags & EBB_DISPENSABLE ? ", dispensable" : "");
+    for (int index = 0; index < EBB_MAX_SLOTS && op->outputs[index].name; index++)
+        printf("%s output %d: %s\n", op->name, index, op->outputs[index].name);
+    for (int index = 0; index < EBB_MAX_ATTRIBUTES && op->attributes[index].name; index++) {
+        const ebb_attribute *attribute = &op->attributes[index];
+        printf("%s attribute %d: %s", op->name, index, attribute->name);
+        print_default(attribute);
+        printf("\n");
+        for (int choice = 0; attribute->choices && attribute->choices[choice]; choice++)
+            printf("%s attribute %d: choice %d: %s\n", op->name, index, choice,
+                   attribute->choices[choice]);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    for (int index = 0; argc > 1 && index < ebb_op_count(); index++)
+        print_record(ebb_op_at(index));
+    if (argc == 1) {
+        print_table("Ops", 0);
+        print_table("Helpers", EBB_OP_HELPER);
+    }
+    return fflush(stdout) != 0;
+}
