@@ -104,8 +104,10 @@ static const char *broadcast(void *state, void *data, int bytes, int root)
 static void close_rank(void *state, bool in_step)
 {
     struct rank *rank = state;
+    pthread_mutex_lock(&rank->hub->lock);
     if (!in_step && !rank->hub->is_cut)
         abort();
+    pthread_mutex_unlock(&rank->hub->lock);
 }
 
 static void *run_rank(void *state)

@@ -7,7 +7,8 @@ from types import ModuleType
 from typing import Any
 
 MODULES = """autograd distributed distributions io linalg memory nn nn.functional nn.init
-    nn.parallel nn.utils nn.utils.rnn optim optim.lr_scheduler program utils.checkpoint utils.data"""
+    nn.parallel nn.utils nn.utils.rnn optim optim.lr_scheduler program utils.checkpoint
+    utils.data"""
 
 
 def is_ours(value: Any) -> bool:
