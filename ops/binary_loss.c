@@ -109,16 +109,16 @@ const ebb_op ebbi_op_binary_cross_entropy = {
     .compose = probabilities_compose,
 };
 
-ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target,
-                                                ebb_binary_loss_options options)
+ebb_tensor ebb_binary_cross_entropy_with_logits_with(ebb_tensor logits, ebb_tensor target,
+                                                     ebb_binary_loss_options options)
 {
     CHECK_RESERVED(ebb_context_of(logits), "binary_cross_entropy_with_logits", "options", options);
     return APPLY(binary_cross_entropy_with_logits, EBB_VALUES({.integer = options.reduction}),
                  logits, target, options.weight, options.pos_weight);
 }
 
-ebb_tensor ebb_binary_cross_entropy(ebb_tensor x, ebb_tensor target,
-                                    ebb_binary_loss_options options)
+ebb_tensor ebb_binary_cross_entropy_with(ebb_tensor x, ebb_tensor target,
+                                         ebb_binary_loss_options options)
 {
     const char *op = "binary_cross_entropy";
     CHECK_RESERVED(ebb_context_of(x), op, "options", options);
@@ -128,4 +128,14 @@ ebb_tensor ebb_binary_cross_entropy(ebb_tensor x, ebb_tensor target,
     ebb_consume(options.pos_weight);
     return APPLY(binary_cross_entropy, EBB_VALUES({.integer = options.reduction}), x, target,
                  options.weight);
+}
+
+ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target)
+{
+    return ebb_binary_cross_entropy_with_logits_with(logits, target, (ebb_binary_loss_options){0});
+}
+
+ebb_tensor ebb_binary_cross_entropy(ebb_tensor x, ebb_tensor target)
+{
+    return ebb_binary_cross_entropy_with(x, target, (ebb_binary_loss_options){0});
 }

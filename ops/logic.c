@@ -127,7 +127,10 @@ bool ebb_allclose(ebb_tensor x, ebb_tensor y, double relative, double absolute)
     ebb_tensor gap = ebb_borrow(ebb_abs(ebb_sub(own, other)));
     ebb_tensor room = ebb_add_scalar(ebb_mul_scalar(ebb_abs(other), relative), absolute);
     ebb_tensor near = ebb_logical_and(ebb_isfinite(gap), ebb_le(gap, room));
-    bool close = ebb_item_integer(ebb_all(ebb_logical_or(near, ebb_eq(own, other))));
+    /* float64 cannot tell all int64 apart. */
+    ebb_tensor equal = ebb_eq(ebb_borrow(x), ebb_borrow(y));
+    bool close =
+        ebb_item_integer(ebb_all(relative || absolute ? ebb_logical_or(near, equal) : equal));
     ebb_scope_end(scope);
     ebb_set_grad_enabled(context, recording);
     ebb_consume(x);

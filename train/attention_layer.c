@@ -53,9 +53,9 @@ static void check_masks(ebb_context *context, ebb_tensor key, ebb_attention_mask
 {
     const char *op = "forward_attention";
     ebb_shape keys = ebb_layout_of(key).shape;
-    int rank = ebb_is_none(masks.mask) ? 2 : ebb_rank(masks.mask);
+    int rank = ebb_is_none(masks.allowed) ? 2 : ebb_rank(masks.allowed);
     if (rank != 2 && rank != keys.rank + 1)
-        ebb_fail(context, EBB_ERROR_SHAPE, op, "mask",
+        ebb_fail(context, EBB_ERROR_SHAPE, op, "allowed",
                  "it has %d dimensions, and must be [queries, keys] or have %d, with one for the "
                  "heads; for padding there is key_padding_mask",
                  rank, keys.rank + 1);
@@ -76,7 +76,7 @@ static void check_masks(ebb_context *context, ebb_tensor key, ebb_attention_mask
 /* Borrows both, and gives one mask for the op, or EBB_NONE. */
 static ebb_tensor join_masks(ebb_attention_masks masks)
 {
-    ebb_tensor mask = ebb_borrow(masks.mask);
+    ebb_tensor mask = ebb_borrow(masks.allowed);
     if (ebb_is_none(masks.key_padding_mask))
         return mask;
     ebb_tensor padding = ebb_unsqueeze(ebb_unsqueeze(ebb_borrow(masks.key_padding_mask), -2), -2);
@@ -96,11 +96,12 @@ static ebb_tensor join_masks(ebb_attention_masks masks)
 ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb_tensor key,
                                  ebb_tensor value, ebb_attention_masks masks)
 {
-    const ebb_tensor inputs[] = {query, key, value, masks.mask, masks.key_padding_mask};
+    const ebb_tensor inputs[] = {query, key, value, masks.allowed, masks.key_padding_mask};
     ebb_context *context = module ? module->context : ebb_context_of(query);
     ebb_tensor result = ebb_failed(context), parts[PARTS];
     CHECK_RESERVED(context, "forward_attention", "masks", masks);
-    check_masks(context, key, masks);
+    if (ebb_is_valid(key))
+        check_masks(context, key, masks);
     if (!module || module->forward != attention_forward) {
         ebb_fail(context, EBB_ERROR_ARGUMENT, "forward_attention", "module",
                  "it is no attention layer");

@@ -11,8 +11,9 @@ static ebb_status draw_into(ebb_tensor x, const char *op, bool is_normal, double
     if (!ebb_dtype_is_floating(dtype))
         ebb_fail(context, EBB_ERROR_DTYPE, op, "x", "it is %s, and must be floating",
                  ebb_dtype_name(dtype));
-    if (!(scale >= 0 && isfinite(scale)))
-        ebb_fail(context, EBB_ERROR_ARGUMENT, op, NULL, "the spread would be %g", scale);
+    if (!(scale >= 0 && isfinite(scale + offset)))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, NULL, "the spread would be %g, from %g", scale,
+                 offset);
     bool recording = ebb_set_grad_enabled(context, false);
     ebb_tensor draws =
         (is_normal ? ebb_randn : ebb_rand)(context, ebb_shape_of(x), drawn_as(dtype));

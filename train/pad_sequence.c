@@ -6,12 +6,14 @@ static ebb_tensor pad_to(ebb_tensor sequence, int64_t length, double padding)
 {
     int64_t amounts[2 * EBB_MAX_RANK] = {0};
     int count = 2 * ebb_rank(sequence);
+    /* This refuses a padding that the dtype cannot hold. */
+    ebb_free(ebb_full(ebb_context_of(sequence), EBB_SCALAR_SHAPE, padding, ebb_dtype_of(sequence)));
     if (count > 0)
         amounts[count - 1] = length - ebb_size(sequence, 0);
     return ebb_pad(ebb_borrow(sequence), (ebb_integers){amounts, count}, EBB_PAD_CONSTANT, padding);
 }
 
-ebb_tensor ebb_pad_sequence(ebb_tensors sequences, double padding)
+ebb_tensor ebb_pad_sequence(ebb_tensors sequences, bool batch_first, double padding)
 {
     int count = sequences.items && sequences.count > 0 ? sequences.count : 0;
     ebb_context *context = count ? ebb_context_of(sequences.items[0]) : NULL;
@@ -30,8 +32,8 @@ ebb_tensor ebb_pad_sequence(ebb_tensors sequences, double padding)
         padded[index] = pad_to(sequences.items[index], longest, padding);
     for (int index = 0; index < count; index++)
         ebb_consume(sequences.items[index]);
-    ebb_tensor result =
-        padded && count ? ebb_stack((ebb_tensors){padded, count}, 0) : ebb_failed(context);
+    ebb_tensor result = padded && count ? ebb_stack((ebb_tensors){padded, count}, !batch_first)
+                                        : ebb_failed(context);
     free(padded);
     return result;
 }

@@ -64,8 +64,7 @@ static void train(ebb_context *context, ebb_module *model)
         for (ebb_tensor clean; ebb_next_batch(batches, &clean);) {
             ebb_zero_grad(optimizer);
             ebb_tensor logits = ebb_forward(model, add_noise(ebb_borrow(clean)));
-            ebb_backward(
-                ebb_binary_cross_entropy_with_logits(logits, clean, (ebb_binary_loss_options){0}));
+            ebb_backward(ebb_binary_cross_entropy_with_logits(logits, clean));
             ebb_step(optimizer);
         }
     }

@@ -50,11 +50,12 @@ static int allclose(lua_State *lua)
 static int pad_sequence(lua_State *lua)
 {
     begin(lua);
-    expect_at_most(lua, 2);
+    bool batch_first = false;
+    READ_OPTIONS(3, {"batch_first", OPTION_FLAG, &batch_first});
     double padding = read_real(lua, 2, "the padding");
     ebb_tensors sequences = check_tensor_list(lua, 1);
     luaL_argcheck(lua, sequences.count > 0, 1, "the list is empty");
-    ebb_lua_push(lua, ebb_pad_sequence(sequences, padding));
+    ebb_lua_push(lua, ebb_pad_sequence(sequences, batch_first, padding));
     return 1;
 }
 

@@ -140,7 +140,7 @@ static int call_attention(lua_State *lua, const ebb_module *module)
     expect_at_most(lua, 5);
     lua_settop(lua, 5);
     ebb_tensors mask = {0}, padding = {0};
-    READ_OPTIONS(5, {"mask", OPTION_TENSORS, &mask},
+    READ_OPTIONS(5, {"allowed", OPTION_TENSORS, &mask},
                  {"key_padding_mask", OPTION_TENSORS, &padding});
     ebb_attention_masks masks = {one_mask(lua, mask), one_mask(lua, padding)};
     ebb_tensor query = check_box(lua, 2)->handle, key = pass_optional(lua, 3),

@@ -37,7 +37,8 @@ EBB_API int64_t ebb_batch_count(const ebb_batches *batches);
 EBB_API void ebb_batches_free(ebb_batches *batches);
 
 /* Consumes sequences [length, ...] that differ only in length, and gives them as a temporary
- * [count, longest, ...], with `padding` after the end of each. Fails for an empty list. */
-EBB_API ebb_tensor ebb_pad_sequence(ebb_tensors sequences, double padding);
+ * [longest, count, ...], or [count, longest, ...] if `batch_first`, with `padding` after the end of
+ * each. An empty list has no context to raise an error in, and gives a failed handle. */
+EBB_API ebb_tensor ebb_pad_sequence(ebb_tensors sequences, bool batch_first, double padding);
 
 #endif

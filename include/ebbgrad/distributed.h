@@ -61,6 +61,7 @@ typedef struct ebb_parallel_options {
     /* Gradients travel through two buffers of this size. 0 means a sixteenth of the parameters'
      * bytes, from 64 KiB to 4 MiB. */
     size_t bucket_bytes;
+    bool keep_random_state; /* no rank gets a new seed */
     uint64_t reserved[8];
 } ebb_parallel_options;
 
@@ -73,12 +74,13 @@ EBB_API ebb_parallel *ebb_parallel_create(ebb_world *world, ebb_module *model,
 /* Collective. As ebb_backward, and each parameter's gradient becomes its mean over the ranks, while
  * backward still runs. One that a rank lacks counts as zeros there, and one that all lack stays
  * absent. It fails on all ranks or none. To accumulate, use plain ebb_backward for all but the
- * last. Fails if the model has other parameters than it had, or they step in backward. */
+ * last. Fails if the model has other parameters than it had, if they step in backward, or if only
+ * some ranks have stepped since the last one. */
 EBB_API ebb_status ebb_parallel_backward(ebb_parallel *parallel, ebb_tensor loss);
 
 /* The same in two halves, for any other backward between them, or none. The second must follow the
  * first, even after an error. In between, these are errors: another collective call, a second
- * gradient for one parameter, and create_graph. */
+ * gradient for one parameter, a write to one, and create_graph. */
 EBB_API ebb_status ebb_parallel_begin(ebb_parallel *parallel);
 EBB_API ebb_status ebb_parallel_end(ebb_parallel *parallel);
 

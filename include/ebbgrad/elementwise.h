@@ -128,7 +128,8 @@ EBB_API ebb_tensor ebb_clone(ebb_tensor x);
 /* Overwrites `x` with `source`, broadcast to its shape and cast to its dtype. */
 EBB_API ebb_tensor ebb_copy_(ebb_tensor x, ebb_tensor source);
 
-/* Overwrites every element with `value`, or with 0. Fails if an integer dtype cannot hold it. */
+/* Overwrites every element with `value`, or with 0. An integer dtype rounds it toward 0, and fails
+ * if it cannot hold that. */
 EBB_API ebb_tensor ebb_fill_(ebb_tensor x, double value);
 EBB_API ebb_tensor ebb_zero_(ebb_tensor x);
 

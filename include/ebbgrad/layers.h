@@ -160,7 +160,7 @@ EBB_API ebb_module *ebb_nn_attention_with(ebb_context *context, int64_t width, i
 typedef struct ebb_attention_masks {
     /* [queries, keys], or of full rank and broadcast to [..., heads, queries, keys]. As in
      * ebb_attention_options, true allows a key. */
-    ebb_tensor mask;
+    ebb_tensor allowed;
     ebb_tensor key_padding_mask; /* [..., keys]. True marks padding, which no query sees */
     uint64_t reserved[8];
 } ebb_attention_masks;

@@ -76,12 +76,14 @@ typedef struct ebb_binary_loss_options {
 } ebb_binary_loss_options;
 
 /* The cross-entropy of sigmoid(logits) and a `target` of their shape. */
-EBB_API ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target,
-                                                        ebb_binary_loss_options options);
+EBB_API ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target);
+EBB_API ebb_tensor ebb_binary_cross_entropy_with_logits_with(ebb_tensor logits, ebb_tensor target,
+                                                             ebb_binary_loss_options options);
 
 /* The same from probabilities, with each logarithm held above -100. Fails for an element of either
  * outside [0, 1], and for a pos_weight. The form with logits keeps more digits. */
-EBB_API ebb_tensor ebb_binary_cross_entropy(ebb_tensor x, ebb_tensor target,
-                                            ebb_binary_loss_options options);
+EBB_API ebb_tensor ebb_binary_cross_entropy(ebb_tensor x, ebb_tensor target);
+EBB_API ebb_tensor ebb_binary_cross_entropy_with(ebb_tensor x, ebb_tensor target,
+                                                 ebb_binary_loss_options options);
 
 #endif

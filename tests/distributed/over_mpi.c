@@ -1,9 +1,10 @@
-/* Runs under mpirun. With an argument, the last rank goes wrong in that way. */
+/* Runs under mpirun. An argument names a twist. */
 #include <ebbgrad_mpi.h>
 #include <math.h>
 #include <mpi.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "follow.h"
 
@@ -18,9 +19,29 @@ static ebb_transport transport_of_a_pair(void)
     return ebb_mpi_transport_over(MPI_Comm_c2f(pair));
 }
 
+/* With no call to finish_sum, only the transport's own thread can bring the sum about. */
+static int sum_in_the_background(void)
+{
+    enum { COUNT = 1 << 20, MOST_MILLISECONDS = 60000 };
+    static float numbers[COUNT];
+    volatile float *last = &numbers[COUNT - 1];
+    ebb_transport transport = ebb_mpi_transport();
+    *last = 1;
+    transport.start_sum(transport.state, 1, numbers, COUNT, EBB_FLOAT32);
+    for (int waited = 0; *last != 2 && waited < MOST_MILLISECONDS; waited++)
+        usleep(1000);
+    printf("the sum is %g\n", *last);
+    bool done = false;
+    transport.finish_sum(transport.state, 1, true, &done);
+    transport.close(transport.state, true);
+    return !done;
+}
+
 int main(int argc, char **argv)
 {
     const char *twist = argc > 1 ? argv[1] : "";
+    if (strcmp(twist, "background") == 0)
+        return sum_in_the_background();
     bool in_pairs = strcmp(twist, "pairs") == 0;
     ebb_context *context = ebb_context_create();
     ebb_world *world =

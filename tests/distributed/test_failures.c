@@ -19,6 +19,9 @@ enum mishap {
     NEVER_ENDS,
     NESTED_CALL,
     CANNOT_SAVE,
+    TWIN_MODEL,
+    SKIPS_STEP,
+    STEPS_EARLY,
     MISHAP_COUNT,
 };
 
@@ -37,6 +40,9 @@ static const char *const phrases[MISHAP_COUNT] = {
     [CREATES_GRAPH] = "create_graph",
     [NEVER_ENDS] = "has not ended",
     [NESTED_CALL] = "under way",
+    [TWIN_MODEL] = "another model",
+    [SKIPS_STEP] = "has stepped",
+    [STEPS_EARLY] = "was written",
     [CANNOT_SAVE] = "/nowhere/file",
 };
 
@@ -59,6 +65,8 @@ static void run_halves(struct rank *rank, enum mishap mishap, ebb_parallel *para
                       (ebb_backward_options){.create_graph = mishap == CREATES_GRAPH});
     if (mishap == TWO_GRADIENTS)
         ebb_backward(loss_of(model, rank->context, 6));
+    if (mishap == STEPS_EARLY)
+        ebb_init_constant(ebb_member(model, "0.bias"), 0);
     if (mishap == NESTED_CALL)
         ebb_world_barrier(rank->world);
     if (mishap != NEVER_ENDS)
@@ -75,6 +83,7 @@ static void go_wrong(struct rank *rank)
     if (mishap == BEFORE_CREATE)
         fail_now(EBB_NONE, own);
     ebb_parallel *parallel = ebb_parallel_create(rank->world, model, (ebb_parallel_options){32});
+    ebb_parallel *twin = ebb_parallel_create(rank->world, model, (ebb_parallel_options){32});
     if (mishap == IN_BACKWARD)
         ebb_add_hook(ebb_member(model, "0.bias"), fail_now, own, NULL);
     if (mishap == OTHER_CALL)
@@ -88,15 +97,17 @@ static void go_wrong(struct rank *rank)
         ebb_world_save_checkpoint(rank->world, "/nowhere/file", (ebb_training){model});
     for (int step = 0; step < 2 && mishap != STOPS_EARLY && !(step && mishap == NEVER_ENDS);
          step++) {
-        run_halves(rank, mishap, parallel, model);
-        if (mishap != NEVER_ENDS)
+        run_halves(rank, mishap, mishap == TWIN_MODEL ? twin : parallel, model);
+        if (mishap != NEVER_ENDS && mishap != SKIPS_STEP)
             ebb_step(optimizer);
         if (mishap == AFTER_BACKWARD)
             fail_now(EBB_NONE, own);
     }
-    if (ebb_step_count(optimizer) != (planned == AFTER_BACKWARD))
+    if (ebb_step_count(optimizer) !=
+        (planned == AFTER_BACKWARD || (planned == SKIPS_STEP && mishap != planned)))
         abort(); /* no rank may step on gradients that another did not finish */
     ebb_optimizer_free(optimizer);
+    ebb_parallel_free(twin);
     ebb_parallel_free(parallel);
     ebb_module_free(model);
 }

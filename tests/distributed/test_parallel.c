@@ -47,6 +47,8 @@ static void use_some(struct rank *rank)
     for (int index = 0; index < LENGTH(names); index++)
         ebb_set_parameter(model, names[index],
                           ebb_ones(own, EBB_SHAPE(index == 6 ? 0 : 3, 5), dtypes[index]));
+    ebb_set_buffer(model, "expanded",
+                   ebb_expand(ebb_ones(own, EBB_SHAPE(1), EBB_INT64), EBB_SHAPE(2)));
     ebb_parallel *parallel = ebb_parallel_create(rank->world, model, (ebb_parallel_options){64});
     ebb_set_requires_grad(ebb_member(model, "frozen"), false);
     ebb_set_grad(ebb_member(model, "both"),
@@ -78,7 +80,9 @@ static void a_gradient_that_some_ranks_lack_counts_as_zeros(void **state)
 
 static ebb_tensor expect_traffic(ebb_tensor gradient, void *rank)
 {
-    EXPECT((struct rank *)rank, ((struct rank *)rank)->sums_started >= EBB_TRANSPORT_LANES);
+    /* A rank alone never waits, so all has gone but the first layer's, which is still to come. */
+    struct rank *own = rank;
+    EXPECT(own, own->sums_started >= (ebb_world_size(own->world) == 1 ? 14 : EBB_TRANSPORT_LANES));
     return EBB_NONE;
 }
 
@@ -124,6 +128,7 @@ static void compare_peaks(struct rank *rank)
 
 static void gradients_leave_during_backward_with_no_second_copy(void **state)
 {
+    assert_sound(1, compare_peaks, &(int){2});
     assert_sound(2, compare_peaks, &(int){2});
 }
 

@@ -172,6 +172,8 @@ static void allclose_scales_with_its_second_operand(void **state)
     assert_false(ebb_allclose(VECTOR(100), VECTOR(90), 0.101, 0));
     assert_true(ebb_allclose(VECTOR(0, 1), INDICES(1), 0, 1));
     assert_false(ebb_allclose(VECTOR(1), VECTOR(INFINITY), 1, 1));
+    ebb_tensor large = HOLD(INDICES(0x1p53));
+    assert_false(ebb_allclose(large, ebb_add_integer(large, 1), 0, 0));
     assert_false(ebb_allclose(VECTOR(NAN), VECTOR(NAN), 1, 1));
     assert_values(ebb_stack(EBB_TENSORS(ebb_any(VECTOR(0, 1)), ebb_all(VECTOR(0, 1))), 0), 1, 0);
     assert_values(ebb_var(VECTOR(1, 3)), 2);

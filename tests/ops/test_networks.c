@@ -159,7 +159,7 @@ static void the_c_functions_pass_their_options_on(void **state)
                             (ebb_huber_loss_options){EBB_REDUCTION_NONE, EBB_GIVEN_REAL(2)}),
         0.5, 2, 6);
     assert_values(ebb_l1_loss(line, VECTOR(2)), 1);
-    assert_values(ebb_binary_cross_entropy_with_logits(
+    assert_values(ebb_binary_cross_entropy_with_logits_with(
                       VECTOR(0, -200), VECTOR(0, 1),
                       (ebb_binary_loss_options){EBB_REDUCTION_NONE, .pos_weight = VECTOR(2)}),
                   log(2), 400);
@@ -184,11 +184,11 @@ static void a_certain_and_wrong_probability_has_a_finite_loss_and_a_gradient(voi
 {
     ebb_tensor x = leaf(VECTOR(0, 1, 0.5));
     ebb_binary_loss_options each = {EBB_REDUCTION_NONE};
-    ebb_tensor losses = HOLD(ebb_binary_cross_entropy(x, VECTOR(1, 1, 0), each));
+    ebb_tensor losses = HOLD(ebb_binary_cross_entropy_with(x, VECTOR(1, 1, 0), each));
     assert_values(losses, 100, 0, log(2));
     ebb_backward(ebb_sum(losses));
     assert_values(ebb_grad(x), -1e12, 0, 2);
-    ebb_binary_cross_entropy(VECTOR(0.5, 1.5), VECTOR(1, 1), each);
+    ebb_binary_cross_entropy(VECTOR(0.5, 1.5), VECTOR(1, 1));
     assert_error(EBB_ERROR_ARGUMENT, "x: 1.5, at place 1");
 }
 

@@ -40,6 +40,8 @@ static void a_wrong_target_or_spread_changes_nothing(void **state)
     assert_error(EBB_ERROR_SHAPE, "[2]", "2 dimensions");
     ebb_init_uniform(x, 1, 0);
     assert_error(EBB_ERROR_ARGUMENT, "init_uniform", "-1");
+    ebb_init_normal(x, NAN, 1);
+    assert_error(EBB_ERROR_ARGUMENT, "from nan");
     ebb_init_normal(HOLD(INDICES(1)), 0, 1);
     assert_error(EBB_ERROR_DTYPE, "int64");
     assert_int_equal(ebb_init_normal(EBB_NONE, 0, 1), EBB_ERROR_HANDLE);
@@ -50,13 +52,16 @@ static void sequences_are_padded_at_their_ends(void **state)
 {
     ebb_tensor first = leaf(FLOATS(EBB_SHAPE(1, 2), 1, 2));
     ebb_tensor padded =
-        HOLD(ebb_pad_sequence(EBB_TENSORS(first, FLOATS(EBB_SHAPE(2, 2), 3, 4, 5, 6)), 9));
+        HOLD(ebb_pad_sequence(EBB_TENSORS(first, FLOATS(EBB_SHAPE(2, 2), 3, 4, 5, 6)), true, 9));
     assert_shape(padded, EBB_SHAPE(2, 2, 2));
     assert_values(padded, 1, 2, 9, 9, 3, 4, 5, 6);
     ebb_backward(ebb_sum(ebb_mul(padded, padded)));
     assert_values(ebb_grad(first), 2, 4);
-    ebb_pad_sequence(EBB_TENSORS(VECTOR(1), ebb_sum(VECTOR(1))), 0);
+    ebb_pad_sequence(EBB_TENSORS(VECTOR(1), ebb_sum(VECTOR(1))), true, 0);
     assert_error(EBB_ERROR_SHAPE, "number 1 has no length");
+    assert_values(ebb_pad_sequence(EBB_TENSORS(INDICES(1, 2), INDICES(3)), false, 0), 1, 3, 2, 0);
+    ebb_pad_sequence(EBB_TENSORS(INDICES(1)), false, NAN);
+    assert_error(EBB_ERROR_OVERFLOW, "cannot hold nan");
 }
 
 TEST_MAIN(TEST(each_scheme_has_its_spread_and_keeps_the_parameter),

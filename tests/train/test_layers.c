@@ -230,7 +230,7 @@ static void padded_keys_change_nothing_under_any_kind_of_mask(void **state)
     }
     /* With as many heads as examples, this one would broadcast. */
     ebb_forward_attention(layer, x, x, x, (ebb_attention_masks){ebb_unsqueeze(padding, 1)});
-    assert_error(EBB_ERROR_SHAPE, "mask: it has 3 dimensions", "key_padding_mask");
+    assert_error(EBB_ERROR_SHAPE, "allowed: it has 3 dimensions", "key_padding_mask");
     ebb_forward_attention(layer, x, x, x,
                           (ebb_attention_masks){EBB_NONE, ebb_select(padding, 0, 0)});
     assert_error(EBB_ERROR_SHAPE, "key_padding_mask: it is [3], and must be [2, 3]");

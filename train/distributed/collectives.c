@@ -1,5 +1,6 @@
 /* Collective calls on whole tensors, and on checkpoints. */
 #include "train/distributed/world.h"
+#include "train/module.h"
 
 /* A transport may copy all that it is given, and counts in an int. */
 enum { CHUNK_BYTES = 4 << 20, SUMMED = -1 };
@@ -31,24 +32,29 @@ static ebb_status overwrite(ebb_world *world, const char *op, ebb_tensor x, int 
     else if (!ebb_is_writable(x))
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "x",
                  "it is read-only, or has elements that share memory");
-    bool recording = ebb_set_grad_enabled(context, false), receives = root != ebb_world_rank(world);
+    bool recording = ebb_set_grad_enabled(context, false);
     ebb_tensor dense = ebb_check(context) ? ebb_failed(context) : ebb_contiguous(ebb_borrow(x));
-    const ebb_array *array =
-        ebb_check(context) ? NULL : ebb_pin(dense, receives ? EBB_WRITE : EBB_READ);
+    /* It counts as a write on the root too, so that the ranks agree on what was written. */
+    const ebb_array *array = ebb_check(context) ? NULL : ebb_pin(dense, EBB_WRITE);
     if (ebbi_roll_call(world, op, array ? ebbi_sign_layout(sign(0, root), x) : 0) && array)
         carry(world, op, array, ebb_element_count(x), root);
     ebb_unpin(array);
-    if (!ebb_check(context) && receives && !ebb_is_contiguous(x))
+    if (!ebb_check(context) && !ebb_is_contiguous(x))
         ebb_copy_(x, dense);
     ebb_free(dense);
     ebb_set_grad_enabled(context, recording);
     return ebb_check(context);
 }
 
+static ebb_status refuse_null(ebb_context *context, const char *op)
+{
+    return ebb_fail(context, EBB_ERROR_ARGUMENT, op, "world", "it is NULL");
+}
+
 ebb_status ebb_world_sum(ebb_world *world, ebb_tensor x)
 {
     if (!world)
-        return EBB_ERROR_ARGUMENT;
+        return refuse_null(ebb_context_of(x), "world_sum");
     ebb_dtype dtype = ebb_dtype_of(x);
     if (ebb_dtype_size(dtype) < sizeof(int32_t))
         ebb_fail(world->context, EBB_ERROR_DTYPE, "world_sum", "x",
@@ -59,7 +65,7 @@ ebb_status ebb_world_sum(ebb_world *world, ebb_tensor x)
 ebb_status ebb_world_broadcast(ebb_world *world, ebb_tensor x, int root)
 {
     if (!world)
-        return EBB_ERROR_ARGUMENT;
+        return refuse_null(ebb_context_of(x), "world_broadcast");
     if (root < 0 || root >= ebb_world_size(world))
         ebb_fail(world->context, EBB_ERROR_INDEX, "world_broadcast", "root",
                  "%d is outside 0 to %d", root, ebb_world_size(world) - 1);
@@ -78,7 +84,7 @@ ebb_status ebb_world_save_checkpoint(ebb_world *world, const char *path, ebb_tra
 {
     const char *op = "world_save_checkpoint";
     if (!world)
-        return EBB_ERROR_ARGUMENT;
+        return refuse_null(training.model ? training.model->context : NULL, op);
     /* First, so that a run that has failed elsewhere does not replace a good file. */
     if (ebbi_roll_call(world, op, 0) && ebb_world_rank(world) == 0)
         ebb_save_checkpoint(world->context, path, training);

@@ -19,6 +19,8 @@ enum {
 
 struct ebb_parallel {
     ebb_module *model; /* kept */
+    int64_t number;    /* which tells two models of one shape apart */
+    uint64_t writes;   /* to its parameters, as of the last backward */
     struct buckets buckets;
     struct share shares[];
 };
@@ -29,6 +31,14 @@ static ebb_dtype widest_dtype(ebb_tensors parameters)
         if (ebb_dtype_of(parameters.items[index]) == EBB_FLOAT64)
             return EBB_FLOAT64;
     return EBB_FLOAT32;
+}
+
+static uint64_t count_writes(const ebb_parallel *parallel)
+{
+    uint64_t writes = 0;
+    for (int index = 0; index < parallel->buckets.share_count; index++)
+        writes += ebb_version_of(parallel->shares[index].parameter);
+    return writes;
 }
 
 static size_t usual_bucket_bytes(ebb_tensors parameters)
@@ -59,6 +69,7 @@ static ebb_parallel *allocate(ebb_world *world, ebb_module *model, size_t bucket
                              ebb_dtype_size(dtype));
     struct buckets *buckets = &parallel->buckets;
     parallel->model = ebb_module_keep(model);
+    parallel->number = world->models++;
     *buckets = (struct buckets){ebbi_world_hold(world), parallel->shares, parameters.count,
                                 room < 2 ? 2 : room};
     for (int index = 0; index < parameters.count; index++)
@@ -71,7 +82,22 @@ static ebb_parallel *allocate(ebb_world *world, ebb_module *model, size_t bucket
     return parallel;
 }
 
-static void copy_first_rank(ebb_world *world, const ebb_module *model, int64_t room)
+/* What cannot be written must be equal already. */
+static void copy_member(ebb_world *world, const char *name, ebb_tensor x)
+{
+    if (ebb_is_writable(x)) {
+        ebb_world_broadcast(world, x, 0);
+        return;
+    }
+    ebb_tensor first = ebb_clone(ebb_detach(x));
+    ebb_world_broadcast(world, first, 0);
+    if (!ebb_allclose(x, first, 0, 0))
+        ebb_fail(world->context, EBB_ERROR_ARGUMENT, "parallel_create", "model",
+                 "\"%.200s\" is not rank 0's, and is read-only or has elements that share memory",
+                 name);
+}
+
+static void copy_first_rank(ebb_world *world, const ebb_module *model, int64_t room, bool reseeds)
 {
     const char *op = "parallel_create", *name = NULL;
     ebb_dict *state = ebb_state_dict(model);
@@ -81,9 +107,9 @@ static void copy_first_rank(ebb_world *world, const ebb_module *model, int64_t r
     ebb_random_key random;
     if (ebbi_first_random_state(world, op, signature, &random)) {
         for (int index = 0; (name = ebb_dict_name(state, index)); index++)
-            ebb_world_broadcast(world, ebb_dict_get(state, name), 0);
+            copy_member(world, name, ebb_dict_get(state, name));
         random.seed += (uint64_t)ebb_world_rank(world) * SEED_SPACING;
-        if (ebbi_roll_call(world, op, 0))
+        if (ebbi_roll_call(world, op, 0) && reseeds)
             ebb_set_random_state(world->context, random);
     }
     ebb_dict_free(state);
@@ -105,9 +131,12 @@ ebb_parallel *ebb_parallel_create(ebb_world *world, ebb_module *model, ebb_paral
                  options.bucket_bytes, MOST_BYTES);
     ebb_parallel *parallel =
         ebb_check(context) ? NULL : allocate(world, model, options.bucket_bytes);
-    copy_first_rank(world, parallel ? model : NULL, parallel ? parallel->buckets.room : 0);
-    if (!ebb_check(context))
+    copy_first_rank(world, parallel ? model : NULL, parallel ? parallel->buckets.room : 0,
+                    !options.keep_random_state);
+    if (parallel && !ebb_check(context)) {
+        parallel->writes = count_writes(parallel);
         return parallel;
+    }
     ebb_parallel_free(parallel);
     return NULL;
 }
@@ -139,13 +168,16 @@ static void check_parameters(const ebb_parallel *parallel)
                            parallel->shares[parameters.count - 1 - index].parameter);
     if (!same)
         ebb_fail(buckets->world->context, EBB_ERROR_ARGUMENT, OP, NULL,
-                 "the model has other parameters than it had: call ebb_parallel_create again");
+                 "the model has other parameters than it had: make it parallel again");
 }
 
 /* They are added for each backward, so that they follow freezing, and run after the user's. */
 static uint64_t add_hooks(ebb_parallel *parallel)
 {
-    uint64_t signature = sign(0, parallel->buckets.room);
+    /* A rank that has not stepped when the others have is in another backward than they are. */
+    uint64_t writes = count_writes(parallel);
+    uint64_t signature = sign(sign(0, parallel->number), writes != parallel->writes);
+    parallel->writes = writes;
     for (int index = 0; index < parallel->buckets.share_count; index++) {
         struct share *share = &parallel->shares[index];
         share->is_whole = false;
@@ -193,6 +225,9 @@ ebb_status ebb_parallel_end(ebb_parallel *parallel)
     if (world->sending != parallel)
         return ebb_fail(world->context, EBB_ERROR_ARGUMENT, OP, NULL, "it has not begun");
     remove_hooks(parallel);
+    if (count_writes(parallel) != parallel->writes)
+        ebb_fail(world->context, EBB_ERROR_GRADIENT, OP, NULL,
+                 "a parameter was written before its gradient was averaged");
     ebbi_buckets_drain(&parallel->buckets);
     world->sending = NULL;
     ebbi_roll_call(world, OP, 0);

@@ -92,7 +92,8 @@ static void compare_calls(ebb_world *world, const char *op, int64_t own)
                  first.op);
     else if (first.signature != own)
         ebb_fail(world->context, EBB_ERROR_WORLD, op, NULL,
-                 "rank 0 has other shapes, dtypes, settings or frozen parameters");
+                 "rank 0 has another model, other shapes, dtypes, settings or frozen parameters, "
+                 "or only one of the two has stepped");
 }
 
 bool ebbi_roll_call(ebb_world *world, const char *op, uint64_t signature)

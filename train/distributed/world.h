@@ -15,6 +15,7 @@ struct ebb_world {
     ebb_context *context;
     ebb_transport transport;
     int holders;
+    int64_t models;            /* how many parallel ones it has made */
     ebb_parallel *sending;     /* between its begin and its end */
     bool is_cut_off;           /* the transport failed, or was closed */
     char ending[REPORT_BYTES]; /* why the world has ended, or "" */

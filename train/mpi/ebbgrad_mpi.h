@@ -9,7 +9,8 @@
  * itself ends the process if it cannot start. */
 EBB_API ebb_transport ebb_mpi_transport(void);
 
-/* Over a copy of your own communicator, given as MPI_Comm_c2f returns it. MPI must be running. */
+/* Over a copy of your own communicator, given as MPI_Comm_c2f returns it. MPI must be running.
+ * Unless that is with MPI_THREAD_MULTIPLE, less of the traffic overlaps with backward. */
 EBB_API ebb_transport ebb_mpi_transport_over(int communicator);
 
 #endif

@@ -6,7 +6,7 @@ endif
 mpi_settings = {
   'sources': files('transport.c'),
   'include_directories': public_includes,
-  'dependencies': mpi,
+  'dependencies': [mpi, threads],
   'gnu_symbol_visibility': 'hidden',
   'install': true,
 }

@@ -2,27 +2,75 @@
  * library.
  */
 #include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "ebbgrad_mpi.h"
+
+/* MPI moves a message only while it is being called, and a large one takes many calls. So a thread
+ * calls it while a sum is in flight, and sleeps in between to leave the core to backward. */
+enum { TESTS_PER_TURN = 16, PAUSE_NANOSECONDS = 200000 };
 
 struct link {
     MPI_Comm communicator;
     MPI_Request lanes[EBB_TRANSPORT_LANES];
-    bool started_mpi;
+    int codes[EBB_TRANSPORT_LANES]; /* of what the thread found */
+    bool started_mpi, has_thread, is_closing;
+    pthread_t thread;
+    pthread_mutex_t lock; /* over MPI, and all of the above */
+    pthread_cond_t has_work;
     char failure[MPI_MAX_ERROR_STRING];
 };
 
+/* Gives the lock up. */
 static const char *outcome(struct link *link, int code)
 {
     int length = 0;
-    if (code == MPI_SUCCESS)
-        return NULL;
-    return MPI_Error_string(code, link->failure, &length) == MPI_SUCCESS ? link->failure
-                                                                         : "MPI failed";
+    const char *failure = code == MPI_SUCCESS ? NULL
+                          : MPI_Error_string(code, link->failure, &length) == MPI_SUCCESS
+                              ? link->failure
+                              : "MPI failed";
+    pthread_mutex_unlock(&link->lock);
+    return failure;
 }
 
 /* NOLINTBEGIN(clang-analyzer-optin.mpi.*): a request is made in one call, and ended in another */
+static bool is_in_flight(const struct link *link, int lane)
+{
+    return link->lanes[lane] != MPI_REQUEST_NULL && link->codes[lane] == MPI_SUCCESS;
+}
+
+/* Returns whether any sum is still in flight. */
+static bool move_sums(struct link *link)
+{
+    bool any = false;
+    for (int lane = 0; lane < EBB_TRANSPORT_LANES; lane++) {
+        for (int count = 0, done = 0; count < TESTS_PER_TURN && is_in_flight(link, lane); count++)
+            link->codes[lane] = MPI_Test(&link->lanes[lane], &done, MPI_STATUS_IGNORE);
+        any |= is_in_flight(link, lane);
+    }
+    return any;
+}
+
+static void *keep_moving(void *state)
+{
+    struct link *link = state;
+    pthread_mutex_lock(&link->lock);
+    while (!link->is_closing) {
+        if (!move_sums(link)) {
+            pthread_cond_wait(&link->has_work, &link->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&link->lock);
+        nanosleep(&(struct timespec){0, PAUSE_NANOSECONDS}, NULL);
+        pthread_mutex_lock(&link->lock);
+    }
+    pthread_mutex_unlock(&link->lock);
+    return NULL;
+}
+
 static const char *start_sum(void *state, int lane, void *data, int count, ebb_dtype dtype)
 {
     struct link *link = state;
@@ -30,31 +78,58 @@ static const char *start_sum(void *state, int lane, void *data, int count, ebb_d
                         : dtype == EBB_FLOAT64 ? MPI_DOUBLE
                         : dtype == EBB_INT64   ? MPI_INT64_T
                                                : MPI_INT32_T;
-    return outcome(link, MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM,
-                                        link->communicator, &link->lanes[lane]));
+    pthread_mutex_lock(&link->lock);
+    link->codes[lane] = MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, link->communicator,
+                                       &link->lanes[lane]);
+    pthread_cond_signal(&link->has_work);
+    return outcome(link, link->codes[lane]);
 }
 
 static const char *finish_sum(void *state, int lane, bool wait, bool *done)
 {
     struct link *link = state;
-    int is_done = 1;
-    int code = wait ? MPI_Wait(&link->lanes[lane], MPI_STATUS_IGNORE)
-                    : MPI_Test(&link->lanes[lane], &is_done, MPI_STATUS_IGNORE);
-    *done = is_done;
-    return outcome(link, code);
+    pthread_mutex_lock(&link->lock);
+    if (!wait)
+        move_sums(link);
+    else if (is_in_flight(link, lane))
+        link->codes[lane] = MPI_Wait(&link->lanes[lane], MPI_STATUS_IGNORE);
+    *done = !is_in_flight(link, lane);
+    return outcome(link, link->codes[lane]);
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.*) */
 
 static const char *broadcast(void *state, void *data, int bytes, int root)
 {
     struct link *link = state;
+    pthread_mutex_lock(&link->lock);
     return outcome(link, MPI_Bcast(data, bytes, MPI_BYTE, root, link->communicator));
+}
+
+/* An application that started MPI may call it at any time, which only the highest level allows
+ * beside our thread. Without the thread, sums move when backward asks about them. */
+static void start_thread(struct link *link)
+{
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    if (level < (link->started_mpi ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE))
+        return;
+    sigset_t all, own; /* signals are the host's */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &own);
+    link->has_thread = pthread_create(&link->thread, NULL, keep_moving, link) == 0;
+    pthread_sigmask(SIG_SETMASK, &own, NULL);
 }
 
 /* If a process exits with MPI still running, mpirun ends the others. */
 static void close_link(void *state, bool in_step)
 {
     struct link *link = state;
+    pthread_mutex_lock(&link->lock);
+    link->is_closing = true;
+    pthread_cond_signal(&link->has_work);
+    pthread_mutex_unlock(&link->lock);
+    if (link->has_thread)
+        pthread_join(link->thread, NULL);
     int ended = 0;
     MPI_Finalized(&ended);
     if (in_step && !ended)
@@ -69,14 +144,20 @@ static ebb_transport open_link(MPI_Comm communicator, bool started_mpi)
     struct link *link = calloc(1, sizeof *link);
     if (!link)
         return (ebb_transport){.failure = "out of memory"};
-    link->started_mpi = started_mpi;
+    *link = (struct link){.started_mpi = started_mpi,
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .has_work = PTHREAD_COND_INITIALIZER};
+    for (int lane = 0; lane < EBB_TRANSPORT_LANES; lane++)
+        link->lanes[lane] = MPI_REQUEST_NULL;
     ebb_transport transport = {link, .start_sum = start_sum, .finish_sum = finish_sum,
                                .broadcast = broadcast, .close = close_link};
     if (MPI_Comm_dup(communicator, &link->communicator) == MPI_SUCCESS &&
         MPI_Comm_set_errhandler(link->communicator, MPI_ERRORS_RETURN) == MPI_SUCCESS &&
         MPI_Comm_rank(link->communicator, &transport.rank) == MPI_SUCCESS &&
-        MPI_Comm_size(link->communicator, &transport.size) == MPI_SUCCESS)
+        MPI_Comm_size(link->communicator, &transport.size) == MPI_SUCCESS) {
+        start_thread(link);
         return transport;
+    }
     free(link);
     return (ebb_transport){.failure = "MPI cannot copy the communicator"};
 }
@@ -88,7 +169,6 @@ ebb_transport ebb_mpi_transport(void)
     MPI_Finalized(&ended);
     if (ended)
         return (ebb_transport){.failure = "MPI has ended in this process, and cannot start again"};
-    /* A context may pass between threads, one at a time. */
     if (!started && MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level) != MPI_SUCCESS)
         return (ebb_transport){.failure = "MPI cannot start"};
     return open_link(MPI_COMM_WORLD, !started);

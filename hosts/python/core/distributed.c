@@ -112,8 +112,8 @@ static PyObject *create_parallel(PyObject *module, PyObject *arguments)
         ebb_module *model = ebb_nn_module(context, NULL);
         add_members(model, "parameter", parameters, ebb_set_parameter);
         add_members(model, "buffer", buffers, ebb_set_buffer);
-        ebb_parallel *parallel =
-            ebb_parallel_create(world, model, (ebb_parallel_options){(size_t)bytes});
+        ebb_parallel *parallel = ebb_parallel_create(
+            world, model, (ebb_parallel_options){(size_t)bytes, .keep_random_state = true});
         ebb_module_free(model);
         capsule = leave(&session) ? PyCapsule_New(parallel, PARALLEL, destroy_capsule) : NULL;
         if (!capsule)

@@ -367,7 +367,9 @@ def isclose(
 ) -> Tensor:
     input, other = input.detach(), other.detach()
     gap = (input.double() - other.double()).abs()
-    close = (input == other) | (gap.isfinite() & (gap <= atol + rtol * other.double().abs()))
+    close = input == other
+    if rtol or atol:  # float64 cannot tell all int64 apart
+        close = close | (gap.isfinite() & (gap <= atol + rtol * other.double().abs()))
     result: Tensor = close | (input.isnan() & other.isnan()) if equal_nan else close
     return result
 

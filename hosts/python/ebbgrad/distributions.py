@@ -45,6 +45,8 @@ class Categorical:
 class Normal:
     def __init__(self, loc: Tensor | float, scale: Tensor | float) -> None:
         dtype = next((x.dtype for x in (loc, scale) if isinstance(x, Tensor)), float32)
+        if not dtype.is_floating_point:
+            raise RuntimeError(f"Normal needs floating tensors, not {dtype}")
         loc, scale = (x if isinstance(x, Tensor) else as_tensor(x, dtype) for x in (loc, scale))
         self.batch_shape: Size = (loc.detach() + scale.detach()).shape
         self.loc, self.scale = loc.expand(self.batch_shape), scale.expand(self.batch_shape)

@@ -60,6 +60,46 @@ def test_two_models_accumulate_and_follow_one_rank(run_ranks):
     assert (status, output.count("got 1.5 and 10")) == (0, 2), output
 
 
+def test_the_forward_decides_and_other_backwards_are_left_alone(run_ranks):
+    status, output = run_ranks("""
+        eb.manual_seed(5)
+        critic, maker = (DistributedDataParallel(nn.Linear(1, 1)) for _ in range(2))
+        assert eb.initial_seed() == 5
+        x = eb.tensor([2.0 * rank], requires_grad=True)
+
+        def gradient(model):
+            value = model.module.weight.grad.item()
+            model.zero_grad()
+            return value
+
+        if rank == 0:
+            x.sum().backward()
+            eb.autograd.grad(critic(x), critic.module.weight)
+        made, loss = maker(x), critic(x)
+        with critic.no_sync():
+            loss.backward()
+            loss = critic(x)
+        assert gradient(critic) == 1
+        loss.backward()
+        assert gradient(critic) == 2 * rank
+        made.backward()
+        assert gradient(maker) == 1
+
+        (slope,) = eb.autograd.grad(critic(x), x, create_graph=True)
+        (slope * 4 * rank).backward()  # which never passes the critic's output
+        assert gradient(critic) == 2
+
+        twin = copy.deepcopy(maker)
+        with eb.no_grad():
+            assert twin(x) == maker(x)
+        try:
+            twin(x)
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert (status, output.count("cannot train")) == (0, 2), output
+
+
 @pytest.mark.parametrize(
     ("mishap", "phrase"),
     [
