@@ -3,73 +3,9 @@
  * Each sequence runs twice: keeping everything, and lean with evictions. Unless memory runs short,
  * both must fail in the same calls and end with the same bits.
  */
-#include <math.h>
+#include "choices.h"
 
-#include "fuzz.h"
-
-enum {
-    SLOTS = 6,
-    MOST_INPUTS = EBB_MAX_SLOTS + 2,
-    MOST_OUTPUTS = 8,
-    MOST_CALLS = 40,
-    LIST_ROOM = 6
-};
-
-struct run {
-    ebb_context *context;
-    struct bytes input;
-    ebb_tensor slots[SLOTS]; /* kept, stale, failed or none */
-    const ebb_array *pin;
-    ebb_program *program;
-    bool is_lean, ran_short, in_capture;
-    uint64_t hash;
-    int work;
-};
-
-static int choose(struct run *run, int count)
-{
-    if (run->input.count == 0)
-        return 0;
-    run->input.count--;
-    return *run->input.data++ % count;
-}
-
-static int64_t choose_integer(struct run *run)
-{
-    static const int64_t rare[] = {
-        -100,          17,       64, INT32_MAX, (int64_t)INT32_MAX + 1, INT64_MAX / 2, INT64_MAX,
-        INT64_MIN + 1, INT64_MIN};
-    int choice = choose(run, 256);
-    return choice < 256 - LENGTH(rare) ? (choice + 2) % 7 - 2 : rare[255 - choice];
-}
-
-static double choose_real(struct run *run)
-{
-    static const double reals[] = {0.5, 1,    0,      2,        -1,        1e-5, 0.1,
-                                   3,   1e30, -1e300, INFINITY, -INFINITY, NAN};
-    return reals[choose(run, LENGTH(reals))];
-}
-
-static ebb_tensor *choose_slot(struct run *run)
-{
-    return &run->slots[choose(run, SLOTS)];
-}
-
-static ebb_tensor choose_operand(struct run *run)
-{
-    int choice = choose(run, 256);
-    ebb_tensor x = run->slots[choice % SLOTS];
-    return choice >= 224 ? EBB_NONE : choice >= 192 ? ebb_move(x) : x;
-}
-
-static void store(struct run *run, ebb_tensor x)
-{
-    ebb_tensor *slot = choose_slot(run), kept = ebb_keep(x);
-    if (!ebb_is_valid(kept))
-        return;
-    ebb_free(*slot);
-    *slot = kept;
-}
+enum { MOST_CALLS = 24 };
 
 static void create(struct run *run)
 {
@@ -83,56 +19,6 @@ static void create(struct run *run)
                                               : ebb_randint(run->context, 0, 2, shape),
                  dtype);
     store(run, kind > 10 ? ebb_move(ebb_parameter(x)) : x);
-}
-
-static ebb_value choose_value(struct run *run, const ebb_attribute *attribute, int64_t *list)
-{
-    if (!attribute->required && choose(run, 2) == 0)
-        return attribute->default_value;
-    int count = 0;
-    switch (attribute->type) {
-    case EBB_ATTRIBUTE_REAL:
-        return (ebb_value){.real = choose_real(run)};
-    case EBB_ATTRIBUTE_FLAG:
-        return (ebb_value){.flag = choose(run, 2)};
-    case EBB_ATTRIBUTE_DTYPE:
-        return (ebb_value){.dtype = (ebb_dtype)choose(run, EBB_BFLOAT16 + 2)};
-    case EBB_ATTRIBUTE_INTEGERS:
-    case EBB_ATTRIBUTE_DIMS:
-    case EBB_ATTRIBUTE_SIZES:
-        count = choose(run, LIST_ROOM + 1);
-        for (int item = 0; item < count; item++)
-            list[item] = choose_integer(run);
-        return (ebb_value){.integers = {list, count}};
-    default:
-        return (ebb_value){choose_integer(run)};
-    }
-}
-
-static void apply(struct run *run)
-{
-    const ebb_op *op = ebb_op_at(choose(run, ebb_op_count()));
-    if (strstr(op->name, "empty")) /* whose elements may be anything */
-        return;
-    ebb_tensor inputs[MOST_INPUTS], outputs[MOST_OUTPUTS];
-    ebb_value values[EBB_MAX_ATTRIBUTES];
-    int64_t lists[EBB_MAX_ATTRIBUTES][LIST_ROOM];
-    int count = 0;
-    while (count < EBB_MAX_SLOTS && op->inputs[count].name)
-        count++;
-    count += count && (op->inputs[count - 1].flags & EBB_VARIADIC) ? choose(run, 4) : 0;
-    for (int input = 0; input < count && input < MOST_INPUTS; input++)
-        inputs[input] = choose_operand(run);
-    for (int index = 0; index < EBB_MAX_ATTRIBUTES && op->attributes[index].name; index++)
-        values[index] = choose_value(run, &op->attributes[index], lists[index]);
-    ebb_tensors operands = {inputs, count};
-    int wanted = ebb_output_count(op, operands, values);
-    ebb_apply_options options = {run->context, outputs,
-                                 wanted < 0 || wanted > MOST_OUTPUTS ? 1 : wanted,
-                                 choose(run, 4) == 3};
-    ebb_apply_with(op, operands, values, &options);
-    for (int output = options.in_place; output < options.output_count; output++)
-        store(run, outputs[output]);
 }
 
 static void differentiate(struct run *run)
@@ -235,8 +121,8 @@ static void tend(struct run *run)
 
 static void make_call(struct run *run)
 {
-    static void (*const kinds[])(struct run *) = {apply,  apply,         apply, apply,
-                                                  create, differentiate, tend,  tend};
+    static void (*const kinds[])(struct run *) = {apply_case, differentiate, apply_any, apply_any,
+                                                  apply_any,  create,        tend,      tend};
     kinds[choose(run, LENGTH(kinds))](run);
 }
 
@@ -292,9 +178,7 @@ static struct run run_once(ebb_context *context, struct bytes input, bool is_lea
     ebb_set_memory_threshold(context, 0);
     ebb_set_observer(context, watch, &run);
     for (int count = 0; count < MOST_CALLS && run.input.count > 0; count++) {
-        if (count < SLOTS / 2)
-            create(&run);
-        else if (choose(&run, 16) == 15)
+        if (choose(&run, 16) == 15)
             capture(&run);
         else
             make_call(&run);
@@ -322,22 +206,17 @@ static void run_calls(ebb_context *context, struct bytes input)
     REQUIRE(keeping.ran_short || lean.ran_short || keeping.hash == lean.hash);
 }
 
-/* Each op once, on three leaves, with a backward after it. */
+/* Each case once, with a backward of the first or of a higher order after it. */
 static void seed_calls(ebb_context *context)
 {
-    for (int op = 0; op < ebb_op_count(); op++) {
-        for (int rank = 2; rank <= 4; rank += 2) {
-            uint8_t seed[96] = {0}, *next = seed;
-            for (int slot = 0; slot < SLOTS / 2; slot++) {
-                *next = (uint8_t)rank;
-                next += 1 + rank;
-                *next++ = 15;
-                *next++ = (uint8_t)slot;
-            }
-            next[2] = (uint8_t)op;
-            memset(seed + sizeof seed - 40, 5, 40);
-            keep_seed((struct bytes){seed, sizeof seed});
-        }
+    for (int number = 0; number < count_cases(); number++) {
+        uint8_t seed[160] = {0, 0, (uint8_t)(number / 256), (uint8_t)number};
+        struct run run = {context, {seed + 2, sizeof seed - 2}};
+        apply_case(&run);
+        ebb_clear_error(context);
+        size_t used = (size_t)(run.input.data - seed);
+        memcpy(seed + used, (uint8_t[]){0, 1, number % 2 ? 2 : 0, 0, 0, 1, 0, 0}, 8);
+        keep_seed((struct bytes){seed, used + 8});
     }
 }
 

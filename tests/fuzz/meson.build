@@ -1,8 +1,8 @@
 fuzz_settings = {
-  'sources': files('calls.c', 'checkpoints.c', 'programs.c', 'readers.c', 'support.c'),
+  'sources': op_cases + files('applying.c', 'calls.c', 'checkpoints.c', 'programs.c', 'readers.c', 'support.c'),
   'include_directories': include_directories('..'),
   'link_with': testing,
-  'dependencies': [ebbgrad_dep, math, zlib],
+  'dependencies': [ebbgrad_dep, cmocka, math, zlib],
 }
 
 test(
