@@ -16,11 +16,11 @@ static inline bool all_zero(const uint64_t *words, size_t bytes)
 
 /* Garbage there would turn into options in a later release, and a later release's options must not
  * be ignored by this one. The error sticks, so the call can go on as it does after any other. */
-#define CHECK_RESERVED(context, op, argument, value)                                   \
-    (RESERVED_IS_ZERO(value)                                                           \
-         ? EBB_OK                                                                      \
-         : ebb_fail(context, EBB_ERROR_ARGUMENT, op, argument,                         \
-                    "its reserved fields are not 0: make it with an initializer, or "  \
+#define CHECK_RESERVED(context, op, argument, value)                                  \
+    (RESERVED_IS_ZERO(value)                                                          \
+         ? EBB_OK                                                                     \
+         : ebb_fail(context, EBB_ERROR_ARGUMENT, op, argument,                        \
+                    "its reserved fields are not 0: make it with an initializer, or " \
                     "use the release that the program was built for"))
 
 #endif

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "train/module.h"
 #include "runtime/reserved.h"
+#include "train/module.h"
 
 struct lora {
     double scale, dropout;

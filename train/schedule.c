@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "train/optimizer.h"
 #include "runtime/reserved.h"
+#include "train/optimizer.h"
 
 double ebb_schedule_factor(ebb_schedule schedule, int64_t step)
 {

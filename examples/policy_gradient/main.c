@@ -14,7 +14,7 @@ struct episode {
 static bool push(float *state, bool right)
 {
     float sine = sinf(state[ANGLE]), cosine = cosf(state[ANGLE]);
-    float thrust = ((right ? 10 : -10) + 0.05f * state[SPIN] * state[SPIN] * sine) / 1.1f;
+    float thrust = ((right ? 10.0f : -10.0f) + 0.05f * state[SPIN] * state[SPIN] * sine) / 1.1f;
     float turn = (9.8f * sine - cosine * thrust) / (0.5f * (4.0f / 3 - cosine * cosine / 11));
     state[POSITION] += 0.02f * state[VELOCITY];
     state[VELOCITY] += 0.02f * (thrust - 0.05f * turn * cosine / 1.1f);

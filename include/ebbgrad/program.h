@@ -24,7 +24,7 @@ typedef struct ebb_dynamic_dims {
 } ebb_dynamic_dims;
 
 /* EBB_DYNAMIC({0, 0}, {0, 1, .most = 64}) */
-#define EBB_DYNAMIC(...)                                        \
+#define EBB_DYNAMIC(...)                                            \
     ((ebb_dynamic_dims){EBB_ARRAY_OF(ebb_dynamic_dim, __VA_ARGS__), \
                         EBB_COUNT_OF(ebb_dynamic_dim, __VA_ARGS__)})
 #define EBB_STATIC ((ebb_dynamic_dims){NULL, 0})

@@ -62,7 +62,7 @@ the_manuals_op_table_is_the_registry() {
 }
 
 lua_keeps_its_names() {
-    LUA_CPATH_5_4=${lua_module%/*}/?.so lua5.4 "$root/tools/api/lua_names.lua" >"$scratch/lua.txt"
+    LUA_CPATH_5_4="${lua_module%/*}/?.so" lua5.4 "$root/tools/api/lua_names.lua" >"$scratch/lua.txt"
     expect_recorded lua.txt
 }
 

@@ -36,7 +36,7 @@ the_demo_trains_on_two_ranks_under_a_budget() {
 }
 
 the_manuals_lua_trains_and_an_error_ends_both_ranks() {
-    export LUA_CPATH_5_4=${lua_module%/*}/?.so
+    export LUA_CPATH_5_4="${lua_module%/*}/?.so"
     code_blocks lua <"$root/docs/distributed.md" >"$scratch/train.lua"
     run_ranks 2 lua5.4 "$scratch/train.lua" | grep -E '^mean loss\s+0\.0'
     expect_failure 1 'rank 1 failed: lua: (command line):3: no data' run_ranks 2 lua5.4 -e '

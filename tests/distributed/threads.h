@@ -18,11 +18,11 @@ struct rank {
     int calls_until_cut; /* the transport fails from this call on, unless it is 0 */
     ebb_status status;   /* what leaving gave */
     char message[1024];
-    bool has_leaked;
     void *argument;
     void (*body)(struct rank *rank);
     struct hub *hub;
     int calls, tickets[EBB_TRANSPORT_LANES];
+    bool has_leaked;
 };
 
 /* Each rank joins, runs the body and leaves. cmocka's assertions do not work on other threads, so a

@@ -124,6 +124,7 @@ static void so_must_a_pipe(void **state)
 
 static void a_message_is_one_line_of_plain_utf8(void **state)
 {
+    /* NOLINTNEXTLINE(misc-misleading-bidirectional) */
     ebb_load_npy(context, "/no/\x1b[2J\n\x9b\xc2\x9b\xe2\x80\xae\xc0\xaf\xed\xa0\x80/é€😀\xe2\x82");
     assert_error(EBB_ERROR_FILE, "/no/?[2J????????????"
                                  "/é€😀??: No such file");

@@ -65,7 +65,8 @@ def list_names() -> list[str]:
         for module in map(importlib.import_module, names)
         for name in public_names(module)
     }
-    public, lines = set(map(id, values.values())), set()
+    public = set(map(id, values.values()))
+    lines: set[str] = set()
     for path, value in values.items():
         lines.update(describe(path, value))
         if inspect.isclass(value):

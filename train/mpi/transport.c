@@ -36,7 +36,6 @@ static const char *outcome(struct link *link, int code)
     return failure;
 }
 
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.*): a request is made in one call, and ended in another */
 static bool is_in_flight(const struct link *link, int lane)
 {
     return link->lanes[lane] != MPI_REQUEST_NULL && link->codes[lane] == MPI_SUCCESS;
@@ -96,7 +95,6 @@ static const char *finish_sum(void *state, int lane, bool wait, bool *done)
     *done = !is_in_flight(link, lane);
     return outcome(link, link->codes[lane]);
 }
-/* NOLINTEND(clang-analyzer-optin.mpi.*) */
 
 static const char *broadcast(void *state, void *data, int bytes, int root)
 {
