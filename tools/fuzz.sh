@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # root is the sourcing script's
+# shellcheck shell=bash disable=SC2154 # root and launcher are the sourcing script's
 # libFuzzer, under AddressSanitizer and UBSan. What it finds goes to build-fuzz/found/.
 
 fuzz_targets=(safetensors npy idx checkpoint program calls)
@@ -16,7 +16,7 @@ fuzz() {
     [ ! -w /dev/shm ] || scratch=/dev/shm # each save waits for the disk
     mkdir -p "$2" "$root/build-fuzz/found"
     TMPDIR=$scratch FUZZ_TARGET=$1 FUZZ_SEEDS=$2 OPENBLAS_NUM_THREADS=1 UBSAN_OPTIONS=print_stacktrace=1 \
-        "$root/build-fuzz/tests/fuzz/fuzz" "$2" -entropic=0 -timeout=20 -malloc_limit_mb=64 -print_final_stats=1 \
+        "${launcher[@]}" "$root/build-fuzz/tests/fuzz/fuzz" "$2" -entropic=0 -timeout=20 -malloc_limit_mb=64 -print_final_stats=1 \
         -artifact_prefix="$root/build-fuzz/found/$1-" "${@:3}" 2>"$log" || { tail -n 60 "$log" >&2; return 1; }
     echo "$1: $(awk '/number_of_executed_units/ { print $2 }' "$log") inputs, and no fault"
 }

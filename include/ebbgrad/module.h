@@ -40,8 +40,8 @@ EBB_API const void *ebb_module_settings(const ebb_module *module);
 EBB_API ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers);
 
 /* Adds a child, or replaces the one of that name, and returns it. Fails, with NULL, for a name that
- * is empty, has a dot or is a tensor's, and for a child that holds `module`, which alone is not
- * taken over. */
+ * is empty, has a dot or is a tensor's, past 256 levels of modules, and for a child that holds
+ * `module`, which alone is not taken over. */
 EBB_API ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *child);
 
 /* As ebb_set_child, with the next number as its name. */
