@@ -81,8 +81,7 @@ static ebb_tensor places_of_share(const ebb_batches *batches, int64_t start, int
     ebb_tensor places = ebb_arange(batches->context, 0, (double)each, 1, EBB_INT64);
     places = ebb_add_integer(ebb_mul_integer(places, size),
                              start + ebb_world_rank(batches->options.world));
-    ebb_tensor all =
-        ebb_from_data(batches->context, &batches->example_count, EBB_SCALAR_SHAPE, EBB_INT64);
+    ebb_tensor all = ebb_integer_for(places, batches->example_count);
     places = ebb_remainder(places, all);
     return batches->options.shuffle ? ebb_index_select(batches->order, 0, places) : places;
 }

@@ -10,12 +10,6 @@ ebb_world *check_world(lua_State *lua, int index)
     return owner_at(lua, index, WORLD_CLASS)->object;
 }
 
-static int return_nothing(lua_State *lua)
-{
-    check(lua);
-    return 0;
-}
-
 static int join(lua_State *lua)
 {
     ebb_context *context = begin(lua);

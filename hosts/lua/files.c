@@ -79,12 +79,6 @@ static void fill_dict(lua_State *lua, ebb_dict *dict, int index, bool texts)
     lua_pop(lua, 1);
 }
 
-static int finish(lua_State *lua)
-{
-    check(lua);
-    return 0;
-}
-
 static int load_idx(lua_State *lua)
 {
     const char *path = check_path(lua, 1);
@@ -104,7 +98,7 @@ static int save_npy(lua_State *lua)
     begin(lua);
     const char *path = check_path(lua, 2);
     ebb_save_npy(check_box(lua, 1)->handle, path);
-    return finish(lua);
+    return return_nothing(lua);
 }
 
 /* Returns the tensors and the metadata. */
@@ -135,7 +129,7 @@ static int save_safetensors(lua_State *lua)
     if (!lua_isnil(lua, 3))
         fill_dict(lua, *dict, 3, true);
     ebb_save_safetensors(*dict, path);
-    return finish(lua);
+    return return_nothing(lua);
 }
 
 static int move_weights(lua_State *lua, bool saves)
@@ -150,7 +144,7 @@ static int move_weights(lua_State *lua, bool saves)
         ebb_save_weights(model, path, options);
     else
         ebb_load_weights(model, path, options);
-    return finish(lua);
+    return return_nothing(lua);
 }
 
 static int save_weights(lua_State *lua)
@@ -193,7 +187,7 @@ static int save_checkpoint(lua_State *lua)
     if (!lua_isnil(lua, EXTRA))
         fill_dict(lua, training.extra, EXTRA, false);
     ebb_save_checkpoint(ebb_lua_context(lua), lua_tostring(lua, 1), training);
-    return finish(lua);
+    return return_nothing(lua);
 }
 
 /* Returns the extra tensors. */

@@ -36,6 +36,13 @@ ebb_context *begin(lua_State *lua);
 /* Raises the context's pending error, if there is one. */
 void check(lua_State *lua);
 
+/* Ends a function that has no results. */
+static inline int return_nothing(lua_State *lua)
+{
+    check(lua);
+    return 0;
+}
+
 /* For callbacks: runs `function` protected, with `argument` as its light userdata. If it raises, so
  * does the context, and `check` then raises the very value again. */
 void call_protected(struct host *host, lua_CFunction function, void *argument);

@@ -7,20 +7,14 @@ enum { CHUNK_BYTES = 4 << 20, SUMMED = -1 };
 
 static void carry(ebb_world *world, const char *op, const ebb_array *array, int64_t count, int root)
 {
-    const ebb_transport *transport = &world->transport;
     int64_t item_bytes = (int64_t)ebb_dtype_size(array->dtype), most = CHUNK_BYTES / item_bytes;
     for (int64_t start = 0; start < count && !world->is_cut_off; start += most) {
         char *data = (char *)array->data + start * item_bytes;
         int64_t length = count - start < most ? count - start : most;
-        bool done = false;
-        if (root != SUMMED)
-            ebbi_carried(
-                world, op,
-                transport->broadcast(transport->state, data, (int)(length * item_bytes), root));
-        else if (ebbi_carried(
-                     world, op,
-                     transport->start_sum(transport->state, 0, data, (int)length, array->dtype)))
-            ebbi_carried(world, op, transport->finish_sum(transport->state, 0, true, &done));
+        if (root == SUMMED)
+            ebbi_sum_block(world, op, data, (int)length, array->dtype);
+        else
+            ebbi_broadcast_block(world, op, data, (size_t)(length * item_bytes), root);
     }
 }
 

@@ -34,16 +34,15 @@ bool ebbi_carried(ebb_world *world, const char *op, const char *failure)
     return report_ending(world, op);
 }
 
-static bool sum_numbers(ebb_world *world, const char *op, int64_t *numbers, int count)
+bool ebbi_sum_block(ebb_world *world, const char *op, void *data, int count, ebb_dtype dtype)
 {
     const ebb_transport *transport = &world->transport;
     bool done = false;
-    return ebbi_carried(world, op,
-                        transport->start_sum(transport->state, 0, numbers, count, EBB_INT64)) &&
+    return ebbi_carried(world, op, transport->start_sum(transport->state, 0, data, count, dtype)) &&
            ebbi_carried(world, op, transport->finish_sum(transport->state, 0, true, &done));
 }
 
-static bool broadcast(ebb_world *world, const char *op, void *data, size_t bytes, int root)
+bool ebbi_broadcast_block(ebb_world *world, const char *op, void *data, size_t bytes, int root)
 {
     return ebbi_carried(world, op,
                         world->transport.broadcast(world->transport.state, data, (int)bytes, root));
@@ -56,7 +55,7 @@ static int find_failed_rank(ebb_world *world, const char *op)
     for (int first = 0; first < world->transport.size; first += RANKS_PER_WORD) {
         int place = world->transport.rank - first;
         int64_t bits = has_failed && place >= 0 && place < RANKS_PER_WORD ? (int64_t)1 << place : 0;
-        if (!sum_numbers(world, op, &bits, 1))
+        if (!ebbi_sum_block(world, op, &bits, 1, EBB_INT64))
             break;
         if (bits)
             return first + __builtin_ctzll((uint64_t)bits);
@@ -70,7 +69,8 @@ static void share_failure(ebb_world *world, const char *op)
     char report[REPORT_BYTES] = "";
     snprintf(report, sizeof report, "rank %d failed: %.990s", rank,
              ebb_error_message(world->context));
-    if (world->is_cut_off || (rank >= 0 && !broadcast(world, op, report, sizeof report, rank)))
+    if (world->is_cut_off ||
+        (rank >= 0 && !ebbi_broadcast_block(world, op, report, sizeof report, rank)))
         return;
     snprintf(world->ending, sizeof world->ending, "%.*s", REPORT_BYTES - 1, report);
     report_ending(world, op);
@@ -84,7 +84,7 @@ static void compare_calls(ebb_world *world, const char *op, int64_t own)
         char op[64];
     } first = {own};
     snprintf(first.op, sizeof first.op, "%s", op);
-    if (!broadcast(world, op, &first, sizeof first, 0))
+    if (!ebbi_broadcast_block(world, op, &first, sizeof first, 0))
         return;
     if (strncmp(first.op, op, sizeof first.op) != 0)
         ebb_fail(world->context, EBB_ERROR_WORLD, op, NULL,
@@ -111,7 +111,7 @@ bool ebbi_roll_call(ebb_world *world, const char *op, uint64_t signature)
     enum { FAILED, SIGNATURE, COUNT };
     int64_t own = (int64_t)(signature >> (64 - SIGNATURE_BITS));
     int64_t sums[COUNT] = {ebb_check(world->context) != EBB_OK, own};
-    if (!sum_numbers(world, op, sums, COUNT))
+    if (!ebbi_sum_block(world, op, sums, COUNT, EBB_INT64))
         return false;
     if (!sums[FAILED] && sums[SIGNATURE] == own * world->transport.size)
         return true;
@@ -126,7 +126,8 @@ bool ebbi_first_random_state(ebb_world *world, const char *op, uint64_t signatur
                              ebb_random_key *state)
 {
     *state = ebb_get_random_state(world->context);
-    return ebbi_roll_call(world, op, signature) && broadcast(world, op, state, sizeof *state, 0);
+    return ebbi_roll_call(world, op, signature) &&
+           ebbi_broadcast_block(world, op, state, sizeof *state, 0);
 }
 
 static const char *objection_to(const ebb_transport *transport)

@@ -37,6 +37,10 @@ bool ebbi_roll_call(ebb_world *world, const char *op, uint64_t signature);
 /* Takes what a function of the transport returned. False if that failed, which ends the world. */
 bool ebbi_carried(ebb_world *world, const char *op, const char *failure);
 
+/* One use of the transport, waited for, with no roll call. They fail as ebbi_carried does. */
+bool ebbi_sum_block(ebb_world *world, const char *op, void *data, int count, ebb_dtype dtype);
+bool ebbi_broadcast_block(ebb_world *world, const char *op, void *data, size_t bytes, int root);
+
 /* A roll call that also gives every rank the random state of rank 0. */
 bool ebbi_first_random_state(ebb_world *world, const char *op, uint64_t signature,
                              ebb_random_key *state);
