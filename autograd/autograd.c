@@ -1,7 +1,7 @@
 #include "autograd/autograd.h"
 
-#include "autograd/history.h"
-#include "autograd/memory/keeper.h"
+#include "autograd/graph/view_history.h"
+#include "autograd/remat/remat.h"
 
 static const struct keeper keeper = {
     .reconsider = ebbi_reconsider,

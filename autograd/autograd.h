@@ -6,7 +6,7 @@
 #include "ebbgrad/autograd.h"
 #include "ebbgrad/op.h"
 #include "ebbgrad/tensor.h"
-#include "runtime/listener.h"
+#include "runtime/capture_hooks.h"
 
 /* The inputs of the two ops that stand for a write through a view. `view` and `base` are layouts in
  * one storage, and `whole` has the base's shape. */

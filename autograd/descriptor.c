@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "runtime/listener.h"
+#include "runtime/capture_hooks.h"
 #include "runtime/reserved.h"
 
 static int count_slots(const ebb_slot *slots)

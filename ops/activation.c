@@ -6,7 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "autograd/application.h"
+#include "autograd/apply/invocation.h"
 #include "ops/elementwise.h"
 #include "ops/kernels/bits.h"
 

@@ -1,7 +1,7 @@
 /* Ops whose every element is that of one of their operands, which then gets its gradient. */
 #include <math.h>
 
-#include "autograd/rule.h"
+#include "autograd/backward/formula.h"
 #include "ops/elementwise.h"
 #include "runtime/dtype.h"
 

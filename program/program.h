@@ -9,7 +9,7 @@
 
 #include "autograd/descriptor.h"
 #include "ebbgrad/ebbgrad.h"
-#include "runtime/listener.h"
+#include "runtime/capture_hooks.h"
 
 enum {
     ABSENT = -1,       /* in place of a variable: an omitted input, or an undefined value */

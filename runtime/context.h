@@ -5,9 +5,9 @@
 #include <stdarg.h>
 
 #include "ebbgrad/context.h"
+#include "runtime/alloc/memory.h"
 #include "runtime/handle.h"
 #include "runtime/list.h"
-#include "runtime/memory.h"
 #include "runtime/thread_pool.h"
 
 struct ebb_thread_state {

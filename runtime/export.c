@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "ebbgrad/tensor.h"
+#include "runtime/capture_hooks.h"
 #include "runtime/context.h"
 #include "runtime/dtype.h"
-#include "runtime/listener.h"
 
 static struct tensor *resolve_data(ebb_tensor x, const char *op)
 {

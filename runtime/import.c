@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "ebbgrad/tensor.h"
+#include "runtime/capture_hooks.h"
 #include "runtime/dtype.h"
-#include "runtime/listener.h"
 #include "runtime/reserved.h"
 
 static struct tensor *describe(ebb_context *context, const char *op, const ebb_shape *shape,

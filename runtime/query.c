@@ -1,6 +1,6 @@
 /* Asking about a tensor's layout. */
 #include "ebbgrad/tensor.h"
-#include "runtime/listener.h"
+#include "runtime/capture_hooks.h"
 
 static const ebb_array *layout(ebb_tensor x, const char *op)
 {

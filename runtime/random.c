@@ -1,6 +1,6 @@
 #include "runtime/random.h"
 
-#include "runtime/listener.h"
+#include "runtime/capture_hooks.h"
 
 void ebbi_philox(ebb_random_key key, uint64_t counter, uint64_t result[2])
 {

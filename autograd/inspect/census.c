@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "autograd/memory/content.h"
+#include "autograd/remat/content.h"
 
 const char *const ebbi_holder_names[HOLDER_COUNT] = {
     "parameters",

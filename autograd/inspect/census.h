@@ -2,7 +2,7 @@
 #ifndef AUTOGRAD_INSPECT_CENSUS_H
 #define AUTOGRAD_INSPECT_CENSUS_H
 
-#include "autograd/node.h"
+#include "autograd/graph/node.h"
 
 enum holder {
     HOLDER_PARAMETERS,

@@ -1,7 +1,7 @@
 /* A graph in Graphviz's DOT language. */
 #include <inttypes.h>
 
-#include "autograd/history.h"
+#include "autograd/graph/view_history.h"
 #include "autograd/inspect/census.h"
 #include "ebbgrad/inspect.h"
 

@@ -1,9 +1,9 @@
 kernel_sources = files(
   'attention.c',
+  'bands.c',
   'bits.c',
   'blas.c',
   'blocked.c',
-  'bands.c',
   'convolution_direct.c',
   'convolution_unfolded.c',
   'copy.c',

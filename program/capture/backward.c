@@ -4,7 +4,7 @@
  * captured. Other nodes differ from run to run, or hold tensors that are no variables: those of
  * control flow, of composite ops and of writes. The backward is then one instruction, which runs
  * the engine each time. */
-#include "autograd/history.h"
+#include "autograd/graph/view_history.h"
 #include "program/capture/capture.h"
 
 #define OP "backward"

@@ -1,5 +1,5 @@
 /* Capturing the call of an op. */
-#include "autograd/node.h"
+#include "autograd/graph/node.h"
 #include "program/capture/capture.h"
 
 struct call {

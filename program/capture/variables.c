@@ -1,5 +1,5 @@
 /* From tensors to variables. */
-#include "autograd/node.h"
+#include "autograd/graph/node.h"
 #include "program/capture/capture.h"
 
 int ebbi_marked_variable(const struct capture *capture, const struct tensor *tensor)

@@ -1,4 +1,4 @@
-#include "autograd/memory/measuring.h"
+#include "autograd/remat/measuring.h"
 #include "program/programs.h"
 
 FUNCTION(doubled_and_rectified)

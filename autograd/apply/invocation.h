@@ -1,0 +1,109 @@
+/* One op call on its way through apply. Each stage returns false with the error raised. */
+#ifndef AUTOGRAD_APPLY_INVOCATION_H
+#define AUTOGRAD_APPLY_INVOCATION_H
+
+#include "autograd/graph/view_history.h"
+
+/* An input or output. It holds a reference to `tensor` and to `copy`. */
+struct operand {
+    struct tensor *tensor; /* NULL for an omitted input */
+    struct tensor *copy;   /* what the kernel reads in its place */
+    struct tensor *pinned;
+    const uint8_t *bits;     /* what the kernel reads, if the input stays packed */
+    struct content *content; /* an output's, while its recipe waits for the kernel */
+    const ebb_slot *slot;
+    unsigned flags;
+    bool needs_gradient;
+    bool saved;      /* backward reads its data */
+    bool saves_copy; /* because the call overwrites the original */
+};
+
+enum { INLINE_OPERANDS = 12 };
+
+struct application {
+    ebb_call call; /* first, so that ebb_scratch can find the rest */
+    const char *name;
+    struct arity arity;
+    struct operand *inputs, *outputs; /* one array */
+    ebb_array **arrays;               /* what `call` points to */
+    /* Of the inputs that were given, so that a stage with nothing to do is skipped. */
+    unsigned any_flags;
+    unsigned dtypes; /* a bit for each dtype whose data is read */
+    bool recording;
+    unsigned wanted; /* the gradients, as EBB_GRAD_OF bits */
+    struct node *node;
+    struct node *view_write; /* the base's next history, for a write through a view */
+    struct scratch *scratch;
+    /* The target of an in-place op that had to run in a wider dtype, and so out of place. */
+    struct tensor *write_back;
+    /* The 16-bit dtype that float32 results are rounded to, or float32 itself. */
+    ebb_dtype narrow_to;
+
+    char in_place_name[64];
+    ebb_array unstored_result; /* what the shape rule says, where no tensor is made from it */
+    ebb_value defaults[EBB_MAX_ATTRIBUTES];
+    struct operand inline_operands[INLINE_OPERANDS];
+    ebb_array *inline_arrays[INLINE_OPERANDS];
+};
+
+/* arguments.c */
+bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs);
+bool ebbi_promote_inputs(struct application *application);
+bool ebbi_narrow_outputs(struct application *application);
+bool ebbi_copy_input(struct application *application, struct operand *input);
+
+static inline bool narrow_outputs(struct application *application)
+{
+    return application->narrow_to == EBB_FLOAT32 || ebbi_narrow_outputs(application);
+}
+
+static inline bool may_need_casts(const struct application *application)
+{
+    bool all_alike =
+        application->dtypes == 1u << EBB_FLOAT32 || application->dtypes == 1u << EBB_FLOAT64;
+    return !all_alike || application->call.in_place;
+}
+
+/* outputs.c */
+bool ebbi_infer_outputs(struct application *application);
+bool ebbi_alias_outputs(struct application *application);
+bool ebbi_allocate_outputs(struct application *application);
+
+/* writes.c */
+bool ebbi_prepare_writes(struct application *application);
+bool ebbi_begin_writes(struct application *application);
+
+/* record.c */
+bool ebbi_plan_recording(struct application *application);
+bool ebbi_record_inputs(struct application *application);
+void ebbi_record_outputs(struct application *application);
+
+/* execute.c */
+bool ebbi_run_kernel(struct application *application);
+bool ebbi_run_composition(struct application *application);
+bool ebbi_run_composite(struct application *application);
+
+/* shapes_only.c */
+bool ebbi_apply_to_shapes(struct application *application);
+
+/* For the kernel of a TAKES_BITS input: its bits, if it is packed, and else NULL. It then has
+ * output 0's strides, and the bit at its offset is its first element's. */
+const uint8_t *ebbi_input_bits(const ebb_call *call, int input);
+
+/* Takes the status of an op's own function, frees its scratch, and makes sure that a failure is
+ * reported. */
+void ebbi_settle_call(struct application *application, ebb_status status);
+
+static inline bool accept_status(struct application *application, ebb_status status)
+{
+    if (status || application->scratch)
+        ebbi_settle_call(application, status);
+    return !pending(application->call.context);
+}
+
+static inline bool writes_inputs(const struct application *application)
+{
+    return application->call.in_place || (application->any_flags & EBB_WRITTEN);
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* An op's outputs: their layouts, and where their memory comes from. */
+#include "autograd/apply/invocation.h"
+#include "autograd/remat/content.h"
+
+/* The input whose order in memory an elementwise result follows, or NULL for row-major order. It
+ * depends on layouts alone, never on who owns a buffer, which keeps the modes equal to the bit. */
+static const ebb_array *order_model(const struct application *application, const ebb_array *output)
+{
+    const ebb_call *call = &application->call;
+    if (!(call->op->flags & EBB_OP_ELEMENTWISE) || output->shape.rank < 2)
+        return NULL;
+    for (int index = 0; index < call->input_count; index++) {
+        const ebb_array *input = call->inputs[index];
+        if (!input || !same_shape(&input->shape, &output->shape))
+            continue;
+        if (ebbi_is_contiguous(input))
+            return NULL;
+        if (!ebbi_overlaps_itself(input))
+            return input;
+    }
+    return NULL;
+}
+
+static bool write_into_target(struct application *application)
+{
+    const ebb_array *result = &application->unstored_result;
+    const struct operand *target = &application->inputs[0];
+    ebb_array *own = &target->tensor->array;
+    bool fits = same_shape(&result->shape, &own->shape);
+    if (!fits || result->dtype != own->dtype)
+        return !ebb_reject(&application->call, fits ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE,
+                           target->slot->name, "it is %s %s, and cannot hold a result of %s %s",
+                           ebb_dtype_name(own->dtype), SHAPE_TEXT(own->shape),
+                           ebb_dtype_name(result->dtype), SHAPE_TEXT(result->shape));
+    application->outputs[0].tensor = tensor_retain(target->tensor);
+    application->arrays[application->call.input_count] = own;
+    return true;
+}
+
+bool ebbi_infer_outputs(struct application *application)
+{
+    ebb_call *call = &application->call;
+    for (int index = 0; index < call->output_count; index++) {
+        ebb_array *array = &application->unstored_result;
+        if (index > 0 || !call->in_place) {
+            struct tensor *tensor = ebbi_tensor_create(call->context, NULL);
+            if (!tensor)
+                return false;
+            application->outputs[index].tensor = tensor;
+            array = &tensor->array;
+        }
+        array->dtype = EBB_FLOAT32;
+        array->shape.rank = -1; /* so that an output that the rule forgot is noticed */
+        application->arrays[call->input_count + index] = array;
+    }
+    if (!accept_status(application, call->op->infer(call)))
+        return false;
+
+    for (int index = 0; index < call->output_count; index++) {
+        ebb_array *output = call->outputs[index];
+        const char *name = application->outputs[index].slot->name;
+        if (ebbi_check_shape(call->context, application->name, name, &output->shape) ||
+            ebbi_check_dtype(call->context, application->name, name, output->dtype))
+            return false;
+        const ebb_array *model = index == 0 ? order_model(application, output) : NULL;
+        if (model)
+            ebbi_set_dense_like(output, model);
+        else
+            ebbi_set_contiguous(output);
+    }
+    return !call->in_place || write_into_target(application);
+}
+
+static bool lies_within(const ebb_array *view, const struct tensor *source)
+{
+    bool in_order = view->dtype == source->array.dtype && view->offset >= 0;
+    for (int dim = 0; dim < view->shape.rank; dim++)
+        in_order &= view->strides[dim] >= 0;
+    int64_t extent = ebbi_extent(view);
+    int64_t end = source->array.offset + ebbi_extent(&source->array);
+    return in_order &&
+           (extent == 0 || (view->offset >= source->array.offset && view->offset + extent <= end));
+}
+
+bool ebbi_alias_outputs(struct application *application)
+{
+    const ebb_call *call = &application->call;
+    struct tensor *source = call->input_count ? application->inputs[0].tensor : NULL;
+    for (int index = 0; index < call->output_count; index++) {
+        const struct operand *output = &application->outputs[index];
+        if (!source || !source->storage || !lies_within(&output->tensor->array, source))
+            return !ebb_reject(call, EBB_ERROR_ARGUMENT, output->slot->name,
+                               "the view reaches outside input 0, or has another dtype");
+        output->tensor->storage = source->storage;
+        source->storage->user_holders++;
+        bool detached = (call->op->flags & EBB_OP_NO_GRADIENT) || (output->flags & EBB_NO_GRADIENT);
+        if (!detached && !ebbi_join_family(call->context, output->tensor, source,
+                                           call->op->flags & EBB_OP_PLAIN_VIEW))
+            return false;
+    }
+    return true;
+}
+
+/* Whether output 0 can have this input's buffer: nothing but this call holds the tensor, the
+ * kernel allows it wherever the tensor appears, and each element is at its own result's address. */
+static bool can_take_over(const struct application *application, const struct tensor *tensor)
+{
+    int64_t uses = 0;
+    for (int index = 0; index < application->call.input_count; index++) {
+        const struct operand *input = &application->inputs[index];
+        if (input->tensor != tensor)
+            continue;
+        if (!(input->flags & (EBB_REUSABLE | EBB_SHAPE_ONLY)))
+            return false;
+        uses++;
+    }
+    const ebb_array *own = &tensor->array, *output = application->call.outputs[0];
+    return tensor->references == uses && own->dtype == output->dtype &&
+           same_shape(&own->shape, &output->shape) && ebbi_same_strides(own, output) &&
+           ebbi_tensor_owns_buffer(tensor) && !is_relied_on(tensor->storage->current);
+}
+
+static struct tensor *find_donor(const struct application *application)
+{
+    for (int index = 0; index < application->call.input_count; index++) {
+        const struct operand *input = &application->inputs[index];
+        if (input->pinned && (input->flags & EBB_REUSABLE) &&
+            can_take_over(application, input->tensor))
+            return input->tensor;
+    }
+    return NULL;
+}
+
+bool ebbi_allocate_outputs(struct application *application)
+{
+    const ebb_call *call = &application->call;
+    for (int index = call->in_place ? 1 : 0; index < call->output_count; index++) {
+        struct tensor *output = application->outputs[index].tensor;
+        /* First, since an eviction can change what may be taken over. */
+        output->storage = ebbi_storage_create(call->context);
+        if (!output->storage)
+            return false;
+        struct tensor *donor = index == 0 ? find_donor(application) : NULL;
+        if (donor)
+            ebbi_storage_take_buffer(call->context, output->storage, donor->storage);
+        else if (!ebbi_tensor_allocate(call->context, output))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,40 @@
+/* Applying an op to layouts whose sizes may be unknown. No kernel runs, and a composite op finds
+ * its shapes through the ops that it applies. A result that may be a view takes its source's mark.
+ */
+#include "autograd/apply/invocation.h"
+
+static bool create_output(struct application *application, int index)
+{
+    struct tensor *tensor =
+        ebbi_tensor_create(application->call.context, &(ebb_array){.shape.rank = -1});
+    application->outputs[index].tensor = tensor;
+    application->arrays[application->call.input_count + index] = tensor ? &tensor->array : NULL;
+    return tensor != NULL;
+}
+
+bool ebbi_apply_to_shapes(struct application *application)
+{
+    ebb_call *call = &application->call;
+    const ebb_op *op = call->op;
+    /* Only our own compositions are written for unknown sizes. */
+    if ((op->flags & EBB_OP_COMPOSITE) && is_built_in(call->context, op))
+        return ebbi_run_composite(application);
+    if (!op->infer || (op->compose && call->output_count > 1))
+        return !ebb_reject(call, EBB_ERROR_UNSUPPORTED, NULL, "it has no shape rule");
+    for (int index = 0; index < call->output_count; index++)
+        if (!create_output(application, index))
+            return false;
+    if (!accept_status(application, op->infer(call)))
+        return false;
+
+    const struct tensor *source = call->input_count ? application->inputs[0].tensor : NULL;
+    for (int index = 0; index < call->output_count; index++) {
+        struct tensor *output = application->outputs[index].tensor;
+        if (ebbi_check_open_shape(call->context, application->name, NULL, &output->array.shape) ||
+            ebbi_check_dtype(call->context, application->name, NULL, output->array.dtype))
+            return false;
+        if (op->view && source && source->array.dtype == output->array.dtype)
+            output->mark = source->mark;
+    }
+    return narrow_outputs(application);
+}

@@ -1,0 +1,102 @@
+/* Ops that write to their inputs: what is refused, and what must be copied first. */
+#include "autograd/apply/invocation.h"
+
+static bool is_target(const struct application *application, int input)
+{
+    return input == 0 && application->call.in_place;
+}
+
+static bool is_written(const struct application *application, int input)
+{
+    const struct operand *operand = &application->inputs[input];
+    return operand->tensor && (is_target(application, input) || (operand->flags & EBB_WRITTEN));
+}
+
+static bool check_writable(const struct application *application, int input)
+{
+    const ebb_call *call = &application->call;
+    const struct tensor *tensor = application->inputs[input].tensor;
+    const char *name = application->inputs[input].slot->name;
+    if (!ebbi_require_data(call->context, tensor, application->name, name) ||
+        !ebbi_require_writable(call->context, tensor, application->name, name))
+        return false;
+    if (ebbi_overlaps_itself(&tensor->array))
+        return !ebb_reject(call, EBB_ERROR_ARGUMENT, name,
+                           "elements of this %s view share memory: write to a clone",
+                           SHAPE_TEXT(tensor->array.shape));
+    const char *objection = ebbi_write_objection(
+        call->context, tensor, application->recording && is_target(application, input));
+    return !objection || !ebb_reject(call, EBB_ERROR_GRADIENT, name, "%s", objection);
+}
+
+struct span {
+    uintptr_t start, end;
+};
+
+/* For a comparison with `other`. Data that was dropped can overlap only its own storage's. */
+static struct span span_of(const struct tensor *tensor, const struct tensor *other)
+{
+    const ebb_array *array = &tensor->array;
+    const char *data = tensor->storage->current->buffer.data;
+    if ((!data && tensor->storage != other->storage) || element_count(&array->shape) == 0)
+        return (struct span){0};
+    size_t item_bytes = ebb_dtype_size(array->dtype);
+    uintptr_t start = (uintptr_t)data + (size_t)array->offset * item_bytes;
+    return (struct span){start, start + (size_t)ebbi_extent(array) * item_bytes};
+}
+
+/* Whether the kernel would read elements of `input` that it has already overwritten. Addresses
+ * decide, since two storages can wrap one buffer. */
+static bool reads_overwritten(const struct operand *input, struct tensor *written)
+{
+    struct span read = span_of(input->tensor, written), write = span_of(written, input->tensor);
+    if (read.end <= write.start || write.end <= read.start)
+        return false;
+    const ebb_array *a = &input->tensor->array, *b = &written->array;
+    return !((input->flags & EBB_REUSABLE) && read.start == write.start && a->dtype == b->dtype &&
+             same_shape(&a->shape, &b->shape) && ebbi_same_strides(a, b));
+}
+
+static bool is_clobbered_save(const struct operand *input, struct tensor *written)
+{
+    struct span read = span_of(input->tensor, written), write = span_of(written, input->tensor);
+    return input->saved && (input->tensor->storage == written->storage ||
+                            (read.start < write.end && write.start < read.end));
+}
+
+static bool protect_inputs(struct application *application, int written)
+{
+    struct tensor *tensor = application->inputs[written].tensor;
+    for (int index = 0; index < application->call.input_count; index++) {
+        struct operand *input = &application->inputs[index];
+        if (!input->tensor || input->copy || (input->flags & EBB_SHAPE_ONLY))
+            continue;
+        input->saves_copy = is_clobbered_save(input, tensor) ||
+                            (index != written && reads_overwritten(input, tensor));
+        if (input->saves_copy && !ebbi_copy_input(application, input))
+            return false;
+    }
+    return true;
+}
+
+bool ebbi_prepare_writes(struct application *application)
+{
+    for (int input = 0; input < application->call.input_count; input++)
+        if (is_written(application, input) &&
+            !(check_writable(application, input) && protect_inputs(application, input)))
+            return false;
+    return true;
+}
+
+bool ebbi_begin_writes(struct application *application)
+{
+    ebb_context *context = application->call.context;
+    for (int input = 0; input < application->call.input_count; input++) {
+        if (!is_written(application, input))
+            continue;
+        struct storage *storage = application->inputs[input].tensor->storage;
+        if (!ebbi_storage_preserve(context, storage) || !ebbi_storage_begin_write(context, storage))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,239 @@
+#include "autograd/graph/hooks.h"
+
+#include "autograd/graph/view_history.h"
+
+enum hook_kind { HOOK_GRADIENT, HOOK_RETAINER, HOOK_ACCUMULATION };
+
+struct hook {
+    struct link link;  /* among the context's hooks; first, so that it converts */
+    struct hook *next; /* among the node's, by rising id */
+    struct node *node;
+    int output;
+    enum hook_kind kind;
+    int references; /* the node's, and one per call in progress */
+    ebb_hook_id id;
+    ebb_hook *function;
+    void *user_data; /* a retainer's is its tensor, which is not held */
+    ebb_deleter *deleter;
+};
+
+static void release_hook(ebb_context *context, struct hook *hook)
+{
+    if (--hook->references > 0)
+        return;
+    struct hook last = *hook;
+    ebbi_release(context, hook, sizeof *hook);
+    if (last.deleter)
+        last.deleter(last.user_data);
+}
+
+/* The pointer in its node's list that leads to `hook`, or where it belongs. */
+static struct hook **place_of(const struct hook *hook)
+{
+    struct hook **place = &hook->node->hooks;
+    while (*place && (*place)->id < hook->id)
+        place = &(*place)->next;
+    return place;
+}
+
+static void hang(struct hook *hook, struct edge edge)
+{
+    hook->node = edge.node;
+    hook->output = edge.output;
+    struct hook **place = place_of(hook);
+    hook->next = *place;
+    *place = hook;
+}
+
+static void remove_hook(ebb_context *context, struct hook *hook)
+{
+    *place_of(hook) = hook->next;
+    list_remove(&hook->link);
+    release_hook(context, hook);
+}
+
+void ebbi_free_hooks(ebb_context *context, struct node *node)
+{
+    while (node->hooks)
+        remove_hook(context, node->hooks);
+}
+
+void ebb_remove_hook(ebb_context *context, ebb_hook_id id)
+{
+    if (!context)
+        return;
+    struct link *hooks = &context->autograd->hooks;
+    for (struct link *link = hooks->previous; link != hooks; link = link->previous) {
+        if (((struct hook *)link)->id == id && ((struct hook *)link)->kind != HOOK_RETAINER) {
+            remove_hook(context, (struct hook *)link);
+            return;
+        }
+    }
+}
+
+void ebbi_move_retainer(ebb_context *context, struct tensor *tensor)
+{
+    struct hook *hook = tensor->history.retainer;
+    if (tensor->history.edge.node) {
+        *place_of(hook) = hook->next;
+        hang(hook, tensor->history.edge);
+    } else {
+        tensor->history.retainer = NULL;
+        remove_hook(context, hook);
+    }
+}
+
+/* NULL on failure, and for a retainer that is not needed. */
+static struct hook *attach(ebb_context *context, struct tensor *tensor, struct hook hook)
+{
+    const char *op = context->state->operation;
+    const struct edge *edge = &tensor->history.edge;
+    if (!hook.function && hook.kind != HOOK_RETAINER)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, "hook", "it is NULL");
+    else if (ebbi_refresh_edge(context, tensor) && !edge_is_live(*edge))
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, "x", "it needs no gradient");
+    else if (hook.kind == HOOK_ACCUMULATION && edge->node && edge->node->op)
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, "x", "it is no leaf");
+    else if (hook.kind == HOOK_ACCUMULATION && edge->node && edge->node->transient)
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, "x",
+                 "it is stepped in backward, before this hook would run: add the hook first");
+    if (pending(context) ||
+        (hook.kind == HOOK_RETAINER && (tensor->history.retainer || !edge->node->op)))
+        return NULL;
+    struct hook *added = ebbi_allocate(context, sizeof *added);
+    if (!added)
+        return NULL;
+    *added = hook;
+    added->references = 1;
+    added->id = ++context->autograd->last_hook;
+    hang(added, *edge);
+    list_append(&context->autograd->hooks, &added->link);
+    if (hook.kind == HOOK_RETAINER) {
+        added->user_data = tensor;
+        tensor->history.retainer = added;
+    }
+    return added;
+}
+
+static ebb_hook_id add_hook(ebb_tensor x, const char *op, struct hook hook)
+{
+    ebb_context *context = ebb_context_of(x);
+    struct tensor *tensor = handle_resolve(context, x, op, "x");
+    ebb_hook_id id = 0;
+    if (hook.kind != HOOK_RETAINER)
+        refused_in_capture(context, op, "a program cannot hold a hook");
+    if (enter(context, op)) {
+        const struct hook *added = attach(context, tensor_retain(tensor), hook);
+        id = added ? added->id : 0;
+        tensor_release(context, tensor);
+    }
+    if (!id && hook.deleter)
+        hook.deleter(hook.user_data);
+    return id;
+}
+
+ebb_hook_id ebb_add_hook(ebb_tensor x, ebb_hook *hook, void *user_data, ebb_deleter *deleter)
+{
+    return add_hook(x, "add_hook",
+                    (struct hook){.function = hook, .user_data = user_data, .deleter = deleter});
+}
+
+ebb_hook_id ebb_add_accumulation_hook(ebb_tensor x, ebb_hook *hook, void *user_data,
+                                      ebb_deleter *deleter)
+{
+    return add_hook(x, "add_accumulation_hook",
+                    (struct hook){
+                        .kind = HOOK_ACCUMULATION,
+                        .function = hook,
+                        .user_data = user_data,
+                        .deleter = deleter,
+                    });
+}
+
+ebb_status ebb_retain_grad(ebb_tensor x)
+{
+    add_hook(x, "retain_grad", (struct hook){.kind = HOOK_RETAINER});
+    return ebb_context_of(x) ? pending(ebb_context_of(x)) : EBB_ERROR_HANDLE;
+}
+
+bool ebb_retains_grad(ebb_tensor x)
+{
+    const struct tensor *tensor = handle_resolve(NULL, x, "retains_grad", "x");
+    return tensor && tensor->history.retainer;
+}
+
+/* Gives a reference to what the hook returned, or NULL. */
+static struct tensor *lend_to(ebb_context *context, const struct hook *hook, struct tensor *tensor)
+{
+    ebb_scope scope = ebb_scope_begin(context);
+    ebb_tensor lent = ebb_borrow(ebbi_handle_create(context, tensor_retain(tensor)));
+    ebb_tensor result = pending(context) ? EBB_NONE : hook->function(lent, hook->user_data);
+    struct tensor *returned =
+        ebb_is_none(result) ? NULL : ebbi_handle_take(context, result, "hook", "result");
+    ebb_scope_end(scope);
+    return returned;
+}
+
+static void call_hook(ebb_context *context, const struct hook *hook, struct tensor **gradient)
+{
+    /* Several tensors can share one gradient, and a hook that writes must change only its own. */
+    *gradient = ebbi_make_private(context, *gradient);
+    if (!*gradient)
+        return;
+    struct tensor *replacement = lend_to(context, hook, *gradient);
+    if (replacement && ebbi_require_data(context, replacement, "hook", "result") &&
+        !ebbi_check_gradient(context, "hook", "result", &replacement->array, &(*gradient)->array)) {
+        /* It may be a leaf's own gradient, to which this backward is about to add. */
+        tensor_release(context, *gradient);
+        *gradient = ebbi_make_private(context, replacement);
+        return;
+    }
+    tensor_release(context, replacement);
+}
+
+static void call_accumulation_hook(ebb_context *context, const struct hook *hook,
+                                   struct tensor *leaf)
+{
+    struct tensor *returned = lend_to(context, hook, leaf);
+    if (returned)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "hook", "result",
+                 "an accumulation hook must return no tensor");
+    tensor_release(context, returned);
+}
+
+/* `tensors` has one per output of the node. */
+static void run_kind(ebb_context *context, struct node *node, enum hook_kind kind,
+                     struct tensor **tensors)
+{
+    /* A hook may add or remove hooks, so each turn looks for its successor afresh. Those that are
+     * added meanwhile wait for the next backward. */
+    ebb_hook_id done = 0, newest = context->autograd->last_hook;
+    while (!pending(context)) {
+        struct hook *hook = node->hooks;
+        while (hook && (hook->id <= done || hook->kind != kind || !tensors[hook->output]))
+            hook = hook->next;
+        if (!hook || hook->id > newest)
+            return;
+        done = hook->id;
+        hook->references++;
+        if (kind == HOOK_GRADIENT)
+            call_hook(context, hook, &tensors[hook->output]);
+        else if (kind == HOOK_RETAINER)
+            ebbi_accumulate_gradient(context, hook->user_data,
+                                     tensor_retain(tensors[hook->output]));
+        else
+            call_accumulation_hook(context, hook, tensors[0]);
+        release_hook(context, hook);
+    }
+}
+
+void ebbi_run_hooks(ebb_context *context, struct node *node, struct tensor **gradients)
+{
+    run_kind(context, node, HOOK_GRADIENT, gradients);
+    run_kind(context, node, HOOK_RETAINER, gradients);
+}
+
+void ebbi_run_accumulation_hooks(ebb_context *context, struct node *node, struct tensor *leaf)
+{
+    run_kind(context, node, HOOK_ACCUMULATION, &leaf);
+}

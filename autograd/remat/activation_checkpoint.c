@@ -1,0 +1,356 @@
+#include "autograd/remat/activation_checkpoint.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "autograd/graph/custom_node.h"
+#include "runtime/random.h"
+
+struct pile {
+    void *items;
+    size_t count, bytes;
+};
+
+/* One run of a block. A first run is the state of a node that saves the block's inputs. */
+struct region {
+    ebb_context *context;
+    struct region *outer;
+    struct node *owner;     /* NULL in a second run */
+    struct region *repeats; /* the first run, in a second */
+    uint64_t last_outside;  /* the serial of the newest storage from before it began */
+    struct pile nodes;      /* held while it is open */
+    struct pile keys;
+    struct pile reads; /* values from outside, which must be the same in a second run */
+    struct pile placeholders;
+    size_t node_count, keys_used;
+    bool grad_enabled;
+    ebb_block *block;
+    void *user_data;
+    ebb_deleter *deleter;
+};
+
+static const ebb_op checkpoint_op = {.name = "checkpoint"};
+
+static bool push(ebb_context *context, struct pile *pile, const void *item, size_t item_bytes)
+{
+    size_t used = pile->count * item_bytes;
+    if (used == pile->bytes) {
+        size_t bytes = used ? 2 * used : 8 * item_bytes;
+        void *items = ebbi_allocate(context, bytes);
+        if (!items)
+            return false;
+        if (used)
+            memcpy(items, pile->items, used);
+        ebbi_release(context, pile->items, pile->bytes);
+        *pile = (struct pile){items, pile->count, bytes};
+    }
+    memcpy((char *)pile->items + used, item, item_bytes);
+    pile->count++;
+    return true;
+}
+
+static void clear(ebb_context *context, struct pile *pile)
+{
+    ebbi_release(context, pile->items, pile->bytes);
+    *pile = (struct pile){0};
+}
+
+/* A second run is no part of whatever was open when backward asked for it. */
+static struct region *around(const struct region *region)
+{
+    return region->repeats ? NULL : region->outer;
+}
+
+bool ebbi_note_node(ebb_context *context, struct node *node)
+{
+    for (struct region *region = context->state->region; region; region = around(region)) {
+        if (!push(context, &region->nodes, &node, sizeof node))
+            return false;
+        node->references++;
+    }
+    return true;
+}
+
+static bool knows_of(const struct region *region, const struct storage *storage)
+{
+    struct value *const *reads = region->reads.items;
+    for (size_t index = region->reads.count; index-- > 0;)
+        if (reads[index]->storage == storage)
+            return true;
+    for (int slot = 0; slot < region->owner->slot_count; slot++)
+        if (region->owner->slots[slot].value == storage->current)
+            return true;
+    return false;
+}
+
+bool ebbi_note_read(ebb_context *context, struct storage *storage)
+{
+    for (struct region *region = context->state->region; region; region = around(region)) {
+        if (!region->owner || storage->serial > region->last_outside || knows_of(region, storage))
+            continue;
+        if (!push(context, &region->reads, &storage->current, sizeof storage->current))
+            return false;
+        storage->current->node_holders++;
+    }
+    return true;
+}
+
+static struct region *second_run(const ebb_context *context)
+{
+    struct region *region = context->state->region;
+    while (region && !region->repeats)
+        region = region->outer;
+    return region;
+}
+
+bool ebb_is_recomputing(const ebb_context *context)
+{
+    return context && second_run(context);
+}
+
+static bool report_difference(ebb_context *context)
+{
+    return !ebb_fail(context, EBB_ERROR_GRADIENT, "checkpoint", "block",
+                     "its second run recorded other ops or shapes than its first");
+}
+
+/* Keys are listed and not counted from a state, since another thread may draw in between. */
+bool ebbi_next_key(ebb_context *context, ebb_random_key *key)
+{
+    struct region *again = second_run(context);
+    if (again && again->keys_used == again->repeats->keys.count)
+        return report_difference(context);
+    *key = again ? ((const ebb_random_key *)again->repeats->keys.items)[again->keys_used++]
+                 : ebbi_draw_key(context);
+    for (struct region *region = context->state->region; region != again; region = region->outer)
+        if (!push(context, &region->keys, key, sizeof *key))
+            return false;
+    return true;
+}
+
+static void release_nodes(struct region *region)
+{
+    for (size_t index = region->nodes.count; index-- > 0;)
+        node_release(region->context, ((struct node **)region->nodes.items)[index]);
+    clear(region->context, &region->nodes);
+}
+
+static void free_region(void *state)
+{
+    struct region region = *(struct region *)state;
+    for (size_t index = 0; index < region.reads.count; index++)
+        ebbi_value_release(region.context, ((struct value **)region.reads.items)[index]);
+    clear(region.context, &region.reads);
+    clear(region.context, &region.keys);
+    clear(region.context, &region.placeholders);
+    ebbi_release(region.context, state, sizeof region);
+    if (region.deleter)
+        region.deleter(region.user_data);
+}
+
+static struct node *save_inputs(ebb_context *context, ebb_tensors inputs)
+{
+    struct holding holding;
+    struct node *node =
+        ebbi_holding_open(context, &holding, &inputs, 1)
+            ? ebbi_node_over(context, &checkpoint_op, holding.tensors, 0, 0, holding.count)
+            : NULL;
+    for (int slot = 0; node && slot < node->slot_count; slot++)
+        if (holding.tensors[slot])
+            ebbi_save_whole(context, &node->slots[slot], holding.tensors[slot]);
+    ebbi_holding_close(context, &holding);
+    return node;
+}
+
+ebb_status ebb_checkpoint_begin(ebb_context *context, ebb_block *block, ebb_tensors inputs,
+                                void *user_data, ebb_deleter *deleter)
+{
+    if (!block)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "checkpoint", "block", "it is NULL");
+    struct node *owner = enter(context, "checkpoint") ? save_inputs(context, inputs) : NULL;
+    struct region *region = owner && !pending(context) && note_node(context, owner)
+                                ? ebbi_allocate(context, sizeof *region)
+                                : NULL;
+    if (!region) {
+        node_release(context, owner);
+        if (deleter)
+            deleter(user_data);
+        return ebb_check(context);
+    }
+    *region = (struct region){
+        .context = context,
+        .outer = context->state->region,
+        .owner = owner,
+        .last_outside = context->last_storage,
+        .grad_enabled = context->state->grad_enabled,
+        .block = block,
+        .user_data = user_data,
+        .deleter = deleter,
+    };
+    owner->state = context->state->region = region;
+    owner->deleter = free_region;
+    return EBB_OK;
+}
+
+/* A stale slot stays as it is, and so fails as it would with no checkpoint. */
+static bool is_droppable(const struct region *region, const struct saved_slot *slot)
+{
+    return slot->value && !slot->placeholder &&
+           slot->value->storage->serial > region->last_outside &&
+           (slot->state != SLOT_DATA || !value_is_stale(slot->value));
+}
+
+static void drop_data(struct region *region)
+{
+    ebb_context *context = region->context;
+    region->node_count = region->nodes.count;
+    for (size_t number = 0; number < region->nodes.count; number++) {
+        struct node *node = ((struct node **)region->nodes.items)[number];
+        for (int index = 0; index < node->slot_count; index++) {
+            struct placeholder placeholder = {region->owner, &node->slots[index], node->op, number,
+                                              index};
+            if (!is_droppable(region, placeholder.slot))
+                continue;
+            if (placeholder.slot->state != SLOT_DATA ||
+                push(context, &region->placeholders, &placeholder, sizeof placeholder))
+                ebbi_slot_drop_value(context, placeholder.slot);
+        }
+    }
+    struct placeholder *placeholders = region->placeholders.items;
+    for (size_t index = 0; index < region->placeholders.count; index++)
+        placeholders[index].slot->placeholder = &placeholders[index];
+    region->owner->references += (int64_t)region->placeholders.count;
+}
+
+/* What the block wrote itself is its own state, such as a counter, and cannot be held to a version.
+ */
+static void forget_own_writes(struct region *region)
+{
+    struct value **reads = region->reads.items;
+    for (size_t index = region->reads.count; index-- > 0;) {
+        struct value *value = reads[index];
+        if (value_is_stale(value)) {
+            reads[index] = reads[--region->reads.count];
+            ebbi_value_release(region->context, value);
+        }
+    }
+}
+
+ebb_status ebb_checkpoint_end(ebb_context *context)
+{
+    struct region *region = context ? context->state->region : NULL;
+    if (!region || region->repeats)
+        return ebb_fail(context, EBB_ERROR_ARGUMENT, "checkpoint_end", NULL, "none has begun");
+    context->state->region = region->outer;
+    forget_own_writes(region);
+    if (enter(context, "checkpoint"))
+        drop_data(region);
+    release_nodes(region);
+    node_release(context, region->owner);
+    return pending(context);
+}
+
+/* Lends the block the owner's inputs, or else `given`. */
+static ebb_tensor run_block(ebb_context *context, const struct region *region, ebb_tensors given)
+{
+    struct node *owner = region->owner;
+    size_t bytes = ((size_t)owner->slot_count + 1) * sizeof(ebb_tensor);
+    ebb_tensor *inputs = ebbi_allocate(context, bytes);
+    if (!inputs)
+        return ebb_failed(context);
+    ebb_scope scope = ebb_scope_begin(context);
+    for (int slot = 0; slot < owner->slot_count; slot++) {
+        ebb_tensor input = given.items ? given.items[slot] : EBB_NONE;
+        if (!given.items && owner->slots[slot].state != SLOT_ABSENT)
+            input = ebbi_handle_create(context, ebbi_slot_unpack(context, owner, slot, "an input"));
+        inputs[slot] = ebb_borrow(input);
+    }
+    ebb_tensor result = pending(context) ? ebb_failed(context)
+                                         : region->block((ebb_tensors){inputs, owner->slot_count},
+                                                         region->user_data);
+    ebbi_release(context, inputs, bytes);
+    return ebb_scope_return(scope, result);
+}
+
+ebb_tensor ebb_checkpoint(ebb_block *block, ebb_tensors inputs, void *user_data,
+                          ebb_deleter *deleter)
+{
+    ebb_context *context = NULL;
+    for (int input = 0; !context && inputs.items && input < inputs.count; input++)
+        context = ebb_context_of(inputs.items[input]);
+    ebb_tensor result = ebb_failed(context);
+    if (ebb_checkpoint_begin(context, block, inputs, user_data, deleter) == EBB_OK && context) {
+        result = run_block(context, context->state->region, inputs);
+        ebb_checkpoint_end(context);
+    }
+    for (int input = 0; inputs.items && input < inputs.count; input++)
+        ebbi_handle_consume(inputs.items[input], "checkpoint");
+    if (ebb_check(context))
+        ebb_free(result);
+    return ebb_check(context) ? ebb_failed(context) : result;
+}
+
+static void check_reads(const struct region *first)
+{
+    for (size_t index = 0; index < first->reads.count; index++) {
+        const struct value *value = ((struct value **)first->reads.items)[index];
+        if (value_is_stale(value))
+            ebb_fail(first->context, EBB_ERROR_VERSION, "checkpoint", "block",
+                     "a tensor that it reads was changed in place: it was at version %" PRIu64
+                     " and is now at version %" PRIu64,
+                     value->version, value->storage->version);
+    }
+}
+
+static bool is_twin(const struct saved_slot *slot, const struct saved_slot *twin)
+{
+    return twin->value && twin->dtype == slot->dtype && twin->rank == slot->rank &&
+           twin->offset == slot->offset &&
+           memcmp(twin->dimensions, slot->dimensions, 2 * sizeof(int64_t) * slot->rank) == 0;
+}
+
+static void fill_placeholders(const struct region *again)
+{
+    const struct region *first = again->repeats;
+    if (again->nodes.count != first->node_count || !again->nodes.items) {
+        report_difference(first->context);
+        return;
+    }
+    for (size_t index = 0; index < first->placeholders.count && !pending(first->context); index++) {
+        const struct placeholder *wanted = (struct placeholder *)first->placeholders.items + index;
+        if (!wanted->slot || wanted->slot->value)
+            continue;
+        const struct node *node = ((struct node **)again->nodes.items)[wanted->node_number];
+        if (node->op == wanted->op && wanted->slot_number < node->slot_count &&
+            is_twin(wanted->slot, &node->slots[wanted->slot_number])) {
+            wanted->slot->digests = node->slots[wanted->slot_number].digests;
+            slot_hold(wanted->slot, node->slots[wanted->slot_number].value);
+        } else {
+            report_difference(first->context);
+        }
+    }
+}
+
+void ebbi_recompute(ebb_context *context, struct node *owner)
+{
+    ebb_thread_state *state = context->state;
+    struct region again = {.context = context, .outer = state->region, .repeats = owner->state};
+    check_reads(again.repeats);
+    if (pending(context))
+        return;
+    owner->references++;
+    bool grad_enabled = ebb_set_grad_enabled(context, again.repeats->grad_enabled);
+    state->region = &again;
+    ebb_free(run_block(context, again.repeats, (ebb_tensors){0}));
+    while (state->region != &again) /* the block left one open */
+        ebb_checkpoint_end(context);
+    state->region = again.outer;
+    ebb_set_grad_enabled(context, grad_enabled);
+    if (!pending(context))
+        fill_placeholders(&again);
+    release_nodes(&again);
+    for (int slot = 0; slot < owner->slot_count; slot++)
+        if (owner->slots[slot].placeholder) /* an outer checkpoint can make it again */
+            ebbi_slot_drop_value(context, &owner->slots[slot]);
+    node_release(context, owner);
+}

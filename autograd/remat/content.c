@@ -1,0 +1,187 @@
+#include "autograd/remat/content.h"
+
+struct content *ebbi_content_create(ebb_context *context, size_t bytes)
+{
+    struct content *content = ebbi_allocate(context, sizeof *content);
+    if (content) {
+        *content =
+            (struct content){.bytes = bytes, .pins = 1, .last_use = ledger_of(context)->clock};
+        list_init(&content->link);
+        list_init(&content->uses);
+    }
+    return content;
+}
+
+void ebbi_content_bind(struct content *content, struct value *value)
+{
+    content->value = value;
+    value->content = content;
+}
+
+void ebbi_content_unbind(struct content *content)
+{
+    content->value->content = NULL;
+    content->value = NULL;
+}
+
+void ebbi_content_put(ebb_context *context, struct content *content, char *data)
+{
+    *(content->value ? &content->value->buffer.data : &content->data) = data;
+    if (data && !content->value)
+        ledger_of(context)->retained_bytes += content->bytes;
+}
+
+char *ebbi_content_take(ebb_context *context, struct content *content)
+{
+    char *data = content_data(content);
+    if (content->data)
+        ledger_of(context)->retained_bytes -= content->bytes;
+    ebbi_content_put(context, content, NULL);
+    return data;
+}
+
+void ebbi_unsettle(struct ledger *ledger, struct content *content)
+{
+    if (content && !content->unsettled) {
+        content->unsettled = true;
+        content->next_unsettled = ledger->unsettled;
+        ledger->unsettled = content;
+    }
+}
+
+static bool must_arm(const struct content *content)
+{
+    return !content_data(content) && (content->value || content->reliers > 0);
+}
+
+/* This runs to its end before anything is freed, or an ingredient might go just before it is
+ * needed.
+ */
+static void arm(struct content *content)
+{
+    for (content->next_to_arm = NULL; content;) {
+        struct recipe *recipe = !content->arms && must_arm(content) ? content->recipe : NULL;
+        content->arms |= recipe != NULL;
+        content = content->next_to_arm;
+        if (!recipe || recipe->armed++ > 0)
+            continue;
+        for (int input = 0; input < recipe->note->input_count; input++) {
+            struct content *ingredient = recipe->inputs[input].content;
+            if (ingredient && ingredient->reliers++ == 0) {
+                ingredient->next_to_arm = content;
+                content = ingredient;
+            }
+        }
+    }
+}
+
+static void disarm(struct ledger *ledger, struct content *content)
+{
+    struct recipe *recipe = content->recipe;
+    content->arms = false;
+    if (--recipe->armed > 0)
+        return;
+    for (int input = 0; input < recipe->note->input_count; input++) {
+        struct content *ingredient = recipe->inputs[input].content;
+        if (ingredient && --ingredient->reliers == 0)
+            ebbi_unsettle(ledger, ingredient);
+    }
+}
+
+static void discard(ebb_context *context, struct recipe *recipe)
+{
+    struct ledger *ledger = ledger_of(context);
+    for (int output = 0; output < recipe->note->output_count; output++) {
+        if (recipe->outputs[output])
+            recipe->outputs[output]->recipe = NULL;
+        ebbi_unsettle(ledger, recipe->outputs[output]);
+    }
+    for (int input = 0; input < recipe->note->input_count; input++) {
+        struct ingredient *ingredient = &recipe->inputs[input];
+        if (!ingredient->content)
+            continue;
+        list_remove(&ingredient->link);
+        ingredient->content->keepers -= ingredient->keeps;
+        ebbi_unsettle(ledger, ingredient->content);
+    }
+    ledger->live_work -= recipe->work;
+    ebbi_release(context, recipe->note, recipe->note->bytes);
+    ebbi_release(context, recipe, recipe->bytes);
+}
+
+static void destroy(ebb_context *context, struct content *content)
+{
+    struct recipe *recipe = content->recipe;
+    bool of_use = false;
+    if (recipe)
+        recipe->outputs[content->output] = NULL;
+    for (int output = 0; recipe && output < recipe->note->output_count; output++)
+        of_use |= recipe->outputs[output] != NULL;
+    if (recipe && !of_use)
+        discard(context, recipe);
+    ebbi_release(context, content, sizeof *content);
+}
+
+static void set_evictable(struct ledger *ledger, struct content *content, bool evictable)
+{
+    if (evictable != list_is_empty(&content->link))
+        return;
+    if (evictable)
+        list_append(&ledger->evictable, &content->link);
+    else
+        list_remove(&content->link);
+    ledger->evictable_count += evictable ? 1 : (size_t)-1;
+}
+
+static void settle_one(ebb_context *context, struct content *content)
+{
+    struct ledger *ledger = ledger_of(context);
+    if (content->value && !content->recipe && content->pins == 0 && list_is_empty(&content->uses))
+        ebbi_content_unbind(content); /* it tells nothing that its value does not */
+    bool held = content->value || content->pins > 0;
+    if (!held && content->reliers == 0 && content->keepers == 0)
+        ebbi_release(context, ebbi_content_take(context, content), content->bytes);
+    if (content->arms && !must_arm(content))
+        disarm(ledger, content);
+    while (!content_data(content) && !content->recipe && !list_is_empty(&content->uses))
+        discard(context, ((struct ingredient *)content->uses.next)->recipe);
+    set_evictable(ledger, content, content->recipe && content_data(content));
+    content->unsettled = false;
+    if (!held && list_is_empty(&content->uses))
+        destroy(context, content);
+}
+
+void ebbi_settle_all(ebb_context *context)
+{
+    struct ledger *ledger = ledger_of(context);
+    while (ledger->unsettled) {
+        struct content *content = ledger->unsettled;
+        ledger->unsettled = content->next_unsettled;
+        settle_one(context, content);
+    }
+}
+
+void ebbi_settle(ebb_context *context, struct content *content)
+{
+    arm(content);
+    ebbi_unsettle(ledger_of(context), content);
+    ebbi_settle_all(context);
+}
+
+void ebbi_content_unpin(ebb_context *context, struct content *content)
+{
+    content->pins--;
+    ebbi_settle(context, content);
+}
+
+void ebbi_content_drop(ebb_context *context, struct content *content)
+{
+    ebbi_release(context, ebbi_content_take(context, content), content->bytes);
+    ebbi_settle(context, content);
+}
+
+void ebbi_recipe_discard(ebb_context *context, struct recipe *recipe)
+{
+    discard(context, recipe);
+    ebbi_settle_all(context);
+}

@@ -1,0 +1,134 @@
+/* Choosing what to evict, after Kirisame et al., "Dynamic Tensor Rematerialization" (2021): the
+ * data that costs least to make again, for its size and for the time since its last use. */
+#include "autograd/inspect/census.h"
+#include "autograd/remat/content.h"
+#include "autograd/remat/remat.h"
+
+enum {
+    /* These two bound the time of one choice, however large the graph is. */
+    MOST_CANDIDATES = 128,
+    MOST_NEIGHBOURS = 128,
+    /* Replays may take this many times the work of the ops' first runs. More would be thrashing. */
+    MOST_REPEATS = 10,
+};
+
+/* The user may keep a tensor past the optimizer's step, which must then copy the weights that it is
+ * made from. One that is held during backward is all but sure to be such. */
+#define HELD_PENALTY 8.0
+#define HELD_IN_BACKWARD_PENALTY 1e9
+
+struct neighbourhood {
+    struct recipe *recipes[MOST_NEIGHBOURS];
+    int count;
+    uint64_t walk;
+};
+
+static void visit(struct neighbourhood *around, struct recipe *recipe)
+{
+    if (recipe->walk != around->walk && around->count < MOST_NEIGHBOURS) {
+        recipe->walk = around->walk;
+        around->recipes[around->count++] = recipe;
+    }
+}
+
+static void visit_reliers(struct neighbourhood *around, const struct content *content)
+{
+    int seen = 0;
+    for (const struct link *use = content->uses.next;
+         content->reliers > 0 && use != &content->uses && seen++ < MOST_NEIGHBOURS; use = use->next)
+        if (((const struct ingredient *)use)->recipe->armed)
+            visit(around, ((const struct ingredient *)use)->recipe);
+}
+
+/* The work of the content's own recipe, of the absent ones that it is made from, and of those that
+ * are made from it: evicting it joins them into one chain. */
+static double neighbourhood_work(ebb_context *context, const struct content *content)
+{
+    struct neighbourhood around;
+    around.count = 0;
+    around.walk = ++context->autograd->last_walk;
+    double work = 0;
+    int done = 0;
+    for (visit_reliers(&around, content); done < around.count && done < MOST_NEIGHBOURS / 2;
+         done++) {
+        const struct recipe *recipe = around.recipes[done];
+        work += recipe->work;
+        for (int output = 0; output < recipe->note->output_count; output++)
+            if (recipe->outputs[output] && !content_data(recipe->outputs[output]))
+                visit_reliers(&around, recipe->outputs[output]);
+    }
+    around.count = done;
+    for (visit(&around, content->recipe); done < around.count; done++) {
+        const struct recipe *recipe = around.recipes[done];
+        work += recipe->work;
+        for (int input = 0; input < recipe->note->input_count; input++)
+            if (recipe->inputs[input].content && !content_data(recipe->inputs[input].content))
+                visit(&around, recipe->inputs[input].content->recipe);
+    }
+    return work;
+}
+
+static double worth_keeping(ebb_context *context, const struct content *content)
+{
+    double staleness = (double)(ledger_of(context)->clock - content->last_use + 1);
+    double worth = neighbourhood_work(context, content) / ((double)content->bytes * staleness);
+    if (content->value && content->value->storage->user_holders > 0)
+        worth *= context->state->passes ? HELD_IN_BACKWARD_PENALTY : HELD_PENALTY;
+    return worth;
+}
+
+bool ebbi_evict_one(ebb_context *context)
+{
+    struct ledger *ledger = ledger_of(context);
+    struct content *victim = NULL;
+    double least = 0;
+    int candidates = 0;
+    /* Each goes to the back, so the next choice looks at others. */
+    for (size_t left = ledger->evictable_count; left > 0 && candidates < MOST_CANDIDATES; left--) {
+        struct content *content = (struct content *)ledger->evictable.next;
+        list_remove(&content->link);
+        list_append(&ledger->evictable, &content->link);
+        if (content_is_pinned(content))
+            continue;
+        double worth = worth_keeping(context, content);
+        if (candidates++ == 0 || worth < least) {
+            victim = content;
+            least = worth;
+        }
+    }
+    if (victim)
+        ebbi_content_drop(context, victim);
+    return victim != NULL;
+}
+
+void ebbi_refuse_over_budget(ebb_context *context, size_t bytes)
+{
+    const struct memory *memory = &context->memory;
+    char holders[CENSUS_TEXT_BYTES];
+    ebbi_describe_census(context, holders);
+    ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,
+             "out of memory: %zu bytes were needed, and %zu of the budget's %zu are taken: %s",
+             bytes, memory->live_bytes, memory->budget, holders);
+}
+
+void ebbi_renew_allowance(ebb_context *context)
+{
+    struct ledger *ledger = ledger_of(context);
+    ledger->first_work = ledger->live_work;
+    ledger->repeated_work = 0;
+}
+
+bool ebbi_allow_replay(ebb_context *context, const struct recipe *recipe)
+{
+    struct ledger *ledger = ledger_of(context);
+    if (!has_budget(&context->memory) ||
+        (ledger->repeated_work += recipe->work) <= MOST_REPEATS * ledger->first_work)
+        return true;
+    char holders[CENSUS_TEXT_BYTES];
+    ebbi_describe_census(context, holders);
+    ebbi_renew_allowance(context);
+    return !ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,
+                     "out of memory: the budget of %zu bytes leaves so little room that forward "
+                     "would run more than %d times over. %zu are taken: %s",
+                     context->memory.budget, MOST_REPEATS, context->memory.live_bytes, holders);
+}

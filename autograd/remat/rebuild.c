@@ -1,0 +1,228 @@
+/* Running recipes again. A replay calls the kernel and nothing else: it records no node, draws no
+ * key and tells no observer. */
+#include <string.h>
+
+#include "autograd/apply/invocation.h"
+#include "autograd/inspect/trace.h"
+#include "autograd/remat/content.h"
+
+/* An input or output. */
+struct part {
+    ebb_array array;
+    char *buffer; /* an output's */
+    size_t bytes;
+};
+
+struct replay {
+    struct application application; /* as much of one as a kernel can ask for */
+    const struct recipe *recipe;
+    struct part *parts;
+    struct content *donor; /* whose buffer output 0 is written in */
+    char *donated;         /* that buffer */
+};
+
+static void point_into(ebb_array *array, char *buffer)
+{
+    static _Alignas(EBB_ALIGNMENT) char nothing[EBB_ALIGNMENT];
+    array->data = buffer ? buffer + (size_t)array->offset * ebb_dtype_size(array->dtype) : nothing;
+}
+
+static bool may_be_overwritten(const struct replay *replay, int input)
+{
+    const struct recipe *recipe = replay->recipe;
+    const struct content *content = recipe->inputs[input].content;
+    if (!content || content->value || !content->recipe || content->reliers > 1)
+        return false;
+    if (recipe->in_place)
+        return input == 0;
+    const ebb_array *own = &replay->parts[input].array;
+    const struct part *output = &replay->parts[recipe->note->input_count];
+    return (ebbi_declared_slot(recipe->note, input)->flags & EBB_REUSABLE) &&
+           content->bytes == output->bytes && own->offset == 0 &&
+           own->dtype == output->array.dtype && same_shape(&own->shape, &output->array.shape) &&
+           ebbi_same_strides(own, &output->array);
+}
+
+static void lay_out(struct replay *replay)
+{
+    const struct recipe *recipe = replay->recipe;
+    const struct node *note = recipe->note;
+    for (int slot = 0; slot < note->slot_count; slot++) {
+        struct part *part = &replay->parts[slot];
+        if (note->slots[slot].state == SLOT_ABSENT)
+            continue;
+        ebbi_slot_get_layout(&note->slots[slot], &part->array);
+        replay->application.arrays[slot] = &part->array;
+        if (slot >= note->input_count)
+            part->bytes = array_bytes(&part->array);
+    }
+    if (recipe->in_place && recipe->inputs[0].content)
+        replay->parts[note->input_count].bytes = recipe->inputs[0].content->bytes;
+    for (int input = 0; !replay->donor && input < note->input_count; input++)
+        if (may_be_overwritten(replay, input))
+            replay->donor = recipe->inputs[input].content;
+    /* It is absent from now on, since an eviction during this replay may come to rely on it. */
+    if (replay->donor) {
+        replay->donated = ebbi_content_take(replay->application.call.context, replay->donor);
+        ebbi_settle(replay->application.call.context, replay->donor);
+    }
+}
+
+static void prepare_output(struct replay *replay, int output)
+{
+    const struct recipe *recipe = replay->recipe;
+    struct part *part = &replay->parts[recipe->note->input_count + output];
+    if (output == 0 && replay->donor) {
+        part->buffer = replay->donated;
+    } else if (part->bytes) {
+        part->buffer = ebbi_allocate(replay->application.call.context, part->bytes);
+        if (part->buffer && output == 0 && recipe->in_place)
+            memcpy(part->buffer, content_data(recipe->inputs[0].content), part->bytes);
+    }
+    point_into(&part->array, part->buffer);
+}
+
+static void prepare_input(struct replay *replay, int input)
+{
+    ebb_call *call = &replay->application.call;
+    const struct ingredient *ingredient = &replay->recipe->inputs[input];
+    ebb_array *array = &replay->parts[input].array;
+    char *data = !ingredient->content                   ? NULL
+                 : ingredient->content == replay->donor ? replay->donated
+                                                        : content_data(ingredient->content);
+    if (ingredient->packed)
+        replay->application.inputs[input].bits = (const uint8_t *)data;
+    point_into(array, ingredient->packed ? NULL : data);
+    if (ingredient->copied) {
+        const ebb_array source = *array;
+        ebbi_set_contiguous(array);
+        array->data = ebb_scratch(call, element_count(&array->shape), ebb_dtype_size(array->dtype));
+        if (array->data)
+            engine_ops(call->context)->copy_array(call->context, array, &source);
+    } else if (input == 0 && call->in_place) {
+        replay->application.arrays[0] = call->outputs[0];
+    }
+}
+
+/* Gives each result to its content, if that is absent. The caller settles them. */
+static void deliver(const struct replay *replay, bool succeeded)
+{
+    ebb_context *context = replay->application.call.context;
+    const struct recipe *recipe = replay->recipe;
+    for (int output = 0; output < recipe->note->output_count; output++) {
+        const struct part *part = &replay->parts[recipe->note->input_count + output];
+        struct content *content = recipe->outputs[output];
+        if (!succeeded || !content || content_data(content)) {
+            ebbi_release(context, part->buffer, part->bytes);
+            continue;
+        }
+        ebbi_content_put(context, content, part->buffer);
+        content->last_use = ++ledger_of(context)->clock;
+        context->memory.rebuilt_bytes += part->bytes;
+        if (content->value)
+            content->value->was_rebuilt = true;
+        ebbi_unsettle(ledger_of(context), content);
+    }
+}
+
+static void run(struct replay *replay)
+{
+    ebb_call *call = &replay->application.call;
+    lay_out(replay);
+    for (int output = 0; output < call->output_count; output++)
+        if (output == 0 || !pending(call->context))
+            prepare_output(replay, output);
+    for (int input = 0; input < call->input_count && !pending(call->context); input++)
+        if (call->inputs[input])
+            prepare_input(replay, input);
+    double start = trace_clock(call->context);
+    bool succeeded = accept_status(&replay->application,
+                                   pending(call->context) ? EBB_OK : call->op->forward(call));
+    trace_span(call->context, SPAN_REPLAY, call->op, start);
+    deliver(replay, succeeded);
+}
+
+/* Its ingredients are there, and pinned. */
+static void replay_recipe(ebb_context *context, const struct recipe *recipe)
+{
+    const struct node *note = recipe->note;
+    size_t count = (size_t)note->slot_count;
+    size_t bytes = count * (sizeof(struct part) + sizeof(struct operand) + sizeof(ebb_array *));
+    struct part *parts = ebbi_allow_replay(context, recipe) ? ebbi_allocate(context, bytes) : NULL;
+    if (!parts)
+        return;
+    memset(parts, 0, bytes);
+    struct operand *operands = (struct operand *)&parts[count];
+    ebb_array **arrays = (ebb_array **)&operands[count];
+    run(&(struct replay){
+        {
+            .call = {context, note->op, (const ebb_array *const *)arrays, note->input_count,
+                     arrays + note->input_count, note->output_count, note->attributes, note->key,
+                     recipe->in_place},
+            .inputs = operands,
+            .arrays = arrays,
+        },
+        recipe,
+        parts,
+    });
+    ebbi_release(context, parts, bytes);
+}
+
+static void set_pinned(struct ingredient *ingredient, bool pinned)
+{
+    if (ingredient->content)
+        ingredient->content->pins += pinned - ingredient->pinned;
+    ingredient->pinned = pinned;
+}
+
+/* The deepest comes first, while nothing else is pinned: a long chain then needs the room of one
+ * step.
+ */
+static struct ingredient *deepest_absent(struct recipe *recipe)
+{
+    struct ingredient *deepest = NULL;
+    for (int input = 0; input < recipe->note->input_count; input++) {
+        const struct content *content = recipe->inputs[input].content;
+        if (content && !content_data(content) &&
+            (!deepest || content->recipe->depth > deepest->content->recipe->depth))
+            deepest = &recipe->inputs[input];
+    }
+    return deepest;
+}
+
+/* Runs a recipe that lacks nothing, unless an error is pending. It may be gone afterwards. */
+static void finish(ebb_context *context, struct recipe *recipe)
+{
+    for (int input = 0; input < recipe->note->input_count; input++)
+        set_pinned(&recipe->inputs[input], true);
+    if (!pending(context))
+        replay_recipe(context, recipe);
+    for (int input = 0; input < recipe->note->input_count; input++) {
+        struct content *content = recipe->inputs[input].content;
+        set_pinned(&recipe->inputs[input], false);
+        if (content)
+            content->last_use = ledger_of(context)->clock;
+        ebbi_unsettle(ledger_of(context), content);
+    }
+    ebbi_settle_all(context);
+}
+
+/* The recipes that wait form a stack through `caller`, since a chain can be too deep to recurse. */
+bool ebbi_rebuild(ebb_context *context, struct content *content)
+{
+    content->pins++;
+    content->recipe->caller = NULL;
+    for (struct recipe *recipe = content->recipe; recipe;) {
+        struct ingredient *missing = pending(context) ? NULL : deepest_absent(recipe);
+        struct recipe *next = missing ? missing->content->recipe : recipe->caller;
+        if (missing) {
+            set_pinned(missing, true);
+            next->caller = recipe;
+        } else {
+            finish(context, recipe);
+        }
+        recipe = next;
+    }
+    content->pins--;
+    return !pending(context);
+}

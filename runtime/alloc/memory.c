@@ -1,0 +1,241 @@
+#include "runtime/alloc/memory.h"
+
+#include <string.h>
+#include <sys/sysinfo.h>
+
+#include "runtime/alloc/allocators.h"
+#include "runtime/context.h"
+#include "runtime/reserved.h"
+
+#define MAX_POOLED_BYTES ((size_t)4 << 20)
+#define DEFAULT_THRESHOLD ((size_t)16 << 10)
+
+struct pooled_block {
+    struct pooled_block *next;
+};
+
+/* In order of preference. Under a sanitizer only malloc will do: the sanitizer sees neither an
+ * overrun nor a use after free in memory that we retain. */
+static const struct {
+    const char *name;
+    bool (*open)(ebb_allocator *allocator, const size_t *budget);
+    bool retains;
+} built_in[] = {
+    {"jemalloc", ebbi_open_jemalloc, true},
+    {"pages", ebbi_open_pages, true},
+    {"malloc", ebbi_open_malloc, false},
+};
+
+static bool open_built_in(struct memory *memory, const char *name)
+{
+    for (size_t index = 0; index < sizeof built_in / sizeof *built_in; index++) {
+        bool suits = name ? strcmp(name, built_in[index].name) == 0
+                          : !(EBB_SANITIZED && built_in[index].retains);
+        if (suits && built_in[index].open(&memory->allocator, &memory->budget)) {
+            memory->largest_pooled = built_in[index].retains ? POOL_CLASSES * EBB_ALIGNMENT : 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool ebbi_memory_open(struct memory *memory, const ebb_allocator *custom, const char *wanted)
+{
+    /* Linux grants more than it has, and kills the process that touches it. So we refuse what could
+     * never fit. A custom allocator may have other memory behind it. */
+    struct sysinfo machine;
+    memory->budget = SIZE_MAX;
+    memory->threshold = DEFAULT_THRESHOLD;
+    memory->machine_bytes = PTRDIFF_MAX;
+    if (!custom && sysinfo(&machine) == 0)
+        memory->machine_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
+
+    if (custom) {
+        memory->allocator = *custom;
+        return custom->allocate && custom->release && RESERVED_IS_ZERO(*custom);
+    }
+    return (wanted && open_built_in(memory, wanted)) || open_built_in(memory, NULL);
+}
+
+static size_t class_of(size_t bytes)
+{
+    return (bytes - 1) / EBB_ALIGNMENT;
+}
+
+static size_t class_bytes(size_t class)
+{
+    return (class + 1) * EBB_ALIGNMENT;
+}
+
+static void empty_pools(struct memory *memory)
+{
+    for (size_t class = 0; class < POOL_CLASSES; class ++) {
+        while (memory->pools[class]) {
+            struct pooled_block *block = memory->pools[class];
+            memory->pools[class] = block->next;
+            memory->allocator.release(memory->allocator.state, block, class_bytes(class));
+        }
+    }
+    memory->pooled_bytes = 0;
+}
+
+void ebbi_memory_close(struct memory *memory)
+{
+    empty_pools(memory);
+    if (memory->allocator.close)
+        memory->allocator.close(memory->allocator.state);
+}
+
+static void *take_pooled(struct memory *memory, size_t bytes)
+{
+    size_t class = class_of(bytes);
+    struct pooled_block *block = bytes <= memory->largest_pooled ? memory->pools[class] : NULL;
+    if (block) {
+        memory->pools[class] = block->next;
+        memory->pooled_bytes -= class_bytes(class);
+        __builtin_prefetch(block->next, 1);
+    }
+    return block;
+}
+
+static void *try_allocate(struct memory *memory, size_t bytes)
+{
+    void *block = take_pooled(memory, bytes);
+    if (block)
+        return block;
+    if (bytes <= memory->largest_pooled)
+        bytes = class_bytes(class_of(bytes));
+    if (bytes > memory->machine_bytes || memory->live_bytes > memory->machine_bytes - bytes)
+        return NULL;
+    return memory->allocator.allocate(memory->allocator.state, bytes);
+}
+
+static void *allocate_under_pressure(ebb_context *context, size_t bytes)
+{
+    struct memory *memory = &context->memory;
+    void *block = NULL;
+    if (memory->on_pressure)
+        memory->on_pressure(bytes, memory->pressure_data);
+    if (memory->on_pressure || memory->allocator.trim) {
+        ebb_trim(context);
+        block = try_allocate(memory, bytes);
+    }
+    if (!block)
+        ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,
+                 "out of memory: %zu bytes were needed, with %zu live", bytes, memory->live_bytes);
+    return block;
+}
+
+static bool fits(const struct memory *memory, size_t bytes)
+{
+    return memory->live_bytes + bytes <= memory->budget;
+}
+
+static bool make_room(ebb_context *context, size_t bytes)
+{
+    while (!fits(&context->memory, bytes))
+        if (bytes > context->memory.budget || !context->keeper->evict(context))
+            return false;
+    return true;
+}
+
+static void *counted(struct memory *memory, void *block, size_t bytes)
+{
+    if (block)
+        memory->live_bytes += bytes;
+    if (memory->live_bytes > memory->peak_bytes)
+        memory->peak_bytes = memory->live_bytes;
+    if (memory->live_bytes > memory->recent_peak)
+        memory->recent_peak = memory->live_bytes;
+    return block;
+}
+
+SLOW_PATH void *allocate_afresh(ebb_context *context, size_t bytes)
+{
+    struct memory *memory = &context->memory;
+    if (!fits(memory, bytes)) {
+        if (memory->on_pressure)
+            memory->on_pressure(bytes, memory->pressure_data);
+        if (!make_room(context, bytes)) {
+            context->keeper->refuse(context, bytes);
+            return NULL;
+        }
+    }
+    void *block = try_allocate(memory, bytes);
+    return counted(memory, block ? block : allocate_under_pressure(context, bytes), bytes);
+}
+
+void *ebbi_allocate(ebb_context *context, size_t bytes)
+{
+    struct memory *memory = &context->memory;
+    void *block = fits(memory, bytes) ? take_pooled(memory, bytes) : NULL;
+    return block ? counted(memory, block, bytes) : allocate_afresh(context, bytes);
+}
+
+void *ebbi_allocate_optional(ebb_context *context, size_t bytes)
+{
+    struct memory *memory = &context->memory;
+    return make_room(context, bytes) ? counted(memory, try_allocate(memory, bytes), bytes) : NULL;
+}
+
+void ebbi_release(ebb_context *context, void *block, size_t bytes)
+{
+    if (!block)
+        return;
+    struct memory *memory = &context->memory;
+    memory->live_bytes -= bytes;
+    if (bytes <= memory->largest_pooled) {
+        size_t class = class_of(bytes);
+        bytes = class_bytes(class);
+        if (memory->pooled_bytes < MAX_POOLED_BYTES) {
+            struct pooled_block *pooled = block;
+            pooled->next = memory->pools[class];
+            memory->pools[class] = pooled;
+            memory->pooled_bytes += bytes;
+            return;
+        }
+    }
+    memory->allocator.release(memory->allocator.state, block, bytes);
+}
+
+const char *ebb_allocator_name(const ebb_context *context)
+{
+    return context && context->memory.allocator.name ? context->memory.allocator.name : "";
+}
+
+ebb_memory_stats ebb_get_memory_stats(const ebb_context *context)
+{
+    if (!context)
+        return (ebb_memory_stats){0};
+    return (ebb_memory_stats){
+        .live_bytes = context->memory.live_bytes,
+        .peak_bytes = context->memory.peak_bytes,
+        .live_nodes = context->live_nodes,
+        .live_handles = context->handles.live_count,
+        .rebuilt_bytes = context->memory.rebuilt_bytes,
+    };
+}
+
+void ebb_reset_peak(ebb_context *context)
+{
+    if (context)
+        context->memory.peak_bytes = context->memory.live_bytes;
+}
+
+void ebb_trim(ebb_context *context)
+{
+    if (!context)
+        return;
+    empty_pools(&context->memory);
+    if (context->memory.allocator.trim)
+        context->memory.allocator.trim(context->memory.allocator.state);
+}
+
+void ebb_set_pressure_callback(ebb_context *context, ebb_pressure_callback *callback,
+                               void *user_data)
+{
+    if (!context)
+        return;
+    context->memory.on_pressure = callback;
+    context->memory.pressure_data = user_data;
+}

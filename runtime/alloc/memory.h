@@ -1,0 +1,46 @@
+/* Counted memory. Everything that a step allocates comes from here. */
+#ifndef RUNTIME_ALLOC_MEMORY_H
+#define RUNTIME_ALLOC_MEMORY_H
+
+#include "ebbgrad/memory.h"
+
+/* Freed blocks of up to POOL_CLASSES * EBB_ALIGNMENT bytes wait on a list per size. */
+enum { POOL_CLASSES = 32 };
+
+struct memory {
+    ebb_allocator allocator;
+    size_t live_bytes, peak_bytes;
+    size_t recent_peak; /* as peak_bytes, for a trace to reset */
+    size_t rebuilt_bytes;
+    size_t budget;    /* SIZE_MAX if there is none */
+    size_t threshold; /* see ebb_set_memory_threshold */
+    size_t machine_bytes;
+    size_t largest_pooled; /* 0 where the allocator must see every block */
+    size_t pooled_bytes;
+    struct pooled_block *pools[POOL_CLASSES];
+    ebb_pressure_callback *on_pressure;
+    void *pressure_data;
+};
+
+/* Uses `custom`, else the built-in allocator called `wanted`, else the best built-in one. */
+bool ebbi_memory_open(struct memory *memory, const ebb_allocator *custom, const char *wanted);
+void ebbi_memory_close(struct memory *memory);
+
+/* `bytes` is not 0. On failure raises the error and returns NULL. It may run the pressure callback
+ * and evict, so the caller must hold every tensor that it still needs, and pin the data that it
+ * uses. */
+void *ebbi_allocate(ebb_context *context, size_t bytes);
+
+/* For memory that the caller can do without. It may evict, and runs no callback and raises nothing.
+ */
+void *ebbi_allocate_optional(ebb_context *context, size_t bytes);
+
+static inline bool has_budget(const struct memory *memory)
+{
+    return memory->budget != SIZE_MAX;
+}
+
+/* Accepts NULL. */
+void ebbi_release(ebb_context *context, void *block, size_t bytes);
+
+#endif

@@ -1,0 +1,159 @@
+/* Large blocks are runs of mapped pages. Freed runs stay mapped, merge with their neighbours and
+ * are cut again by best fit. Any part of a mapping can be unmapped, so a run needs no record of the
+ * mapping that it came from. Small blocks go to malloc. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "runtime/alloc/allocators.h"
+
+#define SMALLEST_RUN ((size_t)64 << 10)
+enum { MAX_RUNS = 1024 };
+
+struct run {
+    char *start;
+    size_t bytes;
+};
+
+struct pages {
+    size_t page_bytes, in_use, unused, high_water;
+    const size_t *budget;
+    int run_count;
+    struct run runs[MAX_RUNS]; /* the unused ones, by address */
+};
+
+static size_t whole_pages(const struct pages *pages, size_t bytes)
+{
+    return (bytes + pages->page_bytes - 1) & ~(pages->page_bytes - 1);
+}
+
+static void remove_run(struct pages *pages, int index)
+{
+    pages->run_count--;
+    memmove(&pages->runs[index], &pages->runs[index + 1],
+            (size_t)(pages->run_count - index) * sizeof(struct run));
+}
+
+/* The smallest unused run of at least `bytes`, or -1. */
+static int best_fit(const struct pages *pages, size_t bytes)
+{
+    int best = -1;
+    for (int index = 0; index < pages->run_count; index++)
+        if (pages->runs[index].bytes >= bytes &&
+            (best < 0 || pages->runs[index].bytes < pages->runs[best].bytes))
+            best = index;
+    return best;
+}
+
+static void unmap_smallest(struct pages *pages)
+{
+    int index = best_fit(pages, 0);
+    munmap(pages->runs[index].start, pages->runs[index].bytes);
+    pages->unused -= pages->runs[index].bytes;
+    remove_run(pages, index);
+}
+
+static void *cut_run(struct pages *pages, int index, size_t bytes)
+{
+    struct run *run = &pages->runs[index];
+    char *block = run->start;
+    run->start += bytes;
+    run->bytes -= bytes;
+    pages->unused -= bytes;
+    if (run->bytes == 0)
+        remove_run(pages, index);
+    return block;
+}
+
+static void *map_run(struct pages *pages, size_t bytes)
+{
+    size_t needed = pages->in_use + bytes;
+    size_t limit =
+        resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->budget);
+    while (pages->unused > 0 && needed + pages->unused > limit)
+        unmap_smallest(pages);
+    void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return block == MAP_FAILED ? NULL : block;
+}
+
+static void *allocate(void *state, size_t bytes)
+{
+    if (bytes < SMALLEST_RUN)
+        return ebbi_aligned_malloc(bytes);
+    struct pages *pages = state;
+    bytes = whole_pages(pages, bytes);
+    int index = best_fit(pages, bytes);
+    void *block = index >= 0 ? cut_run(pages, index, bytes) : map_run(pages, bytes);
+    if (block)
+        pages->in_use += bytes;
+    if (pages->in_use > pages->high_water)
+        pages->high_water = pages->in_use;
+    return block;
+}
+
+static void merge_with_next(struct pages *pages, int index)
+{
+    if (index < 0 || index + 1 >= pages->run_count)
+        return;
+    struct run *run = &pages->runs[index];
+    if (run->start + run->bytes == run[1].start) {
+        run->bytes += run[1].bytes;
+        remove_run(pages, index + 1);
+    }
+}
+
+static void release(void *state, void *block, size_t bytes)
+{
+    if (bytes < SMALLEST_RUN) {
+        free(block);
+        return;
+    }
+    struct pages *pages = state;
+    bytes = whole_pages(pages, bytes);
+    if (pages->run_count == MAX_RUNS)
+        unmap_smallest(pages);
+    int index = pages->run_count++;
+    for (; index > 0 && (uintptr_t)pages->runs[index - 1].start > (uintptr_t)block; index--)
+        pages->runs[index] = pages->runs[index - 1];
+    pages->runs[index] = (struct run){block, bytes};
+    pages->in_use -= bytes;
+    pages->unused += bytes;
+    merge_with_next(pages, index);
+    merge_with_next(pages, index - 1);
+}
+
+static void unmap_unused(struct pages *pages)
+{
+    while (pages->run_count > 0)
+        unmap_smallest(pages);
+    pages->high_water = pages->in_use;
+}
+
+static void trim(void *state)
+{
+    unmap_unused(state);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+static void close_pages(void *state)
+{
+    unmap_unused(state);
+    free(state);
+}
+
+bool ebbi_open_pages(ebb_allocator *allocator, const size_t *budget)
+{
+    struct pages *pages = calloc(1, sizeof *pages);
+    if (!pages)
+        return false;
+    pages->budget = budget;
+    pages->page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    *allocator = (ebb_allocator){"pages", pages, allocate, release, trim, close_pages};
+    return true;
+}
