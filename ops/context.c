@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "autograd/autograd.h"
-#include "ops/kernels/bits.h"
-#include "ops/kernels/copy.h"
-#include "ops/kernels/elementwise.h"
-#include "ops/support.h"
+#include "ops/common/support.h"
+#include "ops/kernels/loops/bitmask.h"
+#include "ops/kernels/loops/copy.h"
+#include "ops/kernels/loops/elementwise.h"
 
 static struct machine own_machine(ebb_context *context)
 {

@@ -36,8 +36,8 @@ op_cases = files(
 # Each program is named for its source, and lists what else it needs. The longest comes first.
 programs = {
   'ops/test_registry': op_cases,
-  'ops/test_tiles': [],
-  'ops/test_approximations': [],
+  'ops/kernels/test_gemm': [],
+  'ops/kernels/test_approximations': [],
   'ops/test_bad_input': [],
   'ops/test_functions': [],
   'ops/test_networks': [],

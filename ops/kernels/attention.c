@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/kernels/product.h"
+#include "ops/kernels/gemm/gemm.h"
 #include "ops/kernels/softmax.h"
 
 /* Fewer rows lose the products' rate, and more lose the cache and what a causal mask lets us skip.

@@ -3,7 +3,7 @@
 #ifndef OPS_KERNELS_RANDOM_H
 #define OPS_KERNELS_RANDOM_H
 
-#include "ops/kernels/map.h"
+#include "ops/kernels/loops/map.h"
 #include "runtime/random.h"
 
 struct draw {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "ops/kernels/product.h"
+#include "ops/kernels/gemm/gemm.h"
 
 enum { RECURRENCE_GRAIN = 1 << 18 };
 

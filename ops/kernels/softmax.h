@@ -3,7 +3,7 @@
 #ifndef OPS_KERNELS_SOFTMAX_H
 #define OPS_KERNELS_SOFTMAX_H
 
-#include "ops/kernels/rows.h"
+#include "ops/kernels/loops/rows.h"
 
 /* The parameters of the cross-entropy kernels. Every target is a class, or is ignored. */
 struct targets {

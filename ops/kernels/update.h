@@ -2,7 +2,7 @@
 #ifndef OPS_KERNELS_UPDATE_H
 #define OPS_KERNELS_UPDATE_H
 
-#include "ops/kernels/map.h"
+#include "ops/kernels/loops/map.h"
 
 struct sgd_settings {
     double learning_rate, momentum, dampening, weight_decay;

@@ -1,6 +1,6 @@
-#include "ops/kernels/elementwise.h"
+#include "ops/kernels/loops/elementwise.h"
 
-#include "ops/kernels/loops.h"
+#include "ops/kernels/loops/loops.h"
 #include "ops/kernels/vector/libm.h"
 #include "ops/kernels/vector/pointwise.h"
 

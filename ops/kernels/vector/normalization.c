@@ -1,8 +1,8 @@
 /* Variances are sums of squares about the mean, which keep their digits at any offset. */
 #include "ops/kernels/normalization.h"
 
+#include "ops/kernels/loops/walk.h"
 #include "ops/kernels/vector/simd.h"
-#include "ops/kernels/walk.h"
 
 /* The weight's gradient is added up in reals over this many rows, and then in doubles. */
 enum { ROW_BLOCK = 32 };

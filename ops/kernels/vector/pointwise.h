@@ -3,7 +3,7 @@
 #ifndef OPS_KERNELS_VECTOR_POINTWISE_H
 #define OPS_KERNELS_VECTOR_POINTWISE_H
 
-#include "ops/kernels/map.h"
+#include "ops/kernels/loops/map.h"
 #include "ops/kernels/vector/simd.h"
 
 #define PARAMETER(number) ((real)parameters[number])

@@ -1,7 +1,7 @@
 /* Max pooling. Any window takes the plain loops; 2x2 with a stride of 2, the usual one, is done a
  * vector of windows at a time. */
+#include "ops/kernels/conv/windows.h"
 #include "ops/kernels/vector/simd.h"
-#include "ops/kernels/windows.h"
 
 static void set_tap(const struct pooling *pooling, int64_t window, int64_t tap)
 {

@@ -1,6 +1,6 @@
 /* Sums are plain loops that the compiler vectorises without reordering, so every level gives the
  * same bits. */
-#include "ops/kernels/reduce.h"
+#include "ops/kernels/loops/reduce.h"
 
 #include "ops/kernels/vector/simd.h"
 

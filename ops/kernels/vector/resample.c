@@ -1,4 +1,4 @@
-#include "ops/kernels/resample.h"
+#include "ops/kernels/conv/resample.h"
 
 #include "ops/kernels/vector/simd.h"
 

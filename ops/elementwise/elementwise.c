@@ -1,0 +1,56 @@
+#include "ops/elementwise/elementwise.h"
+
+ebb_status ebbi_check_number(const ebb_call *call)
+{
+    if (call->inputs[0]->dtype != EBB_BOOL)
+        return EBB_OK;
+    return ebb_reject(call, EBB_ERROR_DTYPE, call->op->inputs[0].name,
+                      "it is bool, and must be a number: cast it first");
+}
+
+ebb_status ebbi_infer_number(ebb_call *call)
+{
+    TRY(ebbi_check_number(call));
+    return ebbi_infer_same(call);
+}
+
+ebb_status ebbi_infer_real(ebb_call *call)
+{
+    TRY(ebbi_check_floating(call, 0, 0));
+    return ebbi_infer_same(call);
+}
+
+ebb_status ebbi_infer_broadcast(ebb_call *call)
+{
+    ebb_shape shape = call->inputs[0]->shape;
+    for (int input = 1; input < call->input_count; input++) {
+        const ebb_shape so_far = shape;
+        if (call->inputs[input] &&
+            !ebbi_broadcast_shapes(&so_far, &call->inputs[input]->shape, &shape))
+            return ebb_reject(call, EBB_ERROR_SHAPE, call->op->inputs[input].name,
+                              "it is %s, which does not broadcast with %s, which is %s",
+                              SHAPE_TEXT(call->inputs[input]->shape),
+                              input == 1 ? call->op->inputs[0].name : "the rest",
+                              SHAPE_TEXT(so_far));
+    }
+    return set_output(call, call->inputs[0]->dtype, &shape);
+}
+
+ebb_status ebbi_infer_numbers(ebb_call *call)
+{
+    TRY(ebbi_check_number(call));
+    return ebbi_infer_broadcast(call);
+}
+
+ebb_status ebbi_run_map(ebb_call *call, map_kernel *kernel, bool costly)
+{
+    double parameters[2] = {0};
+    for (int index = 0; index < 2 && call->op->attributes[index].type == EBB_ATTRIBUTE_REAL;
+         index++)
+        parameters[index] = call->attributes[index].real;
+    struct map map = {kernel, parameters, {call->outputs[0]}, .costly = costly};
+    for (int input = 0; input < call->input_count; input++)
+        map.operands[input + 1] = call->inputs[input];
+    ebbi_map(machine_of(call), &map);
+    return EBB_OK;
+}

@@ -1,0 +1,139 @@
+/* Comparisons, tests of one element, and logic. None has a gradient. */
+#include <math.h>
+
+#include "ops/elementwise/elementwise.h"
+
+enum { X, Y };
+enum {
+    COMPARED = OPERAND | EBB_NO_NEED_BUFFER,
+    PREDICATE = POINTWISE | EBB_OP_NO_GRADIENT | EBB_OP_PREDICATE,
+};
+
+static ebb_status predicate_infer(ebb_call *call)
+{
+    TRY(ebbi_infer_broadcast(call));
+    call->outputs[0]->dtype = EBB_BOOL;
+    return EBB_OK;
+}
+
+/* float32 would not tell large integers apart. */
+static ebb_tensor compared_with(ebb_tensor x, double value)
+{
+    bool whole = ebb_is_valid(x) && value == trunc(value) && fabs(value) < 0x1p63;
+    return whole ? ebb_integer_for(x, (int64_t)value) : scalar_beside(x, value);
+}
+
+#define COMPARISON_OP(op)                                         \
+    ELEMENTWISE_FORWARD(op)                                       \
+    const ebb_op ebbi_op_##op = {                                 \
+        .name = #op,                                              \
+        .flags = PREDICATE,                                       \
+        .inputs = {[X] = {"x", COMPARED}, [Y] = {"y", COMPARED}}, \
+        .infer = predicate_infer,                                 \
+        .forward = op##_forward,                                  \
+    };                                                            \
+    BINARY_FORMS(op)                                              \
+    ebb_tensor ebb_##op##_scalar(ebb_tensor x, double y)          \
+    {                                                             \
+        return ebb_##op(x, compared_with(x, y));                  \
+    }
+
+COMPARISON_OP(eq)
+COMPARISON_OP(ne)
+COMPARISON_OP(lt)
+COMPARISON_OP(le)
+COMPARISON_OP(gt)
+COMPARISON_OP(ge)
+
+#define TEST_OP(op, kernel)                               \
+    ELEMENTWISE_FORWARD(kernel)                           \
+    const ebb_op ebbi_op_##op = {                         \
+        .name = #op,                                      \
+        .flags = EBB_OP_ELEMENTWISE | EBB_OP_NO_GRADIENT, \
+        .inputs = {[X] = {"x", FORWARD_ONLY}},            \
+        .infer = predicate_infer,                         \
+        .forward = kernel##_forward,                      \
+    };                                                    \
+    ebb_tensor ebb_##op(ebb_tensor x)                     \
+    {                                                     \
+        return APPLY(op, NULL, x);                        \
+    }
+
+TEST_OP(isnan, is_nan)
+TEST_OP(isinf, is_infinite)
+TEST_OP(isfinite, is_finite)
+
+static ebb_status bitwise_infer(ebb_call *call)
+{
+    if (ebb_dtype_is_floating(call->inputs[X]->dtype))
+        return ebb_reject(call, EBB_ERROR_DTYPE, "x",
+                          "the operands are %s, and must be integers or bools",
+                          ebb_dtype_name(call->inputs[X]->dtype));
+    return ebbi_infer_broadcast(call);
+}
+
+/* The descriptor's user data is the bitwise op that does the work. */
+static ebb_status logical_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+{
+    ebb_tensor flags[2];
+    for (int input = 0; input < call->input_count; input++)
+        flags[input] = ebb_cast(inputs[input], EBB_BOOL);
+    return give_output(
+        outputs, ebb_apply(call->op->user_data, (ebb_tensors){flags, call->input_count}, NULL));
+}
+
+/* `second` is the name of a second input, or NULL. */
+#define LOGIC_OPS(word, second)                                      \
+    ELEMENTWISE_FORWARD(bitwise_##word)                              \
+    const ebb_op ebbi_op_bitwise_##word = {                          \
+        .name = "bitwise_" #word,                                    \
+        .flags = POINTWISE | EBB_OP_NO_GRADIENT,                     \
+        .inputs = {[X] = {"x", COMPARED}, [Y] = {second, COMPARED}}, \
+        .infer = bitwise_infer,                                      \
+        .forward = bitwise_##word##_forward,                         \
+    };                                                               \
+    const ebb_op ebbi_op_logical_##word = {                          \
+        .name = "logical_" #word,                                    \
+        .flags = PREDICATE | EBB_OP_COMPOSITE,                       \
+        .inputs = {[X] = {"x"}, [Y] = {second}},                     \
+        .compose = logical_compose,                                  \
+        .user_data = (void *)&ebbi_op_bitwise_##word,                \
+    };
+
+LOGIC_OPS(and, "y")
+LOGIC_OPS(or, "y")
+LOGIC_OPS(xor, "y")
+LOGIC_OPS(not, NULL)
+
+BINARY_FORMS(bitwise_and)
+BINARY_FORMS(bitwise_or)
+BINARY_FORMS(bitwise_xor)
+UNARY_FORMS(bitwise_not)
+BINARY_FORMS(logical_and)
+BINARY_FORMS(logical_or)
+BINARY_FORMS(logical_xor)
+UNARY_FORMS(logical_not)
+
+bool ebb_allclose(ebb_tensor x, ebb_tensor y, double relative, double absolute)
+{
+    ebb_context *context = ebb_context_of(x);
+    if (!(relative >= 0 && absolute >= 0))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "allclose", NULL,
+                 "the tolerances, %g and %g, must be at least 0", relative, absolute);
+    bool recording = ebb_set_grad_enabled(context, false);
+    ebb_scope scope = ebb_scope_begin(context);
+    ebb_tensor own = ebb_borrow(ebb_cast(ebb_borrow(x), EBB_FLOAT64));
+    ebb_tensor other = ebb_borrow(ebb_cast(ebb_borrow(y), EBB_FLOAT64));
+    ebb_tensor gap = ebb_borrow(ebb_abs(ebb_sub(own, other)));
+    ebb_tensor room = ebb_add_scalar(ebb_mul_scalar(ebb_abs(other), relative), absolute);
+    ebb_tensor near = ebb_logical_and(ebb_isfinite(gap), ebb_le(gap, room));
+    /* float64 cannot tell all int64 apart. */
+    ebb_tensor equal = ebb_eq(ebb_borrow(x), ebb_borrow(y));
+    bool close =
+        ebb_item_integer(ebb_all(relative || absolute ? ebb_logical_or(near, equal) : equal));
+    ebb_scope_end(scope);
+    ebb_set_grad_enabled(context, recording);
+    ebb_consume(x);
+    ebb_consume(y);
+    return close;
+}

@@ -1,0 +1,123 @@
+/* elu, silu, gelu and softplus. Each saves its input. Its rule is the gradient times a slope, which
+ * a fused kernel finds in one pass. */
+#include <math.h>
+
+#include "ops/elementwise/elementwise.h"
+
+enum { ALPHA };
+enum { BETA, THRESHOLD };
+enum { APPROXIMATE };
+
+static const char *const approximations[] = {"none", "tanh", NULL};
+
+/* Each gets `x` borrowed. */
+
+static ebb_tensor elu_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    ebb_tensor below = ebb_exp(zero_where(x, ebb_ge_scalar(x, 0)));
+    return ebb_masked_fill(ebb_mul_scalar(below, attributes[ALPHA].real), ebb_gt_scalar(x, 0), 1);
+}
+
+static ebb_tensor silu_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    ebb_tensor share = ebb_borrow(ebb_sigmoid(x));
+    return ebb_mul(share, ebb_add_scalar(ebb_mul(x, complement(share)), 1));
+}
+
+static ebb_tensor gelu_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    ebb_tensor square = ebb_borrow(ebb_mul(x, x)), signed_share, density;
+    if (attributes[APPROXIMATE].integer) {
+        ebb_tensor inner = ebb_mul(x, ebb_add_scalar(ebb_mul_scalar(square, GELU_CUBIC), 1));
+        signed_share = ebb_borrow(ebb_tanh(ebb_mul_scalar(inner, GELU_SCALE)));
+        density = ebb_mul(complement(ebb_mul(signed_share, signed_share)),
+                          ebb_add_scalar(ebb_mul_scalar(square, 3 * GELU_CUBIC), 1));
+    } else {
+        signed_share = ebb_erf(ebb_mul_scalar(x, M_SQRT1_2));
+        density = ebb_exp(ebb_mul_scalar(square, -0.5));
+    }
+    return ebb_mul_scalar(
+        ebb_add_scaled(ebb_add_scalar(signed_share, 1), ebb_mul(x, density), GELU_SCALE), 0.5);
+}
+
+static ebb_tensor softplus_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    ebb_tensor scaled = ebb_borrow(ebb_mul_scalar(x, attributes[BETA].real));
+    return ebb_masked_fill(ebb_sigmoid(scaled), ebb_gt_scalar(scaled, attributes[THRESHOLD].real),
+                           1);
+}
+
+FUNCTION_FORWARD(elu)
+FUNCTION_FORWARD(elu_backward)
+FUNCTION_FORWARD(silu)
+FUNCTION_FORWARD(silu_backward)
+FUNCTION_FORWARD(softplus)
+FUNCTION_FORWARD(softplus_backward)
+
+static ebb_status gelu_forward(ebb_call *call)
+{
+    const struct function_kernels *functions = functions_of(call);
+    return ebbi_run_map(
+        call, call->attributes[APPROXIMATE].integer ? functions->gelu_tanh : functions->gelu, true);
+}
+
+static ebb_status gelu_backward_forward(ebb_call *call)
+{
+    const struct function_kernels *functions = functions_of(call);
+    return ebbi_run_map(call,
+                        call->attributes[APPROXIMATE].integer ? functions->gelu_tanh_backward
+                                                              : functions->gelu_backward,
+                        true);
+}
+
+/* What follows the name are its attributes. */
+#define SMOOTH_OPS(op, ...)                                                                    \
+    static void op##_backward(ebb_backward_call *call)                                         \
+    {                                                                                          \
+        ebb_tensor slope = op##_slope(lent_input(call, 0), call->attributes);                  \
+        ebb_give_gradient(call, 0, ebb_mul(ebb_output_gradient(call, 0), slope));              \
+    }                                                                                          \
+    static void op##_fused_backward(ebb_backward_call *call)                                   \
+    {                                                                                          \
+        ebb_give_gradient(call, 0,                                                             \
+                          APPLY(op##_backward, call->attributes, ebb_output_gradient(call, 0), \
+                                ebb_saved_input(call, 0)));                                    \
+    }                                                                                          \
+    const ebb_op ebbi_op_##op = {                                                              \
+        .name = #op,                                                                           \
+        .flags = POINTWISE,                                                                    \
+        .inputs = {{"x", MAPPED}},                                                             \
+        .attributes = {__VA_ARGS__},                                                           \
+        .infer = ebbi_infer_real,                                                              \
+        .forward = op##_forward,                                                               \
+        .backward = op##_backward,                                                             \
+        .fused_backward = op##_fused_backward,                                                 \
+    };                                                                                         \
+    const ebb_op ebbi_op_##op##_backward = {                                                   \
+        .name = #op "_backward",                                                               \
+        .flags = EBB_OP_ELEMENTWISE | FUSED,                                                   \
+        .inputs = {{"gradient", MAPPED}, {"x", MAPPED}},                                       \
+        .attributes = {__VA_ARGS__},                                                           \
+        .infer = ebbi_infer_pair,                                                              \
+        .forward = op##_backward_forward,                                                      \
+    };
+
+SMOOTH_OPS(elu, {"alpha", EBB_ATTRIBUTE_REAL, {.real = 1}})
+SMOOTH_OPS(silu, {0})
+SMOOTH_OPS(gelu, {"approximate", EBB_ATTRIBUTE_CHOICE, .choices = approximations})
+SMOOTH_OPS(softplus, {"beta", EBB_ATTRIBUTE_REAL, {.real = 1}},
+           {"threshold", EBB_ATTRIBUTE_REAL, {.real = 20}})
+
+BOTH_FORMS(elu, elu, (ebb_tensor x, double alpha), (x), EBB_VALUES({.real = alpha}))
+UNARY_FORMS(silu)
+UNARY_FORMS(gelu)
+
+ebb_tensor ebb_gelu_tanh(ebb_tensor x)
+{
+    return APPLY(gelu, EBB_VALUES({.integer = 1}), x);
+}
+
+ebb_tensor ebb_softplus(ebb_tensor x, double beta, double threshold)
+{
+    return APPLY(softplus, EBB_VALUES({.real = beta}, {.real = threshold}), x);
+}

@@ -1,0 +1,116 @@
+#include "ops/image/resample.h"
+
+#include "ops/kernels/conv/resample.h"
+
+/* In a transposed op, X is the gradient and LIKE has the images' shape. */
+enum { X, LIKE };
+
+static const struct resampler *resampler_of(const ebb_op *op)
+{
+    return op->user_data;
+}
+
+static bool is_transposed(const ebb_op *op)
+{
+    return op == resampler_of(op)->transposed;
+}
+
+ebb_status ebbi_read_image_size(const ebb_call *call, int images, struct windows *windows)
+{
+    const ebb_shape *shape = &call->inputs[images]->shape;
+    TRY(ebbi_expect_rank(call, images, 3, 4));
+    *windows =
+        (struct windows){.input = {shape->sizes[shape->rank - 2], shape->sizes[shape->rank - 1]}};
+    if (windows->input[HEIGHT] != 0 && windows->input[WIDTH] != 0)
+        return EBB_OK;
+    return ebb_reject(call, EBB_ERROR_SHAPE, "x", "it is %s, and has no pixels",
+                      SHAPE_TEXT(*shape));
+}
+
+ebb_status ebbi_resample_infer(ebb_call *call)
+{
+    int images = is_transposed(call->op) ? LIKE : X;
+    struct windows windows;
+    TRY(ebbi_check_floating(call, X, 0));
+    TRY(resampler_of(call->op)->describe(call, images, &windows));
+    ebb_shape shape = call->inputs[images]->shape;
+    shape.sizes[shape.rank - 2] = windows.output[HEIGHT];
+    shape.sizes[shape.rank - 1] = windows.output[WIDTH];
+    if (images == LIKE)
+        TRY(ebbi_expect_shape(call, X, &shape));
+    return set_output(call, call->inputs[X]->dtype,
+                      images == LIKE ? &call->inputs[LIKE]->shape : &shape);
+}
+
+/* Sets the ranges of a table with an entry per place of the op's result, and counts its weights. */
+static int64_t find_ranges(const ebb_call *call, const struct windows *windows, int axis,
+                           struct sources *table)
+{
+    int64_t total = 0;
+    for (int64_t source = 0; is_transposed(call->op) && source < windows->input[axis]; source++)
+        table[source] = (struct sources){0};
+    for (int64_t place = 0; place < windows->output[axis]; place++) {
+        struct range range = resampler_of(call->op)->sources(call, windows, axis, place);
+        total += range.end - range.first;
+        if (!is_transposed(call->op))
+            table[place] = (struct sources){range.first, range.end - range.first};
+        for (int64_t source = range.first; is_transposed(call->op) && source < range.end; source++)
+            if (table[source].count++ == 0)
+                table[source].first = place;
+    }
+    return total;
+}
+
+static const struct sources *tabulate(ebb_call *call, const struct windows *windows, int axis)
+{
+    bool transposed = is_transposed(call->op);
+    int64_t count = transposed ? windows->input[axis] : windows->output[axis];
+    struct sources *table = ebb_scratch(call, count, sizeof *table);
+    double *weights =
+        table ? ebb_scratch(call, find_ranges(call, windows, axis, table), sizeof *weights) : NULL;
+    for (int64_t own = 0; weights && own < count; own++) {
+        table[own].weights = weights;
+        for (int64_t other = table[own].first; other < table[own].first + table[own].count; other++)
+            *weights++ = resampler_of(call->op)->weight(
+                call, windows, axis, transposed ? other : own, transposed ? own : other);
+    }
+    return table;
+}
+
+ebb_status ebbi_resample_forward(ebb_call *call)
+{
+    const ebb_array *from = call->inputs[X], *to = call->outputs[0];
+    int height = to->shape.rank - 2;
+    struct windows windows;
+    TRY(resampler_of(call->op)->describe(call, is_transposed(call->op) ? LIKE : X, &windows));
+    if (element_count(&to->shape) == 0)
+        return EBB_OK;
+    struct resampling job = {from->data, to->data};
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
+        job.from_size[axis] = from->shape.sizes[height + axis];
+        job.to_size[axis] = to->shape.sizes[height + axis];
+        job.sources[axis] = tabulate(call, &windows, axis);
+    }
+    struct machine machine = machine_of(call);
+    int64_t rows = size_product(&to->shape, 0, height + 1);
+    int64_t grain = divide_up(
+        COSTLY_GRAIN, maximum(area(job.from_size) / job.to_size[HEIGHT], job.to_size[WIDTH]));
+    job.lines = ebb_scratch(call, ebbi_part_count(machine.pool, rows, grain) * job.from_size[WIDTH],
+                            ebb_dtype_size(to->dtype));
+    if (!ebb_check(call->context))
+        ebbi_parallel_for(machine.pool, rows, grain,
+                          KERNELS(resample, machine, to->dtype)->resample, &job);
+    return ebb_check(call->context);
+}
+
+void ebbi_resample_backward(ebb_backward_call *call)
+{
+    const struct resampler *resampler = resampler_of(call->op);
+    ebb_tensor gradient = ebb_output_gradient(call, 0);
+    ebb_give_gradient(call, X,
+                      is_transposed(call->op)
+                          ? ebb_apply(resampler->op, EBB_TENSORS(gradient), call->attributes)
+                          : ebb_apply(resampler->transposed,
+                                      EBB_TENSORS(gradient, ebb_input_like(call, X)),
+                                      call->attributes));
+}

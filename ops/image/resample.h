@@ -1,0 +1,48 @@
+/* Ops that weight each axis of an image on its own. They are linear, so they save nothing, and the
+ * gradient is the same map transposed. */
+#ifndef OPS_IMAGE_RESAMPLE_H
+#define OPS_IMAGE_RESAMPLE_H
+
+#include "ops/image/windows.h"
+
+/* A map and its transpose have one of these as their user data. */
+struct resampler {
+    const ebb_op *op, *transposed;
+    /* Checks the attributes, and sets the input and output sizes, and whatever else it needs below.
+     */
+    ebb_status (*describe)(const ebb_call *call, int images, struct windows *windows);
+    /* What a place of the output reads. Both ends rise with the place. */
+    struct range (*sources)(const ebb_call *call, const struct windows *windows, int axis,
+                            int64_t place);
+    double (*weight)(const ebb_call *call, const struct windows *windows, int axis, int64_t place,
+                     int64_t source);
+};
+
+ebb_status ebbi_resample_infer(ebb_call *call);
+ebb_status ebbi_resample_forward(ebb_call *call);
+void ebbi_resample_backward(ebb_backward_call *call);
+
+/* Defines both descriptors, from NAME_describe, NAME_sources, NAME_weight and the attributes. */
+#define RESAMPLING_OPS(op_name, ...)                                                              \
+    static const struct resampler op_name##_resampler = {                                         \
+        &ebbi_op_##op_name, &ebbi_op_##op_name##_backward, op_name##_describe, op_name##_sources, \
+        op_name##_weight};                                                                        \
+    RESAMPLING_OP(op_name, op_name##_resampler, 0, NULL, __VA_ARGS__)                             \
+    RESAMPLING_OP(op_name##_backward, op_name##_resampler, EBB_OP_HELPER, "like", __VA_ARGS__)
+
+#define RESAMPLING_OP(op_name, resampler, op_flags, second_input, ...)         \
+    const ebb_op ebbi_op_##op_name = {                                         \
+        .name = #op_name,                                                      \
+        .flags = (op_flags),                                                   \
+        .inputs = {{"x", EBB_NO_NEED_BUFFER}, {second_input, EBB_SHAPE_ONLY}}, \
+        .attributes = {__VA_ARGS__},                                           \
+        .infer = ebbi_resample_infer,                                          \
+        .forward = ebbi_resample_forward,                                      \
+        .backward = ebbi_resample_backward,                                    \
+        .user_data = (void *)&(resampler),                                     \
+    };
+
+/* For a `describe`: checks the images' rank, and sets the input sizes, which must not be 0. */
+ebb_status ebbi_read_image_size(const ebb_call *call, int images, struct windows *windows);
+
+#endif

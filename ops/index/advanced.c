@@ -1,0 +1,191 @@
+/* pick, put and put_add: reading and writing by integer indices, one or none for each dimension.
+ * They save only the indices. index and index_put bring masks to this form. */
+#include "ops/index/indices.h"
+#include "ops/kernels/loops/copy.h"
+
+enum { X };
+enum { PICK_INDICES = X + 1 };
+enum { INDICES = PLACES | EBB_VARIADIC | EBB_DISPENSABLE };
+
+struct selection {
+    int first_input;
+    unsigned dims;    /* those of `x` that have an index */
+    ebb_shape places; /* what the indices broadcast to */
+    int start;        /* where that stands in the picked shape */
+    ebb_shape picked;
+};
+
+static ebb_status describe(const ebb_call *call, struct selection *selection)
+{
+    const ebb_shape *whole = &call->inputs[X]->shape;
+    int first = call->op == &ebbi_op_pick ? PICK_INDICES : PUT_INDICES, last = -1;
+    *selection = (struct selection){first, .start = -1};
+    for (int dim = 0; dim < call->input_count - first; dim++) {
+        const ebb_array *index = call->inputs[first + dim];
+        const ebb_shape so_far = selection->places;
+        if (!index)
+            continue;
+        if (dim >= whole->rank)
+            return ebb_reject(call, EBB_ERROR_INDEX, "indices", "they are too many for shape %s",
+                              SHAPE_TEXT(*whole));
+        TRY(ebbi_check_index_dtype(call, first + dim, "indices"));
+        if (!ebbi_broadcast_shapes(&so_far, &index->shape, &selection->places))
+            return ebb_reject(call, EBB_ERROR_INDEX, "indices", "shapes %s and %s do not broadcast",
+                              SHAPE_TEXT(so_far), SHAPE_TEXT(index->shape));
+        selection->start = last < 0 ? dim : last == dim - 1 ? selection->start : 0;
+        selection->dims |= 1u << dim;
+        last = dim;
+    }
+    if (last < 0)
+        return ebb_reject(call, EBB_ERROR_ARGUMENT, "indices", "at least one is required");
+    if (whole->rank - __builtin_popcount(selection->dims) + selection->places.rank > EBB_MAX_RANK)
+        return ebb_reject(call, EBB_ERROR_SHAPE, "indices", "the result's rank would be above %d",
+                          EBB_MAX_RANK);
+    ebb_shape *picked = &selection->picked;
+    for (int dim = 0; dim < whole->rank; dim++) {
+        for (int own = 0; dim == selection->start && own < selection->places.rank; own++)
+            picked->sizes[picked->rank++] = selection->places.sizes[own];
+        if (!(selection->dims >> dim & 1))
+            picked->sizes[picked->rank++] = whole->sizes[dim];
+    }
+    return ebbi_check_open_shape(call->context, call->op->name, "indices", picked);
+}
+
+static void add_scaled_places(const ebb_call *call, const ebb_array *offsets,
+                              const ebb_array *places, int64_t stride)
+{
+    int64_t *numbers = places->data;
+    for (int64_t place = 0; place < element_count(&places->shape); place++)
+        numbers[place] *= stride;
+    ebbi_accumulate(call, offsets, places);
+}
+
+/* Adds the indices up into offsets in `whole`, and lines the three arrays up. */
+static ebb_status locate(ebb_call *call, const ebb_array *whole, const ebb_array *picked,
+                         struct indexed *indexed)
+{
+    struct selection selection;
+    TRY(describe(call, &selection));
+    *indexed =
+        (struct indexed){*picked, *whole, {.dtype = EBB_INT64, .shape = selection.places}, 1};
+    ebb_array *offsets = &indexed->places;
+    ebbi_set_contiguous(offsets);
+    offsets->data = ebb_scratch(call, element_count(&offsets->shape), sizeof(int64_t));
+    if (!offsets->data)
+        return ebb_check(call->context);
+    ebbi_fill(machine_of(call), offsets, 0);
+    for (int dim = whole->shape.rank - 1; dim >= 0; dim--) {
+        ebb_array places;
+        if (!(selection.dims >> dim & 1))
+            continue;
+        TRY(ebbi_read_places(call, call->inputs[selection.first_input + dim], "indices",
+                             &whole->shape, dim, true, &places));
+        add_scaled_places(call, offsets, &places, whole->strides[dim]);
+        ebbi_remove_dim(&indexed->whole, dim);
+    }
+    for (int own = 0; own < selection.places.rank; own++) {
+        ebbi_insert_dim(&indexed->whole, selection.start);
+        indexed->dims |= 1u << (selection.start + own);
+    }
+    while (selection.start + offsets->shape.rank < selection.picked.rank)
+        ebbi_insert_dim(offsets, offsets->shape.rank);
+    indexed->picked.shape = selection.picked;
+    for (int back = 1, rank = selection.picked.rank; back <= rank; back++) {
+        int own = picked->shape.rank - back;
+        indexed->picked.strides[rank - back] =
+            own < 0 || picked->shape.sizes[own] == 1 ? 0 : picked->strides[own];
+    }
+    return EBB_OK;
+}
+
+/* Applies one of these ops to the given inputs, and then the node's indices. */
+static ebb_tensor apply_again(ebb_backward_call *call, const ebb_op *op, ebb_tensors inputs)
+{
+    int first = call->op == &ebbi_op_pick ? PICK_INDICES : PUT_INDICES;
+    ebb_tensor indices[EBB_MAX_RANK];
+    int count = (int)minimum(call->input_count - first, EBB_MAX_RANK);
+    for (int dim = 0; dim < count; dim++)
+        indices[dim] = lent_input(call, first + dim);
+    return ebbi_apply_joined(op, inputs, (ebb_tensors){indices, count}, NULL,
+                             (ebb_apply_options){0});
+}
+
+static ebb_status pick_infer(ebb_call *call)
+{
+    struct selection selection;
+    TRY(describe(call, &selection));
+    return set_output(call, call->inputs[X]->dtype, &selection.picked);
+}
+
+static ebb_status pick_forward(ebb_call *call)
+{
+    struct indexed indexed;
+    TRY(locate(call, call->inputs[X], call->outputs[0], &indexed));
+    ebbi_move_indexed(machine_of(call), &indexed, MOVE_PICK);
+    return EBB_OK;
+}
+
+static void pick_backward(ebb_backward_call *call)
+{
+    ebb_give_gradient(
+        call, X,
+        apply_again(call, &ebbi_op_put_add,
+                    EBB_TENSORS(ebbi_partial_or_zeros(call, X), ebb_output_gradient(call, 0))));
+}
+
+const ebb_op ebbi_op_pick = {
+    .name = "pick",
+    .flags = EBB_OP_HELPER | EBB_OP_ANY_DTYPE,
+    .inputs = {[X] = {"x", FORWARD_ONLY}, [PICK_INDICES] = {"indices", INDICES}},
+    .infer = pick_infer,
+    .forward = pick_forward,
+    .backward = pick_backward,
+};
+
+static ebb_status put_infer(ebb_call *call)
+{
+    struct selection selection;
+    TRY(describe(call, &selection));
+    TRY(ebbi_expect_dtype(call, PUT_VALUES, call->inputs[X]->dtype));
+    TRY(ebbi_expect_broadcast(call, PUT_VALUES, &selection.picked));
+    return ebbi_infer_same(call);
+}
+
+static ebb_status put_forward(ebb_call *call)
+{
+    struct indexed indexed;
+    TRY(locate(call, call->outputs[0], call->inputs[PUT_VALUES], &indexed));
+    ebbi_start_from_partial(call, X);
+    ebbi_move_indexed(machine_of(call), &indexed, call->op == &ebbi_op_put ? MOVE_PUT : MOVE_ADD);
+    return EBB_OK;
+}
+
+static void put_backward(ebb_backward_call *call)
+{
+    ebb_tensor gradient = ebb_output_gradient(call, 0);
+    if (ebb_wants_gradient(call, PUT_VALUES))
+        ebb_give_gradient(call, PUT_VALUES,
+                          apply_again(call, &ebbi_op_pick, EBB_TENSORS(ebb_borrow(gradient))));
+    if (call->op == &ebbi_op_put && ebb_wants_gradient(call, X))
+        gradient =
+            apply_again(call, &ebbi_op_put, EBB_TENSORS(gradient, scalar_beside(gradient, 0)));
+    ebb_give_gradient(call, X, gradient);
+}
+
+#define PUT_OP(op, index_readers)                                                     \
+    const ebb_op ebbi_op_##op = {                                                     \
+        .name = #op,                                                                  \
+        .flags = EBB_OP_HELPER | EBB_OP_IN_PLACE,                                     \
+        .inputs =                                                                     \
+            {                                                                         \
+                [PUT_X] = {"x", MAPPED | EBB_NO_NEED_BUFFER},                         \
+                [PUT_VALUES] = {"values", FORWARD_ONLY | EBB_BROADCAST | EBB_NUMBER}, \
+                [PUT_INDICES] = {"indices", INDICES, index_readers},                  \
+            },                                                                        \
+        .infer = put_infer,                                                           \
+        .forward = put_forward,                                                       \
+        .backward = put_backward,                                                     \
+    };
+
+PUT_OP(put, 0)
+PUT_OP(put_add, EBB_GRAD_OF(PUT_VALUES))

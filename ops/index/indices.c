@@ -1,0 +1,58 @@
+#include "ops/index/indices.h"
+
+#include "ops/kernels/loops/copy.h"
+
+ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *name)
+{
+    ebb_dtype dtype = call->inputs[input]->dtype;
+    if (dtype == EBB_INT64 || dtype == EBB_INT32)
+        return EBB_OK;
+    return ebb_reject(call, EBB_ERROR_DTYPE, name, "it is %s, and must be int64 or int32",
+                      ebb_dtype_name(dtype));
+}
+
+ebb_status ebbi_read_places(ebb_call *call, const ebb_array *index, const char *name,
+                            const ebb_shape *whole, int dim, bool from_end, ebb_array *places)
+{
+    int64_t count = element_count(&index->shape), size = whole->rank > 0 ? whole->sizes[dim] : 1;
+    *places = *index;
+    places->dtype = EBB_INT64;
+    ebbi_set_contiguous(places);
+    if (from_end || index->dtype != EBB_INT64 || !ebbi_is_contiguous(index)) {
+        places->data = ebb_scratch(call, count, sizeof(int64_t));
+        if (!places->data)
+            return ebb_check(call->context);
+        ebbi_copy(machine_of(call), places, index);
+    }
+    int64_t *numbers = places->data;
+    for (int64_t place = 0; place < count; place++) {
+        if (numbers[place] < (from_end ? -size : 0) || numbers[place] >= size)
+            return ebb_reject(call, EBB_ERROR_INDEX, name,
+                              "%" PRId64 ", at place %" PRId64
+                              ", is out of range for dimension %d of %s",
+                              numbers[place], place, dim, SHAPE_TEXT(*whole));
+        if (numbers[place] < 0)
+            numbers[place] += size;
+    }
+    return EBB_OK;
+}
+
+void ebbi_give_picked(ebb_backward_call *call, int x, int dim, ebb_tensor index,
+                      ebb_tensor gradient)
+{
+    ebb_tensor inputs[PUT_INDICES + EBB_MAX_RANK] = {ebbi_partial_or_zeros(call, x), gradient};
+    inputs[PUT_INDICES + dim] = index;
+    ebb_give_gradient(
+        call, x, ebb_apply(&ebbi_op_put_add, (ebb_tensors){inputs, PUT_INDICES + dim + 1}, NULL));
+}
+
+void ebbi_pick_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *places)
+{
+    struct indexed indexed = {*call->outputs[0], *whole, *places, whole->strides[dim]};
+    ebbi_remove_dim(&indexed.whole, dim);
+    for (int count = 0; count < places->shape.rank; count++)
+        ebbi_insert_dim(&indexed.whole, dim);
+    for (int after = dim + 1; after < whole->shape.rank; after++)
+        ebbi_insert_dim(&indexed.places, indexed.places.shape.rank);
+    ebbi_move_indexed(machine_of(call), &indexed, MOVE_PICK);
+}

@@ -1,0 +1,29 @@
+/* What ops with an input of indices share. */
+#ifndef OPS_INDEX_INDICES_H
+#define OPS_INDEX_INDICES_H
+
+#include "ops/elementwise/elementwise.h"
+#include "ops/kernels/loops/indexed.h"
+
+enum { PLACES = EBB_NO_GRADIENT | EBB_INDICES | EBB_ANY_STRIDES };
+
+ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *name);
+
+/* Gives an input as contiguous int64 places along dimension `dim` of `whole`, and checks that each
+ * is in range. With `from_end`, negative ones are moved there, in scratch that the caller may
+ * write. */
+ebb_status ebbi_read_places(ebb_call *call, const ebb_array *index, const char *name,
+                            const ebb_shape *whole, int dim, bool from_end, ebb_array *places);
+
+/* The inputs of the op `put`, and of put_add, which adds `values` to `x` at the places. */
+enum { PUT_X, PUT_VALUES, PUT_INDICES };
+
+/* Gives input `x` the gradient of picking its entries `index` along `dim`. */
+void ebbi_give_picked(ebb_backward_call *call, int x, int dim, ebb_tensor index,
+                      ebb_tensor gradient);
+
+/* Copies the entries `places` of `whole` along `dim` to output 0, which has their shape in its
+ * place. */
+void ebbi_pick_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *places);
+
+#endif

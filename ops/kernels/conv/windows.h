@@ -1,0 +1,74 @@
+/* Kernels over the sliding windows of an image's planes, which are contiguous. */
+#ifndef OPS_KERNELS_CONV_WINDOWS_H
+#define OPS_KERNELS_CONV_WINDOWS_H
+
+#include "ops/kernels/machine.h"
+
+enum { HEIGHT, WIDTH };
+
+/* Each pair is {height, width}. A tap is one place in a window. */
+struct windows {
+    int64_t input[2], output[2];
+    int64_t kernel[2], stride[2], padding[2], dilation[2];
+    int64_t more_padding[2]; /* at the end of each axis, beyond `padding`; it may be negative */
+};
+
+static inline int64_t area(const int64_t pair[2])
+{
+    return pair[HEIGHT] * pair[WIDTH];
+}
+
+/* The input coordinate that a tap of a window reads. It is outside the image in the padding. */
+static inline int64_t tap_coordinate(const struct windows *windows, int axis, int64_t window,
+                                     int64_t tap)
+{
+    return window * windows->stride[axis] + tap * windows->dilation[axis] - windows->padding[axis];
+}
+
+/* The steps [first, end) of `count` for which start + step * stride lies in [0, size). */
+struct range {
+    int64_t first, end;
+};
+
+static inline struct range steps_inside(int64_t start, int64_t stride, int64_t count, int64_t size)
+{
+    int64_t first = start < 0 ? minimum(divide_up(-start, stride), count) : 0;
+    int64_t end = start < size ? minimum(divide_up(size - start, stride), count) : 0;
+    return (struct range){first, maximum(first, end)};
+}
+
+/* A few windows of one image as a matrix: a row per channel and tap, and a column per window. */
+struct patches {
+    const struct windows *windows;
+    void *image;
+    int64_t channels;
+    int64_t first, count; /* the windows, in row-major order */
+    void *matrix;
+};
+
+struct patches_kernels {
+    void (*unfold)(const struct patches *patches); /* from the image into the matrix */
+    void (*fold)(const struct patches *patches);   /* adds the matrix to the image, and spoils it */
+};
+
+DECLARE_KERNELS(patches);
+
+/* `taps` says which tap of each window won, in row-major order. One that is out of range is
+ * ignored. */
+struct pooling {
+    struct windows windows;
+    void *images, *pooled;
+    void *taps;
+    bool wide_taps; /* int32 and not uint8 */
+};
+
+/* Each is a range_task over planes, whose job is a struct pooling. */
+struct pooling_kernels {
+    range_task *find_maxima; /* images to pooled and taps */
+    range_task *gather;      /* images and taps to pooled */
+    range_task *scatter;     /* pooled and taps to images */
+};
+
+DECLARE_KERNELS(pooling);
+
+#endif

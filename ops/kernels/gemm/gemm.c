@@ -1,0 +1,128 @@
+/* One thread's product: which kernel takes it. */
+#include "ops/kernels/gemm/gemm.h"
+
+#include <cblas.h>
+#include <limits.h>
+#include <string.h>
+
+#include "ops/kernels/gemm/blas.h"
+#include "ops/kernels/gemm/blocked.h"
+
+/* From this size of every side OpenBLAS takes over. With AVX2 that is where it measures faster than
+ * our tiles. At the other levels ours have not been timed, and take only what is small or thin. */
+enum { LARGE_SIDE_AVX2 = 1024, LARGE_SIDE = 128 };
+
+/* The leading dimension with which BLAS can read a matrix by rows, or 0. It takes 32-bit sizes and
+ * rejects a stride that is shorter than a row, even where there is only one row. */
+static int leading_dimension(struct matrix m)
+{
+    int64_t stride = m.rows > 1 ? m.row_stride : maximum(m.columns, 1);
+    bool suits = (m.columns <= 1 || m.column_stride == 1) && stride >= maximum(m.columns, 1);
+    return suits && stride <= INT_MAX && m.rows <= INT_MAX ? (int)stride : 0;
+}
+
+bool ebbi_lies_evenly(const struct matrix *matrix)
+{
+    return leading_dimension(*matrix) || leading_dimension(transposed(*matrix));
+}
+
+static void multiply_with_blas(const struct product *product)
+{
+    const struct matrix *left = &product->left, *right = &product->right;
+    int rows = (int)left->rows, columns = (int)right->columns, depth = (int)left->columns;
+    int left_stride = leading_dimension(*left), right_stride = leading_dimension(*right);
+    enum CBLAS_TRANSPOSE left_order = left_stride ? CblasNoTrans : CblasTrans;
+    enum CBLAS_TRANSPOSE right_order = right_stride ? CblasNoTrans : CblasTrans;
+    if (!left_stride)
+        left_stride = leading_dimension(transposed(*left));
+    if (!right_stride)
+        right_stride = leading_dimension(transposed(*right));
+    int result_stride = leading_dimension(product->result);
+    float kept = product->start.data ? 1 : 0;
+
+    int token = ebbi_blas_enter();
+    if (product->dtype == EBB_FLOAT32)
+        cblas_sgemm(CblasRowMajor, left_order, right_order, rows, columns, depth, 1, left->data,
+                    left_stride, right->data, right_stride, kept, product->result.data,
+                    result_stride);
+    else
+        cblas_dgemm(CblasRowMajor, left_order, right_order, rows, columns, depth, 1, left->data,
+                    left_stride, right->data, right_stride, kept, product->result.data,
+                    result_stride);
+    ebbi_blas_leave(token);
+}
+
+/* The portable level is the reference, and leaves all to OpenBLAS. */
+static bool suits_blas(struct machine machine, const struct product *product)
+{
+    int64_t side =
+        minimum(minimum(product->result.rows, product->result.columns), product->left.columns);
+    bool large = side >= (machine.level == EBB_CPU_AVX2 ? LARGE_SIDE_AVX2 : LARGE_SIDE) &&
+                 !product->panels.data && !ebb_get_blas_info()->warning;
+    return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(product->result) &&
+           ebbi_lies_evenly(&product->left) && ebbi_lies_evenly(&product->right);
+}
+
+static void fill_with_start(const struct product *product)
+{
+    const struct matrix *result = &product->result, *start = &product->start;
+    int64_t item_bytes = item_size(product->dtype);
+    for (int64_t row = 0; start->data != result->data && row < result->rows; row++) {
+        void *to = part_of(*result, item_bytes, row, 1, 0, 0).data;
+        if (start->data)
+            ebbi_copy_run(to, 1, part_of(*start, item_bytes, row, 1, 0, 0).data,
+                          start->column_stride, result->columns, (size_t)item_bytes);
+        else
+            memset(to, 0, (size_t)(result->columns * item_bytes));
+    }
+}
+
+void ebbi_multiply_piece(struct machine machine, const struct product *product, void *scratch)
+{
+    const struct tiles_kernels *kernels = KERNELS(tiles, machine, product->dtype);
+    const struct matrix *start = &product->start;
+    if (product->result.rows == 0 || product->result.columns == 0)
+        return;
+    if (product->left.columns == 0) {
+        fill_with_start(product);
+    } else if (suits_blas(machine, product)) {
+        if (start->data)
+            fill_with_start(product);
+        multiply_with_blas(product);
+    } else if (!start->data || (start->row_stride == 0 && start->column_stride == 1)) {
+        ebbi_multiply_blocked(kernels, product, scratch);
+    } else {
+        struct product onto = *product;
+        fill_with_start(product);
+        onto.start = onto.result;
+        ebbi_multiply_blocked(kernels, &onto, scratch);
+    }
+}
+
+int64_t ebbi_piece_scratch(struct machine machine, const struct product *product)
+{
+    bool empty = !product->result.rows || !product->result.columns || !product->left.columns;
+    return empty || suits_blas(machine, product)
+               ? 0
+               : ebbi_blocked_scratch(KERNELS(tiles, machine, product->dtype), product);
+}
+
+void ebbi_multiply_here(struct machine machine, const struct product *product)
+{
+    ebbi_multiply_piece(machine, product, NULL);
+}
+
+int64_t ebbi_packed_size(struct machine machine, ebb_dtype dtype, int64_t rows, int64_t columns)
+{
+    return machine.level == EBB_CPU_PORTABLE
+               ? 0
+               : rows * packed_columns(KERNELS(tiles, machine, dtype), columns);
+}
+
+struct panels ebbi_pack_right(struct machine machine, ebb_dtype dtype, struct matrix right,
+                              void *buffer)
+{
+    return ebbi_packed_size(machine, dtype, right.rows, right.columns)
+               ? KERNELS(tiles, machine, dtype)->pack_panels(buffer, &right)
+               : (struct panels){0};
+}

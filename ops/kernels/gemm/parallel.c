@@ -1,0 +1,223 @@
+/* Sharing products out among the threads. */
+#include "ops/kernels/gemm/gemm.h"
+#include "ops/kernels/loops/elementwise.h"
+
+/* The multiplications from which a product is worth another thread. */
+enum { PRODUCT_GRAIN = 1 << 18 };
+/* The most elements of a result that each thread may have its own copy of. */
+enum { SMALL_RESULT = 1 << 16 };
+
+/* Either the result is cut into a grid of pieces, or the depth is cut and the pieces are added. */
+struct split {
+    struct machine machine;
+    const struct product *product;
+    int64_t item_bytes;
+    int64_t rows, columns, depth; /* of a piece, of which those at the far edges may have less */
+    int64_t across, count;        /* pieces in a row of the grid, and in all */
+    int64_t scratch_each, partial_each;
+    char *scratch;
+};
+
+static int64_t parts_worth(struct machine machine, double multiplications)
+{
+    double parts = multiplications / PRODUCT_GRAIN;
+    return parts < machine.pool->thread_count ? maximum((int64_t)parts, 1)
+                                              : machine.pool->thread_count;
+}
+
+static double multiplications_of(const struct product *product)
+{
+    return (double)product->result.rows * (double)product->result.columns *
+           (double)product->left.columns;
+}
+
+/* The grid whose largest piece takes the least time. Reading a row or a column of its operands
+ * costs a piece about as much as this many more elements of the result. */
+static void choose_grid(struct split *split, int64_t parts)
+{
+    enum { ROW_COST = 8, COLUMN_COST = 16 };
+    const struct matrix *result = &split->product->result;
+    double least = 0;
+    for (int64_t across = 1; across <= parts; across++) {
+        int64_t rows = divide_up(result->rows, parts / across);
+        int64_t columns =
+            minimum(round_up(divide_up(result->columns, across), LINE), result->columns);
+        double cost = (double)(rows + COLUMN_COST) * (double)(columns + ROW_COST);
+        if (across == 1 || cost < least) {
+            least = cost;
+            split->rows = rows;
+            split->columns = columns;
+        }
+    }
+    split->across = divide_up(result->columns, split->columns);
+    split->count = split->across * divide_up(result->rows, split->rows);
+}
+
+static struct matrix partial_of(const struct split *split, int64_t number)
+{
+    int64_t offset = split->count * split->scratch_each + (number - 1) * split->partial_each;
+    return row_major(split->scratch ? split->scratch + offset * split->item_bytes : NULL,
+                     split->rows, split->columns, split->columns);
+}
+
+static struct product piece_of(const struct split *split, int64_t number)
+{
+    struct product piece = *split->product;
+    int64_t bytes = split->item_bytes, place = split->partial_each ? 0 : number;
+    int64_t row = place / split->across * split->rows, inner = (number - place) * split->depth;
+    int64_t column = place % split->across * split->columns;
+    int64_t rows = minimum(split->rows, piece.result.rows - row);
+    int64_t columns = minimum(split->columns, piece.result.columns - column);
+    int64_t depth = minimum(split->depth, piece.left.columns - inner);
+    piece.left = part_of(piece.left, bytes, row, rows, inner, depth);
+    piece.right = part_of(piece.right, bytes, inner, depth, column, columns);
+    piece.result = inner ? partial_of(split, number)
+                         : part_of(piece.result, bytes, row, rows, column, columns);
+    piece.start =
+        inner ? (struct matrix){0} : part_of(piece.start, bytes, row, rows, column, columns);
+    piece.panels = (struct panels){0};
+    return piece;
+}
+
+/* A weight's gradient is often small and deep. A grid would have every thread read all the batch.
+ */
+static void plan_split(struct split *split, struct machine machine, const struct product *product,
+                       int64_t parts, bool has_scratch)
+{
+    int64_t rows = product->result.rows, columns = product->result.columns;
+    int64_t depth = product->left.columns;
+    *split = (struct split){machine, product,    item_size(product->dtype), rows, columns,
+                            depth,   .across = 1};
+    if (has_scratch && rows * columns <= SMALL_RESULT &&
+        depth >= 2 * parts * maximum(rows, columns)) {
+        split->depth = round_up(divide_up(depth, parts), LINE);
+        split->count = divide_up(depth, split->depth);
+        split->partial_each = round_up(rows * columns, LINE);
+    } else {
+        choose_grid(split, parts);
+    }
+    for (int64_t number = 0; has_scratch && number < split->count; number++) {
+        struct product piece = piece_of(split, number);
+        split->scratch_each =
+            maximum(split->scratch_each, round_up(ebbi_piece_scratch(machine, &piece), LINE));
+    }
+}
+
+static void *scratch_of_part(char *scratch, int64_t each, int64_t item_bytes, int64_t part)
+{
+    return each ? scratch + part * each * item_bytes : NULL;
+}
+
+static void multiply_pieces(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct split *split = job;
+    for (int64_t number = begin; number < end; number++) {
+        struct product piece = piece_of(split, number);
+        ebbi_multiply_piece(
+            split->machine, &piece,
+            scratch_of_part(split->scratch, split->scratch_each, split->item_bytes, number));
+    }
+}
+
+static void add_partials(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct split *split = job;
+    map_kernel *add = ebbi_elementwise_kernels(split->machine, split->product->dtype)->add;
+    for (int64_t row = begin; row < end; row++) {
+        void *total = part_of(split->product->result, split->item_bytes, row, 1, 0, 0).data;
+        for (int64_t number = 1; number < split->count; number++) {
+            void *term = part_of(partial_of(split, number), split->item_bytes, row, 1, 0, 0).data;
+            add(&(struct chunk){{total, total, term}, split->columns});
+        }
+    }
+}
+
+int64_t ebbi_product_scratch(struct machine machine, const struct product *product)
+{
+    int64_t parts = parts_worth(machine, multiplications_of(product));
+    if (parts == 1)
+        return ebbi_piece_scratch(machine, product);
+    struct split split;
+    plan_split(&split, machine, product, parts, true);
+    return split.count * split.scratch_each + (split.count - 1) * split.partial_each;
+}
+
+void ebbi_multiply(struct machine machine, const struct product *product, void *scratch)
+{
+    int64_t parts = parts_worth(machine, multiplications_of(product));
+    if (parts == 1) {
+        ebbi_multiply_piece(machine, product, scratch);
+        return;
+    }
+    struct split split;
+    plan_split(&split, machine, product, parts, scratch != NULL);
+    split.scratch = scratch;
+    ebbi_parallel_for(machine.pool, split.count, 1, multiply_pieces, &split);
+    if (split.partial_each)
+        ebbi_parallel_for(machine.pool, split.rows,
+                          divide_up(CHEAP_GRAIN, split.columns * split.count), add_partials,
+                          &split);
+}
+
+struct batch_job {
+    struct machine machine;
+    const struct product *first;
+    const struct walk *batch;
+    int64_t grain, scratch_each;
+    char *scratch;
+};
+
+/* False if there are too few products to give each thread some. */
+static bool plan_batch(struct batch_job *job, struct machine machine, const struct product *first,
+                       const struct walk *batch)
+{
+    double grain = PRODUCT_GRAIN / (multiplications_of(first) + 1);
+    *job = (struct batch_job){machine, first, batch, (int64_t)grain + 1,
+                              round_up(ebbi_piece_scratch(machine, first), LINE)};
+    return batch->count >= machine.pool->thread_count;
+}
+
+static struct product product_at(const struct batch_job *job, int64_t position)
+{
+    struct product product = *job->first;
+    struct matrix *operands[] = {&product.result, &product.left, &product.right};
+    for (int index = 0; index < 3; index++)
+        operands[index]->data =
+            (char *)operands[index]->data +
+            (size_t)walk_offset(job->batch, index, position) * ebb_dtype_size(product.dtype);
+    return product;
+}
+
+static void multiply_each(void *argument, int64_t begin, int64_t end, int part)
+{
+    const struct batch_job *job = argument;
+    int64_t item_bytes = item_size(job->first->dtype);
+    for (int64_t position = begin; position < end; position++) {
+        struct product product = product_at(job, position);
+        ebbi_multiply_piece(job->machine, &product,
+                            scratch_of_part(job->scratch, job->scratch_each, item_bytes, part));
+    }
+}
+
+int64_t ebbi_batch_scratch(struct machine machine, const struct product *first,
+                           const struct walk *batch)
+{
+    struct batch_job job;
+    return plan_batch(&job, machine, first, batch)
+               ? job.scratch_each * ebbi_part_count(machine.pool, batch->count, job.grain)
+               : ebbi_product_scratch(machine, first);
+}
+
+void ebbi_multiply_batch(struct machine machine, const struct product *first,
+                         const struct walk *batch, void *scratch)
+{
+    struct batch_job job;
+    bool each_alone = plan_batch(&job, machine, first, batch);
+    job.scratch = scratch;
+    if (each_alone)
+        ebbi_parallel_for(machine.pool, batch->count, job.grain, multiply_each, &job);
+    for (int64_t position = 0; !each_alone && position < batch->count; position++) {
+        struct product product = product_at(&job, position);
+        ebbi_multiply(machine, &product, scratch);
+    }
+}

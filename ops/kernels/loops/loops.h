@@ -1,0 +1,56 @@
+/* Kernels that are the same plain loop for every dtype. */
+#ifndef OPS_KERNELS_LOOPS_LOOPS_H
+#define OPS_KERNELS_LOOPS_LOOPS_H
+
+#include "ops/kernels/loops/map.h"
+
+/* `expression` is in `x` and in `y`, which is operand `last_operand`. */
+#define LOOP_KERNEL(name, result_type, type, last_operand, expression)            \
+    static void name(const struct chunk *chunk)                                   \
+    {                                                                             \
+        result_type *result = chunk->operands[0];                                 \
+        const type *xs = chunk->operands[1], *ys = chunk->operands[last_operand]; \
+        for (int64_t index = 0, count = chunk->count; index < count; index++) {   \
+            type x = xs[index], y = ys[index];                                    \
+            (void)y;                                                              \
+            result[index] = (result_type)(expression);                            \
+        }                                                                         \
+    }
+
+/* The place of a row's first element that no later one `beats`. The first NaN wins. */
+#define PLACE_KERNEL(name, type, beats)                                                 \
+    static void name(const struct chunk *row)                                           \
+    {                                                                                   \
+        const type *x = row->operands[1];                                               \
+        int64_t best = 0;                                                               \
+        for (int64_t index = 1; index < row->count && !isnan((double)x[best]); index++) \
+            if (x[index] beats x[best] || isnan((double)x[index]))                      \
+                best = index;                                                           \
+        *(int64_t *)row->operands[0] = best;                                            \
+    }
+
+#define RUNNING_SUM_KERNEL(name, result_type, type, total_type, place)        \
+    static void name(const struct chunk *row)                                 \
+    {                                                                         \
+        total_type total = 0;                                                 \
+        for (int64_t index = 0, count = row->count; index < count; index++) { \
+            total += (total_type)((const type *)row->operands[1])[place];     \
+            ((result_type *)row->operands[0])[place] = (result_type)total;    \
+        }                                                                     \
+    }
+
+#define ORDER_KERNELS(name, type)                    \
+    LOOP_KERNEL(name##_eq, uint8_t, type, 2, x == y) \
+    LOOP_KERNEL(name##_ne, uint8_t, type, 2, x != y) \
+    LOOP_KERNEL(name##_lt, uint8_t, type, 2, x < y)  \
+    LOOP_KERNEL(name##_le, uint8_t, type, 2, x <= y) \
+    LOOP_KERNEL(name##_gt, uint8_t, type, 2, x > y)  \
+    LOOP_KERNEL(name##_ge, uint8_t, type, 2, x >= y) \
+    PLACE_KERNEL(name##_argmax, type, >)             \
+    PLACE_KERNEL(name##_argmin, type, <)
+
+#define ORDER_ENTRIES(name)                                                              \
+    .eq = name##_eq, .ne = name##_ne, .lt = name##_lt, .le = name##_le, .gt = name##_gt, \
+    .ge = name##_ge, .argmax = name##_argmax, .argmin = name##_argmin
+
+#endif

@@ -1,0 +1,137 @@
+#include "ops/kernels/loops/order.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "runtime/dtype.h"
+#include "runtime/random.h"
+
+#define SIGN_BIT ((uint64_t)1 << 63)
+
+/* An element, as a key whose order as an integer is the wanted one. */
+struct entry {
+    uint64_t key;
+    int64_t place;
+};
+
+static uint64_t key_of_real(double value)
+{
+    uint64_t bits = 0;
+    value += 0; /* -0 becomes 0 */
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? UINT64_MAX : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+}
+
+static bool precedes(struct entry a, struct entry b)
+{
+    return a.key < b.key || (a.key == b.key && a.place < b.place);
+}
+
+/* Merge sort, between two arrays. Returns the one that the result is in. */
+static struct entry *sort(struct entry *from, struct entry *to, int64_t count)
+{
+    for (int64_t width = 1; width < count; width *= 2) {
+        for (int64_t start = 0; start < count; start += 2 * width) {
+            int64_t middle = minimum(start + width, count), end = minimum(middle + width, count);
+            for (int64_t left = start, right = middle, next = start; next < end; next++) {
+                bool from_left =
+                    right == end || (left < middle && precedes(from[left], from[right]));
+                to[next] = from[from_left ? left++ : right++];
+            }
+        }
+        struct entry *spare = from;
+        from = to;
+        to = spare;
+    }
+    return from;
+}
+
+/* In a heap whose top is its last entry in order. */
+static void sink(struct entry *heap, int64_t count, int64_t place, struct entry entry)
+{
+    for (int64_t child = 2 * place + 1; child < count; child = 2 * place + 1) {
+        child += child + 1 < count && precedes(heap[child], heap[child + 1]);
+        if (!precedes(entry, heap[child]))
+            break;
+        heap[place] = heap[child];
+        place = child;
+    }
+    heap[place] = entry;
+}
+
+static void give_first_places(const struct chunk *row, int64_t wanted)
+{
+    struct entry *entries = row->workspace;
+    int64_t count = row->count;
+    if (wanted < count / 4) {
+        for (int64_t place = wanted / 2; place-- > 0;)
+            sink(entries, wanted, place, entries[place]);
+        for (int64_t place = wanted; place < count; place++)
+            if (precedes(entries[place], entries[0]))
+                sink(entries, wanted, 0, entries[place]);
+        count = wanted;
+    }
+    entries = sort(entries, entries + count, count);
+    for (int64_t place = 0; place < wanted; place++)
+        ((int64_t *)row->operands[0])[place] = entries[place].place;
+}
+
+static const void *element_of(const struct chunk *row, int64_t place)
+{
+    const struct ordering *ordering = row->parameters;
+    return (const char *)row->operands[1] + (size_t)place * ebb_dtype_size(ordering->dtype);
+}
+
+void ebbi_order_row(const struct chunk *row)
+{
+    const struct ordering *ordering = row->parameters;
+    bool floating = ebb_dtype_is_floating(ordering->dtype);
+    for (int64_t place = 0; place < row->count; place++) {
+        const void *element = element_of(row, place);
+        uint64_t key = floating ? key_of_real(ebbi_load_real(element, ordering->dtype))
+                                : (uint64_t)ebbi_load_integer(element, ordering->dtype) ^ SIGN_BIT;
+        ((struct entry *)row->workspace)[place] =
+            (struct entry){ordering->descending ? ~key : key, place};
+    }
+    give_first_places(row, ordering->wanted);
+}
+
+/* In (0, 1). */
+static double uniform(ebb_random_key key, int64_t counter)
+{
+    uint64_t bits[2];
+    ebbi_philox(key, (uint64_t)counter, bits);
+    return ((double)(bits[0] >> 12) + 0.5) * 0x1p-52;
+}
+
+void ebbi_draw_row(const struct chunk *row)
+{
+    const struct ordering *ordering = row->parameters;
+    double *bounds = row->workspace, total = 0;
+    for (int64_t place = 0; place < row->count; place++)
+        bounds[place] = total += ebbi_load_real(element_of(row, place), ordering->dtype);
+    for (int64_t draw = 0; draw < ordering->wanted; draw++) {
+        double point = total * uniform(ordering->key, row->position * ordering->wanted + draw);
+        int64_t low = 0, high = row->count - 1;
+        while (low < high) {
+            int64_t middle = low + (high - low) / 2;
+            if (bounds[middle] < point || bounds[middle] == 0)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        ((int64_t *)row->operands[0])[draw] = low;
+    }
+}
+
+/* Each place waits for an exponential time at its own rate, and the first to come are drawn. */
+void ebbi_draw_distinct_row(const struct chunk *row)
+{
+    const struct ordering *ordering = row->parameters;
+    for (int64_t place = 0; place < row->count; place++) {
+        double rate = ebbi_load_real(element_of(row, place), ordering->dtype);
+        double wait = -log(uniform(ordering->key, row->position * row->count + place));
+        ((struct entry *)row->workspace)[place] = (struct entry){~key_of_real(rate / wait), place};
+    }
+    give_first_places(row, ordering->wanted);
+}

@@ -1,0 +1,23 @@
+/* Kernels for ebbi_map_rows that put a row in order. Their result is int64 places. */
+#ifndef OPS_KERNELS_LOOPS_ORDER_H
+#define OPS_KERNELS_LOOPS_ORDER_H
+
+#include "ops/kernels/loops/rows.h"
+
+struct ordering {
+    ebb_dtype dtype;
+    int64_t wanted; /* how many places the result has */
+    bool descending;
+    ebb_random_key key; /* for drawing */
+};
+
+/* The workspace that each of these needs, in doubles per element of a row. */
+enum { ORDER_WORKSPACE = 4 };
+
+/* The places of the first elements in order. It is stable, and NaN is the greatest. */
+map_kernel ebbi_order_row;
+
+/* Places drawn in proportion to the row's elements, with replacement and without. */
+map_kernel ebbi_draw_row, ebbi_draw_distinct_row;
+
+#endif

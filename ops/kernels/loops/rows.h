@@ -1,0 +1,24 @@
+/* The driver of kernels that work along one dimension. It deals with threads and strides, so a
+ * kernel sees one contiguous row at a time. */
+#ifndef OPS_KERNELS_LOOPS_ROWS_H
+#define OPS_KERNELS_LOOPS_ROWS_H
+
+#include "ops/kernels/loops/map.h"
+
+/* Operands have one rank. Along `dim` each has the row's length, or less, such as 1. The
+ * kernel's chunk has that length as its count, and the row's number as its position. */
+struct rows {
+    map_kernel *kernel;
+    const void *parameters;
+    const ebb_array *operands[MAX_OPERANDS]; /* the result first; NULL ends the list */
+    int dim;
+    int64_t length;
+    int64_t workspace; /* the doubles that the kernel needs for itself */
+};
+
+/* How many doubles of scratch ebbi_map_rows needs. */
+int64_t ebbi_rows_scratch(struct machine machine, const struct rows *rows);
+
+void ebbi_map_rows(struct machine machine, const struct rows *rows, double *scratch);
+
+#endif

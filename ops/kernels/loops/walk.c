@@ -1,0 +1,84 @@
+#include "ops/kernels/loops/walk.h"
+
+#include <string.h>
+
+static int64_t broadcast_stride(const ebb_array *array, int dim, int rank)
+{
+    dim -= rank - array->shape.rank;
+    return dim < 0 || array->shape.sizes[dim] == 1 ? 0 : array->strides[dim];
+}
+
+/* Lists the dimensions that matter by rising stride, and returns how many there are. */
+static int order_dimensions(const ebb_array *lead, unsigned skipped, int *order)
+{
+    int count = 0;
+    for (int dim = lead->shape.rank - 1; dim >= 0; dim--) {
+        if (lead->shape.sizes[dim] == 1 || (skipped >> dim & 1))
+            continue;
+        int place = count++;
+        for (; place > 0 && lead->strides[order[place - 1]] > lead->strides[dim]; place--)
+            order[place] = order[place - 1];
+        order[place] = dim;
+    }
+    return count;
+}
+
+void ebbi_plan_walk(struct walk *walk, const ebb_array *const *operands, int operand_count,
+                    unsigned skipped)
+{
+    const ebb_shape *shape = &operands[0]->shape;
+    int order[EBB_MAX_RANK];
+    int dim_count = order_dimensions(operands[0], skipped, order);
+    walk->rank = 0;
+    walk->count = 1;
+    for (int place = 0; place < dim_count; place++) {
+        int dim = order[place], last = walk->rank - 1;
+        bool continues = last >= 0;
+        for (int operand = 0; operand < operand_count; operand++) {
+            int64_t *strides = walk->strides[operand];
+            strides[walk->rank] = broadcast_stride(operands[operand], dim, shape->rank);
+            continues = continues && strides[walk->rank] == strides[last] * walk->sizes[last];
+        }
+        if (continues)
+            walk->sizes[last] *= shape->sizes[dim];
+        else
+            walk->sizes[walk->rank++] = shape->sizes[dim];
+        walk->count *= shape->sizes[dim];
+    }
+    if (walk->rank == 0) {
+        walk->sizes[walk->rank++] = 1;
+        for (int operand = 0; operand < operand_count; operand++)
+            walk->strides[operand][0] = 1;
+    }
+}
+
+/* Inlined with a constant size, each memcpy is one move. */
+static inline __attribute__((always_inline)) void copy_items(char *restrict to, int64_t to_stride,
+                                                             const char *restrict from,
+                                                             int64_t from_stride, int64_t count,
+                                                             size_t bytes)
+{
+    if (to_stride == 1 && from_stride == 0) {
+        for (int64_t index = 0; index < count; index++)
+            memcpy(to + (size_t)index * bytes, from, bytes);
+        return;
+    }
+    for (int64_t index = 0; index < count; index++)
+        memcpy(to + index * to_stride * (int64_t)bytes, from + index * from_stride * (int64_t)bytes,
+               bytes);
+}
+
+void ebbi_copy_run(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                   int64_t count, size_t item_bytes)
+{
+    if (to_stride == 1 && from_stride == 1)
+        memcpy(to, from, (size_t)count * item_bytes);
+    else if (item_bytes == 4)
+        copy_items(to, to_stride, from, from_stride, count, 4);
+    else if (item_bytes == 8)
+        copy_items(to, to_stride, from, from_stride, count, 8);
+    else if (item_bytes == 2)
+        copy_items(to, to_stride, from, from_stride, count, 2);
+    else
+        copy_items(to, to_stride, from, from_stride, count, 1);
+}

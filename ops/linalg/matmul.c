@@ -1,0 +1,133 @@
+#include "ops/kernels/loops/copy.h"
+#include "ops/linalg/matrix.h"
+
+enum { X, Y };
+
+/* An operand with a vector made into a matrix: one row on the left, one column on the right. */
+static ebb_array as_matrices(const ebb_call *call, int input)
+{
+    ebb_array array = *call->inputs[input];
+    if (array.shape.rank == 1)
+        ebbi_insert_dim(&array, input == X ? 0 : 1);
+    return array;
+}
+
+/* The shape of the product of two such operands; false if there is none. */
+static bool product_shape(ebb_shape x, ebb_shape y, ebb_shape *shape)
+{
+    x.rank -= 2;
+    y.rank -= 2;
+    if (!sizes_agree(x.sizes[x.rank + 1], y.sizes[y.rank]) || !ebbi_broadcast_shapes(&x, &y, shape))
+        return false;
+    shape->sizes[shape->rank++] = x.sizes[x.rank];
+    shape->sizes[shape->rank++] = y.sizes[y.rank + 1];
+    return true;
+}
+
+static ebb_status matmul_infer(ebb_call *call)
+{
+    const ebb_shape *x = &call->inputs[X]->shape, *y = &call->inputs[Y]->shape;
+    TRY(ebbi_check_floating(call, X, ALSO(Y)));
+    TRY(ebbi_expect_rank(call, X, 1, EBB_MAX_RANK));
+    TRY(ebbi_expect_rank(call, Y, 1, EBB_MAX_RANK));
+    ebb_shape shape;
+    if (!product_shape(as_matrices(call, X).shape, as_matrices(call, Y).shape, &shape))
+        return ebb_reject(
+            call, EBB_ERROR_SHAPE, "y",
+            "x is %s and y is %s: the inner sizes must be equal, and the leading ones "
+            "must broadcast",
+            SHAPE_TEXT(*x), SHAPE_TEXT(*y));
+    if (x->rank == 1)
+        shape.sizes[shape.rank - 2] = shape.sizes[shape.rank - 1];
+    shape.rank -= (x->rank == 1) + (y->rank == 1);
+    return set_output(call, call->inputs[X]->dtype, &shape);
+}
+
+static ebb_status matmul_forward(ebb_call *call)
+{
+    ebb_array x = as_matrices(call, X), y = as_matrices(call, Y), result = *call->outputs[0];
+    product_shape(x.shape, y.shape, &result.shape);
+    ebbi_set_contiguous(&result);
+    struct product product = {.dtype = x.dtype};
+    TRY(ebbi_first_matrix(call, &y, &product.right));
+
+    /* With one matrix on the right, the whole batch is one tall product. */
+    if (y.shape.rank == 2) {
+        TRY(ebbi_fold_rows(call, &result, &product.result));
+        TRY(ebbi_fold_rows(call, &x, &product.left));
+        return ebbi_run_product(call, &product);
+    }
+    if (element_count(&result.shape) == 0 || element_count(&x.shape) == 0) {
+        ebbi_fill(machine_of(call), &result, 0);
+        return EBB_OK;
+    }
+    TRY(ebbi_first_matrix(call, &result, &product.result));
+    TRY(ebbi_first_matrix(call, &x, &product.left));
+    struct walk batch;
+    ebbi_plan_walk(&batch, (const ebb_array *[]){&result, &x, &y}, 3,
+                   3u << (result.shape.rank - 2));
+    return ebbi_run_products(call, &product, &batch);
+}
+
+/* The batch is summed inside the product, so no gradient of y per matrix of x is ever built. */
+static void backward_with_one_matrix(ebb_backward_call *call, ebb_tensor gradient)
+{
+    if (ebb_wants_gradient(call, Y)) {
+        ebb_tensors inputs = EBB_TENSORS(ebb_saved_input(call, X), ebb_borrow(gradient),
+                                         ebb_take_partial_gradient(call, Y));
+        ebb_give_gradient(call, Y, ebb_apply(&ebbi_op_linear_weight_gradient, inputs, NULL));
+    }
+    if (ebb_wants_gradient(call, X))
+        ebb_give_gradient(call, X, ebb_linear(gradient, ebb_saved_input(call, Y), EBB_NONE));
+}
+
+/* The transpose of a saved operand as a matrix. */
+static ebb_tensor saved_transposed(ebb_backward_call *call, int input, bool is_vector)
+{
+    ebb_tensor operand = ebb_saved_input(call, input);
+    return is_vector ? ebb_unsqueeze(operand, input == X ? 1 : 0) : ebb_transpose(operand, -2, -1);
+}
+
+static void matmul_backward(ebb_backward_call *call)
+{
+    ebb_tensor gradient = ebb_output_gradient(call, 0);
+    int x_rank = ebb_rank(ebb_input_like(call, X)), y_rank = ebb_rank(ebb_input_like(call, Y));
+    if (y_rank == 2) {
+        backward_with_one_matrix(call, gradient);
+        return;
+    }
+    if (y_rank == 1)
+        gradient = ebb_unsqueeze(gradient, -1);
+    if (x_rank == 1)
+        gradient = ebb_unsqueeze(gradient, -2);
+    if (ebb_wants_gradient(call, Y)) {
+        ebb_tensor of_y = ebb_matmul(saved_transposed(call, X, x_rank == 1), ebb_borrow(gradient));
+        ebb_give_gradient(call, Y, y_rank == 1 ? ebb_transpose(of_y, -2, -1) : of_y);
+    }
+    if (ebb_wants_gradient(call, X))
+        ebb_give_gradient(call, X, ebb_matmul(gradient, saved_transposed(call, Y, y_rank == 1)));
+}
+
+static double matmul_products(const ebb_call *call)
+{
+    const ebb_shape *x = &call->inputs[X]->shape;
+    return (double)element_count(&call->outputs[0]->shape) * (double)x->sizes[x->rank - 1];
+}
+
+const ebb_op ebbi_op_matmul = {
+    .name = "matmul",
+    .inputs =
+        {
+            [X] = {"x", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(Y)},
+            [Y] = {"y", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(X)},
+        },
+    .infer = matmul_infer,
+    .forward = matmul_forward,
+    .backward = matmul_backward,
+    .count_products = matmul_products,
+};
+
+ebb_tensor ebb_matmul(ebb_tensor x, ebb_tensor y)
+{
+    return ebb_apply(&ebbi_op_matmul, EBB_TENSORS(x, y), NULL);
+}

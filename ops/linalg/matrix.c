@@ -1,0 +1,83 @@
+#include "ops/linalg/matrix.h"
+
+#include "ops/kernels/loops/copy.h"
+
+static struct matrix last_two_dims(const ebb_array *array)
+{
+    int rows = array->shape.rank - 2, columns = rows + 1;
+    return (struct matrix){array->data, array->shape.sizes[rows], array->shape.sizes[columns],
+                           array->strides[rows], array->strides[columns]};
+}
+
+static ebb_status pack(ebb_call *call, ebb_array *array)
+{
+    ebb_array source = *array;
+    array->data = ebb_scratch(call, element_count(&array->shape), ebb_dtype_size(array->dtype));
+    if (!array->data)
+        return ebb_check(call->context);
+    ebbi_set_contiguous(array);
+    ebbi_copy(machine_of(call), array, &source);
+    return EBB_OK;
+}
+
+ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix *matrix)
+{
+    int last = array->shape.rank - 1;
+    if (last == 1 && array->strides[1] == 1 && array->strides[0] >= array->shape.sizes[1]) {
+        *matrix = last_two_dims(array);
+        return EBB_OK;
+    }
+    ebb_array folded;
+    folded.data = array->data;
+    folded.shape.rank = 2;
+    folded.shape.sizes[0] = size_product(&array->shape, 0, last);
+    folded.shape.sizes[1] = array->shape.sizes[last];
+    if (ebbi_reshape_strides(&folded, array)) {
+        *matrix = last_two_dims(&folded);
+        if (ebbi_lies_evenly(matrix))
+            return EBB_OK;
+    }
+    ebb_array packed = *array;
+    ebb_status status = pack(call, &packed);
+    int64_t columns = folded.shape.sizes[1];
+    *matrix = row_major(packed.data, folded.shape.sizes[0], columns, columns);
+    return status;
+}
+
+ebb_status ebbi_first_matrix(ebb_call *call, ebb_array *array, struct matrix *matrix)
+{
+    *matrix = last_two_dims(array);
+    if (ebbi_lies_evenly(matrix))
+        return EBB_OK;
+    TRY(pack(call, array));
+    *matrix = last_two_dims(array);
+    return EBB_OK;
+}
+
+static ebb_status take_scratch(ebb_call *call, int64_t count, ebb_dtype dtype, void **scratch)
+{
+    *scratch = count ? ebb_scratch(call, count, ebb_dtype_size(dtype)) : NULL;
+    return pending(call->context);
+}
+
+ebb_status ebbi_run_product(ebb_call *call, const struct product *product)
+{
+    struct machine machine = machine_of(call);
+    if (is_small_product(product)) {
+        ebbi_multiply_here(machine, product);
+        return EBB_OK;
+    }
+    void *scratch = NULL;
+    TRY(take_scratch(call, ebbi_product_scratch(machine, product), product->dtype, &scratch));
+    ebbi_multiply(machine, product, scratch);
+    return EBB_OK;
+}
+
+ebb_status ebbi_run_products(ebb_call *call, const struct product *first, const struct walk *batch)
+{
+    struct machine machine = machine_of(call);
+    void *scratch = NULL;
+    TRY(take_scratch(call, ebbi_batch_scratch(machine, first, batch), first->dtype, &scratch));
+    ebbi_multiply_batch(machine, first, batch, scratch);
+    return EBB_OK;
+}

@@ -1,0 +1,141 @@
+/* Cross-entropy between two classes, from logits or from probabilities. */
+#include <math.h>
+
+#include "ops/loss/loss.h"
+
+enum { X, TARGET, WEIGHT, POSITIVE_WEIGHT };
+enum { REDUCTION };
+
+/* PyTorch's bounds, which keep a certain and wrong answer finite. */
+#define LEAST_LOGARITHM (-100.0)
+#define LEAST_VARIANCE 1e-12f
+
+/* Each target has its own term, so that neither the loss nor its gradient is a small difference. */
+static ebb_status binary_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+{
+    const ebb_shape *shape = &call->inputs[X]->shape;
+    TRY(ebbi_check_floating(call, X, 0));
+    TRY(ebbi_check_floating(call, TARGET, 0));
+    TRY(ebbi_expect_shape(call, TARGET, shape));
+    TRY(ebbi_expect_broadcast(call, WEIGHT, shape));
+    TRY(ebbi_expect_broadcast(call, POSITIVE_WEIGHT, shape));
+    ebb_tensor of_one = ebb_mul(ebb_softplus(ebb_neg(ebb_borrow(inputs[X])), 1, INFINITY),
+                                ebb_borrow(inputs[TARGET]));
+    ebb_tensor of_zero = ebb_mul(ebb_softplus(inputs[X], 1, INFINITY), complement(inputs[TARGET]));
+    ebb_tensor losses = ebb_add(
+        call->inputs[POSITIVE_WEIGHT] ? ebb_mul(of_one, inputs[POSITIVE_WEIGHT]) : of_one, of_zero);
+    if (call->inputs[WEIGHT])
+        losses = ebb_mul(losses, inputs[WEIGHT]);
+    return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));
+}
+
+const ebb_op ebbi_op_binary_cross_entropy_with_logits = {
+    .name = "binary_cross_entropy_with_logits",
+    .flags = EBB_OP_COMPOSITE,
+    .inputs =
+        {
+            [X] = {"logits"},
+            [TARGET] = {"target"},
+            [WEIGHT] = {"weight", EBB_DISPENSABLE},
+            [POSITIVE_WEIGHT] = {"pos_weight", EBB_DISPENSABLE},
+        },
+    .attributes = {REDUCTION_ATTRIBUTE},
+    .compose = binary_compose,
+};
+
+static ebb_status surprise_infer(ebb_call *call)
+{
+    TRY(ebbi_check_floating(call, X, ALSO(TARGET)));
+    TRY(ebbi_expect_shape(call, TARGET, &call->inputs[X]->shape));
+    return ebbi_infer_same(call);
+}
+
+static ebb_status surprise_forward(ebb_call *call)
+{
+    const ebb_array *output = call->outputs[0];
+    for (int64_t place = 0, count = element_count(&output->shape); place < count; place++) {
+        double x = ebbi_load_real(element_at(call->inputs[X], place), output->dtype);
+        double target = ebbi_load_real(element_at(call->inputs[TARGET], place), output->dtype);
+        bool x_fits = x >= 0 && x <= 1;
+        if (!x_fits || !(target >= 0 && target <= 1))
+            return ebb_reject(call, EBB_ERROR_ARGUMENT, x_fits ? "target" : "x",
+                              "%g, at place %" PRId64 ", is outside 0 to 1", x_fits ? target : x,
+                              place);
+        ebbi_store_real(element_at(output, place), output->dtype,
+                        (target - 1) * fmax(log1p(-x), LEAST_LOGARITHM) -
+                            target * fmax(log(x), LEAST_LOGARITHM));
+    }
+    return EBB_OK;
+}
+
+static void surprise_backward(ebb_backward_call *call)
+{
+    ebb_tensor x = lent_input(call, X), gradient = lent_gradient(call, 0);
+    if (ebb_wants_gradient(call, X)) {
+        ebb_tensor variance = ebb_clamp_scalar(ebb_mul(x, complement(x)), LEAST_VARIANCE, INFINITY);
+        ebb_give_gradient(
+            call, X, ebb_div(ebb_mul(ebb_sub(x, lent_input(call, TARGET)), gradient), variance));
+    }
+    if (ebb_wants_gradient(call, TARGET))
+        ebb_give_gradient(call, TARGET, ebb_mul(ebb_log(ebb_div(complement(x), x)), gradient));
+}
+
+/* The loss of each probability. Its gradient is not that of the bounded logarithms, which is 0
+ * exactly where the answer is most wrong. */
+const ebb_op ebbi_op_binary_surprise = {
+    .name = "binary_surprise",
+    .flags = EBB_OP_HELPER,
+    .inputs = {[X] = {"x"}, [TARGET] = {"target", .read_for = EBB_GRAD_OF(X)}},
+    .infer = surprise_infer,
+    .forward = surprise_forward,
+    .backward = surprise_backward,
+};
+
+static ebb_status probabilities_compose(ebb_call *call, const ebb_tensor *inputs,
+                                        ebb_tensor *outputs)
+{
+    TRY(ebbi_expect_broadcast(call, WEIGHT, &call->inputs[X]->shape));
+    ebb_tensor losses = APPLY(binary_surprise, NULL, inputs[X], inputs[TARGET]);
+    if (call->inputs[WEIGHT])
+        losses = ebb_mul(losses, inputs[WEIGHT]);
+    return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));
+}
+
+const ebb_op ebbi_op_binary_cross_entropy = {
+    .name = "binary_cross_entropy",
+    .flags = EBB_OP_COMPOSITE,
+    .inputs = {[X] = {"x"}, [TARGET] = {"target"}, [WEIGHT] = {"weight", EBB_DISPENSABLE}},
+    .attributes = {REDUCTION_ATTRIBUTE},
+    .compose = probabilities_compose,
+};
+
+ebb_tensor ebb_binary_cross_entropy_with_logits_with(ebb_tensor logits, ebb_tensor target,
+                                                     ebb_binary_loss_options options)
+{
+    CHECK_RESERVED(ebb_context_of(logits), "binary_cross_entropy_with_logits", "options", options);
+    return APPLY(binary_cross_entropy_with_logits, EBB_VALUES({.integer = options.reduction}),
+                 logits, target, options.weight, options.pos_weight);
+}
+
+ebb_tensor ebb_binary_cross_entropy_with(ebb_tensor x, ebb_tensor target,
+                                         ebb_binary_loss_options options)
+{
+    const char *op = "binary_cross_entropy";
+    CHECK_RESERVED(ebb_context_of(x), op, "options", options);
+    if (!ebb_is_none(options.pos_weight))
+        ebb_fail(ebb_context_of(x), EBB_ERROR_ARGUMENT, op, "pos_weight",
+                 "only the form with logits takes one");
+    ebb_consume(options.pos_weight);
+    return APPLY(binary_cross_entropy, EBB_VALUES({.integer = options.reduction}), x, target,
+                 options.weight);
+}
+
+ebb_tensor ebb_binary_cross_entropy_with_logits(ebb_tensor logits, ebb_tensor target)
+{
+    return ebb_binary_cross_entropy_with_logits_with(logits, target, (ebb_binary_loss_options){0});
+}
+
+ebb_tensor ebb_binary_cross_entropy(ebb_tensor x, ebb_tensor target)
+{
+    return ebb_binary_cross_entropy_with(x, target, (ebb_binary_loss_options){0});
+}

@@ -1,0 +1,125 @@
+/* Losses of the difference of two elements. They save only that. */
+#include "ops/loss/loss.h"
+
+enum { X, TARGET };
+enum { REDUCTION, DELTA };
+
+const char *const ebbi_reductions[] = {
+    [EBB_REDUCTION_MEAN] = "mean",
+    [EBB_REDUCTION_SUM] = "sum",
+    [EBB_REDUCTION_NONE] = "none",
+    NULL,
+};
+
+static ebb_tensor clipped(ebb_tensor x, const ebb_value *delta)
+{
+    return ebb_clamp_scalar(x, -delta->real, delta->real);
+}
+
+static ebb_status huber_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+{
+    ebb_tensor slope = clipped(inputs[X], call->attributes);
+    ebb_tensor rest = ebb_add_scaled(inputs[X], ebb_borrow(slope), -0.5);
+    return give_output(outputs, ebb_mul(slope, rest));
+}
+
+static void huber_backward(ebb_backward_call *call)
+{
+    ebb_give_gradient(
+        call, X,
+        ebb_mul(clipped(ebb_saved_input(call, X), call->attributes), ebb_output_gradient(call, 0)));
+}
+
+/* x^2 / 2 up to `delta`, and from there on in a line. */
+const ebb_op ebbi_op_huber = {
+    .name = "huber",
+    .flags = EBB_OP_HELPER,
+    .inputs = {[X] = {"x"}},
+    .attributes = {{"delta", EBB_ATTRIBUTE_REAL}},
+    .infer = ebbi_infer_real,
+    .compose = huber_compose,
+    .backward = huber_backward,
+};
+
+static bool is_stretched(const ebb_shape *own, const ebb_shape *other)
+{
+    for (int back = 1; back <= other->rank; back++)
+        if (other->sizes[other->rank - back] > 1 &&
+            (back > own->rank || own->sizes[own->rank - back] == 1))
+            return true;
+    return false;
+}
+
+/* [n, 1] beside [n] is nearly always a mistake, and still gives a loss that falls. */
+static void warn_of_crossed_shapes(const ebb_call *call)
+{
+    const ebb_shape *x = &call->inputs[X]->shape, *target = &call->inputs[TARGET]->shape;
+    if (!call->context->state->shapes_only && is_stretched(x, target) && is_stretched(target, x))
+        ebbi_warn(call->context,
+                  "%s: x is %s and target is %s, so both are broadcast: give them one shape",
+                  call->op->name, SHAPE_TEXT(*x), SHAPE_TEXT(*target));
+}
+
+static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+{
+    bool is_huber = call->op == &ebbi_op_huber_loss;
+    TRY(ebbi_check_floating(call, X, 0));
+    if (is_huber && !(call->attributes[DELTA].real > 0))
+        return ebb_reject(call, EBB_ERROR_ARGUMENT, "delta", "%g is not positive",
+                          call->attributes[DELTA].real);
+    warn_of_crossed_shapes(call);
+    ebb_tensor difference = ebb_sub(inputs[X], inputs[TARGET]);
+    ebb_tensor losses = is_huber ? APPLY(huber, &call->attributes[DELTA], difference)
+                        : call->op == &ebbi_op_l1_loss ? ebb_abs(difference)
+                                                       : ebb_pow_scalar(difference, 2);
+    return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));
+}
+
+#define DIFFERENCE_OP(op, ...)                          \
+    const ebb_op ebbi_op_##op = {                       \
+        .name = #op,                                    \
+        .flags = EBB_OP_COMPOSITE,                      \
+        .inputs = {[X] = {"x"}, [TARGET] = {"target"}}, \
+        .attributes = {__VA_ARGS__},                    \
+        .compose = difference_compose,                  \
+    };
+
+DIFFERENCE_OP(mse_loss, REDUCTION_ATTRIBUTE)
+DIFFERENCE_OP(l1_loss, REDUCTION_ATTRIBUTE)
+DIFFERENCE_OP(huber_loss, REDUCTION_ATTRIBUTE, [DELTA] = {"delta", EBB_ATTRIBUTE_REAL, {.real = 1}})
+
+ebb_tensor ebb_mse_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
+{
+    CHECK_RESERVED(ebb_context_of(x), "mse_loss", "options", options);
+    return APPLY(mse_loss, EBB_VALUES({.integer = options.reduction}), x, target);
+}
+
+ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target)
+{
+    return ebb_mse_loss_with(x, target, (ebb_loss_options){0});
+}
+
+ebb_tensor ebb_l1_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
+{
+    CHECK_RESERVED(ebb_context_of(x), "l1_loss", "options", options);
+    return APPLY(l1_loss, EBB_VALUES({.integer = options.reduction}), x, target);
+}
+
+ebb_tensor ebb_l1_loss(ebb_tensor x, ebb_tensor target)
+{
+    return ebb_l1_loss_with(x, target, (ebb_loss_options){0});
+}
+
+ebb_tensor ebb_huber_loss_with(ebb_tensor x, ebb_tensor target, ebb_huber_loss_options options)
+{
+    CHECK_RESERVED(ebb_context_of(x), "huber_loss", "options", options);
+    return APPLY(
+        huber_loss,
+        EBB_VALUES({.integer = options.reduction}, {.real = ebb_real_or(options.delta, 1)}), x,
+        target);
+}
+
+ebb_tensor ebb_huber_loss(ebb_tensor x, ebb_tensor target)
+{
+    return ebb_huber_loss_with(x, target, (ebb_huber_loss_options){0});
+}

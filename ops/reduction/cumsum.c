@@ -1,0 +1,52 @@
+/* Running sums, from the front and from the back. Each is the other's gradient. */
+#include "ops/elementwise/elementwise.h"
+
+static ebb_status cumsum_infer(ebb_call *call)
+{
+    const ebb_array *x = call->inputs[0];
+    int dim = 0;
+    TRY(ebbi_check_dim(call, 0, &x->shape, &dim));
+    if (call->op == &ebbi_op_reverse_cumsum)
+        TRY(ebbi_check_floating(call, 0, 0));
+    return set_output(call, ebb_dtype_is_floating(x->dtype) ? x->dtype : EBB_INT64, &x->shape);
+}
+
+static ebb_status cumsum_forward(ebb_call *call)
+{
+    const ebb_array *x = call->inputs[0];
+    int dim = wrap_dim(call->attributes[0].integer, x->shape.rank);
+    const struct elementwise_kernels *kernels = kernels_of(call);
+    return ebbi_run_rows(
+        call, &(struct rows){
+                  .kernel = call->op == &ebbi_op_cumsum ? kernels->cumsum : kernels->reverse_cumsum,
+                  .operands = {call->outputs[0], x},
+                  .dim = dim,
+                  .length = size_along(x, dim),
+              });
+}
+
+static void cumsum_backward(ebb_backward_call *call)
+{
+    const ebb_op *other = call->op == &ebbi_op_cumsum ? &ebbi_op_reverse_cumsum : &ebbi_op_cumsum;
+    ebb_give_gradient(
+        call, 0, ebb_apply(other, EBB_TENSORS(ebb_output_gradient(call, 0)), call->attributes));
+}
+
+#define RUNNING_SUM_OP(op, op_flags)                                  \
+    const ebb_op ebbi_op_##op = {                                     \
+        .name = #op,                                                  \
+        .flags = (op_flags),                                          \
+        .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},               \
+        .attributes = {{"dim", EBB_ATTRIBUTE_DIM, .required = true}}, \
+        .infer = cumsum_infer,                                        \
+        .forward = cumsum_forward,                                    \
+        .backward = cumsum_backward,                                  \
+    };
+
+RUNNING_SUM_OP(cumsum, 0)
+RUNNING_SUM_OP(reverse_cumsum, EBB_OP_HELPER)
+
+ebb_tensor ebb_cumsum(ebb_tensor x, int dim)
+{
+    return APPLY(cumsum, EBB_VALUES({.integer = dim}), x);
+}

@@ -1,0 +1,35 @@
+/* What reductions share. Their first two attributes are the dimensions and keepdim. */
+#ifndef OPS_REDUCTION_REDUCTION_H
+#define OPS_REDUCTION_REDUCTION_H
+
+#include "ops/elementwise/elementwise.h"
+
+enum { DIMS, KEEPDIM };
+
+/* clang-format off */
+#define DIMS_ATTRIBUTE {"dim", EBB_ATTRIBUTE_DIMS}
+#define REDUCTION_ATTRIBUTES DIMS_ATTRIBUTE, {"keepdim", EBB_ATTRIBUTE_FLAG}
+/* clang-format on */
+
+#define REDUCTION_VALUES(dims, keepdim) EBB_VALUES({.integers = (dims)}, {.flag = (keepdim)})
+
+/* The reduced dimensions as a mask. An empty list means all. */
+ebb_status ebbi_reduced_dims(const ebb_call *call, const ebb_shape *shape, unsigned *dims);
+
+/* The shape rules of a reduction that keeps input 0's dtype: any, or only a floating one. */
+ebb_status ebbi_infer_reduced(ebb_call *call);
+ebb_status ebbi_infer_reduced_real(ebb_call *call);
+
+/* A view of a result of the node's, or of its gradient, in the shape of input 0. */
+static inline ebb_tensor unreduced(ebb_backward_call *call, ebb_tensor result)
+{
+    return APPLY(unreduce, call->attributes, result, ebb_input_like(call, 0));
+}
+
+/* How many elements of `like` go into each result, as a tensor: no call's size is then frozen. */
+static inline ebb_tensor term_count(ebb_tensor like, const ebb_value *attributes)
+{
+    return APPLY(reduced_count, attributes, like);
+}
+
+#endif
