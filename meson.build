@@ -71,15 +71,15 @@ library_args = [
 subdir('runtime')
 subdir('autograd')
 subdir('ops')
-subdir('train')
 subdir('program')
+subdir('train')
 
 # Only jemalloc's header: Debian's build of it cannot be loaded by dlopen, so a library that linked
 # it could not be either.
 library_dependencies = [vector_math, math, threads, dynamic_loader, openblas, jansson, zlib]
 library = both_libraries(
   'ebbgrad',
-  runtime_sources + autograd_sources + ops_sources + kernel_sources + train_sources + program_sources,
+  runtime_sources + autograd_sources + ops_sources + kernel_sources + program_sources + train_sources,
   c_args: library_args,
   include_directories: private_includes,
   dependencies: library_dependencies + [jemalloc.partial_dependency(compile_args: true)],
@@ -103,7 +103,7 @@ if not for_python
   pkgconfig.generate(library, description: 'Trains neural networks on a CPU, in little memory')
 endif
 
-subdir('train/mpi')
+subdir('train/distributed/mpi')
 subdir('hosts')
 if for_python
   subdir_done()
@@ -124,8 +124,8 @@ endif
 
 ebb_tool = executable(
   'ebb',
-  'program/cli/inspect.c',
-  'program/cli/main.c',
+  'cli/inspect.c',
+  'cli/main.c',
   dependencies: [ebbgrad_dep, program_allocator],
   install: true,
 )

@@ -61,27 +61,27 @@ programs = {
   'autograd/remat/test_lean': [],
   'autograd/remat/test_random_savings': [],
   'autograd/remat/test_savers': [],
-  'distributed/test_failures': 'distributed/threads.c',
+  'train/distributed/test_failures': 'train/distributed/threads.c',
   'program/test_capture': [],
   'program/test_control': [],
-  'train/test_batches': [],
+  'train/data/test_batches': [],
   'runtime/io/test_idx': [],
-  'train/test_init': [],
-  'train/test_layers': [],
-  'train/test_modules': [],
-  'train/test_optimizers': [],
-  'train/test_schedules': [],
+  'train/nn/test_init': [],
+  'train/nn/test_layers': [],
+  'train/nn/test_modules': [],
+  'train/optim/test_optimizers': [],
+  'train/optim/test_schedules': [],
 }
 has_files = jansson.found() and zlib.found()
 if has_files
   programs += {
-    'distributed/test_parallel': ['distributed/follow.c', 'distributed/threads.c'],
+    'train/distributed/test_parallel': ['train/distributed/follow.c', 'train/distributed/threads.c'],
     'faults/test_allocations': 'faults/failing_malloc.c',
     'faults/test_limits': [],
     'faults/test_saves': [],
     'faults/test_side_by_side': [],
     'runtime/io/test_files': [],
-    'train/test_saving': [],
+    'train/saving/test_saving': [],
     'program/test_every_op': op_cases,
     'program/test_files': [],
   }
@@ -101,7 +101,7 @@ foreach name, sources : programs
     dependencies: [ebbgrad_dep, allocator, cmocka, math, threads, openblas, zlib],
   )
   suite = name.startswith('ops/') or name == 'runtime/test_random' ? 'kernels' : []
-  if name.startswith('distributed/') or name == 'faults/test_side_by_side'
+  if name.startswith('train/distributed/') or name == 'faults/test_side_by_side'
     suite = 'threads'
   endif
   if name == 'ops/test_registry'
@@ -129,7 +129,7 @@ scripts = {
   'project/test_programs': [fashion_mnist, bench_memory, speed_worker],
 }
 if has_files
-  scripts += {'project/test_examples': [gpt, oscillator, small_examples], 'program/test_tool': [ebb_tool, gpt, root]}
+  scripts += {'project/test_examples': [gpt, oscillator, small_examples], 'cli/test_tool': [ebb_tool, gpt, root]}
 endif
 list_ops = executable('list-ops', '../tools/api/list_ops.c', dependencies: ebbgrad_dep)
 if not sanitized and compiler.get_id() == 'gcc' and find_program('abidiff', required: false).found()
@@ -153,12 +153,12 @@ endif
 if mpi.found() and not sanitized
   over_mpi = executable(
     'over-mpi',
-    'distributed/follow.c',
-    'distributed/over_mpi.c',
+    'train/distributed/follow.c',
+    'train/distributed/over_mpi.c',
     link_with: testing,
     dependencies: [ebbgrad_mpi_dep, mpi, math],
   )
-  scripts += {'distributed/test_mpi': [root, over_mpi, fashion_mnist_mpi, lua.found() ? lua_module : []]}
+  scripts += {'train/distributed/test_mpi': [root, over_mpi, fashion_mnist_mpi, lua.found() ? lua_module : []]}
 endif
 
 if lua.found()

@@ -34,7 +34,7 @@ lua_module = shared_module(
   name_prefix: '',
   # It loads that library when a script asks for it, and looks where it is built and installed.
   c_args: '-DMPI_LIBRARY="libebbgrad-mpi.so.@0@"'.format(soversion),
-  build_rpath: '$ORIGIN/../../train/mpi',
+  build_rpath: '$ORIGIN/../../train/distributed/mpi',
   install_rpath: '$ORIGIN/../..',
   dependencies: [embedded_dep, lua_headers],
   link_args: hide_embedded,
@@ -50,7 +50,7 @@ lua_library = shared_library(
   objects: lua_module.extract_all_objects(recursive: false),
   dependencies: ebbgrad_dep,
   override_options: 'b_lundef=false',
-  build_rpath: '$ORIGIN/../../train/mpi',
+  build_rpath: '$ORIGIN/../../train/distributed/mpi',
   install_rpath: '$ORIGIN',
   version: meson.project_version(),
   soversion: soversion,

@@ -1,6 +1,6 @@
 /* Collective calls on whole tensors, and on checkpoints. */
 #include "train/distributed/world.h"
-#include "train/module.h"
+#include "train/nn/module.h"
 
 /* A transport may copy all that it is given, and counts in an int. */
 enum { CHUNK_BYTES = 4 << 20, SUMMED = -1 };

@@ -3,7 +3,7 @@
 
 #include "runtime/reserved.h"
 #include "train/distributed/buckets.h"
-#include "train/module.h"
+#include "train/nn/module.h"
 
 #define OP "parallel_backward"
 

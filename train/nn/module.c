@@ -1,0 +1,384 @@
+/* The tree of modules: who holds whom, and under which name. */
+#include "train/nn/module.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "train/errors.h"
+
+/* Trees are walked by recursion, which this keeps within any thread's stack. */
+enum { MOST_DEPTH = 256 };
+
+ebb_module *ebb_nn_module_with(ebb_context *context, ebb_module_forward *forward,
+                               const void *settings, size_t bytes)
+{
+    if (bytes && !settings)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_module", "settings", "it is NULL");
+    ebb_module *module =
+        ebb_check(context) || bytes > SIZE_MAX / 2 ? NULL : calloc(1, sizeof *module + bytes);
+    if (!module) {
+        ebb_fail(context, EBB_ERROR_MEMORY, "nn_module", NULL, "out of memory");
+        return NULL;
+    }
+    *module = (ebb_module){context, forward, .training = true, .unclaimed = true};
+    if (settings)
+        memcpy(module->settings, settings, bytes);
+    return module;
+}
+
+ebb_module *ebb_nn_module(ebb_context *context, ebb_module_forward *forward)
+{
+    return ebb_nn_module_with(context, forward, NULL, 0);
+}
+
+const void *ebb_module_settings(const ebb_module *module)
+{
+    return module ? module->settings : NULL;
+}
+
+ebb_module *ebbi_module_finish(ebb_module *module)
+{
+    if (!module || !ebb_check(module->context))
+        return module;
+    ebb_module_free(module);
+    return NULL;
+}
+
+static void leave_container(ebb_module *module);
+
+static void free_if_unheld(ebb_module *module)
+{
+    if (module->unclaimed || module->keepers || module->containers)
+        return;
+    for (int index = 0; index < module->member_count; index++) {
+        leave_container(module->members[index].child);
+        ebb_free(module->members[index].tensor);
+        free(module->members[index].name);
+    }
+    free(module->members);
+    free((void *)module->parameters.items);
+    free(module);
+}
+
+static void enter_container(ebb_module *module)
+{
+    if (!module)
+        return;
+    module->unclaimed = false;
+    module->containers++;
+}
+
+static void leave_container(ebb_module *module)
+{
+    if (!module)
+        return;
+    if (--module->containers == 0)
+        module->depth = 0;
+    free_if_unheld(module);
+}
+
+ebb_module *ebb_module_keep(ebb_module *module)
+{
+    if (module)
+        module->keepers++;
+    return module;
+}
+
+void ebb_module_free(ebb_module *module)
+{
+    if (!module)
+        return;
+    if (module->unclaimed)
+        module->unclaimed = false;
+    else if (module->keepers)
+        module->keepers--;
+    free_if_unheld(module);
+}
+
+static struct member *find_own(const ebb_module *module, const char *name, size_t length)
+{
+    for (struct member *member = module->members;
+         member && member < module->members + module->member_count; member++)
+        if (strncmp(member->name, name, length) == 0 && !member->name[length])
+            return member;
+    return NULL;
+}
+
+static const struct member *find(const ebb_module *module, const char *path, unsigned kinds)
+{
+    while (module && path) {
+        size_t length = strcspn(path, ".");
+        const struct member *member = find_own(module, path, length);
+        if (!member || !path[length])
+            return member && (member->kind & kinds) ? member : NULL;
+        module = member->child;
+        path += length + 1;
+    }
+    return NULL;
+}
+
+static const struct member *require(const ebb_module *module, const char *path, unsigned kinds)
+{
+    const struct member *member = find(module, path, kinds);
+    if (module && !member)
+        ebb_fail(module->context, EBB_ERROR_ARGUMENT, kinds == CHILD ? "child" : "member", "path",
+                 "the module has no %s \"%.200s\"",
+                 kinds == CHILD ? "child" : "parameter or buffer", path ? path : "");
+    return member;
+}
+
+ebb_module *ebb_child(const ebb_module *module, const char *path)
+{
+    const struct member *member = require(module, path, CHILD);
+    return member ? member->child : NULL;
+}
+
+ebb_tensor ebb_member(const ebb_module *module, const char *path)
+{
+    const struct member *member = require(module, path, PARAMETER | BUFFER);
+    return member ? ebb_borrow(member->tensor) : ebb_failed(module ? module->context : NULL);
+}
+
+ebb_tensor ebbi_optional_member(const ebb_module *module, const char *name)
+{
+    const struct member *member = find(module, name, PARAMETER | BUFFER);
+    return member ? ebb_borrow(member->tensor) : EBB_NONE;
+}
+
+bool ebb_has_child(const ebb_module *module, const char *path)
+{
+    return find(module, path, CHILD);
+}
+
+bool ebb_has_member(const ebb_module *module, const char *path)
+{
+    return find(module, path, PARAMETER | BUFFER);
+}
+
+const char *ebb_child_name(const ebb_module *module, int index)
+{
+    for (int place = 0; module && index >= 0 && place < module->member_count; place++)
+        if (module->members[place].kind == CHILD && index-- == 0)
+            return module->members[place].name;
+    return NULL;
+}
+
+/* The member of this name, which is added if need be. Fails with NULL. */
+static struct member *place(ebb_module *module, const char *op, const char *name,
+                            enum member_kind kind)
+{
+    if (!name || !*name || strchr(name, '.'))
+        ebb_fail(module->context, EBB_ERROR_ARGUMENT, op, "name",
+                 "\"%.200s\" is empty or has a dot", name ? name : "");
+    struct member *member = name ? find_own(module, name, strlen(name)) : NULL;
+    if (member && member->kind != kind)
+        ebb_fail(module->context, EBB_ERROR_ARGUMENT, op, "name",
+                 "\"%.200s\" is taken by a member of another kind", name);
+    if (!name || ebb_check(module->context))
+        return NULL;
+    if (member)
+        return member;
+    struct member *members =
+        reallocarray(module->members, (size_t)module->member_count + 1, sizeof *members);
+    char *copy = members ? strdup(name) : NULL;
+    module->members = members ? members : module->members;
+    if (!copy) {
+        ebb_fail(module->context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
+        return NULL;
+    }
+    members[module->member_count] = (struct member){copy, kind};
+    return &members[module->member_count++];
+}
+
+static bool holds(const ebb_module *module, const ebb_module *other)
+{
+    for (int index = 0; module && module != other && index < module->member_count; index++)
+        if (holds(module->members[index].child, other))
+            return true;
+    return module == other;
+}
+
+static int height_of(const ebb_module *module)
+{
+    int height = 0;
+    for (int index = 0; module && index < module->member_count; index++) {
+        int below = height_of(module->members[index].child);
+        height = below > height ? below : height;
+    }
+    return module ? height + 1 : 0;
+}
+
+static void deepen(ebb_module *module, int depth)
+{
+    if (!module)
+        return;
+    module->depth = depth > module->depth ? depth : module->depth;
+    for (int index = 0; index < module->member_count; index++)
+        deepen(module->members[index].child, module->depth + 1);
+}
+
+ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *child)
+{
+    if (module && holds(child, module)) {
+        ebb_fail(module->context, EBB_ERROR_ARGUMENT, "set_child", "child",
+                 "a module cannot hold itself");
+        return NULL; /* and the caller still has it, since it is the caller's way to `module` */
+    }
+    if (module && (!child || child->context != module->context))
+        ebb_fail(module->context, EBB_ERROR_ARGUMENT, "set_child", "child",
+                 "\"%.200s\" is NULL, or of another context", name ? name : "");
+    if (!module && child)
+        ebb_fail(child->context, EBB_ERROR_ARGUMENT, "set_child", "module", "it is NULL");
+    if (module && module->depth + 1 + height_of(child) > MOST_DEPTH)
+        ebb_fail(module->context, EBB_ERROR_ARGUMENT, "set_child", "child",
+                 "modules would nest deeper than the limit of %d", MOST_DEPTH);
+    enter_container(child);
+    struct member *member = module ? place(module, "set_child", name, CHILD) : NULL;
+    if (!member) {
+        leave_container(child);
+        return NULL;
+    }
+    ebb_module *old = member->child;
+    member->child = child;
+    deepen(child, module->depth + 1);
+    leave_container(old);
+    return child;
+}
+
+ebb_module *ebb_append(ebb_module *module, ebb_module *child)
+{
+    int number = 0;
+    for (int index = 0; module && index < module->member_count; index++)
+        number += module->members[index].kind == CHILD;
+    char name[16];
+    do
+        snprintf(name, sizeof name, "%d", number++);
+    while (find(module, name, PARAMETER | BUFFER | CHILD));
+    return ebb_set_child(module, name, child);
+}
+
+#define PATH_MARK " (in the module at "
+
+/* Ends the pending error in the path to where it arose, which grows outward one child at a time. */
+static void add_to_path(ebb_context *context, const char *name)
+{
+    ebb_error error = *ebb_get_error(context);
+    const char *cause = cause_of(&error), *mark = strstr(cause, PATH_MARK);
+    ebb_clear_error(context);
+    ebb_fail(context, error.code, error.op, error.argument, "%.*s" PATH_MARK "%s%s%s",
+             (int)(mark ? (size_t)(mark - cause) : strlen(cause)), cause, name, mark ? "." : ")",
+             mark ? mark + strlen(PATH_MARK) : "");
+}
+
+static ebb_tensor forward_named(const ebb_module *child, const char *name, ebb_tensor x)
+{
+    ebb_context *context = child && !ebb_check(child->context) ? child->context : NULL;
+    x = ebb_forward(child, x);
+    if (context && ebb_check(context))
+        add_to_path(context, name);
+    return x;
+}
+
+/* Each result is a temporary, so the next layer can take its buffer over. */
+static ebb_tensor sequential_forward(const ebb_module *module, ebb_tensor x)
+{
+    for (int index = 0; index < module->member_count; index++)
+        if (module->members[index].child)
+            x = forward_named(module->members[index].child, module->members[index].name, x);
+    return ebb_child_name(module, 0) ? x : ebb_temporary(x);
+}
+
+ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers)
+{
+    int count = layers.items ? layers.count : 0;
+    ebb_module *module = ebb_nn_module(context, sequential_forward);
+    /* A layer that is listed twice must outlast its first place. */
+    for (int index = 0; index < count; index++)
+        enter_container(layers.items[index]);
+    for (int index = 0; module && index < count; index++)
+        ebb_append(module, layers.items[index]);
+    for (int index = 0; index < count; index++)
+        leave_container(layers.items[index]);
+    return ebbi_module_finish(module);
+}
+
+/* A leaf that outlasts being consumed is someone else's too, and they may have frozen it. */
+static ebb_tensor keep_as_parameter(ebb_tensor x)
+{
+    if (!ebb_is_leaf(x) || !ebb_dtype_is_floating(ebb_dtype_of(x)))
+        return ebb_parameter(x);
+    ebb_tensor kept = ebb_keep(ebb_borrow(x));
+    ebb_consume(x);
+    if (!ebb_is_valid(x) && !ebb_check(ebb_context_of(x)))
+        ebb_set_requires_grad(kept, true);
+    return kept;
+}
+
+static ebb_tensor set_tensor(ebb_module *module, const char *op, const char *name, ebb_tensor x,
+                             enum member_kind kind)
+{
+    ebb_context *context = module ? module->context : ebb_context_of(x);
+    if (!module || !ebb_is_valid(x) || ebb_context_of(x) != context)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, name,
+                 "the module is NULL, or this is no valid handle of its context");
+    else if (kind == BUFFER && ebb_requires_grad(x))
+        ebb_fail(context, EBB_ERROR_GRADIENT, op, name, "a buffer must not need a gradient");
+    x = kind == PARAMETER ? keep_as_parameter(x) : ebb_keep(x);
+    struct member *member = module ? place(module, op, name, kind) : NULL;
+    ebb_free(member ? member->tensor : x);
+    return member ? ebb_borrow(member->tensor = x) : ebb_failed(context);
+}
+
+ebb_tensor ebb_set_parameter(ebb_module *module, const char *name, ebb_tensor x)
+{
+    return set_tensor(module, "set_parameter", name, x, PARAMETER);
+}
+
+ebb_tensor ebb_set_buffer(ebb_module *module, const char *name, ebb_tensor x)
+{
+    return set_tensor(module, "set_buffer", name, x, BUFFER);
+}
+
+ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x)
+{
+    ebb_context *context = module ? module->context : ebb_context_of(x);
+    if (!module || ebb_is_none(x))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "forward", module ? "x" : "module", "it is missing");
+    else if (!module->forward)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "forward", "module", "it has no forward function");
+    else if (!ebb_check(context)) /* so no forward meets a module that is half built */
+        return module->forward(module, x);
+    ebb_consume(x);
+    return ebb_failed(context);
+}
+
+ebb_tensor ebb_forward_child(const ebb_module *module, const char *path, ebb_tensor x)
+{
+    return forward_named(ebb_child(module, path), path, x);
+}
+
+void ebb_set_training(ebb_module *module, bool training)
+{
+    if (!module)
+        return;
+    module->training = training;
+    for (int index = 0; index < module->member_count; index++)
+        ebb_set_training(module->members[index].child, training);
+}
+
+bool ebb_is_training(const ebb_module *module)
+{
+    return module && module->training;
+}
+
+void ebb_set_trainable(ebb_module *module, bool trainable)
+{
+    for (int index = 0; module && index < module->member_count; index++) {
+        const struct member *member = &module->members[index];
+        ebb_set_trainable(member->child, trainable);
+        if (member->kind == PARAMETER && !trainable)
+            ebb_set_grad(member->tensor, EBB_NONE);
+        if (member->kind == PARAMETER)
+            ebb_set_requires_grad(member->tensor, trainable);
+    }
+}

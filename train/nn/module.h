@@ -1,0 +1,58 @@
+/* What a module is made of. Like all of train/, it uses only the public API. */
+#ifndef TRAIN_NN_MODULE_H
+#define TRAIN_NN_MODULE_H
+
+#include "ebbgrad/ebbgrad.h"
+
+enum member_kind { PARAMETER = 1, BUFFER = 2, CHILD = 4 };
+
+struct member {
+    char *name;
+    enum member_kind kind;
+    ebb_tensor tensor; /* kept */
+    ebb_module *child;
+};
+
+struct ebb_module {
+    ebb_context *context;
+    ebb_module_forward *forward;
+    bool training;
+    bool unclaimed; /* its maker still holds it, and a container would take that hold over */
+    int keepers, containers;
+    int depth; /* no fewer than the containers on any path down to it */
+    struct member *members;
+    int member_count;
+    ebb_tensors parameters; /* what ebb_parameters last gave */
+    max_align_t settings[];
+};
+
+/* Gives the module if no error is pending, and else frees it. */
+ebb_module *ebbi_module_finish(ebb_module *module);
+
+/* The module's own tensor of that name, or EBB_NONE. */
+ebb_tensor ebbi_optional_member(const ebb_module *module, const char *name);
+
+/* Adds the members of these kinds to `dict`, under `prefix` and their paths. */
+void ebbi_add_members(ebb_dict *dict, const ebb_module *module, const char *prefix, unsigned kinds,
+                      bool unique);
+
+static inline ebb_dtype drawn_as(ebb_dtype dtype)
+{
+    return dtype == EBB_FLOAT64 ? dtype : EBB_FLOAT32;
+}
+
+/* layers.c */
+
+/* A module whose parameters will have this dtype. Fails unless that is floating, and unless no size
+ * of `weight` is negative. */
+ebb_module *ebbi_weighted_module(ebb_context *context, const char *op, ebb_module_forward *forward,
+                                 const void *settings, size_t bytes, ebb_shape weight,
+                                 ebb_dtype dtype);
+
+/* Adds a parameter that is uniform from -bound to bound. */
+void ebbi_add_uniform(ebb_module *module, const char *name, ebb_shape shape, ebb_dtype dtype,
+                      double bound);
+
+bool ebbi_is_linear(const ebb_module *module);
+
+#endif
