@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "runtime/capture_hooks.h"
-#include "runtime/reserved.h"
 
 static int count_slots(const ebb_slot *slots)
 {
@@ -55,25 +54,9 @@ static ebb_status check_count(const ebb_call *call, const char *what, const ebb_
                       declared);
 }
 
-static ebb_status check_reserved(const ebb_call *call, struct arity arity)
-{
-    const ebb_op *op = call->op;
-    for (int input = 0; input < arity.inputs; input++)
-        CHECK_RESERVED(call->context, op->name, op->inputs[input].name, op->inputs[input]);
-    for (int output = 0; output < arity.outputs; output++)
-        CHECK_RESERVED(call->context, op->name, op->outputs[output].name, op->outputs[output]);
-    for (int index = 0; index < arity.attributes; index++)
-        CHECK_RESERVED(call->context, op->name, op->attributes[index].name, op->attributes[index]);
-    CHECK_RESERVED(call->context, op->name, "op", *op);
-    CHECK_RESERVED(call->context, op->name, "call", *call);
-    return pending(call->context);
-}
-
 ebb_status ebbi_check_descriptor(const ebb_call *call, struct arity arity)
 {
     const ebb_op *op = call->op;
-    if (check_reserved(call, arity))
-        return pending(call->context);
     bool has_kernel = op->infer && (op->forward || op->view);
     if (op->compose ? op->forward || op->view : !has_kernel)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "op",

@@ -5,7 +5,6 @@
 #include "ebbgrad/tensor.h"
 #include "runtime/capture_hooks.h"
 #include "runtime/dtype.h"
-#include "runtime/reserved.h"
 
 static struct tensor *describe(ebb_context *context, const char *op, const ebb_shape *shape,
                                ebb_dtype dtype)
@@ -143,7 +142,6 @@ static bool check_aligned(ebb_context *context, const void *data, ebb_dtype dtyp
 ebb_tensor ebb_wrap(ebb_context *context, void *data, ebb_shape shape, ebb_dtype dtype,
                     ebb_wrap_options options)
 {
-    CHECK_RESERVED(context, "wrap", "options", options);
     struct tensor *tensor = describe(context, "wrap", &shape, dtype);
     if (tensor && check_present(context, "wrap", data, &shape) &&
         check_aligned(context, data, dtype) &&

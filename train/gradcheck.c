@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "ebbgrad/ebbgrad.h"
-#include "runtime/reserved.h"
 
 struct check {
     ebb_context *context;
@@ -161,7 +160,6 @@ ebb_status ebb_gradcheck(ebb_block *block, ebb_tensors inputs, void *user_data,
         context = ebb_context_of(inputs.items[input]);
     if (!context || !block)
         return ebb_fail(context, EBB_ERROR_ARGUMENT, "gradcheck", "block", "it is NULL");
-    CHECK_RESERVED(context, "gradcheck", "options", options);
     options.step = options.step ? options.step : 1e-6;
     struct check check = {context,
                           block,

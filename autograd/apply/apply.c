@@ -5,7 +5,6 @@
 #include "autograd/apply/invocation.h"
 #include "autograd/inspect/trace.h"
 #include "autograd/remat/activation_checkpoint.h"
-#include "runtime/reserved.h"
 
 static int operand_count(const struct application *application)
 {
@@ -54,8 +53,6 @@ static bool open_application(struct application *application, const ebb_op *op, 
         return false;
     if (!op || !op->name)
         return !ebb_fail(call->context, EBB_ERROR_ARGUMENT, "apply", "op", "it is NULL or unnamed");
-    if (CHECK_RESERVED(call->context, "apply", "options", *options))
-        return false;
 
     application->name = op->name;
     if (call->in_place) {

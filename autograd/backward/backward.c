@@ -4,7 +4,6 @@
 #include "autograd/backward/engine.h"
 #include "autograd/graph/view_history.h"
 #include "runtime/dtype.h"
-#include "runtime/reserved.h"
 
 struct request {
     const char *name;
@@ -154,7 +153,6 @@ static ebb_tensors checked_list(ebb_tensors list, ebb_context **context)
 
 static void check_counts(ebb_context *context, const struct request *request)
 {
-    CHECK_RESERVED(context, request->name, "options", request->options);
     int roots = request->roots.count, gradients = request->gradients.count;
     if (roots == 0 || (request->results && request->inputs.count == 0))
         ebb_fail(context, EBB_ERROR_ARGUMENT, request->name, roots ? "inputs" : "roots",

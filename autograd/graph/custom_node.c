@@ -1,7 +1,6 @@
 #include "autograd/graph/custom_node.h"
 
 #include "autograd/remat/activation_checkpoint.h"
-#include "runtime/reserved.h"
 
 static size_t holding_bytes(const struct holding *holding)
 {
@@ -240,7 +239,6 @@ static void record_now(ebb_context *context, const ebb_op *op, ebb_record_option
 ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options options,
                       ebb_tensor *results)
 {
-    CHECK_RESERVED(context, "record", "options", options);
     if (listener_of(context) && op && op->name && is_list(options.inputs) &&
         is_list(options.outputs))
         listener_of(context)->record(context, op, options, results);

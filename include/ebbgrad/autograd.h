@@ -54,7 +54,6 @@ typedef struct ebb_backward_options {
     bool allow_unused;     /* ebb_differentiate: an input that gets no gradient is no error */
     ebb_tensors gradients; /* in place of `gradient`, one per root */
     ebb_tensors inputs;    /* ebb_backward: if any are listed, only these accumulate */
-    uint64_t reserved[8];
 } ebb_backward_options;
 
 /* As ebb_backward, from a root of any shape if a gradient is given. */
@@ -146,7 +145,6 @@ typedef struct ebb_gradcheck_options {
     ebb_optional_real absolute_tolerance; /* 1e-5 unless given */
     ebb_optional_real relative_tolerance; /* 1e-3 unless given */
     int order; /* also checks the gradients' gradients, up to this; 0 means 1 */
-    uint64_t reserved[8];
 } ebb_gradcheck_options;
 
 /* Compares the block's whole Jacobian, for the inputs that need gradients, with finite differences.

@@ -1,9 +1,5 @@
-/* The types that every other header builds on.
- *
- * A struct that ends in `reserved` gains fields there in later releases, and keeps its size. Make
- * one with an initializer, which zeroes the fields that you do not name. A call refuses it
- * otherwise.
- */
+/* The types that every other header builds on. Make a struct of options with an initializer: the
+ * fields that you do not name are then 0, which means their defaults. */
 #ifndef EBBGRAD_BASE_H
 #define EBBGRAD_BASE_H
 

@@ -10,8 +10,7 @@
 EBB_API ebb_context *ebb_context_create(void);
 
 /* As ebb_context_create, with every tensor, grad node and scratch block from `allocator`. The
- * table is copied. Returns NULL if it lacks `allocate` or `release`, or its reserved fields are not
- * 0. */
+ * table is copied. Returns NULL if it lacks `allocate` or `release`. */
 EBB_API ebb_context *ebb_context_create_with(const ebb_allocator *allocator);
 
 /* Frees a context with all of its tensors. First free its layers, optimizers, batches and thread
@@ -47,7 +46,7 @@ EBB_API ebb_status ebb_set_cpu_level(ebb_context *context, ebb_cpu_level level);
 /* The level in use. */
 EBB_API ebb_cpu_level ebb_get_cpu_level(const ebb_context *context);
 
-/* The OpenBLAS in this process. Later releases may add fields at the end. */
+/* The OpenBLAS in this process. */
 typedef struct ebb_blas_info {
     const char *build;     /* its version and options */
     const char *core;      /* the CPU whose kernels it chose */

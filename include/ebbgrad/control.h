@@ -12,7 +12,6 @@ typedef struct ebb_list {
     int count;
     int capacity;         /* private */
     ebb_context *context; /* private */
-    uint64_t reserved[2];
 } ebb_list;
 
 /* Consumes `x`, which may be EBB_NONE, and adds it. Fails for an invalid handle. */

@@ -13,7 +13,6 @@ typedef struct ebb_batch_options {
     /* Gives each rank `batch_size` other examples of the same data, in rank 0's order. A last batch
      * that does not divide among the ranks is filled from the start of the epoch. */
     ebb_world *world;
-    uint64_t reserved[8];
 } ebb_batch_options;
 
 /* Cuts `tensors` along dimension 0, all alike. Consumes them, and holds their data until it is

@@ -27,7 +27,6 @@ typedef struct ebb_transport {
     /* Runs once. Unless `in_step`, a function above has failed, and others must not be waited for.
      */
     void (*close)(void *state, bool in_step);
-    uint64_t reserved[8];
 } ebb_transport;
 
 /* Collective. Takes the transport over, on failure too. Fails with NULL. */
@@ -62,7 +61,6 @@ typedef struct ebb_parallel_options {
      * bytes, from 64 KiB to 4 MiB. */
     size_t bucket_bytes;
     bool keep_random_state; /* no rank gets a new seed */
-    uint64_t reserved[8];
 } ebb_parallel_options;
 
 /* Collective. Gives every rank the parameters and buffers of rank 0, and a seed of its own that

@@ -31,7 +31,6 @@ typedef enum ebb_status {
     EBB_ERROR_WORLD,       /* another rank failed, or the ranks cannot reach each other */
 } ebb_status;
 
-/* Later releases may add fields at the end. */
 typedef struct ebb_error {
     ebb_status code;
     const char *op;       /* the op or function that failed */

@@ -11,7 +11,6 @@ typedef struct ebb_conv2d_options {
     int64_t dilation[2]; /* {0, 0} means 1 */
     int64_t groups;      /* 0 means 1 */
     bool same_padding;   /* in place of `padding`: keeps the size, and needs a stride of 1 */
-    uint64_t reserved[8];
 } ebb_conv2d_options;
 
 /* x [batch, in, h, w], weight [out, in / groups, kh, kw] and bias [out] give [batch, out, h', w'].
@@ -22,7 +21,6 @@ EBB_API ebb_tensor ebb_conv2d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
 typedef struct ebb_conv1d_options {
     int64_t stride, padding, dilation, groups;
     bool same_padding;
-    uint64_t reserved[8];
 } ebb_conv1d_options;
 
 /* The same for x [batch, in, length] and weight [out, in / groups, k]. */
@@ -32,7 +30,6 @@ EBB_API ebb_tensor ebb_conv1d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
 typedef struct ebb_conv_transpose2d_options {
     int64_t stride[2], padding[2], dilation[2], groups; /* of the convolution that it reverses */
     int64_t output_padding[2]; /* more rows and columns at the end: below the stride or dilation */
-    uint64_t reserved[8];
 } ebb_conv_transpose2d_options;
 
 /* x [batch, in, h, w], weight [in, out / groups, kh, kw] and bias [out] give [batch, out, h', w'],
@@ -46,7 +43,6 @@ typedef struct ebb_pool2d_options {
     int64_t padding[2];     /* at most half the kernel size */
     int64_t dilation[2];    /* {0, 0} means 1 */
     bool ceil_mode;         /* keeps a last window that hangs over the edge */
-    uint64_t reserved[8];
 } ebb_pool2d_options;
 
 /* The greatest element of each window: [batch, channels, h, w] gives [batch, channels, h', w'].
@@ -62,7 +58,6 @@ typedef struct ebb_avg_pool2d_options {
     bool ceil_mode;
     bool exclude_padding; /* from the number that a window's sum is divided by */
     int64_t divisor;      /* in place of that number, unless 0 */
-    uint64_t reserved[8];
 } ebb_avg_pool2d_options;
 
 /* The mean of each window. */
@@ -74,13 +69,11 @@ EBB_API ebb_tensor ebb_adaptive_avg_pool2d(ebb_tensor x, int64_t height, int64_t
 typedef struct ebb_pool1d_options {
     int64_t kernel_size, stride, padding, dilation;
     bool ceil_mode;
-    uint64_t reserved[8];
 } ebb_pool1d_options;
 
 typedef struct ebb_avg_pool1d_options {
     int64_t kernel_size, stride, padding;
     bool ceil_mode, exclude_padding;
-    uint64_t reserved[8];
 } ebb_avg_pool1d_options;
 
 /* The three for x [batch, channels, length]. */
@@ -101,7 +94,6 @@ typedef struct ebb_interpolate_options {
     double scale[2];
     ebb_interpolation mode;
     bool align_corners; /* bilinear only: the corner pixels' centres stay where they are */
-    uint64_t reserved[8];
 } ebb_interpolate_options;
 
 /* Resizes [batch, channels, h, w]. */

@@ -41,7 +41,6 @@ EBB_API ebb_tensor ebb_nonzero(ebb_tensor x);
 typedef struct ebb_embedding_options {
     ebb_optional_integer padding_idx; /* such as EBB_GIVEN(0): a row that gets no gradient */
     bool scale_grad_by_freq;          /* divides a row's gradient by the number of its uses */
-    uint64_t reserved[8];
 } ebb_embedding_options;
 
 /* The rows `ids` [...] of `weight` [count, width], as [..., width]. */

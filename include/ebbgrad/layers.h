@@ -16,7 +16,6 @@
 typedef struct ebb_linear_layer_options {
     bool no_bias;
     ebb_dtype dtype;
-    uint64_t reserved[8];
 } ebb_linear_layer_options;
 
 /* ebb_linear, with float32 "weight" [out_features, in_features] and "bias" [out_features]. */
@@ -30,7 +29,6 @@ typedef struct ebb_embedding_layer_options {
     ebb_optional_integer padding_idx; /* such as EBB_GIVEN(0): a row of zeros, with no gradient */
     bool scale_grad_by_freq;
     ebb_dtype dtype;
-    uint64_t reserved[8];
 } ebb_embedding_layer_options;
 
 /* ebb_embedding, with "weight" [count, width]. */
@@ -49,7 +47,6 @@ typedef struct ebb_conv2d_layer_options {
     bool same_padding;
     ebb_pad_mode padding_mode;
     int64_t output_padding[2]; /* for the transposed one, which takes neither of the last two */
-    uint64_t reserved[8];
 } ebb_conv2d_layer_options;
 
 /* ebb_conv2d with the same numbers for height and width, and with "weight" and "bias". */
@@ -74,7 +71,6 @@ typedef struct ebb_conv1d_layer_options {
     ebb_dtype dtype;
     bool same_padding;
     ebb_pad_mode padding_mode;
-    uint64_t reserved[8];
 } ebb_conv1d_layer_options;
 
 /* Likewise for ebb_conv1d. */
@@ -90,7 +86,6 @@ typedef struct ebb_norm_layer_options {
     ebb_dtype dtype;
     ebb_optional_real momentum; /* batch norm only: 0.1 unless given */
     bool no_running_stats;      /* batch norm only: it always uses the batch's */
-    uint64_t reserved[8];
 } ebb_norm_layer_options;
 
 /* ebb_layer_norm over the last dimension, or over those of `shape`. */
@@ -119,7 +114,6 @@ typedef struct ebb_recurrent_layer_options {
     double dropout;
     bool bidirectional, batch_first, no_bias;
     ebb_dtype dtype;
-    uint64_t reserved[8];
 } ebb_recurrent_layer_options;
 
 /* ebb_lstm and ebb_gru, with "weight_ih_l0" and its kind. ebb_forward starts from zero states. */
@@ -146,7 +140,6 @@ typedef struct ebb_attention_layer_options {
     double dropout;
     bool causal, no_bias;
     ebb_dtype dtype;
-    uint64_t reserved[8];
 } ebb_attention_layer_options;
 
 /* PyTorch's MultiheadAttention with batch_first, for [..., length, width]: "in_proj_weight",
@@ -162,7 +155,6 @@ typedef struct ebb_attention_masks {
      * ebb_attention_options, true allows a key. */
     ebb_tensor allowed;
     ebb_tensor key_padding_mask; /* [..., keys]. True marks padding, which no query sees */
-    uint64_t reserved[8];
 } ebb_attention_masks;
 
 /* Consumes its tensors, and the masks. */
@@ -213,7 +205,6 @@ typedef struct ebb_lora_options {
     int64_t rank;            /* 0 means 8 */
     ebb_optional_real alpha; /* the rank unless given */
     double dropout;          /* on the correction's input */
-    uint64_t reserved[8];
 } ebb_lora_options;
 
 /* Takes over a linear layer, freezes it, and adds a trainable correction of low rank, which starts

@@ -16,7 +16,6 @@ typedef struct ebb_cross_entropy_options {
     ebb_optional_integer ignore_index; /* targets that do not count; -100 unless given */
     ebb_tensor weight;                 /* [classes], and consumed; a mean is weighted too */
     double label_smoothing; /* the share of each target that is spread over all classes */
-    uint64_t reserved[8];
 } ebb_cross_entropy_options;
 
 /* The mean of -log softmax(logits)[target], of rank 0. Logits are [classes] or [n, classes, ...];
@@ -37,7 +36,6 @@ typedef struct ebb_nll_loss_options {
     ebb_reduction reduction;
     ebb_optional_integer ignore_index;
     ebb_tensor weight;
-    uint64_t reserved[8];
 } ebb_nll_loss_options;
 
 /* As ebb_cross_entropy, from log-probabilities and class numbers. */
@@ -46,7 +44,6 @@ EBB_API ebb_tensor ebb_nll_loss_with(ebb_tensor x, ebb_tensor target, ebb_nll_lo
 
 typedef struct ebb_loss_options {
     ebb_reduction reduction;
-    uint64_t reserved[8];
 } ebb_loss_options;
 
 /* The difference of `x` and `target`, squared or absolute. They broadcast, with a warning if that
@@ -59,7 +56,6 @@ EBB_API ebb_tensor ebb_l1_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_op
 typedef struct ebb_huber_loss_options {
     ebb_reduction reduction;
     ebb_optional_real delta; /* 1 unless given; it must be positive */
-    uint64_t reserved[8];
 } ebb_huber_loss_options;
 
 /* Likewise: half its square up to `delta`, and growing in a line from there. */
@@ -72,7 +68,6 @@ typedef struct ebb_binary_loss_options {
     ebb_reduction reduction;
     ebb_tensor weight;     /* of each loss */
     ebb_tensor pos_weight; /* of its part for a target of 1 */
-    uint64_t reserved[8];
 } ebb_binary_loss_options;
 
 /* The cross-entropy of sigmoid(logits) and a `target` of their shape. */

@@ -18,7 +18,6 @@ typedef struct ebb_allocator {
     void (*trim)(void *state);
     /* Optional: runs last, when the context is freed. */
     void (*close)(void *state);
-    uint64_t reserved[4];
 } ebb_allocator;
 
 /* The name of the allocator in use: "jemalloc", "pages", "malloc" or the caller's own. */
@@ -32,7 +31,6 @@ typedef struct ebb_memory_stats {
     size_t live_nodes;
     size_t live_handles;
     size_t rebuilt_bytes; /* all the data that was dropped and made again, so far */
-    uint64_t reserved[8];
 } ebb_memory_stats;
 
 /* The current counts. Cannot fail. */

@@ -40,7 +40,6 @@ typedef struct ebb_batch_norm_options {
     bool training;
     ebb_optional_real momentum; /* 0.1 unless given */
     ebb_optional_real eps;      /* 1e-5 unless given */
-    uint64_t reserved[8];
 } ebb_batch_norm_options;
 
 /* Normalises each channel of x [batch, channels, ...]. In training it uses the batch's statistics,
@@ -55,7 +54,6 @@ typedef struct ebb_attention_options {
     bool causal;             /* query i sees keys 0 to i */
     ebb_optional_real scale; /* of the scores; 1 / sqrt(width) unless given */
     bool grouped; /* dimension -3 is the heads, and a run of queries' shares one of keys' */
-    uint64_t reserved[8];
 } ebb_attention_options;
 
 /* softmax(query key^T * scale) value, for query [..., queries, width], key [..., keys, width] and

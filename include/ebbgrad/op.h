@@ -56,7 +56,6 @@ typedef struct ebb_slot {
     /* The inputs whose gradients read this slot's data, as EBB_GRAD_OF bits; 0 means all. In a call
      * where none of them needs a gradient, the slot is no_need_buffer. */
     unsigned read_for;
-    uint64_t reserved[1];
 } ebb_slot;
 
 typedef enum ebb_attribute_type {
@@ -95,7 +94,6 @@ typedef struct ebb_attribute {
     /* For hosts, whose arguments are the inputs and then the attributes: if not 0, it comes just
      * before this input, as `dim` does in index_select(x, dim, index). */
     int before_input;
-    uint64_t reserved[2];
 } ebb_attribute;
 
 enum ebb_op_flag {
@@ -151,10 +149,9 @@ typedef struct ebb_call {
     const ebb_value *attributes;
     ebb_random_key key;
     bool in_place;
-    uint64_t reserved[2];
 } ebb_call;
 
-/* One grad node, as its backward rule sees it. Later releases may add fields at the end. */
+/* One grad node, as its backward rule sees it. */
 typedef struct ebb_backward_call {
     ebb_context *context;
     const ebb_op *op;
@@ -210,7 +207,6 @@ struct ebb_op {
      * the context goes. */
     void *(*load_state)(const void *bytes, size_t count, int version);
     ebb_deleter *free_state;
-    uint64_t reserved[16];
 };
 
 /* The number of built-in ops. */
@@ -240,7 +236,6 @@ typedef struct ebb_apply_options {
     int output_count;     /* also says how often a variadic output repeats */
     bool in_place;
     const ebb_random_key *key; /* reuses a key and draws none */
-    uint64_t reserved[4];
 } ebb_apply_options;
 
 /* The general form of the two above. It returns the same handle as it puts in outputs[0]. */
@@ -259,7 +254,6 @@ typedef struct ebb_record_options {
     ebb_tensors no_gradient;     /* the outputs that have none */
     void *state;                 /* for its backward */
     ebb_deleter *deleter;        /* gets `state` when the node goes, or at once if there is none */
-    uint64_t reserved[8];
 } ebb_record_options;
 
 /* Records one grad node for such a computation: PyTorch's autograd.Function. Of `op` it uses the

@@ -17,7 +17,6 @@ typedef struct ebb_sgd_options {
     double dampening;
     double weight_decay;
     bool nesterov; /* needs a momentum and no dampening */
-    uint64_t reserved[8];
 } ebb_sgd_options;
 
 /* Stochastic gradient descent. With a momentum it holds one more tensor per parameter. */
@@ -29,7 +28,6 @@ typedef struct ebb_adam_options {
     ebb_optional_real beta2; /* 0.999 unless given */
     ebb_optional_real eps;   /* 1e-8 unless given */
     double weight_decay;     /* 0 means none, in AdamW too, where PyTorch's default is 0.01 */
-    uint64_t reserved[8];
 } ebb_adam_options;
 
 /* Adam, whose weight decay is added to the gradient. It holds two more tensors per parameter. */
@@ -46,7 +44,6 @@ typedef struct ebb_group_options {
     ebb_optional_real learning_rate, weight_decay;
     ebb_optional_real momentum;          /* SGD only */
     ebb_optional_real beta1, beta2, eps; /* Adam and AdamW only */
-    uint64_t reserved[8];
 } ebb_group_options;
 
 /* Gives parameters settings of their own, and returns the new group's number. They may be new to
@@ -91,7 +88,6 @@ typedef struct ebb_schedule {
     double final_factor;
     int64_t step_size;       /* every so many steps, times gamma */
     ebb_optional_real gamma; /* 0.1 unless given */
-    uint64_t reserved[8];
 } ebb_schedule;
 
 /* The factor for a step, counted from 0. */

@@ -15,7 +15,6 @@ typedef struct ebb_dynamic_dim {
     int dim; /* from the end if negative */
     int64_t least;
     int64_t most; /* 0 means no limit */
-    uint64_t reserved[2];
 } ebb_dynamic_dim;
 
 typedef struct ebb_dynamic_dims {
@@ -55,7 +54,6 @@ EBB_API double ebb_symbolic_real(ebb_tensor x);
 typedef struct ebb_size_range {
     int64_t least, most;
     int64_t identity; /* dynamic sizes that have one are equal in every run; 0 for a fixed size */
-    uint64_t reserved[1];
 } ebb_size_range;
 
 /* What is known of a dimension's size. The ends differ only for a dynamic one in a capture. */

@@ -11,7 +11,6 @@ typedef struct ebb_recurrent_weights {
     ebb_tensor hidden;      /* [gates * width, width] */
     ebb_tensor input_bias;  /* [gates * width] */
     ebb_tensor hidden_bias; /* [gates * width] */
-    uint64_t reserved[4];
 } ebb_recurrent_weights;
 
 /* EBB_NONE stands for zeros. A GRU has no cell. */
@@ -29,7 +28,6 @@ typedef struct ebb_recurrent_options {
     bool training;
     bool bidirectional;
     bool batch_first; /* in `x` and the result, and not in the states */
-    uint64_t reserved[8];
 } ebb_recurrent_options;
 
 /* x [steps, batch, in] gives the last layer's [steps, batch, directions * width]. `weights` lists

@@ -14,7 +14,6 @@ typedef struct ebb_weights_options {
     bool only_trainable;   /* leaves out frozen parameters: for an adapter */
     bool allow_missing;    /* loading: the file may lack tensors of the model */
     bool allow_unexpected; /* loading: it may have others */
-    uint64_t reserved[8];
 } ebb_weights_options;
 
 /* Saves ebb_state_dict. With only_trainable, it fails if no parameter is trainable. */
@@ -32,7 +31,6 @@ typedef struct ebb_training {
     ebb_optimizer *optimizer; /* its state, settings and step count; the schedule is yours to set */
     ebb_batches *batches;     /* the place in the epoch, and its order */
     ebb_dict *extra;          /* tensors of your own; loading replaces all that it holds */
-    uint64_t reserved[8];
 } ebb_training;
 
 /* A checkpoint has its format's version under this key of its metadata. */

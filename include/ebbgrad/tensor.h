@@ -30,7 +30,6 @@ typedef struct ebb_wrap_options {
     ebb_deleter *deleter;   /* called once with `owner`, when the last holder goes */
     void *owner;
     bool read_only; /* makes in-place ops fail */
-    uint64_t reserved[8];
 } ebb_wrap_options;
 
 /* A temporary over the caller's buffer, with no copy. Only an in-place op writes to it. If you

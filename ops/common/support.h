@@ -10,7 +10,6 @@
 #include "ops/kernels/loops/rows.h"
 #include "ops/registry.h"
 #include "runtime/context.h"
-#include "runtime/reserved.h"
 
 /* Returns from the caller if a check fails. */
 #define TRY(check)                    \

@@ -90,7 +90,6 @@ const ebb_op ebbi_op_adaptive_avg_pool1d = {
 
 ebb_tensor ebb_avg_pool2d(ebb_tensor x, ebb_avg_pool2d_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "avg_pool2d", "options", options);
     return APPLY(avg_pool2d,
                  EBB_VALUES(pair_value(options.kernel_size), pair_value(options.stride),
                             pair_value(options.padding), {.flag = options.ceil_mode},
@@ -100,7 +99,6 @@ ebb_tensor ebb_avg_pool2d(ebb_tensor x, ebb_avg_pool2d_options options)
 
 ebb_tensor ebb_avg_pool1d(ebb_tensor x, ebb_avg_pool1d_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "avg_pool1d", "options", options);
     return APPLY(avg_pool1d,
                  EBB_VALUES(single_value(&options.kernel_size), single_value(&options.stride),
                             single_value(&options.padding), {.flag = options.ceil_mode},

@@ -124,7 +124,6 @@ const ebb_op ebbi_op_conv_transpose2d = {
 ebb_tensor ebb_conv_transpose2d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
                                 ebb_conv_transpose2d_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "conv_transpose2d", "options", options);
     return APPLY(conv_transpose2d,
                  EBB_VALUES(pair_value(options.stride), pair_value(options.padding),
                             pair_value(options.output_padding),

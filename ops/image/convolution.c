@@ -265,7 +265,6 @@ const ebb_op ebbi_op_conv1d = {
 
 ebb_tensor ebb_conv1d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias, ebb_conv1d_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "conv1d", "options", options);
     return APPLY(conv1d,
                  EBB_VALUES(single_value(&options.stride), single_value(&options.padding),
                             single_value(&options.dilation),
@@ -276,7 +275,6 @@ ebb_tensor ebb_conv1d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias, ebb_conv
 
 ebb_tensor ebb_conv2d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias, ebb_conv2d_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "conv2d", "options", options);
     return ebb_apply(&ebbi_op_conv2d, EBB_TENSORS(x, weight, bias),
                      EBB_VALUES(pair_value(options.stride), pair_value(options.padding),
                                 pair_value(options.dilation),

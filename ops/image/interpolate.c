@@ -86,7 +86,6 @@ RESAMPLING_OPS(interpolate, [SIZE] = {"size", EBB_ATTRIBUTE_SIZES},
 
 ebb_tensor ebb_interpolate(ebb_tensor x, ebb_interpolate_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "interpolate", "options", options);
     return APPLY(interpolate,
                  EBB_VALUES(pair_value(options.size), {.real = options.scale[HEIGHT]},
                             {.real = options.scale[WIDTH]}, {.integer = options.mode},

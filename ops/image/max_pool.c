@@ -244,7 +244,6 @@ const ebb_op ebbi_op_max_pool1d = {
 ebb_tensor ebb_max_pool2d_with_indices(ebb_tensor x, ebb_pool2d_options options,
                                        ebb_tensor *indices)
 {
-    CHECK_RESERVED(ebb_context_of(x), "max_pool2d_with_indices", "options", options);
     return ebbi_apply_for_two(indices ? &ebbi_op_max_pool2d_with_indices : &ebbi_op_max_pool2d,
                               EBB_TENSORS(x),
                               EBB_VALUES(pair_value(options.kernel_size),
@@ -255,13 +254,11 @@ ebb_tensor ebb_max_pool2d_with_indices(ebb_tensor x, ebb_pool2d_options options,
 
 ebb_tensor ebb_max_pool2d(ebb_tensor x, ebb_pool2d_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "max_pool2d", "options", options);
     return ebb_max_pool2d_with_indices(x, options, NULL);
 }
 
 ebb_tensor ebb_max_pool1d(ebb_tensor x, ebb_pool1d_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "max_pool1d", "options", options);
     return APPLY(max_pool1d,
                  EBB_VALUES(single_value(&options.kernel_size), single_value(&options.stride),
                             single_value(&options.padding), single_value(&options.dilation),

@@ -112,7 +112,6 @@ const ebb_op ebbi_op_binary_cross_entropy = {
 ebb_tensor ebb_binary_cross_entropy_with_logits_with(ebb_tensor logits, ebb_tensor target,
                                                      ebb_binary_loss_options options)
 {
-    CHECK_RESERVED(ebb_context_of(logits), "binary_cross_entropy_with_logits", "options", options);
     return APPLY(binary_cross_entropy_with_logits, EBB_VALUES({.integer = options.reduction}),
                  logits, target, options.weight, options.pos_weight);
 }
@@ -121,7 +120,6 @@ ebb_tensor ebb_binary_cross_entropy_with(ebb_tensor x, ebb_tensor target,
                                          ebb_binary_loss_options options)
 {
     const char *op = "binary_cross_entropy";
-    CHECK_RESERVED(ebb_context_of(x), op, "options", options);
     if (!ebb_is_none(options.pos_weight))
         ebb_fail(ebb_context_of(x), EBB_ERROR_ARGUMENT, op, "pos_weight",
                  "only the form with logits takes one");

@@ -127,7 +127,6 @@ ebb_tensor ebb_cross_entropy(ebb_tensor logits, ebb_tensor target)
 ebb_tensor ebb_cross_entropy_with(ebb_tensor logits, ebb_tensor target,
                                   ebb_cross_entropy_options options)
 {
-    CHECK_RESERVED(ebb_context_of(logits), "cross_entropy", "options", options);
     return APPLY(cross_entropy,
                  EBB_VALUES({.integer = ebb_integer_or(options.ignore_index, DEFAULT_IGNORE_INDEX)},
                             {.integer = options.reduction}, {.real = options.label_smoothing}),
@@ -136,7 +135,6 @@ ebb_tensor ebb_cross_entropy_with(ebb_tensor logits, ebb_tensor target,
 
 ebb_tensor ebb_nll_loss_with(ebb_tensor x, ebb_tensor target, ebb_nll_loss_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "nll_loss", "options", options);
     return APPLY(nll_loss,
                  EBB_VALUES({.integer = ebb_integer_or(options.ignore_index, DEFAULT_IGNORE_INDEX)},
                             {.integer = options.reduction}),

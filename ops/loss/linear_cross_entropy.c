@@ -228,7 +228,6 @@ const ebb_op ebbi_op_linear_cross_entropy = {
 ebb_tensor ebb_linear_cross_entropy(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
                                     ebb_tensor target, ebb_cross_entropy_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "linear_cross_entropy", "options", options);
     return APPLY(linear_cross_entropy,
                  EBB_VALUES({.integer = ebb_integer_or(options.ignore_index, DEFAULT_IGNORE_INDEX)},
                             {.real = options.label_smoothing}, {.integer = options.reduction}),

@@ -90,7 +90,6 @@ DIFFERENCE_OP(huber_loss, REDUCTION_ATTRIBUTE, [DELTA] = {"delta", EBB_ATTRIBUTE
 
 ebb_tensor ebb_mse_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "mse_loss", "options", options);
     return APPLY(mse_loss, EBB_VALUES({.integer = options.reduction}), x, target);
 }
 
@@ -101,7 +100,6 @@ ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target)
 
 ebb_tensor ebb_l1_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "l1_loss", "options", options);
     return APPLY(l1_loss, EBB_VALUES({.integer = options.reduction}), x, target);
 }
 
@@ -112,7 +110,6 @@ ebb_tensor ebb_l1_loss(ebb_tensor x, ebb_tensor target)
 
 ebb_tensor ebb_huber_loss_with(ebb_tensor x, ebb_tensor target, ebb_huber_loss_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "huber_loss", "options", options);
     return APPLY(
         huber_loss,
         EBB_VALUES({.integer = options.reduction}, {.real = ebb_real_or(options.delta, 1)}), x,

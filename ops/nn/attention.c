@@ -241,7 +241,6 @@ const ebb_op ebbi_op_attention_backward = {
 ebb_tensor ebb_scaled_dot_product_attention(ebb_tensor query, ebb_tensor key, ebb_tensor value,
                                             ebb_attention_options options)
 {
-    CHECK_RESERVED(ebb_context_of(query), "scaled_dot_product_attention", "options", options);
     return APPLY(scaled_dot_product_attention,
                  EBB_VALUES({.real = options.dropout}, {.flag = options.causal},
                             {.real = ebb_real_or(options.scale, NAN)}, {.flag = options.grouped}),

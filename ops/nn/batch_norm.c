@@ -135,7 +135,6 @@ const ebb_op ebbi_op_move_statistics = {
 ebb_tensor ebb_batch_norm(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,
                           ebb_batch_norm_options options)
 {
-    CHECK_RESERVED(ebb_context_of(x), "batch_norm", "options", options);
     return APPLY(batch_norm,
                  EBB_VALUES({.flag = options.training},
                             {.real = ebb_real_or(options.momentum, DEFAULT_MOMENTUM)},

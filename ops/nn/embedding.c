@@ -112,7 +112,6 @@ ebb_tensor ebb_embedding(ebb_tensor ids, ebb_tensor weight)
 
 ebb_tensor ebb_embedding_with(ebb_tensor ids, ebb_tensor weight, ebb_embedding_options options)
 {
-    CHECK_RESERVED(ebb_context_of(ids), "embedding", "options", options);
     return APPLY(embedding,
                  EBB_VALUES({.integer = ebb_integer_or(options.padding_idx, NO_PADDING)},
                             {.flag = options.scale_grad_by_freq}),

@@ -171,7 +171,6 @@ const ebb_op ebbi_op_gru = {
 ebb_recurrent_state ebb_lstm_cell(ebb_tensor x, ebb_recurrent_state state,
                                   ebb_recurrent_weights weights)
 {
-    CHECK_RESERVED(ebb_context_of(x), "lstm_cell", "weights", weights);
     state.hidden =
         ebbi_apply_for_two(&ebbi_op_lstm_cell,
                            EBB_TENSORS(x, state.hidden, state.cell, weights.input, weights.hidden,
@@ -182,7 +181,6 @@ ebb_recurrent_state ebb_lstm_cell(ebb_tensor x, ebb_recurrent_state state,
 
 ebb_tensor ebb_gru_cell(ebb_tensor x, ebb_tensor hidden, ebb_recurrent_weights weights)
 {
-    CHECK_RESERVED(ebb_context_of(x), "gru_cell", "weights", weights);
     return APPLY(gru_cell, NULL, x, hidden, weights.input, weights.hidden, weights.input_bias,
                  weights.hidden_bias);
 }
@@ -192,7 +190,6 @@ static ebb_tensor run_stack(const ebb_op *op, ebb_tensor x, ebb_recurrent_state 
                             ebb_recurrent_options options)
 {
     ebb_context *context = ebb_context_of(x);
-    CHECK_RESERVED(context, op->name, "options", options);
     count = weights ? (int)minimum(maximum(count, 0), INT32_MAX / 8) : 0;
     ebb_tensor *flat = calloc((size_t)count * WEIGHT_COUNT + 1, sizeof *flat), *next = flat;
     if (!flat)
@@ -200,7 +197,6 @@ static ebb_tensor run_stack(const ebb_op *op, ebb_tensor x, ebb_recurrent_state 
     for (int layer = 0; layer < count; layer++) {
         const ebb_recurrent_weights *own = &weights[layer];
         const ebb_tensor parts[] = {own->input, own->hidden, own->input_bias, own->hidden_bias};
-        CHECK_RESERVED(context, op->name, "weights", *own);
         for (int part = 0; part < WEIGHT_COUNT; part++)
             if (flat)
                 *next++ = parts[part];

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "autograd/autograd.h"
-#include "runtime/reserved.h"
 
 #define OP "capture"
 
@@ -49,7 +48,6 @@ static void define_inputs(struct capture *capture, const ebb_list *examples, ebb
 static void make_dynamic(struct capture *capture, const ebb_list *inputs, ebb_dynamic_dim given)
 {
     ebb_context *context = capture->context;
-    CHECK_RESERVED(context, OP, "dynamic", given);
     if (given.input < 0 || given.input >= inputs->count) {
         ebb_fail(context, EBB_ERROR_INDEX, OP, "dynamic", "there is no input %d among %d",
                  given.input, inputs->count);

@@ -5,7 +5,6 @@
 
 #include "runtime/alloc/allocators.h"
 #include "runtime/context.h"
-#include "runtime/reserved.h"
 
 #define MAX_POOLED_BYTES ((size_t)4 << 20)
 #define DEFAULT_THRESHOLD ((size_t)16 << 10)
@@ -52,7 +51,7 @@ bool ebbi_memory_open(struct memory *memory, const ebb_allocator *custom, const 
 
     if (custom) {
         memory->allocator = *custom;
-        return custom->allocate && custom->release && RESERVED_IS_ZERO(*custom);
+        return custom->allocate && custom->release;
     }
     return (wanted && open_built_in(memory, wanted)) || open_built_in(memory, NULL);
 }

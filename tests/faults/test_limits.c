@@ -133,29 +133,6 @@ static void a_message_is_one_line_of_plain_utf8(void **state)
     assert_error(EBB_ERROR_CALLBACK, "a?b: c?d: e?");
 }
 
-static ebb_status copy_input(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
-{
-    outputs[0] = ebb_clone(inputs[0]);
-    return EBB_OK;
-}
-
-static void a_struct_from_a_later_release_is_refused(void **state)
-{
-    static const ebb_op later = {"later", .inputs = {{"x", .reserved = {1}}},
-                                 .compose = copy_input};
-    ebb_tensor x = leaf(ONES(1, 1, 2, 2));
-    ebb_conv2d(x, x, EBB_NONE, (ebb_conv2d_options){.reserved[7] = 1});
-    assert_error(EBB_ERROR_ARGUMENT, "conv2d: options: its reserved fields are not 0");
-    ebb_backward_with(ebb_sum(x), (ebb_backward_options){.reserved = {1}});
-    assert_error(EBB_ERROR_ARGUMENT, "reserved");
-    assert_null(ebb_adam(context, EBB_TENSORS(x), 1, (ebb_adam_options){.reserved = {1}}));
-    assert_error(EBB_ERROR_ARGUMENT, "reserved");
-    assert_null(ebb_nn_linear_with(context, 1, 1, (ebb_linear_layer_options){.reserved = {1}}));
-    assert_error(EBB_ERROR_ARGUMENT, "reserved");
-    ebb_apply(&later, EBB_TENSORS(x), NULL);
-    assert_error(EBB_ERROR_ARGUMENT, "later: x: its reserved");
-}
-
 TEST_MAIN(TEST(a_header_has_limits_on_rank_nesting_values_and_length),
           TEST(a_gzip_stream_must_deliver_before_it_is_believed), TEST(so_must_a_pipe),
-          TEST(a_message_is_one_line_of_plain_utf8), TEST(a_struct_from_a_later_release_is_refused))
+          TEST(a_message_is_one_line_of_plain_utf8))

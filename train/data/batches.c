@@ -1,5 +1,4 @@
 #include "train/data/batches.h"
-#include "runtime/reserved.h"
 #include "train/distributed/world.h"
 
 #include <inttypes.h>
@@ -30,7 +29,6 @@ static void check_arguments(ebb_context *context, ebb_tensors tensors, int64_t b
 ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensors, int64_t batch_size,
                                 ebb_batch_options options)
 {
-    CHECK_RESERVED(context, "batches_create", "options", options);
     if (!tensors.items)
         tensors.count = 0;
     check_arguments(context, tensors, batch_size);

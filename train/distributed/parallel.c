@@ -1,7 +1,6 @@
 /* One rank's copy of a model, and the hooks that send its gradients during backward. */
 #include <stdlib.h>
 
-#include "runtime/reserved.h"
 #include "train/distributed/buckets.h"
 #include "train/nn/module.h"
 
@@ -123,7 +122,6 @@ ebb_parallel *ebb_parallel_create(ebb_world *world, ebb_module *model, ebb_paral
         return NULL;
     }
     ebb_context *context = world->context;
-    CHECK_RESERVED(context, op, "options", options);
     if (!model || model->context != context)
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "model", "it is NULL, or of another context");
     if (options.bucket_bytes > MOST_BYTES)

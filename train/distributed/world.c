@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/reserved.h"
-
 /* Their sum over any number of ranks fits an int64. */
 enum { SIGNATURE_BITS = 32, RANKS_PER_WORD = 62 };
 
@@ -159,7 +157,6 @@ ebb_world *ebb_world_join(ebb_context *context, ebb_transport transport)
             transport.close(transport.state, false);
         return NULL;
     }
-    CHECK_RESERVED(context, op, "transport", transport);
     /* Without memory, this rank must still tell the others. */
     ebb_world joining = {context, transport, .holders = 1}, *world = malloc(sizeof *world);
     if (!world)

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/reserved.h"
 #include "train/nn/module.h"
 
 enum { QUERY, KEY, VALUE, PARTS };
@@ -99,7 +98,6 @@ ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb
     const ebb_tensor inputs[] = {query, key, value, masks.allowed, masks.key_padding_mask};
     ebb_context *context = module ? module->context : ebb_context_of(query);
     ebb_tensor result = ebb_failed(context), parts[PARTS];
-    CHECK_RESERVED(context, "forward_attention", "masks", masks);
     if (ebb_is_valid(key))
         check_masks(context, key, masks);
     if (!module || module->forward != attention_forward) {
@@ -123,7 +121,6 @@ ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb
 ebb_module *ebb_nn_attention_with(ebb_context *context, int64_t width, int64_t heads,
                                   ebb_attention_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_attention", "options", options);
     if (width < 1 || width > INT32_MAX || heads < 1 || width % heads != 0) {
         ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_attention", "heads",
                  "%" PRId64 " must divide the width of %" PRId64

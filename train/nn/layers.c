@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "runtime/reserved.h"
 #include "train/nn/module.h"
 
 ebb_module *ebbi_weighted_module(ebb_context *context, const char *op, ebb_module_forward *forward,
@@ -57,7 +56,6 @@ bool ebbi_is_linear(const ebb_module *module)
 ebb_module *ebb_nn_linear_with(ebb_context *context, int64_t in_features, int64_t out_features,
                                ebb_linear_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_linear", "options", options);
     ebb_shape weight = EBB_SHAPE(out_features, in_features);
     ebb_module *module =
         ebbi_weighted_module(context, "nn_linear", linear_forward, NULL, 0, weight, options.dtype);
@@ -80,7 +78,6 @@ static ebb_tensor embedding_forward(const ebb_module *module, ebb_tensor ids)
 ebb_module *ebb_nn_embedding_with(ebb_context *context, int64_t count, int64_t width,
                                   ebb_embedding_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_embedding", "options", options);
     ebb_module *module =
         ebbi_weighted_module(context, "nn_embedding", embedding_forward, &options, sizeof options,
                              EBB_SHAPE(count, width), options.dtype);
@@ -198,7 +195,6 @@ static ebb_module *convolution(ebb_context *context, const char *op, ebb_module_
 ebb_module *ebb_nn_conv2d_with(ebb_context *context, int64_t in_channels, int64_t out_channels,
                                ebb_conv2d_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_conv2d", "options", options);
     return convolution(context, "nn_conv2d", conv2d_forward, in_channels, out_channels, options);
 }
 
@@ -225,7 +221,6 @@ ebb_module *ebb_nn_conv_transpose2d(ebb_context *context, int64_t in_channels, i
 ebb_module *ebb_nn_conv_transpose2d_with(ebb_context *context, int64_t in_channels,
                                          int64_t out_channels, ebb_conv2d_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_conv_transpose2d", "options", options);
     return convolution(context, "nn_conv_transpose2d", conv_transpose2d_forward, in_channels,
                        out_channels, options);
 }
@@ -233,7 +228,6 @@ ebb_module *ebb_nn_conv_transpose2d_with(ebb_context *context, int64_t in_channe
 ebb_module *ebb_nn_conv1d_with(ebb_context *context, int64_t in_channels, int64_t out_channels,
                                ebb_conv1d_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_conv1d", "options", options);
     return convolution(context, "nn_conv1d", conv1d_forward, in_channels, out_channels,
                        (ebb_conv2d_layer_options){{1, options.kernel_size},
                                                   {1, options.stride},

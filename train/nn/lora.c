@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/reserved.h"
 #include "train/nn/module.h"
 
 struct lora {
@@ -20,7 +19,6 @@ static ebb_tensor lora_forward(const ebb_module *module, ebb_tensor x)
 
 ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options)
 {
-    CHECK_RESERVED(linear ? linear->context : NULL, "nn_lora", "options", options);
     if (!linear)
         return NULL;
     ebb_context *context = linear->context;
@@ -85,7 +83,6 @@ static int wrap_layers(ebb_module *module, const struct trail *before, const cha
 
 int ebb_add_lora(ebb_module *model, const char *name, ebb_lora_options options)
 {
-    CHECK_RESERVED(model ? model->context : NULL, "add_lora", "options", options);
     int count = name ? wrap_layers(model, NULL, name, options) : 0;
     if (model && !count)
         ebb_fail(model->context, EBB_ERROR_ARGUMENT, "add_lora", "name",

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "runtime/reserved.h"
 #include "train/nn/module.h"
 
 struct norm {
@@ -34,7 +33,6 @@ static ebb_tensor layer_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_layer_norm_with(ebb_context *context, ebb_shape shape,
                                    ebb_norm_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_layer_norm", "options", options);
     return create(context, "nn_layer_norm", layer_norm_forward, (struct norm){options, shape});
 }
 
@@ -53,7 +51,6 @@ static ebb_tensor rms_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_rms_norm_with(ebb_context *context, ebb_shape shape,
                                  ebb_norm_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_rms_norm", "options", options);
     options.no_bias = true;
     return create(context, "nn_rms_norm", rms_norm_forward, (struct norm){options, shape});
 }
@@ -74,7 +71,6 @@ static ebb_tensor group_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_group_norm_with(ebb_context *context, int64_t groups, int64_t channels,
                                    ebb_norm_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_group_norm", "options", options);
     if (groups < 1 || channels % groups != 0)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "nn_group_norm", "groups",
                  "%" PRId64 " must be positive and divide %" PRId64 " channels", groups, channels);
@@ -106,7 +102,6 @@ static ebb_tensor batch_norm_forward(const ebb_module *module, ebb_tensor x)
 ebb_module *ebb_nn_batch_norm_with(ebb_context *context, int64_t channels,
                                    ebb_norm_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_batch_norm", "options", options);
     ebb_shape shape = EBB_SHAPE(channels);
     ebb_module *module =
         create(context, "nn_batch_norm", batch_norm_forward, (struct norm){options, shape});

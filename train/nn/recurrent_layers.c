@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "runtime/reserved.h"
 #include "train/nn/module.h"
 
 enum { GRU_GATES = 3, LSTM_GATES = 4, MOST_LAYERS = 1000 };
@@ -132,7 +131,6 @@ static ebb_module *create(ebb_context *context, const char *op, int64_t in_featu
 ebb_module *ebb_nn_lstm_with(ebb_context *context, int64_t in_features, int64_t width,
                              ebb_recurrent_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_lstm", "options", options);
     return create(context, "nn_lstm", in_features, width,
                   (struct recurrence){LSTM_GATES, false, options});
 }
@@ -140,7 +138,6 @@ ebb_module *ebb_nn_lstm_with(ebb_context *context, int64_t in_features, int64_t 
 ebb_module *ebb_nn_gru_with(ebb_context *context, int64_t in_features, int64_t width,
                             ebb_recurrent_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_gru", "options", options);
     return create(context, "nn_gru", in_features, width,
                   (struct recurrence){GRU_GATES, false, options});
 }
@@ -148,7 +145,6 @@ ebb_module *ebb_nn_gru_with(ebb_context *context, int64_t in_features, int64_t w
 ebb_module *ebb_nn_lstm_cell_with(ebb_context *context, int64_t in_features, int64_t width,
                                   ebb_linear_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_lstm_cell", "options", options);
     return create(context, "nn_lstm_cell", in_features, width,
                   (struct recurrence){
                       LSTM_GATES, true, {.no_bias = options.no_bias, .dtype = options.dtype}});
@@ -157,7 +153,6 @@ ebb_module *ebb_nn_lstm_cell_with(ebb_context *context, int64_t in_features, int
 ebb_module *ebb_nn_gru_cell_with(ebb_context *context, int64_t in_features, int64_t width,
                                  ebb_linear_layer_options options)
 {
-    CHECK_RESERVED(context, "nn_gru_cell", "options", options);
     return create(
         context, "nn_gru_cell", in_features, width,
         (struct recurrence){GRU_GATES, true, {.no_bias = options.no_bias, .dtype = options.dtype}});

@@ -1,6 +1,5 @@
 /* The bookkeeping of optimizers. Their arithmetic is in the ops sgd_update and adam_update. */
 #include "train/optim/optimizer.h"
-#include "runtime/reserved.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -115,8 +114,6 @@ static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors param
 int ebb_add_parameter_group(ebb_optimizer *optimizer, ebb_tensors parameters,
                             ebb_group_options options)
 {
-    CHECK_RESERVED(optimizer ? optimizer->context : NULL, "add_parameter_group", "options",
-                   options);
     if (!optimizer)
         return -1;
     const char *op = "add_parameter_group";
@@ -165,7 +162,6 @@ static ebb_optimizer *create(ebb_context *context, const char *op, bool is_adam,
 ebb_optimizer *ebb_sgd(ebb_context *context, ebb_tensors parameters, double learning_rate,
                        ebb_sgd_options options)
 {
-    CHECK_RESERVED(context, "sgd", "options", options);
     const struct group group = {{
         [LEARNING_RATE] = {.real = learning_rate},
         [WEIGHT_DECAY] = {.real = options.weight_decay},
@@ -193,14 +189,12 @@ static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters,
 ebb_optimizer *ebb_adam(ebb_context *context, ebb_tensors parameters, double learning_rate,
                         ebb_adam_options options)
 {
-    CHECK_RESERVED(context, "adam", "options", options);
     return create_adam(context, parameters, learning_rate, options, false);
 }
 
 ebb_optimizer *ebb_adamw(ebb_context *context, ebb_tensors parameters, double learning_rate,
                          ebb_adam_options options)
 {
-    CHECK_RESERVED(context, "adamw", "options", options);
     return create_adam(context, parameters, learning_rate, options, true);
 }
 

@@ -1,6 +1,5 @@
 #include <math.h>
 
-#include "runtime/reserved.h"
 #include "train/optim/optimizer.h"
 
 double ebb_schedule_factor(ebb_schedule schedule, int64_t step)
@@ -19,7 +18,6 @@ double ebb_schedule_factor(ebb_schedule schedule, int64_t step)
 
 ebb_status ebb_set_schedule(ebb_optimizer *optimizer, ebb_schedule schedule)
 {
-    CHECK_RESERVED(optimizer ? optimizer->context : NULL, "set_schedule", "schedule", schedule);
     if (!optimizer)
         return EBB_ERROR_ARGUMENT;
     if (schedule.warmup_steps < 0 || schedule.cosine_steps < 0 || schedule.step_size < 0 ||

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/reserved.h"
 #include "train/data/batches.h"
 #include "train/nn/module.h"
 #include "train/optim/optimizer.h"
@@ -65,7 +64,6 @@ static void put_extra(ebb_context *context, ebb_dict *dict, const ebb_dict *extr
 
 ebb_status ebb_save_checkpoint(ebb_context *context, const char *path, ebb_training training)
 {
-    CHECK_RESERVED(context, "save_checkpoint", "training", training);
     check_contexts(context, "save_checkpoint", training);
     ebb_dict *dict = ebb_dict_create(context);
     if (!dict)
@@ -174,7 +172,6 @@ static void load_parts(struct loading *loading, ebb_training training)
 
 ebb_status ebb_load_checkpoint(ebb_context *context, const char *path, ebb_training training)
 {
-    CHECK_RESERVED(context, "load_checkpoint", "training", training);
     check_contexts(context, "load_checkpoint", training);
     struct loading loading = {context, "load_checkpoint", path};
     if (!ebbi_loading_begin(&loading))

@@ -1,7 +1,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "runtime/reserved.h"
 #include "train/errors.h"
 #include "train/nn/module.h"
 #include "train/saving/saving.h"
@@ -107,7 +106,6 @@ void ebbi_plan_weights(struct loading *loading, const ebb_module *model, const c
 
 ebb_status ebb_load_weights(ebb_module *model, const char *path, ebb_weights_options options)
 {
-    CHECK_RESERVED(model ? model->context : NULL, "load_weights", "options", options);
     if (!model)
         return EBB_ERROR_ARGUMENT;
     struct loading loading = {model->context, "load_weights", path};
@@ -129,7 +127,6 @@ static bool has_trainable(const ebb_module *model)
 
 ebb_status ebb_save_weights(const ebb_module *model, const char *path, ebb_weights_options options)
 {
-    CHECK_RESERVED(model ? model->context : NULL, "save_weights", "options", options);
     if (!model)
         return EBB_ERROR_ARGUMENT;
     if (options.only_trainable && !has_trainable(model))
