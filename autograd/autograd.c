@@ -3,7 +3,7 @@
 #include "autograd/graph/view_history.h"
 #include "autograd/remat/remat.h"
 
-static const struct keeper keeper = {
+static const struct remat_hooks remat_hooks = {
     .reconsider = ebbi_reconsider,
     .vacate = ebbi_vacate,
     .disown = ebbi_disown,
@@ -20,17 +20,17 @@ void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
         ebbi_note_built_in(autograd->built_in, ops->op_at(index));
     list_init(&autograd->hooks);
     list_init(&autograd->nodes);
-    list_init(&autograd->ledger.evictable);
+    list_init(&autograd->remat.evictable);
     context->autograd = autograd;
-    context->keeper = &keeper;
+    context->remat_hooks = &remat_hooks;
     context->forget_history = ebbi_forget_history;
 }
 
 struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor)
 {
-    const struct listener *listener = listener_of(context);
+    const struct capture_hooks *hooks = capture_hooks_of(context);
     if (!tensor || (tensor->references == 1 && ebbi_tensor_owns_buffer(tensor) &&
-                    !(listener && listener->may_be_view(context, tensor))))
+                    !(hooks && hooks->may_be_view(context, tensor))))
         return tensor;
     return take_result(context, engine_ops(context)->clone(ebbi_handle_create(context, tensor)));
 }

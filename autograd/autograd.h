@@ -33,13 +33,13 @@ struct engine_ops {
     const ebb_op *(*op_at)(int index); /* of the registry */
     /* Bare kernels between `count` elements and a bit for each. */
     void (*pack)(ebb_context *context, void *bits, void *data, int64_t count,
-                 const struct digest *digest);
+                 const struct bitmask *bitmask);
     void (*expand)(ebb_context *context, void *bits, void *data, int64_t count,
-                   const struct digest *digest);
+                   const struct bitmask *bitmask);
 };
 
 /* The books of autograd/memory/. */
-struct ledger {
+struct remat_state {
     struct link evictable; /* contents that are there and have a recipe */
     size_t evictable_count;
     struct content *unsettled;
@@ -56,7 +56,7 @@ struct autograd {
     uint64_t last_walk;     /* of graphs */
     ebb_hook_id last_hook;
     struct link hooks, nodes;
-    struct ledger ledger;
+    struct remat_state remat;
     struct trace *trace;
     ebb_observer *observer;
     void *observer_data;

@@ -136,8 +136,8 @@ int ebb_output_count(const ebb_op *op, ebb_tensors inputs, const ebb_value *attr
     ebb_call call = {.op = op, .inputs = layouts, arity.inputs, .attributes = attributes};
     for (int input = 0; inputs.items && !call.context && input < inputs.count; input++)
         call.context = ebb_context_of(inputs.items[input]);
-    if (listener_of(call.context))
-        return listener_of(call.context)->count_outputs(call.context, op, inputs, attributes);
+    if (capture_hooks_of(call.context))
+        return capture_hooks_of(call.context)->count_outputs(call.context, op, inputs, attributes);
     for (int input = 0; input < arity.inputs; input++) {
         ebb_tensor x = inputs.items && input < inputs.count ? inputs.items[input] : EBB_NONE;
         if (ebb_is_none(x) && (op->inputs[input].flags & EBB_DISPENSABLE))

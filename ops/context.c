@@ -14,17 +14,17 @@ static struct machine own_machine(ebb_context *context)
 }
 
 static void pack(ebb_context *context, void *bits, void *data, int64_t count,
-                 const struct digest *digest)
+                 const struct bitmask *bitmask)
 {
-    ebbi_pack_bits(own_machine(context), digest->dtype,
-                   (struct packing){bits, data, count, digest->low, digest->high});
+    ebbi_pack_bits(own_machine(context), bitmask->dtype,
+                   (struct packing){bits, data, count, bitmask->low, bitmask->high});
 }
 
 static void expand(ebb_context *context, void *bits, void *data, int64_t count,
-                   const struct digest *digest)
+                   const struct bitmask *bitmask)
 {
-    ebbi_expand_bits(own_machine(context), digest->dtype,
-                     (struct packing){bits, data, count, digest->low, digest->high});
+    ebbi_expand_bits(own_machine(context), bitmask->dtype,
+                     (struct packing){bits, data, count, bitmask->low, bitmask->high});
 }
 
 static void add_array(ebb_context *context, const ebb_array *total, const ebb_array *term)

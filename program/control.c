@@ -21,7 +21,7 @@ ebb_status ebb_cond(ebb_tensor predicate, ebb_function *if_true, ebb_function *i
     ebbi_take_all(context, operands, "cond", &held);
     ebb_consume(predicate);
     operands = (ebb_tensors){held.items, held.count};
-    if (listener_of(context))
+    if (capture_hooks_of(context))
         ebbi_capture_cond(context, kept, (ebb_function *[]){if_true, if_false}, operands, user_data,
                           &outputs);
     else if (context)
@@ -94,7 +94,7 @@ void ebbi_loop(ebb_context *context, struct loop *loop, ebb_tensors variables, e
 {
     ebb_list current;
     ebbi_take_all(context, variables, "while_loop", &current);
-    if (listener_of(context))
+    if (capture_hooks_of(context))
         ebbi_capture_loop(context, loop, &current);
     else if (context)
         run_passes(context, loop, &current);

@@ -136,7 +136,7 @@ static void print_value(const struct printing *printing, int number)
     fprintf(printing->stream, "  %%%d", number);
     print_type(printing, number);
     if (variable->role == VARIABLE_CONSTANT && variable->shape.rank == 0 &&
-        !listener_of(printing->program->context))
+        !capture_hooks_of(printing->program->context))
         fprintf(printing->stream, " = %g\n", ebb_item(variable->value));
     else
         fputs(variable->role == VARIABLE_WEIGHT ? " = weight\n" : " = constant\n",

@@ -51,7 +51,8 @@ static void hand_over(const struct replay *replay, const struct instruction *ins
             (instruction->in_place && number == instruction->inputs.items[0]))
             continue;
         bool shape_stays = replay->program->variables[number].last_use != instruction;
-        if (shape_stays && listener_of(replay->context)) /* a capture would not know the layout */
+        if (shape_stays &&
+            capture_hooks_of(replay->context)) /* a capture would not know the layout */
             continue;
         handles[input] = ebb_temporary(ebb_borrow(handles[input]));
     }

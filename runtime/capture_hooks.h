@@ -8,7 +8,7 @@
 #include "ebbgrad/op.h"
 #include "runtime/context.h"
 
-struct listener {
+struct capture_hooks {
     /* These run in place of ebb_apply_with, ebb_output_count and ebb_record. */
     ebb_tensor (*apply)(ebb_context *context, const ebb_op *op, ebb_tensors inputs,
                         const ebb_value *attributes, const ebb_apply_options *options);
@@ -39,15 +39,16 @@ struct listener {
 };
 
 /* Accepts NULL. */
-static inline const struct listener *listener_of(const ebb_context *context)
+static inline const struct capture_hooks *capture_hooks_of(const ebb_context *context)
 {
-    return context ? context->state->listener : NULL;
+    return context ? context->state->capture_hooks : NULL;
 }
 
 /* For what no program can repeat. True if a capture is listening, and then it fails. */
 static inline bool refused_in_capture(ebb_context *context, const char *op, const char *reason)
 {
-    return listener_of(context) && ebb_fail(context, EBB_ERROR_CAPTURE, op, NULL, "%s", reason);
+    return capture_hooks_of(context) &&
+           ebb_fail(context, EBB_ERROR_CAPTURE, op, NULL, "%s", reason);
 }
 
 #endif

@@ -17,7 +17,7 @@ struct ebb_thread_state {
     int passes;              /* backwards in progress */
     struct region *region;   /* the autograd layer's innermost open checkpoint */
     struct capture *capture; /* the program layer's, while one is in progress */
-    const struct listener *listener;
+    const struct capture_hooks *capture_hooks;
     const struct node *running_node; /* whose rule this is */
     bool shapes_only;                /* ops run their shape rules, on sizes that may be unknown */
     ebb_random_key last_key;         /* of a random op */
@@ -41,7 +41,7 @@ struct ebb_context {
 
     /* Set by the layer above, which this one knows nothing else of. */
     struct autograd *autograd;
-    const struct keeper *keeper;
+    const struct remat_hooks *remat_hooks;
     void (*forget_history)(ebb_context *context, struct tensor *tensor);
     struct catalog *catalog;
     void (*close_catalog)(struct catalog *catalog);

@@ -16,8 +16,8 @@ static struct tensor *resolve_data(ebb_tensor x, const char *op)
 static struct tensor *resolve_for_host(ebb_tensor x, const char *op)
 {
     struct tensor *tensor = resolve_data(x, op);
-    const struct listener *listener = tensor ? listener_of(ebb_context_of(x)) : NULL;
-    return !listener || listener->allows_read(ebb_context_of(x), tensor, op) ? tensor : NULL;
+    const struct capture_hooks *hooks = tensor ? capture_hooks_of(ebb_context_of(x)) : NULL;
+    return !hooks || hooks->allows_read(ebb_context_of(x), tensor, op) ? tensor : NULL;
 }
 
 /* A handle with no context cannot carry an error, so the status must say it. */
@@ -156,7 +156,7 @@ const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
     *pin = (struct pin){tensor->array, context, tensor};
     struct value *value = tensor->storage->current;
     tensor->storage->exports++;
-    if (!value->content || context->keeper->disown(context, value))
+    if (!value->content || context->remat_hooks->disown(context, value))
         return &pin->array;
     ebb_unpin(&pin->array);
     return NULL;

@@ -48,13 +48,13 @@ ebb_tensor ebb_empty(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
 /* In a capture a number may be a symbol. EBB_NONE if it is not. */
 static ebb_tensor read_symbol(ebb_context *context, double number, ebb_dtype dtype)
 {
-    const struct listener *listener = listener_of(context);
-    return listener && !pending(context) ? listener->read_symbol(context, number, dtype) : EBB_NONE;
+    const struct capture_hooks *hooks = capture_hooks_of(context);
+    return hooks && !pending(context) ? hooks->read_symbol(context, number, dtype) : EBB_NONE;
 }
 
 ebb_tensor ebb_from_data(ebb_context *context, const void *data, ebb_shape shape, ebb_dtype dtype)
 {
-    if (listener_of(context) && data && shape.rank == 0 &&
+    if (capture_hooks_of(context) && data && shape.rank == 0 &&
         (dtype == EBB_INT64 || dtype == EBB_FLOAT64)) {
         int64_t aligned = 0;
         ebb_tensor symbol = read_symbol(

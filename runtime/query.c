@@ -12,9 +12,10 @@ static const ebb_array *layout(ebb_tensor x, const char *op)
 /* A capture refuses to give a dynamic size. */
 static bool may_give_sizes(ebb_tensor x, int first, int end, const char *op)
 {
-    const struct listener *listener = ebb_is_valid(x) ? listener_of(ebb_context_of(x)) : NULL;
-    for (int dim = first; listener && dim < end; dim++)
-        if (!listener->allows_size(ebb_context_of(x), handle_peek(x), dim, op))
+    const struct capture_hooks *hooks =
+        ebb_is_valid(x) ? capture_hooks_of(ebb_context_of(x)) : NULL;
+    for (int dim = first; hooks && dim < end; dim++)
+        if (!hooks->allows_size(ebb_context_of(x), handle_peek(x), dim, op))
             return false;
     return ebb_is_valid(x);
 }

@@ -22,13 +22,13 @@ static void free_if_unheld(ebb_context *context, struct value *value)
     if (current && storage->user_holders > 0)
         return;
     if (value->node_holders > 0) {
-        if (current && (value->content || value->digest.holders))
-            context->keeper->reconsider(context, value);
+        if (current && (value->content || value->bitmask.holders))
+            context->remat_hooks->reconsider(context, value);
         return;
     }
 
     if (value->content || value->bits)
-        context->keeper->vacate(context, value, true);
+        context->remat_hooks->vacate(context, value, true);
     list_remove(&value->link);
     struct buffer buffer = value->buffer;
     if (current)
@@ -50,7 +50,7 @@ struct storage *ebbi_storage_create(ebb_context *context)
         return NULL;
     *storage = (struct storage){.user_holders = 1,
                                 .serial = ++context->last_storage,
-                                .is_hidden = !context->state->listener};
+                                .is_hidden = !context->state->capture_hooks};
     storage->current = add_value(context, storage);
     if (storage->current)
         return storage;
@@ -80,7 +80,7 @@ bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage)
 {
     /* If no node can tell the old value from the new, one struct serves both. */
     struct value *old = storage->current;
-    if (old->content && !context->keeper->disown(context, old))
+    if (old->content && !context->remat_hooks->disown(context, old))
         return false;
     if (old->node_holders > 0) {
         struct value *fresh = add_value(context, storage);
@@ -130,6 +130,6 @@ bool ebbi_storage_is_private(const struct storage *storage)
 void ebbi_storage_take_buffer(ebb_context *context, struct storage *storage, struct storage *donor)
 {
     if (donor->current->content)
-        context->keeper->vacate(context, donor->current, false);
+        context->remat_hooks->vacate(context, donor->current, false);
     move_buffer(storage->current, donor->current);
 }

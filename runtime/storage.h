@@ -31,11 +31,11 @@ struct value {
     /* The rest belongs to the keeper. With either pointer set the buffer's data may be absent. */
     struct content *content;
     uint8_t *bits;
-    struct digest {
+    struct bitmask {
         int64_t holders; /* the node holders that ask only whether each element is in this range */
         double low, high;
         ebb_dtype dtype;
-    } digest;
+    } bitmask;
     uint64_t walk;
     bool in_demand; /* a backward is working through its holders */
     bool was_rebuilt;
@@ -43,7 +43,7 @@ struct value {
 
 /* The layer above, which may drop a value's data if it can make it again. Those that return false
  * have raised the error. */
-struct keeper {
+struct remat_hooks {
     /* Only nodes hold the value now. */
     void (*reconsider)(ebb_context *context, struct value *value);
     /* The value ends. The keeper may take its buffer's data, if that is `offered`. */

@@ -51,7 +51,7 @@ void ebbi_tensor_free(ebb_context *context, struct tensor *tensor)
     do {
         struct tensor *gradient = tensor->history.gradient;
         struct storage *storage = tensor->storage;
-        if (tensor->history.edge.node || tensor->history.family)
+        if (tensor->history.edge.node || tensor->history.group)
             context->forget_history(context, tensor);
         ebbi_release(context, tensor, sizeof *tensor);
         if (storage)
@@ -104,7 +104,7 @@ SLOW_PATH ebb_array *load_and_pin(ebb_context *context, struct tensor *tensor)
 {
     /* The caller may have only a handle, which the pressure callback can free. */
     tensor_retain(tensor);
-    bool loaded = context->keeper->load(context, tensor->storage->current);
+    bool loaded = context->remat_hooks->load(context, tensor->storage->current);
     if (tensor->references == 1) {
         ebb_fail(context, EBB_ERROR_HANDLE, context->state->operation, NULL,
                  "the pressure callback freed a tensor that was in use");

@@ -16,8 +16,8 @@ struct history {
     struct edge edge;
     struct tensor *gradient;
     struct hook *retainer; /* the hook that fills `gradient` in a tensor that is no leaf */
-    struct family *family;
-    uint64_t family_writes; /* how many of the family's writes `edge` accounts for */
+    struct view_group *group;
+    uint64_t group_writes; /* how many of the family's writes `edge` accounts for */
     /* An opaque view was made with recording off, or by an op with a gradient of its own. */
     enum { ROLE_BASE, ROLE_VIEW, ROLE_OPAQUE_VIEW } role;
 };

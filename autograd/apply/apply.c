@@ -1,67 +1,67 @@
 /* The one path that every op takes. Op code holds no ownership logic: it is all here and in the
- * stages that application.h lists. */
+ * stages that invocation.h lists. */
 #include <stdio.h>
 
 #include "autograd/apply/invocation.h"
 #include "autograd/inspect/trace.h"
 #include "autograd/remat/activation_checkpoint.h"
 
-static int operand_count(const struct application *application)
+static int operand_count(const struct invocation *invocation)
 {
-    return application->call.input_count + application->call.output_count;
+    return invocation->call.input_count + invocation->call.output_count;
 }
 
-static size_t operand_bytes(const struct application *application)
+static size_t operand_bytes(const struct invocation *invocation)
 {
-    return (size_t)operand_count(application) * (sizeof(struct operand) + sizeof(ebb_array *));
+    return (size_t)operand_count(invocation) * (sizeof(struct operand) + sizeof(ebb_array *));
 }
 
-static bool open_operands(struct application *application)
+static bool open_operands(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
-    int count = operand_count(application);
-    struct operand *operands = application->inline_operands;
-    application->arrays = application->inline_arrays;
+    ebb_call *call = &invocation->call;
+    int count = operand_count(invocation);
+    struct operand *operands = invocation->inline_operands;
+    invocation->arrays = invocation->inline_arrays;
     if (count > INLINE_OPERANDS) {
-        operands = ebbi_allocate(call->context, operand_bytes(application));
+        operands = ebbi_allocate(call->context, operand_bytes(invocation));
         if (!operands)
             return false;
-        application->arrays = (ebb_array **)&operands[count];
+        invocation->arrays = (ebb_array **)&operands[count];
     }
     const ebb_op *op = call->op;
-    const struct arity arity = application->arity;
+    const struct arity arity = invocation->arity;
     const int input_count = call->input_count;
-    ebb_array **arrays = application->arrays;
+    ebb_array **arrays = invocation->arrays;
     for (int index = 0; index < count; index++) {
         const ebb_slot *slot = index < input_count ? input_slot(op, arity, index)
                                                    : output_slot(op, arity, index - input_count);
         operands[index] = (struct operand){.slot = slot, .flags = slot_flags(slot)};
         arrays[index] = NULL;
     }
-    application->inputs = operands;
-    application->outputs = operands + call->input_count;
-    call->inputs = (const ebb_array *const *)application->arrays;
-    call->outputs = application->arrays + call->input_count;
+    invocation->inputs = operands;
+    invocation->outputs = operands + call->input_count;
+    call->inputs = (const ebb_array *const *)invocation->arrays;
+    call->outputs = invocation->arrays + call->input_count;
     return true;
 }
 
-static bool open_application(struct application *application, const ebb_op *op, ebb_tensors inputs,
-                             const ebb_apply_options *options)
+static bool open_invocation(struct invocation *invocation, const ebb_op *op, ebb_tensors inputs,
+                            const ebb_apply_options *options)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     if (!enter(call->context, "apply"))
         return false;
     if (!op || !op->name)
         return !ebb_fail(call->context, EBB_ERROR_ARGUMENT, "apply", "op", "it is NULL or unnamed");
 
-    application->name = op->name;
+    invocation->name = op->name;
     if (call->in_place) {
-        snprintf(application->in_place_name, sizeof application->in_place_name, "%s_", op->name);
-        application->name = application->in_place_name;
+        snprintf(invocation->in_place_name, sizeof invocation->in_place_name, "%s_", op->name);
+        invocation->name = invocation->in_place_name;
     }
-    call->context->state->operation = application->name;
+    call->context->state->operation = invocation->name;
     const struct built_in *known = find_built_in(call->context->autograd->built_in, op);
-    const struct arity arity = application->arity = known->op ? known->arity : ebbi_arity(op);
+    const struct arity arity = invocation->arity = known->op ? known->arity : ebbi_arity(op);
     call->op = op;
     call->input_count = (int)maximum(inputs.count, arity.inputs);
     call->output_count = (int)maximum(options->output_count, arity.outputs);
@@ -71,27 +71,27 @@ static bool open_application(struct application *application, const ebb_op *op, 
                        call->output_count == arity.outputs;
     bool well_formed = known->any_attributes_do && (call->attributes || arity.attributes == 0);
     if (well_formed && !call->attributes)
-        call->attributes = application->defaults;
+        call->attributes = invocation->defaults;
     return (as_declared || !ebbi_check_descriptor(call, arity)) &&
-           (well_formed || !ebbi_check_attributes(call, arity, application->defaults)) &&
-           open_operands(application);
+           (well_formed || !ebbi_check_attributes(call, arity, invocation->defaults)) &&
+           open_operands(invocation);
 }
 
-static void close_application(struct application *application)
+static void close_invocation(struct invocation *invocation)
 {
-    ebb_context *context = application->call.context;
-    node_release(context, application->view_write);
-    node_release(context, application->node);
-    tensor_release(context, application->write_back);
-    if (!application->inputs)
+    ebb_context *context = invocation->call.context;
+    node_release(context, invocation->view_write);
+    node_release(context, invocation->node);
+    tensor_release(context, invocation->write_back);
+    if (!invocation->inputs)
         return;
-    const struct operand *end = application->inputs + operand_count(application);
-    for (const struct operand *operand = application->inputs; operand < end; operand++) {
+    const struct operand *end = invocation->inputs + operand_count(invocation);
+    for (const struct operand *operand = invocation->inputs; operand < end; operand++) {
         tensor_release(context, operand->tensor);
         tensor_release(context, operand->copy);
     }
-    if (application->inputs != application->inline_operands)
-        ebbi_release(context, application->inputs, operand_bytes(application));
+    if (invocation->inputs != invocation->inline_operands)
+        ebbi_release(context, invocation->inputs, operand_bytes(invocation));
 }
 
 static bool choose_key(ebb_call *call, const ebb_random_key *given)
@@ -108,21 +108,21 @@ static bool choose_key(ebb_call *call, const ebb_random_key *given)
 
 /* Everything that can fail for want of memory comes before the kernel, so that a failed in-place op
  * has written nothing. The node comes before the outputs, so that its holds prevent a takeover. */
-static bool compute(struct application *application, const ebb_random_key *key)
+static bool compute(struct invocation *invocation, const ebb_random_key *key)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     const ebb_op *op = call->op;
     if (op->compose)
-        return choose_key(call, key) && ebbi_run_composition(application) &&
-               ebbi_plan_recording(application) &&
-               (!application->recording || ebbi_record_inputs(application));
-    if (!ebbi_infer_outputs(application) || !ebbi_plan_recording(application) ||
-        (writes_inputs(application) && !ebbi_prepare_writes(application)) ||
-        (application->recording && !ebbi_record_inputs(application)))
+        return choose_key(call, key) && ebbi_run_composition(invocation) &&
+               ebbi_plan_recording(invocation) &&
+               (!invocation->recording || ebbi_record_inputs(invocation));
+    if (!ebbi_infer_outputs(invocation) || !ebbi_plan_recording(invocation) ||
+        (writes_inputs(invocation) && !ebbi_prepare_writes(invocation)) ||
+        (invocation->recording && !ebbi_record_inputs(invocation)))
         return false;
     if (op->view && !call->in_place && op->view(call))
-        return ebbi_alias_outputs(application);
-    return choose_key(call, key) && ebbi_run_kernel(application);
+        return ebbi_alias_outputs(invocation);
+    return choose_key(call, key) && ebbi_run_kernel(invocation);
 }
 
 /* The first of these operands that has a NaN, or NULL. */
@@ -136,41 +136,41 @@ static const struct operand *find_nan(ebb_context *context, const struct operand
     return NULL;
 }
 
-static bool run_primitive(struct application *application, const ebb_random_key *key)
+static bool run_primitive(struct invocation *invocation, const ebb_random_key *key)
 {
-    const ebb_call *call = &application->call;
+    const ebb_call *call = &invocation->call;
     ebb_context *context = call->context;
     const struct autograd *autograd = context->autograd;
     bool watched = autograd->detect_anomalies && !context->state->inside_op &&
-                   !find_nan(context, application->inputs, call->input_count);
-    if (!compute(application, key))
+                   !find_nan(context, invocation->inputs, call->input_count);
+    if (!compute(invocation, key))
         return false;
-    if (application->node)
-        ebbi_record_outputs(application);
+    if (invocation->node)
+        ebbi_record_outputs(invocation);
     if (autograd->observer)
         autograd->observer(call, autograd->observer_data);
     const struct operand *spoiled =
-        watched ? find_nan(context, application->outputs, call->output_count) : NULL;
+        watched ? find_nan(context, invocation->outputs, call->output_count) : NULL;
     if (spoiled)
         return !ebb_reject(call, EBB_ERROR_ANOMALY, spoiled->slot->name,
                            "it has a NaN, and the inputs have none");
-    return narrow_outputs(application);
+    return narrow_outputs(invocation);
 }
 
-static bool run(struct application *application, const ebb_random_key *key)
+static bool run(struct invocation *invocation, const ebb_random_key *key)
 {
-    ebb_context *context = application->call.context;
-    bool composite = application->call.op->flags & EBB_OP_COMPOSITE;
-    if (may_need_casts(application) && !ebbi_promote_inputs(application))
+    ebb_context *context = invocation->call.context;
+    bool composite = invocation->call.op->flags & EBB_OP_COMPOSITE;
+    if (may_need_casts(invocation) && !ebbi_promote_inputs(invocation))
         return false;
     if (context->state->shapes_only)
-        return ebbi_apply_to_shapes(application);
-    if (!(composite ? ebbi_run_composite(application) : run_primitive(application, key)))
+        return ebbi_apply_to_shapes(invocation);
+    if (!(composite ? ebbi_run_composite(invocation) : run_primitive(invocation, key)))
         return false;
-    if (application->write_back) {
-        ebb_tensor target = ebbi_handle_create(context, tensor_retain(application->write_back));
+    if (invocation->write_back) {
+        ebb_tensor target = ebbi_handle_create(context, tensor_retain(invocation->write_back));
         ebb_tensor result =
-            ebbi_handle_create(context, tensor_retain(application->outputs[0].tensor));
+            ebbi_handle_create(context, tensor_retain(invocation->outputs[0].tensor));
         engine_ops(context)->copy_in_place(target, result);
         ebb_free(target);
     }
@@ -178,12 +178,12 @@ static bool run(struct application *application, const ebb_random_key *key)
 }
 
 /* Gives the caller handles for outputs [first, count). */
-static bool hand_over(struct application *application, ebb_tensor *outputs, int first, int count)
+static bool hand_over(struct invocation *invocation, ebb_tensor *outputs, int first, int count)
 {
-    ebb_context *context = application->call.context;
+    ebb_context *context = invocation->call.context;
     for (int output = first; output < count; output++) {
-        outputs[output] = ebbi_handle_create(context, application->outputs[output].tensor);
-        application->outputs[output].tensor = NULL;
+        outputs[output] = ebbi_handle_create(context, invocation->outputs[output].tensor);
+        invocation->outputs[output].tensor = NULL;
     }
     for (int output = first; pending(context) && output < count; output++)
         ebb_free(outputs[output]);
@@ -214,23 +214,23 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     if (!inputs.items)
         inputs.count = 0;
     ebb_context *context = find_context(inputs, options);
-    if (listener_of(context))
-        return listener_of(context)->apply(context, op, inputs, attributes, options);
+    if (capture_hooks_of(context))
+        return capture_hooks_of(context)->apply(context, op, inputs, attributes, options);
     const char *outer_operation = context ? context->state->operation : NULL;
 
     /* Not zeroed as a whole: its inline arrays are large, and this runs for every op. */
-    struct application application;
-    application.call =
+    struct invocation invocation;
+    invocation.call =
         (ebb_call){.context = context, .attributes = attributes, .in_place = options->in_place};
-    application.inputs = NULL;
-    application.node = application.view_write = NULL;
-    application.scratch = NULL;
-    application.write_back = NULL;
-    application.narrow_to = EBB_FLOAT32;
+    invocation.inputs = NULL;
+    invocation.node = invocation.view_write = NULL;
+    invocation.scratch = NULL;
+    invocation.write_back = NULL;
+    invocation.narrow_to = EBB_FLOAT32;
 
     /* Handles end as soon as their tensors are held. Who else holds one then decides a takeover. */
-    bool succeeded = open_application(&application, op, inputs, options) &&
-                     ebbi_gather_inputs(&application, inputs);
+    bool succeeded = open_invocation(&invocation, op, inputs, options) &&
+                     ebbi_gather_inputs(&invocation, inputs);
     ebb_tensor target = options->in_place && inputs.count > 0 ? inputs.items[0] : EBB_NONE;
     consume_inputs(inputs, options->in_place, op && op->name ? op->name : "apply");
 
@@ -238,15 +238,15 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     bool has_array = options->outputs && options->output_count > 0;
     ebb_tensor *outputs = has_array ? options->outputs : &result;
     int count = has_array ? options->output_count : 1;
-    succeeded = succeeded && run(&application, options->key) &&
-                hand_over(&application, outputs, options->in_place ? 1 : 0,
-                          (int)minimum(count, application.call.output_count));
+    succeeded = succeeded && run(&invocation, options->key) &&
+                hand_over(&invocation, outputs, options->in_place ? 1 : 0,
+                          (int)minimum(count, invocation.call.output_count));
     for (int output = 0; !succeeded && output < count; output++)
         outputs[output] = ebb_failed(context);
     if (succeeded ? options->in_place : ebb_is_valid(target))
         outputs[0] = target;
 
-    close_application(&application);
+    close_invocation(&invocation);
     if (context) {
         context->state->operation = outer_operation;
         trace_level(context);

@@ -4,27 +4,27 @@
 #include "autograd/remat/remat.h"
 #include "runtime/dtype.h"
 
-bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs)
+bool ebbi_gather_inputs(struct invocation *invocation, ebb_tensors inputs)
 {
-    ebb_context *context = application->call.context;
+    ebb_context *context = invocation->call.context;
     const ebb_thread_state *state = context->state;
-    application->any_flags = application->dtypes = 0;
-    for (int index = 0; index < application->call.input_count; index++) {
-        struct operand *input = &application->inputs[index];
+    invocation->any_flags = invocation->dtypes = 0;
+    for (int index = 0; index < invocation->call.input_count; index++) {
+        struct operand *input = &invocation->inputs[index];
         ebb_tensor handle = index < inputs.count ? inputs.items[index] : EBB_NONE;
         if (!handle.slot && (input->flags & EBB_DISPENSABLE) &&
-            !(index == 0 && application->call.in_place))
+            !(index == 0 && invocation->call.in_place))
             continue;
         const char *name = input->slot->name;
-        struct tensor *tensor = handle_resolve(context, handle, application->name, name);
+        struct tensor *tensor = handle_resolve(context, handle, invocation->name, name);
         bool is_read = !(input->flags & EBB_SHAPE_ONLY);
         if (!tensor || (!tensor->storage && is_read && !state->shapes_only &&
-                        !ebbi_require_data(context, tensor, application->name, name)))
+                        !ebbi_require_data(context, tensor, invocation->name, name)))
             return false;
         input->tensor = tensor_retain(tensor);
-        application->arrays[index] = &tensor->array;
-        application->any_flags |= input->flags;
-        application->dtypes |= (unsigned)is_read << tensor->array.dtype;
+        invocation->arrays[index] = &tensor->array;
+        invocation->any_flags |= input->flags;
+        invocation->dtypes |= (unsigned)is_read << tensor->array.dtype;
         if (state->region && !state->shapes_only && is_read && !(input->flags & EBB_WRITTEN) &&
             !ebbi_note_read(context, tensor->storage))
             return false;
@@ -38,11 +38,11 @@ static bool is_promoted(const struct operand *input)
 }
 
 /* As in PyTorch, a tensor of rank 0 counts only if it is of a higher kind than all the others. */
-static ebb_dtype common_dtype(const struct application *application)
+static ebb_dtype common_dtype(const struct invocation *invocation)
 {
     ebb_dtype of_scalars = EBB_BOOL, of_others = EBB_BOOL;
-    for (int index = 0; index < application->call.input_count; index++) {
-        const struct operand *input = &application->inputs[index];
+    for (int index = 0; index < invocation->call.input_count; index++) {
+        const struct operand *input = &invocation->inputs[index];
         if (!is_promoted(input))
             continue;
         ebb_dtype *group = input->tensor->array.shape.rank == 0 ? &of_scalars : &of_others;
@@ -50,20 +50,20 @@ static ebb_dtype common_dtype(const struct application *application)
     }
     ebb_dtype common =
         ebbi_dtype_kind(of_scalars) > ebbi_dtype_kind(of_others) ? of_scalars : of_others;
-    bool widen = (application->call.op->flags & EBB_OP_FLOATING) && !ebb_dtype_is_floating(common);
+    bool widen = (invocation->call.op->flags & EBB_OP_FLOATING) && !ebb_dtype_is_floating(common);
     return widen ? EBB_FLOAT32 : common;
 }
 
-static bool run_out_of_place(struct application *application, ebb_dtype dtype)
+static bool run_out_of_place(struct invocation *invocation, ebb_dtype dtype)
 {
-    const struct operand *target = &application->inputs[0];
+    const struct operand *target = &invocation->inputs[0];
     ebb_dtype own = target->tensor->array.dtype;
     if (ebbi_dtype_kind(dtype) > ebbi_dtype_kind(own))
-        return !ebb_reject(&application->call, EBB_ERROR_DTYPE, target->slot->name,
+        return !ebb_reject(&invocation->call, EBB_ERROR_DTYPE, target->slot->name,
                            "it is %s, and cannot hold a result of %s", ebb_dtype_name(own),
                            ebb_dtype_name(dtype));
-    application->write_back = tensor_retain(target->tensor);
-    application->call.in_place = false;
+    invocation->write_back = tensor_retain(target->tensor);
+    invocation->call.in_place = false;
     return true;
 }
 
@@ -75,61 +75,61 @@ static bool cast_operand(ebb_context *context, struct operand *operand, ebb_dtyp
 }
 
 /* What an input becomes, if the op can compute in every dtype. */
-static ebb_dtype promoted_dtype(const struct application *application, int index, ebb_dtype common)
+static ebb_dtype promoted_dtype(const struct invocation *invocation, int index, ebb_dtype common)
 {
-    const struct operand *input = &application->inputs[index];
+    const struct operand *input = &invocation->inputs[index];
     if (is_promoted(input))
         return common;
-    const struct tensor *first = application->inputs[0].tensor;
+    const struct tensor *first = invocation->inputs[0].tensor;
     bool is_number = (input->flags & EBB_NUMBER) && input->tensor->array.shape.rank == 0 && first;
     return (is_number ? first : input->tensor)->array.dtype;
 }
 
-bool ebbi_promote_inputs(struct application *application)
+bool ebbi_promote_inputs(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
-    ebb_dtype common = common_dtype(application);
+    ebb_call *call = &invocation->call;
+    ebb_dtype common = common_dtype(invocation);
     if (call->in_place && (call->op->flags & EBB_OP_PREDICATE))
-        run_out_of_place(application, EBB_BOOL);
+        run_out_of_place(invocation, EBB_BOOL);
     bool widens = !(call->op->flags & (EBB_OP_ANY_DTYPE | EBB_OP_COMPOSITE));
     for (int index = 0; index < call->input_count; index++) {
-        struct operand *input = &application->inputs[index];
+        struct operand *input = &invocation->inputs[index];
         if (!input->tensor || (input->flags & EBB_SHAPE_ONLY))
             continue;
-        ebb_dtype dtype = promoted_dtype(application, index, common);
+        ebb_dtype dtype = promoted_dtype(invocation, index, common);
         if (is_half(dtype) && widens) {
             if (input->flags & EBB_WRITTEN)
                 return !ebb_reject(call, EBB_ERROR_DTYPE, input->slot->name,
                                    "it is %s, which is for storage: keep state in float32",
                                    ebb_dtype_name(dtype));
-            application->narrow_to = dtype;
+            invocation->narrow_to = dtype;
             dtype = EBB_FLOAT32;
         }
         if (dtype == input->tensor->array.dtype)
             continue;
-        if ((index == 0 && call->in_place && !run_out_of_place(application, dtype)) ||
+        if ((index == 0 && call->in_place && !run_out_of_place(invocation, dtype)) ||
             !cast_operand(call->context, input, dtype))
             return false;
-        application->arrays[index] = &input->tensor->array;
+        invocation->arrays[index] = &input->tensor->array;
     }
     return true;
 }
 
-bool ebbi_narrow_outputs(struct application *application)
+bool ebbi_narrow_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &application->call;
+    const ebb_call *call = &invocation->call;
     for (int index = 0; index < call->output_count; index++) {
-        struct operand *output = &application->outputs[index];
+        struct operand *output = &invocation->outputs[index];
         if (output->tensor->array.dtype == EBB_FLOAT32 &&
-            !cast_operand(call->context, output, application->narrow_to))
+            !cast_operand(call->context, output, invocation->narrow_to))
             return false;
     }
     return true;
 }
 
-bool ebbi_copy_input(struct application *application, struct operand *input)
+bool ebbi_copy_input(struct invocation *invocation, struct operand *input)
 {
-    ebb_context *context = application->call.context;
+    ebb_context *context = invocation->call.context;
     input->copy = ebbi_tensor_create(context, &input->tensor->array);
     if (!input->copy)
         return false;

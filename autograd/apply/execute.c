@@ -13,7 +13,7 @@ struct scratch {
 
 void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes)
 {
-    struct application *application = (struct application *)call;
+    struct invocation *invocation = (struct invocation *)call;
     size_t bytes = 0;
     if (count < 0 || __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) {
         ebb_reject(call, EBB_ERROR_OVERFLOW, NULL,
@@ -24,37 +24,36 @@ void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes)
     struct scratch *block = ebbi_allocate(call->context, bytes);
     if (!block)
         return NULL;
-    *block = (struct scratch){application->scratch, bytes};
-    application->scratch = block;
+    *block = (struct scratch){invocation->scratch, bytes};
+    invocation->scratch = block;
     return (char *)block + EBB_ALIGNMENT;
 }
 
-static void free_scratch(struct application *application)
+static void free_scratch(struct invocation *invocation)
 {
-    while (application->scratch) {
-        struct scratch *block = application->scratch;
-        application->scratch = block->next;
-        ebbi_release(application->call.context, block, block->bytes);
+    while (invocation->scratch) {
+        struct scratch *block = invocation->scratch;
+        invocation->scratch = block->next;
+        ebbi_release(invocation->call.context, block, block->bytes);
     }
 }
 
-void ebbi_settle_call(struct application *application, ebb_status status)
+void ebbi_settle_call(struct invocation *invocation, ebb_status status)
 {
-    free_scratch(application);
+    free_scratch(invocation);
     if (status)
-        ebb_reject(&application->call, status, NULL, "it failed and gave no reason");
+        ebb_reject(&invocation->call, status, NULL, "it failed and gave no reason");
 }
 
 const uint8_t *ebbi_input_bits(const ebb_call *call, int input)
 {
-    return ((const struct application *)call)->inputs[input].bits;
+    return ((const struct invocation *)call)->inputs[input].bits;
 }
 
-static const uint8_t *usable_bits(const struct application *application,
-                                  const struct operand *input)
+static const uint8_t *usable_bits(const struct invocation *invocation, const struct operand *input)
 {
     bool usable = (input->flags & TAKES_BITS) &&
-                  ebbi_same_strides(&input->tensor->array, application->call.outputs[0]);
+                  ebbi_same_strides(&input->tensor->array, invocation->call.outputs[0]);
     return usable ? input->tensor->storage->current->bits : NULL;
 }
 
@@ -64,106 +63,105 @@ static bool pin(ebb_context *context, struct operand *operand, struct tensor *te
     return operand->pinned != NULL;
 }
 
-static bool pin_inputs(struct application *application)
+static bool pin_inputs(struct invocation *invocation)
 {
-    const ebb_call *call = &application->call;
+    const ebb_call *call = &invocation->call;
     for (int index = 0; index < call->input_count; index++) {
-        struct operand *input = &application->inputs[index];
+        struct operand *input = &invocation->inputs[index];
         if (!input->tensor || (input->flags & EBB_SHAPE_ONLY) ||
-            (input->bits = usable_bits(application, input)))
+            (input->bits = usable_bits(invocation, input)))
             continue;
         if (!input->copy && !(input->flags & EBB_ANY_STRIDES) &&
-            !ebbi_is_contiguous(&input->tensor->array) && !ebbi_copy_input(application, input))
+            !ebbi_is_contiguous(&input->tensor->array) && !ebbi_copy_input(invocation, input))
             return false;
         struct tensor *read =
             input->copy && !(input->flags & EBB_WRITTEN) ? input->copy : input->tensor;
         if (!pin(call->context, input, read))
             return false;
-        application->arrays[index] = &read->array;
+        invocation->arrays[index] = &read->array;
     }
     return !call->in_place ||
-           pin(call->context, &application->outputs[0], application->outputs[0].tensor);
+           pin(call->context, &invocation->outputs[0], invocation->outputs[0].tensor);
 }
 
-bool ebbi_run_kernel(struct application *application)
+bool ebbi_run_kernel(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     if (!call->op->forward)
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, NULL, "the result cannot be a view");
     bool notable = may_get_recipe(call);
-    bool succeeded = pin_inputs(application) &&
-                     (!notable || ebbi_begin_recipe(call, application->inputs)) &&
-                     ebbi_allocate_outputs(application) &&
-                     (!writes_inputs(application) || ebbi_begin_writes(application));
+    bool succeeded = pin_inputs(invocation) &&
+                     (!notable || ebbi_begin_recipe(call, invocation->inputs)) &&
+                     ebbi_allocate_outputs(invocation) &&
+                     (!writes_inputs(invocation) || ebbi_begin_writes(invocation));
     for (int index = call->in_place; succeeded && index < call->output_count; index++)
-        pin(call->context, &application->outputs[index], application->outputs[index].tensor);
+        pin(call->context, &invocation->outputs[index], invocation->outputs[index].tensor);
     if (succeeded) {
         double start = trace_clock(call->context);
-        succeeded = accept_status(application, call->op->forward(call));
+        succeeded = accept_status(invocation, call->op->forward(call));
         trace_span(call->context, SPAN_KERNEL, call->op, start);
     }
-    if (succeeded && application->node)
-        ebbi_record_digests(application);
+    if (succeeded && invocation->node)
+        ebbi_plan_bitmasks(invocation);
     if (notable)
-        ebbi_finish_recipe(call, application->inputs, succeeded);
+        ebbi_finish_recipe(call, invocation->inputs, succeeded);
     for (int index = 0; index < call->input_count + call->output_count; index++)
-        if (application->inputs[index].pinned)
-            tensor_unpin(application->inputs[index].pinned);
+        if (invocation->inputs[index].pinned)
+            tensor_unpin(invocation->inputs[index].pinned);
     return succeeded;
 }
 
 /* The sum of the inputs' versions, which any write to one of them raises. */
-static uint64_t input_versions(const struct application *application)
+static uint64_t input_versions(const struct invocation *invocation)
 {
     uint64_t sum = 0;
-    for (int index = 0; index < application->call.input_count; index++) {
-        const struct tensor *input = application->inputs[index].tensor;
+    for (int index = 0; index < invocation->call.input_count; index++) {
+        const struct tensor *input = invocation->inputs[index].tensor;
         if (input && input->storage)
             sum += input->storage->version;
     }
     return sum;
 }
 
-static void take_outputs(struct application *application, const ebb_tensor *outputs)
+static void take_outputs(struct invocation *invocation, const ebb_tensor *outputs)
 {
-    ebb_context *context = application->call.context;
-    for (int index = 0; index < application->call.output_count; index++) {
-        struct operand *output = &application->outputs[index];
+    ebb_context *context = invocation->call.context;
+    for (int index = 0; index < invocation->call.output_count; index++) {
+        struct operand *output = &invocation->outputs[index];
         struct tensor *tensor =
-            handle_resolve(context, outputs[index], application->name, output->slot->name);
+            handle_resolve(context, outputs[index], invocation->name, output->slot->name);
         if (tensor && (context->state->shapes_only ||
-                       ebbi_require_data(context, tensor, application->name, output->slot->name)))
+                       ebbi_require_data(context, tensor, invocation->name, output->slot->name)))
             output->tensor = tensor_retain(tensor);
     }
-    for (int index = 0; index < application->call.output_count; index++)
-        ebbi_handle_consume(outputs[index], application->call.op->name);
+    for (int index = 0; index < invocation->call.output_count; index++)
+        ebbi_handle_consume(outputs[index], invocation->call.op->name);
 }
 
 /* An output that shared memory with an input would let a later write slip past that input's
  * history. So each becomes a tensor of its own. */
-static bool adopt_outputs(struct application *application)
+static bool adopt_outputs(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     for (int index = 0; index < call->output_count; index++) {
-        struct tensor *tensor =
-            ebbi_make_private(call->context, application->outputs[index].tensor);
-        application->outputs[index].tensor = tensor;
+        struct tensor *tensor = ebbi_make_private(call->context, invocation->outputs[index].tensor);
+        invocation->outputs[index].tensor = tensor;
         if (!tensor)
             return false;
         ebbi_forget_history(call->context, tensor);
-        application->arrays[call->input_count + index] = &tensor->array;
+        invocation->arrays[call->input_count + index] = &tensor->array;
     }
     return true;
 }
 
-bool ebbi_run_composition(struct application *application)
+bool ebbi_run_composition(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     ebb_context *context = call->context;
     int count = call->input_count + call->output_count;
     if (call->op->infer && call->output_count == 1) {
-        application->arrays[call->input_count] = &application->unstored_result;
-        if (!accept_status(application, call->op->infer(call)))
+        invocation->arrays[call->input_count] = &invocation->unstored_result;
+        if (!accept_status(invocation, call->op->infer(call)))
             return false;
     }
     ebb_tensor *handles = ebbi_allocate(context, (size_t)count * sizeof *handles);
@@ -172,24 +170,24 @@ bool ebbi_run_composition(struct application *application)
 
     ebb_scope scope = ebb_scope_begin(context);
     for (int index = 0; index < count; index++) {
-        struct tensor *tensor = application->inputs[index].tensor;
+        struct tensor *tensor = invocation->inputs[index].tensor;
         handles[index] =
             tensor ? ebb_borrow(ebbi_handle_create(context, tensor_retain(tensor))) : EBB_NONE;
     }
-    uint64_t versions = input_versions(application);
+    uint64_t versions = input_versions(invocation);
     bool grad_enabled = ebb_set_grad_enabled(context, false), inside_op = context->state->inside_op;
     context->state->inside_op = true;
     ebb_tensor *outputs = handles + call->input_count;
-    if (!pending(context) && accept_status(application, call->op->compose(call, handles, outputs)))
-        take_outputs(application, outputs);
+    if (!pending(context) && accept_status(invocation, call->op->compose(call, handles, outputs)))
+        take_outputs(invocation, outputs);
     context->state->inside_op = inside_op;
     ebb_scope_end(scope);
     ebbi_release(context, handles, (size_t)count * sizeof *handles);
 
-    ebbi_blame(context, application->name);
-    if (input_versions(application) != versions)
+    ebbi_blame(context, invocation->name);
+    if (input_versions(invocation) != versions)
         ebb_reject(call, EBB_ERROR_VERSION, NULL, "its composition wrote to an input");
-    bool succeeded = enter(context, application->name) && adopt_outputs(application);
+    bool succeeded = enter(context, invocation->name) && adopt_outputs(invocation);
     ebb_set_grad_enabled(context, grad_enabled);
     return succeeded;
 }
@@ -205,9 +203,9 @@ static bool has_its_outputs(const ebb_call *call)
 
 /* The inputs' tensors go to the composition, whose last use of one can then take its buffer. So
  * `call` is pointed to copies of their layouts. */
-bool ebbi_run_composite(struct application *application)
+bool ebbi_run_composite(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     ebb_context *context = call->context;
     int count = call->input_count + call->output_count;
     size_t bytes =
@@ -218,19 +216,19 @@ bool ebbi_run_composite(struct application *application)
     ebb_tensor *handles = (ebb_tensor *)&layouts[call->input_count];
     ebb_scope scope = ebb_scope_begin(context);
     for (int index = 0; index < count; index++) {
-        struct tensor *tensor = application->inputs[index].tensor;
-        application->inputs[index].tensor = NULL;
+        struct tensor *tensor = invocation->inputs[index].tensor;
+        invocation->inputs[index].tensor = NULL;
         if (tensor) {
             layouts[index] = tensor->array;
-            application->arrays[index] = &layouts[index];
+            invocation->arrays[index] = &layouts[index];
         }
         handles[index] = tensor ? ebbi_handle_create(context, tensor) : EBB_NONE;
     }
     ebb_tensor *outputs = handles + call->input_count;
-    if (!pending(context) && accept_status(application, call->op->compose(call, handles, outputs)))
-        take_outputs(application, outputs);
+    if (!pending(context) && accept_status(invocation, call->op->compose(call, handles, outputs)))
+        take_outputs(invocation, outputs);
     ebb_scope_end(scope);
     ebbi_release(context, layouts, bytes);
-    ebbi_blame(context, application->name);
+    ebbi_blame(context, invocation->name);
     return !pending(context);
 }

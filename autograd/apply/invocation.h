@@ -20,7 +20,7 @@ struct operand {
 
 enum { INLINE_OPERANDS = 12 };
 
-struct application {
+struct invocation {
     ebb_call call; /* first, so that ebb_scratch can find the rest */
     const char *name;
     struct arity arity;
@@ -47,44 +47,44 @@ struct application {
 };
 
 /* arguments.c */
-bool ebbi_gather_inputs(struct application *application, ebb_tensors inputs);
-bool ebbi_promote_inputs(struct application *application);
-bool ebbi_narrow_outputs(struct application *application);
-bool ebbi_copy_input(struct application *application, struct operand *input);
+bool ebbi_gather_inputs(struct invocation *invocation, ebb_tensors inputs);
+bool ebbi_promote_inputs(struct invocation *invocation);
+bool ebbi_narrow_outputs(struct invocation *invocation);
+bool ebbi_copy_input(struct invocation *invocation, struct operand *input);
 
-static inline bool narrow_outputs(struct application *application)
+static inline bool narrow_outputs(struct invocation *invocation)
 {
-    return application->narrow_to == EBB_FLOAT32 || ebbi_narrow_outputs(application);
+    return invocation->narrow_to == EBB_FLOAT32 || ebbi_narrow_outputs(invocation);
 }
 
-static inline bool may_need_casts(const struct application *application)
+static inline bool may_need_casts(const struct invocation *invocation)
 {
     bool all_alike =
-        application->dtypes == 1u << EBB_FLOAT32 || application->dtypes == 1u << EBB_FLOAT64;
-    return !all_alike || application->call.in_place;
+        invocation->dtypes == 1u << EBB_FLOAT32 || invocation->dtypes == 1u << EBB_FLOAT64;
+    return !all_alike || invocation->call.in_place;
 }
 
 /* outputs.c */
-bool ebbi_infer_outputs(struct application *application);
-bool ebbi_alias_outputs(struct application *application);
-bool ebbi_allocate_outputs(struct application *application);
+bool ebbi_infer_outputs(struct invocation *invocation);
+bool ebbi_alias_outputs(struct invocation *invocation);
+bool ebbi_allocate_outputs(struct invocation *invocation);
 
 /* writes.c */
-bool ebbi_prepare_writes(struct application *application);
-bool ebbi_begin_writes(struct application *application);
+bool ebbi_prepare_writes(struct invocation *invocation);
+bool ebbi_begin_writes(struct invocation *invocation);
 
 /* record.c */
-bool ebbi_plan_recording(struct application *application);
-bool ebbi_record_inputs(struct application *application);
-void ebbi_record_outputs(struct application *application);
+bool ebbi_plan_recording(struct invocation *invocation);
+bool ebbi_record_inputs(struct invocation *invocation);
+void ebbi_record_outputs(struct invocation *invocation);
 
 /* execute.c */
-bool ebbi_run_kernel(struct application *application);
-bool ebbi_run_composition(struct application *application);
-bool ebbi_run_composite(struct application *application);
+bool ebbi_run_kernel(struct invocation *invocation);
+bool ebbi_run_composition(struct invocation *invocation);
+bool ebbi_run_composite(struct invocation *invocation);
 
 /* shapes_only.c */
-bool ebbi_apply_to_shapes(struct application *application);
+bool ebbi_apply_to_shapes(struct invocation *invocation);
 
 /* For the kernel of a TAKES_BITS input: its bits, if it is packed, and else NULL. It then has
  * output 0's strides, and the bit at its offset is its first element's. */
@@ -92,18 +92,18 @@ const uint8_t *ebbi_input_bits(const ebb_call *call, int input);
 
 /* Takes the status of an op's own function, frees its scratch, and makes sure that a failure is
  * reported. */
-void ebbi_settle_call(struct application *application, ebb_status status);
+void ebbi_settle_call(struct invocation *invocation, ebb_status status);
 
-static inline bool accept_status(struct application *application, ebb_status status)
+static inline bool accept_status(struct invocation *invocation, ebb_status status)
 {
-    if (status || application->scratch)
-        ebbi_settle_call(application, status);
-    return !pending(application->call.context);
+    if (status || invocation->scratch)
+        ebbi_settle_call(invocation, status);
+    return !pending(invocation->call.context);
 }
 
-static inline bool writes_inputs(const struct application *application)
+static inline bool writes_inputs(const struct invocation *invocation)
 {
-    return application->call.in_place || (application->any_flags & EBB_WRITTEN);
+    return invocation->call.in_place || (invocation->any_flags & EBB_WRITTEN);
 }
 
 #endif

@@ -4,9 +4,9 @@
 
 /* The input whose order in memory an elementwise result follows, or NULL for row-major order. It
  * depends on layouts alone, never on who owns a buffer, which keeps the modes equal to the bit. */
-static const ebb_array *order_model(const struct application *application, const ebb_array *output)
+static const ebb_array *order_model(const struct invocation *invocation, const ebb_array *output)
 {
-    const ebb_call *call = &application->call;
+    const ebb_call *call = &invocation->call;
     if (!(call->op->flags & EBB_OP_ELEMENTWISE) || output->shape.rank < 2)
         return NULL;
     for (int index = 0; index < call->input_count; index++) {
@@ -21,54 +21,54 @@ static const ebb_array *order_model(const struct application *application, const
     return NULL;
 }
 
-static bool write_into_target(struct application *application)
+static bool write_into_target(struct invocation *invocation)
 {
-    const ebb_array *result = &application->unstored_result;
-    const struct operand *target = &application->inputs[0];
+    const ebb_array *result = &invocation->unstored_result;
+    const struct operand *target = &invocation->inputs[0];
     ebb_array *own = &target->tensor->array;
     bool fits = same_shape(&result->shape, &own->shape);
     if (!fits || result->dtype != own->dtype)
-        return !ebb_reject(&application->call, fits ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE,
+        return !ebb_reject(&invocation->call, fits ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE,
                            target->slot->name, "it is %s %s, and cannot hold a result of %s %s",
                            ebb_dtype_name(own->dtype), SHAPE_TEXT(own->shape),
                            ebb_dtype_name(result->dtype), SHAPE_TEXT(result->shape));
-    application->outputs[0].tensor = tensor_retain(target->tensor);
-    application->arrays[application->call.input_count] = own;
+    invocation->outputs[0].tensor = tensor_retain(target->tensor);
+    invocation->arrays[invocation->call.input_count] = own;
     return true;
 }
 
-bool ebbi_infer_outputs(struct application *application)
+bool ebbi_infer_outputs(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     for (int index = 0; index < call->output_count; index++) {
-        ebb_array *array = &application->unstored_result;
+        ebb_array *array = &invocation->unstored_result;
         if (index > 0 || !call->in_place) {
             struct tensor *tensor = ebbi_tensor_create(call->context, NULL);
             if (!tensor)
                 return false;
-            application->outputs[index].tensor = tensor;
+            invocation->outputs[index].tensor = tensor;
             array = &tensor->array;
         }
         array->dtype = EBB_FLOAT32;
         array->shape.rank = -1; /* so that an output that the rule forgot is noticed */
-        application->arrays[call->input_count + index] = array;
+        invocation->arrays[call->input_count + index] = array;
     }
-    if (!accept_status(application, call->op->infer(call)))
+    if (!accept_status(invocation, call->op->infer(call)))
         return false;
 
     for (int index = 0; index < call->output_count; index++) {
         ebb_array *output = call->outputs[index];
-        const char *name = application->outputs[index].slot->name;
-        if (ebbi_check_shape(call->context, application->name, name, &output->shape) ||
-            ebbi_check_dtype(call->context, application->name, name, output->dtype))
+        const char *name = invocation->outputs[index].slot->name;
+        if (ebbi_check_shape(call->context, invocation->name, name, &output->shape) ||
+            ebbi_check_dtype(call->context, invocation->name, name, output->dtype))
             return false;
-        const ebb_array *model = index == 0 ? order_model(application, output) : NULL;
+        const ebb_array *model = index == 0 ? order_model(invocation, output) : NULL;
         if (model)
             ebbi_set_dense_like(output, model);
         else
             ebbi_set_contiguous(output);
     }
-    return !call->in_place || write_into_target(application);
+    return !call->in_place || write_into_target(invocation);
 }
 
 static bool lies_within(const ebb_array *view, const struct tensor *source)
@@ -82,20 +82,20 @@ static bool lies_within(const ebb_array *view, const struct tensor *source)
            (extent == 0 || (view->offset >= source->array.offset && view->offset + extent <= end));
 }
 
-bool ebbi_alias_outputs(struct application *application)
+bool ebbi_alias_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &application->call;
-    struct tensor *source = call->input_count ? application->inputs[0].tensor : NULL;
+    const ebb_call *call = &invocation->call;
+    struct tensor *source = call->input_count ? invocation->inputs[0].tensor : NULL;
     for (int index = 0; index < call->output_count; index++) {
-        const struct operand *output = &application->outputs[index];
+        const struct operand *output = &invocation->outputs[index];
         if (!source || !source->storage || !lies_within(&output->tensor->array, source))
             return !ebb_reject(call, EBB_ERROR_ARGUMENT, output->slot->name,
                                "the view reaches outside input 0, or has another dtype");
         output->tensor->storage = source->storage;
         source->storage->user_holders++;
         bool detached = (call->op->flags & EBB_OP_NO_GRADIENT) || (output->flags & EBB_NO_GRADIENT);
-        if (!detached && !ebbi_join_family(call->context, output->tensor, source,
-                                           call->op->flags & EBB_OP_PLAIN_VIEW))
+        if (!detached && !ebbi_join_view_group(call->context, output->tensor, source,
+                                               call->op->flags & EBB_OP_PLAIN_VIEW))
             return false;
     }
     return true;
@@ -103,44 +103,43 @@ bool ebbi_alias_outputs(struct application *application)
 
 /* Whether output 0 can have this input's buffer: nothing but this call holds the tensor, the
  * kernel allows it wherever the tensor appears, and each element is at its own result's address. */
-static bool can_take_over(const struct application *application, const struct tensor *tensor)
+static bool can_donate(const struct invocation *invocation, const struct tensor *tensor)
 {
     int64_t uses = 0;
-    for (int index = 0; index < application->call.input_count; index++) {
-        const struct operand *input = &application->inputs[index];
+    for (int index = 0; index < invocation->call.input_count; index++) {
+        const struct operand *input = &invocation->inputs[index];
         if (input->tensor != tensor)
             continue;
         if (!(input->flags & (EBB_REUSABLE | EBB_SHAPE_ONLY)))
             return false;
         uses++;
     }
-    const ebb_array *own = &tensor->array, *output = application->call.outputs[0];
+    const ebb_array *own = &tensor->array, *output = invocation->call.outputs[0];
     return tensor->references == uses && own->dtype == output->dtype &&
            same_shape(&own->shape, &output->shape) && ebbi_same_strides(own, output) &&
            ebbi_tensor_owns_buffer(tensor) && !is_relied_on(tensor->storage->current);
 }
 
-static struct tensor *find_donor(const struct application *application)
+static struct tensor *find_donor(const struct invocation *invocation)
 {
-    for (int index = 0; index < application->call.input_count; index++) {
-        const struct operand *input = &application->inputs[index];
-        if (input->pinned && (input->flags & EBB_REUSABLE) &&
-            can_take_over(application, input->tensor))
+    for (int index = 0; index < invocation->call.input_count; index++) {
+        const struct operand *input = &invocation->inputs[index];
+        if (input->pinned && (input->flags & EBB_REUSABLE) && can_donate(invocation, input->tensor))
             return input->tensor;
     }
     return NULL;
 }
 
-bool ebbi_allocate_outputs(struct application *application)
+bool ebbi_allocate_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &application->call;
+    const ebb_call *call = &invocation->call;
     for (int index = call->in_place ? 1 : 0; index < call->output_count; index++) {
-        struct tensor *output = application->outputs[index].tensor;
+        struct tensor *output = invocation->outputs[index].tensor;
         /* First, since an eviction can change what may be taken over. */
         output->storage = ebbi_storage_create(call->context);
         if (!output->storage)
             return false;
-        struct tensor *donor = index == 0 ? find_donor(application) : NULL;
+        struct tensor *donor = index == 0 ? find_donor(invocation) : NULL;
         if (donor)
             ebbi_storage_take_buffer(call->context, output->storage, donor->storage);
         else if (!ebbi_tensor_allocate(call->context, output))

@@ -15,19 +15,19 @@ static bool is_read(const struct operand *operand, unsigned wanted)
     return operand->tensor && !(operand->flags & EBB_NO_NEED_BUFFER) && (readers & wanted);
 }
 
-bool ebbi_plan_recording(struct application *application)
+bool ebbi_plan_recording(struct invocation *invocation)
 {
-    const ebb_call *call = &application->call;
-    application->recording = false;
+    const ebb_call *call = &invocation->call;
+    invocation->recording = false;
     if (!call->context->state->grad_enabled || (call->op->flags & EBB_OP_NO_GRADIENT))
         return true;
     bool has_result = false;
     for (int index = 0; index < call->output_count; index++)
-        has_result |= is_differentiable(&application->outputs[index]);
+        has_result |= is_differentiable(&invocation->outputs[index]);
 
     unsigned wanted = 0;
     for (int index = 0; has_result && index < call->input_count; index++) {
-        struct operand *input = &application->inputs[index];
+        struct operand *input = &invocation->inputs[index];
         if (!is_differentiable(input))
             continue;
         if (!ebbi_refresh_edge(call->context, input->tensor))
@@ -36,10 +36,10 @@ bool ebbi_plan_recording(struct application *application)
         if (input->needs_gradient)
             wanted |= EBB_GRAD_OF(input->slot - call->op->inputs);
     }
-    application->wanted = wanted;
-    application->recording = wanted != 0;
+    invocation->wanted = wanted;
+    invocation->recording = wanted != 0;
     for (int index = 0; wanted && index < call->input_count + call->output_count; index++)
-        application->inputs[index].saved = is_read(&application->inputs[index], wanted);
+        invocation->inputs[index].saved = is_read(&invocation->inputs[index], wanted);
     return true;
 }
 
@@ -54,34 +54,34 @@ static void save(const ebb_context *context, struct saved_slot *slot, const stru
         slot_hold(slot, tensor->storage->current);
 }
 
-bool ebbi_record_inputs(struct application *application)
+bool ebbi_record_inputs(struct invocation *invocation)
 {
-    const ebb_call *call = &application->call;
-    struct node *node = application->node = ebbi_node_create(call, application->arity.attributes);
+    const ebb_call *call = &invocation->call;
+    struct node *node = invocation->node = ebbi_node_create(call, invocation->arity.attributes);
     if (!node || !note_node(call->context, node))
         return false;
     for (int index = 0; index < call->input_count; index++) {
-        const struct operand *input = &application->inputs[index];
+        const struct operand *input = &invocation->inputs[index];
         if (input->tensor)
             save(call->context, &node->slots[index], input);
         if (input->tensor && input->needs_gradient)
             node->slots[index].edge = edge_retain(input->tensor->history.edge);
     }
 
-    const struct tensor *target = application->inputs[0].tensor;
+    const struct tensor *target = invocation->inputs[0].tensor;
     if (!call->in_place || !target || target->history.role != ROLE_VIEW)
         return true;
-    application->view_write = ebbi_view_write_node(call->context, target, (struct edge){node, 0});
-    return application->view_write != NULL;
+    invocation->view_write = ebbi_view_write_node(call->context, target, (struct edge){node, 0});
+    return invocation->view_write != NULL;
 }
 
-void ebbi_record_outputs(struct application *application)
+void ebbi_record_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &application->call;
-    struct node *node = application->node;
+    const ebb_call *call = &invocation->call;
+    struct node *node = invocation->node;
     node->key = call->key;
     for (int index = 0; index < call->output_count; index++) {
-        const struct operand *output = &application->outputs[index];
+        const struct operand *output = &invocation->outputs[index];
         struct saved_slot *slot = &node->slots[call->input_count + index];
         save(call->context, slot, output);
         slot->is_result = is_differentiable(output);
@@ -89,7 +89,7 @@ void ebbi_record_outputs(struct application *application)
         if (index == 0 && call->in_place)
             ebbi_record_write(
                 call->context, output->tensor,
-                (struct edge){application->view_write ? application->view_write : node, 0});
+                (struct edge){invocation->view_write ? invocation->view_write : node, 0});
         else if (is_differentiable(output))
             ebbi_set_edge(call->context, output->tensor, (struct edge){node, index});
     }

@@ -3,38 +3,38 @@
  */
 #include "autograd/apply/invocation.h"
 
-static bool create_output(struct application *application, int index)
+static bool create_output(struct invocation *invocation, int index)
 {
     struct tensor *tensor =
-        ebbi_tensor_create(application->call.context, &(ebb_array){.shape.rank = -1});
-    application->outputs[index].tensor = tensor;
-    application->arrays[application->call.input_count + index] = tensor ? &tensor->array : NULL;
+        ebbi_tensor_create(invocation->call.context, &(ebb_array){.shape.rank = -1});
+    invocation->outputs[index].tensor = tensor;
+    invocation->arrays[invocation->call.input_count + index] = tensor ? &tensor->array : NULL;
     return tensor != NULL;
 }
 
-bool ebbi_apply_to_shapes(struct application *application)
+bool ebbi_apply_to_shapes(struct invocation *invocation)
 {
-    ebb_call *call = &application->call;
+    ebb_call *call = &invocation->call;
     const ebb_op *op = call->op;
     /* Only our own compositions are written for unknown sizes. */
     if ((op->flags & EBB_OP_COMPOSITE) && is_built_in(call->context, op))
-        return ebbi_run_composite(application);
+        return ebbi_run_composite(invocation);
     if (!op->infer || (op->compose && call->output_count > 1))
         return !ebb_reject(call, EBB_ERROR_UNSUPPORTED, NULL, "it has no shape rule");
     for (int index = 0; index < call->output_count; index++)
-        if (!create_output(application, index))
+        if (!create_output(invocation, index))
             return false;
-    if (!accept_status(application, op->infer(call)))
+    if (!accept_status(invocation, op->infer(call)))
         return false;
 
-    const struct tensor *source = call->input_count ? application->inputs[0].tensor : NULL;
+    const struct tensor *source = call->input_count ? invocation->inputs[0].tensor : NULL;
     for (int index = 0; index < call->output_count; index++) {
-        struct tensor *output = application->outputs[index].tensor;
-        if (ebbi_check_open_shape(call->context, application->name, NULL, &output->array.shape) ||
-            ebbi_check_dtype(call->context, application->name, NULL, output->array.dtype))
+        struct tensor *output = invocation->outputs[index].tensor;
+        if (ebbi_check_open_shape(call->context, invocation->name, NULL, &output->array.shape) ||
+            ebbi_check_dtype(call->context, invocation->name, NULL, output->array.dtype))
             return false;
         if (op->view && source && source->array.dtype == output->array.dtype)
             output->mark = source->mark;
     }
-    return narrow_outputs(application);
+    return narrow_outputs(invocation);
 }

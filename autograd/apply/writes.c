@@ -1,31 +1,31 @@
 /* Ops that write to their inputs: what is refused, and what must be copied first. */
 #include "autograd/apply/invocation.h"
 
-static bool is_target(const struct application *application, int input)
+static bool is_target(const struct invocation *invocation, int input)
 {
-    return input == 0 && application->call.in_place;
+    return input == 0 && invocation->call.in_place;
 }
 
-static bool is_written(const struct application *application, int input)
+static bool is_written(const struct invocation *invocation, int input)
 {
-    const struct operand *operand = &application->inputs[input];
-    return operand->tensor && (is_target(application, input) || (operand->flags & EBB_WRITTEN));
+    const struct operand *operand = &invocation->inputs[input];
+    return operand->tensor && (is_target(invocation, input) || (operand->flags & EBB_WRITTEN));
 }
 
-static bool check_writable(const struct application *application, int input)
+static bool check_writable(const struct invocation *invocation, int input)
 {
-    const ebb_call *call = &application->call;
-    const struct tensor *tensor = application->inputs[input].tensor;
-    const char *name = application->inputs[input].slot->name;
-    if (!ebbi_require_data(call->context, tensor, application->name, name) ||
-        !ebbi_require_writable(call->context, tensor, application->name, name))
+    const ebb_call *call = &invocation->call;
+    const struct tensor *tensor = invocation->inputs[input].tensor;
+    const char *name = invocation->inputs[input].slot->name;
+    if (!ebbi_require_data(call->context, tensor, invocation->name, name) ||
+        !ebbi_require_writable(call->context, tensor, invocation->name, name))
         return false;
     if (ebbi_overlaps_itself(&tensor->array))
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, name,
                            "elements of this %s view share memory: write to a clone",
                            SHAPE_TEXT(tensor->array.shape));
     const char *objection = ebbi_write_objection(
-        call->context, tensor, application->recording && is_target(application, input));
+        call->context, tensor, invocation->recording && is_target(invocation, input));
     return !objection || !ebb_reject(call, EBB_ERROR_GRADIENT, name, "%s", objection);
 }
 
@@ -64,37 +64,37 @@ static bool is_clobbered_save(const struct operand *input, struct tensor *writte
                             (read.start < write.end && write.start < read.end));
 }
 
-static bool protect_inputs(struct application *application, int written)
+static bool protect_inputs(struct invocation *invocation, int written)
 {
-    struct tensor *tensor = application->inputs[written].tensor;
-    for (int index = 0; index < application->call.input_count; index++) {
-        struct operand *input = &application->inputs[index];
+    struct tensor *tensor = invocation->inputs[written].tensor;
+    for (int index = 0; index < invocation->call.input_count; index++) {
+        struct operand *input = &invocation->inputs[index];
         if (!input->tensor || input->copy || (input->flags & EBB_SHAPE_ONLY))
             continue;
         input->saves_copy = is_clobbered_save(input, tensor) ||
                             (index != written && reads_overwritten(input, tensor));
-        if (input->saves_copy && !ebbi_copy_input(application, input))
+        if (input->saves_copy && !ebbi_copy_input(invocation, input))
             return false;
     }
     return true;
 }
 
-bool ebbi_prepare_writes(struct application *application)
+bool ebbi_prepare_writes(struct invocation *invocation)
 {
-    for (int input = 0; input < application->call.input_count; input++)
-        if (is_written(application, input) &&
-            !(check_writable(application, input) && protect_inputs(application, input)))
+    for (int input = 0; input < invocation->call.input_count; input++)
+        if (is_written(invocation, input) &&
+            !(check_writable(invocation, input) && protect_inputs(invocation, input)))
             return false;
     return true;
 }
 
-bool ebbi_begin_writes(struct application *application)
+bool ebbi_begin_writes(struct invocation *invocation)
 {
-    ebb_context *context = application->call.context;
-    for (int input = 0; input < application->call.input_count; input++) {
-        if (!is_written(application, input))
+    ebb_context *context = invocation->call.context;
+    for (int input = 0; input < invocation->call.input_count; input++) {
+        if (!is_written(invocation, input))
             continue;
-        struct storage *storage = application->inputs[input].tensor->storage;
+        struct storage *storage = invocation->inputs[input].tensor->storage;
         if (!ebbi_storage_preserve(context, storage) || !ebbi_storage_begin_write(context, storage))
             return false;
     }

@@ -167,11 +167,11 @@ static void check_counts(ebb_context *context, const struct request *request)
 
 static bool is_captured_whole(ebb_context *context, const struct request *request)
 {
-    const struct listener *listener = listener_of(context);
+    const struct capture_hooks *hooks = capture_hooks_of(context);
     ebb_backward_options options = request->options;
     options.gradients = request->gradients;
-    return listener && listener->takes_backward(context, request->roots, request->inputs,
-                                                request->results, options);
+    return hooks && hooks->takes_backward(context, request->roots, request->inputs,
+                                          request->results, options);
 }
 
 static ebb_status start(struct request request)

@@ -46,14 +46,14 @@ static void run_node(ebb_context *context, const struct pass *pass, const struct
     struct node *node = task->node;
     prefetch_followers(task);
     if (has_gradient(task))
-        ebbi_run_rule(context, &(struct rule){
-                                   .node = node,
-                                   .retain_graph = pass->retain_graph,
-                                   .pruned = pass->target_count > 0,
-                                   .output_gradients = task->output_gradients,
-                                   .input_gradients = task->input_gradients,
-                                   .uses = schedule->uses,
-                               });
+        ebbi_run_formula(context, &(struct rule){
+                                      .node = node,
+                                      .retain_graph = pass->retain_graph,
+                                      .pruned = pass->target_count > 0,
+                                      .output_gradients = task->output_gradients,
+                                      .input_gradients = task->input_gradients,
+                                      .uses = schedule->uses,
+                                  });
     for (int slot = 0; slot < node->slot_count; slot++) {
         if (!node->slots[slot].value && !node->slots[slot].placeholder &&
             node->slots[slot].state != SLOT_DATA)

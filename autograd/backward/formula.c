@@ -48,8 +48,8 @@ bool ebb_wants_gradient(const ebb_backward_call *call, int input)
 static ebb_tensor slot_handle(const struct rule *rule, int slot, struct tensor *tensor)
 {
     ebb_context *context = rule->call.context;
-    if (listener_of(context))
-        listener_of(context)->bind(context, tensor, rule->node, slot);
+    if (capture_hooks_of(context))
+        capture_hooks_of(context)->bind(context, tensor, rule->node, slot);
     return ebbi_handle_create(context, tensor);
 }
 
@@ -169,10 +169,10 @@ SLOW_PATH ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor
     ebb_array target;
     ebbi_slot_get_layout(&rule->node->slots[input], &target);
     const struct tensor *given = handle_peek(gradient);
-    const struct listener *listener = listener_of(context);
+    const struct capture_hooks *hooks = capture_hooks_of(context);
     if (given && (ebbi_declared_slot(rule->node, input)->flags & EBB_BROADCAST) &&
         (!same_shape(&given->array.shape, &target.shape) ||
-         (listener && !listener->always_fits(context, given, rule->node, input))))
+         (hooks && !hooks->always_fits(context, given, rule->node, input))))
         gradient = engine_ops(context)->reduce_as(gradient, layout_of(rule, input));
 
     given = ebb_context_of(gradient) == context ? handle_peek(gradient) : NULL;
@@ -191,9 +191,9 @@ SLOW_PATH ebb_tensor fit_gradient(const struct rule *rule, int input, ebb_tensor
 static bool add_directly(ebb_context *context, struct tensor *total, struct tensor *term)
 {
     const struct autograd *autograd = context->autograd;
-    if (!term || context->state->grad_enabled || listener_of(context) || autograd->observer ||
+    if (!term || context->state->grad_enabled || capture_hooks_of(context) || autograd->observer ||
         autograd->trace || context->state->region || pending(context) || total->references > 1 ||
-        total->history.edge.node || total->history.family || is_half(total->array.dtype))
+        total->history.edge.node || total->history.group || is_half(total->array.dtype))
         return false;
     const struct value *own = total->storage->current, *other = term->storage->current;
     if (own->content || own->bits || other->content || other->bits ||
@@ -219,7 +219,7 @@ void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient)
         return;
     const struct tensor *given =
         gradient.slot->context == call->context ? handle_peek(gradient) : NULL;
-    if (!given || listener_of(call->context) || !fits_slot(given, &rule->node->slots[input]))
+    if (!given || capture_hooks_of(call->context) || !fits_slot(given, &rule->node->slots[input]))
         gradient = fit_gradient(rule, input, gradient);
     if (call->context->autograd->detect_anomalies &&
         ebbi_has_nan(call->context, handle_peek(gradient)))
@@ -251,7 +251,7 @@ static void check_rule(const struct rule *rule)
     }
 }
 
-void ebbi_run_rule(ebb_context *context, struct rule *rule)
+void ebbi_run_formula(ebb_context *context, struct rule *rule)
 {
     const struct node *node = rule->node;
     if (!node->op->backward) {
@@ -271,7 +271,7 @@ void ebbi_run_rule(ebb_context *context, struct rule *rule)
     bool fused = node->op->fused_backward && !context->state->grad_enabled;
     double start = trace_clock(context);
     (fused ? node->op->fused_backward : node->op->backward)(&rule->call);
-    trace_span(context, SPAN_RULE, node->op, start);
+    trace_span(context, SPAN_FORMULA, node->op, start);
     context->state->inside_op = inside_op;
     context->state->running_node = outer;
     ebb_scope_end(scope);

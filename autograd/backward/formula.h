@@ -28,6 +28,6 @@ static inline bool needed_gradient(const ebb_backward_call *call, int input)
 }
 
 /* The caller sets all but `call`. */
-void ebbi_run_rule(ebb_context *context, struct rule *rule);
+void ebbi_run_formula(ebb_context *context, struct rule *rule);
 
 #endif

@@ -137,7 +137,7 @@ static bool is_shared(const struct recording *recording, const struct tensor *ou
         if (recording->inputs[input] && recording->inputs[input]->storage == output->storage)
             return true;
     const struct history *history = &output->history;
-    return history->edge.node || (history->family && history->family->edge.node);
+    return history->edge.node || (history->group && history->group->edge.node);
 }
 
 static void record_write(ebb_context *context, struct tensor *tensor, struct edge edge)
@@ -166,7 +166,7 @@ static struct tensor *result_for(const struct recording *recording, int index)
         return tensor_retain(output);
     }
     struct tensor *view = ebbi_tensor_over(context, output->storage, &output->array);
-    if (view && edge.node && ebbi_join_family(context, view, output, false))
+    if (view && edge.node && ebbi_join_view_group(context, view, output, false))
         ebbi_set_edge(context, view, edge);
     return view;
 }
@@ -239,9 +239,9 @@ static void record_now(ebb_context *context, const ebb_op *op, ebb_record_option
 ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record_options options,
                       ebb_tensor *results)
 {
-    if (listener_of(context) && op && op->name && is_list(options.inputs) &&
+    if (capture_hooks_of(context) && op && op->name && is_list(options.inputs) &&
         is_list(options.outputs))
-        listener_of(context)->record(context, op, options, results);
+        capture_hooks_of(context)->record(context, op, options, results);
     else
         record_now(context, op, options, results);
     for (int index = 0; results && ebb_check(context) && index < options.outputs.count; index++) {

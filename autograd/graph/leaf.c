@@ -5,7 +5,7 @@
 static bool is_behind(const struct tensor *tensor)
 {
     const struct history *history = &tensor->history;
-    return history->family && history->family->writes != history->family_writes;
+    return history->group && history->group->writes != history->group_writes;
 }
 
 static bool is_leaf(const struct tensor *tensor)
@@ -33,7 +33,7 @@ const char *ebb_producer_name(ebb_tensor x)
         return NULL;
     if (is_behind(tensor) && tensor->history.role != ROLE_BASE)
         return engine_ops(ebb_context_of(x))->read_view->name;
-    return (is_behind(tensor) ? tensor->history.family->edge : tensor->history.edge).node->op->name;
+    return (is_behind(tensor) ? tensor->history.group->edge : tensor->history.edge).node->op->name;
 }
 
 static bool make_leaf(ebb_context *context, struct tensor *tensor, const char *op)
@@ -52,10 +52,10 @@ static bool make_leaf(ebb_context *context, struct tensor *tensor, const char *o
     tensor->history.edge = edge;
     if (tensor->history.role != ROLE_BASE)
         tensor->history.role = ROLE_OPAQUE_VIEW;
-    else if (tensor->history.family)
-        tensor->history.family->edge = edge_retain(edge);
-    if (listener_of(context))
-        listener_of(context)->track(context, tensor);
+    else if (tensor->history.group)
+        tensor->history.group->edge = edge_retain(edge);
+    if (capture_hooks_of(context))
+        capture_hooks_of(context)->track(context, tensor);
     return !pending(context);
 }
 
@@ -105,7 +105,7 @@ bool ebb_has_transient_grad(ebb_tensor x)
 static struct tensor *strip_history(ebb_context *context, struct tensor *tensor, const char *op,
                                     const char *argument)
 {
-    if (tensor && listener_of(context)) /* through an op, which it can follow */
+    if (tensor && capture_hooks_of(context)) /* through an op, which it can follow */
         return take_result(context,
                            engine_ops(context)->detach(ebbi_handle_create(context, tensor)));
     struct tensor *bare = NULL;
@@ -219,7 +219,7 @@ static void adopt_data(ebb_context *context, struct tensor *tensor, struct tenso
                  ebb_dtype_name(source->array.dtype), SHAPE_TEXT(source->array.shape));
     if (pending(context) || !ebbi_refresh_edge(context, tensor))
         return;
-    ebbi_leave_family(context, tensor);
+    ebbi_leave_view_group(context, tensor);
     struct storage *old = tensor->storage;
     tensor->storage = source->storage;
     tensor->array = source->array;

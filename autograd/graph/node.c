@@ -155,7 +155,7 @@ void ebbi_slot_drop_value(ebb_context *context, struct saved_slot *slot)
     slot->value = NULL;
     if (value) {
         value->preservers -= slot->preserves;
-        value->digest.holders -= slot->digests;
+        value->bitmask.holders -= slot->needs_only_bits;
         ebbi_value_release(context, value);
     }
 }

@@ -31,8 +31,8 @@ struct saved_slot {
     int64_t offset;
     uint8_t state, dtype, rank;
     bool preserves;
-    bool digests;   /* its value's digest is all that it needs */
-    bool is_result; /* its history is output `edge.output` of this very node */
+    bool needs_only_bits; /* its value's digest is all that it needs */
+    bool is_result;       /* its history is output `edge.output` of this very node */
 };
 
 /* One allocation: this struct, the slots, the attributes, and the integers that those point to. */
@@ -83,7 +83,7 @@ static inline void slot_hold(struct saved_slot *slot, struct value *value)
     slot->value = value;
     value->node_holders++;
     value->preservers += slot->preserves;
-    value->digest.holders += slot->digests;
+    value->bitmask.holders += slot->needs_only_bits;
 }
 
 /* The descriptor of one of a node's slots. */

@@ -14,42 +14,44 @@ void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge
         node_release(context, old);
 }
 
-void ebbi_leave_family(ebb_context *context, struct tensor *tensor)
+void ebbi_leave_view_group(ebb_context *context, struct tensor *tensor)
 {
-    struct family *family = tensor->history.family;
-    tensor->history.family = NULL;
+    struct view_group *group = tensor->history.group;
+    tensor->history.group = NULL;
     tensor->history.role = ROLE_BASE;
-    if (family && family->founder == tensor)
-        family->founder = NULL;
-    if (family && --family->references == 0) {
-        struct node *node = family->edge.node;
-        ebbi_release(context, family, sizeof *family);
+    if (group && group->base == tensor)
+        group->base = NULL;
+    if (group && --group->references == 0) {
+        struct node *node = group->edge.node;
+        ebbi_release(context, group, sizeof *group);
         node_release(context, node);
     }
 }
 
 void ebbi_forget_history(ebb_context *context, struct tensor *tensor)
 {
-    ebbi_leave_family(context, tensor);
+    ebbi_leave_view_group(context, tensor);
     ebbi_set_edge(context, tensor, (struct edge){0});
 }
 
-bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source, bool plain)
+bool ebbi_join_view_group(ebb_context *context, struct tensor *view, struct tensor *source,
+                          bool plain)
 {
     if (!ebb_dtype_is_floating(view->array.dtype))
         return true;
-    struct family *family = source->history.family;
-    if (!family) {
-        family = ebbi_allocate(context, sizeof *family);
-        if (!family)
+    struct view_group *group = source->history.group;
+    if (!group) {
+        group = ebbi_allocate(context, sizeof *group);
+        if (!group)
             return false;
-        *family = (struct family){1, 0, edge_retain(source->history.edge), source->array, source};
-        source->history.family = family;
-        source->history.family_writes = 0;
+        *group =
+            (struct view_group){1, 0, edge_retain(source->history.edge), source->array, source};
+        source->history.group = group;
+        source->history.group_writes = 0;
     }
-    family->references++;
-    view->history.family = family;
-    view->history.family_writes = family->writes;
+    group->references++;
+    view->history.group = group;
+    view->history.group_writes = group->writes;
     plain = plain && context->state->grad_enabled && source->history.role != ROLE_OPAQUE_VIEW;
     view->history.role = plain ? ROLE_VIEW : ROLE_OPAQUE_VIEW;
     return true;
@@ -59,14 +61,14 @@ bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *
 static struct node *view_node(ebb_context *context, const struct tensor *view,
                               const struct edge *part)
 {
-    const struct family *family = view->history.family;
-    ebb_array output = part ? family->base : view->array;
+    const struct view_group *group = view->history.group;
+    ebb_array output = part ? group->layout : view->array;
     const ebb_call call = {
         .context = context,
         .op = part ? engine_ops(context)->write_view : engine_ops(context)->read_view,
         .inputs = (const ebb_array *[]){[VIEW_LAYOUT] = &view->array,
-                                        [BASE_LAYOUT] = &family->base,
-                                        [WHOLE] = &family->base,
+                                        [BASE_LAYOUT] = &group->layout,
+                                        [WHOLE] = &group->layout,
                                         [PART] = &view->array},
         .input_count = (part ? PART : WHOLE) + 1,
         .outputs = (ebb_array *[]){&output},
@@ -78,8 +80,8 @@ static struct node *view_node(ebb_context *context, const struct tensor *view,
     for (int input = 0; input < call.input_count; input++)
         ebbi_slot_set_layout(&node->slots[input], call.inputs[input]);
     ebbi_slot_set_layout(&node->slots[call.input_count], &output);
-    if (edge_is_live(family->edge))
-        node->slots[WHOLE].edge = edge_retain(family->edge);
+    if (edge_is_live(group->edge))
+        node->slots[WHOLE].edge = edge_retain(group->edge);
     if (part)
         node->slots[PART].edge = edge_retain(*part);
     return node;
@@ -93,8 +95,8 @@ struct node *ebbi_view_write_node(ebb_context *context, const struct tensor *vie
 bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor)
 {
     struct history *history = &tensor->history;
-    const struct family *family = history->family;
-    if (!family || family->writes == history->family_writes)
+    const struct view_group *group = history->group;
+    if (!group || group->writes == history->group_writes)
         return true;
     if (history->role == ROLE_OPAQUE_VIEW)
         return !ebb_fail(context, EBB_ERROR_GRADIENT, context->state->operation, NULL,
@@ -102,7 +104,7 @@ bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor)
                          "by a custom op, "
                          "and a recorded write has changed its base since: make the view again");
     if (history->role == ROLE_BASE) {
-        ebbi_set_edge(context, tensor, family->edge);
+        ebbi_set_edge(context, tensor, group->edge);
     } else {
         struct node *node = view_node(context, tensor, NULL);
         if (!node)
@@ -110,7 +112,7 @@ bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor)
         ebbi_set_edge(context, tensor, (struct edge){node, 0});
         node_release(context, node);
     }
-    history->family_writes = family->writes;
+    history->group_writes = group->writes;
     return true;
 }
 
@@ -118,7 +120,7 @@ const char *ebbi_write_objection(const ebb_context *context, const struct tensor
                                  bool recorded)
 {
     const struct history *history = &tensor->history;
-    struct edge base = history->family ? history->family->edge : history->edge;
+    struct edge base = history->group ? history->group->edge : history->edge;
     if (!context->state->grad_enabled || !(recorded || edge_is_live(base)))
         return NULL;
     bool is_leaf = edge_is_live(history->edge) && !history->edge.node->op;
@@ -131,23 +133,23 @@ const char *ebbi_write_objection(const ebb_context *context, const struct tensor
         return "it is a view that became a leaf, or was made with recording off or by a custom op, "
                "so its base "
                "cannot learn of this write";
-    if (history->role == ROLE_VIEW && ebbi_overlaps_itself(&history->family->base))
+    if (history->role == ROLE_VIEW && ebbi_overlaps_itself(&history->group->layout))
         return "elements of its base share memory: write to a clone";
     return NULL;
 }
 
 void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge edge)
 {
-    struct family *family = tensor->history.family;
-    if (!family) {
+    struct view_group *group = tensor->history.group;
+    if (!group) {
         ebbi_set_edge(context, tensor, edge);
         return;
     }
-    struct node *old = family->edge.node;
-    family->edge = edge_retain(edge);
-    family->writes++;
+    struct node *old = group->edge.node;
+    group->edge = edge_retain(edge);
+    group->writes++;
     /* It may never be asked again, and its gradient must still be that of its new value. */
-    if (family->founder && family->founder->history.retainer)
-        ebbi_refresh_edge(context, family->founder);
+    if (group->base && group->base->history.retainer)
+        ebbi_refresh_edge(context, group->base);
     node_release(context, old);
 }

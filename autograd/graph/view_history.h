@@ -9,12 +9,12 @@
 
 #include "autograd/graph/node.h"
 
-struct family {
+struct view_group {
     int64_t references;
     uint64_t writes;
     struct edge edge;
-    ebb_array base;
-    struct tensor *founder; /* the base itself, which is not held and clears this when it goes */
+    ebb_array layout;
+    struct tensor *base; /* the base itself, which is not held and clears this when it goes */
 };
 
 /* Brings a tensor's edge up to date. Only a view can fail: an opaque one, or for want of memory. */
@@ -24,7 +24,8 @@ bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor);
 void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge);
 
 /* Makes `view` a member of source's family. */
-bool ebbi_join_family(ebb_context *context, struct tensor *view, struct tensor *source, bool plain);
+bool ebbi_join_view_group(ebb_context *context, struct tensor *view, struct tensor *source,
+                          bool plain);
 
 /* The node for a base's history once `view` has been overwritten with `part`; NULL on failure. */
 struct node *ebbi_view_write_node(ebb_context *context, const struct tensor *view,
@@ -37,7 +38,7 @@ const char *ebbi_write_objection(const ebb_context *context, const struct tensor
 /* Notes a recorded write: `edge` is the new history of the tensor, or of its base if it has one. */
 void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge edge);
 
-void ebbi_leave_family(ebb_context *context, struct tensor *tensor);
+void ebbi_leave_view_group(ebb_context *context, struct tensor *tensor);
 
 /* Lets go of a tensor's edge and family. */
 void ebbi_forget_history(ebb_context *context, struct tensor *tensor);

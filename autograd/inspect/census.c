@@ -47,7 +47,7 @@ void ebbi_take_census(ebb_context *context, size_t bytes[HOLDER_COUNT])
               : value->storage->user_holders ? HOLDER_TENSORS
                                              : HOLDER_NODES] += count_once(value, walk);
     }
-    bytes[HOLDER_RECIPES] = autograd->ledger.retained_bytes;
+    bytes[HOLDER_RECIPES] = autograd->remat.retained_bytes;
     bytes[HOLDER_REST] = context->memory.live_bytes;
     for (int holder = 0; holder < HOLDER_REST; holder++)
         bytes[HOLDER_REST] -= bytes[holder];

@@ -4,7 +4,7 @@
 
 #include "autograd/autograd.h"
 
-enum span_kind { SPAN_KERNEL, SPAN_RULE, SPAN_REPLAY };
+enum span_kind { SPAN_KERNEL, SPAN_FORMULA, SPAN_REBUILD };
 
 double ebbi_trace_clock(const struct trace *trace);
 void ebbi_trace_span(ebb_context *context, enum span_kind kind, const ebb_op *op, double start);

@@ -323,7 +323,7 @@ static void fill_placeholders(const struct region *again)
         const struct node *node = ((struct node **)again->nodes.items)[wanted->node_number];
         if (node->op == wanted->op && wanted->slot_number < node->slot_count &&
             is_twin(wanted->slot, &node->slots[wanted->slot_number])) {
-            wanted->slot->digests = node->slots[wanted->slot_number].digests;
+            wanted->slot->needs_only_bits = node->slots[wanted->slot_number].needs_only_bits;
             slot_hold(wanted->slot, node->slots[wanted->slot_number].value);
         } else {
             report_difference(first->context);

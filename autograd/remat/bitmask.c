@@ -4,7 +4,7 @@
 
 static int64_t count_elements(const struct value *value)
 {
-    return (int64_t)(value->buffer.bytes / ebb_dtype_size(value->digest.dtype));
+    return (int64_t)(value->buffer.bytes / ebb_dtype_size(value->bitmask.dtype));
 }
 
 /* Whole words and one more, since a kernel reads a word from any bit on. */
@@ -13,10 +13,10 @@ size_t ebbi_bits_bytes(const struct value *value)
     return (size_t)(divide_up(count_elements(value), 64) + 1) * sizeof(uint64_t);
 }
 
-static bool find_range(const struct application *application, const struct operand *operand,
+static bool find_range(const struct invocation *invocation, const struct operand *operand,
                        ebb_range *range)
 {
-    const ebb_call *call = &application->call;
+    const ebb_call *call = &invocation->call;
     ebb_dtype dtype = operand->tensor->array.dtype;
     *range = (ebb_range){1, 1};
     if (dtype == EBB_BOOL)
@@ -25,33 +25,33 @@ static bool find_range(const struct application *application, const struct opera
         (dtype != EBB_FLOAT32 && dtype != EBB_FLOAT64))
         return false;
     for (int index = 0; index < call->input_count; index++) /* the range may be read from them */
-        if (application->inputs[index].saved &&
-            storage_can_change_unseen(application->inputs[index].tensor->storage))
+        if (invocation->inputs[index].saved &&
+            storage_can_change_unseen(invocation->inputs[index].tensor->storage))
             return false;
-    return call->op->find_range(call, application->wanted, range) && range->low <= range->high;
+    return call->op->find_range(call, invocation->wanted, range) && range->low <= range->high;
 }
 
 /* A value has one digest, for the first range that is asked for. */
-void ebbi_record_digests(struct application *application)
+void ebbi_plan_bitmasks(struct invocation *invocation)
 {
-    const ebb_context *context = application->call.context;
+    const ebb_context *context = invocation->call.context;
     for (int index = 0;
-         context->memory_mode == EBB_MEMORY_LEAN && index < application->node->slot_count;
-         index++) {
-        const struct operand *operand = &application->inputs[index];
-        struct saved_slot *slot = &application->node->slots[index];
+         context->memory_mode == EBB_MEMORY_LEAN && index < invocation->node->slot_count; index++) {
+        const struct operand *operand = &invocation->inputs[index];
+        struct saved_slot *slot = &invocation->node->slots[index];
         if (!operand->saved)
             continue;
         struct value *value = slot->value ? slot->value : operand->tensor->storage->current;
         ebb_range range;
         if (value->buffer.bytes < context->memory.threshold ||
-            !find_range(application, operand, &range))
+            !find_range(invocation, operand, &range))
             continue;
-        struct digest *digest = &value->digest;
-        if (digest->holders == 0 && !value->bits)
-            *digest = (struct digest){0, range.low, range.high, operand->tensor->array.dtype};
-        slot->digests = digest->low == range.low && digest->high == range.high;
-        digest->holders += slot->digests && slot->value; /* an output's slot is filled later */
+        struct bitmask *bitmask = &value->bitmask;
+        if (bitmask->holders == 0 && !value->bits)
+            *bitmask = (struct bitmask){0, range.low, range.high, operand->tensor->array.dtype};
+        slot->needs_only_bits = bitmask->low == range.low && bitmask->high == range.high;
+        bitmask->holders +=
+            slot->needs_only_bits && slot->value; /* an output's slot is filled later */
     }
 }
 
@@ -71,7 +71,7 @@ void ebbi_pack(ebb_context *context, struct value *value)
         return;
     }
     engine_ops(context)->pack(context, value->bits, value->buffer.data, count_elements(value),
-                              &value->digest);
+                              &value->bitmask);
     if (value->content)
         ebbi_vacate(context, value, false);
     ebbi_release(context, value->buffer.data, value->buffer.bytes);
@@ -84,7 +84,7 @@ bool ebbi_expand(ebb_context *context, struct value *value)
     if (!value->buffer.data)
         return false;
     engine_ops(context)->expand(context, value->bits, value->buffer.data, count_elements(value),
-                                &value->digest);
+                                &value->bitmask);
     ebbi_free_bits(context, value);
     return true;
 }

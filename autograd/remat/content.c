@@ -5,7 +5,7 @@ struct content *ebbi_content_create(ebb_context *context, size_t bytes)
     struct content *content = ebbi_allocate(context, sizeof *content);
     if (content) {
         *content =
-            (struct content){.bytes = bytes, .pins = 1, .last_use = ledger_of(context)->clock};
+            (struct content){.bytes = bytes, .pins = 1, .last_use = remat_of(context)->clock};
         list_init(&content->link);
         list_init(&content->uses);
     }
@@ -28,24 +28,24 @@ void ebbi_content_put(ebb_context *context, struct content *content, char *data)
 {
     *(content->value ? &content->value->buffer.data : &content->data) = data;
     if (data && !content->value)
-        ledger_of(context)->retained_bytes += content->bytes;
+        remat_of(context)->retained_bytes += content->bytes;
 }
 
 char *ebbi_content_take(ebb_context *context, struct content *content)
 {
     char *data = content_data(content);
     if (content->data)
-        ledger_of(context)->retained_bytes -= content->bytes;
+        remat_of(context)->retained_bytes -= content->bytes;
     ebbi_content_put(context, content, NULL);
     return data;
 }
 
-void ebbi_unsettle(struct ledger *ledger, struct content *content)
+void ebbi_unsettle(struct remat_state *remat, struct content *content)
 {
     if (content && !content->unsettled) {
         content->unsettled = true;
-        content->next_unsettled = ledger->unsettled;
-        ledger->unsettled = content;
+        content->next_unsettled = remat->unsettled;
+        remat->unsettled = content;
     }
 }
 
@@ -75,7 +75,7 @@ static void arm(struct content *content)
     }
 }
 
-static void disarm(struct ledger *ledger, struct content *content)
+static void disarm(struct remat_state *remat, struct content *content)
 {
     struct recipe *recipe = content->recipe;
     content->arms = false;
@@ -84,27 +84,27 @@ static void disarm(struct ledger *ledger, struct content *content)
     for (int input = 0; input < recipe->note->input_count; input++) {
         struct content *ingredient = recipe->inputs[input].content;
         if (ingredient && --ingredient->reliers == 0)
-            ebbi_unsettle(ledger, ingredient);
+            ebbi_unsettle(remat, ingredient);
     }
 }
 
 static void discard(ebb_context *context, struct recipe *recipe)
 {
-    struct ledger *ledger = ledger_of(context);
+    struct remat_state *remat = remat_of(context);
     for (int output = 0; output < recipe->note->output_count; output++) {
         if (recipe->outputs[output])
             recipe->outputs[output]->recipe = NULL;
-        ebbi_unsettle(ledger, recipe->outputs[output]);
+        ebbi_unsettle(remat, recipe->outputs[output]);
     }
     for (int input = 0; input < recipe->note->input_count; input++) {
         struct ingredient *ingredient = &recipe->inputs[input];
         if (!ingredient->content)
             continue;
         list_remove(&ingredient->link);
-        ingredient->content->keepers -= ingredient->keeps;
-        ebbi_unsettle(ledger, ingredient->content);
+        ingredient->content->retainers -= ingredient->keeps;
+        ebbi_unsettle(remat, ingredient->content);
     }
-    ledger->live_work -= recipe->work;
+    remat->live_work -= recipe->work;
     ebbi_release(context, recipe->note, recipe->note->bytes);
     ebbi_release(context, recipe, recipe->bytes);
 }
@@ -122,30 +122,30 @@ static void destroy(ebb_context *context, struct content *content)
     ebbi_release(context, content, sizeof *content);
 }
 
-static void set_evictable(struct ledger *ledger, struct content *content, bool evictable)
+static void set_evictable(struct remat_state *remat, struct content *content, bool evictable)
 {
     if (evictable != list_is_empty(&content->link))
         return;
     if (evictable)
-        list_append(&ledger->evictable, &content->link);
+        list_append(&remat->evictable, &content->link);
     else
         list_remove(&content->link);
-    ledger->evictable_count += evictable ? 1 : (size_t)-1;
+    remat->evictable_count += evictable ? 1 : (size_t)-1;
 }
 
 static void settle_one(ebb_context *context, struct content *content)
 {
-    struct ledger *ledger = ledger_of(context);
+    struct remat_state *remat = remat_of(context);
     if (content->value && !content->recipe && content->pins == 0 && list_is_empty(&content->uses))
         ebbi_content_unbind(content); /* it tells nothing that its value does not */
     bool held = content->value || content->pins > 0;
-    if (!held && content->reliers == 0 && content->keepers == 0)
+    if (!held && content->reliers == 0 && content->retainers == 0)
         ebbi_release(context, ebbi_content_take(context, content), content->bytes);
     if (content->arms && !must_arm(content))
-        disarm(ledger, content);
+        disarm(remat, content);
     while (!content_data(content) && !content->recipe && !list_is_empty(&content->uses))
         discard(context, ((struct ingredient *)content->uses.next)->recipe);
-    set_evictable(ledger, content, content->recipe && content_data(content));
+    set_evictable(remat, content, content->recipe && content_data(content));
     content->unsettled = false;
     if (!held && list_is_empty(&content->uses))
         destroy(context, content);
@@ -153,10 +153,10 @@ static void settle_one(ebb_context *context, struct content *content)
 
 void ebbi_settle_all(ebb_context *context)
 {
-    struct ledger *ledger = ledger_of(context);
-    while (ledger->unsettled) {
-        struct content *content = ledger->unsettled;
-        ledger->unsettled = content->next_unsettled;
+    struct remat_state *remat = remat_of(context);
+    while (remat->unsettled) {
+        struct content *content = remat->unsettled;
+        remat->unsettled = content->next_unsettled;
         settle_one(context, content);
     }
 }
@@ -164,7 +164,7 @@ void ebbi_settle_all(ebb_context *context)
 void ebbi_settle(ebb_context *context, struct content *content)
 {
     arm(content);
-    ebbi_unsettle(ledger_of(context), content);
+    ebbi_unsettle(remat_of(context), content);
     ebbi_settle_all(context);
 }
 

@@ -21,9 +21,9 @@ struct content {
     size_t bytes;
     struct recipe *recipe;
     int output;
-    struct link uses; /* of ingredients */
-    int64_t reliers;  /* uses by armed recipes */
-    int64_t keepers;  /* uses that hold it if nothing else does, since it is small */
+    struct link uses;  /* of ingredients */
+    int64_t reliers;   /* uses by armed recipes */
+    int64_t retainers; /* uses that hold it if nothing else does, since it is small */
     int64_t pins;
     uint64_t last_use;
     bool arms, unsettled;
@@ -56,9 +56,9 @@ struct recipe {
     struct ingredient inputs[];
 };
 
-static inline struct ledger *ledger_of(const ebb_context *context)
+static inline struct remat_state *remat_of(const ebb_context *context)
 {
-    return &context->autograd->ledger;
+    return &context->autograd->remat;
 }
 
 /* NULL if it is absent. */
@@ -95,7 +95,7 @@ char *ebbi_content_take(ebb_context *context, struct content *content);
 void ebbi_settle(ebb_context *context, struct content *content);
 
 /* The same for several, none of which has just become absent while it is needed. */
-void ebbi_unsettle(struct ledger *ledger, struct content *content);
+void ebbi_unsettle(struct remat_state *remat, struct content *content);
 void ebbi_settle_all(ebb_context *context);
 
 void ebbi_content_unpin(ebb_context *context, struct content *content);
@@ -110,7 +110,7 @@ void ebbi_recipe_discard(ebb_context *context, struct recipe *recipe);
 bool ebbi_rebuild(ebb_context *context, struct content *content);
 
 /* budget.c: counts a replay, and fails if there were too many. */
-bool ebbi_allow_replay(ebb_context *context, const struct recipe *recipe);
+bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe);
 
 /* digest.c: between a value's buffer and its bits. Packing raises no error. */
 size_t ebbi_bits_bytes(const struct value *value);

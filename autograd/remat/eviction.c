@@ -70,7 +70,7 @@ static double neighbourhood_work(ebb_context *context, const struct content *con
 
 static double worth_keeping(ebb_context *context, const struct content *content)
 {
-    double staleness = (double)(ledger_of(context)->clock - content->last_use + 1);
+    double staleness = (double)(remat_of(context)->clock - content->last_use + 1);
     double worth = neighbourhood_work(context, content) / ((double)content->bytes * staleness);
     if (content->value && content->value->storage->user_holders > 0)
         worth *= context->state->passes ? HELD_IN_BACKWARD_PENALTY : HELD_PENALTY;
@@ -79,15 +79,15 @@ static double worth_keeping(ebb_context *context, const struct content *content)
 
 bool ebbi_evict_one(ebb_context *context)
 {
-    struct ledger *ledger = ledger_of(context);
+    struct remat_state *remat = remat_of(context);
     struct content *victim = NULL;
     double least = 0;
     int candidates = 0;
     /* Each goes to the back, so the next choice looks at others. */
-    for (size_t left = ledger->evictable_count; left > 0 && candidates < MOST_CANDIDATES; left--) {
-        struct content *content = (struct content *)ledger->evictable.next;
+    for (size_t left = remat->evictable_count; left > 0 && candidates < MOST_CANDIDATES; left--) {
+        struct content *content = (struct content *)remat->evictable.next;
         list_remove(&content->link);
-        list_append(&ledger->evictable, &content->link);
+        list_append(&remat->evictable, &content->link);
         if (content_is_pinned(content))
             continue;
         double worth = worth_keeping(context, content);
@@ -113,16 +113,16 @@ void ebbi_refuse_over_budget(ebb_context *context, size_t bytes)
 
 void ebbi_renew_allowance(ebb_context *context)
 {
-    struct ledger *ledger = ledger_of(context);
-    ledger->first_work = ledger->live_work;
-    ledger->repeated_work = 0;
+    struct remat_state *remat = remat_of(context);
+    remat->first_work = remat->live_work;
+    remat->repeated_work = 0;
 }
 
-bool ebbi_allow_replay(ebb_context *context, const struct recipe *recipe)
+bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe)
 {
-    struct ledger *ledger = ledger_of(context);
+    struct remat_state *remat = remat_of(context);
     if (!has_budget(&context->memory) ||
-        (ledger->repeated_work += recipe->work) <= MOST_REPEATS * ledger->first_work)
+        (remat->repeated_work += recipe->work) <= MOST_REPEATS * remat->first_work)
         return true;
     char holders[CENSUS_TEXT_BYTES];
     ebbi_describe_census(context, holders);

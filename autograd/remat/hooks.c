@@ -53,7 +53,7 @@ void ebbi_reconsider(ebb_context *context, struct value *value)
         return;
     if (is_relied_on(value) && !value->was_rebuilt)
         return;
-    if (value->digest.holders == value->node_holders && !is_relied_on(value))
+    if (value->bitmask.holders == value->node_holders && !is_relied_on(value))
         ebbi_pack(context, value);
     else if (content && !value->in_demand && is_worth_dropping(content))
         ebbi_content_drop(context, content);
@@ -103,6 +103,6 @@ bool ebbi_load(ebb_context *context, struct value *value)
 {
     if (value->bits)
         return ebbi_expand(context, value);
-    value->content->last_use = ++ledger_of(context)->clock;
+    value->content->last_use = ++remat_of(context)->clock;
     return value->buffer.data || ebbi_rebuild(context, value->content);
 }

@@ -14,7 +14,7 @@ struct part {
 };
 
 struct replay {
-    struct application application; /* as much of one as a kernel can ask for */
+    struct invocation invocation; /* as much of one as a kernel can ask for */
     const struct recipe *recipe;
     struct part *parts;
     struct content *donor; /* whose buffer output 0 is written in */
@@ -52,7 +52,7 @@ static void lay_out(struct replay *replay)
         if (note->slots[slot].state == SLOT_ABSENT)
             continue;
         ebbi_slot_get_layout(&note->slots[slot], &part->array);
-        replay->application.arrays[slot] = &part->array;
+        replay->invocation.arrays[slot] = &part->array;
         if (slot >= note->input_count)
             part->bytes = array_bytes(&part->array);
     }
@@ -63,8 +63,8 @@ static void lay_out(struct replay *replay)
             replay->donor = recipe->inputs[input].content;
     /* It is absent from now on, since an eviction during this replay may come to rely on it. */
     if (replay->donor) {
-        replay->donated = ebbi_content_take(replay->application.call.context, replay->donor);
-        ebbi_settle(replay->application.call.context, replay->donor);
+        replay->donated = ebbi_content_take(replay->invocation.call.context, replay->donor);
+        ebbi_settle(replay->invocation.call.context, replay->donor);
     }
 }
 
@@ -75,7 +75,7 @@ static void prepare_output(struct replay *replay, int output)
     if (output == 0 && replay->donor) {
         part->buffer = replay->donated;
     } else if (part->bytes) {
-        part->buffer = ebbi_allocate(replay->application.call.context, part->bytes);
+        part->buffer = ebbi_allocate(replay->invocation.call.context, part->bytes);
         if (part->buffer && output == 0 && recipe->in_place)
             memcpy(part->buffer, content_data(recipe->inputs[0].content), part->bytes);
     }
@@ -84,14 +84,14 @@ static void prepare_output(struct replay *replay, int output)
 
 static void prepare_input(struct replay *replay, int input)
 {
-    ebb_call *call = &replay->application.call;
+    ebb_call *call = &replay->invocation.call;
     const struct ingredient *ingredient = &replay->recipe->inputs[input];
     ebb_array *array = &replay->parts[input].array;
     char *data = !ingredient->content                   ? NULL
                  : ingredient->content == replay->donor ? replay->donated
                                                         : content_data(ingredient->content);
     if (ingredient->packed)
-        replay->application.inputs[input].bits = (const uint8_t *)data;
+        replay->invocation.inputs[input].bits = (const uint8_t *)data;
     point_into(array, ingredient->packed ? NULL : data);
     if (ingredient->copied) {
         const ebb_array source = *array;
@@ -100,14 +100,14 @@ static void prepare_input(struct replay *replay, int input)
         if (array->data)
             engine_ops(call->context)->copy_array(call->context, array, &source);
     } else if (input == 0 && call->in_place) {
-        replay->application.arrays[0] = call->outputs[0];
+        replay->invocation.arrays[0] = call->outputs[0];
     }
 }
 
 /* Gives each result to its content, if that is absent. The caller settles them. */
 static void deliver(const struct replay *replay, bool succeeded)
 {
-    ebb_context *context = replay->application.call.context;
+    ebb_context *context = replay->invocation.call.context;
     const struct recipe *recipe = replay->recipe;
     for (int output = 0; output < recipe->note->output_count; output++) {
         const struct part *part = &replay->parts[recipe->note->input_count + output];
@@ -117,17 +117,17 @@ static void deliver(const struct replay *replay, bool succeeded)
             continue;
         }
         ebbi_content_put(context, content, part->buffer);
-        content->last_use = ++ledger_of(context)->clock;
+        content->last_use = ++remat_of(context)->clock;
         context->memory.rebuilt_bytes += part->bytes;
         if (content->value)
             content->value->was_rebuilt = true;
-        ebbi_unsettle(ledger_of(context), content);
+        ebbi_unsettle(remat_of(context), content);
     }
 }
 
 static void run(struct replay *replay)
 {
-    ebb_call *call = &replay->application.call;
+    ebb_call *call = &replay->invocation.call;
     lay_out(replay);
     for (int output = 0; output < call->output_count; output++)
         if (output == 0 || !pending(call->context))
@@ -136,9 +136,9 @@ static void run(struct replay *replay)
         if (call->inputs[input])
             prepare_input(replay, input);
     double start = trace_clock(call->context);
-    bool succeeded = accept_status(&replay->application,
+    bool succeeded = accept_status(&replay->invocation,
                                    pending(call->context) ? EBB_OK : call->op->forward(call));
-    trace_span(call->context, SPAN_REPLAY, call->op, start);
+    trace_span(call->context, SPAN_REBUILD, call->op, start);
     deliver(replay, succeeded);
 }
 
@@ -148,7 +148,7 @@ static void replay_recipe(ebb_context *context, const struct recipe *recipe)
     const struct node *note = recipe->note;
     size_t count = (size_t)note->slot_count;
     size_t bytes = count * (sizeof(struct part) + sizeof(struct operand) + sizeof(ebb_array *));
-    struct part *parts = ebbi_allow_replay(context, recipe) ? ebbi_allocate(context, bytes) : NULL;
+    struct part *parts = ebbi_allow_rebuild(context, recipe) ? ebbi_allocate(context, bytes) : NULL;
     if (!parts)
         return;
     memset(parts, 0, bytes);
@@ -201,8 +201,8 @@ static void finish(ebb_context *context, struct recipe *recipe)
         struct content *content = recipe->inputs[input].content;
         set_pinned(&recipe->inputs[input], false);
         if (content)
-            content->last_use = ledger_of(context)->clock;
-        ebbi_unsettle(ledger_of(context), content);
+            content->last_use = remat_of(context)->clock;
+        ebbi_unsettle(remat_of(context), content);
     }
     ebbi_settle_all(context);
 }

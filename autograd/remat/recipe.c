@@ -136,8 +136,8 @@ static struct recipe *create_recipe(const ebb_call *call, const struct operand *
     for (int slot = 0; slot < note->slot_count; slot++)
         if (operands[slot].tensor)
             ebbi_slot_set_layout(&note->slots[slot], &operands[slot].tensor->array);
-    ledger_of(context)->live_work += recipe->work;
-    ledger_of(context)->first_work += recipe->work;
+    remat_of(context)->live_work += recipe->work;
+    remat_of(context)->first_work += recipe->work;
     return recipe;
 }
 
@@ -194,7 +194,7 @@ static void add_ingredient(ebb_context *context, struct recipe *recipe, int inde
         .copied = input->copy && input->pinned == input->copy,
         .packed = input->bits != NULL,
     };
-    content->keepers += ingredient->keeps;
+    content->retainers += ingredient->keeps;
     list_append(&content->uses, &ingredient->link);
     ebbi_content_unpin(context, content);
 }
@@ -243,7 +243,7 @@ void ebbi_finish_recipe(const ebb_call *call, struct operand *operands, bool suc
             continue;
         if (succeeded && content->recipe) {
             ebbi_content_bind(content, operands[index].tensor->storage->current);
-            content->last_use = ++ledger_of(call->context)->clock;
+            content->last_use = ++remat_of(call->context)->clock;
         }
         ebbi_content_unpin(call->context, content);
     }

@@ -29,7 +29,7 @@ bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands);
 void ebbi_finish_recipe(const ebb_call *call, struct operand *operands, bool succeeded);
 
 /* After a recorded kernel: marks the node's slots that need only a bit per element. */
-void ebbi_record_digests(struct application *application);
+void ebbi_plan_bitmasks(struct invocation *invocation);
 
 /* Forgets the replays so far, of which a budget allows only so many. */
 void ebbi_renew_allowance(ebb_context *context);

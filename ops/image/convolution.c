@@ -114,7 +114,7 @@ static ebb_status convolve(ebb_call *call, enum convolution_result result)
     c.output = result == RESULT_OUTPUT ? computed->data : call->inputs[GRADIENT]->data;
     c.bias = result == RESULT_OUTPUT && third ? third->data : NULL;
     /* The direct kernel pads the gradient with zeros, which an infinite weight would make NaN. */
-    c.must_unfold = result == RESULT_INPUT && !is_finite_throughout(call, call->inputs[WEIGHT]);
+    c.needs_im2col = result == RESULT_INPUT && !is_finite_throughout(call, call->inputs[WEIGHT]);
     void *scratch =
         ebb_scratch(call, convolution_scratch(machine_of(call), &c), ebb_dtype_size(c.dtype));
     if (scratch)

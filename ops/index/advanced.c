@@ -78,8 +78,8 @@ static ebb_status locate(ebb_call *call, const ebb_array *whole, const ebb_array
         ebb_array places;
         if (!(selection.dims >> dim & 1))
             continue;
-        TRY(ebbi_read_places(call, call->inputs[selection.first_input + dim], "indices",
-                             &whole->shape, dim, true, &places));
+        TRY(ebbi_read_indices(call, call->inputs[selection.first_input + dim], "indices",
+                              &whole->shape, dim, true, &places));
         add_scaled_places(call, offsets, &places, whole->strides[dim]);
         ebbi_remove_dim(&indexed->whole, dim);
     }

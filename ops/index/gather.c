@@ -27,8 +27,8 @@ static ebb_status index_select_infer(ebb_call *call)
 static ebb_status index_select_forward(ebb_call *call)
 {
     ebb_array places;
-    TRY(ebbi_read_places(call, call->inputs[INDEX], "index", &call->inputs[X]->shape, dim_of(call),
-                         false, &places));
+    TRY(ebbi_read_indices(call, call->inputs[INDEX], "index", &call->inputs[X]->shape, dim_of(call),
+                          false, &places));
     if (places.shape.rank == 0)
         ebbi_insert_dim(&places, 0);
     ebbi_pick_along(call, call->inputs[X], dim_of(call), &places);
@@ -96,7 +96,7 @@ static ebb_status move_along(ebb_call *call, const ebb_array *whole, const ebb_a
     struct indexed indexed = {corner_of(picked, index), corner_of(whole, index), .dims = 1u << dim};
     indexed.place_stride = whole->shape.rank > 0 ? whole->strides[dim] : 0;
     indexed.whole.strides[dim] = 0;
-    TRY(ebbi_read_places(call, index, "index", &whole->shape, dim, false, &indexed.places));
+    TRY(ebbi_read_indices(call, index, "index", &whole->shape, dim, false, &indexed.places));
     if (movement != MOVE_PICK)
         ebbi_start_from_partial(call, X);
     ebbi_move_indexed(machine_of(call), &indexed, movement);

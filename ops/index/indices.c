@@ -11,8 +11,8 @@ ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *n
                       ebb_dtype_name(dtype));
 }
 
-ebb_status ebbi_read_places(ebb_call *call, const ebb_array *index, const char *name,
-                            const ebb_shape *whole, int dim, bool from_end, ebb_array *places)
+ebb_status ebbi_read_indices(ebb_call *call, const ebb_array *index, const char *name,
+                             const ebb_shape *whole, int dim, bool from_end, ebb_array *places)
 {
     int64_t count = element_count(&index->shape), size = whole->rank > 0 ? whole->sizes[dim] : 1;
     *places = *index;

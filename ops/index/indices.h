@@ -12,8 +12,8 @@ ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *n
 /* Gives an input as contiguous int64 places along dimension `dim` of `whole`, and checks that each
  * is in range. With `from_end`, negative ones are moved there, in scratch that the caller may
  * write. */
-ebb_status ebbi_read_places(ebb_call *call, const ebb_array *index, const char *name,
-                            const ebb_shape *whole, int dim, bool from_end, ebb_array *places);
+ebb_status ebbi_read_indices(ebb_call *call, const ebb_array *index, const char *name,
+                             const ebb_shape *whole, int dim, bool from_end, ebb_array *places);
 
 /* The inputs of the op `put`, and of put_add, which adds `values` to `x` at the places. */
 enum { PUT_X, PUT_VALUES, PUT_INDICES };

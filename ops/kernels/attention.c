@@ -106,20 +106,20 @@ static void make_plan(struct plan *plan, struct machine machine, const struct at
     plan_packing(plan);
 }
 
-static void multiply(const struct plan *plan, const struct product *product)
+static void multiply(const struct plan *plan, const struct gemm *gemm)
 {
     if (plan->splits_products)
-        ebbi_multiply(plan->machine, product, NULL);
+        ebbi_gemm(plan->machine, gemm, NULL);
     else
-        ebbi_multiply_here(plan->machine, product);
+        ebbi_gemm_here(plan->machine, gemm);
 }
 
 static void multiply_by_shared(const struct plan *plan, struct tile tile, struct matrix result,
                                struct matrix left, enum shared which)
 {
-    multiply(plan, &(struct product){plan->attention->output.dtype, result, left,
-                                     shared_operand(plan, which, tile.head, tile.keys),
-                                     .panels = tile.panels[which]});
+    multiply(plan, &(struct gemm){plan->attention->output.dtype, result, left,
+                                  shared_operand(plan, which, tile.head, tile.keys),
+                                  .panels = tile.panels[which]});
 }
 
 static struct matrix tile_of(const struct plan *plan, const ebb_array *array, struct tile tile)
@@ -132,8 +132,8 @@ static void add_to_total(const struct plan *plan, struct tile tile, const ebb_ar
                          struct matrix per_key, const ebb_array *per_query)
 {
     struct matrix result = rows_of(plan, total, tile.head, 0, tile.keys);
-    multiply(plan, &(struct product){total->dtype, result, transposed(per_key),
-                                     tile_of(plan, per_query, tile), result});
+    multiply(plan, &(struct gemm){total->dtype, result, transposed(per_key),
+                                  tile_of(plan, per_query, tile), result});
 }
 
 static char *row_at(const struct plan *plan, struct matrix matrix, int64_t row)

@@ -63,12 +63,12 @@ static void cross_weight(const struct share *share, int64_t turn, void *hidden)
             row_major(at_turn(share, layer->gates, KEPT_GATES, turn) +
                           span.first * layer->width * share->item_bytes,
                       share->count, span.count * layer->width, KEPT_GATES * layer->width);
-        struct product product = {layer->dtype, layer->backward ? state : gates,
-                                  layer->backward ? gates : state, weight_of(share, span),
-                                  .panels = share->panels[index]};
+        struct gemm gemm = {layer->dtype, layer->backward ? state : gates,
+                            layer->backward ? gates : state, weight_of(share, span),
+                            .panels = share->panels[index]};
         if (layer->backward ? span.adds_backward : span.adds_forward)
-            product.start = product.result;
-        ebbi_multiply_here(share->machine, &product);
+            gemm.start = gemm.result;
+        ebbi_gemm_here(share->machine, &gemm);
     }
 }
 

@@ -24,14 +24,14 @@ static ebb_status linear_infer(ebb_call *call)
 static ebb_status linear_forward(ebb_call *call)
 {
     const ebb_array *bias = call->inputs[BIAS];
-    struct product product = {.dtype = call->inputs[X]->dtype};
-    TRY(ebbi_fold_rows(call, call->outputs[0], &product.result));
-    TRY(ebbi_fold_rows(call, call->inputs[X], &product.left));
-    TRY(ebbi_fold_rows(call, call->inputs[WEIGHT], &product.right));
-    product.right = transposed(product.right);
+    struct gemm gemm = {.dtype = call->inputs[X]->dtype};
+    TRY(ebbi_fold_rows(call, call->outputs[0], &gemm.result));
+    TRY(ebbi_fold_rows(call, call->inputs[X], &gemm.left));
+    TRY(ebbi_fold_rows(call, call->inputs[WEIGHT], &gemm.right));
+    gemm.right = transposed(gemm.right);
     if (bias)
-        product.start = (struct matrix){bias->data, .column_stride = bias->strides[0]};
-    return ebbi_run_product(call, &product);
+        gemm.start = (struct matrix){bias->data, .column_stride = bias->strides[0]};
+    return ebbi_run_gemm(call, &gemm);
 }
 
 /* The weight's gradient comes first: it is the last use of `x`, whose memory then serves x's. */
@@ -86,16 +86,16 @@ static ebb_status weight_gradient_infer(ebb_call *call)
 
 static ebb_status weight_gradient_forward(ebb_call *call)
 {
-    struct product product = {.dtype = call->inputs[GRADIENT]->dtype};
-    TRY(ebbi_fold_rows(call, call->outputs[0], &product.result));
-    TRY(ebbi_fold_rows(call, call->inputs[GRADIENT], &product.left));
-    TRY(ebbi_fold_rows(call, call->inputs[INPUT], &product.right));
-    product.left = transposed(product.left);
+    struct gemm gemm = {.dtype = call->inputs[GRADIENT]->dtype};
+    TRY(ebbi_fold_rows(call, call->outputs[0], &gemm.result));
+    TRY(ebbi_fold_rows(call, call->inputs[GRADIENT], &gemm.left));
+    TRY(ebbi_fold_rows(call, call->inputs[INPUT], &gemm.right));
+    gemm.left = transposed(gemm.left);
     if (call->inputs[ONTO]) {
         ebbi_start_from_partial(call, ONTO);
-        product.start = product.result;
+        gemm.start = gemm.result;
     }
-    return ebbi_run_product(call, &product);
+    return ebbi_run_gemm(call, &gemm);
 }
 
 static void weight_gradient_backward(ebb_backward_call *call)

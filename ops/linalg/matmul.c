@@ -48,25 +48,25 @@ static ebb_status matmul_forward(ebb_call *call)
     ebb_array x = as_matrices(call, X), y = as_matrices(call, Y), result = *call->outputs[0];
     product_shape(x.shape, y.shape, &result.shape);
     ebbi_set_contiguous(&result);
-    struct product product = {.dtype = x.dtype};
-    TRY(ebbi_first_matrix(call, &y, &product.right));
+    struct gemm gemm = {.dtype = x.dtype};
+    TRY(ebbi_first_matrix(call, &y, &gemm.right));
 
     /* With one matrix on the right, the whole batch is one tall product. */
     if (y.shape.rank == 2) {
-        TRY(ebbi_fold_rows(call, &result, &product.result));
-        TRY(ebbi_fold_rows(call, &x, &product.left));
-        return ebbi_run_product(call, &product);
+        TRY(ebbi_fold_rows(call, &result, &gemm.result));
+        TRY(ebbi_fold_rows(call, &x, &gemm.left));
+        return ebbi_run_gemm(call, &gemm);
     }
     if (element_count(&result.shape) == 0 || element_count(&x.shape) == 0) {
         ebbi_fill(machine_of(call), &result, 0);
         return EBB_OK;
     }
-    TRY(ebbi_first_matrix(call, &result, &product.result));
-    TRY(ebbi_first_matrix(call, &x, &product.left));
+    TRY(ebbi_first_matrix(call, &result, &gemm.result));
+    TRY(ebbi_first_matrix(call, &x, &gemm.left));
     struct walk batch;
     ebbi_plan_walk(&batch, (const ebb_array *[]){&result, &x, &y}, 3,
                    3u << (result.shape.rank - 2));
-    return ebbi_run_products(call, &product, &batch);
+    return ebbi_run_batched_gemm(call, &gemm, &batch);
 }
 
 /* The batch is summed inside the product, so no gradient of y per matrix of x is ever built. */

@@ -60,24 +60,25 @@ static ebb_status take_scratch(ebb_call *call, int64_t count, ebb_dtype dtype, v
     return pending(call->context);
 }
 
-ebb_status ebbi_run_product(ebb_call *call, const struct product *product)
+ebb_status ebbi_run_gemm(ebb_call *call, const struct gemm *gemm)
 {
     struct machine machine = machine_of(call);
-    if (is_small_product(product)) {
-        ebbi_multiply_here(machine, product);
+    if (is_small_gemm(gemm)) {
+        ebbi_gemm_here(machine, gemm);
         return EBB_OK;
     }
     void *scratch = NULL;
-    TRY(take_scratch(call, ebbi_product_scratch(machine, product), product->dtype, &scratch));
-    ebbi_multiply(machine, product, scratch);
+    TRY(take_scratch(call, ebbi_gemm_scratch(machine, gemm), gemm->dtype, &scratch));
+    ebbi_gemm(machine, gemm, scratch);
     return EBB_OK;
 }
 
-ebb_status ebbi_run_products(ebb_call *call, const struct product *first, const struct walk *batch)
+ebb_status ebbi_run_batched_gemm(ebb_call *call, const struct gemm *first, const struct walk *batch)
 {
     struct machine machine = machine_of(call);
     void *scratch = NULL;
-    TRY(take_scratch(call, ebbi_batch_scratch(machine, first, batch), first->dtype, &scratch));
-    ebbi_multiply_batch(machine, first, batch, scratch);
+    TRY(take_scratch(call, ebbi_batched_gemm_scratch(machine, first, batch), first->dtype,
+                     &scratch));
+    ebbi_batched_gemm(machine, first, batch, scratch);
     return EBB_OK;
 }

@@ -13,8 +13,9 @@ ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix 
  */
 ebb_status ebbi_first_matrix(ebb_call *call, ebb_array *array, struct matrix *matrix);
 
-/* ebbi_multiply and ebbi_multiply_batch, with their scratch. */
-ebb_status ebbi_run_product(ebb_call *call, const struct product *product);
-ebb_status ebbi_run_products(ebb_call *call, const struct product *first, const struct walk *batch);
+/* ebbi_gemm and ebbi_batched_gemm, with their scratch. */
+ebb_status ebbi_run_gemm(ebb_call *call, const struct gemm *gemm);
+ebb_status ebbi_run_batched_gemm(ebb_call *call, const struct gemm *first,
+                                 const struct walk *batch);
 
 #endif

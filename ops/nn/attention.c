@@ -141,7 +141,7 @@ static ebb_status attention_forward(ebb_call *call)
 static void attention_fused_backward(ebb_backward_call *call)
 {
     if (ebb_wants_gradient(call, MASK)) {
-        ebbi_attention_rule(call);
+        ebbi_attention_formula(call);
         return;
     }
     const ebb_value *given = call->attributes;
@@ -181,7 +181,7 @@ const ebb_op ebbi_op_scaled_dot_product_attention = {
     .attributes = {ATTENTION_ATTRIBUTES},
     .infer = attention_infer,
     .forward = attention_forward,
-    .backward = ebbi_attention_rule,
+    .backward = ebbi_attention_formula,
     .count_products = attention_products,
     .fused_backward = attention_fused_backward,
 };

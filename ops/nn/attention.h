@@ -8,6 +8,6 @@ enum { QUERY, KEY, VALUE, MASK };
 enum { DROPOUT, CAUSAL, SCALE, GROUPED };
 
 /* In primitive ops, which hold all the probabilities. */
-void ebbi_attention_rule(ebb_backward_call *call);
+void ebbi_attention_formula(ebb_backward_call *call);
 
 #endif

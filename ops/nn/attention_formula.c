@@ -65,7 +65,7 @@ static ebb_tensor drop_out(ebb_backward_call *call, ebb_tensor x)
                           &(ebb_apply_options){.key = &call->key});
 }
 
-void ebbi_attention_rule(ebb_backward_call *call)
+void ebbi_attention_formula(ebb_backward_call *call)
 {
     ebb_tensor query = in_groups(call, lent_input(call, QUERY)),
                key = in_groups(call, lent_input(call, KEY));

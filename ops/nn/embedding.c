@@ -24,8 +24,8 @@ static ebb_status embedding_infer(ebb_call *call)
 static ebb_status embedding_forward(ebb_call *call)
 {
     ebb_array places;
-    TRY(ebbi_read_places(call, call->inputs[IDS], "x", &call->inputs[WEIGHT]->shape, 0, false,
-                         &places));
+    TRY(ebbi_read_indices(call, call->inputs[IDS], "x", &call->inputs[WEIGHT]->shape, 0, false,
+                          &places));
     ebbi_pick_along(call, call->inputs[WEIGHT], 0, &places);
     return EBB_OK;
 }

@@ -93,15 +93,15 @@ static ebb_status layer_forward(ebb_call *call)
         layer.first_cell = data_or_zeros(call, FIRST_CELL, layer.batch * layer.width);
         layer.last_cell = call->outputs[LAST_CELL]->data;
     }
-    struct product product = {layer.dtype, row_major(layer.gates, layer.steps * layer.batch, rows,
-                                                     KEPT_GATES * layer.width)};
+    struct gemm gemm = {layer.dtype, row_major(layer.gates, layer.steps * layer.batch, rows,
+                                               KEPT_GATES * layer.width)};
     TRY(ebb_check(call->context));
-    TRY(ebbi_fold_rows(call, call->inputs[X], &product.left));
-    TRY(ebbi_fold_rows(call, call->inputs[INPUT_WEIGHT], &product.right));
-    product.right = transposed(product.right);
+    TRY(ebbi_fold_rows(call, call->inputs[X], &gemm.left));
+    TRY(ebbi_fold_rows(call, call->inputs[INPUT_WEIGHT], &gemm.right));
+    gemm.right = transposed(gemm.right);
     if (call->inputs[INPUT_BIAS])
-        product.start = (struct matrix){call->inputs[INPUT_BIAS]->data, .column_stride = 1};
-    TRY(ebbi_run_product(call, &product));
+        gemm.start = (struct matrix){call->inputs[INPUT_BIAS]->data, .column_stride = 1};
+    TRY(ebbi_run_gemm(call, &gemm));
     return recur(call, &layer);
 }
 

@@ -170,7 +170,7 @@ static void differentiate_example(struct capture *capture, const struct request 
         const struct node *node = handle_peek(request->targets.items[target])->history.edge.node;
         reached[target] = node && node->walk == walk;
     }
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     ebb_backward_options options = request->options;
     ebb_differentiate_all((ebb_tensors){lent, count}, request->targets, request->gradients,
                           (ebb_backward_options){.gradients = {lent + count, count},
@@ -181,7 +181,7 @@ static void differentiate_example(struct capture *capture, const struct request 
     for (int target = 0; target < request->targets.count; target++)
         if (reached[target] && ebb_is_none(request->gradients[target]))
             request->gradients[target] = ebb_zeros_like(request->targets.items[target]);
-    unhide(context, listener);
+    unhide(context, hooks);
 }
 
 static void emit_differentiate(struct capture *capture, const struct request *request)

@@ -46,7 +46,7 @@ static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *o
         ebbi_program_allocate(capture_of(context)->program, 4 * (size_t)count, sizeof *sources);
     if (!sources || others->count != count)
         return;
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     ebb_scope scope = ebb_scope_begin(context);
     ebb_tensor *spare = sources + count, *copies = spare + count, *joined = copies + count;
     for (int index = 0; index < count; index++) {
@@ -59,7 +59,7 @@ static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *o
     for (int index = 0; index < count; index++)
         ebb_list_append(results, joined[index]);
     ebb_scope_end(scope);
-    unhide(context, listener);
+    unhide(context, hooks);
 }
 
 static ebb_array merge_branches(const struct capture *capture,
@@ -105,9 +105,9 @@ static void emit_cond(struct capture *capture, int predicate, const struct block
 
 static bool read_predicate(ebb_context *context, ebb_tensor predicate, const char *op)
 {
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     bool verdict = ebbi_is_true(context, predicate, op);
-    unhide(context, listener);
+    unhide(context, hooks);
     return verdict;
 }
 
@@ -220,10 +220,10 @@ static void finish_loop(struct loop_capture *state, ebb_list *results)
     struct loop quiet = *state->loop;
     quiet.warned = true;
     ebb_list last = {0};
-    const struct listener *listener = hide(capture->context);
+    const struct capture_hooks *hooks = hide(capture->context);
     ebbi_loop(capture->context, &quiet, (ebb_tensors){state->first->items, state->first->count},
               &last);
-    unhide(capture->context, listener);
+    unhide(capture->context, hooks);
     join(capture->context, &last, &state->later, results);
     ebb_list_free(&last);
     for (int output = 0; output < results->count && output < instruction->blocks[1].results.count &&

@@ -7,7 +7,7 @@
 
 #define OP "capture"
 
-static const struct listener listener = {
+static const struct capture_hooks hooks = {
     .apply = ebbi_capture_apply,
     .count_outputs = ebbi_capture_count,
     .record = ebbi_capture_record,
@@ -23,7 +23,7 @@ static const struct listener listener = {
 
 bool ebb_is_capturing(const ebb_context *context)
 {
-    return listener_of(context) != NULL;
+    return capture_hooks_of(context) != NULL;
 }
 
 /* Copies, so that each input is a tensor of its own, and the function cannot change an example. */
@@ -85,7 +85,7 @@ static void listen(struct capture *capture, ebb_function *function, const ebb_li
 {
     ebb_context *context = capture->context;
     bool recording = ebb_set_grad_enabled(context, true);
-    unhide(context, &listener);
+    unhide(context, &hooks);
     for (int input = 0; input < inputs->count; input++)
         if (ebb_requires_grad(inputs->items[input]))
             ebbi_track(context, handle_peek(inputs->items[input]));

@@ -57,16 +57,16 @@ static inline struct capture *capture_of(const ebb_context *context)
     return context->state->capture;
 }
 
-static inline const struct listener *hide(ebb_context *context)
+static inline const struct capture_hooks *hide(ebb_context *context)
 {
-    const struct listener *listener = context->state->listener;
-    context->state->listener = NULL;
-    return listener;
+    const struct capture_hooks *hooks = context->state->capture_hooks;
+    context->state->capture_hooks = NULL;
+    return hooks;
 }
 
-static inline void unhide(ebb_context *context, const struct listener *listener)
+static inline void unhide(ebb_context *context, const struct capture_hooks *hooks)
 {
-    context->state->listener = listener;
+    context->state->capture_hooks = hooks;
 }
 
 #define REFUSE(context, op, ...) ebb_fail(context, EBB_ERROR_CAPTURE, op, NULL, __VA_ARGS__)

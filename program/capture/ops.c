@@ -201,7 +201,7 @@ ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensor
     struct call call = {capture_of(context)};
     bool described =
         !pending(context) && op && op->name && describe(&call, op, inputs, attributes, options);
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     ebb_tensor result;
     if (described) {
         ebb_apply_with(op, inputs, call.example.values,
@@ -220,7 +220,7 @@ ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensor
     } else { /* it fails, and consumes its inputs */
         result = ebb_apply_with(op, inputs, attributes, options);
     }
-    unhide(context, listener);
+    unhide(context, hooks);
     close_call(&call);
     return result;
 }
@@ -231,9 +231,9 @@ int ebbi_capture_count(ebb_context *context, const ebb_op *op, ebb_tensors input
     struct call call = {capture_of(context)};
     bool described =
         !pending(context) && describe(&call, op, inputs, attributes, &(ebb_apply_options){0});
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     int count = described ? ebb_output_count(op, inputs, call.example.values) : -1;
-    unhide(context, listener);
+    unhide(context, hooks);
     close_call(&call);
     return count;
 }
@@ -255,9 +255,9 @@ void ebbi_capture_record(ebb_context *context, const ebb_op *op, ebb_record_opti
             capture,
             input < count ? options.outputs.items[input] : options.inputs.items[input - count],
             op->name, NULL);
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     ebb_record(context, op, options, results);
-    unhide(context, listener);
+    unhide(context, hooks);
     for (int output = 0; instruction && output < count && !pending(context); output++) {
         int source = instruction->aliases.items[output] = instruction->inputs.items[output];
         struct tensor *tensor = handle_peek(results[output]);

@@ -45,12 +45,12 @@ static int64_t make_symbol(struct capture *capture, ebb_tensor x, bool whole)
 {
     const char *op = whole ? "symbolic_integer" : "symbolic_real";
     ebb_context *context = capture->context;
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     if (whole) /* only to check it */
         ebb_item_integer(x);
     else
         ebb_item(x);
-    unhide(context, listener);
+    unhide(context, hooks);
     int variable = ebbi_variable_of(capture, handle_peek(x), op);
     if (capture->symbol_count == MOST_SYMBOLS)
         REFUSE(context, op, "a program can have at most %d symbols", MOST_SYMBOLS);
@@ -67,7 +67,7 @@ int64_t ebb_symbolic_integer(ebb_tensor x)
 {
     ebb_context *context = ebb_context_of(x);
     int64_t number =
-        listener_of(context) ? make_symbol(capture_of(context), x, true) : ebb_item_integer(x);
+        capture_hooks_of(context) ? make_symbol(capture_of(context), x, true) : ebb_item_integer(x);
     ebb_consume(x);
     return number;
 }
@@ -75,8 +75,8 @@ int64_t ebb_symbolic_integer(ebb_tensor x)
 double ebb_symbolic_real(ebb_tensor x)
 {
     ebb_context *context = ebb_context_of(x);
-    double number =
-        listener_of(context) ? (double)make_symbol(capture_of(context), x, false) : ebb_item(x);
+    double number = capture_hooks_of(context) ? (double)make_symbol(capture_of(context), x, false)
+                                              : ebb_item(x);
     ebb_consume(x);
     return number;
 }
@@ -105,12 +105,12 @@ static int resolve(struct capture *capture, const ebb_op *op, ebb_value *attribu
     if (!ebbi_can_bind(op->attributes[place.attribute].type))
         REFUSE(context, op->name, "its %s must be the same in every run",
                op->attributes[place.attribute].name);
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     if (real)
         *real = ebb_item(symbol->value);
     else
         *integer = maximum(ebb_item_integer(symbol->value), -INT64_MAX);
-    unhide(context, listener);
+    unhide(context, hooks);
     return symbol->variable;
 }
 
@@ -226,7 +226,7 @@ static ebb_size_range range_of_variable(const struct capture *capture, int varia
 static ebb_size_range range_of(const ebb_context *context, const struct tensor *tensor, int dim)
 {
     int variable =
-        listener_of(context) ? ebbi_marked_variable(capture_of(context), tensor) : ABSENT;
+        capture_hooks_of(context) ? ebbi_marked_variable(capture_of(context), tensor) : ABSENT;
     int64_t size = tensor->array.shape.sizes[dim];
     return variable == ABSENT ? (ebb_size_range){size, size}
                               : range_of_variable(capture_of(context), variable, dim);

@@ -117,11 +117,11 @@ static int add_value(struct capture *capture, struct tensor *tensor, const char 
         return variable;
     facts->owner = is_shared ? SHARED_WEIGHTS : 0;
     facts->version = tensor->storage->version;
-    const struct listener *listener = hide(context);
+    const struct capture_hooks *hooks = hide(context);
     ebb_tensor value = ebbi_handle_create(context, tensor_retain(tensor));
     variable = ebbi_add_value(capture->program, is_weight ? value : ebb_clone(ebb_detach(value)),
                               !is_weight);
-    unhide(context, listener);
+    unhide(context, hooks);
     if (is_weight && edge_is_live(tensor->history.edge))
         track_variable(capture, variable, true);
     return variable;

@@ -133,7 +133,7 @@ static bool fits(const struct memory *memory, size_t bytes)
 static bool make_room(ebb_context *context, size_t bytes)
 {
     while (!fits(&context->memory, bytes))
-        if (bytes > context->memory.budget || !context->keeper->evict(context))
+        if (bytes > context->memory.budget || !context->remat_hooks->evict(context))
             return false;
     return true;
 }
@@ -156,7 +156,7 @@ SLOW_PATH void *allocate_afresh(ebb_context *context, size_t bytes)
         if (memory->on_pressure)
             memory->on_pressure(bytes, memory->pressure_data);
         if (!make_room(context, bytes)) {
-            context->keeper->refuse(context, bytes);
+            context->remat_hooks->refuse(context, bytes);
             return NULL;
         }
     }

@@ -15,15 +15,15 @@ struct convolution {
     int64_t batch, groups;
     int64_t in_channels, out_channels; /* of one group */
     void *input, *weight, *output;
-    bool must_unfold; /* the direct way would give a wrong result */
-    void *bias;       /* or NULL; only for RESULT_OUTPUT */
+    bool needs_im2col; /* the direct way would give a wrong result */
+    void *bias;        /* or NULL; only for RESULT_OUTPUT */
 };
 
 /* There are two ways. The direct one's scratch is 0 for a convolution that does not suit it.
  */
-int64_t ebbi_unfolded_scratch(struct machine machine, const struct convolution *convolution);
-void ebbi_convolve_unfolded(struct machine machine, const struct convolution *convolution,
-                            void *scratch);
+int64_t ebbi_im2col_scratch(struct machine machine, const struct convolution *convolution);
+void ebbi_convolve_im2col(struct machine machine, const struct convolution *convolution,
+                          void *scratch);
 int64_t ebbi_direct_scratch(struct machine machine, const struct convolution *convolution);
 void ebbi_convolve_directly(struct machine machine, const struct convolution *convolution,
                             void *scratch);
@@ -32,14 +32,14 @@ void ebbi_convolve_directly(struct machine machine, const struct convolution *co
 static inline int64_t convolution_scratch(struct machine machine, const struct convolution *c)
 {
     int64_t direct = ebbi_direct_scratch(machine, c);
-    return direct ? direct : ebbi_unfolded_scratch(machine, c);
+    return direct ? direct : ebbi_im2col_scratch(machine, c);
 }
 
 static inline void run_convolution(struct machine machine, const struct convolution *c,
                                    void *scratch)
 {
-    (ebbi_direct_scratch(machine, c) ? ebbi_convolve_directly : ebbi_convolve_unfolded)(machine, c,
-                                                                                        scratch);
+    (ebbi_direct_scratch(machine, c) ? ebbi_convolve_directly : ebbi_convolve_im2col)(machine, c,
+                                                                                      scratch);
 }
 
 #endif

@@ -45,7 +45,7 @@ static bool may_suit(const struct plan *plan, int64_t channels)
 {
     const struct convolution *c = plan->convolution;
     const struct windows *windows = &c->windows;
-    return plan->machine.level != EBB_CPU_PORTABLE && !c->must_unfold &&
+    return plan->machine.level != EBB_CPU_PORTABLE && !c->needs_im2col &&
            2 * plan->columns >= plan->tiles->lanes && channels > 0 && c->batch > 0 &&
            is_within(windows->stride, 1, MAX_STRIDE) && is_within(windows->input, 1, 1 << 20) &&
            is_within(windows->output, 1, 1 << 20) && is_within(windows->kernel, 1, 1 << 10) &&

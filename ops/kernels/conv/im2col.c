@@ -91,20 +91,19 @@ static void run_tile(const struct plan *plan, int64_t tile, int part)
             start =
                 (struct matrix){advance(plan, c->bias, group * c->out_channels), .row_stride = 1};
         plan->kernels->unfold(&patches);
-        ebbi_multiply_here(plan->machine,
-                           &(struct product){c->dtype, output, weight, unfolded, start});
+        ebbi_gemm_here(plan->machine, &(struct gemm){c->dtype, output, weight, unfolded, start});
         break;
     case RESULT_INPUT:
         if (first == 0)
             memset(patches.image, 0, (size_t)image_size * plan->item_bytes);
-        ebbi_multiply_here(plan->machine, &(struct product){c->dtype, unfolded, transposed(weight),
-                                                            output, start});
+        ebbi_gemm_here(plan->machine,
+                       &(struct gemm){c->dtype, unfolded, transposed(weight), output, start});
         plan->kernels->fold(&patches);
         break;
     case RESULT_WEIGHT:
         plan->kernels->unfold(&patches);
-        ebbi_multiply_here(plan->machine, &(struct product){c->dtype, weight, output,
-                                                            transposed(unfolded), weight});
+        ebbi_gemm_here(plan->machine,
+                       &(struct gemm){c->dtype, weight, output, transposed(unfolded), weight});
         break;
     }
 }
@@ -116,7 +115,7 @@ static void run_items(void *job, int64_t begin, int64_t end, int part)
         run_tile(plan, tile, part);
 }
 
-int64_t ebbi_unfolded_scratch(struct machine machine, const struct convolution *convolution)
+int64_t ebbi_im2col_scratch(struct machine machine, const struct convolution *convolution)
 {
     struct plan plan;
     make_plan(&plan, machine, convolution);
@@ -126,8 +125,8 @@ int64_t ebbi_unfolded_scratch(struct machine machine, const struct convolution *
     return count < 0x1p53 ? (int64_t)count : INT64_MAX;
 }
 
-void ebbi_convolve_unfolded(struct machine machine, const struct convolution *convolution,
-                            void *scratch)
+void ebbi_convolve_im2col(struct machine machine, const struct convolution *convolution,
+                          void *scratch)
 {
     struct plan plan;
     make_plan(&plan, machine, convolution);

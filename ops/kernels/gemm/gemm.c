@@ -26,9 +26,9 @@ bool ebbi_lies_evenly(const struct matrix *matrix)
     return leading_dimension(*matrix) || leading_dimension(transposed(*matrix));
 }
 
-static void multiply_with_blas(const struct product *product)
+static void multiply_with_blas(const struct gemm *gemm)
 {
-    const struct matrix *left = &product->left, *right = &product->right;
+    const struct matrix *left = &gemm->left, *right = &gemm->right;
     int rows = (int)left->rows, columns = (int)right->columns, depth = (int)left->columns;
     int left_stride = leading_dimension(*left), right_stride = leading_dimension(*right);
     enum CBLAS_TRANSPOSE left_order = left_stride ? CblasNoTrans : CblasTrans;
@@ -37,36 +37,33 @@ static void multiply_with_blas(const struct product *product)
         left_stride = leading_dimension(transposed(*left));
     if (!right_stride)
         right_stride = leading_dimension(transposed(*right));
-    int result_stride = leading_dimension(product->result);
-    float kept = product->start.data ? 1 : 0;
+    int result_stride = leading_dimension(gemm->result);
+    float kept = gemm->start.data ? 1 : 0;
 
     int token = ebbi_blas_enter();
-    if (product->dtype == EBB_FLOAT32)
+    if (gemm->dtype == EBB_FLOAT32)
         cblas_sgemm(CblasRowMajor, left_order, right_order, rows, columns, depth, 1, left->data,
-                    left_stride, right->data, right_stride, kept, product->result.data,
-                    result_stride);
+                    left_stride, right->data, right_stride, kept, gemm->result.data, result_stride);
     else
         cblas_dgemm(CblasRowMajor, left_order, right_order, rows, columns, depth, 1, left->data,
-                    left_stride, right->data, right_stride, kept, product->result.data,
-                    result_stride);
+                    left_stride, right->data, right_stride, kept, gemm->result.data, result_stride);
     ebbi_blas_leave(token);
 }
 
 /* The portable level is the reference, and leaves all to OpenBLAS. */
-static bool suits_blas(struct machine machine, const struct product *product)
+static bool suits_blas(struct machine machine, const struct gemm *gemm)
 {
-    int64_t side =
-        minimum(minimum(product->result.rows, product->result.columns), product->left.columns);
+    int64_t side = minimum(minimum(gemm->result.rows, gemm->result.columns), gemm->left.columns);
     bool large = side >= (machine.level == EBB_CPU_AVX2 ? LARGE_SIDE_AVX2 : LARGE_SIDE) &&
-                 !product->panels.data && !ebb_get_blas_info()->warning;
-    return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(product->result) &&
-           ebbi_lies_evenly(&product->left) && ebbi_lies_evenly(&product->right);
+                 !gemm->panels.data && !ebb_get_blas_info()->warning;
+    return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(gemm->result) &&
+           ebbi_lies_evenly(&gemm->left) && ebbi_lies_evenly(&gemm->right);
 }
 
-static void fill_with_start(const struct product *product)
+static void fill_with_start(const struct gemm *gemm)
 {
-    const struct matrix *result = &product->result, *start = &product->start;
-    int64_t item_bytes = item_size(product->dtype);
+    const struct matrix *result = &gemm->result, *start = &gemm->start;
+    int64_t item_bytes = item_size(gemm->dtype);
     for (int64_t row = 0; start->data != result->data && row < result->rows; row++) {
         void *to = part_of(*result, item_bytes, row, 1, 0, 0).data;
         if (start->data)
@@ -77,39 +74,39 @@ static void fill_with_start(const struct product *product)
     }
 }
 
-void ebbi_multiply_piece(struct machine machine, const struct product *product, void *scratch)
+void ebbi_gemm_piece(struct machine machine, const struct gemm *gemm, void *scratch)
 {
-    const struct tiles_kernels *kernels = KERNELS(tiles, machine, product->dtype);
-    const struct matrix *start = &product->start;
-    if (product->result.rows == 0 || product->result.columns == 0)
+    const struct tiles_kernels *kernels = KERNELS(tiles, machine, gemm->dtype);
+    const struct matrix *start = &gemm->start;
+    if (gemm->result.rows == 0 || gemm->result.columns == 0)
         return;
-    if (product->left.columns == 0) {
-        fill_with_start(product);
-    } else if (suits_blas(machine, product)) {
+    if (gemm->left.columns == 0) {
+        fill_with_start(gemm);
+    } else if (suits_blas(machine, gemm)) {
         if (start->data)
-            fill_with_start(product);
-        multiply_with_blas(product);
+            fill_with_start(gemm);
+        multiply_with_blas(gemm);
     } else if (!start->data || (start->row_stride == 0 && start->column_stride == 1)) {
-        ebbi_multiply_blocked(kernels, product, scratch);
+        ebbi_multiply_blocked(kernels, gemm, scratch);
     } else {
-        struct product onto = *product;
-        fill_with_start(product);
+        struct gemm onto = *gemm;
+        fill_with_start(gemm);
         onto.start = onto.result;
         ebbi_multiply_blocked(kernels, &onto, scratch);
     }
 }
 
-int64_t ebbi_piece_scratch(struct machine machine, const struct product *product)
+int64_t ebbi_piece_scratch(struct machine machine, const struct gemm *gemm)
 {
-    bool empty = !product->result.rows || !product->result.columns || !product->left.columns;
-    return empty || suits_blas(machine, product)
+    bool empty = !gemm->result.rows || !gemm->result.columns || !gemm->left.columns;
+    return empty || suits_blas(machine, gemm)
                ? 0
-               : ebbi_blocked_scratch(KERNELS(tiles, machine, product->dtype), product);
+               : ebbi_blocked_scratch(KERNELS(tiles, machine, gemm->dtype), gemm);
 }
 
-void ebbi_multiply_here(struct machine machine, const struct product *product)
+void ebbi_gemm_here(struct machine machine, const struct gemm *gemm)
 {
-    ebbi_multiply_piece(machine, product, NULL);
+    ebbi_gemm_piece(machine, gemm, NULL);
 }
 
 int64_t ebbi_packed_size(struct machine machine, ebb_dtype dtype, int64_t rows, int64_t columns)

@@ -6,7 +6,7 @@
 #include "ops/kernels/loops/walk.h"
 
 /* result = start + left * right. */
-struct product {
+struct gemm {
     ebb_dtype dtype;
     struct matrix result; /* row-major */
     struct matrix left, right;
@@ -20,10 +20,10 @@ struct product {
 /* Too small to gain from threads, scratch or blocks. */
 enum { SMALL_SIDE = 32 };
 
-static inline bool is_small_product(const struct product *product)
+static inline bool is_small_gemm(const struct gemm *gemm)
 {
-    return product->result.rows <= SMALL_SIDE && product->result.columns <= SMALL_SIDE &&
-           product->left.columns <= SMALL_SIDE;
+    return gemm->result.rows <= SMALL_SIDE && gemm->result.columns <= SMALL_SIDE &&
+           gemm->left.columns <= SMALL_SIDE;
 }
 
 /* Whether a matrix lies by rows or by columns, as a product's operands must. */
@@ -35,21 +35,21 @@ struct panels ebbi_pack_right(struct machine machine, ebb_dtype dtype, struct ma
                               void *buffer);
 
 /* On the calling thread alone, and with no scratch: for operands that fit in its cache. */
-void ebbi_multiply_here(struct machine machine, const struct product *product);
+void ebbi_gemm_here(struct machine machine, const struct gemm *gemm);
 
-/* How many elements of scratch ebbi_multiply wants. It works with NULL too, more slowly and with
+/* How many elements of scratch ebbi_gemm wants. It works with NULL too, more slowly and with
  * other rounding. */
-int64_t ebbi_product_scratch(struct machine machine, const struct product *product);
-void ebbi_multiply(struct machine machine, const struct product *product, void *scratch);
+int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm);
+void ebbi_gemm(struct machine machine, const struct gemm *gemm, void *scratch);
 
 /* One product per position of `batch`, whose operands are the result, the left and the right. */
-int64_t ebbi_batch_scratch(struct machine machine, const struct product *first,
-                           const struct walk *batch);
-void ebbi_multiply_batch(struct machine machine, const struct product *first,
-                         const struct walk *batch, void *scratch);
+int64_t ebbi_batched_gemm_scratch(struct machine machine, const struct gemm *first,
+                                  const struct walk *batch);
+void ebbi_batched_gemm(struct machine machine, const struct gemm *first, const struct walk *batch,
+                       void *scratch);
 
 /* For the two files behind this header: one thread's product, and the scratch that it wants. */
-int64_t ebbi_piece_scratch(struct machine machine, const struct product *product);
-void ebbi_multiply_piece(struct machine machine, const struct product *product, void *scratch);
+int64_t ebbi_piece_scratch(struct machine machine, const struct gemm *gemm);
+void ebbi_gemm_piece(struct machine machine, const struct gemm *gemm, void *scratch);
 
 #endif

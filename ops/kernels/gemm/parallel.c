@@ -10,7 +10,7 @@ enum { SMALL_RESULT = 1 << 16 };
 /* Either the result is cut into a grid of pieces, or the depth is cut and the pieces are added. */
 struct split {
     struct machine machine;
-    const struct product *product;
+    const struct gemm *gemm;
     int64_t item_bytes;
     int64_t rows, columns, depth; /* of a piece, of which those at the far edges may have less */
     int64_t across, count;        /* pieces in a row of the grid, and in all */
@@ -25,10 +25,9 @@ static int64_t parts_worth(struct machine machine, double multiplications)
                                               : machine.pool->thread_count;
 }
 
-static double multiplications_of(const struct product *product)
+static double multiplications_of(const struct gemm *gemm)
 {
-    return (double)product->result.rows * (double)product->result.columns *
-           (double)product->left.columns;
+    return (double)gemm->result.rows * (double)gemm->result.columns * (double)gemm->left.columns;
 }
 
 /* The grid whose largest piece takes the least time. Reading a row or a column of its operands
@@ -36,7 +35,7 @@ static double multiplications_of(const struct product *product)
 static void choose_grid(struct split *split, int64_t parts)
 {
     enum { ROW_COST = 8, COLUMN_COST = 16 };
-    const struct matrix *result = &split->product->result;
+    const struct matrix *result = &split->gemm->result;
     double least = 0;
     for (int64_t across = 1; across <= parts; across++) {
         int64_t rows = divide_up(result->rows, parts / across);
@@ -60,9 +59,9 @@ static struct matrix partial_of(const struct split *split, int64_t number)
                      split->rows, split->columns, split->columns);
 }
 
-static struct product piece_of(const struct split *split, int64_t number)
+static struct gemm piece_of(const struct split *split, int64_t number)
 {
-    struct product piece = *split->product;
+    struct gemm piece = *split->gemm;
     int64_t bytes = split->item_bytes, place = split->partial_each ? 0 : number;
     int64_t row = place / split->across * split->rows, inner = (number - place) * split->depth;
     int64_t column = place % split->across * split->columns;
@@ -81,13 +80,13 @@ static struct product piece_of(const struct split *split, int64_t number)
 
 /* A weight's gradient is often small and deep. A grid would have every thread read all the batch.
  */
-static void plan_split(struct split *split, struct machine machine, const struct product *product,
+static void plan_split(struct split *split, struct machine machine, const struct gemm *gemm,
                        int64_t parts, bool has_scratch)
 {
-    int64_t rows = product->result.rows, columns = product->result.columns;
-    int64_t depth = product->left.columns;
-    *split = (struct split){machine, product,    item_size(product->dtype), rows, columns,
-                            depth,   .across = 1};
+    int64_t rows = gemm->result.rows, columns = gemm->result.columns;
+    int64_t depth = gemm->left.columns;
+    *split =
+        (struct split){machine, gemm, item_size(gemm->dtype), rows, columns, depth, .across = 1};
     if (has_scratch && rows * columns <= SMALL_RESULT &&
         depth >= 2 * parts * maximum(rows, columns)) {
         split->depth = round_up(divide_up(depth, parts), LINE);
@@ -97,7 +96,7 @@ static void plan_split(struct split *split, struct machine machine, const struct
         choose_grid(split, parts);
     }
     for (int64_t number = 0; has_scratch && number < split->count; number++) {
-        struct product piece = piece_of(split, number);
+        struct gemm piece = piece_of(split, number);
         split->scratch_each =
             maximum(split->scratch_each, round_up(ebbi_piece_scratch(machine, &piece), LINE));
     }
@@ -112,8 +111,8 @@ static void multiply_pieces(void *job, int64_t begin, int64_t end, int part)
 {
     const struct split *split = job;
     for (int64_t number = begin; number < end; number++) {
-        struct product piece = piece_of(split, number);
-        ebbi_multiply_piece(
+        struct gemm piece = piece_of(split, number);
+        ebbi_gemm_piece(
             split->machine, &piece,
             scratch_of_part(split->scratch, split->scratch_each, split->item_bytes, number));
     }
@@ -122,9 +121,9 @@ static void multiply_pieces(void *job, int64_t begin, int64_t end, int part)
 static void add_partials(void *job, int64_t begin, int64_t end, int part)
 {
     const struct split *split = job;
-    map_kernel *add = ebbi_elementwise_kernels(split->machine, split->product->dtype)->add;
+    map_kernel *add = ebbi_elementwise_kernels(split->machine, split->gemm->dtype)->add;
     for (int64_t row = begin; row < end; row++) {
-        void *total = part_of(split->product->result, split->item_bytes, row, 1, 0, 0).data;
+        void *total = part_of(split->gemm->result, split->item_bytes, row, 1, 0, 0).data;
         for (int64_t number = 1; number < split->count; number++) {
             void *term = part_of(partial_of(split, number), split->item_bytes, row, 1, 0, 0).data;
             add(&(struct chunk){{total, total, term}, split->columns});
@@ -132,25 +131,25 @@ static void add_partials(void *job, int64_t begin, int64_t end, int part)
     }
 }
 
-int64_t ebbi_product_scratch(struct machine machine, const struct product *product)
+int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm)
 {
-    int64_t parts = parts_worth(machine, multiplications_of(product));
+    int64_t parts = parts_worth(machine, multiplications_of(gemm));
     if (parts == 1)
-        return ebbi_piece_scratch(machine, product);
+        return ebbi_piece_scratch(machine, gemm);
     struct split split;
-    plan_split(&split, machine, product, parts, true);
+    plan_split(&split, machine, gemm, parts, true);
     return split.count * split.scratch_each + (split.count - 1) * split.partial_each;
 }
 
-void ebbi_multiply(struct machine machine, const struct product *product, void *scratch)
+void ebbi_gemm(struct machine machine, const struct gemm *gemm, void *scratch)
 {
-    int64_t parts = parts_worth(machine, multiplications_of(product));
+    int64_t parts = parts_worth(machine, multiplications_of(gemm));
     if (parts == 1) {
-        ebbi_multiply_piece(machine, product, scratch);
+        ebbi_gemm_piece(machine, gemm, scratch);
         return;
     }
     struct split split;
-    plan_split(&split, machine, product, parts, scratch != NULL);
+    plan_split(&split, machine, gemm, parts, scratch != NULL);
     split.scratch = scratch;
     ebbi_parallel_for(machine.pool, split.count, 1, multiply_pieces, &split);
     if (split.partial_each)
@@ -161,14 +160,14 @@ void ebbi_multiply(struct machine machine, const struct product *product, void *
 
 struct batch_job {
     struct machine machine;
-    const struct product *first;
+    const struct gemm *first;
     const struct walk *batch;
     int64_t grain, scratch_each;
     char *scratch;
 };
 
 /* False if there are too few products to give each thread some. */
-static bool plan_batch(struct batch_job *job, struct machine machine, const struct product *first,
+static bool plan_batch(struct batch_job *job, struct machine machine, const struct gemm *first,
                        const struct walk *batch)
 {
     double grain = PRODUCT_GRAIN / (multiplications_of(first) + 1);
@@ -177,15 +176,15 @@ static bool plan_batch(struct batch_job *job, struct machine machine, const stru
     return batch->count >= machine.pool->thread_count;
 }
 
-static struct product product_at(const struct batch_job *job, int64_t position)
+static struct gemm product_at(const struct batch_job *job, int64_t position)
 {
-    struct product product = *job->first;
-    struct matrix *operands[] = {&product.result, &product.left, &product.right};
+    struct gemm gemm = *job->first;
+    struct matrix *operands[] = {&gemm.result, &gemm.left, &gemm.right};
     for (int index = 0; index < 3; index++)
         operands[index]->data =
             (char *)operands[index]->data +
-            (size_t)walk_offset(job->batch, index, position) * ebb_dtype_size(product.dtype);
-    return product;
+            (size_t)walk_offset(job->batch, index, position) * ebb_dtype_size(gemm.dtype);
+    return gemm;
 }
 
 static void multiply_each(void *argument, int64_t begin, int64_t end, int part)
@@ -193,23 +192,23 @@ static void multiply_each(void *argument, int64_t begin, int64_t end, int part)
     const struct batch_job *job = argument;
     int64_t item_bytes = item_size(job->first->dtype);
     for (int64_t position = begin; position < end; position++) {
-        struct product product = product_at(job, position);
-        ebbi_multiply_piece(job->machine, &product,
-                            scratch_of_part(job->scratch, job->scratch_each, item_bytes, part));
+        struct gemm gemm = product_at(job, position);
+        ebbi_gemm_piece(job->machine, &gemm,
+                        scratch_of_part(job->scratch, job->scratch_each, item_bytes, part));
     }
 }
 
-int64_t ebbi_batch_scratch(struct machine machine, const struct product *first,
-                           const struct walk *batch)
+int64_t ebbi_batched_gemm_scratch(struct machine machine, const struct gemm *first,
+                                  const struct walk *batch)
 {
     struct batch_job job;
     return plan_batch(&job, machine, first, batch)
                ? job.scratch_each * ebbi_part_count(machine.pool, batch->count, job.grain)
-               : ebbi_product_scratch(machine, first);
+               : ebbi_gemm_scratch(machine, first);
 }
 
-void ebbi_multiply_batch(struct machine machine, const struct product *first,
-                         const struct walk *batch, void *scratch)
+void ebbi_batched_gemm(struct machine machine, const struct gemm *first, const struct walk *batch,
+                       void *scratch)
 {
     struct batch_job job;
     bool each_alone = plan_batch(&job, machine, first, batch);
@@ -217,7 +216,7 @@ void ebbi_multiply_batch(struct machine machine, const struct product *first,
     if (each_alone)
         ebbi_parallel_for(machine.pool, batch->count, job.grain, multiply_each, &job);
     for (int64_t position = 0; !each_alone && position < batch->count; position++) {
-        struct product product = product_at(&job, position);
-        ebbi_multiply(machine, &product, scratch);
+        struct gemm gemm = product_at(&job, position);
+        ebbi_gemm(machine, &gemm, scratch);
     }
 }
