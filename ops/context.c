@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "autograd/autograd.h"
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/bitmask.h"
 #include "ops/kernels/loops/copy.h"
 #include "ops/kernels/loops/elementwise.h"

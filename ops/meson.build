@@ -3,7 +3,10 @@ subdir('kernels')
 ops_sources = files(
   'context.c',
   'registry.c',
-  'common/support.c',
+  'common/applying.c',
+  'common/checks.c',
+  'common/gradients.c',
+  'common/launch.c',
   'creation/creation.c',
   'creation/random.c',
   'elementwise/activation.c',

@@ -2,7 +2,7 @@
 #ifndef OPS_CREATION_CREATION_H
 #define OPS_CREATION_CREATION_H
 
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 
 /* clang-format off */
 #define SHAPE_ATTRIBUTE {"shape", EBB_ATTRIBUTE_SIZES, .required = true}

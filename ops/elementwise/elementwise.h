@@ -2,7 +2,7 @@
 #ifndef OPS_ELEMENTWISE_ELEMENTWISE_H
 #define OPS_ELEMENTWISE_ELEMENTWISE_H
 
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/elementwise.h"
 #include "ops/kernels/loops/real_functions.h"
 

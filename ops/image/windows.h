@@ -2,7 +2,7 @@
 #ifndef OPS_IMAGE_WINDOWS_H
 #define OPS_IMAGE_WINDOWS_H
 
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/conv/windows.h"
 
 /* Reads an attribute of one number for both axes, or one for each, none below `lowest`. An empty

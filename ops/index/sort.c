@@ -1,5 +1,5 @@
 /* sort and topk find places, and then gather, which saves nothing else. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/order.h"
 
 enum { X };

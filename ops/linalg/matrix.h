@@ -3,7 +3,7 @@
 #ifndef OPS_LINALG_MATRIX_H
 #define OPS_LINALG_MATRIX_H
 
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/gemm/gemm.h"
 
 /* [..., n] as one matrix of n columns. */

@@ -1,6 +1,6 @@
 /* batch_norm. Moving the running statistics is apart from the norm, so that the norm can run again.
  */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "runtime/dtype.h"
 
 enum { X, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS };

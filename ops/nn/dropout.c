@@ -1,6 +1,6 @@
 /* dropout saves no mask. Its backward is the same op with the same key, which draws the same one.
  */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/random.h"
 
 enum { P, TRAINING };

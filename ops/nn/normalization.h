@@ -2,7 +2,7 @@
 #ifndef OPS_NN_NORMALIZATION_H
 #define OPS_NN_NORMALIZATION_H
 
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/normalization.h"
 
 enum { X, WEIGHT, BIAS };

@@ -1,7 +1,7 @@
 /* softmax and log_softmax. Each saves its output. */
 #include "ops/kernels/softmax.h"
 
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 
 enum { GRADIENT, RESULT };
 

@@ -1,5 +1,5 @@
 /* cat and stack save nothing. Their inputs' gradients are views of the result's. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 
 enum { WHOLE, LIKES };

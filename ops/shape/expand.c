@@ -1,5 +1,5 @@
 /* Repeating elements: as a view, or as a copy of one. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 
 enum { X, LIKE };
 

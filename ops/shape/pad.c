@@ -1,5 +1,5 @@
 /* pad. A constant border saves nothing; any other selects entries, and saves their places. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 
 enum { X, LIKE };

@@ -1,5 +1,5 @@
 /* Ops that change the order of dimensions, or the order along one. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 
 enum { DIM0, DIM1 };

@@ -1,5 +1,5 @@
 /* Ops that show the same elements, in the same order, in another shape. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 
 enum { X, LIKE };

@@ -1,5 +1,5 @@
 /* A dimension's size as a tensor, through which a program computes with sizes. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 
 static ebb_status size_infer(ebb_call *call)
 {

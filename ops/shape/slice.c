@@ -1,6 +1,6 @@
 /* slice and select. Their gradient is added into a slice of the gradient so far, so any number of
  * slices of one tensor share one gradient buffer, and each costs only its own size. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 
 enum { X };
 enum { GRADIENT, LIKE, ONTO };

@@ -1,5 +1,5 @@
 /* Cutting a tensor into views. Each is a slice, so they all share one gradient buffer. */
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 
 enum { X };
 enum { NARROW_DIM, START, LENGTH };

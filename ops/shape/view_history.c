@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "autograd/autograd.h"
-#include "ops/common/support.h"
+#include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 #include "runtime/dtype.h"
 

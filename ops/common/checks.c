@@ -1,9 +1,7 @@
-#include "ops/common/support.h"
+/* Argument checks and shape inference that many ops share. */
+#include "ops/common/checks.h"
 
 #include <string.h>
-
-#include "ops/kernels/loops/copy.h"
-#include "ops/kernels/loops/elementwise.h"
 
 static const char *input_name(const ebb_call *call, int input)
 {
@@ -168,104 +166,4 @@ bool ebbi_view_whole(ebb_call *call, bool possible)
     if (possible)
         *call->outputs[0] = *call->inputs[0];
     return possible;
-}
-
-void ebbi_pass_gradient(ebb_backward_call *call)
-{
-    ebb_give_gradient(call, 0, ebb_output_gradient(call, 0));
-}
-
-void ebbi_start_from_partial(ebb_call *call, int partial)
-{
-    const ebb_array *output = call->outputs[0], *given = call->inputs[partial];
-    if (!given)
-        ebbi_fill(machine_of(call), output, 0);
-    else if (given->data != output->data)
-        ebbi_copy(machine_of(call), output, given);
-}
-
-void ebbi_accumulate(const ebb_call *call, const ebb_array *destination, const ebb_array *source)
-{
-    ebbi_add_to(machine_of(call), destination, source);
-}
-
-void *ebbi_zeroed_scratch(ebb_call *call, int64_t count, size_t item_bytes)
-{
-    void *scratch = ebb_scratch(call, count, item_bytes);
-    return scratch ? memset(scratch, 0, (size_t)count * item_bytes) : NULL;
-}
-
-ebb_status ebbi_run_rows(ebb_call *call, const struct rows *rows)
-{
-    int64_t count = ebbi_rows_scratch(machine_of(call), rows);
-    double *scratch = count ? ebb_scratch(call, count, sizeof *scratch) : NULL;
-    if (count && !scratch)
-        return ebb_check(call->context);
-    ebbi_map_rows(machine_of(call), rows, scratch);
-    return EBB_OK;
-}
-
-ebb_status ebbi_run_reduce(ebb_call *call, enum reducer reducer, void *result, const ebb_array *x,
-                           unsigned dims, double divisor)
-{
-    ebb_array kept = {.data = result, .dtype = call->outputs[0]->dtype, .shape = x->shape};
-    for (int dim = 0; dim < x->shape.rank; dim++)
-        if (dims >> dim & 1)
-            kept.shape.sizes[dim] = 1;
-    ebbi_set_contiguous(&kept);
-    const struct reduction reduction = {reducer, &kept, x, dims, divisor};
-    int64_t count = ebbi_reduce_scratch(machine_of(call), &reduction);
-    union total *scratch = count ? ebb_scratch(call, count, sizeof *scratch) : NULL;
-    if (count && !scratch)
-        return ebb_check(call->context);
-    ebbi_reduce(machine_of(call), &reduction, scratch);
-    return EBB_OK;
-}
-
-ebb_tensor ebbi_zeros_like_input(ebb_backward_call *call, int input)
-{
-    ebb_tensor like = ebb_input_like(call, input);
-    ebb_tensor zero =
-        ebb_from_data(call->context, &(double){0}, EBB_SCALAR_SHAPE, ebb_dtype_of(like));
-    return ebb_expand_as(zero, like);
-}
-
-void ebbi_give_zeros(ebb_backward_call *call)
-{
-    for (int input = 0; input < call->input_count; input++)
-        if (ebb_wants_gradient(call, input))
-            ebb_give_gradient(call, input, ebbi_zeros_like_input(call, input));
-}
-
-ebb_tensor ebbi_partial_or_zeros(ebb_backward_call *call, int input)
-{
-    ebb_tensor partial = ebb_take_partial_gradient(call, input);
-    return ebb_is_none(partial) ? ebbi_zeros_like_input(call, input) : partial;
-}
-
-ebb_tensor ebbi_apply_for_two(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
-                              ebb_tensor *second)
-{
-    ebb_tensor outputs[2];
-    apply_into(op, inputs, attributes, outputs, second ? 2 : 1);
-    if (second)
-        *second = outputs[1];
-    return outputs[0];
-}
-
-ebb_tensor ebbi_apply_joined(const ebb_op *op, ebb_tensors first, ebb_tensors rest,
-                             const ebb_value *attributes, ebb_apply_options options)
-{
-    ebb_context *context = ebb_context_of(first.items[0]);
-    rest.count = rest.items ? (int)maximum(rest.count, 0) : 0;
-    int64_t count = (int64_t)first.count + rest.count;
-    ebb_tensor *inputs = allocate_handles(context, count);
-    for (int index = 0; inputs && index < count; index++)
-        inputs[index] = index < first.count ? first.items[index] : rest.items[index - first.count];
-    ebb_tensor result = ebb_apply_with(op, inputs ? (ebb_tensors){inputs, (int)count} : first,
-                                       attributes, &options);
-    for (int index = 0; !inputs && index < rest.count; index++)
-        ebb_consume(rest.items[index]);
-    release_handles(context, inputs, count);
-    return result;
 }
