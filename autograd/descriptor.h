@@ -9,6 +9,15 @@
  */
 enum { TAKES_BITS = 1 << 30 };
 
+/* Op flags of built-in ops, which tell a capture how output 0's sizes follow from input 0's. Shape
+ * inference alone cannot say that two dynamic sizes are equal. EBB_OP_ELEMENTWISE says it too. */
+enum {
+    KEEPS_SIZES = 1 << 30,         /* every size is input 0's */
+    KEEPS_LEADING_SIZES = 1 << 29, /* every size but output 0's last is */
+    SWAPS_DIMS = 1 << 28,          /* with KEEPS_SIZES: attributes 0 and 1 name two that swap */
+    DROPS_UNIT_DIMS = 1 << 27,     /* of the dimensions in attribute 0, those of size 1 go */
+};
+
 /* The lengths of a descriptor's lists. */
 struct arity {
     int inputs, outputs, attributes;

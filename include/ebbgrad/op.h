@@ -207,6 +207,9 @@ struct ebb_op {
      * the context goes. */
     void *(*load_state)(const void *bytes, size_t count, int version);
     ebb_deleter *free_state;
+
+    /* Optional: what the op computes, in a sentence or two. Hosts show it as the op's help. */
+    const char *doc;
 };
 
 /* The number of built-in ops. */

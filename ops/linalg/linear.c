@@ -56,6 +56,7 @@ static double linear_products(const ebb_call *call)
 
 const ebb_op ebbi_op_linear = {
     .name = "linear",
+    .flags = KEEPS_LEADING_SIZES,
     .inputs =
         {
             [X] = {"x", EBB_ANY_STRIDES, EBB_GRAD_OF(WEIGHT)},

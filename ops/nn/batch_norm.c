@@ -68,7 +68,7 @@ static ebb_status batch_norm_compose(ebb_call *call, const ebb_tensor *inputs, e
 
 const ebb_op ebbi_op_batch_norm = {
     .name = "batch_norm",
-    .flags = EBB_OP_COMPOSITE,
+    .flags = EBB_OP_COMPOSITE | KEEPS_SIZES,
     .inputs =
         {
             [X] = {"x"},

@@ -209,7 +209,7 @@ static ebb_status group_norm_compose(ebb_call *call, const ebb_tensor *inputs, e
 
 const ebb_op ebbi_op_group_norm = {
     .name = "group_norm",
-    .flags = EBB_OP_COMPOSITE,
+    .flags = EBB_OP_COMPOSITE | KEEPS_SIZES,
     .inputs =
         {[X] = {"x"}, [WEIGHT] = {"weight", EBB_DISPENSABLE}, [BIAS] = {"bias", EBB_DISPENSABLE}},
     .attributes =

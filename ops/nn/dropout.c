@@ -47,7 +47,7 @@ static void dropout_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_dropout = {
     .name = "dropout",
-    .flags = EBB_OP_PLAIN_VIEW | EBB_OP_RANDOM | EBB_OP_CHEAP,
+    .flags = EBB_OP_PLAIN_VIEW | EBB_OP_RANDOM | EBB_OP_CHEAP | KEEPS_SIZES,
     .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},
     .attributes =
         {

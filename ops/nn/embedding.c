@@ -61,7 +61,7 @@ static void embedding_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_embedding = {
     .name = "embedding",
-    .flags = EBB_OP_ANY_DTYPE,
+    .flags = EBB_OP_ANY_DTYPE | KEEPS_LEADING_SIZES,
     .inputs = {[IDS] = {"x", PLACES}, [WEIGHT] = {"weight", FORWARD_ONLY}},
     .attributes =
         {

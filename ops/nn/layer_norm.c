@@ -134,7 +134,7 @@ static void norm_fused_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_layer_norm = {
     .name = "layer_norm",
-    .flags = EBB_OP_CHEAP,
+    .flags = EBB_OP_CHEAP | KEEPS_SIZES,
     .inputs = {NORM_X, NORM_WEIGHT, NORM_BIAS},
     .attributes =
         {
@@ -149,7 +149,7 @@ const ebb_op ebbi_op_layer_norm = {
 
 const ebb_op ebbi_op_rms_norm = {
     .name = "rms_norm",
-    .flags = EBB_OP_CHEAP,
+    .flags = EBB_OP_CHEAP | KEEPS_SIZES,
     .inputs = {NORM_X, NORM_WEIGHT},
     .attributes =
         {

@@ -54,6 +54,7 @@ static void softmax_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_softmax = {
     .name = "softmax",
+    .flags = KEEPS_SIZES,
     .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},
     .outputs = {{"output"}},
     .attributes = DIM_ATTRIBUTE,
@@ -126,6 +127,7 @@ static void log_softmax_fused_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_log_softmax = {
     .name = "log_softmax",
+    .flags = KEEPS_SIZES,
     .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},
     .outputs = {{"output"}},
     .attributes = DIM_ATTRIBUTE,

@@ -43,7 +43,7 @@ static void cumsum_backward(ebb_backward_call *call)
         .backward = cumsum_backward,                                  \
     };
 
-RUNNING_SUM_OP(cumsum, 0)
+RUNNING_SUM_OP(cumsum, KEEPS_SIZES)
 RUNNING_SUM_OP(reverse_cumsum, EBB_OP_HELPER)
 
 ebb_tensor ebb_cumsum(ebb_tensor x, int dim)

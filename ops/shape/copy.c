@@ -59,7 +59,7 @@ static bool contiguous_view(ebb_call *call)
 
 const ebb_op ebbi_op_contiguous = {
     .name = "contiguous",
-    .flags = VIEW | EBB_OP_CHEAP,
+    .flags = VIEW | EBB_OP_CHEAP | KEEPS_SIZES,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .infer = ebbi_infer_same,
     .view = contiguous_view,
@@ -74,7 +74,7 @@ static bool detach_view(ebb_call *call)
 
 const ebb_op ebbi_op_detach = {
     .name = "detach",
-    .flags = EBB_OP_NO_GRADIENT | EBB_OP_ANY_DTYPE,
+    .flags = EBB_OP_NO_GRADIENT | EBB_OP_ANY_DTYPE | KEEPS_SIZES,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .infer = ebbi_infer_same,
     .view = detach_view,

@@ -44,7 +44,7 @@ static void same_op_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_transpose = {
     .name = "transpose",
-    .flags = VIEW,
+    .flags = VIEW | KEEPS_SIZES | SWAPS_DIMS,
     .inputs = {{"x", FORWARD_ONLY}},
     .attributes =
         {

@@ -187,7 +187,7 @@ static ebb_status squeeze_infer(ebb_call *call)
 
 const ebb_op ebbi_op_squeeze = {
     .name = "squeeze",
-    .flags = VIEW,
+    .flags = VIEW | DROPS_UNIT_DIMS,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .attributes = {{"dim", EBB_ATTRIBUTE_DIMS}},
     .infer = squeeze_infer,

@@ -25,3 +25,8 @@ const ebb_op ebbi_op_size = {
     .infer = size_infer,
     .forward = size_forward,
 };
+
+ebb_tensor ebb_size_tensor(ebb_tensor x, int dim)
+{
+    return APPLY(size, EBB_VALUES({.integer = dim}), ebb_borrow(x));
+}

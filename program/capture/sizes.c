@@ -2,7 +2,6 @@
  *
  * A symbol is a far negative number that both int64 and double hold exactly, so it passes through
  * every op's C function as it is. Symbols lie far apart, so that adding to one is noticed. */
-#include "ops/registry.h"
 #include "program/capture/capture.h"
 
 #define FIRST_SYMBOL (-0x5ebb000000000)
@@ -165,18 +164,10 @@ static void share_broadcast_identities(struct capture *capture,
     }
 }
 
-/* How many of output 0's first dimensions are input 0's, for the ops that models are mostly made
- * of. */
+/* How many of output 0's first dimensions are input 0's. */
 static int count_kept_dims(const ebb_op *op, int rank)
 {
-    static const ebb_op *const alike[] = {
-        &ebbi_op_softmax,    &ebbi_op_log_softmax, &ebbi_op_layer_norm, &ebbi_op_rms_norm,
-        &ebbi_op_batch_norm, &ebbi_op_group_norm,  &ebbi_op_dropout,    &ebbi_op_cumsum,
-        &ebbi_op_contiguous, &ebbi_op_detach,      &ebbi_op_transpose};
-    for (size_t index = 0; index < sizeof alike / sizeof(const ebb_op *); index++)
-        if (alike[index] == op)
-            return rank;
-    return op == &ebbi_op_linear || op == &ebbi_op_embedding ? rank - 1 : 0;
+    return op->flags & KEEPS_SIZES ? rank : op->flags & KEEPS_LEADING_SIZES ? rank - 1 : 0;
 }
 
 void ebbi_share_identities(struct capture *capture, const struct instruction *instruction,
@@ -188,7 +179,7 @@ void ebbi_share_identities(struct capture *capture, const struct instruction *in
         share_broadcast_identities(capture, instruction, output);
     for (int dim = count_kept_dims(instruction->op, rank); dim-- > 0;)
         identities[dim] = capture->facts[instruction->inputs.items[0]].identities[dim];
-    if (instruction->op == &ebbi_op_transpose && rank > 0) {
+    if ((instruction->op->flags & SWAPS_DIMS) && rank > 0) {
         int64_t first = (instruction->attributes[0].integer + rank) % rank,
                 second = (instruction->attributes[1].integer + rank) % rank;
         int moved = identities[first];
@@ -234,7 +225,7 @@ static ebb_size_range range_of(const ebb_context *context, const struct tensor *
 
 void ebbi_check_rank_is_fixed(const struct capture *capture, const struct instruction *instruction)
 {
-    if (instruction->op != &ebbi_op_squeeze)
+    if (!(instruction->op->flags & DROPS_UNIT_DIMS))
         return;
     ebb_integers dims = instruction->attributes[0].integers;
     int input = instruction->inputs.items[0], rank = capture->program->variables[input].shape.rank;
@@ -242,7 +233,7 @@ void ebbi_check_rank_is_fixed(const struct capture *capture, const struct instru
         int dim = dims.count ? (int)((dims.items[index] + rank) % rank) : index;
         ebb_size_range range = range_of_variable(capture, input, dim);
         if (range.least <= 1 && range.most >= 1 && range.least != range.most)
-            REFUSE(capture->context, "squeeze",
+            REFUSE(capture->context, instruction->op->name,
                    "its rank depends on whether the dynamic dimension %d is 1: name only fixed "
                    "ones, or use select",
                    dim);
@@ -267,11 +258,6 @@ ebb_size_range ebb_range_of_size(ebb_tensor x, int dim)
         return range_of(ebb_context_of(x), tensor, dim < 0 ? dim + rank : dim);
     ebb_size(x, dim); /* for its error */
     return (ebb_size_range){0};
-}
-
-ebb_tensor ebb_size_tensor(ebb_tensor x, int dim)
-{
-    return ebb_apply(&ebbi_op_size, EBB_TENSORS(ebb_borrow(x)), EBB_VALUES({.integer = dim}));
 }
 
 int64_t ebb_symbolic_size(ebb_tensor x, int dim)

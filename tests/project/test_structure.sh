@@ -19,7 +19,7 @@ a_folder_includes_only_what_stands_above_it() {
         includes_beyond ops 'runtime/|autograd/|ops/'
         includes_beyond ops/kernels 'ops/kernels/|runtime/(layout|dtype|half|random|thread_pool)\.h'
         includes_beyond train 'train/'
-        includes_beyond program 'runtime/|autograd/|ops/registry\.h|program/'
+        includes_beyond program 'runtime/|autograd/|program/'
         includes_beyond cli 'ebbgrad/'
         includes_beyond hosts 'ebbgrad/'
         includes_beyond examples 'ebbgrad/'
