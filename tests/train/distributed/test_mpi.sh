@@ -2,7 +2,7 @@
 # Training under mpirun. A hang is a timeout.
 # Arguments: the source folder, over_mpi, the Fashion-MNIST example, and the Lua module if there is one.
 source "$(dirname "$0")/../../project/tap.sh"
-source "$(dirname "$0")/../../tools/mpi.sh"
+source "$(dirname "$0")/../../../tools/mpi.sh"
 root=$1 over_mpi=$2 demo=$3 lua_module=${4:-}
 
 ranks_on_parts_of_a_batch_follow_one_rank_on_the_whole() {
