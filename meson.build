@@ -122,13 +122,8 @@ if jemalloc.found() and not sanitized
   )
 endif
 
-ebb_tool = executable(
-  'ebb',
-  'cli/inspect.c',
-  'cli/main.c',
-  dependencies: [ebbgrad_dep, program_allocator],
-  install: true,
-)
+subdir('cli')
+ebb_tool = executable('ebb', cli_sources, dependencies: [ebbgrad_dep, program_allocator], install: true)
 
 if meson.is_subproject()
   subdir_done()

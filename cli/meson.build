@@ -1,0 +1,4 @@
+cli_sources = files(
+  'inspect.c',
+  'main.c',
+)
