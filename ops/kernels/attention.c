@@ -1,3 +1,11 @@
+/* The attention kernel: GEMMs and a row-wise softmax over one tile of queries at a time.
+ * attention.h compares it with flash attention. With D as the dropout mask and its scale:
+ *
+ *   forward    P = softmax(scale Q K^T + mask)    O = (D * P) V
+ *   backward   P again, in the same way           dP = D * (dO V^T)
+ *              dS = scale P * (dP - rowsum(dP * P))
+ *              dQ = dS K    dK += dS^T Q    dV += (D * P)^T dO
+ */
 #include "ops/kernels/attention.h"
 
 #include <string.h>
@@ -5,15 +13,18 @@
 #include "ops/kernels/gemm/gemm.h"
 #include "ops/kernels/softmax.h"
 
-/* Fewer rows lose the products' rate, and more lose the cache and what a causal mask lets us skip.
- */
+/* A tile's scores aim at TILE_BYTES, with MIN_ROWS to MAX_ROWS queries. With fewer rows the GEMMs
+ * lose speed. With more, the scores leave the cache, and a causal mask lets a tile skip fewer
+ * keys. */
 enum { TILE_BYTES = 256 << 10, MIN_ROWS = 16, MAX_ROWS = 48, ATTENTION_GRAIN = 1 << 18 };
 
-/* The right operands that all the tiles of a head share, and so are packed once. */
+/* The GEMM right operands that all the tiles of a head share. A thread packs each once per head,
+ * where plan_packing finds that worthwhile. */
 enum shared { KEYS_TRANSPOSED, VALUES, VALUES_TRANSPOSED, KEYS, SHARED_COUNT };
 
-/* In forward an item is one tile. In backward it is all the tiles that add to one matrix of keys.
- */
+/* An item is the unit of parallel work. In forward it is one tile. In backward it is all the tiles
+ * that add to one head of dK and dV, so that no two threads add to the same gradient, and the order
+ * of the sums is fixed. */
 struct plan {
     const struct attention *attention;
     struct machine machine;
@@ -21,18 +32,21 @@ struct plan {
     map_kernel *drop;
     int64_t item_bytes, queries, keys;
     int64_t tile_rows, tiles_per_head, tiles_per_item, item_count, grain;
-    bool splits_products; /* there are too few items to give each thread some */
+    /* Set if the items would leave half the threads idle. The tiles then run one after another, and
+     * each GEMM is parallel instead. */
+    bool parallel_gemms;
     int64_t score_stride, packed_sizes[SHARED_COUNT];
     char *scratch;
 };
 
+/* Queries [first, first + rows) of one head. The tile's last query sees the first `keys` keys. */
 struct tile {
     int64_t head, first, rows, keys;
     const struct panels *panels; /* per shared operand */
 };
 
-/* Rows [first, first + count) of an array's matrix for a head, which is a place among the output's.
- */
+/* Rows [first, first + count) of an array's matrix for one head. `head` is a flat index over the
+ * output's leading dimensions, to which the array broadcasts. */
 static struct matrix rows_of(const struct plan *plan, const ebb_array *array, int64_t head,
                              int64_t first, int64_t count)
 {
@@ -64,13 +78,14 @@ static void plan_packing(struct plan *plan)
         [VALUES_TRANSPOSED] = attention->of_query.data || attention->of_key.data,
         [KEYS] = attention->of_query.data != NULL,
     };
-    if (plan->tiles_per_head < 2 || plan->item_count == 0 || plan->splits_products)
+    if (plan->tiles_per_head < 2 || plan->item_count == 0 || plan->parallel_gemms)
         return;
     for (int which = 0; which < SHARED_COUNT; which++) {
         struct matrix whole = shared_operand(plan, which, 0, plan->keys);
         int64_t size =
             ebbi_packed_size(plan->machine, attention->output.dtype, whole.rows, whole.columns);
-        /* Each thread has its own copy, so one that is long or half padding is not worth it. */
+        /* Each thread has its own packed copy, which is not worth its memory if it is larger than
+         * TILE_BYTES or if half of it is padding. */
         bool worth = size * plan->item_bytes <= TILE_BYTES && size < 2 * whole.rows * whole.columns;
         plan->packed_sizes[which] = used[which] && worth ? size : 0;
     }
@@ -101,14 +116,14 @@ static void make_plan(struct plan *plan, struct machine machine, const struct at
     int64_t scores = maximum(plan->tiles_per_item * plan->tile_rows, 1);
     plan->grain = divide_up(divide_up(divide_up(ATTENTION_GRAIN, scores), maximum(plan->keys, 1)),
                             maximum(shape->sizes[rank - 1], 1));
-    plan->splits_products = 2 * plan->item_count <= machine.pool->thread_count;
+    plan->parallel_gemms = 2 * plan->item_count <= machine.pool->thread_count;
     plan->score_stride = spread_stride(plan->keys);
     plan_packing(plan);
 }
 
 static void multiply(const struct plan *plan, const struct gemm *gemm)
 {
-    if (plan->splits_products)
+    if (plan->parallel_gemms)
         ebbi_gemm(plan->machine, gemm, NULL);
     else
         ebbi_gemm_here(plan->machine, gemm);
@@ -127,7 +142,7 @@ static struct matrix tile_of(const struct plan *plan, const ebb_array *array, st
     return rows_of(plan, array, tile.head, tile.first, tile.rows);
 }
 
-/* Adds the tile's share to the gradient of the keys or of the values. */
+/* total += per_key^T per_query: the tile's term of dK or of dV. */
 static void add_to_total(const struct plan *plan, struct tile tile, const ebb_array *total,
                          struct matrix per_key, const ebb_array *per_query)
 {
@@ -146,6 +161,8 @@ static int64_t keys_seen(const struct plan *plan, int64_t query)
     return plan->attention->causal ? minimum(query + 1, plan->keys) : plan->keys;
 }
 
+/* Applies the dropout mask in place. The random numbers are counter-based and indexed by position
+ * among all the probabilities, so any tile can draw its own, in forward and again in backward. */
 static void drop_out(const struct plan *plan, struct tile tile, struct matrix matrix)
 {
     for (int64_t row = 0; plan->drop && row < tile.rows; row++)
@@ -157,7 +174,8 @@ static void drop_out(const struct plan *plan, struct tile tile, struct matrix ma
         });
 }
 
-static void find_probabilities(const struct plan *plan, struct tile tile, struct matrix scores)
+/* Leaves P in `scores`, before dropout. The keys that a causal mask hides from a row get 0. */
+static void compute_probabilities(const struct plan *plan, struct tile tile, struct matrix scores)
 {
     const struct attention *attention = plan->attention;
     multiply_by_shared(plan, tile, scores, tile_of(plan, &attention->query, tile), KEYS_TRANSPOSED);
@@ -175,26 +193,28 @@ static void find_probabilities(const struct plan *plan, struct tile tile, struct
     }
 }
 
+/* Computes dP and then dS in `of_scores`, and from dS the tile's dQ and its term of dK. */
 static void score_backward(const struct plan *plan, struct tile tile, struct matrix probabilities,
-                           struct matrix slopes)
+                           struct matrix of_scores)
 {
     const struct attention *attention = plan->attention;
-    multiply_by_shared(plan, tile, slopes, tile_of(plan, &attention->output, tile),
+    multiply_by_shared(plan, tile, of_scores, tile_of(plan, &attention->output, tile),
                        VALUES_TRANSPOSED);
-    drop_out(plan, tile, slopes);
+    drop_out(plan, tile, of_scores);
     for (int64_t row = 0; row < tile.rows; row++)
         plan->kernels->attend_backward(&(struct chunk){
-            {row_at(plan, slopes, row), row_at(plan, slopes, row),
+            {row_at(plan, of_scores, row), row_at(plan, of_scores, row),
              row_at(plan, probabilities, row)},
             tile.keys,
             .parameters = &(struct scoring){attention->scale},
         });
     if (attention->of_query.data)
-        multiply_by_shared(plan, tile, tile_of(plan, &attention->of_query, tile), slopes, KEYS);
+        multiply_by_shared(plan, tile, tile_of(plan, &attention->of_query, tile), of_scores, KEYS);
     if (attention->of_key.data)
-        add_to_total(plan, tile, &attention->of_key, slopes, &attention->query);
+        add_to_total(plan, tile, &attention->of_key, of_scores, &attention->query);
 }
 
+/* A part's scratch holds P, in backward also dS, and then the packed operands. */
 static int64_t score_elements(const struct plan *plan)
 {
     return (plan->attention->backward ? 2 : 1) * plan->tile_rows * plan->score_stride;
@@ -212,7 +232,7 @@ static void run_tile(const struct plan *plan, struct tile tile, char *scores)
 {
     const struct attention *attention = plan->attention;
     struct matrix probabilities = row_major(scores, tile.rows, tile.keys, plan->score_stride);
-    find_probabilities(plan, tile, probabilities);
+    compute_probabilities(plan, tile, probabilities);
     if (attention->of_query.data || attention->of_key.data)
         score_backward(plan, tile, probabilities,
                        row_major(row_at(plan, probabilities, tile.rows), tile.rows, tile.keys,
@@ -235,7 +255,8 @@ static void pack_shared(const struct plan *plan, int64_t head, struct panels *pa
     }
 }
 
-/* Here and not beforehand, so that the zeros are in this thread's cache. */
+/* Zeroes one head of dK and dV. The thread that will add to them does it, so that the zeros are in
+ * that thread's cache. */
 static void clear_totals(const struct plan *plan, int64_t head)
 {
     const ebb_array *totals[] = {&plan->attention->of_key, &plan->attention->of_value};
@@ -271,7 +292,7 @@ int64_t ebbi_attention_scratch(struct machine machine, const struct attention *a
     struct plan plan;
     make_plan(&plan, machine, attention);
     int parts =
-        plan.splits_products ? 1 : ebbi_part_count(machine.pool, plan.item_count, plan.grain);
+        plan.parallel_gemms ? 1 : ebbi_part_count(machine.pool, plan.item_count, plan.grain);
     return parts * elements_per_part(&plan);
 }
 
@@ -284,7 +305,7 @@ void ebbi_attend(struct machine machine, const struct attention *attention, void
     for (size_t index = 0; index < sizeof totals / sizeof *totals; index++)
         if (totals[index]->data && plan.item_count == 0)
             memset(totals[index]->data, 0, array_bytes(totals[index]));
-    if (plan.splits_products)
+    if (plan.parallel_gemms)
         run_items(&plan, 0, plan.item_count, 0);
     else
         ebbi_parallel_for(machine.pool, plan.item_count, plan.grain, run_items, &plan);

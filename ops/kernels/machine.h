@@ -1,8 +1,7 @@
-/* What a kernel runs on, and how it finds its variant for that CPU.
+/* Run-time CPU dispatch: the threads and the instruction set that a kernel runs on.
  *
  * Each file in vector/ is compiled once per CPU level and precision, and defines a table of
- * functions under a name that says which. KERNELS picks one at run time.
- */
+ * function pointers whose name includes both. KERNELS picks one of those tables at run time. */
 #ifndef OPS_KERNELS_MACHINE_H
 #define OPS_KERNELS_MACHINE_H
 
@@ -14,7 +13,8 @@ struct machine {
     ebb_cpu_level level;
 };
 
-/* The elements from which cheap work per element is worth another thread. */
+/* Grain sizes for ebbi_parallel_for: the fewest elements that are worth a thread, for cheap and for
+ * costly work per element. */
 enum { CHEAP_GRAIN = 32768, COSTLY_GRAIN = 8192 };
 
 #define DECLARE_LEVEL(name, level) \

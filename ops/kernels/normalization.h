@@ -1,35 +1,39 @@
-/* Layer, RMS, batch and group norm. All arrays are contiguous, `weight` and `bias` may be NULL, and
- * `result` may be the very memory of `x` or of `gradient`. */
+/* The kernels of layer, RMS, batch and group normalization. All arrays are contiguous, `weight` and
+ * `bias` may be NULL, and `result` may alias `x` or `gradient`. */
 #ifndef OPS_KERNELS_NORMALIZATION_H
 #define OPS_KERNELS_NORMALIZATION_H
 
 #include "ops/kernels/machine.h"
 
-/* Each row on its own, with a weight per element. */
+/* Layer norm, or RMS norm if not `centred`: each row on its own, with a weight per element.
+ * Backward recomputes the statistics. */
 struct row_norm {
     const void *x, *weight, *bias, *gradient;
     void *result; /* in backward it is x's gradient, or NULL */
     int64_t length;
     double epsilon;
     bool centred;
-    /* NULL, or zeros [parts][2 * length]. The first half of each part's gets its share of the
-     * weight's gradient. */
+    /* NULL, or zeros of shape [parts][2 * length]. The first half of a part's row receives that
+     * part's partial sum of the weight's gradient, and the second half is scratch. */
     double *totals;
 };
 
-/* [batch, channels, length], with a weight per channel. Statistics are taken over a set: one group
- * of one sample, or with no groups one channel of all samples. */
+/* Batch norm and group norm, on [batch, channels, length] with a weight per channel. Statistics are
+ * taken over a set. In group norm a set is one group of one sample. In batch norm, where `groups`
+ * is 0, it is one channel of all samples. */
 struct channel_norm {
     const void *x, *weight, *bias, *gradient;
     void *result;                /* in backward it is x's gradient, or NULL */
-    void *mean, *inverse_spread; /* one per set; forward writes them */
-    void *variance;              /* likewise, unbiased, or NULL */
+    void *mean, *inverse_spread; /* one per set, from forward; 1 / sqrt(variance + epsilon) */
+    void *variance;              /* one per set, unbiased; or NULL */
     int64_t batch, channels, length, groups;
     double epsilon;
     /* In backward, zeros that get each channel's gradients of weight and bias: [channels][2], or
      * with groups [batch][channels][2]. */
     double *totals;
-    void *columns; /* [parts][2 * batch], if a set's elements lie apart: no groups, and length 1 */
+    /* Scratch of shape [parts][2 * batch], for batch norm with length 1. A set is then a strided
+     * column, and is gathered here. Else NULL. */
+    void *columns;
 };
 
 /* Each is a range_task over rows or sets. */

@@ -1,5 +1,6 @@
-/* Kernels that draw random numbers. An element's number depends only on the key and its position.
- */
+/* Kernels that draw from Philox, the counter-based generator in runtime/random.h. An element's
+ * number depends only on the key and on the element's position, so the work can be split in any
+ * way, and backward can redraw a dropout mask. */
 #ifndef OPS_KERNELS_RANDOM_H
 #define OPS_KERNELS_RANDOM_H
 
@@ -20,7 +21,8 @@ struct random_kernels {
 
 DECLARE_KERNELS(random);
 
-/* Maps 64 random bits to [0, range). The bias is below range / 2^64. */
+/* Maps 64 random bits to [0, range) by multiply and shift, with no rejection. The bias is below
+ * range / 2^64. */
 static inline uint64_t random_below(uint64_t bits, uint64_t range)
 {
     return (uint64_t)(__extension__(unsigned __int128) bits * range >> 64);

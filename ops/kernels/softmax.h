@@ -1,5 +1,6 @@
-/* Kernels for ebbi_map_rows. Each list of operands begins with the result, which may be the very
- * memory of any other row. */
+/* Row kernels for softmax, log-softmax, cross-entropy and attention's masked softmax, with their
+ * gradients. They take rows as ebbi_map_rows gives them. Operand 0 is the result, which may alias
+ * any other operand, and each entry below lists the operands after it. */
 #ifndef OPS_KERNELS_SOFTMAX_H
 #define OPS_KERNELS_SOFTMAX_H
 
@@ -22,8 +23,8 @@ struct scoring {
 struct softmax_kernels {
     map_kernel *log_softmax;          /* x */
     map_kernel *log_softmax_backward; /* gradient, the forward result */
-    /* In place, from scores; a row with no key left gives 0. It spoils the rest of its last vector.
-     */
+    /* Scales, masks and softmaxes a row of scores in place. A fully masked row gives zeros. The row
+     * needs room for whole vectors, and the rest of its last vector is overwritten. */
     map_kernel *attend;
     map_kernel *attend_backward;        /* as softmax_backward, times the scale */
     map_kernel *softmax;                /* x */

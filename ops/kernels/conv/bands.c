@@ -1,3 +1,5 @@
+/* Plans the bands of a direct convolution, and builds each phase's tables of offsets. bands.h
+ * defines the terms. */
 #include "ops/kernels/conv/bands.h"
 
 #include "ops/kernels/gemm/microkernel.h"
@@ -41,8 +43,9 @@ int64_t ebbi_table_entries(const struct bands *bands)
            (bands->rows * bands->target[WIDTH] + bands->channels * area(bands->windows->kernel));
 }
 
-/* Where a tap lies in the padded copy, for the first pixel of a phase; -1 if it reaches none. */
-static int64_t tap_place(const struct bands *bands, int axis, int64_t phase, int64_t tap)
+/* Along one axis, the coordinate in the padded copy that a tap reads for the first pixel of a
+ * phase. It is -1 if the tap reaches no pixel of that phase. */
+static int64_t tap_position(const struct bands *bands, int axis, int64_t phase, int64_t tap)
 {
     const struct windows *windows = bands->windows;
     if (!bands->backward)
@@ -76,25 +79,25 @@ static int32_t *list_taps(const struct bands *bands, struct phase *phase, int64_
     int64_t counts[2] = {0}, first[2] = {phase->first_row, first_column};
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
         for (int64_t tap = 0; tap < kernel[axis]; tap++)
-            counts[axis] += tap_place(bands, axis, first[axis], tap) >= 0;
+            counts[axis] += tap_position(bands, axis, first[axis], tap) >= 0;
     phase->taps = area(counts);
-    int64_t depth = phase->taps * bands->channels, place = 0;
-    phase->depth_offsets = tables;
-    phase->weight_offsets = tables + depth;
+    int64_t k = phase->taps * bands->channels, index = 0;
+    phase->k_offsets = tables;
+    phase->weight_offsets = tables + k;
     for (int64_t tap = 0; tap < area(kernel); tap++) {
-        int64_t row = tap_place(bands, HEIGHT, first[HEIGHT], tap / kernel[WIDTH]);
-        int64_t column = tap_place(bands, WIDTH, first[WIDTH], tap % kernel[WIDTH]);
+        int64_t row = tap_position(bands, HEIGHT, first[HEIGHT], tap / kernel[WIDTH]);
+        int64_t column = tap_position(bands, WIDTH, first[WIDTH], tap % kernel[WIDTH]);
         if (row < 0 || column < 0)
             continue;
         for (int64_t channel = 0; channel < bands->channels; channel++) {
-            phase->depth_offsets[channel * phase->taps + place] =
+            phase->k_offsets[channel * phase->taps + index] =
                 (int32_t)(channel * bands->plane_stride + row * bands->padded[WIDTH] + column);
-            phase->weight_offsets[channel * phase->taps + place] =
+            phase->weight_offsets[channel * phase->taps + index] =
                 (int32_t)(channel * weight_stride + tap);
         }
-        place++;
+        index++;
     }
-    return tables + 2 * depth;
+    return tables + 2 * k;
 }
 
 void ebbi_find_phases(const struct bands *bands, struct phase *phases, int32_t *tables,

@@ -1,11 +1,16 @@
-/* Convolution and its two gradients. A thread works on a part of one image at a time, so scratch
- * does not grow with the batch or the image. All arrays are contiguous. */
+/* 2-D convolution and its two gradients, on contiguous NCHW arrays.
+ *
+ * There are two algorithms. Direct convolution (direct.c) is preferred, and im2col with GEMM
+ * (im2col.c) takes every geometry that the direct one does not suit, such as depthwise layers. In
+ * both, a thread works on a part of one image at a time, so scratch never holds a batch or the
+ * im2col matrix of a large image. */
 #ifndef OPS_KERNELS_CONV_CONVOLUTION_H
 #define OPS_KERNELS_CONV_CONVOLUTION_H
 
 #include "ops/kernels/conv/windows.h"
 
-/* Which array is computed from the others. */
+/* Which array is computed from the other two. For RESULT_INPUT and RESULT_WEIGHT, that array is the
+ * gradient, and `output` holds the output's gradient. */
 enum convolution_result { RESULT_OUTPUT, RESULT_INPUT, RESULT_WEIGHT };
 
 struct convolution {
@@ -15,12 +20,14 @@ struct convolution {
     int64_t batch, groups;
     int64_t in_channels, out_channels; /* of one group */
     void *input, *weight, *output;
-    bool needs_im2col; /* the direct way would give a wrong result */
-    void *bias;        /* or NULL; only for RESULT_OUTPUT */
+    /* Forbids direct convolution. Its input gradient multiplies weights by zero padding, which
+     * gives NaN where a weight is not finite. */
+    bool needs_im2col;
+    void *bias; /* or NULL; only for RESULT_OUTPUT */
 };
 
-/* There are two ways. The direct one's scratch is 0 for a convolution that does not suit it.
- */
+/* The two algorithms, and the elements of scratch that each needs. ebbi_direct_scratch returns 0
+ * for a convolution that direct.c does not take. */
 int64_t ebbi_im2col_scratch(struct machine machine, const struct convolution *convolution);
 void ebbi_convolve_im2col(struct machine machine, const struct convolution *convolution,
                           void *scratch);

@@ -1,6 +1,12 @@
-/* Convolution with no unfolding. Tiles take pixels straight from a padded band of the source, and
- * hold the target's channels in their lanes. So narrow layers run as fast as wide ones, at any
- * stride, and the price is one transposed copy of each band. */
+/* Direct convolution, as an implicit GEMM: no im2col matrix is built.
+ *
+ * The GEMM microkernel reads A straight from a padded band of the source image, through the offset
+ * tables of bands.h. For the output and for the input's gradient, M is the band's pixels, N is the
+ * target's channels, K is the source's channels times the taps, and B is the packed weight.
+ *
+ * The vector lanes hold channels and not pixels, so neither a narrow image nor a stride leaves
+ * lanes empty. The price is that C comes out channels-last, and each band is transposed once into
+ * NCHW. */
 #include <string.h>
 
 #include "ops/kernels/conv/bands.h"
@@ -8,25 +14,30 @@
 #include "ops/kernels/gemm/microkernel.h"
 #include "ops/kernels/loops/elementwise.h"
 
-/* A band's two buffers aim at BAND_BYTES, unless that leaves too few pixels to repay reading the
- * weights. An image with a longer row than MAX_BAND_BYTES is unfolded instead. */
+/* A band's padded source and channels-last target together aim at BAND_BYTES. A band grows towards
+ * MIN_PIXELS pixels per phase even so, since fewer would not repay reading the weights. If the two
+ * buffers exceed MAX_BAND_BYTES, the convolution goes to im2col. */
 enum { BAND_BYTES = 96 << 10, MAX_BAND_BYTES = 2 << 20, MIN_PIXELS = 96 };
-enum { RUN = 288, DIRECT_GRAIN = 1 << 18, MAX_OFFSET = 1 << 30 };
+/* KC bounds the K of one call to the macrokernel. MAX_OFFSET keeps offsets within int32_t. */
+enum { KC = 288, DIRECT_GRAIN = 1 << 18, MAX_OFFSET = 1 << 30 };
 
-/* An item is one band of one group of one image. Sizes count elements. */
+/* An item, the unit of parallel work, is one band of one group of one image. Sizes count
+ * elements. */
 struct plan {
     const struct convolution *convolution;
     struct machine machine;
-    const struct tiles_kernels *tiles;
+    const struct gemm_kernels *kernels;
     struct bands bands;
     struct phase phases[MAX_PHASES];
     int64_t item_bytes;
-    int64_t columns, depth; /* the target's channels; the source's, times the taps */
+    int64_t columns, k; /* N and K: the target's channels; the source's times the taps */
     int64_t packed_columns, item_count, grain;
     int part_count;
-    int64_t tables_size, weights_size, padded_size, turned_size;
-    char *weights; /* packed; or each part's totals of their gradient, as [group][depth][columns] */
-    char *buffers; /* each part's padded band, and its turned one */
+    int64_t tables_size, weights_size, padded_size, channels_last_size;
+    /* The packed weights. For RESULT_WEIGHT it is each part's partial sum of the weight's gradient
+     * instead, as [group][k][packed_columns]. */
+    char *weights;
+    char *buffers; /* each part's padded source band, and then its channels-last target band */
 };
 
 static char *advance(const struct plan *plan, const void *data, int64_t elements)
@@ -40,17 +51,18 @@ static bool is_within(const int64_t pair[2], int64_t least, int64_t most)
            maximum(pair[HEIGHT], pair[WIDTH]) <= most;
 }
 
-/* With fewer channels most lanes would be empty. The bounds keep what follows from overflowing. */
+/* The target's channels must fill at least half a vector, or most lanes would be empty. The upper
+ * bounds keep the plan's arithmetic from overflowing. */
 static bool may_suit(const struct plan *plan, int64_t channels)
 {
     const struct convolution *c = plan->convolution;
     const struct windows *windows = &c->windows;
     return plan->machine.level != EBB_CPU_PORTABLE && !c->needs_im2col &&
-           2 * plan->columns >= plan->tiles->lanes && channels > 0 && c->batch > 0 &&
+           2 * plan->columns >= plan->kernels->lanes && channels > 0 && c->batch > 0 &&
            is_within(windows->stride, 1, MAX_STRIDE) && is_within(windows->input, 1, 1 << 20) &&
            is_within(windows->output, 1, 1 << 20) && is_within(windows->kernel, 1, 1 << 10) &&
            is_within(windows->dilation, 1, 1 << 10) &&
-           maximum(channels, plan->columns) <= 1 << 16 && plan->depth * plan->columns < MAX_OFFSET;
+           maximum(channels, plan->columns) <= 1 << 16 && plan->k * plan->columns < MAX_OFFSET;
 }
 
 static void plan_bands(struct plan *plan, int64_t channels)
@@ -64,11 +76,12 @@ static void plan_bands(struct plan *plan, int64_t channels)
     int64_t rows =
         maximum(BAND_BYTES / plan->item_bytes / per_row,
                 divide_up(MIN_PIXELS * (backward ? area(c->windows.stride) : 1), target[WIDTH]));
-    /* A few images must still give every thread a band, unless each needs large totals for it. */
-    bool costs_totals = c->result == RESULT_WEIGHT &&
-                        plan->depth * plan->columns * plan->item_bytes > MAX_BAND_BYTES / 4;
+    /* A small batch is cut into enough bands to give every thread one, unless each thread would
+     * then need a large partial sum of the weight's gradient. */
+    bool has_large_partials = c->result == RESULT_WEIGHT &&
+                              plan->k * plan->columns * plan->item_bytes > MAX_BAND_BYTES / 4;
     int64_t least_bands =
-        costs_totals ? 1 : divide_up(plan->machine.pool->thread_count, c->batch * c->groups);
+        has_large_partials ? 1 : divide_up(plan->machine.pool->thread_count, c->batch * c->groups);
     ebbi_plan_bands(&plan->bands, &c->windows, backward, channels,
                     minimum(rows, divide_up(target[HEIGHT], least_bands)));
 }
@@ -76,25 +89,25 @@ static void plan_bands(struct plan *plan, int64_t channels)
 static bool make_plan(struct plan *plan, struct machine machine, const struct convolution *c)
 {
     int64_t channels = c->result == RESULT_INPUT ? c->out_channels : c->in_channels;
-    *plan = (struct plan){c, machine, KERNELS(tiles, machine, c->dtype),
+    *plan = (struct plan){c, machine, KERNELS(gemm, machine, c->dtype),
                           .item_bytes = item_size(c->dtype)};
     plan->columns = c->result == RESULT_INPUT ? c->in_channels : c->out_channels;
-    plan->depth = channels * area(c->windows.kernel);
+    plan->k = channels * area(c->windows.kernel);
     if (!may_suit(plan, channels))
         return false;
     plan_bands(plan, channels);
     int64_t pixels = plan->bands.rows * plan->bands.target[WIDTH];
-    plan->packed_columns = packed_columns(plan->tiles, plan->columns);
+    plan->packed_columns = packed_columns(plan->kernels, plan->columns);
     plan->item_count = c->batch * c->groups * plan->bands.count;
-    plan->grain = divide_up(divide_up(DIRECT_GRAIN, pixels), plan->depth * plan->columns);
+    plan->grain = divide_up(divide_up(DIRECT_GRAIN, pixels), plan->k * plan->columns);
     plan->part_count = ebbi_part_count(machine.pool, plan->item_count, plan->grain);
     plan->tables_size = round_up(ebbi_table_entries(&plan->bands), LINE);
-    plan->weights_size = round_up(c->groups * plan->depth * plan->packed_columns, LINE);
+    plan->weights_size = round_up(c->groups * plan->k * plan->packed_columns, LINE);
     if (plan->bands.plane_stride > MAX_BAND_BYTES)
         return false;
     plan->padded_size = channels * plan->bands.plane_stride;
-    plan->turned_size = round_up(pixels * plan->packed_columns, LINE);
-    return (plan->padded_size + plan->turned_size) * plan->item_bytes <= MAX_BAND_BYTES;
+    plan->channels_last_size = round_up(pixels * plan->packed_columns, LINE);
+    return (plan->padded_size + plan->channels_last_size) * plan->item_bytes <= MAX_BAND_BYTES;
 }
 
 static int64_t weight_copies(const struct plan *plan)
@@ -102,52 +115,54 @@ static int64_t weight_copies(const struct plan *plan)
     return plan->convolution->result == RESULT_WEIGHT ? plan->part_count : 1;
 }
 
-static struct panels panels_at(const struct plan *plan, const char *data, int64_t depth)
+static struct panels panels_at(const struct plan *plan, const char *data, int64_t k)
 {
-    int64_t width = minimum(plan->packed_columns, plan->tiles->panel_width);
-    return (struct panels){data, width, width * depth};
+    int64_t width = minimum(plan->packed_columns, plan->kernels->panel_width);
+    return (struct panels){data, width, width * k};
 }
 
-/* Each row of a phase's panels is one tap of one source channel, for all the target's channels. */
+/* Packs the weights as B, a set of panels per group and phase. A row of B is one tap of one source
+ * channel, and its columns are the target's channels. */
 static void pack_weights(void *job, int64_t begin, int64_t end, int part)
 {
     const struct plan *plan = job;
     const struct convolution *c = plan->convolution;
-    int64_t stride = plan->bands.backward ? area(c->windows.kernel) : plan->depth;
-    int64_t panel_count = divide_up(plan->columns, plan->tiles->panel_width);
+    int64_t stride = plan->bands.backward ? area(c->windows.kernel) : plan->k;
+    int64_t panel_count = divide_up(plan->columns, plan->kernels->panel_width);
     for (int64_t item = begin; item < end; item++) {
-        int64_t group = item / panel_count, first = item % panel_count * plan->tiles->panel_width;
-        int64_t count = minimum(plan->tiles->panel_width, plan->columns - first);
+        int64_t group = item / panel_count, first = item % panel_count * plan->kernels->panel_width;
+        int64_t count = minimum(plan->kernels->panel_width, plan->columns - first);
         const char *from =
-            advance(plan, c->weight, group * plan->depth * plan->columns + first * stride);
-        char *packed = advance(plan, plan->weights, group * plan->depth * plan->packed_columns);
+            advance(plan, c->weight, group * plan->k * plan->columns + first * stride);
+        char *packed = advance(plan, plan->weights, group * plan->k * plan->packed_columns);
         for (int64_t number = 0; number < area(plan->bands.phases); number++) {
             const struct phase *phase = &plan->phases[number];
-            int64_t depth = phase->taps * plan->bands.channels;
-            int64_t width = panels_at(plan, packed, depth).row_stride;
-            char *panel = advance(plan, packed, first * depth);
+            int64_t k = phase->taps * plan->bands.channels;
+            int64_t width = panels_at(plan, packed, k).row_stride;
+            char *panel = advance(plan, packed, first * k);
             if (count < width)
-                memset(panel, 0, (size_t)(depth * width * plan->item_bytes));
-            for (int64_t row = 0; row < depth; row++)
+                memset(panel, 0, (size_t)(k * width * plan->item_bytes));
+            for (int64_t row = 0; row < k; row++)
                 ebbi_copy_run(advance(plan, panel, row * width), 1,
                               advance(plan, from, phase->weight_offsets[row]), stride, count,
                               (size_t)plan->item_bytes);
-            packed = advance(plan, packed, depth * plan->packed_columns);
+            packed = advance(plan, packed, k * plan->packed_columns);
         }
     }
 }
 
-/* One item. Both matrices have a row per channel. */
+/* One item. `source` and `target` view the images in place, with a row per channel. */
 struct band {
     int64_t group, rows;
-    struct range source_rows; /* those of the padded copy that lie in the image */
+    struct range source_rows; /* the padded copy's rows that lie inside the image */
     struct matrix source, target;
 };
 
-/* A part's buffers, and what it will read or write once its tiles are done. */
+/* A part's buffers, and the memory to prefetch while its GEMMs run: what the part will read or
+ * write right after them. */
 struct worker {
     int part;
-    char *padded, *turned;
+    char *padded, *channels_last;
     struct matrix ahead[2];
 };
 
@@ -173,7 +188,9 @@ static struct band band_at(const struct plan *plan, int64_t item)
     return band;
 }
 
-/* Leaves zeros in the padding's columns as they are. */
+/* Copies a band's source rows into the padded buffer. The padding columns are the same for every
+ * band, so run_items zeroes them once. The padding rows differ between the bands of an image, and
+ * are zeroed here. */
 static void copy_source(const struct plan *plan, const struct band *band, char *padded)
 {
     const struct bands *bands = &plan->bands;
@@ -193,29 +210,33 @@ static void copy_source(const struct plan *plan, const struct band *band, char *
         struct matrix inside =
             row_major(advance(plan, band->source.data, offset), rows.end - rows.first,
                       columns.end - columns.first, bands->source[WIDTH]);
-        plan->tiles->copy(advance(plan, plane, rows.first * width + columns.first), width, &inside);
+        plan->kernels->copy(advance(plan, plane, rows.first * width + columns.first), width,
+                            &inside);
     }
 }
 
-/* Runs a block a part of its depth at a time. It is [done, done + depth) of the band's `whole`
- * depth, and prefetches that share of what lies ahead. */
-static void multiply_in_runs(const struct plan *plan, const struct worker *worker,
-                             struct block block, int64_t done, int64_t whole)
+/* Multiplies a block in slices of at most KC along K. The block is steps [done, done + block.k) of
+ * the `whole` K that the band has over all phases, and each slice prefetches the same fraction of
+ * the worker's `ahead`. */
+static void multiply_by_k_blocks(const struct plan *plan, const struct worker *worker,
+                                 struct gemm_block block, int64_t done, int64_t whole)
 {
-    int64_t end = done + block.depth, run = even_part(block.depth, RUN, 1);
+    int64_t end = done + block.k, kc = even_part(block.k, KC, 1);
     do {
-        block.depth = minimum(run, end - done);
+        block.k = minimum(kc, end - done);
         for (int which = 0; which < 2; which++)
-            block.ahead[which] = share_of_rows(worker->ahead[which], plan->item_bytes, done,
-                                               done + block.depth, whole);
-        plan->tiles->multiply(&block);
+            block.ahead[which] =
+                share_of_rows(worker->ahead[which], plan->item_bytes, done, done + block.k, whole);
+        plan->kernels->macrokernel(&block);
         block.adding = true;
-        block.depth_offsets += block.depth;
-        block.right.data = advance(plan, block.right.data, block.depth * block.right.row_stride);
-        done += block.depth;
+        block.k_offsets += block.k;
+        block.right.data = advance(plan, block.right.data, block.k * block.right.row_stride);
+        done += block.k;
     } while (done < end);
 }
 
+/* One band of the output or of the input's gradient: a GEMM per phase, and then the transposition
+ * from channels-last. */
 static void make_target(const struct plan *plan, const struct worker *worker,
                         const struct band *band)
 {
@@ -223,54 +244,56 @@ static void make_target(const struct plan *plan, const struct worker *worker,
     int64_t done = 0;
     for (int64_t number = 0; number < area(plan->bands.phases); number++) {
         const struct phase *phase = &plan->phases[number];
-        int64_t depth = phase->taps * plan->bands.channels;
-        int64_t packed = (band->group * plan->depth + done) * plan->packed_columns;
-        struct block block = {
+        int64_t k = phase->taps * plan->bands.channels;
+        int64_t packed = (band->group * plan->k + done) * plan->packed_columns;
+        struct gemm_block block = {
             pixels_of(&plan->bands, phase, band->rows),
             plan->columns,
-            depth,
-            .result = worker->turned,
+            k,
+            .result = worker->channels_last,
             .result_offsets = phase->result_offsets,
             .bias = c->bias ? advance(plan, c->bias, band->group * plan->columns) : NULL,
             .left = worker->padded,
             .row_offsets = phase->pixel_offsets,
-            .depth_offsets = phase->depth_offsets,
-            .right = panels_at(plan, advance(plan, plan->weights, packed), depth),
+            .k_offsets = phase->k_offsets,
+            .right = panels_at(plan, advance(plan, plan->weights, packed), k),
         };
         if (block.rows > 0)
-            multiply_in_runs(plan, worker, block, done, plan->depth);
-        done += depth;
+            multiply_by_k_blocks(plan, worker, block, done, plan->k);
+        done += k;
     }
-    struct matrix turned =
-        row_major(worker->turned, band->target.columns, plan->columns, plan->packed_columns);
-    plan->tiles->transpose(band->target.data, band->target.row_stride, &turned);
+    struct matrix channels_last =
+        row_major(worker->channels_last, band->target.columns, plan->columns, plan->packed_columns);
+    plan->kernels->transpose(band->target.data, band->target.row_stride, &channels_last);
 }
 
-static struct matrix totals_of(const struct plan *plan, int part, int64_t group)
+static struct matrix partial_of(const struct plan *plan, int part, int64_t group)
 {
-    int64_t offset = part * plan->weights_size + group * plan->depth * plan->packed_columns;
-    return row_major(advance(plan, plan->weights, offset), plan->depth, plan->columns,
+    int64_t offset = part * plan->weights_size + group * plan->k * plan->packed_columns;
+    return row_major(advance(plan, plan->weights, offset), plan->k, plan->columns,
                      plan->packed_columns);
 }
 
-/* The same tables serve, with the taps as rows and the pixels as depth. */
-static void add_to_totals(const struct plan *plan, const struct worker *worker,
-                          const struct band *band)
+/* Adds one band to the part's sum of the weight's gradient. The two offset tables swap roles: M is
+ * the input's channels times the taps, and K is the band's pixels. B is the output's gradient,
+ * packed into the channels-last buffer. */
+static void add_to_partial(const struct plan *plan, const struct worker *worker,
+                           const struct band *band)
 {
     struct matrix gradient = transposed(band->target);
-    struct block block = {
-        plan->depth,
+    struct gemm_block block = {
+        plan->k,
         plan->columns,
         gradient.rows,
-        .result = totals_of(plan, worker->part, band->group).data,
+        .result = partial_of(plan, worker->part, band->group).data,
         .result_stride = plan->packed_columns,
         .adding = true,
         .left = worker->padded,
-        .row_offsets = plan->phases[0].depth_offsets,
-        .depth_offsets = plan->phases[0].pixel_offsets,
-        .right = plan->tiles->pack_panels(worker->turned, &gradient),
+        .row_offsets = plan->phases[0].k_offsets,
+        .k_offsets = plan->phases[0].pixel_offsets,
+        .right = plan->kernels->pack_panels(worker->channels_last, &gradient),
     };
-    multiply_in_runs(plan, worker, block, 0, block.depth);
+    multiply_by_k_blocks(plan, worker, block, 0, block.k);
 }
 
 static void run_items(void *job, int64_t begin, int64_t end, int part)
@@ -278,11 +301,11 @@ static void run_items(void *job, int64_t begin, int64_t end, int part)
     const struct plan *plan = job;
     bool of_weight = plan->convolution->result == RESULT_WEIGHT;
     struct worker worker = {
-        part, advance(plan, plan->buffers, part * (plan->padded_size + plan->turned_size))};
-    worker.turned = advance(plan, worker.padded, plan->padded_size);
+        part, advance(plan, plan->buffers, part * (plan->padded_size + plan->channels_last_size))};
+    worker.channels_last = advance(plan, worker.padded, plan->padded_size);
     memset(worker.padded, 0, (size_t)(plan->padded_size * plan->item_bytes));
     if (of_weight)
-        memset(totals_of(plan, part, 0).data, 0, (size_t)(plan->weights_size * plan->item_bytes));
+        memset(partial_of(plan, part, 0).data, 0, (size_t)(plan->weights_size * plan->item_bytes));
     struct band next = band_at(plan, begin);
     for (int64_t item = begin; item < end; item++) {
         const struct band band = next;
@@ -290,21 +313,23 @@ static void run_items(void *job, int64_t begin, int64_t end, int part)
         worker.ahead[0] = next.source;
         worker.ahead[1] = of_weight ? next.target : band.target;
         copy_source(plan, &band, worker.padded);
-        (of_weight ? add_to_totals : make_target)(plan, &worker, &band);
+        (of_weight ? add_to_partial : make_target)(plan, &worker, &band);
     }
 }
 
+/* Adds up the parts' partial sums in a fixed order, and transposes them into the weight's
+ * layout. */
 static void finish_weight_gradient(const struct plan *plan)
 {
     const struct convolution *c = plan->convolution;
     map_kernel *add = ebbi_elementwise_kernels(plan->machine, c->dtype)->add;
     for (int part = 1; part < plan->part_count; part++)
-        add(&(struct chunk){{plan->weights, plan->weights, totals_of(plan, part, 0).data},
+        add(&(struct chunk){{plan->weights, plan->weights, partial_of(plan, part, 0).data},
                             plan->weights_size});
     for (int64_t group = 0; group < c->groups; group++) {
-        struct matrix totals = totals_of(plan, 0, group);
-        plan->tiles->transpose(advance(plan, c->weight, group * plan->columns * plan->depth),
-                               plan->depth, &totals);
+        struct matrix total = partial_of(plan, 0, group);
+        plan->kernels->transpose(advance(plan, c->weight, group * plan->columns * plan->k), plan->k,
+                                 &total);
     }
 }
 
@@ -314,7 +339,7 @@ int64_t ebbi_direct_scratch(struct machine machine, const struct convolution *co
     if (!make_plan(&plan, machine, convolution))
         return 0;
     return plan.tables_size + weight_copies(&plan) * plan.weights_size +
-           plan.part_count * (plan.padded_size + plan.turned_size);
+           plan.part_count * (plan.padded_size + plan.channels_last_size);
 }
 
 void ebbi_convolve_directly(struct machine machine, const struct convolution *convolution,
@@ -324,12 +349,12 @@ void ebbi_convolve_directly(struct machine machine, const struct convolution *co
     make_plan(&plan, machine, convolution);
     plan.weights = advance(&plan, scratch, plan.tables_size);
     plan.buffers = advance(&plan, plan.weights, weight_copies(&plan) * plan.weights_size);
-    int64_t taps = area(convolution->windows.kernel), width = plan.tiles->panel_width;
+    int64_t taps = area(convolution->windows.kernel), width = plan.kernels->panel_width;
     ebbi_find_phases(&plan.bands, plan.phases, scratch, plan.packed_columns,
                      plan.bands.backward ? plan.columns * taps : taps);
     if (convolution->result != RESULT_WEIGHT)
         ebbi_parallel_for(machine.pool, convolution->groups * divide_up(plan.columns, width),
-                          divide_up(COSTLY_GRAIN, plan.depth * width), pack_weights, &plan);
+                          divide_up(COSTLY_GRAIN, plan.k * width), pack_weights, &plan);
     ebbi_parallel_for(machine.pool, plan.item_count, plan.grain, run_items, &plan);
     if (convolution->result == RESULT_WEIGHT)
         finish_weight_gradient(&plan);

@@ -1,5 +1,12 @@
-/* Convolution as matrix products over tiles of windows. A thread unfolds one tile at a time, small
- * enough to stay in its cache. It serves any geometry. */
+/* Convolution as im2col and GEMM, for any geometry.
+ *
+ * The im2col matrix is never built whole. A thread builds it for one tile of windows at a time,
+ * sized to stay in its cache. With W as [output channels, K] and P as a tile's matrix [K, windows]:
+ *
+ *   output            Y = W P + bias
+ *   input gradient    dP = W^T dY, which col2im adds to the image
+ *   weight gradient   dW += dY P^T, into a partial sum per thread
+ */
 #include "ops/kernels/conv/convolution.h"
 
 #include <string.h>
@@ -7,22 +14,23 @@
 #include "ops/kernels/gemm/gemm.h"
 #include "ops/kernels/loops/elementwise.h"
 
-/* A tile has MIN_TILE windows at least, below which a product loses most of its rate. */
+/* A tile's matrix aims at TILE_BYTES. The limit on its windows is never below MIN_TILE, since a
+ * narrower GEMM loses most of its speed. */
 enum { TILE_BYTES = 256 << 10, MIN_TILE = 32, CONVOLUTION_GRAIN = 1 << 18 };
 
-/* An item is one tile of one group of one image. For the input's gradient it is all the tiles of
- * that group, since neighbouring tiles add to the same pixels. */
+/* An item, the unit of parallel work, is one tile of one group of one image. For the input's
+ * gradient it is all the tiles of that group, because neighbouring tiles add to the same pixels. */
 struct plan {
     const struct convolution *convolution;
     struct machine machine;
-    const struct patches_kernels *kernels;
+    const struct im2col_kernels *kernels;
     size_t item_bytes;
-    int64_t depth; /* a tile's rows: channels times taps */
+    int64_t k; /* the im2col matrix's rows: input channels times taps */
     int64_t tile_length, tiles_per_image, tiles_per_item;
     int64_t item_count, grain;
     int64_t weight_count;
     int part_count;
-    char *tiles;   /* one per part */
+    char *tiles;   /* an im2col matrix per part */
     char *weights; /* a partial weight gradient for each part but the first */
 };
 
@@ -32,18 +40,18 @@ static void make_plan(struct plan *plan, struct machine machine, const struct co
     *plan = (struct plan){
         .convolution = c,
         .machine = machine,
-        .kernels = KERNELS(patches, machine, c->dtype),
+        .kernels = KERNELS(im2col, machine, c->dtype),
         .item_bytes = ebb_dtype_size(c->dtype),
-        .depth = c->in_channels * area(c->windows.kernel),
+        .k = c->in_channels * area(c->windows.kernel),
     };
     int64_t longest =
-        maximum(TILE_BYTES / (int64_t)plan->item_bytes / maximum(plan->depth, 1), MIN_TILE);
+        maximum(TILE_BYTES / (int64_t)plan->item_bytes / maximum(plan->k, 1), MIN_TILE);
     plan->tile_length = divide_up(positions, divide_up(positions, longest));
     plan->tiles_per_image = divide_up(positions, plan->tile_length);
     plan->tiles_per_item = c->result == RESULT_INPUT ? plan->tiles_per_image : 1;
     plan->item_count = c->batch * c->groups * (plan->tiles_per_image / plan->tiles_per_item);
-    plan->weight_count = c->groups * c->out_channels * plan->depth;
-    plan->grain = divide_up(divide_up(CONVOLUTION_GRAIN, maximum(c->out_channels * plan->depth, 1)),
+    plan->weight_count = c->groups * c->out_channels * plan->k;
+    plan->grain = divide_up(divide_up(CONVOLUTION_GRAIN, maximum(c->out_channels * plan->k, 1)),
                             plan->tile_length * plan->tiles_per_item);
     plan->part_count = ebbi_part_count(machine.pool, plan->item_count, plan->grain);
 }
@@ -74,12 +82,12 @@ static void run_tile(const struct plan *plan, int64_t tile, int part)
         .channels = c->in_channels,
         .first = first,
         .count = minimum(plan->tile_length, positions - first),
-        .matrix = advance(plan, plan->tiles, part * plan->depth * plan->tile_length),
+        .matrix = advance(plan, plan->tiles, part * plan->k * plan->tile_length),
     };
-    struct matrix unfolded = row_major(patches.matrix, plan->depth, patches.count, patches.count);
+    struct matrix patch_matrix = row_major(patches.matrix, plan->k, patches.count, patches.count);
     struct matrix weight =
-        row_major(advance(plan, weights_of_part(plan, part), group * c->out_channels * plan->depth),
-                  c->out_channels, plan->depth, plan->depth);
+        row_major(advance(plan, weights_of_part(plan, part), group * c->out_channels * plan->k),
+                  c->out_channels, plan->k, plan->k);
     struct matrix output =
         row_major(advance(plan, c->output, slice * c->out_channels * positions + first),
                   c->out_channels, patches.count, positions);
@@ -90,20 +98,21 @@ static void run_tile(const struct plan *plan, int64_t tile, int part)
         if (c->bias)
             start =
                 (struct matrix){advance(plan, c->bias, group * c->out_channels), .row_stride = 1};
-        plan->kernels->unfold(&patches);
-        ebbi_gemm_here(plan->machine, &(struct gemm){c->dtype, output, weight, unfolded, start});
+        plan->kernels->im2col(&patches);
+        ebbi_gemm_here(plan->machine,
+                       &(struct gemm){c->dtype, output, weight, patch_matrix, start});
         break;
     case RESULT_INPUT:
         if (first == 0)
             memset(patches.image, 0, (size_t)image_size * plan->item_bytes);
         ebbi_gemm_here(plan->machine,
-                       &(struct gemm){c->dtype, unfolded, transposed(weight), output, start});
-        plan->kernels->fold(&patches);
+                       &(struct gemm){c->dtype, patch_matrix, transposed(weight), output, start});
+        plan->kernels->col2im(&patches);
         break;
     case RESULT_WEIGHT:
-        plan->kernels->unfold(&patches);
+        plan->kernels->im2col(&patches);
         ebbi_gemm_here(plan->machine,
-                       &(struct gemm){c->dtype, weight, output, transposed(unfolded), weight});
+                       &(struct gemm){c->dtype, weight, output, transposed(patch_matrix), weight});
         break;
     }
 }
@@ -120,7 +129,7 @@ int64_t ebbi_im2col_scratch(struct machine machine, const struct convolution *co
     struct plan plan;
     make_plan(&plan, machine, convolution);
     double partials = convolution->result == RESULT_WEIGHT ? plan.part_count - 1 : 0;
-    double count = (double)plan.part_count * (double)plan.depth * (double)plan.tile_length +
+    double count = (double)plan.part_count * (double)plan.k * (double)plan.tile_length +
                    partials * (double)plan.weight_count;
     return count < 0x1p53 ? (int64_t)count : INT64_MAX;
 }
@@ -131,7 +140,7 @@ void ebbi_convolve_im2col(struct machine machine, const struct convolution *conv
     struct plan plan;
     make_plan(&plan, machine, convolution);
     plan.tiles = scratch;
-    plan.weights = advance(&plan, scratch, plan.part_count * plan.depth * plan.tile_length);
+    plan.weights = advance(&plan, scratch, plan.part_count * plan.k * plan.tile_length);
     int partial_count = convolution->result == RESULT_WEIGHT ? plan.part_count : 0;
     for (int part = 0; part < partial_count; part++)
         memset(weights_of_part(&plan, part), 0, (size_t)plan.weight_count * plan.item_bytes);

@@ -1,4 +1,5 @@
-/* Kernels over the sliding windows of an image's planes, which are contiguous. */
+/* Sliding-window geometry, and the kernels over it: im2col, col2im and max pooling. An image is a
+ * contiguous plane per channel. */
 #ifndef OPS_KERNELS_CONV_WINDOWS_H
 #define OPS_KERNELS_CONV_WINDOWS_H
 
@@ -6,7 +7,8 @@
 
 enum { HEIGHT, WIDTH };
 
-/* Each pair is {height, width}. A tap is one place in a window. */
+/* Each pair is {height, width}. There is one window per output pixel, and a tap is one position
+ * within a window, as in a filter. */
 struct windows {
     int64_t input[2], output[2];
     int64_t kernel[2], stride[2], padding[2], dilation[2];
@@ -18,7 +20,8 @@ static inline int64_t area(const int64_t pair[2])
     return pair[HEIGHT] * pair[WIDTH];
 }
 
-/* The input coordinate that a tap of a window reads. It is outside the image in the padding. */
+/* The input coordinate that a tap of a window reads. For a tap in the padding, the coordinate lies
+ * outside the image. */
 static inline int64_t tap_coordinate(const struct windows *windows, int axis, int64_t window,
                                      int64_t tap)
 {
@@ -37,7 +40,8 @@ static inline struct range steps_inside(int64_t start, int64_t stride, int64_t c
     return (struct range){first, maximum(first, end)};
 }
 
-/* A few windows of one image as a matrix: a row per channel and tap, and a column per window. */
+/* The im2col matrix of some windows of one image. It is contiguous, with a row per channel and tap,
+ * and a column per window. */
 struct patches {
     const struct windows *windows;
     void *image;
@@ -46,15 +50,16 @@ struct patches {
     void *matrix;
 };
 
-struct patches_kernels {
-    void (*unfold)(const struct patches *patches); /* from the image into the matrix */
-    void (*fold)(const struct patches *patches);   /* adds the matrix to the image, and spoils it */
+struct im2col_kernels {
+    void (*im2col)(const struct patches *patches); /* fills the matrix from the image */
+    /* Adds the matrix to the image, and may overwrite parts of the matrix. */
+    void (*col2im)(const struct patches *patches);
 };
 
-DECLARE_KERNELS(patches);
+DECLARE_KERNELS(im2col);
 
-/* `taps` says which tap of each window won, in row-major order. One that is out of range is
- * ignored. */
+/* Max pooling. `taps` is the argmax: the index of each window's winning tap, in row-major order. A
+ * tap that is out of range is ignored. */
 struct pooling {
     struct windows windows;
     void *images, *pooled;

@@ -1,5 +1,7 @@
-/* OpenBLAS's thread count belongs to the whole process, and the host may use the library too. So it
- * is 1 only while one of our calls runs, and then goes back to what it was. */
+/* Control of OpenBLAS's threading, and the description of its build.
+ *
+ * OpenBLAS's thread count belongs to the whole process, and the host may use OpenBLAS too. So the
+ * count is 1 only while one of our calls runs, and then goes back to what the host had set. */
 #include "ops/kernels/gemm/blas.h"
 
 #include <cblas.h>
@@ -17,12 +19,12 @@ static struct {
     pthread_cond_t room;
     int callers, most_callers;
     int host_threads;
-    /* Set for the OpenMP build, which takes its count from the calling thread. */
+    /* Set only for the OpenMP build, which takes its thread count from the calling thread. */
     int (*get_openmp_threads)(void);
     void (*set_openmp_threads)(int);
 } blas = {.lock = PTHREAD_MUTEX_INITIALIZER, .room = PTHREAD_COND_INITIALIZER};
 
-/* OpenBLAS writes its own copy anew on each call, from any thread. */
+/* A copy, because openblas_get_config rewrites its own buffer on each call, from any thread. */
 static char build_text[256];
 static ebb_blas_info description = {build_text};
 
@@ -62,8 +64,8 @@ static void inspect_build(void)
     pthread_atfork(NULL, NULL, reset_after_fork);
     describe();
 
-    /* It has work buffers for so many callers, and prints or exits beyond them. A build with no
-     * threads names no such number, and may not be safe for two. */
+    /* OpenBLAS has work buffers for MAX_THREADS callers at once, and prints or exits beyond that. A
+     * build without threads names no such number, and may not be safe for two callers. */
     static const char key[] = "MAX_THREADS=";
     const char *limit = strstr(build_text, key);
     long most = limit ? strtol(limit + strlen(key), NULL, 10) : 1;

@@ -1,9 +1,11 @@
-/* Keeps OpenBLAS on the calling thread. Its own threads would fight our pool for the cores, and the
- * OpenMP build's hang in a forked child, so we split products ourselves. */
+/* Keeps each OpenBLAS call single-threaded. OpenBLAS's own threads would fight our pool for the
+ * cores, and those of its OpenMP build hang in a forked child, so parallel.c splits GEMMs
+ * itself. */
 #ifndef OPS_KERNELS_GEMM_BLAS_H
 #define OPS_KERNELS_GEMM_BLAS_H
 
-/* Every BLAS call lies between these two, on any thread. Leave gets what enter returned. */
+/* Every BLAS call, on any thread, lies between these two. ebbi_blas_leave takes the token that
+ * ebbi_blas_enter returned. */
 int ebbi_blas_enter(void);
 void ebbi_blas_leave(int token);
 

@@ -1,15 +1,15 @@
-/* One thread's product with our own kernels, cut into blocks that stay in its caches. */
+/* The single-threaded, cache-blocked GEMM over our own microkernel. */
 #ifndef OPS_KERNELS_GEMM_BLOCKED_H
 #define OPS_KERNELS_GEMM_BLOCKED_H
 
 #include "ops/kernels/gemm/gemm.h"
 
-/* The elements of scratch with which a product of at most these sizes runs best; often 0. */
-int64_t ebbi_blocked_scratch(const struct tiles_kernels *kernels, const struct gemm *gemm);
+/* The elements of scratch with which a GEMM of at most these sizes runs best. Often it is 0. */
+int64_t ebbi_blocked_scratch(const struct gemm_kernels *kernels, const struct gemm *gemm);
 
-/* The start is absent, a contiguous row for all rows, or the result. No size is 0. Without scratch
- * it makes do with a few pages of the stack. */
-void ebbi_multiply_blocked(const struct tiles_kernels *kernels, const struct gemm *gemm,
-                           void *scratch);
+/* The GEMM's start must be absent, or one contiguous row that serves all rows (a bias), or C
+ * itself. M, N and K must not be 0. With NULL scratch, B is packed into 16 KiB of the stack, in
+ * smaller blocks. */
+void ebbi_blocked_gemm(const struct gemm_kernels *kernels, const struct gemm *gemm, void *scratch);
 
 #endif

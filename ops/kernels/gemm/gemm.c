@@ -1,4 +1,4 @@
-/* One thread's product: which kernel takes it. */
+/* Single-threaded GEMM: the choice between OpenBLAS and our own blocked GEMM. */
 #include "ops/kernels/gemm/gemm.h"
 
 #include <cblas.h>
@@ -8,12 +8,14 @@
 #include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/gemm/blocked.h"
 
-/* From this size of every side OpenBLAS takes over. With AVX2 that is where it measures faster than
- * our tiles. At the other levels ours have not been timed, and take only what is small or thin. */
+/* OpenBLAS takes a GEMM whose M, N and K all reach this size. With AVX2 that is where it measures
+ * faster than our microkernel. At the other levels the microkernel has not been timed, so it takes
+ * only small or thin GEMMs. */
 enum { LARGE_SIDE_AVX2 = 1024, LARGE_SIDE = 128 };
 
-/* The leading dimension with which BLAS can read a matrix by rows, or 0. It takes 32-bit sizes and
- * rejects a stride that is shorter than a row, even where there is only one row. */
+/* The leading dimension with which BLAS can read a matrix as row-major, or 0 if there is none. BLAS
+ * takes 32-bit sizes, and rejects a stride that is shorter than a row even where there is only one
+ * row. */
 static int leading_dimension(struct matrix m)
 {
     int64_t stride = m.rows > 1 ? m.row_stride : maximum(m.columns, 1);
@@ -26,10 +28,11 @@ bool ebbi_lies_evenly(const struct matrix *matrix)
     return leading_dimension(*matrix) || leading_dimension(transposed(*matrix));
 }
 
-static void multiply_with_blas(const struct gemm *gemm)
+/* If the GEMM has a start, the caller has copied it into C, and beta is 1. */
+static void blas_gemm(const struct gemm *gemm)
 {
     const struct matrix *left = &gemm->left, *right = &gemm->right;
-    int rows = (int)left->rows, columns = (int)right->columns, depth = (int)left->columns;
+    int rows = (int)left->rows, columns = (int)right->columns, k = (int)left->columns;
     int left_stride = leading_dimension(*left), right_stride = leading_dimension(*right);
     enum CBLAS_TRANSPOSE left_order = left_stride ? CblasNoTrans : CblasTrans;
     enum CBLAS_TRANSPOSE right_order = right_stride ? CblasNoTrans : CblasTrans;
@@ -38,19 +41,21 @@ static void multiply_with_blas(const struct gemm *gemm)
     if (!right_stride)
         right_stride = leading_dimension(transposed(*right));
     int result_stride = leading_dimension(gemm->result);
-    float kept = gemm->start.data ? 1 : 0;
+    float beta = gemm->start.data ? 1 : 0;
 
     int token = ebbi_blas_enter();
     if (gemm->dtype == EBB_FLOAT32)
-        cblas_sgemm(CblasRowMajor, left_order, right_order, rows, columns, depth, 1, left->data,
-                    left_stride, right->data, right_stride, kept, gemm->result.data, result_stride);
+        cblas_sgemm(CblasRowMajor, left_order, right_order, rows, columns, k, 1, left->data,
+                    left_stride, right->data, right_stride, beta, gemm->result.data, result_stride);
     else
-        cblas_dgemm(CblasRowMajor, left_order, right_order, rows, columns, depth, 1, left->data,
-                    left_stride, right->data, right_stride, kept, gemm->result.data, result_stride);
+        cblas_dgemm(CblasRowMajor, left_order, right_order, rows, columns, k, 1, left->data,
+                    left_stride, right->data, right_stride, beta, gemm->result.data, result_stride);
     ebbi_blas_leave(token);
 }
 
-/* The portable level is the reference, and leaves all to OpenBLAS. */
+/* The portable level is the reference, so it gives OpenBLAS every GEMM whose layouts allow that.
+ * The vector levels keep even a large GEMM if its B is already packed, or if OpenBLAS has fallen
+ * back to generic kernels. */
 static bool suits_blas(struct machine machine, const struct gemm *gemm)
 {
     int64_t side = minimum(minimum(gemm->result.rows, gemm->result.columns), gemm->left.columns);
@@ -60,6 +65,7 @@ static bool suits_blas(struct machine machine, const struct gemm *gemm)
            ebbi_lies_evenly(&gemm->left) && ebbi_lies_evenly(&gemm->right);
 }
 
+/* C = start. Nothing is written if the start is C itself. */
 static void fill_with_start(const struct gemm *gemm)
 {
     const struct matrix *result = &gemm->result, *start = &gemm->start;
@@ -74,9 +80,9 @@ static void fill_with_start(const struct gemm *gemm)
     }
 }
 
-void ebbi_gemm_piece(struct machine machine, const struct gemm *gemm, void *scratch)
+void ebbi_serial_gemm(struct machine machine, const struct gemm *gemm, void *scratch)
 {
-    const struct tiles_kernels *kernels = KERNELS(tiles, machine, gemm->dtype);
+    const struct gemm_kernels *kernels = KERNELS(gemm, machine, gemm->dtype);
     const struct matrix *start = &gemm->start;
     if (gemm->result.rows == 0 || gemm->result.columns == 0)
         return;
@@ -85,41 +91,41 @@ void ebbi_gemm_piece(struct machine machine, const struct gemm *gemm, void *scra
     } else if (suits_blas(machine, gemm)) {
         if (start->data)
             fill_with_start(gemm);
-        multiply_with_blas(gemm);
+        blas_gemm(gemm);
     } else if (!start->data || (start->row_stride == 0 && start->column_stride == 1)) {
-        ebbi_multiply_blocked(kernels, gemm, scratch);
+        ebbi_blocked_gemm(kernels, gemm, scratch);
     } else {
         struct gemm onto = *gemm;
         fill_with_start(gemm);
         onto.start = onto.result;
-        ebbi_multiply_blocked(kernels, &onto, scratch);
+        ebbi_blocked_gemm(kernels, &onto, scratch);
     }
 }
 
-int64_t ebbi_piece_scratch(struct machine machine, const struct gemm *gemm)
+int64_t ebbi_serial_gemm_scratch(struct machine machine, const struct gemm *gemm)
 {
     bool empty = !gemm->result.rows || !gemm->result.columns || !gemm->left.columns;
     return empty || suits_blas(machine, gemm)
                ? 0
-               : ebbi_blocked_scratch(KERNELS(tiles, machine, gemm->dtype), gemm);
+               : ebbi_blocked_scratch(KERNELS(gemm, machine, gemm->dtype), gemm);
 }
 
 void ebbi_gemm_here(struct machine machine, const struct gemm *gemm)
 {
-    ebbi_gemm_piece(machine, gemm, NULL);
+    ebbi_serial_gemm(machine, gemm, NULL);
 }
 
 int64_t ebbi_packed_size(struct machine machine, ebb_dtype dtype, int64_t rows, int64_t columns)
 {
     return machine.level == EBB_CPU_PORTABLE
                ? 0
-               : rows * packed_columns(KERNELS(tiles, machine, dtype), columns);
+               : rows * packed_columns(KERNELS(gemm, machine, dtype), columns);
 }
 
 struct panels ebbi_pack_right(struct machine machine, ebb_dtype dtype, struct matrix right,
                               void *buffer)
 {
     return ebbi_packed_size(machine, dtype, right.rows, right.columns)
-               ? KERNELS(tiles, machine, dtype)->pack_panels(buffer, &right)
+               ? KERNELS(gemm, machine, dtype)->pack_panels(buffer, &right)
                : (struct panels){0};
 }

@@ -1,23 +1,34 @@
-/* Matrix products: with our own tiles, or with OpenBLAS where that suits better. */
+/* GEMM, the general matrix multiplication: C = start + A B, where A is M x K and B is K x N.
+ *
+ * The layers, from the outside in:
+ *
+ *   parallel.c               gives each thread a piece: a part of C, or of K (split-K)
+ *   gemm.c                   sends one thread's GEMM to OpenBLAS or to blocked.c
+ *   blocked.c                cache blocking and packing, in the style of GotoBLAS and BLIS
+ *   ../vector/microkernel.c  the MR x NR microkernel, the two loops around it, and the packing
+ *
+ * No function here allocates. The caller asks how much scratch a GEMM wants and provides it, so
+ * that the memory is counted. */
 #ifndef OPS_KERNELS_GEMM_GEMM_H
 #define OPS_KERNELS_GEMM_GEMM_H
 
 #include "ops/kernels/gemm/microkernel.h"
 #include "ops/kernels/loops/walk.h"
 
-/* result = start + left * right. */
+/* result = start + left * right. Comments call `left` A, `right` B and `result` C. */
 struct gemm {
     ebb_dtype dtype;
     struct matrix result; /* row-major */
     struct matrix left, right;
-    /* Without data it is 0. It may have strides of 0, for a bias, or be the result itself. */
+    /* The addend, which is zero if its data is NULL. A bias has a stride of 0, and a GEMM that
+     * accumulates has `result` itself here. */
     struct matrix start;
-    /* Optional, for a right operand that serves many products: a copy from ebbi_pack_right of it,
-     * or of a matrix whose first rows and columns it is. */
+    /* Optional: B already packed by ebbi_pack_right, for a B that serves many GEMMs. The packed
+     * matrix may be larger than B, if B is its top left corner. */
     struct panels panels;
 };
 
-/* Too small to gain from threads, scratch or blocks. */
+/* A GEMM whose M, N and K are all within this gains nothing from threads, scratch or blocking. */
 enum { SMALL_SIDE = 32 };
 
 static inline bool is_small_gemm(const struct gemm *gemm)
@@ -26,30 +37,34 @@ static inline bool is_small_gemm(const struct gemm *gemm)
            gemm->left.columns <= SMALL_SIDE;
 }
 
-/* Whether a matrix lies by rows or by columns, as a product's operands must. */
+/* Whether a matrix is row-major or column-major, with a leading dimension that BLAS accepts. A and
+ * B must be. */
 bool ebbi_lies_evenly(const struct matrix *matrix);
 
-/* The elements that ebbi_pack_right needs for a matrix of these sizes. With 0 it makes no copy. */
+/* Pre-packing of B. ebbi_packed_size gives the elements that `buffer` must hold. Where that is 0,
+ * as at the portable level, ebbi_pack_right copies nothing and returns panels with no data. */
 int64_t ebbi_packed_size(struct machine machine, ebb_dtype dtype, int64_t rows, int64_t columns);
 struct panels ebbi_pack_right(struct machine machine, ebb_dtype dtype, struct matrix right,
                               void *buffer);
 
-/* On the calling thread alone, and with no scratch: for operands that fit in its cache. */
+/* A GEMM on the calling thread alone, with no scratch. It is meant for operands that fit in that
+ * thread's cache, and may be called from inside a parallel task. */
 void ebbi_gemm_here(struct machine machine, const struct gemm *gemm);
 
-/* How many elements of scratch ebbi_gemm wants. It works with NULL too, more slowly and with
- * other rounding. */
+/* The parallel GEMM, and the elements of scratch that it wants. With NULL scratch it packs into the
+ * stack and never uses split-K, so it may be slower and round differently. */
 int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm);
 void ebbi_gemm(struct machine machine, const struct gemm *gemm, void *scratch);
 
-/* One product per position of `batch`, whose operands are the result, the left and the right. */
+/* Batched GEMM: one GEMM like `first` per position of `batch`. The walk's operands 0, 1 and 2 give
+ * the offsets of C, A and B. */
 int64_t ebbi_batched_gemm_scratch(struct machine machine, const struct gemm *first,
                                   const struct walk *batch);
 void ebbi_batched_gemm(struct machine machine, const struct gemm *first, const struct walk *batch,
                        void *scratch);
 
-/* For the two files behind this header: one thread's product, and the scratch that it wants. */
-int64_t ebbi_piece_scratch(struct machine machine, const struct gemm *gemm);
-void ebbi_gemm_piece(struct machine machine, const struct gemm *gemm, void *scratch);
+/* What parallel.c calls in gemm.c: one thread's GEMM, and the elements of scratch that it wants. */
+int64_t ebbi_serial_gemm_scratch(struct machine machine, const struct gemm *gemm);
+void ebbi_serial_gemm(struct machine machine, const struct gemm *gemm, void *scratch);
 
 #endif

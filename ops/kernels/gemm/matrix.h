@@ -1,4 +1,4 @@
-/* A strided matrix, and parts of one. */
+/* A strided view of a matrix, and its submatrices. Strides count elements. */
 #ifndef OPS_KERNELS_GEMM_MATRIX_H
 #define OPS_KERNELS_GEMM_MATRIX_H
 
@@ -28,7 +28,8 @@ static inline struct matrix part_of(struct matrix m, int64_t item_bytes, int64_t
                            m.row_stride, m.column_stride};
 }
 
-/* The rows that are to all of them as [first, end) is to `whole`. */
+/* The rows from the fraction first / whole of the matrix to the fraction end / whole. A caller
+ * prefetches these rows during the same fraction of its own work. */
 static inline struct matrix share_of_rows(struct matrix m, int64_t item_bytes, int64_t first,
                                           int64_t end, int64_t whole)
 {

@@ -1,76 +1,86 @@
-/* The register-tiled core of our own matrix products, and the copies that feed it.
+/* The GEMM microkernel's interface, and the packing routines that feed it.
  *
- * A tile is TILE_ROWS rows of the result, a few vectors wide. It takes the left operand an element
- * at a time, by rows, by columns or through tables. It takes the right one a vector at a time, from
- * panels. Sizes, strides and offsets count elements.
- */
+ * As in BLIS, the microkernel holds an MR x NR tile of C in vector registers, and adds one outer
+ * product to it per step of K: MR elements of A, each broadcast, times NR elements of a row of B. B
+ * comes from packed panels. Unlike in BLIS, A is read where it lies, through strides or through
+ * tables of offsets, which lets a direct convolution use an image as A.
+ *
+ * Sizes, strides and offsets count elements. */
 #ifndef OPS_KERNELS_GEMM_MICROKERNEL_H
 #define OPS_KERNELS_GEMM_MICROKERNEL_H
 
 #include "ops/kernels/gemm/matrix.h"
 #include "ops/kernels/machine.h"
 
-/* LINE elements fill whole cache lines in either precision, and whole vectors at every level. */
-enum { TILE_ROWS = 6, LINE = 16 };
+/* MR is the rows of a tile; its columns, NR, depend on the CPU level and the precision. LINE
+ * elements fill whole cache lines in either precision, and whole vectors at every level. */
+enum { MR = 6, LINE = 16 };
 
-/* A matrix cut into panels that are each one tile wide, with rows padded to whole vectors. */
+/* A packed B: panels of K rows and at most NR columns, which BLIS calls micro-panels. The
+ * microkernel loads whole vectors from a panel's rows, so those are padded to whole vectors. */
 struct panels {
     const void *data;
     int64_t row_stride, panel_stride;
 };
 
-/* result = left * right, plus either the bias or what the result held. */
-struct block {
-    int64_t rows, columns, depth;
+/* The macrokernel's arguments: one cache block of C = A B, plus either the bias or C's old
+ * contents. */
+struct gemm_block {
+    int64_t rows, columns, k; /* M, N and K */
     void *result;
     int64_t result_stride;
-    const int32_t *result_offsets; /* of each row, in place of the stride; or NULL */
+    const int32_t *result_offsets; /* of each row of C, in place of the stride; or NULL */
     const void *bias;              /* one per column, or NULL */
-    bool adding;
+    bool adding;                   /* C += A B, and the bias is ignored */
 
     const void *left;
-    int64_t row_stride, depth_stride; /* one of them is 1, unless its size is */
-    /* Both or neither. In place of the strides, an element lies at the sum of these. */
-    const int32_t *row_offsets, *depth_offsets;
+    int64_t row_stride, k_stride; /* one of the two is 1, unless A's size along it is 1 */
+    /* Both tables or neither. With them, A[i][j] is left[row_offsets[i] + k_offsets[j]], and the
+     * strides are ignored. */
+    const int32_t *row_offsets, *k_offsets;
 
     struct panels right;
-    /* What the caller will read next, with column strides of 1, or no rows. It is prefetched a
-     * little per tile, while the arithmetic hides the wait. */
+    /* Memory that the caller will use next: matrices with a column stride of 1, or with no rows.
+     * The macrokernel prefetches a little of each per tile, so that arithmetic hides the
+     * latency. */
     struct matrix ahead[2];
 };
 
-struct tiles_kernels {
-    int64_t lanes, panel_width;
-    void (*multiply)(const struct block *block);
+struct gemm_kernels {
+    int64_t lanes, panel_width; /* the elements of a vector, and NR */
+    void (*macrokernel)(const struct gemm_block *block);
     struct panels (*pack_panels)(void *buffer, const struct matrix *right);
-    /* Each takes a matrix with a column stride of 1, and writes its rows or its columns. */
+    /* Both take a matrix with a column stride of 1. `to_stride` is the row stride of the copy, or
+     * of the transposed copy. */
     void (*copy)(void *to, int64_t to_stride, const struct matrix *from);
     void (*transpose)(void *to, int64_t to_stride, const struct matrix *from);
 };
 
-DECLARE_KERNELS(tiles);
+DECLARE_KERNELS(gemm);
 
 static inline int64_t round_up(int64_t count, int64_t multiple)
 {
     return divide_up(count, multiple) * multiple;
 }
 
-/* The length of the fewest equal parts that are each within `longest`. */
+/* A block size: cuts `count` into the fewest parts of at most `longest`, and evens them out so that
+ * the last is no sliver. If there are several, their size is a multiple of `multiple`. */
 static inline int64_t even_part(int64_t count, int64_t longest, int64_t multiple)
 {
     return count <= longest ? count
                             : round_up(divide_up(count, divide_up(count, longest)), multiple);
 }
 
-/* A stride for rows of `count` with which a column spreads over the cache, as it would not at a
- * power of two. */
+/* A leading dimension for rows of `count` elements: an odd multiple of LINE. With a power of two,
+ * the elements of a column would all compete for the same few cache sets. */
 static inline int64_t spread_stride(int64_t count)
 {
     return (divide_up(count, LINE) | 1) * LINE;
 }
 
-/* The elements that pack_panels writes for each row of a matrix. */
-static inline int64_t packed_columns(const struct tiles_kernels *kernels, int64_t columns)
+/* The elements that pack_panels needs for each row of a B with so many columns, padding
+ * included. */
+static inline int64_t packed_columns(const struct gemm_kernels *kernels, int64_t columns)
 {
     return round_up(columns,
                     columns < kernels->panel_width ? kernels->lanes : kernels->panel_width);

@@ -1,26 +1,30 @@
-/* Sharing products out among the threads. */
+/* Parallel GEMM: one piece of C per thread, or split-K when C is small and K is long. Also batched
+ * GEMM. The split never depends on timing, so results repeat at a given thread count. */
 #include "ops/kernels/gemm/gemm.h"
 #include "ops/kernels/loops/elementwise.h"
 
-/* The multiplications from which a product is worth another thread. */
-enum { PRODUCT_GRAIN = 1 << 18 };
-/* The most elements of a result that each thread may have its own copy of. */
+/* The fewest multiplications that are worth a thread. */
+enum { GEMM_GRAIN = 1 << 18 };
+/* Split-K gives each thread a C of its own, so it is used only for a C of at most so many
+ * elements. */
 enum { SMALL_RESULT = 1 << 16 };
 
-/* Either the result is cut into a grid of pieces, or the depth is cut and the pieces are added. */
+/* How one GEMM is cut into pieces, each a smaller GEMM for one thread. Either C is cut into a grid,
+ * or K is cut (split-K). Under split-K, piece 0 writes C and has the start; each other piece writes
+ * a partial C in scratch, and those are added to C afterwards, in the pieces' order. */
 struct split {
     struct machine machine;
     const struct gemm *gemm;
     int64_t item_bytes;
-    int64_t rows, columns, depth; /* of a piece, of which those at the far edges may have less */
-    int64_t across, count;        /* pieces in a row of the grid, and in all */
-    int64_t scratch_each, partial_each;
-    char *scratch;
+    int64_t rows, columns, k;           /* of a piece; those at the far edges may be smaller */
+    int64_t across, count;              /* pieces in a row of the grid, and in all */
+    int64_t scratch_each, partial_each; /* elements per piece; the second is 0 unless split-K */
+    char *scratch;                      /* every piece's own scratch, and then the partial Cs */
 };
 
 static int64_t parts_worth(struct machine machine, double multiplications)
 {
-    double parts = multiplications / PRODUCT_GRAIN;
+    double parts = multiplications / GEMM_GRAIN;
     return parts < machine.pool->thread_count ? maximum((int64_t)parts, 1)
                                               : machine.pool->thread_count;
 }
@@ -30,8 +34,9 @@ static double multiplications_of(const struct gemm *gemm)
     return (double)gemm->result.rows * (double)gemm->result.columns * (double)gemm->left.columns;
 }
 
-/* The grid whose largest piece takes the least time. Reading a row or a column of its operands
- * costs a piece about as much as this many more elements of the result. */
+/* Chooses the grid whose largest piece is estimated to take the least time. Beside its elements of
+ * C, a piece pays for reading each row of A as for ROW_COST more elements, and for each column of B
+ * as for COLUMN_COST more. */
 static void choose_grid(struct split *split, int64_t parts)
 {
     enum { ROW_COST = 8, COLUMN_COST = 16 };
@@ -62,14 +67,14 @@ static struct matrix partial_of(const struct split *split, int64_t number)
 static struct gemm piece_of(const struct split *split, int64_t number)
 {
     struct gemm piece = *split->gemm;
-    int64_t bytes = split->item_bytes, place = split->partial_each ? 0 : number;
-    int64_t row = place / split->across * split->rows, inner = (number - place) * split->depth;
-    int64_t column = place % split->across * split->columns;
+    int64_t bytes = split->item_bytes, cell = split->partial_each ? 0 : number;
+    int64_t row = cell / split->across * split->rows, inner = (number - cell) * split->k;
+    int64_t column = cell % split->across * split->columns;
     int64_t rows = minimum(split->rows, piece.result.rows - row);
     int64_t columns = minimum(split->columns, piece.result.columns - column);
-    int64_t depth = minimum(split->depth, piece.left.columns - inner);
-    piece.left = part_of(piece.left, bytes, row, rows, inner, depth);
-    piece.right = part_of(piece.right, bytes, inner, depth, column, columns);
+    int64_t k = minimum(split->k, piece.left.columns - inner);
+    piece.left = part_of(piece.left, bytes, row, rows, inner, k);
+    piece.right = part_of(piece.right, bytes, inner, k, column, columns);
     piece.result = inner ? partial_of(split, number)
                          : part_of(piece.result, bytes, row, rows, column, columns);
     piece.start =
@@ -78,19 +83,17 @@ static struct gemm piece_of(const struct split *split, int64_t number)
     return piece;
 }
 
-/* A weight's gradient is often small and deep. A grid would have every thread read all the batch.
- */
+/* Split-K is for GEMMs such as a weight's gradient, whose C is small and whose K is the batch. With
+ * a grid, every thread would read the whole length of K. */
 static void plan_split(struct split *split, struct machine machine, const struct gemm *gemm,
                        int64_t parts, bool has_scratch)
 {
     int64_t rows = gemm->result.rows, columns = gemm->result.columns;
-    int64_t depth = gemm->left.columns;
-    *split =
-        (struct split){machine, gemm, item_size(gemm->dtype), rows, columns, depth, .across = 1};
-    if (has_scratch && rows * columns <= SMALL_RESULT &&
-        depth >= 2 * parts * maximum(rows, columns)) {
-        split->depth = round_up(divide_up(depth, parts), LINE);
-        split->count = divide_up(depth, split->depth);
+    int64_t k = gemm->left.columns;
+    *split = (struct split){machine, gemm, item_size(gemm->dtype), rows, columns, k, .across = 1};
+    if (has_scratch && rows * columns <= SMALL_RESULT && k >= 2 * parts * maximum(rows, columns)) {
+        split->k = round_up(divide_up(k, parts), LINE);
+        split->count = divide_up(k, split->k);
         split->partial_each = round_up(rows * columns, LINE);
     } else {
         choose_grid(split, parts);
@@ -98,7 +101,7 @@ static void plan_split(struct split *split, struct machine machine, const struct
     for (int64_t number = 0; has_scratch && number < split->count; number++) {
         struct gemm piece = piece_of(split, number);
         split->scratch_each =
-            maximum(split->scratch_each, round_up(ebbi_piece_scratch(machine, &piece), LINE));
+            maximum(split->scratch_each, round_up(ebbi_serial_gemm_scratch(machine, &piece), LINE));
     }
 }
 
@@ -112,7 +115,7 @@ static void multiply_pieces(void *job, int64_t begin, int64_t end, int part)
     const struct split *split = job;
     for (int64_t number = begin; number < end; number++) {
         struct gemm piece = piece_of(split, number);
-        ebbi_gemm_piece(
+        ebbi_serial_gemm(
             split->machine, &piece,
             scratch_of_part(split->scratch, split->scratch_each, split->item_bytes, number));
     }
@@ -135,7 +138,7 @@ int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm)
 {
     int64_t parts = parts_worth(machine, multiplications_of(gemm));
     if (parts == 1)
-        return ebbi_piece_scratch(machine, gemm);
+        return ebbi_serial_gemm_scratch(machine, gemm);
     struct split split;
     plan_split(&split, machine, gemm, parts, true);
     return split.count * split.scratch_each + (split.count - 1) * split.partial_each;
@@ -145,7 +148,7 @@ void ebbi_gemm(struct machine machine, const struct gemm *gemm, void *scratch)
 {
     int64_t parts = parts_worth(machine, multiplications_of(gemm));
     if (parts == 1) {
-        ebbi_gemm_piece(machine, gemm, scratch);
+        ebbi_serial_gemm(machine, gemm, scratch);
         return;
     }
     struct split split;
@@ -166,17 +169,18 @@ struct batch_job {
     char *scratch;
 };
 
-/* False if there are too few products to give each thread some. */
+/* Returns whether each thread takes whole GEMMs of the batch. If there are fewer GEMMs than
+ * threads, they run one after another, each as a parallel GEMM. */
 static bool plan_batch(struct batch_job *job, struct machine machine, const struct gemm *first,
                        const struct walk *batch)
 {
-    double grain = PRODUCT_GRAIN / (multiplications_of(first) + 1);
+    double grain = GEMM_GRAIN / (multiplications_of(first) + 1);
     *job = (struct batch_job){machine, first, batch, (int64_t)grain + 1,
-                              round_up(ebbi_piece_scratch(machine, first), LINE)};
+                              round_up(ebbi_serial_gemm_scratch(machine, first), LINE)};
     return batch->count >= machine.pool->thread_count;
 }
 
-static struct gemm product_at(const struct batch_job *job, int64_t position)
+static struct gemm gemm_at(const struct batch_job *job, int64_t position)
 {
     struct gemm gemm = *job->first;
     struct matrix *operands[] = {&gemm.result, &gemm.left, &gemm.right};
@@ -192,9 +196,9 @@ static void multiply_each(void *argument, int64_t begin, int64_t end, int part)
     const struct batch_job *job = argument;
     int64_t item_bytes = item_size(job->first->dtype);
     for (int64_t position = begin; position < end; position++) {
-        struct gemm gemm = product_at(job, position);
-        ebbi_gemm_piece(job->machine, &gemm,
-                        scratch_of_part(job->scratch, job->scratch_each, item_bytes, part));
+        struct gemm gemm = gemm_at(job, position);
+        ebbi_serial_gemm(job->machine, &gemm,
+                         scratch_of_part(job->scratch, job->scratch_each, item_bytes, part));
     }
 }
 
@@ -216,7 +220,7 @@ void ebbi_batched_gemm(struct machine machine, const struct gemm *first, const s
     if (each_alone)
         ebbi_parallel_for(machine.pool, batch->count, job.grain, multiply_each, &job);
     for (int64_t position = 0; !each_alone && position < batch->count; position++) {
-        struct gemm gemm = product_at(&job, position);
+        struct gemm gemm = gemm_at(&job, position);
         ebbi_gemm(machine, &gemm, scratch);
     }
 }

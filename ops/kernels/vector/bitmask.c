@@ -1,3 +1,5 @@
+/* Bitmask kernels: packing elements into a bit each, expanding the bits again, and gating a
+ * gradient by them, as the backward of ReLU and leaky ReLU does. */
 #include "ops/kernels/loops/bitmask.h"
 
 #include "ops/kernels/vector/simd.h"
@@ -23,12 +25,12 @@ INLINE uint64_t bits_within(vector x, vector low, vector high)
 #endif
 }
 
-/* A lane for each bit from `place` on. */
-INLINE mask lanes_of(const uint8_t *bits, int64_t place)
+/* A lane mask from the LANES bits that begin at bit `position`. */
+INLINE mask lanes_of(const uint8_t *bits, int64_t position)
 {
     uint32_t word = 0;
-    memcpy(&word, bits + (place >> 3), sizeof word);
-    real_bits own = (real_bits)(word >> (place & 7) & 0xffff);
+    memcpy(&word, bits + (position >> 3), sizeof word);
+    real_bits own = (real_bits)(word >> (position & 7) & 0xffff);
 #if VECTOR_BYTES
     static const real_bits powers[16] = {1,   2,   4,    8,    16,   32,   64,    128,
                                          256, 512, 1024, 2048, 4096, 8192, 16384, 32768};

@@ -1,3 +1,4 @@
+/* Elementwise arithmetic, comparisons, rounding and cumulative sums, for float32 and float64. */
 #include "ops/kernels/loops/elementwise.h"
 
 #include "ops/kernels/loops/loops.h"
@@ -24,15 +25,15 @@ UNARY_KERNEL(round_to_even, ROUNDED(x, NEAREST_INT, vrndn, nearbyint))
 POINTWISE_KERNEL(where, mask condition = load_flags((const uint8_t *)operands[1] + index, lanes),
                  choose(condition, OPERAND(2), OPERAND(3)))
 
-/* The rest has the sign of `y`, as in Python. */
+/* The remainder has the sign of `y`, as in Python. */
 static real modulo(real x, real y)
 {
     real rest = BY_PRECISION(fmodf, fmod)(x, y);
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-/* Not floor(x / y), whose rounded quotient can be a whole number that the true one is just under.
- */
+/* Floor division. floor(x / y) would be wrong where the true quotient is just under a whole number,
+ * and rounds up to it. */
 static real divide_down(real x, real y)
 {
     real rest = BY_PRECISION(fmodf, fmod)(x, y);

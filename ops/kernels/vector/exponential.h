@@ -1,8 +1,9 @@
-/* exp and tanh. The portable level calls libm, which makes it the reference for the others.
+/* Vectorised exp, tanh and sigmoid. The portable level calls libm, which makes it the reference for
+ * the others.
  *
- * Both rest on x = n ln 2 + r with |r| <= ln 2 / 2, and the Taylor series of exp(r) - 1, cut where
- * its terms fall below the rounding error. Tests hold exp to 2 ulp and tanh to 4.
- */
+ * exp and tanh use Cody-Waite range reduction, x = n ln 2 + r with |r| <= ln 2 / 2, and then the
+ * Taylor series of exp(r) - 1, cut where its terms fall below the rounding error. Tests hold exp to
+ * 2 ulp and tanh to 4. */
 #ifndef OPS_KERNELS_VECTOR_EXPONENTIAL_H
 #define OPS_KERNELS_VECTOR_EXPONENTIAL_H
 
@@ -75,7 +76,7 @@ INLINE vector vector_exp(vector x)
 
 INLINE vector vector_tanh(vector x)
 {
-    /* With e = exp(2|x|) - 1 it is e / (e + 2), which has no cancellation near 0. */
+    /* With e = exp(2|x|) - 1, tanh |x| is e / (e + 2), which has no cancellation near 0. */
     mask sign = sign_of(x);
     vector size = at_most(magnitude(x), splat(BY_PRECISION(10, 20)));
     struct reduced reduced = reduce_exponential(size + size);

@@ -1,11 +1,12 @@
-/* Moving a tile of windows between an image and a matrix, one tap at a time. */
+/* im2col and col2im, for one tile of windows. Both are the same loops, which move one tap of one
+ * channel at a time; `to_image` chooses the direction at compile time. */
 #include "ops/kernels/conv/windows.h"
 #include "ops/kernels/vector/simd.h"
 
-/* One tap, across the windows of a tile. */
+/* One tap, across all the windows of a tile. */
 struct tap {
-    int64_t row, column;  /* what it reads in the first window of the image */
-    struct range columns; /* the windows of a row in which it is not in the padding */
+    int64_t row, column;  /* the pixel that the tap reads in the image's first window */
+    struct range columns; /* the windows of an output row in which the tap is not padding */
 };
 
 INLINE void clear(real *to, int64_t count)
@@ -13,15 +14,16 @@ INLINE void clear(real *to, int64_t count)
     FOR_VECTORS(count, store(to + index, splat(0), lanes));
 }
 
-/* Copies pixels into the matrix, or adds the matrix to them. */
-INLINE void exchange(real *matrix, real *pixels, int64_t count, int64_t stride, bool folding)
+/* Copies strided pixels into a row of the matrix, or with `to_image` adds that row to the
+ * pixels. */
+INLINE void exchange(real *matrix, real *pixels, int64_t count, int64_t stride, bool to_image)
 {
-    if (stride == 1 && folding)
+    if (stride == 1 && to_image)
         FOR_VECTORS(count, store(pixels + index,
                                  load(pixels + index, lanes) + load(matrix + index, lanes), lanes));
     else if (stride == 1)
         FOR_VECTORS(count, store(matrix + index, load(pixels + index, lanes), lanes));
-    else if (folding)
+    else if (to_image)
         for (int64_t index = 0; index < count; index++)
             pixels[index * stride] += matrix[index];
     else
@@ -30,7 +32,7 @@ INLINE void exchange(real *matrix, real *pixels, int64_t count, int64_t stride, 
 }
 
 INLINE void exchange_by_rows(const struct patches *patches, struct tap tap, real *matrix,
-                             real *plane, bool folding)
+                             real *plane, bool to_image)
 {
     const struct windows *windows = patches->windows;
     int64_t width = windows->output[WIDTH], stride = windows->stride[WIDTH];
@@ -38,12 +40,12 @@ INLINE void exchange_by_rows(const struct patches *patches, struct tap tap, real
     for (int64_t left = patches->count; left > 0; row++, start = 0) {
         int64_t stop = minimum(width, start + left), y = tap.row + row * windows->stride[HEIGHT];
         int64_t first = maximum(start, tap.columns.first), end = minimum(stop, tap.columns.end);
-        if (!folding)
+        if (!to_image)
             clear(matrix, stop - start);
         if (y >= 0 && y < windows->input[HEIGHT] && first < end)
             exchange(matrix + (first - start),
                      plane + (y * windows->input[WIDTH] + tap.column + first * stride), end - first,
-                     stride, folding);
+                     stride, to_image);
         matrix += stop - start;
         left -= stop - start;
     }
@@ -58,16 +60,17 @@ static void clear_columns(const struct patches *patches, real *matrix, int64_t t
             matrix[index] = 0;
 }
 
-/* Where the output is as wide as the input, a tap reads the plane itself, shifted. That is one long
- * run in place of many short rows, but for the columns that wrap around, which are cleared. */
+/* The fast path for stride 1 and an output as wide as the input. A tap's row of the matrix is then
+ * the input plane itself, shifted, so one long copy replaces many short ones. The columns that wrap
+ * around to another row of the image are padding, and are zeroed in the matrix. */
 INLINE void exchange_shifted(const struct patches *patches, struct tap tap, int64_t tile_column,
-                             real *matrix, real *plane, bool folding)
+                             real *matrix, real *plane, bool to_image)
 {
     const struct windows *windows = patches->windows;
     int64_t width = windows->input[WIDTH];
     int64_t shift = patches->first + tap.row * width + tap.column;
     struct range inside = steps_inside(shift, 1, patches->count, area(windows->input));
-    if (!folding) {
+    if (!to_image) {
         clear(matrix, inside.first);
         if (inside.first < inside.end)
             exchange(matrix + inside.first, plane + (shift + inside.first),
@@ -76,12 +79,12 @@ INLINE void exchange_shifted(const struct patches *patches, struct tap tap, int6
     }
     clear_columns(patches, matrix, tile_column, 0, tap.columns.first);
     clear_columns(patches, matrix, tile_column, tap.columns.end, width);
-    if (folding && inside.first < inside.end)
+    if (to_image && inside.first < inside.end)
         exchange(matrix + inside.first, plane + (shift + inside.first), inside.end - inside.first,
                  1, true);
 }
 
-INLINE void exchange_taps(const struct patches *patches, bool folding)
+INLINE void exchange_taps(const struct patches *patches, bool to_image)
 {
     const struct windows *windows = patches->windows;
     bool shifted = windows->stride[HEIGHT] == 1 && windows->stride[WIDTH] == 1 &&
@@ -98,21 +101,21 @@ INLINE void exchange_taps(const struct patches *patches, bool folding)
             real *matrix = (real *)patches->matrix + (channel * taps + index) * patches->count;
             real *plane = (real *)patches->image + channel * area(windows->input);
             if (shifted)
-                exchange_shifted(patches, tap, tile_column, matrix, plane, folding);
+                exchange_shifted(patches, tap, tile_column, matrix, plane, to_image);
             else
-                exchange_by_rows(patches, tap, matrix, plane, folding);
+                exchange_by_rows(patches, tap, matrix, plane, to_image);
         }
     }
 }
 
-static void unfold(const struct patches *patches)
+static void im2col(const struct patches *patches)
 {
     exchange_taps(patches, false);
 }
 
-static void fold(const struct patches *patches)
+static void col2im(const struct patches *patches)
 {
     exchange_taps(patches, true);
 }
 
-const struct patches_kernels VARIANT(patches) = {unfold, fold};
+const struct im2col_kernels VARIANT(im2col) = {im2col, col2im};

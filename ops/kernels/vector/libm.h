@@ -1,4 +1,4 @@
-/* The functions that we take from libm: vector_log, vector_pow and the others below. They come from
+/* Vector forms of libm's functions: vector_log, vector_pow and the others below. They come from
  * glibc's libmvec where it has them all, and else from the scalar functions, a lane at a time. */
 #ifndef OPS_KERNELS_VECTOR_LIBM_H
 #define OPS_KERNELS_VECTOR_LIBM_H

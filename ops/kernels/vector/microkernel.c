@@ -1,26 +1,31 @@
+/* The MR x NR GEMM microkernel, the macrokernel that loops over it, and the packing of B.
+ * gemm/microkernel.h describes the scheme. */
 #include "ops/kernels/gemm/microkernel.h"
 
 #include "ops/kernels/vector/transpose.h"
 
-/* A tile's sums, one row of the right operand and one element of the left fill the registers: 16
- * with AVX2, and 32 with AVX-512 and NEON. */
-enum { TILE_VECTORS = VECTOR_BYTES == 32 ? 2 : 4, PANEL_WIDTH = TILE_VECTORS * LANES };
+/* NR is chosen so that a tile's MR x NR_VECTORS accumulators, one row of B and one broadcast
+ * element of A fit in the vector registers: 16 with AVX2, and 32 with AVX-512 and NEON. */
+enum { NR_VECTORS = VECTOR_BYTES == 32 ? 2 : 4, NR = NR_VECTORS * LANES };
 
 #define UNROLLED _Pragma("GCC unroll 6")
 
-/* Where a tile's rows lie. Those past the block's last row repeat it, and are not stored. */
+/* A strip is MR rows of A and the same rows of C, which a row of tiles shares. In a block's last
+ * strip, the pointers past `rows` repeat the last row: the microkernel may read that row twice, and
+ * stores it once. */
 struct strip {
-    const real *left[TILE_ROWS];
-    real *result[TILE_ROWS];
+    const real *left[MR];
+    real *result[MR];
     int rows;
 };
 
-typedef vector tile_sums[TILE_ROWS][TILE_VECTORS];
+typedef vector tile_sums[MR][NR_VECTORS];
 
+/* One step of K, a rank-1 update: the column of A at `offset`, times the row of B at `right`. */
 INLINE void add_outer_product(tile_sums sums, int rows, int vectors, const real *const *left,
                               int64_t offset, const real *right)
 {
-    vector factors[TILE_VECTORS];
+    vector factors[NR_VECTORS];
     UNROLLED for (int64_t column = 0; column < vectors; column++) factors[column] =
         load(right + column * LANES, LANES);
     UNROLLED for (int row = 0; row < rows; row++)
@@ -31,7 +36,9 @@ INLINE void add_outer_product(tile_sums sums, int rows, int vectors, const real 
     }
 }
 
-INLINE void store_tile(tile_sums sums, int rows, int vectors, const struct block *block,
+/* The epilogue: adds C's old contents or the bias, and stores the tile at column `first`.
+ * Microkernels have an even number of rows, so at most the last row is a repeat to skip. */
+INLINE void store_tile(tile_sums sums, int rows, int vectors, const struct gemm_block *block,
                        const struct strip *strip, int64_t first, int last_lanes)
 {
     const real *bias = block->bias;
@@ -55,12 +62,14 @@ INLINE void store_tile(tile_sums sums, int rows, int vectors, const struct block
     }
 }
 
-/* `rows` and `vectors` are constants, so that the sums stay in registers. */
-INLINE void multiply_tile(int rows, int vectors, const struct block *block,
-                          const struct strip *strip, const real *right, int64_t first)
+/* Computes one tile of C over the block's whole K. `rows` and `vectors` are compile-time constants
+ * in each caller, so the loops unroll and the accumulators stay in registers. The loop over K has
+ * three forms: for an A behind offset tables, a row-major A and a column-major A. */
+INLINE void microkernel(int rows, int vectors, const struct gemm_block *block,
+                        const struct strip *strip, const real *right, int64_t first)
 {
     tile_sums sums;
-    const real *left[TILE_ROWS];
+    const real *left[MR];
     UNROLLED for (int row = 0; row < rows; row++)
     {
         left[row] = strip->left[row];
@@ -71,22 +80,23 @@ INLINE void multiply_tile(int rows, int vectors, const struct block *block,
                 __builtin_prefetch(strip->result[row] + first + column * LANES, 1);
         }
     }
-    const int64_t depth = block->depth, step = block->right.row_stride;
-    if (block->depth_offsets) {
-        const int32_t *offsets = block->depth_offsets;
+    const int64_t k = block->k, step = block->right.row_stride;
+    if (block->k_offsets) {
+        const int32_t *offsets = block->k_offsets;
 #pragma GCC unroll 2
-        for (int64_t inner = 0; inner < depth; inner++)
+        for (int64_t inner = 0; inner < k; inner++)
             add_outer_product(sums, rows, vectors, left, offsets[inner], right + inner * step);
-    } else if (block->depth_stride == 1 || depth == 1) {
+    } else if (block->k_stride == 1 || k == 1) {
 #pragma GCC unroll 4
-        for (int64_t inner = 0; inner < depth; inner++)
+        for (int64_t inner = 0; inner < k; inner++)
             add_outer_product(sums, rows, vectors, left, inner, right + inner * step);
     } else {
-        /* Neighbouring rows need no register each. Only the last may be a repeat. */
-        const int64_t stride = block->depth_stride;
+        /* A is column-major, so its rows are at constant offsets from the first, and need no
+         * pointer register each. The last row keeps its pointer, since it may be a repeat. */
+        const int64_t stride = block->k_stride;
         UNROLLED for (int row = 1; row < rows - 1; row++) left[row] = left[0] + row;
 #pragma GCC unroll 4
-        for (int64_t inner = 0; inner < depth; inner++)
+        for (int64_t inner = 0; inner < k; inner++)
             add_outer_product(sums, rows, vectors, left, inner * stride, right + inner * step);
     }
     int64_t last_lanes = block->columns - first - (vectors - 1L) * LANES;
@@ -96,66 +106,70 @@ INLINE void multiply_tile(int rows, int vectors, const struct block *block,
         store_tile(sums, rows, vectors, block, strip, first, (int)last_lanes);
 }
 
-typedef void tile_kernel(const struct block *block, const struct strip *strip, const real *right,
-                         int64_t first);
+typedef void sized_microkernel(const struct gemm_block *block, const struct strip *strip,
+                               const real *right, int64_t first);
 
-#define TILE_KERNEL(rows, vectors)                                                            \
-    static void tile_##rows##_##vectors(const struct block *block, const struct strip *strip, \
-                                        const real *right, int64_t first)                     \
-    {                                                                                         \
-        multiply_tile(rows, vectors, block, strip, right, first);                             \
+#define MICROKERNEL(rows, vectors)                                                           \
+    static void microkernel_##rows##_##vectors(const struct gemm_block *block,               \
+                                               const struct strip *strip, const real *right, \
+                                               int64_t first)                                \
+    {                                                                                        \
+        microkernel(rows, vectors, block, strip, right, first);                              \
     }
 
-#define TILE_KERNELS(vectors) \
-    TILE_KERNEL(2, vectors) TILE_KERNEL(4, vectors) TILE_KERNEL(6, vectors)
+#define MICROKERNELS(vectors) \
+    MICROKERNEL(2, vectors) MICROKERNEL(4, vectors) MICROKERNEL(6, vectors)
 
-TILE_KERNELS(1)
-TILE_KERNELS(2)
+MICROKERNELS(1)
+MICROKERNELS(2)
 #if VECTOR_BYTES != 32
-TILE_KERNELS(3)
-TILE_KERNELS(4)
+MICROKERNELS(3)
+MICROKERNELS(4)
 #endif
 
-static tile_kernel *const tile_kernels[TILE_VECTORS][TILE_ROWS / 2] = {
-    {tile_2_1, tile_4_1, tile_6_1},
-    {tile_2_2, tile_4_2, tile_6_2},
+/* A microkernel for each size of tile, so that the edges of C need no padding: by its width in
+ * vectors, and by its rows rounded up to 2, 4 or 6. */
+static sized_microkernel *const microkernels[NR_VECTORS][MR / 2] = {
+    {microkernel_2_1, microkernel_4_1, microkernel_6_1},
+    {microkernel_2_2, microkernel_4_2, microkernel_6_2},
 #if VECTOR_BYTES != 32
-    {tile_2_3, tile_4_3, tile_6_3},
-    {tile_2_4, tile_4_4, tile_6_4},
+    {microkernel_2_3, microkernel_4_3, microkernel_6_3},
+    {microkernel_2_4, microkernel_4_4, microkernel_6_4},
 #endif
 };
 
-INLINE void find_strip(struct strip *strip, const struct block *block, int64_t first)
+INLINE void find_strip(struct strip *strip, const struct gemm_block *block, int64_t first)
 {
     const real *left = block->left;
     real *result = block->result;
     const int32_t *row_offsets = block->row_offsets, *result_offsets = block->result_offsets;
     const int64_t row_stride = block->row_stride, result_stride = block->result_stride;
-    const int64_t rows = minimum(TILE_ROWS, block->rows - first), last = first + rows - 1;
+    const int64_t rows = minimum(MR, block->rows - first), last = first + rows - 1;
     strip->rows = (int)rows;
     if (!row_offsets && !result_offsets) {
         left += first * row_stride;
         result += first * result_stride;
-        UNROLLED for (int place = 0; place < TILE_ROWS; place++)
+        UNROLLED for (int index = 0; index < MR; index++)
         {
-            strip->left[place] = left;
-            strip->result[place] = result;
-            if (place + 1 < rows) {
+            strip->left[index] = left;
+            strip->result[index] = result;
+            if (index + 1 < rows) {
                 left += row_stride;
                 result += result_stride;
             }
         }
         return;
     }
-    UNROLLED for (int place = 0; place < TILE_ROWS; place++)
+    UNROLLED for (int index = 0; index < MR; index++)
     {
-        int64_t row = minimum(first + place, last);
-        strip->left[place] = left + (row_offsets ? row_offsets[row] : row * row_stride);
-        strip->result[place] =
+        int64_t row = minimum(first + index, last);
+        strip->left[index] = left + (row_offsets ? row_offsets[row] : row * row_stride);
+        strip->result[index] =
             result + (result_offsets ? result_offsets[row] : row * result_stride);
     }
 }
 
+/* Software prefetching into L2: walks a matrix by cache lines, an equal number before each tile. */
 struct prefetcher {
     const real *row;
     int64_t rows_left, column, lines_per_tile;
@@ -181,23 +195,24 @@ INLINE void prefetch_some(struct prefetcher *at, const struct matrix *ahead)
     }
 }
 
-/* A strip of the left operand stays in the first-level cache, while the panels pass it. */
-static void multiply_block(const struct block *block)
+/* The two loops around the microkernel. A strip of A stays in the L1 cache while all of B's panels
+ * pass it from L2. BLIS nests them the other way round, and keeps a panel of B in L1. */
+static void macrokernel(const struct gemm_block *block)
 {
-    int64_t strips = divide_up(block->rows, TILE_ROWS);
-    int64_t tiles = strips * divide_up(block->columns, PANEL_WIDTH);
+    int64_t strips = divide_up(block->rows, MR);
+    int64_t tiles = strips * divide_up(block->columns, NR);
     struct prefetcher one = start_prefetching(&block->ahead[0], tiles);
     struct prefetcher other = start_prefetching(&block->ahead[1], tiles);
     for (int64_t number = 0; number < strips; number++) {
         struct strip strip;
-        find_strip(&strip, block, number * TILE_ROWS);
+        find_strip(&strip, block, number * MR);
         const real *right = block->right.data;
-        for (int64_t first = 0; first < block->columns; first += PANEL_WIDTH) {
-            int64_t vectors = divide_up(minimum(PANEL_WIDTH, block->columns - first), LANES);
+        for (int64_t first = 0; first < block->columns; first += NR) {
+            int64_t vectors = divide_up(minimum(NR, block->columns - first), LANES);
             prefetch_some(&one, &block->ahead[0]);
             prefetch_some(&other, &block->ahead[1]);
-            tile_kernels[vectors - 1][(strip.rows - 1) / 2](
-                block, &strip, right + first / PANEL_WIDTH * block->right.panel_stride, first);
+            microkernels[vectors - 1][(strip.rows - 1) / 2](
+                block, &strip, right + first / NR * block->right.panel_stride, first);
         }
     }
 }
@@ -208,7 +223,7 @@ static void copy(void *destination, int64_t to_stride, const struct matrix *matr
     for (int64_t row = 0; row < source.rows; row++) {
         const real *from = (const real *)source.data + row * source.row_stride;
         real *to = (real *)destination + row * to_stride;
-        /* Overlapping at the end, since masked stores are slow on some CPUs. */
+        /* The last vector overlaps the one before it, since masked stores are slow on some CPUs. */
         int64_t last = source.columns - LANES;
         for (int64_t column = 0; column < last; column += LANES)
             store(to + column, load(from + column, LANES), LANES);
@@ -224,42 +239,44 @@ static void transpose(void *destination, int64_t to_stride, const struct matrix 
     const real *from = matrix->data;
     real *to = destination;
     const int64_t rows = matrix->rows, columns = matrix->columns, stride = matrix->row_stride;
-    if (rows < LANES || columns < PIECE) {
+    if (rows < LANES || columns < SEGMENT) {
         for (int64_t row = 0; row < rows; row++)
             for (int64_t column = 0; column < columns; column++)
                 to[column * to_stride + row] = from[row * stride + column];
         return;
     }
-    /* The side whose rows lie further apart is walked along its rows, so that each of its cache
-     * lines is visited once. At an edge the last step overlaps the one before it. */
-#define TRANSPOSE_AT(row, column)                                                                  \
-    transpose_pieces(                                                                              \
-        to + minimum(column, columns - PIECE) * to_stride + minimum(row, rows - LANES), to_stride, \
-        from + minimum(row, rows - LANES) * stride + minimum(column, columns - PIECE), stride)
+    /* Of the source and the destination, the one with the longer row stride is walked along its
+     * rows, so that each of its cache lines is visited once. At an edge, the last step overlaps the
+     * one before it. */
+#define TRANSPOSE_AT(row, column)                                                         \
+    transpose_segments(                                                                   \
+        to + minimum(column, columns - SEGMENT) * to_stride + minimum(row, rows - LANES), \
+        to_stride,                                                                        \
+        from + minimum(row, rows - LANES) * stride + minimum(column, columns - SEGMENT), stride)
     if (to_stride > stride)
-        for (int64_t column = 0; column < columns; column += PIECE)
+        for (int64_t column = 0; column < columns; column += SEGMENT)
             for (int64_t row = 0; row < rows; row += LANES)
                 TRANSPOSE_AT(row, column);
     else
         for (int64_t row = 0; row < rows; row += LANES)
-            for (int64_t column = 0; column < columns; column += PIECE)
+            for (int64_t column = 0; column < columns; column += SEGMENT)
                 TRANSPOSE_AT(row, column);
 }
 
-/* A few rows at a time, since a row's pieces land in places that compete for the cache. */
+/* Packs a row-major B. It takes a few rows at a time, because the parts of one row go to different
+ * panels, at addresses that compete for the same cache sets. */
 static void pack_by_rows(real *buffer, struct panels panels, struct matrix right)
 {
     enum { ROWS = 8 };
     for (int64_t first_row = 0; first_row < right.rows; first_row += ROWS) {
         int64_t rows = minimum(ROWS, right.rows - first_row);
-        for (int64_t first = 0; first < right.columns; first += PANEL_WIDTH) {
+        for (int64_t first = 0; first < right.columns; first += NR) {
             const real *from = (const real *)right.data + first_row * right.row_stride + first;
             real *to = buffer + first * right.rows + first_row * panels.row_stride;
-            int64_t count = minimum(PANEL_WIDTH, right.columns - first);
+            int64_t count = minimum(NR, right.columns - first);
             for (int64_t row = 0; row < rows; row++) {
-                if (count == PANEL_WIDTH)
-                    memcpy(to + row * PANEL_WIDTH, from + row * right.row_stride,
-                           PANEL_WIDTH * sizeof *to);
+                if (count == NR)
+                    memcpy(to + row * NR, from + row * right.row_stride, NR * sizeof *to);
                 else
                     FOR_VECTORS(count,
                                 store(to + row * panels.row_stride + index,
@@ -269,7 +286,8 @@ static void pack_by_rows(real *buffer, struct panels panels, struct matrix right
     }
 }
 
-/* The padding is zeros, since stale bits could be subnormal numbers, which are slow. */
+/* Packs one panel of a B that is not row-major. The padding is zeroed, because the microkernel
+ * computes on it, and stale bits could be subnormal numbers, which are slow. */
 static void pack_panel(real *panel, int64_t width, struct matrix part)
 {
     if (part.columns % LANES)
@@ -287,19 +305,18 @@ static void pack_panel(real *panel, int64_t width, struct matrix part)
 
 static struct panels pack_panels(void *buffer, const struct matrix *right)
 {
-    int64_t width = minimum(PANEL_WIDTH, round_up(right->columns, LANES));
+    int64_t width = minimum(NR, round_up(right->columns, LANES));
     struct panels panels = {buffer, width, width * right->rows};
     if (right->column_stride == 1 || right->columns == 1) {
         pack_by_rows(buffer, panels, *right);
         return panels;
     }
-    for (int64_t first = 0; first < right->columns; first += PANEL_WIDTH)
+    for (int64_t first = 0; first < right->columns; first += NR)
         pack_panel((real *)buffer + first * right->rows, width,
                    (struct matrix){(real *)right->data + first * right->column_stride, right->rows,
-                                   minimum(PANEL_WIDTH, right->columns - first), right->row_stride,
+                                   minimum(NR, right->columns - first), right->row_stride,
                                    right->column_stride});
     return panels;
 }
 
-const struct tiles_kernels VARIANT(tiles) = {LANES,       PANEL_WIDTH, multiply_block,
-                                             pack_panels, copy,        transpose};
+const struct gemm_kernels VARIANT(gemm) = {LANES, NR, macrokernel, pack_panels, copy, transpose};

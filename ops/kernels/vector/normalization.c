@@ -1,11 +1,13 @@
-/* Variances are sums of squares about the mean, which keep their digits at any offset. */
+/* Layer, RMS, batch and group normalization, and their gradients. The variance takes two passes:
+ * the mean, and then the squares about it. Unlike E[x^2] - E[x]^2, that does not cancel when the
+ * mean is large. */
 #include "ops/kernels/normalization.h"
 
 #include "ops/kernels/loops/walk.h"
 #include "ops/kernels/vector/simd.h"
 
-/* The weight's gradient is added up in reals over this many rows, and then in doubles. */
-enum { ROW_BLOCK = 32 };
+/* The weight's gradient is summed in `real` over this many rows, and those sums in double. */
+enum { ROWS_PER_PARTIAL = 32 };
 /* How many elements ahead a set is prefetched. */
 enum { AHEAD = 512 };
 
@@ -65,17 +67,17 @@ static void rows(void *job, int64_t begin, int64_t end, int part)
     }
 }
 
-static void row_backward(const struct row_norm *norm, int64_t row, real *block)
+static void row_backward(const struct row_norm *norm, int64_t row, real *partial_sum)
 {
     int64_t length = norm->length;
     const real *x = (const real *)norm->x + row * length, *weight = norm->weight;
     const real *gradient = (const real *)norm->gradient + row * length;
     struct statistics statistics = of_row(norm, x);
-    if (block)
-        FOR_VECTORS(length, store(block + index,
+    if (partial_sum)
+        FOR_VECTORS(length, store(partial_sum + index,
                                   multiply_add(load(gradient + index, lanes),
                                                normalized(x + index, lanes, statistics),
-                                               load(block + index, lanes)),
+                                               load(partial_sum + index, lanes)),
                                   lanes));
     if (!norm->result)
         return;
@@ -96,18 +98,18 @@ static void rows_backward(void *job, int64_t begin, int64_t end, int part)
 {
     const struct row_norm *norm = job;
     double *totals = norm->totals ? norm->totals + 2 * norm->length * part : NULL;
-    real *block = totals ? (real *)(totals + norm->length) : NULL;
-    for (int64_t first = begin; first < end; first += ROW_BLOCK) {
-        for (int64_t row = first; row < minimum(first + ROW_BLOCK, end); row++)
-            row_backward(norm, row, block);
-        for (int64_t index = 0; block && index < norm->length; index++) {
-            totals[index] += block[index];
-            block[index] = 0;
+    real *partial_sum = totals ? (real *)(totals + norm->length) : NULL;
+    for (int64_t first = begin; first < end; first += ROWS_PER_PARTIAL) {
+        for (int64_t row = first; row < minimum(first + ROWS_PER_PARTIAL, end); row++)
+            row_backward(norm, row, partial_sum);
+        for (int64_t index = 0; partial_sum && index < norm->length; index++) {
+            totals[index] += partial_sum[index];
+            partial_sum[index] = 0;
         }
     }
 }
 
-/* Contiguous runs of one channel each. */
+/* The elements that share their statistics, as `runs` contiguous runs of one channel each. */
 struct set {
     const real *x, *gradient;
     real *result;
@@ -156,8 +158,8 @@ static real of_channel(const void *values, const struct set *set, int64_t run, r
     return values ? ((const real *)values)[set->channel + run * set->channel_step] : absent;
 }
 
-/* A vector of a run. It also asks for its twin in a later run, which lies too far off for the
- * hardware to guess. */
+/* Loads a vector of a run, and prefetches the same position in a later run, which lies too far off
+ * for the hardware prefetcher. */
 INLINE vector load_run(const struct set *set, const real *data, int64_t run, int64_t index,
                        int lanes)
 {
@@ -205,7 +207,7 @@ static void sets(void *job, int64_t begin, int64_t end, int part)
 static void set_backward(const struct channel_norm *norm, const struct set *given, double *totals,
                          struct statistics statistics)
 {
-    const struct set copy = *given, *set = &copy; /* which no store changes */
+    const struct set copy = *given, *set = &copy; /* a local, which no store can change */
 #define GRADIENT load_run(set, set->gradient, run, index, lanes)
 #define NORMALIZED                                                        \
     choose(first_lanes(lanes),                                            \

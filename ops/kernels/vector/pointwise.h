@@ -1,5 +1,6 @@
-/* Kernels for ebbi_map, from an expression in the vectors `x`, `y` and `z` and in PARAMETER(n).
- * Unused lanes hold 1, which sends no function down a slow path. */
+/* Macros that make an elementwise SIMD kernel for ebbi_map, from an expression in the vectors `x`,
+ * `y` and `z` and in PARAMETER(n). Unused lanes hold 1, which sends no function down a slow
+ * path. */
 #ifndef OPS_KERNELS_VECTOR_POINTWISE_H
 #define OPS_KERNELS_VECTOR_POINTWISE_H
 
@@ -9,7 +10,7 @@
 #define PARAMETER(number) ((real)parameters[number])
 #define OPERAND(number) load_padded((const real *)operands[number] + index, lanes, 1)
 
-/* The copies tell the compiler that no store changes them. */
+/* The local copies tell the compiler that no store changes the pointers or the parameters. */
 #define POINTWISE_KERNEL(name, loads, expression)                                                \
     static void name(const struct chunk *chunk)                                                  \
     {                                                                                            \

@@ -1,5 +1,6 @@
-/* Max pooling. Any window takes the plain loops; 2x2 with a stride of 2, the usual one, is done a
- * vector of windows at a time. */
+/* Max pooling with its argmax, and the gather and scatter that its gradients need. Scalar loops
+ * take any window. The usual one, 2x2 with a stride of 2, has a SIMD path with a window per
+ * lane. */
 #include "ops/kernels/conv/windows.h"
 #include "ops/kernels/vector/simd.h"
 
@@ -19,10 +20,10 @@ static real *winner(const struct pooling *pooling, int64_t window)
                                      : ((const uint8_t *)pooling->taps)[window];
     if (tap < 0 || tap >= area(windows->kernel))
         return NULL;
-    int64_t plane = window / area(windows->output), place = window % area(windows->output);
-    int64_t y = tap_coordinate(windows, HEIGHT, place / windows->output[WIDTH],
+    int64_t plane = window / area(windows->output), pixel = window % area(windows->output);
+    int64_t y = tap_coordinate(windows, HEIGHT, pixel / windows->output[WIDTH],
                                tap / windows->kernel[WIDTH]);
-    int64_t x = tap_coordinate(windows, WIDTH, place % windows->output[WIDTH],
+    int64_t x = tap_coordinate(windows, WIDTH, pixel % windows->output[WIDTH],
                                tap % windows->kernel[WIDTH]);
     if (y < 0 || y >= windows->input[HEIGHT] || x < 0 || x >= windows->input[WIDTH])
         return NULL;
@@ -161,7 +162,7 @@ INLINE void halve_planes(const struct pooling *pooling, int64_t begin, int64_t e
     }
 }
 
-/* False if the windows are of another kind. */
+/* Runs the 2x2 path, or returns false if the windows are of another kind. */
 INLINE bool halve(const struct pooling *pooling, int64_t begin, int64_t end, bool scattering)
 {
     if (!is_halving(pooling))

@@ -1,10 +1,13 @@
+/* Vectorised Philox4x32-10, and the distributions drawn from it: uniform, normal, integers and
+ * dropout. A block is the output of 16 consecutive counters, as runtime/random.h lays it out. */
 #include "ops/kernels/random.h"
 
 #include "ops/kernels/vector/simd.h"
 
 #if VECTOR_BYTES
 
-/* Each lane is one counter's word, in its low half. The high half may hold anything. */
+/* Each 64-bit lane has one counter's 32-bit word in its low half. The high half may hold
+ * anything. */
 typedef uint64_t words __attribute__((vector_size(VECTOR_BYTES)));
 enum { WORD_LANES = VECTOR_BYTES / 8, GROUPS = BLOCK_COUNTERS / WORD_LANES };
 
@@ -19,7 +22,7 @@ INLINE words multiply_low_halves(words x, uint32_t factor)
 #endif
 }
 
-/* ebbi_random_block, with all of a block's counters side by side. */
+/* The same bits as ebbi_random_block, with a counter per lane. */
 static void make_block(ebb_random_key key, uint64_t index, union random_block *block)
 {
     static const uint64_t numbers[BLOCK_COUNTERS] = {0, 1, 2,  3,  4,  5,  6,  7,
@@ -85,7 +88,7 @@ static void uniform(const struct chunk *chunk)
     for_blocks(chunk, BY_PRECISION(BLOCK_WORDS, BLOCK_DOUBLE_WORDS), use_uniform);
 }
 
-/* Box and Muller's transform: each pair of items gives two normal numbers. */
+/* The Box-Muller transform: each pair of items gives two normal numbers. */
 static void use_normal(const struct chunk *chunk, const union random_block *block, int64_t done,
                        int first, int count)
 {
@@ -120,7 +123,8 @@ static void integers(const struct chunk *chunk)
     for_blocks(chunk, BLOCK_DOUBLE_WORDS, use_integers);
 }
 
-/* It multiplies and does not select, so that NaN stays NaN as in PyTorch. */
+/* Inverted dropout. It multiplies by the mask and does not select, so that a dropped NaN stays NaN,
+ * as in PyTorch. */
 INLINE void use_dropout(const struct chunk *chunk, const union random_block *block, int64_t done,
                         int first, int count)
 {

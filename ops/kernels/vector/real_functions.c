@@ -1,20 +1,22 @@
+/* Elementwise transcendental functions and activations, and the activations' fused backward
+ * kernels. In a backward kernel, `x` is the gradient and `y` is the saved input or output. */
 #include "ops/kernels/loops/real_functions.h"
 
 #include "ops/kernels/vector/exponential.h"
 #include "ops/kernels/vector/libm.h"
 #include "ops/kernels/vector/pointwise.h"
 
-INLINE vector bell(vector x)
+INLINE vector gaussian(vector x)
 {
     return vector_exp((real)-0.5 * x * x);
 }
 
-/* The normal distribution's function. `height` is bell(x). */
-INLINE vector normal_share(vector x, vector height)
+/* The standard normal distribution's CDF. `height` is gaussian(x). */
+INLINE vector normal_cdf(vector x, vector height)
 {
 #if VECTOR_BYTES && PRECISION == 32
-    /* The tail beyond |x| is the bell times a polynomial in t, which is a minimax fit with a
-     * relative error of 1e-7 up to 4. So GELU's slope takes one exponential, and no erf. */
+    /* The tail beyond |x| is the Gaussian times a polynomial in t, which is a minimax fit with a
+     * relative error of 1e-7 up to 4. So GELU's derivative takes one exponential, and no erf. */
     static const real terms[] = {0.124740902f,  0.123787349f, 0.11606467f,   0.0860652398f,
                                  0.0290856967f, 0.106607106f, -0.117589611f, 0.0312386992f};
     vector t = 1 / multiply_add(magnitude(x), splat(0.3125f), splat(1)), series = splat(terms[7]);
@@ -35,8 +37,8 @@ INLINE vector gelu_tangent(vector x)
 
 INLINE vector gelu_slope(vector x)
 {
-    vector height = bell(x);
-    return normal_share(x, height) + x * (real)(GELU_SCALE / 2) * height;
+    vector height = gaussian(x);
+    return normal_cdf(x, height) + x * (real)(GELU_SCALE / 2) * height;
 }
 
 INLINE vector gelu_tanh_slope(vector x)
@@ -48,11 +50,11 @@ INLINE vector gelu_tanh_slope(vector x)
 
 INLINE vector silu_slope(vector x)
 {
-    vector share = vector_sigmoid(x);
-    return share * (1 + x * (1 - share));
+    vector logistic = vector_sigmoid(x);
+    return logistic * (1 + x * (1 - logistic));
 }
 
-/* log(1 + exp(z)), from a side on which nothing overflows. */
+/* Softplus, log(1 + exp(z)), in the form in which nothing overflows. */
 INLINE vector soft_rectified(vector z)
 {
     return at_least(z, splat(0)) + vector_log1p(vector_exp(-magnitude(z)));
@@ -73,7 +75,7 @@ UNARY_KERNEL(inverse, 1 / x)
 UNARY_KERNEL(hyperbolic_tangent, vector_tanh(x))
 UNARY_KERNEL(sigmoid, vector_sigmoid(x))
 UNARY_KERNEL(silu, x / (1 + vector_exp(-x)))
-UNARY_KERNEL(gelu, (x * normal_share(x, bell(x))))
+UNARY_KERNEL(gelu, (x * normal_cdf(x, gaussian(x))))
 UNARY_KERNEL(gelu_tanh, (x * (real)0.5 * (1 + gelu_tangent(x))))
 UNARY_KERNEL(leaky_relu, choose(MASK(x > 0), x, (x * PARAMETER(0))))
 UNARY_KERNEL(elu, choose(MASK(x > 0), x, PARAMETER(0) * vector_expm1(at_most(x, splat(0)))))

@@ -1,44 +1,46 @@
+/* The fused LSTM and GRU cells: the gates' elementwise arithmetic and its gradients, for one sample
+ * at one step. ../recurrence.h gives the layout of the gates. */
 #include "ops/kernels/recurrence.h"
 
 #include "ops/kernels/vector/exponential.h"
 
 enum { INPUT, FORGET, CANDIDATE, OUTPUT };
-enum { RESET, UPDATE, SHARE = CANDIDATE + 1 };
+enum { RESET, UPDATE, HIDDEN_TERM = CANDIDATE + 1 };
 
-/* The place of one vector in each of a step's arrays. */
-struct place {
+/* The position of one SIMD vector, which is the same in each of a step's arrays. */
+struct cursor {
     const struct step *step;
     int64_t index;
     int lanes;
 };
 
-INLINE vector get(struct place at, const void *array, int part)
+INLINE vector get(struct cursor at, const void *array, int part)
 {
     return load((const real *)array + part * at.step->width + at.index, at.lanes);
 }
 
-INLINE vector set(struct place at, void *array, int part, vector value)
+INLINE vector set(struct cursor at, void *array, int part, vector value)
 {
     store((real *)array + part * at.step->width + at.index, value, at.lanes);
     return value;
 }
 
-INLINE vector gate(struct place at, int part)
+INLINE vector gate(struct cursor at, int part)
 {
     return get(at, at.step->gates, part);
 }
 
-INLINE vector set_gate(struct place at, int part, vector value)
+INLINE vector set_gate(struct cursor at, int part, vector value)
 {
     return set(at, at.step->gates, part, value);
 }
 
-INLINE vector biased(struct place at, int part)
+INLINE vector biased(struct cursor at, int part)
 {
     return gate(at, part) + get(at, at.step->bias, part);
 }
 
-INLINE vector hidden_gradient(struct place at)
+INLINE vector hidden_gradient(struct cursor at)
 {
     vector carried = get(at, at.step->of_hidden, 0);
     return at.step->gradient ? carried + get(at, at.step->gradient, 0) : carried;
@@ -54,14 +56,14 @@ INLINE vector through_tanh(vector gradient, vector result)
     return gradient * (1 - result * result);
 }
 
-INLINE vector lstm_advance_at(struct place at)
+INLINE vector lstm_advance_at(struct cursor at)
 {
     return set(at, at.step->state_after, 0,
                multiply_add(gate(at, FORGET), get(at, at.step->state_before, 0),
                             gate(at, INPUT) * gate(at, CANDIDATE)));
 }
 
-INLINE void lstm_forward_at(struct place at)
+INLINE void lstm_forward_at(struct cursor at)
 {
     set_gate(at, INPUT, vector_sigmoid(biased(at, INPUT)));
     set_gate(at, FORGET, vector_sigmoid(biased(at, FORGET)));
@@ -70,7 +72,7 @@ INLINE void lstm_forward_at(struct place at)
     set(at, at.step->hidden, 0, output * vector_tanh(lstm_advance_at(at)));
 }
 
-INLINE void lstm_backward_at(struct place at)
+INLINE void lstm_backward_at(struct cursor at)
 {
     const struct step *step = at.step;
     vector input = gate(at, INPUT), forget = gate(at, FORGET);
@@ -85,41 +87,42 @@ INLINE void lstm_backward_at(struct place at)
     set(at, step->of_cell, 0, of_cell * forget);
 }
 
-INLINE void gru_advance_at(struct place at)
+INLINE void gru_advance_at(struct cursor at)
 {
     vector candidate = gate(at, CANDIDATE);
     set(at, at.step->state_after, 0,
         multiply_add(get(at, at.step->state_before, 0) - candidate, gate(at, UPDATE), candidate));
 }
 
-INLINE void gru_forward_at(struct place at)
+INLINE void gru_forward_at(struct cursor at)
 {
     vector reset = set_gate(at, RESET, vector_sigmoid(biased(at, RESET)));
     set_gate(at, UPDATE, vector_sigmoid(biased(at, UPDATE)));
-    vector share = set_gate(at, SHARE, gate(at, SHARE) + get(at, at.step->bias, CANDIDATE));
-    set_gate(at, CANDIDATE, vector_tanh(multiply_add(reset, share, gate(at, CANDIDATE))));
+    vector hidden_term =
+        set_gate(at, HIDDEN_TERM, gate(at, HIDDEN_TERM) + get(at, at.step->bias, CANDIDATE));
+    set_gate(at, CANDIDATE, vector_tanh(multiply_add(reset, hidden_term, gate(at, CANDIDATE))));
     gru_advance_at(at);
 }
 
-INLINE void gru_backward_at(struct place at)
+INLINE void gru_backward_at(struct cursor at)
 {
     vector reset = gate(at, RESET), update = gate(at, UPDATE), candidate = gate(at, CANDIDATE);
     vector of_hidden = hidden_gradient(at);
     vector of_candidate =
         set_gate(at, CANDIDATE, through_tanh(of_hidden * (1 - update), candidate));
-    set_gate(at, RESET, through_sigmoid(of_candidate * gate(at, SHARE), reset));
+    set_gate(at, RESET, through_sigmoid(of_candidate * gate(at, HIDDEN_TERM), reset));
     set_gate(at, UPDATE,
              through_sigmoid(of_hidden * (get(at, at.step->state_before, 0) - candidate), update));
-    set_gate(at, SHARE, of_candidate * reset);
+    set_gate(at, HIDDEN_TERM, of_candidate * reset);
     set(at, at.step->of_hidden, 0, of_hidden * update);
 }
 
-/* The copy tells the compiler that no store changes it. */
-#define STEP_KERNEL(name)                                                        \
-    static void name(const struct step *given)                                   \
-    {                                                                            \
-        const struct step step = *given;                                         \
-        FOR_VECTORS(step.width, name##_at((struct place){&step, index, lanes})); \
+/* The local copy of the step tells the compiler that no store changes its pointers. */
+#define STEP_KERNEL(name)                                                         \
+    static void name(const struct step *given)                                    \
+    {                                                                             \
+        const struct step step = *given;                                          \
+        FOR_VECTORS(step.width, name##_at((struct cursor){&step, index, lanes})); \
     }
 
 STEP_KERNEL(lstm_forward)

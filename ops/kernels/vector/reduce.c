@@ -1,5 +1,5 @@
-/* Sums are plain loops that the compiler vectorises without reordering, so every level gives the
- * same bits. */
+/* The inner loops of the sum, max and min reductions. Sums accumulate in double. They are plain
+ * loops that the compiler vectorises without reordering, so every CPU level gives the same bits. */
 #include "ops/kernels/loops/reduce.h"
 
 #include "ops/kernels/vector/simd.h"
@@ -62,7 +62,7 @@ static void add_columns(union total *totals, const void *data, int64_t columns,
     }
 }
 
-/* Once it is NaN, it stays so. */
+/* One step of a running max or min, which propagates NaN. */
 INLINE double extreme(double so_far, double x, bool greatest)
 {
     return (greatest ? x > so_far : x < so_far) || isnan(x) ? x : so_far;

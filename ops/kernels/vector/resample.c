@@ -1,3 +1,5 @@
+/* Separable resampling: for each row of the result, a vectorised vertical pass into one line, and
+ * then a scalar horizontal pass. */
 #include "ops/kernels/conv/resample.h"
 
 #include "ops/kernels/vector/simd.h"

@@ -1,10 +1,9 @@
-/* One source for every CPU level and precision.
+/* The portable SIMD layer, with which one source serves every CPU level and precision.
  *
  * The build sets LEVEL, VECTOR_BYTES and PRECISION. A `vector` is a GCC and Clang vector of `real`,
  * on which C's operators work; at the portable level it is one `real`, and the kernels are plain C.
- * A run's last few elements go through the same code as the rest, so that a result never depends on
- * where a thread's share or a buffer ends.
- */
+ * A loop's tail goes through the same code as its body, with fewer lanes, so that a result never
+ * depends on where a thread's part or a buffer ends. */
 #ifndef OPS_KERNELS_VECTOR_SIMD_H
 #define OPS_KERNELS_VECTOR_SIMD_H
 
@@ -49,8 +48,8 @@ typedef real_bits mask;
 #define MASK(comparison) (-(mask)(comparison))
 #endif
 
-/* Runs `statement` for each vector of `count` elements, with `index` at its first element and
- * `lanes` of them in it. `lanes` is a constant in all but the last turn. */
+/* Runs `statement` for each vector of `count` elements, with `index` at the vector's first element
+ * and `lanes` as its length. `lanes` is a compile-time constant except in the tail. */
 #define FOR_VECTORS(count, statement)                    \
     do {                                                 \
         int64_t index = 0, total = (count);              \
@@ -139,7 +138,8 @@ INLINE real lane(vector value, int index)
 #endif
 }
 
-/* a * b + c. The build fuses nothing by itself, so that every compiler rounds alike. */
+/* a * b + c: an FMA, except at the portable level. The build contracts nothing by itself, so that
+ * every compiler rounds alike. */
 INLINE vector multiply_add(vector a, vector b, vector c)
 {
 #if VECTOR_BYTES == 64
@@ -239,7 +239,7 @@ INLINE mask load_flags(const uint8_t *from, int lanes)
 #endif
 }
 
-/* To a whole number, in the way that x86, Arm and libm each have a name for. */
+/* Rounds to a whole number. The arguments name the rounding mode for x86, Arm and libm. */
 #if VECTOR_BYTES == 64
 #define ROUNDED(x, x86, arm, libm)                           \
     BY_PRECISION(_mm512_roundscale_ps, _mm512_roundscale_pd) \
@@ -253,7 +253,7 @@ INLINE mask load_flags(const uint8_t *from, int lanes)
 #define ROUNDED(x, x86, arm, libm) BY_PRECISION(libm##f, libm)(x)
 #endif
 
-/* In pairs, since a chain of additions would wait on each. */
+/* A horizontal sum, by pairs: in a chain, each addition would wait for the one before. */
 INLINE double sum_of_lanes(vector x)
 {
     double terms[LANES];
@@ -268,16 +268,16 @@ INLINE double sum_of_lanes(vector x)
 
 enum { PER_LINE = 64 / sizeof(real) };
 
-/* For runs that begin where the hardware's own prefetching cannot guess. */
+/* Software prefetching, for runs that begin where the hardware prefetcher cannot guess. */
 INLINE void prefetch_run(const real *from, int64_t count)
 {
     for (int64_t index = 0; index < count; index += PER_LINE)
         __builtin_prefetch(from + index);
 }
 
-/* Adds to the double `sum` the vector `term`, which FOR_VECTORS makes from `index` and `lanes` and
- * which is 0 in its other lanes. Lanes are emptied into it often, so long runs keep their digits.
- */
+/* Blocked summation: adds `term`, over `count` elements, to the double `sum`. `term` is a vector
+ * expression in `index` and `lanes`, as for FOR_VECTORS, and must be 0 in its unused lanes. The
+ * accumulators are emptied into `sum` every 128 vectors, so that a long sum keeps its digits. */
 #define ADD_UP(sum, count, term)                                                                   \
     for (int64_t start = 0, stop = (count); start < stop; start += 128 * (int64_t)LANES) {         \
         vector partial = splat(0), other = splat(0);                                               \

@@ -1,3 +1,5 @@
+/* Softmax, log-softmax and cross-entropy, one row at a time. Each subtracts the row's maximum
+ * before it exponentiates (the safe softmax), and adds the exponentials up in double. */
 #include "ops/kernels/softmax.h"
 
 #include "ops/kernels/vector/exponential.h"
@@ -11,7 +13,7 @@ INLINE real greatest_lane(vector x)
     return result;
 }
 
-/* It may skip NaN, which reaches the result through the exponentials. */
+/* The maximum may ignore a NaN, which still reaches the result through the exponentials. */
 static real row_maximum(const real *x, int64_t count)
 {
     vector greatest = splat(-INFINITY);
@@ -47,6 +49,7 @@ static void softmax(const struct chunk *row)
                    row_maximum(row->operands[1], row->count), 1);
 }
 
+/* Softmax's backward formula, times `scale`: y * (gradient - sum(gradient * y)). */
 INLINE void through_softmax(const struct chunk *row, real scale)
 {
     real *result = row->operands[0];
@@ -96,32 +99,32 @@ INLINE vector mask_term(const struct scoring *scoring, int64_t index, int lanes)
     if (scoring->mask_stride == 1)
         return load(terms + index, lanes);
     real spread[LANES] = {0};
-    for (int place = 0; place < lanes; place++) {
-        int64_t at = (index + place) * scoring->mask_stride;
-        spread[place] = !scoring->mask_is_bool ? terms[at] : flags[at] ? 0 : -INFINITY;
+    for (int element = 0; element < lanes; element++) {
+        int64_t at = (index + element) * scoring->mask_stride;
+        spread[element] = !scoring->mask_is_bool ? terms[at] : flags[at] ? 0 : -INFINITY;
     }
     return load(spread, LANES);
 }
 
-/* The row has room for whole vectors, so no store is masked. Those are slow on some CPUs, and stall
- * the load that follows. */
+/* The row has room for whole vectors, so no store is masked. Masked stores are slow on some CPUs,
+ * and stall the load that follows. */
 static void attend(const struct chunk *row)
 {
     const struct scoring scoring = *(const struct scoring *)row->parameters;
     real *x = row->operands[0];
     int64_t padded = divide_up(row->count, LANES) * LANES;
     vector greatest = splat(-INFINITY);
-    mask dead = first_lanes(LANES);
+    mask all_masked = first_lanes(LANES);
     FOR_VECTORS(row->count, {
         vector score = load(x + index, lanes) * (real)scoring.scale;
         if (scoring.mask)
             score += mask_term(&scoring, index, lanes);
         score = choose(first_lanes(lanes), score, splat(-INFINITY));
-        dead &= MASK(score == -INFINITY);
+        all_masked &= MASK(score == -INFINITY);
         greatest = at_least(greatest, score);
         store(x + index, score, LANES);
     });
-    if (all_lanes(dead))
+    if (all_lanes(all_masked))
         memset(x, 0, (size_t)row->count * sizeof *x);
     else
         scaled_softmax(x, x, padded, greatest_lane(greatest), 1);
@@ -153,8 +156,8 @@ static void cross_entropy(const struct chunk *row)
     *loss = (real)(log(sum_exponentials(NULL, x, row->count, shift)) - (x[target] - shift));
 }
 
-/* Finding the softmax again costs one exponential per element, as reading a saved log-sum-exp
- * would, and it stays exact for logits of any size. */
+/* Recomputes the softmax. That costs one exponential per element, as working from a saved
+ * log-sum-exp would, and loses no digits on large logits. */
 static void cross_entropy_backward(const struct chunk *row)
 {
     real *result = row->operands[0];

@@ -50,19 +50,19 @@ static long double logistic(long double x)
     return 1 / (1 + expl(-x));
 }
 
-static long double normal_share(long double x)
+static long double normal_cdf(long double x)
 {
     return erfcl(-x / sqrtl(2)) / 2;
 }
 
 static long double exact_gelu(long double x)
 {
-    return x * normal_share(x);
+    return x * normal_cdf(x);
 }
 
 static long double exact_gelu_slope(long double x)
 {
-    return normal_share(x) + x * expl(-x * x / 2) / sqrtl(8 * atanl(1));
+    return normal_cdf(x) + x * expl(-x * x / 2) / sqrtl(8 * atanl(1));
 }
 
 static ebb_tensor gelu_slope(ebb_tensor x)

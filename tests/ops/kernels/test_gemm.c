@@ -1,6 +1,6 @@
-/* Products and convolutions at sizes that reach every edge of a tile, a block and a thread's share.
- * Their inputs are small whole numbers, so every order of summing must give the very same result.
- */
+/* GEMM and the kernels built on it, at sizes that reach every edge of a microkernel tile, a cache
+ * block and a thread's piece, and split-K. Most inputs are small whole numbers, so that every order
+ * of summing must give the very same result. */
 #include "support/testing.h"
 
 static const int thread_counts[] = {1, 3, 8};
@@ -21,7 +21,7 @@ static ebb_tensor whole_numbers(ebb_shape shape, ebb_dtype dtype)
     return HOLD(ebb_cast(ebb_randint(context, -3, 4, shape), dtype));
 }
 
-/* By rows or by columns, and as a part of a wider matrix. */
+/* A row-major or column-major matrix, which may be a part of a wider one. */
 static ebb_tensor matrix_of(int64_t rows, int64_t columns, bool by_columns, ebb_dtype dtype)
 {
     int64_t length = by_columns ? rows : columns, spare = draw(0, 2);
@@ -32,16 +32,15 @@ static ebb_tensor matrix_of(int64_t rows, int64_t columns, bool by_columns, ebb_
 
 static ebb_tensor plain_linear(ebb_tensor x, ebb_tensor weight, ebb_tensor bias)
 {
-    int64_t rows = ebb_size(x, 0), depth = ebb_size(x, 1), columns = ebb_size(weight, 0);
+    int64_t rows = ebb_size(x, 0), k = ebb_size(x, 1), columns = ebb_size(weight, 0);
     double *left = read_doubles(x), *right = read_doubles(weight), *start = read_doubles(bias);
     double *sums = calloc((size_t)(rows * columns), sizeof *sums);
-    for (int64_t place = 0; place < rows * columns; place++) {
-        const double *row = left + place / columns * depth,
-                     *column = right + place % columns * depth;
-        double sum = start[place % columns];
-        for (int64_t inner = 0; inner < depth; inner++)
+    for (int64_t index = 0; index < rows * columns; index++) {
+        const double *row = left + index / columns * k, *column = right + index % columns * k;
+        double sum = start[index % columns];
+        for (int64_t inner = 0; inner < k; inner++)
             sum += row[inner] * column[inner];
-        sums[place] = sum;
+        sums[index] = sum;
     }
     ebb_tensor result = ebb_from_data(context, sums, EBB_SHAPE(rows, columns), EBB_FLOAT64);
     free(left);
@@ -51,25 +50,25 @@ static ebb_tensor plain_linear(ebb_tensor x, ebb_tensor weight, ebb_tensor bias)
     return HOLD(ebb_cast(result, ebb_dtype_of(x)));
 }
 
-static void check_linear(int64_t rows, int64_t depth, int64_t columns, int layouts, ebb_dtype dtype)
+static void check_linear(int64_t rows, int64_t k, int64_t columns, int layouts, ebb_dtype dtype)
 {
     ebb_scope scope = ebb_scope_begin(context);
-    ebb_tensor x = matrix_of(rows, depth, layouts & 1, dtype);
-    ebb_tensor weight = matrix_of(columns, depth, layouts & 2, dtype);
+    ebb_tensor x = matrix_of(rows, k, layouts & 1, dtype);
+    ebb_tensor weight = matrix_of(columns, k, layouts & 2, dtype);
     ebb_tensor bias = whole_numbers(EBB_SHAPE(columns), dtype);
     ebb_tensor expected = plain_linear(x, weight, bias);
     FOR_EACH_MACHINE assert_identical(ebb_linear(x, weight, bias), expected);
     ebb_scope_end(scope);
 }
 
-static void small_products_are_exact_at_every_edge_of_a_tile(void **state)
+static void small_gemms_are_exact_at_every_edge_of_a_tile(void **state)
 {
     for (int trial = 0; trial < 400; trial++)
         check_linear(1 + trial % 13, draw(1, 40), 1 + trial % 71, trial % 4,
                      trial % 3 ? EBB_FLOAT32 : EBB_FLOAT64);
 }
 
-static void large_products_are_exact_across_blocks_and_threads(void **state)
+static void large_gemms_are_exact_across_blocks_and_threads(void **state)
 {
     const int64_t sizes[][3] = {
         {150, 270, 131}, {5, 600, 530},  {101, 40, 577}, {700, 3, 130}, {1, 2000, 300},
@@ -97,7 +96,7 @@ static void a_shared_weight_adds_each_gradient_onto_the_last(void **state)
     }
 }
 
-static void a_batch_of_products_is_each_on_its_own(void **state)
+static void a_batch_of_gemms_is_each_on_its_own(void **state)
 {
     ebb_tensor x = whole_numbers(EBB_SHAPE(4, 280, 70), EBB_FLOAT32),
                zeros = HOLD(ebb_zeros(context, EBB_SHAPE(90), EBB_FLOAT32));
@@ -130,12 +129,12 @@ struct convolution {
 
 /* One term of one output element, in the output and in both gradients. */
 static void add_term(struct convolution *c, const int64_t *x, const int64_t *weight,
-                     const int64_t *output, int64_t place, int64_t term)
+                     const int64_t *output, int64_t index, int64_t term)
 {
     const ebb_conv2d_options *options = &c->options;
-    int64_t column = place % output[3], row = place / output[3] % output[2];
-    int64_t filter = place / output[3] / output[2] % output[1],
-            image = place / output[3] / output[2] / output[1];
+    int64_t column = index % output[3], row = index / output[3] % output[2];
+    int64_t filter = index / output[3] / output[2] % output[1],
+            image = index / output[3] / output[2] / output[1];
     int64_t channel =
         filter / (output[1] / options->groups) * weight[1] + term / weight[3] / weight[2];
     int64_t top =
@@ -148,9 +147,9 @@ static void add_term(struct convolution *c, const int64_t *x, const int64_t *wei
         return;
     int64_t pixel = ((image * x[1] + channel) * x[2] + row) * x[3] + column;
     int64_t tap = filter * weight[1] * weight[2] * weight[3] + term;
-    c->results[UPSTREAM][place] += c->values[X][pixel] * c->values[WEIGHT][tap];
-    c->results[X][pixel] += c->values[UPSTREAM][place] * c->values[WEIGHT][tap];
-    c->results[WEIGHT][tap] += c->values[UPSTREAM][place] * c->values[X][pixel];
+    c->results[UPSTREAM][index] += c->values[X][pixel] * c->values[WEIGHT][tap];
+    c->results[X][pixel] += c->values[UPSTREAM][index] * c->values[WEIGHT][tap];
+    c->results[WEIGHT][tap] += c->values[UPSTREAM][index] * c->values[X][pixel];
 }
 
 static void convolve_plainly(struct convolution *c, ebb_tensor *expected)
@@ -163,13 +162,13 @@ static void convolve_plainly(struct convolution *c, ebb_tensor *expected)
             calloc((size_t)ebb_element_count(c->operands[operand]), sizeof(double));
     }
     const int64_t *weight = shapes[WEIGHT].sizes, *output = shapes[UPSTREAM].sizes;
-    for (int64_t place = 0, count = ebb_element_count(c->operands[UPSTREAM]); place < count;
-         place++) {
-        int64_t filter = place / output[3] / output[2] % output[1];
-        c->results[UPSTREAM][place] = c->values[BIAS][filter];
-        c->results[BIAS][filter] += c->values[UPSTREAM][place];
+    for (int64_t index = 0, count = ebb_element_count(c->operands[UPSTREAM]); index < count;
+         index++) {
+        int64_t filter = index / output[3] / output[2] % output[1];
+        c->results[UPSTREAM][index] = c->values[BIAS][filter];
+        c->results[BIAS][filter] += c->values[UPSTREAM][index];
         for (int64_t term = 0; term < weight[1] * weight[2] * weight[3]; term++)
-            add_term(c, shapes[X].sizes, weight, output, place, term);
+            add_term(c, shapes[X].sizes, weight, output, index, term);
     }
     for (int operand = 0; operand < OPERANDS; operand++) {
         expected[operand] =
@@ -312,7 +311,7 @@ static void results_repeat_to_the_bit_at_each_thread_count(void **state)
     }
 }
 
-static void the_largest_products_are_exact_too(void **state)
+static void the_largest_gemms_are_exact_too(void **state)
 {
     ebb_tensor x = whole_numbers(EBB_SHAPE(1030, 1025), EBB_FLOAT32);
     ebb_tensor weight = whole_numbers(EBB_SHAPE(1027, 1025), EBB_FLOAT32);
@@ -332,15 +331,15 @@ static void an_infinite_weight_spoils_only_the_pixels_that_it_reaches(void **sta
     }
 }
 
-TEST_MAIN(TEST(small_products_are_exact_at_every_edge_of_a_tile),
-          TEST(large_products_are_exact_across_blocks_and_threads),
+TEST_MAIN(TEST(small_gemms_are_exact_at_every_edge_of_a_tile),
+          TEST(large_gemms_are_exact_across_blocks_and_threads),
           TEST(a_shared_weight_adds_each_gradient_onto_the_last),
-          TEST(a_batch_of_products_is_each_on_its_own),
+          TEST(a_batch_of_gemms_is_each_on_its_own),
           TEST(an_infinity_reaches_its_own_row_and_no_other),
           TEST(convolutions_are_exact_for_any_geometry),
           TEST(convolutions_are_exact_across_bands_and_panels),
           TEST(attention_packs_the_keys_and_values_of_each_head),
           TEST(recurrent_layers_pack_their_weights),
           TEST(results_repeat_to_the_bit_at_each_thread_count),
-          TEST(the_largest_products_are_exact_too),
+          TEST(the_largest_gemms_are_exact_too),
           TEST(an_infinite_weight_spoils_only_the_pixels_that_it_reaches))
