@@ -1,4 +1,5 @@
-/* Attributes whose numbers come from variables. */
+/* Symbolic attributes: an op's attributes whose numbers are bound to variables, and filled in per
+ * run. */
 #include <stdlib.h>
 #include <string.h>
 

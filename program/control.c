@@ -1,4 +1,5 @@
-/* Branches and loops, run at once. */
+/* Structured control flow: ebb_cond and ebb_while_loop. Each is traced if a capture is on, and else
+ * runs eagerly. */
 #include "program/capture/capture.h"
 
 bool ebbi_is_true(ebb_context *context, ebb_tensor predicate, const char *op)
@@ -33,8 +34,8 @@ ebb_status ebb_cond(ebb_tensor predicate, ebb_function *if_true, ebb_function *i
     return context ? status : EBB_ERROR_HANDLE;
 }
 
-bool ebbi_check_pass(ebb_context *context, struct loop *loop, int index, const ebb_array *before,
-                     const ebb_array *after)
+bool ebbi_check_iteration(ebb_context *context, struct loop *loop, int index,
+                          const ebb_array *before, const ebb_array *after)
 {
     if (before->dtype != after->dtype || before->shape.rank != after->shape.rank)
         return !ebb_fail(context, before->dtype != after->dtype ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE,
@@ -52,7 +53,7 @@ bool ebbi_check_pass(ebb_context *context, struct loop *loop, int index, const e
     return !pending(context);
 }
 
-ebb_tensor ebbi_verdict(ebb_context *context, const ebb_list *results)
+ebb_tensor ebbi_condition_result(ebb_context *context, const ebb_list *results)
 {
     if (results->count == 1 && !ebb_is_none(results->items[0]))
         return ebb_borrow(results->items[0]);
@@ -65,12 +66,12 @@ static bool goes_on(ebb_context *context, const struct loop *loop, ebb_tensors v
 {
     ebb_list results;
     ebbi_call(context, loop->condition, variables, loop->user_data, &results);
-    bool verdict = ebbi_is_true(context, ebbi_verdict(context, &results), "while_loop");
+    bool verdict = ebbi_is_true(context, ebbi_condition_result(context, &results), "while_loop");
     ebb_list_free(&results);
     return verdict;
 }
 
-static void run_passes(ebb_context *context, struct loop *loop, ebb_list *current)
+static void ebbi_run_loop(ebb_context *context, struct loop *loop, ebb_list *current)
 {
     while (goes_on(context, loop, (ebb_tensors){current->items, current->count})) {
         ebb_list next;
@@ -83,7 +84,7 @@ static void run_passes(ebb_context *context, struct loop *loop, ebb_list *curren
             const struct tensor *before = handle_peek(current->items[index]),
                                 *after = handle_peek(next.items[index]);
             if (before && after)
-                ebbi_check_pass(context, loop, index, &before->array, &after->array);
+                ebbi_check_iteration(context, loop, index, &before->array, &after->array);
         }
         ebb_list_free(current);
         *current = next;
@@ -97,7 +98,7 @@ void ebbi_loop(ebb_context *context, struct loop *loop, ebb_tensors variables, e
     if (capture_hooks_of(context))
         ebbi_capture_loop(context, loop, &current);
     else if (context)
-        run_passes(context, loop, &current);
+        ebbi_run_loop(context, loop, &current);
     ebbi_deliver(context, &current, results);
 }
 

@@ -1,4 +1,4 @@
-/* Lists of results, and calling the functions that fill them. */
+/* ebb_list, a growing list of kept handles, and the calling of user callbacks that fill one. */
 #include <stdlib.h>
 
 #include "program/program.h"
@@ -61,7 +61,7 @@ void ebbi_take_all(ebb_context *context, ebb_tensors tensors, const char *op, eb
                  tensors.count);
         return;
     }
-    /* Borrowed first, since one handle may stand in two places. */
+    /* All are borrowed before any is consumed, since one handle may occur twice. */
     for (int index = 0; context && index < tensors.count; index++)
         if (ebb_is_none(tensors.items[index]) ||
             handle_resolve(context, tensors.items[index], op, NULL))

@@ -1,4 +1,4 @@
-/* A program as text, for people. */
+/* The IR's pretty-printer. Nothing parses its text. */
 #include <inttypes.h>
 
 #include "autograd/inspect/census.h"

@@ -1,4 +1,4 @@
-/* A program's memory, its parts, and questions about it. */
+/* Building the IR, in an arena that is freed with the program; and a program's public accessors. */
 #include "program/program.h"
 
 #include <stdlib.h>

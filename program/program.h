@@ -1,9 +1,16 @@
-/* A program is blocks of instructions over numbered variables.
+/* The intermediate representation (IR) of a program: blocks of instructions over numbered
+ * variables.
  *
- * Each variable is set in one place, and stands for one tensor: an in-place op changes that tensor
- * and makes no new variable. An inner block sees the variables of the blocks around it, and gives
- * values back only as its results. Capturing, pruning and loading each build one, and
- * ebbi_program_finish makes it ready to run. */
+ * The IR is SSA-like, with structured control flow. Each variable is defined once, and stands for
+ * one tensor. Unlike in pure SSA, tensors are mutable: an in-place op changes its variable's tensor
+ * and defines no new variable, so instructions list their writes and aliases for the passes to use.
+ *
+ * A block is a list of instructions with parameters and results: the whole program, a branch of a
+ * cond, or a loop's condition or body. An inner block sees the variables of the blocks around it,
+ * and gives values back only as its results.
+ *
+ * Capturing, pruning and loading each build a program, and ebbi_program_finish makes it ready to
+ * run. */
 #ifndef PROGRAM_PROGRAM_H
 #define PROGRAM_PROGRAM_H
 
@@ -12,7 +19,7 @@
 #include "runtime/capture_hooks.h"
 
 enum {
-    ABSENT = -1,       /* in place of a variable: an omitted input, or an undefined value */
+    ABSENT = -1,       /* as a variable's number: an omitted input, or an undefined value */
     UNKNOWN_RANK = -1, /* nothing is known of the variable, not even its dtype */
     MOST_NESTING = 32,
 };
@@ -24,20 +31,23 @@ struct variables {
 
 struct variable {
     ebb_dtype dtype;
-    ebb_shape shape; /* with EBB_UNKNOWN_SIZE */
-    /* A weight is shared with the captured model, and writes to it last. A constant was made inside
-     * the function, so each run finds it as new. */
+    ebb_shape shape; /* a dynamic size is EBB_UNKNOWN_SIZE */
+    /* A weight is shared with the captured model, and a write to it outlasts the run. A constant
+     * was made inside the captured function, so every run must find it unchanged. */
     enum { VARIABLE_COMPUTED, VARIABLE_WEIGHT, VARIABLE_CONSTANT } role;
-    ebb_tensor value; /* kept, for those two */
+    ebb_tensor value; /* a kept handle, for a weight or a constant */
 
-    /* From ebbi_program_finish. A use inside an inner block counts for the instruction that has it,
-     * and a block's result has no last use. */
+    /* Liveness, from ebbi_program_finish. `last_use` is the last instruction that needs the
+     * variable, if only for its shape, and `last_read` the last that reads its data. A use inside
+     * an inner block counts as a use by the instruction that owns that block. Both are NULL for a
+     * variable that its own block returns. */
     const struct instruction *last_use, *last_read;
-    int next_ending;
-    bool needs_copy; /* a constant that a run may change or give away */
+    int next_ending; /* the next variable with the same last use, or ABSENT */
+    bool needs_copy; /* a constant that a run may write or return */
 };
 
-/* A number of an attribute that a variable of one element gives. */
+/* Says that one number of an attribute comes, in each run, from a variable of one element. `item`
+ * is the number's index in a list attribute. */
 struct binding {
     int attribute, item, variable;
 };
@@ -48,12 +58,14 @@ struct block {
 };
 
 enum instruction_kind {
-    APPLY_OP,      /* in place, its output 0 is ABSENT */
+    APPLY_OP,      /* applies `op`; if in place, its output 0 is ABSENT */
     COND,          /* the input is the predicate, and the blocks have no parameters */
     WHILE_LOOP,    /* the blocks are the condition and the body */
     DIFFERENTIATE, /* the inputs are roots, as many gradients, and a target per output */
     REQUIRE_GRAD,  /* makes its input a leaf for DIFFERENTIATE, unless it needs a gradient anyway */
-    OPAQUE, /* an ebb_record, whose backward is lost: a value per output, and then their sources */
+    /* A custom autograd node (ebb_record), whose backward formula was not captured. The inputs are
+     * a value per output, and then the tensors that those values were computed from. */
+    OPAQUE,
     KIND_COUNT,
 };
 
@@ -71,9 +83,9 @@ struct instruction {
     ebb_value attributes[EBB_MAX_ATTRIBUTES];
     struct binding *bindings;
     int binding_count;
-    int key_source; /* an output of the random op whose key this one uses again */
+    int key_source; /* an output of the random op whose key this op reuses, or ABSENT */
     struct block blocks[2];
-    int first_ending; /* of the variables whose last use this is */
+    int first_ending; /* heads the list of the variables whose last use is this instruction */
 };
 
 struct ranges {
@@ -82,7 +94,7 @@ struct ranges {
 
 struct ebb_program {
     ebb_context *context;
-    struct chunk_of_program *chunks; /* all of its memory */
+    struct chunk_of_program *chunks; /* the arena that holds all the program's parts */
     struct variable *variables;
     int variable_count, variable_room, instruction_count;
     struct block root;
@@ -95,7 +107,7 @@ struct ebb_program {
     bool differentiates;
 };
 
-/* Its dtype and shape. ABSENT gives UNKNOWN_RANK. */
+/* A variable's dtype and shape. ABSENT gives UNKNOWN_RANK. */
 static inline ebb_array variable_layout(const ebb_program *program, int variable)
 {
     if (variable == ABSENT)
@@ -109,38 +121,41 @@ static inline int block_count(const struct instruction *instruction)
     return instruction->kind == COND || instruction->kind == WHILE_LOOP ? 2 : 0;
 }
 
-/* program.c. These fail with NULL, false or ABSENT. */
+/* program.c: building the IR. These functions fail with NULL, false or ABSENT. */
 
 ebb_program *ebbi_program_create(ebb_context *context, int input_count);
 
-/* Zeroed, and freed with the program. */
+/* Zeroed memory from the program's arena, which is freed with the program. */
 void *ebbi_program_allocate(ebb_program *program, size_t count, size_t item_bytes);
 
-/* Makes room for item `count` of a growing array, in that memory. */
+/* Makes room for item `count` of a growing array in the arena. `array` is the address of the
+ * array's pointer. */
 bool ebbi_program_grow(ebb_program *program, void *array, int count, int *room, size_t item_bytes);
 
-/* All ABSENT. */
+/* Makes a list of `count` variables, all ABSENT. */
 bool ebbi_make_variables(ebb_program *program, struct variables *variables, int count);
 
-/* A NULL layout gives one of UNKNOWN_RANK. It moves the program's other variables. */
+/* Adds a variable, of UNKNOWN_RANK if `layout` is NULL. Pointers to the program's other variables
+ * become invalid. */
 int ebbi_add_variable(ebb_program *program, const ebb_array *layout);
 
-/* A weight or constant, which consumes `value`. */
+/* Adds a weight or a constant, and consumes `value`. */
 int ebbi_add_value(ebb_program *program, ebb_tensor value, bool is_constant);
 
-/* Its lists are all ABSENT, and it is in no block yet. */
+/* A new instruction, whose lists are all ABSENT and which is in no block yet. */
 struct instruction *ebbi_instruction_create(ebb_program *program, enum instruction_kind kind,
                                             int input_count, int output_count);
 void ebbi_block_append(struct block *block, struct instruction *instruction);
 
-/* Gives an instruction that has its op a copy of these attributes. */
+/* Gives an instruction, whose `op` is set, a deep copy of these attributes. */
 bool ebbi_copy_attributes(ebb_program *program, struct instruction *instruction,
                           const ebb_value *attributes);
 
-/* Whether an op's input is there only for its shape. */
+/* False if the op takes this input only for its shape. */
 bool ebbi_reads_data(const struct instruction *instruction, int input);
 
-/* attributes.c: an instruction's attributes, with room to fill its bindings in. */
+/* attributes.c: a copy of an instruction's attributes, in which the bound numbers can be filled
+ * in. */
 
 struct filled_attributes {
     ebb_value values[EBB_MAX_ATTRIBUTES];
@@ -151,7 +166,7 @@ bool ebbi_attributes_open(ebb_context *context, const struct instruction *instru
                           struct filled_attributes *filled);
 void ebbi_attributes_close(struct filled_attributes *filled);
 
-/* An integer's place in attributes that are the caller's to change. */
+/* The address of a bound integer, within attributes that the caller may change. */
 int64_t *ebbi_bound_integer(const ebb_op *op, ebb_value *attributes, struct binding binding);
 
 static inline bool binds_real(const ebb_op *op, struct binding binding)
@@ -159,38 +174,41 @@ static inline bool binds_real(const ebb_op *op, struct binding binding)
     return op->attributes[binding.attribute].type == EBB_ATTRIBUTE_REAL;
 }
 
-/* Whether a variable may give an attribute of this type. Ranks and dtypes are fixed, so dimensions'
- * numbers and the like may not. */
+/* Whether an attribute of this type may be bound to a variable. Ranks and dtypes are the same in
+ * every run, so dimensions, dtypes, flags and choices may not. */
 bool ebbi_can_bind(ebb_attribute_type type);
 
 /* The variable that gives this number, or ABSENT. */
 int ebbi_find_binding(const struct instruction *instruction, int attribute, int item);
 
-/* aliases.c: for each variable, the lowest one that may share its memory. The caller frees it. */
-int *ebbi_find_storages(const ebb_program *program);
+/* passes/aliases.c: for each variable, its alias set, named by the set's lowest variable. The
+ * caller frees the array. NULL on failure. */
+int *ebbi_find_alias_sets(const ebb_program *program);
 
-/* finish.c. Takes over the program, and returns it unless an error is pending. */
+/* passes/liveness.c: takes ownership of the program, and makes it ready to run. If an error is
+ * pending, it frees the program and returns NULL. */
 ebb_program *ebbi_program_finish(ebb_program *program);
 
-/* prune.c: prunes to all of the inputs and outputs. */
+/* passes/prune.c: a copy with all the inputs and outputs, and no dead code. */
 ebb_program *ebbi_program_copy(const ebb_program *program);
 
-/* predict.c: what an op's outputs are at every size. */
+/* passes/shape_inference.c: what holds of an op's outputs at every dynamic size. */
 
-struct prediction {
+struct inferred_output {
     ebb_array layout;
-    int alias; /* the variable that it may be a view of */
+    int alias; /* the variable that the output may be a view of, or ABSENT */
 };
 
-/* False if it cannot tell. An error is then pending only if the op's own shape rule refuses, or
- * memory ran out. The listener must be hidden. */
-bool ebbi_predict(ebb_program *program, const struct instruction *instruction,
-                  struct prediction *outputs);
+/* Returns false if the outputs cannot be inferred. An error is then pending only if the op's own
+ * shape rule refuses the inputs, or if memory ran out. The capture hooks must be paused. */
+bool ebbi_infer_instruction(ebb_program *program, const struct instruction *instruction,
+                            struct inferred_output *outputs);
 
-/* Makes the bound numbers unknown. False if a shape rule could not be told so. */
+/* Makes the bound numbers unknown in `attributes`. Returns false if one of them is of a type that a
+ * shape rule cannot take as unknown. */
 bool ebbi_blank_bindings(const struct instruction *instruction, ebb_value *attributes);
 
-/* Makes the sizes in which they differ unknown. Their ranks are equal. */
+/* Makes each size of `shape` unknown that differs in `other`. Their ranks must be equal. */
 void ebbi_merge_shapes(ebb_shape *shape, const ebb_shape *other);
 
 /* control.c */
@@ -201,29 +219,30 @@ struct loop {
     bool warned;
 };
 
-/* ebb_while_loop, which consumes `variables`. */
+/* ebb_while_loop, for a loop whose `warned` the caller chooses. It consumes `variables`. */
 void ebbi_loop(ebb_context *context, struct loop *loop, ebb_tensors variables, ebb_list *results);
 
-/* Checks what a pass made of a variable, and warns if a known size changed. */
-bool ebbi_check_pass(ebb_context *context, struct loop *loop, int index, const ebb_array *before,
-                     const ebb_array *after);
+/* Checks that an iteration kept a loop variable's dtype and rank. Warns, once per loop, if it
+ * changed a known size. */
+bool ebbi_check_iteration(ebb_context *context, struct loop *loop, int index,
+                          const ebb_array *before, const ebb_array *after);
 
-/* Whether the one element of a predicate, which it borrows, is not 0. */
+/* Whether the one element of a predicate is not 0. The predicate is borrowed. */
 bool ebbi_is_true(ebb_context *context, ebb_tensor predicate, const char *op);
 
 /* The one tensor that a loop's condition gave, borrowed. */
-ebb_tensor ebbi_verdict(ebb_context *context, const ebb_list *results);
+ebb_tensor ebbi_condition_result(ebb_context *context, const ebb_list *results);
 
 /* list.c */
 
-/* Calls a function in a scope of its own. `inputs` are kept or borrowed. */
+/* Calls a user's callback in a scope of its own. `inputs` are kept or borrowed handles. */
 void ebbi_call(ebb_context *context, ebb_function *function, ebb_tensors inputs, void *user_data,
                ebb_list *results);
 
-/* Puts a list in the caller's place, or on a pending error frees it. */
+/* Moves `list` into the caller's `results`, or frees both if an error is pending. */
 ebb_status ebbi_deliver(ebb_context *context, ebb_list *list, ebb_list *results);
 
-/* Checks a list from the caller, and consumes it into `list`. */
+/* Checks the caller's handles, and consumes them into `list`. */
 void ebbi_take_all(ebb_context *context, ebb_tensors tensors, const char *op, ebb_list *list);
 
 /* catalog.c: the descriptor for an op in a file, which the context owns if it has state. */

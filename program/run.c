@@ -1,3 +1,5 @@
+/* The interpreter: runs a program's instructions in order, and frees each variable after its last
+ * use. */
 #include "program/run.h"
 
 #include <inttypes.h>
@@ -7,75 +9,76 @@
 
 enum { FEW_OPERANDS = 16 };
 
-ebb_tensor ebbi_read_cell(const struct replay *replay, int variable, const char *reader)
+ebb_tensor read_cell(const struct run *run, int variable, const char *reader)
 {
     if (variable == ABSENT)
         return EBB_NONE;
-    if (!ebb_is_none(replay->cells[variable].value))
-        return replay->cells[variable].value;
-    ebb_fail(replay->context, EBB_ERROR_ARGUMENT, reader, NULL,
-             "it reads %%%d, which is undefined: no branch or pass that ran has set it", variable);
-    return ebb_failed(replay->context);
+    if (!ebb_is_none(run->cells[variable].value))
+        return run->cells[variable].value;
+    ebb_fail(run->context, EBB_ERROR_ARGUMENT, reader, NULL,
+             "it reads %%%d, which is undefined: no branch or iteration that ran has set it",
+             variable);
+    return ebb_failed(run->context);
 }
 
-void ebbi_write_cell(const struct replay *replay, int variable, ebb_tensor value)
+void write_cell(const struct run *run, int variable, ebb_tensor value)
 {
     if (variable == ABSENT)
         return;
     value = ebb_is_valid(value) ? ebb_keep(value) : EBB_NONE;
-    ebb_free(replay->cells[variable].value);
-    replay->cells[variable].value = value;
+    ebb_free(run->cells[variable].value);
+    run->cells[variable].value = value;
 }
 
-static void clear_cells(const struct replay *replay, struct variables variables)
+static void clear_cells(const struct run *run, struct variables variables)
 {
     for (int index = 0; index < variables.count; index++)
-        ebbi_write_cell(replay, variables.items[index], EBB_NONE);
+        write_cell(run, variables.items[index], EBB_NONE);
 }
 
-/* Borrowed, and EBB_NONE if it is undefined. */
-static ebb_tensor pass_on(const struct replay *replay, int variable)
+/* A borrowed handle to a variable, or EBB_NONE, with no error, if the variable is undefined. */
+static ebb_tensor pass_on(const struct run *run, int variable)
 {
-    return variable == ABSENT ? EBB_NONE : ebb_borrow(replay->cells[variable].value);
+    return variable == ABSENT ? EBB_NONE : ebb_borrow(run->cells[variable].value);
 }
 
-/* Turns the inputs whose data nothing later reads into temporaries, so that the op can take their
- * buffers. A later use of the shape alone gets a layout. */
-static void hand_over(const struct replay *replay, const struct instruction *instruction,
-                      ebb_tensor *handles)
+/* Offers inputs for buffer donation: those whose data no later instruction reads become
+ * temporaries, and their cells let go of them. If a later instruction needs only the shape, the
+ * cell keeps a tensor with a layout and no data. */
+static void offer_dead_inputs(const struct run *run, const struct instruction *instruction,
+                              ebb_tensor *handles)
 {
-    for (int input = 0; input < instruction->inputs.count && !pending(replay->context); input++) {
+    for (int input = 0; input < instruction->inputs.count && !pending(run->context); input++) {
         int number = instruction->inputs.items[input];
         const struct tensor *tensor = handle_peek(handles[input]);
-        if (!tensor || replay->program->variables[number].last_read != instruction ||
+        if (!tensor || run->program->variables[number].last_read != instruction ||
             (instruction->in_place && number == instruction->inputs.items[0]))
             continue;
-        bool shape_stays = replay->program->variables[number].last_use != instruction;
+        bool shape_stays = run->program->variables[number].last_use != instruction;
         if (shape_stays &&
-            capture_hooks_of(replay->context)) /* a capture would not know the layout */
+            capture_hooks_of(run->context)) /* a capture could not trace that stand-in */
             continue;
         handles[input] = ebb_temporary(ebb_borrow(handles[input]));
     }
-    for (int input = 0; input < instruction->inputs.count && !pending(replay->context); input++) {
+    for (int input = 0; input < instruction->inputs.count && !pending(run->context); input++) {
         int number = instruction->inputs.items[input];
         const struct tensor *tensor = handle_peek(handles[input]);
-        if (!tensor || handles[input].slot == replay->cells[number].value.slot)
+        if (!tensor || handles[input].slot == run->cells[number].value.slot)
             continue;
-        bool shape_stays = replay->program->variables[number].last_use != instruction;
-        ebbi_write_cell(
-            replay, number,
-            shape_stays ? ebbi_handle_create(replay->context,
-                                             ebbi_tensor_create(replay->context, &tensor->array))
-                        : EBB_NONE);
+        bool shape_stays = run->program->variables[number].last_use != instruction;
+        write_cell(run, number,
+                   shape_stays ? ebbi_handle_create(
+                                     run->context, ebbi_tensor_create(run->context, &tensor->array))
+                               : EBB_NONE);
     }
 }
 
-static void fill_bindings(const struct replay *replay, const struct instruction *instruction,
+static void fill_bindings(const struct run *run, const struct instruction *instruction,
                           ebb_value *attributes)
 {
     for (int index = 0; index < instruction->binding_count; index++) {
         struct binding binding = instruction->bindings[index];
-        ebb_tensor x = ebbi_read_cell(replay, binding.variable, instruction->op->name);
+        ebb_tensor x = read_cell(run, binding.variable, instruction->op->name);
         if (binds_real(instruction->op, binding))
             attributes[binding.attribute].real = ebb_symbolic_real(x);
         else /* the lowest number would read as an unknown size */
@@ -84,110 +87,108 @@ static void fill_bindings(const struct replay *replay, const struct instruction 
     }
 }
 
-static void run_op(const struct replay *replay, const struct instruction *instruction,
+static void run_op(const struct run *run, const struct instruction *instruction,
                    ebb_tensor *handles)
 {
     struct filled_attributes filled;
-    if (!ebbi_attributes_open(replay->context, instruction, &filled))
+    if (!ebbi_attributes_open(run->context, instruction, &filled))
         return;
-    fill_bindings(replay, instruction, filled.values);
+    fill_bindings(run, instruction, filled.values);
     int count = instruction->inputs.count;
     for (int input = 0; input < count; input++)
-        handles[input] =
-            ebbi_read_cell(replay, instruction->inputs.items[input], instruction->op->name);
-    hand_over(replay, instruction, handles);
+        handles[input] = read_cell(run, instruction->inputs.items[input], instruction->op->name);
+    offer_dead_inputs(run, instruction, handles);
     const ebb_random_key *key =
-        instruction->key_source == ABSENT ? NULL : &replay->cells[instruction->key_source].key;
+        instruction->key_source == ABSENT ? NULL : &run->cells[instruction->key_source].key;
     ebb_apply_with(instruction->op, (ebb_tensors){handles, count}, filled.values,
-                   &(ebb_apply_options){replay->context, handles + count,
-                                        instruction->outputs.count, instruction->in_place, key});
+                   &(ebb_apply_options){run->context, handles + count, instruction->outputs.count,
+                                        instruction->in_place, key});
     for (int output = instruction->in_place; output < instruction->outputs.count; output++) {
-        ebbi_write_cell(replay, instruction->outputs.items[output], handles[count + output]);
-        replay->cells[instruction->outputs.items[output]].key = replay->context->state->last_key;
+        write_cell(run, instruction->outputs.items[output], handles[count + output]);
+        run->cells[instruction->outputs.items[output]].key = run->context->state->last_key;
     }
     ebbi_attributes_close(&filled);
 }
 
 /* NOLINTBEGIN(misc-no-recursion): at most MOST_NESTING deep */
-static void run_block(const struct replay *replay, const struct block *block, ebb_tensors arguments,
+static void run_block(const struct run *run, const struct block *block, ebb_tensors arguments,
                       ebb_list *results);
 
 struct control {
-    const struct replay *replay;
+    const struct run *run;
     const struct instruction *instruction;
 };
 
 static void run_first_block(ebb_tensors arguments, ebb_list *results, void *user_data)
 {
     const struct control *control = user_data;
-    run_block(control->replay, &control->instruction->blocks[0], arguments, results);
+    run_block(control->run, &control->instruction->blocks[0], arguments, results);
 }
 
 static void run_second_block(ebb_tensors arguments, ebb_list *results, void *user_data)
 {
     const struct control *control = user_data;
-    run_block(control->replay, &control->instruction->blocks[1], arguments, results);
+    run_block(control->run, &control->instruction->blocks[1], arguments, results);
 }
 
-static void run_control(const struct replay *replay, const struct instruction *instruction,
+static void run_control(const struct run *run, const struct instruction *instruction,
                         ebb_tensor *handles)
 {
-    struct control control = {replay, instruction};
+    struct control control = {run, instruction};
     ebb_list results = {0};
     if (instruction->kind == COND) {
-        ebb_cond(ebbi_read_cell(replay, instruction->inputs.items[0], "cond"), run_first_block,
+        ebb_cond(read_cell(run, instruction->inputs.items[0], "cond"), run_first_block,
                  run_second_block, (ebb_tensors){0}, &control, &results);
     } else {
         for (int input = 0; input < instruction->inputs.count; input++)
-            handles[input] = pass_on(replay, instruction->inputs.items[input]);
-        /* It warned when it was captured. */
-        ebbi_loop(replay->context,
+            handles[input] = pass_on(run, instruction->inputs.items[input]);
+        /* Any warning about a changing shape was given during the capture. */
+        ebbi_loop(run->context,
                   &(struct loop){run_first_block, run_second_block, &control, .warned = true},
                   (ebb_tensors){handles, instruction->inputs.count}, &results);
     }
     for (int output = 0; output < results.count; output++)
-        ebbi_write_cell(replay, instruction->outputs.items[output], results.items[output]);
+        write_cell(run, instruction->outputs.items[output], results.items[output]);
     ebb_list_free(&results);
 }
 
-static void run_instruction(const struct replay *replay, const struct instruction *instruction)
+static void run_instruction(const struct run *run, const struct instruction *instruction)
 {
     ebb_tensor few[FEW_OPERANDS];
     size_t count = (size_t)instruction->inputs.count + (size_t)instruction->outputs.count;
     ebb_tensor *handles = count <= FEW_OPERANDS ? few : malloc(count * sizeof *handles);
-    ebb_set_grad_enabled(replay->context, replay->recording && !instruction->no_grad);
+    ebb_set_grad_enabled(run->context, run->grad_enabled && !instruction->no_grad);
     if (!handles)
-        ebb_fail(replay->context, EBB_ERROR_MEMORY, OP, NULL, "out of memory");
+        ebb_fail(run->context, EBB_ERROR_MEMORY, OP, NULL, "out of memory");
     else if (instruction->kind == APPLY_OP)
-        run_op(replay, instruction, handles);
+        run_op(run, instruction, handles);
     else if (instruction->kind == DIFFERENTIATE)
-        ebbi_replay_differentiate(replay, instruction, handles);
+        ebbi_run_differentiate(run, instruction, handles);
     else if (instruction->kind == REQUIRE_GRAD)
-        ebbi_replay_require_grad(replay, instruction);
+        ebbi_run_require_grad(run, instruction);
     else if (instruction->kind == OPAQUE)
-        ebbi_replay_opaque(replay, instruction, handles);
+        ebbi_run_opaque(run, instruction, handles);
     else
-        run_control(replay, instruction, handles);
+        run_control(run, instruction, handles);
     if (handles != few)
         free(handles);
     for (int ending = instruction->first_ending; ending != ABSENT;
-         ending = replay->program->variables[ending].next_ending)
-        ebbi_write_cell(replay, ending, EBB_NONE);
+         ending = run->program->variables[ending].next_ending)
+        write_cell(run, ending, EBB_NONE);
 }
 
-static void run_block(const struct replay *replay, const struct block *block, ebb_tensors arguments,
+static void run_block(const struct run *run, const struct block *block, ebb_tensors arguments,
                       ebb_list *results)
 {
     for (int index = 0; index < arguments.count; index++)
-        ebbi_write_cell(replay, block->parameters.items[index], arguments.items[index]);
-    for (const struct instruction *at = block->first; at && !pending(replay->context);
-         at = at->next)
-        run_instruction(replay, at);
+        write_cell(run, block->parameters.items[index], arguments.items[index]);
+    for (const struct instruction *at = block->first; at && !pending(run->context); at = at->next)
+        run_instruction(run, at);
     for (int index = 0; index < block->results.count; index++)
-        ebb_list_append(results, pass_on(replay, block->results.items[index]));
-    clear_cells(replay, block->parameters);
+        ebb_list_append(results, pass_on(run, block->results.items[index]));
+    clear_cells(run, block->parameters);
     for (const struct instruction *at = block->first; at; at = at->next)
-        clear_cells(replay, at->outputs);
+        clear_cells(run, at->outputs);
 }
 /* NOLINTEND(misc-no-recursion) */
 
@@ -220,49 +221,51 @@ static void check_input(const ebb_program *program, int input, ebb_tensor x)
     }
 }
 
-/* Returns whether any of them needs a gradient. */
-static bool load_cells(const struct replay *replay, ebb_list *inputs)
+/* Fills the cells of the inputs, weights and constants. For a program that differentiates, returns
+ * whether any of them requires a gradient. */
+static bool load_cells(const struct run *run, ebb_list *inputs)
 {
-    const ebb_program *program = replay->program;
+    const ebb_program *program = run->program;
     bool requires_grad = false;
     for (int input = 0; input < inputs->count; input++)
-        ebbi_write_cell(replay, program->root.parameters.items[input], inputs->items[input]);
+        write_cell(run, program->root.parameters.items[input], inputs->items[input]);
     ebb_list_free(inputs);
     for (int number = 0; number < program->variable_count; number++) {
         const struct variable *variable = &program->variables[number];
         if (variable->role != VARIABLE_COMPUTED)
-            ebbi_write_cell(replay, number,
-                            variable->needs_copy ? ebb_clone(variable->value) : variable->value);
-        if (program->differentiates && ebb_is_valid(replay->cells[number].value))
-            requires_grad |= ebb_requires_grad(replay->cells[number].value);
+            write_cell(run, number,
+                       variable->needs_copy ? ebb_clone(variable->value) : variable->value);
+        if (program->differentiates && ebb_is_valid(run->cells[number].value))
+            requires_grad |= ebb_requires_grad(run->cells[number].value);
     }
     return requires_grad;
 }
 
-/* A program that differentiates must record, whatever its caller does. Its results then shed a
- * history that the caller did not ask for. */
+/* A program that differentiates needs grad mode on, whatever its caller has set. Its results are
+ * then detached, unless the caller too has grad mode on and an input or a weight requires a
+ * gradient. */
 static void run_program(const ebb_program *program, ebb_list *inputs, ebb_list *results)
 {
     ebb_context *context = program->context;
-    bool recording = ebb_is_grad_enabled(context);
-    struct replay replay = {program, context,
-                            calloc((size_t)program->variable_count + 1, sizeof *replay.cells),
-                            recording || program->differentiates};
-    if (!replay.cells) {
+    bool grad_enabled = ebb_is_grad_enabled(context);
+    struct run run = {program, context,
+                      calloc((size_t)program->variable_count + 1, sizeof *run.cells),
+                      grad_enabled || program->differentiates};
+    if (!run.cells) {
         ebb_fail(context, EBB_ERROR_MEMORY, OP, NULL, "out of memory");
         return;
     }
     ebb_scope scope = ebb_scope_begin(context);
-    bool sheds = !(load_cells(&replay, inputs) && recording) && program->differentiates;
-    run_block(&replay, &program->root, (ebb_tensors){0}, results);
-    for (int index = 0; sheds && index < results->count; index++)
+    bool detaches = !(load_cells(&run, inputs) && grad_enabled) && program->differentiates;
+    run_block(&run, &program->root, (ebb_tensors){0}, results);
+    for (int index = 0; detaches && index < results->count; index++)
         if (ebb_is_valid(results->items[index]))
             results->items[index] = ebb_keep(ebb_detach(ebb_move(results->items[index])));
-    ebb_set_grad_enabled(context, recording);
+    ebb_set_grad_enabled(context, grad_enabled);
     for (int number = 0; number < program->variable_count; number++)
-        ebb_free(replay.cells[number].value);
+        ebb_free(run.cells[number].value);
     ebb_scope_end(scope);
-    free(replay.cells);
+    free(run.cells);
 }
 
 ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs, ebb_list *results)

@@ -1,30 +1,32 @@
-/* One run of a program. It goes through the public ops, so a capture can listen to it too. */
+/* The state of the interpreter, during one run of a program. A run applies the public ops, so it is
+ * differentiable, and a capture can trace it too. */
 #ifndef PROGRAM_RUN_H
 #define PROGRAM_RUN_H
 
 #include "program/program.h"
 
-struct replay {
+struct run {
     const ebb_program *program;
     ebb_context *context;
+    /* One per variable. */
     struct cell {
-        ebb_tensor value;   /* kept, or EBB_NONE while it is undefined and after its last use */
-        ebb_random_key key; /* that its op drew */
+        ebb_tensor value;   /* a kept handle; EBB_NONE while undefined, and after the last use */
+        ebb_random_key key; /* the random key that the defining op drew */
     } * cells;
-    bool recording;
+    bool grad_enabled;
 };
 
-/* replay.c: a kept handle, or EBB_NONE for ABSENT. Reading an undefined variable fails. */
-ebb_tensor ebbi_read_cell(const struct replay *replay, int variable, const char *reader);
+/* The cell's kept handle, or EBB_NONE for ABSENT. Reading an undefined variable fails. */
+ebb_tensor read_cell(const struct run *run, int variable, const char *reader);
 
-/* Consumes `value`. */
-void ebbi_write_cell(const struct replay *replay, int variable, ebb_tensor value);
+/* Replaces the cell's tensor, and consumes `value`. */
+void write_cell(const struct run *run, int variable, ebb_tensor value);
 
-/* replay_gradients.c. `handles` has room for the instruction's inputs and outputs. */
-void ebbi_replay_differentiate(const struct replay *replay, const struct instruction *instruction,
-                               ebb_tensor *handles);
-void ebbi_replay_require_grad(const struct replay *replay, const struct instruction *instruction);
-void ebbi_replay_opaque(const struct replay *replay, const struct instruction *instruction,
-                        ebb_tensor *handles);
+/* run_gradients.c. `handles` has room for the instruction's inputs and outputs. */
+void ebbi_run_differentiate(const struct run *run, const struct instruction *instruction,
+                            ebb_tensor *handles);
+void ebbi_run_require_grad(const struct run *run, const struct instruction *instruction);
+void ebbi_run_opaque(const struct run *run, const struct instruction *instruction,
+                     ebb_tensor *handles);
 
 #endif

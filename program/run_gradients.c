@@ -1,10 +1,10 @@
-/* Running the instructions that work on the graph and not on data. */
+/* The interpreter's autograd instructions: DIFFERENTIATE, REQUIRE_GRAD and OPAQUE. */
 #include "program/run.h"
 
-/* A root or a target may have no history in this run, since another branch was taken. A gradient
- * that does not come is zeros. */
-void ebbi_replay_differentiate(const struct replay *replay, const struct instruction *instruction,
-                               ebb_tensor *handles)
+/* A root or a target may require no gradient in this run, because another branch was taken than in
+ * the capture. Those are left out, and a target that receives no gradient gets zeros. */
+void ebbi_run_differentiate(const struct run *run, const struct instruction *instruction,
+                            ebb_tensor *handles)
 {
     const char *name = ebbi_kind_names[DIFFERENTIATE];
     const int *inputs = instruction->inputs.items;
@@ -14,13 +14,13 @@ void ebbi_replay_differentiate(const struct replay *replay, const struct instruc
     ebb_tensor *gradients = handles + root_count, *targets = gradients + root_count,
                *results = targets + target_count;
     for (int root = 0; root < root_count; root++) {
-        handles[live_roots] = ebbi_read_cell(replay, inputs[root], name);
-        gradients[live_roots] = ebbi_read_cell(replay, inputs[root_count + root], name);
+        handles[live_roots] = read_cell(run, inputs[root], name);
+        gradients[live_roots] = read_cell(run, inputs[root_count + root], name);
         live_roots += ebb_requires_grad(handles[live_roots]);
     }
     const int *wanted = inputs + root_count + root_count;
     for (int target = 0; target < target_count; target++) {
-        targets[live_targets] = ebbi_read_cell(replay, wanted[target], name);
+        targets[live_targets] = read_cell(run, wanted[target], name);
         live_targets += wanted[target] != ABSENT && ebb_requires_grad(targets[live_targets]);
         results[target] = EBB_NONE;
     }
@@ -35,19 +35,19 @@ void ebbi_replay_differentiate(const struct replay *replay, const struct instruc
     for (int target = 0, next = 0; target < target_count; target++) {
         if (wanted[target] == ABSENT)
             continue;
-        ebb_tensor x = ebbi_read_cell(replay, wanted[target], name);
+        ebb_tensor x = read_cell(run, wanted[target], name);
         ebb_tensor gradient = ebb_requires_grad(x) ? results[next++] : EBB_NONE;
-        ebbi_write_cell(replay, instruction->outputs.items[target],
-                        ebb_is_none(gradient) ? ebb_zeros_like(x) : gradient);
+        write_cell(run, instruction->outputs.items[target],
+                   ebb_is_none(gradient) ? ebb_zeros_like(x) : gradient);
     }
 }
 
-void ebbi_replay_require_grad(const struct replay *replay, const struct instruction *instruction)
+void ebbi_run_require_grad(const struct run *run, const struct instruction *instruction)
 {
     int variable = instruction->inputs.items[0];
-    ebb_tensor x = ebbi_read_cell(replay, variable, ebbi_kind_names[REQUIRE_GRAD]);
+    ebb_tensor x = read_cell(run, variable, ebbi_kind_names[REQUIRE_GRAD]);
     if (!ebb_requires_grad(x))
-        ebbi_write_cell(replay, variable, ebb_move(ebb_parameter(x)));
+        write_cell(run, variable, ebb_move(ebb_parameter(x)));
 }
 
 static void refuse_backward(ebb_backward_call *call)
@@ -57,8 +57,8 @@ static void refuse_backward(ebb_backward_call *call)
              "was not captured");
 }
 
-void ebbi_replay_opaque(const struct replay *replay, const struct instruction *instruction,
-                        ebb_tensor *handles)
+void ebbi_run_opaque(const struct run *run, const struct instruction *instruction,
+                     ebb_tensor *handles)
 {
     static const ebb_op opaque = {.name = "opaque",
                                   .inputs = {{"source", EBB_VARIADIC}},
@@ -66,10 +66,10 @@ void ebbi_replay_opaque(const struct replay *replay, const struct instruction *i
                                   .backward = refuse_backward};
     int count = instruction->outputs.count, total = instruction->inputs.count;
     for (int input = 0; input < total; input++)
-        handles[input] = ebbi_read_cell(replay, instruction->inputs.items[input], opaque.name);
-    ebb_record(replay->context, &opaque,
+        handles[input] = read_cell(run, instruction->inputs.items[input], opaque.name);
+    ebb_record(run->context, &opaque,
                (ebb_record_options){{handles + count, total - count}, {handles, count}},
                handles + total);
     for (int output = 0; output < count; output++)
-        ebbi_write_cell(replay, instruction->outputs.items[output], handles[total + output]);
+        write_cell(run, instruction->outputs.items[output], handles[total + output]);
 }

@@ -1,6 +1,8 @@
-/* How the layers below tell a capture what happens, and ask what it allows. A thread state has a
- * listener only while the captured function's own code runs, and none inside an op. A member that
- * refuses has raised the error. */
+/* The capture hooks: how the layers below program/ report to the tracer, and ask what it allows.
+ *
+ * A thread state has the hooks only while the captured function's own code runs, or a backward
+ * formula that is being traced, and never inside an op. A hook that refuses has raised the
+ * error. */
 #ifndef RUNTIME_CAPTURE_HOOKS_H
 #define RUNTIME_CAPTURE_HOOKS_H
 
@@ -17,7 +19,7 @@ struct capture_hooks {
     void (*record)(ebb_context *context, const ebb_op *op, ebb_record_options options,
                    ebb_tensor *results);
 
-    /* The caller wants a tensor's data, or one of its sizes. */
+    /* Whether the host may read a tensor's data, or one of its sizes. */
     bool (*allows_read)(ebb_context *context, const struct tensor *tensor, const char *op);
     bool (*allows_size)(ebb_context *context, const struct tensor *tensor, int dim, const char *op);
     /* The value of a symbol as a temporary, or EBB_NONE for a plain number. */
@@ -25,16 +27,16 @@ struct capture_hooks {
     /* A tensor has become a leaf that needs a gradient. */
     void (*track)(ebb_context *context, struct tensor *leaf);
 
-    /* Runs a backward as one instruction and returns true, or leaves the engine to apply its rules,
-     * whose ops are then captured. It consumes nothing. */
+    /* Either runs a backward as one instruction and returns true, or leaves the engine to apply its
+     * backward formulas, whose ops are then traced. It consumes nothing. */
     bool (*takes_backward)(ebb_context *context, ebb_tensors roots, ebb_tensors inputs,
                            ebb_tensor *results, ebb_backward_options options);
-    /* A rule gets `tensor` for a slot of its node. */
+    /* A backward formula is being given `tensor` for one of its node's saved slots. */
     void (*bind)(ebb_context *context, struct tensor *tensor, const struct node *node, int slot);
     /* Whether a gradient has the input's shape at every size. */
     bool (*always_fits)(ebb_context *context, const struct tensor *gradient,
                         const struct node *node, int input);
-    /* Whether it is a view at some size. */
+    /* Whether the tensor is a view at some dynamic size. */
     bool (*may_be_view)(ebb_context *context, const struct tensor *tensor);
 };
 
@@ -44,7 +46,8 @@ static inline const struct capture_hooks *capture_hooks_of(const ebb_context *co
     return context ? context->state->capture_hooks : NULL;
 }
 
-/* For what no program can repeat. True if a capture is listening, and then it fails. */
+/* For calls that no program can repeat. If the capture hooks are on, raises an error and returns
+ * true. */
 static inline bool refused_in_capture(ebb_context *context, const char *op, const char *reason)
 {
     return capture_hooks_of(context) &&

@@ -1,3 +1,4 @@
+/* Opening and closing a context, its settings from the environment, and its per-thread states. */
 #include "runtime/context.h"
 
 #include <stdlib.h>

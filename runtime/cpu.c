@@ -1,3 +1,5 @@
+/* CPU feature detection for run-time dispatch, and the usable cores from the affinity mask and the
+ * cgroup's quota. */
 #include "runtime/cpu.h"
 
 #include <sched.h>

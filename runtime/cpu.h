@@ -1,4 +1,4 @@
-/* What this machine offers. */
+/* CPU feature detection, and the number of usable cores. */
 #ifndef RUNTIME_CPU_H
 #define RUNTIME_CPU_H
 

@@ -1,3 +1,5 @@
+/* The table of generational handles, and the public ownership calls: borrow, keep, move, free and
+ * scopes. */
 #include "runtime/handle.h"
 
 #include <stdlib.h>

@@ -1,5 +1,8 @@
-/* The table behind ebb_tensor. Slots live as long as the context, and every handle has a serial
- * number of its own, so a stale handle is recognised without reading freed memory. */
+/* Generational handles: the table behind ebb_tensor.
+ *
+ * A handle is a slot of the table and a serial number, its generation. Slots are reused but live as
+ * long as the context, and no two handles get the same serial number. So a stale handle is
+ * recognised by its number, without reading freed memory. */
 #ifndef RUNTIME_HANDLE_H
 #define RUNTIME_HANDLE_H
 
@@ -38,7 +41,8 @@ struct handle_table {
 void ebbi_handles_open(ebb_context *context);
 void ebbi_handles_close(ebb_context *context);
 
-/* A temporary that takes over the caller's reference. A NULL tensor gives a failed handle. */
+/* A temporary that takes ownership of the caller's reference. A NULL tensor gives a failed
+ * handle. */
 ebb_tensor ebbi_handle_create(ebb_context *context, struct tensor *tensor);
 
 /* The tensor behind a valid handle, else NULL. */

@@ -1,3 +1,5 @@
+/* Strided layouts: checking shapes, broadcasting, contiguity, self-overlap, and reshaping without a
+ * copy. */
 #include "runtime/layout.h"
 
 #include <inttypes.h>
@@ -92,10 +94,11 @@ static void order_by_stride(const ebb_array *array, int *order)
 {
     int rank = array->shape.rank;
     for (int sorted = 0; sorted < rank; sorted++) {
-        int dim = rank - 1 - sorted, place = sorted;
-        for (; place > 0 && array->strides[order[place - 1]] > array->strides[dim]; place--)
-            order[place] = order[place - 1];
-        order[place] = dim;
+        int dim = rank - 1 - sorted, position = sorted;
+        for (; position > 0 && array->strides[order[position - 1]] > array->strides[dim];
+             position--)
+            order[position] = order[position - 1];
+        order[position] = dim;
     }
 }
 
@@ -104,9 +107,9 @@ void ebbi_set_dense_like(ebb_array *array, const ebb_array *model)
     int order[EBB_MAX_RANK];
     order_by_stride(model, order);
     int64_t stride = 1;
-    for (int place = 0; place < model->shape.rank; place++) {
-        array->strides[order[place]] = stride;
-        stride *= maximum(array->shape.sizes[order[place]], 1);
+    for (int position = 0; position < model->shape.rank; position++) {
+        array->strides[order[position]] = stride;
+        stride *= maximum(array->shape.sizes[order[position]], 1);
     }
     array->offset = 0;
 }
@@ -137,8 +140,8 @@ bool ebbi_overlaps_itself(const ebb_array *array)
     int order[EBB_MAX_RANK];
     order_by_stride(array, order);
     int64_t reach = 0;
-    for (int place = 0; place < array->shape.rank; place++) {
-        int dim = order[place];
+    for (int position = 0; position < array->shape.rank; position++) {
+        int dim = order[position];
         if (array->shape.sizes[dim] > 1 && array->strides[dim] <= reach)
             return true;
         reach += (array->shape.sizes[dim] - 1) * array->strides[dim];

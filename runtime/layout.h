@@ -1,4 +1,4 @@
-/* Arithmetic on shapes and strides. Nothing here touches data. */
+/* Strided layouts: arithmetic on shapes and strides. Nothing here touches data. */
 #ifndef RUNTIME_LAYOUT_H
 #define RUNTIME_LAYOUT_H
 

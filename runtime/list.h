@@ -1,4 +1,5 @@
-/* A circular, doubly linked list whose links live inside its members. */
+/* An intrusive, circular, doubly linked list with a sentinel. A link that is in no list points to
+ * itself. */
 #ifndef RUNTIME_LIST_H
 #define RUNTIME_LIST_H
 

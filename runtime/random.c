@@ -1,3 +1,4 @@
+/* The scalar Philox4x32-10 generator, and the context's seed and stream counter. */
 #include "runtime/random.h"
 
 #include "runtime/capture_hooks.h"

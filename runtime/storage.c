@@ -1,3 +1,5 @@
+/* The lifetimes of storages and values: reference counting, the version counter, copy-on-write and
+ * buffer donation. storage.h states the model. */
 #include "runtime/storage.h"
 
 #include <string.h>
@@ -50,7 +52,7 @@ struct storage *ebbi_storage_create(ebb_context *context)
         return NULL;
     *storage = (struct storage){.user_holders = 1,
                                 .serial = ++context->last_storage,
-                                .is_hidden = !context->state->capture_hooks};
+                                .cannot_be_constant = !context->state->capture_hooks};
     storage->current = add_value(context, storage);
     if (storage->current)
         return storage;

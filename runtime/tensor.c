@@ -1,3 +1,4 @@
+/* Creating, freeing and pinning the reference-counted tensor behind a handle. */
 #include "runtime/tensor.h"
 
 #include "runtime/context.h"

@@ -1,24 +1,27 @@
-/* The tensor behind a handle: a layout over a storage, and a place for its history. */
+/* The tensor behind a handle: a strided view of a storage, and its autograd history. It corresponds
+ * to PyTorch's TensorImpl. */
 #ifndef RUNTIME_TENSOR_H
 #define RUNTIME_TENSOR_H
 
 #include "runtime/layout.h"
 #include "runtime/storage.h"
 
-/* Leads to one output of a grad node. */
+/* An edge of the autograd graph, which leads to one output of a grad node. */
 struct edge {
     struct node *node;
     int output;
 };
 
-/* Belongs to the autograd layer, which gets it back through the context's forget_history. */
+/* A tensor's autograd metadata. The autograd layer owns it, and releases it in the context's
+ * forget_history. */
 struct history {
     struct edge edge;
     struct tensor *gradient;
-    struct hook *retainer; /* the hook that fills `gradient` in a tensor that is no leaf */
-    struct view_group *group;
-    uint64_t group_writes; /* how many of the family's writes `edge` accounts for */
-    /* An opaque view was made with recording off, or by an op with a gradient of its own. */
+    struct hook *retainer;    /* the hook that fills `gradient` in a tensor that is no leaf */
+    struct view_group *group; /* shared by a base and its views */
+    uint64_t group_writes;    /* how many of the view group's writes `edge` accounts for */
+    /* An opaque view was made with grad mode off, or by an op with a backward formula of its
+     * own. */
     enum { ROLE_BASE, ROLE_VIEW, ROLE_OPAQUE_VIEW } role;
 };
 
@@ -58,7 +61,8 @@ static inline void tensor_release(ebb_context *context, struct tensor *tensor)
         ebbi_tensor_free(context, tensor);
 }
 
-/* Whether nothing but this tensor sees its buffer, and it uses all of that buffer. */
+/* Whether nothing but this tensor sees its buffer, and the tensor uses all of that buffer. Buffer
+ * donation requires both. */
 bool ebbi_tensor_owns_buffer(const struct tensor *tensor);
 
 /* Fails if the tensor has only a layout. */
@@ -69,8 +73,8 @@ bool ebbi_require_data(ebb_context *context, const struct tensor *tensor, const 
 bool ebbi_require_writable(ebb_context *context, const struct tensor *tensor, const char *op,
                            const char *argument);
 
-/* Every access to data lies between these two. The buffer stays in place in between. Data that was
- * dropped is made again, which can fail, with NULL. */
+/* Every access to data lies between a pin and an unpin, and the buffer stays in place meanwhile.
+ * Pinning rebuilds data that was dropped, which can fail: the result is then NULL. */
 ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor);
 
 static inline void tensor_unpin(struct tensor *tensor)

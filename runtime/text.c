@@ -1,3 +1,4 @@
+/* UTF-8 validation, and the replacement of control characters. */
 #include "runtime/text.h"
 
 #include <stdbool.h>

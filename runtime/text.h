@@ -1,4 +1,4 @@
-/* Text that may quote a user or a file, on its way to a terminal or a log. */
+/* Sanitising text that may quote a user or a file, on its way to a terminal or a log. */
 #ifndef RUNTIME_TEXT_H
 #define RUNTIME_TEXT_H
 

@@ -1,3 +1,5 @@
+/* A fork-join thread pool with static partitioning. The parts of a loop are fixed in advance, and
+ * threads claim them from an atomic counter. The calling thread works too. */
 #include "runtime/thread_pool.h"
 
 #include <sched.h>

@@ -1,4 +1,4 @@
-/* The one pool of threads behind every kernel and BLAS call of a context. */
+/* The fork-join thread pool behind every kernel and BLAS call of a context. */
 #ifndef RUNTIME_THREAD_POOL_H
 #define RUNTIME_THREAD_POOL_H
 

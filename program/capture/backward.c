@@ -1,15 +1,18 @@
-/* Capturing a backward.
+/* Tracing a backward pass that the captured function runs.
  *
- * If each node on its way came from one captured op, the engine runs as ever and its rules' ops are
- * captured. Other nodes differ from run to run, or hold tensors that are no variables: those of
- * control flow, of composite ops and of writes. The backward is then one instruction, which runs
- * the engine each time. */
+ * If every grad node on the way came from exactly one traced op, the engine runs as usual, and the
+ * ops of its backward formulas are traced like any others. The nodes of control flow, of composite
+ * ops and of in-place writes do not qualify: they differ from run to run, or save tensors that are
+ * no variables. A backward through one of those becomes a single DIFFERENTIATE instruction, which
+ * runs the engine in every run. */
 #include "autograd/graph/view_history.h"
 #include "program/capture/capture.h"
 
 #define OP "backward"
 
-/* A rule would see the example's numbers in place of any bound ones. */
+/* Whether all that the node's backward formula can read is a variable. An input that was cast is
+ * none, nor is a preserved or a written one. For a bound attribute, the formula would see the
+ * example's number. */
 static bool has_only_variables(const struct capture *capture, const struct node *node,
                                const struct instruction *instruction)
 {
@@ -23,32 +26,33 @@ static bool has_only_variables(const struct capture *capture, const struct node 
     return instruction->binding_count == 0;
 }
 
-void ebbi_note_maker(struct capture *capture, const struct node *node,
-                     const struct instruction *instruction)
+void ebbi_note_producer(struct capture *capture, const struct node *node,
+                        const struct instruction *instruction)
 {
     if (!node || !node->op || node->sequence <= capture->last_node ||
         (instruction->kind == APPLY_OP &&
          (node->op != instruction->op || !has_only_variables(capture, node, instruction))))
         return;
-    int place = (int)(node->sequence - capture->last_node);
-    if (ebbi_program_grow(capture->program, &capture->makers, place, &capture->maker_room,
+    int index = (int)(node->sequence - capture->last_node);
+    if (ebbi_program_grow(capture->program, &capture->producers, index, &capture->producer_room,
                           sizeof(struct instruction *)))
-        capture->makers[place] = instruction;
+        capture->producers[index] = instruction;
 }
 
-static const struct instruction *maker_of(const struct capture *capture, const struct node *node)
+static const struct instruction *producer_of(const struct capture *capture, const struct node *node)
 {
-    uint64_t place = node->sequence - capture->last_node;
-    return place < (uint64_t)capture->maker_room ? capture->makers[place] : NULL;
+    uint64_t index = node->sequence - capture->last_node;
+    return index < (uint64_t)capture->producer_room ? capture->producers[index] : NULL;
 }
 
+/* A node's slots are its op's inputs and then its outputs. */
 static int variable_in_slot(const struct capture *capture, const struct node *node, int slot)
 {
-    const struct instruction *maker = maker_of(capture, node);
-    if (!maker)
+    const struct instruction *producer = producer_of(capture, node);
+    if (!producer)
         return ABSENT;
-    return slot < node->input_count ? maker->inputs.items[slot]
-                                    : maker->outputs.items[slot - node->input_count];
+    return slot < node->input_count ? producer->inputs.items[slot]
+                                    : producer->outputs.items[slot - node->input_count];
 }
 
 void ebbi_bind_slot(ebb_context *context, struct tensor *tensor, const struct node *node, int slot)
@@ -61,15 +65,16 @@ int ebbi_key_source(struct capture *capture, const ebb_op *op, const ebb_random_
     const struct node *node = capture->context->state->running_node;
     if (!key || !(op->flags & EBB_OP_RANDOM))
         return ABSENT;
-    if (node && maker_of(capture, node) && key->seed == node->key.seed &&
+    if (node && producer_of(capture, node) && key->seed == node->key.seed &&
         key->stream == node->key.stream)
         return variable_in_slot(capture, node, node->input_count);
     REFUSE(capture->context, op->name,
-           "only a backward rule may give it a key, and that must be the rule's own");
+           "only a backward formula may give it a key, and that must be the formula's own");
     return ABSENT;
 }
 
-/* An elementwise rule gives gradients of its output's shape. */
+/* Whether a gradient has its input's shape at every size, so that no reduction need be traced. An
+ * elementwise op's backward formula gives gradients of its output's shape. */
 bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const struct node *node,
                       int input)
 {
@@ -82,12 +87,12 @@ bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const
                                    variable_in_slot(capture, node, node->input_count)));
 }
 
-/* The nodes behind the roots, linked through `next`. */
+/* A breadth-first walk of the grad nodes behind the roots, which links them through `next`. */
 struct survey {
     uint64_t walk;
     struct node *first, *last;
-    bool can_follow;
-    const char *obstacle; /* to making it one instruction */
+    bool can_follow;      /* the backward formulas can be traced op by op */
+    const char *obstacle; /* what forbids a DIFFERENTIATE instruction, or NULL */
 };
 
 static void reach(struct survey *survey, struct edge edge)
@@ -103,21 +108,22 @@ static void reach(struct survey *survey, struct edge edge)
 static void survey_node(const struct capture *capture, struct survey *survey,
                         const struct node *node)
 {
-    const struct instruction *maker = node->op ? maker_of(capture, node) : NULL;
+    const struct instruction *producer = node->op ? producer_of(capture, node) : NULL;
     if (node->hooks)
         survey->obstacle = "a hook, and through control flow, a write or a composite op";
-    if (maker && maker->kind == OPAQUE)
+    if (producer && producer->kind == OPAQUE)
         survey->obstacle = "an autograd.Function or an ebb_record";
     if (node->op)
-        survey->can_follow &= maker && maker->kind == APPLY_OP &&
-                              !capture->facts[maker->outputs.items[0]].nest->closed;
+        survey->can_follow &= producer && producer->kind == APPLY_OP &&
+                              !capture->facts[producer->outputs.items[0]].nest->closed;
     for (int slot = 0; slot < node->slot_count; slot++)
         survey->can_follow &= !node->slots[slot].placeholder;
     for (int input = 0; input < node->input_count; input++)
         reach(survey, node->slots[input].edge);
 }
 
-/* A loop's later passes have longer histories than the one that is captured. */
+/* Inside a loop the formulas are never traced, since later iterations have longer histories than
+ * the traced one. */
 static struct survey survey_graph(struct capture *capture, ebb_tensors roots)
 {
     ebb_context *context = capture->context;
@@ -149,7 +155,8 @@ struct request {
     ebb_tensor *gradients; /* per target */
 };
 
-/* A target that only another branch leads to gets zeros, as it will in a run. */
+/* Computes the example's gradients, untraced. A target that only the other branch leads to gets
+ * zeros, as it will in a run. */
 static void differentiate_example(struct capture *capture, const struct request *request,
                                   uint64_t walk)
 {
@@ -170,7 +177,7 @@ static void differentiate_example(struct capture *capture, const struct request 
         const struct node *node = handle_peek(request->targets.items[target])->history.edge.node;
         reached[target] = node && node->walk == walk;
     }
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     ebb_backward_options options = request->options;
     ebb_differentiate_all((ebb_tensors){lent, count}, request->targets, request->gradients,
                           (ebb_backward_options){.gradients = {lent + count, count},
@@ -181,7 +188,7 @@ static void differentiate_example(struct capture *capture, const struct request 
     for (int target = 0; target < request->targets.count; target++)
         if (reached[target] && ebb_is_none(request->gradients[target]))
             request->gradients[target] = ebb_zeros_like(request->targets.items[target]);
-    unhide(context, hooks);
+    resume_capture(context, hooks);
 }
 
 static void emit_differentiate(struct capture *capture, const struct request *request)

@@ -1,4 +1,5 @@
-/* Capturing branches and loops. */
+/* Tracing control flow: each branch of a cond, and a loop's condition and body, becomes an inner
+ * block. */
 #include "program/capture/capture.h"
 
 static bool open_nest(struct capture *capture, struct block *block, bool is_loop, const char *op)
@@ -31,9 +32,9 @@ static void join_backward(ebb_backward_call *call)
                               : EBB_NONE);
 }
 
-/* New tensors with the values of `chosen`, or else of `others`, for the function to go on with.
- * They have a history that leads to both, so that a backward finds every leaf that some run may
- * reach. */
+/* The phi nodes of a merge point: new tensors for the function to go on with, with the values of
+ * `chosen`, or of `others` where those are undefined. Their autograd history leads to both lists,
+ * so that a backward finds every leaf that some run may reach. */
 static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *others,
                  ebb_list *results)
 {
@@ -46,7 +47,7 @@ static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *o
         ebbi_program_allocate(capture_of(context)->program, 4 * (size_t)count, sizeof *sources);
     if (!sources || others->count != count)
         return;
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     ebb_scope scope = ebb_scope_begin(context);
     ebb_tensor *spare = sources + count, *copies = spare + count, *joined = copies + count;
     for (int index = 0; index < count; index++) {
@@ -59,7 +60,7 @@ static void join(ebb_context *context, const ebb_list *chosen, const ebb_list *o
     for (int index = 0; index < count; index++)
         ebb_list_append(results, joined[index]);
     ebb_scope_end(scope);
-    unhide(context, hooks);
+    resume_capture(context, hooks);
 }
 
 static ebb_array merge_branches(const struct capture *capture,
@@ -105,9 +106,9 @@ static void emit_cond(struct capture *capture, int predicate, const struct block
 
 static bool read_predicate(ebb_context *context, ebb_tensor predicate, const char *op)
 {
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     bool verdict = ebbi_is_true(context, predicate, op);
-    unhide(context, hooks);
+    resume_capture(context, hooks);
     return verdict;
 }
 
@@ -141,11 +142,12 @@ struct loop_capture {
     struct loop *loop;
     struct instruction *instruction;
     const ebb_list *first; /* the values before the loop */
-    ebb_list later;        /* what the body made of them */
-    ebb_array *layouts;    /* that hold in every pass so far */
+    ebb_list later;        /* what the body last made of those values */
+    ebb_array *layouts;    /* per loop variable: what holds in every iteration so far */
 };
 
-/* A variable that starts undefined gets the body's last result as its example. */
+/* Traces the loop's condition or body. A loop variable that starts undefined gets the body's last
+ * result as its example. */
 static void capture_block(struct loop_capture *state, int inner, ebb_function *function,
                           ebb_list *results)
 {
@@ -160,7 +162,7 @@ static void capture_block(struct loop_capture *state, int inner, ebb_function *f
     for (int index = 0; made && index < values.count; index++) {
         int variable = block->parameters.items[index] =
             ebbi_define(capture, handle_peek(values.items[index]), &state->layouts[index]);
-        if (variable != ABSENT) { /* it may be any tensor from outside */
+        if (variable != ABSENT) { /* a parameter may alias any tensor from outside */
             capture->facts[variable].owner = 0;
             capture->facts[variable].may_be_view = true;
         }
@@ -171,7 +173,8 @@ static void capture_block(struct loop_capture *state, int inner, ebb_function *f
     ebb_list_free(&values);
 }
 
-/* Whether the body was captured with more known than holds in a later pass. */
+/* Makes unknown the sizes that an iteration changes. Returns whether any layout changed, in which
+ * case the body was traced with assumptions that do not hold in later iterations. */
 static bool widen_layouts(struct loop_capture *state)
 {
     bool widened = false;
@@ -185,19 +188,19 @@ static bool widen_layouts(struct loop_capture *state)
         if (before.rank == UNKNOWN_RANK)
             *layout = after;
         else if (after.shape.rank != UNKNOWN_RANK &&
-                 ebbi_check_pass(state->capture->context, state->loop, index, layout, &after))
+                 ebbi_check_iteration(state->capture->context, state->loop, index, layout, &after))
             ebbi_merge_shapes(&layout->shape, &after.shape);
         widened |= !same_shape(&before, &layout->shape);
     }
     return widened && !pending(state->capture->context);
 }
 
-static void capture_pass(struct loop_capture *state)
+static void capture_iteration(struct loop_capture *state)
 {
     ebb_context *context = state->capture->context;
     ebb_list results;
     capture_block(state, 0, state->loop->condition, &results);
-    read_predicate(context, ebbi_verdict(context, &results), LOOP);
+    read_predicate(context, ebbi_condition_result(context, &results), LOOP);
     ebb_list_free(&results);
     capture_block(state, 1, state->loop->body, &results);
     if (results.count != state->first->count)
@@ -220,10 +223,10 @@ static void finish_loop(struct loop_capture *state, ebb_list *results)
     struct loop quiet = *state->loop;
     quiet.warned = true;
     ebb_list last = {0};
-    const struct capture_hooks *hooks = hide(capture->context);
+    const struct capture_hooks *hooks = pause_capture(capture->context);
     ebbi_loop(capture->context, &quiet, (ebb_tensors){state->first->items, state->first->count},
               &last);
-    unhide(capture->context, hooks);
+    resume_capture(capture->context, hooks);
     join(capture->context, &last, &state->later, results);
     ebb_list_free(&last);
     for (int output = 0; output < results->count && output < instruction->blocks[1].results.count &&
@@ -238,8 +241,8 @@ static void finish_loop(struct loop_capture *state, ebb_list *results)
         ebbi_emit(capture, instruction);
 }
 
-/* The body is captured again until its variables' shapes hold for every pass. The example's own
- * result then comes from running the loop unheard. */
+/* The body is traced again until the loop variables' shapes reach a fixed point. The example's own
+ * result then comes from running the loop with the capture hooks paused. */
 void ebbi_capture_loop(ebb_context *context, struct loop *loop, ebb_list *values)
 {
     struct capture *capture = capture_of(context);
@@ -261,7 +264,7 @@ void ebbi_capture_loop(ebb_context *context, struct loop *loop, ebb_list *values
         ebb_list_append(&state.later, EBB_NONE);
     }
     do
-        capture_pass(&state);
+        capture_iteration(&state);
     while (widen_layouts(&state));
     ebb_list results = {.context = context};
     finish_loop(&state, &results);

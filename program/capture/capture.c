@@ -1,4 +1,5 @@
-/* Beginning and ending a capture. */
+/* ebb_capture: makes the inputs' variables, traces the function with the capture hooks installed,
+ * and eliminates the dead code from the trace. */
 #include "program/capture/capture.h"
 
 #include <inttypes.h>
@@ -26,7 +27,8 @@ bool ebb_is_capturing(const ebb_context *context)
     return capture_hooks_of(context) != NULL;
 }
 
-/* Copies, so that each input is a tensor of its own, and the function cannot change an example. */
+/* The function gets copies of the examples, so that each input is a tensor of its own even if an
+ * example is given twice, and so that the function cannot change an example. */
 static void define_inputs(struct capture *capture, const ebb_list *examples, ebb_list *inputs)
 {
     ebb_program *program = capture->program;
@@ -80,20 +82,20 @@ void ebbi_capture_results(struct capture *capture, struct block *block, const eb
             ebbi_variable_of(capture, handle_peek(results->items[index]), op);
 }
 
-static void listen(struct capture *capture, ebb_function *function, const ebb_list *inputs,
-                   void *user_data)
+static void trace_function(struct capture *capture, ebb_function *function, const ebb_list *inputs,
+                           void *user_data)
 {
     ebb_context *context = capture->context;
-    bool recording = ebb_set_grad_enabled(context, true);
-    unhide(context, &hooks);
+    bool grad_enabled = ebb_set_grad_enabled(context, true);
+    resume_capture(context, &hooks);
     for (int input = 0; input < inputs->count; input++)
         if (ebb_requires_grad(inputs->items[input]))
             ebbi_track(context, handle_peek(inputs->items[input]));
     ebb_list results;
     ebbi_call(context, function, (ebb_tensors){inputs->items, inputs->count}, user_data, &results);
     ebbi_capture_results(capture, &capture->program->root, &results, OP);
-    hide(context);
-    ebb_set_grad_enabled(context, recording);
+    pause_capture(context);
+    ebb_set_grad_enabled(context, grad_enabled);
     ebb_list_free(&results);
 }
 
@@ -115,7 +117,7 @@ static ebb_program *capture_with(struct capture *capture, ebb_function *function
     for (int index = 0; dynamic.items && index < dynamic.count && !pending(context); index++)
         make_dynamic(capture, &inputs, dynamic.items[index]);
     if (!pending(context))
-        listen(capture, function, &inputs, user_data);
+        trace_function(capture, function, &inputs, user_data);
     ebb_list_free(&inputs);
     for (int index = 0; index < capture->symbol_count; index++)
         ebb_free(capture->symbols[index].value);

@@ -1,14 +1,20 @@
-/* A capture in progress.
+/* Tracing: a capture runs the user's function on example inputs, and turns each op that the
+ * function applies into an instruction.
  *
- * It notes each op as its caller applied it, and hides from whatever the op applies in turn. So a
- * composite op stays whole, and works out its own sizes in every run. A tensor's mark names its
- * variable; the capture holds no tensor but the weights. */
+ * The layers below report to the capture through the capture hooks (runtime/capture_hooks.h). The
+ * hooks are paused while an op runs, so the ops that it applies in turn are not traced. A composite
+ * op or a composed forward therefore stays one instruction, and works out its own sizes in every
+ * run.
+ *
+ * A tensor's `mark` names its variable, so the capture needs no reference to the intermediate
+ * tensors, and they are freed as in eager code. */
 #ifndef PROGRAM_CAPTURE_CAPTURE_H
 #define PROGRAM_CAPTURE_CAPTURE_H
 
 #include "program/program.h"
 
-/* A block while it is being captured. */
+/* A block while it is being traced. `closed` is set at its end, after which its variables are out
+ * of scope. */
 struct nest {
     struct nest *outer;
     struct block *block;
@@ -18,19 +24,23 @@ struct nest {
 
 enum {
     SHARED_WEIGHTS = -1
-}; /* as an owner: two weights have one storage, which a file would split */
+}; /* as an owner: no block may write, since two weights share a storage that a file would split */
 
 /* What only the capture knows of a variable. */
 struct facts {
     const struct nest *nest;
-    int owner; /* the depth of the outermost block that may share its memory, and alone may write it
-                */
+    /* The nesting depth of the outermost block whose variables may share this one's memory. No
+     * deeper block may write to it. */
+    int owner;
     bool may_be_view;
-    uint64_t version; /* of a weight, when it was first used */
-    /* Dynamic sizes with one identity are equal. The first few are those of the inputs. */
+    uint64_t version; /* a weight's version counter at its first use */
+    /* Symbolic shapes: dynamic sizes with the same identity are equal in every run. An input's
+     * dimension has the identity input * EBB_MAX_RANK + dim. */
     int identities[EBB_MAX_RANK];
 };
 
+/* A number that the program computes, which stands in for a C number in an op's arguments. See
+ * sizes.c. */
 struct symbol {
     int variable;
     ebb_tensor value; /* kept */
@@ -41,15 +51,17 @@ struct capture {
     ebb_context *context;
     ebb_program *program;
     uint64_t first_mark;
-    uint64_t last_storage, last_node; /* from before it began */
+    uint64_t last_storage, last_node; /* serial numbers from before the capture began */
     struct nest *nest, root;
     int last_identity;
 
     struct facts *facts; /* per variable */
     struct symbol *symbols;
     const struct instruction *
-        *makers; /* per grad node since it began: the op that has just that one */
-    int fact_room, symbol_count, symbol_room, maker_room;
+        /* Per grad node made since the capture began: the instruction whose only node it is, or
+         * NULL. */
+        *producers;
+    int fact_room, symbol_count, symbol_room, producer_room;
 };
 
 static inline struct capture *capture_of(const ebb_context *context)
@@ -57,14 +69,15 @@ static inline struct capture *capture_of(const ebb_context *context)
     return context->state->capture;
 }
 
-static inline const struct capture_hooks *hide(ebb_context *context)
+/* Ops that run between these two are not traced. pause_capture returns the hooks to resume with. */
+static inline const struct capture_hooks *pause_capture(ebb_context *context)
 {
     const struct capture_hooks *hooks = context->state->capture_hooks;
     context->state->capture_hooks = NULL;
     return hooks;
 }
 
-static inline void unhide(ebb_context *context, const struct capture_hooks *hooks)
+static inline void resume_capture(ebb_context *context, const struct capture_hooks *hooks)
 {
     context->state->capture_hooks = hooks;
 }
@@ -76,7 +89,8 @@ static inline void unhide(ebb_context *context, const struct capture_hooks *hook
 /* ABSENT, with no error, for a tensor that is no variable yet. */
 int ebbi_marked_variable(const struct capture *capture, const struct tensor *tensor);
 
-/* A tensor that it has not met becomes a weight or a constant. NULL gives ABSENT. */
+/* A tensor's variable. A tensor that the capture has not met becomes a weight or a constant. NULL
+ * gives ABSENT. */
 int ebbi_variable_of(struct capture *capture, struct tensor *tensor, const char *op);
 int ebbi_variable_of_handle(struct capture *capture, ebb_tensor x, const char *op,
                             const char *argument);
@@ -102,10 +116,11 @@ bool ebbi_may_be_view(ebb_context *context, const struct tensor *tensor);
 bool ebbi_bind_symbols(struct capture *capture, struct instruction *instruction,
                        struct filled_attributes *example);
 
-/* Of the built-in ops, only squeeze has a rank that follows from sizes. */
+/* Refuses an op whose output's rank would depend on a dynamic size. Of the built-in ops, only
+ * squeeze can have such a rank. */
 void ebbi_check_rank_is_fixed(const struct capture *capture, const struct instruction *instruction);
 
-/* Gives output 0 the identities of the sizes that it must have. */
+/* Gives the sizes of output 0 the identities of the inputs' sizes that they must equal. */
 void ebbi_share_identities(struct capture *capture, const struct instruction *instruction,
                            int output);
 
@@ -124,12 +139,12 @@ void ebbi_capture_record(ebb_context *context, const ebb_op *op, ebb_record_opti
 
 /* backward.c */
 
-void ebbi_note_maker(struct capture *capture, const struct node *node,
-                     const struct instruction *instruction);
+void ebbi_note_producer(struct capture *capture, const struct node *node,
+                        const struct instruction *instruction);
 bool ebbi_takes_backward(ebb_context *context, ebb_tensors roots, ebb_tensors inputs,
                          ebb_tensor *results, ebb_backward_options options);
 
-/* The variable whose op drew a key that is given again, or ABSENT. */
+/* For a random op that is given a key: an output of the op that drew that key. Else ABSENT. */
 int ebbi_key_source(struct capture *capture, const ebb_op *op, const ebb_random_key *key);
 
 void ebbi_bind_slot(ebb_context *context, struct tensor *tensor, const struct node *node, int slot);
@@ -141,7 +156,7 @@ bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const
 void ebbi_capture_cond(ebb_context *context, ebb_tensor predicate, ebb_function *const branches[2],
                        ebb_tensors operands, void *user_data, ebb_list *results);
 
-/* Replaces the first values with the last. */
+/* Traces a loop, and replaces its initial `values` with the final ones. */
 void ebbi_capture_loop(ebb_context *context, struct loop *loop, ebb_list *values);
 
 /* Makes the variables of these tensors a block's results. */

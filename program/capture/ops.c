@@ -1,4 +1,5 @@
-/* Capturing the call of an op. */
+/* Tracing one op: it runs on the example's tensors, and becomes an instruction with its writes, its
+ * aliases and its inferred shapes. */
 #include "autograd/graph/node.h"
 #include "program/capture/capture.h"
 
@@ -13,8 +14,8 @@ struct call {
     ebb_tensor *outputs;
 };
 
-/* The instruction, as far as it is known before the op runs. Every output has a variable, since
- * backward may read those that the caller does not want. */
+/* Makes the instruction, as far as it is known before the op runs. Every output gets a variable,
+ * since a backward formula may read those that the caller does not want. */
 static bool describe(struct call *call, const ebb_op *op, ebb_tensors inputs,
                      const ebb_value *attributes, const ebb_apply_options *options)
 {
@@ -93,6 +94,7 @@ static void check_output_count(const struct call *call)
            "or select in a while_loop");
 }
 
+/* The inputs that the op wrote are its in-place target, and any whose version counter moved. */
 static void note_writes(const struct call *call)
 {
     struct capture *capture = call->capture;
@@ -118,7 +120,7 @@ static void note_writes(const struct call *call)
     }
 }
 
-static int find_alias(const struct call *call, const struct tensor *output, int predicted)
+static int find_alias(const struct call *call, const struct tensor *output, int inferred)
 {
     const struct instruction *instruction = call->instruction;
     for (int input = 0; input < instruction->inputs.count; input++)
@@ -126,24 +128,25 @@ static int find_alias(const struct call *call, const struct tensor *output, int 
             return instruction->inputs.items[input];
     bool may_view = instruction->op->view && call->inputs[0].tensor &&
                     call->inputs[0].tensor->array.dtype == output->array.dtype;
-    return may_view ? instruction->inputs.items[0] : predicted;
+    return may_view ? instruction->inputs.items[0] : inferred;
 }
 
-/* A prediction that the example contradicts is worth nothing, and every size is then dynamic. */
+/* An output's layout, with its dynamic sizes unknown. If there is no inference, or if the example
+ * contradicts it, every size is dynamic. */
 static ebb_array open_layout(const struct call *call, const ebb_array *example,
-                             const struct prediction *prediction)
+                             const struct inferred_output *inference)
 {
     ebb_array layout = {.dtype = example->dtype, .shape = example->shape};
-    const ebb_shape *predicted = prediction ? &prediction->layout.shape : NULL;
-    if (predicted && predicted->rank != layout.shape.rank)
+    const ebb_shape *inferred = inference ? &inference->layout.shape : NULL;
+    if (inferred && inferred->rank != layout.shape.rank)
         REFUSE(call->capture->context, call->instruction->op->name,
                "its rank depends on a dynamic size");
-    bool agrees = predicted && predicted->rank == layout.shape.rank;
+    bool agrees = inferred && inferred->rank == layout.shape.rank;
     for (int dim = 0; agrees && dim < layout.shape.rank; dim++)
-        agrees = predicted->sizes[dim] == EBB_UNKNOWN_SIZE ||
-                 predicted->sizes[dim] == layout.shape.sizes[dim];
+        agrees = inferred->sizes[dim] == EBB_UNKNOWN_SIZE ||
+                 inferred->sizes[dim] == layout.shape.sizes[dim];
     for (int dim = 0; dim < layout.shape.rank; dim++)
-        layout.shape.sizes[dim] = agrees ? predicted->sizes[dim] : EBB_UNKNOWN_SIZE;
+        layout.shape.sizes[dim] = agrees ? inferred->sizes[dim] : EBB_UNKNOWN_SIZE;
     return layout;
 }
 
@@ -151,35 +154,36 @@ static void define_outputs(const struct call *call)
 {
     struct capture *capture = call->capture;
     struct instruction *instruction = call->instruction;
-    struct prediction *predictions = ebbi_program_allocate(
-        capture->program, (size_t)instruction->outputs.count, sizeof *predictions);
-    bool told = predictions && instruction->outputs.count > instruction->in_place &&
-                ebbi_predict(capture->program, instruction, predictions);
-    /* The op ran, whatever its rule says of unknown sizes. */
+    struct inferred_output *inferences = ebbi_program_allocate(
+        capture->program, (size_t)instruction->outputs.count, sizeof *inferences);
+    bool known = inferences && instruction->outputs.count > instruction->in_place &&
+                 ebbi_infer_instruction(capture->program, instruction, inferences);
+    /* The op ran, so what its shape rule says against unknown sizes is no error. */
     if (pending(capture->context) != EBB_ERROR_MEMORY)
         ebb_clear_error(capture->context);
     for (int output = instruction->in_place;
          output < instruction->outputs.count && !pending(capture->context); output++) {
         ebb_tensor *x = &call->outputs[output];
-        /* A composite op may give its very input back. */
+        /* A composite op may return its very input. The output needs a tensor of its own to mark,
+         * so it becomes a view. */
         if (ebbi_marked_variable(capture, handle_peek(*x)) != ABSENT)
             *x = ebb_expand_as(*x, *x);
         struct tensor *tensor = handle_peek(*x);
         if (!tensor)
             return;
-        ebb_array layout = open_layout(call, &tensor->array, told ? &predictions[output] : NULL);
+        ebb_array layout = open_layout(call, &tensor->array, known ? &inferences[output] : NULL);
         int variable = instruction->outputs.items[output] = ebbi_define(capture, tensor, &layout);
         instruction->aliases.items[output] =
-            find_alias(call, tensor, told ? predictions[output].alias : ABSENT);
+            find_alias(call, tensor, known ? inferences[output].alias : ABSENT);
         ebbi_note_alias(capture, variable, instruction->aliases.items[output]);
         if (variable != ABSENT && output == 0)
             ebbi_share_identities(capture, instruction, variable);
         if (output == 0 && !instruction->in_place)
-            ebbi_note_maker(capture, tensor->history.edge.node, instruction);
+            ebbi_note_producer(capture, tensor->history.edge.node, instruction);
     }
 }
 
-/* As ebb_apply_with gives them. */
+/* Gives the caller the outputs that it asked for, as ebb_apply_with would, and frees the rest. */
 static ebb_tensor hand_out(const struct call *call, const ebb_apply_options *options)
 {
     ebb_context *context = call->capture->context;
@@ -201,7 +205,7 @@ ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensor
     struct call call = {capture_of(context)};
     bool described =
         !pending(context) && op && op->name && describe(&call, op, inputs, attributes, options);
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     ebb_tensor result;
     if (described) {
         ebb_apply_with(op, inputs, call.example.values,
@@ -217,10 +221,10 @@ ebb_tensor ebbi_capture_apply(ebb_context *context, const ebb_op *op, ebb_tensor
         if (!pending(context))
             ebbi_emit(call.capture, call.instruction);
         result = hand_out(&call, options);
-    } else { /* it fails, and consumes its inputs */
+    } else { /* the apply fails, and consumes its inputs */
         result = ebb_apply_with(op, inputs, attributes, options);
     }
-    unhide(context, hooks);
+    resume_capture(context, hooks);
     close_call(&call);
     return result;
 }
@@ -231,15 +235,15 @@ int ebbi_capture_count(ebb_context *context, const ebb_op *op, ebb_tensors input
     struct call call = {capture_of(context)};
     bool described =
         !pending(context) && describe(&call, op, inputs, attributes, &(ebb_apply_options){0});
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     int count = described ? ebb_output_count(op, inputs, call.example.values) : -1;
-    unhide(context, hooks);
+    resume_capture(context, hooks);
     close_call(&call);
     return count;
 }
 
-/* Its forward was captured as ops with recording off. Left at that, the program would silently give
- * no gradient through it. */
+/* A custom autograd node becomes an OPAQUE instruction. Its forward was traced as ops with grad
+ * mode off, so without that instruction the program would silently give no gradient through it. */
 void ebbi_capture_record(ebb_context *context, const ebb_op *op, ebb_record_options options,
                          ebb_tensor *results)
 {
@@ -255,16 +259,16 @@ void ebbi_capture_record(ebb_context *context, const ebb_op *op, ebb_record_opti
             capture,
             input < count ? options.outputs.items[input] : options.inputs.items[input - count],
             op->name, NULL);
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     ebb_record(context, op, options, results);
-    unhide(context, hooks);
+    resume_capture(context, hooks);
     for (int output = 0; instruction && output < count && !pending(context); output++) {
         int source = instruction->aliases.items[output] = instruction->inputs.items[output];
         struct tensor *tensor = handle_peek(results[output]);
         ebb_array layout = variable_layout(capture->program, source);
         instruction->outputs.items[output] = ebbi_define(capture, tensor, &layout);
         ebbi_note_alias(capture, instruction->outputs.items[output], source);
-        ebbi_note_maker(capture, tensor ? tensor->history.edge.node : NULL, instruction);
+        ebbi_note_producer(capture, tensor ? tensor->history.edge.node : NULL, instruction);
     }
     if (instruction && !pending(context))
         ebbi_emit(capture, instruction);

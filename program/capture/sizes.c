@@ -1,7 +1,9 @@
-/* Dynamic sizes, and the symbols that stand for numbers in attributes.
+/* Symbolic shapes: the ranges and identities of dynamic sizes, and the symbols that carry computed
+ * numbers into attributes.
  *
- * A symbol is a far negative number that both int64 and double hold exactly, so it passes through
- * every op's C function as it is. Symbols lie far apart, so that adding to one is noticed. */
+ * C has no symbolic integer type, so a symbol is a sentinel: a far negative number that both int64
+ * and double hold exactly, and that passes through every op's C function unchanged. Symbols lie far
+ * apart, so that adding an offset to one is detected. */
 #include "program/capture/capture.h"
 
 #define FIRST_SYMBOL (-0x5ebb000000000)
@@ -44,12 +46,12 @@ static int64_t make_symbol(struct capture *capture, ebb_tensor x, bool whole)
 {
     const char *op = whole ? "symbolic_integer" : "symbolic_real";
     ebb_context *context = capture->context;
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     if (whole) /* only to check it */
         ebb_item_integer(x);
     else
         ebb_item(x);
-    unhide(context, hooks);
+    resume_capture(context, hooks);
     int variable = ebbi_variable_of(capture, handle_peek(x), op);
     if (capture->symbol_count == MOST_SYMBOLS)
         REFUSE(context, op, "a program can have at most %d symbols", MOST_SYMBOLS);
@@ -90,26 +92,27 @@ ebb_tensor ebbi_read_symbol(ebb_context *context, double number, ebb_dtype dtype
     return ebb_dtype_of(x) == dtype ? x : ebb_cast(x, dtype);
 }
 
-/* Puts the example's number in a symbol's place, and gives its variable; else ABSENT. */
+/* If the number at `binding` is a symbol, replaces it with the example's value and returns its
+ * variable. Else returns ABSENT. */
 static int resolve(struct capture *capture, const ebb_op *op, ebb_value *attributes,
-                   struct binding place)
+                   struct binding binding)
 {
     ebb_context *context = capture->context;
-    double *real = binds_real(op, place) ? &attributes[place.attribute].real : NULL;
-    int64_t *integer = ebbi_bound_integer(op, attributes, place);
+    double *real = binds_real(op, binding) ? &attributes[binding.attribute].real : NULL;
+    int64_t *integer = ebbi_bound_integer(op, attributes, binding);
     const struct symbol *symbol = real ? find_real_symbol(capture, *real, op->name)
                                        : find_symbol(capture, *integer, op->name);
     if (!symbol)
         return ABSENT;
-    if (!ebbi_can_bind(op->attributes[place.attribute].type))
+    if (!ebbi_can_bind(op->attributes[binding.attribute].type))
         REFUSE(context, op->name, "its %s must be the same in every run",
-               op->attributes[place.attribute].name);
-    const struct capture_hooks *hooks = hide(context);
+               op->attributes[binding.attribute].name);
+    const struct capture_hooks *hooks = pause_capture(context);
     if (real)
         *real = ebb_item(symbol->value);
     else
         *integer = maximum(ebb_item_integer(symbol->value), -INT64_MAX);
-    unhide(context, hooks);
+    resume_capture(context, hooks);
     return symbol->variable;
 }
 

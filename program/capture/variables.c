@@ -1,4 +1,5 @@
-/* From tensors to variables. */
+/* The tracer's map from tensors to variables. A tensor that no traced op made becomes a weight if
+ * its storage is older than the capture, and else a constant. */
 #include "autograd/graph/node.h"
 #include "program/capture/capture.h"
 
@@ -14,7 +15,8 @@ void ebbi_mark(const struct capture *capture, struct tensor *tensor, int variabl
         tensor->mark = capture->first_mark + (uint64_t)variable;
 }
 
-/* Before the variable is added, so that every variable has its facts. */
+/* Makes the facts of the next variable. They come first, so that a failure leaves no variable
+ * without facts. */
 static struct facts *next_facts(struct capture *capture, const struct nest *nest)
 {
     int number = capture->program->variable_count;
@@ -51,7 +53,8 @@ void ebbi_emit(struct capture *capture, struct instruction *instruction)
     ebbi_block_append(capture->nest->block, instruction);
 }
 
-/* A weight is tracked at the very start, since its first use may be inside a branch. */
+/* Emits a REQUIRE_GRAD. For a weight it goes at the program's start, since the weight's first use
+ * may be inside a branch. */
 static void track_variable(struct capture *capture, int variable, bool at_start)
 {
     struct instruction *instruction =
@@ -79,7 +82,8 @@ static bool is_older(const struct capture *capture, const struct tensor *tensor)
     return tensor->storage->serial <= capture->last_storage;
 }
 
-/* A capture on another thread may have marked it since. */
+/* Finds the variable of a weight that has no mark of ours: a capture on another thread may have
+ * overwritten the mark. Also finds the weights that share its storage. */
 static int find_weight(struct capture *capture, const struct tensor *tensor, bool *is_shared,
                        const char *op)
 {
@@ -105,7 +109,7 @@ static int add_value(struct capture *capture, struct tensor *tensor, const char 
 {
     ebb_context *context = capture->context;
     bool is_weight = tensor->storage && is_older(capture, tensor), is_shared = false;
-    if (!tensor->storage || (!is_weight && tensor->storage->is_hidden)) {
+    if (!tensor->storage || (!is_weight && tensor->storage->cannot_be_constant)) {
         REFUSE(context, op,
                "a tensor was computed where the capture cannot follow, such as on another thread");
         return ABSENT;
@@ -117,11 +121,11 @@ static int add_value(struct capture *capture, struct tensor *tensor, const char 
         return variable;
     facts->owner = is_shared ? SHARED_WEIGHTS : 0;
     facts->version = tensor->storage->version;
-    const struct capture_hooks *hooks = hide(context);
+    const struct capture_hooks *hooks = pause_capture(context);
     ebb_tensor value = ebbi_handle_create(context, tensor_retain(tensor));
     variable = ebbi_add_value(capture->program, is_weight ? value : ebb_clone(ebb_detach(value)),
                               !is_weight);
-    unhide(context, hooks);
+    resume_capture(context, hooks);
     if (is_weight && edge_is_live(tensor->history.edge))
         track_variable(capture, variable, true);
     return variable;
@@ -152,12 +156,13 @@ int ebbi_variable_of_handle(struct capture *capture, ebb_tensor x, const char *o
                : ebbi_variable_of(capture, handle_resolve(capture->context, x, op, argument), op);
 }
 
-/* Only a constant that the function is still filling in may be read. */
+/* The host may read only a constant that the function is still filling in. Any other value could
+ * differ in a run. */
 bool ebbi_allows_read(ebb_context *context, const struct tensor *tensor, const char *op)
 {
     const struct capture *capture = capture_of(context);
     if (ebbi_marked_variable(capture, tensor) == ABSENT && !is_older(capture, tensor) &&
-        !tensor->storage->is_hidden)
+        !tensor->storage->cannot_be_constant)
         return true;
     return !REFUSE(context, op,
                    "a capture cannot read a value into the host, for the program would keep the "

@@ -1,5 +1,6 @@
-/* Checking a loaded program's shapes. A file holds none but its inputs' and weights', so the rest
- * come from the ops' rules. What those cannot tell, each op checks when it runs. */
+/* Type checking of a loaded program, by shape inference. A file holds only the shapes of the
+ * inputs, weights and constants, so the rest come from the ops' shape rules. What those cannot
+ * tell, each op checks when it runs. */
 #include <stdlib.h>
 
 #include "program/file/file.h"
@@ -15,24 +16,24 @@ static void copy_type(ebb_program *program, int to, int from)
 
 static void check_op(ebb_program *program, const struct instruction *instruction)
 {
-    struct prediction *predictions =
-        calloc((size_t)instruction->outputs.count + 1, sizeof *predictions);
-    if (!predictions)
+    struct inferred_output *inferences =
+        calloc((size_t)instruction->outputs.count + 1, sizeof *inferences);
+    if (!inferences)
         ebb_fail(program->context, EBB_ERROR_MEMORY, instruction->op->name, NULL, "out of memory");
-    bool told = predictions && ebbi_predict(program, instruction, predictions);
+    bool known = inferences && ebbi_infer_instruction(program, instruction, inferences);
     for (int output = instruction->in_place; output < instruction->outputs.count; output++) {
         struct variable *variable = &program->variables[instruction->outputs.items[output]];
-        variable->dtype = told ? predictions[output].layout.dtype : EBB_FLOAT32;
-        variable->shape = told ? predictions[output].layout.shape : (ebb_shape){UNKNOWN_RANK};
+        variable->dtype = known ? inferences[output].layout.dtype : EBB_FLOAT32;
+        variable->shape = known ? inferences[output].layout.shape : (ebb_shape){UNKNOWN_RANK};
     }
     /* An op may give a view where the release that saved it gave a copy. */
-    for (int output = instruction->in_place; told && output < instruction->outputs.count; output++)
+    for (int output = instruction->in_place; known && output < instruction->outputs.count; output++)
         if (instruction->aliases.items[output] == ABSENT)
-            instruction->aliases.items[output] = predictions[output].alias;
-    free(predictions);
+            instruction->aliases.items[output] = inferences[output].alias;
+    free(inferences);
 }
 
-/* Its output may be either of two variables. */
+/* Types an output of control flow, which may be either of two variables. */
 static void merge(ebb_program *program, const struct instruction *instruction, int output,
                   int first, int second)
 {
@@ -50,7 +51,7 @@ static void merge(ebb_program *program, const struct instruction *instruction, i
         ebbi_merge_shapes(&merged->shape, &other->shape);
 }
 
-/* A pass may change any size. */
+/* Types a loop's parameters with every size unknown, since an iteration may change any. */
 static void open_parameters(ebb_program *program, const struct instruction *loop,
                             const struct block *block)
 {

@@ -1,4 +1,5 @@
-/* From JSON to a program: its inputs, its values, and then its parts in turn. */
+/* Deserialises a program from JSON: its inputs, its weights and constants, its table of ops, and
+ * then its outermost block. */
 #include "program/file/file.h"
 
 #if EBB_HAVE_JANSSON
@@ -36,11 +37,11 @@ static ebb_tensor reorder(const struct decoding *decoding, ebb_tensor x, const j
 {
     int64_t order[EBB_MAX_RANK] = {0}, inverse[EBB_MAX_RANK] = {0};
     int rank = ebb_rank(x);
-    for (int place = 0; place < rank; place++) {
-        const json_t *dim = json_array_get(list, (size_t)place);
+    for (int position = 0; position < rank; position++) {
+        const json_t *dim = json_array_get(list, (size_t)position);
         if (expect(decoding, is_below(dim, rank) && json_array_size(list) == (size_t)rank,
                    "a weight's order"))
-            inverse[order[place] = json_integer_value(dim)] = place;
+            inverse[order[position] = json_integer_value(dim)] = position;
     }
     return ebb_permute(ebb_contiguous(ebb_permute(x, (ebb_integers){order, rank})),
                        (ebb_integers){inverse, rank});
@@ -58,7 +59,7 @@ static void decode_value(const struct decoding *decoding, const json_t *entry, e
                     ebb_dict_has(tensors, name),
                 "a weight or constant that the file lacks"))
         return;
-    if (order) /* in the dict's place, so that only one weight exists twice at a time */
+    if (order) /* it replaces the dict's, so that only one weight exists twice at a time */
         ebb_dict_set(tensors, name,
                      ebb_detach(reorder(decoding, ebb_dict_get(tensors, name), order)));
     ebbi_add_value(decoding->program, ebb_dict_get(tensors, name), like.role == VARIABLE_CONSTANT);

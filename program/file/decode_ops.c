@@ -1,4 +1,4 @@
-/* From JSON to the ops of a program, and to the attributes of their calls. */
+/* Deserialises a program's table of ops, and the attributes of the instructions that apply them. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -53,21 +53,21 @@ const ebb_op *ebbi_decode_operator(const struct decoding *decoding, const json_t
 }
 
 static ebb_value decode_number(const struct decoding *decoding, struct instruction *instruction,
-                               struct binding place, const json_t *value, int *room)
+                               struct binding binding, const json_t *value, int *room)
 {
     if (json_is_object(value)) {
         expect_keys(decoding, value, " variable ");
-        place.variable = decode_use(decoding, json_object_get(value, "variable"));
+        binding.variable = decode_use(decoding, json_object_get(value, "variable"));
         if (expect(decoding,
-                   place.variable != ABSENT &&
-                       ebbi_can_bind(instruction->op->attributes[place.attribute].type),
+                   binding.variable != ABSENT &&
+                       ebbi_can_bind(instruction->op->attributes[binding.attribute].type),
                    "an attribute's variable") &&
             ebbi_program_grow(decoding->program, &instruction->bindings, instruction->binding_count,
-                              room, sizeof place))
-            instruction->bindings[instruction->binding_count++] = place;
+                              room, sizeof binding))
+            instruction->bindings[instruction->binding_count++] = binding;
         return (ebb_value){0};
     }
-    if (!binds_real(instruction->op, place)) {
+    if (!binds_real(instruction->op, binding)) {
         expect(decoding, json_is_integer(value) && json_integer_value(value) != EBB_UNKNOWN_SIZE,
                "an integer attribute");
         return (ebb_value){json_integer_value(value)};

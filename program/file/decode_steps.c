@@ -1,4 +1,4 @@
-/* From JSON to blocks of instructions. */
+/* Deserialises blocks of instructions, which the file calls steps, and verifies their structure. */
 #include "program/file/file.h"
 
 #if EBB_HAVE_JANSSON

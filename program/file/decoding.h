@@ -1,5 +1,5 @@
-/* What the parts of the decoder share. Nothing in the JSON is trusted: what passes them cannot make
- * a run read outside the program. */
+/* The checked JSON accessors that the decoder's files share. Nothing in the JSON is trusted: a
+ * program that passes the decoder cannot make a run read outside the program's memory. */
 #ifndef PROGRAM_FILE_DECODING_H
 #define PROGRAM_FILE_DECODING_H
 
@@ -13,7 +13,7 @@ struct decoding {
     ebb_program *program;
     const ebb_op **ops;
     int op_count;
-    bool *ended; /* per variable: its block has */
+    bool *ended; /* per variable: its block has ended, so it is out of scope */
     int ended_room;
 };
 

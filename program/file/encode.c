@@ -1,4 +1,4 @@
-/* From a program to JSON. */
+/* Serialises a program's IR as JSON. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -17,7 +17,7 @@ struct encoding {
     bool incomplete;    /* Jansson ran out of memory, or a name is not UTF-8 */
 };
 
-/* These two take over `value`. */
+/* These two steal the reference to `value`. */
 static void put(struct encoding *encoding, json_t *object, const char *key, json_t *value)
 {
     encoding->incomplete |= json_object_set_new(object, key, value) != 0;
@@ -123,8 +123,8 @@ static void encode_op(struct encoding *encoding, const struct instruction *instr
         put(encoding, step, "key", json_integer(instruction->key_source));
 }
 
-static void encode_marks(struct encoding *encoding, const struct instruction *instruction,
-                         json_t *step)
+static void encode_flags_and_aliases(struct encoding *encoding,
+                                     const struct instruction *instruction, json_t *step)
 {
     const char *const names[] = {"in_place", "no_grad", "retain_graph", "create_graph"};
     const bool flags[] = {instruction->in_place, instruction->no_grad, instruction->retain_graph,
@@ -159,7 +159,7 @@ static void encode_block(struct encoding *encoding, const struct block *block, j
         if (block_count(at))
             put(encoding, step, "blocks", blocks);
         put(encoding, step, "outputs", encode_variables(encoding, at->outputs));
-        encode_marks(encoding, at, step);
+        encode_flags_and_aliases(encoding, at, step);
         push(encoding, steps, step);
     }
     put(encoding, object, "steps", steps);
@@ -181,7 +181,8 @@ static json_t *encode_input(struct encoding *encoding, int input)
     return json_pack("{s:s,s:o}", "dtype", ebb_dtype_name(variable->dtype), "shape", shape);
 }
 
-/* Kernels round by the order of dimensions in memory, so that is part of a weight. */
+/* A kernel's order of sums, and so its rounding, depends on the order of dimensions in memory. So
+ * that order is saved with a weight. */
 static json_t *encode_value(struct encoding *encoding, int number)
 {
     const struct variable *variable = &encoding->program->variables[number];
@@ -190,15 +191,15 @@ static json_t *encode_value(struct encoding *encoding, int number)
     int order[EBB_MAX_RANK], count = 0;
     bool is_usual = true;
     for (int dim = 0; dim < layout.shape.rank && element_count(&layout.shape) > 0; dim++) {
-        int place = count++;
-        for (; place > 0 && layout.shape.sizes[dim] > 1 &&
-               (layout.shape.sizes[order[place - 1]] == 1 ||
-                layout.strides[order[place - 1]] < layout.strides[dim]);
-             place--) {
-            is_usual &= layout.shape.sizes[order[place - 1]] == 1;
-            order[place] = order[place - 1];
+        int position = count++;
+        for (; position > 0 && layout.shape.sizes[dim] > 1 &&
+               (layout.shape.sizes[order[position - 1]] == 1 ||
+                layout.strides[order[position - 1]] < layout.strides[dim]);
+             position--) {
+            is_usual &= layout.shape.sizes[order[position - 1]] == 1;
+            order[position] = order[position - 1];
         }
-        order[place] = dim;
+        order[position] = dim;
     }
     if (!is_usual && !ebbi_overlaps_itself(&layout))
         put(encoding, entry, "order", encode_variables(encoding, (struct variables){order, count}));

@@ -1,3 +1,5 @@
+/* Saving and loading a program: the safetensors container around its graph, with the version and
+ * the checksum. */
 #include "program/file/file.h"
 
 #include <stdlib.h>

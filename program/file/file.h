@@ -25,7 +25,7 @@ char *ebbi_encode_program(const ebb_program *program);
 ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t length,
                                  ebb_dict *tensors);
 
-/* check.c: works out each variable's shape, and fails where an op could run at no size. */
+/* check.c: infers each variable's shape, and fails where an op could run at no size. */
 void ebbi_check_shapes(ebb_program *program);
 
 #endif

@@ -1,54 +1,55 @@
-/* Which variables may share a storage. An op such as reshape gives a view at one size and a copy at
- * another, so this errs toward sharing. */
+/* Alias analysis: partitions the variables into sets that may share a storage, by union-find. It is
+ * flow-insensitive, and errs toward aliasing, since an op such as reshape gives a view at one size
+ * and a copy at another. */
 #include <stdlib.h>
 
 #include "program/program.h"
 
-static int find_root(int *storages, int variable)
+static int find_root(int *alias_sets, int variable)
 {
-    while (storages[variable] != variable)
-        variable = storages[variable] = storages[storages[variable]];
+    while (alias_sets[variable] != variable)
+        variable = alias_sets[variable] = alias_sets[alias_sets[variable]];
     return variable;
 }
 
-static void unite(int *storages, struct variables first, struct variables second)
+static void unite(int *alias_sets, struct variables first, struct variables second)
 {
     for (int index = 0; index < first.count; index++) {
         if (first.items[index] == ABSENT || second.items[index] == ABSENT)
             continue;
-        int a = find_root(storages, first.items[index]),
-            b = find_root(storages, second.items[index]);
-        storages[a > b ? a : b] = a > b ? b : a;
+        int a = find_root(alias_sets, first.items[index]),
+            b = find_root(alias_sets, second.items[index]);
+        alias_sets[a > b ? a : b] = a > b ? b : a;
     }
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most MOST_NESTING deep */
-static void unite_in(int *storages, const struct block *block)
+static void unite_in(int *alias_sets, const struct block *block)
 {
     for (const struct instruction *at = block->first; at; at = at->next) {
-        unite(storages, at->outputs, at->aliases);
+        unite(alias_sets, at->outputs, at->aliases);
         for (int inner = 0; inner < block_count(at); inner++) {
-            unite_in(storages, &at->blocks[inner]);
-            unite(storages, at->blocks[inner].parameters, at->outputs);
+            unite_in(alias_sets, &at->blocks[inner]);
+            unite(alias_sets, at->blocks[inner].parameters, at->outputs);
             if (at->kind == COND || inner == 1)
-                unite(storages, at->outputs, at->blocks[inner].results);
+                unite(alias_sets, at->outputs, at->blocks[inner].results);
         }
         if (at->kind == WHILE_LOOP)
-            unite(storages, at->outputs, at->inputs);
+            unite(alias_sets, at->outputs, at->inputs);
     }
 }
 
-int *ebbi_find_storages(const ebb_program *program)
+int *ebbi_find_alias_sets(const ebb_program *program)
 {
-    int *storages = calloc((size_t)program->variable_count + 1, sizeof *storages);
-    if (!storages) {
+    int *alias_sets = calloc((size_t)program->variable_count + 1, sizeof *alias_sets);
+    if (!alias_sets) {
         ebb_fail(program->context, EBB_ERROR_MEMORY, "program", NULL, "out of memory");
         return NULL;
     }
     for (int variable = 0; variable < program->variable_count; variable++)
-        storages[variable] = variable;
-    unite_in(storages, &program->root);
+        alias_sets[variable] = variable;
+    unite_in(alias_sets, &program->root);
     for (int variable = 0; variable < program->variable_count; variable++)
-        storages[variable] = find_root(storages, variable);
-    return storages;
+        alias_sets[variable] = find_root(alias_sets, variable);
+    return alias_sets;
 }

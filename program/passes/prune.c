@@ -1,6 +1,9 @@
-/* Pruning. Going backward, an instruction stays if a later one needs its output, or if it writes to
- * a storage that a later one reads. So a write after the last read goes, and one through a view
- * stays. What stays is then copied. */
+/* Dead-code elimination, which the API calls pruning.
+ *
+ * A backward walk marks an instruction as live if a later live one needs its output, or if it
+ * writes to an alias set that a later live one reads. So a write after the last read is dropped,
+ * and a write through a view is kept. The live instructions are then copied into a new program,
+ * with their variables renumbered. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -9,12 +12,12 @@
 struct pruning {
     const ebb_program *source;
     ebb_program *copy;
-    int *storages;
+    int *alias_sets;
     struct need {
         bool needed;
-        bool read;    /* of a storage: its data, by a later instruction */
-        bool written; /* of a storage: by an instruction that stays */
-        bool lasts;   /* of a storage: it outlives the run, and so do all writes to it */
+        bool read;    /* of an alias set: a later instruction reads its data */
+        bool written; /* of an alias set: a live instruction writes to it */
+        bool lasts;   /* of an alias set: it outlives the run, so every write to it is live */
         int number;   /* in the copy */
     } * needs;
     bool *kept; /* per instruction */
@@ -34,7 +37,7 @@ static void need(struct pruning *pruning, int variable, bool data)
         return;
     raise_flag(pruning, &pruning->needs[variable].needed);
     if (data)
-        raise_flag(pruning, &pruning->needs[pruning->storages[variable]].read);
+        raise_flag(pruning, &pruning->needs[pruning->alias_sets[variable]].read);
 }
 
 static bool is_needed(const struct pruning *pruning, int variable)
@@ -50,13 +53,13 @@ static bool has_effect(const struct pruning *pruning, const struct instruction *
         if (is_needed(pruning, instruction->outputs.items[output]))
             return true;
     for (int index = 0; index < instruction->writes.count; index++)
-        if (pruning->needs[pruning->storages[instruction->writes.items[index]]].read)
+        if (pruning->needs[pruning->alias_sets[instruction->writes.items[index]]].read)
             return true;
     return false;
 }
 
-/* The output that an input serves alone, as a loop's first value or a gradient's target does; else
- * ABSENT. */
+/* The one output for which an input is needed, as a loop's initial value or a gradient's target is.
+ * ABSENT if all the outputs need it. */
 static int output_served(const struct instruction *instruction, int input)
 {
     int first = instruction->inputs.count - instruction->outputs.count;
@@ -82,7 +85,8 @@ static bool keeps_result(const struct pruning *pruning, const struct instruction
 /* NOLINTBEGIN(misc-no-recursion): at most MOST_NESTING deep */
 static void mark_block(struct pruning *pruning, const struct block *block);
 
-/* A loop variable is needed if any pass needs it, so this repeats until nothing is new. */
+/* A loop variable is needed if any iteration needs it, so a loop's blocks are marked until a fixed
+ * point. */
 static void mark_inner_blocks(struct pruning *pruning, const struct instruction *instruction)
 {
     for (int64_t before = -1; before != pruning->changes;) {
@@ -118,7 +122,7 @@ static void mark_block(struct pruning *pruning, const struct block *block)
             need(pruning, at->bindings[index].variable, true);
         need(pruning, at->key_source, false);
         for (int index = 0; index < at->writes.count; index++)
-            pruning->needs[pruning->storages[at->writes.items[index]]].written = true;
+            pruning->needs[pruning->alias_sets[at->writes.items[index]]].written = true;
     }
 }
 
@@ -174,7 +178,8 @@ static void copy_inner_block(struct pruning *pruning, const struct instruction *
             to->results.items[index] = renumbered(pruning, from->results.items[index]);
 }
 
-/* What a kept instruction need not compute stays in its lists as undefined. */
+/* A live instruction keeps the lengths of its lists. The entries that it need not compute become
+ * ABSENT. */
 static void copy_instructions(struct pruning *pruning, const struct block *from, struct block *to)
 {
     for (const struct instruction *at = from->first; at; at = at->next) {
@@ -236,8 +241,8 @@ static void copy_inputs(struct pruning *pruning, ebb_integers chosen)
     }
 }
 
-/* A weight or an input is left alone, or else ends as the function left it: a run must not find one
- * half updated. That may keep more writes, so this repeats until it does not. */
+/* A run must never leave a weight or an input half updated: if one write to it is live, all are.
+ * That can make further writes live, so the marking repeats until a fixed point. */
 static void mark_program(struct pruning *pruning, ebb_integers outputs)
 {
     const ebb_program *source = pruning->source;
@@ -252,11 +257,11 @@ static void mark_program(struct pruning *pruning, ebb_integers outputs)
         pruning->differentiates = again = false;
         mark_block(pruning, &source->root);
         for (int variable = 0; variable < source->variable_count; variable++) {
-            struct need *storage = &pruning->needs[pruning->storages[variable]];
-            if (storage->written && !storage->lasts &&
+            struct need *set = &pruning->needs[pruning->alias_sets[variable]];
+            if (set->written && !set->lasts &&
                 (variable < source->root.parameters.count ||
                  source->variables[variable].role == VARIABLE_WEIGHT))
-                again = storage->lasts = true;
+                again = set->lasts = true;
         }
     }
 }
@@ -285,14 +290,14 @@ ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
         !check_choice(program->context, "outputs", outputs, program->root.results.count))
         return NULL;
     struct pruning pruning = {program, ebbi_program_create(program->context, inputs.count),
-                              ebbi_find_storages(program),
+                              ebbi_find_alias_sets(program),
                               calloc((size_t)program->variable_count + 1, sizeof *pruning.needs),
                               calloc((size_t)program->instruction_count + 1, sizeof *pruning.kept)};
-    if (pruning.copy && pruning.storages && pruning.needs && pruning.kept)
+    if (pruning.copy && pruning.alias_sets && pruning.needs && pruning.kept)
         prune(&pruning, inputs, outputs);
     else
         ebb_fail(program->context, EBB_ERROR_MEMORY, "prune", NULL, "out of memory");
-    free(pruning.storages);
+    free(pruning.alias_sets);
     free(pruning.needs);
     free(pruning.kept);
     return ebbi_program_finish(pruning.copy);

@@ -1,5 +1,8 @@
-/* An op's outputs at every size. It is applied to shapes in which the example's dynamic sizes do
- * not appear, so none of them can pass for a fixed one. */
+/* Shape inference: the dtypes and shapes that an op's outputs have at every dynamic size.
+ *
+ * The op is applied to tensors that have layouts and no data, like PyTorch's meta tensors, with
+ * each dynamic size unknown. The example's sizes do not appear, so none of them can pass for a
+ * fixed one. */
 #include <stdlib.h>
 
 #include "program/program.h"
@@ -11,8 +14,8 @@ void ebbi_merge_shapes(ebb_shape *shape, const ebb_shape *other)
             shape->sizes[dim] = EBB_UNKNOWN_SIZE;
 }
 
-/* Only sizes and places can be unknown to a shape rule. No number changes an elementwise op's
- * shape, so any will do there. */
+/* Only sizes and indices can be unknown to a shape rule. No attribute changes an elementwise op's
+ * shape, so any number will do there. */
 bool ebbi_blank_bindings(const struct instruction *instruction, ebb_value *attributes)
 {
     const ebb_op *op = instruction->op;
@@ -28,7 +31,8 @@ bool ebbi_blank_bindings(const struct instruction *instruction, ebb_value *attri
     return true;
 }
 
-/* Each is marked with its variable's number, from 1. */
+/* Makes a tensor with no data per input. Its mark is its variable's number plus 1, by which an
+ * output tells what it is a view of. */
 static bool make_layouts(const ebb_program *program, struct variables inputs, ebb_tensor *handles)
 {
     for (int input = 0; input < inputs.count; input++) {
@@ -50,16 +54,16 @@ static void apply_to_layouts(ebb_context *context, const struct instruction *ins
                              const ebb_value *attributes, ebb_tensor *handles)
 {
     int count = instruction->inputs.count;
-    bool recording = ebb_set_grad_enabled(context, false);
+    bool grad_enabled = ebb_set_grad_enabled(context, false);
     context->state->shapes_only = true;
     ebb_apply_with(instruction->op, (ebb_tensors){handles, count}, attributes,
                    &(ebb_apply_options){context, handles + count, instruction->outputs.count});
     context->state->shapes_only = false;
-    ebb_set_grad_enabled(context, recording);
+    ebb_set_grad_enabled(context, grad_enabled);
 }
 
-bool ebbi_predict(ebb_program *program, const struct instruction *instruction,
-                  struct prediction *outputs)
+bool ebbi_infer_instruction(ebb_program *program, const struct instruction *instruction,
+                            struct inferred_output *outputs)
 {
     ebb_context *context = program->context;
     struct filled_attributes filled;
@@ -71,21 +75,21 @@ bool ebbi_predict(ebb_program *program, const struct instruction *instruction,
                sizeof *handles);
     if (!handles)
         ebb_fail(context, EBB_ERROR_MEMORY, instruction->op->name, NULL, "out of memory");
-    bool told = handles && ebbi_blank_bindings(instruction, filled.values) &&
-                make_layouts(program, instruction->inputs, handles);
-    if (told)
+    bool known = handles && ebbi_blank_bindings(instruction, filled.values) &&
+                 make_layouts(program, instruction->inputs, handles);
+    if (known)
         apply_to_layouts(context, instruction, filled.values, handles);
-    for (int output = 0; (told &= !pending(context)) && output < instruction->outputs.count;
+    for (int output = 0; (known &= !pending(context)) && output < instruction->outputs.count;
          output++) {
         const struct tensor *tensor = handle_peek(handles[instruction->inputs.count + output]);
-        outputs[output] = (struct prediction){tensor->array, (int)tensor->mark - 1};
+        outputs[output] = (struct inferred_output){tensor->array, (int)tensor->mark - 1};
     }
-    bool is_verdict =
+    bool is_refusal =
         instruction->op->infer && !instruction->op->compose && instruction->binding_count == 0;
-    if (!is_verdict && pending(context) != EBB_ERROR_MEMORY)
+    if (!is_refusal && pending(context) != EBB_ERROR_MEMORY)
         ebb_clear_error(context);
     ebb_scope_end(scope);
     free(handles);
     ebbi_attributes_close(&filled);
-    return told;
+    return known;
 }

@@ -1,5 +1,7 @@
-/* Debian's jemalloc cannot be loaded by dlopen, so a library that hosts load must not link it. We
- * look its functions up in the process, where they are if the program linked it. */
+/* The allocator over a private jemalloc arena, with timed decay off.
+ *
+ * Debian's jemalloc cannot be loaded by dlopen, so a library that hosts load must not link it. Its
+ * functions are looked up in the process, which has them if the program linked jemalloc. */
 #include "runtime/alloc/allocators.h"
 
 #if EBB_HAVE_JEMALLOC

@@ -1,3 +1,4 @@
+/* The allocator that calls malloc for each block and caches nothing. */
 #include <stdlib.h>
 
 #include "runtime/alloc/allocators.h"

@@ -1,3 +1,5 @@
+/* The counted allocator: exact live and peak bytes, the budget and the eviction that enforces it,
+ * and size-class free lists in front of the underlying allocator. */
 #include "runtime/alloc/memory.h"
 
 #include <string.h>

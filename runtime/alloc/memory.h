@@ -1,10 +1,10 @@
-/* Counted memory. Everything that a step allocates comes from here. */
+/* Memory accounting: the counted allocator, from which everything that a step allocates comes. */
 #ifndef RUNTIME_ALLOC_MEMORY_H
 #define RUNTIME_ALLOC_MEMORY_H
 
 #include "ebbgrad/memory.h"
 
-/* Freed blocks of up to POOL_CLASSES * EBB_ALIGNMENT bytes wait on a list per size. */
+/* Freed blocks of up to POOL_CLASSES * EBB_ALIGNMENT bytes wait on a free list per size class. */
 enum { POOL_CLASSES = 32 };
 
 struct memory {
@@ -31,8 +31,8 @@ void ebbi_memory_close(struct memory *memory);
  * uses. */
 void *ebbi_allocate(ebb_context *context, size_t bytes);
 
-/* For memory that the caller can do without. It may evict, and runs no callback and raises nothing.
- */
+/* Allocates memory that the caller can do without. It may evict, but runs no callback and raises no
+ * error. */
 void *ebbi_allocate_optional(ebb_context *context, size_t bytes);
 
 static inline bool has_budget(const struct memory *memory)

@@ -1,6 +1,8 @@
-/* Large blocks are runs of mapped pages. Freed runs stay mapped, merge with their neighbours and
- * are cut again by best fit. Any part of a mapping can be unmapped, so a run needs no record of the
- * mapping that it came from. Small blocks go to malloc. */
+/* A best-fit caching allocator over mmap.
+ *
+ * Large blocks are runs of mapped pages. Freed runs stay mapped, coalesce with their neighbours,
+ * and are split again by best fit. Any part of a mapping can be unmapped, so a run need not
+ * remember the mapping that it came from. Small blocks go to malloc. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>

@@ -1,3 +1,5 @@
+/* Tracing a function into a program: dead-code elimination, symbolic sizes, what is refused, and
+ * liveness in a run. */
 #include "autograd/remat/measuring.h"
 #include "program/programs.h"
 

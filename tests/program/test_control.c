@@ -1,3 +1,4 @@
+/* cond and while_loop: their gradients, their memory and their errors. */
 #include "autograd/remat/measuring.h"
 #include "program/programs.h"
 
@@ -31,7 +32,7 @@ static void the_gradient_goes_to_the_branch_that_ran(void **state)
     ebb_program_free(program);
 }
 
-/* Its variables are the passes left, a state and a weight. */
+/* The loop's variables are the iterations left, a state and a weight. */
 FUNCTION(has_passes_left)
 {
     RETURN(ebb_gt_scalar(INPUT(0), 0));
@@ -49,7 +50,7 @@ FUNCTION(looping)
     ebb_while_loop(context, has_passes_left, recur, inputs, NULL, results);
 }
 
-static void a_loop_holds_a_state_per_pass_and_never_a_weight(void **state)
+static void a_loop_holds_a_state_per_iteration_and_never_a_weight(void **state)
 {
     ebb_tensor h = HOLD(RANDOM(1, 256)), weight = leaf(ebb_mul_scalar(RANDOM(256, 256), 0.06));
     ebb_program *program =
@@ -176,6 +177,6 @@ static void running_out_of_memory_anywhere_leaks_nothing(void **state)
 }
 
 TEST_MAIN(TEST(the_gradient_goes_to_the_branch_that_ran),
-          TEST(a_loop_holds_a_state_per_pass_and_never_a_weight),
+          TEST(a_loop_holds_a_state_per_iteration_and_never_a_weight),
           TEST(a_loop_warns_once_if_a_known_shape_changes), TEST(nesting_has_a_limit),
           TEST(bad_arguments_are_named), TEST(running_out_of_memory_anywhere_leaks_nothing))

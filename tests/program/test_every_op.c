@@ -10,7 +10,7 @@ struct experiment {
     const struct op_case *source;
     int order; /* of the gradients that it gives too */
     bool all_dynamic;
-    int places[MAX_INPUTS], count; /* the instance's inputs that are there */
+    int indices[MAX_INPUTS], count; /* the instance's inputs that are there */
     struct instance instance;
     ebb_size_range ranges[EBB_MAX_RANK]; /* of output 0 */
 };
@@ -23,7 +23,7 @@ static void apply_and_differentiate(ebb_tensors inputs, ebb_list *results, void 
     ebb_tensor given[MAX_INPUTS] = {0}, targets[MAX_INPUTS], outputs[MAX_OUTPUTS];
     int target_count = 0;
     for (int index = 0; index < experiment->count; index++) {
-        int input = experiment->places[index];
+        int input = experiment->indices[index];
         given[input] =
             is_state(instance, input) ? HOLD(ebb_clone(inputs.items[index])) : inputs.items[index];
         if (experiment->source->inputs[input].fill == FILL_LAYOUT) /* a copy has other strides */
@@ -41,8 +41,8 @@ static void apply_and_differentiate(ebb_tensors inputs, ebb_list *results, void 
     for (int dim = 0; !ebb_check(context) && dim < ebb_rank(outputs[0]); dim++)
         experiment->ranges[dim] = ebb_range_of_size(outputs[0], dim);
     for (int index = 0; index < experiment->count; index++)
-        if (is_state(instance, experiment->places[index]))
-            ebb_list_append(results, given[experiment->places[index]]);
+        if (is_state(instance, experiment->indices[index]))
+            ebb_list_append(results, given[experiment->indices[index]]);
     for (int order = 1; order <= experiment->order && ebb_requires_grad(total); order++) {
         ebb_tensor gradients[MAX_INPUTS];
         ebb_differentiate_all(EBB_TENSORS(total), (ebb_tensors){targets, target_count}, gradients,
@@ -65,7 +65,7 @@ static ebb_tensors prepare(struct experiment *experiment, int64_t n, ebb_tensor 
     for (int input = 0; input < experiment->instance.input_count; input++) {
         if (ebb_is_none(experiment->instance.inputs[input]))
             continue;
-        experiment->places[experiment->count] = input;
+        experiment->indices[experiment->count] = input;
         inputs[experiment->count++] = experiment->instance.inputs[input];
     }
     inputs[experiment->count] = HOLD(ONES(n));
