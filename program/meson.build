@@ -2,6 +2,7 @@ program_sources = files(
   'attributes.c',
   'catalog.c',
   'control.c',
+  'control_eager.c',
   'list.c',
   'print.c',
   'program.c',

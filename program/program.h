@@ -222,6 +222,11 @@ struct loop {
 /* ebb_while_loop, for a loop whose `warned` the caller chooses. It consumes `variables`. */
 void ebbi_loop(ebb_context *context, struct loop *loop, ebb_tensors variables, ebb_list *results);
 
+/* control_eager.c */
+
+/* Runs a loop untraced, and replaces the initial values in `current` with the final ones. */
+void ebbi_run_loop(ebb_context *context, struct loop *loop, ebb_list *current);
+
 /* Checks that an iteration kept a loop variable's dtype and rank. Warns, once per loop, if it
  * changed a known size. */
 bool ebbi_check_iteration(ebb_context *context, struct loop *loop, int index,

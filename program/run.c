@@ -9,27 +9,6 @@
 
 enum { FEW_OPERANDS = 16 };
 
-ebb_tensor read_cell(const struct run *run, int variable, const char *reader)
-{
-    if (variable == ABSENT)
-        return EBB_NONE;
-    if (!ebb_is_none(run->cells[variable].value))
-        return run->cells[variable].value;
-    ebb_fail(run->context, EBB_ERROR_ARGUMENT, reader, NULL,
-             "it reads %%%d, which is undefined: no branch or iteration that ran has set it",
-             variable);
-    return ebb_failed(run->context);
-}
-
-void write_cell(const struct run *run, int variable, ebb_tensor value)
-{
-    if (variable == ABSENT)
-        return;
-    value = ebb_is_valid(value) ? ebb_keep(value) : EBB_NONE;
-    ebb_free(run->cells[variable].value);
-    run->cells[variable].value = value;
-}
-
 static void clear_cells(const struct run *run, struct variables variables)
 {
     for (int index = 0; index < variables.count; index++)

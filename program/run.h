@@ -17,10 +17,27 @@ struct run {
 };
 
 /* The cell's kept handle, or EBB_NONE for ABSENT. Reading an undefined variable fails. */
-ebb_tensor read_cell(const struct run *run, int variable, const char *reader);
+static inline ebb_tensor read_cell(const struct run *run, int variable, const char *reader)
+{
+    if (variable == ABSENT)
+        return EBB_NONE;
+    if (!ebb_is_none(run->cells[variable].value))
+        return run->cells[variable].value;
+    ebb_fail(run->context, EBB_ERROR_ARGUMENT, reader, NULL,
+             "it reads %%%d, which is undefined: no branch or iteration that ran has set it",
+             variable);
+    return ebb_failed(run->context);
+}
 
 /* Replaces the cell's tensor, and consumes `value`. */
-void write_cell(const struct run *run, int variable, ebb_tensor value);
+static inline void write_cell(const struct run *run, int variable, ebb_tensor value)
+{
+    if (variable == ABSENT)
+        return;
+    value = ebb_is_valid(value) ? ebb_keep(value) : EBB_NONE;
+    ebb_free(run->cells[variable].value);
+    run->cells[variable].value = value;
+}
 
 /* run_gradients.c. `handles` has room for the instruction's inputs and outputs. */
 void ebbi_run_differentiate(const struct run *run, const struct instruction *instruction,

@@ -222,10 +222,13 @@ static void finish_loop(struct loop_capture *state, ebb_list *results)
     struct instruction *instruction = state->instruction;
     struct loop quiet = *state->loop;
     quiet.warned = true;
-    ebb_list last = {0};
+    ebb_list last;
     const struct capture_hooks *hooks = pause_capture(capture->context);
-    ebbi_loop(capture->context, &quiet, (ebb_tensors){state->first->items, state->first->count},
-              &last);
+    ebbi_take_all(capture->context, (ebb_tensors){state->first->items, state->first->count}, LOOP,
+                  &last);
+    ebbi_run_loop(capture->context, &quiet, &last);
+    if (pending(capture->context))
+        ebb_list_free(&last);
     resume_capture(capture->context, hooks);
     join(capture->context, &last, &state->later, results);
     ebb_list_free(&last);
