@@ -1,30 +1,9 @@
-#include "inspect.h"
-
+/* ebb inspect: lists a program, a checkpoint or any safetensors file. */
 #include <inttypes.h>
 #include <string.h>
 
-/* Unicode's line breaks and changes of direction, in UTF-8. */
-static bool reorders_line(const unsigned char *at)
-{
-    return at[0] == 0xe2 && ((at[1] == 0x80 && at[2] >= 0xa8 && at[2] <= 0xae) ||
-                             (at[1] == 0x81 && at[2] >= 0xa6 && at[2] <= 0xa9));
-}
-
-void print_plainly(const char *text, FILE *stream)
-{
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        bool is_high_control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0; /* in UTF-8 */
-        at += is_high_control;
-        if (reorders_line(at)) {
-            fprintf(stream, "\\u%04x", 0x2000 | (at[1] & 0x3f) << 6 | (at[2] & 0x3f));
-            at += 2;
-        } else if (is_high_control || *at < ' ' || *at == 0x7f) {
-            fprintf(stream, "\\x%02x", *at);
-        } else {
-            fputc(*at, stream);
-        }
-    }
-}
+#include "commands.h"
+#include "text.h"
 
 static void list_program(ebb_context *context, const char *path)
 {
@@ -58,11 +37,12 @@ static void list_tensors(ebb_tensor_file *file)
     printf("%d tensors of %.0f elements\n", count, elements);
 }
 
-void inspect(ebb_context *context, const char *path)
+int inspect_command(ebb_context *context, const struct arguments *arguments)
 {
+    const char *path = arguments->operands[0];
     ebb_tensor_file *file = ebb_tensor_file_open(context, path);
     if (!file)
-        return;
+        return 0;
     const ebb_dict *metadata = ebb_tensor_file_metadata(file);
     bool is_program = ebb_dict_get_metadata(metadata, EBB_PROGRAM_KEY);
     puts(is_program                                            ? "a program"
@@ -80,4 +60,5 @@ void inspect(ebb_context *context, const char *path)
     if (!is_program || ebb_check(context) == EBB_ERROR_UNSUPPORTED) /* a plugin is missing */
         list_tensors(file);
     ebb_tensor_file_close(file);
+    return 0;
 }

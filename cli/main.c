@@ -1,12 +1,11 @@
-/* The ebb tool: looks into files, and runs programs. */
-#include <ebbgrad/ebbgrad.h>
+/* The ebb command-line tool: parses the options, and dispatches to a subcommand. */
 #include <getopt.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "inspect.h"
-
-enum { FAILED = 1, MISUSED = 2 };
+#include "commands.h"
+#include "text.h"
 
 static const char usage[] =
     "usage: ebb inspect FILE                       list a program, checkpoint or safetensors file\n"
@@ -18,12 +17,15 @@ static const char usage[] =
     "  --help, --version\n"
     "The exit status is 0, or 1 if the work failed, or 2 if the command was wrong.\n";
 
-struct command {
-    char **outputs, **plugins;
-    int output_count, plugin_count;
-    uint64_t seed;
-    char **words;
-    int word_count;
+static const struct command {
+    const char *name;
+    command_function *function;
+    int least_operands, most_operands;
+    bool takes_outputs;
+} commands[] = {
+    {"inspect", inspect_command, 1, 1},
+    {"run", run_command, 1, INT_MAX, .takes_outputs = true},
+    {"info", info_command, 0, 0},
 };
 
 static int misuse(const char *complaint, const char *word)
@@ -34,73 +36,30 @@ static int misuse(const char *complaint, const char *word)
     return MISUSED;
 }
 
-static void print_info(const ebb_context *context)
+static const struct command *find_command(const char *name)
 {
-    const ebb_blas_info *blas = ebb_get_blas_info();
-    printf("ebbgrad    %s\n", ebb_version());
-    printf("CPU level  %s\n", ebb_cpu_level_name(ebb_get_cpu_level(context)));
-    printf("threads    %d\n", ebb_get_threads(context));
-    printf("allocator  %s\n", ebb_allocator_name(context));
-    printf("BLAS       %s; kernels for %s; threading %s\n", blas->build, blas->core,
-           blas->threading);
+    for (size_t index = 0; index < sizeof commands / sizeof *commands; index++)
+        if (strcmp(commands[index].name, name) == 0)
+            return &commands[index];
+    return NULL;
 }
 
-/* Nothing is written before the program has run to its end. */
-static void run_program(ebb_context *context, const ebb_program *program,
-                        const struct command *command)
+static int dispatch(const char *name, const struct arguments *arguments)
 {
-    ebb_list inputs = {0}, results = {0};
-    for (int word = 2; word < command->word_count; word++)
-        ebb_list_append(&inputs, ebb_load_npy(context, command->words[word]));
-    ebb_manual_seed(context, command->seed);
-    ebb_set_grad_enabled(context, false);
-    ebb_program_run(program, (ebb_tensors){inputs.items, inputs.count}, &results);
-    for (int output = 0; output < results.count; output++)
-        if (ebb_is_none(results.items[output]))
-            ebb_fail(context, EBB_ERROR_ARGUMENT, "run", NULL, "output %d is undefined", output);
-    for (int output = 0; output < results.count; output++)
-        ebb_save_npy(results.items[output], command->outputs[output]);
-    ebb_list_free(&inputs);
-    ebb_list_free(&results);
-}
-
-static int run(ebb_context *context, const struct command *command)
-{
-    ebb_program *program = ebb_program_load(context, command->words[1]);
-    int inputs = ebb_program_input_count(program), outputs = ebb_program_output_count(program);
-    bool fits = !program || (inputs == command->word_count - 2 && outputs == command->output_count);
-    if (!fits)
-        fprintf(stderr,
-                "ebb: the program needs %d input files and %d of -o, and there are %d and %d\n",
-                inputs, outputs, command->word_count - 2, command->output_count);
-    else if (program)
-        run_program(context, program, command);
-    ebb_program_free(program);
-    return fits ? 0 : MISUSED;
-}
-
-static int obey(const struct command *command)
-{
-    if (command->word_count == 0)
-        return misuse("name a command", "");
-    const char *verb = command->words[0];
-    bool runs = strcmp(verb, "run") == 0, inspects = strcmp(verb, "inspect") == 0;
-    if (!runs && !inspects && strcmp(verb, "info") != 0)
-        return misuse("there is no command ", verb);
-    if (runs ? command->word_count < 2
-             : command->word_count != 1 + inspects || command->output_count)
-        return misuse("the arguments do not fit ", verb);
+    const struct command *command = find_command(name);
+    if (!command)
+        return misuse("there is no command ", name);
+    if (arguments->operand_count < command->least_operands ||
+        arguments->operand_count > command->most_operands ||
+        (arguments->output_count > 0 && !command->takes_outputs))
+        return misuse("the arguments do not fit ", name);
 
     ebb_context *context = ebb_context_create();
-    for (int plugin = 0; plugin < command->plugin_count; plugin++)
-        ebb_load_plugin(context, command->plugins[plugin]);
-    int status = runs ? run(context, command) : 0;
-    if (inspects)
-        inspect(context, command->words[1]);
-    else if (!runs && !ebb_check(context))
-        print_info(context);
+    for (int plugin = 0; plugin < arguments->plugin_count; plugin++)
+        ebb_load_plugin(context, arguments->plugins[plugin]);
+    int status = command->function(context, arguments);
     if (fflush(stdout) != 0)
-        ebb_fail(context, EBB_ERROR_FILE, verb, NULL, "the output cannot be written");
+        ebb_fail(context, EBB_ERROR_FILE, name, NULL, "the output cannot be written");
     if (ebb_check(context)) {
         fputs("ebb: ", stderr);
         print_plainly(ebb_error_message(context), stderr);
@@ -111,7 +70,7 @@ static int obey(const struct command *command)
     return status;
 }
 
-static int parse_and_obey(struct command *command, int argc, char **argv)
+static int parse_and_dispatch(struct arguments *arguments, int argc, char **argv)
 {
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'}, {"plugin", required_argument, NULL, 'p'},
@@ -122,16 +81,16 @@ static int parse_and_obey(struct command *command, int argc, char **argv)
     for (int option = 0; (option = getopt_long(argc, argv, "ho:", options, NULL)) != -1;) {
         switch (option) {
         case 'o':
-            for (int earlier = 0; earlier < command->output_count; earlier++)
-                if (strcmp(command->outputs[earlier], optarg) == 0)
+            for (int earlier = 0; earlier < arguments->output_count; earlier++)
+                if (strcmp(arguments->outputs[earlier], optarg) == 0)
                     return misuse("two outputs cannot both go to ", optarg);
-            command->outputs[command->output_count++] = optarg;
+            arguments->outputs[arguments->output_count++] = optarg;
             break;
         case 'p':
-            command->plugins[command->plugin_count++] = optarg;
+            arguments->plugins[arguments->plugin_count++] = optarg;
             break;
         case 's':
-            command->seed = strtoull(optarg, &end, 10);
+            arguments->seed = strtoull(optarg, &end, 10);
             if (*end || *optarg < '0' || *optarg > '9')
                 return misuse("--seed takes a number, not ", optarg);
             break;
@@ -144,15 +103,18 @@ static int parse_and_obey(struct command *command, int argc, char **argv)
             return MISUSED;
         }
     }
-    command->words = argv + optind;
-    command->word_count = argc - optind;
-    return obey(command);
+    if (optind >= argc)
+        return misuse("name a command", "");
+    arguments->operands = argv + optind + 1;
+    arguments->operand_count = argc - optind - 1;
+    return dispatch(argv[optind], arguments);
 }
 
 int main(int argc, char **argv)
 {
     char **room = calloc(2 * (size_t)argc, sizeof *room);
-    int status = room ? parse_and_obey(&(struct command){room, room + argc}, argc, argv) : FAILED;
+    int status =
+        room ? parse_and_dispatch(&(struct arguments){room, room + argc}, argc, argv) : FAILED;
     free(room);
     return status;
 }

@@ -1,4 +1,7 @@
 cli_sources = files(
+  'info.c',
   'inspect.c',
   'main.c',
+  'run.c',
+  'text.c',
 )
