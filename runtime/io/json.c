@@ -1,3 +1,4 @@
+/* Parsing and formatting JSON with Jansson, within limits on depth and size. */
 #include "runtime/io/dict.h"
 
 #if EBB_HAVE_JANSSON
@@ -31,9 +32,14 @@ struct json_size ebbi_measure_json(const char *text, size_t length)
     return size;
 }
 
-/* When Jansson cannot grow its buffer for a token, it drops the byte and goes on, to a wrong name
- * or past the buffer's end. So it is fed ["filler",TEXT], and does all its growing in the filler,
- * which comes a byte at a time so that a failure can be seen and ends it. */
+/* A plain json_loadb is not safe when memory runs out. If Jansson (2.14) cannot grow its buffer for
+ * a token, it drops that byte and goes on. Depending on the byte, it then gives a name with a
+ * letter missing, runs past the buffer's end, or fails an assertion. errno does not tell of the
+ * first, since Jansson clears it at each number.
+ *
+ * So the parser is fed ["FILLER",TEXT], where the filler is longer than any token of the text, and
+ * the buffer does all its growing there. Only the filler comes a byte at a time, so that a failure
+ * is seen in errno before the next byte, and ends the parse. */
 struct feed {
     const char *text;
     size_t length, lead, fed;
@@ -42,21 +48,21 @@ struct feed {
 static size_t feed_parser(void *buffer, size_t room, void *argument)
 {
     struct feed *feed = argument;
-    size_t place = feed->fed, count = 1;
-    if (place <= feed->lead && errno == ENOMEM)
+    size_t position = feed->fed, count = 1;
+    if (position <= feed->lead && errno == ENOMEM)
         return (size_t)-1;
-    if (place < feed->lead) {
-        *(char *)buffer = *(place == 0                              ? "["
-                            : place == feed->lead - 1               ? ","
-                            : place == 1 || place == feed->lead - 2 ? "\""
-                                                                    : " ");
-    } else if (place - feed->lead < feed->length) {
-        size_t left = feed->length - (place - feed->lead);
+    if (position < feed->lead) {
+        *(char *)buffer = *(position == 0                                 ? "["
+                            : position == feed->lead - 1                  ? ","
+                            : position == 1 || position == feed->lead - 2 ? "\""
+                                                                          : " ");
+    } else if (position - feed->lead < feed->length) {
+        size_t left = feed->length - (position - feed->lead);
         count = left < room ? left : room;
-        memcpy(buffer, feed->text + (place - feed->lead), count);
+        memcpy(buffer, feed->text + (position - feed->lead), count);
     } else {
         *(char *)buffer = ']';
-        count = place - feed->lead == feed->length;
+        count = position - feed->lead == feed->length;
     }
     feed->fed += count;
     return count;

@@ -347,10 +347,35 @@ static void a_context_and_a_model_are_made_or_leave_nothing(void **state)
     fail_each((struct scenario){"building", NULL, start_another}, NULL);
 }
 
+/* The parser's buffer grows at some byte of a long name or number, and may fail to. */
+static void a_header_is_read_rightly_wherever_its_tokens_end(void **state)
+{
+    for (int length = 1; length <= 66; length++) {
+        char name[80];
+        snprintf(name, sizeof name, "%0*d", length, 7);
+        ebb_dict *dict = ebb_dict_create(context);
+        ebb_dict_set(dict, name, ebb_empty(context, EBB_SHAPE(0, 123456789012345), EBB_UINT8));
+        ebb_save_safetensors(dict, scratch_path());
+        ebb_dict_free(dict);
+        bool has_failed = true;
+        for (long count = 0; has_failed; count++) {
+            fail_malloc_after(count, false);
+            ebb_tensor_file *file = ebb_tensor_file_open(context, scratch_path());
+            has_failed = restore_malloc();
+            if (file)
+                assert_int_equal(ebb_tensor_file_shape(file, name).sizes[1], 123456789012345);
+            else
+                assert_error(EBB_ERROR_MEMORY, "memory");
+            ebb_tensor_file_close(file);
+        }
+    }
+}
+
 TEST_MAIN(TEST(a_step_of_each_family_happens_whole_or_not_at_all),
           TEST(so_does_one_that_rebuilds_what_a_budget_dropped),
           TEST(a_capture_of_each_family_can_be_made_again),
           TEST(so_can_one_with_a_branch_and_a_loop_and_a_step_through_it),
           TEST(a_load_changes_all_or_nothing), TEST(a_program_loads_rightly_or_not_at_all),
           TEST(a_save_gives_a_good_file_or_an_error), TEST(an_array_loads_rightly_or_not_at_all),
-          TEST(a_context_and_a_model_are_made_or_leave_nothing))
+          TEST(a_context_and_a_model_are_made_or_leave_nothing),
+          TEST(a_header_is_read_rightly_wherever_its_tokens_end))
