@@ -1,4 +1,4 @@
-/* The context, as the library sees it. */
+/* The context and its thread states: all of the library's mutable state. */
 #ifndef RUNTIME_CONTEXT_H
 #define RUNTIME_CONTEXT_H
 
@@ -10,21 +10,25 @@
 #include "runtime/list.h"
 #include "runtime/thread_pool.h"
 
+struct error_text {
+    char op[64], argument[64], message[1024], cause[1024], module[1024];
+};
+
 struct ebb_thread_state {
     ebb_context *context;
     bool grad_enabled;
-    bool inside_op;          /* a rule or a composition is running, whose own NaNs do not count */
-    int passes;              /* backwards in progress */
-    struct region *region;   /* the autograd layer's innermost open checkpoint */
+    bool inside_op;        /* in a backward formula or an op's `compose`, whose NaNs do not count */
+    int passes;            /* backwards in progress */
+    struct region *region; /* the autograd layer's innermost activation checkpoint */
     struct capture *capture; /* the program layer's, while one is in progress */
     const struct capture_hooks *capture_hooks;
-    const struct node *running_node; /* whose rule this is */
+    const struct node *running_node; /* whose backward formula is running */
     bool shapes_only;                /* ops run their shape rules, on sizes that may be unknown */
     ebb_random_key last_key;         /* of a random op */
     struct link temporaries;         /* of handle slots, oldest first */
     const char *operation;           /* the call that an allocation failure is blamed on */
-    ebb_error error;                 /* its strings are the three below */
-    char op[64], argument[64], message[1024];
+    ebb_error error;                 /* its strings are in `error_text` */
+    struct error_text error_text;
 };
 
 struct ebb_context {
@@ -73,6 +77,9 @@ static inline bool enter(ebb_context *context, const char *operation)
 ebb_status ebbi_fail_with(ebb_context *context, ebb_status code, const char *op,
                           const char *argument, const char *format, va_list values)
     EBB_PRINTF(5, 0);
+
+/* Raises an error for a system call on `path`, from errno. */
+void ebbi_fail_errno(ebb_context *context, const char *op, const char *path);
 
 /* Puts `op` in front of the pending error, which came from a call that it made. */
 void ebbi_blame(ebb_context *context, const char *op);

@@ -1,4 +1,4 @@
-/* Asking about a tensor's layout. */
+/* Queries of a tensor's shape, strides, dtype and version counter. */
 #include "ebbgrad/tensor.h"
 #include "runtime/capture_hooks.h"
 
@@ -35,6 +35,11 @@ ebb_shape ebb_shape_of(ebb_tensor x)
     return may_give_sizes(x, 0, own->rank, "shape_of") ? tidy_shape(own) : EBB_SCALAR_SHAPE;
 }
 
+bool ebb_shapes_equal(const ebb_shape *a, const ebb_shape *b)
+{
+    return a && b && a->rank <= EBB_MAX_RANK && same_shape(a, b);
+}
+
 ebb_dtype ebb_dtype_of(ebb_tensor x)
 {
     return layout(x, "dtype_of")->dtype;
@@ -58,9 +63,9 @@ int ebb_rank(ebb_tensor x)
 int64_t ebb_size(ebb_tensor x, int dim)
 {
     const ebb_shape *shape = &layout(x, "size")->shape;
-    int place = dim < 0 ? dim + shape->rank : dim;
-    if (place >= 0 && place < shape->rank)
-        return may_give_sizes(x, place, place + 1, "size") ? shape->sizes[place] : 0;
+    int index = dim < 0 ? dim + shape->rank : dim;
+    if (index >= 0 && index < shape->rank)
+        return may_give_sizes(x, index, index + 1, "size") ? shape->sizes[index] : 0;
     ebb_fail(ebb_context_of(x), EBB_ERROR_INDEX, "size", "dim", "%d is out of range for shape %s",
              dim, SHAPE_TEXT(*shape));
     return 0;
@@ -82,6 +87,11 @@ bool ebb_is_writable(ebb_tensor x)
     const struct tensor *tensor = handle_resolve(NULL, x, "is_writable", "x");
     return tensor && tensor->storage && !tensor->storage->current->buffer.read_only &&
            !ebbi_overlaps_itself(&tensor->array);
+}
+
+uintptr_t ebb_identity_of(ebb_tensor x)
+{
+    return (uintptr_t)handle_peek(x);
 }
 
 uint64_t ebb_version_of(ebb_tensor x)

@@ -1,4 +1,4 @@
-/* Checking a block's gradients against finite differences. */
+/* gradcheck: a block's Jacobian by backward, compared with central finite differences. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -71,23 +71,23 @@ static ebb_tensor computed_jacobian(const struct check *check, int order, ebb_te
     return jacobian;
 }
 
-static double *address_of(const ebb_array *array, int64_t place)
+static double *address_of(const ebb_array *array, int64_t index)
 {
     double *element = array->data;
-    for (int dim = array->shape.rank - 1; dim >= 0; place /= array->shape.sizes[dim--])
-        element += place % array->shape.sizes[dim] * array->strides[dim];
+    for (int dim = array->shape.rank - 1; dim >= 0; index /= array->shape.sizes[dim--])
+        element += index % array->shape.sizes[dim] * array->strides[dim];
     return element;
 }
 
-static double element_of(ebb_tensor vector, int64_t place)
+static double element_of(ebb_tensor vector, int64_t index)
 {
-    ebb_tensor element = ebb_select(ebb_flatten(ebb_detach(ebb_borrow(vector)), 0, -1), 0, place);
+    ebb_tensor element = ebb_select(ebb_flatten(ebb_detach(ebb_borrow(vector)), 0, -1), 0, index);
     double value = ebb_item(element);
     ebb_consume(element);
     return value;
 }
 
-static void check_column(const struct check *check, int order, int input, int64_t place,
+static void check_column(const struct check *check, int order, int input, int64_t index,
                          ebb_tensor jacobian)
 {
     /* The input itself moves, since the block may reach it by another way than its argument. It is
@@ -95,7 +95,7 @@ static void check_column(const struct check *check, int order, int input, int64_
     const ebb_array *array = ebb_pin(check->inputs[input], EBB_READ);
     if (!array)
         return;
-    double *element = address_of(array, place), original = *element, step = check->options.step;
+    double *element = address_of(array, index), original = *element, step = check->options.step;
     ebb_tensor sides[2];
     for (int side = 0; side < 2; side++) {
         *element = side ? original - step : original + step;
@@ -104,7 +104,7 @@ static void check_column(const struct check *check, int order, int input, int64_
     *element = original;
     ebb_unpin(array);
     ebb_tensor expected = ebb_borrow(ebb_div_scalar(ebb_sub(sides[0], sides[1]), 2 * step));
-    ebb_tensor actual = ebb_borrow(ebb_select(jacobian, 1, place));
+    ebb_tensor actual = ebb_borrow(ebb_select(jacobian, 1, index));
     ebb_tensor allowed = ebb_add_scalar(
         ebb_mul_scalar(ebb_abs(expected), ebb_real_or(check->options.relative_tolerance, 1e-3)),
         ebb_real_or(check->options.absolute_tolerance, 1e-5));
@@ -116,16 +116,16 @@ static void check_column(const struct check *check, int order, int input, int64_
     ebb_fail(check->context, EBB_ERROR_GRADIENT, "gradcheck", NULL,
              "at order %d, the slope of result %" PRId64 " in element %" PRId64
              " of input %d is %.9g, and finite differences give %.9g",
-             order, row, place, input, element_of(actual, row), element_of(expected, row));
+             order, row, index, input, element_of(actual, row), element_of(expected, row));
 }
 
 static void check_input(const struct check *check, int order, int input)
 {
     ebb_tensor jacobian = computed_jacobian(check, order, check->inputs[input]);
-    for (int64_t place = 0;
-         place < ebb_element_count(check->inputs[input]) && !ebb_check(check->context); place++) {
+    for (int64_t index = 0;
+         index < ebb_element_count(check->inputs[input]) && !ebb_check(check->context); index++) {
         ebb_scope scope = ebb_scope_begin(check->context);
-        check_column(check, order, input, place, ebb_borrow(jacobian));
+        check_column(check, order, input, index, ebb_borrow(jacobian));
         ebb_scope_end(scope);
     }
     ebb_consume(jacobian);

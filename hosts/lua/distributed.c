@@ -1,4 +1,4 @@
-/* ebb.distributed. Ranks count from 0, as MPI's do. */
+/* ebb.distributed: distributed data parallel (DDP). Ranks count from 0, as MPI's do. */
 #include "host.h"
 #include "transport.h"
 

@@ -1,4 +1,4 @@
-/* Tensors, weights and checkpoints in files. */
+/* Bindings for tensor files, weight files and training checkpoints. */
 #include <stdlib.h>
 
 #include "host.h"
@@ -65,14 +65,15 @@ static void fill_dict(lua_State *lua, ebb_dict *dict, int index, bool texts)
         if (used < count)
             keys[used++] = check_path(lua, -2);
     qsort(keys, used, sizeof *keys, compare_texts);
-    for (size_t place = 0; place < used; place++) {
-        lua_getfield(lua, index, keys[place]);
+    for (size_t position = 0; position < used; position++) {
+        lua_getfield(lua, index, keys[position]);
         if (!texts && !luaL_testudata(lua, -1, TENSOR_CLASS))
-            luaL_error(lua, "'%s' must be a tensor, not %s", keys[place], luaL_typename(lua, -1));
+            luaL_error(lua, "'%s' must be a tensor, not %s", keys[position],
+                       luaL_typename(lua, -1));
         if (texts)
-            ebb_dict_set_metadata(dict, keys[place], check_path(lua, -1));
+            ebb_dict_set_metadata(dict, keys[position], check_path(lua, -1));
         else
-            ebb_dict_set(dict, keys[place], check_box(lua, -1)->handle);
+            ebb_dict_set(dict, keys[position], check_box(lua, -1)->handle);
         check(lua);
         lua_pop(lua, 1);
     }
@@ -159,7 +160,7 @@ static int load_weights(lua_State *lua)
 
 enum { MODEL = 3, OPTIMIZER, BATCHES, EXTRA };
 
-/* From (path, parts). Leaves each part, or nil, in its place on the stack. */
+/* From (path, parts). Leaves each part, or nil, at its index on the stack. */
 static ebb_training read_training(lua_State *lua, bool saves)
 {
     ebb_context *context = begin(lua);

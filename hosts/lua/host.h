@@ -66,7 +66,6 @@ struct option {
         OPTION_TEXT,
         OPTION_ANY, /* the caller reads it */
         OPTION_PAIR,
-        OPTION_REAL_PAIR,
         OPTION_TENSORS, /* a tensor or a list; its handles stay on the stack */
         OPTION_DTYPE
     } kind;
@@ -94,7 +93,7 @@ void expect_at_most(lua_State *lua, int count);
 int read_integers(lua_State *lua, int index, const char *what, int64_t *items, int room);
 
 /* From Lua's numbering to C's: 1 is the first, -1 the last, and 0 an error. */
-int64_t from_one(lua_State *lua, int64_t place, const char *what);
+int64_t from_one(lua_State *lua, int64_t index, const char *what);
 
 /* tensor.c */
 
@@ -200,7 +199,7 @@ void resume_batches(lua_State *lua, int index);
 
 /* files.c */
 
-/* A place for a dict, which is freed when the running function ends, however it ends. */
+/* A holder for a dict, which is freed when the running function ends, however it ends. */
 ebb_dict **push_dict_holder(lua_State *lua);
 
 /* Pushes a table of the dict's tensors, after raising any pending error. */

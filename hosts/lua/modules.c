@@ -173,13 +173,13 @@ static int layer_forward(lua_State *lua)
     }
 }
 
-/* The name that the key at index 2 stands for, or NULL. A number is a child's place. */
+/* The name that the key at index 2 stands for, or NULL. A number is a child's index. */
 static const char *name_of_key(lua_State *lua, const ebb_module *module)
 {
     if (lua_type(lua, 2) == LUA_TSTRING)
         return check_path(lua, 2);
-    lua_Integer place = lua_isinteger(lua, 2) ? lua_tointeger(lua, 2) : 0;
-    return place > 0 && place <= INT32_MAX ? ebb_child_name(module, (int)place - 1) : NULL;
+    lua_Integer position = lua_isinteger(lua, 2) ? lua_tointeger(lua, 2) : 0;
+    return position > 0 && position <= INT32_MAX ? ebb_child_name(module, (int)position - 1) : NULL;
 }
 
 static int layer_index(lua_State *lua)
@@ -220,7 +220,7 @@ static int layer_assign(lua_State *lua)
     const char *name = name_of_key(lua, module);
     lua_pushvalue(lua, 2);
     if (!name || lua_rawget(lua, lua_upvalueindex(1)) != LUA_TNIL)
-        return luaL_error(lua, "'%s' is a method's name, or no name: use append for a new place",
+        return luaL_error(lua, "'%s' is a method's name, or no name: use append for a new child",
                           luaL_tolstring(lua, 2, NULL));
     const struct box *box = luaL_testudata(lua, 3, TENSOR_CLASS) ? check_box(lua, 3) : NULL;
     if (luaL_testudata(lua, 3, LAYER_CLASS)) {
@@ -404,8 +404,8 @@ static int make_list(lua_State *lua, bool runs)
     if (lua_gettop(lua) == 1 && lua_istable(lua, 1)) {
         int length = list_length(lua, 1, "the layers");
         luaL_checkstack(lua, length + LUA_MINSTACK, "too many layers");
-        for (int place = 1; place <= length; place++)
-            lua_rawgeti(lua, 1, place);
+        for (int position = 1; position <= length; position++)
+            lua_rawgeti(lua, 1, position);
         lua_remove(lua, 1);
     }
     int count = lua_gettop(lua);

@@ -72,19 +72,19 @@ int read_integers(lua_State *lua, int index, const char *what, int64_t *items, i
     int count = list_length(lua, index, what);
     if (count > room)
         luaL_error(lua, "%s has more than %d numbers", what, room);
-    for (int place = 0; place < count; place++) {
-        lua_rawgeti(lua, index, place + 1);
-        items[place] = read_integer(lua, -1, what);
+    for (int position = 0; position < count; position++) {
+        lua_rawgeti(lua, index, position + 1);
+        items[position] = read_integer(lua, -1, what);
         lua_pop(lua, 1);
     }
     return count;
 }
 
-int64_t from_one(lua_State *lua, int64_t place, const char *what)
+int64_t from_one(lua_State *lua, int64_t index, const char *what)
 {
-    if (place == 0)
+    if (index == 0)
         luaL_error(lua, "%s is 0, and Lua counts from 1", what);
-    return place - (place > 0);
+    return index - (index > 0);
 }
 
 static void read_option(lua_State *lua, const struct option *option)
@@ -116,14 +116,6 @@ static void read_option(lua_State *lua, const struct option *option)
     case OPTION_PAIR:
         if (read_integers(lua, -1, name, integers, 2) == 1)
             integers[1] = integers[0];
-        break;
-    case OPTION_REAL_PAIR:
-        expect(lua, -1, lua_istable(lua, -1) && lua_rawlen(lua, -1) == 2, name, "two numbers");
-        for (int place = 0; place < 2; place++) {
-            lua_rawgeti(lua, -1, place + 1);
-            ((double *)option->value)[place] = read_real(lua, -1, name);
-            lua_pop(lua, 1);
-        }
         break;
     case OPTION_TENSORS:
         *(ebb_tensors *)option->value = check_tensor_list(lua, -1);

@@ -1,4 +1,4 @@
-/* A state's context, its errors, and collection. */
+/* A Lua state's context, turning its errors into Lua's, and pacing the garbage collector. */
 #include "host.h"
 
 /* The host's user values. Setting one allocates nothing, and so cannot raise. */

@@ -1,6 +1,4 @@
-/* ebb.optim and batches. */
-#include <math.h>
-
+/* ebb.optim, whose options follow from the update ops' descriptors, and mini-batches. */
 #include "host.h"
 
 #define OPTIMIZER_CLASS "ebbgrad.Optimizer"
@@ -83,21 +81,59 @@ static int optimizer_step_count(lua_State *lua)
     return 1;
 }
 
+/* Room for a class's own settings, and for a script's. */
+struct given {
+    ebb_setting_value items[2 * EBB_MAX_ATTRIBUTES];
+    int count;
+};
+
+/* From the value on top of the stack: a number, a flag, or a list for a tuple. */
+static void read_setting(lua_State *lua, const ebb_op *op, int first, struct given *given)
+{
+    const char *name = op->update->settings[first].name;
+    int length = ebb_setting_length(op, first);
+    if (length > 1 && (!lua_istable(lua, -1) || lua_rawlen(lua, -1) != (lua_Unsigned)length))
+        luaL_error(lua, "%s must be a list of %d numbers", name, length);
+    for (int index = 0; index < length; index++) {
+        const ebb_attribute *attribute = &op->attributes[first + index];
+        if (length > 1)
+            lua_rawgeti(lua, -1, index + 1);
+        double value = attribute->type == EBB_ATTRIBUTE_FLAG ? read_flag(lua, -1, name)
+                                                             : read_real(lua, -1, name);
+        given->items[given->count++] = (ebb_setting_value){attribute->name, value};
+        lua_pop(lua, length > 1);
+    }
+}
+
+/* Adds the options at `index`, which have PyTorch's names. The kind is the class's to choose. */
+static ebb_settings read_settings(lua_State *lua, int index, const ebb_op *op, struct given *given)
+{
+    struct option options[EBB_MAX_ATTRIBUTES + 1] = {0};
+    int attributes[EBB_MAX_ATTRIBUTES], count = 0;
+    for (int attribute = 0; attribute < EBB_MAX_ATTRIBUTES; attribute++) {
+        const ebb_setting *setting = &op->update->settings[attribute];
+        if (ebb_setting_length(op, attribute) == 0 || setting->role == EBB_SETTING_KIND)
+            continue;
+        attributes[count] = attribute;
+        options[count++] = (struct option){setting->name, OPTION_ANY};
+    }
+    read_options(lua, index, options);
+    for (int option = 0; option < count && lua_istable(lua, index); option++) {
+        lua_pushstring(lua, options[option].name);
+        if (lua_rawget(lua, index) != LUA_TNIL)
+            read_setting(lua, op, attributes[option], given);
+        lua_pop(lua, 1);
+    }
+    return (ebb_settings){given->items, given->count};
+}
+
 /* (parameters, options) gives the group's number. */
 static int optimizer_add_group(lua_State *lua)
 {
     ebb_optimizer *optimizer = check_optimizer(lua, 1);
-    ebb_group_options options = {0};
-    double betas[2] = {-INFINITY};
-    READ_OPTIONS(3, {"lr", OPTION_GIVEN_REAL, &options.learning_rate},
-                 {"weight_decay", OPTION_GIVEN_REAL, &options.weight_decay},
-                 {"momentum", OPTION_GIVEN_REAL, &options.momentum},
-                 {"betas", OPTION_REAL_PAIR, betas}, {"eps", OPTION_GIVEN_REAL, &options.eps});
-    if (betas[0] != -INFINITY) {
-        options.beta1 = EBB_GIVEN_REAL(betas[0]);
-        options.beta2 = EBB_GIVEN_REAL(betas[1]);
-    }
-    int group = ebb_add_parameter_group(optimizer, check_tensor_list(lua, 2), options);
+    struct given given = {0};
+    ebb_settings settings = read_settings(lua, 3, ebb_optimizer_op(optimizer), &given);
+    int group = ebb_add_parameter_group_with(optimizer, check_tensor_list(lua, 2), settings);
     check(lua);
     lua_pushinteger(lua, group + 1);
     return 1;
@@ -117,56 +153,39 @@ static int optimizer_set_schedule(lua_State *lua)
     return 0;
 }
 
-static int sgd(lua_State *lua)
+/* A class of ebb.optim is an update op, and the settings in which it differs from the defaults. */
+static const struct optimizer_class {
+    const char *name, *op;
+    ebb_setting_value settings[EBB_MAX_ATTRIBUTES];
+} optimizer_classes[] = {
+    {"SGD", "sgd_update"},
+    {"Adam", "adam_update"},
+    {"AdamW", "adam_update", {{"decoupled", true}, {"weight_decay", 0.01}}},
+};
+
+/* (parameters, options), with the class's index as its upvalue. */
+static int create_optimizer(lua_State *lua)
 {
     ebb_context *context = begin(lua);
-    ebb_sgd_options options = {0};
-    double rate = 1e-3;
-    read_options(lua, 2,
-                 (const struct option[]){
-                     {"lr", OPTION_REAL, &rate},
-                     {"momentum", OPTION_REAL, &options.momentum},
-                     {"dampening", OPTION_REAL, &options.dampening},
-                     {"weight_decay", OPTION_REAL, &options.weight_decay},
-                     {"nesterov", OPTION_FLAG, &options.nesterov},
-                     {0},
-                 });
+    const struct optimizer_class *class =
+        &optimizer_classes[lua_tointeger(lua, lua_upvalueindex(1))];
+    const ebb_op *op = ebb_find_op(class->op);
+    struct given given = {0};
+    for (; given.count < EBB_MAX_ATTRIBUTES && class->settings[given.count].attribute;
+         given.count++)
+        given.items[given.count] = class->settings[given.count];
+    ebb_settings settings = read_settings(lua, 2, op, &given);
     ebb_tensors parameters = check_tensor_list(lua, 1);
     struct owner *owner = push_owner(lua, OPTIMIZER_CLASS);
-    owner->object = ebb_sgd(context, parameters, rate, options);
+    owner->object = ebb_optimizer_create(context, op, parameters, settings);
+    if (!owner->object) {
+        ebb_error error = *ebb_get_error(context);
+        error.op = class->name;
+        ebb_clear_error(context);
+        ebb_raise(context, error);
+    }
     check(lua);
     return 1;
-}
-
-static int make_adam(lua_State *lua, bool decoupled)
-{
-    ebb_context *context = begin(lua);
-    double rate = 1e-3, betas[2] = {0.9, 0.999}, epsilon = 1e-8, decay = decoupled ? 0.01 : 0;
-    read_options(lua, 2,
-                 (const struct option[]){
-                     {"lr", OPTION_REAL, &rate},
-                     {"betas", OPTION_REAL_PAIR, betas},
-                     {"eps", OPTION_REAL, &epsilon},
-                     {"weight_decay", OPTION_REAL, &decay},
-                     {0},
-                 });
-    ebb_adam_options options = {EBB_GIVEN_REAL(betas[0]), EBB_GIVEN_REAL(betas[1]),
-                                EBB_GIVEN_REAL(epsilon), decay};
-    ebb_tensors parameters = check_tensor_list(lua, 1);
-    struct owner *owner = push_owner(lua, OPTIMIZER_CLASS);
-    owner->object = (decoupled ? ebb_adamw : ebb_adam)(context, parameters, rate, options);
-    check(lua);
-    return 1;
-}
-
-static int adam(lua_State *lua)
-{
-    return make_adam(lua, false);
-}
-
-static int adamw(lua_State *lua)
-{
-    return make_adam(lua, true);
 }
 
 static int batches_collect(lua_State *lua)
@@ -245,10 +264,14 @@ void open_training(lua_State *lua)
     };
     static const luaL_Reg batches_methods[] = {
         {"__gc", batches_collect}, {"__len", batches_length}, {"epoch", batches_epoch}, {0}};
-    static const luaL_Reg optimizers[] = {{"SGD", sgd}, {"Adam", adam}, {"AdamW", adamw}, {0}};
     define_class(lua, OPTIMIZER_CLASS, optimizer_methods);
     define_class(lua, BATCHES_CLASS, batches_methods);
     luaL_setfuncs(lua, (const luaL_Reg[]){{"batches", batches}, {0}}, 0);
-    luaL_newlib(lua, optimizers);
+    lua_newtable(lua);
+    for (size_t index = 0; index < sizeof optimizer_classes / sizeof *optimizer_classes; index++) {
+        lua_pushinteger(lua, (lua_Integer)index);
+        lua_pushcclosure(lua, create_optimizer, 1);
+        lua_setfield(lua, -2, optimizer_classes[index].name);
+    }
     lua_setfield(lua, -2, "optim");
 }

@@ -1,4 +1,4 @@
-/* Gradients. Only the functions that say so consume a handle. */
+/* Reverse-mode automatic differentiation. Only the functions that say so consume a handle. */
 #ifndef EBBGRAD_AUTOGRAD_H
 #define EBBGRAD_AUTOGRAD_H
 
@@ -84,7 +84,7 @@ EBB_API bool ebb_retains_grad(ebb_tensor x);
 EBB_API const char *ebb_producer_name(ebb_tensor x);
 
 /* When on, an op fails with EBB_ERROR_ANOMALY if its result has a NaN and its inputs have none, and
- * so does a backward rule that gives a NaN. An in-place op has written by then. It reads every
+ * so does a backward formula that gives a NaN. An in-place op has written by then. It reads every
  * tensor once more. Returns the old setting. */
 EBB_API bool ebb_set_anomaly_detection(ebb_context *context, bool enabled);
 
@@ -119,11 +119,12 @@ EBB_API void ebb_remove_hook(ebb_context *context, ebb_hook_id id);
  * freed. To fail, it calls ebb_fail. */
 typedef ebb_tensor ebb_block(ebb_tensors inputs, void *user_data);
 
-/* Consumes `inputs` and returns the block's result. The graph keeps none of the tensors that the
- * block made: backward runs it again, with the same random numbers, when it first needs one. So
- * `user_data` must last until `deleter`, unless NULL, gets it. The block may use other tensors,
- * such as weights, which get their gradients as ever. That backward fails if the second run records
- * other ops, or if a tensor that the block reads was changed in place after it ended. */
+/* Activation checkpointing. Consumes `inputs` and returns the block's result. The graph keeps none
+ * of the tensors that the block made: backward runs it again, with the same random numbers, when it
+ * first needs one. So `user_data` must last until `deleter`, unless NULL, gets it. The block may
+ * use other tensors, such as weights, which get their gradients as ever. That backward fails if the
+ * second run records other ops, or if a tensor that the block reads was changed in place after it
+ * ended. */
 EBB_API ebb_tensor ebb_checkpoint(ebb_block *block, ebb_tensors inputs, void *user_data,
                                   ebb_deleter *deleter);
 
@@ -133,7 +134,7 @@ EBB_API ebb_tensor ebb_checkpoint(ebb_block *block, ebb_tensors inputs, void *us
 EBB_API ebb_status ebb_checkpoint_begin(ebb_context *context, ebb_block *block, ebb_tensors inputs,
                                         void *user_data, ebb_deleter *deleter);
 
-/* Ends the checkpoint that began last. Fails if there is none. */
+/* Ends the activation checkpoint that began last. Fails if there is none. */
 EBB_API ebb_status ebb_checkpoint_end(ebb_context *context);
 
 /* Whether a block is running again for backward. Batch norm then moves no statistics; a block with

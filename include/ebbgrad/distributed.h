@@ -1,5 +1,6 @@
-/* Data-parallel training: each rank of a world trains a copy of one model on its own examples, and
- * the copies stay equal because backward averages their gradients. docs/distributed.md has more.
+/* Distributed data parallel (DDP): each rank of a world trains a copy of one model on its own
+ * examples, and the copies stay equal because backward averages their gradients.
+ * docs/distributed.md has more.
  *
  * A *collective* call waits for all ranks, which must make the same ones in the same order. If one
  * arrives with an error pending, or in another call, that call fails on every rank and the world
@@ -10,6 +11,7 @@
 
 #include "saving.h"
 
+/* How many buffers can be in an all-reduce at once. */
 #define EBB_TRANSPORT_LANES 2
 
 /* How ranks reach each other. ebbgrad_mpi.h makes one. A function returns NULL, or a text that says
@@ -18,11 +20,12 @@ typedef struct ebb_transport {
     void *state;
     int rank, size;
     const char *failure; /* unless NULL, why it could not be opened; the rest is then ignored */
-    /* Starts to replace `data` with its sum over the ranks, which must be the same bits on each.
-     * The dtype is float32, float64, int64 or int32. A lane carries one sum at a time. */
-    const char *(*start_sum)(void *state, int lane, void *data, int count, ebb_dtype dtype);
-    /* Moves that sum on, to its end if `wait`, and says whether it is done. */
-    const char *(*finish_sum)(void *state, int lane, bool wait, bool *done);
+    /* Starts an all-reduce, which replaces `data` with its sum over the ranks: the same bits on
+     * each. The dtype is float32, float64, int64 or int32. `buffer` is below EBB_TRANSPORT_LANES,
+     * and each number has one all-reduce at a time. */
+    const char *(*start_sum)(void *state, int buffer, void *data, int count, ebb_dtype dtype);
+    /* Moves that all-reduce on, to its end if `wait`, and says whether it is done. */
+    const char *(*finish_sum)(void *state, int buffer, bool wait, bool *done);
     const char *(*broadcast)(void *state, void *data, int bytes, int root);
     /* Runs once. Unless `in_step`, a function above has failed, and others must not be waited for.
      */
@@ -43,9 +46,10 @@ EBB_API int ebb_world_size(const ebb_world *world);
 /* Collective, and does nothing else. */
 EBB_API ebb_status ebb_world_barrier(ebb_world *world);
 
-/* Collective. They overwrite `x` with its sum over the ranks, or with rank `root`'s, and record
- * nothing for backward. They consume nothing, and fail unless `x` can be written and has one shape
- * and dtype on all ranks. A sum takes float32, float64, int64 and int32. */
+/* Collective: all-reduce and broadcast. They overwrite `x` with its sum over the ranks, or with
+ * rank `root`'s, and record nothing for backward. They consume nothing, and fail unless `x` can be
+ * written and has one shape and dtype on all ranks. An all-reduce takes float32, float64, int64 and
+ * int32. */
 EBB_API ebb_status ebb_world_sum(ebb_world *world, ebb_tensor x);
 EBB_API ebb_status ebb_world_broadcast(ebb_world *world, ebb_tensor x, int root);
 
@@ -64,8 +68,9 @@ typedef struct ebb_parallel_options {
 } ebb_parallel_options;
 
 /* Collective. Gives every rank the parameters and buffers of rank 0, and a seed of its own that
- * follows from rank 0's random state. So load a checkpoint first, on every rank. It holds the model
- * until it is freed. Fails, with NULL, unless the models have the same shapes and dtypes. */
+ * follows from rank 0's random state. So load a training checkpoint first, on every rank. It holds
+ * the model until it is freed. Fails, with NULL, unless the models have the same shapes and dtypes.
+ */
 EBB_API ebb_parallel *ebb_parallel_create(ebb_world *world, ebb_module *model,
                                           ebb_parallel_options options);
 

@@ -35,7 +35,10 @@ typedef struct ebb_error {
     ebb_status code;
     const char *op;       /* the op or function that failed */
     const char *argument; /* the argument at fault, or "" */
-    const char *message;  /* "op: argument: cause", with the values */
+    const char *message;  /* "op: argument: cause (in the module at PATH)" */
+    const char *cause;    /* what is wrong, with the values */
+    const char *module;   /* the path to the child module whose forward failed, or "" */
+    int system_error;     /* errno, if a system call failed; else 0 */
 } ebb_error;
 
 /* The pending error's code, or EBB_OK. A NULL context counts as out of memory. */
@@ -54,6 +57,10 @@ EBB_API void ebb_clear_error(ebb_context *context);
  * The strings are copied. Returns the pending error's code. */
 EBB_API ebb_status ebb_fail(ebb_context *context, ebb_status code, const char *op,
                             const char *argument, const char *format, ...) EBB_PRINTF(5, 6);
+
+/* As ebb_fail, from fields. The message is made from the others, and a NULL text is an empty one.
+ * To reword an error, copy it, clear it, change the copy's fields and raise that. */
+EBB_API ebb_status ebb_raise(ebb_context *context, ebb_error error);
 
 /* The handle that a failed call returns. It needs no freeing. */
 EBB_API ebb_tensor ebb_failed(ebb_context *context);

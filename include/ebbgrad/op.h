@@ -22,7 +22,8 @@ enum ebb_slot_flag {
     EBB_SHAPE_ONLY = 1 << 3,
     /* The kernel follows this input's strides, so it needs no contiguous copy. */
     EBB_ANY_STRIDES = 1 << 4,
-    /* The kernel is right when output 0 is this input's very memory, so it may be taken over. */
+    /* The kernel is right when output 0 is this input's very memory, so its buffer may be
+     * donated to the output. */
     EBB_REUSABLE = 1 << 5,
     /* This input broadcasts: a larger gradient for it is summed down to its shape. */
     EBB_BROADCAST = 1 << 6,
@@ -33,9 +34,9 @@ enum ebb_slot_flag {
     EBB_WRITTEN = 1 << 8,
     /* This slot, the last of its list, repeats as often as the caller wants. */
     EBB_VARIADIC = 1 << 9,
-    /* Its elements are places or classes, counted from 0. A host that counts from 1 converts. */
+    /* Its elements are indices or classes, counted from 0. A host that counts from 1 converts. */
     EBB_INDICES = 1 << 10,
-    /* With EBB_INDICES: a negative one counts from the end, and a mask may stand in their place. */
+    /* With EBB_INDICES: a negative one counts from the end, and a mask may stand for them. */
     EBB_FROM_END = 1 << 11,
     /* An input of rank 0 stands for a number here, and is first cast to the dtype of input 0. */
     EBB_NUMBER = 1 << 12,
@@ -43,7 +44,7 @@ enum ebb_slot_flag {
      * data that PyTorch does not save. */
     EBB_PRESERVED = 1 << 13,
     /* Backward asks only whether each element is within the op's `find_range`. The lean mode may
-     * then keep a bit per element, and give backward the range's upper end or a NaN in its place.
+     * then keep only a bitmask, and give backward the range's upper end or a NaN for it.
      */
     EBB_RANGE_ONLY = 1 << 14,
 };
@@ -68,10 +69,10 @@ typedef enum ebb_attribute_type {
     EBB_ATTRIBUTE_DIMS,     /* .integers: dimensions' numbers */
     EBB_ATTRIBUTE_SIZE,     /* .integer, which a shape rule may get as EBB_UNKNOWN_SIZE */
     EBB_ATTRIBUTE_SIZES,    /* .integers, likewise */
-    EBB_ATTRIBUTE_CHOICE,   /* .integer: a place in the attribute's choices */
-    EBB_ATTRIBUTE_PLACE,    /* a size that is a place along a dimension; from the end if negative */
-    EBB_ATTRIBUTE_END,      /* likewise, and one past the last place that is meant */
-    EBB_ATTRIBUTE_CLASS,    /* .integer: compared with the elements of an EBB_INDICES input */
+    EBB_ATTRIBUTE_CHOICE,   /* .integer: an index into the attribute's choices */
+    EBB_ATTRIBUTE_PLACE, /* a size that is an index along a dimension; from the end if negative */
+    EBB_ATTRIBUTE_END,   /* likewise, and one past the last index that is meant */
+    EBB_ATTRIBUTE_CLASS, /* .integer: compared with the elements of an EBB_INDICES input */
 } ebb_attribute_type;
 
 typedef union ebb_value {
@@ -108,7 +109,8 @@ enum ebb_op_flag {
     EBB_OP_NO_GRADIENT = 1 << 3,
     /* Promoted inputs that are all integers become float32. */
     EBB_OP_FLOATING = 1 << 4,
-    /* It serves other ops' backward rules or the optimizers, and has no C function of its own. */
+    /* It serves other ops' backward formulas or the optimizers, and has no C function of its own.
+     */
     EBB_OP_HELPER = 1 << 5,
     /* When it gives a view, its backward only sends each element's gradient to the element that it
      * shows. Recorded writes to the view or its base can then be differentiated; else they make the
@@ -151,7 +153,7 @@ typedef struct ebb_call {
     bool in_place;
 } ebb_call;
 
-/* One grad node, as its backward rule sees it. */
+/* One grad node, as its backward formula sees it. */
 typedef struct ebb_backward_call {
     ebb_context *context;
     const ebb_op *op;
@@ -183,8 +185,8 @@ struct ebb_op {
     /* In place of the two above, for an op that is written with other ops: gets borrowed inputs and
      * sets each output, with recording off. It may write to no input. `infer` is then optional. */
     ebb_status (*compose)(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs);
-    /* The backward rule, written with ops: calls ebb_give_gradient for each wanted input. It needs
-     * no checks, since errors stick, and its leftover temporaries are freed. */
+    /* The backward formula (VJP), written with ops: calls ebb_give_gradient for each wanted input.
+     * It needs no checks, since errors stick, and its leftover temporaries are freed. */
     void (*backward)(ebb_backward_call *call);
     /* Optional. Runs in place of `backward` when that would not be recorded. */
     void (*fused_backward)(ebb_backward_call *call);
@@ -210,12 +212,14 @@ struct ebb_op {
 
     /* Optional: what the op computes, in a sentence or two. Hosts show it as the op's help. */
     const char *doc;
+    /* Optional: makes this an update op, from which an optimizer can be made. See update.h. */
+    const struct ebb_update *update;
 };
 
 /* The number of built-in ops. */
 EBB_API int ebb_op_count(void);
 
-/* A built-in op by its place in the registry, or NULL out of range. */
+/* A built-in op by its index in the registry, or NULL out of range. */
 EBB_API const ebb_op *ebb_op_at(int index);
 
 /* A built-in op by name, or NULL. */
@@ -269,8 +273,8 @@ EBB_API ebb_status ebb_record(ebb_context *context, const ebb_op *op, ebb_record
  * EBB_UNKNOWN_SIZE, and are not promoted. Fails as applying the op would, or if it has no rule. */
 EBB_API ebb_status ebb_infer(ebb_call *call);
 
-/* Sees the layouts of each op that succeeded, those of backward rules too. It must not read their
- * data or run ops. */
+/* Sees the layouts of each op that succeeded, those of backward formulas too. It must not read
+ * their data or run ops. */
 typedef void ebb_observer(const ebb_call *call, void *user_data);
 
 /* Sets the context's one observer; NULL removes it. The caller owns `user_data`. */
@@ -284,8 +288,8 @@ EBB_API ebb_status ebb_reject(const ebb_call *call, ebb_status code, const char 
 /* For kernels: counted, aligned memory that is freed when the op ends. Fails with NULL. */
 EBB_API void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes);
 
-/* The rest is for backward rules. A slot out of range is an error. Under create_graph a rule runs
- * with recording on, and its saved tensors have their history. */
+/* The rest is for backward formulas. A slot out of range is an error. Under create_graph a formula
+ * runs with recording on, and its saved tensors have their history. */
 
 /* Whether the input was given, with or without its data being saved. */
 EBB_API bool ebb_has_input(const ebb_backward_call *call, int input);
@@ -314,13 +318,14 @@ EBB_API ebb_tensor ebb_saved_tensor(ebb_backward_call *call, int index);
  * queries and the `like` argument of ebb_reduce_as, ebb_expand_as and ebb_reshape_as. */
 EBB_API ebb_tensor ebb_input_like(ebb_backward_call *call, int input);
 
-/* Takes what other nodes have given this input so far, as a temporary, or EBB_NONE. The rule must
- * add it to the gradient that it gives; a kernel can so add in that buffer and need no other. */
+/* Takes what other nodes have given this input so far, as a temporary, or EBB_NONE. The formula
+ * must add it to the gradient that it gives; a kernel can so add in that buffer and need no other.
+ */
 EBB_API ebb_tensor ebb_take_partial_gradient(ebb_backward_call *call, int input);
 
 /* Consumes `gradient` and adds it to the input's; EBB_NONE stands for zero. It is ignored if the
  * input wants none. Fails unless it has the input's shape, or broadcasts from it where the slot
- * says so. A rule that gives a wanted input nothing fails too. */
+ * says so. A formula that gives a wanted input nothing fails too. */
 EBB_API void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient);
 
 /* For testing ops: when on, backward fails for a node that saved data and did not read it. */

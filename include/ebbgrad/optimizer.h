@@ -8,9 +8,17 @@
 #ifndef EBBGRAD_OPTIMIZER_H
 #define EBBGRAD_OPTIMIZER_H
 
-#include "error.h"
+#include "update.h"
 
 typedef struct ebb_optimizer ebb_optimizer;
+
+/* The optimizer of any update op (see update.h), which must outlive it. Settings that are not given
+ * have their defaults. The three below are this, for the ops sgd_update and adam_update. */
+EBB_API ebb_optimizer *ebb_optimizer_create(ebb_context *context, const ebb_op *update,
+                                            ebb_tensors parameters, ebb_settings settings);
+
+/* The update op that it applies; NULL for NULL. */
+EBB_API const ebb_op *ebb_optimizer_op(const ebb_optimizer *optimizer);
 
 typedef struct ebb_sgd_options {
     double momentum;
@@ -51,6 +59,10 @@ typedef struct ebb_group_options {
  * group. */
 EBB_API int ebb_add_parameter_group(ebb_optimizer *optimizer, ebb_tensors parameters,
                                     ebb_group_options options);
+
+/* The same, with any settings of the optimizer's update op. Fails for one that changes its kind. */
+EBB_API int ebb_add_parameter_group_with(ebb_optimizer *optimizer, ebb_tensors parameters,
+                                         ebb_settings settings);
 
 /* Releases the parameters' gradients, even while an error is pending. */
 EBB_API void ebb_zero_grad(ebb_optimizer *optimizer);

@@ -1,4 +1,4 @@
-/* Saving a model's weights, and a whole training run, as safetensors files (see files.h).
+/* Saving a model's weights, and training checkpoints, as safetensors files (see files.h).
  *
  * Loading reads straight into the tensors that exist. If it fails, it names the file and the cause,
  * and changes nothing.
@@ -9,19 +9,15 @@
 #include "data.h"
 #include "module.h"
 #include "optimizer.h"
+#include "state_dict.h"
 
-typedef struct ebb_weights_options {
-    bool only_trainable;   /* leaves out frozen parameters: for an adapter */
-    bool allow_missing;    /* loading: the file may lack tensors of the model */
-    bool allow_unexpected; /* loading: it may have others */
-} ebb_weights_options;
-
-/* Saves ebb_state_dict. With only_trainable, it fails if no parameter is trainable. */
+/* Saves ebb_state_dict. With only_trainable (the options are in state_dict.h), it fails if no
+ * parameter is trainable. */
 EBB_API ebb_status ebb_save_weights(const ebb_module *model, const char *path,
                                     ebb_weights_options options);
 
-/* Loads it, or only the model of a checkpoint, in the model's dtypes. Of a shared tensor's paths,
- * the file needs only one. */
+/* Loads it, or only the model of a training checkpoint, in the model's dtypes. Of a shared
+ * tensor's paths, the file needs only one. */
 EBB_API ebb_status ebb_load_weights(ebb_module *model, const char *path,
                                     ebb_weights_options options);
 
@@ -29,12 +25,9 @@ EBB_API ebb_status ebb_load_weights(ebb_module *model, const char *path,
 typedef struct ebb_training {
     ebb_module *model;
     ebb_optimizer *optimizer; /* its state, settings and step count; the schedule is yours to set */
-    ebb_batches *batches;     /* the place in the epoch, and its order */
+    ebb_batches *batches;     /* the position in the epoch, and its order */
     ebb_dict *extra;          /* tensors of your own; loading replaces all that it holds */
 } ebb_training;
-
-/* A checkpoint has its format's version under this key of its metadata. */
-#define EBB_CHECKPOINT_KEY "ebbgrad.checkpoint"
 
 /* Saves all that a run needs to go on to the same bits. Gradients are not saved. */
 EBB_API ebb_status ebb_save_checkpoint(ebb_context *context, const char *path,

@@ -41,6 +41,9 @@ EBB_API ebb_tensor ebb_wrap(ebb_context *context, void *data, ebb_shape shape, e
 /* The shape; of rank 0 on failure. */
 EBB_API ebb_shape ebb_shape_of(ebb_tensor x);
 
+/* Whether two shapes have the same rank and sizes. Sizes past the rank do not count. */
+EBB_API bool ebb_shapes_equal(const ebb_shape *a, const ebb_shape *b);
+
 /* The dtype; float32 on failure. */
 EBB_API ebb_dtype ebb_dtype_of(ebb_tensor x);
 
@@ -64,7 +67,12 @@ EBB_API bool ebb_is_contiguous(ebb_tensor x);
 /* Whether the buffer is not read-only and no two elements share memory; false on failure. */
 EBB_API bool ebb_is_writable(ebb_tensor x);
 
-/* How many in-place writes the storage has seen, through any of its views; 0 on failure. */
+/* A key for sorting and hashing tensors: two handles have the same one exactly if ebb_is_same says
+ * so. It is 0 for an invalid handle, and may be reused once its tensor has gone. Cannot fail. */
+EBB_API uintptr_t ebb_identity_of(ebb_tensor x);
+
+/* The version counter: how many in-place writes the storage has seen, through any of its views; 0
+ * on failure. */
 EBB_API uint64_t ebb_version_of(ebb_tensor x);
 
 /* The one element of `x`. Fails, with NaN, if there are more or none. */

@@ -1,6 +1,7 @@
-/* One optimizer step for one parameter, as an op: it gives the new parameter, mostly in place, and
- * updates the state that it is given. Applied in place it allocates nothing, unless a grad node
- * holds the parameter (see ebb_mark_modified) or the gradient shares memory with what is written.
+/* The optimizers' update ops: one fused step of SGD or Adam for one parameter. Each gives the new
+ * parameter, mostly in place, and updates the state that it is given. Applied in place it allocates
+ * nothing, unless a grad node holds the parameter (see ebb_mark_modified) or the gradient shares
+ * memory with what is written. Its `update` tells optimizers its settings and states.
  */
 #include "ops/kernels/update.h"
 
@@ -8,7 +9,9 @@
 
 #include "ops/elementwise/elementwise.h"
 
-enum { PARAMETER, GRADIENT, VELOCITY, MEAN = VELOCITY, VARIANCE };
+enum { PARAMETER = EBB_UPDATE_PARAMETER, GRADIENT = EBB_UPDATE_GRADIENT };
+enum { VELOCITY = EBB_UPDATE_FIRST_STATE };
+enum { MEAN = EBB_UPDATE_FIRST_STATE, VARIANCE };
 enum { LEARNING_RATE, WEIGHT_DECAY, STEP };
 enum { MOMENTUM = STEP + 1, DAMPENING, NESTEROV };
 enum { BETA1 = STEP + 1, BETA2, EPSILON, DECOUPLED };
@@ -21,6 +24,8 @@ enum { BETA1 = STEP + 1, BETA2, EPSILON, DECOUPLED };
     [LEARNING_RATE] = {"learning_rate", EBB_ATTRIBUTE_REAL, {.real = 1e-3}}, \
     [WEIGHT_DECAY] = {"weight_decay", EBB_ATTRIBUTE_REAL},                   \
     [STEP] = {"step", EBB_ATTRIBUTE_INTEGER, {.integer = 1}}
+#define UPDATE_SETTINGS \
+    [LEARNING_RATE] = {"lr", EBB_SETTING_RATE}, [WEIGHT_DECAY] = {"weight_decay"}
 
 enum { STATE = EBB_WRITTEN | EBB_NO_NEED_BUFFER };
 
@@ -66,6 +71,29 @@ static ebb_status sgd_forward(ebb_call *call)
                       });
 }
 
+static ebb_status check_nesterov(const ebb_call *call)
+{
+    double momentum = call->attributes[MOMENTUM].real, dampening = call->attributes[DAMPENING].real;
+    if (call->attributes[NESTEROV].flag && (momentum == 0 || dampening != 0))
+        return ebb_reject(call, EBB_ERROR_ARGUMENT, "nesterov",
+                          "it needs a momentum and no dampening, and they are %g and %g", momentum,
+                          dampening);
+    return EBB_OK;
+}
+
+static const ebb_update sgd = {
+    .settings =
+        {
+            UPDATE_SETTINGS,
+            [STEP] = {.role = EBB_SETTING_FIRST_STEP},
+            [MOMENTUM] = {"momentum"},
+            [DAMPENING] = {"dampening", .least = -INFINITY},
+            [NESTEROV] = {"nesterov"},
+        },
+    .states = {[VELOCITY] = {"momentum_buffer", .condition = "momentum"}},
+    .check = check_nesterov,
+};
+
 const ebb_op ebbi_op_sgd_update = {
     .name = "sgd_update",
     .flags = UPDATE_FLAGS,
@@ -79,6 +107,7 @@ const ebb_op ebbi_op_sgd_update = {
         },
     .infer = update_infer,
     .forward = sgd_forward,
+    .update = &sgd,
 };
 
 static ebb_status adam_forward(ebb_call *call)
@@ -100,6 +129,19 @@ static ebb_status adam_forward(ebb_call *call)
                       });
 }
 
+static const ebb_update adam = {
+    .settings =
+        {
+            UPDATE_SETTINGS,
+            [STEP] = {.role = EBB_SETTING_STEP},
+            [BETA1] = {"betas", .below = 1},
+            [BETA2] = {"betas", .below = 1},
+            [EPSILON] = {"eps"},
+            [DECOUPLED] = {"decoupled_weight_decay", EBB_SETTING_KIND, .kinds = {"Adam", "AdamW"}},
+        },
+    .states = {[MEAN] = {"exp_avg"}, [VARIANCE] = {"exp_avg_sq"}},
+};
+
 const ebb_op ebbi_op_adam_update = {
     .name = "adam_update",
     .flags = UPDATE_FLAGS,
@@ -114,4 +156,5 @@ const ebb_op ebbi_op_adam_update = {
         },
     .infer = update_infer,
     .forward = adam_forward,
+    .update = &adam,
 };

@@ -1,3 +1,4 @@
+/* The checksum of a safetensors file: a sum of CRC-32s, one for each tensor. */
 #include <string.h>
 
 #include "runtime/io/safetensors.h"

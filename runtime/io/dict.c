@@ -1,3 +1,4 @@
+/* ebb_dict: an insertion-ordered map from names to tensors, and one from keys to texts. */
 #include "runtime/io/dict.h"
 
 #include <stdlib.h>
@@ -50,8 +51,8 @@ void ebb_dict_swap(ebb_dict *dict, ebb_dict *other)
     *other = old;
 }
 
-static struct entry *place(ebb_context *context, const char *op, struct table *table,
-                           const char *name)
+static struct entry *find_or_add(ebb_context *context, const char *op, struct table *table,
+                                 const char *name)
 {
     if (!name)
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "name", "it is NULL");
@@ -72,7 +73,7 @@ ebb_status ebb_dict_set(ebb_dict *dict, const char *name, ebb_tensor x)
         ebb_fail(dict->context, EBB_ERROR_HANDLE, "dict_set", name,
                  "it is not a valid handle of this context");
     x = ebb_keep(x);
-    struct entry *entry = place(dict->context, "dict_set", &dict->tensors, name);
+    struct entry *entry = find_or_add(dict->context, "dict_set", &dict->tensors, name);
     ebb_free(entry ? entry->tensor : x);
     if (entry)
         entry->tensor = x;
@@ -115,7 +116,7 @@ ebb_status ebb_dict_set_metadata(ebb_dict *dict, const char *key, const char *te
     if (!copy)
         return ebb_fail(dict->context, text ? EBB_ERROR_MEMORY : EBB_ERROR_ARGUMENT,
                         "dict_set_metadata", "text", text ? "out of memory" : "it is NULL");
-    struct entry *entry = place(dict->context, "dict_set_metadata", &dict->metadata, key);
+    struct entry *entry = find_or_add(dict->context, "dict_set_metadata", &dict->metadata, key);
     free(entry ? entry->text : copy);
     if (entry)
         entry->text = copy;

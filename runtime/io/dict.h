@@ -1,3 +1,4 @@
+/* The struct behind ebb_dict, for the readers and writers of files. */
 #ifndef RUNTIME_IO_DICT_H
 #define RUNTIME_IO_DICT_H
 

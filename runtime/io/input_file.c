@@ -1,3 +1,4 @@
+/* Reading a file by pread or as a gzip stream, with a guard against decompression bombs. */
 #include "runtime/io/input_file.h"
 
 #include <errno.h>
@@ -30,7 +31,8 @@ bool ebbi_file_reject(const struct input_file *file, ebb_status code, const char
 
 static bool reject_errno(const struct input_file *file)
 {
-    return ebbi_file_reject(file, EBB_ERROR_FILE, "%m");
+    ebbi_fail_errno(file->context, file->op, file->path);
+    return false;
 }
 
 #if EBB_HAVE_ZLIB
@@ -169,10 +171,10 @@ static bool read_ahead(struct input_file *file, size_t room)
 
 bool ebbi_file_vouch(struct input_file *file, uint64_t bytes)
 {
-    uint64_t share = bytes / TRUSTED_FACTOR;
-    while (bytes > TRUSTED_BYTES && share > file->own_bytes && share > file->ahead.count) {
+    uint64_t part_due = bytes / TRUSTED_FACTOR;
+    while (bytes > TRUSTED_BYTES && part_due > file->own_bytes && part_due > file->ahead.count) {
         uint64_t room = file->ahead.count ? 2 * file->ahead.count : TRUSTED_BYTES;
-        if (!read_ahead(file, room < share ? room : share))
+        if (!read_ahead(file, room < part_due ? room : part_due))
             return ebbi_file_reject(file, EBB_ERROR_FORMAT,
                                     "it is cut: the data has %zu of %" PRIu64 " bytes",
                                     file->ahead.count, bytes);

@@ -29,7 +29,7 @@ void ebbi_file_close(struct input_file *file);
 bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, const char *what);
 
 /* Call it before allocating the `bytes` that a header promises. A gzipped file or a pipe must first
- * deliver a share of them, which later reads return. */
+ * deliver a part of them, which later reads return. */
 bool ebbi_file_vouch(struct input_file *file, uint64_t bytes);
 
 /* Checks that nothing is left, and with that a gzip stream's checksum. Unless `sequel` is empty,

@@ -1,3 +1,4 @@
+/* Atomic file replacement: write a temporary file (O_TMPFILE), fsync it, and rename it. */
 #include "runtime/io/output_file.h"
 
 #include <errno.h>
@@ -10,12 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/context.h"
+
 enum { MOST_LINKS = 40, MOST_DRAFTS = 1000 };
 
 static bool reject_errno(const struct output_file *file)
 {
-    ebb_fail(file->context, errno == ENOMEM ? EBB_ERROR_MEMORY : EBB_ERROR_FILE, file->op, "path",
-             "%.400s: %m", file->path);
+    ebbi_fail_errno(file->context, file->op, file->path);
     return false;
 }
 

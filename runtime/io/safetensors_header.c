@@ -1,3 +1,4 @@
+/* Parsing and formatting the JSON header of a safetensors file. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Reading safetensors files: validating the header's ranges, and all-or-nothing fills. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -200,16 +201,15 @@ ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name)
     return ebbi_read_tensor(&file->input, tensor->encoding, tensor->shape, false);
 }
 
-/* Reads the data too, and drops it: a bad block of the disk must show before any target changes. */
+/* Reads the data too, and drops it: a bad sector of the disk must show before any target changes.
+ */
 static bool check_target(ebb_tensor_file *file, const char *name, ebb_tensor x)
 {
     const struct stored_tensor *tensor = seek(file, name);
     ebb_array layout = ebb_layout_of(x);
     if (!tensor)
         return false;
-    if (layout.shape.rank != tensor->shape.rank ||
-        memcmp(layout.shape.sizes, tensor->shape.sizes,
-               (size_t)layout.shape.rank * sizeof(int64_t)) != 0)
+    if (!ebb_shapes_equal(&layout.shape, &tensor->shape))
         return ebbi_file_reject(
             &file->input, EBB_ERROR_SHAPE, "\"%.200s\" is %s there, and %s is needed", name,
             ebb_format_shape(&tensor->shape).text, ebb_format_shape(&layout.shape).text);

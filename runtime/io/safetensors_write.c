@@ -1,3 +1,4 @@
+/* Writing safetensors files, streamed from tensors of any strides. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* An insertion-ordered map: an array of entries, and a balanced tree (tsearch) over their names. */
 #include "runtime/io/table.h"
 
 #include <limits.h>

@@ -1,8 +1,10 @@
+/* Mini-batches of a data set in memory: shuffling, and sharding over the ranks of a world. */
 #include "train/data/batches.h"
-#include "train/distributed/world.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+#include "train/data/ranks.h"
 
 static void check_arguments(ebb_context *context, ebb_tensors tensors, int64_t batch_size)
 {
@@ -32,11 +34,12 @@ ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensors, int64
     if (!tensors.items)
         tensors.count = 0;
     check_arguments(context, tensors, batch_size);
-    if (options.world && options.world->context != context)
+    const struct ranks *ranks = ranks_of(options.world);
+    if (ranks && ranks->context != context)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "batches_create", "world",
                  "it is of another context");
     int64_t whole_size = 0;
-    if (__builtin_mul_overflow(batch_size, ebb_world_size(options.world), &whole_size))
+    if (__builtin_mul_overflow(batch_size, ranks ? ranks->size : 1, &whole_size))
         ebb_fail(context, EBB_ERROR_OVERFLOW, "batches_create", "batch_size",
                  "it is too large for so many ranks");
     ebb_batches *batches = NULL;
@@ -47,7 +50,8 @@ ebb_batches *ebb_batches_create(ebb_context *context, ebb_tensors tensors, int64
         batches->options = options;
         batches->example_count = ebb_size(tensors.items[0], 0);
         batches->batch_size = whole_size;
-        ebbi_world_hold(options.world);
+        if (ranks)
+            ranks->hold(options.world);
         batches->tensor_count = tensors.count;
         /* Made contiguous once, so that no batch has to pack the whole data set. */
         for (int index = 0; index < tensors.count; index++)
@@ -73,15 +77,15 @@ int64_t ebb_batch_count(const ebb_batches *batches)
 }
 
 /* Every rank takes each size-th example of the batch, from its own number on. */
-static ebb_tensor places_of_share(const ebb_batches *batches, int64_t start, int64_t count)
+static ebb_tensor indices_of_shard(const ebb_batches *batches, int64_t start, int64_t count)
 {
-    int64_t size = ebb_world_size(batches->options.world), each = (count - 1) / size + 1;
-    ebb_tensor places = ebb_arange(batches->context, 0, (double)each, 1, EBB_INT64);
-    places = ebb_add_integer(ebb_mul_integer(places, size),
-                             start + ebb_world_rank(batches->options.world));
-    ebb_tensor all = ebb_integer_for(places, batches->example_count);
-    places = ebb_remainder(places, all);
-    return batches->options.shuffle ? ebb_index_select(batches->order, 0, places) : places;
+    const struct ranks *ranks = ranks_of(batches->options.world);
+    int64_t size = ranks->size, each = (count - 1) / size + 1;
+    ebb_tensor indices = ebb_arange(batches->context, 0, (double)each, 1, EBB_INT64);
+    indices = ebb_add_integer(ebb_mul_integer(indices, size), start + ranks->rank);
+    ebb_tensor all = ebb_integer_for(indices, batches->example_count);
+    indices = ebb_remainder(indices, all);
+    return batches->options.shuffle ? ebb_index_select(batches->order, 0, indices) : indices;
 }
 
 static ebb_tensor cut(const ebb_batches *batches, ebb_tensor tensor)
@@ -89,7 +93,7 @@ static ebb_tensor cut(const ebb_batches *batches, ebb_tensor tensor)
     int64_t start = batches->next * batches->batch_size, left = batches->example_count - start;
     int64_t count = left < batches->batch_size ? left : batches->batch_size;
     if (batches->options.world)
-        return ebb_index_select(tensor, 0, places_of_share(batches, start, count));
+        return ebb_index_select(tensor, 0, indices_of_shard(batches, start, count));
     if (batches->options.shuffle)
         return ebb_index_select(tensor, 0, ebb_narrow(batches->order, 0, start, count));
     return ebb_clone(ebb_narrow(tensor, 0, start, count));
@@ -100,11 +104,10 @@ static void begin_epoch(ebb_batches *batches)
 {
     ebb_context *context = batches->context;
     ebb_random_key own = ebb_get_random_state(context), shared = own;
-    uint64_t signature = sign(
-        sign(sign(sign(0, batches->example_count), batches->batch_size), batches->options.shuffle),
-        batches->options.drop_last);
+    ebb_integers settings = EBB_INTEGERS(batches->example_count, batches->batch_size,
+                                         batches->options.shuffle, batches->options.drop_last);
     ebb_world *world = batches->options.world;
-    if ((world && !ebbi_first_random_state(world, "next_batch", signature, &shared)) ||
+    if ((world && !ranks_of(world)->agree(world, "next_batch", settings, &shared)) ||
         !batches->options.shuffle)
         return;
     if (world)
@@ -151,6 +154,7 @@ void ebb_batches_free(ebb_batches *batches)
     ebb_free(batches->order);
     for (int index = 0; index < batches->tensor_count; index++)
         ebb_free(batches->tensors[index]);
-    ebbi_world_release(batches->options.world);
+    if (batches->options.world)
+        ranks_of(batches->options.world)->release(batches->options.world);
     free(batches);
 }

@@ -1,3 +1,4 @@
+/* The state of an iteration over mini-batches, which a training checkpoint saves. */
 #ifndef TRAIN_DATA_BATCHES_H
 #define TRAIN_DATA_BATCHES_H
 

@@ -1,15 +1,17 @@
-/* Averaging gradients over the ranks, through two buffers.
+/* Gradient bucketing for DDP: gradients are averaged over the ranks through two reused buffers.
  *
  * The gradients form one stream, from the last parameter to the first, which is about the order in
- * which backward finishes them. Every rank cuts it into the same buckets, and sends each once it is
- * whole. A bucket holds pieces of gradients, each followed by a 1 if this rank has that gradient.
+ * which backward finishes them. Every rank cuts it into the same buckets, and all-reduces each once
+ * it is whole. A bucket holds pieces of gradients, each followed by a 1 if this rank has that
+ * gradient.
  */
 #ifndef TRAIN_DISTRIBUTED_BUCKETS_H
 #define TRAIN_DISTRIBUTED_BUCKETS_H
 
 #include "train/distributed/world.h"
 
-struct share {
+/* One parameter's part of the stream. */
+struct gradient {
     ebb_tensor parameter; /* kept */
     int64_t count;        /* of its elements; negative while it is frozen */
     bool is_whole;
@@ -17,24 +19,25 @@ struct share {
     struct buckets *buckets;
 };
 
-/* A place in the stream. */
+/* A position in the stream. */
 struct cursor {
-    int share;
+    int gradient;
     int64_t offset;
 };
 
-struct lane {
-    ebb_tensor buffer; /* kept */
+/* It holds one bucket at a time, while that is all-reduced. */
+struct buffer {
+    ebb_tensor tensor; /* kept */
     const ebb_array *pinned;
     struct cursor start; /* of the bucket that is in it */
 };
 
 struct buckets {
     ebb_world *world;
-    struct share *shares;
-    int share_count;
+    struct gradient *gradients;
+    int gradient_count;
     int64_t room; /* the elements of a bucket: at least 2 */
-    struct lane lanes[EBB_TRANSPORT_LANES];
+    struct buffer buffers[EBB_TRANSPORT_LANES];
     struct cursor next;
     uint64_t sent, received;
 };

@@ -1,4 +1,5 @@
-/* One rank's copy of a model, and the hooks that send its gradients during backward. */
+/* Distributed data parallel (DDP): one rank's replica of a model, and the accumulation hooks that
+ * start the all-reduce of its gradients while backward still runs. */
 #include <stdlib.h>
 
 #include "train/distributed/buckets.h"
@@ -21,7 +22,7 @@ struct ebb_parallel {
     int64_t number;    /* which tells two models of one shape apart */
     uint64_t writes;   /* to its parameters, as of the last backward */
     struct buckets buckets;
-    struct share shares[];
+    struct gradient gradients[];
 };
 
 static ebb_dtype widest_dtype(ebb_tensors parameters)
@@ -35,8 +36,8 @@ static ebb_dtype widest_dtype(ebb_tensors parameters)
 static uint64_t count_writes(const ebb_parallel *parallel)
 {
     uint64_t writes = 0;
-    for (int index = 0; index < parallel->buckets.share_count; index++)
-        writes += ebb_version_of(parallel->shares[index].parameter);
+    for (int index = 0; index < parallel->buckets.gradient_count; index++)
+        writes += ebb_version_of(parallel->gradients[index].parameter);
     return writes;
 }
 
@@ -55,10 +56,10 @@ static size_t usual_bucket_bytes(ebb_tensors parameters)
 /* The buffers are made now, so that a rank that runs out of memory later can still take part. */
 static ebb_parallel *allocate(ebb_world *world, ebb_module *model, size_t bucket_bytes)
 {
-    ebb_context *context = world->context;
+    ebb_context *context = world->ranks.context;
     ebb_tensors parameters = ebb_parameters(model);
     ebb_parallel *parallel =
-        calloc(1, sizeof *parallel + (size_t)parameters.count * sizeof *parallel->shares);
+        calloc(1, sizeof *parallel + (size_t)parameters.count * sizeof *parallel->gradients);
     if (!parallel) {
         ebb_fail(context, EBB_ERROR_MEMORY, "parallel_create", NULL, "out of memory");
         return NULL;
@@ -68,15 +69,16 @@ static ebb_parallel *allocate(ebb_world *world, ebb_module *model, size_t bucket
                              ebb_dtype_size(dtype));
     struct buckets *buckets = &parallel->buckets;
     parallel->model = ebb_module_keep(model);
+    ebbi_world_hold(world);
     parallel->number = world->models++;
-    *buckets = (struct buckets){ebbi_world_hold(world), parallel->shares, parameters.count,
-                                room < 2 ? 2 : room};
+    *buckets = (struct buckets){world, parallel->gradients, parameters.count, room < 2 ? 2 : room};
     for (int index = 0; index < parameters.count; index++)
-        parallel->shares[parameters.count - 1 - index] =
-            (struct share){ebb_keep(parameters.items[index]), .buckets = buckets};
-    for (struct lane *lane = buckets->lanes; lane < buckets->lanes + EBB_TRANSPORT_LANES; lane++) {
-        lane->buffer = ebb_keep(ebb_zeros(context, EBB_SHAPE(buckets->room), dtype));
-        lane->pinned = ebb_check(context) ? NULL : ebb_pin(lane->buffer, EBB_WRITE);
+        parallel->gradients[parameters.count - 1 - index] =
+            (struct gradient){ebb_keep(parameters.items[index]), .buckets = buckets};
+    for (struct buffer *buffer = buckets->buffers; buffer < buckets->buffers + EBB_TRANSPORT_LANES;
+         buffer++) {
+        buffer->tensor = ebb_keep(ebb_zeros(context, EBB_SHAPE(buckets->room), dtype));
+        buffer->pinned = ebb_check(context) ? NULL : ebb_pin(buffer->tensor, EBB_WRITE);
     }
     return parallel;
 }
@@ -91,7 +93,7 @@ static void copy_member(ebb_world *world, const char *name, ebb_tensor x)
     ebb_tensor first = ebb_clone(ebb_detach(x));
     ebb_world_broadcast(world, first, 0);
     if (!ebb_allclose(x, first, 0, 0))
-        ebb_fail(world->context, EBB_ERROR_ARGUMENT, "parallel_create", "model",
+        ebb_fail(world->ranks.context, EBB_ERROR_ARGUMENT, "parallel_create", "model",
                  "\"%.200s\" is not rank 0's, and is read-only or has elements that share memory",
                  name);
 }
@@ -108,8 +110,8 @@ static void copy_first_rank(ebb_world *world, const ebb_module *model, int64_t r
         for (int index = 0; (name = ebb_dict_name(state, index)); index++)
             copy_member(world, name, ebb_dict_get(state, name));
         random.seed += (uint64_t)ebb_world_rank(world) * SEED_SPACING;
-        if (ebbi_roll_call(world, op, 0) && reseeds)
-            ebb_set_random_state(world->context, random);
+        if (ebbi_error_check(world, op, 0) && reseeds)
+            ebb_set_random_state(world->ranks.context, random);
     }
     ebb_dict_free(state);
 }
@@ -121,7 +123,7 @@ ebb_parallel *ebb_parallel_create(ebb_world *world, ebb_module *model, ebb_paral
         ebb_fail(model ? model->context : NULL, EBB_ERROR_ARGUMENT, op, "world", "it is NULL");
         return NULL;
     }
-    ebb_context *context = world->context;
+    ebb_context *context = world->ranks.context;
     if (!model || model->context != context)
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "model", "it is NULL, or of another context");
     if (options.bucket_bytes > MOST_BYTES)
@@ -141,16 +143,16 @@ ebb_parallel *ebb_parallel_create(ebb_world *world, ebb_module *model, ebb_paral
 
 static ebb_tensor take_gradient(ebb_tensor parameter, void *user_data)
 {
-    struct share *share = user_data;
+    struct gradient *gradient = user_data;
     ebb_context *context = ebb_context_of(parameter);
-    if (share->is_whole)
+    if (gradient->is_whole)
         ebb_fail(context, EBB_ERROR_GRADIENT, OP, NULL,
                  "a parameter got a second gradient, and its first may have been sent");
     else if (ebb_is_grad_enabled(context))
         ebb_fail(context, EBB_ERROR_GRADIENT, OP, NULL,
                  "it cannot serve a backward with create_graph");
-    share->is_whole = true;
-    ebbi_buckets_advance(share->buckets);
+    gradient->is_whole = true;
+    ebbi_buckets_advance(gradient->buckets);
     return EBB_NONE;
 }
 
@@ -159,13 +161,13 @@ static void check_parameters(const ebb_parallel *parallel)
 {
     const struct buckets *buckets = &parallel->buckets;
     ebb_tensors parameters = ebb_parameters(parallel->model);
-    bool same = parameters.count == buckets->share_count &&
-                widest_dtype(parameters) == ebb_dtype_of(buckets->lanes[0].buffer);
+    bool same = parameters.count == buckets->gradient_count &&
+                widest_dtype(parameters) == ebb_dtype_of(buckets->buffers[0].tensor);
     for (int index = 0; same && index < parameters.count; index++)
         same = ebb_is_same(parameters.items[index],
-                           parallel->shares[parameters.count - 1 - index].parameter);
+                           parallel->gradients[parameters.count - 1 - index].parameter);
     if (!same)
-        ebb_fail(buckets->world->context, EBB_ERROR_ARGUMENT, OP, NULL,
+        ebb_fail(buckets->world->ranks.context, EBB_ERROR_ARGUMENT, OP, NULL,
                  "the model has other parameters than it had: make it parallel again");
 }
 
@@ -176,27 +178,29 @@ static uint64_t add_hooks(ebb_parallel *parallel)
     uint64_t writes = count_writes(parallel);
     uint64_t signature = sign(sign(0, parallel->number), writes != parallel->writes);
     parallel->writes = writes;
-    for (int index = 0; index < parallel->buckets.share_count; index++) {
-        struct share *share = &parallel->shares[index];
-        share->is_whole = false;
-        share->count =
-            ebb_requires_grad(share->parameter) ? ebb_element_count(share->parameter) : -1;
-        if (ebb_has_transient_grad(share->parameter))
-            ebb_fail(ebb_context_of(share->parameter), EBB_ERROR_GRADIENT, OP, NULL,
+    for (int index = 0; index < parallel->buckets.gradient_count; index++) {
+        struct gradient *gradient = &parallel->gradients[index];
+        gradient->is_whole = false;
+        gradient->count =
+            ebb_requires_grad(gradient->parameter) ? ebb_element_count(gradient->parameter) : -1;
+        if (ebb_has_transient_grad(gradient->parameter))
+            ebb_fail(ebb_context_of(gradient->parameter), EBB_ERROR_GRADIENT, OP, NULL,
                      "a parameter steps in backward, before its gradient could be averaged");
-        share->hook = share->count < 0
-                          ? 0
-                          : ebb_add_accumulation_hook(share->parameter, take_gradient, share, NULL);
-        signature = ebbi_sign_layout(sign(signature, share->count), share->parameter);
+        gradient->hook =
+            gradient->count < 0
+                ? 0
+                : ebb_add_accumulation_hook(gradient->parameter, take_gradient, gradient, NULL);
+        signature = ebbi_sign_layout(sign(signature, gradient->count), gradient->parameter);
     }
     return signature;
 }
 
 static void remove_hooks(ebb_parallel *parallel)
 {
-    for (int index = parallel->buckets.share_count; index-- > 0;)
-        if (parallel->shares[index].hook)
-            ebb_remove_hook(parallel->buckets.world->context, parallel->shares[index].hook);
+    for (int index = parallel->buckets.gradient_count; index-- > 0;)
+        if (parallel->gradients[index].hook)
+            ebb_remove_hook(parallel->buckets.world->ranks.context,
+                            parallel->gradients[index].hook);
 }
 
 ebb_status ebb_parallel_begin(ebb_parallel *parallel)
@@ -205,14 +209,15 @@ ebb_status ebb_parallel_begin(ebb_parallel *parallel)
         return EBB_ERROR_ARGUMENT;
     ebb_world *world = parallel->buckets.world;
     if (world->sending)
-        return ebb_fail(world->context, EBB_ERROR_ARGUMENT, OP, NULL,
+        return ebb_fail(world->ranks.context, EBB_ERROR_ARGUMENT, OP, NULL,
                         "another is under way, and must end first");
     check_parameters(parallel);
-    if (ebbi_roll_call(world, OP, add_hooks(parallel)))
+    world->end_sending = ebb_parallel_end;
+    if (ebbi_error_check(world, OP, add_hooks(parallel)))
         world->sending = parallel;
     else
         remove_hooks(parallel);
-    return ebb_check(world->context);
+    return ebb_check(world->ranks.context);
 }
 
 ebb_status ebb_parallel_end(ebb_parallel *parallel)
@@ -221,23 +226,23 @@ ebb_status ebb_parallel_end(ebb_parallel *parallel)
         return EBB_ERROR_ARGUMENT;
     ebb_world *world = parallel->buckets.world;
     if (world->sending != parallel)
-        return ebb_fail(world->context, EBB_ERROR_ARGUMENT, OP, NULL, "it has not begun");
+        return ebb_fail(world->ranks.context, EBB_ERROR_ARGUMENT, OP, NULL, "it has not begun");
     remove_hooks(parallel);
     if (count_writes(parallel) != parallel->writes)
-        ebb_fail(world->context, EBB_ERROR_GRADIENT, OP, NULL,
+        ebb_fail(world->ranks.context, EBB_ERROR_GRADIENT, OP, NULL,
                  "a parameter was written before its gradient was averaged");
     ebbi_buckets_drain(&parallel->buckets);
     world->sending = NULL;
-    ebbi_roll_call(world, OP, 0);
-    return ebb_check(world->context);
+    ebbi_error_check(world, OP, 0);
+    return ebb_check(world->ranks.context);
 }
 
 ebb_status ebb_parallel_backward(ebb_parallel *parallel, ebb_tensor loss)
 {
     if (!parallel)
         ebb_fail(ebb_context_of(loss), EBB_ERROR_ARGUMENT, OP, "parallel", "it is NULL");
-    else if (ebb_context_of(loss) != parallel->buckets.world->context)
-        ebb_fail(parallel->buckets.world->context, EBB_ERROR_HANDLE, OP, "loss",
+    else if (ebb_context_of(loss) != parallel->buckets.world->ranks.context)
+        ebb_fail(parallel->buckets.world->ranks.context, EBB_ERROR_HANDLE, OP, "loss",
                  "it is missing, or of another context");
     ebb_status status = ebb_parallel_begin(parallel);
     if (status) {
@@ -254,16 +259,16 @@ void ebb_parallel_free(ebb_parallel *parallel)
         return;
     struct buckets *buckets = &parallel->buckets;
     if (buckets->world->sending == parallel) {
-        ebb_fail(buckets->world->context, EBB_ERROR_ARGUMENT, "parallel_free", NULL,
+        ebb_fail(buckets->world->ranks.context, EBB_ERROR_ARGUMENT, "parallel_free", NULL,
                  "its backward has not ended");
         ebb_parallel_end(parallel);
     }
-    for (int lane = 0; lane < EBB_TRANSPORT_LANES; lane++) {
-        ebb_unpin(buckets->lanes[lane].pinned);
-        ebb_free(buckets->lanes[lane].buffer);
+    for (int buffer = 0; buffer < EBB_TRANSPORT_LANES; buffer++) {
+        ebb_unpin(buckets->buffers[buffer].pinned);
+        ebb_free(buckets->buffers[buffer].tensor);
     }
-    for (int index = 0; index < buckets->share_count; index++)
-        ebb_free(parallel->shares[index].parameter);
+    for (int index = 0; index < buckets->gradient_count; index++)
+        ebb_free(parallel->gradients[index].parameter);
     ebb_module_free(parallel->model);
     ebbi_world_release(buckets->world);
     free(parallel);

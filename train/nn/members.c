@@ -56,11 +56,11 @@ static void list(struct listing *listing, const ebb_module *module, const char *
 }
 
 /* The caller frees the items. */
-static ebb_tensors list_tree(struct listing listing, const ebb_module *module, const char *prefix)
+static ebb_tensors list_tree(struct listing listing, const ebb_module *module)
 {
     listing.tensors = calloc((size_t)count_members(module) + 1, sizeof *listing.tensors);
     if (listing.tensors)
-        list(&listing, module, prefix);
+        list(&listing, module, "");
     else
         ebb_fail(module->context, EBB_ERROR_MEMORY, "parameters", NULL, "out of memory");
     return (ebb_tensors){listing.tensors, listing.count};
@@ -70,7 +70,7 @@ ebb_tensors ebb_parameters(const ebb_module *module)
 {
     if (!module)
         return (ebb_tensors){0};
-    ebb_tensors now = list_tree((struct listing){module->context, PARAMETER, true}, module, "");
+    ebb_tensors now = list_tree((struct listing){module->context, PARAMETER, true}, module);
     if (!now.items)
         return now;
     /* While nothing changes, the list that a caller has must stay. */
@@ -81,19 +81,12 @@ ebb_tensors ebb_parameters(const ebb_module *module)
     return same ? *given : (*given = now);
 }
 
-void ebbi_add_members(ebb_dict *dict, const ebb_module *module, const char *prefix, unsigned kinds,
-                      bool unique)
-{
-    if (dict && module)
-        free((void *)list_tree((struct listing){module->context, kinds, unique, dict}, module,
-                               prefix)
-                 .items);
-}
-
 static ebb_dict *as_dict(const ebb_module *module, unsigned kinds, bool unique)
 {
     ebb_dict *dict = module ? ebb_dict_create(module->context) : NULL;
-    ebbi_add_members(dict, module, "", kinds, unique);
+    if (dict)
+        free((void *)list_tree((struct listing){module->context, kinds, unique, dict}, module)
+                 .items);
     if (!dict || !ebb_check(module->context))
         return dict;
     ebb_dict_free(dict);
@@ -103,6 +96,11 @@ static ebb_dict *as_dict(const ebb_module *module, unsigned kinds, bool unique)
 ebb_dict *ebb_named_parameters(const ebb_module *module)
 {
     return as_dict(module, PARAMETER, true);
+}
+
+ebb_dict *ebbi_parameter_paths(const ebb_module *module)
+{
+    return as_dict(module, PARAMETER, false);
 }
 
 ebb_dict *ebb_named_buffers(const ebb_module *module)

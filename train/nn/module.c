@@ -1,10 +1,8 @@
-/* The tree of modules: who holds whom, and under which name. */
+/* The module tree: named parameters, buffers and children, their reference counts, and forward. */
 #include "train/nn/module.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#include "train/errors.h"
 
 /* Trees are walked by recursion, which this keeps within any thread's stack. */
 enum { MOST_DEPTH = 256 };
@@ -48,7 +46,7 @@ static void leave_container(ebb_module *module);
 
 static void free_if_unheld(ebb_module *module)
 {
-    if (module->unclaimed || module->keepers || module->containers)
+    if (module->unclaimed || module->references || module->containers)
         return;
     for (int index = 0; index < module->member_count; index++) {
         leave_container(module->members[index].child);
@@ -80,7 +78,7 @@ static void leave_container(ebb_module *module)
 ebb_module *ebb_module_keep(ebb_module *module)
 {
     if (module)
-        module->keepers++;
+        module->references++;
     return module;
 }
 
@@ -90,8 +88,8 @@ void ebb_module_free(ebb_module *module)
         return;
     if (module->unclaimed)
         module->unclaimed = false;
-    else if (module->keepers)
-        module->keepers--;
+    else if (module->references)
+        module->references--;
     free_if_unheld(module);
 }
 
@@ -157,15 +155,15 @@ bool ebb_has_member(const ebb_module *module, const char *path)
 
 const char *ebb_child_name(const ebb_module *module, int index)
 {
-    for (int place = 0; module && index >= 0 && place < module->member_count; place++)
-        if (module->members[place].kind == CHILD && index-- == 0)
-            return module->members[place].name;
+    for (int position = 0; module && index >= 0 && position < module->member_count; position++)
+        if (module->members[position].kind == CHILD && index-- == 0)
+            return module->members[position].name;
     return NULL;
 }
 
 /* The member of this name, which is added if need be. Fails with NULL. */
-static struct member *place(ebb_module *module, const char *op, const char *name,
-                            enum member_kind kind)
+static struct member *find_or_add(ebb_module *module, const char *op, const char *name,
+                                  enum member_kind kind)
 {
     if (!name || !*name || strchr(name, '.'))
         ebb_fail(module->context, EBB_ERROR_ARGUMENT, op, "name",
@@ -233,7 +231,7 @@ ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *chil
         ebb_fail(module->context, EBB_ERROR_ARGUMENT, "set_child", "child",
                  "modules would nest deeper than the limit of %d", MOST_DEPTH);
     enter_container(child);
-    struct member *member = module ? place(module, "set_child", name, CHILD) : NULL;
+    struct member *member = module ? find_or_add(module, "set_child", name, CHILD) : NULL;
     if (!member) {
         leave_container(child);
         return NULL;
@@ -257,17 +255,16 @@ ebb_module *ebb_append(ebb_module *module, ebb_module *child)
     return ebb_set_child(module, name, child);
 }
 
-#define PATH_MARK " (in the module at "
-
-/* Ends the pending error in the path to where it arose, which grows outward one child at a time. */
-static void add_to_path(ebb_context *context, const char *name)
+/* The pending error's path grows outward, by one child's name for each forward that it ends.
+ * Inlined, its buffer would be on the stack once for every level of modules. */
+__attribute__((noinline)) static void add_to_path(ebb_context *context, const char *name)
 {
     ebb_error error = *ebb_get_error(context);
-    const char *cause = cause_of(&error), *mark = strstr(cause, PATH_MARK);
+    char path[1024];
+    snprintf(path, sizeof path, "%s%s%s", name, *error.module ? "." : "", error.module);
+    error.module = path;
     ebb_clear_error(context);
-    ebb_fail(context, error.code, error.op, error.argument, "%.*s" PATH_MARK "%s%s%s",
-             (int)(mark ? (size_t)(mark - cause) : strlen(cause)), cause, name, mark ? "." : ")",
-             mark ? mark + strlen(PATH_MARK) : "");
+    ebb_raise(context, error);
 }
 
 static ebb_tensor forward_named(const ebb_module *child, const char *name, ebb_tensor x)
@@ -279,7 +276,7 @@ static ebb_tensor forward_named(const ebb_module *child, const char *name, ebb_t
     return x;
 }
 
-/* Each result is a temporary, so the next layer can take its buffer over. */
+/* Each result is a temporary, so its buffer can be donated to the next layer. */
 static ebb_tensor sequential_forward(const ebb_module *module, ebb_tensor x)
 {
     for (int index = 0; index < module->member_count; index++)
@@ -292,7 +289,7 @@ ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers)
 {
     int count = layers.items ? layers.count : 0;
     ebb_module *module = ebb_nn_module(context, sequential_forward);
-    /* A layer that is listed twice must outlast its first place. */
+    /* A layer that is listed twice must outlast its first entry. */
     for (int index = 0; index < count; index++)
         enter_container(layers.items[index]);
     for (int index = 0; module && index < count; index++)
@@ -324,7 +321,7 @@ static ebb_tensor set_tensor(ebb_module *module, const char *op, const char *nam
     else if (kind == BUFFER && ebb_requires_grad(x))
         ebb_fail(context, EBB_ERROR_GRADIENT, op, name, "a buffer must not need a gradient");
     x = kind == PARAMETER ? keep_as_parameter(x) : ebb_keep(x);
-    struct member *member = module ? place(module, op, name, kind) : NULL;
+    struct member *member = module ? find_or_add(module, op, name, kind) : NULL;
     ebb_free(member ? member->tensor : x);
     return member ? ebb_borrow(member->tensor = x) : ebb_failed(context);
 }

@@ -18,7 +18,8 @@ struct ebb_module {
     ebb_module_forward *forward;
     bool training;
     bool unclaimed; /* its maker still holds it, and a container would take that hold over */
-    int keepers, containers;
+    int references; /* from ebb_module_keep */
+    int containers;
     int depth; /* no fewer than the containers on any path down to it */
     struct member *members;
     int member_count;
@@ -32,9 +33,8 @@ ebb_module *ebbi_module_finish(ebb_module *module);
 /* The module's own tensor of that name, or EBB_NONE. */
 ebb_tensor ebbi_optional_member(const ebb_module *module, const char *name);
 
-/* Adds the members of these kinds to `dict`, under `prefix` and their paths. */
-void ebbi_add_members(ebb_dict *dict, const ebb_module *module, const char *prefix, unsigned kinds,
-                      bool unique);
+/* As ebb_named_parameters, with every path of a shared one. */
+ebb_dict *ebbi_parameter_paths(const ebb_module *module);
 
 static inline ebb_dtype drawn_as(ebb_dtype dtype)
 {

@@ -1,3 +1,4 @@
+/* Normalisation layers. */
 #include <inttypes.h>
 #include <math.h>
 

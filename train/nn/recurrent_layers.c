@@ -1,3 +1,4 @@
+/* Recurrent layers: LSTM and GRU, stacked and bidirectional. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>

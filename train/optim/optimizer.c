@@ -1,18 +1,12 @@
-/* The bookkeeping of optimizers. Their arithmetic is in the ops sgd_update and adam_update. */
+/* The one optimizer: parameter groups, per-parameter state and the step. Its arithmetic is an
+ * update op, whose descriptor names the settings and the states. */
 #include "train/optim/optimizer.h"
 
-#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-static void check_setting(ebb_context *context, const char *op, const char *name, double value,
-                          double limit)
-{
-    if (!(value >= 0 && value < limit))
-        ebb_fail(context, EBB_ERROR_ARGUMENT, op, name, "%g must be at least 0 and below %g", value,
-                 limit);
-}
-
-static void check_parameter(ebb_context *context, const char *op, ebb_tensors parameters, int index)
+static void check_parameter(ebb_context *context, const char *caller, ebb_tensors parameters,
+                            int index)
 {
     ebb_tensor parameter = parameters.items[index];
     const char *fault = NULL;
@@ -26,27 +20,11 @@ static void check_parameter(ebb_context *context, const char *op, ebb_tensors pa
         if (ebb_is_same(parameters.items[earlier], parameter))
             fault = "is there twice";
     if (fault)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, op, "parameters", "parameter %d %s", index, fault);
+        ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters", "parameter %d %s", index,
+                 fault);
 }
 
-void ebbi_check_group(const ebb_optimizer *optimizer, const char *op, const struct group *group)
-{
-    ebb_context *context = optimizer->context;
-    const ebb_value *values = group->attributes;
-    for (int index = 0; index < ATTRIBUTE_COUNT; index++) {
-        const ebb_attribute *attribute = &optimizer->update->attributes[index];
-        bool is_beta = optimizer->is_adam && (index == BETA1 || index == BETA2);
-        if (attribute->name && attribute->type == EBB_ATTRIBUTE_REAL)
-            check_setting(context, op, attribute->name, values[index].real, is_beta ? 1 : INFINITY);
-    }
-    if (!optimizer->is_adam && values[NESTEROV].flag &&
-        (values[MOMENTUM].real == 0 || values[DAMPENING].real != 0))
-        ebb_fail(context, EBB_ERROR_ARGUMENT, op, "nesterov",
-                 "it needs a momentum and no dampening, and they are %g and %g",
-                 values[MOMENTUM].real, values[DAMPENING].real);
-}
-
-struct entry *ebbi_find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter)
+static struct entry *find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter)
 {
     for (int index = 0; index < optimizer->entry_count; index++)
         if (ebb_is_same(optimizer->entries[index].parameter, parameter))
@@ -66,24 +44,23 @@ static bool make_room(ebb_optimizer *optimizer, int entry_count)
 }
 
 /* Adds all of it, or nothing. */
-static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors parameters,
+static int add_group(ebb_optimizer *optimizer, const char *caller, ebb_tensors parameters,
                      struct group group)
 {
     ebb_context *context = optimizer->context;
-    ebbi_check_group(optimizer, op, &group);
     if (!parameters.items || parameters.count < 1) {
-        ebb_fail(context, EBB_ERROR_ARGUMENT, op, "parameters", "the list is empty");
+        ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters", "the list is empty");
         return -1;
     }
     for (int index = 0; index < parameters.count; index++) {
-        check_parameter(context, op, parameters, index);
-        const struct entry *known = ebbi_find_entry(optimizer, parameters.items[index]);
+        check_parameter(context, caller, parameters, index);
+        const struct entry *known = find_entry(optimizer, parameters.items[index]);
         if (known && known->group != 0)
-            ebb_fail(context, EBB_ERROR_ARGUMENT, op, "parameters",
+            ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters",
                      "parameter %d is in group %d already", index, known->group);
     }
     if (ebb_check(context) || !make_room(optimizer, parameters.count)) {
-        ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
+        ebb_fail(context, EBB_ERROR_MEMORY, caller, NULL, "out of memory");
         return -1;
     }
     struct entry *added = optimizer->entries + optimizer->entry_count;
@@ -95,7 +72,7 @@ static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors param
         return -1;
     }
     for (int index = 0; index < parameters.count; index++) {
-        struct entry *known = ebbi_find_entry(optimizer, added[index].parameter);
+        struct entry *known = find_entry(optimizer, added[index].parameter);
         if (known) {
             ebb_free(added[index].parameter);
             added[index] = *known;
@@ -111,134 +88,129 @@ static int add_group(ebb_optimizer *optimizer, const char *op, ebb_tensors param
     return optimizer->group_count++;
 }
 
-int ebb_add_parameter_group(ebb_optimizer *optimizer, ebb_tensors parameters,
-                            ebb_group_options options)
+int ebb_add_parameter_group_with(ebb_optimizer *optimizer, ebb_tensors parameters,
+                                 ebb_settings settings)
 {
     if (!optimizer)
         return -1;
-    const char *op = "add_parameter_group";
-    struct group group = optimizer->groups[0];
-    group.has_own_rate = !isnan(ebb_real_or(options.learning_rate, NAN));
-    const struct {
-        const char *name;
-        ebb_optional_real option;
-        int attribute;
-        bool applies;
-    } settings[] = {
-        {"learning_rate", options.learning_rate, LEARNING_RATE, true},
-        {"weight_decay", options.weight_decay, WEIGHT_DECAY, true},
-        {"momentum", options.momentum, MOMENTUM, !optimizer->is_adam},
-        {"beta1", options.beta1, BETA1, optimizer->is_adam},
-        {"beta2", options.beta2, BETA2, optimizer->is_adam},
-        {"eps", options.eps, EPSILON, optimizer->is_adam},
-    };
-    for (size_t index = 0; index < sizeof settings / sizeof *settings; index++) {
-        double *value = &group.attributes[settings[index].attribute].real;
-        if (settings[index].applies)
-            *value = ebb_real_or(settings[index].option, *value);
-        else if (!isnan(ebb_real_or(settings[index].option, NAN)))
-            ebb_fail(optimizer->context, EBB_ERROR_ARGUMENT, op, settings[index].name,
-                     "this optimizer has none");
-    }
-    return add_group(optimizer, op, parameters, group);
+    const char *caller = "add_parameter_group";
+    const ebb_op *op = optimizer->op;
+    const ebb_value *first = optimizer->groups[0].attributes;
+    struct group group = {0};
+    if (ebb_resolve_settings(optimizer->context, caller, op, first, settings, group.attributes))
+        return -1;
+    int kind = ebbi_find_role(op, EBB_SETTING_KIND);
+    if (kind >= 0 && group.attributes[kind].flag != first[kind].flag)
+        ebb_fail(optimizer->context, EBB_ERROR_ARGUMENT, caller, op->attributes[kind].name,
+                 "it would make the group another kind of optimizer");
+    for (int index = 0; settings.items && index < settings.count; index++)
+        group.has_own_rate |=
+            strcmp(settings.items[index].attribute, op->attributes[optimizer->rate].name) == 0;
+    return add_group(optimizer, caller, parameters, group);
 }
 
-static ebb_optimizer *create(ebb_context *context, const char *op, bool is_adam,
-                             ebb_tensors parameters, struct group group)
+ebb_optimizer *ebbi_optimizer_create(ebb_context *context, const char *caller, const ebb_op *op,
+                                     ebb_tensors parameters, ebb_settings settings)
 {
-    ebb_optimizer *optimizer = calloc(1, sizeof *optimizer);
+    struct group group = {0};
+    if (ebb_resolve_settings(context, caller, op, NULL, settings, group.attributes))
+        return NULL;
+    ebb_optimizer *optimizer = malloc(sizeof *optimizer);
     if (!optimizer) {
-        ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
+        ebb_fail(context, EBB_ERROR_MEMORY, caller, NULL, "out of memory");
         return NULL;
     }
+    int step = ebbi_find_role(op, EBB_SETTING_STEP);
     *optimizer =
-        (ebb_optimizer){context, ebb_find_op(is_adam ? "adam_update" : "sgd_update"), is_adam};
-    if (add_group(optimizer, op, parameters, group) == 0)
+        (ebb_optimizer){context, op, .rate = ebbi_find_role(op, EBB_SETTING_RATE),
+                        .step = step >= 0 ? step : ebbi_find_role(op, EBB_SETTING_FIRST_STEP)};
+    while (optimizer->input_count < EBB_MAX_SLOTS && op->inputs[optimizer->input_count].name)
+        optimizer->input_count++;
+    if (add_group(optimizer, caller, parameters, group) == 0)
         return optimizer;
     ebb_optimizer_free(optimizer);
     return NULL;
 }
 
-ebb_optimizer *ebb_sgd(ebb_context *context, ebb_tensors parameters, double learning_rate,
-                       ebb_sgd_options options)
+ebb_optimizer *ebb_optimizer_create(ebb_context *context, const ebb_op *update,
+                                    ebb_tensors parameters, ebb_settings settings)
 {
-    const struct group group = {{
-        [LEARNING_RATE] = {.real = learning_rate},
-        [WEIGHT_DECAY] = {.real = options.weight_decay},
-        [MOMENTUM] = {.real = options.momentum},
-        [DAMPENING] = {.real = options.dampening},
-        [NESTEROV] = {.flag = options.nesterov},
-    }};
-    return create(context, "sgd", false, parameters, group);
+    return ebbi_optimizer_create(context, "optimizer_create", update, parameters, settings);
 }
 
-static ebb_optimizer *create_adam(ebb_context *context, ebb_tensors parameters,
-                                  double learning_rate, ebb_adam_options options, bool decoupled)
+const ebb_op *ebb_optimizer_op(const ebb_optimizer *optimizer)
 {
-    const struct group group = {{
-        [LEARNING_RATE] = {.real = learning_rate},
-        [WEIGHT_DECAY] = {.real = options.weight_decay},
-        [BETA1] = {.real = ebb_real_or(options.beta1, 0.9)},
-        [BETA2] = {.real = ebb_real_or(options.beta2, 0.999)},
-        [EPSILON] = {.real = ebb_real_or(options.eps, 1e-8)},
-        [DECOUPLED] = {.flag = decoupled},
-    }};
-    return create(context, decoupled ? "adamw" : "adam", true, parameters, group);
+    return optimizer ? optimizer->op : NULL;
 }
 
-ebb_optimizer *ebb_adam(ebb_context *context, ebb_tensors parameters, double learning_rate,
-                        ebb_adam_options options)
+ebb_tensors ebbi_list_parameters(const ebb_optimizer *optimizer, const char *caller)
 {
-    return create_adam(context, parameters, learning_rate, options, false);
-}
-
-ebb_optimizer *ebb_adamw(ebb_context *context, ebb_tensors parameters, double learning_rate,
-                         ebb_adam_options options)
-{
-    return create_adam(context, parameters, learning_rate, options, true);
+    ebb_tensor *items = calloc((size_t)optimizer->entry_count, sizeof *items);
+    if (!items)
+        ebb_fail(optimizer->context, EBB_ERROR_MEMORY, caller, NULL, "out of memory");
+    for (int index = 0; items && index < optimizer->entry_count; index++)
+        items[index] = ebb_borrow(optimizer->entries[index].parameter);
+    return (ebb_tensors){items, items ? optimizer->entry_count : 0};
 }
 
 void ebb_zero_grad(ebb_optimizer *optimizer)
 {
-    for (int index = 0; optimizer && index < optimizer->entry_count; index++) {
+    if (!optimizer)
+        return;
+    for (int index = 0; index < optimizer->entry_count; index++)
         ebb_set_grad(optimizer->entries[index].parameter, EBB_NONE);
-        optimizer->entries[index].is_done = false;
+    ebb_step_hooks_reset(optimizer->hooks);
+}
+
+/* What the arguments of one parameter's update point to. */
+struct update {
+    struct entry *entry;
+    ebb_tensor inputs[EBB_MAX_SLOTS];
+    ebb_value attributes[EBB_MAX_ATTRIBUTES];
+};
+
+/* Also makes the state that the parameter lacks. `factor` is the schedule's. */
+static ebb_arguments plan_update(const ebb_optimizer *optimizer, struct entry *entry,
+                                 ebb_tensor gradient, double factor, struct update *update)
+{
+    update->entry = entry;
+    memcpy(update->attributes, optimizer->groups[entry->group].attributes,
+           sizeof update->attributes);
+    update->inputs[EBB_UPDATE_PARAMETER] = entry->parameter;
+    update->inputs[EBB_UPDATE_GRADIENT] = gradient;
+    for (int input = EBB_UPDATE_FIRST_STATE; input < optimizer->input_count; input++) {
+        bool is_needed = ebbi_needs_state(optimizer->op, update->attributes, input);
+        if (is_needed && !ebb_is_valid(entry->states[input]))
+            entry->states[input] = ebb_keep(ebb_zero_state(entry->parameter));
+        update->inputs[input] = is_needed ? entry->states[input] : EBB_NONE;
     }
+    update->attributes[optimizer->rate].real *= factor;
+    if (optimizer->step >= 0)
+        update->attributes[optimizer->step].integer = entry->steps + 1;
+    return (ebb_arguments){
+        {update->inputs, optimizer->input_count}, update->attributes, entry->steps > 0};
 }
 
-void ebbi_prepare_update(const ebb_optimizer *optimizer, struct entry *entry)
+/* Updates those of the entries that have gradients: all, or none. The two arrays have room for as
+ * many as there are entries. */
+static void step_entries(ebb_optimizer *optimizer, struct entry *entries, int entry_count,
+                         struct update *updates, ebb_arguments *calls)
 {
-    entry->gradient = ebb_grad(entry->parameter);
-    if (ebb_is_none(entry->gradient))
-        return;
-    for (int state = 0; state < count_states(optimizer, &optimizer->groups[entry->group]); state++)
-        if (!ebb_is_valid(entry->states[state]))
-            entry->states[state] =
-                ebb_keep(ebb_zeros(optimizer->context, ebb_shape_of(entry->parameter),
-                                   ebb_dtype_of(entry->parameter)));
-    if (ebb_is_capturing(optimizer->context)) /* which allows no pin */
-        return;
-    /* Data that was pinned once is never evicted again. */
-    const ebb_tensor operands[] = {entry->gradient, entry->states[0], entry->states[1]};
-    for (size_t index = 0; index < sizeof operands / sizeof *operands; index++)
-        if (ebb_is_valid(operands[index]) && !ebb_check(optimizer->context))
-            ebb_unpin(ebb_pin(operands[index], EBB_READ));
-    /* If a graph still holds the old value, this allocates what the update would. */
-    if (!ebb_check(optimizer->context))
-        ebb_mark_modified(entry->parameter);
-}
-
-void ebbi_update(ebb_optimizer *optimizer, struct entry *entry)
-{
-    const ebb_tensor inputs[] = {entry->parameter, entry->gradient, entry->states[0],
-                                 entry->states[1]};
-    struct group group = optimizer->groups[entry->group];
-    group.attributes[STEP].integer = ++entry->steps;
-    group.attributes[LEARNING_RATE].real *=
-        ebb_schedule_factor(optimizer->schedule, optimizer->steps);
-    ebb_apply_in_place(optimizer->update,
-                       (ebb_tensors){inputs, 2 + count_states(optimizer, &group)},
-                       group.attributes);
+    ebb_context *context = optimizer->context;
+    ebb_scope scope = ebb_scope_begin(context);
+    double factor = ebb_schedule_factor(optimizer->schedule, optimizer->steps);
+    int count = 0;
+    for (int index = 0; index < entry_count && !ebb_check(context); index++) {
+        ebb_tensor gradient = ebb_grad(entries[index].parameter);
+        if (ebb_is_none(gradient))
+            continue;
+        calls[count] = plan_update(optimizer, &entries[index], gradient, factor, &updates[count]);
+        count++;
+    }
+    if (ebb_apply_together(context, optimizer->op, calls, count) == EBB_OK)
+        for (int index = 0; index < count; index++)
+            updates[index].entry->steps++;
+    ebb_scope_end(scope);
 }
 
 ebb_status ebb_step(ebb_optimizer *optimizer)
@@ -246,19 +218,45 @@ ebb_status ebb_step(ebb_optimizer *optimizer)
     if (!optimizer)
         return EBB_ERROR_ARGUMENT;
     ebb_context *context = optimizer->context;
-    ebb_scope scope = ebb_scope_begin(context);
-    bool grad_enabled = ebb_set_grad_enabled(context, false);
-    for (int index = 0; !ebb_check(context) && index < optimizer->entry_count; index++)
-        ebbi_prepare_update(optimizer, &optimizer->entries[index]);
-    for (int index = 0; !ebb_check(context) && index < optimizer->entry_count; index++)
-        if (!ebb_is_none(optimizer->entries[index].gradient))
-            ebbi_update(optimizer, &optimizer->entries[index]);
-    ebb_set_grad_enabled(context, grad_enabled);
-    ebb_scope_end(scope);
-    for (int index = 0; index < optimizer->entry_count; index++)
-        optimizer->entries[index].is_done = false;
+    size_t count = (size_t)optimizer->entry_count;
+    struct update *updates = malloc(count * (sizeof *updates + sizeof(ebb_arguments)));
+    if (updates)
+        step_entries(optimizer, optimizer->entries, optimizer->entry_count, updates,
+                     (ebb_arguments *)(updates + count));
+    else
+        ebb_fail(context, EBB_ERROR_MEMORY, "step", NULL, "out of memory");
+    free(updates);
+    ebb_step_hooks_reset(optimizer->hooks);
     optimizer->steps += !ebb_check(context);
     return ebb_check(context);
+}
+
+/* A group that was added since the hooks were may have moved the parameter's entry. */
+static void step_one(ebb_tensor parameter, int index, void *user_data)
+{
+    ebb_optimizer *optimizer = user_data;
+    struct entry *entry = &optimizer->entries[index];
+    struct update update;
+    ebb_arguments call;
+    step_entries(optimizer,
+                 ebb_is_same(entry->parameter, parameter) ? entry
+                                                          : find_entry(optimizer, parameter),
+                 1, &update, &call);
+}
+
+ebb_status ebb_set_step_in_backward(ebb_optimizer *optimizer, bool enabled)
+{
+    if (!optimizer)
+        return EBB_ERROR_ARGUMENT;
+    ebb_step_hooks_free(optimizer->hooks);
+    optimizer->hooks = NULL;
+    if (!enabled)
+        return EBB_OK;
+    ebb_tensors parameters = ebbi_list_parameters(optimizer, "step_in_backward");
+    optimizer->hooks =
+        ebb_step_hooks_create(optimizer->context, parameters, step_one, optimizer, NULL);
+    free((void *)parameters.items);
+    return ebb_check(optimizer->context);
 }
 
 int64_t ebb_step_count(const ebb_optimizer *optimizer)
@@ -266,13 +264,13 @@ int64_t ebb_step_count(const ebb_optimizer *optimizer)
     return optimizer ? optimizer->steps : 0;
 }
 
-static struct group *group_at(const ebb_optimizer *optimizer, const char *op, int group)
+static struct group *group_at(const ebb_optimizer *optimizer, const char *caller, int group)
 {
     if (optimizer && group >= 0 && group < optimizer->group_count)
         return &optimizer->groups[group];
     if (optimizer)
-        ebb_fail(optimizer->context, EBB_ERROR_INDEX, op, "group", "%d is outside 0 to %d", group,
-                 optimizer->group_count - 1);
+        ebb_fail(optimizer->context, EBB_ERROR_INDEX, caller, "group", "%d is outside 0 to %d",
+                 group, optimizer->group_count - 1);
     return NULL;
 }
 
@@ -281,14 +279,14 @@ ebb_status ebb_set_group_learning_rate(ebb_optimizer *optimizer, int group, doub
     if (!optimizer)
         return EBB_ERROR_ARGUMENT;
     struct group *chosen = group_at(optimizer, "set_learning_rate", group);
-    check_setting(optimizer->context, "set_learning_rate", "learning_rate", learning_rate,
-                  INFINITY);
+    ebbi_check_range(optimizer->context, "set_learning_rate", optimizer->op, optimizer->rate,
+                     learning_rate);
     if (!chosen || ebb_check(optimizer->context))
         return ebb_check(optimizer->context);
     chosen->has_own_rate = true;
     for (int index = 0; index < optimizer->group_count; index++)
         if (index == group || (group == 0 && !optimizer->groups[index].has_own_rate))
-            optimizer->groups[index].attributes[LEARNING_RATE].real = learning_rate;
+            optimizer->groups[index].attributes[optimizer->rate].real = learning_rate;
     return EBB_OK;
 }
 
@@ -300,7 +298,7 @@ ebb_status ebb_set_learning_rate(ebb_optimizer *optimizer, double learning_rate)
 double ebb_get_group_learning_rate(const ebb_optimizer *optimizer, int group)
 {
     const struct group *chosen = group_at(optimizer, "get_learning_rate", group);
-    return chosen ? chosen->attributes[LEARNING_RATE].real : 0;
+    return chosen ? chosen->attributes[optimizer->rate].real : 0;
 }
 
 double ebb_get_learning_rate(const ebb_optimizer *optimizer)
@@ -312,11 +310,11 @@ void ebb_optimizer_free(ebb_optimizer *optimizer)
 {
     if (!optimizer)
         return;
-    ebb_set_step_in_backward(optimizer, false);
+    ebb_step_hooks_free(optimizer->hooks);
     for (int index = 0; index < optimizer->entry_count; index++) {
         ebb_free(optimizer->entries[index].parameter);
-        for (int state = 0; state < MAX_STATES; state++)
-            ebb_free(optimizer->entries[index].states[state]);
+        for (int input = EBB_UPDATE_FIRST_STATE; input < optimizer->input_count; input++)
+            ebb_free(optimizer->entries[index].states[input]);
     }
     free(optimizer->entries);
     free(optimizer->groups);

@@ -1,55 +1,40 @@
-/* What an optimizer is made of. */
+/* An optimizer's parameter groups and per-parameter state. */
 #ifndef TRAIN_OPTIM_OPTIMIZER_H
 #define TRAIN_OPTIM_OPTIMIZER_H
 
-#include "ebbgrad/ebbgrad.h"
-
-/* The attributes of the ops sgd_update and adam_update. */
-enum { LEARNING_RATE, WEIGHT_DECAY, STEP };
-enum { MOMENTUM = STEP + 1, DAMPENING, NESTEROV };
-enum { BETA1 = STEP + 1, BETA2, EPSILON, DECOUPLED, ATTRIBUTE_COUNT };
-enum { MAX_STATES = 2 };
+#include "train/optim/settings.h"
 
 struct group {
-    ebb_value attributes[ATTRIBUTE_COUNT];
+    ebb_value attributes[EBB_MAX_ATTRIBUTES]; /* of the update op */
     bool has_own_rate;
 };
 
 struct entry {
     ebb_tensor parameter;
-    ebb_tensor states[MAX_STATES]; /* made when the parameter first has a gradient */
-    ebb_tensor gradient;           /* during a step */
+    ebb_tensor
+        states[EBB_MAX_SLOTS]; /* by the input's index; made by the first step that needs it */
     int64_t steps;
     int group;
-    bool is_done; /* backward has updated it, in the step that is under way */
 };
 
 struct ebb_optimizer {
     ebb_context *context;
-    const ebb_op *update;
-    bool is_adam;
+    const ebb_op *op;
+    int input_count;
+    int rate, step; /* the attributes that have these roles; `step` may be -1 */
     int64_t steps;
     ebb_schedule schedule;
     struct group *groups;
     struct entry *entries; /* in the order of their groups, as PyTorch numbers them */
     int group_count, entry_count;
-    struct step_hooks *hooks; /* while it steps in backward */
+    ebb_step_hooks *hooks; /* while it steps in backward */
 };
 
-static inline int count_states(const ebb_optimizer *optimizer, const struct group *group)
-{
-    if (optimizer->is_adam)
-        return 2;
-    return group->attributes[MOMENTUM].real != 0 ? 1 : 0;
-}
+/* ebb_optimizer_create, whose errors name `caller`. */
+ebb_optimizer *ebbi_optimizer_create(ebb_context *context, const char *caller, const ebb_op *op,
+                                     ebb_tensors parameters, ebb_settings settings);
 
-/* Fails for a setting that is out of range. */
-void ebbi_check_group(const ebb_optimizer *optimizer, const char *op, const struct group *group);
-
-struct entry *ebbi_find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter);
-
-/* The two halves of a parameter's step, if it has a gradient. Only the first can fail. */
-void ebbi_prepare_update(const ebb_optimizer *optimizer, struct entry *entry);
-void ebbi_update(ebb_optimizer *optimizer, struct entry *entry);
+/* The entries' parameters, borrowed, in a list that the caller frees. Fails with no items. */
+ebb_tensors ebbi_list_parameters(const ebb_optimizer *optimizer, const char *caller);
 
 #endif

@@ -1,3 +1,4 @@
+/* Learning-rate schedules: linear warm-up, cosine annealing and step decay. */
 #include <math.h>
 
 #include "train/optim/optimizer.h"

@@ -1,87 +1,126 @@
-/* Updating each parameter as soon as its gradient is whole. */
+/* Fusing the optimizer step into backward: an accumulation hook updates each parameter as soon as
+ * its gradient is whole, and backward then releases that gradient. */
 #include <stdlib.h>
 
-#include "train/optim/optimizer.h"
+#include "ebbgrad/ebbgrad.h"
 
 #define OP "step_in_backward"
 
-struct step_hooks {
-    int count;
-    struct {
-        ebb_hook_id id;
-        ebb_tensor parameter;
-    } items[];
+struct step_hook {
+    ebb_step_hooks *all;
+    ebb_tensor parameter; /* kept, if there is a hook */
+    ebb_hook_id id;
+    bool is_done; /* backward has updated the parameter, in the step that is under way */
 };
+
+struct ebb_step_hooks {
+    ebb_context *context;
+    ebb_parameter_step *step;
+    void *user_data;
+    ebb_deleter *deleter;
+    int references; /* the maker's, and one for each call of `step` in progress */
+    int count;
+    struct step_hook items[];
+};
+
+static void release(ebb_step_hooks *hooks)
+{
+    if (--hooks->references > 0)
+        return;
+    if (hooks->deleter)
+        hooks->deleter(hooks->user_data);
+    free(hooks);
+}
 
 static ebb_tensor step_one(ebb_tensor parameter, void *user_data)
 {
-    ebb_optimizer *optimizer = user_data;
-    ebb_context *context = optimizer->context;
-    struct entry *entry = ebbi_find_entry(optimizer, parameter);
-    if (entry->is_done)
+    struct step_hook *hook = user_data;
+    ebb_step_hooks *hooks = hook->all;
+    ebb_context *context = hooks->context;
+    if (hook->is_done)
         ebb_fail(context, EBB_ERROR_GRADIENT, OP, NULL,
                  "gradients cannot accumulate, and this is a second backward since the last step "
                  "or zero_grad");
     else if (ebb_is_grad_enabled(context))
         ebb_fail(context, EBB_ERROR_GRADIENT, OP, NULL,
                  "it cannot serve a backward with create_graph");
-    else
-        ebbi_prepare_update(optimizer, entry);
-    if (!ebb_check(context) && !ebb_is_none(entry->gradient)) {
-        ebbi_update(optimizer, entry);
-        entry->is_done = true;
-    }
+    ebb_tensor gradient = ebb_grad(parameter); /* which an earlier hook may have released */
+    ebb_free(gradient);
+    if (ebb_check(context) || ebb_is_none(gradient))
+        return EBB_NONE;
+    hooks->references++;
+    hooks->step(parameter, (int)(hook - hooks->items), hooks->user_data);
+    hook->is_done = !ebb_check(context);
+    release(hooks);
     return EBB_NONE;
 }
 
-static void remove_hooks(ebb_optimizer *optimizer)
+static void add_hook(ebb_step_hooks *hooks, int index, ebb_tensor parameter)
 {
-    struct step_hooks *hooks = optimizer->hooks;
-    for (int index = hooks ? hooks->count : 0; index-- > 0;) {
-        ebb_remove_hook(optimizer->context, hooks->items[index].id);
-        if (ebb_has_transient_grad(hooks->items[index].parameter))
-            ebb_set_transient_grad(hooks->items[index].parameter, false);
-        ebb_free(hooks->items[index].parameter);
-    }
-    free(hooks);
-    optimizer->hooks = NULL;
-}
-
-static void add_hook(ebb_optimizer *optimizer, int index)
-{
-    ebb_tensor parameter = optimizer->entries[index].parameter, gradient = ebb_grad(parameter);
+    ebb_tensor gradient = ebb_grad(parameter);
     if (!ebb_is_none(gradient) || ebb_has_transient_grad(parameter))
-        ebb_fail(optimizer->context, EBB_ERROR_GRADIENT, OP, NULL,
+        ebb_fail(hooks->context, EBB_ERROR_GRADIENT, OP, NULL,
                  "parameter %d has a gradient, which cannot accumulate, or another optimizer that "
                  "steps in backward",
                  index);
     ebb_free(gradient);
-    ebb_hook_id id = ebb_add_accumulation_hook(parameter, step_one, optimizer, NULL);
-    if (!id)
+    struct step_hook *hook = &hooks->items[index];
+    *hook =
+        (struct step_hook){hooks, .id = ebb_add_accumulation_hook(parameter, step_one, hook, NULL)};
+    if (!hook->id)
         return;
-    struct step_hooks *hooks = optimizer->hooks;
-    hooks->items[hooks->count].id = id;
-    hooks->items[hooks->count++].parameter = ebb_keep(ebb_borrow(parameter));
-    if (!ebb_check(optimizer->context))
+    hook->parameter = ebb_keep(ebb_borrow(parameter));
+    if (!ebb_check(hooks->context))
         ebb_set_transient_grad(parameter, true);
 }
 
-ebb_status ebb_set_step_in_backward(ebb_optimizer *optimizer, bool enabled)
+ebb_step_hooks *ebb_step_hooks_create(ebb_context *context, ebb_tensors parameters,
+                                      ebb_parameter_step *step, void *user_data,
+                                      ebb_deleter *deleter)
 {
-    if (!optimizer)
-        return EBB_ERROR_ARGUMENT;
-    ebb_context *context = optimizer->context;
-    remove_hooks(optimizer);
-    if (!enabled)
-        return EBB_OK;
-    optimizer->hooks = calloc(1, sizeof *optimizer->hooks + (size_t)optimizer->entry_count *
-                                                                sizeof *optimizer->hooks->items);
-    if (!optimizer->hooks)
-        return ebb_fail(context, EBB_ERROR_MEMORY, OP, NULL, "out of memory");
-    for (int index = 0; index < optimizer->entry_count && !ebb_check(context); index++)
-        if (ebb_requires_grad(optimizer->entries[index].parameter))
-            add_hook(optimizer, index);
-    if (ebb_check(context))
-        remove_hooks(optimizer);
-    return ebb_check(context);
+    int count = parameters.items && parameters.count > 0 ? parameters.count : 0;
+    ebb_step_hooks *hooks = calloc(1, sizeof *hooks + (size_t)count * sizeof *hooks->items);
+    if (!hooks) {
+        ebb_fail(context, EBB_ERROR_MEMORY, OP, NULL, "out of memory");
+        if (deleter)
+            deleter(user_data);
+        return NULL;
+    }
+    *hooks = (ebb_step_hooks){context, step, user_data, deleter, 1, count};
+    if (!step)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, OP, "step", "it is NULL");
+    for (int index = 0; index < count && !ebb_check(context); index++) {
+        ebb_tensor parameter = parameters.items[index];
+        if (!ebb_is_valid(parameter) || ebb_context_of(parameter) != context)
+            ebb_fail(context, EBB_ERROR_HANDLE, OP, "parameters",
+                     "parameter %d is not a valid handle of this context", index);
+        else if (ebb_requires_grad(parameter))
+            add_hook(hooks, index, parameter);
+    }
+    if (!ebb_check(context))
+        return hooks;
+    ebb_step_hooks_free(hooks);
+    return NULL;
+}
+
+void ebb_step_hooks_reset(ebb_step_hooks *hooks)
+{
+    for (int index = 0; hooks && index < hooks->count; index++)
+        hooks->items[index].is_done = false;
+}
+
+void ebb_step_hooks_free(ebb_step_hooks *hooks)
+{
+    if (!hooks)
+        return;
+    for (int index = hooks->count; index-- > 0;) {
+        const struct step_hook *hook = &hooks->items[index];
+        if (!hook->id)
+            continue;
+        ebb_remove_hook(hooks->context, hook->id);
+        if (ebb_is_valid(hook->parameter) && ebb_has_transient_grad(hook->parameter))
+            ebb_set_transient_grad(hook->parameter, false);
+        ebb_free(hook->parameter);
+    }
+    release(hooks);
 }

@@ -1,262 +1,272 @@
-/* An optimizer in a checkpoint, under the names of PyTorch's state_dict. */
+/* The optimizer's sections of a training checkpoint, under the names of PyTorch's state_dict. This
+ * serves any optimizer, the library's or a host's. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "train/optim/optimizer.h"
+#include "train/optim/settings.h"
 #include "train/saving/saving.h"
 
-struct setting {
-    const char *name;
-    int attribute;
-    int count; /* of a list; 0 for one number */
-};
+#define STEPS "optimizer.steps"
+#define SIZE "size"
+#define GROUP_SIZE EBB_SECTION_SETTINGS "%d." SIZE
+#define PARAMETER_PATH "optimizer.parameters.%d.path"
 
-/* Indexed by is_adam. */
-static const struct setting settings[2][6] = {
-    {{"lr", LEARNING_RATE},
-     {"weight_decay", WEIGHT_DECAY},
-     {"momentum", MOMENTUM},
-     {"dampening", DAMPENING},
-     {"nesterov", NESTEROV}},
-    {{"lr", LEARNING_RATE},
-     {"weight_decay", WEIGHT_DECAY},
-     {"betas", BETA1, 2},
-     {"eps", EPSILON},
-     {"decoupled_weight_decay", DECOUPLED}},
-};
-static const char *const state_names[2][MAX_STATES] = {{"momentum_buffer"},
-                                                       {"exp_avg", "exp_avg_sq"}};
-
+/* A key such as "3.exp_avg", taken apart. The number is -1 unless it is written as %d writes it. */
 struct key {
-    char text[80];
+    int number;
+    const char *name;
 };
 
-static struct key key_of(const char *part, int number, const char *name)
+static struct key split_key(const char *key)
 {
-    struct key key;
-    snprintf(key.text, sizeof key.text, "optimizer.%s.%d.%s", part, number, name);
-    return key;
+    size_t digits = strspn(key, "0123456789");
+    if (digits < 1 || digits > 9 || key[digits] != '.' || (digits > 1 && key[0] == '0'))
+        return (struct key){-1, key};
+    return (struct key){(int)strtol(key, NULL, 10), key + digits + 1};
 }
 
-static bool is_flag(const ebb_optimizer *optimizer, const struct setting *setting)
+static bool is_whole(ebb_context *context, const char *op, const ebb_optimizer_state *optimizer)
 {
-    return optimizer->update->attributes[setting->attribute].type == EBB_ATTRIBUTE_FLAG;
+    if (optimizer && optimizer->settings && optimizer->state && optimizer->group_sizes.items &&
+        (optimizer->parameters.items || optimizer->parameters.count == 0))
+        return !ebb_check(context);
+    ebb_fail(context, EBB_ERROR_ARGUMENT, op, "optimizer", "it is NULL, or lacks a dict or a list");
+    return false;
 }
 
-static int64_t group_size(const ebb_optimizer *optimizer, int group)
+/* Each group's size comes before its settings. */
+static void add_groups(ebb_saving *saving, const ebb_optimizer_state *optimizer)
 {
-    int64_t size = 0;
-    for (int index = 0; index < optimizer->entry_count; index++)
-        size += optimizer->entries[index].group == group;
-    return size;
-}
-
-/* Among a model's named parameters; empty for one that is not the model's. */
-static const char *path_of(const ebb_dict *parameters, ebb_tensor parameter)
-{
-    const char *path = NULL;
-    for (int index = 0; (path = ebb_dict_name(parameters, index)); index++)
-        if (ebb_is_same(ebb_dict_get(parameters, path), parameter))
-            return path;
-    return "";
-}
-
-static void put_paths(ebb_dict *dict, const ebb_optimizer *optimizer, const ebb_module *model)
-{
-    ebb_dict *parameters = ebb_named_parameters(model);
-    for (int index = 0; parameters && index < optimizer->entry_count; index++) {
-        const char *path = path_of(parameters, optimizer->entries[index].parameter);
-        ebb_dict_set(
-            dict, key_of("parameters", index, "path").text,
-            ebb_from_data(optimizer->context, path, EBB_SHAPE((int64_t)strlen(path)), EBB_UINT8));
-    }
-    ebb_dict_free(parameters);
-}
-
-void ebbi_put_optimizer(ebb_dict *dict, const ebb_optimizer *optimizer, const ebb_module *model)
-{
-    ebb_context *context = optimizer->context;
-    put_paths(dict, optimizer, model);
-    ebbi_put_numbers(context, dict, "optimizer.steps", &optimizer->steps, 0, EBB_INT64);
-    for (int group = 0; group < optimizer->group_count; group++) {
-        ebbi_put_numbers(context, dict, key_of("groups", group, "size").text,
-                         &(int64_t){group_size(optimizer, group)}, 0, EBB_INT64);
-        ebbi_put_numbers(context, dict, key_of("groups", group, "has_own_rate").text,
-                         &(double){optimizer->groups[group].has_own_rate}, 0, EBB_FLOAT64);
-        for (const struct setting *setting = settings[optimizer->is_adam]; setting->name;
-             setting++) {
-            const ebb_value *value = &optimizer->groups[group].attributes[setting->attribute];
-            double numbers[] = {is_flag(optimizer, setting) ? value->flag : value->real,
-                                setting->count ? value[1].real : 0};
-            ebbi_put_numbers(context, dict, key_of("groups", group, setting->name).text, numbers,
-                             setting->count, EBB_FLOAT64);
-        }
-    }
-    for (int index = 0; index < optimizer->entry_count; index++) {
-        const struct entry *entry = &optimizer->entries[index];
-        if (!entry->steps)
-            continue;
-        if (optimizer->is_adam)
-            ebbi_put_numbers(context, dict, key_of("state", index, "step").text, &entry->steps, 0,
-                             EBB_INT64);
-        for (int state = 0; state < count_states(optimizer, &optimizer->groups[entry->group]);
-             state++)
-            ebb_dict_set(dict, key_of("state", index, state_names[optimizer->is_adam][state]).text,
-                         entry->states[state]);
+    ebb_context *context = saving->context;
+    for (int index = 0, group = 0;; index++) {
+        const char *key = ebb_dict_name(optimizer->settings, index);
+        for (; group < optimizer->group_sizes.count && (!key || group <= split_key(key).number);
+             group++)
+            ebbi_put(context, saving->tensors,
+                     ebbi_pack_numbers(context, &optimizer->group_sizes.items[group], 0, EBB_INT64),
+                     GROUP_SIZE, group);
+        if (!key)
+            return;
+        ebbi_put(context, saving->tensors, ebb_dict_get(optimizer->settings, key),
+                 EBB_SECTION_SETTINGS "%s", key);
     }
 }
 
-static double setting_or(struct loading *loading, int group, const char *name, double value)
+ebb_status ebb_saving_add_optimizer(ebb_saving *saving, const ebb_optimizer_state *optimizer)
 {
-    struct key key = key_of("groups", group, name);
-    if (ebb_tensor_file_has(loading->file, key.text))
-        ebbi_get_numbers(loading, key.text, &value, 0, EBB_FLOAT64);
-    return value;
+    if (!saving)
+        return EBB_ERROR_ARGUMENT;
+    ebb_context *context = saving->context;
+    if (!is_whole(context, "saving_add_optimizer", optimizer))
+        return ebb_check(context);
+    ebb_dict_set(saving->tensors, STEPS,
+                 ebbi_pack_numbers(context, &optimizer->steps, 0, EBB_INT64));
+    add_groups(saving, optimizer);
+    const char *key = NULL;
+    for (int index = 0; (key = ebb_dict_name(optimizer->state, index)); index++) {
+        ebb_tensor x = ebb_dict_get(optimizer->state, key);
+        /* PyTorch counts steps in a float32, and the file in an int64. */
+        ebbi_put(context, saving->tensors,
+                 strcmp(split_key(key).name, STEP) == 0 ? ebb_cast(x, EBB_INT64) : x,
+                 EBB_SECTION_STATE "%s", key);
+    }
+    return ebb_check(context);
 }
 
-/* A group holds its rate before any schedule, which a Python scheduler moves to initial_lr.
- * Python's groups do not say whether their rate follows group 0's, but one that differs does not.
- */
-static void plan_rate(struct loading *loading, ebb_optimizer *optimizer, int number)
+/* Empty for a parameter that is not the model's. */
+static const char *path_of(struct aliases paths, ebb_tensor parameter)
 {
-    struct group *group = &optimizer->groups[number];
-    double *rate = &group->attributes[LEARNING_RATE].real;
-    *rate = setting_or(loading, number, "initial_lr", *rate);
-    bool differs = *rate != optimizer->groups[0].attributes[LEARNING_RATE].real;
-    group->has_own_rate =
-        setting_or(loading, number, "has_own_rate", group->has_own_rate || differs) != 0;
+    const char *path = ebbi_first_alias(paths, parameter);
+    return path ? path : "";
 }
 
-static void plan_group(struct loading *loading, ebb_optimizer *optimizer, int number)
+ebb_status ebb_saving_add_paths(ebb_saving *saving, ebb_tensors parameters,
+                                const ebb_dict *model_parameters)
 {
-    int64_t size = 0;
-    ebbi_get_numbers(loading, key_of("groups", number, "size").text, &size, 0, EBB_INT64);
-    if (size != group_size(optimizer, number))
-        ebbi_loading_reject(
-            loading, "its optimizer has %" PRId64 " parameters in group %d, and this one %" PRId64,
-            size, number, group_size(optimizer, number));
-    struct group *group = &optimizer->groups[number];
-    for (const struct setting *setting = settings[optimizer->is_adam]; setting->name; setting++) {
-        struct key key = key_of("groups", number, setting->name);
-        if (!ebb_tensor_file_has(loading->file, key.text))
-            ebbi_loading_reject(loading, "its optimizer is of another kind: it has no %s",
-                                setting->name);
-        double numbers[2] = {0};
-        ebbi_get_numbers(loading, key.text, numbers, setting->count, EBB_FLOAT64);
-        ebb_value *value = &group->attributes[setting->attribute];
-        if (setting->attribute == DECOUPLED && value->flag != (numbers[0] != 0))
-            ebbi_loading_reject(loading, "its optimizer is of another kind: %s",
-                                value->flag ? "Adam, not AdamW" : "AdamW, not Adam");
-        *value = is_flag(optimizer, setting) ? (ebb_value){.flag = numbers[0] != 0}
-                                             : (ebb_value){.real = numbers[0]};
-        if (setting->count)
-            value[1].real = numbers[1];
+    if (!saving)
+        return EBB_ERROR_ARGUMENT;
+    ebb_context *context = saving->context;
+    struct aliases paths = ebbi_index_aliases(context, model_parameters);
+    for (int index = 0; parameters.items && index < parameters.count; index++) {
+        const char *path = path_of(paths, parameters.items[index]);
+        ebbi_put(context, saving->tensors,
+                 ebb_from_data(context, path, EBB_SHAPE((int64_t)strlen(path)), EBB_UINT8),
+                 PARAMETER_PATH, index);
     }
-    plan_rate(loading, optimizer, number);
-    if (ebb_check(loading->context))
-        return;
-    ebbi_check_group(optimizer, "its optimizer", group);
-    if (ebb_check(loading->context)) {
-        const char *cause = ebb_error_message(loading->context);
-        ebb_clear_error(loading->context);
-        ebbi_loading_reject(loading, "%s", cause);
-    }
+    free(paths.items);
+    return ebb_check(context);
 }
 
 /* Any of a shared parameter's paths will do. */
-static void check_path(struct loading *loading, const ebb_module *model, const char *own, int index,
-                       ebb_tensor parameter)
+static void check_path(ebb_loading *loading, const ebb_dict *model_parameters, const char *own,
+                       int index, ebb_tensor parameter)
 {
-    struct key key = key_of("parameters", index, "path");
-    if (!ebb_tensor_file_has(loading->file, key.text))
+    char name[64];
+    snprintf(name, sizeof name, PARAMETER_PATH, index);
+    ebb_tensor text = ebb_loading_read(loading, name);
+    if (!ebb_is_valid(text))
         return;
-    ebb_tensor text = ebb_tensor_file_read(loading->file, key.text);
-    size_t length = ebb_check(loading->context) ? 0 : (size_t)ebb_element_count(text);
+    size_t length = (size_t)ebb_element_count(text);
     char *saved = calloc(length + 1, 1);
     if (!saved)
         ebb_fail(loading->context, EBB_ERROR_MEMORY, loading->op, NULL, "out of memory");
     else if (ebb_dtype_of(text) != EBB_UINT8)
-        ebbi_loading_reject(loading, "its %s is not uint8", key.text);
+        ebb_loading_reject(loading, "its %s is not uint8", name);
     else if (ebb_read(text, saved, length) == EBB_OK && strcmp(saved, own) != 0 &&
-             !(ebb_has_member(model, saved) && ebb_is_same(ebb_member(model, saved), parameter)))
-        ebbi_loading_reject(loading,
-                            "its optimizer's parameter %d is \"%.200s\", and this one's \"%.200s\"",
-                            index, saved, own);
+             !(ebb_dict_has(model_parameters, saved) &&
+               ebb_is_same(ebb_dict_get(model_parameters, saved), parameter)))
+        ebb_loading_reject(loading,
+                           "its optimizer's parameter %d is \"%.200s\", and this one's \"%.200s\"",
+                           index, saved, own);
     free(saved);
     ebb_free(text);
 }
 
-static void check_paths(struct loading *loading, const ebb_optimizer *optimizer,
-                        const ebb_module *model)
+ebb_status ebb_loading_check_paths(ebb_loading *loading, ebb_tensors parameters,
+                                   const ebb_dict *model_parameters)
 {
-    ebb_dict *parameters = ebb_named_parameters(model);
-    for (int index = 0; parameters && index < optimizer->entry_count; index++) {
-        ebb_tensor parameter = optimizer->entries[index].parameter;
-        check_path(loading, model, path_of(parameters, parameter), index, parameter);
-    }
-    ebb_dict_free(parameters);
+    if (!loading)
+        return EBB_ERROR_ARGUMENT;
+    struct aliases paths = ebbi_index_aliases(loading->context, model_parameters);
+    for (int index = 0; parameters.items && index < parameters.count; index++)
+        check_path(loading, model_parameters, path_of(paths, parameters.items[index]), index,
+                   parameters.items[index]);
+    free(paths.items);
+    return ebbi_loading_status(loading);
 }
 
-static void get_steps(struct loading *loading, const char *name, int64_t *steps)
+static void check_groups(ebb_loading *loading, ebb_integers sizes, const char *const *required)
 {
-    ebbi_get_numbers(loading, name, steps, 0, EBB_INT64);
-    if (*steps < 0 || *steps > INT64_MAX / 2)
-        ebbi_loading_reject(loading, "its %s is %" PRId64, name, *steps);
-}
-
-/* A state tensor that exists is shared with the copy, and so is filled where it is. */
-static void plan_state(struct loading *loading, ebb_optimizer *copy, int index,
-                       const struct entry *old)
-{
-    struct entry *entry = &copy->entries[index];
-    const char *const *names = state_names[copy->is_adam];
-    if (!ebb_tensor_file_has(loading->file, key_of("state", index, names[0]).text))
-        return;
-    entry->steps = 1; /* SGD only asks whether a step is the first */
-    if (copy->is_adam)
-        get_steps(loading, key_of("state", index, "step").text, &entry->steps);
-    for (int state = 0; state < count_states(copy, &copy->groups[entry->group]); state++) {
-        ebb_array layout = ebb_layout_of(old->parameter);
-        entry->states[state] = ebb_keep(ebb_is_valid(old->states[state])
-                                            ? old->states[state]
-                                            : ebb_empty(copy->context, layout.shape, layout.dtype));
-        ebb_dict_set(loading->targets, key_of("state", index, names[state]).text,
-                     entry->states[state]);
+    for (int group = 0; group <= sizes.count; group++) {
+        char name[512];
+        snprintf(name, sizeof name, GROUP_SIZE, group);
+        if (group == sizes.count) {
+            if (ebb_tensor_file_has(loading->file, name))
+                ebb_loading_reject(loading, "its optimizer has more groups than this one's %d",
+                                   group);
+            return;
+        }
+        int64_t size = 0;
+        if (ebb_tensor_file_has(loading->file, name))
+            ebbi_unpack_numbers(loading, name, ebb_loading_read(loading, name), &size, 0,
+                                EBB_INT64);
+        if (size != sizes.items[group])
+            ebb_loading_reject(loading,
+                               "its optimizer has %" PRId64
+                               " parameters in group %d, and this one %" PRId64,
+                               size, group, sizes.items[group]);
+        for (const char *const *setting = required; setting && *setting; setting++) {
+            snprintf(name, sizeof name, EBB_SECTION_SETTINGS "%d.%s", group, *setting);
+            if (!ebb_tensor_file_has(loading->file, name))
+                ebb_loading_reject(loading, "its optimizer is of another kind: it has no %s",
+                                   *setting);
+        }
     }
 }
 
-ebb_optimizer *ebbi_plan_optimizer(struct loading *loading, const ebb_optimizer *optimizer,
-                                   const ebb_module *model)
+static void check_kind(ebb_loading *loading, const ebb_setting *kind, const char *name,
+                       ebb_tensor own)
 {
-    ebb_optimizer *copy = malloc(sizeof *copy);
-    struct group *groups = calloc((size_t)optimizer->group_count, sizeof *groups);
-    struct entry *entries = calloc((size_t)optimizer->entry_count, sizeof *entries);
-    if (!copy || !groups || !entries) {
-        free(copy);
-        free(groups);
-        free(entries);
-        ebb_fail(loading->context, EBB_ERROR_MEMORY, loading->op, NULL, "out of memory");
-        return NULL;
-    }
-    *copy = *optimizer;
-    copy->groups = memcpy(groups, optimizer->groups, (size_t)copy->group_count * sizeof *groups);
-    copy->entries = entries;
-    copy->hooks = NULL;
-    for (int index = 0; index < copy->entry_count; index++)
-        entries[index] = (struct entry){ebb_keep(optimizer->entries[index].parameter),
-                                        .group = optimizer->entries[index].group};
+    double saved = 0;
+    ebbi_unpack_numbers(loading, name, ebb_loading_read(loading, name), &saved, 0, EBB_FLOAT64);
+    if ((saved != 0) != (ebb_item(own) != 0))
+        ebb_loading_reject(loading, "its optimizer is of another kind: %s, not %s",
+                           kind->kinds[saved != 0], kind->kinds[saved == 0]);
+}
 
-    if (!ebb_tensor_file_has(loading->file, "optimizer.steps"))
-        ebbi_loading_reject(loading, "it holds no optimizer");
-    get_steps(loading, "optimizer.steps", &copy->steps);
-    for (int group = 0; group < copy->group_count; group++)
-        plan_group(loading, copy, group);
-    if (ebb_tensor_file_has(loading->file, key_of("groups", copy->group_count, "size").text))
-        ebbi_loading_reject(loading, "its optimizer has more groups than this one's %d",
-                            copy->group_count);
-    check_paths(loading, copy, model);
-    for (int index = 0; index < copy->entry_count; index++)
-        plan_state(loading, copy, index, &optimizer->entries[index]);
-    return copy;
+static ebb_dict *read_settings(ebb_loading *loading, const ebb_optimizer_state *optimizer)
+{
+    const ebb_op *op = optimizer->op;
+    int attribute = op && op->update ? ebbi_find_role(op, EBB_SETTING_KIND) : -1;
+    const ebb_setting *kind = attribute >= 0 ? &op->update->settings[attribute] : NULL;
+    ebb_dict *settings = ebb_dict_create(loading->context);
+    const char *name = NULL;
+    for (int index = 0; (name = ebb_tensor_file_name(loading->file, index)); index++) {
+        const char *key = ebbi_key_in(EBB_SECTION_SETTINGS, name);
+        if (!key)
+            continue;
+        const char *setting = split_key(key).name;
+        bool is_own = ebb_dict_has(optimizer->settings, key);
+        if (strcmp(setting, SIZE) == 0 || (strcmp(setting, HAS_OWN_RATE) == 0 && !is_own))
+            continue;
+        if (kind && is_own && strcmp(setting, kind->name) == 0)
+            check_kind(loading, kind, name, ebb_dict_get(optimizer->settings, key));
+        ebb_dict_set(settings, key, ebb_loading_read(loading, name));
+    }
+    return settings;
+}
+
+static bool names_state(const ebb_op *op, const char *name)
+{
+    for (int input = 0; op && op->update && input < EBB_MAX_SLOTS; input++)
+        if (op->update->states[input].name && strcmp(op->update->states[input].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* A host's own optimizer that uses a built-in one's name for a state means the same by it. */
+static bool is_known_state(const ebb_op *op, const char *name)
+{
+    bool is_known = names_state(op, name);
+    for (int index = 0; !is_known && index < ebb_op_count(); index++)
+        is_known = names_state(ebb_op_at(index), name);
+    return is_known;
+}
+
+/* The tensor that will hold a state. One that exists is filled where it lies, with no second copy.
+ */
+static ebb_tensor plan_state(ebb_loading *loading, const ebb_optimizer_state *optimizer,
+                             const char *name, const char *key)
+{
+    struct key parts = split_key(key);
+    if (parts.number < 0 || parts.number >= optimizer->parameters.count) {
+        ebb_loading_reject(loading, "its \"%.200s\" is for no parameter", name);
+        return ebb_failed(loading->context);
+    }
+    if (strcmp(parts.name, STEP) == 0) {
+        if (ebb_tensor_file_shape(loading->file, name).rank != 0)
+            ebb_loading_reject(loading, "its %s is not one number", name);
+        return ebb_loading_read(loading, name);
+    }
+    bool exists = ebb_dict_has(optimizer->state, key);
+    if (!exists && !is_known_state(optimizer->op, parts.name))
+        return ebb_loading_read(loading, name);
+    ebb_tensor target = exists ? ebb_dict_get(optimizer->state, key)
+                               : ebb_zero_state(optimizer->parameters.items[parts.number]);
+    ebb_dict_set(loading->targets, name, ebb_borrow(target));
+    return target;
+}
+
+ebb_status ebb_loading_plan_optimizer(ebb_loading *loading, ebb_optimizer_state *optimizer,
+                                      const char *const *required)
+{
+    if (!loading)
+        return EBB_ERROR_ARGUMENT;
+    if (!is_whole(loading->context, loading->op, optimizer))
+        return ebbi_loading_status(loading);
+    if (!ebb_tensor_file_has(loading->file, STEPS))
+        return ebb_loading_reject(loading, "it holds no optimizer");
+    int64_t steps = 0;
+    ebbi_unpack_numbers(loading, STEPS, ebb_loading_read(loading, STEPS), &steps, 0, EBB_INT64);
+    if (steps < 0 || steps > MOST_STEPS)
+        ebb_loading_reject(loading, "its " STEPS " is %" PRId64, steps);
+    check_groups(loading, optimizer->group_sizes, required);
+
+    ebb_dict *settings = read_settings(loading, optimizer);
+    ebb_dict *state = ebb_dict_create(loading->context);
+    const char *name = NULL;
+    for (int index = 0; (name = ebb_tensor_file_name(loading->file, index)); index++) {
+        const char *key = ebbi_key_in(EBB_SECTION_STATE, name);
+        if (key)
+            ebb_dict_set(state, key, plan_state(loading, optimizer, name, key));
+    }
+    if (!ebb_check(loading->context)) {
+        optimizer->steps = steps;
+        ebb_dict_swap(optimizer->settings, settings);
+        ebb_dict_swap(optimizer->state, state);
+    }
+    ebb_dict_free(state);
+    ebb_dict_free(settings);
+    return ebbi_loading_status(loading);
 }

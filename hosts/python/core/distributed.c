@@ -1,12 +1,10 @@
-/* The process's one world, and copies of models in it as capsules.
+/* Distributed data parallel (DDP): the process's one world, and replicas of models as capsules.
  *
  * An error here never stays pending, so a call that must tell the other ranks of one takes its
  * text.
  */
 #include "host.h"
 #include "transport.h"
-
-#define PARALLEL "ebbgrad.parallel"
 
 static ebb_world *world; /* under the lock */
 
@@ -63,17 +61,17 @@ static PyObject *barrier(PyObject *module, PyObject *unused)
     return leave_with_none(&session);
 }
 
-/* With a root, a broadcast; else a sum. */
+/* With a root, a broadcast; else an all-reduce. */
 static PyObject *exchange(PyObject *module, PyObject *arguments)
 {
     ebb_tensor x = EBB_NONE;
     int root = 0;
     if (!PyArg_ParseTuple(arguments, "O&|i", parse_optional_tensor, &x, &root))
         return NULL;
-    bool sums = PyTuple_Size(arguments) == 1;
+    bool is_all_reduce = PyTuple_Size(arguments) == 1;
     struct session session;
     enter_world(&session, NULL);
-    if (sums)
+    if (is_all_reduce)
         ebb_world_sum(world, x);
     else
         ebb_world_broadcast(world, x, root);
@@ -85,10 +83,7 @@ static void free_parallel(void *parallel)
     ebb_parallel_free(parallel);
 }
 
-static void destroy_capsule(PyObject *capsule)
-{
-    free_in_turn(free_parallel, PyCapsule_GetPointer(capsule, PARALLEL));
-}
+static const struct capsule_kind parallel_kind = {"ebbgrad.parallel", free_parallel};
 
 static void add_members(ebb_module *model, const char *kind, ebb_tensors tensors,
                         ebb_tensor (*set)(ebb_module *, const char *, ebb_tensor))
@@ -115,9 +110,7 @@ static PyObject *create_parallel(PyObject *module, PyObject *arguments)
         ebb_parallel *parallel = ebb_parallel_create(
             world, model, (ebb_parallel_options){(size_t)bytes, .keep_random_state = true});
         ebb_module_free(model);
-        capsule = leave(&session) ? PyCapsule_New(parallel, PARALLEL, destroy_capsule) : NULL;
-        if (!capsule)
-            free_in_turn(free_parallel, parallel);
+        capsule = leave_with_capsule(&session, parallel, &parallel_kind);
     }
     PyMem_Free((void *)parameters.items);
     PyMem_Free((void *)buffers.items);
@@ -129,7 +122,7 @@ static PyObject *run_half(PyObject *arguments, ebb_status (*half)(ebb_parallel *
     PyObject *capsule = NULL;
     const char *cause = NULL;
     ebb_parallel *parallel = PyArg_ParseTuple(arguments, "O|z", &capsule, &cause)
-                                 ? PyCapsule_GetPointer(capsule, PARALLEL)
+                                 ? PyCapsule_GetPointer(capsule, parallel_kind.name)
                                  : NULL;
     if (!parallel)
         return NULL;

@@ -24,6 +24,7 @@ struct session {
     PyThreadState *suspended; /* set while the GIL is released */
     struct session *outer;    /* the turn whose callback this one runs in */
     PyObject *exception[3];   /* what a callback raised */
+    PyObject *error_class;    /* unless NULL, the exception for the pending error */
 };
 
 /* Elements from which a call is long enough to let other threads run. */
@@ -37,6 +38,16 @@ bool leave(struct session *session);
 
 /* Frees an object in a turn of its own, and leaves any exception as it is. */
 void free_in_turn(void (*free_object)(void *object), void *object);
+
+/* A kind of the library's object that Python owns through a capsule. */
+struct capsule_kind {
+    const char *name;
+    void (*free_object)(void *object); /* during a turn; it accepts NULL */
+};
+
+/* Ends the turn, and gives a capsule that owns the object; or frees the object and gives NULL. */
+PyObject *leave_with_capsule(struct session *session, void *object,
+                             const struct capsule_kind *kind);
 
 /* Runs `print` in a turn of its own, and gives what it wrote as a str, or NULL. */
 PyObject *print_to_text(void (*print)(const void *subject, FILE *stream), const void *subject);
@@ -121,7 +132,7 @@ PyObject *leave_with_all(struct session *session, ebb_tensors tensors);
 
 /* autograd.c */
 
-extern PyMethodDef autograd_functions[];
+extern PyMethodDef autograd_functions[], optimizer_functions[];
 
 /* A Python function that the runtime holds. Its deleter is defer_disposal. */
 struct callback {
@@ -144,7 +155,7 @@ void call_with_tensors(const struct callback *callback, ebb_backward_call *node,
 /* What that is made of. `receive` gets what the function returned, with the GIL and between turns.
  */
 void call_back(PyObject *function, ebb_backward_call *node, ebb_tensors tensors,
-               void (*receive)(PyObject *returned, void *place), void *place);
+               void (*receive)(PyObject *returned, void *destination), void *destination);
 
 /* program.c and control.c */
 
@@ -167,6 +178,12 @@ extern PyMethodDef function_functions[];
 extern PyTypeObject *op_type;
 extern PyType_Spec op_spec;
 extern PyMethodDef op_functions[];
+
+/* A converter for PyArg_ParseTuple, from an Op or None to its descriptor or NULL. */
+int parse_optional_op(PyObject *object, void *op);
+
+/* The value of an integer attribute. In a capture, a tensor gives a symbol. */
+bool parse_integer(const ebb_op *op, const char *name, PyObject *object, int64_t *value);
 
 /* exchange.c */
 

@@ -1,4 +1,4 @@
-/* What ebbgrad.memory is made of. */
+/* Bindings for ebbgrad.memory: modes, budgets, statistics and traces. */
 #include "host.h"
 
 static PyObject *set_mode(PyObject *module, PyObject *name)
@@ -110,18 +110,14 @@ static PyObject *trace_end(PyObject *module, PyObject *arguments)
     return leave_with_none(&session);
 }
 
-/* Gives the setting from before, and changes it if it gets another. */
 static PyObject *transient_grad(PyObject *module, PyObject *arguments)
 {
     PyObject *leaf = NULL;
-    int wanted = -1;
-    if (!PyArg_ParseTuple(arguments, "O!|p", tensor_base, &leaf, &wanted))
+    if (!PyArg_ParseTuple(arguments, "O!", tensor_base, &leaf))
         return NULL;
     struct session session;
     enter(&session, 0);
-    bool transient = ebb_has_transient_grad(as_tensor(leaf)->is.handle);
-    if (wanted >= 0 && wanted != transient)
-        ebb_set_transient_grad(as_tensor(leaf)->is.handle, wanted);
+    bool transient = ebb_has_transient_grad(handle_of(leaf));
     return leave(&session) ? PyBool_FromLong(transient) : NULL;
 }
 

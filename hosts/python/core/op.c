@@ -146,7 +146,7 @@ static bool parse_operand_list(struct prepared *prepared, const ebb_slot *slot, 
     return true;
 }
 
-static bool parse_integer(const ebb_op *op, const char *name, PyObject *object, int64_t *value)
+bool parse_integer(const ebb_op *op, const char *name, PyObject *object, int64_t *value)
 {
     if (PyBool_Check(object) || !(is_integer(object) || as_tensor(object)))
         return refuse(op, name, "an int", object);
@@ -182,9 +182,9 @@ static bool parse_list(struct op_call *call, int index, PyObject *object)
         return PyErr_NoMemory();
     *list = (ebb_integers){items, (int)count};
     bool parsed = true;
-    for (int place = 0; parsed && place < list->count; place++) {
-        PyObject *number = PySequence_GetItem(object, place);
-        parsed = number && parse_integer(call->op, name, number, &items[place]);
+    for (int item = 0; parsed && item < list->count; item++) {
+        PyObject *number = PySequence_GetItem(object, item);
+        parsed = number && parse_integer(call->op, name, number, &items[item]);
         Py_XDECREF(number);
     }
     return parsed;
@@ -333,51 +333,14 @@ static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywor
     return result;
 }
 
-/* Does all the allocating of a call. Data that was pinned once is never evicted again. */
-static void make_ready(const struct op_call *call)
+int parse_optional_op(PyObject *object, void *op)
 {
-    if (!ebb_is_writable(call->operands[0].tensor))
-        ebb_fail(context, EBB_ERROR_ARGUMENT, call->op->name, "parameter",
-                 "it is read-only, or has elements that share memory");
-    for (int input = 1; input < call->operand_count && !ebb_check(context); input++)
-        if (ebb_is_valid(call->operands[input].tensor))
-            ebb_unpin(ebb_pin(call->operands[input].tensor, EBB_READ));
-    if (!ebb_check(context))
-        ebb_mark_modified(call->operands[0].tensor);
-}
-
-/* The writes cannot fail halfway. */
-static bool run_together(struct prepared *calls, Py_ssize_t count)
-{
-    struct session session;
-    enter(&session, LONG_CALL);
-    bool grad_enabled = ebb_set_grad_enabled(context, false);
-    for (Py_ssize_t index = 0; index < count && !ebb_check(context) && !ebb_is_capturing(context);
-         index++)
-        make_ready(&calls[index].call);
-    for (Py_ssize_t index = 0; index < count; index++)
-        run_op_call(context, &calls[index].call);
-    ebb_set_grad_enabled(context, grad_enabled);
-    return leave(&session);
-}
-
-static PyObject *apply_together(PyObject *object, PyObject *argument_lists)
-{
-    const struct op_object *self = (struct op_object *)object;
-    Py_ssize_t count = PyTuple_Size(argument_lists), opened = 0;
-    if (count < 0 || !self->in_place || self->signature.outputs != 1)
-        return PyErr_Format(PyExc_TypeError, "this takes an in-place op and a tuple of tuples");
-    struct prepared *calls = PyMem_Malloc((size_t)count * sizeof *calls);
-    if (!calls)
-        return PyErr_NoMemory();
-    bool succeeded = true;
-    for (; succeeded && opened < count; opened++)
-        succeeded = prepare(&calls[opened], self, PyTuple_GetItem(argument_lists, opened), NULL);
-    succeeded = succeeded && run_together(calls, count);
-    while (opened > 0)
-        finish(&calls[--opened]);
-    PyMem_Free(calls);
-    return succeeded ? Py_NewRef(Py_None) : NULL;
+    if (object != Py_None && !PyObject_TypeCheck(object, op_type)) {
+        PyErr_Format(PyExc_TypeError, "expected an Op or None, not %R", Py_TYPE(object));
+        return 0;
+    }
+    *(const ebb_op **)op = object == Py_None ? NULL : ((struct op_object *)object)->op;
+    return 1;
 }
 
 static PyObject *op_new(PyTypeObject *class, PyObject *arguments, PyObject *keywords)
@@ -455,8 +418,6 @@ static PyObject *list_ops(PyObject *module, PyObject *unused)
 }
 
 static PyMethodDef methods[] = {
-    {"apply_together", apply_together, METH_O,
-     "Applies an in-place op to every tuple of arguments, or to none."},
     {"__getnewargs_ex__", op_arguments, METH_NOARGS},
     {0},
 };

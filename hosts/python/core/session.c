@@ -1,4 +1,5 @@
-/* Taking turns in the context. */
+/* The lock under which Python's threads take turns in the one context, its interplay with the GIL,
+ * and turning errors into exceptions. */
 #include "host.h"
 
 #include <pthread.h>
@@ -111,12 +112,27 @@ void enter(struct session *session, int64_t elements)
     take_turn(session, elements >= LONG_CALL);
 }
 
+/* OSError chooses its subclass by errno. */
+static void raise_in_python(PyObject *class, int system_error, const char *message)
+{
+    PyObject *text = PyUnicode_DecodeFSDefault(message);
+    PyObject *exception = !text          ? NULL
+                          : system_error ? PyObject_CallFunction(class, "iO", system_error, text)
+                                         : PyObject_CallFunctionObjArgs(class, text, NULL);
+    if (exception)
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_XDECREF(exception);
+    Py_XDECREF(text);
+}
+
 bool leave(struct session *session)
 {
-    ebb_status status = ebb_check(context);
+    const ebb_error *error = ebb_get_error(context);
+    ebb_status status = error ? error->code : EBB_OK;
+    int system_error = status == EBB_ERROR_FILE ? error->system_error : 0;
     char message[1024];
-    if (status)
-        snprintf(message, sizeof message, "%s", ebb_error_message(context));
+    if (error)
+        snprintf(message, sizeof message, "%s", error->message);
     ebb_clear_error(context);
     pthread_setspecific(session_key, session->outer);
     end_turn(session->suspended);
@@ -125,14 +141,12 @@ bool leave(struct session *session)
         PyErr_Restore(session->exception[0], session->exception[1], session->exception[2]);
         return false;
     }
-    if (!status)
-        return true;
-    PyObject *text = PyUnicode_DecodeFSDefault(message);
-    if (text)
-        PyErr_SetObject(error_classes ? PyTuple_GetItem(error_classes, status) : PyExc_RuntimeError,
-                        text);
-    Py_XDECREF(text);
-    return false;
+    if (status)
+        raise_in_python(session->error_class ? session->error_class
+                        : error_classes      ? PyTuple_GetItem(error_classes, status)
+                                             : PyExc_RuntimeError,
+                        system_error, message);
+    return !status;
 }
 
 void free_in_turn(void (*free_object)(void *object), void *object)
@@ -144,6 +158,22 @@ void free_in_turn(void (*free_object)(void *object), void *object)
     free_object(object);
     leave(&session);
     PyErr_Restore(exception[0], exception[1], exception[2]);
+}
+
+static void destroy_capsule(PyObject *capsule)
+{
+    const struct capsule_kind *kind = PyCapsule_GetContext(capsule);
+    free_in_turn(kind->free_object, PyCapsule_GetPointer(capsule, kind->name));
+}
+
+PyObject *leave_with_capsule(struct session *session, void *object, const struct capsule_kind *kind)
+{
+    PyObject *capsule = leave(session) ? PyCapsule_New(object, kind->name, destroy_capsule) : NULL;
+    if (capsule)
+        PyCapsule_SetContext(capsule, (void *)kind);
+    else
+        free_in_turn(kind->free_object, object);
+    return capsule;
 }
 
 PyObject *print_to_text(void (*print)(const void *subject, FILE *stream), const void *subject)

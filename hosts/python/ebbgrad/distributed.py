@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 _LIBRARY = Path(_core.__file__).with_name("libebbgrad-mpi.so")
-_place: tuple[int, int] | None = None
+_membership: tuple[int, int] | None = None
 
 
 class ReduceOp(enum.Enum):
@@ -40,14 +40,14 @@ def is_available() -> bool:
 
 
 def is_initialized() -> bool:
-    return _place is not None
+    return _membership is not None
 
 
 def init_process_group(backend: str | None = None) -> None:
-    global _place
+    global _membership
     if backend not in (None, "mpi"):
         raise NotImplementedError(f"the one backend is 'mpi', not {backend!r}: start it by mpirun")
-    _place = _core.join_world(os.fsencode(_LIBRARY))
+    _membership = _core.join_world(os.fsencode(_LIBRARY))
     atexit.register(_leave_at_exit, os.getpid())
 
 
@@ -57,8 +57,8 @@ def _describe(error: BaseException | None) -> str | None:
 
 
 def _leave(error: BaseException | None) -> None:
-    global _place
-    _place = None
+    global _membership
+    _membership = None
     around_backward.clear()
     atexit.unregister(_leave_at_exit)
     _core.quit_world(_describe(error))
@@ -74,18 +74,18 @@ def destroy_process_group() -> None:
     _leave(sys.exception())
 
 
-def _get_place() -> tuple[int, int]:
-    if _place is None:
+def _get_membership() -> tuple[int, int]:
+    if _membership is None:
         raise ValueError("call init_process_group first")
-    return _place
+    return _membership
 
 
 def get_rank() -> int:
-    return _get_place()[0]
+    return _get_membership()[0]
 
 
 def get_world_size() -> int:
-    return _get_place()[1]
+    return _get_membership()[1]
 
 
 def barrier() -> None:

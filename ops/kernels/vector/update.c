@@ -1,3 +1,4 @@
+/* Fused SIMD kernels for the steps of SGD and Adam, compiled once per CPU level and dtype. */
 #include "ops/kernels/update.h"
 
 #include "ops/kernels/vector/simd.h"

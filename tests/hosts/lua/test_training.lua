@@ -20,6 +20,9 @@ test("optimizers have PyTorch's defaults and results", function()
         expect.equal(p, row[3])
     end
     expect.error("no option 'rate'", ebb.optim.SGD, {ebb.ones {1}}, {rate = 1})
+    expect.error("betas must be a list of 2", ebb.optim.Adam, {ebb.ones {1}}, {betas = 0.5})
+    expect.error("AdamW: beta2: 1 must", ebb.optim.AdamW, {ebb.ones {1}}, {betas = {0, 1}})
+    expect.error("no option 'decoupled", ebb.optim.Adam, {}, {decoupled_weight_decay = true})
     expect.error("the list is empty", ebb.optim.Adam, {})
 end)
 

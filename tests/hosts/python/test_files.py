@@ -1,5 +1,6 @@
 """Files are exchanged with the formats' own libraries."""
 
+import errno
 import gzip
 import json
 import os
@@ -207,6 +208,14 @@ def test_every_mismatch_is_a_runtime_error_from_the_function_called(path):
             io.load_weights(model, path)
     with pytest.raises(FileNotFoundError, match="load_checkpoint: "):
         io.load_checkpoint(path.with_name("none"))
+
+
+def test_a_system_error_has_its_number_whatever_the_path_says(path):
+    with pytest.raises(FileNotFoundError) as caught:
+        eb.program.load(path)
+    assert caught.value.errno == errno.ENOENT
+    with pytest.raises(NotADirectoryError):
+        io.save_weights(nn.Linear(1, 1), f"{os.devnull}/: {os.strerror(errno.ENOENT)}")
 
 
 def test_swapped_arguments_are_named(path):

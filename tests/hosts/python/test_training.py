@@ -71,7 +71,7 @@ def test_a_run_resumes_to_the_same_bits(tmp_path, kind, done):
         ({"kind": optim.Adam}, bytes, "another kind: AdamW, not Adam"),
         ({}, lambda data: data[:-1], "cut"),
         ({}, lambda data: data[:-1] + b"?", "corrupt"),
-        ({}, lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"9'), "version '9'"),
+        ({}, lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"9'), "version 9,"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path, settings, damage, cause):
@@ -262,3 +262,98 @@ def test_a_loader_refuses_an_order_that_repeats_an_example():
     loader = eb.utils.data.DataLoader([5, 6, 7], shuffle=True)
     with pytest.raises(ValueError, match="each of 3 examples once"):
         loader.load_state_dict({"position": eb.tensor([3, 1, 1]), "order": eb.tensor([0, 2, 2])})
+
+
+SIGNUM = """
+#include <ebbgrad/plugin.h>
+#include <ebbgrad/update.h>
+
+static ebb_status infer(ebb_call *call)
+{
+    call->outputs[0]->dtype = call->inputs[0]->dtype;
+    call->outputs[0]->shape = call->inputs[0]->shape;
+    return EBB_OK;
+}
+
+static ebb_status forward(ebb_call *call) /* for one float32 */
+{
+    float *parameter = call->inputs[0]->data, *trend = call->inputs[2]->data;
+    *trend = call->attributes[1].real * *trend + *(float *)call->inputs[1]->data;
+    double rate = call->attributes[0].real;
+    *(float *)call->outputs[0]->data = *parameter - (*trend > 0 ? rate : -rate);
+    return EBB_OK;
+}
+
+static const ebb_update update = {{{"lr", EBB_SETTING_RATE}, {"decay", .below = 1}},
+                                  {[2] = {"trend"}}};
+static const ebb_op signum = {
+    "signum_update", .flags = EBB_OP_IN_PLACE | EBB_OP_NO_GRADIENT,
+    .inputs = {{"parameter", EBB_REUSABLE | EBB_ANY_STRIDES}, {"gradient"}, {"trend", EBB_WRITTEN}},
+    .attributes = {{"rate", EBB_ATTRIBUTE_REAL}, {"decay", EBB_ATTRIBUTE_REAL}},
+    .infer = infer, .forward = forward, .update = &update};
+
+const ebb_op *const *ebbgrad_plugin(const ebb_plugin_host *host)
+{
+    static const ebb_op *const ops[] = {&signum, 0};
+    return ops;
+}
+"""
+
+
+def test_an_update_op_needs_only_a_thin_class(root, tmp_path):
+    class Signum(optim.optimizers._FusedOptimizer):
+        _update = "signum_update"
+
+        def __init__(self, params, lr=1, decay=0.5):
+            super().__init__(params, {"lr": lr, "decay": decay})
+
+    def step(optimizer, gradient):
+        weight.grad = eb.tensor([gradient])
+        optimizer.step()
+        return weight.item()
+
+    command = ["cc", "-shared", "-fPIC", f"-I{root}/include", "-xc", "-", "-o", tmp_path / "op.so"]
+    subprocess.run(command, input=SIGNUM, text=True, check=True)
+    eb.program.load_plugin(tmp_path / "op.so")
+    weight = nn.Parameter(eb.zeros(1))
+    first, resumed = Signum([weight]), Signum([weight], lr=9, decay=0)
+    assert step(first, 8.0) == -1
+    io.save_checkpoint(tmp_path / "run", optimizer=first)
+    io.load_checkpoint(tmp_path / "run", optimizer=resumed)
+    assert [step(resumed, -1.0) for _ in range(3)] == [-2, -3, -2]
+    assert resumed.state[weight]["trend"].item() == -0.75
+    with pytest.raises(ValueError, match="Signum: decay: 1 must be at least 0 and below 1"):
+        Signum([weight], decay=1)
+
+
+def test_an_optimizer_written_in_python_resumes_whole(tmp_path):
+    class Own(optim.Optimizer):
+        def __init__(self, params, mode):
+            super().__init__(params, {"lr": 0.5, "mode": mode, "sizes": [1, 2], "on": True})
+
+    weight = nn.Parameter(eb.ones(2))
+    saved, loaded = Own([weight], "fast"), Own([weight], "slow")
+    saved.state[weight] = {
+        "step": eb.tensor(3.0),
+        "row": eb.arange(5),
+        "count": 4,
+        "past": [weight],
+    }
+    io.save_checkpoint(tmp_path / "run", optimizer=saved)
+    io.load_checkpoint(tmp_path / "run", optimizer=loaded)
+    assert (
+        loaded.state[weight].pop("past")[0].tolist() == saved.state[weight].pop("past")[0].tolist()
+    )
+    assert repr(loaded.state_dict()) == repr(saved.state_dict())
+    with pytest.raises(RuntimeError, match="another kind: it has no momentum"):
+        io.load_checkpoint(tmp_path / "run", optimizer=optim.SGD([weight]))
+
+
+def test_a_state_that_does_not_fit_stops_the_whole_step():
+    a, b = nn.Parameter(eb.ones(1)), nn.Parameter(eb.ones(1))
+    optimizer = optim.SGD([a, b], lr=1, momentum=0.5)
+    optimizer.state[b]["momentum_buffer"] = eb.zeros(2)
+    (a + b).backward()
+    with pytest.raises(RuntimeError, match="velocity"):
+        optimizer.step()
+    assert (a.item(), b.item()) == (1, 1)

@@ -4,7 +4,7 @@
 
 #include "support/testing.h"
 
-enum { OPEN_CALLS = 8, SUM = -1 };
+enum { OPEN_CALLS = 8, ALL_REDUCE = -1 };
 
 struct collective {
     void *data[MOST_RANKS];
@@ -28,16 +28,16 @@ struct hub {
 
 static void complete(const struct collective *call, int size)
 {
-    if (call->root == SUM && call->dtype == EBB_FLOAT32) {
+    if (call->root == ALL_REDUCE && call->dtype == EBB_FLOAT32) {
         ADD_UP(float)
-    } else if (call->root == SUM && call->dtype == EBB_FLOAT64) {
+    } else if (call->root == ALL_REDUCE && call->dtype == EBB_FLOAT64) {
         ADD_UP(double)
-    } else if (call->root == SUM && call->dtype == EBB_INT64) {
+    } else if (call->root == ALL_REDUCE && call->dtype == EBB_INT64) {
         ADD_UP(int64_t)
-    } else if (call->root == SUM) {
+    } else if (call->root == ALL_REDUCE) {
         ADD_UP(int32_t)
     }
-    int source = call->root == SUM ? 0 : call->root;
+    int source = call->root == ALL_REDUCE ? 0 : call->root;
     for (int rank = 0; rank < size; rank++)
         if (rank != source)
             memcpy(call->data[rank], call->data[source],
@@ -79,17 +79,17 @@ static const char *finish(struct hub *hub, int ticket, bool wait, bool *done)
     return failure;
 }
 
-static const char *start_sum(void *state, int lane, void *data, int count, ebb_dtype dtype)
+static const char *start_sum(void *state, int buffer, void *data, int count, ebb_dtype dtype)
 {
     struct rank *rank = state;
     rank->sums_started += ebb_dtype_is_floating(dtype);
-    return start(rank, &rank->tickets[lane], data, count, dtype, SUM);
+    return start(rank, &rank->tickets[buffer], data, count, dtype, ALL_REDUCE);
 }
 
-static const char *finish_sum(void *state, int lane, bool wait, bool *done)
+static const char *finish_sum(void *state, int buffer, bool wait, bool *done)
 {
     const struct rank *rank = state;
-    return finish(rank->hub, rank->tickets[lane], wait, done);
+    return finish(rank->hub, rank->tickets[buffer], wait, done);
 }
 
 static const char *broadcast(void *state, void *data, int bytes, int root)

@@ -1,7 +1,8 @@
 /* A world whose ranks are threads, each with a context, for testing without MPI.
  *
- * A sum is done only once every rank has started it, and reads the ranks' buffers only then. So a
- * buffer that is touched while it is in flight shows in the result, or to ThreadSanitizer.
+ * An all-reduce is done only once every rank has started it, and reads the ranks' buffers only
+ * then. So a buffer that is touched while it is in flight shows in the result, or to
+ * ThreadSanitizer.
  */
 #ifndef TESTS_TRAIN_DISTRIBUTED_THREADS_H
 #define TESTS_TRAIN_DISTRIBUTED_THREADS_H

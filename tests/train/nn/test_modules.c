@@ -230,7 +230,14 @@ static void an_error_ends_in_the_path_of_its_layer(void **state)
     ebb_set_child(model, "body",
                   ebb_nn_sequential(context, EBB_MODULES(ebb_nn_relu(context), inner)));
     ebb_forward_child(model, "body", ONES(2, 5));
+    ebb_error error = *ebb_get_error(context);
+    assert_string_equal(error.module, "body.1.0");
+    assert_null(strstr(error.cause, "module at"));
     assert_error(EBB_ERROR_SHAPE, "x: it has 5 features", "[12, 3] (in the module at body.1.0)");
+    error.op = "mine";
+    error.cause = "another cause";
+    assert_int_equal(ebb_raise(context, error), EBB_ERROR_SHAPE);
+    assert_error(EBB_ERROR_SHAPE, "mine: another cause (in the module at body.1.0)");
     ebb_module_free(model);
 }
 

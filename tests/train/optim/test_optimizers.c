@@ -121,8 +121,103 @@ static void bad_settings_and_parameters_are_refused(void **state)
     assert_error(EBB_ERROR_ARGUMENT, "share memory");
 }
 
+static void settings_follow_the_update_ops_descriptor(void **state)
+{
+    const ebb_op *adam = ebb_find_op("adam_update");
+    ebb_value values[EBB_MAX_ATTRIBUTES], changed[EBB_MAX_ATTRIBUTES];
+    ebb_resolve_settings(context, "mine", adam, NULL, EBB_SETTINGS({"beta1", 0}), values);
+    ebb_resolve_settings(context, "mine", adam, values, EBB_SETTINGS({"learning_rate", 2}),
+                         changed);
+    assert_true(changed[0].real == 2 && changed[3].real == 0 && changed[4].real == 0.999);
+    assert_true(ebb_setting_length(adam, 0) == 1 && ebb_setting_length(adam, 2) == 0 &&
+                ebb_setting_length(adam, 3) == 2 && ebb_setting_length(adam, 4) == 0);
+    ebb_resolve_settings(context, "mine", adam, NULL, EBB_SETTINGS({"step", 3}), values);
+    assert_error(EBB_ERROR_ARGUMENT, "mine: step: this optimizer has none");
+
+    ebb_tensor p = leaf(VECTOR(1));
+    ebb_optimizer *optimizer =
+        ebb_optimizer_create(context, adam, EBB_TENSORS(p), (ebb_settings){0});
+    assert_int_equal(
+        ebb_add_parameter_group_with(optimizer, EBB_TENSORS(p), EBB_SETTINGS({"decoupled", 1})),
+        -1);
+    assert_error(EBB_ERROR_ARGUMENT, "another kind");
+    ebb_optimizer_free(optimizer);
+
+    assert_null(
+        ebb_optimizer_create(context, ebb_find_op("add"), EBB_TENSORS(p), (ebb_settings){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "an update op");
+    ebb_op op = *adam;
+    ebb_update update = *adam->update;
+    op.update = &update;
+    update.states[3].name = NULL;
+    assert_null(ebb_optimizer_create(context, &op, EBB_TENSORS(p), (ebb_settings){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "state 3 of adam_update");
+    update.settings[1].role = EBB_SETTING_STEP;
+    assert_null(ebb_optimizer_create(context, &op, EBB_TENSORS(p), (ebb_settings){0}));
+    assert_error(EBB_ERROR_ARGUMENT, "setting 1 of adam_update");
+}
+
+static void an_op_applies_to_all_or_to_none(void **state)
+{
+    const ebb_op *mul = ebb_find_op("mul");
+    ebb_tensor a = leaf(VECTOR(1, 2)), b = leaf(VECTOR(3)), two = VECTOR(2);
+    ebb_arguments calls[] = {{EBB_TENSORS(a, two)}, {EBB_TENSORS(b, a)}};
+    ebb_apply_together(context, mul, calls, 2);
+    assert_error(EBB_ERROR_SHAPE, "it is [1], and the result is [2]");
+    calls[1].inputs = EBB_TENSORS(ebb_expand_as(b, a), two);
+    ebb_apply_together(context, mul, calls, 2);
+    assert_error(EBB_ERROR_ARGUMENT, "share memory");
+    assert_values(a, 1, 2);
+    calls[1].inputs = EBB_TENSORS(b, two);
+    assert_int_equal(ebb_apply_together(context, mul, calls, 2), EBB_OK);
+    assert_values(ebb_cat(EBB_TENSORS(a, b, two, ebb_zero_state(a)), 0), 2, 4, 6, 2, 0, 0);
+    assert_true(ebb_is_grad_enabled(context) && ebb_is_leaf(a));
+    ebb_apply_together(context, ebb_find_op("sum"), calls, 1);
+    assert_error(EBB_ERROR_ARGUMENT, "no in-place op");
+}
+
+struct steps_seen {
+    ebb_step_hooks *hooks;
+    double gradients[3];
+    bool quits, is_deleted;
+};
+
+static void note_step(ebb_tensor parameter, int index, void *user_data)
+{
+    struct steps_seen *seen = user_data;
+    seen->gradients[index] += take_item(ebb_grad(parameter));
+    if (seen->quits)
+        ebb_step_hooks_free(seen->hooks);
+    assert_false(seen->is_deleted);
+}
+
+static void note_deletion(void *user_data)
+{
+    ((struct steps_seen *)user_data)->is_deleted = true;
+}
+
+static void step_hooks_serve_any_optimizer_and_may_end_themselves(void **state)
+{
+    ebb_tensor a = leaf(VECTOR(2)), b = leaf(VECTOR(3));
+    struct steps_seen seen = {0};
+    seen.hooks =
+        ebb_step_hooks_create(context, EBB_TENSORS(a, ONES(1), b), note_step, &seen, note_deletion);
+    ebb_backward(ebb_mul(a, b));
+    assert_true(seen.gradients[0] == 3 && seen.gradients[2] == 2 && ebb_is_none(ebb_grad(a)));
+    ebb_step_hooks_reset(seen.hooks);
+    seen.quits = true;
+    ebb_backward(a);
+    assert_true(seen.gradients[0] == 4 && seen.is_deleted);
+    ebb_backward(b);
+    assert_values(ebb_grad(b), 1);
+    assert_true(ebb_identity_of(a) == ebb_identity_of(ebb_temporary(a)) &&
+                ebb_identity_of(a) != ebb_identity_of(ebb_detach(a)) && !ebb_identity_of(EBB_NONE));
+}
+
 TEST_MAIN(TEST(sgd_follows_pytorch), TEST(adam_and_adamw_follow_pytorch),
           TEST(a_step_skips_what_has_no_gradient_and_waits_on_an_error),
           TEST(a_step_makes_an_older_graph_stale),
           TEST(a_step_that_runs_out_of_memory_changes_no_parameter),
-          TEST(bad_settings_and_parameters_are_refused))
+          TEST(bad_settings_and_parameters_are_refused),
+          TEST(settings_follow_the_update_ops_descriptor), TEST(an_op_applies_to_all_or_to_none),
+          TEST(step_hooks_serve_any_optimizer_and_may_end_themselves))

@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "support/scratch.h"
 #include "support/testing.h"
 
@@ -164,7 +166,7 @@ static void weights_must_match_unless_that_is_waived(void **state)
 
     ebb_save_weights(large, scratch_path(), (ebb_weights_options){0});
     ebb_load_weights(small, scratch_path(), (ebb_weights_options){0});
-    assert_error(EBB_ERROR_FORMAT, "\"1.weight\", which the model lacks");
+    assert_error(EBB_ERROR_FORMAT, "\"1.weight\", \"1.bias\", which the model lacks");
     assert_int_equal(
         ebb_load_weights(small, scratch_path(), (ebb_weights_options){.allow_unexpected = true}),
         EBB_OK);
@@ -230,6 +232,8 @@ static void an_error_names_the_function_that_was_called(void **state)
     ebb_save_weights(run.model, path, (ebb_weights_options){0});
     assert_error(EBB_ERROR_FILE, "save_weights: path: /dev/null/file");
     ebb_save_checkpoint(context, path, run);
+    assert_int_equal(ebb_get_error(context)->system_error, ENOTDIR);
+    assert_string_equal(ebb_get_error(context)->cause, "/dev/null/file: Not a directory");
     assert_error(EBB_ERROR_FILE, "save_checkpoint: path: /dev/null/file");
     free_run(run);
 }
@@ -277,6 +281,209 @@ static void an_optimizer_of_other_parameters_or_another_decay_is_refused(void **
     ebb_module_free(model);
 }
 
+/* RMSprop for float64 vectors, as a user would add it. */
+enum { SQUARES = EBB_UPDATE_FIRST_STATE, VELOCITY };
+enum { ALPHA, RATE, STEP, MOMENTUM };
+
+static ebb_status rmsprop_infer(ebb_call *call)
+{
+    const ebb_array *parameter = call->inputs[EBB_UPDATE_PARAMETER];
+    if (parameter->dtype != EBB_FLOAT64 || parameter->shape.rank != 1)
+        return ebb_reject(call, EBB_ERROR_DTYPE, "parameter", "it must be a float64 vector");
+    for (int input = EBB_UPDATE_GRADIENT; input < call->input_count; input++)
+        if (call->inputs[input] &&
+            !ebb_shapes_equal(&call->inputs[input]->shape, &parameter->shape))
+            return ebb_reject(call, EBB_ERROR_SHAPE, NULL, "its inputs must have one size");
+    call->outputs[0]->dtype = parameter->dtype;
+    call->outputs[0]->shape = parameter->shape;
+    return EBB_OK;
+}
+
+static double *at(const ebb_array *vector, int64_t index)
+{
+    return (double *)vector->data + index * vector->strides[0];
+}
+
+static int64_t last_step;
+
+static ebb_status rmsprop_forward(ebb_call *call)
+{
+    const ebb_array *const *inputs = call->inputs;
+    double alpha = call->attributes[ALPHA].real, momentum = call->attributes[MOMENTUM].real;
+    last_step = call->attributes[STEP].integer;
+    for (int64_t index = 0; index < inputs[0]->shape.sizes[0]; index++) {
+        double gradient = *at(inputs[EBB_UPDATE_GRADIENT], index),
+               *squares = at(inputs[SQUARES], index);
+        *squares = alpha * *squares + (1 - alpha) * gradient * gradient;
+        double move = gradient / (sqrt(*squares) + 1e-8);
+        if (inputs[VELOCITY])
+            move = *at(inputs[VELOCITY], index) = momentum * *at(inputs[VELOCITY], index) + move;
+        *at(call->outputs[0], index) =
+            *at(inputs[EBB_UPDATE_PARAMETER], index) - call->attributes[RATE].real * move;
+    }
+    return EBB_OK;
+}
+
+static const ebb_update rmsprop_update = {
+    .settings = {[ALPHA] = {"alpha", .below = 1},
+                 [RATE] = {"lr", EBB_SETTING_RATE},
+                 [STEP] = {.role = EBB_SETTING_STEP},
+                 [MOMENTUM] = {"momentum"}},
+    .states = {[SQUARES] = {"square_avg"}, [VELOCITY] = {"momentum_buffer", "momentum"}},
+};
+
+static const ebb_op rmsprop = {
+    .name = "rmsprop_update",
+    .flags = EBB_OP_IN_PLACE | EBB_OP_NO_GRADIENT,
+    .inputs = {{"parameter", EBB_REUSABLE | EBB_ANY_STRIDES},
+               {"gradient"},
+               {"squares", EBB_WRITTEN},
+               {"velocity", EBB_WRITTEN | EBB_DISPENSABLE}},
+    .attributes = {[ALPHA] = {"alpha", EBB_ATTRIBUTE_REAL, {.real = 0.9}},
+                   [RATE] = {"rate", EBB_ATTRIBUTE_REAL, {.real = 0.01}},
+                   [STEP] = {"step", EBB_ATTRIBUTE_INTEGER},
+                   [MOMENTUM] = {"momentum", EBB_ATTRIBUTE_REAL}},
+    .infer = rmsprop_infer,
+    .forward = rmsprop_forward,
+    .update = &rmsprop_update,
+};
+
+/* Its parameter "b" is in a second group. */
+static ebb_training make_rmsprop_run(ebb_settings first, ebb_settings second)
+{
+    ebb_training run = {ebb_nn_module(context, NULL)};
+    for (int index = 0; index < 2; index++)
+        ebb_set_parameter(run.model, index ? "b" : "a",
+                          tensor_of(EBB_FLOAT64, EBB_SHAPE(3), NUMBERS(1, -2, 0.5)));
+    run.optimizer = ebb_optimizer_create(context, &rmsprop, ebb_parameters(run.model), first);
+    ebb_add_parameter_group_with(run.optimizer, EBB_TENSORS(ebb_member(run.model, "b")), second);
+    return run;
+}
+
+static void descend_cubes(ebb_training run, int steps)
+{
+    for (int step = 0; step < steps; step++) {
+        ebb_zero_grad(run.optimizer);
+        ebb_backward(ebb_sum(ebb_pow_scalar(ebb_cat(ebb_parameters(run.model), 0), 3)));
+        assert_int_equal(ebb_step(run.optimizer), EBB_OK);
+    }
+}
+
+static void an_update_op_of_your_own_trains_saves_and_resumes(void **state)
+{
+    for (int in_backward = 0; in_backward < 2; in_backward++) {
+        ebb_training run = make_rmsprop_run((ebb_settings){0}, EBB_SETTINGS({"momentum", 0.5}));
+        descend_cubes(run, 2);
+        assert_int_equal(ebb_save_checkpoint(context, scratch_path(), run), EBB_OK);
+        descend_cubes(run, 3);
+        /* PyTorch 2.14's RMSprop, without and with the momentum. */
+        assert_close(snapshot(run.model),
+                     tensor_of(EBB_FLOAT64, EBB_SHAPE(6),
+                               NUMBERS(0.897441766321279, -2.10830842116547, 0.401542399178335,
+                                       0.829541020567085, -2.1831381759409, 0.338788431525197)),
+                     1e-13);
+
+        ebb_training resumed =
+            make_rmsprop_run(EBB_SETTINGS({"rate", 1}, {"alpha", 0}), (ebb_settings){0});
+        ebb_set_step_in_backward(resumed.optimizer, in_backward);
+        assert_int_equal(ebb_load_checkpoint(context, scratch_path(), resumed), EBB_OK);
+        descend_cubes(resumed, 3);
+        assert_identical(snapshot(resumed.model), snapshot(run.model));
+        assert_int_equal(last_step, 5);
+        assert_ptr_equal(ebb_optimizer_op(resumed.optimizer), &rmsprop);
+        free_run(resumed);
+        free_run(run);
+    }
+    ebb_dict *file = ebb_load_safetensors(context, scratch_path());
+    assert_values(ebb_dict_get(file, "optimizer.groups.1.momentum"), 0.5);
+    assert_values(ebb_dict_get(file, "optimizer.state.0.step"), 2);
+    assert_true(ebb_dict_has(file, "optimizer.state.0.square_avg") &&
+                ebb_dict_has(file, "optimizer.state.1.momentum_buffer") &&
+                !ebb_dict_has(file, "optimizer.state.0.momentum_buffer"));
+    ebb_dict_free(file);
+
+    ebb_training other = make_rmsprop_run((ebb_settings){0}, (ebb_settings){0});
+    ebb_optimizer_free(other.optimizer);
+    other.optimizer =
+        ebb_sgd(context, EBB_TENSORS(ebb_member(other.model, "a")), 1, (ebb_sgd_options){0});
+    ebb_load_checkpoint(context, scratch_path(), other);
+    assert_error(EBB_ERROR_FORMAT, "another kind");
+    free_run(other);
+}
+
+static ebb_dict *dict_of(const char *name, ebb_tensor x)
+{
+    ebb_dict *dict = ebb_dict_create(context);
+    ebb_dict_set(dict, name, x);
+    return dict;
+}
+
+static void a_host_saves_and_loads_through_state_dicts(void **state)
+{
+    ebb_tensor weight = leaf(VECTOR(1, 2)), moment = HOLD(VECTOR(3, 4));
+    ebb_dict *model = dict_of("w", weight), *data = dict_of("position", INDICES(9, 2, 4));
+    ebb_dict_set(model, "tied", weight);
+    ebb_optimizer_state optimizer = {NULL,
+                                     7,
+                                     EBB_TENSORS(weight),
+                                     EBB_INTEGERS(1),
+                                     dict_of("0.gain", VECTOR(5)),
+                                     dict_of("0.moment", moment)};
+    ebb_saving *saving = ebb_saving_create(context);
+    ebb_saving_add(saving, EBB_SECTION_MODEL, model);
+    ebb_saving_add(saving, EBB_SECTION_DATA, data);
+    ebb_saving_add_optimizer(saving, &optimizer);
+    ebb_saving_add_paths(saving, optimizer.parameters, model);
+    assert_int_equal(ebb_saving_count(saving), 9);
+    assert_int_equal(ebb_saving_write(saving, scratch_path()), EBB_OK);
+    ebb_saving_free(saving);
+
+    ebb_zero_(ebb_detach(weight));
+    ebb_zero_(moment);
+    optimizer.steps = 0;
+    ebb_dict_set(optimizer.settings, "0.gain", VECTOR(0));
+    ebb_loading *loading = ebb_loading_create(context, scratch_path(), true);
+    ebb_loading_plan_optimizer(loading, &optimizer, (const char *[]){"gain", "loss", NULL});
+    assert_error(EBB_ERROR_FORMAT, "load_checkpoint", scratch_path(), "it has no loss");
+    ebb_loading_check_paths(loading, EBB_TENSORS(moment), model);
+    assert_error(EBB_ERROR_FORMAT, "parameter 0 is \"w\", and this one's \"\"");
+    ebb_loading_reject(loading, "it is %d", 5);
+    assert_error(EBB_ERROR_FORMAT, scratch_path(), ": it is 5");
+    ebb_loading_plan_model(loading, (ebb_model_state){model}, (ebb_weights_options){0}, NULL);
+    ebb_loading_plan_optimizer(loading, &optimizer, (const char *[]){"gain", NULL});
+    assert_values(ebb_cat(EBB_TENSORS(weight, moment), 0), 0, 0, 0, 0);
+    assert_int_equal(ebb_loading_commit(loading), EBB_OK);
+    assert_values(
+        ebb_cat(EBB_TENSORS(weight, moment, ebb_dict_get(optimizer.settings, "0.gain")), 0), 1, 2,
+        3, 4, 5);
+    assert_int_equal(optimizer.steps, 7);
+    assert_values(ebb_loading_read(loading, "model.tied"), 1, 2);
+    assert_true(ebb_is_none(ebb_loading_read(loading, "tied")));
+    ebb_dict_free(data);
+    data = ebb_loading_read_section(loading, EBB_SECTION_DATA);
+    assert_int_equal(ebb_check_data_position(context, data, (ebb_epoch){9, 2, 4}), EBB_OK);
+    ebb_check_data_position(context, data, (ebb_epoch){9, 2, 3});
+    assert_error(EBB_ERROR_FORMAT, "batch 4 of 9");
+    ebb_loading_free(loading);
+
+    ebb_dict *partial = dict_of("tied", weight), *mismatches = ebb_dict_create(context);
+    ebb_dict_set(partial, "more", moment);
+    ebb_save_model_state(context, (ebb_model_state){partial}, scratch_path(),
+                         (ebb_weights_options){0});
+    ebb_dict_set(model, "bias", moment);
+    loading = ebb_loading_create(context, scratch_path(), false);
+    ebb_loading_plan_model(loading, (ebb_model_state){model},
+                           (ebb_weights_options){.allow_missing = true, .allow_unexpected = true},
+                           mismatches);
+    assert_string_equal(ebb_dict_get_metadata(mismatches, "bias"), "missing");
+    assert_string_equal(ebb_dict_get_metadata(mismatches, "more"), "unexpected");
+    assert_null(ebb_dict_metadata_key(mismatches, 2)); /* "w" comes with "tied" */
+    ebb_loading_free(loading);
+    ebb_dict *dicts[] = {model, data, partial, mismatches, optimizer.settings, optimizer.state};
+    for (int index = 0; index < LENGTH(dicts); index++)
+        ebb_dict_free(dicts[index]);
+}
+
 TEST_MAIN(TEST(a_run_resumes_to_the_same_bits_from_any_step),
           TEST(a_checkpoint_that_does_not_fit_changes_nothing),
           TEST(a_load_that_runs_out_of_memory_changes_nothing),
@@ -285,4 +492,6 @@ TEST_MAIN(TEST(a_run_resumes_to_the_same_bits_from_any_step),
           TEST(an_adapter_is_not_replaced_by_nothing),
           TEST(an_error_names_the_function_that_was_called),
           TEST(a_group_remembers_whether_its_rate_is_its_own),
-          TEST(an_optimizer_of_other_parameters_or_another_decay_is_refused))
+          TEST(an_optimizer_of_other_parameters_or_another_decay_is_refused),
+          TEST(an_update_op_of_your_own_trains_saves_and_resumes),
+          TEST(a_host_saves_and_loads_through_state_dicts))

@@ -1,6 +1,5 @@
-/* It calls nothing of ours, so it serves the hosts too, which carry their own copies of the
- * library.
- */
+/* The MPI transport: non-blocking all-reduce, broadcast, and a progress thread. It calls nothing
+ * of ours, so it serves the hosts too, which carry their own copies of the library. */
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,12 +9,12 @@
 #include "ebbgrad_mpi.h"
 
 /* MPI moves a message only while it is being called, and a large one takes many calls. So a thread
- * calls it while a sum is in flight, and sleeps in between to leave the core to backward. */
+ * calls it while an all-reduce is in flight, and sleeps in between to leave backward the core. */
 enum { TESTS_PER_TURN = 16, PAUSE_NANOSECONDS = 200000 };
 
 struct link {
     MPI_Comm communicator;
-    MPI_Request lanes[EBB_TRANSPORT_LANES];
+    MPI_Request requests[EBB_TRANSPORT_LANES];
     int codes[EBB_TRANSPORT_LANES]; /* of what the thread found */
     bool started_mpi, has_thread, is_closing;
     pthread_t thread;
@@ -36,19 +35,19 @@ static const char *outcome(struct link *link, int code)
     return failure;
 }
 
-static bool is_in_flight(const struct link *link, int lane)
+static bool is_in_flight(const struct link *link, int buffer)
 {
-    return link->lanes[lane] != MPI_REQUEST_NULL && link->codes[lane] == MPI_SUCCESS;
+    return link->requests[buffer] != MPI_REQUEST_NULL && link->codes[buffer] == MPI_SUCCESS;
 }
 
-/* Returns whether any sum is still in flight. */
-static bool move_sums(struct link *link)
+/* Returns whether any all-reduce is still in flight. */
+static bool make_progress(struct link *link)
 {
     bool any = false;
-    for (int lane = 0; lane < EBB_TRANSPORT_LANES; lane++) {
-        for (int count = 0, done = 0; count < TESTS_PER_TURN && is_in_flight(link, lane); count++)
-            link->codes[lane] = MPI_Test(&link->lanes[lane], &done, MPI_STATUS_IGNORE);
-        any |= is_in_flight(link, lane);
+    for (int buffer = 0; buffer < EBB_TRANSPORT_LANES; buffer++) {
+        for (int count = 0, done = 0; count < TESTS_PER_TURN && is_in_flight(link, buffer); count++)
+            link->codes[buffer] = MPI_Test(&link->requests[buffer], &done, MPI_STATUS_IGNORE);
+        any |= is_in_flight(link, buffer);
     }
     return any;
 }
@@ -58,7 +57,7 @@ static void *keep_moving(void *state)
     struct link *link = state;
     pthread_mutex_lock(&link->lock);
     while (!link->is_closing) {
-        if (!move_sums(link)) {
+        if (!make_progress(link)) {
             pthread_cond_wait(&link->has_work, &link->lock);
             continue;
         }
@@ -70,7 +69,7 @@ static void *keep_moving(void *state)
     return NULL;
 }
 
-static const char *start_sum(void *state, int lane, void *data, int count, ebb_dtype dtype)
+static const char *start_all_reduce(void *state, int buffer, void *data, int count, ebb_dtype dtype)
 {
     struct link *link = state;
     MPI_Datatype type = dtype == EBB_FLOAT32   ? MPI_FLOAT
@@ -78,22 +77,22 @@ static const char *start_sum(void *state, int lane, void *data, int count, ebb_d
                         : dtype == EBB_INT64   ? MPI_INT64_T
                                                : MPI_INT32_T;
     pthread_mutex_lock(&link->lock);
-    link->codes[lane] = MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, link->communicator,
-                                       &link->lanes[lane]);
+    link->codes[buffer] = MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM,
+                                         link->communicator, &link->requests[buffer]);
     pthread_cond_signal(&link->has_work);
-    return outcome(link, link->codes[lane]);
+    return outcome(link, link->codes[buffer]);
 }
 
-static const char *finish_sum(void *state, int lane, bool wait, bool *done)
+static const char *finish_all_reduce(void *state, int buffer, bool wait, bool *done)
 {
     struct link *link = state;
     pthread_mutex_lock(&link->lock);
     if (!wait)
-        move_sums(link);
-    else if (is_in_flight(link, lane))
-        link->codes[lane] = MPI_Wait(&link->lanes[lane], MPI_STATUS_IGNORE);
-    *done = !is_in_flight(link, lane);
-    return outcome(link, link->codes[lane]);
+        make_progress(link);
+    else if (is_in_flight(link, buffer))
+        link->codes[buffer] = MPI_Wait(&link->requests[buffer], MPI_STATUS_IGNORE);
+    *done = !is_in_flight(link, buffer);
+    return outcome(link, link->codes[buffer]);
 }
 
 static const char *broadcast(void *state, void *data, int bytes, int root)
@@ -104,7 +103,7 @@ static const char *broadcast(void *state, void *data, int bytes, int root)
 }
 
 /* An application that started MPI may call it at any time, which only the highest level allows
- * beside our thread. Without the thread, sums move when backward asks about them. */
+ * beside our thread. Without the thread, all-reduces move when backward asks about them. */
 static void start_thread(struct link *link)
 {
     int level = MPI_THREAD_SINGLE;
@@ -145,9 +144,9 @@ static ebb_transport open_link(MPI_Comm communicator, bool started_mpi)
     *link = (struct link){.started_mpi = started_mpi,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .has_work = PTHREAD_COND_INITIALIZER};
-    for (int lane = 0; lane < EBB_TRANSPORT_LANES; lane++)
-        link->lanes[lane] = MPI_REQUEST_NULL;
-    ebb_transport transport = {link, .start_sum = start_sum, .finish_sum = finish_sum,
+    for (int buffer = 0; buffer < EBB_TRANSPORT_LANES; buffer++)
+        link->requests[buffer] = MPI_REQUEST_NULL;
+    ebb_transport transport = {link, .start_sum = start_all_reduce, .finish_sum = finish_all_reduce,
                                .broadcast = broadcast, .close = close_link};
     if (MPI_Comm_dup(communicator, &link->communicator) == MPI_SUCCESS &&
         MPI_Comm_set_errhandler(link->communicator, MPI_ERRORS_RETURN) == MPI_SUCCESS &&

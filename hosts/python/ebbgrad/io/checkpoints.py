@@ -1,4 +1,5 @@
-"""Training checkpoints, in the format that docs/files.md gives."""
+"""Training checkpoints of Python's objects. The library knows the format: this gives it named
+tensors, and keeps whatever is no tensor in a JSON text of its own."""
 
 from __future__ import annotations
 
@@ -7,86 +8,84 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
 
-from .. import _types
-from .._creation import get_rng_state, set_rng_state, tensor, zeros, zeros_like
+from .. import _core, _types
+from .._creation import tensor
+from .._dicts import pack, unpack
 from .._tensor import Tensor
 from ..nn.module import Module
 from ..optim.lr_scheduler import LRScheduler
-from ..optim.optimizers import Optimizer
+from ..optim.optimizers import Group, Optimizer
 from ..utils.data import DataLoader
-from .files import (
-    CHECKPOINT_KEY,
-    MODEL,
-    VERSION,
-    Path,
-    TensorFile,
-    called_as,
-    is_checkpoint,
-    mismatch,
-    plan_weights,
-    save_safetensors,
-)
+from .files import Loading, Path, check_order
 from .values import VALUES, decode, encode, from_bytes, is_numpy, to_bytes
 
-CHECKSUM_KEY = "ebbgrad.checksum"
+MODEL, SETTINGS, STATE, DATA, EXTRA = _core.list_sections()
 
 
-def _setting_parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _scheduler_name(scheduler: LRScheduler) -> str:
+    return f"scheduler.{type(scheduler).__name__}"
+
+
+def _split(section: str, parts: Mapping[str, Any], values: dict[str, Any]) -> object:
+    """Gives the tensors, packed, and adds the rest to `values`."""
+    values.update({f"{section}{k}": x for k, x in parts.items() if not isinstance(x, Tensor)})
+    return pack({str(key): x for key, x in parts.items() if isinstance(x, Tensor)})
+
+
+def _split_settings(groups: list[Group], values: dict[str, Any]) -> object:
     """Numbers as float64, for every host; and the value itself unless those say all about it."""
-    is_list = isinstance(value, (tuple, list))
-    items = value if is_list else [value]
-    if all(isinstance(item, (int, float, Tensor)) or is_numpy(item, "biuf") for item in items):
-        numbers = [item.tolist() if hasattr(item, "tolist") else item for item in items]
-        yield name, tensor(numbers if is_list else numbers[0], dtype=_types.float64)
-    if not isinstance(value, list) and all(type(item) in (bool, int, float) for item in items):
-        return
-    yield name, _Exact(value)
-
-
-class _Exact(NamedTuple):
-    """A value that goes into the JSON even if it is a Tensor."""
-
-    value: Any
-
-
-def _optimizer_parts(optimizer: Optimizer, model: Module | None) -> Iterator[tuple[str, Any]]:
-    state = optimizer.state_dict()
-    yield "optimizer.steps", tensor(optimizer._step_count)
-    for number, group in enumerate(state["param_groups"]):
-        yield f"optimizer.groups.{number}.size", tensor(len(group.pop("params")))
+    tensors = {}
+    for number, group in enumerate(groups):
         for key, value in group.items():
-            yield from _setting_parts(f"optimizer.groups.{number}.{key}", value)
-    for number, values in state["state"].items():
-        for key, value in values.items():
-            is_count = key == "step" and isinstance(value, Tensor)
-            yield f"optimizer.state.{number}.{key}", value.long() if is_count else value
-    if model is not None:
-        for number, path in enumerate(_paths(optimizer, model)):
-            yield f"optimizer.parameters.{number}.path", from_bytes(path.encode())
+            if key == "params":
+                continue
+            is_list = isinstance(value, (tuple, list))
+            items = value if is_list else [value]
+            if all(isinstance(x, (int, float, Tensor)) or is_numpy(x, "biuf") for x in items):
+                numbers = [x.tolist() if hasattr(x, "tolist") else x for x in items]
+                tensors[f"{number}.{key}"] = tensor(
+                    numbers if is_list else numbers[0], dtype=_types.float64
+                )
+            if isinstance(value, list) or not all(type(x) in (bool, int, float) for x in items):
+                values[f"{SETTINGS}{number}.{key}"] = value
+    return pack(tensors)
 
 
-def _paths(optimizer: Optimizer, model: Module) -> list[str]:
-    """Empty for a parameter that is not the model's."""
-    paths = {id(x): path for path, x in model.named_parameters()}
-    return [paths.get(id(x), "") for x in optimizer._parameters()]
+def _split_optimizer(
+    optimizer: Optimizer, state_dict: Mapping[str, Any], values: dict[str, Any]
+) -> Any:
+    """The fields of an ebb_optimizer_state."""
+    groups = state_dict["param_groups"]
+    state = {f"{n}.{key}": x for n, own in state_dict["state"].items() for key, x in own.items()}
+    return (
+        optimizer._update_op(),
+        optimizer._step_count,
+        tuple(optimizer._parameters()),
+        tuple(len(group["params"]) for group in groups),
+        _split_settings(groups, values),
+        _split(STATE, state, values),
+    )
 
 
-def _write(parts: list[tuple[str, Any]], path: Path) -> None:
-    tensors = {name: value for name, value in parts if isinstance(value, Tensor)}
-    values = {
-        name: encode(
-            value.value if isinstance(value, _Exact) else value,
-            f"{os.fsdecode(path)}: {name}",
-            tensors,
-        )
-        for name, value in parts
-        if not isinstance(value, Tensor)
-    }
-    if values:
-        tensors[VALUES] = from_bytes(json.dumps(values).encode())
-    save_safetensors(tensors, path, {CHECKPOINT_KEY: VERSION, CHECKSUM_KEY: ""})
+def _paths(model: Module | None) -> list[object]:
+    """The last argument of a call about an optimizer, which is left out if there is no model."""
+    return [] if model is None else [pack(dict(model.named_parameters(remove_duplicate=False)))]
+
+
+def _encode_values(values: Mapping[str, Any], path: Path, first: int) -> dict[str, Tensor]:
+    """The JSON, after the tensors that it names, which are numbered from `first`."""
+    tensors: dict[str, Tensor] = {}
+
+    def set_aside(x: Tensor) -> str:
+        name = f"{VALUES}.{first + len(tensors)}"
+        tensors[name] = x
+        return name
+
+    where = os.fsdecode(path)
+    encoded = {name: encode(x, f"{where}: {name}", set_aside) for name, x in values.items()}
+    return {**tensors, VALUES: from_bytes(json.dumps(encoded).encode())} if values else {}
 
 
 def save_checkpoint(
@@ -100,80 +99,73 @@ def save_checkpoint(
 ) -> None:
     """Saves these and the random state. `extra` maps names to Tensors, numbers, texts, None and
     NumPy arrays, and to lists, tuples and dicts of them."""
-    with called_as("save_checkpoint", path, model):
-        parts: list[tuple[str, Any]] = [("random", get_rng_state())]
-        if model is not None:
-            parts += ((MODEL + key, x) for key, x in model.state_dict(keep_vars=True).items())
-        if optimizer is not None:
-            parts += _optimizer_parts(optimizer, model)
-        if scheduler is not None:
-            parts.append((f"scheduler.{type(scheduler).__name__}", scheduler.state_dict()))
-        if loader is not None:
-            parts += ((f"data.{key}", value) for key, value in loader.state_dict().items())
-        for key, value in (extra or {}).items():
-            if type(key) is not str:
-                raise TypeError(f"{os.fsdecode(path)}: extra's key {key!r} is not a str")
-            parts.append((f"extra.{key}", value))
-        _write(parts, path)
+    check_order("save_checkpoint", path, model)
+    for key in extra or {}:
+        if type(key) is not str:
+            raise TypeError(f"{os.fsdecode(path)}: extra's key {key!r} is not a str")
+    saving = _core.create_saving()
+    values: dict[str, Any] = {}
+    if model is not None:
+        _core.add_section(saving, MODEL, _split(MODEL, model.state_dict(keep_vars=True), values))
+    if optimizer is not None:
+        fields = _split_optimizer(optimizer, optimizer.state_dict(), values)
+        _core.add_optimizer(saving, fields, *_paths(model))
+    if scheduler is not None:
+        values[_scheduler_name(scheduler)] = scheduler.state_dict()
+    if loader is not None:
+        _core.add_section(saving, DATA, _split(DATA, loader.state_dict(), values))
+    count = _core.add_section(saving, EXTRA, _split(EXTRA, extra or {}, values))
+    _core.add_section(saving, "", pack(_encode_values(values, path, count)))
+    _core.write_saving(saving, os.fsencode(path))
 
 
-class _Loading:
-    """Nothing changes until the targets are filled, and then the `changes` cannot fail."""
+class _RunLoading(Loading):
+    """Python's objects change after the commit, by `changes`, which cannot fail."""
 
-    def __init__(self, file: TensorFile) -> None:
-        self.file = file
-        if not is_checkpoint(file):
-            raise self.fault(f"it is not a checkpoint: its metadata has no {CHECKPOINT_KEY}")
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, whole_run=True)
         self.values: dict[str, Any] = {}
-        if VALUES in file.names:
-            text = to_bytes(file.read(VALUES))
-            with self.doubting(VALUES):
-                self.values = {**json.loads(text)}
-        self.names = [*file.names, *self.values]
-        self.targets = {"random": get_rng_state()}
-        self.changes: list[Callable[[], None]] = [lambda: set_rng_state(self.targets["random"])]
+        self.changes: list[Callable[[], None]] = []
 
-    def commit(self) -> None:
-        for change in self.changes:
-            change()
-
-    def fault(self, cause: str) -> RuntimeError:
-        return mismatch(self.file, cause)
+    def reject(self, cause: str) -> NoReturn:
+        _core.reject_file(self.handle, "".join(c if c.isprintable() else "?" for c in cause))
 
     @contextlib.contextmanager
-    def doubting(self, name: str) -> Iterator[None]:
+    def doubting(self, subject: str) -> Iterator[None]:
+        """Turns what a damaged value raises into an error that names the file."""
         try:
             yield
         except (LookupError, RecursionError, TypeError, ValueError) as error:
-            raise self.fault(f"its {name!r} is corrupt, or nests too deep: {error}") from None
+            self.reject(f"{subject}: {error}")
 
-    def read(self, name: str) -> Any:
-        if name in self.values:
-            with self.doubting(name):
-                return decode(self.values[name], self.file.read)
-        return self.file.read(name)
+    def read_json(self) -> None:
+        if (text := _core.read_if_present(self.handle, VALUES)) is not None:
+            with self.doubting(f"its {VALUES!r} is corrupt, or nests too deep"):
+                self.values = {**json.loads(to_bytes(text))}
 
-    def read_under(self, prefix: str) -> dict[str, Any]:
-        return {
-            name.removeprefix(prefix): self.read(name)
-            for name in self.names
-            if name.startswith(prefix)
-        }
+    def read_tensor(self, name: str) -> Tensor:
+        if (x := _core.read_if_present(self.handle, name)) is None:
+            raise LookupError(f"there is no tensor {name!r}")
+        return x
 
-    def plan_group(self, optimizer: Optimizer, number: int) -> dict[str, Any]:
-        prefix = f"optimizer.groups.{number}."
-        group, saved = dict(optimizer.param_groups[number]), self.read_under(prefix)
-        saved.pop("has_own_rate", None)  # only C's groups follow one another
-        if (size := int(saved.pop("size", 0))) != len(group["params"]):
-            raise self.fault(
-                f"its optimizer has {size} parameters in group {number}, "
-                f"and this one {len(group['params'])}"
-            )
-        for key, value in optimizer.defaults.items():
-            if key not in saved and not isinstance(value, bool):
-                raise self.fault(f"its optimizer is of another kind: it has no {key}")
-        for key, value in saved.items():
-            if prefix + key not in self.values:
+    def read_value(self, name: str) -> Any:
+        with self.doubting(f"its {name!r} is corrupt, or nests too deep"):
+            return decode(self.values[name], self.read_tensor)
+
+    def values_in(self, section: str) -> dict[str, Any]:
+        names = (name for name in self.values if name.startswith(section))
+        return {name.removeprefix(section): self.read_value(name) for name in names}
+
+    def read_section(self, section: str) -> dict[str, Any]:
+        return {**unpack(_core.read_section(self.handle, section)), **self.values_in(section)}
+
+    def plan_groups(self, optimizer: Optimizer, settings: dict[str, Tensor]) -> list[Group]:
+        groups = {str(number): dict(group) for number, group in enumerate(optimizer.param_groups)}
+        exact = self.values_in(SETTINGS)
+        for name, value in {**settings, **exact}.items():
+            number, _, key = name.partition(".")
+            group = groups.get(number, {})
+            if name not in exact:
                 value = tuple(value.tolist()) if value.dim() else value.item()
                 if (
                     isinstance(group.get(key), int)
@@ -181,76 +173,71 @@ class _Loading:
                     and value.is_integer()
                 ):
                     value = type(group[key])(value)
-            if key == "decoupled_weight_decay" and bool(value) != bool(group.get(key)):
-                kinds = "AdamW, not Adam" if value else "Adam, not AdamW"
-                raise self.fault(f"its optimizer is of another kind: {kinds}")
             group[key] = value
-        try:
-            optimizer._check_group(group)
-        except (TypeError, ValueError) as error:
-            raise self.fault(str(error)) from None
-        return group
+        with self.doubting("its optimizer"):
+            for group in groups.values():
+                optimizer._check_group(group)
+        return list(groups.values())
 
-    def plan_state(self, optimizer: Optimizer) -> dict[Tensor, dict[str, Any]]:
+    def plan_state(
+        self, optimizer: Optimizer, tensors: dict[str, Tensor]
+    ) -> dict[Tensor, dict[str, Any]]:
         parameters = {str(number): x for number, x in enumerate(optimizer._parameters())}
         state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
-        for name in self.names:
-            if not name.startswith("optimizer.state."):
-                continue
-            number, _, key = name.removeprefix("optimizer.state.").partition(".")
+        exact = self.values_in(STATE)
+        for name, value in {**tensors, **exact}.items():
+            number, _, key = name.partition(".")
             if number not in parameters:
-                raise self.fault(f"its {name!r} is for no parameter")
-            parameter = parameters[number]
-            value = optimizer.state.get(parameter, {}).get(key)
-            if name in self.values:
-                value = self.read(name)
-            elif key == "step":
-                value = self.targets[name] = zeros(())
-            elif isinstance(value, Tensor) or key in ("exp_avg", "exp_avg_sq", "momentum_buffer"):
-                value = self.targets[name] = (
-                    value if isinstance(value, Tensor) else zeros_like(parameter)
-                )
-            else:
-                value = self.file.read(name)
-            state[parameter][key] = value
+                self.reject(f"its {STATE + name!r} is for no parameter")
+            old = optimizer.state.get(parameters[number], {}).get(key)
+            if name not in exact and key == "step":
+                value = value.float()
+            elif name not in exact and isinstance(old, Tensor):
+                value = old  # the commit fills it where it lies
+            state[parameters[number]][key] = value
         return state
 
-    def plan_optimizer(self, optimizer: Optimizer) -> None:
-        if "optimizer.steps" not in self.names:
-            raise self.fault("it holds no optimizer")
-        count, steps = len(optimizer.param_groups), int(self.read("optimizer.steps"))
-        if f"optimizer.groups.{count}.size" in self.names:
-            raise self.fault(f"its optimizer has more groups than this one's {count}")
-        groups = [self.plan_group(optimizer, number) for number in range(count)]
-        state = self.plan_state(optimizer)
+    def plan_optimizer(self, optimizer: Optimizer, model: Module | None) -> None:
+        # A flag may be one that other hosts lack, and what is in the JSON need be no tensor.
+        exact = {
+            n.removeprefix(SETTINGS).partition(".")[2]
+            for n in self.values
+            if n.startswith(SETTINGS)
+        }
+        required = tuple(
+            key
+            for key, value in optimizer.defaults.items()
+            if not isinstance(value, bool) and key not in exact
+        )
+        # An override of state_dict could give copies, and the live tensors are the ones to fill.
+        live = {
+            "param_groups": optimizer.param_groups,
+            "state": {n: optimizer.state.get(x, {}) for n, x in enumerate(optimizer._parameters())},
+        }
+        fields = _split_optimizer(optimizer, live, {})
+        steps = _core.plan_optimizer(self.handle, required, fields, *_paths(model))
+        settings, tensors = map(unpack, fields[-2:])
+        groups, state = self.plan_groups(optimizer, settings), self.plan_state(optimizer, tensors)
         self.changes.append(
             lambda: vars(optimizer).update(param_groups=groups, state=state, _step_count=steps)
         )
 
-    def check_paths(self, optimizer: Optimizer, model: Module) -> None:
-        """Any of a shared parameter's paths will do."""
-        at = dict(model.named_parameters(remove_duplicate=False))
-        paths, names = _paths(optimizer, model), set(self.names)
-        for number, parameter in enumerate(optimizer._parameters()):
-            name, own = f"optimizer.parameters.{number}.path", paths[number]
-            saved = to_bytes(self.read(name)).decode(errors="replace") if name in names else own
-            if saved != own and at.get(saved) is not parameter:
-                raise self.fault(
-                    f"its optimizer's parameter {number} is {saved!r}, and this one's {own!r}"
-                )
-
     def plan_scheduler(self, scheduler: LRScheduler) -> None:
-        name = f"scheduler.{type(scheduler).__name__}"
-        state = self.read(name) if name in self.values else None
+        name = _scheduler_name(scheduler)
+        state = self.read_value(name) if name in self.values else None
         if not isinstance(state, dict) or not scheduler._fits(state):
-            raise self.fault(f"it holds no such {type(scheduler).__name__}")
+            self.reject(f"it holds no such {type(scheduler).__name__}")
         self.changes.append(lambda: scheduler.load_state_dict(state))
 
     def plan_loader(self, loader: DataLoader) -> None:
-        state = self.read_under("data.")
-        if objection := loader._objection_to(state):
-            raise self.fault(objection)
+        state = self.read_section(DATA)
+        with self.doubting("its data"):
+            loader._check_state(state)
         self.changes.append(lambda: loader.load_state_dict(state))
+
+    def change_objects(self) -> None:
+        for change in self.changes:
+            change()
 
 
 def load_checkpoint(
@@ -262,24 +249,23 @@ def load_checkpoint(
     loader: DataLoader | None = None,
 ) -> dict[str, Any]:
     """Loads the parts that are given, and the random state. Returns what was saved as `extra`."""
-    with called_as("load_checkpoint", path, model), TensorFile(path) as file:
-        loading = _Loading(file)
+    check_order("load_checkpoint", path, model)
+    with _RunLoading(path) as loading:
+        loading.read_json()
         if model is not None:
-            loading.targets.update(plan_weights(file, model)[0])
+            loading.plan_model(model)
         if optimizer is not None:
-            loading.plan_optimizer(optimizer)
-        if optimizer is not None and model is not None:
-            loading.check_paths(optimizer, model)
+            loading.plan_optimizer(optimizer, model)
         if scheduler is not None:
             loading.plan_scheduler(scheduler)
         if loader is not None:
             loading.plan_loader(loader)
-        extra = loading.read_under("extra.")
+        extra = loading.read_section(EXTRA)
         try:
-            file.fill(loading.targets)
+            _core.commit_loading(loading.handle)
         except KeyboardInterrupt:
             # Python delivers it as the call returns, when the tensors have already changed.
-            loading.commit()
+            loading.change_objects()
             raise
-    loading.commit()
+    loading.change_objects()
     return extra

@@ -1,4 +1,4 @@
-"""Python's values in a checkpoint, as JSON from which they come back with their own types.
+"""Python's values in a training checkpoint, as JSON from which they come back with their types.
 
 A JSON object has one key, which says what it stands for. Tensors and NumPy's bytes stay outside the
 JSON, as tensors of the file.
@@ -36,25 +36,19 @@ def is_numpy(value: Any, kinds: str = "biufc") -> bool:
     )
 
 
-def encode(value: Any, where: str, tensors: dict[str, Tensor]) -> Any:
-    """Adds to `tensors`. `where` names the value in an error."""
-
-    def set_aside(x: Tensor) -> str:
-        name = f"{VALUES}.{len(tensors)}"
-        tensors[name] = x
-        return name
-
+def encode(value: Any, where: str, set_aside: Callable[[Tensor], str]) -> Any:
+    """`where` names the value in an error, and `set_aside` gives a tensor its name in the file."""
     kind = type(value)
     if value is None or kind in (bool, int, float, str):
         return value
     if isinstance(value, Tensor):
         return {"tensor": set_aside(value)}
     if kind in (list, tuple):
-        items = [encode(item, f"{where}[{index}]", tensors) for index, item in enumerate(value)]
+        items = [encode(item, f"{where}[{index}]", set_aside) for index, item in enumerate(value)]
         return items if kind is list else {"tuple": items}
     if kind in _DICTS.values():
         pairs = [
-            [encode(part, f"{where}[{pair[0]!r}]", tensors) for part in pair]
+            [encode(part, f"{where}[{pair[0]!r}]", set_aside) for part in pair]
             for pair in value.items()
         ]
         return {kind.__name__: pairs}

@@ -1,4 +1,4 @@
-"""Data-parallel training."""
+"""Distributed data parallel (DDP) training."""
 
 from __future__ import annotations
 
@@ -45,9 +45,9 @@ class _Replica:
             if replica := held():
                 replica.notice()
 
-        for place, parameter in enumerate(self.parameters):
-            if place not in self.hooks and parameter.requires_grad:
-                self.hooks[place] = parameter.register_hook(notice)
+        for index, parameter in enumerate(self.parameters):
+            if index not in self.hooks and parameter.requires_grad:
+                self.hooks[index] = parameter.register_hook(notice)
 
     def notice(self) -> None:
         reached = getattr(_running, "reached", None)

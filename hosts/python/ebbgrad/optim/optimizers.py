@@ -1,19 +1,20 @@
-"""Optimizers. They keep the books; the arithmetic is the library's update ops."""
+"""Optimizers. They keep PyTorch's param_groups and state; the library's update ops do the rest."""
 
 from __future__ import annotations
 
 import copy
+import functools
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._core import Op
-from .._creation import zeros, zeros_like
+from .. import _core
+from .._creation import zeros
 from .._symbolic import is_capturing
 from .._tensor import Tensor
 from .._types import refuse
 from ..autograd import enable_grad
-from .step_hooks import STEP_HOOKS, StepHooks
 
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
@@ -36,6 +37,9 @@ class Optimizer:
 
     def _check_group(self, group: Group) -> None:
         """Raises for a setting that is out of range."""
+
+    def _update_op(self) -> _core.Op | None:
+        return None
 
     def add_param_group(self, param_group: Group) -> None:
         given = param_group["params"]
@@ -93,21 +97,62 @@ class Optimizer:
         self.state, self.param_groups = defaultdict(dict, state), groups
 
 
+class _Update:
+    """An update op, and what its descriptor says of the state: each tensor's name, with any setting
+    without which there is none; and whether the steps are counted."""
+
+    def __init__(self, name: str) -> None:
+        self.op = _core.Op(name, in_place=True)
+        self.states, self.counts_steps = _core.describe_update(self.op)
+
+
+_describe = functools.cache(_Update)
+
+
+def _plan(
+    update: _Update, group: Group, parameter: Tensor, gradient: Tensor, old: dict[str, Any] | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The update's arguments, and the parameter's state once it has been made."""
+    state = dict(old) if old else {"step": zeros(())} if update.counts_steps else {}
+    step: Any = 1
+    tensors = []
+    for name, condition in update.states:
+        x = state[name] if old and not condition else state.get(name)
+        if x is not None:
+            step = 2  # all that an op which does not count them needs to know
+        if condition and not group[condition]:
+            x = None
+        elif x is None:
+            x = state[name] = _core.zero_state(parameter)
+        tensors.append(x)
+    if update.counts_steps:
+        if is_capturing():  # a program must count its steps in the tensor that it shares
+            step = state["step"].add_(1).long()
+        else:
+            state["step"] = state["step"] + 1
+            step = int(state["step"])
+    return (group, step, parameter, gradient, *tensors), state
+
+
+# Apart from the optimizers, so that a copy or a pickle of one has none. Hooks end with their entry.
+_STEP_HOOKS: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
+
+
 class _FusedOptimizer(Optimizer):
-    """Updates all parameters in one call, so that a step happens whole or not at all."""
+    """The optimizer of an update op. A subclass names the op, and gives each of its settings a
+    default. All parameters are updated in one call, so that a step happens whole or not at all."""
 
     _update: str
     _lacking: tuple[str, ...] = ("maximize", "foreach", "differentiable", "fused")
 
-    def _check_group(self, group: Group) -> None:
-        refuse(type(self).__name__, **{name: group.get(name) for name in self._lacking})
-        for name in ("lr", "weight_decay", "momentum", "eps"):
-            if not group.get(name, 0) >= 0:
-                raise ValueError(f"Invalid {name} value: {group[name]}")
+    def _update_op(self) -> _core.Op:
+        return _describe(self._update).op
 
-    def _plan(self, parameter: Tensor, group: Group) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The op's arguments after the gradient, and the parameter's state once it has run."""
-        raise NotImplementedError
+    def _check_group(self, group: Group) -> None:
+        for name in self._lacking:
+            if name in group and group[name] is not False:
+                refuse(type(self).__name__, **{name: group[name]})
+        _core.check_settings(type(self).__name__, self._update_op(), group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with enable_grad():
@@ -117,16 +162,19 @@ class _FusedOptimizer(Optimizer):
         return loss
 
     def _apply(self, work: list[tuple[Group, list[Tensor]]], steps: int) -> None:
-        calls, states = [], {}
+        update = _describe(self._update)
+        calls: list[tuple[Any, ...]] = []
+        states = {}
         for group, parameters in work:
             self._check_group(group)  # a script may have changed it
             for parameter in parameters:
                 gradient = parameter.grad
                 if gradient is not None:
-                    arguments, states[parameter] = self._plan(parameter, group)
-                    calls.append((parameter, gradient, *arguments))
+                    old = self.state.get(parameter)
+                    call, states[parameter] = _plan(update, group, parameter, gradient, old)
+                    calls.append(call)
         try:
-            Op(self._update, in_place=True).apply_together(tuple(calls))
+            _core.apply_updates(type(self).__name__, update.op, tuple(calls))
         except KeyboardInterrupt:
             # Python delivers it as the call returns, when the parameters have already changed.
             self._commit(states, steps)
@@ -142,17 +190,24 @@ class _FusedOptimizer(Optimizer):
         self._forget_updates()
 
     def _forget_updates(self) -> None:
-        if self in STEP_HOOKS:
-            STEP_HOOKS[self].done.clear()
+        if self in _STEP_HOOKS:
+            _core.reset_step_hooks(_STEP_HOOKS[self])
 
     def step_in_backward(self, enabled: bool = True) -> None:
         """Makes backward update each parameter as soon as its gradient is whole, and release that.
         step() then only ends the step. One that fails may have changed some parameters. Clipping,
         create_graph and a parameter's second gradient in one step raise."""
-        if self in STEP_HOOKS:
-            STEP_HOOKS.pop(self).remove()
-        if enabled:
-            STEP_HOOKS[self] = StepHooks(self)
+        _STEP_HOOKS.pop(self, None)
+        if not enabled:
+            return
+        optimizer = weakref.proxy(self)  # the hooks must not keep it alive
+        members = [(n, x) for n, group in enumerate(self.param_groups) for x in group["params"]]
+
+        def step_one(index: int) -> None:
+            number, parameter = members[index]
+            optimizer._apply([(optimizer.param_groups[number], [parameter])], steps=0)
+
+        _STEP_HOOKS[self] = _core.create_step_hooks(tuple(x for _, x in members), step_one)
 
 
 class SGD(_FusedOptimizer):
@@ -178,20 +233,6 @@ class SGD(_FusedOptimizer):
             ),
         )
 
-    def _check_group(self, group: Group) -> None:
-        super()._check_group(group)
-        if group["nesterov"] and (group["momentum"] <= 0 or group["dampening"] != 0):
-            raise ValueError("Nesterov momentum requires a momentum and zero dampening")
-
-    def _plan(self, parameter: Tensor, group: Group) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        state = dict(self.state.get(parameter, {}))
-        first = state.get("momentum_buffer") is None
-        if group["momentum"] and first:
-            state["momentum_buffer"] = zeros_like(parameter)
-        velocity = state["momentum_buffer"] if group["momentum"] else None
-        settings = (group["momentum"], group["dampening"], bool(group["nesterov"]))
-        return (velocity, group["lr"], group["weight_decay"], 1 if first else 2, *settings), state
-
 
 class Adam(_FusedOptimizer):
     _update = "adam_update"
@@ -210,26 +251,6 @@ class Adam(_FusedOptimizer):
     ) -> None:
         defaults = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
         super().__init__(params, {**defaults, "decoupled_weight_decay": decoupled_weight_decay})
-
-    def _check_group(self, group: Group) -> None:
-        super()._check_group(group)
-        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"Invalid betas: {group['betas']}")
-
-    def _plan(self, parameter: Tensor, group: Group) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        state = self.state.get(parameter) or {
-            "step": zeros(()),
-            "exp_avg": zeros_like(parameter),
-            "exp_avg_sq": zeros_like(parameter),
-        }
-        if is_capturing():  # a program must count its steps in the tensor that it shares
-            step = state["step"].add_(1).long()
-        else:
-            state = {**state, "step": state["step"] + 1}
-            step = int(state["step"])
-        common = (group["lr"], group["weight_decay"], step)
-        settings = (*group["betas"], group["eps"], bool(group["decoupled_weight_decay"]))
-        return (state["exp_avg"], state["exp_avg_sq"], *common, *settings), state
 
 
 class AdamW(Adam):

@@ -1,12 +1,13 @@
-"""Data sets, and a loader whose place in an epoch can be saved."""
+"""Data sets, and a loader whose position in an epoch can be saved."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from .. import _types, distributed
+from .. import _core, _types, distributed
 from .._creation import as_tensor, get_rng_state, manual_seed, randperm, set_rng_state, tensor
+from .._dicts import pack
 from .._ops import OPS
 from .._tensor import Tensor
 
@@ -52,7 +53,7 @@ class Subset(Dataset[Example]):
 
 
 class DistributedSampler:
-    """One rank's share of a data set. Its order follows from the seed and set_epoch alone."""
+    """One rank's shard of a data set. Its order follows from the seed and set_epoch alone."""
 
     def __init__(
         self,
@@ -86,8 +87,8 @@ class DistributedSampler:
                 order = randperm(len(order)).tolist()
             finally:
                 set_rng_state(own)
-        places = range(self.rank, len(self) * self.num_replicas, self.num_replicas)
-        return (order[place % len(order)] for place in places)
+        indices = range(self.rank, len(self) * self.num_replicas, self.num_replicas)
+        return (order[index % len(order)] for index in indices)
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -140,19 +141,19 @@ class DataLoader:
         whole, rest = divmod(self._count(), self.batch_size)
         return whole + bool(rest and not self.drop_last)
 
-    def _fetch(self, places: Sequence[int]) -> Any:
+    def _fetch(self, indices: Sequence[int]) -> Any:
         if type(self.dataset) is TensorDataset and self.collate_fn is default_collate:
-            return list(self.dataset[tensor(places)])
-        return self.collate_fn([self.dataset[place] for place in places])
+            return list(self.dataset[tensor(indices)])
+        return self.collate_fn([self.dataset[index] for index in indices])
 
     def __iter__(self) -> Iterator[Any]:
         if not self._resumes:
             self._next, self._order = 0, randperm(len(self.dataset)) if self._shuffle else None
         order, self._resumes = self._order, False
-        places = range(len(self.dataset)) if self.sampler is None else list(self.sampler)
+        indices = range(len(self.dataset)) if self.sampler is None else list(self.sampler)
         for number in range(self._next, len(self)):
             part = slice(number * self.batch_size, (number + 1) * self.batch_size)
-            batch = self._fetch(list(places[part]) if order is None else order[part].tolist())
+            batch = self._fetch(list(indices[part]) if order is None else order[part].tolist())
             self._next, self._order = number + 1, order
             yield batch
         self._next = 0
@@ -165,23 +166,17 @@ class DataLoader:
             else position
         )
 
-    def _objection_to(self, state: Mapping[str, Tensor]) -> str | None:
-        if "position" not in state or state["position"].shape != (3,):
-            return "it holds no data position"
-        count, size, number = state["position"].long().tolist()
-        if (count, size) != (self._count(), self.batch_size) or not 0 <= number <= len(self):
-            return (
-                f"it is at batch {number} of {count} examples in batches of {size}, "
-                f"and here are {self._count()} in batches of {self.batch_size}"
-            )
-        if number and self._shuffle != ("order" in state and state["order"].shape == (count,)):
-            return "only one of its batches and these are shuffled"
-        if number and self._shuffle and sorted(state["order"].tolist()) != list(range(count)):
-            return f"its order does not have each of {count} examples once"
-        return None
+    def _check_state(self, state: Mapping[str, Any]) -> dict[str, Tensor]:
+        """Gives the state's tensors, or raises a ValueError if this loader cannot go on from it."""
+        tensors = {
+            k: state[k].long() for k in ("position", "order") if isinstance(state.get(k), Tensor)
+        }
+        _core.check_data_position(
+            pack(tensors), self._count(), self.batch_size, len(self), self._shuffle
+        )
+        return tensors
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        if objection := self._objection_to(state_dict):
-            raise ValueError(f"the state does not fit: {objection}")
-        self._next, self._order = int(state_dict["position"][2]), state_dict.get("order")
+        state = self._check_state(state_dict)
+        self._next, self._order = int(state["position"][2]), state.get("order")
         self._resumes = self._next > 0
