@@ -87,6 +87,10 @@ const ebb_op *ebbi_op_with_state(ebb_context *context, const ebb_op *op, const v
     return &entry->copy;
 }
 
+/* The name that a macro expands to, as a string. */
+#define SYMBOL_OF(macro) QUOTED(macro)
+#define QUOTED(name) #name
+
 static const ebb_plugin_host host = {
     .size = sizeof host,
     .find_op = ebb_find_op,
@@ -115,12 +119,17 @@ const ebb_op *const *ebb_load_plugin(ebb_context *context, const char *path)
     char local[512]; /* dlopen would search the system's folders for a bare name */
     snprintf(local, sizeof local, "./%s", path);
     void *library = dlopen(strchr(path, '/') ? path : local, RTLD_NOW | RTLD_LOCAL);
-    void *address = library ? dlsym(library, "ebbgrad_plugin") : NULL;
+    if (!library) {
+        ebb_fail(context, EBB_ERROR_FILE, name, "path", "%s", dlerror());
+        return NULL;
+    }
+    void *address = dlsym(library, SYMBOL_OF(ebbgrad_plugin));
     if (!address) {
-        ebb_fail(context, library ? EBB_ERROR_FORMAT : EBB_ERROR_FILE, name, "path", "%s",
-                 dlerror());
-        if (library)
-            dlclose(library);
+        ebb_fail(context, EBB_ERROR_FORMAT, name, "path",
+                 "%.300s is no plugin for ebbgrad %s, since it lacks the symbol %s: if it was "
+                 "built for another version, rebuild it with this version's headers",
+                 path, ebb_version(), SYMBOL_OF(ebbgrad_plugin));
+        dlclose(library);
         return NULL;
     }
     ebb_plugin_entry *entry = NULL;

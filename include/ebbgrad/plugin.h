@@ -11,8 +11,7 @@ EBB_API ebb_status ebb_register_op(ebb_context *context, const ebb_op *op);
 EBB_API const ebb_op *ebb_find_registered_op(const ebb_context *context, const char *name);
 
 /* The functions of op.h and a few more, for a plugin. It calls these and links nothing of ours,
- * since each host carries its own copy of the library. Later releases only add members at the end.
- */
+ * since each host carries its own copy of the library. */
 typedef struct ebb_plugin_host {
     size_t size; /* of this struct */
     const ebb_op *(*find_op)(const char *name);
@@ -33,12 +32,17 @@ typedef struct ebb_plugin_host {
     void (*give_gradient)(ebb_backward_call *call, int input, ebb_tensor gradient);
 } ebb_plugin_host;
 
-/* A plugin is a shared library that exports one of these as `ebbgrad_plugin`. It returns its ops,
+/* A plugin is a shared library that defines one of these as `ebbgrad_plugin`. It returns its ops,
  * ended by NULL, or NULL to refuse the host. `host` lasts as long as the library that loaded it. */
 typedef const ebb_op *const *ebb_plugin_entry(const ebb_plugin_host *host);
 
+/* Structs differ between minor versions, so the exported symbol carries the version of this header.
+ * A library of another version does not find it, and never calls the plugin. */
+#define ebbgrad_plugin ebbgrad_plugin_0_2
+
 /* Loads that library for good, which runs its code, and registers its ops. Returns them, ended by
- * NULL. Fails with NULL. A path with no slash is in the current folder. */
+ * NULL. Fails with NULL, as it does for a plugin that was built for another minor version. A path
+ * with no slash is in the current folder. */
 EBB_API const ebb_op *const *ebb_load_plugin(ebb_context *context, const char *path);
 
 #endif
