@@ -1,7 +1,7 @@
 project(
   'ebbgrad',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=0.61',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
 )
@@ -21,6 +21,16 @@ add_project_arguments(
   language: 'c',
 )
 
+if compiler.get_id() == 'clang' and get_option('b_sanitize').contains('address')
+  add_project_arguments(
+    # GCC defines this by itself.
+    '-D__SANITIZE_ADDRESS__=1',
+    # Unrolling the GEMM microkernel's instrumented loops would take a quarter of the whole build.
+    ['-mllvm', '-pragma-unroll-threshold=0', '-Wno-pass-failed'],
+    language: 'c',
+  )
+endif
+
 if get_option('fuzz')
   add_project_arguments(
     '-fsanitize=fuzzer-no-link',
@@ -31,8 +41,9 @@ if get_option('fuzz')
   )
 endif
 
-# It changes only with a break in the C ABI.
-soversion = '0'
+# Each minor version has an ABI of its own. include/ebbgrad/plugin.h names that version too.
+version_parts = meson.project_version().split('.')
+soversion = version_parts[0] + '.' + version_parts[1]
 for_python = get_option('python')
 sanitized = get_option('b_sanitize') != 'none'
 math = compiler.find_library('m')

@@ -1,22 +1,15 @@
-bench_settings = {
-  'c_args': '-DBENCH_FOLDER="@0@"'.format(meson.current_source_dir()),
-  'dependencies': [ebbgrad_dep, program_allocator, math],
-}
-workload_sources = files('workloads.c')
-bench_memory = executable(
-  'bench-memory',
+workloads = static_library('workloads', 'workloads.c', dependencies: ebbgrad_dep)
+children = static_library(
+  'children',
   'child.c',
-  'measure.c',
-  'memory.c',
-  workload_sources,
-  kwargs: bench_settings,
+  c_args: '-DBENCH_FOLDER="@0@"'.format(meson.current_source_dir()),
+  dependencies: ebbgrad_dep,
 )
-executable('bench-loop', 'child.c', 'loop.c', kwargs: bench_settings)
-speed_worker = executable(
-  'speed-worker',
-  'child.c',
-  'speed_worker.c',
-  workload_sources,
-  c_args: bench_settings['c_args'],
-  dependencies: bench_settings['dependencies'] + [openblas],
+bench_dep = declare_dependency(
+  link_with: [workloads, children],
+  dependencies: [ebbgrad_dep, program_allocator, math],
 )
+
+bench_memory = executable('bench-memory', 'measure.c', 'memory.c', dependencies: bench_dep)
+executable('bench-loop', 'loop.c', dependencies: bench_dep)
+speed_worker = executable('speed-worker', 'speed_worker.c', dependencies: [bench_dep, openblas])

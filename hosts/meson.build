@@ -1,16 +1,17 @@
 host_sources = files('common/op_call.c', 'common/transport.c')
-host_includes = include_directories('common')
 
 # A host carries the whole library inside it, and shows none of its symbols.
-embedded_dep = declare_dependency(
-  include_directories: public_includes,
+host_dep = declare_dependency(
+  sources: host_sources,
+  include_directories: [public_includes, include_directories('common')],
   link_with: library.get_static_lib(),
+  link_args: compiler.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
   dependencies: library_dependencies,
 )
-hide_embedded = compiler.get_supported_link_arguments('-Wl,--exclude-libs,ALL')
 
-if for_python
+if for_python or get_option('extension')
   subdir('python')
-else
+endif
+if not for_python
   subdir('lua')
 endif

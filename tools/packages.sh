@@ -34,7 +34,6 @@ is_present() {
     graphviz) command -v dot ;;
     ca-certificates) [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
     openmpi-bin) command -v mpirun ;;
-    abigail-tools) command -v abidiff ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
     llvm) command -v llvm-symbolizer ;;
     qemu-user) command -v qemu-aarch64 ;;
@@ -46,14 +45,6 @@ is_present() {
 
 mpi_feature() {
     if is_present libopenmpi-dev; then echo enabled; else echo disabled; fi
-}
-
-# Those that are there, of the packages that change what a build folder has.
-optional_packages() {
-    local package
-    for package in libopenmpi-dev lua5.4 abigail-tools; do
-        ! is_present "$package" || echo "$package"
-    done
 }
 
 # require PACKAGE...: Debian's names. All that it says goes to standard error.

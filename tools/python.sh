@@ -15,17 +15,38 @@ enter_python_environment() {
     export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 }
 
-# install_into FOLDER: as a user would install it, but keeping that build folder, so that the next
-# time is quick.
-install_into() {
-    quietly pip install --no-build-isolation --config-settings=build-dir="$root/build/$1" \
-        --config-settings=setup-args=-Dmpi="$(mpi_feature)" \
-        --config-settings=setup-args=-Ddlpack=enabled ${CI:+--config-settings=setup-args=-Dwerror=true} "$root"
+# Prints the folder of packages of the Python on the PATH, having removed ebbgrad from it.
+clear_site_packages() {
+    local site
+    site=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+    rm -rf "$site"/ebbgrad "$site"/ebbgrad-*.dist-info
+    echo "$site"
+}
+
+# Gives the Python on the PATH the package, with the extension from build/, since pip would compile the
+# library again. The extension is on the stable ABI, so it suits any Python from 3.11 on.
+copy_python_package() {
+    local package
+    configure build
+    compile build python-package
+    package=$(clear_site_packages)/ebbgrad
+    cp -r "$root/hosts/python/ebbgrad" "$package"
+    cp "$root/build/hosts/python/_core.abi3.so" "$package"
+    ! is_present libopenmpi-dev || cp "$root/build/train/distributed/mpi/libebbgrad-mpi.so" "$package"
+    python -m compileall -q "$package"
 }
 
 install_python_package() {
     enter_python_environment
-    install_into python
+    copy_python_package
+}
+
+# As a user would install it, but keeping the build folder, so that the next time is quick.
+pip_install_python_package() {
+    enter_python_environment
+    clear_site_packages >/dev/null
+    quietly pip install --no-build-isolation --config-settings=build-dir="$root/build/python" \
+        --config-settings=setup-args=-D{mpi=enabled,dlpack=enabled,werror=true} "$root"
 }
 
 # Prints a Python that has PyTorch: $PYTORCH_PYTHON, or else that of conda-forge's CPU build, which
@@ -55,10 +76,8 @@ enter_pytorch_environment() {
         quietly "$python" -m venv --clear "$venv"
         "$python" -c 'import site; print(*site.getsitepackages(), sep="\n")' \
             >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/pytorch.pth"
-        quietly "$venv/bin/pip" install "$(grep ^meson-python "$root/tools/requirements.txt")" \
-            "$(grep '^meson[=>]' "$root/tools/requirements.txt")"
         echo "$python" >"$venv/source"
     fi
     export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
-    install_into python-beside-pytorch
+    copy_python_package
 }

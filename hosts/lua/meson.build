@@ -3,7 +3,7 @@ if not lua.found()
   subdir_done()
 endif
 
-lua_sources = host_sources + files(
+lua_sources = files(
   'autograd.c',
   'callbacks.c',
   'custom_ops.c',
@@ -36,9 +36,7 @@ lua_module = shared_module(
   c_args: '-DMPI_LIBRARY="libebbgrad-mpi.so.@0@"'.format(soversion),
   build_rpath: '$ORIGIN/../../train/distributed/mpi',
   install_rpath: '$ORIGIN/../..',
-  dependencies: [embedded_dep, lua_headers],
-  link_args: hide_embedded,
-  include_directories: host_includes,
+  dependencies: [host_dep, lua_headers],
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: get_option('libdir') / 'lua' / '5.4',

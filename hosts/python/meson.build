@@ -1,8 +1,8 @@
 python = import('python').find_installation(pure: false)
 has_dlpack = compiler.has_header('dlpack/dlpack.h', required: get_option('dlpack'))
+package = python.get_install_dir() / 'ebbgrad'
 
-python.extension_module(
-  '_core',
+core_sources = files(
   'core/autograd.c',
   'core/control.c',
   'core/distributed.c',
@@ -16,18 +16,27 @@ python.extension_module(
   'core/program.c',
   'core/session.c',
   'core/tensor.c',
-  host_sources,
-  c_args: '-DEBB_HAVE_DLPACK=@0@'.format(has_dlpack.to_int()),
-  include_directories: host_includes,
-  dependencies: embedded_dep,
-  link_args: hide_embedded,
-  limited_api: '3.11',
-  subdir: 'ebbgrad',
-  install: true,
 )
 
-if mpi.found()
-  shared_module('ebbgrad-mpi', install_dir: python.get_install_dir() / 'ebbgrad', kwargs: mpi_settings)
-endif
+# On the stable ABI of Python 3.11. extension_module has that only from meson 1.3, and Debian 12's
+# meson is older.
+core = shared_module(
+  '_core',
+  core_sources,
+  name_prefix: '',
+  name_suffix: 'abi3.so',
+  c_args: ['-DPy_LIMITED_API=0x030B0000', '-DEBB_HAVE_DLPACK=@0@'.format(has_dlpack.to_int())],
+  dependencies: [host_dep, python.dependency().as_system()],
+  gnu_symbol_visibility: 'hidden',
+  install: for_python,
+  install_dir: package,
+)
 
-install_subdir('ebbgrad', install_dir: python.get_install_dir(), exclude_directories: '__pycache__')
+if for_python
+  install_subdir('ebbgrad', install_dir: python.get_install_dir(), exclude_directories: '__pycache__')
+  if mpi.found()
+    shared_module('ebbgrad-mpi', install_dir: package, kwargs: mpi_settings)
+  endif
+else
+  alias_target('python-package', [core] + (mpi.found() ? [mpi_library] : []))
+endif

@@ -1,10 +1,20 @@
-fuzz_settings = {
-  'sources': op_cases + files('applying.c', 'calls.c', 'checkpoints.c', 'programs.c', 'readers.c', 'support.c'),
-  'include_directories': include_directories('..'),
-  'link_with': testing,
-  'dependencies': [ebbgrad_dep, cmocka, math, zlib],
-}
+if not has_files
+  subdir_done()
+endif
 
+targets = static_library(
+  'fuzz_targets',
+  'applying.c',
+  'calls.c',
+  'checkpoints.c',
+  'programs.c',
+  'readers.c',
+  'support.c',
+  dependencies: testing_dep,
+)
+fuzz_settings = {'link_with': [targets, op_cases], 'dependencies': testing_dep}
+
+# Not among `programs`: the targets name functions that the recorded inputs never reach.
 test(
   'fuzz/test_regressions',
   executable('test_regressions', 'test_regressions.c', kwargs: fuzz_settings),

@@ -19,6 +19,12 @@ run_tests() {
     done
 }
 
+# skip_all REASON: ends the script as one test that was skipped.
+skip_all() {
+    printf '1..1\nok 1 - %s # SKIP %s\n' "${0##*/}" "$1"
+    exit 0
+}
+
 # Fails, showing its input, unless that is empty.
 expect_nothing() {
     ! grep .

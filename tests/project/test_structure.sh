@@ -1,32 +1,9 @@
 #!/usr/bin/env bash
-# The layers, and what the libraries export and import.
+# What the libraries export and import, and that each test is run. test_layers.py has the layers.
 # Arguments: the source folder, the shared library, the static library.
 source "$(dirname "$0")/tap.sh"
 shared=$(realpath "$2") static=$(realpath "$3")
 cd "$1" || exit
-
-# includes_beyond FOLDER ALLOWED: the includes of our own headers that the pattern does not allow.
-includes_beyond() {
-    grep -rhoE '^#include ["<].*(runtime|autograd|ops|train|program|examples|bench|tests|\.\.)/.*' "$1" |
-        grep -vE "^#include \"($2)" || true
-}
-
-a_folder_includes_only_what_stands_above_it() {
-    {
-        includes_beyond include 'ebbgrad/'
-        includes_beyond runtime 'runtime/'
-        includes_beyond autograd 'runtime/|autograd/'
-        includes_beyond ops 'runtime/|autograd/|ops/'
-        includes_beyond ops/kernels 'ops/kernels/|runtime/(layout|dtype|half|random|thread_pool)\.h'
-        includes_beyond train 'train/'
-        includes_beyond program 'runtime/|autograd/|program/'
-        includes_beyond cli 'ebbgrad/'
-        includes_beyond hosts 'ebbgrad/'
-        includes_beyond examples 'ebbgrad/'
-        includes_beyond bench 'ebbgrad/'
-    } | expect_nothing
-    [ -n "$(includes_beyond ops 'runtime/')" ] # the search does find a breach
-}
 
 the_engine_names_no_op() {
     local ops
@@ -50,6 +27,18 @@ the_library_cannot_exit_or_print_and_needs_no_jemalloc() {
     readelf -d "$shared" | awk '/NEEDED.*jemalloc/' | expect_nothing
 }
 
-run_tests a_folder_includes_only_what_stands_above_it the_engine_names_no_op \
+# tests/release/ is run by ./dev release.
+each_test_is_listed_in_a_meson_build() {
+    local file folder
+    find tests -path tests/release -prune -o -name 'test_*' ! -name '*.py*' -print | while read -r file; do
+        folder=${file%/*}
+        until [ -f "$folder/meson.build" ]; do folder=${folder%/*}; done
+        file=${file#"$folder/"}
+        grep -qF "'${file%.*}'" "$folder/meson.build" || grep -qF "'$file'" "$folder/meson.build" ||
+            echo "$folder/meson.build lacks $file"
+    done | expect_nothing
+}
+
+run_tests each_test_is_listed_in_a_meson_build the_engine_names_no_op \
     the_shared_library_exports_exactly_the_headers the_static_library_defines_only_prefixed_names \
     the_library_cannot_exit_or_print_and_needs_no_jemalloc

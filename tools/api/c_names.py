@@ -1,45 +1,44 @@
-"""Lists, from libabigail's XML, what source code relies on and abidiff lets change: the names of
-fields and constants. Also each struct's size, which its rules for growth do not look at."""
+"""Lists the names that the installed C headers declare, as lines for record.py."""
 
-import sys
+import re
+import subprocess
 from collections.abc import Iterator
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from pathlib import Path
 
-MAY_LENGTHEN = ("ebb_backward_call", "ebb_blas_info", "ebb_error", "ebb_plugin_host")
-
-
-def spell(types: dict[str, Element], element: Element) -> str:
-    """The type that an element refers to."""
-    own = types[element.attrib["type-id"]]
-    if name := own.get("name"):
-        return name
-    if own.tag == "function-type":
-        return f"({', '.join(spell(types, part) for part in own if part.get('type-id'))})"
-    lengths = "".join(f"[{part.get('length')}]" for part in own.iter("subrange"))
-    return spell(types, own) + {"pointer-type-def": "*", "qualified-type-def": " const"}.get(
-        own.tag, lengths
-    )
+ROOT = Path(__file__).parents[2]
+HEADERS = ("include/ebbgrad/*.h", "hosts/lua/ebbgrad_lua.h", "train/distributed/mpi/ebbgrad_mpi.h")
 
 
-def list_names(root: Element) -> Iterator[str]:
-    types = {element.attrib["id"]: element for element in root.iter() if element.get("id")}
-    for own in root.iter():
-        name = own.get("name", "")
-        if own.tag == "enumerator":
-            yield f"constant {name} {own.get('value')}"
-        elif not name.startswith(("ebb_", "luaopen_")):
-            continue
-        elif own.tag in ("function-decl", "typedef-decl"):
-            yield f"{own.tag.removesuffix('-decl')} {name}"
-        elif own.tag in ("class-decl", "union-decl") and own.get("size-in-bits"):
-            if name not in MAY_LENGTHEN:
-                yield f"size {name} {int(own.attrib['size-in-bits']) // 8}"
-            for member in own.iter("data-member"):
-                place, field = int(member.get("layout-offset-in-bits", 0)) // 8, member[0]
-                if field.get("name") != "reserved":
-                    yield f"field {name}.{field.get('name')} at {place}: {spell(types, field)}"
+def preprocess() -> str:
+    """The headers with no comments, and with their macros both defined and expanded."""
+    source = "".join(f'#include "{path}"\n' for pattern in HEADERS for path in ROOT.glob(pattern))
+    command = ["cc", "-std=c11", "-E", "-P", "-dD", f"-I{ROOT}/include", "-"]
+    return subprocess.check_output(command, input=source, text=True)
+
+
+def fields_of(body: str) -> Iterator[str]:
+    for declaration in body.split(";"):
+        if function_pointer := re.search(r"\(\*(\w+)\)", declaration):
+            yield function_pointer[1]
+        else:
+            yield from re.findall(r"(\w+)\s*(?:,|$)", re.sub(r"\[.*?\]", "", declaration))
+
+
+def list_names(text: str) -> Iterator[str]:
+    for macro in re.findall(r"^#define ((?:EBB|ebb|ebbgrad)_\w+)", text, re.MULTILINE):
+        yield f"c macros: {macro}"
+    text = re.sub(r"^#.*", "", text, flags=re.MULTILINE)
+    for enumerator in re.findall(r"\bEBB_\w+", text):
+        yield f"c enumerators: {enumerator}"
+    # A body may hold one level of anonymous structs and unions.
+    for name, body in re.findall(r"(?:struct|union) (ebb_\w+)\s*\{((?:[^{}]|\{[^{}]*\})*)\}", text):
+        yield f"struct {name}: {' '.join(fields_of(body))}"
+    declarator = r"\b((?:ebb|luaopen)_\w+)\("
+    function_types = re.findall(rf"typedef [^;{{(]*{declarator}", text)
+    functions = set(re.findall(declarator, text)) - set(function_types)
+    for name in set(re.findall(r"\b(?:ebb|luaopen)_\w+", text)):
+        yield f"c {'functions' if name in functions else 'types'}: {name}"
 
 
 if __name__ == "__main__":
-    print(*list_names(ElementTree.parse(sys.argv[1]).getroot()), sep="\n")
+    print(*list_names(preprocess()), sep="\n")

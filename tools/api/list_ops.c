@@ -1,5 +1,4 @@
-/* Prints the registry: as the tables of docs/ops.md, or with an argument as the lines of a record.
- */
+/* Prints the registry: as the tables of docs/ops.md, or with an argument as lines for record.py. */
 #include <ebbgrad/ebbgrad.h>
 #include <inttypes.h>
 #include <math.h>
@@ -108,25 +107,54 @@ static void print_table(const char *title, unsigned helper)
             print_row(ebb_op_at(index));
 }
 
-/* What hosts take by name and place, and what saved programs name. */
+/* The attribute types that a program file stores alike have one name here. */
+static const char *stored_type(ebb_attribute_type type)
+{
+    switch (type) {
+    case EBB_ATTRIBUTE_REAL:
+        return "real";
+    case EBB_ATTRIBUTE_FLAG:
+        return "flag";
+    case EBB_ATTRIBUTE_DTYPE:
+        return "dtype";
+    case EBB_ATTRIBUTE_CHOICE:
+        return "choice";
+    case EBB_ATTRIBUTE_INTEGERS:
+    case EBB_ATTRIBUTE_DIMS:
+    case EBB_ATTRIBUTE_SIZES:
+        return "ints";
+    default:
+        return "int";
+    }
+}
+
+static void print_slot_names(const ebb_slot *slots)
+{
+    for (int index = 0; index < EBB_MAX_SLOTS && slots[index].name; index++)
+        printf(" %s%s%s", slots[index].name, slots[index].flags & EBB_VARIADIC ? "..." : "",
+               slots[index].flags & EBB_DISPENSABLE ? "?" : "");
+}
+
+/* What hosts take by name and position, and what saved programs depend on. */
 static void print_record(const ebb_op *op)
 {
-    printf("%s\n", op->name);
     if (op->flags & EBB_OP_IN_PLACE)
-        printf("%s_\n", op->name);
-    for (int index = 0; index < EBB_MAX_SLOTS && op->inputs[index].name; index++)
-        printf("%s input %d: %s%s\n", op->name, index, op->inputs[index].name,
-               op->inputs[index].flags & EBB_DISPENSABLE ? ", dispensable" : "");
-    for (int index = 0; index < EBB_MAX_SLOTS && op->outputs[index].name; index++)
-        printf("%s output %d: %s\n", op->name, index, op->outputs[index].name);
+        printf("ops in place: %s\n", op->name);
+    printf("op %s:", op->name);
+    print_slot_names(op->inputs);
+    printf(" |");
+    for (int index = 0; index < EBB_MAX_ATTRIBUTES && op->attributes[index].name; index++) {
+        printf(" %s:%s", op->attributes[index].name, stored_type(op->attributes[index].type));
+        print_default(&op->attributes[index]);
+    }
+    printf(" |");
+    if (op->outputs[1].name || (op->outputs[0].flags & EBB_VARIADIC))
+        print_slot_names(op->outputs);
+    printf("\n");
     for (int index = 0; index < EBB_MAX_ATTRIBUTES && op->attributes[index].name; index++) {
         const ebb_attribute *attribute = &op->attributes[index];
-        printf("%s attribute %d: %s", op->name, index, attribute->name);
-        print_default(attribute);
-        printf("\n");
         for (int choice = 0; attribute->choices && attribute->choices[choice]; choice++)
-            printf("%s attribute %d: choice %d: %s\n", op->name, index, choice,
-                   attribute->choices[choice]);
+            printf("choices %s.%s: %s\n", op->name, attribute->name, attribute->choices[choice]);
     }
 }
 

@@ -1,21 +1,16 @@
--- Lists the names of the Lua module, and the methods of its classes.
-local names = {}
-
+-- Lists the names of the Lua module and the methods of its classes, as lines for record.py.
 local function list(path, members)
     for name, value in pairs(members) do
         if not (name == "__gc" or name == "__index" or name == "__name") then
-            names[#names + 1] = path .. name
+            print(("lua %s: %s"):format(path, name))
             if type(value) == "table" then
-                list(path .. name .. ".", value)
+                list(path .. "." .. name, value)
             end
         end
     end
 end
 
-list("", require "ebbgrad")
+list("ebbgrad", require "ebbgrad")
 for class in ("Batches Layer Node Optimizer Parallel Program Tensor World"):gmatch("%a+") do
-    list(class .. ":", debug.getregistry()["ebbgrad." .. class])
+    list(class, debug.getregistry()["ebbgrad." .. class])
 end
-os.setlocale("C")
-table.sort(names)
-print(table.concat(names, "\n"))

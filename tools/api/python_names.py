@@ -1,4 +1,4 @@
-"""Lists the public names of the Python package, with a line for each parameter."""
+"""Lists the public names of the Python package, as lines for record.py."""
 
 import importlib
 import inspect
@@ -9,6 +9,9 @@ from typing import Any
 MODULES = """autograd distributed distributions io linalg memory nn nn.functional nn.init
     nn.parallel nn.utils nn.utils.rnn optim optim.lr_scheduler program utils.checkpoint
     utils.data"""
+COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
+# These differ from one version of Python to the next.
+ADDED_BY_PYTHON = ("__replace__", "__buffer__", "__release_buffer__", "__post_init__")
 
 
 def is_ours(value: Any) -> bool:
@@ -30,52 +33,32 @@ def public_names(module: ModuleType) -> list[str]:
     return list(getattr(module, "__all__", found))
 
 
-def describe(path: str, value: Any) -> Iterator[str]:
-    yield path
-    if not (inspect.isfunction(value) or inspect.ismethod(value)):
-        return
-    parameters = inspect.signature(value).parameters.values()
-    for place, own in enumerate(parameters):
-        if own.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD):
-            yield f"{path} {own.kind.description}"
-        elif own.name != "self":
-            where = "by name" if own.kind is own.KEYWORD_ONLY else place
-            default = "" if own.default is own.empty else f"={own.default!r}"
-            yield f"{path} {where}: {own.name}{default}"
-    named = [own for own in parameters if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]
-    yield f"{path} requires {sum(own.default is own.empty for own in named)}"
-
-
-def describe_class(path: str, kind: type, public: set[int]) -> Iterator[str]:
-    """What it inherits from another public class is listed there."""
+def own_members(kind: type, public: set[int]) -> Iterator[str]:
+    """A name that another public class has is listed there, even if this one overrides it."""
     bases = [base for base in kind.__mro__[1:] if id(base) in public or not is_ours(base)]
-    yield from (f"{path} is a {base.__name__}" for base in bases if base is not object)
     for name in dir(kind):
         member = inspect.getattr_static(kind, name)
-        is_inherited = any(inspect.getattr_static(base, name, None) is member for base in bases)
         is_special = name.endswith("__") and inspect.isroutine(member)
-        if not is_inherited and (name[0] != "_" or is_special):
-            yield from describe(f"{path}.{name}", getattr(kind, name, None))
+        if (name[0] == "_" and not is_special) or name in ADDED_BY_PYTHON:
+            continue
+        # object's comparisons are placeholders, so a class's own count as new.
+        is_comparison = name in COMPARISONS and member is not getattr(object, name)
+        if not any(name in dir(base) and not (base is object and is_comparison) for base in bases):
+            yield name
 
 
-def list_names() -> list[str]:
+def list_names() -> Iterator[str]:
     names = ["ebbgrad", *(f"ebbgrad.{name}" for name in MODULES.split())]
     values = {
-        f"{module.__name__}.{name}": getattr(module, name)
+        (module.__name__, name): getattr(module, name)
         for module in map(importlib.import_module, names)
         for name in public_names(module)
     }
     public = set(map(id, values.values()))
-    lines: set[str] = set()
-    for path, value in values.items():
-        lines.update(describe(path, value))
-        if inspect.isclass(value):
-            lines.update(describe_class(path, value, public))
-    # Python itself adds these, and differently from one version to the next.
-    added = (".__replace__", ".__buffer__", ".__release_buffer__", ".__post_init__")
-    return sorted(
-        line.removeprefix("ebbgrad.") for line in lines if not line.split()[0].endswith(added)
-    )
+    for (module, name), value in values.items():
+        yield f"python {module}: {name}"
+        for member in own_members(value, public) if inspect.isclass(value) else ():
+            yield f"python {module}.{name}: {member}"
 
 
 if __name__ == "__main__":

@@ -1,19 +1,38 @@
+if not lua.found()
+  subdir_done()
+endif
+
 lua_runner = executable('lua-runner', 'runner.c', dependencies: ebbgrad_lua_dep)
+callers += lua_runner
 
-lua_tests = ['test_autograd', 'test_engine', 'test_lifetime', 'test_modules', 'test_tensors']
-foreach name : lua_tests + ['test_training'] + (has_files ? ['test_files', 'test_programs'] : [])
-  test('hosts/lua/' + name, lua_runner, args: files('harness.lua', name + '.lua'), kwargs: settings)
+# NAME.lua runs with these additions to its environment.
+lua_tests = {
+  'test_autograd': {},
+  'test_engine': {},
+  'test_lifetime': {},
+  # The allocator that a stock interpreter gets, in a sanitizer build too.
+  'test_memory': {'EBB_ALLOCATOR': 'pages'},
+  'test_modules': {},
+  'test_tensors': {},
+  'test_training': {},
+}
+if has_files
+  lua_tests += {
+    'test_files': {},
+    'test_programs': {},
+  }
+endif
+
+foreach name, environment : lua_tests
+  test(
+    folder / name,
+    lua_runner,
+    args: files('harness.lua', name + '.lua'),
+    kwargs: settings + {'env': settings['env'] + environment},
+  )
 endforeach
-
-# With the allocator that a stock interpreter gets, in a sanitizer build too.
-test(
-  'hosts/lua/test_memory',
-  lua_runner,
-  args: files('harness.lua', 'test_memory.lua'),
-  kwargs: settings + {'env': settings['env'] + {'EBB_ALLOCATOR': 'pages'}},
-)
 
 # A stock interpreter cannot load a sanitized module.
 if not sanitized and zlib.found() and find_program('lua5.4', required: false).found()
-  scripts += {'hosts/lua/test_stock': [root, lua_module, embed_lua]}
+  scripts = {'test_stock': [root, lua_module, embed_lua]}
 endif

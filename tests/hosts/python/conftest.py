@@ -9,6 +9,13 @@ import pytest
 import ebbgrad
 
 
+@pytest.fixture(autouse=True, scope="session")
+def frozen_modules():
+    """Keeps what was imported out of the two collections that each test makes."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def seeded_and_leak_free():
     gc.collect()

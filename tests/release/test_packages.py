@@ -4,7 +4,9 @@ import re
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
+ROOT = Path(__file__).parents[2]
 CHECK = """
 import ebbgrad, sys
 from pathlib import Path
@@ -19,12 +21,12 @@ def run(*command, folder):
     return result.stdout
 
 
-def test_an_sdist_builds_a_wheel_that_runs_with_nothing_else(root, tmp_path):
+def test_an_sdist_builds_a_wheel_that_runs_with_nothing_else(tmp_path):
     # meson makes an sdist from a commit, so the files as they are now get one of their own.
     source = tmp_path / "source"
-    files = [path for path in root.iterdir() if not path.name.startswith((".", "build"))]
+    files = [path for path in ROOT.iterdir() if not path.name.startswith((".", "build"))]
     source.mkdir()
-    run("cp", "-r", *files, root / ".gitignore", source, folder=tmp_path)
+    run("cp", "-r", *files, ROOT / ".gitignore", source, folder=tmp_path)
     identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
     for words in (("init",), ("add", "."), (*identity, "commit", "--no-gpg-sign", "-m", "test")):
         run("git", *words, folder=source)
@@ -48,5 +50,5 @@ def test_an_sdist_builds_a_wheel_that_runs_with_nothing_else(root, tmp_path):
         wheel,
         folder=tmp_path,
     )
-    code = re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)[0]
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[0]
     assert "peak_bytes" in run(python, "-I", "-c", CHECK + code, folder=tmp_path)

@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # What `meson install` gives, and the ways that docs/install.md shows to build against it.
-# Arguments: the source folder, the build folder, its prefix, and whether it has the Lua module.
-source "$(dirname "$0")/tap.sh"
+# Arguments: the source folder, and a build folder with every feature.
+source "$(dirname "$0")/../project/tap.sh"
 source "$1/tools/mpi.sh"
-root=$1 prefix=$scratch/installed$3 has_lua=$4
+root=$1
 unset LD_LIBRARY_PATH LUA_CPATH_5_4 # they lead to the build folder
 
 meson install -C "$2" --no-rebuild --quiet --destdir "$scratch/installed" >&2
+prefix=$(dirname "$(find "$scratch/installed" -type d -name bin)")
 sed -i "s|^prefix=.*|prefix=$prefix|" "$(find "$prefix" -name pkgconfig)"/*.pc
 libraries=$(dirname "$(find "$prefix" -name libebbgrad.a)")
-has_mpi=$(find "$prefix" -name ebbgrad-mpi.pc)
+minor_version=$(sed -n 's/^Version: \(.*\)\..*/\1/p' "$libraries/pkgconfig/ebbgrad.pc")
 
 # Makes a folder with the README's program, and enters it.
 enter_project() {
@@ -30,7 +31,14 @@ the_readme_program_builds_with_pkg_config() {
     enter_project
     pkg-config --cflags --libs ebbgrad | xargs cc main.c
     expect_training ./a.out
-    readelf -d a.out | grep -F '[libebbgrad.so.0]'
+    readelf -d a.out | grep -F "[libebbgrad.so.$minor_version]"
+}
+
+each_soname_carries_the_minor_version() {
+    local name
+    for name in libebbgrad{,-lua,-mpi}.so; do
+        readelf -d "$libraries/$name" | grep -F "soname: [$name.$minor_version]"
+    done
 }
 
 it_links_the_static_library_too() {
@@ -62,7 +70,6 @@ it_builds_as_a_subproject_with_openblas_alone() {
 the_tool_and_the_lua_module_run_from_the_prefix() {
     use_the_prefix
     "$prefix/bin/ebb" --version | grep '^ebb [0-9]'
-    [ "$has_lua" = true ] || return 0
     LUA_CPATH_5_4="$libraries/lua/5.4/?.so" lua5.4 -e 'print(require("ebbgrad").ones({2, 3}):sum():item())' | grep -x 6.0
     pkg-config --cflags --libs ebbgrad-lua | xargs cc -o "$scratch/embedded" "$root/examples/embed_lua/main.c" -lm
     "$scratch/embedded" "$root/examples/embed_lua/model.lua"
@@ -106,4 +113,4 @@ the_stripped_library_is_under_3_mb() {
 run_tests the_readme_program_builds_with_pkg_config it_links_the_static_library_too cmake_finds_it \
     it_builds_as_a_subproject_with_openblas_alone the_tool_and_the_lua_module_run_from_the_prefix \
     each_header_compiles_alone_as_c_and_as_cxx the_list_macros_work_in_cxx the_stripped_library_is_under_3_mb \
-    ${has_mpi:+the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi}
+    each_soname_carries_the_minor_version the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi

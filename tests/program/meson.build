@@ -1,0 +1,14 @@
+stale_plugin = shared_module('stale_plugin', 'stale_plugin.c', include_directories: public_includes)
+
+programs = {
+  'test_capture': {},
+  'test_control': {},
+  'test_plugins': {'args': [along_axis, stale_plugin]},
+  'test_queries': {},
+}
+if has_files
+  programs += {
+    'test_every_op': {'libraries': op_cases, 'sources': no_fsync},
+    'test_files': {'sources': no_fsync},
+  }
+endif

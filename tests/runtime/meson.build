@@ -1,0 +1,15 @@
+programs = {
+  'alloc/test_memory': {},
+  'io/test_idx': {},
+  'test_ownership': {},
+  'test_queries': {},
+  'test_random': {'suite': 'kernels'},
+  'test_tensor': {},
+  'test_threads': {},
+}
+if has_files
+  programs += {
+    'io/test_files': {},
+    'io/test_tensor_file': {},
+  }
+endif
