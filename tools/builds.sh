@@ -15,7 +15,7 @@ quietly() {
 # from before that must then look again.
 configure() {
     local folder=$root/$1 extension=false state
-    ! is_present python3-dev || ! is_present libdlpack-dev || extension=true
+    ! has_python || extension=true
     local options=(-Dmpi="$(mpi_feature)" -Dextension="$extension" "${@:2}")
     state="${options[*]} $(command -v lua5.4 || true)"
     if [ ! -f "$folder/build.ninja" ]; then

@@ -47,6 +47,11 @@ mpi_feature() {
     if is_present libopenmpi-dev; then echo enabled; else echo disabled; fi
 }
 
+# Whether the Python extension can be built.
+has_python() {
+    is_present python3-dev && is_present libdlpack-dev && python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+}
+
 # require PACKAGE...: Debian's names. All that it says goes to standard error.
 require() {
     local package missing=() as_root=()

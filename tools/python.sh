@@ -1,12 +1,16 @@
 # shellcheck shell=bash disable=SC2154 # root and python_packages are the sourcing script's
 # The virtual environment in build/venv, for the Python host's tests, linters and benchmark.
 
+require_python() {
+    require "${python_packages[@]}"
+    has_python || { echo "ebbgrad needs Python 3.11" >&2; return 1; }
+}
+
 # Makes it if need be, and puts it first on the PATH.
 enter_python_environment() {
     local venv=$root/build/venv requirements=$root/tools/requirements.txt
-    require "${python_packages[@]}"
+    require_python
     if ! cmp -s "$requirements" "$venv/requirements.txt"; then
-        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ebbgrad needs Python 3.11")'
         echo "Setting up Python's tools in build/venv." >&2
         quietly python3 -m venv "$venv"
         quietly "$venv/bin/pip" install --requirement "$requirements"
@@ -23,12 +27,17 @@ clear_site_packages() {
     echo "$site"
 }
 
+# This comes before entering an environment, which may have a meson and a Python of its own.
+build_extension() {
+    require_python
+    configure build
+    compile build python-package
+}
+
 # Gives the Python on the PATH the package, with the extension from build/, since pip would compile the
 # library again. The extension is on the stable ABI, so it suits any Python from 3.11 on.
 copy_python_package() {
     local package
-    configure build
-    compile build python-package
     package=$(clear_site_packages)/ebbgrad
     cp -r "$root/hosts/python/ebbgrad" "$package"
     cp "$root/build/hosts/python/_core.abi3.so" "$package"
@@ -37,6 +46,7 @@ copy_python_package() {
 }
 
 install_python_package() {
+    build_extension
     enter_python_environment
     copy_python_package
 }
@@ -70,7 +80,7 @@ find_pytorch() {
 # and changes nothing in it.
 enter_pytorch_environment() {
     local venv=$root/build/pytorch-venv python
-    require "${python_packages[@]}"
+    build_extension
     python=$(find_pytorch)
     if [ "$(cat "$venv/source" 2>/dev/null)" != "$python" ]; then
         quietly "$python" -m venv --clear "$venv"

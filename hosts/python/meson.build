@@ -1,4 +1,5 @@
-python = import('python').find_installation(pure: false)
+# pip names its own Python. ./dev installs the headers of the one on the PATH, which may not be meson's.
+python = import('python').find_installation(for_python ? '' : 'python3', pure: false)
 has_dlpack = compiler.has_header('dlpack/dlpack.h', required: get_option('dlpack'))
 package = python.get_install_dir() / 'ebbgrad'
 
@@ -26,7 +27,7 @@ core = shared_module(
   name_prefix: '',
   name_suffix: 'abi3.so',
   c_args: ['-DPy_LIMITED_API=0x030B0000', '-DEBB_HAVE_DLPACK=@0@'.format(has_dlpack.to_int())],
-  dependencies: [host_dep, python.dependency().as_system()],
+  dependencies: [host_dep, python.dependency().as_system().partial_dependency(compile_args: true)],
   gnu_symbol_visibility: 'hidden',
   install: for_python,
   install_dir: package,
