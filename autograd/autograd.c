@@ -1,17 +1,5 @@
 #include "autograd/autograd.h"
 
-#include "autograd/graph/view_history.h"
-#include "autograd/remat/remat.h"
-
-static const struct remat_hooks remat_hooks = {
-    .reconsider = ebbi_reconsider,
-    .vacate = ebbi_vacate,
-    .disown = ebbi_disown,
-    .load = ebbi_load,
-    .evict = ebbi_evict_one,
-    .refuse = ebbi_refuse_over_budget,
-};
-
 void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
                         const struct engine_ops *ops)
 {
@@ -20,10 +8,7 @@ void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
         ebbi_note_built_in(autograd->built_in, ops->op_at(index));
     list_init(&autograd->hooks);
     list_init(&autograd->nodes);
-    list_init(&autograd->remat.evictable);
     context->autograd = autograd;
-    context->remat_hooks = &remat_hooks;
-    context->forget_history = ebbi_forget_history;
 }
 
 struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor)
@@ -33,14 +18,6 @@ struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor)
                     !(hooks && hooks->may_be_view(context, tensor))))
         return tensor;
     return take_result(context, engine_ops(context)->clone(ebbi_handle_create(context, tensor)));
-}
-
-struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradient)
-{
-    gradient = ebbi_make_private(context, gradient);
-    if (gradient && !context->state->grad_enabled)
-        ebbi_forget_history(context, gradient);
-    return gradient;
 }
 
 bool ebbi_has_nan(ebb_context *context, struct tensor *tensor)

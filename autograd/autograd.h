@@ -87,13 +87,6 @@ static inline struct tensor *take_result(ebb_context *context, ebb_tensor result
 /* Takes over a reference, and gives one to a tensor with these elements that nobody else sees. */
 struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor);
 
-/* As ebbi_make_private, for a gradient that leaves the engine. With recording off it has no
- * history. */
-struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradient);
-
-/* Takes over `gradient`, and adds it to the one that `tensor` keeps. */
-void ebbi_accumulate_gradient(ebb_context *context, struct tensor *tensor, struct tensor *gradient);
-
 /* Whether a tensor, which may be NULL or have no data, has a NaN. */
 bool ebbi_has_nan(ebb_context *context, struct tensor *tensor);
 

@@ -2,7 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "autograd/autograd.h"
+#include "autograd/graph/view_history.h"
+#include "autograd/remat/remat.h"
 #include "ops/common/common.h"
 #include "ops/kernels/loops/bitmask.h"
 #include "ops/kernels/loops/copy.h"
@@ -76,6 +77,8 @@ ebb_context *ebb_context_create_with(const ebb_allocator *allocator)
         return NULL;
     }
     ebbi_autograd_open(&whole->context, &whole->autograd, &built_in_ops);
+    ebbi_remat_open(&whole->context);
+    whole->context.forget_history = ebbi_forget_history;
     return &whole->context;
 }
 

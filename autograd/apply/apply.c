@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "autograd/apply/invocation.h"
-#include "autograd/inspect/trace.h"
-#include "autograd/remat/activation_checkpoint.h"
+#include "autograd/graph/region.h"
+#include "autograd/trace.h"
 
 static int operand_count(const struct invocation *invocation)
 {
-    return invocation->call.input_count + invocation->call.output_count;
+    return invocation->kernel.call.input_count + invocation->kernel.call.output_count;
 }
 
 static size_t operand_bytes(const struct invocation *invocation)
@@ -18,7 +18,7 @@ static size_t operand_bytes(const struct invocation *invocation)
 
 static bool open_operands(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     int count = operand_count(invocation);
     struct operand *operands = invocation->inline_operands;
     invocation->arrays = invocation->inline_arrays;
@@ -38,7 +38,7 @@ static bool open_operands(struct invocation *invocation)
         operands[index] = (struct operand){.slot = slot, .flags = slot_flags(slot)};
         arrays[index] = NULL;
     }
-    invocation->inputs = operands;
+    invocation->inputs = invocation->kernel.operands = operands;
     invocation->outputs = operands + call->input_count;
     call->inputs = (const ebb_array *const *)invocation->arrays;
     call->outputs = invocation->arrays + call->input_count;
@@ -48,7 +48,7 @@ static bool open_operands(struct invocation *invocation)
 static bool open_invocation(struct invocation *invocation, const ebb_op *op, ebb_tensors inputs,
                             const ebb_apply_options *options)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     if (!enter(call->context, "apply"))
         return false;
     if (!op || !op->name)
@@ -79,7 +79,7 @@ static bool open_invocation(struct invocation *invocation, const ebb_op *op, ebb
 
 static void close_invocation(struct invocation *invocation)
 {
-    ebb_context *context = invocation->call.context;
+    ebb_context *context = invocation->kernel.call.context;
     node_release(context, invocation->view_write);
     node_release(context, invocation->node);
     tensor_release(context, invocation->write_back);
@@ -110,10 +110,10 @@ static bool choose_key(ebb_call *call, const ebb_random_key *given)
  * has written nothing. The node comes before the outputs, so that its holds prevent a takeover. */
 static bool compute(struct invocation *invocation, const ebb_random_key *key)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     const ebb_op *op = call->op;
     if (op->compose)
-        return choose_key(call, key) && ebbi_run_composition(invocation) &&
+        return choose_key(call, key) && ebbi_run_composed_forward(invocation) &&
                ebbi_plan_recording(invocation) &&
                (!invocation->recording || ebbi_record_inputs(invocation));
     if (!ebbi_infer_outputs(invocation) || !ebbi_plan_recording(invocation) ||
@@ -138,7 +138,7 @@ static const struct operand *find_nan(ebb_context *context, const struct operand
 
 static bool run_primitive(struct invocation *invocation, const ebb_random_key *key)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     ebb_context *context = call->context;
     const struct autograd *autograd = context->autograd;
     bool watched = autograd->detect_anomalies && !context->state->inside_op &&
@@ -159,8 +159,8 @@ static bool run_primitive(struct invocation *invocation, const ebb_random_key *k
 
 static bool run(struct invocation *invocation, const ebb_random_key *key)
 {
-    ebb_context *context = invocation->call.context;
-    bool composite = invocation->call.op->flags & EBB_OP_COMPOSITE;
+    ebb_context *context = invocation->kernel.call.context;
+    bool composite = invocation->kernel.call.op->flags & EBB_OP_COMPOSITE;
     if (may_need_casts(invocation) && !ebbi_promote_inputs(invocation))
         return false;
     if (context->state->shapes_only)
@@ -180,7 +180,7 @@ static bool run(struct invocation *invocation, const ebb_random_key *key)
 /* Gives the caller handles for outputs [first, count). */
 static bool hand_over(struct invocation *invocation, ebb_tensor *outputs, int first, int count)
 {
-    ebb_context *context = invocation->call.context;
+    ebb_context *context = invocation->kernel.call.context;
     for (int output = first; output < count; output++) {
         outputs[output] = ebbi_handle_create(context, invocation->outputs[output].tensor);
         invocation->outputs[output].tensor = NULL;
@@ -220,11 +220,11 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
 
     /* Not zeroed as a whole: its inline arrays are large, and this runs for every op. */
     struct invocation invocation;
-    invocation.call =
+    invocation.kernel.call =
         (ebb_call){.context = context, .attributes = attributes, .in_place = options->in_place};
     invocation.inputs = NULL;
     invocation.node = invocation.view_write = NULL;
-    invocation.scratch = NULL;
+    invocation.kernel.scratch = NULL;
     invocation.write_back = NULL;
     invocation.narrow_to = EBB_FLOAT32;
 
@@ -240,7 +240,7 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     int count = has_array ? options->output_count : 1;
     succeeded = succeeded && run(&invocation, options->key) &&
                 hand_over(&invocation, outputs, options->in_place ? 1 : 0,
-                          (int)minimum(count, invocation.call.output_count));
+                          (int)minimum(count, invocation.kernel.call.output_count));
     for (int output = 0; !succeeded && output < count; output++)
         outputs[output] = ebb_failed(context);
     if (succeeded ? options->in_place : ebb_is_valid(target))

@@ -1,19 +1,19 @@
 /* From the caller's handles to the tensors that an op works on. */
 #include "autograd/apply/invocation.h"
-#include "autograd/remat/activation_checkpoint.h"
+#include "autograd/graph/region.h"
 #include "autograd/remat/remat.h"
 #include "runtime/dtype.h"
 
 bool ebbi_gather_inputs(struct invocation *invocation, ebb_tensors inputs)
 {
-    ebb_context *context = invocation->call.context;
+    ebb_context *context = invocation->kernel.call.context;
     const ebb_thread_state *state = context->state;
     invocation->any_flags = invocation->dtypes = 0;
-    for (int index = 0; index < invocation->call.input_count; index++) {
+    for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         struct operand *input = &invocation->inputs[index];
         ebb_tensor handle = index < inputs.count ? inputs.items[index] : EBB_NONE;
         if (!handle.slot && (input->flags & EBB_DISPENSABLE) &&
-            !(index == 0 && invocation->call.in_place))
+            !(index == 0 && invocation->kernel.call.in_place))
             continue;
         const char *name = input->slot->name;
         struct tensor *tensor = handle_resolve(context, handle, invocation->name, name);
@@ -41,7 +41,7 @@ static bool is_promoted(const struct operand *input)
 static ebb_dtype common_dtype(const struct invocation *invocation)
 {
     ebb_dtype of_scalars = EBB_BOOL, of_others = EBB_BOOL;
-    for (int index = 0; index < invocation->call.input_count; index++) {
+    for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         const struct operand *input = &invocation->inputs[index];
         if (!is_promoted(input))
             continue;
@@ -50,7 +50,8 @@ static ebb_dtype common_dtype(const struct invocation *invocation)
     }
     ebb_dtype common =
         ebbi_dtype_kind(of_scalars) > ebbi_dtype_kind(of_others) ? of_scalars : of_others;
-    bool widen = (invocation->call.op->flags & EBB_OP_FLOATING) && !ebb_dtype_is_floating(common);
+    bool widen =
+        (invocation->kernel.call.op->flags & EBB_OP_FLOATING) && !ebb_dtype_is_floating(common);
     return widen ? EBB_FLOAT32 : common;
 }
 
@@ -59,11 +60,11 @@ static bool run_out_of_place(struct invocation *invocation, ebb_dtype dtype)
     const struct operand *target = &invocation->inputs[0];
     ebb_dtype own = target->tensor->array.dtype;
     if (ebbi_dtype_kind(dtype) > ebbi_dtype_kind(own))
-        return !ebb_reject(&invocation->call, EBB_ERROR_DTYPE, target->slot->name,
+        return !ebb_reject(&invocation->kernel.call, EBB_ERROR_DTYPE, target->slot->name,
                            "it is %s, and cannot hold a result of %s", ebb_dtype_name(own),
                            ebb_dtype_name(dtype));
     invocation->write_back = tensor_retain(target->tensor);
-    invocation->call.in_place = false;
+    invocation->kernel.call.in_place = false;
     return true;
 }
 
@@ -87,7 +88,7 @@ static ebb_dtype promoted_dtype(const struct invocation *invocation, int index, 
 
 bool ebbi_promote_inputs(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     ebb_dtype common = common_dtype(invocation);
     if (call->in_place && (call->op->flags & EBB_OP_PREDICATE))
         run_out_of_place(invocation, EBB_BOOL);
@@ -117,7 +118,7 @@ bool ebbi_promote_inputs(struct invocation *invocation)
 
 bool ebbi_narrow_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     for (int index = 0; index < call->output_count; index++) {
         struct operand *output = &invocation->outputs[index];
         if (output->tensor->array.dtype == EBB_FLOAT32 &&
@@ -129,7 +130,7 @@ bool ebbi_narrow_outputs(struct invocation *invocation)
 
 bool ebbi_copy_input(struct invocation *invocation, struct operand *input)
 {
-    ebb_context *context = invocation->call.context;
+    ebb_context *context = invocation->kernel.call.context;
     input->copy = ebbi_tensor_create(context, &input->tensor->array);
     if (!input->copy)
         return false;

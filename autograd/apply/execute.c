@@ -2,58 +2,13 @@
 #include <inttypes.h>
 
 #include "autograd/apply/invocation.h"
-#include "autograd/inspect/trace.h"
 #include "autograd/remat/remat.h"
-
-/* A scratch block's header, which takes the room of one alignment. */
-struct scratch {
-    struct scratch *next;
-    size_t bytes;
-};
-
-void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes)
-{
-    struct invocation *invocation = (struct invocation *)call;
-    size_t bytes = 0;
-    if (count < 0 || __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) {
-        ebb_reject(call, EBB_ERROR_OVERFLOW, NULL,
-                   "scratch of %" PRId64 " items of %zu bytes overflows", count, item_bytes);
-        return NULL;
-    }
-    bytes += EBB_ALIGNMENT;
-    struct scratch *block = ebbi_allocate(call->context, bytes);
-    if (!block)
-        return NULL;
-    *block = (struct scratch){invocation->scratch, bytes};
-    invocation->scratch = block;
-    return (char *)block + EBB_ALIGNMENT;
-}
-
-static void free_scratch(struct invocation *invocation)
-{
-    while (invocation->scratch) {
-        struct scratch *block = invocation->scratch;
-        invocation->scratch = block->next;
-        ebbi_release(invocation->call.context, block, block->bytes);
-    }
-}
-
-void ebbi_settle_call(struct invocation *invocation, ebb_status status)
-{
-    free_scratch(invocation);
-    if (status)
-        ebb_reject(&invocation->call, status, NULL, "it failed and gave no reason");
-}
-
-const uint8_t *ebbi_input_bits(const ebb_call *call, int input)
-{
-    return ((const struct invocation *)call)->inputs[input].bits;
-}
+#include "autograd/trace.h"
 
 static const uint8_t *usable_bits(const struct invocation *invocation, const struct operand *input)
 {
     bool usable = (input->flags & TAKES_BITS) &&
-                  ebbi_same_strides(&input->tensor->array, invocation->call.outputs[0]);
+                  ebbi_same_strides(&input->tensor->array, invocation->kernel.call.outputs[0]);
     return usable ? input->tensor->storage->current->bits : NULL;
 }
 
@@ -65,7 +20,7 @@ static bool pin(ebb_context *context, struct operand *operand, struct tensor *te
 
 static bool pin_inputs(struct invocation *invocation)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     for (int index = 0; index < call->input_count; index++) {
         struct operand *input = &invocation->inputs[index];
         if (!input->tensor || (input->flags & EBB_SHAPE_ONLY) ||
@@ -86,7 +41,7 @@ static bool pin_inputs(struct invocation *invocation)
 
 bool ebbi_run_kernel(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     if (!call->op->forward)
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, NULL, "the result cannot be a view");
     bool notable = may_get_recipe(call);
@@ -98,11 +53,11 @@ bool ebbi_run_kernel(struct invocation *invocation)
         pin(call->context, &invocation->outputs[index], invocation->outputs[index].tensor);
     if (succeeded) {
         double start = trace_clock(call->context);
-        succeeded = accept_status(invocation, call->op->forward(call));
+        succeeded = accept_status(&invocation->kernel, call->op->forward(call));
         trace_span(call->context, SPAN_KERNEL, call->op, start);
     }
     if (succeeded && invocation->node)
-        ebbi_plan_bitmasks(invocation);
+        ebbi_plan_bitmasks(&invocation->kernel, invocation->node, invocation->wanted);
     if (notable)
         ebbi_finish_recipe(call, invocation->inputs, succeeded);
     for (int index = 0; index < call->input_count + call->output_count; index++)
@@ -115,7 +70,7 @@ bool ebbi_run_kernel(struct invocation *invocation)
 static uint64_t input_versions(const struct invocation *invocation)
 {
     uint64_t sum = 0;
-    for (int index = 0; index < invocation->call.input_count; index++) {
+    for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         const struct tensor *input = invocation->inputs[index].tensor;
         if (input && input->storage)
             sum += input->storage->version;
@@ -125,8 +80,8 @@ static uint64_t input_versions(const struct invocation *invocation)
 
 static void take_outputs(struct invocation *invocation, const ebb_tensor *outputs)
 {
-    ebb_context *context = invocation->call.context;
-    for (int index = 0; index < invocation->call.output_count; index++) {
+    ebb_context *context = invocation->kernel.call.context;
+    for (int index = 0; index < invocation->kernel.call.output_count; index++) {
         struct operand *output = &invocation->outputs[index];
         struct tensor *tensor =
             handle_resolve(context, outputs[index], invocation->name, output->slot->name);
@@ -134,15 +89,15 @@ static void take_outputs(struct invocation *invocation, const ebb_tensor *output
                        ebbi_require_data(context, tensor, invocation->name, output->slot->name)))
             output->tensor = tensor_retain(tensor);
     }
-    for (int index = 0; index < invocation->call.output_count; index++)
-        ebbi_handle_consume(outputs[index], invocation->call.op->name);
+    for (int index = 0; index < invocation->kernel.call.output_count; index++)
+        ebbi_handle_consume(outputs[index], invocation->kernel.call.op->name);
 }
 
 /* An output that shared memory with an input would let a later write slip past that input's
  * history. So each becomes a tensor of its own. */
 static bool adopt_outputs(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     for (int index = 0; index < call->output_count; index++) {
         struct tensor *tensor = ebbi_make_private(call->context, invocation->outputs[index].tensor);
         invocation->outputs[index].tensor = tensor;
@@ -154,14 +109,14 @@ static bool adopt_outputs(struct invocation *invocation)
     return true;
 }
 
-bool ebbi_run_composition(struct invocation *invocation)
+bool ebbi_run_composed_forward(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     ebb_context *context = call->context;
     int count = call->input_count + call->output_count;
     if (call->op->infer && call->output_count == 1) {
         invocation->arrays[call->input_count] = &invocation->unstored_result;
-        if (!accept_status(invocation, call->op->infer(call)))
+        if (!accept_status(&invocation->kernel, call->op->infer(call)))
             return false;
     }
     ebb_tensor *handles = ebbi_allocate(context, (size_t)count * sizeof *handles);
@@ -178,7 +133,8 @@ bool ebbi_run_composition(struct invocation *invocation)
     bool grad_enabled = ebb_set_grad_enabled(context, false), inside_op = context->state->inside_op;
     context->state->inside_op = true;
     ebb_tensor *outputs = handles + call->input_count;
-    if (!pending(context) && accept_status(invocation, call->op->compose(call, handles, outputs)))
+    if (!pending(context) &&
+        accept_status(&invocation->kernel, call->op->compose(call, handles, outputs)))
         take_outputs(invocation, outputs);
     context->state->inside_op = inside_op;
     ebb_scope_end(scope);
@@ -205,7 +161,7 @@ static bool has_its_outputs(const ebb_call *call)
  * `call` is pointed to copies of their layouts. */
 bool ebbi_run_composite(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     ebb_context *context = call->context;
     int count = call->input_count + call->output_count;
     size_t bytes =
@@ -225,7 +181,8 @@ bool ebbi_run_composite(struct invocation *invocation)
         handles[index] = tensor ? ebbi_handle_create(context, tensor) : EBB_NONE;
     }
     ebb_tensor *outputs = handles + call->input_count;
-    if (!pending(context) && accept_status(invocation, call->op->compose(call, handles, outputs)))
+    if (!pending(context) &&
+        accept_status(&invocation->kernel, call->op->compose(call, handles, outputs)))
         take_outputs(invocation, outputs);
     ebb_scope_end(scope);
     ebbi_release(context, layouts, bytes);

@@ -3,25 +3,12 @@
 #define AUTOGRAD_APPLY_INVOCATION_H
 
 #include "autograd/graph/view_history.h"
-
-/* An input or output. It holds a reference to `tensor` and to `copy`. */
-struct operand {
-    struct tensor *tensor; /* NULL for an omitted input */
-    struct tensor *copy;   /* what the kernel reads in its place */
-    struct tensor *pinned;
-    const uint8_t *bits;     /* what the kernel reads, if the input stays packed */
-    struct content *content; /* an output's, while its recipe waits for the kernel */
-    const ebb_slot *slot;
-    unsigned flags;
-    bool needs_gradient;
-    bool saved;      /* backward reads its data */
-    bool saves_copy; /* because the call overwrites the original */
-};
+#include "autograd/kernel_call.h"
 
 enum { INLINE_OPERANDS = 12 };
 
 struct invocation {
-    ebb_call call; /* first, so that ebb_scratch can find the rest */
+    struct kernel_call kernel;
     const char *name;
     struct arity arity;
     struct operand *inputs, *outputs; /* one array */
@@ -33,7 +20,6 @@ struct invocation {
     unsigned wanted; /* the gradients, as EBB_GRAD_OF bits */
     struct node *node;
     struct node *view_write; /* the base's next history, for a write through a view */
-    struct scratch *scratch;
     /* The target of an in-place op that had to run in a wider dtype, and so out of place. */
     struct tensor *write_back;
     /* The 16-bit dtype that float32 results are rounded to, or float32 itself. */
@@ -61,7 +47,7 @@ static inline bool may_need_casts(const struct invocation *invocation)
 {
     bool all_alike =
         invocation->dtypes == 1u << EBB_FLOAT32 || invocation->dtypes == 1u << EBB_FLOAT64;
-    return !all_alike || invocation->call.in_place;
+    return !all_alike || invocation->kernel.call.in_place;
 }
 
 /* outputs.c */
@@ -80,30 +66,15 @@ void ebbi_record_outputs(struct invocation *invocation);
 
 /* execute.c */
 bool ebbi_run_kernel(struct invocation *invocation);
-bool ebbi_run_composition(struct invocation *invocation);
+bool ebbi_run_composed_forward(struct invocation *invocation);
 bool ebbi_run_composite(struct invocation *invocation);
 
 /* shapes_only.c */
 bool ebbi_apply_to_shapes(struct invocation *invocation);
 
-/* For the kernel of a TAKES_BITS input: its bits, if it is packed, and else NULL. It then has
- * output 0's strides, and the bit at its offset is its first element's. */
-const uint8_t *ebbi_input_bits(const ebb_call *call, int input);
-
-/* Takes the status of an op's own function, frees its scratch, and makes sure that a failure is
- * reported. */
-void ebbi_settle_call(struct invocation *invocation, ebb_status status);
-
-static inline bool accept_status(struct invocation *invocation, ebb_status status)
-{
-    if (status || invocation->scratch)
-        ebbi_settle_call(invocation, status);
-    return !pending(invocation->call.context);
-}
-
 static inline bool writes_inputs(const struct invocation *invocation)
 {
-    return invocation->call.in_place || (invocation->any_flags & EBB_WRITTEN);
+    return invocation->kernel.call.in_place || (invocation->any_flags & EBB_WRITTEN);
 }
 
 #endif

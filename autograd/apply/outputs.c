@@ -6,7 +6,7 @@
  * depends on layouts alone, never on who owns a buffer, which keeps the modes equal to the bit. */
 static const ebb_array *order_model(const struct invocation *invocation, const ebb_array *output)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     if (!(call->op->flags & EBB_OP_ELEMENTWISE) || output->shape.rank < 2)
         return NULL;
     for (int index = 0; index < call->input_count; index++) {
@@ -28,18 +28,18 @@ static bool write_into_target(struct invocation *invocation)
     ebb_array *own = &target->tensor->array;
     bool fits = same_shape(&result->shape, &own->shape);
     if (!fits || result->dtype != own->dtype)
-        return !ebb_reject(&invocation->call, fits ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE,
+        return !ebb_reject(&invocation->kernel.call, fits ? EBB_ERROR_DTYPE : EBB_ERROR_SHAPE,
                            target->slot->name, "it is %s %s, and cannot hold a result of %s %s",
                            ebb_dtype_name(own->dtype), SHAPE_TEXT(own->shape),
                            ebb_dtype_name(result->dtype), SHAPE_TEXT(result->shape));
     invocation->outputs[0].tensor = tensor_retain(target->tensor);
-    invocation->arrays[invocation->call.input_count] = own;
+    invocation->arrays[invocation->kernel.call.input_count] = own;
     return true;
 }
 
 bool ebbi_infer_outputs(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     for (int index = 0; index < call->output_count; index++) {
         ebb_array *array = &invocation->unstored_result;
         if (index > 0 || !call->in_place) {
@@ -53,7 +53,7 @@ bool ebbi_infer_outputs(struct invocation *invocation)
         array->shape.rank = -1; /* so that an output that the rule forgot is noticed */
         invocation->arrays[call->input_count + index] = array;
     }
-    if (!accept_status(invocation, call->op->infer(call)))
+    if (!accept_status(&invocation->kernel, call->op->infer(call)))
         return false;
 
     for (int index = 0; index < call->output_count; index++) {
@@ -84,7 +84,7 @@ static bool lies_within(const ebb_array *view, const struct tensor *source)
 
 bool ebbi_alias_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     struct tensor *source = call->input_count ? invocation->inputs[0].tensor : NULL;
     for (int index = 0; index < call->output_count; index++) {
         const struct operand *output = &invocation->outputs[index];
@@ -106,7 +106,7 @@ bool ebbi_alias_outputs(struct invocation *invocation)
 static bool can_donate(const struct invocation *invocation, const struct tensor *tensor)
 {
     int64_t uses = 0;
-    for (int index = 0; index < invocation->call.input_count; index++) {
+    for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         const struct operand *input = &invocation->inputs[index];
         if (input->tensor != tensor)
             continue;
@@ -114,7 +114,7 @@ static bool can_donate(const struct invocation *invocation, const struct tensor 
             return false;
         uses++;
     }
-    const ebb_array *own = &tensor->array, *output = invocation->call.outputs[0];
+    const ebb_array *own = &tensor->array, *output = invocation->kernel.call.outputs[0];
     return tensor->references == uses && own->dtype == output->dtype &&
            same_shape(&own->shape, &output->shape) && ebbi_same_strides(own, output) &&
            ebbi_tensor_owns_buffer(tensor) && !is_relied_on(tensor->storage->current);
@@ -122,7 +122,7 @@ static bool can_donate(const struct invocation *invocation, const struct tensor 
 
 static struct tensor *find_donor(const struct invocation *invocation)
 {
-    for (int index = 0; index < invocation->call.input_count; index++) {
+    for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         const struct operand *input = &invocation->inputs[index];
         if (input->pinned && (input->flags & EBB_REUSABLE) && can_donate(invocation, input->tensor))
             return input->tensor;
@@ -132,7 +132,7 @@ static struct tensor *find_donor(const struct invocation *invocation)
 
 bool ebbi_allocate_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     for (int index = call->in_place ? 1 : 0; index < call->output_count; index++) {
         struct tensor *output = invocation->outputs[index].tensor;
         /* First, since an eviction can change what may be taken over. */

@@ -1,6 +1,6 @@
 /* Choosing what a call's grad node keeps, and recording it. */
 #include "autograd/apply/invocation.h"
-#include "autograd/remat/activation_checkpoint.h"
+#include "autograd/graph/region.h"
 
 static bool is_differentiable(const struct operand *operand)
 {
@@ -17,7 +17,7 @@ static bool is_read(const struct operand *operand, unsigned wanted)
 
 bool ebbi_plan_recording(struct invocation *invocation)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     invocation->recording = false;
     if (!call->context->state->grad_enabled || (call->op->flags & EBB_OP_NO_GRADIENT))
         return true;
@@ -56,7 +56,7 @@ static void save(const ebb_context *context, struct saved_slot *slot, const stru
 
 bool ebbi_record_inputs(struct invocation *invocation)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     struct node *node = invocation->node = ebbi_node_create(call, invocation->arity.attributes);
     if (!node || !note_node(call->context, node))
         return false;
@@ -77,7 +77,7 @@ bool ebbi_record_inputs(struct invocation *invocation)
 
 void ebbi_record_outputs(struct invocation *invocation)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     struct node *node = invocation->node;
     node->key = call->key;
     for (int index = 0; index < call->output_count; index++) {

@@ -6,15 +6,16 @@
 static bool create_output(struct invocation *invocation, int index)
 {
     struct tensor *tensor =
-        ebbi_tensor_create(invocation->call.context, &(ebb_array){.shape.rank = -1});
+        ebbi_tensor_create(invocation->kernel.call.context, &(ebb_array){.shape.rank = -1});
     invocation->outputs[index].tensor = tensor;
-    invocation->arrays[invocation->call.input_count + index] = tensor ? &tensor->array : NULL;
+    invocation->arrays[invocation->kernel.call.input_count + index] =
+        tensor ? &tensor->array : NULL;
     return tensor != NULL;
 }
 
 bool ebbi_apply_to_shapes(struct invocation *invocation)
 {
-    ebb_call *call = &invocation->call;
+    ebb_call *call = &invocation->kernel.call;
     const ebb_op *op = call->op;
     /* Only our own compositions are written for unknown sizes. */
     if ((op->flags & EBB_OP_COMPOSITE) && is_built_in(call->context, op))
@@ -24,7 +25,7 @@ bool ebbi_apply_to_shapes(struct invocation *invocation)
     for (int index = 0; index < call->output_count; index++)
         if (!create_output(invocation, index))
             return false;
-    if (!accept_status(invocation, op->infer(call)))
+    if (!accept_status(&invocation->kernel, op->infer(call)))
         return false;
 
     const struct tensor *source = call->input_count ? invocation->inputs[0].tensor : NULL;

@@ -3,7 +3,7 @@
 
 static bool is_target(const struct invocation *invocation, int input)
 {
-    return input == 0 && invocation->call.in_place;
+    return input == 0 && invocation->kernel.call.in_place;
 }
 
 static bool is_written(const struct invocation *invocation, int input)
@@ -14,7 +14,7 @@ static bool is_written(const struct invocation *invocation, int input)
 
 static bool check_writable(const struct invocation *invocation, int input)
 {
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &invocation->kernel.call;
     const struct tensor *tensor = invocation->inputs[input].tensor;
     const char *name = invocation->inputs[input].slot->name;
     if (!ebbi_require_data(call->context, tensor, invocation->name, name) ||
@@ -67,7 +67,7 @@ static bool is_clobbered_save(const struct operand *input, struct tensor *writte
 static bool protect_inputs(struct invocation *invocation, int written)
 {
     struct tensor *tensor = invocation->inputs[written].tensor;
-    for (int index = 0; index < invocation->call.input_count; index++) {
+    for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         struct operand *input = &invocation->inputs[index];
         if (!input->tensor || input->copy || (input->flags & EBB_SHAPE_ONLY))
             continue;
@@ -81,7 +81,7 @@ static bool protect_inputs(struct invocation *invocation, int written)
 
 bool ebbi_prepare_writes(struct invocation *invocation)
 {
-    for (int input = 0; input < invocation->call.input_count; input++)
+    for (int input = 0; input < invocation->kernel.call.input_count; input++)
         if (is_written(invocation, input) &&
             !(check_writable(invocation, input) && protect_inputs(invocation, input)))
             return false;
@@ -90,8 +90,8 @@ bool ebbi_prepare_writes(struct invocation *invocation)
 
 bool ebbi_begin_writes(struct invocation *invocation)
 {
-    ebb_context *context = invocation->call.context;
-    for (int input = 0; input < invocation->call.input_count; input++) {
+    ebb_context *context = invocation->kernel.call.context;
+    for (int input = 0; input < invocation->kernel.call.input_count; input++) {
         if (!is_written(invocation, input))
             continue;
         struct storage *storage = invocation->inputs[input].tensor->storage;

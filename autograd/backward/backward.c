@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "autograd/backward/engine.h"
+#include "autograd/graph/leaf.h"
 #include "autograd/graph/view_history.h"
 #include "runtime/dtype.h"
 

@@ -1,6 +1,7 @@
 #include "autograd/backward/engine.h"
 
 #include "autograd/graph/hooks.h"
+#include "autograd/graph/leaf.h"
 #include "autograd/remat/remat.h"
 
 static bool has_gradient(const struct task *task)
@@ -46,7 +47,7 @@ static void run_node(ebb_context *context, const struct pass *pass, const struct
     struct node *node = task->node;
     prefetch_followers(task);
     if (has_gradient(task))
-        ebbi_run_formula(context, &(struct rule){
+        ebbi_run_formula(context, &(struct formula){
                                       .node = node,
                                       .retain_graph = pass->retain_graph,
                                       .pruned = pass->target_count > 0,

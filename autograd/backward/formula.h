@@ -10,7 +10,7 @@ struct slot_use {
     bool given;
 };
 
-struct rule {
+struct formula {
     ebb_backward_call call; /* first, so that the accessors can find the rest */
     struct node *node;
     bool retain_graph;
@@ -24,10 +24,10 @@ struct rule {
  * What a rule gives one input must never depend on which others are wanted. */
 static inline bool needed_gradient(const ebb_backward_call *call, int input)
 {
-    return ((const struct rule *)call)->node->slots[input].edge.node != NULL;
+    return ((const struct formula *)call)->node->slots[input].edge.node != NULL;
 }
 
 /* The caller sets all but `call`. */
-void ebbi_run_formula(ebb_context *context, struct rule *rule);
+void ebbi_run_formula(ebb_context *context, struct formula *formula);
 
 #endif

@@ -15,7 +15,7 @@ static struct graph_size list_nodes(ebb_context *context, struct node *root, uin
     root->walk = walk;
     root->next = NULL;
     for (struct node *node = root; node; node = node->next) {
-        node->place = size.nodes++;
+        node->index = size.nodes++;
         size.inputs += (size_t)node->input_count;
         size.outputs += (size_t)node->output_count;
         size.most_slots = (size_t)maximum((int64_t)size.most_slots, node->slot_count);
@@ -43,10 +43,10 @@ static bool runs_before(const struct task *a, const struct task *b)
 static void push_ready(struct schedule *schedule, struct task *task)
 {
     struct task **heap = schedule->ready;
-    size_t place = schedule->ready_count++;
-    for (; place > 0 && runs_before(task, heap[(place - 1) / 2]); place = (place - 1) / 2)
-        heap[place] = heap[(place - 1) / 2];
-    heap[place] = task;
+    size_t index = schedule->ready_count++;
+    for (; index > 0 && runs_before(task, heap[(index - 1) / 2]); index = (index - 1) / 2)
+        heap[index] = heap[(index - 1) / 2];
+    heap[index] = task;
 }
 
 struct task *ebbi_schedule_next(struct schedule *schedule)
@@ -55,16 +55,16 @@ struct task *ebbi_schedule_next(struct schedule *schedule)
         return NULL;
     struct task **heap = schedule->ready;
     struct task *first = heap[0], *last = heap[--schedule->ready_count];
-    size_t place = 0;
-    for (size_t child = 1; child < schedule->ready_count; child = 2 * place + 1) {
+    size_t index = 0;
+    for (size_t child = 1; child < schedule->ready_count; child = 2 * index + 1) {
         if (child + 1 < schedule->ready_count && runs_before(heap[child + 1], heap[child]))
             child++;
         if (!runs_before(heap[child], last))
             break;
-        heap[place] = heap[child];
-        place = child;
+        heap[index] = heap[child];
+        index = child;
     }
-    heap[place] = last;
+    heap[index] = last;
     return first;
 }
 
@@ -74,7 +74,7 @@ static void connect(struct schedule *schedule, struct task *task)
         struct edge edge = task->node->slots[input].edge;
         if (!edge.node || edge.node->walk != task->node->walk)
             continue;
-        struct task *follower = &schedule->tasks[edge.node->place];
+        struct task *follower = &schedule->tasks[edge.node->index];
         follower->waiting_for++;
         task->followers[input] = follower;
         task->input_gradients[input] = &follower->output_gradients[edge.output];
@@ -116,8 +116,8 @@ static void sort_tasks(struct schedule *schedule)
 static void prune(ebb_context *context, struct schedule *schedule)
 {
     sort_tasks(schedule);
-    for (size_t place = schedule->task_count; place-- > 0;) {
-        struct task *task = schedule->ready[place];
+    for (size_t index = schedule->task_count; index-- > 0;) {
+        struct task *task = schedule->ready[index];
         for (int input = 0; input < task->node->input_count; input++) {
             if (task->followers[input] && task->followers[input]->node) {
                 task->followers[input]->waiting_for++;
@@ -126,7 +126,7 @@ static void prune(ebb_context *context, struct schedule *schedule)
                 task->input_gradients[input] = NULL;
             }
         }
-        if (place > 0 && !task->targets && !ebbi_has_followers(task))
+        if (index > 0 && !task->targets && !ebbi_has_followers(task))
             release_task(context, task);
     }
 }
@@ -160,7 +160,7 @@ bool ebbi_schedule_open(ebb_context *context, struct schedule *schedule, struct 
 
     for (struct node *node = root; node; node = node->next) {
         node->references++;
-        tasks[node->place] = (struct task){node, 0, output_gradients, input_gradients, followers};
+        tasks[node->index] = (struct task){node, 0, output_gradients, input_gradients, followers};
         output_gradients += node->output_count;
         input_gradients += node->input_count;
         followers += node->input_count;
@@ -170,8 +170,8 @@ bool ebbi_schedule_open(ebb_context *context, struct schedule *schedule, struct 
     for (struct target *target = targets; target_count && target < targets + target_count;
          target++) {
         if (target->edge.node->walk == root->walk) {
-            target->next = tasks[target->edge.node->place].targets;
-            tasks[target->edge.node->place].targets = target;
+            target->next = tasks[target->edge.node->index].targets;
+            tasks[target->edge.node->index].targets = target;
         }
     }
     if (target_count)

@@ -1,6 +1,6 @@
 #include "autograd/graph/custom_node.h"
 
-#include "autograd/remat/activation_checkpoint.h"
+#include "autograd/graph/region.h"
 
 static size_t holding_bytes(const struct holding *holding)
 {

@@ -1,87 +1,8 @@
 #include "autograd/graph/hooks.h"
 
+#include "autograd/graph/hook_list.h"
+#include "autograd/graph/leaf.h"
 #include "autograd/graph/view_history.h"
-
-enum hook_kind { HOOK_GRADIENT, HOOK_RETAINER, HOOK_ACCUMULATION };
-
-struct hook {
-    struct link link;  /* among the context's hooks; first, so that it converts */
-    struct hook *next; /* among the node's, by rising id */
-    struct node *node;
-    int output;
-    enum hook_kind kind;
-    int references; /* the node's, and one per call in progress */
-    ebb_hook_id id;
-    ebb_hook *function;
-    void *user_data; /* a retainer's is its tensor, which is not held */
-    ebb_deleter *deleter;
-};
-
-static void release_hook(ebb_context *context, struct hook *hook)
-{
-    if (--hook->references > 0)
-        return;
-    struct hook last = *hook;
-    ebbi_release(context, hook, sizeof *hook);
-    if (last.deleter)
-        last.deleter(last.user_data);
-}
-
-/* The pointer in its node's list that leads to `hook`, or where it belongs. */
-static struct hook **place_of(const struct hook *hook)
-{
-    struct hook **place = &hook->node->hooks;
-    while (*place && (*place)->id < hook->id)
-        place = &(*place)->next;
-    return place;
-}
-
-static void hang(struct hook *hook, struct edge edge)
-{
-    hook->node = edge.node;
-    hook->output = edge.output;
-    struct hook **place = place_of(hook);
-    hook->next = *place;
-    *place = hook;
-}
-
-static void remove_hook(ebb_context *context, struct hook *hook)
-{
-    *place_of(hook) = hook->next;
-    list_remove(&hook->link);
-    release_hook(context, hook);
-}
-
-void ebbi_free_hooks(ebb_context *context, struct node *node)
-{
-    while (node->hooks)
-        remove_hook(context, node->hooks);
-}
-
-void ebb_remove_hook(ebb_context *context, ebb_hook_id id)
-{
-    if (!context)
-        return;
-    struct link *hooks = &context->autograd->hooks;
-    for (struct link *link = hooks->previous; link != hooks; link = link->previous) {
-        if (((struct hook *)link)->id == id && ((struct hook *)link)->kind != HOOK_RETAINER) {
-            remove_hook(context, (struct hook *)link);
-            return;
-        }
-    }
-}
-
-void ebbi_move_retainer(ebb_context *context, struct tensor *tensor)
-{
-    struct hook *hook = tensor->history.retainer;
-    if (tensor->history.edge.node) {
-        *place_of(hook) = hook->next;
-        hang(hook, tensor->history.edge);
-    } else {
-        tensor->history.retainer = NULL;
-        remove_hook(context, hook);
-    }
-}
 
 /* NULL on failure, and for a retainer that is not needed. */
 static struct hook *attach(ebb_context *context, struct tensor *tensor, struct hook hook)
@@ -106,7 +27,7 @@ static struct hook *attach(ebb_context *context, struct tensor *tensor, struct h
     *added = hook;
     added->references = 1;
     added->id = ++context->autograd->last_hook;
-    hang(added, *edge);
+    ebbi_hang_hook(added, *edge);
     list_append(&context->autograd->hooks, &added->link);
     if (hook.kind == HOOK_RETAINER) {
         added->user_data = tensor;
@@ -223,7 +144,7 @@ static void run_kind(ebb_context *context, struct node *node, enum hook_kind kin
                                      tensor_retain(tensors[hook->output]));
         else
             call_accumulation_hook(context, hook, tensors[0]);
-        release_hook(context, hook);
+        ebbi_release_hook(context, hook);
     }
 }
 

@@ -10,9 +10,4 @@ void ebbi_run_hooks(ebb_context *context, struct node *node, struct tensor **gra
 
 void ebbi_run_accumulation_hooks(ebb_context *context, struct node *node, struct tensor *leaf);
 
-/* Makes a tensor's retainer follow its edge, or removes it if there is none. */
-void ebbi_move_retainer(ebb_context *context, struct tensor *tensor);
-
-void ebbi_free_hooks(ebb_context *context, struct node *node);
-
 #endif

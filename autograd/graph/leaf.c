@@ -1,4 +1,6 @@
 /* Leaves and their gradients. */
+#include "autograd/graph/leaf.h"
+
 #include "autograd/graph/view_history.h"
 
 /* Whether a recorded write through the tensor's family has yet to reach its edge. */
@@ -141,6 +143,14 @@ static void replace_gradient(ebb_context *context, struct tensor *tensor, struct
     struct tensor *old = tensor->history.gradient;
     tensor->history.gradient = gradient;
     tensor_release(context, old);
+}
+
+struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradient)
+{
+    gradient = ebbi_make_private(context, gradient);
+    if (gradient && !context->state->grad_enabled)
+        ebbi_forget_history(context, gradient);
+    return gradient;
 }
 
 /* A first gradient is stored with no copy if nobody else sees it. */

@@ -3,9 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "autograd/graph/hooks.h"
-#include "autograd/graph/view_history.h"
-#include "autograd/remat/activation_checkpoint.h"
+#include "autograd/graph/hook_list.h"
 
 /* Accepts NULL. */
 static struct node *enlist(ebb_context *context, struct node *node)
@@ -178,6 +176,18 @@ void ebbi_slot_release(ebb_context *context, struct saved_slot *slot)
     node_release(context, clear_slot(context, slot));
 }
 
+void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge)
+{
+    struct node *old = tensor->history.edge.node;
+    tensor->history.edge = edge_retain(edge);
+    if (tensor->history.retainer)
+        ebbi_move_retainer(context, tensor);
+    if (old && old != edge.node && old->leaf == tensor)
+        old->leaf = NULL;
+    if (old)
+        node_release(context, old);
+}
+
 /* Whether the slot holds a leaf that is still as it was. A backward inside a rule then fills the
  * very gradient that the rule can read. */
 static bool is_own_leaf(const struct saved_slot *slot)
@@ -195,8 +205,6 @@ struct tensor *ebbi_slot_unpack(ebb_context *context, struct node *node, int ind
 {
     struct saved_slot *slot = &node->slots[index];
     const char *op = node->op->name;
-    if (slot->placeholder && !slot->value)
-        ebbi_recompute(context, slot->placeholder->owner);
     if (slot->state == SLOT_LAYOUT)
         ebb_fail(context, EBB_ERROR_GRADIENT, op, name,
                  "backward read its data, but its flags and read_for say that the wanted "

@@ -57,7 +57,7 @@ struct node {
     /* Scratch for walking and for freeing graphs. */
     struct node *next;
     uint64_t walk;
-    size_t place;
+    size_t index;
 
     struct saved_slot slots[]; /* inputs, outputs, and then the saved ones */
 };
@@ -99,6 +99,9 @@ void ebbi_slot_release(ebb_context *context, struct saved_slot *slot);
  * blamed on the node's op and on `name`. */
 struct tensor *ebbi_slot_unpack(ebb_context *context, struct node *node, int index,
                                 const char *name);
+
+/* Gives a tensor a new edge, to which this adds a reference. */
+void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge);
 
 static inline struct edge edge_retain(struct edge edge)
 {

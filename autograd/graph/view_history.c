@@ -1,19 +1,5 @@
 #include "autograd/graph/view_history.h"
 
-#include "autograd/graph/hooks.h"
-
-void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge)
-{
-    struct node *old = tensor->history.edge.node;
-    tensor->history.edge = edge_retain(edge);
-    if (tensor->history.retainer)
-        ebbi_move_retainer(context, tensor);
-    if (old && old != edge.node && old->leaf == tensor)
-        old->leaf = NULL;
-    if (old)
-        node_release(context, old);
-}
-
 void ebbi_leave_view_group(ebb_context *context, struct tensor *tensor)
 {
     struct view_group *group = tensor->history.group;

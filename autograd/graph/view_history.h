@@ -20,9 +20,6 @@ struct view_group {
 /* Brings a tensor's edge up to date. Only a view can fail: an opaque one, or for want of memory. */
 bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor);
 
-/* Gives a tensor a new edge, to which this adds a reference. */
-void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge);
-
 /* Makes `view` a member of source's family. */
 bool ebbi_join_view_group(ebb_context *context, struct tensor *view, struct tensor *source,
                           bool plain);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "autograd/inspect/census.h"
+#include "autograd/remat/holders.h"
 #include "ebbgrad/inspect.h"
 #include "runtime/io/table.h"
 

@@ -4,135 +4,15 @@
 #include <string.h>
 
 #include "autograd/graph/custom_node.h"
-#include "runtime/random.h"
-
-struct pile {
-    void *items;
-    size_t count, bytes;
-};
-
-/* One run of a block. A first run is the state of a node that saves the block's inputs. */
-struct region {
-    ebb_context *context;
-    struct region *outer;
-    struct node *owner;     /* NULL in a second run */
-    struct region *repeats; /* the first run, in a second */
-    uint64_t last_outside;  /* the serial of the newest storage from before it began */
-    struct pile nodes;      /* held while it is open */
-    struct pile keys;
-    struct pile reads; /* values from outside, which must be the same in a second run */
-    struct pile placeholders;
-    size_t node_count, keys_used;
-    bool grad_enabled;
-    ebb_block *block;
-    void *user_data;
-    ebb_deleter *deleter;
-};
+#include "autograd/graph/region.h"
 
 static const ebb_op checkpoint_op = {.name = "checkpoint"};
-
-static bool push(ebb_context *context, struct pile *pile, const void *item, size_t item_bytes)
-{
-    size_t used = pile->count * item_bytes;
-    if (used == pile->bytes) {
-        size_t bytes = used ? 2 * used : 8 * item_bytes;
-        void *items = ebbi_allocate(context, bytes);
-        if (!items)
-            return false;
-        if (used)
-            memcpy(items, pile->items, used);
-        ebbi_release(context, pile->items, pile->bytes);
-        *pile = (struct pile){items, pile->count, bytes};
-    }
-    memcpy((char *)pile->items + used, item, item_bytes);
-    pile->count++;
-    return true;
-}
-
-static void clear(ebb_context *context, struct pile *pile)
-{
-    ebbi_release(context, pile->items, pile->bytes);
-    *pile = (struct pile){0};
-}
-
-/* A second run is no part of whatever was open when backward asked for it. */
-static struct region *around(const struct region *region)
-{
-    return region->repeats ? NULL : region->outer;
-}
-
-bool ebbi_note_node(ebb_context *context, struct node *node)
-{
-    for (struct region *region = context->state->region; region; region = around(region)) {
-        if (!push(context, &region->nodes, &node, sizeof node))
-            return false;
-        node->references++;
-    }
-    return true;
-}
-
-static bool knows_of(const struct region *region, const struct storage *storage)
-{
-    struct value *const *reads = region->reads.items;
-    for (size_t index = region->reads.count; index-- > 0;)
-        if (reads[index]->storage == storage)
-            return true;
-    for (int slot = 0; slot < region->owner->slot_count; slot++)
-        if (region->owner->slots[slot].value == storage->current)
-            return true;
-    return false;
-}
-
-bool ebbi_note_read(ebb_context *context, struct storage *storage)
-{
-    for (struct region *region = context->state->region; region; region = around(region)) {
-        if (!region->owner || storage->serial > region->last_outside || knows_of(region, storage))
-            continue;
-        if (!push(context, &region->reads, &storage->current, sizeof storage->current))
-            return false;
-        storage->current->node_holders++;
-    }
-    return true;
-}
-
-static struct region *second_run(const ebb_context *context)
-{
-    struct region *region = context->state->region;
-    while (region && !region->repeats)
-        region = region->outer;
-    return region;
-}
-
-bool ebb_is_recomputing(const ebb_context *context)
-{
-    return context && second_run(context);
-}
-
-static bool report_difference(ebb_context *context)
-{
-    return !ebb_fail(context, EBB_ERROR_GRADIENT, "checkpoint", "block",
-                     "its second run recorded other ops or shapes than its first");
-}
-
-/* Keys are listed and not counted from a state, since another thread may draw in between. */
-bool ebbi_next_key(ebb_context *context, ebb_random_key *key)
-{
-    struct region *again = second_run(context);
-    if (again && again->keys_used == again->repeats->keys.count)
-        return report_difference(context);
-    *key = again ? ((const ebb_random_key *)again->repeats->keys.items)[again->keys_used++]
-                 : ebbi_draw_key(context);
-    for (struct region *region = context->state->region; region != again; region = region->outer)
-        if (!push(context, &region->keys, key, sizeof *key))
-            return false;
-    return true;
-}
 
 static void release_nodes(struct region *region)
 {
     for (size_t index = region->nodes.count; index-- > 0;)
         node_release(region->context, ((struct node **)region->nodes.items)[index]);
-    clear(region->context, &region->nodes);
+    ebbi_array_clear(region->context, &region->nodes);
 }
 
 static void free_region(void *state)
@@ -140,9 +20,9 @@ static void free_region(void *state)
     struct region region = *(struct region *)state;
     for (size_t index = 0; index < region.reads.count; index++)
         ebbi_value_release(region.context, ((struct value **)region.reads.items)[index]);
-    clear(region.context, &region.reads);
-    clear(region.context, &region.keys);
-    clear(region.context, &region.placeholders);
+    ebbi_array_clear(region.context, &region.reads);
+    ebbi_array_clear(region.context, &region.keys);
+    ebbi_array_clear(region.context, &region.placeholders);
     ebbi_release(region.context, state, sizeof region);
     if (region.deleter)
         region.deleter(region.user_data);
@@ -212,7 +92,7 @@ static void drop_data(struct region *region)
             if (!is_droppable(region, placeholder.slot))
                 continue;
             if (placeholder.slot->state != SLOT_DATA ||
-                push(context, &region->placeholders, &placeholder, sizeof placeholder))
+                ebbi_array_push(context, &region->placeholders, &placeholder, sizeof placeholder))
                 ebbi_slot_drop_value(context, placeholder.slot);
         }
     }
@@ -262,7 +142,8 @@ static ebb_tensor run_block(ebb_context *context, const struct region *region, e
     for (int slot = 0; slot < owner->slot_count; slot++) {
         ebb_tensor input = given.items ? given.items[slot] : EBB_NONE;
         if (!given.items && owner->slots[slot].state != SLOT_ABSENT)
-            input = ebbi_handle_create(context, ebbi_slot_unpack(context, owner, slot, "an input"));
+            input =
+                ebbi_handle_create(context, unpack_or_recompute(context, owner, slot, "an input"));
         inputs[slot] = ebb_borrow(input);
     }
     ebb_tensor result = pending(context) ? ebb_failed(context)
@@ -313,7 +194,7 @@ static void fill_placeholders(const struct region *again)
 {
     const struct region *first = again->repeats;
     if (again->nodes.count != first->node_count || !again->nodes.items) {
-        report_difference(first->context);
+        ebbi_report_difference(first->context);
         return;
     }
     for (size_t index = 0; index < first->placeholders.count && !pending(first->context); index++) {
@@ -326,7 +207,7 @@ static void fill_placeholders(const struct region *again)
             wanted->slot->needs_only_bits = node->slots[wanted->slot_number].needs_only_bits;
             slot_hold(wanted->slot, node->slots[wanted->slot_number].value);
         } else {
-            report_difference(first->context);
+            ebbi_report_difference(first->context);
         }
     }
 }

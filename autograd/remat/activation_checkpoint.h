@@ -9,19 +9,17 @@
 
 #include "autograd/graph/node.h"
 
-/* What the open checkpoints must hear of. Each fails only without memory. */
-bool ebbi_note_node(ebb_context *context, struct node *node);
-bool ebbi_note_read(ebb_context *context, struct storage *storage);
-
-static inline bool note_node(ebb_context *context, struct node *node)
-{
-    return !context->state->region || ebbi_note_node(context, node);
-}
-
-/* The next random key, or in a second run the one that the first drew. */
-bool ebbi_next_key(ebb_context *context, ebb_random_key *key);
-
 /* Fills the placeholders of the checkpoint whose node is `owner`. */
 void ebbi_recompute(ebb_context *context, struct node *owner);
+
+/* ebbi_slot_unpack, for a slot whose data a checkpoint may have dropped. */
+static inline struct tensor *unpack_or_recompute(ebb_context *context, struct node *node, int index,
+                                                 const char *name)
+{
+    const struct saved_slot *slot = &node->slots[index];
+    if (slot->placeholder && !slot->value)
+        ebbi_recompute(context, slot->placeholder->owner);
+    return ebbi_slot_unpack(context, node, index, name);
+}
 
 #endif

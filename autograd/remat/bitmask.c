@@ -2,21 +2,10 @@
 #include "autograd/remat/content.h"
 #include "autograd/remat/remat.h"
 
-static int64_t count_elements(const struct value *value)
+static bool find_range(const struct kernel_call *kernel, unsigned wanted,
+                       const struct operand *operand, ebb_range *range)
 {
-    return (int64_t)(value->buffer.bytes / ebb_dtype_size(value->bitmask.dtype));
-}
-
-/* Whole words and one more, since a kernel reads a word from any bit on. */
-size_t ebbi_bits_bytes(const struct value *value)
-{
-    return (size_t)(divide_up(count_elements(value), 64) + 1) * sizeof(uint64_t);
-}
-
-static bool find_range(const struct invocation *invocation, const struct operand *operand,
-                       ebb_range *range)
-{
-    const ebb_call *call = &invocation->call;
+    const ebb_call *call = &kernel->call;
     ebb_dtype dtype = operand->tensor->array.dtype;
     *range = (ebb_range){1, 1};
     if (dtype == EBB_BOOL)
@@ -25,26 +14,26 @@ static bool find_range(const struct invocation *invocation, const struct operand
         (dtype != EBB_FLOAT32 && dtype != EBB_FLOAT64))
         return false;
     for (int index = 0; index < call->input_count; index++) /* the range may be read from them */
-        if (invocation->inputs[index].saved &&
-            storage_can_change_unseen(invocation->inputs[index].tensor->storage))
+        if (kernel->operands[index].saved &&
+            storage_can_change_unseen(kernel->operands[index].tensor->storage))
             return false;
-    return call->op->find_range(call, invocation->wanted, range) && range->low <= range->high;
+    return call->op->find_range(call, wanted, range) && range->low <= range->high;
 }
 
 /* A value has one digest, for the first range that is asked for. */
-void ebbi_plan_bitmasks(struct invocation *invocation)
+void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted)
 {
-    const ebb_context *context = invocation->call.context;
-    for (int index = 0;
-         context->memory_mode == EBB_MEMORY_LEAN && index < invocation->node->slot_count; index++) {
-        const struct operand *operand = &invocation->inputs[index];
-        struct saved_slot *slot = &invocation->node->slots[index];
+    const ebb_context *context = kernel->call.context;
+    for (int index = 0; context->memory_mode == EBB_MEMORY_LEAN && index < node->slot_count;
+         index++) {
+        const struct operand *operand = &kernel->operands[index];
+        struct saved_slot *slot = &node->slots[index];
         if (!operand->saved)
             continue;
         struct value *value = slot->value ? slot->value : operand->tensor->storage->current;
         ebb_range range;
         if (value->buffer.bytes < context->memory.threshold ||
-            !find_range(invocation, operand, &range))
+            !find_range(kernel, wanted, operand, &range))
             continue;
         struct bitmask *bitmask = &value->bitmask;
         if (bitmask->holders == 0 && !value->bits)
@@ -57,23 +46,23 @@ void ebbi_plan_bitmasks(struct invocation *invocation)
 
 void ebbi_free_bits(ebb_context *context, struct value *value)
 {
-    ebbi_release(context, value->bits, ebbi_bits_bytes(value));
+    ebbi_release(context, value->bits, bitmask_bytes(value));
     value->bits = NULL;
 }
 
 void ebbi_pack(ebb_context *context, struct value *value)
 {
     value->storage->pins++;
-    value->bits = ebbi_allocate_optional(context, ebbi_bits_bytes(value));
+    value->bits = ebbi_allocate_optional(context, bitmask_bytes(value));
     value->storage->pins--;
     if (!value->bits || is_relied_on(value)) { /* by what was evicted just now */
         ebbi_free_bits(context, value);
         return;
     }
-    engine_ops(context)->pack(context, value->bits, value->buffer.data, count_elements(value),
+    engine_ops(context)->pack(context, value->bits, value->buffer.data, count_bits(value),
                               &value->bitmask);
     if (value->content)
-        ebbi_vacate(context, value, false);
+        ebbi_content_leave_value(context, value->content);
     ebbi_release(context, value->buffer.data, value->buffer.bytes);
     value->buffer.data = NULL;
 }
@@ -83,7 +72,7 @@ bool ebbi_expand(ebb_context *context, struct value *value)
     value->buffer.data = ebbi_allocate(context, value->buffer.bytes);
     if (!value->buffer.data)
         return false;
-    engine_ops(context)->expand(context, value->bits, value->buffer.data, count_elements(value),
+    engine_ops(context)->expand(context, value->bits, value->buffer.data, count_bits(value),
                                 &value->bitmask);
     ebbi_free_bits(context, value);
     return true;

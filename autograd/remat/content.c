@@ -174,6 +174,12 @@ void ebbi_content_unpin(ebb_context *context, struct content *content)
     ebbi_settle(context, content);
 }
 
+void ebbi_content_leave_value(ebb_context *context, struct content *content)
+{
+    ebbi_content_unbind(content);
+    ebbi_settle(context, content);
+}
+
 void ebbi_content_drop(ebb_context *context, struct content *content)
 {
     ebbi_release(context, ebbi_content_take(context, content), content->bytes);

@@ -100,11 +100,25 @@ void ebbi_settle_all(ebb_context *context);
 
 void ebbi_content_unpin(ebb_context *context, struct content *content);
 
+/* Unbinds and settles a content whose value's buffer is going elsewhere. */
+void ebbi_content_leave_value(ebb_context *context, struct content *content);
+
 /* Frees the data of a content that has a recipe. */
 void ebbi_content_drop(ebb_context *context, struct content *content);
 
 /* Ends a recipe that is not armed. */
 void ebbi_recipe_discard(ebb_context *context, struct recipe *recipe);
+
+static inline int64_t count_bits(const struct value *value)
+{
+    return (int64_t)(value->buffer.bytes / ebb_dtype_size(value->bitmask.dtype));
+}
+
+/* A bitmask has whole words and one more, since a kernel reads a word from any bit on. */
+static inline size_t bitmask_bytes(const struct value *value)
+{
+    return (size_t)(divide_up(count_bits(value), 64) + 1) * sizeof(uint64_t);
+}
 
 /* replay.c: makes an absent content that is needed. */
 bool ebbi_rebuild(ebb_context *context, struct content *content);
@@ -113,9 +127,12 @@ bool ebbi_rebuild(ebb_context *context, struct content *content);
 bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe);
 
 /* digest.c: between a value's buffer and its bits. Packing raises no error. */
-size_t ebbi_bits_bytes(const struct value *value);
 void ebbi_pack(ebb_context *context, struct value *value);
 bool ebbi_expand(ebb_context *context, struct value *value);
 void ebbi_free_bits(ebb_context *context, struct value *value);
+
+/* eviction.c: the remat hooks `evict` and `refuse`. */
+bool ebbi_evict_one(ebb_context *context);
+void ebbi_refuse_over_budget(ebb_context *context, size_t bytes);
 
 #endif

@@ -1,7 +1,7 @@
 /* Choosing what to evict, after Kirisame et al., "Dynamic Tensor Rematerialization" (2021): the
  * data that costs least to make again, for its size and for the time since its last use. */
-#include "autograd/inspect/census.h"
 #include "autograd/remat/content.h"
+#include "autograd/remat/holders.h"
 #include "autograd/remat/remat.h"
 
 enum {

@@ -45,7 +45,7 @@ static bool is_worth_dropping(const struct content *content)
 
 /* A value that others are rebuilt from stays, which bounds their cost, unless they did without it
  * before: a retained graph must not fill up as backward passes through it. */
-void ebbi_reconsider(ebb_context *context, struct value *value)
+static void reconsider(ebb_context *context, struct value *value)
 {
     struct content *content = value->content;
     if (!value->buffer.data || value->buffer.wrapped || value->storage->pins > 0 ||
@@ -59,7 +59,7 @@ void ebbi_reconsider(ebb_context *context, struct value *value)
         ebbi_content_drop(context, content);
 }
 
-void ebbi_vacate(ebb_context *context, struct value *value, bool offered)
+static void vacate(ebb_context *context, struct value *value, bool offered)
 {
     struct content *content = value->content;
     if (!content) {
@@ -77,7 +77,7 @@ void ebbi_vacate(ebb_context *context, struct value *value, bool offered)
 }
 
 /* What is rebuilt from the old data gets a copy, unless that can be rebuilt too. */
-bool ebbi_disown(ebb_context *context, struct value *value)
+static bool disown(ebb_context *context, struct value *value)
 {
     struct content *content = value->content;
     bool copies = content->reliers > 0 && !content->recipe;
@@ -99,10 +99,24 @@ bool ebbi_disown(ebb_context *context, struct value *value)
     return copy || !copies;
 }
 
-bool ebbi_load(ebb_context *context, struct value *value)
+static bool load(ebb_context *context, struct value *value)
 {
     if (value->bits)
         return ebbi_expand(context, value);
     value->content->last_use = ++remat_of(context)->clock;
     return value->buffer.data || ebbi_rebuild(context, value->content);
+}
+
+void ebbi_remat_open(ebb_context *context)
+{
+    static const struct remat_hooks hooks = {
+        .reconsider = reconsider,
+        .vacate = vacate,
+        .disown = disown,
+        .load = load,
+        .evict = ebbi_evict_one,
+        .refuse = ebbi_refuse_over_budget,
+    };
+    list_init(&remat_of(context)->evictable);
+    context->remat_hooks = &hooks;
 }

@@ -1,10 +1,10 @@
-/* Running recipes again. A replay calls the kernel and nothing else: it records no node, draws no
+/* Running recipes again. A rebuild calls the kernel and nothing else: it records no node, draws no
  * key and tells no observer. */
 #include <string.h>
 
-#include "autograd/apply/invocation.h"
-#include "autograd/inspect/trace.h"
+#include "autograd/kernel_call.h"
 #include "autograd/remat/content.h"
+#include "autograd/trace.h"
 
 /* An input or output. */
 struct part {
@@ -13,8 +13,9 @@ struct part {
     size_t bytes;
 };
 
-struct replay {
-    struct invocation invocation; /* as much of one as a kernel can ask for */
+struct rebuild {
+    struct kernel_call kernel;
+    ebb_array **arrays; /* what the call points to */
     const struct recipe *recipe;
     struct part *parts;
     struct content *donor; /* whose buffer output 0 is written in */
@@ -27,71 +28,71 @@ static void point_into(ebb_array *array, char *buffer)
     array->data = buffer ? buffer + (size_t)array->offset * ebb_dtype_size(array->dtype) : nothing;
 }
 
-static bool may_be_overwritten(const struct replay *replay, int input)
+static bool may_be_overwritten(const struct rebuild *rebuild, int input)
 {
-    const struct recipe *recipe = replay->recipe;
+    const struct recipe *recipe = rebuild->recipe;
     const struct content *content = recipe->inputs[input].content;
     if (!content || content->value || !content->recipe || content->reliers > 1)
         return false;
     if (recipe->in_place)
         return input == 0;
-    const ebb_array *own = &replay->parts[input].array;
-    const struct part *output = &replay->parts[recipe->note->input_count];
+    const ebb_array *own = &rebuild->parts[input].array;
+    const struct part *output = &rebuild->parts[recipe->note->input_count];
     return (ebbi_declared_slot(recipe->note, input)->flags & EBB_REUSABLE) &&
            content->bytes == output->bytes && own->offset == 0 &&
            own->dtype == output->array.dtype && same_shape(&own->shape, &output->array.shape) &&
            ebbi_same_strides(own, &output->array);
 }
 
-static void lay_out(struct replay *replay)
+static void lay_out(struct rebuild *rebuild)
 {
-    const struct recipe *recipe = replay->recipe;
+    const struct recipe *recipe = rebuild->recipe;
     const struct node *note = recipe->note;
     for (int slot = 0; slot < note->slot_count; slot++) {
-        struct part *part = &replay->parts[slot];
+        struct part *part = &rebuild->parts[slot];
         if (note->slots[slot].state == SLOT_ABSENT)
             continue;
         ebbi_slot_get_layout(&note->slots[slot], &part->array);
-        replay->invocation.arrays[slot] = &part->array;
+        rebuild->arrays[slot] = &part->array;
         if (slot >= note->input_count)
             part->bytes = array_bytes(&part->array);
     }
     if (recipe->in_place && recipe->inputs[0].content)
-        replay->parts[note->input_count].bytes = recipe->inputs[0].content->bytes;
-    for (int input = 0; !replay->donor && input < note->input_count; input++)
-        if (may_be_overwritten(replay, input))
-            replay->donor = recipe->inputs[input].content;
-    /* It is absent from now on, since an eviction during this replay may come to rely on it. */
-    if (replay->donor) {
-        replay->donated = ebbi_content_take(replay->invocation.call.context, replay->donor);
-        ebbi_settle(replay->invocation.call.context, replay->donor);
+        rebuild->parts[note->input_count].bytes = recipe->inputs[0].content->bytes;
+    for (int input = 0; !rebuild->donor && input < note->input_count; input++)
+        if (may_be_overwritten(rebuild, input))
+            rebuild->donor = recipe->inputs[input].content;
+    /* It is absent from now on, since an eviction during this rebuild may come to rely on it. */
+    if (rebuild->donor) {
+        rebuild->donated = ebbi_content_take(rebuild->kernel.call.context, rebuild->donor);
+        ebbi_settle(rebuild->kernel.call.context, rebuild->donor);
     }
 }
 
-static void prepare_output(struct replay *replay, int output)
+static void prepare_output(struct rebuild *rebuild, int output)
 {
-    const struct recipe *recipe = replay->recipe;
-    struct part *part = &replay->parts[recipe->note->input_count + output];
-    if (output == 0 && replay->donor) {
-        part->buffer = replay->donated;
+    const struct recipe *recipe = rebuild->recipe;
+    struct part *part = &rebuild->parts[recipe->note->input_count + output];
+    if (output == 0 && rebuild->donor) {
+        part->buffer = rebuild->donated;
     } else if (part->bytes) {
-        part->buffer = ebbi_allocate(replay->invocation.call.context, part->bytes);
+        part->buffer = ebbi_allocate(rebuild->kernel.call.context, part->bytes);
         if (part->buffer && output == 0 && recipe->in_place)
             memcpy(part->buffer, content_data(recipe->inputs[0].content), part->bytes);
     }
     point_into(&part->array, part->buffer);
 }
 
-static void prepare_input(struct replay *replay, int input)
+static void prepare_input(struct rebuild *rebuild, int input)
 {
-    ebb_call *call = &replay->invocation.call;
-    const struct ingredient *ingredient = &replay->recipe->inputs[input];
-    ebb_array *array = &replay->parts[input].array;
-    char *data = !ingredient->content                   ? NULL
-                 : ingredient->content == replay->donor ? replay->donated
-                                                        : content_data(ingredient->content);
+    ebb_call *call = &rebuild->kernel.call;
+    const struct ingredient *ingredient = &rebuild->recipe->inputs[input];
+    ebb_array *array = &rebuild->parts[input].array;
+    char *data = !ingredient->content                    ? NULL
+                 : ingredient->content == rebuild->donor ? rebuild->donated
+                                                         : content_data(ingredient->content);
     if (ingredient->packed)
-        replay->invocation.inputs[input].bits = (const uint8_t *)data;
+        rebuild->kernel.operands[input].bits = (const uint8_t *)data;
     point_into(array, ingredient->packed ? NULL : data);
     if (ingredient->copied) {
         const ebb_array source = *array;
@@ -100,17 +101,17 @@ static void prepare_input(struct replay *replay, int input)
         if (array->data)
             engine_ops(call->context)->copy_array(call->context, array, &source);
     } else if (input == 0 && call->in_place) {
-        replay->invocation.arrays[0] = call->outputs[0];
+        rebuild->arrays[0] = call->outputs[0];
     }
 }
 
 /* Gives each result to its content, if that is absent. The caller settles them. */
-static void deliver(const struct replay *replay, bool succeeded)
+static void deliver(const struct rebuild *rebuild, bool succeeded)
 {
-    ebb_context *context = replay->invocation.call.context;
-    const struct recipe *recipe = replay->recipe;
+    ebb_context *context = rebuild->kernel.call.context;
+    const struct recipe *recipe = rebuild->recipe;
     for (int output = 0; output < recipe->note->output_count; output++) {
-        const struct part *part = &replay->parts[recipe->note->input_count + output];
+        const struct part *part = &rebuild->parts[recipe->note->input_count + output];
         struct content *content = recipe->outputs[output];
         if (!succeeded || !content || content_data(content)) {
             ebbi_release(context, part->buffer, part->bytes);
@@ -125,25 +126,25 @@ static void deliver(const struct replay *replay, bool succeeded)
     }
 }
 
-static void run(struct replay *replay)
+static void run(struct rebuild *rebuild)
 {
-    ebb_call *call = &replay->invocation.call;
-    lay_out(replay);
+    ebb_call *call = &rebuild->kernel.call;
+    lay_out(rebuild);
     for (int output = 0; output < call->output_count; output++)
         if (output == 0 || !pending(call->context))
-            prepare_output(replay, output);
+            prepare_output(rebuild, output);
     for (int input = 0; input < call->input_count && !pending(call->context); input++)
         if (call->inputs[input])
-            prepare_input(replay, input);
+            prepare_input(rebuild, input);
     double start = trace_clock(call->context);
-    bool succeeded = accept_status(&replay->invocation,
-                                   pending(call->context) ? EBB_OK : call->op->forward(call));
+    bool succeeded =
+        accept_status(&rebuild->kernel, pending(call->context) ? EBB_OK : call->op->forward(call));
     trace_span(call->context, SPAN_REBUILD, call->op, start);
-    deliver(replay, succeeded);
+    deliver(rebuild, succeeded);
 }
 
 /* Its ingredients are there, and pinned. */
-static void replay_recipe(ebb_context *context, const struct recipe *recipe)
+static void run_recipe(ebb_context *context, const struct recipe *recipe)
 {
     const struct node *note = recipe->note;
     size_t count = (size_t)note->slot_count;
@@ -154,14 +155,12 @@ static void replay_recipe(ebb_context *context, const struct recipe *recipe)
     memset(parts, 0, bytes);
     struct operand *operands = (struct operand *)&parts[count];
     ebb_array **arrays = (ebb_array **)&operands[count];
-    run(&(struct replay){
-        {
-            .call = {context, note->op, (const ebb_array *const *)arrays, note->input_count,
-                     arrays + note->input_count, note->output_count, note->attributes, note->key,
-                     recipe->in_place},
-            .inputs = operands,
-            .arrays = arrays,
-        },
+    run(&(struct rebuild){
+        {{context, note->op, (const ebb_array *const *)arrays, note->input_count,
+          arrays + note->input_count, note->output_count, note->attributes, note->key,
+          recipe->in_place},
+         operands},
+        arrays,
         recipe,
         parts,
     });
@@ -196,7 +195,7 @@ static void finish(ebb_context *context, struct recipe *recipe)
     for (int input = 0; input < recipe->note->input_count; input++)
         set_pinned(&recipe->inputs[input], true);
     if (!pending(context))
-        replay_recipe(context, recipe);
+        run_recipe(context, recipe);
     for (int input = 0; input < recipe->note->input_count; input++) {
         struct content *content = recipe->inputs[input].content;
         set_pinned(&recipe->inputs[input], false);

@@ -163,7 +163,7 @@ static struct content *find_content(ebb_context *context, const struct operand *
     const ebb_array *array = &input->tensor->array;
     struct value *value = input->tensor->storage->current;
     if (input->bits)
-        return snapshot(context, (const char *)input->bits, ebbi_bits_bytes(value));
+        return snapshot(context, (const char *)input->bits, bitmask_bytes(value));
     if (storage_can_change_unseen(value->storage)) {
         const char *first =
             value->buffer.data + (size_t)array->offset * ebb_dtype_size(array->dtype);

@@ -3,15 +3,11 @@
 #ifndef AUTOGRAD_REMAT_REMAT_H
 #define AUTOGRAD_REMAT_REMAT_H
 
-#include "autograd/apply/invocation.h"
+#include "autograd/graph/node.h"
+#include "autograd/kernel_call.h"
 
-/* The members of struct keeper. */
-void ebbi_reconsider(ebb_context *context, struct value *value);
-void ebbi_vacate(ebb_context *context, struct value *value, bool offered);
-bool ebbi_disown(ebb_context *context, struct value *value);
-bool ebbi_load(ebb_context *context, struct value *value);
-bool ebbi_evict_one(ebb_context *context);
-void ebbi_refuse_over_budget(ebb_context *context, size_t bytes);
+/* Installs the remat hooks, through which runtime/ reports on values. */
+void ebbi_remat_open(ebb_context *context);
 
 /* A quick test, for the many calls that the two below would do nothing for. */
 static inline bool may_get_recipe(const ebb_call *call)
@@ -29,7 +25,7 @@ bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands);
 void ebbi_finish_recipe(const ebb_call *call, struct operand *operands, bool succeeded);
 
 /* After a recorded kernel: marks the node's slots that need only a bit per element. */
-void ebbi_plan_bitmasks(struct invocation *invocation);
+void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted);
 
 /* Forgets the replays so far, of which a budget allows only so many. */
 void ebbi_renew_allowance(ebb_context *context);

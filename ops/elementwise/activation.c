@@ -6,7 +6,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "autograd/apply/invocation.h"
+#include "autograd/kernel_call.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/kernels/loops/bitmask.h"
 

@@ -5,6 +5,7 @@
  * ops and of in-place writes do not qualify: they differ from run to run, or save tensors that are
  * no variables. A backward through one of those becomes a single DIFFERENTIATE instruction, which
  * runs the engine in every run. */
+#include "autograd/graph/leaf.h"
 #include "autograd/graph/view_history.h"
 #include "program/capture/capture.h"
 

@@ -1,10 +1,25 @@
 /* Recording a trace. With none open, each of these is one test. */
-#ifndef AUTOGRAD_INSPECT_TRACE_H
-#define AUTOGRAD_INSPECT_TRACE_H
+#ifndef AUTOGRAD_TRACE_H
+#define AUTOGRAD_TRACE_H
 
 #include "autograd/autograd.h"
 
 enum span_kind { SPAN_KERNEL, SPAN_FORMULA, SPAN_REBUILD };
+
+struct event {
+    const ebb_op *op; /* NULL for a sample of the live bytes */
+    enum span_kind kind;
+    double start, end; /* in microseconds */
+    size_t bytes;
+};
+
+struct trace {
+    double origin, last_sample;
+    size_t level;
+    struct event *events;
+    size_t count, capacity;
+    bool lost; /* an event, for want of memory */
+};
 
 double ebbi_trace_clock(const struct trace *trace);
 void ebbi_trace_span(ebb_context *context, enum span_kind kind, const ebb_op *op, double start);

@@ -1,0 +1,49 @@
+/* A kernel's scratch memory, which lasts for one call, and its bitmask inputs. */
+#include "autograd/kernel_call.h"
+
+#include <inttypes.h>
+
+/* A scratch block's header, which takes the room of one alignment. */
+struct scratch {
+    struct scratch *next;
+    size_t bytes;
+};
+
+void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes)
+{
+    struct kernel_call *kernel = (struct kernel_call *)call;
+    size_t bytes = 0;
+    if (count < 0 || __builtin_mul_overflow(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) {
+        ebb_reject(call, EBB_ERROR_OVERFLOW, NULL,
+                   "scratch of %" PRId64 " items of %zu bytes overflows", count, item_bytes);
+        return NULL;
+    }
+    bytes += EBB_ALIGNMENT;
+    struct scratch *block = ebbi_allocate(call->context, bytes);
+    if (!block)
+        return NULL;
+    *block = (struct scratch){kernel->scratch, bytes};
+    kernel->scratch = block;
+    return (char *)block + EBB_ALIGNMENT;
+}
+
+static void free_scratch(struct kernel_call *kernel)
+{
+    while (kernel->scratch) {
+        struct scratch *block = kernel->scratch;
+        kernel->scratch = block->next;
+        ebbi_release(kernel->call.context, block, block->bytes);
+    }
+}
+
+void ebbi_end_kernel_call(struct kernel_call *kernel, ebb_status status)
+{
+    free_scratch(kernel);
+    if (status)
+        ebb_reject(&kernel->call, status, NULL, "it failed and gave no reason");
+}
+
+const uint8_t *ebbi_input_bits(const ebb_call *call, int input)
+{
+    return ((const struct kernel_call *)call)->operands[input].bits;
+}
