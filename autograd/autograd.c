@@ -1,3 +1,4 @@
+/* Grad mode and the other settings of autograd, and checks that all of its parts use. */
 #include "autograd/autograd.h"
 
 void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,

@@ -1,4 +1,5 @@
-/* The autograd layer's part of a context. */
+/* The state of reverse-mode automatic differentiation in a context, and the table through which
+ * it reaches the ops. */
 #ifndef AUTOGRAD_AUTOGRAD_H
 #define AUTOGRAD_AUTOGRAD_H
 
@@ -38,15 +39,15 @@ struct engine_ops {
                    const struct bitmask *bitmask);
 };
 
-/* The books of autograd/memory/. */
+/* The state of rematerialization (remat/content.h). */
 struct remat_state {
-    struct link evictable; /* contents that are there and have a recipe */
+    struct link evictable; /* contents that are resident and have a recipe */
     size_t evictable_count;
     struct content *unsettled;
     size_t retained_bytes; /* of contents that no value has */
     uint64_t clock;        /* counts the uses of contents */
     double live_work;      /* of all recipes */
-    /* Since a backward last ended: of the recipes that were there or came, and of replays. */
+    /* Since a backward last ended: the work of the ops' first runs, and of rebuilds. */
     double first_work, repeated_work;
 };
 
@@ -61,7 +62,7 @@ struct autograd {
     ebb_observer *observer;
     void *observer_data;
     bool check_saved_data, detect_anomalies;
-    struct built_in built_in[BUILT_IN_PLACES];
+    struct built_in built_in[BUILT_IN_BUCKETS];
 };
 
 /* Attaches a zeroed `autograd`, which lives as long as the context. */

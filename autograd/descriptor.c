@@ -1,3 +1,4 @@
+/* Checking op descriptors and attributes, and shape inference outside of apply. */
 #include "autograd/descriptor.h"
 
 #include <inttypes.h>

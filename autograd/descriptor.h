@@ -1,12 +1,11 @@
-/* Reading op descriptors. */
+/* Reading op descriptors, which are what PyTorch calls operator schemas. */
 #ifndef AUTOGRAD_DESCRIPTOR_H
 #define AUTOGRAD_DESCRIPTOR_H
 
 #include "ebbgrad/op.h"
 
-/* A slot flag of built-in ops: the kernel asks ebbi_input_bits, and so needs no packed input
- * expanded.
- */
+/* A slot flag of built-in ops: the kernel calls ebbi_input_bits, so a bitmask need not be
+ * expanded for it. */
 enum { TAKES_BITS = 1 << 30 };
 
 /* Op flags of built-in ops, which tell a capture how output 0's sizes follow from input 0's. Shape
@@ -25,28 +24,28 @@ struct arity {
 
 struct arity ebbi_arity(const ebb_op *op);
 
-/* The built-in descriptors, by address. They never change and tests have checked them, so a call
- * need not. The table is at most half full. */
-enum { BUILT_IN_BITS = 9, BUILT_IN_PLACES = 1 << BUILT_IN_BITS };
+/* A hash set of the built-in descriptors, by address. They never change and tests have checked
+ * them, so a call need not. The table is at most half full. */
+enum { BUILT_IN_BITS = 9, BUILT_IN_BUCKETS = 1 << BUILT_IN_BITS };
 
 struct built_in {
-    const ebb_op *op; /* NULL in an empty place */
+    const ebb_op *op; /* NULL in an empty bucket */
     struct arity arity;
     bool any_attributes_do; /* no value of theirs is malformed */
 };
 
-/* The place of `op`, or else the empty one that it would take. */
+/* The bucket of `op`, or else the empty one that it would take. */
 static inline struct built_in *find_built_in(struct built_in *table, const ebb_op *op)
 {
-    uint64_t place = (uint64_t)(uintptr_t)op * 0x9e3779b97f4a7c15u >> (64 - BUILT_IN_BITS);
-    while (table[place].op && table[place].op != op)
-        place = (place + 1) % BUILT_IN_PLACES;
-    return &table[place];
+    uint64_t bucket = (uint64_t)(uintptr_t)op * 0x9e3779b97f4a7c15u >> (64 - BUILT_IN_BITS);
+    while (table[bucket].op && table[bucket].op != op)
+        bucket = (bucket + 1) % BUILT_IN_BUCKETS;
+    return &table[bucket];
 }
 
 void ebbi_note_built_in(struct built_in *table, const ebb_op *op);
 
-/* The slot for a call's input or output. A variadic slot stands for all from its place on. */
+/* The slot for a call's input or output. A variadic slot stands for all from its index on. */
 static inline const ebb_slot *input_slot(const ebb_op *op, struct arity arity, int input)
 {
     return &op->inputs[input < arity.inputs ? input : arity.inputs - 1];

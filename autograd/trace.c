@@ -1,4 +1,4 @@
-/* Traces, in the Trace Event Format that Perfetto opens. Their own memory is not counted. */
+/* Recording the events of a profiler trace. Their own memory is not counted. */
 #include "autograd/trace.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* Recording a trace. With none open, each of these is one test. */
+/* Profiler spans and memory samples. With no trace open, each of these costs one test. */
 #ifndef AUTOGRAD_TRACE_H
 #define AUTOGRAD_TRACE_H
 

@@ -6,7 +6,7 @@
 
 #define LIST_OP(name) &ebbi_op_##name,
 static const ebb_op *const registry[] = {FOR_EACH_OP(LIST_OP)};
-_Static_assert(sizeof registry / sizeof registry[0] <= BUILT_IN_PLACES / 2, "raise BUILT_IN_BITS");
+_Static_assert(sizeof registry / sizeof registry[0] <= BUILT_IN_BUCKETS / 2, "raise BUILT_IN_BITS");
 
 int ebb_op_count(void)
 {

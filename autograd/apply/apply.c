@@ -1,5 +1,6 @@
-/* The one path that every op takes. Op code holds no ownership logic: it is all here and in the
- * stages that invocation.h lists. */
+/* The op dispatcher: the one path that every op takes, built-in or not. An op's own code holds
+ * no logic of ownership or recording. That is all here, and in the stages that invocation.h
+ * lists. */
 #include <stdio.h>
 
 #include "autograd/apply/invocation.h"
@@ -45,6 +46,8 @@ static bool open_operands(struct invocation *invocation)
     return true;
 }
 
+/* Checks the descriptor and the attributes, and makes room for the operands. Tests have checked
+ * the built-in descriptors, so a call that uses one as declared skips that check. */
 static bool open_invocation(struct invocation *invocation, const ebb_op *op, ebb_tensors inputs,
                             const ebb_apply_options *options)
 {
@@ -106,8 +109,10 @@ static bool choose_key(ebb_call *call, const ebb_random_key *given)
     return true;
 }
 
-/* Everything that can fail for want of memory comes before the kernel, so that a failed in-place op
- * has written nothing. The node comes before the outputs, so that its holds prevent a takeover. */
+/* The order of the stages keeps two promises. Every allocation comes before the kernel, so an
+ * in-place op that fails has written nothing. And the grad node holds its saved inputs before
+ * the outputs are allocated, so reference counts alone tell whether an input can donate its
+ * buffer. */
 static bool compute(struct invocation *invocation, const ebb_random_key *key)
 {
     ebb_call *call = &invocation->kernel.call;
@@ -218,7 +223,8 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
         return capture_hooks_of(context)->apply(context, op, inputs, attributes, options);
     const char *outer_operation = context ? context->state->operation : NULL;
 
-    /* Not zeroed as a whole: its inline arrays are large, and this runs for every op. */
+    /* The invocation is not zeroed as a whole: its inline arrays are large, and this runs for
+     * every op. */
     struct invocation invocation;
     invocation.kernel.call =
         (ebb_call){.context = context, .attributes = attributes, .in_place = options->in_place};
@@ -228,7 +234,8 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     invocation.write_back = NULL;
     invocation.narrow_to = EBB_FLOAT32;
 
-    /* Handles end as soon as their tensors are held. Who else holds one then decides a takeover. */
+    /* The caller's handles are consumed as soon as the invocation holds their tensors. A
+     * temporary that nobody else holds can then donate its buffer to the output. */
     bool succeeded = open_invocation(&invocation, op, inputs, options) &&
                      ebbi_gather_inputs(&invocation, inputs);
     ebb_tensor target = options->in_place && inputs.count > 0 ? inputs.items[0] : EBB_NONE;

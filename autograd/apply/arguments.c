@@ -1,4 +1,6 @@
-/* From the caller's handles to the tensors that an op works on. */
+/* The first stage of apply: resolving the caller's handles to tensors, and type promotion by
+ * PyTorch's rules. A cast is an ordinary op, so it is recorded and differentiated like any
+ * other. */
 #include "autograd/apply/invocation.h"
 #include "autograd/graph/region.h"
 #include "autograd/remat/remat.h"
@@ -37,7 +39,8 @@ static bool is_promoted(const struct operand *input)
     return input->tensor && (input->flags & EBB_PROMOTED);
 }
 
-/* As in PyTorch, a tensor of rank 0 counts only if it is of a higher kind than all the others. */
+/* PyTorch's result_type: a tensor of rank 0 counts only if it is of a higher kind than all the
+ * other inputs. */
 static ebb_dtype common_dtype(const struct invocation *invocation)
 {
     ebb_dtype of_scalars = EBB_BOOL, of_others = EBB_BOOL;
@@ -75,7 +78,7 @@ static bool cast_operand(ebb_context *context, struct operand *operand, ebb_dtyp
     return operand->tensor != NULL;
 }
 
-/* What an input becomes, if the op can compute in every dtype. */
+/* The dtype that an input is cast to, before a storage-only dtype is widened. */
 static ebb_dtype promoted_dtype(const struct invocation *invocation, int index, ebb_dtype common)
 {
     const struct operand *input = &invocation->inputs[index];
@@ -128,6 +131,7 @@ bool ebbi_narrow_outputs(struct invocation *invocation)
     return true;
 }
 
+/* Makes a contiguous copy, which the kernel reads in place of the input. */
 bool ebbi_copy_input(struct invocation *invocation, struct operand *input)
 {
     ebb_context *context = invocation->kernel.call.context;
@@ -137,7 +141,7 @@ bool ebbi_copy_input(struct invocation *invocation, struct operand *input)
     ebbi_set_contiguous(&input->copy->array);
     if (!ebbi_tensor_pin(context, input->tensor))
         return false;
-    /* A copy that a node saves is an activation like any other. */
+    /* A copy that the grad node saves is an activation like any other, so it gets a recipe. */
     struct operand operands[] = {{input->tensor, .pinned = input->tensor, .needs_gradient = true},
                                  {input->copy}};
     const ebb_call call = {

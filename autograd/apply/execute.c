@@ -1,10 +1,18 @@
-/* Running an op's own code: its kernel on pinned arrays, or its composition on handles. */
+/* The stage of apply that runs an op's own code, which is one of three kinds:
+ *
+ * - A kernel (`forward`) works on pinned arrays.
+ * - A composed forward (`compose`) applies other ops with recording off. The op has one grad node,
+ *   and a backward formula of its own.
+ * - A composite op (`compose` with EBB_OP_COMPOSITE) applies other ops, which record their own
+ *   nodes, like PyTorch's CompositeImplicitAutograd.
+ */
 #include <inttypes.h>
 
 #include "autograd/apply/invocation.h"
 #include "autograd/remat/remat.h"
 #include "autograd/trace.h"
 
+/* The bitmask that the kernel can read in place of this input's elements, or NULL. */
 static const uint8_t *usable_bits(const struct invocation *invocation, const struct operand *input)
 {
     bool usable = (input->flags & TAKES_BITS) &&
@@ -44,9 +52,9 @@ bool ebbi_run_kernel(struct invocation *invocation)
     ebb_call *call = &invocation->kernel.call;
     if (!call->op->forward)
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, NULL, "the result cannot be a view");
-    bool notable = may_get_recipe(call);
+    bool may_rebuild = may_get_recipe(call);
     bool succeeded = pin_inputs(invocation) &&
-                     (!notable || ebbi_begin_recipe(call, invocation->inputs)) &&
+                     (!may_rebuild || ebbi_begin_recipe(call, invocation->inputs)) &&
                      ebbi_allocate_outputs(invocation) &&
                      (!writes_inputs(invocation) || ebbi_begin_writes(invocation));
     for (int index = call->in_place; succeeded && index < call->output_count; index++)
@@ -58,7 +66,7 @@ bool ebbi_run_kernel(struct invocation *invocation)
     }
     if (succeeded && invocation->node)
         ebbi_plan_bitmasks(&invocation->kernel, invocation->node, invocation->wanted);
-    if (notable)
+    if (may_rebuild)
         ebbi_finish_recipe(call, invocation->inputs, succeeded);
     for (int index = 0; index < call->input_count + call->output_count; index++)
         if (invocation->inputs[index].pinned)
@@ -93,8 +101,8 @@ static void take_outputs(struct invocation *invocation, const ebb_tensor *output
         ebbi_handle_consume(outputs[index], invocation->kernel.call.op->name);
 }
 
-/* An output that shared memory with an input would let a later write slip past that input's
- * history. So each becomes a tensor of its own. */
+/* Gives each output of a composed forward a storage of its own and no history. If an output
+ * shared memory with an input, a later write to it would bypass that input's history. */
 static bool adopt_outputs(struct invocation *invocation)
 {
     ebb_call *call = &invocation->kernel.call;
@@ -142,7 +150,7 @@ bool ebbi_run_composed_forward(struct invocation *invocation)
 
     ebbi_blame(context, invocation->name);
     if (input_versions(invocation) != versions)
-        ebb_reject(call, EBB_ERROR_VERSION, NULL, "its composition wrote to an input");
+        ebb_reject(call, EBB_ERROR_VERSION, NULL, "its compose function wrote to an input");
     bool succeeded = enter(context, invocation->name) && adopt_outputs(invocation);
     ebb_set_grad_enabled(context, grad_enabled);
     return succeeded;
@@ -157,8 +165,9 @@ static bool has_its_outputs(const ebb_call *call)
                        count);
 }
 
-/* The inputs' tensors go to the composition, whose last use of one can then take its buffer. So
- * `call` is pointed to copies of their layouts. */
+/* A composite op gets its inputs as temporaries, so that its last use of one can donate the
+ * buffer. The invocation therefore lets go of the tensors, and `call` is pointed to copies of
+ * their layouts. */
 bool ebbi_run_composite(struct invocation *invocation)
 {
     ebb_call *call = &invocation->kernel.call;

@@ -1,4 +1,15 @@
-/* One op call on its way through apply. Each stage returns false with the error raised. */
+/* An invocation is one op call on its way through apply, which is the op dispatcher. apply.c
+ * runs these stages in order, and each returns false with the error raised:
+ *
+ *     arguments.c   resolve the handles to tensors, and promote dtypes
+ *     outputs.c     run the shape rule, and choose the outputs' strides
+ *     record.c      decide which gradients are wanted, and so which operands are saved
+ *     writes.c      check an in-place write, and copy the inputs that it would clobber
+ *     record.c      create the grad node, and save the inputs
+ *     outputs.c     alias input 0 for a view; or else allocate, or take a donated buffer
+ *     execute.c     run the kernel
+ *     record.c      save the outputs, and point their histories to the node
+ */
 #ifndef AUTOGRAD_APPLY_INVOCATION_H
 #define AUTOGRAD_APPLY_INVOCATION_H
 
@@ -11,22 +22,23 @@ struct invocation {
     struct kernel_call kernel;
     const char *name;
     struct arity arity;
-    struct operand *inputs, *outputs; /* one array */
+    struct operand *inputs, *outputs; /* one array, inputs first */
     ebb_array **arrays;               /* what `call` points to */
-    /* Of the inputs that were given, so that a stage with nothing to do is skipped. */
+    /* Summaries of the inputs that were given, by which a stage with nothing to do is skipped. */
     unsigned any_flags;
     unsigned dtypes; /* a bit for each dtype whose data is read */
-    bool recording;
-    unsigned wanted; /* the gradients, as EBB_GRAD_OF bits */
+    bool recording;  /* the call gets a grad node */
+    unsigned wanted; /* the inputs that need gradients, as EBB_GRAD_OF bits */
     struct node *node;
     struct node *view_write; /* the base's next history, for a write through a view */
-    /* The target of an in-place op that had to run in a wider dtype, and so out of place. */
+    /* An in-place op that must compute in a wider dtype runs out of place, and its result is
+     * then copied to this target. */
     struct tensor *write_back;
     /* The 16-bit dtype that float32 results are rounded to, or float32 itself. */
     ebb_dtype narrow_to;
 
     char in_place_name[64];
-    ebb_array unstored_result; /* what the shape rule says, where no tensor is made from it */
+    ebb_array unstored_result; /* the shape rule's answer, where it describes no new tensor */
     ebb_value defaults[EBB_MAX_ATTRIBUTES];
     struct operand inline_operands[INLINE_OPERANDS];
     ebb_array *inline_arrays[INLINE_OPERANDS];
@@ -43,6 +55,7 @@ static inline bool narrow_outputs(struct invocation *invocation)
     return invocation->narrow_to == EBB_FLOAT32 || ebbi_narrow_outputs(invocation);
 }
 
+/* False where ebbi_promote_inputs would surely do nothing. */
 static inline bool may_need_casts(const struct invocation *invocation)
 {
     bool all_alike =

@@ -1,9 +1,12 @@
-/* An op's outputs: their layouts, and where their memory comes from. */
+/* The stages of apply that make an op's outputs: shape inference, the choice of strides, and
+ * memory. An output's memory is an alias of input 0 (a view), a buffer that an input donates, or
+ * a new allocation. */
 #include "autograd/apply/invocation.h"
 #include "autograd/remat/content.h"
 
-/* The input whose order in memory an elementwise result follows, or NULL for row-major order. It
- * depends on layouts alone, never on who owns a buffer, which keeps the modes equal to the bit. */
+/* The input whose memory format an elementwise result takes, or NULL for row-major order. The
+ * choice depends on layouts alone, and never on who holds a buffer, so every memory mode
+ * computes the same bits. */
 static const ebb_array *order_model(const struct invocation *invocation, const ebb_array *output)
 {
     const ebb_call *call = &invocation->kernel.call;
@@ -50,7 +53,7 @@ bool ebbi_infer_outputs(struct invocation *invocation)
             array = &tensor->array;
         }
         array->dtype = EBB_FLOAT32;
-        array->shape.rank = -1; /* so that an output that the rule forgot is noticed */
+        array->shape.rank = -1; /* so that an output that the shape rule skips is noticed */
         invocation->arrays[call->input_count + index] = array;
     }
     if (!accept_status(&invocation->kernel, call->op->infer(call)))
@@ -101,8 +104,10 @@ bool ebbi_alias_outputs(struct invocation *invocation)
     return true;
 }
 
-/* Whether output 0 can have this input's buffer: nothing but this call holds the tensor, the
- * kernel allows it wherever the tensor appears, and each element is at its own result's address. */
+/* Buffer donation: whether output 0 can be computed in this input's buffer. Nothing but this
+ * call may hold the tensor, every slot in which the tensor appears must be EBB_REUSABLE, each
+ * element must lie at the address of its own result, and no dropped content may depend on the
+ * data. */
 static bool can_donate(const struct invocation *invocation, const struct tensor *tensor)
 {
     int64_t uses = 0;
@@ -117,7 +122,7 @@ static bool can_donate(const struct invocation *invocation, const struct tensor 
     const ebb_array *own = &tensor->array, *output = invocation->kernel.call.outputs[0];
     return tensor->references == uses && own->dtype == output->dtype &&
            same_shape(&own->shape, &output->shape) && ebbi_same_strides(own, output) &&
-           ebbi_tensor_owns_buffer(tensor) && !is_relied_on(tensor->storage->current);
+           ebbi_tensor_owns_buffer(tensor) && !has_dependents(tensor->storage->current);
 }
 
 static struct tensor *find_donor(const struct invocation *invocation)
@@ -135,7 +140,8 @@ bool ebbi_allocate_outputs(struct invocation *invocation)
     const ebb_call *call = &invocation->kernel.call;
     for (int index = call->in_place ? 1 : 0; index < call->output_count; index++) {
         struct tensor *output = invocation->outputs[index].tensor;
-        /* First, since an eviction can change what may be taken over. */
+        /* The storage is allocated before a donor is chosen, since an allocation can evict, and
+         * an eviction can give the donor a dependent. */
         output->storage = ebbi_storage_create(call->context);
         if (!output->storage)
             return false;

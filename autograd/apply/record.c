@@ -1,4 +1,5 @@
-/* Choosing what a call's grad node keeps, and recording it. */
+/* The stages of apply that build the tape for reverse mode: deciding which operands backward
+ * will read, and recording a grad node that holds those and no others. */
 #include "autograd/apply/invocation.h"
 #include "autograd/graph/region.h"
 
@@ -8,7 +9,8 @@ static bool is_differentiable(const struct operand *operand)
            is_floating(operand->tensor->array.dtype);
 }
 
-/* The heart of early release: a slot's data is kept only if a wanted gradient reads it. */
+/* The heart of early release: a grad node holds a slot's data only if the formula of a wanted
+ * gradient reads that data. */
 static bool is_read(const struct operand *operand, unsigned wanted)
 {
     unsigned readers = operand->slot->read_for ? operand->slot->read_for : ~0u;

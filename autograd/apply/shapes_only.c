@@ -1,6 +1,7 @@
-/* Applying an op to layouts whose sizes may be unknown. No kernel runs, and a composite op finds
- * its shapes through the ops that it applies. A result that may be a view takes its source's mark.
- */
+/* Shape inference through apply, like PyTorch's meta tensors: the op is applied to layouts whose
+ * sizes may be unknown, and no kernel runs. A composite op finds its shapes through the ops that
+ * it applies. A result that may be a view takes its source's mark, which is how a capture learns
+ * of aliases. */
 #include "autograd/apply/invocation.h"
 
 static bool create_output(struct invocation *invocation, int index)
@@ -17,7 +18,7 @@ bool ebbi_apply_to_shapes(struct invocation *invocation)
 {
     ebb_call *call = &invocation->kernel.call;
     const ebb_op *op = call->op;
-    /* Only our own compositions are written for unknown sizes. */
+    /* Only the built-in composite ops are written for unknown sizes. */
     if ((op->flags & EBB_OP_COMPOSITE) && is_built_in(call->context, op))
         return ebbi_run_composite(invocation);
     if (!op->infer || (op->compose && call->output_count > 1))

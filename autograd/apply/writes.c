@@ -1,4 +1,5 @@
-/* Ops that write to their inputs: what is refused, and what must be copied first. */
+/* The stages of apply for in-place ops and written state: refusing a write that would corrupt a
+ * gradient, copying the inputs that overlap the target, and raising the version counter. */
 #include "autograd/apply/invocation.h"
 
 static bool is_target(const struct invocation *invocation, int input)
@@ -33,7 +34,8 @@ struct span {
     uintptr_t start, end;
 };
 
-/* For a comparison with `other`. Data that was dropped can overlap only its own storage's. */
+/* The addresses that a tensor covers, for a comparison with `other`. Dropped data has no
+ * address, and can overlap only a view of its own storage. */
 static struct span span_of(const struct tensor *tensor, const struct tensor *other)
 {
     const ebb_array *array = &tensor->array;
@@ -46,7 +48,7 @@ static struct span span_of(const struct tensor *tensor, const struct tensor *oth
 }
 
 /* Whether the kernel would read elements of `input` that it has already overwritten. Addresses
- * decide, since two storages can wrap one buffer. */
+ * decide this, and not storages, since two storages can wrap one buffer. */
 static bool reads_overwritten(const struct operand *input, struct tensor *written)
 {
     struct span read = span_of(input->tensor, written), write = span_of(written, input->tensor);
@@ -57,6 +59,7 @@ static bool reads_overwritten(const struct operand *input, struct tensor *writte
              same_shape(&a->shape, &b->shape) && ebbi_same_strides(a, b));
 }
 
+/* Whether the write would destroy an input that this very call saves for backward. */
 static bool is_clobbered_save(const struct operand *input, struct tensor *written)
 {
     struct span read = span_of(input->tensor, written), write = span_of(written, input->tensor);

@@ -1,4 +1,5 @@
-/* The public ways to start a backward: from the caller's handles to a pass, and back. */
+/* The public entry points of reverse mode, backward and grad: from the caller's handles to a
+ * pass of the engine, and back. */
 #include <string.h>
 
 #include "autograd/backward/engine.h"

@@ -1,3 +1,5 @@
+/* The reverse-mode engine: it runs each scheduled node's hooks and backward formula, and
+ * releases the node's saved data at once. */
 #include "autograd/backward/engine.h"
 
 #include "autograd/graph/hooks.h"
@@ -28,7 +30,8 @@ static void run_leaf(ebb_context *context, const struct task *task)
     tensor_release(context, leaf);
 }
 
-/* A long graph of small ops outgrows the cache, and its nodes' rules are too short to hide that. */
+/* A long graph of small ops outgrows the cache, and its nodes' formulas are too short to hide that.
+ */
 static void prefetch_followers(const struct task *task)
 {
     enum { USUAL_NODE_BYTES = 448 };

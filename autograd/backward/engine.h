@@ -1,4 +1,4 @@
-/* One pass backward over a graph. */
+/* One reverse-mode pass over an autograd graph. */
 #ifndef AUTOGRAD_BACKWARD_ENGINE_H
 #define AUTOGRAD_BACKWARD_ENGINE_H
 

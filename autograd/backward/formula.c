@@ -1,4 +1,5 @@
-/* What a backward rule can ask for. The accessors hold it to its descriptor, in every mode. */
+/* The accessors that a backward formula calls. They hold the formula to its op's descriptor in
+ * every memory mode, so a wrong flag is an error and never a wrong gradient. */
 #include "autograd/backward/formula.h"
 
 #include "autograd/remat/activation_checkpoint.h"
@@ -77,7 +78,7 @@ static ebb_tensor unpack(const struct formula *formula, int index)
         return EBB_NONE;
     struct tensor *tensor = unpack_or_recompute(context, formula->node, index,
                                                 ebbi_declared_slot(formula->node, index)->name);
-    /* The node lets go now, so that the rule's last use can take the buffer over. */
+    /* The node lets go now, so that the formula's last use can donate the buffer. */
     if (tensor && !formula->retain_graph) {
         slot->value->in_demand = true;
         ebbi_slot_release(context, slot);
@@ -239,7 +240,7 @@ void ebb_give_gradient(ebb_backward_call *call, int input, ebb_tensor gradient)
 static void check_formula(const struct formula *formula)
 {
     const struct node *node = formula->node;
-    /* A recorded rule may compute again what a fused one reads, so as to differentiate it. */
+    /* A recorded formula may compute again what a fused one reads, so as to differentiate it. */
     bool reads_all = formula->call.context->autograd->check_saved_data && !formula->pruned &&
                      !formula->call.context->state->grad_enabled;
     for (int slot = 0; slot < node->input_count + node->output_count; slot++) {

@@ -1,10 +1,10 @@
-/* Running one node's backward rule. */
+/* Running one node's backward formula, its vector-Jacobian product (VJP). */
 #ifndef AUTOGRAD_BACKWARD_FORMULA_H
 #define AUTOGRAD_BACKWARD_FORMULA_H
 
 #include "autograd/graph/node.h"
 
-/* What a rule has done with one slot so far. */
+/* What a formula has done with one slot so far. */
 struct slot_use {
     ebb_tensor data, gradient;
     bool given;
@@ -15,13 +15,13 @@ struct formula {
     struct node *node;
     bool retain_graph;
     bool pruned;                      /* gradients that the node could give may not be wanted */
-    struct tensor **output_gradients; /* the rule takes them from here */
+    struct tensor **output_gradients; /* the formula takes them from here */
     struct tensor ***input_gradients; /* where each adds up; NULL if it is not wanted */
     struct slot_use *uses;            /* room for one per slot */
 };
 
 /* Whether an input needed a gradient when the node was recorded, even if this backward wants none.
- * What a rule gives one input must never depend on which others are wanted. */
+ * What a formula gives one input must never depend on which others are wanted. */
 static inline bool needed_gradient(const ebb_backward_call *call, int input)
 {
     return ((const struct formula *)call)->node->slots[input].edge.node != NULL;

@@ -1,3 +1,5 @@
+/* Topological order for backward, by Kahn's algorithm with a priority queue, after pruning the
+ * nodes that lead to no wanted gradient. */
 #include "autograd/backward/schedule.h"
 
 #include <string.h>

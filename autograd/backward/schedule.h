@@ -1,7 +1,7 @@
-/* The order in which one backward visits a graph.
+/* The reverse topological order in which one backward visits a graph.
  *
- * A schedule keeps all of its state apart from the nodes, so a hook can run another backward over
- * the same ones. A node is ready once every node that leads to it has run.
+ * A node is ready once every node that leads to it has run. A schedule keeps all of its state
+ * apart from the nodes, so a hook can run another backward over the same graph.
  */
 #ifndef AUTOGRAD_BACKWARD_SCHEDULE_H
 #define AUTOGRAD_BACKWARD_SCHEDULE_H

@@ -1,3 +1,5 @@
+/* Custom grad nodes, for a computation that the caller has already run: PyTorch's
+ * autograd.Function. */
 #include "autograd/graph/custom_node.h"
 
 #include "autograd/graph/region.h"
@@ -70,7 +72,7 @@ struct recording {
     struct node *node;
 };
 
-static int place_in(ebb_tensors list, const struct tensor *tensor)
+static int index_in(ebb_tensors list, const struct tensor *tensor)
 {
     for (int index = 0; tensor && index < list.count; index++)
         if (handle_peek(list.items[index]) == tensor)
@@ -80,13 +82,13 @@ static int place_in(ebb_tensors list, const struct tensor *tensor)
 
 static bool is_written(const struct recording *recording, const struct tensor *tensor)
 {
-    return place_in(recording->options->written, tensor) >= 0;
+    return index_in(recording->options->written, tensor) >= 0;
 }
 
 static bool has_gradient(const struct recording *recording, const struct tensor *output)
 {
     return output && ebb_dtype_is_floating(output->array.dtype) &&
-           place_in(recording->options->no_gradient, output) < 0;
+           index_in(recording->options->no_gradient, output) < 0;
 }
 
 static bool check_writes(const struct recording *recording, const char *op, bool recorded)
@@ -95,7 +97,7 @@ static bool check_writes(const struct recording *recording, const char *op, bool
     for (int index = 0; index < options->written.count; index++) {
         const struct tensor *tensor = handle_peek(options->written.items[index]);
         const char *objection =
-            place_in(options->inputs, tensor) < 0 || place_in(options->outputs, tensor) < 0
+            index_in(options->inputs, tensor) < 0 || index_in(options->outputs, tensor) < 0
                 ? "it must be an input and an output"
                 : ebbi_write_objection(recording->context, tensor,
                                        recorded && has_gradient(recording, tensor));
@@ -117,9 +119,9 @@ static bool fill_slots(const struct recording *recording)
     for (int index = 0; index < options->saved.count; index++) {
         struct saved_slot *slot = &node->slots[node->input_count + node->output_count + index];
         struct tensor *tensor = recording->saved[index];
-        int output = place_in(options->outputs, tensor);
+        int output = index_in(options->outputs, tensor);
         slot->is_result = output >= 0 && has_gradient(recording, tensor) &&
-                          (place_in(options->inputs, tensor) < 0 || is_written(recording, tensor));
+                          (index_in(options->inputs, tensor) < 0 || is_written(recording, tensor));
         if (slot->is_result) {
             slot->edge.output = output;
             save_data(slot, tensor);
@@ -155,7 +157,7 @@ static struct tensor *result_for(const struct recording *recording, int index)
     ebb_context *context = recording->context;
     struct tensor *output = recording->outputs[index];
     struct edge edge = {has_gradient(recording, output) ? recording->node : NULL, index};
-    if (is_written(recording, output) && place_in(recording->options->outputs, output) == index) {
+    if (is_written(recording, output) && index_in(recording->options->outputs, output) == index) {
         if (edge.node)
             record_write(context, output, edge);
         return tensor_retain(output);

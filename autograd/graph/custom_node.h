@@ -1,4 +1,4 @@
-/* Nodes over tensors that the caller names, and not over an op's slots. */
+/* Grad nodes over any tensors that the caller lists, and not over an op's declared slots. */
 #ifndef AUTOGRAD_GRAPH_CUSTOM_NODE_H
 #define AUTOGRAD_GRAPH_CUSTOM_NODE_H
 

@@ -1,3 +1,4 @@
+/* Tensor hooks: adding them, and running them during backward. */
 #include "autograd/graph/hooks.h"
 
 #include "autograd/graph/hook_list.h"

@@ -1,9 +1,9 @@
-/* Leaves and their gradients. */
+/* Leaves of the autograd graph: requires_grad, and gradient accumulation into `grad`. */
 #include "autograd/graph/leaf.h"
 
 #include "autograd/graph/view_history.h"
 
-/* Whether a recorded write through the tensor's family has yet to reach its edge. */
+/* Whether a recorded write through the tensor's view group has yet to reach its edge. */
 static bool is_behind(const struct tensor *tensor)
 {
     const struct history *history = &tensor->history;

@@ -1,3 +1,5 @@
+/* Grad nodes: allocating one with its saved slots, unpacking a saved tensor against its version
+ * counter, and freeing a graph without recursion. */
 #include "autograd/graph/node.h"
 
 #include <inttypes.h>
@@ -50,7 +52,7 @@ static struct node *allocate_slots(ebb_context *context, const ebb_op *op, int i
     return node;
 }
 
-struct node *ebbi_node_note(const ebb_call *call, int attribute_count)
+struct node *ebbi_copy_call(const ebb_call *call, int attribute_count)
 {
     int slot_count = call->input_count + call->output_count;
     struct node *node =
@@ -80,7 +82,7 @@ struct node *ebbi_node_note(const ebb_call *call, int attribute_count)
 
 struct node *ebbi_node_create(const ebb_call *call, int attribute_count)
 {
-    return enlist(call->context, ebbi_node_note(call, attribute_count));
+    return enlist(call->context, ebbi_copy_call(call, attribute_count));
 }
 
 struct node *ebbi_node_over(ebb_context *context, const ebb_op *op, struct tensor *const *tensors,
@@ -188,8 +190,8 @@ void ebbi_set_edge(ebb_context *context, struct tensor *tensor, struct edge edge
         node_release(context, old);
 }
 
-/* Whether the slot holds a leaf that is still as it was. A backward inside a rule then fills the
- * very gradient that the rule can read. */
+/* Whether the slot holds a leaf that is still as it was saved. A formula then gets the leaf
+ * itself, so a backward inside the formula fills the very gradient that the formula can read. */
 static bool is_own_leaf(const struct saved_slot *slot)
 {
     const struct tensor *leaf = slot->edge.node ? slot->edge.node->leaf : NULL;

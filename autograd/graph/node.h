@@ -1,5 +1,6 @@
-/* Grad nodes and their saved slots. Edges lead to nodes and slots hold values, never tensors, so a
- * graph has no cycles and reference counts free it. */
+/* The autograd graph: grad nodes and their saved slots, which PyTorch calls grad_fn and
+ * SavedVariable. Edges lead to nodes, and slots hold values and never tensors, so a graph has no
+ * cycles and reference counts free it. */
 #ifndef AUTOGRAD_GRAPH_NODE_H
 #define AUTOGRAD_GRAPH_NODE_H
 
@@ -14,7 +15,7 @@ enum slot_state {
     SLOT_RELEASED, /* it was data, and a backward has passed */
 };
 
-/* Stands for data that a checkpoint dropped, and can make again. */
+/* Stands for data that an activation checkpoint dropped, and can make again. */
 struct placeholder {
     struct node *owner;      /* the checkpoint's, held for as long as `slot` is set */
     struct saved_slot *slot; /* NULL once that has let go */
@@ -31,7 +32,7 @@ struct saved_slot {
     int64_t offset;
     uint8_t state, dtype, rank;
     bool preserves;
-    bool needs_only_bits; /* its value's digest is all that it needs */
+    bool needs_only_bits; /* its value's bitmask is all that it needs */
     bool is_result;       /* its history is output `edge.output` of this very node */
 };
 
@@ -65,8 +66,9 @@ struct node {
 /* A node for `call` with room for its layouts, whose slots are all absent; NULL on failure. */
 struct node *ebbi_node_create(const ebb_call *call, int attribute_count);
 
-/* The same as a mere note of the call, which is no part of any graph. ebbi_release frees it. */
-struct node *ebbi_node_note(const ebb_call *call, int attribute_count);
+/* The same as a mere copy of the call, for a recipe. It is in no graph, and ebbi_release frees
+ * it. */
+struct node *ebbi_copy_call(const ebb_call *call, int attribute_count);
 
 /* A node with no attributes and a slot per tensor: SLOT_LAYOUT, or absent for NULL. */
 struct node *ebbi_node_over(ebb_context *context, const ebb_op *op, struct tensor *const *tensors,

@@ -30,7 +30,8 @@ void ebbi_array_clear(ebb_context *context, struct growing_array *array)
     *array = (struct growing_array){0};
 }
 
-/* A second run is no part of whatever was open when backward asked for it. */
+/* The next region out that hears of what this one does. A second run belongs to backward, and so
+ * to none of the regions that happen to be open. */
 static struct region *around(const struct region *region)
 {
     return region->repeats ? NULL : region->outer;
@@ -89,7 +90,8 @@ bool ebbi_report_difference(ebb_context *context)
                      "its second run recorded other ops or shapes than its first");
 }
 
-/* Keys are listed and not counted from a state, since another thread may draw in between. */
+/* The first run lists its keys. Restoring a generator's state would not do, since another thread
+ * may draw between two of them. */
 bool ebbi_next_key(ebb_context *context, ebb_random_key *key)
 {
     struct region *again = second_run(context);

@@ -11,7 +11,8 @@ struct growing_array {
     size_t count, bytes;
 };
 
-/* One run of a block. A first run is the state of a node that saves the block's inputs. */
+/* One run of a checkpoint's block. The region of a first run is the state of its owner, a grad
+ * node that saves the block's inputs. */
 struct region {
     ebb_context *context;
     struct region *outer;
@@ -34,7 +35,8 @@ bool ebbi_array_push(ebb_context *context, struct growing_array *array, const vo
                      size_t item_bytes);
 void ebbi_array_clear(ebb_context *context, struct growing_array *array);
 
-/* What the open checkpoints must hear of. Each fails only without memory. */
+/* Tell the open regions of a new grad node, and of a storage that an op reads. Each fails only
+ * without memory. */
 bool ebbi_note_node(ebb_context *context, struct node *node);
 bool ebbi_note_read(ebb_context *context, struct storage *storage);
 

@@ -1,3 +1,5 @@
+/* View groups, and the read_view and write_view nodes that stand for PyTorch's AsStridedBackward
+ * and CopySlices. */
 #include "autograd/graph/view_history.h"
 
 void ebbi_leave_view_group(ebb_context *context, struct tensor *tensor)
@@ -43,7 +45,7 @@ bool ebbi_join_view_group(ebb_context *context, struct tensor *view, struct tens
     return true;
 }
 
-/* A node as if read_view, or write_view if there is a `part`, had run on the family's base. */
+/* A node as if read_view, or write_view if there is a `part`, had run on the view group's base. */
 static struct node *view_node(ebb_context *context, const struct tensor *view,
                               const struct edge *part)
 {

@@ -1,8 +1,9 @@
-/* A tensor's place in the graph, and how views keep theirs right.
+/* Autograd for views and in-place writes, which PyTorch calls rebasing history.
  *
- * A base and its views are a family. A recorded write to any member changes the history of all, so
- * it updates the family's edge, which is the base's, and the others catch up when next asked. The
- * family holds no tensor: a view does not keep its base alive, and can have its buffer taken over.
+ * A base and its views form a view group. A recorded write to any member changes the history of
+ * all. So the write updates the group's edge, which is the base's, and each other member catches
+ * up when it is next used. The group holds no tensor: a view does not keep its base alive, and
+ * can donate its buffer.
  */
 #ifndef AUTOGRAD_GRAPH_VIEW_HISTORY_H
 #define AUTOGRAD_GRAPH_VIEW_HISTORY_H
@@ -13,14 +14,14 @@ struct view_group {
     int64_t references;
     uint64_t writes;
     struct edge edge;
-    ebb_array layout;
-    struct tensor *base; /* the base itself, which is not held and clears this when it goes */
+    ebb_array layout;    /* the base's */
+    struct tensor *base; /* not held: the base clears this when it goes */
 };
 
 /* Brings a tensor's edge up to date. Only a view can fail: an opaque one, or for want of memory. */
 bool ebbi_refresh_edge(ebb_context *context, struct tensor *tensor);
 
-/* Makes `view` a member of source's family. */
+/* Makes `view` a member of source's view group. */
 bool ebbi_join_view_group(ebb_context *context, struct tensor *view, struct tensor *source,
                           bool plain);
 
@@ -37,7 +38,7 @@ void ebbi_record_write(ebb_context *context, struct tensor *tensor, struct edge 
 
 void ebbi_leave_view_group(ebb_context *context, struct tensor *tensor);
 
-/* Lets go of a tensor's edge and family. */
+/* Lets go of a tensor's edge and view group. */
 void ebbi_forget_history(ebb_context *context, struct tensor *tensor);
 
 #endif

@@ -1,3 +1,4 @@
+/* Describing saved slots and names, for the memory report, the graph and the trace. */
 #include "autograd/inspect/census.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
-/* Who holds the live bytes. Each buffer counts once, under the first kind that fits it. */
+/* What the memory report, the graph and the trace share: the fate of a saved slot, and names
+ * that are safe to print. */
 #ifndef AUTOGRAD_INSPECT_CENSUS_H
 #define AUTOGRAD_INSPECT_CENSUS_H
 

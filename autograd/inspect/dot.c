@@ -1,4 +1,4 @@
-/* A graph in Graphviz's DOT language. */
+/* An autograd graph in Graphviz's DOT language. */
 #include <inttypes.h>
 
 #include "autograd/graph/view_history.h"

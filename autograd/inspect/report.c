@@ -1,4 +1,4 @@
-/* The memory report. */
+/* The memory report: the live bytes by their holders, and the saved tensors by op. */
 #include <stdlib.h>
 #include <string.h>
 

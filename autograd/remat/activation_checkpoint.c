@@ -1,3 +1,4 @@
+/* Activation checkpointing: dropping what a block saved, and recomputing it by a second run. */
 #include "autograd/remat/activation_checkpoint.h"
 
 #include <inttypes.h>
@@ -72,7 +73,8 @@ ebb_status ebb_checkpoint_begin(ebb_context *context, ebb_block *block, ebb_tens
     return EBB_OK;
 }
 
-/* A stale slot stays as it is, and so fails as it would with no checkpoint. */
+/* Only data that the block made is dropped. A slot whose data was since overwritten stays as it
+ * is, so that backward fails as it would with no checkpoint. */
 static bool is_droppable(const struct region *region, const struct saved_slot *slot)
 {
     return slot->value && !slot->placeholder &&
@@ -102,8 +104,8 @@ static void drop_data(struct region *region)
     region->owner->references += (int64_t)region->placeholders.count;
 }
 
-/* What the block wrote itself is its own state, such as a counter, and cannot be held to a version.
- */
+/* An outside tensor that the block itself wrote is the block's own state, such as a counter. The
+ * second run is not required to find it unchanged. */
 static void forget_own_writes(struct region *region)
 {
     struct value **reads = region->reads.items;
@@ -130,7 +132,8 @@ ebb_status ebb_checkpoint_end(ebb_context *context)
     return pending(context);
 }
 
-/* Lends the block the owner's inputs, or else `given`. */
+/* Calls the block with borrowed inputs: `given` in the first run, and the ones that the owner
+ * saved in the second. */
 static ebb_tensor run_block(ebb_context *context, const struct region *region, ebb_tensors given)
 {
     struct node *owner = region->owner;

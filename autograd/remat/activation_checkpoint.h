@@ -1,8 +1,9 @@
-/* Checkpoints.
+/* Activation checkpointing (gradient checkpointing), as in PyTorch's non-reentrant form.
  *
- * A block is recorded as any code is, so its graph serves every kind of backward. At its end, the
- * slots that hold what it made swap their data for placeholders. To fill them it runs again, and
- * each slot takes the value that its twin saved in that run.
+ * The user's block is recorded as any code is, so its graph serves every kind of backward. When
+ * the block ends, each saved slot that holds data made inside the block swaps that data for a
+ * placeholder. When backward needs one, the block runs a second time, and each placeholder takes
+ * the value that the matching slot, its twin, saved in that run.
  */
 #ifndef AUTOGRAD_REMAT_ACTIVATION_CHECKPOINT_H
 #define AUTOGRAD_REMAT_ACTIVATION_CHECKPOINT_H

@@ -1,7 +1,10 @@
-/* A bit per element, for data of which backward asks only whether it is within a range. */
+/* Saving a bitmask in place of an activation. For relu and its kind, backward asks only whether
+ * each element is within a range, so once grad nodes alone hold the value, one bit per element
+ * will do. A bool tensor is packed in the same way. */
 #include "autograd/remat/content.h"
 #include "autograd/remat/remat.h"
 
+/* Whether the operand's slot needs only a range, and which. */
 static bool find_range(const struct kernel_call *kernel, unsigned wanted,
                        const struct operand *operand, ebb_range *range)
 {
@@ -13,14 +16,15 @@ static bool find_range(const struct kernel_call *kernel, unsigned wanted,
     if (!(operand->flags & EBB_RANGE_ONLY) || !call->op->find_range ||
         (dtype != EBB_FLOAT32 && dtype != EBB_FLOAT64))
         return false;
-    for (int index = 0; index < call->input_count; index++) /* the range may be read from them */
+    for (int index = 0; index < call->input_count; index++) /* find_range may read saved inputs */
         if (kernel->operands[index].saved &&
             storage_can_change_unseen(kernel->operands[index].tensor->storage))
             return false;
     return call->op->find_range(call, wanted, range) && range->low <= range->high;
 }
 
-/* A value has one digest, for the first range that is asked for. */
+/* A value has one bitmask, for the first range that a slot asks about. A slot with another range
+ * needs the elements. */
 void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted)
 {
     const ebb_context *context = kernel->call.context;
@@ -55,7 +59,7 @@ void ebbi_pack(ebb_context *context, struct value *value)
     value->storage->pins++;
     value->bits = ebbi_allocate_optional(context, bitmask_bytes(value));
     value->storage->pins--;
-    if (!value->bits || is_relied_on(value)) { /* by what was evicted just now */
+    if (!value->bits || has_dependents(value)) { /* that allocation may have evicted some */
         ebbi_free_bits(context, value);
         return;
     }

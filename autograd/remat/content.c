@@ -1,3 +1,5 @@
+/* Reference counting for contents and recipes. content.h states the invariants that this file
+ * restores. Work lists take the place of recursion, since a chain of recipes can be very long. */
 #include "autograd/remat/content.h"
 
 struct content *ebbi_content_create(ebb_context *context, size_t bytes)
@@ -51,12 +53,12 @@ void ebbi_unsettle(struct remat_state *remat, struct content *content)
 
 static bool must_arm(const struct content *content)
 {
-    return !content_data(content) && (content->value || content->reliers > 0);
+    return !content_data(content) && (content->value || content->dependents > 0);
 }
 
-/* This runs to its end before anything is freed, or an ingredient might go just before it is
- * needed.
- */
+/* Arms the recipe of a content that is absent and needed, and then those of its absent
+ * ingredients. Arming finishes before settling frees anything: otherwise an ingredient could go
+ * a moment before it became needed. */
 static void arm(struct content *content)
 {
     for (content->next_to_arm = NULL; content;) {
@@ -65,9 +67,9 @@ static void arm(struct content *content)
         content = content->next_to_arm;
         if (!recipe || recipe->armed++ > 0)
             continue;
-        for (int input = 0; input < recipe->note->input_count; input++) {
+        for (int input = 0; input < recipe->call_copy->input_count; input++) {
             struct content *ingredient = recipe->inputs[input].content;
-            if (ingredient && ingredient->reliers++ == 0) {
+            if (ingredient && ingredient->dependents++ == 0) {
                 ingredient->next_to_arm = content;
                 content = ingredient;
             }
@@ -81,9 +83,9 @@ static void disarm(struct remat_state *remat, struct content *content)
     content->arms = false;
     if (--recipe->armed > 0)
         return;
-    for (int input = 0; input < recipe->note->input_count; input++) {
+    for (int input = 0; input < recipe->call_copy->input_count; input++) {
         struct content *ingredient = recipe->inputs[input].content;
-        if (ingredient && --ingredient->reliers == 0)
+        if (ingredient && --ingredient->dependents == 0)
             ebbi_unsettle(remat, ingredient);
     }
 }
@@ -91,12 +93,12 @@ static void disarm(struct remat_state *remat, struct content *content)
 static void discard(ebb_context *context, struct recipe *recipe)
 {
     struct remat_state *remat = remat_of(context);
-    for (int output = 0; output < recipe->note->output_count; output++) {
+    for (int output = 0; output < recipe->call_copy->output_count; output++) {
         if (recipe->outputs[output])
             recipe->outputs[output]->recipe = NULL;
         ebbi_unsettle(remat, recipe->outputs[output]);
     }
-    for (int input = 0; input < recipe->note->input_count; input++) {
+    for (int input = 0; input < recipe->call_copy->input_count; input++) {
         struct ingredient *ingredient = &recipe->inputs[input];
         if (!ingredient->content)
             continue;
@@ -105,17 +107,18 @@ static void discard(ebb_context *context, struct recipe *recipe)
         ebbi_unsettle(remat, ingredient->content);
     }
     remat->live_work -= recipe->work;
-    ebbi_release(context, recipe->note, recipe->note->bytes);
+    ebbi_release(context, recipe->call_copy, recipe->call_copy->bytes);
     ebbi_release(context, recipe, recipe->bytes);
 }
 
+/* Frees a content that nothing refers to, and with its last output its recipe. */
 static void destroy(ebb_context *context, struct content *content)
 {
     struct recipe *recipe = content->recipe;
     bool of_use = false;
     if (recipe)
         recipe->outputs[content->output] = NULL;
-    for (int output = 0; recipe && output < recipe->note->output_count; output++)
+    for (int output = 0; recipe && output < recipe->call_copy->output_count; output++)
         of_use |= recipe->outputs[output] != NULL;
     if (recipe && !of_use)
         discard(context, recipe);
@@ -133,13 +136,15 @@ static void set_evictable(struct remat_state *remat, struct content *content, bo
     remat->evictable_count += evictable ? 1 : (size_t)-1;
 }
 
+/* Applies each rule to one content. A rule that changes another content adds that one to the
+ * work list. */
 static void settle_one(ebb_context *context, struct content *content)
 {
     struct remat_state *remat = remat_of(context);
     if (content->value && !content->recipe && content->pins == 0 && list_is_empty(&content->uses))
-        ebbi_content_unbind(content); /* it tells nothing that its value does not */
+        ebbi_content_unbind(content); /* no recipe makes or reads it */
     bool held = content->value || content->pins > 0;
-    if (!held && content->reliers == 0 && content->retainers == 0)
+    if (!held && content->dependents == 0 && content->retainers == 0)
         ebbi_release(context, ebbi_content_take(context, content), content->bytes);
     if (content->arms && !must_arm(content))
         disarm(remat, content);

@@ -1,13 +1,19 @@
-/* Contents and recipes.
+/* Rematerialization's data model: contents, and the recipes that rebuild them.
  *
- * A content is what a buffer held at one time. It outlasts its value for as long as a recipe has it
- * as an ingredient. A recipe is a kernel's call, which can run again to the same bits. A content is
- * there, or else absent.
+ * A content is the bytes that one buffer held at one time. A recipe is one kernel call, copied
+ * so that it can run again and give the same bits. The contents that the call read are the
+ * recipe's ingredients. A content is either resident or absent, and it outlives its value for as
+ * long as any recipe has it as an ingredient.
  *
- * A recipe alone keeps no large data alive, so the invariant is: an absent content has a recipe.
- * One that has none is lost, and every recipe that uses it is discarded. While an absent content is
- * needed, by a value or by another such, its recipe is armed and relies on its ingredients. They
- * are then needed in turn, so none of them is ever lost.
+ * A recipe is a weak reference to its large ingredients: alone, it keeps none of them resident.
+ * So every change must restore two invariants, which is called settling:
+ *
+ * 1. An absent content has a recipe. An absent content without one is lost for good, and settling
+ *    discards every recipe that has it as an ingredient.
+ * 2. A needed content is never lost. A content is needed if a value has it, or if it is an
+ *    ingredient of an armed recipe. A recipe is armed while one of its outputs is absent and
+ * needed. An armed recipe is a strong reference, and counts among the dependents of each
+ * ingredient.
  */
 #ifndef AUTOGRAD_REMAT_CONTENT_H
 #define AUTOGRAD_REMAT_CONTENT_H
@@ -15,18 +21,20 @@
 #include "autograd/graph/node.h"
 
 struct content {
-    struct link link;    /* among the evictable ones, or alone; first, so that it converts */
-    struct value *value; /* whose buffer it is in; else it is in `data` */
+    /* In the list of evictable contents, or else linked to itself. First, so that it converts. */
+    struct link link;
+    struct value *value; /* whose buffer has the bytes; NULL if they are in `data`, or absent */
     char *data;
     size_t bytes;
-    struct recipe *recipe;
+    struct recipe *recipe; /* that rebuilds this content as its output number `output`, or NULL */
     int output;
-    struct link uses;  /* of ingredients */
-    int64_t reliers;   /* uses by armed recipes */
-    int64_t retainers; /* uses that hold it if nothing else does, since it is small */
-    int64_t pins;
-    uint64_t last_use;
-    bool arms, unsettled;
+    struct link uses;   /* the ingredients that refer to this content */
+    int64_t dependents; /* how many of those belong to armed recipes */
+    int64_t retainers;  /* how many of them keep it resident even while their recipe is not armed */
+    int64_t pins;       /* a pinned content is neither evicted nor freed */
+    uint64_t last_use;  /* by the remat state's clock, for eviction's staleness */
+    bool arms;          /* this content counts in its recipe's `armed` */
+    bool unsettled;     /* it is in the remat state's work list */
     struct content *next_unsettled, *next_to_arm;
 };
 
@@ -34,25 +42,25 @@ struct ingredient {
     struct link link; /* among its content's uses; first, so that it converts */
     struct recipe *recipe;
     struct content *content; /* NULL if the kernel reads no data here */
-    bool keeps;
-    bool copied; /* the kernel reads a contiguous copy */
-    bool packed; /* the content is bits */
-    bool pinned;
+    bool keeps;              /* the content is small, or a snapshot, so the recipe retains it */
+    bool copied;             /* the kernel reads a contiguous copy */
+    bool packed;             /* the content is a bitmask */
+    bool pinned;             /* a rebuild that is under way holds a pin on the content */
 };
 
 /* One allocation, with the ingredients and then the list of outputs. */
 struct recipe {
-    struct node *note;        /* the op, its attributes and key, and the layouts */
-    struct content **outputs; /* NULL for one that is of no use */
-    size_t bytes;
-    double work;     /* the time of a run, in bytes that memory moves meanwhile */
-    size_t overhead; /* the bytes of the longest chain of unrecorded ops that ends here */
-    int depth;       /* the most recipes in a chain before it */
-    int armed;       /* how many outputs arm it */
+    struct node *call_copy;   /* the op, its attributes and random key, and the layouts */
+    struct content **outputs; /* NULL for an output that nothing can need */
+    size_t bytes;             /* of this allocation */
+    double work;              /* the cost of a run, as the bytes that memory moves in that time */
+    size_t overhead;          /* the bookkeeping of the longest unrecorded chain that ends here */
+    int depth;                /* the most recipes in a chain before this one */
+    int armed;                /* how many outputs are absent and needed */
     bool in_place;
-    bool cheap;            /* the lean mode may use it */
-    struct recipe *caller; /* which waits for it, in a rebuild */
-    uint64_t walk;
+    bool cheap;            /* the lean mode may use this recipe, and not only a budget */
+    struct recipe *caller; /* during a rebuild: the recipe that waits for this one */
+    uint64_t walk;         /* marks it as visited */
     struct ingredient inputs[];
 };
 
@@ -61,7 +69,7 @@ static inline struct remat_state *remat_of(const ebb_context *context)
     return &context->autograd->remat;
 }
 
-/* NULL if it is absent. */
+/* The bytes of a resident content, or NULL for an absent one. */
 static inline char *content_data(const struct content *content)
 {
     return content->value ? content->value->buffer.data : content->data;
@@ -72,29 +80,34 @@ static inline bool content_is_pinned(const struct content *content)
     return content->pins > 0 || (content->value && content->value->storage->pins > 0);
 }
 
-static inline bool is_relied_on(const struct value *value)
+/* Whether an absent content would be rebuilt from this value, whose buffer then cannot be
+ * donated. */
+static inline bool has_dependents(const struct value *value)
 {
-    return value->content && value->content->reliers > 0;
+    return value->content && value->content->dependents > 0;
 }
 
-/* An absent one with no value, no recipe and one pin; NULL on failure. */
+/* An absent content with no value, no recipe and one pin; NULL on failure. */
 struct content *ebbi_content_create(ebb_context *context, size_t bytes);
 
-/* Ties a content that has no data to the value whose buffer it is in. */
+/* Makes a value's buffer the home of a content that has no data of its own. */
 void ebbi_content_bind(struct content *content, struct value *value);
 
-/* Unties it. It is then absent, unless it gets data. */
+/* Parts a content from its value. The content is then absent, unless the caller gives it data. */
 void ebbi_content_unbind(struct content *content);
 
-/* Gives an absent content its data, or takes that away. */
+/* Give an absent content its data, or take a resident one's away. The caller settles it. */
 void ebbi_content_put(ebb_context *context, struct content *content, char *data);
 char *ebbi_content_take(ebb_context *context, struct content *content);
 
-/* After any change to a content: arms, disarms, frees and discards whatever follows from it. It
- * allocates nothing and never recurses. */
+/* Restores the invariants after any change to a content: arms and disarms recipes, frees data
+ * that nothing needs, and discards recipes that can never run. It allocates nothing and never
+ * recurses. */
 void ebbi_settle(ebb_context *context, struct content *content);
 
-/* The same for several, none of which has just become absent while it is needed. */
+/* Settling in a batch: the first adds a content to the work list, and the second empties that
+ * list. No needed content in the batch may have just lost its data, since these two arm no
+ * recipe: ebbi_settle handles that case. */
 void ebbi_unsettle(struct remat_state *remat, struct content *content);
 void ebbi_settle_all(ebb_context *context);
 
@@ -103,10 +116,10 @@ void ebbi_content_unpin(ebb_context *context, struct content *content);
 /* Unbinds and settles a content whose value's buffer is going elsewhere. */
 void ebbi_content_leave_value(ebb_context *context, struct content *content);
 
-/* Frees the data of a content that has a recipe. */
+/* Makes a content absent, and frees its data. The content must have a recipe. */
 void ebbi_content_drop(ebb_context *context, struct content *content);
 
-/* Ends a recipe that is not armed. */
+/* Frees a recipe that is not armed. Its outputs can then no longer be dropped. */
 void ebbi_recipe_discard(ebb_context *context, struct recipe *recipe);
 
 static inline int64_t count_bits(const struct value *value)
@@ -120,13 +133,15 @@ static inline size_t bitmask_bytes(const struct value *value)
     return (size_t)(divide_up(count_bits(value), 64) + 1) * sizeof(uint64_t);
 }
 
-/* replay.c: makes an absent content that is needed. */
+/* rebuild.c: makes a needed, absent content resident. */
 bool ebbi_rebuild(ebb_context *context, struct content *content);
 
-/* budget.c: counts a replay, and fails if there were too many. */
+/* eviction.c: adds a recipe's cost to the work that was repeated, and fails if the budget
+ * thrashes. */
 bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe);
 
-/* digest.c: between a value's buffer and its bits. Packing raises no error. */
+/* bitmask.c: replace a value's buffer with a bitmask, and the reverse. Packing is optional, so
+ * it raises no error. */
 void ebbi_pack(ebb_context *context, struct value *value);
 bool ebbi_expand(ebb_context *context, struct value *value);
 void ebbi_free_bits(ebb_context *context, struct value *value);

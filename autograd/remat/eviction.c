@@ -1,19 +1,27 @@
-/* Choosing what to evict, after Kirisame et al., "Dynamic Tensor Rematerialization" (2021): the
- * data that costs least to make again, for its size and for the time since its last use. */
+/* Eviction under a memory budget, as in Dynamic Tensor Rematerialization (DTR; Kirisame et al.,
+ * 2021). When an allocation would pass the budget, the victim is the resident content with the
+ * least
+ *
+ *     cost of rebuilding / (bytes * time since its last use).
+ *
+ * Costs are estimates from sizes and never timings, so a run's choices and its peak repeat.
+ */
 #include "autograd/remat/content.h"
 #include "autograd/remat/holders.h"
 #include "autograd/remat/remat.h"
 
 enum {
-    /* These two bound the time of one choice, however large the graph is. */
+    /* These two bound the time that choosing a victim takes, however large the graph is. */
     MOST_CANDIDATES = 128,
     MOST_NEIGHBOURS = 128,
-    /* Replays may take this many times the work of the ops' first runs. More would be thrashing. */
-    MOST_REPEATS = 10,
+    /* Rebuilds may take this many times the work of the ops' first runs. More is thrashing, and
+     * an error. */
+    MOST_REBUILD_FACTOR = 10,
 };
 
-/* The user may keep a tensor past the optimizer's step, which must then copy the weights that it is
- * made from. One that is held during backward is all but sure to be such. */
+/* Evicting a tensor that the user still holds is risky. If the user keeps it past the
+ * optimizer's step, that step must first copy every weight that the tensor is rebuilt from. A
+ * tensor that is still held during backward will almost surely be kept that long. */
 #define HELD_PENALTY 8.0
 #define HELD_IN_BACKWARD_PENALTY 1e9
 
@@ -31,17 +39,19 @@ static void visit(struct neighbourhood *around, struct recipe *recipe)
     }
 }
 
-static void visit_reliers(struct neighbourhood *around, const struct content *content)
+static void visit_dependents(struct neighbourhood *around, const struct content *content)
 {
     int seen = 0;
     for (const struct link *use = content->uses.next;
-         content->reliers > 0 && use != &content->uses && seen++ < MOST_NEIGHBOURS; use = use->next)
+         content->dependents > 0 && use != &content->uses && seen++ < MOST_NEIGHBOURS;
+         use = use->next)
         if (((const struct ingredient *)use)->recipe->armed)
             visit(around, ((const struct ingredient *)use)->recipe);
 }
 
-/* The work of the content's own recipe, of the absent ones that it is made from, and of those that
- * are made from it: evicting it joins them into one chain. */
+/* The cost of rebuilding, over what DTR calls the evicted neighbourhood: the content's own
+ * recipe, the recipes of the absent contents that it is made from, and those of the absent
+ * contents that are made from it. Evicting the content would join them all into one chain. */
 static double neighbourhood_work(ebb_context *context, const struct content *content)
 {
     struct neighbourhood around;
@@ -49,19 +59,19 @@ static double neighbourhood_work(ebb_context *context, const struct content *con
     around.walk = ++context->autograd->last_walk;
     double work = 0;
     int done = 0;
-    for (visit_reliers(&around, content); done < around.count && done < MOST_NEIGHBOURS / 2;
+    for (visit_dependents(&around, content); done < around.count && done < MOST_NEIGHBOURS / 2;
          done++) {
         const struct recipe *recipe = around.recipes[done];
         work += recipe->work;
-        for (int output = 0; output < recipe->note->output_count; output++)
+        for (int output = 0; output < recipe->call_copy->output_count; output++)
             if (recipe->outputs[output] && !content_data(recipe->outputs[output]))
-                visit_reliers(&around, recipe->outputs[output]);
+                visit_dependents(&around, recipe->outputs[output]);
     }
     around.count = done;
     for (visit(&around, content->recipe); done < around.count; done++) {
         const struct recipe *recipe = around.recipes[done];
         work += recipe->work;
-        for (int input = 0; input < recipe->note->input_count; input++)
+        for (int input = 0; input < recipe->call_copy->input_count; input++)
             if (recipe->inputs[input].content && !content_data(recipe->inputs[input].content))
                 visit(&around, recipe->inputs[input].content->recipe);
     }
@@ -83,7 +93,7 @@ bool ebbi_evict_one(ebb_context *context)
     struct content *victim = NULL;
     double least = 0;
     int candidates = 0;
-    /* Each goes to the back, so the next choice looks at others. */
+    /* Candidates rotate to the back of the list, so the next choice samples other contents. */
     for (size_t left = remat->evictable_count; left > 0 && candidates < MOST_CANDIDATES; left--) {
         struct content *content = (struct content *)remat->evictable.next;
         list_remove(&content->link);
@@ -122,7 +132,7 @@ bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe)
 {
     struct remat_state *remat = remat_of(context);
     if (!has_budget(&context->memory) ||
-        (remat->repeated_work += recipe->work) <= MOST_REPEATS * remat->first_work)
+        (remat->repeated_work += recipe->work) <= MOST_REBUILD_FACTOR * remat->first_work)
         return true;
     char holders[CENSUS_TEXT_BYTES];
     ebbi_describe_census(context, holders);
@@ -130,5 +140,6 @@ bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe)
     return !ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,
                      "out of memory: the budget of %zu bytes leaves so little room that forward "
                      "would run more than %d times over. %zu are taken: %s",
-                     context->memory.budget, MOST_REPEATS, context->memory.live_bytes, holders);
+                     context->memory.budget, MOST_REBUILD_FACTOR, context->memory.live_bytes,
+                     holders);
 }

@@ -1,22 +1,25 @@
-/* What becomes of a value's data when its holders go, or when it is about to change. */
+/* The remat hooks, which runtime/ calls when a value's holders go, and before its data is read
+ * or written. The lean mode's policy is here: which saved activations are cheap enough to drop
+ * and recompute. */
 #include "autograd/remat/remat.h"
 
 #include <string.h>
 
 #include "autograd/remat/content.h"
 
-/* The lean mode rebuilds data for at most this many bytes of work per byte. An op with one input
- * takes 2, so that is about six ops. */
+/* The lean mode spends at most MOST_LEAN_WORK bytes of memory traffic to rebuild a byte. An op
+ * with one input reads a byte and writes one, so that is a chain of about six ops. */
 enum { MOST_LEAN_WORK = 12, MOST_LEAN_RECIPES = 32 };
 
 static bool is_held_anyway(const struct content *content)
 {
-    return content->reliers > 0 || (content->value && content->value->node_holders > 0);
+    return content->dependents > 0 || (content->value && content->value->node_holders > 0);
 }
 
-/* Whether a few cheap ops make it from what stays anyway. An ingredient that only the user holds
- * may go at any moment: it counts as absent if it is cheap itself, and else as memory that this
- * would hold. */
+/* Whether a short chain of cheap recipes rebuilds the content from data that stays resident
+ * anyway. An ingredient that only the user holds may go at any moment. If that ingredient is
+ * cheap to rebuild, it counts as absent; if not, dropping the content would keep the ingredient
+ * alive, and its bytes count against the saving. */
 static bool is_worth_dropping(const struct content *content)
 {
     const struct recipe *waiting[MOST_LEAN_RECIPES] = {content->recipe};
@@ -27,7 +30,7 @@ static bool is_worth_dropping(const struct content *content)
         if (!recipe || !recipe->cheap ||
             (work += recipe->work) > MOST_LEAN_WORK * (double)content->bytes)
             return false;
-        for (int input = 0; input < recipe->note->input_count; input++) {
+        for (int input = 0; input < recipe->call_copy->input_count; input++) {
             const struct content *ingredient = recipe->inputs[input].content;
             if (!ingredient || (content_data(ingredient) &&
                                 (recipe->inputs[input].keeps || is_held_anyway(ingredient))))
@@ -43,22 +46,26 @@ static bool is_worth_dropping(const struct content *content)
     return held <= content->bytes / 2;
 }
 
-/* A value that others are rebuilt from stays, which bounds their cost, unless they did without it
- * before: a retained graph must not fill up as backward passes through it. */
+/* Only grad nodes hold the value now, so the lean mode may pack or drop its data. A value with
+ * dependents stays, which bounds the length of their rebuilds. The exception is a value that was
+ * itself rebuilt: its dependents did without it before, and a retained graph must not fill up as
+ * backward passes through it. */
 static void reconsider(ebb_context *context, struct value *value)
 {
     struct content *content = value->content;
     if (!value->buffer.data || value->buffer.wrapped || value->storage->pins > 0 ||
         (content && content->pins > 0))
         return;
-    if (is_relied_on(value) && !value->was_rebuilt)
+    if (has_dependents(value) && !value->was_rebuilt)
         return;
-    if (value->bitmask.holders == value->node_holders && !is_relied_on(value))
+    if (value->bitmask.holders == value->node_holders && !has_dependents(value))
         ebbi_pack(context, value);
     else if (content && !value->in_demand && is_worth_dropping(content))
         ebbi_content_drop(context, content);
 }
 
+/* The value ends, and its content may outlive it as an ingredient. The content takes the buffer
+ * if that is `offered`, and settling frees the buffer unless some recipe needs it. */
 static void vacate(ebb_context *context, struct value *value, bool offered)
 {
     struct content *content = value->content;
@@ -69,18 +76,19 @@ static void vacate(ebb_context *context, struct value *value, bool offered)
     char *data = offered ? ebbi_content_take(context, content) : NULL;
     ebbi_content_unbind(content);
     ebbi_content_put(context, content, data);
-    if (data && content->reliers > 0 && content->pins == 0 && !value->in_demand &&
+    if (data && content->dependents > 0 && content->pins == 0 && !value->in_demand &&
         is_worth_dropping(content))
         ebbi_content_drop(context, content);
     else
         ebbi_settle(context, content);
 }
 
-/* What is rebuilt from the old data gets a copy, unless that can be rebuilt too. */
+/* Copy-on-write: the value's data is about to change, so its content leaves it. If absent
+ * contents depend on the old bytes, and no recipe can rebuild those, the content keeps a copy. */
 static bool disown(ebb_context *context, struct value *value)
 {
     struct content *content = value->content;
-    bool copies = content->reliers > 0 && !content->recipe;
+    bool copies = content->dependents > 0 && !content->recipe;
     content->pins++;
     char *copy = copies ? ebbi_allocate(context, content->bytes) : NULL;
     if (copies && !copy) {
@@ -99,6 +107,7 @@ static bool disown(ebb_context *context, struct value *value)
     return copy || !copies;
 }
 
+/* Makes the value's buffer resident, for a pin. */
 static bool load(ebb_context *context, struct value *value)
 {
     if (value->bits)

@@ -1,12 +1,13 @@
-/* Running recipes again. A rebuild calls the kernel and nothing else: it records no node, draws no
- * key and tells no observer. */
+/* Rematerializing an absent content, by running its recipe and those of its absent ingredients.
+ * A rebuild calls the kernel and nothing else: it records no grad node, draws no random key and
+ * tells no observer. */
 #include <string.h>
 
 #include "autograd/kernel_call.h"
 #include "autograd/remat/content.h"
 #include "autograd/trace.h"
 
-/* An input or output. */
+/* An input or an output of the kernel. */
 struct part {
     ebb_array array;
     char *buffer; /* an output's */
@@ -28,17 +29,20 @@ static void point_into(ebb_array *array, char *buffer)
     array->data = buffer ? buffer + (size_t)array->offset * ebb_dtype_size(array->dtype) : nothing;
 }
 
+/* Buffer donation in a rebuild: whether output 0 may be computed in this ingredient's memory.
+ * The ingredient must be an intermediate that no value has, that can be rebuilt, and that only
+ * this recipe depends on. */
 static bool may_be_overwritten(const struct rebuild *rebuild, int input)
 {
     const struct recipe *recipe = rebuild->recipe;
     const struct content *content = recipe->inputs[input].content;
-    if (!content || content->value || !content->recipe || content->reliers > 1)
+    if (!content || content->value || !content->recipe || content->dependents > 1)
         return false;
     if (recipe->in_place)
         return input == 0;
     const ebb_array *own = &rebuild->parts[input].array;
-    const struct part *output = &rebuild->parts[recipe->note->input_count];
-    return (ebbi_declared_slot(recipe->note, input)->flags & EBB_REUSABLE) &&
+    const struct part *output = &rebuild->parts[recipe->call_copy->input_count];
+    return (ebbi_declared_slot(recipe->call_copy, input)->flags & EBB_REUSABLE) &&
            content->bytes == output->bytes && own->offset == 0 &&
            own->dtype == output->array.dtype && same_shape(&own->shape, &output->array.shape) &&
            ebbi_same_strides(own, &output->array);
@@ -47,22 +51,23 @@ static bool may_be_overwritten(const struct rebuild *rebuild, int input)
 static void lay_out(struct rebuild *rebuild)
 {
     const struct recipe *recipe = rebuild->recipe;
-    const struct node *note = recipe->note;
-    for (int slot = 0; slot < note->slot_count; slot++) {
+    const struct node *call_copy = recipe->call_copy;
+    for (int slot = 0; slot < call_copy->slot_count; slot++) {
         struct part *part = &rebuild->parts[slot];
-        if (note->slots[slot].state == SLOT_ABSENT)
+        if (call_copy->slots[slot].state == SLOT_ABSENT)
             continue;
-        ebbi_slot_get_layout(&note->slots[slot], &part->array);
+        ebbi_slot_get_layout(&call_copy->slots[slot], &part->array);
         rebuild->arrays[slot] = &part->array;
-        if (slot >= note->input_count)
+        if (slot >= call_copy->input_count)
             part->bytes = array_bytes(&part->array);
     }
     if (recipe->in_place && recipe->inputs[0].content)
-        rebuild->parts[note->input_count].bytes = recipe->inputs[0].content->bytes;
-    for (int input = 0; !rebuild->donor && input < note->input_count; input++)
+        rebuild->parts[call_copy->input_count].bytes = recipe->inputs[0].content->bytes;
+    for (int input = 0; !rebuild->donor && input < call_copy->input_count; input++)
         if (may_be_overwritten(rebuild, input))
             rebuild->donor = recipe->inputs[input].content;
-    /* It is absent from now on, since an eviction during this rebuild may come to rely on it. */
+    /* The donor counts as absent from now on. An eviction during this rebuild may come to depend
+     * on it, and must not find it resident. */
     if (rebuild->donor) {
         rebuild->donated = ebbi_content_take(rebuild->kernel.call.context, rebuild->donor);
         ebbi_settle(rebuild->kernel.call.context, rebuild->donor);
@@ -72,7 +77,7 @@ static void lay_out(struct rebuild *rebuild)
 static void prepare_output(struct rebuild *rebuild, int output)
 {
     const struct recipe *recipe = rebuild->recipe;
-    struct part *part = &rebuild->parts[recipe->note->input_count + output];
+    struct part *part = &rebuild->parts[recipe->call_copy->input_count + output];
     if (output == 0 && rebuild->donor) {
         part->buffer = rebuild->donated;
     } else if (part->bytes) {
@@ -105,13 +110,14 @@ static void prepare_input(struct rebuild *rebuild, int input)
     }
 }
 
-/* Gives each result to its content, if that is absent. The caller settles them. */
+/* Gives each result to its content, if that content is absent, and frees the other results. The
+ * caller settles the contents. */
 static void deliver(const struct rebuild *rebuild, bool succeeded)
 {
     ebb_context *context = rebuild->kernel.call.context;
     const struct recipe *recipe = rebuild->recipe;
-    for (int output = 0; output < recipe->note->output_count; output++) {
-        const struct part *part = &rebuild->parts[recipe->note->input_count + output];
+    for (int output = 0; output < recipe->call_copy->output_count; output++) {
+        const struct part *part = &rebuild->parts[recipe->call_copy->input_count + output];
         struct content *content = recipe->outputs[output];
         if (!succeeded || !content || content_data(content)) {
             ebbi_release(context, part->buffer, part->bytes);
@@ -143,11 +149,11 @@ static void run(struct rebuild *rebuild)
     deliver(rebuild, succeeded);
 }
 
-/* Its ingredients are there, and pinned. */
+/* Runs the kernel of a recipe whose ingredients are resident and pinned. */
 static void run_recipe(ebb_context *context, const struct recipe *recipe)
 {
-    const struct node *note = recipe->note;
-    size_t count = (size_t)note->slot_count;
+    const struct node *call_copy = recipe->call_copy;
+    size_t count = (size_t)call_copy->slot_count;
     size_t bytes = count * (sizeof(struct part) + sizeof(struct operand) + sizeof(ebb_array *));
     struct part *parts = ebbi_allow_rebuild(context, recipe) ? ebbi_allocate(context, bytes) : NULL;
     if (!parts)
@@ -156,9 +162,9 @@ static void run_recipe(ebb_context *context, const struct recipe *recipe)
     struct operand *operands = (struct operand *)&parts[count];
     ebb_array **arrays = (ebb_array **)&operands[count];
     run(&(struct rebuild){
-        {{context, note->op, (const ebb_array *const *)arrays, note->input_count,
-          arrays + note->input_count, note->output_count, note->attributes, note->key,
-          recipe->in_place},
+        {{context, call_copy->op, (const ebb_array *const *)arrays, call_copy->input_count,
+          arrays + call_copy->input_count, call_copy->output_count, call_copy->attributes,
+          call_copy->key, recipe->in_place},
          operands},
         arrays,
         recipe,
@@ -174,13 +180,13 @@ static void set_pinned(struct ingredient *ingredient, bool pinned)
     ingredient->pinned = pinned;
 }
 
-/* The deepest comes first, while nothing else is pinned: a long chain then needs the room of one
- * step.
- */
+/* The absent ingredient with the longest chain behind it, which is rebuilt first, while none of
+ * its siblings is pinned. As with Sethi-Ullman numbering, a long chain then needs only the room
+ * of one step. */
 static struct ingredient *deepest_absent(struct recipe *recipe)
 {
     struct ingredient *deepest = NULL;
-    for (int input = 0; input < recipe->note->input_count; input++) {
+    for (int input = 0; input < recipe->call_copy->input_count; input++) {
         const struct content *content = recipe->inputs[input].content;
         if (content && !content_data(content) &&
             (!deepest || content->recipe->depth > deepest->content->recipe->depth))
@@ -189,14 +195,15 @@ static struct ingredient *deepest_absent(struct recipe *recipe)
     return deepest;
 }
 
-/* Runs a recipe that lacks nothing, unless an error is pending. It may be gone afterwards. */
+/* Runs a recipe that has no absent ingredient, unless an error is pending, and releases its
+ * pins. Settling may free the recipe. */
 static void finish(ebb_context *context, struct recipe *recipe)
 {
-    for (int input = 0; input < recipe->note->input_count; input++)
+    for (int input = 0; input < recipe->call_copy->input_count; input++)
         set_pinned(&recipe->inputs[input], true);
     if (!pending(context))
         run_recipe(context, recipe);
-    for (int input = 0; input < recipe->note->input_count; input++) {
+    for (int input = 0; input < recipe->call_copy->input_count; input++) {
         struct content *content = recipe->inputs[input].content;
         set_pinned(&recipe->inputs[input], false);
         if (content)
@@ -206,7 +213,8 @@ static void finish(ebb_context *context, struct recipe *recipe)
     ebbi_settle_all(context);
 }
 
-/* The recipes that wait form a stack through `caller`, since a chain can be too deep to recurse. */
+/* A depth-first walk over the absent ingredients. The recipes that wait form a stack through
+ * `caller`, since a chain can be too deep for recursion. */
 bool ebbi_rebuild(ebb_context *context, struct content *content)
 {
     content->pins++;

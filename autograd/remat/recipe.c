@@ -1,17 +1,19 @@
-/* Noting a kernel's call as a recipe. */
+/* Making recipes: a kernel call is copied, with references to the contents that it reads, so
+ * that its outputs can be dropped and rematerialized. Recipes are apart from grad nodes, so ops
+ * that record no node, such as those of frozen layers, have them too. */
 #include <string.h>
 
 #include "autograd/remat/content.h"
 #include "autograd/remat/remat.h"
 
 enum {
-    /* An ingredient this many times smaller than the result is worth keeping for it alone. */
+    /* A recipe retains an ingredient that is this many times smaller than its result. */
     SMALL_SHARE = 16,
-    /* A longer chain is cut, so that a loop which never ends piles up no recipes. */
+    /* A longer chain of recipes is cut, so that an endless loop does not pile them up. */
     MOST_LEAN_DEPTH = 32,
     MOST_BUDGET_DEPTH = 1024,
     SPARE_OVERHEAD = 8192,
-    /* In the time that memory moves a byte, matrix kernels do about this many. */
+    /* GEMM does about this many multiplications in the time that memory moves a byte. */
     PRODUCTS_PER_BYTE = 5,
 };
 
@@ -39,8 +41,9 @@ static bool is_cheap(const ebb_call *call)
             ((call->op->flags & EBB_OP_ELEMENTWISE) && is_built_in(context, call->op)));
 }
 
-/* With recording off, backward's own ops and the optimizers' writes get none. Others do, for they
- * may be the inside of a custom op. */
+/* Whether a budget may evict the call's outputs. With recording off, the ops of a backward and
+ * in-place writes, such as an optimizer's, get no recipe. Other unrecorded ops do get one, since
+ * they may be the inside of a custom op whose result is saved. */
 static bool serves_budget(const ebb_call *call)
 {
     const ebb_context *context = call->context;
@@ -55,7 +58,8 @@ static bool is_read(const struct operand *input)
     return (input->pinned || input->bits) && element_count(&input->tensor->array.shape) > 0;
 }
 
-/* A budget has less choice, so it takes results down to where their recipes would outweigh them. */
+/* The smallest output that gets a recipe. A budget needs more victims to choose from, so it goes
+ * down to the size at which a recipe would cost as much as it saves. */
 static size_t least_bytes(const ebb_context *context)
 {
     return has_budget(&context->memory) ? context->memory.threshold / 8 : context->memory.threshold;
@@ -71,6 +75,8 @@ static size_t span_bytes(const ebb_array *array)
     return (size_t)ebbi_extent(array) * ebb_dtype_size(array->dtype);
 }
 
+/* A kernel that updates state cannot run twice. Memory that the caller can change unseen is no
+ * ingredient, unless it is small enough for a snapshot. */
 static bool can_have_recipe(const ebb_call *call, const struct operand *operands,
                             size_t result_bytes)
 {
@@ -88,12 +94,13 @@ static bool can_have_recipe(const ebb_call *call, const struct operand *operands
     return true;
 }
 
-/* Measures the chain that ends in a recipe, and says whether it has grown too long to be worth its
- * memory. Ops that record no node have no graph whose end would free it. */
+/* Sets the depth and overhead of the chain that ends in this recipe, and says whether the chain
+ * has grown too long to be worth its memory. A recorded chain is freed with its graph. An
+ * unrecorded one has no such end, so its overhead is limited too. */
 static bool is_overgrown(struct recipe *recipe, bool recorded, int most_depth, size_t result_bytes)
 {
-    size_t own = recipe->bytes + recipe->note->bytes;
-    for (int index = 0; index < recipe->note->input_count; index++) {
+    size_t own = recipe->bytes + recipe->call_copy->bytes;
+    for (int index = 0; index < recipe->call_copy->input_count; index++) {
         const struct content *content = recipe->inputs[index].content;
         const struct recipe *earlier = content ? content->recipe : NULL;
         own += content && recipe->inputs[index].keeps ? content->bytes : 0;
@@ -123,25 +130,26 @@ static struct recipe *create_recipe(const ebb_call *call, const struct operand *
     ebb_context *context = call->context;
     size_t bytes = sizeof(struct recipe) + (size_t)call->input_count * sizeof(struct ingredient) +
                    (size_t)call->output_count * sizeof(struct content *);
-    struct node *note = ebbi_node_note(call, ebbi_arity(call->op).attributes);
-    struct recipe *recipe = note ? ebbi_allocate(context, bytes) : NULL;
+    struct node *call_copy = ebbi_copy_call(call, ebbi_arity(call->op).attributes);
+    struct recipe *recipe = call_copy ? ebbi_allocate(context, bytes) : NULL;
     if (!recipe) {
-        ebbi_release(context, note, note ? note->bytes : 0);
+        ebbi_release(context, call_copy, call_copy ? call_copy->bytes : 0);
         return NULL;
     }
     memset(recipe, 0, bytes);
-    *recipe = (struct recipe){note, (struct content **)&recipe->inputs[call->input_count], bytes,
-                              estimate_work(call, operands), .in_place = call->in_place};
-    note->key = call->key;
-    for (int slot = 0; slot < note->slot_count; slot++)
+    *recipe = (struct recipe){call_copy, (struct content **)&recipe->inputs[call->input_count],
+                              bytes, estimate_work(call, operands), .in_place = call->in_place};
+    call_copy->key = call->key;
+    for (int slot = 0; slot < call_copy->slot_count; slot++)
         if (operands[slot].tensor)
-            ebbi_slot_set_layout(&note->slots[slot], &operands[slot].tensor->array);
+            ebbi_slot_set_layout(&call_copy->slots[slot], &operands[slot].tensor->array);
     remat_of(context)->live_work += recipe->work;
     remat_of(context)->first_work += recipe->work;
     return recipe;
 }
 
-/* A content with a copy of these bytes, at the same place in a cache line as they are. */
+/* A pinned content with a copy of these bytes. The copy has the same offset within a cache line,
+ * so that a kernel takes the same path through it. */
 static struct content *snapshot(ebb_context *context, const char *source, size_t bytes)
 {
     size_t shift = (uintptr_t)source % EBB_ALIGNMENT;
@@ -156,7 +164,7 @@ static struct content *snapshot(ebb_context *context, const char *source, size_t
     return data ? content : NULL;
 }
 
-/* The content that an input is read from, with a pin. */
+/* The content that an input is read from, with a pin; it is created if the value has none. */
 static struct content *find_content(ebb_context *context, const struct operand *input,
                                     struct saved_slot *layout)
 {
@@ -183,7 +191,7 @@ static struct content *find_content(ebb_context *context, const struct operand *
 static void add_ingredient(ebb_context *context, struct recipe *recipe, int index,
                            const struct operand *input, size_t result_bytes)
 {
-    struct content *content = find_content(context, input, &recipe->note->slots[index]);
+    struct content *content = find_content(context, input, &recipe->call_copy->slots[index]);
     if (!content)
         return;
     struct ingredient *ingredient = &recipe->inputs[index];

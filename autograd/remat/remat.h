@@ -1,5 +1,7 @@
-/* Keeping less than backward needs, and making it again: what the rest of autograd calls.
- * content.h has the model. */
+/* Rematerialization: holding less than backward needs, and rebuilding the rest on demand. This
+ * is what apply/ and backward/ call; content.h has the model. The lean mode drops only what is
+ * cheap to rebuild (hooks.c) or fits in a bitmask (bitmask.c). A budget evicts anything that has
+ * a recipe (eviction.c). */
 #ifndef AUTOGRAD_REMAT_REMAT_H
 #define AUTOGRAD_REMAT_REMAT_H
 
@@ -9,7 +11,8 @@
 /* Installs the remat hooks, through which runtime/ reports on values. */
 void ebbi_remat_open(ebb_context *context);
 
-/* A quick test, for the many calls that the two below would do nothing for. */
+/* False for a call that ebbi_begin_recipe would surely pass over, which spares small ops its
+ * cost. The two must agree. */
 static inline bool may_get_recipe(const ebb_call *call)
 {
     const ebb_context *context = call->context;
@@ -19,15 +22,18 @@ static inline bool may_get_recipe(const ebb_call *call)
              array_bytes(call->outputs[0]) >= context->memory.threshold));
 }
 
-/* Around a kernel: notes the call as a recipe, if that may be of use. `operands` has its inputs,
- * which are pinned, and then its outputs. The second must follow, even if the first fails. */
+/* Called before and after a kernel, these keep the call as a recipe if its outputs may ever be
+ * dropped. `operands` has the inputs, which are pinned, and then the outputs. ebbi_finish_recipe
+ * must follow even if ebbi_begin_recipe fails. */
 bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands);
 void ebbi_finish_recipe(const ebb_call *call, struct operand *operands, bool succeeded);
 
-/* After a recorded kernel: marks the node's slots that need only a bit per element. */
+/* After a recorded kernel: marks the node's slots for which a bitmask would do. `wanted` has the
+ * EBB_GRAD_OF bits of the inputs that need gradients. */
 void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted);
 
-/* Forgets the replays so far, of which a budget allows only so many. */
+/* Resets the count of repeated work, by which a budget notices thrashing. Each backward ends
+ * with this. */
 void ebbi_renew_allowance(ebb_context *context);
 
 #endif
