@@ -1,20 +1,19 @@
+/* The table of dtype traits, type promotion, and loading and storing one element of any dtype. */
 #include "runtime/dtype.h"
 
-#include "runtime/half.h"
+#define TRAITS(constant, name, kind, class, type, digits, exponent_bits) \
+    {#name,  kind,          sizeof(type),                                \
+     digits, exponent_bits, CLASS_##class == CLASS_NARROW ? EBB_FLOAT32 : (constant)},
+static const ebb_dtype_traits traits[] = {EBB_FOR_EACH_DTYPE(TRAITS)};
 
-static const struct {
-    const char *name;
-    enum dtype_kind kind;
-} dtypes[DTYPE_COUNT] = {
-    [EBB_FLOAT32] = {"float32", KIND_FLOATING}, [EBB_FLOAT64] = {"float64", KIND_FLOATING},
-    [EBB_INT64] = {"int64", KIND_INTEGER},      [EBB_INT32] = {"int32", KIND_INTEGER},
-    [EBB_UINT8] = {"uint8", KIND_INTEGER},      [EBB_BOOL] = {"bool", KIND_BOOL},
-    [EBB_FLOAT16] = {"float16", KIND_FLOATING}, [EBB_BFLOAT16] = {"bfloat16", KIND_FLOATING},
-};
+const ebb_dtype_traits *ebb_traits_of(ebb_dtype dtype)
+{
+    return (unsigned)dtype < DTYPE_COUNT ? &traits[dtype] : NULL;
+}
 
 const char *ebb_dtype_name(ebb_dtype dtype)
 {
-    return (unsigned)dtype < DTYPE_COUNT ? dtypes[dtype].name : NULL;
+    return (unsigned)dtype < DTYPE_COUNT ? traits[dtype].name : NULL;
 }
 
 size_t ebb_dtype_size(ebb_dtype dtype)
@@ -27,82 +26,70 @@ bool ebb_dtype_is_floating(ebb_dtype dtype)
     return (unsigned)dtype < DTYPE_COUNT && is_floating(dtype);
 }
 
-enum dtype_kind ebbi_dtype_kind(ebb_dtype dtype)
+/* For two dtypes of one category. */
+static bool holds_all_of(ebb_dtype wide, ebb_dtype narrow)
 {
-    return dtypes[dtype].kind;
+    return traits[wide].digits >= traits[narrow].digits &&
+           traits[wide].exponent_bits >= traits[narrow].exponent_bits &&
+           (traits[wide].kind == EBB_KIND_SIGNED || traits[narrow].kind != EBB_KIND_SIGNED);
 }
 
 ebb_dtype ebbi_promote(ebb_dtype a, ebb_dtype b)
 {
-    if (dtypes[a].kind != dtypes[b].kind)
-        return dtypes[a].kind > dtypes[b].kind ? a : b;
-    if (a != b && is_half(a) && is_half(b))
-        return EBB_FLOAT32;
-    return item_size(a) >= item_size(b) ? a : b;
+    if (a == b || category_of(a) != category_of(b))
+        return category_of(a) > category_of(b) ? a : b;
+    ebb_dtype smallest = is_floating(a) ? EBB_FLOAT64 : EBB_INT64;
+    for (int other = 0; other < DTYPE_COUNT; other++)
+        if (category_of(other) == category_of(a) && holds_all_of(other, a) &&
+            holds_all_of(other, b) && item_size(other) < item_size(smallest))
+            smallest = other;
+    return smallest;
+}
+
+bool ebbi_holds_integer(ebb_dtype dtype, int64_t value)
+{
+    int64_t greatest = (int64_t)(((uint64_t)1 << traits[dtype].digits) - 1);
+    return value <= greatest &&
+           value >= (traits[dtype].kind == EBB_KIND_SIGNED ? -greatest - 1 : 0);
 }
 
 double ebbi_load_real(const void *element, ebb_dtype dtype)
 {
-    if (dtype == EBB_FLOAT32)
-        return *(const float *)element;
-    if (dtype == EBB_FLOAT64)
-        return *(const double *)element;
-    if (is_half(dtype))
-        return (dtype == EBB_FLOAT16 ? widen_float16 : widen_bfloat16)(*(const uint16_t *)element);
-    return (double)ebbi_load_integer(element, dtype);
+#define LOAD_REAL(constant, name, kind, class, type, ...) \
+    case constant:                                        \
+        return (double)DECODE_##class(name, *(const type *)element);
+    switch (dtype) {
+        EBB_FOR_EACH_DTYPE(LOAD_REAL)
+    }
+    return 0;
 }
 
 int64_t ebbi_load_integer(const void *element, ebb_dtype dtype)
 {
+#define LOAD_INTEGER(constant, name, kind, class, type, ...) \
+    case constant:                                           \
+        return AS_INTEGER(DECODE_##class(name, *(const type *)element));
     switch (dtype) {
-    case EBB_INT64:
-        return *(const int64_t *)element;
-    case EBB_INT32:
-        return *(const int32_t *)element;
-    case EBB_UINT8:
-        return *(const uint8_t *)element;
-    case EBB_BOOL:
-        return *(const uint8_t *)element != 0;
-    default:
-        return truncate_real(ebbi_load_real(element, dtype));
+        EBB_FOR_EACH_DTYPE(LOAD_INTEGER)
     }
+    return 0;
 }
+
+#define STORE(constant, name, kind, class, type, ...)         \
+    case constant:                                            \
+        *(type *)element = ENCODE_##class(name, type, value); \
+        break;
 
 void ebbi_store_real(void *element, ebb_dtype dtype, double value)
 {
-    if (dtype == EBB_FLOAT32)
-        *(float *)element = (float)value;
-    else if (dtype == EBB_FLOAT64)
-        *(double *)element = value;
-    else if (is_half(dtype))
-        *(uint16_t *)element =
-            (dtype == EBB_FLOAT16 ? narrow_to_float16 : narrow_to_bfloat16)((float)value);
-    else
-        ebbi_store_integer(element, dtype, dtype == EBB_BOOL ? value != 0 : truncate_real(value));
+    switch (dtype) {
+        EBB_FOR_EACH_DTYPE(STORE)
+    }
 }
 
 void ebbi_store_integer(void *element, ebb_dtype dtype, int64_t value)
 {
     switch (dtype) {
-    case EBB_FLOAT32:
-        *(float *)element = (float)value;
-        break;
-    case EBB_FLOAT64:
-        *(double *)element = (double)value;
-        break;
-    case EBB_INT64:
-        *(int64_t *)element = value;
-        break;
-    case EBB_INT32:
-        *(int32_t *)element = (int32_t)value;
-        break;
-    case EBB_UINT8:
-        *(uint8_t *)element = (uint8_t)value;
-        break;
-    case EBB_BOOL:
-        *(uint8_t *)element = value != 0;
-        break;
-    default:
-        ebbi_store_real(element, dtype, (float)value);
+        EBB_FOR_EACH_DTYPE(STORE)
     }
 }

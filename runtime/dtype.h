@@ -1,38 +1,59 @@
-/* Single elements of any dtype, and how dtypes combine. */
+/* Type traits, type promotion, and single elements of any dtype. All of it follows from the table
+ * EBB_FOR_EACH_DTYPE in ebbgrad/base.h. */
 #ifndef RUNTIME_DTYPE_H
 #define RUNTIME_DTYPE_H
 
 #include "ebbgrad/base.h"
+#include "runtime/half.h"
 
-enum { DTYPE_COUNT = EBB_BFLOAT16 + 1 };
+#define COUNTED_DTYPE(constant, ...) COUNTED_##constant,
+enum { EBB_FOR_EACH_DTYPE(COUNTED_DTYPE) DTYPE_COUNT };
 
-/* In the order of promotion. */
-enum dtype_kind { KIND_BOOL, KIND_INTEGER, KIND_FLOATING };
+/* These take a dtype that was checked. They are on every op's path, so each is inline, with a small
+ * table or a constant mask of its own. */
 
-enum dtype_kind ebbi_dtype_kind(ebb_dtype dtype);
-
-/* ebb_dtype_size and ebb_dtype_is_floating for a dtype that was checked, on every op's path. */
 static inline int64_t item_size(ebb_dtype dtype)
 {
-    static const uint8_t sizes[DTYPE_COUNT] = {
-        [EBB_FLOAT32] = 4, [EBB_FLOAT64] = 8, [EBB_INT64] = 8,   [EBB_INT32] = 4,
-        [EBB_UINT8] = 1,   [EBB_BOOL] = 1,    [EBB_FLOAT16] = 2, [EBB_BFLOAT16] = 2,
-    };
+#define SIZE_OF_DTYPE(constant, name, kind, class, type, ...) sizeof(type),
+    static const uint8_t sizes[] = { EBB_FOR_EACH_DTYPE(SIZE_OF_DTYPE) };
     return sizes[dtype];
+}
+
+enum dtype_class { CLASS_TRUTH, CLASS_INTEGER, CLASS_NARROW, CLASS_REAL };
+
+static inline bool is_of_class(ebb_dtype dtype, enum dtype_class wanted)
+{
+#define BIT_IF_WANTED(constant, name, kind, class, ...) (CLASS_##class == wanted) << (constant) |
+    return (EBB_FOR_EACH_DTYPE(BIT_IF_WANTED) 0) >> dtype & 1;
+}
+
+/* Whether the dtype is for storage, and is computed as float32. */
+static inline bool is_narrow(ebb_dtype dtype)
+{
+    return is_of_class(dtype, CLASS_NARROW);
 }
 
 static inline bool is_floating(ebb_dtype dtype)
 {
-    return dtype <= EBB_FLOAT64 || dtype >= EBB_FLOAT16;
+    return is_of_class(dtype, CLASS_REAL) || is_narrow(dtype);
 }
 
-/* The dtype that holds both, as PyTorch's promote_types. */
+/* PyTorch's categories, in the order of promotion. */
+enum category { CATEGORY_BOOL, CATEGORY_INTEGER, CATEGORY_FLOATING };
+
+static inline enum category category_of(ebb_dtype dtype)
+{
+    if (is_floating(dtype))
+        return CATEGORY_FLOATING;
+    return is_of_class(dtype, CLASS_INTEGER) ? CATEGORY_INTEGER : CATEGORY_BOOL;
+}
+
+/* PyTorch's promote_types: the dtype of the higher category, or within one category the smallest
+ * that holds every value of both. */
 ebb_dtype ebbi_promote(ebb_dtype a, ebb_dtype b);
 
-static inline bool is_half(ebb_dtype dtype)
-{
-    return dtype == EBB_FLOAT16 || dtype == EBB_BFLOAT16;
-}
+/* Whether an integer or bool dtype has this value. */
+bool ebbi_holds_integer(ebb_dtype dtype, int64_t value);
 
 double ebbi_load_real(const void *element, ebb_dtype dtype);
 int64_t ebbi_load_integer(const void *element, ebb_dtype dtype);
@@ -44,5 +65,29 @@ static inline int64_t truncate_real(double value)
 {
     return value > -0x1p63 && value < 0x1p63 ? (int64_t)value : INT64_MIN;
 }
+
+/* For code that is generated from the table: DECODE_class gives the number that a stored element
+ * means, and ENCODE_class the element for any C number. A narrow dtype brings the functions
+ * widen_NAME and narrow_to_NAME, as runtime/half.h does. */
+#define DECODE_REAL(name, element) (element)
+#define DECODE_NARROW(name, element) widen_##name(element)
+#define DECODE_INTEGER(name, element) (element)
+#define DECODE_TRUTH(name, element) ((element) != 0)
+#define ENCODE_REAL(name, type, number) ((type)(number))
+#define ENCODE_NARROW(name, type, number) narrow_to_##name((float)(number))
+#define ENCODE_INTEGER(name, type, number) ((type)AS_INTEGER(number))
+#define ENCODE_TRUTH(name, type, number) ((type)((number) != 0))
+
+/* IF_INTEGER_class keeps its arguments for the integer dtypes alone. */
+#define IF_INTEGER_REAL(...)
+#define IF_INTEGER_NARROW(...)
+#define IF_INTEGER_INTEGER(...) __VA_ARGS__
+#define IF_INTEGER_TRUTH(...)
+
+#define AS_INTEGER(number)                              \
+    _Generic((number), float                            \
+             : truncate_real((double)(number)), double  \
+             : truncate_real((double)(number)), default \
+             : (number))
 
 #endif

@@ -1,5 +1,6 @@
-/* Between float32 and the two 16-bit formats. Rounding is to the nearest, with ties to even. These
- * are selects and not branches, so that loops over them are vectorised. */
+/* Conversions between float32 and the 16-bit formats, float16 (IEEE half precision) and
+ * bfloat16. They round to the nearest, with ties to even. They use selects and no branches, so
+ * that loops over them are vectorised. */
 #ifndef RUNTIME_HALF_H
 #define RUNTIME_HALF_H
 

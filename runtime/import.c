@@ -72,11 +72,10 @@ ebb_tensor ebb_from_data(ebb_context *context, const void *data, ebb_shape shape
     return finish(context, tensor, made);
 }
 
+/* Room for one element of any dtype. */
 union element {
-    float float32;
-    double float64;
-    int64_t int64;
-    int32_t int32;
+    double real;
+    int64_t integer;
 };
 
 /* Beside 16-bit floats a number keeps float32's digits. It then promotes only a tensor of rank 0.
@@ -84,7 +83,7 @@ union element {
 static ebb_dtype dtype_beside(ebb_tensor other)
 {
     ebb_dtype dtype = ebb_dtype_of(other);
-    return is_half(dtype) && ebb_rank(other) > 0 ? EBB_FLOAT32 : dtype;
+    return is_narrow(dtype) && ebb_rank(other) > 0 ? EBB_FLOAT32 : dtype;
 }
 
 /* `element` is `number` in the dtype, in which a symbol would no longer be known. */

@@ -51,8 +51,7 @@ static ebb_dtype common_dtype(const struct invocation *invocation)
         ebb_dtype *group = input->tensor->array.shape.rank == 0 ? &of_scalars : &of_others;
         *group = ebbi_promote(*group, input->tensor->array.dtype);
     }
-    ebb_dtype common =
-        ebbi_dtype_kind(of_scalars) > ebbi_dtype_kind(of_others) ? of_scalars : of_others;
+    ebb_dtype common = category_of(of_scalars) > category_of(of_others) ? of_scalars : of_others;
     bool widen =
         (invocation->kernel.call.op->flags & EBB_OP_FLOATING) && !ebb_dtype_is_floating(common);
     return widen ? EBB_FLOAT32 : common;
@@ -62,7 +61,7 @@ static bool run_out_of_place(struct invocation *invocation, ebb_dtype dtype)
 {
     const struct operand *target = &invocation->inputs[0];
     ebb_dtype own = target->tensor->array.dtype;
-    if (ebbi_dtype_kind(dtype) > ebbi_dtype_kind(own))
+    if (category_of(dtype) > category_of(own))
         return !ebb_reject(&invocation->kernel.call, EBB_ERROR_DTYPE, target->slot->name,
                            "it is %s, and cannot hold a result of %s", ebb_dtype_name(own),
                            ebb_dtype_name(dtype));
@@ -101,7 +100,7 @@ bool ebbi_promote_inputs(struct invocation *invocation)
         if (!input->tensor || (input->flags & EBB_SHAPE_ONLY))
             continue;
         ebb_dtype dtype = promoted_dtype(invocation, index, common);
-        if (is_half(dtype) && widens) {
+        if (is_narrow(dtype) && widens) {
             if (input->flags & EBB_WRITTEN)
                 return !ebb_reject(call, EBB_ERROR_DTYPE, input->slot->name,
                                    "it is %s, which is for storage: keep state in float32",

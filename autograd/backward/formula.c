@@ -195,7 +195,7 @@ static bool add_directly(ebb_context *context, struct tensor *total, struct tens
     const struct autograd *autograd = context->autograd;
     if (!term || context->state->grad_enabled || capture_hooks_of(context) || autograd->observer ||
         autograd->trace || context->state->region || pending(context) || total->references > 1 ||
-        total->history.edge.node || total->history.group || is_half(total->array.dtype))
+        total->history.edge.node || total->history.group || is_narrow(total->array.dtype))
         return false;
     const struct value *own = total->storage->current, *other = term->storage->current;
     if (own->content || own->bits || other->content || other->bits ||

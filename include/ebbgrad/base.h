@@ -26,17 +26,42 @@ extern "C++" {
 /* Holds all state. It serves one thread at a time; separate contexts run side by side. */
 typedef struct ebb_context ebb_context;
 
-typedef enum ebb_dtype {
-    EBB_FLOAT32,
-    EBB_FLOAT64,
-    EBB_INT64,
-    EBB_INT32,
-    EBB_UINT8,
-    EBB_BOOL,
-    /* For storage. An op computes on them in float32, and rounds its results back. */
-    EBB_FLOAT16,
-    EBB_BFLOAT16,
-} ebb_dtype;
+/* The dtypes. A row is all that the library, its files and the hosts know of one: its constant and
+ * name, its ebb_dtype_kind, how an element is computed with, the C type that stores it, its binary
+ * digits, and the bits of its exponent. Rows are only added at the end.
+ *
+ * A NARROW dtype is for storage: an op computes on it in float32, and rounds its results back. */
+#define EBB_FOR_EACH_DTYPE(ROW)                                        \
+    ROW(EBB_FLOAT32, float32, EBB_KIND_FLOAT, REAL, float, 24, 8)      \
+    ROW(EBB_FLOAT64, float64, EBB_KIND_FLOAT, REAL, double, 53, 11)    \
+    ROW(EBB_INT64, int64, EBB_KIND_SIGNED, INTEGER, int64_t, 63, 0)    \
+    ROW(EBB_INT32, int32, EBB_KIND_SIGNED, INTEGER, int32_t, 31, 0)    \
+    ROW(EBB_UINT8, uint8, EBB_KIND_UNSIGNED, INTEGER, uint8_t, 8, 0)   \
+    ROW(EBB_BOOL, bool, EBB_KIND_BOOL, TRUTH, uint8_t, 1, 0)           \
+    ROW(EBB_FLOAT16, float16, EBB_KIND_FLOAT, NARROW, uint16_t, 11, 5) \
+    ROW(EBB_BFLOAT16, bfloat16, EBB_KIND_BFLOAT, NARROW, uint16_t, 8, 8)
+
+#define EBB_DTYPE_CONSTANT(constant, ...) constant,
+typedef enum ebb_dtype { EBB_FOR_EACH_DTYPE(EBB_DTYPE_CONSTANT) } ebb_dtype;
+#undef EBB_DTYPE_CONSTANT
+
+/* How a dtype's bits are read. The letters are NumPy's, but for bfloat16, which it lacks. */
+typedef enum ebb_dtype_kind {
+    EBB_KIND_BOOL = 'b',
+    EBB_KIND_UNSIGNED = 'u',
+    EBB_KIND_SIGNED = 'i',
+    EBB_KIND_FLOAT = 'f', /* one of IEEE 754's formats */
+    EBB_KIND_BFLOAT = 'B',
+} ebb_dtype_kind;
+
+typedef struct ebb_dtype_traits {
+    const char *name;
+    ebb_dtype_kind kind;
+    int bytes;
+    int digits;            /* binary ones, with no sign: of an integer, or of a significand */
+    int exponent_bits;     /* 0 unless it is floating */
+    ebb_dtype computed_as; /* itself, or float32 for a dtype that is for storage */
+} ebb_dtype_traits;
 
 #define EBB_MAX_RANK 12
 
@@ -122,8 +147,11 @@ typedef struct ebb_tensors {
 /* Releases what was passed beside a buffer or a callback. It may call ebb_free, and no op. */
 typedef void ebb_deleter(void *owner);
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 EBB_API const char *ebb_version(void);
+
+/* A dtype's traits, or NULL for a value that is no dtype. The dtypes count up from 0. */
+EBB_API const ebb_dtype_traits *ebb_traits_of(ebb_dtype dtype);
 
 /* A dtype's name, such as "float32", or NULL for a value that is no dtype. */
 EBB_API const char *ebb_dtype_name(ebb_dtype dtype);

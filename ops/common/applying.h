@@ -20,7 +20,7 @@ static inline void apply_into(const ebb_op *op, ebb_tensors inputs, const ebb_va
 ebb_tensor ebbi_apply_for_two(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
                               ebb_tensor *second);
 
-/* A composition's last statement. Its errors are pending, and need no status. */
+/* A compose function's last statement. Its errors are pending, and need no status. */
 static inline ebb_status give_output(ebb_tensor *outputs, ebb_tensor result)
 {
     outputs[0] = result;
@@ -33,7 +33,8 @@ static inline ebb_tensor scalar_beside(ebb_tensor x, double value)
     return ebb_is_valid(x) ? ebb_real_for(x, value) : EBB_NONE;
 }
 
-/* Counted memory for a list in a rule or a C function, which ebbi_release frees. NULL on failure.
+/* Counted memory for a list in a formula or a C function, which ebbi_release frees. NULL on
+ * failure.
  */
 static inline ebb_tensor *allocate_handles(ebb_context *context, int64_t count)
 {

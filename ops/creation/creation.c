@@ -13,16 +13,10 @@ enum { ROWS, COLUMNS, EYE_DTYPE };
 
 static bool can_hold(ebb_dtype dtype, double value)
 {
-    switch (dtype) {
-    case EBB_INT64:
-        return value >= -0x1p63 && value < 0x1p63;
-    case EBB_INT32:
-        return value >= INT32_MIN && value <= INT32_MAX;
-    case EBB_UINT8:
-        return value >= 0 && value <= UINT8_MAX;
-    default:
-        return true;
-    }
+    return !is_of_class(dtype, CLASS_INTEGER) ||
+           (value >= -0x1p63 && value < 0x1p63 &&
+            ebbi_holds_integer(dtype, (int64_t)floor(value)) &&
+            ebbi_holds_integer(dtype, (int64_t)ceil(value)));
 }
 
 static ebb_status check_value(const ebb_call *call, int attribute, ebb_dtype dtype)
@@ -103,12 +97,12 @@ static void write_sequence(const struct chunk *chunk)
 {
     const struct sequence *sequence = chunk->parameters;
     size_t item_bytes = ebb_dtype_size(sequence->dtype);
-    for (int64_t index = 0, place = chunk->position; index < chunk->count; index++, place++)
+    for (int64_t index = 0, position = chunk->position; index < chunk->count; index++, position++)
         ebbi_store_real((char *)chunk->operands[0] + (size_t)index * item_bytes, sequence->dtype,
-                        place < sequence->middle
-                            ? sequence->start + sequence->step * (double)place
+                        position < sequence->middle
+                            ? sequence->start + sequence->step * (double)position
                             : sequence->last -
-                                  sequence->step * (double)(sequence->count - 1 - place));
+                                  sequence->step * (double)(sequence->count - 1 - position));
 }
 
 static ebb_status sequence_forward(ebb_call *call)

@@ -159,9 +159,9 @@ static ebb_status check_weights(const ebb_call *call, int64_t classes)
     const ebb_array *weights = call->inputs[0];
     for (int64_t row = 0; row < size_product(&weights->shape, 0, weights->shape.rank - 1); row++) {
         double total = 0, least = 0;
-        for (int64_t place = 0; place < classes; place++) {
+        for (int64_t position = 0; position < classes; position++) {
             double weight =
-                ebbi_load_real(element_at(weights, row * classes + place), weights->dtype);
+                ebbi_load_real(element_at(weights, row * classes + position), weights->dtype);
             total += weight;
             least = fmin(least, weight);
         }

@@ -1,6 +1,6 @@
 /* relu, leaky_relu, tanh and sigmoid. All but leaky_relu save their output and not their input: the
  * next layer mostly keeps that tensor anyway, and the input's buffer is free to become it. Each
- * gradient is one op with a rule of its own, so a recorded backward keeps no more than its
+ * gradient is one op with a formula of its own, so a recorded backward keeps no more than its
  * operands.
  */
 #include <float.h>
@@ -28,7 +28,7 @@ static void activation_backward(ebb_backward_call *call)
                                 call->attributes));
 }
 
-/* Each gradient op is linear in the gradient, so that part of its rule is itself. */
+/* Each gradient op is linear in the gradient, so that part of its formula is itself. */
 static void give_through(ebb_backward_call *call)
 {
     if (ebb_wants_gradient(call, GRADIENT))

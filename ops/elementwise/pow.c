@@ -33,7 +33,7 @@ static ebb_status pow_forward(ebb_call *call)
     return EBB_OK;
 }
 
-/* Where a factor is 0 and another would be infinite, the slope is 0. Each such place gets a
+/* Where a factor is 0 and another would be infinite, the slope is 0. Each such position gets a
  * harmless operand too, so that the gradient of this gradient has no NaN either. */
 static void pow_backward(ebb_backward_call *call)
 {

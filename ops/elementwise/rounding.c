@@ -35,7 +35,7 @@ static ebb_status divide(ebb_call *call)
                         true);
 }
 
-#define DIVISION_OP(op, saving, readers, rule)                                                    \
+#define DIVISION_OP(op, saving, readers, formula)                                                 \
     const ebb_op ebbi_op_##op = {                                                                 \
         .name = #op,                                                                              \
         .flags = POINTWISE,                                                                       \
@@ -43,7 +43,7 @@ static ebb_status divide(ebb_call *call)
             {[X] = {"x", OPERAND | (saving), readers}, [Y] = {"y", OPERAND | (saving), readers}}, \
         .infer = ebbi_infer_numbers,                                                              \
         .forward = divide,                                                                        \
-        .backward = (rule),                                                                       \
+        .backward = (formula),                                                                    \
     };                                                                                            \
     BINARY_FORMS(op)
 

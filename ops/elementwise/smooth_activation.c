@@ -1,5 +1,5 @@
-/* elu, silu, gelu and softplus. Each saves its input. Its rule is the gradient times a slope, which
- * a fused kernel finds in one pass. */
+/* elu, silu, gelu and softplus. Each saves its input. Its formula is the gradient times a slope,
+ * which a fused kernel finds in one pass. */
 #include <math.h>
 
 #include "ops/elementwise/elementwise.h"

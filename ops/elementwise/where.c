@@ -98,7 +98,8 @@ const ebb_op ebbi_op_masked_fill = {
     .backward = masked_fill_backward,
 };
 
-/* The rule of taking the greater or the lesser of input X and another. Equals share the gradient.
+/* The formula of taking the greater or the lesser of input X and another. Equals share the
+ * gradient.
  */
 static void give_to_winner(ebb_backward_call *call, int other, bool greater_wins)
 {

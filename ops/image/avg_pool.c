@@ -21,21 +21,21 @@ static ebb_status avg_pool2d_describe(const ebb_call *call, int images, struct w
 }
 
 static struct range avg_pool2d_sources(const ebb_call *call, const struct windows *windows,
-                                       int axis, int64_t place)
+                                       int axis, int64_t position)
 {
-    int64_t start = tap_coordinate(windows, axis, place, 0);
+    int64_t start = tap_coordinate(windows, axis, position, 0);
     return (struct range){maximum(start, 0),
                           minimum(start + windows->kernel[axis], windows->input[axis])};
 }
 
 /* What hangs over the padding's edge never counts. */
 static double avg_pool2d_weight(const ebb_call *call, const struct windows *windows, int axis,
-                                int64_t place, int64_t source)
+                                int64_t position, int64_t source)
 {
     if (call->attributes[DIVISOR].integer != 0)
         return axis == HEIGHT ? 1 : 1 / (double)call->attributes[DIVISOR].integer;
     int64_t margin = call->attributes[COUNT_PADDING].flag ? windows->padding[axis] : 0;
-    int64_t start = tap_coordinate(windows, axis, place, 0);
+    int64_t start = tap_coordinate(windows, axis, position, 0);
     return 1 / (double)(minimum(start + windows->kernel[axis], windows->input[axis] + margin) -
                         maximum(start, -margin));
 }
@@ -55,16 +55,16 @@ static ebb_status adaptive_avg_pool2d_describe(const ebb_call *call, int images,
 }
 
 static struct range adaptive_avg_pool2d_sources(const ebb_call *call, const struct windows *windows,
-                                                int axis, int64_t place)
+                                                int axis, int64_t position)
 {
     int64_t size = windows->input[axis], count = windows->output[axis];
-    return (struct range){place * size / count, divide_up((place + 1) * size, count)};
+    return (struct range){position * size / count, divide_up((position + 1) * size, count)};
 }
 
 static double adaptive_avg_pool2d_weight(const ebb_call *call, const struct windows *windows,
-                                         int axis, int64_t place, int64_t source)
+                                         int axis, int64_t position, int64_t source)
 {
-    struct range range = adaptive_avg_pool2d_sources(call, windows, axis, place);
+    struct range range = adaptive_avg_pool2d_sources(call, windows, axis, position);
     return 1 / (double)(range.end - range.first);
 }
 

@@ -1,4 +1,5 @@
-/* conv_transpose2d is the input's gradient of a conv2d, whose other two ops are then its rule. */
+/* conv_transpose2d is the input's gradient of a conv2d, whose other two ops are then its formula.
+ */
 #include "ops/image/windows.h"
 
 enum { X, WEIGHT, BIAS };

@@ -44,12 +44,12 @@ static double rounded(const ebb_call *call, double value)
     return call->inputs[0]->dtype == EBB_FLOAT64 && is_bilinear(call) ? value : (float)value;
 }
 
-/* Where a place of the output lies among the input's pixels. */
+/* Where a position of the output lies among the input's pixels. */
 static double coordinate(const ebb_call *call, const struct windows *windows, int axis,
-                         int64_t place)
+                         int64_t position)
 {
     double from = (double)windows->input[axis], to = (double)windows->output[axis];
-    double given = call->attributes[SCALE_HEIGHT + axis].real, at = (double)place;
+    double given = call->attributes[SCALE_HEIGHT + axis].real, at = (double)position;
     double step = rounded(call, given ? 1 / given : from / to);
     if (from == to && is_bilinear(call))
         return at;
@@ -62,19 +62,19 @@ static double coordinate(const ebb_call *call, const struct windows *windows, in
 }
 
 static struct range interpolate_sources(const ebb_call *call, const struct windows *windows,
-                                        int axis, int64_t place)
+                                        int axis, int64_t position)
 {
     int64_t size = windows->input[axis],
-            first = minimum((int64_t)coordinate(call, windows, axis, place), size - 1);
+            first = minimum((int64_t)coordinate(call, windows, axis, position), size - 1);
     bool blends = is_bilinear(call) && size != windows->output[axis];
     return (struct range){first, minimum(first + 1 + blends, size)};
 }
 
 static double interpolate_weight(const ebb_call *call, const struct windows *windows, int axis,
-                                 int64_t place, int64_t source)
+                                 int64_t position, int64_t source)
 {
-    struct range range = interpolate_sources(call, windows, axis, place);
-    double past = coordinate(call, windows, axis, place) - (double)range.first;
+    struct range range = interpolate_sources(call, windows, axis, position);
+    double past = coordinate(call, windows, axis, position) - (double)range.first;
     return range.end - range.first == 1 ? 1 : source == range.first ? 1 - past : past;
 }
 

@@ -165,7 +165,7 @@ const ebb_op ebbi_op_max_pool2d_gather = {
     .backward = gather_backward,
 };
 
-static ebb_status places_infer(ebb_call *call)
+static ebb_status indices_infer(ebb_call *call)
 {
     TRY(check_taps(call, X));
     return set_output(call, EBB_INT64, &call->inputs[TAPS]->shape);
@@ -176,7 +176,7 @@ struct place_job {
     ebb_dtype dtype;
 };
 
-static void find_places(const struct chunk *chunk)
+static void find_indices(const struct chunk *chunk)
 {
     const struct place_job *job = chunk->parameters;
     const struct windows *windows = &job->windows;
@@ -193,14 +193,14 @@ static void find_places(const struct chunk *chunk)
     }
 }
 
-static ebb_status places_forward(ebb_call *call)
+static ebb_status indices_forward(ebb_call *call)
 {
     struct place_job job = {.dtype = call->inputs[TAPS]->dtype};
     ebb_array taps;
     TRY(describe(call, X, &job.windows, &taps));
     ebbi_map(
         machine_of(call),
-        &(struct map){find_places, &job, {call->outputs[0], call->inputs[TAPS]}, .costly = true});
+        &(struct map){find_indices, &job, {call->outputs[0], call->inputs[TAPS]}, .costly = true});
     return EBB_OK;
 }
 
@@ -210,8 +210,8 @@ const ebb_op ebbi_op_max_pool2d_places = {
     .flags = EBB_OP_HELPER | EBB_OP_NO_GRADIENT,
     .inputs = {[X] = {"like", EBB_SHAPE_ONLY}, [TAPS] = {"taps"}},
     .attributes = POOLING_ATTRIBUTES,
-    .infer = places_infer,
-    .forward = places_forward,
+    .infer = indices_infer,
+    .forward = indices_forward,
 };
 
 static ebb_status with_indices_compose(ebb_call *call, const ebb_tensor *inputs,

@@ -42,21 +42,22 @@ ebb_status ebbi_resample_infer(ebb_call *call)
                       images == LIKE ? &call->inputs[LIKE]->shape : &shape);
 }
 
-/* Sets the ranges of a table with an entry per place of the op's result, and counts its weights. */
+/* Sets the ranges of a table with an entry per position of the op's result, and counts its weights.
+ */
 static int64_t find_ranges(const ebb_call *call, const struct windows *windows, int axis,
                            struct sources *table)
 {
     int64_t total = 0;
     for (int64_t source = 0; is_transposed(call->op) && source < windows->input[axis]; source++)
         table[source] = (struct sources){0};
-    for (int64_t place = 0; place < windows->output[axis]; place++) {
-        struct range range = resampler_of(call->op)->sources(call, windows, axis, place);
+    for (int64_t position = 0; position < windows->output[axis]; position++) {
+        struct range range = resampler_of(call->op)->sources(call, windows, axis, position);
         total += range.end - range.first;
         if (!is_transposed(call->op))
-            table[place] = (struct sources){range.first, range.end - range.first};
+            table[position] = (struct sources){range.first, range.end - range.first};
         for (int64_t source = range.first; is_transposed(call->op) && source < range.end; source++)
             if (table[source].count++ == 0)
-                table[source].first = place;
+                table[source].first = position;
     }
     return total;
 }

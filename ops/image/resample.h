@@ -11,11 +11,11 @@ struct resampler {
     /* Checks the attributes, and sets the input and output sizes, and whatever else it needs below.
      */
     ebb_status (*describe)(const ebb_call *call, int images, struct windows *windows);
-    /* What a place of the output reads. Both ends rise with the place. */
+    /* What a position of the output reads. Both ends rise with the position. */
     struct range (*sources)(const ebb_call *call, const struct windows *windows, int axis,
-                            int64_t place);
-    double (*weight)(const ebb_call *call, const struct windows *windows, int axis, int64_t place,
-                     int64_t source);
+                            int64_t position);
+    double (*weight)(const ebb_call *call, const struct windows *windows, int axis,
+                     int64_t position, int64_t source);
 };
 
 ebb_status ebbi_resample_infer(ebb_call *call);

@@ -19,7 +19,8 @@ static inline ebb_value pair_value(const int64_t pair[2])
 /* Reads the attributes kernel_size, stride and padding, which are a pooling op's first three. */
 ebb_status ebbi_pooling_windows(const ebb_call *call, struct windows *windows);
 
-/* The composition of an op on [..., length]: the 2-d op that is its user data, on images of height
+/* The compose function of an op on [..., length]: the 2-d op that is its user data, on images of
+ * height
  * 1. Its inputs and attributes are the first of that op's. */
 ebb_status ebbi_compose_in_2d(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs);
 

@@ -5,14 +5,14 @@
 
 enum { X };
 enum { PICK_INDICES = X + 1 };
-enum { INDICES = PLACES | EBB_VARIADIC | EBB_DISPENSABLE };
+enum { INDICES = INDEX_SLOT | EBB_VARIADIC | EBB_DISPENSABLE };
 
 struct selection {
     int first_input;
-    unsigned dims;    /* those of `x` that have an index */
-    ebb_shape places; /* what the indices broadcast to */
-    int start;        /* where that stands in the picked shape */
-    ebb_shape picked;
+    unsigned dims;     /* those of `x` that have an index */
+    ebb_shape indices; /* what the indices broadcast to */
+    int start;         /* where that stands in the gathered shape */
+    ebb_shape gathered;
 };
 
 static ebb_status describe(const ebb_call *call, struct selection *selection)
@@ -22,14 +22,14 @@ static ebb_status describe(const ebb_call *call, struct selection *selection)
     *selection = (struct selection){first, .start = -1};
     for (int dim = 0; dim < call->input_count - first; dim++) {
         const ebb_array *index = call->inputs[first + dim];
-        const ebb_shape so_far = selection->places;
+        const ebb_shape so_far = selection->indices;
         if (!index)
             continue;
         if (dim >= whole->rank)
             return ebb_reject(call, EBB_ERROR_INDEX, "indices", "they are too many for shape %s",
                               SHAPE_TEXT(*whole));
         TRY(ebbi_check_index_dtype(call, first + dim, "indices"));
-        if (!ebbi_broadcast_shapes(&so_far, &index->shape, &selection->places))
+        if (!ebbi_broadcast_shapes(&so_far, &index->shape, &selection->indices))
             return ebb_reject(call, EBB_ERROR_INDEX, "indices", "shapes %s and %s do not broadcast",
                               SHAPE_TEXT(so_far), SHAPE_TEXT(index->shape));
         selection->start = last < 0 ? dim : last == dim - 1 ? selection->start : 0;
@@ -38,62 +38,62 @@ static ebb_status describe(const ebb_call *call, struct selection *selection)
     }
     if (last < 0)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "indices", "at least one is required");
-    if (whole->rank - __builtin_popcount(selection->dims) + selection->places.rank > EBB_MAX_RANK)
+    if (whole->rank - __builtin_popcount(selection->dims) + selection->indices.rank > EBB_MAX_RANK)
         return ebb_reject(call, EBB_ERROR_SHAPE, "indices", "the result's rank would be above %d",
                           EBB_MAX_RANK);
-    ebb_shape *picked = &selection->picked;
+    ebb_shape *gathered = &selection->gathered;
     for (int dim = 0; dim < whole->rank; dim++) {
-        for (int own = 0; dim == selection->start && own < selection->places.rank; own++)
-            picked->sizes[picked->rank++] = selection->places.sizes[own];
+        for (int own = 0; dim == selection->start && own < selection->indices.rank; own++)
+            gathered->sizes[gathered->rank++] = selection->indices.sizes[own];
         if (!(selection->dims >> dim & 1))
-            picked->sizes[picked->rank++] = whole->sizes[dim];
+            gathered->sizes[gathered->rank++] = whole->sizes[dim];
     }
-    return ebbi_check_open_shape(call->context, call->op->name, "indices", picked);
+    return ebbi_check_open_shape(call->context, call->op->name, "indices", gathered);
 }
 
-static void add_scaled_places(const ebb_call *call, const ebb_array *offsets,
-                              const ebb_array *places, int64_t stride)
+static void add_scaled_indices(const ebb_call *call, const ebb_array *offsets,
+                               const ebb_array *indices, int64_t stride)
 {
-    int64_t *numbers = places->data;
-    for (int64_t place = 0; place < element_count(&places->shape); place++)
-        numbers[place] *= stride;
-    ebbi_accumulate(call, offsets, places);
+    int64_t *numbers = indices->data;
+    for (int64_t position = 0; position < element_count(&indices->shape); position++)
+        numbers[position] *= stride;
+    ebbi_accumulate(call, offsets, indices);
 }
 
 /* Adds the indices up into offsets in `whole`, and lines the three arrays up. */
-static ebb_status locate(ebb_call *call, const ebb_array *whole, const ebb_array *picked,
+static ebb_status locate(ebb_call *call, const ebb_array *whole, const ebb_array *gathered,
                          struct indexed *indexed)
 {
     struct selection selection;
     TRY(describe(call, &selection));
     *indexed =
-        (struct indexed){*picked, *whole, {.dtype = EBB_INT64, .shape = selection.places}, 1};
-    ebb_array *offsets = &indexed->places;
+        (struct indexed){*gathered, *whole, {.dtype = EBB_INT64, .shape = selection.indices}, 1};
+    ebb_array *offsets = &indexed->indices;
     ebbi_set_contiguous(offsets);
     offsets->data = ebb_scratch(call, element_count(&offsets->shape), sizeof(int64_t));
     if (!offsets->data)
         return ebb_check(call->context);
     ebbi_fill(machine_of(call), offsets, 0);
     for (int dim = whole->shape.rank - 1; dim >= 0; dim--) {
-        ebb_array places;
+        ebb_array indices;
         if (!(selection.dims >> dim & 1))
             continue;
         TRY(ebbi_read_indices(call, call->inputs[selection.first_input + dim], "indices",
-                              &whole->shape, dim, true, &places));
-        add_scaled_places(call, offsets, &places, whole->strides[dim]);
+                              &whole->shape, dim, true, &indices));
+        add_scaled_indices(call, offsets, &indices, whole->strides[dim]);
         ebbi_remove_dim(&indexed->whole, dim);
     }
-    for (int own = 0; own < selection.places.rank; own++) {
+    for (int own = 0; own < selection.indices.rank; own++) {
         ebbi_insert_dim(&indexed->whole, selection.start);
         indexed->dims |= 1u << (selection.start + own);
     }
-    while (selection.start + offsets->shape.rank < selection.picked.rank)
+    while (selection.start + offsets->shape.rank < selection.gathered.rank)
         ebbi_insert_dim(offsets, offsets->shape.rank);
-    indexed->picked.shape = selection.picked;
-    for (int back = 1, rank = selection.picked.rank; back <= rank; back++) {
-        int own = picked->shape.rank - back;
-        indexed->picked.strides[rank - back] =
-            own < 0 || picked->shape.sizes[own] == 1 ? 0 : picked->strides[own];
+    indexed->gathered.shape = selection.gathered;
+    for (int back = 1, rank = selection.gathered.rank; back <= rank; back++) {
+        int own = gathered->shape.rank - back;
+        indexed->gathered.strides[rank - back] =
+            own < 0 || gathered->shape.sizes[own] == 1 ? 0 : gathered->strides[own];
     }
     return EBB_OK;
 }
@@ -114,14 +114,14 @@ static ebb_status pick_infer(ebb_call *call)
 {
     struct selection selection;
     TRY(describe(call, &selection));
-    return set_output(call, call->inputs[X]->dtype, &selection.picked);
+    return set_output(call, call->inputs[X]->dtype, &selection.gathered);
 }
 
 static ebb_status pick_forward(ebb_call *call)
 {
     struct indexed indexed;
     TRY(locate(call, call->inputs[X], call->outputs[0], &indexed));
-    ebbi_move_indexed(machine_of(call), &indexed, MOVE_PICK);
+    ebbi_move_indexed(machine_of(call), &indexed, MOVE_GATHER);
     return EBB_OK;
 }
 
@@ -147,7 +147,7 @@ static ebb_status put_infer(ebb_call *call)
     struct selection selection;
     TRY(describe(call, &selection));
     TRY(ebbi_expect_dtype(call, PUT_VALUES, call->inputs[X]->dtype));
-    TRY(ebbi_expect_broadcast(call, PUT_VALUES, &selection.picked));
+    TRY(ebbi_expect_broadcast(call, PUT_VALUES, &selection.gathered));
     return ebbi_infer_same(call);
 }
 
@@ -156,7 +156,8 @@ static ebb_status put_forward(ebb_call *call)
     struct indexed indexed;
     TRY(locate(call, call->outputs[0], call->inputs[PUT_VALUES], &indexed));
     ebbi_start_from_partial(call, X);
-    ebbi_move_indexed(machine_of(call), &indexed, call->op == &ebbi_op_put ? MOVE_PUT : MOVE_ADD);
+    ebbi_move_indexed(machine_of(call), &indexed,
+                      call->op == &ebbi_op_put ? MOVE_SCATTER : MOVE_SCATTER_ADD);
     return EBB_OK;
 }
 

@@ -26,26 +26,26 @@ static ebb_status index_select_infer(ebb_call *call)
 
 static ebb_status index_select_forward(ebb_call *call)
 {
-    ebb_array places;
+    ebb_array indices;
     TRY(ebbi_read_indices(call, call->inputs[INDEX], "index", &call->inputs[X]->shape, dim_of(call),
-                          false, &places));
-    if (places.shape.rank == 0)
-        ebbi_insert_dim(&places, 0);
-    ebbi_pick_along(call, call->inputs[X], dim_of(call), &places);
+                          false, &indices));
+    if (indices.shape.rank == 0)
+        ebbi_insert_dim(&indices, 0);
+    ebbi_gather_along(call, call->inputs[X], dim_of(call), &indices);
     return EBB_OK;
 }
 
 static void index_select_backward(ebb_backward_call *call)
 {
     ebb_tensor gradient = ebb_output_gradient(call, 0);
-    ebbi_give_picked(call, X, wrap_dim(call->attributes[0].integer, ebb_rank(gradient)),
-                     ebb_flatten(ebb_saved_input(call, INDEX), 0, -1), gradient);
+    ebbi_give_gathered(call, X, wrap_dim(call->attributes[0].integer, ebb_rank(gradient)),
+                       ebb_flatten(ebb_saved_input(call, INDEX), 0, -1), gradient);
 }
 
 const ebb_op ebbi_op_index_select = {
     .name = "index_select",
     .flags = EBB_OP_ANY_DTYPE,
-    .inputs = {[X] = {"x", FORWARD_ONLY}, [INDEX] = {"index", PLACES}},
+    .inputs = {[X] = {"x", FORWARD_ONLY}, [INDEX] = {"index", INDEX_SLOT}},
     .attributes = DIM_ATTRIBUTE,
     .infer = index_select_infer,
     .forward = index_select_forward,
@@ -88,16 +88,17 @@ static ebb_array corner_of(const ebb_array *array, const ebb_array *index)
 }
 
 /* An op that writes starts its output as `x`, once the index is known to be good. */
-static ebb_status move_along(ebb_call *call, const ebb_array *whole, const ebb_array *picked,
+static ebb_status move_along(ebb_call *call, const ebb_array *whole, const ebb_array *gathered,
                              enum movement movement)
 {
     const ebb_array *index = call->inputs[INDEX];
     int dim = dim_of(call);
-    struct indexed indexed = {corner_of(picked, index), corner_of(whole, index), .dims = 1u << dim};
-    indexed.place_stride = whole->shape.rank > 0 ? whole->strides[dim] : 0;
+    struct indexed indexed = {corner_of(gathered, index), corner_of(whole, index),
+                              .dims = 1u << dim};
+    indexed.index_stride = whole->shape.rank > 0 ? whole->strides[dim] : 0;
     indexed.whole.strides[dim] = 0;
-    TRY(ebbi_read_indices(call, index, "index", &whole->shape, dim, false, &indexed.places));
-    if (movement != MOVE_PICK)
+    TRY(ebbi_read_indices(call, index, "index", &whole->shape, dim, false, &indexed.indices));
+    if (movement != MOVE_GATHER)
         ebbi_start_from_partial(call, X);
     ebbi_move_indexed(machine_of(call), &indexed, movement);
     return EBB_OK;
@@ -111,7 +112,7 @@ static ebb_status gather_infer(ebb_call *call)
 
 static ebb_status gather_forward(ebb_call *call)
 {
-    return move_along(call, call->inputs[X], call->outputs[0], MOVE_PICK);
+    return move_along(call, call->inputs[X], call->outputs[0], MOVE_GATHER);
 }
 
 static void gather_backward(ebb_backward_call *call)
@@ -124,7 +125,7 @@ static void gather_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_gather = {
     .name = "gather",
     .flags = EBB_OP_ANY_DTYPE,
-    .inputs = {[X] = {"x", FORWARD_ONLY}, [INDEX] = {"index", PLACES}},
+    .inputs = {[X] = {"x", FORWARD_ONLY}, [INDEX] = {"index", INDEX_SLOT}},
     .attributes = DIM_ATTRIBUTE,
     .infer = gather_infer,
     .forward = gather_forward,
@@ -143,20 +144,20 @@ static ebb_status scatter_infer(ebb_call *call)
 static ebb_status scatter_forward(ebb_call *call)
 {
     return move_along(call, call->outputs[0], call->inputs[SOURCE],
-                      call->op == &ebbi_op_scatter ? MOVE_PUT : MOVE_ADD);
+                      call->op == &ebbi_op_scatter ? MOVE_SCATTER : MOVE_SCATTER_ADD);
 }
 
-/* As in PyTorch, an element that a later one overwrote still gets that place's gradient. */
+/* As in PyTorch, an element that a later one overwrote still gets that position's gradient. */
 static void scatter_backward(ebb_backward_call *call)
 {
     ebb_tensor gradient = ebb_output_gradient(call, 0);
     if (ebb_wants_gradient(call, SOURCE)) {
-        ebb_tensor picked =
+        ebb_tensor gathered =
             APPLY(gather, call->attributes, ebb_borrow(gradient), lent_input(call, INDEX));
         ebb_tensor like = ebb_input_like(call, SOURCE);
         ebb_give_gradient(call, SOURCE,
-                          ebb_rank(like) == 0 ? ebb_sum(picked)
-                                              : APPLY(resize_as, NULL, picked, like));
+                          ebb_rank(like) == 0 ? ebb_sum(gathered)
+                                              : APPLY(resize_as, NULL, gathered, like));
     }
     if (call->op == &ebbi_op_scatter && ebb_wants_gradient(call, X))
         gradient = APPLY(scatter, call->attributes, gradient, ebb_saved_input(call, INDEX),
@@ -171,7 +172,7 @@ static void scatter_backward(ebb_backward_call *call)
         .inputs =                                                                    \
             {                                                                        \
                 [X] = {"x", MAPPED | EBB_NO_NEED_BUFFER},                            \
-                [INDEX] = {"index", PLACES, index_readers},                          \
+                [INDEX] = {"index", INDEX_SLOT, index_readers},                      \
                 [SOURCE] = {"source", FORWARD_ONLY | EBB_NUMBER},                    \
             },                                                                       \
         .attributes = DIM_ATTRIBUTE,                                                 \

@@ -1,15 +1,16 @@
-/* index, index_put, and nonzero, which turns their masks into places. */
+/* index, index_put, and nonzero, which turns their masks into indices. */
 #include "ops/index/indices.h"
 
 enum { X };
 enum { INDICES = EBB_VARIADIC | EBB_DISPENSABLE | EBB_NO_GRADIENT | EBB_INDICES | EBB_FROM_END };
 
-static void list_places(const ebb_array *flags, int64_t *places)
+static void list_indices(const ebb_array *flags, int64_t *indices)
 {
     int64_t index[EBB_MAX_RANK] = {0};
-    for (int64_t place = 0; place < element_count(&flags->shape); place++) {
-        for (int dim = 0; ((const uint8_t *)flags->data)[place] && dim < flags->shape.rank; dim++)
-            *places++ = index[dim];
+    for (int64_t position = 0; position < element_count(&flags->shape); position++) {
+        for (int dim = 0; ((const uint8_t *)flags->data)[position] && dim < flags->shape.rank;
+             dim++)
+            *indices++ = index[dim];
         for (int dim = flags->shape.rank - 1; dim >= 0 && ++index[dim] == flags->shape.sizes[dim];
              dim--)
             index[dim] = 0;
@@ -27,11 +28,11 @@ static ebb_status nonzero_compose(ebb_call *call, const ebb_tensor *inputs, ebb_
     ebb_tensor mask = ebb_borrow(ebb_contiguous(ebb_cast(inputs[X], EBB_BOOL)));
     int64_t count = ebb_item_integer(ebb_sum(mask));
     outputs[0] = ebb_empty(call->context, EBB_SHAPE(count, call->inputs[X]->shape.rank), EBB_INT64);
-    const ebb_array *flags = ebb_pin(mask, EBB_READ), *places = ebb_pin(outputs[0], EBB_WRITE);
-    if (flags && places)
-        list_places(flags, places->data);
+    const ebb_array *flags = ebb_pin(mask, EBB_READ), *indices = ebb_pin(outputs[0], EBB_WRITE);
+    if (flags && indices)
+        list_indices(flags, indices->data);
     ebb_unpin(flags);
-    ebb_unpin(places);
+    ebb_unpin(indices);
     return EBB_OK;
 }
 
@@ -72,9 +73,9 @@ static ebb_status index_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
             continue;
         }
         TRY(check_mask(call, &index->shape, count - first));
-        ebb_tensor places = ebb_borrow(ebb_nonzero(inputs[input]));
+        ebb_tensor indices = ebb_borrow(ebb_nonzero(inputs[input]));
         for (int dim = 0; dim < index->shape.rank; dim++)
-            arguments[count++] = ebb_select(places, 1, dim);
+            arguments[count++] = ebb_select(indices, 1, dim);
     }
     const ebb_op *op = reading                    ? &ebbi_op_pick
                        : call->attributes[0].flag ? &ebbi_op_put_add

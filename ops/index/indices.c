@@ -12,33 +12,33 @@ ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *n
 }
 
 ebb_status ebbi_read_indices(ebb_call *call, const ebb_array *index, const char *name,
-                             const ebb_shape *whole, int dim, bool from_end, ebb_array *places)
+                             const ebb_shape *whole, int dim, bool from_end, ebb_array *indices)
 {
     int64_t count = element_count(&index->shape), size = whole->rank > 0 ? whole->sizes[dim] : 1;
-    *places = *index;
-    places->dtype = EBB_INT64;
-    ebbi_set_contiguous(places);
+    *indices = *index;
+    indices->dtype = EBB_INT64;
+    ebbi_set_contiguous(indices);
     if (from_end || index->dtype != EBB_INT64 || !ebbi_is_contiguous(index)) {
-        places->data = ebb_scratch(call, count, sizeof(int64_t));
-        if (!places->data)
+        indices->data = ebb_scratch(call, count, sizeof(int64_t));
+        if (!indices->data)
             return ebb_check(call->context);
-        ebbi_copy(machine_of(call), places, index);
+        ebbi_copy(machine_of(call), indices, index);
     }
-    int64_t *numbers = places->data;
-    for (int64_t place = 0; place < count; place++) {
-        if (numbers[place] < (from_end ? -size : 0) || numbers[place] >= size)
+    int64_t *numbers = indices->data;
+    for (int64_t position = 0; position < count; position++) {
+        if (numbers[position] < (from_end ? -size : 0) || numbers[position] >= size)
             return ebb_reject(call, EBB_ERROR_INDEX, name,
                               "%" PRId64 ", at place %" PRId64
                               ", is out of range for dimension %d of %s",
-                              numbers[place], place, dim, SHAPE_TEXT(*whole));
-        if (numbers[place] < 0)
-            numbers[place] += size;
+                              numbers[position], position, dim, SHAPE_TEXT(*whole));
+        if (numbers[position] < 0)
+            numbers[position] += size;
     }
     return EBB_OK;
 }
 
-void ebbi_give_picked(ebb_backward_call *call, int x, int dim, ebb_tensor index,
-                      ebb_tensor gradient)
+void ebbi_give_gathered(ebb_backward_call *call, int x, int dim, ebb_tensor index,
+                        ebb_tensor gradient)
 {
     ebb_tensor inputs[PUT_INDICES + EBB_MAX_RANK] = {ebbi_partial_or_zeros(call, x), gradient};
     inputs[PUT_INDICES + dim] = index;
@@ -46,13 +46,13 @@ void ebbi_give_picked(ebb_backward_call *call, int x, int dim, ebb_tensor index,
         call, x, ebb_apply(&ebbi_op_put_add, (ebb_tensors){inputs, PUT_INDICES + dim + 1}, NULL));
 }
 
-void ebbi_pick_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *places)
+void ebbi_gather_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *indices)
 {
-    struct indexed indexed = {*call->outputs[0], *whole, *places, whole->strides[dim]};
+    struct indexed indexed = {*call->outputs[0], *whole, *indices, whole->strides[dim]};
     ebbi_remove_dim(&indexed.whole, dim);
-    for (int count = 0; count < places->shape.rank; count++)
+    for (int count = 0; count < indices->shape.rank; count++)
         ebbi_insert_dim(&indexed.whole, dim);
     for (int after = dim + 1; after < whole->shape.rank; after++)
-        ebbi_insert_dim(&indexed.places, indexed.places.shape.rank);
-    ebbi_move_indexed(machine_of(call), &indexed, MOVE_PICK);
+        ebbi_insert_dim(&indexed.indices, indexed.indices.shape.rank);
+    ebbi_move_indexed(machine_of(call), &indexed, MOVE_GATHER);
 }

@@ -5,25 +5,25 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/kernels/loops/indexed.h"
 
-enum { PLACES = EBB_NO_GRADIENT | EBB_INDICES | EBB_ANY_STRIDES };
+enum { INDEX_SLOT = EBB_NO_GRADIENT | EBB_INDICES | EBB_ANY_STRIDES };
 
 ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *name);
 
-/* Gives an input as contiguous int64 places along dimension `dim` of `whole`, and checks that each
+/* Gives an input as contiguous int64 indices along dimension `dim` of `whole`, and checks that each
  * is in range. With `from_end`, negative ones are moved there, in scratch that the caller may
  * write. */
 ebb_status ebbi_read_indices(ebb_call *call, const ebb_array *index, const char *name,
-                             const ebb_shape *whole, int dim, bool from_end, ebb_array *places);
+                             const ebb_shape *whole, int dim, bool from_end, ebb_array *indices);
 
-/* The inputs of the op `put`, and of put_add, which adds `values` to `x` at the places. */
+/* The inputs of the op `put`, and of put_add, which adds `values` to `x` at the indices. */
 enum { PUT_X, PUT_VALUES, PUT_INDICES };
 
-/* Gives input `x` the gradient of picking its entries `index` along `dim`. */
-void ebbi_give_picked(ebb_backward_call *call, int x, int dim, ebb_tensor index,
-                      ebb_tensor gradient);
+/* Gives input `x` the gradient of gathering its entries `index` along `dim`. */
+void ebbi_give_gathered(ebb_backward_call *call, int x, int dim, ebb_tensor index,
+                        ebb_tensor gradient);
 
-/* Copies the entries `places` of `whole` along `dim` to output 0, which has their shape in its
- * place. */
-void ebbi_pick_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *places);
+/* Copies the entries `indices` of `whole` along `dim` to output 0, which has their shape in its
+ * position. */
+void ebbi_gather_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *indices);
 
 #endif

@@ -1,4 +1,4 @@
-/* sort and topk find places, and then gather, which saves nothing else. */
+/* sort and topk find indices, and then gather, which saves nothing else. */
 #include "ops/common/common.h"
 #include "ops/kernels/loops/order.h"
 
@@ -52,7 +52,7 @@ const ebb_op ebbi_op_argsort = {
     .forward = order_forward,
 };
 
-/* The first k of argsort's places. */
+/* The first k of argsort's indices. */
 const ebb_op ebbi_op_first_places = {
     .name = "first_places",
     .flags = EBB_OP_NO_GRADIENT | EBB_OP_HELPER,

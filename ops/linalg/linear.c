@@ -1,4 +1,4 @@
-/* linear, and the product that gives its weight's gradient. With a frozen weight `x` is not kept.
+/* linear, and the GEMM that gives its weight's gradient. With a frozen weight `x` is not kept.
  */
 #include "ops/linalg/matrix.h"
 

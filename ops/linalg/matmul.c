@@ -51,7 +51,7 @@ static ebb_status matmul_forward(ebb_call *call)
     struct gemm gemm = {.dtype = x.dtype};
     TRY(ebbi_first_matrix(call, &y, &gemm.right));
 
-    /* With one matrix on the right, the whole batch is one tall product. */
+    /* With one matrix on the right, the whole batch is one tall GEMM. */
     if (y.shape.rank == 2) {
         TRY(ebbi_fold_rows(call, &result, &gemm.result));
         TRY(ebbi_fold_rows(call, &x, &gemm.left));
@@ -69,7 +69,7 @@ static ebb_status matmul_forward(ebb_call *call)
     return ebbi_run_batched_gemm(call, &gemm, &batch);
 }
 
-/* The batch is summed inside the product, so no gradient of y per matrix of x is ever built. */
+/* The batch is summed inside the GEMM, so no gradient of y per matrix of x is ever built. */
 static void backward_with_one_matrix(ebb_backward_call *call, ebb_tensor gradient)
 {
     if (ebb_wants_gradient(call, Y)) {

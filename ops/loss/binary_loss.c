@@ -53,15 +53,16 @@ static ebb_status surprise_infer(ebb_call *call)
 static ebb_status surprise_forward(ebb_call *call)
 {
     const ebb_array *output = call->outputs[0];
-    for (int64_t place = 0, count = element_count(&output->shape); place < count; place++) {
-        double x = ebbi_load_real(element_at(call->inputs[X], place), output->dtype);
-        double target = ebbi_load_real(element_at(call->inputs[TARGET], place), output->dtype);
+    for (int64_t position = 0, count = element_count(&output->shape); position < count;
+         position++) {
+        double x = ebbi_load_real(element_at(call->inputs[X], position), output->dtype);
+        double target = ebbi_load_real(element_at(call->inputs[TARGET], position), output->dtype);
         bool x_fits = x >= 0 && x <= 1;
         if (!x_fits || !(target >= 0 && target <= 1))
             return ebb_reject(call, EBB_ERROR_ARGUMENT, x_fits ? "target" : "x",
                               "%g, at place %" PRId64 ", is outside 0 to 1", x_fits ? target : x,
-                              place);
-        ebbi_store_real(element_at(output, place), output->dtype,
+                              position);
+        ebbi_store_real(element_at(output, position), output->dtype,
                         (target - 1) * fmax(log1p(-x), LEAST_LOGARITHM) -
                             target * fmax(log(x), LEAST_LOGARITHM));
     }

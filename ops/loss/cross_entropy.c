@@ -28,10 +28,10 @@ ebb_status ebbi_check_classes(const ebb_call *call)
     return ebbi_expect_shape(call, TARGET, &rows.shape);
 }
 
-static int64_t target_at(const ebb_call *call, int64_t place)
+static int64_t target_at(const ebb_call *call, int64_t position)
 {
     const ebb_array *target = call->inputs[TARGET];
-    return ebbi_load_integer(element_at(target, place), target->dtype);
+    return ebbi_load_integer(element_at(target, position), target->dtype);
 }
 
 /* Checks every target, and counts those that are not ignored. */
@@ -41,15 +41,15 @@ static ebb_status check_targets(const ebb_call *call, int64_t *counted)
     int64_t classes = logits->sizes[class_dim(logits->rank)];
     int64_t count = element_count(&call->inputs[TARGET]->shape);
     *counted = 0;
-    for (int64_t place = 0; place < count; place++) {
-        int64_t target = target_at(call, place);
+    for (int64_t position = 0; position < count; position++) {
+        int64_t target = target_at(call, position);
         if (target == call->attributes[IGNORE_INDEX].integer)
             continue;
         if (target < 0 || target >= classes)
             return ebb_reject(call, EBB_ERROR_INDEX, "target",
                               "%" PRId64 ", at place %" PRId64 ", is not one of %" PRId64
                               " classes",
-                              target, place, classes);
+                              target, position, classes);
         ++*counted;
     }
     return EBB_OK;
@@ -154,9 +154,9 @@ static ebb_status loss_weights_forward(ebb_call *call)
     TRY(check_targets(call, &counted));
     double weight =
         call->attributes[REDUCTION].integer == EBB_REDUCTION_MEAN ? 1 / (double)counted : 1;
-    for (int64_t place = 0; place < count; place++) {
-        bool ignored = target_at(call, place) == call->attributes[IGNORE_INDEX].integer;
-        ebbi_store_real(element_at(weights, place), weights->dtype, ignored ? 0 : weight);
+    for (int64_t position = 0; position < count; position++) {
+        bool ignored = target_at(call, position) == call->attributes[IGNORE_INDEX].integer;
+        ebbi_store_real(element_at(weights, position), weights->dtype, ignored ? 0 : weight);
     }
     return EBB_OK;
 }

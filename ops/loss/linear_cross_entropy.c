@@ -1,11 +1,11 @@
 /* The cross-entropy of a linear layer's output. Forward and backward each make the logits of a few
- * rows at a time, so it costs one more product than the two ops do, and never holds all logits. */
+ * rows at a time, so it costs one more GEMM than the two ops do, and never holds all logits. */
 #include "ops/loss/loss.h"
 
 enum { X, WEIGHT, TARGET, BIAS, CLASS_WEIGHT, GRADIENT };
 enum { IGNORE_INDEX, SMOOTHING, WANTED, REDUCTION = WANTED };
 
-/* Enough rows that a product runs at full speed, and more while their logits stay in the cache. */
+/* Enough rows that a GEMM runs at full speed, and more while their logits stay in the cache. */
 enum { LEAST_ROWS = 128, BLOCK_ELEMENTS = 1 << 20 };
 
 /* clang-format off */

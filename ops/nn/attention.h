@@ -1,4 +1,4 @@
-/* What attention's op and its rule share. */
+/* What attention's op and its formula share. */
 #ifndef OPS_NN_ATTENTION_H
 #define OPS_NN_ATTENTION_H
 

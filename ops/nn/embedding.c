@@ -23,14 +23,14 @@ static ebb_status embedding_infer(ebb_call *call)
 
 static ebb_status embedding_forward(ebb_call *call)
 {
-    ebb_array places;
+    ebb_array indices;
     TRY(ebbi_read_indices(call, call->inputs[IDS], "x", &call->inputs[WEIGHT]->shape, 0, false,
-                          &places));
-    ebbi_pick_along(call, call->inputs[WEIGHT], 0, &places);
+                          &indices));
+    ebbi_gather_along(call, call->inputs[WEIGHT], 0, &indices);
     return EBB_OK;
 }
 
-/* A place from the end becomes one from the front by the op that counts the rows. */
+/* A position from the end becomes one from the front by the op that counts the rows. */
 static ebb_tensor is_padding(ebb_backward_call *call, ebb_tensor ids)
 {
     int64_t padding = call->attributes[PADDING_IDX].integer;
@@ -56,13 +56,13 @@ static void embedding_backward(ebb_backward_call *call)
         gradient = zero_where(gradient, ebb_unsqueeze(is_padding(call, ids), -1));
     if (call->attributes[SCALE_BY_USES].flag)
         gradient = ebb_div(gradient, count_uses(call, ids));
-    ebbi_give_picked(call, WEIGHT, 0, ids, gradient);
+    ebbi_give_gathered(call, WEIGHT, 0, ids, gradient);
 }
 
 const ebb_op ebbi_op_embedding = {
     .name = "embedding",
     .flags = EBB_OP_ANY_DTYPE | KEEPS_LEADING_SIZES,
-    .inputs = {[IDS] = {"x", PLACES}, [WEIGHT] = {"weight", FORWARD_ONLY}},
+    .inputs = {[IDS] = {"x", INDEX_SLOT}, [WEIGHT] = {"weight", FORWARD_ONLY}},
     .attributes =
         {
             [PADDING_IDX] = {"padding_idx", EBB_ATTRIBUTE_PLACE, {.integer = NO_PADDING}},
@@ -92,8 +92,8 @@ static ebb_status one_hot_compose(ebb_call *call, const ebb_tensor *inputs, ebb_
         count = minimum(ebb_item_integer(ebb_max(inputs[IDS])), MAX_ELEMENTS) + 1;
     shape.sizes[shape.rank++] = count;
     ebb_tensor zeros = ebb_zeros(call->context, shape, EBB_INT64),
-               places = ebb_unsqueeze(inputs[IDS], -1);
-    return give_output(outputs, ebb_scatter(zeros, -1, places, ebb_integer_for(inputs[IDS], 1)));
+               indices = ebb_unsqueeze(inputs[IDS], -1);
+    return give_output(outputs, ebb_scatter(zeros, -1, indices, ebb_integer_for(inputs[IDS], 1)));
 }
 
 const ebb_op ebbi_op_one_hot = {

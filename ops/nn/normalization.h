@@ -38,7 +38,7 @@ struct norm_gradients {
     ebb_tensor of_weight; /* in the shape of `x`, and yet to be summed */
 };
 
-/* The rule of normalising over `dims`, in primitive ops. It borrows its tensors; `weight`
+/* The formula of normalising over `dims`, in primitive ops. It borrows its tensors; `weight`
  * broadcasts to `x` or is EBB_NONE. */
 static inline struct norm_gradients through_norm(ebb_tensor x, ebb_tensor weight,
                                                  ebb_tensor gradient, ebb_integers dims,

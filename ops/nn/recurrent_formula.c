@@ -1,5 +1,5 @@
 /* Going back through a layer's steps in primitive ops, for a backward that is recorded. It is the
- * one rule that loops over a size. Every tensor here is borrowed. */
+ * one formula that loops over a size. Every tensor here is borrowed. */
 #include "ops/kernels/recurrence.h"
 #include "ops/nn/recurrent_layer.h"
 

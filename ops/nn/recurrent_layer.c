@@ -79,7 +79,7 @@ static ebb_status recur(ebb_call *call, const struct recurrence *layer)
     return ebb_check(call->context);
 }
 
-/* The input's share of every step is one product. */
+/* The input's share of every step is one GEMM. */
 static ebb_status layer_forward(ebb_call *call)
 {
     struct recurrence layer;
@@ -115,7 +115,7 @@ static void give_product(ebb_backward_call *call, int weight, int bias, ebb_tens
     ebb_give_gradient(call, bias, gradient);
 }
 
-/* The products over all steps at once, from what going back through them gave. */
+/* The GEMMs over all steps at once, from what going back through them gave. */
 static void give_gradients(ebb_backward_call *call, const ebb_tensor *unrolled)
 {
     ebb_tensor of_input = ebb_borrow(unrolled[OF_GATES]), of_hidden = of_input;

@@ -1,7 +1,8 @@
-/* What the ops of one LSTM or GRU layer, in one direction, share with their rules and their users.
+/* What the ops of one LSTM or GRU layer, in one direction, share with their formulas and their
+ * users.
  *
  * A layer saves its gates, and no state of any step. The gates are an output with a gradient, so a
- * rule that reads them can be differentiated without the biases' data.
+ * formula that reads them can be differentiated without the biases' data.
  */
 #ifndef OPS_NN_RECURRENT_LAYER_H
 #define OPS_NN_RECURRENT_LAYER_H

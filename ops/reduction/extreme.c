@@ -107,7 +107,7 @@ static ebb_status place_forward(ebb_call *call)
         });
 }
 
-/* Through gather, which saves only the places. */
+/* Through gather, which saves only the indices. */
 static ebb_status along_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     int dim = 0;
@@ -120,7 +120,7 @@ static ebb_status along_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
     return EBB_OK;
 }
 
-#define PLACE_OPS(word, reducer)                                                             \
+#define ARG_OPS(word, reducer)                                                               \
     const ebb_op ebbi_op_arg##word = {                                                       \
         .name = "arg" #word,                                                                 \
         .flags = EBB_OP_NO_GRADIENT,                                                         \
@@ -160,8 +160,8 @@ static ebb_status along_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
                                   EBB_VALUES({.integer = dim}, {.flag = keepdim}), indices); \
     }
 
-PLACE_OPS(max, greatest)
-PLACE_OPS(min, least)
+ARG_OPS(max, greatest)
+ARG_OPS(min, least)
 
 /* By counting, which has an answer for no elements too. */
 static ebb_status logic_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)

@@ -1,4 +1,4 @@
-/* var and std. They save `x`, and none of what their compositions make on the way. */
+/* var and std. They save `x`, and none of what their composed forwards make on the way. */
 #include "ops/reduction/reduction.h"
 
 enum { X };

@@ -1,11 +1,11 @@
-/* pad. A constant border saves nothing; any other selects entries, and saves their places. */
+/* pad. A constant border saves nothing; any other selects entries, and saves their indices. */
 #include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 
 enum { X, LIKE };
 enum { AMOUNTS, MODE, VALUE };
 enum { FILL = AMOUNTS + 1 };
-enum { PLACES_DIM = MODE + 1 };
+enum { INDICES_DIM = MODE + 1 };
 
 static const char *const modes[] = {
     [EBB_PAD_CONSTANT] = "constant",
@@ -157,13 +157,13 @@ static struct ring ring_of(const ebb_call *call, int dim)
                          size + minimum(amounts[0], 0) + minimum(amounts[1], 0)};
 }
 
-static ebb_status pad_places_infer(ebb_call *call)
+static ebb_status pad_indices_infer(ebb_call *call)
 {
     ebb_shape shape;
     int dim = 0;
     TRY(ebbi_expect_rank(call, X, 1, EBB_MAX_RANK));
     TRY(padded_shape(call, &shape));
-    TRY(ebbi_check_dim(call, PLACES_DIM, &shape, &dim));
+    TRY(ebbi_check_dim(call, INDICES_DIM, &shape, &dim));
     if (is_known(shape.sizes[dim])) {
         int64_t mode = call->attributes[MODE].integer, size = ring_of(call, dim).count;
         int64_t amount = maximum(amounts_of(call, dim)[0], amounts_of(call, dim)[1]);
@@ -176,19 +176,19 @@ static ebb_status pad_places_infer(ebb_call *call)
     return set_output(call, EBB_INT64, &EBB_SHAPE(shape.sizes[dim]));
 }
 
-static ebb_status pad_places_forward(ebb_call *call)
+static ebb_status pad_indices_forward(ebb_call *call)
 {
-    int dim = wrap_dim(call->attributes[PLACES_DIM].integer, call->inputs[X]->shape.rank);
-    int64_t mode = call->attributes[MODE].integer, *places = call->outputs[0]->data;
+    int dim = wrap_dim(call->attributes[INDICES_DIM].integer, call->inputs[X]->shape.rank);
+    int64_t mode = call->attributes[MODE].integer, *indices = call->outputs[0]->data;
     struct ring ring = ring_of(call, dim);
     for (int64_t index = 0, last = ring.count - 1; index < call->outputs[0]->shape.sizes[0];
          index++) {
-        int64_t place = index - amounts_of(call, dim)[0] - ring.first;
+        int64_t position = index - amounts_of(call, dim)[0] - ring.first;
         if (mode == EBB_PAD_REFLECT)
-            place = place < 0 ? -place : minimum(place, 2 * last - place);
+            position = position < 0 ? -position : minimum(position, 2 * last - position);
         else if (mode == EBB_PAD_CIRCULAR)
-            place = (place + ring.count) % ring.count;
-        places[index] = ring.first + minimum(maximum(place, 0), last);
+            position = (position + ring.count) % ring.count;
+        indices[index] = ring.first + minimum(maximum(position, 0), last);
     }
     return EBB_OK;
 }
@@ -198,9 +198,9 @@ const ebb_op ebbi_op_pad_places = {
     .name = "pad_places",
     .flags = EBB_OP_HELPER | EBB_OP_NO_GRADIENT,
     .inputs = {[X] = {"like", EBB_SHAPE_ONLY}},
-    .attributes = {AMOUNTS_ATTRIBUTE, MODE_ATTRIBUTE, [PLACES_DIM] = {"dim", EBB_ATTRIBUTE_DIM}},
-    .infer = pad_places_infer,
-    .forward = pad_places_forward,
+    .attributes = {AMOUNTS_ATTRIBUTE, MODE_ATTRIBUTE, [INDICES_DIM] = {"dim", EBB_ATTRIBUTE_DIM}},
+    .infer = pad_indices_infer,
+    .forward = pad_indices_forward,
 };
 
 static ebb_status pad_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
@@ -215,14 +215,14 @@ static ebb_status pad_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tens
     if (given[VALUE].real != 0)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "value", "mode %s takes none",
                           modes[given[MODE].integer]);
-    ebb_tensor places[EBB_MAX_RANK];
+    ebb_tensor indices[EBB_MAX_RANK];
     int count = given[AMOUNTS].integers.count / 2;
     for (int back = 0; back < count; back++)
-        places[back] =
+        indices[back] =
             APPLY(pad_places, EBB_VALUES(given[AMOUNTS], given[MODE], {.integer = -1 - back}),
                   ebb_borrow(x));
     for (int back = 0; back < count; back++)
-        x = ebb_index_select(x, -1 - back, places[back]);
+        x = ebb_index_select(x, -1 - back, indices[back]);
     return give_output(outputs, x);
 }
 

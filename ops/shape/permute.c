@@ -35,7 +35,7 @@ static bool transpose_view(ebb_call *call)
     return true;
 }
 
-/* The rule of an op that undoes itself. */
+/* The formula of an op that undoes itself. */
 static void same_op_backward(ebb_backward_call *call)
 {
     ebb_give_gradient(

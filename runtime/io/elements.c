@@ -1,3 +1,5 @@
+/* Decoding and encoding the elements of tensor files, with byte swapping and conversion of
+ * dtypes. */
 #include "runtime/io/elements.h"
 
 #include <inttypes.h>
@@ -8,35 +10,21 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "tensors are written as they are in memory");
 
-/* Each dtype's own encoding comes first. */
-static const struct {
-    struct encoding encoding;
-    ebb_dtype dtype;
-} known[] = {
-    {{'f', 4}, EBB_FLOAT32},  {{'f', 8}, EBB_FLOAT64}, {{'f', 2}, EBB_FLOAT16},
-    {{'B', 2}, EBB_BFLOAT16}, {{'i', 8}, EBB_INT64},   {{'i', 4}, EBB_INT32},
-    {{'u', 1}, EBB_UINT8},    {{'b', 1}, EBB_BOOL},    {{'i', 1}, EBB_INT32},
-    {{'i', 2}, EBB_INT32},    {{'u', 2}, EBB_INT32},   {{'u', 4}, EBB_INT64},
-    {{'u', 8}, EBB_INT64},
-};
-
 bool ebbi_dtype_for(struct encoding encoding, ebb_dtype *dtype)
 {
-    for (size_t index = 0; index < sizeof known / sizeof *known; index++) {
-        *dtype = known[index].dtype;
-        if (known[index].encoding.kind == encoding.kind &&
-            known[index].encoding.bytes == encoding.bytes)
+    for (*dtype = 0; ebb_traits_of(*dtype); ++*dtype)
+        if (ebbi_encoding_of(*dtype).kind == encoding.kind && item_size(*dtype) == encoding.bytes)
             return true;
-    }
-    return false;
+    /* Other integers get a wider signed dtype. uint64 has none, so its values are checked. */
+    *dtype = encoding.bytes < sizeof(int32_t) ? EBB_INT32 : EBB_INT64;
+    bool is_machine_size = __builtin_popcount(encoding.bytes) == 1 && encoding.bytes <= 8;
+    return is_machine_size &&
+           (encoding.kind == EBB_KIND_SIGNED || encoding.kind == EBB_KIND_UNSIGNED);
 }
 
 struct encoding ebbi_encoding_of(ebb_dtype dtype)
 {
-    size_t index = 0;
-    while (known[index].dtype != dtype)
-        index++;
-    return known[index].encoding;
+    return (struct encoding){(char)ebb_traits_of(dtype)->kind, (uint8_t)item_size(dtype)};
 }
 
 uint64_t ebbi_encoded_bytes(const ebb_shape *shape, size_t element_bytes)
@@ -101,13 +89,6 @@ static void convert(void *to, ebb_dtype to_dtype, size_t to_bytes, const void *f
         ebbi_store_integer(to, to_dtype, ebbi_load_integer(from, from_dtype));
 }
 
-static bool fits(int64_t value, ebb_dtype dtype)
-{
-    if (dtype == EBB_INT32)
-        return value >= INT32_MIN && value <= INT32_MAX;
-    return value >= 0 && value <= (dtype == EBB_BOOL ? 1 : UINT8_MAX);
-}
-
 bool ebbi_read_elements(struct input_file *file, struct encoding encoding, const ebb_array *target)
 {
     uint64_t left = ebbi_encoded_bytes(&target->shape, encoding.bytes);
@@ -120,8 +101,7 @@ bool ebbi_read_elements(struct input_file *file, struct encoding encoding, const
     ebbi_dtype_for(encoding, &dtype);
     bool may_overflow = encoding.kind == 'u' && encoding.bytes == sizeof(uint64_t);
     bool may_wrap =
-        dtype != target->dtype &&
-        (target->dtype == EBB_INT32 || target->dtype == EBB_UINT8 || target->dtype == EBB_BOOL);
+        dtype != target->dtype && !is_floating(target->dtype) && target->dtype != EBB_INT64;
     struct cursor cursor = {target};
     uint8_t chunk[CHUNK_BYTES];
     for (size_t bytes = 0; left > 0; left -= bytes) {
@@ -135,7 +115,7 @@ bool ebbi_read_elements(struct input_file *file, struct encoding encoding, const
                 return ebbi_file_reject(file, EBB_ERROR_UNSUPPORTED,
                                         "it holds %" PRIu64 ", which is too large for int64",
                                         value);
-            if (may_wrap && !fits((int64_t)value, target->dtype))
+            if (may_wrap && !ebbi_holds_integer(target->dtype, (int64_t)value))
                 return ebbi_file_reject(file, EBB_ERROR_DTYPE,
                                         "it holds %" PRId64 ", which does not fit %s",
                                         (int64_t)value, ebb_dtype_name(target->dtype));

@@ -8,7 +8,7 @@
 enum { CHUNK_BYTES = 16 << 10 };
 
 struct encoding {
-    char kind; /* NumPy's 'f', 'i', 'u' and 'b', or 'B' for bfloat16 */
+    char kind; /* an ebb_dtype_kind, or another of NumPy's letters */
     uint8_t bytes;
     bool big_endian;
 };

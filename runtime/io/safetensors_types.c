@@ -1,3 +1,4 @@
+/* The names that the safetensors format gives to encodings of elements. */
 #include <string.h>
 
 #include "runtime/io/safetensors.h"

@@ -11,11 +11,14 @@
 /* kDLBool, which headers before 0.8 lack. */
 enum { BOOL_CODE = 6 };
 
-static const uint8_t codes[] = {
-    [EBB_FLOAT32] = kDLFloat, [EBB_FLOAT64] = kDLFloat,   [EBB_INT64] = kDLInt,
-    [EBB_INT32] = kDLInt,     [EBB_UINT8] = kDLUInt,      [EBB_BOOL] = BOOL_CODE,
-    [EBB_FLOAT16] = kDLFloat, [EBB_BFLOAT16] = kDLBfloat,
-};
+static uint8_t code_of(ebb_dtype dtype)
+{
+    static const uint8_t codes[] = {
+        [EBB_KIND_BOOL] = BOOL_CODE, [EBB_KIND_UNSIGNED] = kDLUInt, [EBB_KIND_SIGNED] = kDLInt,
+        [EBB_KIND_FLOAT] = kDLFloat, [EBB_KIND_BFLOAT] = kDLBfloat,
+    };
+    return codes[ebb_traits_of(dtype)->kind];
+}
 
 /* A consumer may call this on any thread, with or without the GIL. */
 static void delete_export(DLManagedTensor *managed)
@@ -55,7 +58,7 @@ static PyObject *to_dlpack(PyObject *module, PyObject *arguments)
                 .data = array->data,
                 .device = {kDLCPU, 0},
                 .ndim = array->shape.rank,
-                .dtype = {codes[array->dtype], (uint8_t)(8 * ebb_dtype_size(array->dtype)), 1},
+                .dtype = {code_of(array->dtype), (uint8_t)(8 * ebb_dtype_size(array->dtype)), 1},
                 .shape = array->shape.sizes,
                 .strides = array->strides,
             },
@@ -84,7 +87,8 @@ static void dispose_import(struct owner *owner)
 static bool parse_description(const DLTensor *source, ebb_shape *shape, ebb_dtype *dtype)
 {
     for (*dtype = 0; ebb_dtype_name(*dtype); ++*dtype)
-        if (source->dtype.code == codes[*dtype] && source->dtype.bits == 8 * ebb_dtype_size(*dtype))
+        if (source->dtype.code == code_of(*dtype) &&
+            source->dtype.bits == 8 * ebb_dtype_size(*dtype))
             break;
     if (!ebb_dtype_name(*dtype) || source->dtype.lanes != 1 ||
         source->device.device_type != kDLCPU || source->ndim > EBB_MAX_RANK) {

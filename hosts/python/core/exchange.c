@@ -3,12 +3,25 @@
 
 PyTypeObject *export_type;
 
-/* The struct module's codes. */
-static const char *const formats[] = {
-    [EBB_FLOAT32] = "f", [EBB_FLOAT64] = "d",  [EBB_INT64] = sizeof(long) == 8 ? "l" : "q",
-    [EBB_INT32] = "i",   [EBB_UINT8] = "B",    [EBB_BOOL] = "?",
-    [EBB_FLOAT16] = "e", [EBB_BFLOAT16] = "H", /* which has no code: these are its bits */
-};
+/* A dtype's code in the struct module. bfloat16 has none, and shows its bits as an integer. */
+static const char *format_of(ebb_dtype dtype)
+{
+    static const char *const reals[] = {"", "e", "f", "d"},
+                             *const naturals[] = {"B", "H", "I", "Q"},
+                             *const integers[] = {"b", "h", "i", sizeof(long) == 8 ? "l" : "q"};
+    const ebb_dtype_traits *traits = ebb_traits_of(dtype);
+    int width = __builtin_ctz((unsigned)traits->bytes);
+    switch (traits->kind) {
+    case EBB_KIND_BOOL:
+        return "?";
+    case EBB_KIND_SIGNED:
+        return integers[width];
+    case EBB_KIND_FLOAT:
+        return reals[width];
+    default:
+        return naturals[width];
+    }
+}
 
 /* Holds a tensor's data, and not its graph, for as long as any consumer lasts. */
 struct export_object {
@@ -60,7 +73,7 @@ static int export_get_buffer(PyObject *object, Py_buffer *view, int flags)
         .itemsize = item_bytes,
         .readonly = !self->writable,
         .ndim = array->shape.rank,
-        .format = (char *)formats[array->dtype],
+        .format = (char *)format_of(array->dtype),
         .shape = self->sizes,
         .strides = self->strides,
     };
@@ -105,14 +118,15 @@ static bool parse_format(const Py_buffer *view, ebb_dtype *dtype)
     if (*format && strchr(PY_LITTLE_ENDIAN ? "@=<" : "@=>!", *format))
         format++;
     if (strlen(format) == 1 && strchr("ilq", *format))
-        format = formats[view->itemsize == sizeof(int64_t) ? EBB_INT64 : EBB_INT32];
-    for (*dtype = 0; *dtype < EBB_BFLOAT16; ++*dtype)
-        if (strcmp(format, formats[*dtype]) == 0)
+        format = format_of(view->itemsize == sizeof(int64_t) ? EBB_INT64 : EBB_INT32);
+    for (*dtype = 0; ebb_traits_of(*dtype); ++*dtype)
+        if (ebb_traits_of(*dtype)->kind != EBB_KIND_BFLOAT &&
+            strcmp(format, format_of(*dtype)) == 0)
             return true;
     PyErr_Format(
         PyExc_TypeError,
-        "cannot use elements of format '%s': convert them to float16, float32, float64, int64, "
-        "int32, uint8 or bool, in this machine's byte order",
+        "cannot use elements of format '%s': convert them to a dtype that tensors have, such as "
+        "float32 or int64, in this machine's byte order",
         view->format);
     return false;
 }
@@ -178,7 +192,23 @@ static PyObject *from_bytes(PyObject *module, PyObject *arguments)
         ebb_from_data(context, bytes, EBB_SHAPE(count / (Py_ssize_t)ebb_dtype_size(dtype)), dtype));
 }
 
+static PyObject *list_dtypes(PyObject *module, PyObject *unused)
+{
+    PyObject *list = PyList_New(0);
+    for (ebb_dtype dtype = 0; list && ebb_traits_of(dtype); dtype++) {
+        const ebb_dtype_traits *traits = ebb_traits_of(dtype);
+        PyObject *row = Py_BuildValue("siCiisN", traits->name, traits->bytes, traits->kind,
+                                      traits->digits, traits->exponent_bits, format_of(dtype),
+                                      PyBool_FromLong(traits->computed_as != dtype));
+        if (!row || PyList_Append(list, row) != 0)
+            Py_CLEAR(list);
+        Py_XDECREF(row);
+    }
+    return list;
+}
+
 PyMethodDef exchange_functions[] = {
+    {"list_dtypes", list_dtypes, METH_NOARGS, "Each dtype's traits, as the fields of `dtype`."},
     {"from_buffer", from_buffer, METH_O, "A tensor over an object's memory, which it keeps alive."},
     {"from_bytes", from_bytes, METH_VARARGS, "A vector with a copy of these elements."},
     {0},

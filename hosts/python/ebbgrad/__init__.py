@@ -13,6 +13,7 @@ from . import (
     _creation,
     _functions,
     _ops,
+    _types,
     autograd as autograd,
     distributed as distributed,
     distributions as distributions,
@@ -109,6 +110,7 @@ def _add_registered_ops() -> None:
 
 
 _add_registered_ops()
+globals().update(_types.DTYPES)
 
 
 def __getattr__(name: str) -> _Callable[..., Tensor]:

@@ -139,8 +139,7 @@ def arange(
 
 
 def _check_room(highest: int, dtype: Dtype, lowest: int = 0) -> None:
-    limits = {bool_: (0, 1), _types.uint8: (0, 255), _types.int32: (-(2**31), 2**31 - 1)}
-    if dtype in limits and (lowest < limits[dtype][0] or highest > limits[dtype][1]):
+    if dtype is not None and not dtype._holds(lowest, highest):
         raise RuntimeError(f"{dtype} cannot hold the numbers from {lowest} to {highest}")
 
 
@@ -214,22 +213,12 @@ def _flatten(data: Any) -> tuple[list[int], list[Any], set[_types.dtype]]:
 def _from_sequence(data: Any, dtype: Dtype) -> Tensor:
     shape, elements, kinds = _flatten(data)
     if dtype is None:
-        widest = (
-            _types.float64,
-            float32,
-            _types.float16,
-            _types.bfloat16,
-            int64,
-            _types.int32,
-            _types.uint8,
-            bool_,
-        )
-        dtype = next((kind for kind in widest if kind in kinds), float32)
+        dtype = max(kinds, key=lambda x: (x.is_floating_point, x._digits), default=float32)
     flat: array.array[Any]
     if dtype.is_floating_point or dtype is bool_:
         flat = array.array("d", map(float, elements))
     else:
-        flat = array.array({int64: "q", _types.int32: "i"}.get(dtype, "B"), map(int, elements))
+        flat = array.array(dtype._format, map(int, elements))
     return _core.from_buffer(flat).to(dtype).reshape(shape)
 
 

@@ -267,7 +267,7 @@ class Tensor(_core.TensorBase):
 
     def _drawn(self, op: str) -> Tensor:
         """In float32, if this is of a 16-bit dtype."""
-        return OPS[op](self.detach().float() if self.element_size() == 2 else self)
+        return OPS[op](self.detach().float() if self.dtype._is_narrow else self)
 
     def uniform_(self, a: builtins.float = 0.0, b: builtins.float = 1.0, /) -> Tensor:
         if not a <= b:
@@ -389,7 +389,7 @@ class Tensor(_core.TensorBase):
         return memoryview(_core.Export(self))
 
     def tolist(self) -> Any:
-        return (self.detach().float() if self.element_size() == 2 else self)._memory().tolist()
+        return (self.detach().float() if self.dtype._is_narrow else self)._memory().tolist()
 
     def _check_detached(self, what: str) -> None:
         if self.requires_grad:
@@ -402,8 +402,8 @@ class Tensor(_core.TensorBase):
         import numpy
 
         (self.detach() if force else self)._check_detached("NumPy")
-        if self.dtype is _types.bfloat16:
-            raise TypeError("NumPy has no bfloat16: use float() first")
+        if self.dtype._kind == "B":
+            raise TypeError(f"NumPy has no {self.dtype.name}: use float() first")
         return numpy.asarray(self._memory())
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Any:
@@ -493,4 +493,4 @@ def _add_methods() -> None:
 
 
 _add_methods()
-_core.install(Tensor, _types.DTYPES, _types.ERRORS)
+_core.install(Tensor, tuple(_types.DTYPES.values()), _types.ERRORS)

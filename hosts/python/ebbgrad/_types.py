@@ -6,15 +6,31 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from ._core import list_dtypes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class dtype:
+    """A row of the library's table of dtypes (ebb_dtype_traits)."""
+
     name: str
     itemsize: int
+    _kind: str
+    _digits: int
+    _exponent_bits: int
+    _format: str  # the struct module's code
+    _is_narrow: bool  # it is for storage, and is computed as float32
 
     @property
     def is_floating_point(self) -> bool:
-        return "float" in self.name
+        return self._exponent_bits > 0
+
+    def _holds(self, lowest: int, highest: int) -> bool:
+        """Whether the integers of this range fit. A floating dtype takes them all, and rounds."""
+        if self.is_floating_point or self is int64:
+            return True
+        limit = 1 << self._digits
+        return (-limit if self._kind == "i" else 0) <= lowest and highest < limit
 
     def __repr__(self) -> str:
         return f"ebbgrad.{self.name}"
@@ -23,29 +39,29 @@ class dtype:
         return "bool_" if self.name == "bool" else self.name
 
 
-float32 = dtype("float32", 4)
-float64 = dtype("float64", 8)
-int64 = dtype("int64", 8)
-int32 = dtype("int32", 4)
-uint8 = dtype("uint8", 1)
-bool_ = dtype("bool", 1)
-float16 = dtype("float16", 2)
-bfloat16 = dtype("bfloat16", 2)
-
 # In the order of ebb_dtype.
-DTYPES = (float32, float64, int64, int32, uint8, bool_, float16, bfloat16)
+DTYPES = {row[0]: dtype(*row) for row in list_dtypes()}
+
+# The ones that this package's own code names. Pickles find any other through __getattr__.
+float32, float64, float16, bfloat16 = map(DTYPES.__getitem__, ("float32", "float64", "float16", "bfloat16"))
+int64, int32, uint8, bool_ = map(DTYPES.__getitem__, ("int64", "int32", "uint8", "bool"))
+
+
+def __getattr__(name: str) -> dtype:
+    if name not in DTYPES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return DTYPES[name]
 
 
 class finfo:
     """The limits of a floating dtype."""
 
     def __init__(self, type: dtype = float32) -> None:
-        layouts = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, 1023)}
-        if type not in layouts:
+        if not isinstance(type, dtype) or not type.is_floating_point:
             raise TypeError(f"finfo() takes a floating dtype, not {type}")
-        digits, exponent = layouts[type]
+        exponent = 2 ** (type._exponent_bits - 1) - 1
         self.bits = 8 * type.itemsize
-        self.eps = 2.0**-digits
+        self.eps = 2.0 ** (1 - type._digits)
         self.max = (2 - self.eps) * 2.0**exponent
         self.min = -self.max
         self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)

@@ -5,7 +5,6 @@
 
 #include "ops/kernels/loops/map.h"
 #include "runtime/dtype.h"
-#include "runtime/half.h"
 
 static void copy_same(const struct chunk *chunk)
 {
@@ -15,56 +14,41 @@ static void copy_same(const struct chunk *chunk)
                (size_t)chunk->count * ebb_dtype_size(dtypes[0]));
 }
 
-#define CONVERT_LOOP(to_type, expression)               \
-    for (int64_t index = 0; index < count; index++)     \
-        ((to_type *)to)[index] = (to_type)(expression); \
-    break
+/* A converter is a switch with a loop for each destination dtype, so the table is expanded within
+ * its own expansion. The preprocessor allows that only if the inner one waits for a second scan. */
+#define NOTHING()
+#define TABLE_NAME() EBB_FOR_EACH_DTYPE
+#define INNER_TABLE TABLE_NAME NOTHING()()
+#define SCAN_AGAIN(...) __VA_ARGS__
 
-/* `value` reads element `index` of `from`; `whole` is that value rounded to an integer. */
-#define CONVERTER(name, from_type, value, whole)                        \
-    static void name(const struct chunk *chunk)                         \
-    {                                                                   \
-        void *to = chunk->operands[0];                                  \
-        const from_type *from = chunk->operands[1];                     \
-        int64_t count = chunk->count;                                   \
-        switch (*(const ebb_dtype *)chunk->parameters) {                \
-        case EBB_FLOAT32:                                               \
-            CONVERT_LOOP(float, value);                                 \
-        case EBB_FLOAT64:                                               \
-            CONVERT_LOOP(double, value);                                \
-        case EBB_INT64:                                                 \
-            CONVERT_LOOP(int64_t, whole);                               \
-        case EBB_INT32:                                                 \
-            CONVERT_LOOP(int32_t, whole);                               \
-        case EBB_UINT8:                                                 \
-            CONVERT_LOOP(uint8_t, whole);                               \
-        case EBB_BOOL:                                                  \
-            CONVERT_LOOP(uint8_t, (value) != 0);                        \
-        case EBB_FLOAT16:                                               \
-            CONVERT_LOOP(uint16_t, narrow_to_float16((float)(value)));  \
-        case EBB_BFLOAT16:                                              \
-            CONVERT_LOOP(uint16_t, narrow_to_bfloat16((float)(value))); \
-        }                                                               \
+#define CONVERT_LOOP(constant, name, kind, class, type, ...)                       \
+    case constant:                                                                 \
+        for (int64_t index = 0; index < count; index++)                            \
+            ((type *)to)[index] = ENCODE_##class(name, type, decode(from[index])); \
+        break;
+
+#define CONVERTER(constant, name, kind, class, type, ...)                               \
+    static inline __typeof__(DECODE_##class(name, (type)0)) decode_##name(type element) \
+    {                                                                                   \
+        return DECODE_##class(name, element);                                           \
+    }                                                                                   \
+    static void from_##name(const struct chunk *chunk)                                  \
+    {                                                                                   \
+        __typeof__(decode_##name) *const decode = decode_##name;                        \
+        void *to = chunk->operands[0];                                                  \
+        const type *from = chunk->operands[1];                                          \
+        int64_t count = chunk->count;                                                   \
+        switch (*(const ebb_dtype *)chunk->parameters) {                                \
+            INNER_TABLE(CONVERT_LOOP)                                                   \
+        }                                                                               \
     }
 
-CONVERTER(from_float32, float, from[index], truncate_real(from[index]))
-CONVERTER(from_float64, double, from[index], truncate_real(from[index]))
-CONVERTER(from_int64, int64_t, from[index], from[index])
-CONVERTER(from_int32, int32_t, from[index], from[index])
-CONVERTER(from_uint8, uint8_t, from[index], from[index])
-CONVERTER(from_bool, uint8_t, from[index] != 0, from[index] != 0)
-CONVERTER(from_float16, uint16_t, widen_float16(from[index]),
-          truncate_real(widen_float16(from[index])))
-CONVERTER(from_bfloat16, uint16_t, widen_bfloat16(from[index]),
-          truncate_real(widen_bfloat16(from[index])))
+SCAN_AGAIN(EBB_FOR_EACH_DTYPE(CONVERTER))
 
 void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_array *source)
 {
-    static map_kernel *const converters[DTYPE_COUNT] = {
-        [EBB_FLOAT32] = from_float32, [EBB_FLOAT64] = from_float64,   [EBB_INT64] = from_int64,
-        [EBB_INT32] = from_int32,     [EBB_UINT8] = from_uint8,       [EBB_BOOL] = from_bool,
-        [EBB_FLOAT16] = from_float16, [EBB_BFLOAT16] = from_bfloat16,
-    };
+#define CONVERTER_NAME(constant, name, ...) from_##name,
+    static map_kernel *const converters[] = { EBB_FOR_EACH_DTYPE(CONVERTER_NAME) };
     ebbi_map(machine, &(struct map){
                           .kernel = destination->dtype == source->dtype ? copy_same
                                                                         : converters[source->dtype],

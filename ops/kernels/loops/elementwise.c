@@ -76,21 +76,21 @@ static void always(const struct chunk *chunk)
 
 #define FACTOR ((uint64_t)truncate_real(*(const double *)chunk->parameters))
 
-#define INTEGER_KERNELS(name, type, unsigned_type)                                                 \
+#define INTEGER_KERNELS(name, type)                                                                \
     WHOLE_KERNELS(name, type)                                                                      \
-    LOOP_KERNEL(name##_add, type, unsigned_type, 2, x + y)                                         \
-    LOOP_KERNEL(name##_add_scaled, type, unsigned_type, 2, x + FACTOR * y)                         \
-    LOOP_KERNEL(name##_sub, type, unsigned_type, 2, x - y)                                         \
-    LOOP_KERNEL(name##_mul, type, unsigned_type, 2, (x * y))                                       \
+    LOOP_KERNEL(name##_add, type, type, 2, (uint64_t)x + (uint64_t)y)                              \
+    LOOP_KERNEL(name##_add_scaled, type, type, 2, (uint64_t)x + FACTOR * (uint64_t)y)              \
+    LOOP_KERNEL(name##_sub, type, type, 2, (uint64_t)x - (uint64_t)y)                              \
+    LOOP_KERNEL(name##_mul, type, type, 2, (uint64_t)x *(uint64_t)y)                               \
     LOOP_KERNEL(name##_pow, type, type, 2, power(x, y))                                            \
     LOOP_KERNEL(name##_floor_divide, type, type, 2, divide_down(x, y))                             \
     LOOP_KERNEL(name##_trunc_divide, type, type, 2, divide_toward_zero(x, y))                      \
     LOOP_KERNEL(name##_remainder, type, type, 2, modulo(x, y))                                     \
-    LOOP_KERNEL(name##_neg, type, unsigned_type, 1, 0 - x)                                         \
+    LOOP_KERNEL(name##_neg, type, type, 1, 0 - (uint64_t)x)                                        \
     LOOP_KERNEL(name##_abs, type, type, 1, (uint64_t)sign_of(x) * (uint64_t)x)                     \
     LOOP_KERNEL(name##_sign, type, type, 1, sign_of(x))                                            \
     LOOP_KERNEL(name##_relu, type, type, 1, x > 0 ? x : 0)                                         \
-    LOOP_KERNEL(name##_not, type, unsigned_type, 1, ~x)                                            \
+    LOOP_KERNEL(name##_not, type, type, 1, ~(uint64_t)x)                                           \
     static void name##_clamp(const struct chunk *chunk)                                            \
     {                                                                                              \
         const type *x = chunk->operands[1], *low = chunk->operands[2], *high = chunk->operands[3]; \
@@ -119,9 +119,9 @@ static void always(const struct chunk *chunk)
         .clamp = name##_clamp,                                                                     \
     }
 
-INTEGER_KERNELS(int64, int64_t, uint64_t);
-INTEGER_KERNELS(int32, int32_t, uint32_t);
-INTEGER_KERNELS(uint8, uint8_t, uint8_t);
+#define KERNELS_OF_DTYPE(constant, name, kind, class, type, ...) \
+    IF_INTEGER_##class(INTEGER_KERNELS(name, type);)
+EBB_FOR_EACH_DTYPE(KERNELS_OF_DTYPE)
 
 WHOLE_KERNELS(flag, uint8_t)
 LOOP_KERNEL(flag_not, uint8_t, uint8_t, 1, !x)
@@ -133,18 +133,11 @@ static const struct elementwise_kernels bool_kernels = {
 
 const struct elementwise_kernels *ebbi_elementwise_kernels(struct machine machine, ebb_dtype dtype)
 {
-    switch (dtype) {
-    case EBB_INT64:
-        return &int64_kernels;
-    case EBB_INT32:
-        return &int32_kernels;
-    case EBB_UINT8:
-        return &uint8_kernels;
-    case EBB_BOOL:
-        return &bool_kernels;
-    default:
-        return KERNELS(elementwise, machine, dtype);
-    }
+#define ENTRY(constant, name, kind, class, ...) IF_INTEGER_##class([constant] = &name##_kernels, )
+    static const struct elementwise_kernels *const of_integers[DTYPE_COUNT] = {
+        EBB_FOR_EACH_DTYPE(ENTRY)[EBB_BOOL] = &bool_kernels
+    };
+    return of_integers[dtype] ? of_integers[dtype] : KERNELS(elementwise, machine, dtype);
 }
 
 void ebbi_add_to(struct machine machine, const ebb_array *total, const ebb_array *term)

@@ -4,7 +4,7 @@
 
 #include "ops/kernels/loops/elementwise.h"
 
-enum { PICKED, WHOLE, PLACES };
+enum { GATHERED, WHOLE, INDICES };
 
 struct plan {
     const struct indexed *indexed;
@@ -16,23 +16,24 @@ struct plan {
 
 /* Some elements along the innermost dimension of a walk. */
 struct run {
-    char *picked, *whole;
-    const int64_t *places;
-    int64_t picked_stride, whole_stride, places_stride, place_stride, count;
+    char *gathered, *whole;
+    const int64_t *indices;
+    int64_t gathered_stride, whole_stride, indices_stride, index_stride, count;
 };
 
-#define FOR_RUN(type, statement)                                                \
-    for (int64_t index = 0; index < run.count; index++) {                       \
-        type *picked = (type *)run.picked + index * run.picked_stride;          \
-        type *whole = (type *)run.whole + index * run.whole_stride +            \
-                      run.places[index * run.places_stride] * run.place_stride; \
-        statement;                                                              \
-    }                                                                           \
+#define FOR_RUN(type, statement)                                                  \
+    for (int64_t index = 0; index < run.count; index++) {                         \
+        type *gathered = (type *)run.gathered + index * run.gathered_stride;      \
+        type *whole = (type *)run.whole + index * run.whole_stride +              \
+                      run.indices[index * run.indices_stride] * run.index_stride; \
+        statement;                                                                \
+    }                                                                             \
     break
 
-#define COPY_RUN(type) FOR_RUN(type, *(picking ? picked : whole) = *(picking ? whole : picked))
+#define COPY_RUN(type) \
+    FOR_RUN(type, *(gathering ? gathered : whole) = *(gathering ? whole : gathered))
 
-static void copy_run(struct run run, size_t item_bytes, bool picking)
+static void copy_run(struct run run, size_t item_bytes, bool gathering)
 {
     switch (item_bytes) {
     case 8:
@@ -46,20 +47,29 @@ static void copy_run(struct run run, size_t item_bytes, bool picking)
     }
 }
 
-static void add_run(struct run run, ebb_dtype dtype)
+static void add_real_run(struct run run, ebb_dtype dtype)
 {
     switch (dtype) {
-    case EBB_FLOAT32:
-        FOR_RUN(float, *whole += *picked);
     case EBB_FLOAT64:
-        FOR_RUN(double, *whole += *picked);
-    case EBB_INT64:
-        FOR_RUN(uint64_t, *whole += *picked);
-    case EBB_INT32:
-        FOR_RUN(uint32_t, *whole += *picked);
+        FOR_RUN(double, *whole += *gathered);
+    default:
+        FOR_RUN(float, *whole += *gathered);
+    }
+}
+
+/* Integers of one size wrap around alike, signed or not. */
+static void add_integer_run(struct run run, ebb_dtype dtype)
+{
+    switch (item_size(dtype)) {
+    case 8:
+        FOR_RUN(uint64_t, *whole += *gathered);
+    case 4:
+        FOR_RUN(uint32_t, *whole += *gathered);
+    case 2:
+        FOR_RUN(uint16_t, *whole = (uint16_t)(*whole + *gathered));
     default:
         FOR_RUN(uint8_t,
-                *whole = (uint8_t)(dtype == EBB_BOOL ? *whole || *picked : *whole + *picked));
+                *whole = (uint8_t)(dtype == EBB_BOOL ? *whole || *gathered : *whole + *gathered));
     }
 }
 
@@ -67,39 +77,41 @@ static void move_run(const struct plan *plan, const struct walk *inner, int64_t 
                      int64_t along, int64_t count)
 {
     const struct indexed *indexed = plan->indexed;
-    int64_t offsets[PLACES + 1];
-    for (int operand = PICKED; operand <= PLACES; operand++)
+    int64_t offsets[INDICES + 1];
+    for (int operand = GATHERED; operand <= INDICES; operand++)
         offsets[operand] =
             walk_offset(&plan->apart, operand, apart) + walk_offset(&plan->along, operand, along);
     struct run run = {
-        element_at(&indexed->picked, offsets[PICKED]),
+        element_at(&indexed->gathered, offsets[GATHERED]),
         element_at(&indexed->whole, offsets[WHOLE]),
-        (const int64_t *)indexed->places.data + offsets[PLACES],
-        inner->strides[PICKED][0],
+        (const int64_t *)indexed->indices.data + offsets[INDICES],
+        inner->strides[GATHERED][0],
         inner->strides[WHOLE][0],
-        inner->strides[PLACES][0],
-        indexed->place_stride,
+        inner->strides[INDICES][0],
+        indexed->index_stride,
         count,
     };
-    size_t item_bytes = ebb_dtype_size(indexed->picked.dtype);
-    bool dense = run.places_stride == 0 && run.picked_stride == 1 && run.whole_stride == 1;
-    char *first = run.whole + *run.places * run.place_stride * (int64_t)item_bytes;
-    if (dense && plan->movement == MOVE_ADD)
-        plan->add(&(struct chunk){{first, first, run.picked}, count});
-    else if (dense && plan->movement == MOVE_PICK)
-        memcpy(run.picked, first, (size_t)count * item_bytes);
-    else if (plan->movement == MOVE_ADD)
-        add_run(run, indexed->picked.dtype);
+    size_t item_bytes = ebb_dtype_size(indexed->gathered.dtype);
+    bool dense = run.indices_stride == 0 && run.gathered_stride == 1 && run.whole_stride == 1;
+    char *first = run.whole + *run.indices * run.index_stride * (int64_t)item_bytes;
+    if (dense && plan->movement == MOVE_SCATTER_ADD)
+        plan->add(&(struct chunk){{first, first, run.gathered}, count});
+    else if (dense && plan->movement == MOVE_GATHER)
+        memcpy(run.gathered, first, (size_t)count * item_bytes);
+    else if (plan->movement == MOVE_SCATTER_ADD)
+        (is_floating(indexed->gathered.dtype) ? add_real_run
+                                              : add_integer_run)(run, indexed->gathered.dtype);
     else
-        copy_run(run, item_bytes, plan->movement == MOVE_PICK);
+        copy_run(run, item_bytes, plan->movement == MOVE_GATHER);
 }
 
 static void move_range(void *job, int64_t begin, int64_t end, int part)
 {
     const struct plan *plan = job;
     const struct walk *apart = &plan->apart, *along = &plan->along;
-    bool along_is_inner = along->count > 1 && (apart->count == 1 || along->strides[PICKED][0] <
-                                                                        apart->strides[PICKED][0]);
+    bool along_is_inner =
+        along->count > 1 &&
+        (apart->count == 1 || along->strides[GATHERED][0] < apart->strides[GATHERED][0]);
     while (begin < end) {
         int64_t width =
             along_is_inner ? 1 : minimum(end - begin, apart->sizes[0] - begin % apart->sizes[0]);
@@ -113,15 +125,15 @@ static void move_range(void *job, int64_t begin, int64_t end, int part)
 void ebbi_move_indexed(struct machine machine, const struct indexed *indexed,
                        enum movement movement)
 {
-    if (element_count(&indexed->picked.shape) == 0)
+    if (element_count(&indexed->gathered.shape) == 0)
         return;
     struct plan plan = {.indexed = indexed, .movement = movement};
-    if (movement == MOVE_ADD)
-        plan.add = ebbi_elementwise_kernels(machine, indexed->picked.dtype)->add;
-    const ebb_array *operands[] = {&indexed->picked, &indexed->whole, &indexed->places};
-    unsigned along = movement == MOVE_PICK ? 0 : indexed->dims;
-    ebbi_plan_walk(&plan.apart, operands, PLACES + 1, along);
-    ebbi_plan_walk(&plan.along, operands, PLACES + 1, ~along);
+    if (movement == MOVE_SCATTER_ADD)
+        plan.add = ebbi_elementwise_kernels(machine, indexed->gathered.dtype)->add;
+    const ebb_array *operands[] = {&indexed->gathered, &indexed->whole, &indexed->indices};
+    unsigned along = movement == MOVE_GATHER ? 0 : indexed->dims;
+    ebbi_plan_walk(&plan.apart, operands, INDICES + 1, along);
+    ebbi_plan_walk(&plan.along, operands, INDICES + 1, ~along);
     /* Narrower shares than a cache line would make the threads fight over it. */
     int64_t grain = maximum(divide_up(CHEAP_GRAIN, plan.along.count), EBB_ALIGNMENT);
     ebbi_parallel_for(machine.pool, plan.apart.count, grain, move_range, &plan);

@@ -17,8 +17,8 @@
         }                                                                         \
     }
 
-/* The place of a row's first element that no later one `beats`. The first NaN wins. */
-#define PLACE_KERNEL(name, type, beats)                                                 \
+/* The position of a row's first element that no later one `beats`. The first NaN wins. */
+#define ARG_KERNEL(name, type, beats)                                                   \
     static void name(const struct chunk *row)                                           \
     {                                                                                   \
         const type *x = row->operands[1];                                               \
@@ -29,13 +29,13 @@
         *(int64_t *)row->operands[0] = best;                                            \
     }
 
-#define RUNNING_SUM_KERNEL(name, result_type, type, total_type, place)        \
+#define RUNNING_SUM_KERNEL(name, result_type, type, total_type, position)     \
     static void name(const struct chunk *row)                                 \
     {                                                                         \
         total_type total = 0;                                                 \
         for (int64_t index = 0, count = row->count; index < count; index++) { \
-            total += (total_type)((const type *)row->operands[1])[place];     \
-            ((result_type *)row->operands[0])[place] = (result_type)total;    \
+            total += (total_type)((const type *)row->operands[1])[position];  \
+            ((result_type *)row->operands[0])[position] = (result_type)total; \
         }                                                                     \
     }
 
@@ -46,8 +46,8 @@
     LOOP_KERNEL(name##_le, uint8_t, type, 2, x <= y) \
     LOOP_KERNEL(name##_gt, uint8_t, type, 2, x > y)  \
     LOOP_KERNEL(name##_ge, uint8_t, type, 2, x >= y) \
-    PLACE_KERNEL(name##_argmax, type, >)             \
-    PLACE_KERNEL(name##_argmin, type, <)
+    ARG_KERNEL(name##_argmax, type, >)               \
+    ARG_KERNEL(name##_argmin, type, <)
 
 #define ORDER_ENTRIES(name)                                                              \
     .eq = name##_eq, .ne = name##_ne, .lt = name##_lt, .le = name##_le, .gt = name##_gt, \

@@ -11,7 +11,7 @@
 /* An element, as a key whose order as an integer is the wanted one. */
 struct entry {
     uint64_t key;
-    int64_t place;
+    int64_t position;
 };
 
 static uint64_t key_of_real(double value)
@@ -24,7 +24,7 @@ static uint64_t key_of_real(double value)
 
 static bool precedes(struct entry a, struct entry b)
 {
-    return a.key < b.key || (a.key == b.key && a.place < b.place);
+    return a.key < b.key || (a.key == b.key && a.position < b.position);
 }
 
 /* Merge sort, between two arrays. Returns the one that the result is in. */
@@ -47,53 +47,53 @@ static struct entry *sort(struct entry *from, struct entry *to, int64_t count)
 }
 
 /* In a heap whose top is its last entry in order. */
-static void sink(struct entry *heap, int64_t count, int64_t place, struct entry entry)
+static void sink(struct entry *heap, int64_t count, int64_t position, struct entry entry)
 {
-    for (int64_t child = 2 * place + 1; child < count; child = 2 * place + 1) {
+    for (int64_t child = 2 * position + 1; child < count; child = 2 * position + 1) {
         child += child + 1 < count && precedes(heap[child], heap[child + 1]);
         if (!precedes(entry, heap[child]))
             break;
-        heap[place] = heap[child];
-        place = child;
+        heap[position] = heap[child];
+        position = child;
     }
-    heap[place] = entry;
+    heap[position] = entry;
 }
 
-static void give_first_places(const struct chunk *row, int64_t wanted)
+static void give_first_indices(const struct chunk *row, int64_t wanted)
 {
     struct entry *entries = row->workspace;
     int64_t count = row->count;
     if (wanted < count / 4) {
-        for (int64_t place = wanted / 2; place-- > 0;)
-            sink(entries, wanted, place, entries[place]);
-        for (int64_t place = wanted; place < count; place++)
-            if (precedes(entries[place], entries[0]))
-                sink(entries, wanted, 0, entries[place]);
+        for (int64_t position = wanted / 2; position-- > 0;)
+            sink(entries, wanted, position, entries[position]);
+        for (int64_t position = wanted; position < count; position++)
+            if (precedes(entries[position], entries[0]))
+                sink(entries, wanted, 0, entries[position]);
         count = wanted;
     }
     entries = sort(entries, entries + count, count);
-    for (int64_t place = 0; place < wanted; place++)
-        ((int64_t *)row->operands[0])[place] = entries[place].place;
+    for (int64_t position = 0; position < wanted; position++)
+        ((int64_t *)row->operands[0])[position] = entries[position].position;
 }
 
-static const void *element_of(const struct chunk *row, int64_t place)
+static const void *element_of(const struct chunk *row, int64_t position)
 {
     const struct ordering *ordering = row->parameters;
-    return (const char *)row->operands[1] + (size_t)place * ebb_dtype_size(ordering->dtype);
+    return (const char *)row->operands[1] + (size_t)position * ebb_dtype_size(ordering->dtype);
 }
 
 void ebbi_order_row(const struct chunk *row)
 {
     const struct ordering *ordering = row->parameters;
     bool floating = ebb_dtype_is_floating(ordering->dtype);
-    for (int64_t place = 0; place < row->count; place++) {
-        const void *element = element_of(row, place);
+    for (int64_t position = 0; position < row->count; position++) {
+        const void *element = element_of(row, position);
         uint64_t key = floating ? key_of_real(ebbi_load_real(element, ordering->dtype))
                                 : (uint64_t)ebbi_load_integer(element, ordering->dtype) ^ SIGN_BIT;
-        ((struct entry *)row->workspace)[place] =
-            (struct entry){ordering->descending ? ~key : key, place};
+        ((struct entry *)row->workspace)[position] =
+            (struct entry){ordering->descending ? ~key : key, position};
     }
-    give_first_places(row, ordering->wanted);
+    give_first_indices(row, ordering->wanted);
 }
 
 /* In (0, 1). */
@@ -108,8 +108,8 @@ void ebbi_draw_row(const struct chunk *row)
 {
     const struct ordering *ordering = row->parameters;
     double *bounds = row->workspace, total = 0;
-    for (int64_t place = 0; place < row->count; place++)
-        bounds[place] = total += ebbi_load_real(element_of(row, place), ordering->dtype);
+    for (int64_t position = 0; position < row->count; position++)
+        bounds[position] = total += ebbi_load_real(element_of(row, position), ordering->dtype);
     for (int64_t draw = 0; draw < ordering->wanted; draw++) {
         double point = total * uniform(ordering->key, row->position * ordering->wanted + draw);
         int64_t low = 0, high = row->count - 1;
@@ -124,14 +124,15 @@ void ebbi_draw_row(const struct chunk *row)
     }
 }
 
-/* Each place waits for an exponential time at its own rate, and the first to come are drawn. */
+/* Each position waits for an exponential time at its own rate, and the first to come are drawn. */
 void ebbi_draw_distinct_row(const struct chunk *row)
 {
     const struct ordering *ordering = row->parameters;
-    for (int64_t place = 0; place < row->count; place++) {
-        double rate = ebbi_load_real(element_of(row, place), ordering->dtype);
-        double wait = -log(uniform(ordering->key, row->position * row->count + place));
-        ((struct entry *)row->workspace)[place] = (struct entry){~key_of_real(rate / wait), place};
+    for (int64_t position = 0; position < row->count; position++) {
+        double rate = ebbi_load_real(element_of(row, position), ordering->dtype);
+        double wait = -log(uniform(ordering->key, row->position * row->count + position));
+        ((struct entry *)row->workspace)[position] =
+            (struct entry){~key_of_real(rate / wait), position};
     }
-    give_first_places(row, ordering->wanted);
+    give_first_indices(row, ordering->wanted);
 }

@@ -1,4 +1,4 @@
-/* Kernels for ebbi_map_rows that put a row in order. Their result is int64 places. */
+/* Kernels for ebbi_map_rows that put a row in order. Their result is int64 indices. */
 #ifndef OPS_KERNELS_LOOPS_ORDER_H
 #define OPS_KERNELS_LOOPS_ORDER_H
 
@@ -6,7 +6,7 @@
 
 struct ordering {
     ebb_dtype dtype;
-    int64_t wanted; /* how many places the result has */
+    int64_t wanted; /* how many indices the result has */
     bool descending;
     ebb_random_key key; /* for drawing */
 };
@@ -14,10 +14,10 @@ struct ordering {
 /* The workspace that each of these needs, in doubles per element of a row. */
 enum { ORDER_WORKSPACE = 4 };
 
-/* The places of the first elements in order. It is stable, and NaN is the greatest. */
+/* The indices of the first elements in order. It is stable, and NaN is the greatest. */
 map_kernel ebbi_order_row;
 
-/* Places drawn in proportion to the row's elements, with replacement and without. */
+/* Indices drawn in proportion to the row's elements, with replacement and without. */
 map_kernel ebbi_draw_row, ebbi_draw_distinct_row;
 
 #endif

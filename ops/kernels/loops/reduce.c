@@ -42,9 +42,9 @@ enum { TILE_COLUMNS = 1024 };
         [REDUCE_LEAST] = {name##_least_run, name##_least_columns},                    \
     }}
 
-INTEGER_REDUCERS(int64, int64_t, element);
-INTEGER_REDUCERS(int32, int32_t, element);
-INTEGER_REDUCERS(uint8, uint8_t, element);
+#define REDUCERS_OF_DTYPE(constant, name, kind, class, type, ...) \
+    IF_INTEGER_##class(INTEGER_REDUCERS(name, type, element);)
+EBB_FOR_EACH_DTYPE(REDUCERS_OF_DTYPE)
 INTEGER_REDUCERS(boolean, uint8_t, element != 0);
 
 /* A tile is one result, or a few neighbours when those are closer in memory than the terms are. */
@@ -65,11 +65,9 @@ struct tile {
 
 static const struct reduce_kernels *kernels_for(struct machine machine, ebb_dtype dtype)
 {
+#define ENTRY(constant, name, kind, class, ...) IF_INTEGER_##class([constant] = &name##_reducers, )
     static const struct reduce_kernels *const of_integers[DTYPE_COUNT] = {
-        [EBB_INT64] = &int64_reducers,
-        [EBB_INT32] = &int32_reducers,
-        [EBB_UINT8] = &uint8_reducers,
-        [EBB_BOOL] = &boolean_reducers,
+        EBB_FOR_EACH_DTYPE(ENTRY)[EBB_BOOL] = &boolean_reducers
     };
     return of_integers[dtype] ? of_integers[dtype] : KERNELS(reduce, machine, dtype);
 }

@@ -15,10 +15,10 @@ static int order_dimensions(const ebb_array *lead, unsigned skipped, int *order)
     for (int dim = lead->shape.rank - 1; dim >= 0; dim--) {
         if (lead->shape.sizes[dim] == 1 || (skipped >> dim & 1))
             continue;
-        int place = count++;
-        for (; place > 0 && lead->strides[order[place - 1]] > lead->strides[dim]; place--)
-            order[place] = order[place - 1];
-        order[place] = dim;
+        int position = count++;
+        for (; position > 0 && lead->strides[order[position - 1]] > lead->strides[dim]; position--)
+            order[position] = order[position - 1];
+        order[position] = dim;
     }
     return count;
 }
@@ -31,8 +31,8 @@ void ebbi_plan_walk(struct walk *walk, const ebb_array *const *operands, int ope
     int dim_count = order_dimensions(operands[0], skipped, order);
     walk->rank = 0;
     walk->count = 1;
-    for (int place = 0; place < dim_count; place++) {
-        int dim = order[place], last = walk->rank - 1;
+    for (int position = 0; position < dim_count; position++) {
+        int dim = order[position], last = walk->rank - 1;
         bool continues = last >= 0;
         for (int operand = 0; operand < operand_count; operand++) {
             int64_t *strides = walk->strides[operand];
