@@ -1,12 +1,14 @@
-/* Every built-in op. A line here makes its descriptor, ebbi_op_NAME, known to the other ops, and
- * puts it before the bindings and the tests. */
+/* The op registry: every built-in op. A line here makes a descriptor, ebbi_op_NAME, known to the
+ * other ops, the hosts and the tests. An op that is declared with COMPOSITE_OP needs no line. */
 #ifndef OPS_REGISTRY_H
 #define OPS_REGISTRY_H
 
 #include "ebbgrad/op.h"
+#include "ops/composite_list.h"
 
 /* clang-format off */
 #define FOR_EACH_OP(OP) \
+    FOR_EACH_COMPOSITE_OP(OP) \
     OP(abs) \
     OP(adam_update) \
     OP(adaptive_avg_pool1d) \
@@ -138,6 +140,7 @@
     OP(move_statistics) \
     OP(mse_loss) \
     OP(mul) \
+    OP(multi_head_attention_with_weights) \
     OP(multinomial) \
     OP(narrow) \
     OP(ne) \

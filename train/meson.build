@@ -1,7 +1,6 @@
 train_sources = files(
   'gradcheck.c',
   'data/batches.c',
-  'data/pad_sequence.c',
   'distributed/buckets.c',
   'distributed/collectives.c',
   'distributed/parallel.c',

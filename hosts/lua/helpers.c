@@ -47,18 +47,6 @@ static int allclose(lua_State *lua)
     return 1;
 }
 
-static int pad_sequence(lua_State *lua)
-{
-    begin(lua);
-    bool batch_first = false;
-    READ_OPTIONS(3, {"batch_first", OPTION_FLAG, &batch_first});
-    double padding = read_real(lua, 2, "the padding");
-    ebb_tensors sequences = check_tensor_list(lua, 1);
-    luaL_argcheck(lua, sequences.count > 0, 1, "the list is empty");
-    ebb_lua_push(lua, ebb_pad_sequence(sequences, batch_first, padding));
-    return 1;
-}
-
 static int draw_with_two(lua_State *lua, ebb_status (*draw)(ebb_tensor, double, double))
 {
     begin(lua);
@@ -130,7 +118,6 @@ void open_helpers(lua_State *lua)
     lua_pop(lua, 1);
     add_tensor_methods(
         lua, (const luaL_Reg[]){{"fill_", fill}, {"zero_", zero}, {"allclose", allclose}, {0}});
-    luaL_setfuncs(
-        lua, (const luaL_Reg[]){{"allclose", allclose}, {"pad_sequence", pad_sequence}, {0}}, 0);
+    luaL_setfuncs(lua, (const luaL_Reg[]){{"allclose", allclose}, {0}}, 0);
     open_init(lua);
 }

@@ -8,6 +8,9 @@
 
 #include "error.h"
 
+/* Of a weight [out, in, ...]: the inputs that one output sees, the reverse, or their mean. */
+typedef enum ebb_fan { EBB_FAN_IN, EBB_FAN_OUT, EBB_FAN_AVERAGE } ebb_fan;
+
 /* It takes integers too. */
 EBB_API ebb_status ebb_init_constant(ebb_tensor x, double value);
 

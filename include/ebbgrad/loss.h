@@ -44,6 +44,8 @@ EBB_API ebb_tensor ebb_nll_loss_with(ebb_tensor x, ebb_tensor target, ebb_nll_lo
 
 typedef struct ebb_loss_options {
     ebb_reduction reduction;
+    ebb_tensor
+        weight; /* of each loss, in the shape of `x`; consumed. A mean divides by their sum */
 } ebb_loss_options;
 
 /* The difference of `x` and `target`, squared or absolute. They broadcast, with a warning if that
@@ -56,6 +58,7 @@ EBB_API ebb_tensor ebb_l1_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_op
 typedef struct ebb_huber_loss_options {
     ebb_reduction reduction;
     ebb_optional_real delta; /* 1 unless given; it must be positive */
+    ebb_tensor weight;       /* as above, but a mean divides by the count */
 } ebb_huber_loss_options;
 
 /* Likewise: half its square up to `delta`, and growing in a line from there. */

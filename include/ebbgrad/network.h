@@ -64,4 +64,11 @@ EBB_API ebb_tensor ebb_scaled_dot_product_attention(ebb_tensor query, ebb_tensor
                                                     ebb_tensor value,
                                                     ebb_attention_options options);
 
+/* As ebb_multi_head_attention. It also gives `weights`, unless that is NULL, the attention weights
+ * [..., heads, queries, keys], which the other never holds. */
+EBB_API ebb_tensor ebb_multi_head_attention_with_weights(
+    ebb_tensor query, ebb_tensor key, ebb_tensor value, ebb_tensor in_proj_weight,
+    ebb_tensor in_proj_bias, ebb_tensor allowed, ebb_tensor key_padding_mask, int64_t num_heads,
+    double dropout_p, bool batch_first, ebb_tensor *weights);
+
 #endif

@@ -113,27 +113,3 @@ BINARY_FORMS(logical_and)
 BINARY_FORMS(logical_or)
 BINARY_FORMS(logical_xor)
 UNARY_FORMS(logical_not)
-
-bool ebb_allclose(ebb_tensor x, ebb_tensor y, double relative, double absolute)
-{
-    ebb_context *context = ebb_context_of(x);
-    if (!(relative >= 0 && absolute >= 0))
-        ebb_fail(context, EBB_ERROR_ARGUMENT, "allclose", NULL,
-                 "the tolerances, %g and %g, must be at least 0", relative, absolute);
-    bool recording = ebb_set_grad_enabled(context, false);
-    ebb_scope scope = ebb_scope_begin(context);
-    ebb_tensor own = ebb_borrow(ebb_cast(ebb_borrow(x), EBB_FLOAT64));
-    ebb_tensor other = ebb_borrow(ebb_cast(ebb_borrow(y), EBB_FLOAT64));
-    ebb_tensor gap = ebb_borrow(ebb_abs(ebb_sub(own, other)));
-    ebb_tensor room = ebb_add_scalar(ebb_mul_scalar(ebb_abs(other), relative), absolute);
-    ebb_tensor near = ebb_logical_and(ebb_isfinite(gap), ebb_le(gap, room));
-    /* float64 cannot tell all int64 apart. */
-    ebb_tensor equal = ebb_eq(ebb_borrow(x), ebb_borrow(y));
-    bool close =
-        ebb_item_integer(ebb_all(relative || absolute ? ebb_logical_or(near, equal) : equal));
-    ebb_scope_end(scope);
-    ebb_set_grad_enabled(context, recording);
-    ebb_consume(x);
-    ebb_consume(y);
-    return close;
-}

@@ -1,4 +1,5 @@
 /* index, index_put, and nonzero, which turns their masks into indices. */
+#include "ops/common/composite.h"
 #include "ops/index/indices.h"
 
 enum { X };
@@ -122,4 +123,19 @@ ebb_tensor ebb_index_put_(ebb_tensor x, ebb_tensors indices, ebb_tensor values, 
     return ebbi_apply_joined(&ebbi_op_index_put, EBB_TENSORS(x, values), indices,
                              EBB_VALUES({.flag = accumulate}),
                              (ebb_apply_options){.in_place = true});
+}
+
+COMPOSITE_OP(masked_select, 0,
+             "The elements of x where the bool mask is true, as a vector in row-major order. The "
+             "two broadcast.",
+             TENSOR(x), TENSOR(mask))
+{
+    ebb_shape shape;
+    if (ebbi_expect_dtype(call, 1, EBB_BOOL))
+        return ebb_failed(call->context);
+    REQUIRE(ebbi_broadcast_shapes(&call->inputs[0]->shape, &call->inputs[1]->shape, &shape),
+            EBB_ERROR_SHAPE, "mask", "it is %s, which does not broadcast with %s",
+            SHAPE_TEXT(call->inputs[1]->shape), SHAPE_TEXT(call->inputs[0]->shape));
+    return ebb_index(ebb_flatten(ebb_expand(x, shape), 0, -1),
+                     EBB_TENSORS(ebb_flatten(ebb_expand(mask, shape), 0, -1)));
 }

@@ -1,7 +1,9 @@
 /* Losses of the difference of two elements. They save only that. */
 #include "ops/loss/loss.h"
 
-enum { X, TARGET };
+#include "ops/common/composite.h"
+
+enum { X, TARGET, WEIGHT };
 enum { REDUCTION, DELTA };
 
 const char *const ebbi_reductions[] = {
@@ -67,30 +69,40 @@ static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, e
     if (is_huber && !(call->attributes[DELTA].real > 0))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "delta", "%g is not positive",
                           call->attributes[DELTA].real);
+    TRY(ebbi_expect_shape(call, WEIGHT, &call->inputs[X]->shape));
     warn_of_crossed_shapes(call);
     ebb_tensor difference = ebb_sub(inputs[X], inputs[TARGET]);
     ebb_tensor losses = is_huber ? APPLY(huber, &call->attributes[DELTA], difference)
                         : call->op == &ebbi_op_l1_loss ? ebb_abs(difference)
                                                        : ebb_pow_scalar(difference, 2);
-    return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));
+    if (!call->inputs[WEIGHT])
+        return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));
+    losses = ebb_mul(losses, ebb_borrow(inputs[WEIGHT]));
+    /* PyTorch divides a weighted mean by the weights' sum, except in the Huber loss. */
+    bool by_weights = !is_huber && call->attributes[REDUCTION].integer == EBB_REDUCTION_MEAN;
+    return give_output(outputs, by_weights ? ebb_div(ebb_sum(losses), ebb_sum(inputs[WEIGHT]))
+                                           : reduce_losses(losses, call->attributes[REDUCTION]));
 }
 
-#define DIFFERENCE_OP(op, ...)                          \
-    const ebb_op ebbi_op_##op = {                       \
-        .name = #op,                                    \
-        .flags = EBB_OP_COMPOSITE,                      \
-        .inputs = {[X] = {"x"}, [TARGET] = {"target"}}, \
-        .attributes = {__VA_ARGS__},                    \
-        .compose = difference_compose,                  \
+/* Hosts take the weight after the attributes, as PyTorch does. */
+#define DIFFERENCE_OP(op, ...)                                                                  \
+    const ebb_op ebbi_op_##op = {                                                               \
+        .name = #op,                                                                            \
+        .flags = EBB_OP_COMPOSITE,                                                              \
+        .inputs = {[X] = {"x"}, [TARGET] = {"target"}, [WEIGHT] = {"weight", EBB_DISPENSABLE}}, \
+        .attributes = {{"reduction", EBB_ATTRIBUTE_CHOICE, .choices = ebbi_reductions,          \
+                        .before_input = WEIGHT},                                                \
+                       __VA_ARGS__},                                                            \
+        .compose = difference_compose,                                                          \
     };
 
-DIFFERENCE_OP(mse_loss, REDUCTION_ATTRIBUTE)
-DIFFERENCE_OP(l1_loss, REDUCTION_ATTRIBUTE)
-DIFFERENCE_OP(huber_loss, REDUCTION_ATTRIBUTE, [DELTA] = {"delta", EBB_ATTRIBUTE_REAL, {.real = 1}})
+DIFFERENCE_OP(mse_loss, {0})
+DIFFERENCE_OP(l1_loss, {0})
+DIFFERENCE_OP(huber_loss, {"delta", EBB_ATTRIBUTE_REAL, {.real = 1}, .before_input = WEIGHT})
 
 ebb_tensor ebb_mse_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
 {
-    return APPLY(mse_loss, EBB_VALUES({.integer = options.reduction}), x, target);
+    return APPLY(mse_loss, EBB_VALUES({.integer = options.reduction}), x, target, options.weight);
 }
 
 ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target)
@@ -100,7 +112,7 @@ ebb_tensor ebb_mse_loss(ebb_tensor x, ebb_tensor target)
 
 ebb_tensor ebb_l1_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
 {
-    return APPLY(l1_loss, EBB_VALUES({.integer = options.reduction}), x, target);
+    return APPLY(l1_loss, EBB_VALUES({.integer = options.reduction}), x, target, options.weight);
 }
 
 ebb_tensor ebb_l1_loss(ebb_tensor x, ebb_tensor target)
@@ -113,10 +125,22 @@ ebb_tensor ebb_huber_loss_with(ebb_tensor x, ebb_tensor target, ebb_huber_loss_o
     return APPLY(
         huber_loss,
         EBB_VALUES({.integer = options.reduction}, {.real = ebb_real_or(options.delta, 1)}), x,
-        target);
+        target, options.weight);
 }
 
 ebb_tensor ebb_huber_loss(ebb_tensor x, ebb_tensor target)
 {
     return ebb_huber_loss_with(x, target, (ebb_huber_loss_options){0});
+}
+
+COMPOSITE_OP(smooth_l1_loss, 0,
+             "The Huber loss with delta = beta, divided by beta: quadratic for a difference below "
+             "beta, and the L1 loss less beta / 2 from there on.",
+             TENSOR(x), TENSOR(target), CHOICE(reduction, ebb_reduction, ebbi_reductions),
+             REAL(beta, 1))
+{
+    REQUIRE(beta >= 0, EBB_ERROR_ARGUMENT, "beta", "%g is negative", beta);
+    const ebb_value settings[] = {{.integer = reduction}, {.real = beta}};
+    return beta ? ebb_div_scalar(APPLY(huber_loss, settings, x, target), beta)
+                : APPLY(l1_loss, settings, x, target);
 }

@@ -1,6 +1,6 @@
 /* dropout saves no mask. Its backward is the same op with the same key, which draws the same one.
  */
-#include "ops/common/common.h"
+#include "ops/common/composite.h"
 #include "ops/kernels/random.h"
 
 enum { P, TRAINING };
@@ -63,4 +63,19 @@ const ebb_op ebbi_op_dropout = {
 ebb_tensor ebb_dropout(ebb_tensor x, double p, bool training)
 {
     return ebb_apply(&ebbi_op_dropout, EBB_TENSORS(x), EBB_VALUES({.real = p}, {.flag = training}));
+}
+
+COMPOSITE_OP_AND_IN_PLACE(dropout2d, 0,
+                          "Dropout of whole channels of [n, channels, ...]: each is zeroed with "
+                          "probability p, and the rest are divided by 1 - p.",
+                          TENSOR(x), REAL(p, 0.5), FLAG(training, true))
+{
+    REQUIRE(p >= 0 && p <= 1, EBB_ERROR_ARGUMENT, "p", "%g is outside 0 to 1", p);
+    if (!training || p == 0)
+        return x;
+    ebb_shape channels = call->inputs[0]->shape;
+    for (int dim = 2; dim < channels.rank; dim++)
+        channels.sizes[dim] = 1;
+    ebb_tensor kept = ebb_dropout(ebb_ones(call->context, channels, ebb_dtype_of(x)), p, true);
+    return APPLY_AS_CALLED(mul, NULL, x, kept);
 }

@@ -2,6 +2,7 @@
  */
 #include <math.h>
 
+#include "ops/common/composite.h"
 #include "ops/reduction/reduction.h"
 
 enum { X };
@@ -71,4 +72,11 @@ ebb_tensor ebb_vector_norm(ebb_tensor x, double order, ebb_integers dims, bool k
 {
     return APPLY(vector_norm, EBB_VALUES({.real = order}, {.integers = dims}, {.flag = keepdim}),
                  x);
+}
+
+COMPOSITE_OP(normalize, KEEPS_SIZES, "x / max(the p-norm of x over dim, eps).", TENSOR(x),
+             REAL(p, 2), DIMS(dim, 1), REAL(eps, 1e-12))
+{
+    ebb_tensor norm = ebb_vector_norm(ebb_borrow(x), p, dim, true);
+    return ebb_div(x, ebb_clamp(norm, scalar_beside(norm, eps), EBB_NONE));
 }

@@ -7,6 +7,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import cases_composite  # noqa: F401
 import cases_elementwise  # noqa: F401
 import cases_network  # noqa: F401
 import cases_programs  # noqa: F401

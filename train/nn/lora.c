@@ -1,4 +1,5 @@
-/* Low-rank adaptation (Hu et al., 2021). */
+/* LoRA layers (low-rank adaptation; Hu et al., 2021): wrapping linear layers, and merging them
+ * again. The arithmetic is in ops/nn/lora.c. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -12,9 +13,9 @@ static ebb_tensor lora_forward(const ebb_module *module, ebb_tensor x)
 {
     const struct lora *lora = ebb_module_settings(module);
     ebb_tensor base = ebb_forward_child(module, "base_layer", ebb_borrow(x));
-    ebb_tensor low =
-        ebb_forward_child(module, "lora_A", ebb_dropout(x, lora->dropout, module->training));
-    return ebb_add(base, ebb_forward_child(module, "lora_B", ebb_mul_scalar(low, lora->scale)));
+    return ebb_lora(base, x, ebb_member(module, "lora_A.weight"),
+                    ebb_member(module, "lora_B.weight"), lora->scale, lora->dropout,
+                    module->training);
 }
 
 ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options)
@@ -113,9 +114,10 @@ static ebb_module *merged(const ebb_module *wrapper)
     }
     bool recording = ebb_set_grad_enabled(wrapper->context, false);
     ebb_tensor old = ebb_member(base, "weight");
-    ebb_tensor up = ebb_mul_scalar(ebb_member(wrapper, "lora_B.weight"), lora->scale);
-    ebb_tensor sum = ebb_add(ebb_matmul(up, ebb_member(wrapper, "lora_A.weight")), old);
-    ebb_tensor weight = ebb_set_parameter(layer, "weight", ebb_cast(sum, ebb_dtype_of(old)));
+    ebb_tensor weight = ebb_set_parameter(
+        layer, "weight",
+        ebb_lora_merged_weight(old, ebb_member(wrapper, "lora_A.weight"),
+                               ebb_member(wrapper, "lora_B.weight"), lora->scale));
     ebb_set_requires_grad(weight, ebb_requires_grad(old));
     ebb_set_grad_enabled(wrapper->context, recording);
     return ebbi_module_finish(layer);

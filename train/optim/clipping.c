@@ -1,4 +1,6 @@
+/* Gradient clipping, by global norm or by value. The arithmetic is in ops. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "ebbgrad/ebbgrad.h"
 
@@ -16,18 +18,18 @@ static ebb_context *check_limit(ebb_tensors parameters, const char *op, double l
     return context;
 }
 
-static double joint_norm(ebb_tensors parameters)
+/* The parameters' gradients, as borrowed temporaries in a list that the caller frees. */
+static ebb_tensor *list_gradients(ebb_context *context, ebb_tensors parameters, int *count)
 {
-    double total = 0;
-    for (int index = 0; index < parameters.count; index++) {
-        ebb_tensor gradient = ebb_grad(parameters.items[index]);
-        if (ebb_is_none(gradient))
-            continue;
-        ebb_tensor norm = ebb_vector_norm(gradient, 2, EBB_ALL_DIMS, false);
-        total += ebb_item(norm) * ebb_item(norm);
-        ebb_free(norm);
+    ebb_tensor *gradients = calloc((size_t)parameters.count, sizeof *gradients);
+    if (!gradients)
+        ebb_fail(context, EBB_ERROR_MEMORY, "clip_grad_norm", NULL, "out of memory");
+    *count = 0;
+    for (int index = 0; gradients && index < parameters.count; index++) {
+        gradients[*count] = ebb_borrow(ebb_grad(parameters.items[index]));
+        *count += !ebb_is_none(gradients[*count]);
     }
-    return sqrt(total);
+    return gradients;
 }
 
 double ebb_clip_grad_norm(ebb_tensors parameters, double max_norm)
@@ -36,12 +38,19 @@ double ebb_clip_grad_norm(ebb_tensors parameters, double max_norm)
     if (!context)
         return 0;
     bool recording = ebb_set_grad_enabled(context, false);
-    double norm = joint_norm(parameters), scale = max_norm / (norm + 1e-6); /* PyTorch's margin */
-    for (int index = 0; !(scale >= 1) && index < parameters.count; index++) {
-        ebb_tensor gradient = ebb_grad(parameters.items[index]);
-        if (!ebb_is_none(gradient))
-            ebb_free(ebb_mul_scalar_(gradient, scale));
+    ebb_scope scope = ebb_scope_begin(context);
+    int count = 0;
+    ebb_tensor *gradients = list_gradients(context, parameters, &count);
+    double norm = 0;
+    if (count > 0) {
+        ebb_tensor total = ebb_total_norm((ebb_tensors){gradients, count}, 2);
+        norm = ebb_item(total);
+        ebb_tensor factor = ebb_borrow(ebb_clip_coefficient(total, max_norm));
+        for (int index = ebb_item(factor) == 1 ? count : 0; index < count; index++)
+            ebb_mul_(gradients[index], factor);
     }
+    free(gradients);
+    ebb_scope_end(scope);
     ebb_set_grad_enabled(context, recording);
     return ebb_check(context) ? NAN : norm;
 }

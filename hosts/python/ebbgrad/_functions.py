@@ -316,12 +316,6 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 
 @offered
-def masked_select(input: Tensor, mask: Tensor) -> Tensor:
-    mask = OPS["where"](mask, True, OPS["zeros_like"](input).bool())  # which broadcasts it
-    return input.expand_as(mask).flatten()[mask.flatten()]
-
-
-@offered
 def index_put(
     input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
@@ -362,21 +356,8 @@ def equal(input: Tensor, other: Tensor) -> bool:
 
 
 @offered
-def isclose(
-    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Tensor:
-    input, other = input.detach(), other.detach()
-    gap = (input.double() - other.double()).abs()
-    close = input == other
-    if rtol or atol:  # float64 cannot tell all int64 apart
-        close = close | (gap.isfinite() & (gap <= atol + rtol * other.double().abs()))
-    result: Tensor = close | (input.isnan() & other.isnan()) if equal_nan else close
-    return result
-
-
-@offered
 def allclose(input: Tensor, other: Tensor, *args: Any, **kwargs: Any) -> bool:
-    return bool(OPS["all"](isclose(input, other, *args, **kwargs)))
+    return bool(OPS["all"](OPS["isclose"](input, other, *args, **kwargs)))
 
 
 # PyTorch's other names for ops.

@@ -265,19 +265,11 @@ class Tensor(_core.TensorBase):
     def t_(self) -> Self:
         return self._become_view(self.t())
 
-    def _drawn(self, op: str) -> Tensor:
-        """In float32, if this is of a 16-bit dtype."""
-        return OPS[op](self.detach().float() if self.dtype._is_narrow else self)
-
     def uniform_(self, a: builtins.float = 0.0, b: builtins.float = 1.0, /) -> Tensor:
-        if not a <= b:
-            raise RuntimeError(f"uniform_() needs a range, and got from {a} to {b}")
-        return self.copy_(self._drawn("rand_like").mul_(b - a).add_(a))
+        return self.copy_(OPS["uniform_like"](self, a, b))
 
     def normal_(self, mean: builtins.float = 0.0, std: builtins.float = 1.0) -> Tensor:
-        if not std >= 0:
-            raise RuntimeError(f"normal_() needs a std of at least 0, and got {std}")
-        return self.copy_(self._drawn("randn_like").mul_(std).add_(mean))
+        return self.copy_(OPS["normal_like"](self, mean, std))
 
     def to(
         self,

@@ -16,6 +16,7 @@ const struct op_case index_cases[] = {
     {"put", NULL, SIZES(4, N), {REAL(4, N), REAL(N), PLACES(4, 1)}},
     {"put_add", NULL, SIZES(N, 4, 2), {REAL(N, 4, 2), REAL(N, 6), SKIPPED, PLACES(4, 6), PLACES(2, 6)}},
     {"put_add", NULL, SIZES(3, N), {REAL(3, N), REAL(5, N), PLACES(3, 5)}},
+    {"masked_select", RECORDED, SIZES(VARIES), {REAL(N, 1, 4), MASK(3, 4)}},
     {"index", RECORDED, SIZES(N, VARIES), {REAL(N, 3, 4), SKIPPED, MASK(3, 4)}},
     {"index_put", RECORDED, SIZES(N, 5), {REAL(N, 5), REAL(N, 1), SKIPPED, MASK(5)}, {FLAG(false)}},
     {"index_put", RECORDED, SIZES(3, 5), {REAL(3, 5), REAL(N, 5), PLACES(3, N)}, {FLAG(true)}},

@@ -2,48 +2,33 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _ops, _types
-from .._creation import ones
 from .._ops import OPS, several
 from .._tensor import Tensor
 from .._types import refuse
 from ..autograd import no_grad
 
 
-def _activate(op: str, inplace: bool, input: Tensor, *args: Any) -> Tensor:
-    return OPS[op + "_" if inplace else op](input, *args)
+def _with_inplace(name: str) -> Callable[..., Tensor]:
+    """An op and its in-place form as one function, whose last argument is PyTorch's `inplace`."""
+    op, in_place, signature = OPS[name], OPS[name + "_"], inspect.signature(OPS[name])
+    count = len(signature.parameters)
 
+    def function(*args: Any, inplace: bool = False, **kwargs: Any) -> Tensor:
+        if len(args) == count + 1:
+            args, inplace = args[:-1], args[-1]
+        return (in_place if inplace else op)(*args, **kwargs)
 
-def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _activate("relu", inplace, input)
-
-
-def hardtanh(
-    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
-) -> Tensor:
-    if min_val > max_val:
-        raise ValueError("min_val cannot be greater than max_val")
-    return _activate("clamp", inplace, input, min_val, max_val)
-
-
-def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    return hardtanh(input, 0, 6, inplace)
-
-
-def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    return _activate("leaky_relu", inplace, input, negative_slope)
-
-
-def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    return _activate("elu", inplace, input, alpha)
-
-
-def silu(input: Tensor, inplace: bool = False) -> Tensor:
-    return _activate("silu", inplace, input)
+    last = inspect.Parameter("inplace", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False)
+    vars(function)["__signature__"] = inspect.Signature([*signature.parameters.values(), last])
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = op.__doc__
+    return function
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -51,16 +36,6 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     if not inplace:
         return result
     return input.copy_(result) if training and p > 0 else input
-
-
-def dropout2d(
-    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
-) -> Tensor:
-    """Drops whole channels."""
-    if not training or p == 0:
-        return input
-    kept = dropout(ones(*input.shape[:2], *[1] * (input.dim() - 2), dtype=input.dtype), p)
-    return _activate("mul", inplace, input, kept)
 
 
 def _softmax_dim(input: Tensor, dim: int | None) -> int:
@@ -75,10 +50,6 @@ def log_softmax(
     input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None
 ) -> Tensor:
     return input.log_softmax(_softmax_dim(input, dim), dtype)
-
-
-def normalize(input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
-    return input / input.norm(p, dim, keepdim=True).clamp(min=eps)
 
 
 def embedding(
@@ -260,21 +231,6 @@ def nll_loss(
     return OPS["nll_loss"](input, target, weight, ignore_index, reduction)
 
 
-def _of_difference(
-    op: str, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None, *args: Any
-) -> Tensor:
-    if weight is None:
-        return OPS[op](input, target, reduction, *args)
-    if weight._sizes != input._sizes or reduction not in ("none", "sum", "mean"):
-        raise ValueError(
-            f"the weight must have the input's shape, and {reduction!r} be a reduction"
-        )
-    losses = OPS[op](input, target, "none", *args) * weight
-    if reduction != "mean":
-        return losses if reduction == "none" else losses.sum()
-    return losses.mean() if op == "huber_loss" else losses.sum() / weight.sum()
-
-
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -284,7 +240,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     _refuse_old_reductions("mse_loss", size_average, reduce)
-    return _of_difference("mse_loss", input, target, reduction, weight)
+    return OPS["mse_loss"](input, target, reduction, weight)
 
 
 def l1_loss(
@@ -296,17 +252,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     _refuse_old_reductions("l1_loss", size_average, reduce)
-    return _of_difference("l1_loss", input, target, reduction, weight)
-
-
-def huber_loss(
-    input: Tensor,
-    target: Tensor,
-    reduction: str = "mean",
-    delta: float = 1.0,
-    weight: Tensor | None = None,
-) -> Tensor:
-    return _of_difference("huber_loss", input, target, reduction, weight, delta)
+    return OPS["l1_loss"](input, target, reduction, weight)
 
 
 def smooth_l1_loss(
@@ -318,11 +264,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     _refuse_old_reductions("smooth_l1_loss", size_average, reduce)
-    return (
-        huber_loss(input, target, reduction, beta) / beta
-        if beta
-        else l1_loss(input, target, reduction=reduction)
-    )
+    return OPS["smooth_l1_loss"](input, target, reduction, beta)
 
 
 def binary_cross_entropy(
@@ -351,7 +293,7 @@ def binary_cross_entropy_with_logits(
 
 
 for _name, _op in OPS.items():
-    globals().setdefault(_name, _op)
+    globals().setdefault(_name, _with_inplace(_name) if _name + "_" in OPS else _op)
 
 
 def __getattr__(name: str) -> Callable[..., Tensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from .._ops import OPS
 from .._tensor import Tensor
 from ..autograd import no_grad
 
@@ -46,43 +47,28 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return gains[nonlinearity]
 
 
-def _fans(tensor: Tensor) -> dict[str, int]:
-    if tensor.dim() < 2:
+def _scale_variance(tensor: Tensor, gain: float, mode: str, uniform: bool) -> Tensor:
+    if tensor.dim() < 2:  # the op's error would be no ValueError
         raise ValueError("fan in and fan out need a tensor of at least 2 dimensions")
-    taps = math.prod(tensor.shape[2:])
-    return {"fan_in": tensor.shape[1] * taps, "fan_out": tensor.shape[0] * taps}
-
-
-def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    fans = _fans(tensor)
-    if mode not in fans:
-        raise ValueError(f"Mode {mode} not supported, please use one of {list(fans)}")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans[mode], 1))
-
-
-def _xavier_std(tensor: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / max(sum(_fans(tensor).values()), 1))
-
-
-def _uniform_with_std(tensor: Tensor, std: float) -> Tensor:
-    return uniform_(tensor, -math.sqrt(3) * std, math.sqrt(3) * std)
+    with no_grad():
+        return tensor.copy_(OPS["variance_scaling"](tensor, gain, mode, uniform))
 
 
 def kaiming_uniform_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
-    return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity))
+    return _scale_variance(tensor, calculate_gain(nonlinearity, a), mode, True)
 
 
 def kaiming_normal_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
-    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity))
+    return _scale_variance(tensor, calculate_gain(nonlinearity, a), mode, False)
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
-    return _uniform_with_std(tensor, _xavier_std(tensor, gain))
+    return _scale_variance(tensor, gain, "fan_avg", True)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
-    return normal_(tensor, 0, _xavier_std(tensor, gain))
+    return _scale_variance(tensor, gain, "fan_avg", False)

@@ -6,11 +6,18 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
+from .._ops import OPS
 from .._tensor import Tensor
 from ..autograd import no_grad
 from . import functional, init
+from .containers import _is_transparent
 from .layers import Linear
 from .module import Module, Parameter
+
+
+def _is_bare(layer: Module) -> bool:
+    """Whether a layer only multiplies by its weight. One that was hooked or replaced is called."""
+    return _is_transparent(layer, Linear) and layer.bias is None
 
 
 class LoRA(Module):
@@ -34,8 +41,12 @@ class LoRA(Module):
         self.train(base_layer.training)
 
     def forward(self, input: Tensor) -> Any:
-        low = self.lora_A(functional.dropout(input, self.dropout, self.training))
-        return self.base_layer(input) + self.lora_B(low * self.scaling)
+        base, down, up = self.base_layer(input), self.lora_A, self.lora_B
+        if _is_bare(down) and _is_bare(up):
+            return OPS["lora"](
+                base, input, down.weight, up.weight, self.scaling, self.dropout, self.training
+            )
+        return base + up(down(functional.dropout(input, self.dropout, self.training)) * self.scaling)
 
     def merge(self) -> Linear:
         """A new layer whose own weight includes the correction. Nothing else changes, since the
@@ -45,8 +56,8 @@ class LoRA(Module):
             if isinstance(value, (dict, set)):
                 vars(layer)[name] = value.copy()
         with no_grad():
-            weight = (self.lora_B.weight * self.scaling) @ self.lora_A.weight + old
-        layer.weight = Parameter(weight.to(old.dtype), old.requires_grad)
+            weight = OPS["lora_merged_weight"](old, self.lora_A.weight, self.lora_B.weight, self.scaling)
+        layer.weight = Parameter(weight, old.requires_grad)
         return layer
 
 

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from .. import _types
 from .._creation import zeros
+from .._ops import OPS, several
 from .._tensor import Tensor
 from . import functional, init
 from .layers import Linear
 from .module import Module, Parameter
-
-
-def _as_scores(mask: Tensor, name: str, dtype: _types.dtype) -> Tensor:
-    """In this layer's masks, unlike the op's, true forbids a key."""
-    if mask.is_floating_point():
-        return mask
-    if mask.dtype is not _types.bool_:
-        raise RuntimeError(f"{name} is {mask.dtype}, and must be bool or floating")
-    return zeros(mask.shape, dtype=dtype).masked_fill(mask, -math.inf)
 
 
 def _check_shape(mask: Tensor, name: str, *shapes: tuple[Any, ...]) -> None:
@@ -76,40 +67,6 @@ class MultiheadAttention(Module):
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
-        """Gives [batch, heads, length, head_dim] for each."""
-        joint, bias = self.in_proj_weight, self.in_proj_bias
-        parts: Any
-        if joint is not None and query is key is value:
-            parts = functional.linear(query, joint, bias).chunk(3, -1)
-        else:
-            weights = (
-                (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
-                if joint is None
-                else joint.chunk(3)
-            )
-            parts = map(
-                functional.linear,
-                (query, key, value),
-                weights,
-                [None] * 3 if bias is None else bias.chunk(3),
-            )
-        parts = (
-            x[None] if x.dim() == 2 else x if self.batch_first else x.transpose(0, 1) for x in parts
-        )
-        return [x.unflatten(-1, (self.num_heads, self.head_dim)).transpose(1, 2) for x in parts]
-
-    def _join_masks(
-        self, attn_mask: Tensor | None, key_padding_mask: Tensor | None, dtype: _types.dtype
-    ) -> Tensor | None:
-        mask = None if attn_mask is None else _as_scores(attn_mask, "attn_mask", dtype)
-        if mask is not None and mask.dim() == 3:
-            mask = mask.unflatten(0, (-1, self.num_heads))
-        if key_padding_mask is None:
-            return mask
-        padding = _as_scores(key_padding_mask, "key_padding_mask", dtype)[..., None, None, :]
-        return padding if mask is None else mask + padding
-
     def forward(
         self,
         query: Tensor,
@@ -125,31 +82,29 @@ class MultiheadAttention(Module):
             raise ValueError("query, key and value must all have 2 dimensions, or all 3")
         if is_causal and attn_mask is None:
             raise RuntimeError("is_causal only says what attn_mask is, so give that too")
-        queries, keys, values = self._project(query, key, value)
-        batch, lengths = queries.shape[0], (queries.shape[2], keys.shape[2])
+        batched = query.dim() == 3
+        along = int(batched and self.batch_first)
+        batch = query.shape[1 - along] if batched else 1
+        lengths = (query.shape[along], key.shape[along])
+        causal = is_causal and key_padding_mask is None and not need_weights
+        allowed = None
         if attn_mask is not None:
             _check_shape(attn_mask, "attn_mask", lengths, (batch * self.num_heads, *lengths))
-        if key_padding_mask is not None:
-            shape = (batch, lengths[1]) if query.dim() == 3 else lengths[1:]
-            _check_shape(key_padding_mask, "key_padding_mask", shape)
-        causal = is_causal and key_padding_mask is None and not need_weights
-        mask = None if causal else self._join_masks(attn_mask, key_padding_mask, query.dtype)
-        dropout, weights = self.dropout if self.training else 0.0, None
-        if need_weights:
-            scores = (queries * self.head_dim**-0.5) @ keys.mT
-            weights = functional.dropout(
-                (scores if mask is None else scores + mask).softmax(-1), dropout
-            )
-            mixed = weights @ values
-            weights = weights.mean(1) if average_attn_weights else weights
-        else:
-            mixed = functional.scaled_dot_product_attention(
-                queries, keys, values, mask, dropout, causal
-            )
-        if query.dim() == 2:
-            return self.out_proj(
-                mixed[0].transpose(0, 1).flatten(1)
-            ), None if weights is None else weights[0]
-        return self.out_proj(
-            mixed.permute((0, 2, 1, 3) if self.batch_first else (2, 0, 1, 3)).flatten(2)
-        ), weights
+            allowed = None if causal else self._as_allowed(attn_mask, batched)
+        inputs: Any = (query, key, value, self.in_proj_weight, self.in_proj_bias)
+        if self.in_proj_weight is None:
+            weights = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
+            biases = [None] * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
+            inputs = (*map(functional.linear, inputs[:3], weights, biases), None, None)
+        dropout = self.dropout if self.training else 0.0
+        inputs += (allowed, key_padding_mask, self.num_heads, dropout, bool(self.batch_first))
+        if not need_weights:
+            return self.out_proj(OPS["multi_head_attention"](*inputs, bool(causal))), None
+        heads, attention = several("multi_head_attention_with_weights", *inputs)
+        return self.out_proj(heads), attention.mean(-3) if average_attn_weights else attention
+
+    def _as_allowed(self, attn_mask: Tensor, batched: bool) -> Tensor:
+        """Here true forbids a key, and the batch and the heads share a dimension."""
+        if batched and attn_mask.dim() == 3:
+            attn_mask = attn_mask.unflatten(0, (-1, self.num_heads))
+        return ~attn_mask if attn_mask.dtype is _types.bool_ else attn_mask

@@ -29,14 +29,14 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
 ) -> Tensor:
     """Scales the gradients down to a joint norm of at most max_norm, and returns the old norm."""
-    gradients, order = _gradients(parameters), float(norm_type)
+    gradients = _gradients(parameters)
     if not gradients:
         return zeros(())
     with no_grad():
-        total = OPS["stack"]([gradient.norm(order) for gradient in gradients]).norm(order)
+        total = OPS["total_norm"](gradients, float(norm_type))
         if error_if_nonfinite and not math.isfinite(total):
             raise RuntimeError(f"the gradients' norm is {total.item()}, so it cannot be clipped")
-        scale = (max_norm / (total.double() + 1e-6)).clamp(max=1)
+        scale = OPS["clip_coefficient"](total, max_norm)
         for gradient in gradients if is_capturing() or scale != 1 else ():
             gradient.mul_(scale)
     return total
