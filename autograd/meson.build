@@ -21,7 +21,7 @@ autograd_sources = files(
   'graph/node.c',
   'graph/region.c',
   'graph/view_history.c',
-  'inspect/census.c',
+  'inspect/describe.c',
   'inspect/dot.c',
   'inspect/report.c',
   'inspect/trace_file.c',

@@ -1,4 +1,5 @@
-/* The public constructor, here because it hands the engine the ops that it needs. */
+/* The context's constructor. It is here, above autograd/, because it injects the few ops that
+ * the engine needs. */
 #include <math.h>
 #include <stdlib.h>
 

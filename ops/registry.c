@@ -1,3 +1,4 @@
+/* Looking up built-in ops in the registry. */
 #include "ops/registry.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The IR's pretty-printer. Nothing parses its text. */
 #include <inttypes.h>
 
-#include "autograd/inspect/census.h"
+#include "autograd/inspect/describe.h"
 #include "program/program.h"
 
 struct printing {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "autograd/graph/view_history.h"
-#include "autograd/inspect/census.h"
+#include "autograd/inspect/describe.h"
 #include "ebbgrad/inspect.h"
 
 /* The flags are those of this call, where read_for may have made a slot no_need_buffer. */

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "autograd/inspect/census.h"
+#include "autograd/inspect/describe.h"
 #include "autograd/remat/holders.h"
 #include "ebbgrad/inspect.h"
 #include "runtime/io/table.h"

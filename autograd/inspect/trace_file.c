@@ -1,7 +1,7 @@
 /* Starting a trace, and saving it in the Trace Event Format that Perfetto opens. */
 #include <stdlib.h>
 
-#include "autograd/inspect/census.h"
+#include "autograd/inspect/describe.h"
 #include "autograd/trace.h"
 #include "ebbgrad/inspect.h"
 #include "runtime/io/output_file.h"

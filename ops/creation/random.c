@@ -1,4 +1,4 @@
-/* Ops that draw tensors. */
+/* Random tensors, from the counter-based generator. Ops that draw tensors. */
 #include <math.h>
 
 #include "ops/creation/creation.h"

@@ -85,8 +85,8 @@ static ebb_status rectifier_backward_forward(ebb_call *call)
                             leaky ? functions_of(call)->leaky_relu_backward
                                   : functions_of(call)->relu_backward,
                             true);
-    const struct bits_kernels *kernels =
-        KERNELS(bits, machine_of(call), call->inputs[GRADIENT]->dtype);
+    const struct bitmask_kernels *kernels =
+        KERNELS(bitmask, machine_of(call), call->inputs[GRADIENT]->dtype);
     ebbi_map(machine_of(call), &(struct map){leaky ? kernels->scale_outside : kernels->zero_inside,
                                              &gating,
                                              {call->outputs[0], call->inputs[GRADIENT]}});

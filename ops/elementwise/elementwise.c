@@ -1,3 +1,4 @@
+/* Broadcasting and kernel launch, as every elementwise op does them. */
 #include "ops/elementwise/elementwise.h"
 
 ebb_status ebbi_check_number(const ebb_call *call)

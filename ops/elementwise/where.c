@@ -1,4 +1,5 @@
-/* Ops whose every element is that of one of their operands, which then gets its gradient. */
+/* where, masked_fill, maximum, minimum and clamp. Ops whose every element is that of one of
+ * their operands, which then gets its gradient. */
 #include <math.h>
 
 #include "autograd/backward/formula.h"

@@ -1,3 +1,4 @@
+/* Separable resampling: the tables of weights behind average pooling and interpolation. */
 #include "ops/image/resample.h"
 
 #include "ops/kernels/conv/resample.h"

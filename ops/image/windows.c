@@ -1,3 +1,4 @@
+/* The arithmetic of sliding windows: kernel size, stride, padding and dilation. */
 #include "ops/image/windows.h"
 
 #include <string.h>

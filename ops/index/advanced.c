@@ -1,5 +1,6 @@
-/* pick, put and put_add: reading and writing by integer indices, one or none for each dimension.
- * They save only the indices. index and index_put bring masks to this form. */
+/* NumPy's advanced indexing, as the ops pick, put and put_add: reading and writing by integer
+ * indices, one or none for each dimension. They save only the indices. index and index_put bring
+ * masks to this form. */
 #include "ops/index/indices.h"
 #include "ops/kernels/loops/copy.h"
 

@@ -1,4 +1,5 @@
-/* Reading and writing along one dimension. Each op saves only its index. */
+/* gather, scatter and index_select. Reading and writing along one dimension. Each op saves only
+ * its index. */
 #include "ops/index/indices.h"
 
 enum { X, INDEX, SOURCE };

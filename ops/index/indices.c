@@ -1,3 +1,4 @@
+/* Bounds checks of index tensors, and the gather and scatter-add that the indexing ops share. */
 #include "ops/index/indices.h"
 
 #include "ops/kernels/loops/copy.h"

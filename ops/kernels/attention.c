@@ -126,7 +126,7 @@ static void multiply(const struct plan *plan, const struct gemm *gemm)
     if (plan->parallel_gemms)
         ebbi_gemm(plan->machine, gemm, NULL);
     else
-        ebbi_gemm_here(plan->machine, gemm);
+        ebbi_gemm_on_this_thread(plan->machine, gemm);
 }
 
 static void multiply_by_shared(const struct plan *plan, struct tile tile, struct matrix result,

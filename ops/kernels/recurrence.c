@@ -65,15 +65,15 @@ static void recurrent_gemm(const struct shard *shard, int64_t turn, void *hidden
     for (int index = 0; index < MAX_SPANS && shard->spans[index].count; index++) {
         struct gate_span span = shard->spans[index];
         struct matrix gates =
-            row_major(at_turn(shard, layer->gates, KEPT_GATES, turn) +
+            row_major(at_turn(shard, layer->gates, GATES_PER_STEP, turn) +
                           span.first * layer->width * shard->item_bytes,
-                      shard->count, span.count * layer->width, KEPT_GATES * layer->width);
+                      shard->count, span.count * layer->width, GATES_PER_STEP * layer->width);
         struct gemm gemm = {layer->dtype, layer->backward ? state : gates,
                             layer->backward ? gates : state, weight_of(shard, span),
                             .panels = shard->panels[index]};
         if (layer->backward ? span.adds_backward : span.adds_forward)
             gemm.start = gemm.result;
-        ebbi_gemm_here(shard->machine, &gemm);
+        ebbi_gemm_on_this_thread(shard->machine, &gemm);
     }
 }
 
@@ -92,7 +92,7 @@ static void run_step(const struct shard *shard, void (*kernel)(const struct step
         int64_t bytes = row * layer->width * shard->item_bytes;
         kernel(&(struct step){
             layer->width,
-            at_turn(shard, layer->gates, KEPT_GATES, turn) + KEPT_GATES * bytes,
+            at_turn(shard, layer->gates, GATES_PER_STEP, turn) + GATES_PER_STEP * bytes,
             layer->bias,
             offset_by(first.state_before, bytes),
             offset_by(first.state_after, bytes),
@@ -192,7 +192,7 @@ void ebbi_recur(struct machine machine, const struct recurrence *recurrence, voi
                                              weight_of(&whole, whole.spans[span]), scratch);
         scratch = offset_by(scratch, packed_size(&whole, span) * whole.item_bytes);
     }
-    int64_t gates = recurrence->steps * KEPT_GATES * recurrence->width;
+    int64_t gates = recurrence->steps * GATES_PER_STEP * recurrence->width;
     ebbi_parallel_for(machine.pool, recurrence->batch,
                       divide_up(divide_up(RECURRENCE_GRAIN, gates), recurrence->width),
                       recurrence->backward ? backward_shard : forward_shard, &whole);

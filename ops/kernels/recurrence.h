@@ -9,7 +9,7 @@
 
 #include "ops/kernels/machine.h"
 
-enum { KEPT_GATES = 4 };
+enum { GATES_PER_STEP = 4 };
 
 /* All arrays are contiguous. The caller provides every [batch, width] array that the cell uses, as
  * zeros if it has nothing else. */

@@ -1,3 +1,4 @@
+/* matmul, with NumPy's broadcasting of batch dimensions, as one GEMM or a batched one. */
 #include "ops/kernels/loops/copy.h"
 #include "ops/linalg/matrix.h"
 

@@ -1,3 +1,4 @@
+/* Presenting tensors to GEMM as strided matrices, and running it with scratch memory. */
 #include "ops/linalg/matrix.h"
 
 #include "ops/kernels/loops/copy.h"
@@ -34,7 +35,7 @@ ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix 
     folded.shape.sizes[1] = array->shape.sizes[last];
     if (ebbi_reshape_strides(&folded, array)) {
         *matrix = last_two_dims(&folded);
-        if (ebbi_lies_evenly(matrix))
+        if (ebbi_has_blas_layout(matrix))
             return EBB_OK;
     }
     ebb_array packed = *array;
@@ -47,7 +48,7 @@ ebb_status ebbi_fold_rows(ebb_call *call, const ebb_array *array, struct matrix 
 ebb_status ebbi_first_matrix(ebb_call *call, ebb_array *array, struct matrix *matrix)
 {
     *matrix = last_two_dims(array);
-    if (ebbi_lies_evenly(matrix))
+    if (ebbi_has_blas_layout(matrix))
         return EBB_OK;
     TRY(pack(call, array));
     *matrix = last_two_dims(array);
@@ -64,7 +65,7 @@ ebb_status ebbi_run_gemm(ebb_call *call, const struct gemm *gemm)
 {
     struct machine machine = machine_of(call);
     if (is_small_gemm(gemm)) {
-        ebbi_gemm_here(machine, gemm);
+        ebbi_gemm_on_this_thread(machine, gemm);
         return EBB_OK;
     }
     void *scratch = NULL;

@@ -1,5 +1,6 @@
-/* The cross-entropy of a linear layer's output. Forward and backward each make the logits of a few
- * rows at a time, so it costs one more GEMM than the two ops do, and never holds all logits. */
+/* Fused, chunked linear cross-entropy. The cross-entropy of a linear layer's output. Forward and
+ * backward each make the logits of a few rows at a time, so it costs one more GEMM than the two
+ * ops do, and never holds all logits. */
 #include "ops/loss/loss.h"
 
 enum { X, WEIGHT, TARGET, BIAS, CLASS_WEIGHT, GRADIENT };

@@ -1,4 +1,5 @@
-/* Losses of the difference of two elements. They save only that. */
+/* Regression losses: mean squared error, L1 and Huber. Losses of the difference of two elements.
+ * They save only that. */
 #include "ops/loss/loss.h"
 
 #include "ops/common/composite.h"

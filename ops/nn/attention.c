@@ -1,4 +1,4 @@
-/* scaled_dot_product_attention saves its inputs and nothing else. */
+/* Memory-efficient attention: scaled_dot_product_attention saves its inputs and nothing else. */
 #include "ops/nn/attention.h"
 
 #include <math.h>

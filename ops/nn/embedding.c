@@ -1,4 +1,5 @@
-/* From class numbers to rows: of a table, or of the identity. embedding saves only the ids. */
+/* Embedding lookup and one-hot encoding. From class numbers to rows: of a table, or of the
+ * identity. embedding saves only the ids. */
 #include "ops/index/indices.h"
 
 enum { IDS, WEIGHT };

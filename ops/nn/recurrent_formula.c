@@ -23,14 +23,14 @@ static int64_t step_of(const struct unrolling *layer, int64_t turn)
 static void split_gates(const struct unrolling *layer, ebb_tensor all, int64_t turn,
                         ebb_tensor *parts)
 {
-    ebb_chunk(ebb_select(all, 0, step_of(layer, turn)), KEPT_GATES, -1, parts);
-    for (int part = 0; part < KEPT_GATES; part++)
+    ebb_chunk(ebb_select(all, 0, step_of(layer, turn)), GATES_PER_STEP, -1, parts);
+    for (int part = 0; part < GATES_PER_STEP; part++)
         parts[part] = ebb_borrow(parts[part]);
 }
 
 static void advance(struct unrolling *layer, int64_t turn)
 {
-    ebb_tensor gate[KEPT_GATES], hidden;
+    ebb_tensor gate[GATES_PER_STEP], hidden;
     split_gates(layer, layer->gates, turn, gate);
     if (is_lstm(layer->call->op)) {
         layer->cell[turn + 1] = ebb_borrow(ebb_add(ebb_mul(gate[FORGET], layer->cell[turn]),
@@ -62,7 +62,7 @@ static ebb_tensor lstm_step_back(struct unrolling *layer, int64_t turn, const eb
     through_gate(gate, of, CANDIDATE, ebb_mul(of_cell, gate[INPUT]));
     through_gate(gate, of, OUTPUT, ebb_mul(of_hidden, squashed));
     layer->of_cell = ebb_mul(of_cell, gate[FORGET]);
-    return ebb_matmul(ebb_cat((ebb_tensors){of, KEPT_GATES}, -1), layer->weight);
+    return ebb_matmul(ebb_cat((ebb_tensors){of, GATES_PER_STEP}, -1), layer->weight);
 }
 
 static ebb_tensor gru_step_back(struct unrolling *layer, int64_t turn, const ebb_tensor *gate,
@@ -81,14 +81,14 @@ static ebb_tensor gru_step_back(struct unrolling *layer, int64_t turn, const ebb
 static void step_back(struct unrolling *layer, int64_t turn)
 {
     ebb_backward_call *call = layer->call;
-    ebb_tensor gate[KEPT_GATES], of[KEPT_GATES];
+    ebb_tensor gate[GATES_PER_STEP], of[GATES_PER_STEP];
     split_gates(layer, layer->gates, turn, gate);
     split_gates(layer, lent_gradient(call, GATES), turn, of);
     ebb_tensor of_hidden =
         ebb_add(layer->of_hidden, ebb_select(lent_gradient(call, STATES), 0, step_of(layer, turn)));
     layer->of_hidden = (is_lstm(call->op) ? lstm_step_back : gru_step_back)(layer, turn, gate, of,
                                                                             ebb_borrow(of_hidden));
-    layer->of_gates[turn] = ebb_cat((ebb_tensors){of, KEPT_GATES}, -1);
+    layer->of_gates[turn] = ebb_cat((ebb_tensors){of, GATES_PER_STEP}, -1);
 }
 
 static ebb_tensor stack_by_step(const struct unrolling *layer, const ebb_tensor *by_turn)

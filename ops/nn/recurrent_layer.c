@@ -1,3 +1,5 @@
+/* One LSTM or GRU layer in one direction, as a single op with a fused backpropagation through
+ * time. */
 #include "ops/nn/recurrent_layer.h"
 
 #include "ops/kernels/loops/copy.h"
@@ -58,7 +60,7 @@ static ebb_status layer_infer(ebb_call *call)
                               input < FIRST_HIDDEN ? &EBB_SHAPE(rows)
                                                    : &EBB_SHAPE(layer.batch, layer.width)));
     set_shape(call, STATES, EBB_SHAPE(layer.steps, layer.batch, layer.width));
-    set_shape(call, GATES, EBB_SHAPE(layer.steps, layer.batch, times(KEPT_GATES, layer.width)));
+    set_shape(call, GATES, EBB_SHAPE(layer.steps, layer.batch, times(GATES_PER_STEP, layer.width)));
     set_shape(call, LAST_CELL, EBB_SHAPE(layer.batch, layer.width));
     return EBB_OK;
 }
@@ -94,7 +96,7 @@ static ebb_status layer_forward(ebb_call *call)
         layer.last_cell = call->outputs[LAST_CELL]->data;
     }
     struct gemm gemm = {layer.dtype, row_major(layer.gates, layer.steps * layer.batch, rows,
-                                               KEPT_GATES * layer.width)};
+                                               GATES_PER_STEP * layer.width)};
     TRY(ebb_check(call->context));
     TRY(ebbi_fold_rows(call, call->inputs[X], &gemm.left));
     TRY(ebbi_fold_rows(call, call->inputs[INPUT_WEIGHT], &gemm.right));
@@ -120,8 +122,8 @@ static void give_gradients(ebb_backward_call *call, const ebb_tensor *unrolled)
 {
     ebb_tensor of_input = ebb_borrow(unrolled[OF_GATES]), of_hidden = of_input;
     if (!is_lstm(call->op)) {
-        ebb_tensor parts[KEPT_GATES];
-        ebb_chunk(of_input, KEPT_GATES, -1, parts);
+        ebb_tensor parts[GATES_PER_STEP];
+        ebb_chunk(of_input, GATES_PER_STEP, -1, parts);
         of_hidden = ebb_cat(EBB_TENSORS(parts[0], parts[1], parts[3]), -1);
         of_input = ebb_borrow(APPLY(resize_as, NULL, of_input, ebb_borrow(of_hidden)));
     }
@@ -211,8 +213,9 @@ static ebb_status fused_infer(ebb_call *call)
     TRY(describe(call, SAVED_WEIGHT, call->attributes[IS_LSTM].flag, &layer));
     ebb_shape state = EBB_SHAPE(layer.batch, layer.width),
               states = EBB_SHAPE(layer.steps, layer.batch, layer.width);
-    TRY(ebbi_expect_shape(call, SAVED_GATES,
-                          &EBB_SHAPE(layer.steps, layer.batch, times(KEPT_GATES, layer.width))));
+    TRY(ebbi_expect_shape(
+        call, SAVED_GATES,
+        &EBB_SHAPE(layer.steps, layer.batch, times(GATES_PER_STEP, layer.width))));
     for (int input = SAVED_HIDDEN; input <= CELL_GRADIENT; input++)
         TRY(ebbi_expect_shape(call, input, input == GRADIENT ? &states : &state));
     set_shape(call, STATES_BEFORE, states);

@@ -1,4 +1,4 @@
-/* Running sums, from the front and from the back. Each is the other's gradient. */
+/* Prefix sums. Running sums, from the front and from the back. Each is the other's gradient. */
 #include "ops/elementwise/elementwise.h"
 
 static ebb_status cumsum_infer(ebb_call *call)

@@ -1,4 +1,5 @@
-/* Ops that keep the elements and change something else: dtype, storage, order or history. */
+/* cast, clone, contiguous, detach and copy. Ops that keep the elements and change something
+ * else: dtype, storage, order or history. */
 #include "ops/kernels/loops/copy.h"
 
 #include "ops/elementwise/elementwise.h"

@@ -1,4 +1,4 @@
-/* Repeating elements: as a view, or as a copy of one. */
+/* Broadcasting and tiling. Repeating elements: as a view, or as a copy of one. */
 #include "ops/common/common.h"
 
 enum { X, LIKE };

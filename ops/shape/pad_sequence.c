@@ -30,8 +30,11 @@ COMPOSITE_DESCRIPTOR(pad_sequence, 0,
         const ebb_array *sequence = call->inputs[index];
         int64_t amounts[2 * EBB_MAX_RANK] = {0};
         int count = 2 * sequence->shape.rank;
-        amounts[count - 1 - (padding_side == LEFT)] =
-            is_known(longest) ? longest - sequence->shape.sizes[0] : longest;
+        if (!is_known(longest)) { /* in shape inference, where only that length matters */
+            padded[index] = ebb_narrow(sequences.items[index], 0, 0, longest);
+            continue;
+        }
+        amounts[count - 1 - (padding_side == LEFT)] = longest - sequence->shape.sizes[0];
         /* This refuses a value that the dtype cannot hold. */
         ebb_free(ebb_full(call->context, EBB_SCALAR_SHAPE, padding_value, sequence->dtype));
         padded[index] = ebb_pad(sequences.items[index], (ebb_integers){amounts, count},

@@ -1,4 +1,4 @@
-/* Ops that change the order of dimensions, or the order along one. */
+/* transpose, permute and flip. Ops that change the order of dimensions, or the order along one. */
 #include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 

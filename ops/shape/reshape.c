@@ -1,4 +1,5 @@
-/* Ops that show the same elements, in the same order, in another shape. */
+/* reshape, view, flatten and squeeze. Ops that show the same elements, in the same order, in
+ * another shape. */
 #include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
 

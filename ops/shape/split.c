@@ -1,4 +1,5 @@
-/* Cutting a tensor into views. Each is a slice, so they all share one gradient buffer. */
+/* split, chunk and unbind. Cutting a tensor into views. Each is a slice, so they all share one
+ * gradient buffer. */
 #include "ops/common/common.h"
 
 enum { X };

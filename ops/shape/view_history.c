@@ -1,6 +1,7 @@
-/* The ops that stand in a graph for a write through a view, and for a view of a base that has been
- * written since. `view` and `base` are two layouts in one storage. Together they say which elements
- * of a tensor of the base's shape are meant, whatever chain of ops made the view. */
+/* read_view and write_view, which are PyTorch's as_strided backward and CopySlices. The ops that
+ * stand in a graph for a write through a view, and for a view of a base that has been written
+ * since. `view` and `base` are two layouts in one storage. Together they say which elements of a
+ * tensor of the base's shape are meant, whatever chain of ops made the view. */
 #include <string.h>
 
 #include "autograd/autograd.h"

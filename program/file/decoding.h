@@ -6,7 +6,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "autograd/inspect/census.h"
+#include "autograd/inspect/describe.h"
 #include "program/file/file.h"
 
 struct decoding {

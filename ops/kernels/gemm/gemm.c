@@ -23,7 +23,7 @@ static int leading_dimension(struct matrix m)
     return suits && stride <= INT_MAX && m.rows <= INT_MAX ? (int)stride : 0;
 }
 
-bool ebbi_lies_evenly(const struct matrix *matrix)
+bool ebbi_has_blas_layout(const struct matrix *matrix)
 {
     return leading_dimension(*matrix) || leading_dimension(transposed(*matrix));
 }
@@ -62,7 +62,7 @@ static bool suits_blas(struct machine machine, const struct gemm *gemm)
     bool large = side >= (machine.level == EBB_CPU_AVX2 ? LARGE_SIDE_AVX2 : LARGE_SIDE) &&
                  !gemm->panels.data && !ebb_get_blas_info()->warning;
     return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(gemm->result) &&
-           ebbi_lies_evenly(&gemm->left) && ebbi_lies_evenly(&gemm->right);
+           ebbi_has_blas_layout(&gemm->left) && ebbi_has_blas_layout(&gemm->right);
 }
 
 /* C = start. Nothing is written if the start is C itself. */
@@ -110,7 +110,7 @@ int64_t ebbi_serial_gemm_scratch(struct machine machine, const struct gemm *gemm
                : ebbi_blocked_scratch(KERNELS(gemm, machine, gemm->dtype), gemm);
 }
 
-void ebbi_gemm_here(struct machine machine, const struct gemm *gemm)
+void ebbi_gemm_on_this_thread(struct machine machine, const struct gemm *gemm)
 {
     ebbi_serial_gemm(machine, gemm, NULL);
 }

@@ -39,7 +39,7 @@ static inline bool is_small_gemm(const struct gemm *gemm)
 
 /* Whether a matrix is row-major or column-major, with a leading dimension that BLAS accepts. A and
  * B must be. */
-bool ebbi_lies_evenly(const struct matrix *matrix);
+bool ebbi_has_blas_layout(const struct matrix *matrix);
 
 /* Pre-packing of B. ebbi_packed_size gives the elements that `buffer` must hold. Where that is 0,
  * as at the portable level, ebbi_pack_right copies nothing and returns panels with no data. */
@@ -49,7 +49,7 @@ struct panels ebbi_pack_right(struct machine machine, ebb_dtype dtype, struct ma
 
 /* A GEMM on the calling thread alone, with no scratch. It is meant for operands that fit in that
  * thread's cache, and may be called from inside a parallel task. */
-void ebbi_gemm_here(struct machine machine, const struct gemm *gemm);
+void ebbi_gemm_on_this_thread(struct machine machine, const struct gemm *gemm);
 
 /* The parallel GEMM, and the elements of scratch that it wants. With NULL scratch it packs into the
  * stack and never uses split-K, so it may be slower and round differently. */

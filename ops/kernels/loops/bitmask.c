@@ -1,3 +1,4 @@
+/* Packing elements into a bitmask and expanding them again, on all threads. */
 #include "ops/kernels/loops/bitmask.h"
 
 #include <string.h>
@@ -50,10 +51,11 @@ static bool is_real(ebb_dtype dtype)
 void ebbi_pack_bits(struct machine machine, ebb_dtype dtype, struct packing packing)
 {
     packing.words[divide_up(packing.count, WORD_BITS)] = 0;
-    run(machine, is_real(dtype) ? KERNELS(bits, machine, dtype)->pack : pack_bools, &packing);
+    run(machine, is_real(dtype) ? KERNELS(bitmask, machine, dtype)->pack : pack_bools, &packing);
 }
 
 void ebbi_expand_bits(struct machine machine, ebb_dtype dtype, struct packing packing)
 {
-    run(machine, is_real(dtype) ? KERNELS(bits, machine, dtype)->expand : expand_bools, &packing);
+    run(machine, is_real(dtype) ? KERNELS(bitmask, machine, dtype)->expand : expand_bools,
+        &packing);
 }

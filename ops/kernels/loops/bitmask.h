@@ -23,14 +23,14 @@ struct gating {
     double slope;
 };
 
-struct bits_kernels {
+struct bitmask_kernels {
     range_task *pack;
     range_task *expand;        /* to `high` and NaN */
     map_kernel *zero_inside;   /* 0 where the bit is set */
     map_kernel *scale_outside; /* times the slope where it is not */
 };
 
-DECLARE_KERNELS(bits);
+DECLARE_KERNELS(bitmask);
 
 /* Any dtype but float32 and float64 is taken for bool. */
 void ebbi_pack_bits(struct machine machine, ebb_dtype dtype, struct packing packing);

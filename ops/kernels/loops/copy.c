@@ -1,3 +1,4 @@
+/* Strided copies, dtype conversion, and filling and searching arrays. */
 #include "ops/kernels/loops/copy.h"
 
 #include <math.h>

@@ -1,3 +1,5 @@
+/* Gather, scatter and scatter-add. Threads never share a destination, so sums have a fixed
+ * order. */
 #include "ops/kernels/loops/indexed.h"
 
 #include <string.h>

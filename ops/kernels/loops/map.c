@@ -1,3 +1,5 @@
+/* The strided elementwise loop, like PyTorch's TensorIterator: it coalesces dimensions, and
+ * hands a kernel contiguous chunks. */
 #include "ops/kernels/loops/map.h"
 
 /* Operands that are not contiguous pass through buffers that stay in the first-level cache. Rows

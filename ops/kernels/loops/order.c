@@ -1,3 +1,5 @@
+/* Sorting, top-k and sampling along a row: a stable merge sort, a heap for a small k, and
+ * multinomial draws. */
 #include "ops/kernels/loops/order.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
-/* Threads share out the results if there are enough of them. Otherwise they share out the terms,
- * and their partial totals are added in a fixed order. */
+/* Parallel reductions, with a deterministic order of sums. Threads share out the results if
+ * there are enough of them. Otherwise they share out the terms, and their partial totals are
+ * added in a fixed order. */
 #include "ops/kernels/loops/reduce.h"
 
 #include <math.h>

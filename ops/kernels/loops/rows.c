@@ -1,3 +1,4 @@
+/* The strided loop over rows, for kernels that work along one dimension. */
 #include "ops/kernels/loops/rows.h"
 
 struct plan {

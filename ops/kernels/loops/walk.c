@@ -1,3 +1,4 @@
+/* Iteration order for strided arrays: sorting dimensions by stride, and coalescing them. */
 #include "ops/kernels/loops/walk.h"
 
 #include <string.h>

@@ -80,4 +80,4 @@ static void expand(void *job, int64_t begin, int64_t end, int part)
 GATING_KERNEL(zero_inside, splat(0), x)
 GATING_KERNEL(scale_outside, x, (x * (real)gating.slope))
 
-const struct bits_kernels VARIANT(bits) = {pack, expand, zero_inside, scale_outside};
+const struct bitmask_kernels VARIANT(bitmask) = {pack, expand, zero_inside, scale_outside};

@@ -1,7 +1,7 @@
 /* What the memory report, the graph and the trace share: the fate of a saved slot, and names
  * that are safe to print. */
-#ifndef AUTOGRAD_INSPECT_CENSUS_H
-#define AUTOGRAD_INSPECT_CENSUS_H
+#ifndef AUTOGRAD_INSPECT_DESCRIBE_H
+#define AUTOGRAD_INSPECT_DESCRIBE_H
 
 #include "autograd/graph/node.h"
 

@@ -1,5 +1,5 @@
 /* Describing saved slots and names, for the memory report, the graph and the trace. */
-#include "autograd/inspect/census.h"
+#include "autograd/inspect/describe.h"
 
 #include <string.h>
 
