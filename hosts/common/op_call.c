@@ -1,3 +1,5 @@
+/* Applying an op for a script: wrapping plain numbers as tensors, and shifting indices for a
+ * host that counts from 1. */
 #include "op_call.h"
 
 struct signature signature_of(const ebb_op *op)
@@ -11,15 +13,15 @@ struct signature signature_of(const ebb_op *op)
            !(op->outputs[signature.outputs].flags & EBB_DISPENSABLE))
         signature.outputs++;
 
-    int place = 0;
+    int position = 0;
     for (int input = 0; input <= signature.inputs; input++) {
         for (int attribute = 0; attribute < signature.attributes; attribute++) {
             int before = op->attributes[attribute].before_input;
             if ((before ? before : signature.inputs) == input)
-                signature.parameter_at[place++] = (uint8_t)(signature.inputs + attribute);
+                signature.parameter_at[position++] = (uint8_t)(signature.inputs + attribute);
         }
         if (input < signature.inputs)
-            signature.parameter_at[place++] = (uint8_t)input;
+            signature.parameter_at[position++] = (uint8_t)input;
     }
     return signature;
 }
@@ -63,21 +65,21 @@ static ebb_tensor shift_indices(ebb_tensor indices, int64_t shift)
     return ebb_add(indices, ebb_integer_for(indices, shift));
 }
 
-ebb_tensor shift_places(const ebb_op *op, ebb_tensor places)
+ebb_tensor shift_from_end(const ebb_op *op, ebb_tensor indices)
 {
-    if (!holds_indices(places))
-        return places;
-    places = ebb_cast(places, EBB_INT64);
-    ebb_tensor zeros = ebb_eq_scalar(ebb_borrow(places), 0);
-    if (ebb_is_capturing(ebb_context_of(places))) { /* it cannot look, so a 0 goes out of range */
-        ebb_tensor beyond = ebb_integer_for(places, INT64_MAX);
-        places = ebb_where(zeros, beyond, places);
+    if (!holds_indices(indices))
+        return indices;
+    indices = ebb_cast(indices, EBB_INT64);
+    ebb_tensor zeros = ebb_eq_scalar(ebb_borrow(indices), 0);
+    if (ebb_is_capturing(ebb_context_of(indices))) { /* it cannot look, so a 0 goes out of range */
+        ebb_tensor beyond = ebb_integer_for(indices, INT64_MAX);
+        indices = ebb_where(zeros, beyond, indices);
     } else if (ebb_symbolic_integer(ebb_any(zeros))) {
-        ebb_fail(ebb_context_of(places), EBB_ERROR_ARGUMENT, op->name, "indices",
+        ebb_fail(ebb_context_of(indices), EBB_ERROR_ARGUMENT, op->name, "indices",
                  "one is 0, and they count from 1");
     }
-    ebb_tensor positive = ebb_gt_scalar(ebb_borrow(places), 0);
-    return ebb_sub(places, positive);
+    ebb_tensor positive = ebb_gt_scalar(ebb_borrow(indices), 0);
+    return ebb_sub(indices, positive);
 }
 
 static void make_handles(ebb_context *context, struct op_call *call)
@@ -128,7 +130,7 @@ ebb_status run_op_call(ebb_context *context, struct op_call *call)
     for (int index = 0; call->first_index && index < call->operand_count; index++) {
         unsigned flags = slot_of_operand(op, call->signature, index)->flags;
         if (flags & EBB_INDICES)
-            call->handles[index] = flags & EBB_FROM_END ? shift_places(op, call->handles[index])
+            call->handles[index] = flags & EBB_FROM_END ? shift_from_end(op, call->handles[index])
                                                         : shift_indices(call->handles[index], -1);
     }
 

@@ -12,7 +12,7 @@ struct signature {
     int inputs, attributes;
     int outputs; /* those that a script gets; with a variadic one, the script gets a list */
     bool lists_outputs;
-    uint8_t parameter_at[MAX_PARAMETERS]; /* by the place of its argument in a call */
+    uint8_t parameter_at[MAX_PARAMETERS]; /* by the position of its argument in a call */
 };
 
 struct signature signature_of(const ebb_op *op);
@@ -66,7 +66,18 @@ int count_op_outputs(struct op_call *call);
  * is left as it was given. On failure there is nothing to free. */
 ebb_status run_op_call(ebb_context *context, struct op_call *call);
 
-/* From counting at 1, where -1 is still the last and 0 is nothing. Consumes `places`. */
-ebb_tensor shift_places(const ebb_op *op, ebb_tensor places);
+/* From counting at 1, where -1 is still the last and 0 is nothing. Consumes `indices`. */
+ebb_tensor shift_from_end(const ebb_op *op, ebb_tensor indices);
+
+/* How a host writes an op's parameters. */
+struct spelling {
+    const char *none, *falsehood, *truth; /* `none` also stands for a default that has no literal */
+    int64_t first_index;
+    const char *(*rename)(const char *parameter); /* optional */
+};
+
+/* An op's parameters with their defaults, as "(x, dim=0)". The caller frees it; NULL without
+ * memory. */
+char *describe_parameters(const ebb_op *op, const struct spelling *spelling);
 
 #endif

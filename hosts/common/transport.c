@@ -1,3 +1,5 @@
+/* Loading the MPI transport with dlopen, so that a host needs MPI only when a script asks for
+ * it. */
 #include "transport.h"
 
 #include <dlfcn.h>

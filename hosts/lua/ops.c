@@ -1,5 +1,7 @@
 /* Ops as Lua functions, which read their arguments by the descriptor: the inputs, then the
  * attributes, and last, if wanted, a table that gives any of them by name. */
+#include <stdlib.h>
+
 #include "host.h"
 
 static bool has_names(lua_State *lua, int index)
@@ -18,15 +20,15 @@ static bool has_names(lua_State *lua, int index)
 static void refuse_option(lua_State *lua, const struct op_call *call, const char *key)
 {
     int count = call->signature.inputs + call->signature.attributes;
-    for (int place = 0; place < count; place++)
-        lua_pushfstring(lua, "%s%s", place ? ", " : "",
-                        parameter_name(call->op, call->signature, place));
+    for (int position = 0; position < count; position++)
+        lua_pushfstring(lua, "%s%s", position ? ", " : "",
+                        parameter_name(call->op, call->signature, position));
     lua_concat(lua, count);
     luaL_error(lua, "%s has no option '%s': it takes %s", call->op->name, key,
                lua_tostring(lua, -1));
 }
 
-/* Leaves each parameter's value, or nil, in its own place on the stack. An op with no inputs has
+/* Leaves each parameter's value, or nil, at its own index on the stack. An op with no inputs has
  * one more parameter, requires_grad, which is always there. */
 static void arrange(lua_State *lua, const struct op_call *call)
 {
@@ -40,22 +42,22 @@ static void arrange(lua_State *lua, const struct op_call *call)
     lua_settop(lua, count + 2);
     if (named)
         lua_rotate(lua, given, -1);
-    for (int place = 1; place <= count; place++)
-        lua_pushvalue(lua, place);
-    for (int place = count - 1; place >= 0; place--)
-        lua_replace(lua, call->signature.parameter_at[place] + 1);
+    for (int position = 1; position <= count; position++)
+        lua_pushvalue(lua, position);
+    for (int position = count - 1; position >= 0; position--)
+        lua_replace(lua, call->signature.parameter_at[position] + 1);
     if (!named)
         return;
     for (lua_pushnil(lua); lua_next(lua, count + 2);) {
         const char *key = lua_type(lua, -2) == LUA_TSTRING ? lua_tostring(lua, -2) : "";
-        int place = 0;
-        while (place < count && strcmp(parameter_name(op, call->signature, place), key) != 0)
-            place++;
-        if (place == count && (call->signature.inputs > 0 || strcmp(key, "requires_grad") != 0))
+        int position = 0;
+        while (position < count && strcmp(parameter_name(op, call->signature, position), key) != 0)
+            position++;
+        if (position == count && (call->signature.inputs > 0 || strcmp(key, "requires_grad") != 0))
             refuse_option(lua, call, luaL_tolstring(lua, -2, NULL));
-        if (!lua_isnil(lua, place + 1))
+        if (!lua_isnil(lua, position + 1))
             luaL_error(lua, "%s got '%s' twice", op->name, key);
-        lua_replace(lua, place + 1);
+        lua_replace(lua, position + 1);
     }
 }
 
@@ -91,8 +93,8 @@ static void read_operand_list(lua_State *lua, int index, struct op_call *call)
     call->operands =
         memcpy(operands, call->operands, (size_t)call->operand_count * sizeof *operands);
     call->handles = (ebb_tensor *)&operands[room];
-    for (size_t place = 1; place <= count; place++) {
-        lua_rawgeti(lua, index, (lua_Integer)place);
+    for (size_t position = 1; position <= count; position++) {
+        lua_rawgeti(lua, index, (lua_Integer)position);
         operands[call->operand_count++] = read_operand(lua, -1, call->op, slot);
         lua_pop(lua, 1);
     }
@@ -114,7 +116,7 @@ static ebb_value read_tensor_value(lua_State *lua, int index, const ebb_op *op,
 {
     ebb_tensor x = check_box(lua, index)->handle;
     if (type == EBB_ATTRIBUTE_PLACE) {
-        x = shift_places(op, x);
+        x = shift_from_end(op, x);
     } else if (type == EBB_ATTRIBUTE_END) {
         ebb_tensor is_last = ebb_eq_scalar(x, -1), end = ebb_integer_for(x, EBB_END);
         x = ebb_where(is_last, end, ebb_add(x, ebb_lt_scalar(x, 0)));
@@ -160,7 +162,7 @@ static ebb_value read_value(lua_State *lua, int index, const ebb_op *op,
     case EBB_ATTRIBUTE_DIM:
     case EBB_ATTRIBUTE_PLACE:
         return (ebb_value){from_one(lua, read_integer(lua, index, what), what)};
-    case EBB_ATTRIBUTE_END: /* Lua names the last place itself, as string.sub does */
+    case EBB_ATTRIBUTE_END: /* Lua names the last index itself, as string.sub does */
         last = read_integer(lua, index, what);
         return (ebb_value){last == -1 ? EBB_END : last + (last < 0)};
     case EBB_ATTRIBUTE_INTEGERS:
@@ -170,12 +172,12 @@ static ebb_value read_value(lua_State *lua, int index, const ebb_op *op,
         if (count > SHORT_LIST)
             list =
                 lua_newuserdatauv(lua, (size_t)count * sizeof *list, 0); /* it stays on the stack */
-        for (int place = 0; place < count; place++) {
+        for (int position = 0; position < count; position++) {
             if (lua_istable(lua, index))
-                lua_rawgeti(lua, index, place + 1);
+                lua_rawgeti(lua, index, position + 1);
             else
                 lua_pushvalue(lua, index);
-            list[place] = read_item(lua, -1, op, attribute->type, what);
+            list[position] = read_item(lua, -1, op, attribute->type, what);
             lua_pop(lua, 1);
         }
         return (ebb_value){.integers = {list, count}};
@@ -261,7 +263,7 @@ int push_op_layer(lua_State *lua, const ebb_op *op)
 {
     ebb_context *context = begin(lua);
     struct op_call call = {.op = op, .signature = signature_of(op)};
-    lua_pushboolean(lua, true); /* in the input's place */
+    lua_pushboolean(lua, true); /* stands for the input */
     lua_insert(lua, 1);
     arrange(lua, &call);
     for (int number = 0; number < call.signature.attributes; number++)
@@ -314,6 +316,23 @@ static int ones(lua_State *lua)
     return fill_with(lua, 1);
 }
 
+static int help(lua_State *lua)
+{
+    static const struct spelling spelling = {"nil", "false", "true", 1};
+    const char *name = luaL_checkstring(lua, 1);
+    const ebb_op *op = ebb_find_registered_op(begin(lua), name);
+    if (!op || (op->flags & EBB_OP_HELPER))
+        return luaL_error(lua, "help: there is no op '%s'", name);
+    /* The text is copied to the C stack, since pushing it can raise an error. */
+    char parameters[1024], *described = describe_parameters(op, &spelling);
+    if (!described)
+        return luaL_error(lua, "help: out of memory");
+    snprintf(parameters, sizeof parameters, "%s", described);
+    free(described);
+    lua_pushfstring(lua, "%s%s%s%s", name, parameters, op->doc ? "\n" : "", op->doc ? op->doc : "");
+    return 1;
+}
+
 /* Into the module and the class, which are the two top values. */
 static void add_op(lua_State *lua, const ebb_op *op, bool in_place)
 {
@@ -333,8 +352,10 @@ void open_ops(lua_State *lua)
         {"__div", "div"},          {"__pow", "pow"},          {"__idiv", "floor_divide"},
         {"__mod", "remainder"},    {"__band", "bitwise_and"}, {"__bor", "bitwise_or"},
         {"__bxor", "bitwise_xor"}, {"__unm", "neg"},          {"__bnot", "bitwise_not"}};
-    luaL_setfuncs(lua, (const luaL_Reg[]){{"zeros", zeros}, {"ones", ones}, {"empty", zeros}, {0}},
-                  0);
+    luaL_setfuncs(
+        lua,
+        (const luaL_Reg[]){{"zeros", zeros}, {"ones", ones}, {"empty", zeros}, {"help", help}, {0}},
+        0);
     luaL_getmetatable(lua, TENSOR_CLASS);
     for (int index = 0; index < ebb_op_count(); index++) {
         const ebb_op *op = ebb_op_at(index);

@@ -45,12 +45,12 @@ EBB_API ebb_tensor ebb_linspace(ebb_context *context, double start, double end, 
 /* [rows, columns], with ones on the diagonal and zeros elsewhere. */
 EBB_API ebb_tensor ebb_eye(ebb_context *context, int64_t rows, int64_t columns, ebb_dtype dtype);
 
-/* Consumes `weights`, [classes] or [n, classes], and draws `count` int64 places from each row, in
+/* Consumes `weights`, [classes] or [n, classes], and draws `count` int64 indices from each row, in
  * proportion. Fails for a weight that is negative or not finite, for a row of zeros, and without
  * replacement for more draws than classes. */
 EBB_API ebb_tensor ebb_multinomial(ebb_tensor weights, int64_t count, bool replacement);
 
-/* Consumes int64 `classes` [...], and gives int64 [..., count] with a 1 at each one's place. A
+/* Consumes int64 `classes` [...], and gives int64 [..., count] with a 1 at each one's index. A
  * count of -1 means one more than the greatest. Fails for a class out of range. */
 EBB_API ebb_tensor ebb_one_hot(ebb_tensor classes, int64_t count);
 

@@ -49,7 +49,7 @@ typedef struct ebb_pool2d_options {
  * Of equal elements the first gets the gradient; NaN wins. */
 EBB_API ebb_tensor ebb_max_pool2d(ebb_tensor x, ebb_pool2d_options options);
 
-/* The same. `indices` gets each winner's int64 place in its plane, as a temporary. */
+/* The same. `indices` gets each winner's int64 index in its plane, as a temporary. */
 EBB_API ebb_tensor ebb_max_pool2d_with_indices(ebb_tensor x, ebb_pool2d_options options,
                                                ebb_tensor *indices);
 

@@ -1,4 +1,4 @@
-/* Reading and writing at places that tensors name.
+/* Gather, scatter and advanced indexing: reading and writing by tensors of indices.
  *
  * Each consumes its tensors and returns a copy, as a temporary; a name that ends in _ works in
  * place, as in elementwise.h. Indices are int64 or int32, and one out of range is an error, with
@@ -25,7 +25,7 @@ EBB_API ebb_tensor ebb_scatter_add_(ebb_tensor x, int dim, ebb_tensor index, ebb
 
 /* NumPy's x[i, :, j] is EBB_TENSORS(i, EBB_NONE, j). The indices broadcast together, and their
  * shape stands in place of their dimensions, or first if those are not neighbours. A bool mask
- * stands for the places where it holds, in as many dimensions as it has. */
+ * stands for the indices where it holds, in as many dimensions as it has. */
 EBB_API ebb_tensor ebb_index(ebb_tensor x, ebb_tensors indices);
 
 /* `x` with `values` written to those elements, or added to them. `values` broadcasts to the shape

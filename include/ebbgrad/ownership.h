@@ -1,7 +1,7 @@
 /* Who holds a tensor.
  *
  * An op returns a temporary. Passing a temporary to an op consumes it, on failure too, and the op
- * may take over its buffer. So nested calls leak nothing, and there is one rule: borrow on every
+ * may reuse its buffer. So nested calls leak nothing, and there is one rule: borrow on every
  * use but the last. A function that "consumes" an argument leaves a borrowed or kept one alone.
  *
  * Using a handle that was consumed or freed is EBB_ERROR_HANDLE. A failed handle passes through

@@ -38,7 +38,7 @@ EBB_API ebb_program *ebb_capture(ebb_context *context, ebb_function *function, e
 /* Whether the ops that are applied now are being captured. */
 EBB_API bool ebb_is_capturing(const ebb_context *context);
 
-/* A dimension's size, for passing to an op as a size, a place or a number. In a capture, a dynamic
+/* A dimension's size, for passing to an op as a size, an index or a number. In a capture, a dynamic
  * one gives a symbol, which stands for the size of each run. Do no arithmetic on that, and compare
  * it with nothing. Consumes nothing, and fails as ebb_size does. */
 EBB_API int64_t ebb_symbolic_size(ebb_tensor x, int dim);

@@ -53,7 +53,7 @@ EBB_API ebb_tensor ebb_all(ebb_tensor x);
 EBB_API ebb_tensor ebb_cumsum(ebb_tensor x, int dim);
 
 /* From here on NaN counts as the extreme that is sought, and it is an error to seek one among no
- * elements. `indices`, unless NULL, gets int64 places as a temporary. */
+ * elements. `indices`, unless NULL, gets int64 indices as a temporary. */
 
 /* The greatest or least over `dims`. Equal elements share the gradient. */
 EBB_API ebb_tensor ebb_amax(ebb_tensor x, ebb_integers dims, bool keepdim);
@@ -63,7 +63,7 @@ EBB_API ebb_tensor ebb_amin(ebb_tensor x, ebb_integers dims, bool keepdim);
 EBB_API ebb_tensor ebb_max(ebb_tensor x);
 EBB_API ebb_tensor ebb_min(ebb_tensor x);
 
-/* The int64 place of the first greatest or least element along `dim`. */
+/* The int64 index of the first greatest or least element along `dim`. */
 EBB_API ebb_tensor ebb_argmax(ebb_tensor x, int dim, bool keepdim);
 EBB_API ebb_tensor ebb_argmin(ebb_tensor x, int dim, bool keepdim);
 
@@ -71,8 +71,8 @@ EBB_API ebb_tensor ebb_argmin(ebb_tensor x, int dim, bool keepdim);
 EBB_API ebb_tensor ebb_max_along(ebb_tensor x, int dim, bool keepdim, ebb_tensor *indices);
 EBB_API ebb_tensor ebb_min_along(ebb_tensor x, int dim, bool keepdim, ebb_tensor *indices);
 
-/* `x` in order along `dim`, with NaN as the greatest; or only the places. Equal elements keep their
- * order. */
+/* `x` in order along `dim`, with NaN as the greatest; or only the indices. Equal elements keep
+ * their order. */
 EBB_API ebb_tensor ebb_sort(ebb_tensor x, int dim, bool descending, ebb_tensor *indices);
 EBB_API ebb_tensor ebb_argsort(ebb_tensor x, int dim, bool descending);
 
