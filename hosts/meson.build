@@ -1,4 +1,4 @@
-host_sources = files('common/op_call.c', 'common/transport.c')
+host_sources = files('common/op_call.c', 'common/op_help.c', 'common/transport.c')
 
 # A host carries the whole library inside it, and shows none of its symbols.
 host_dep = declare_dependency(

@@ -1,3 +1,4 @@
+/* Userdata that own an object of the C API, such as a program, until it is freed or collected. */
 #include "host.h"
 
 struct owner *push_owner(lua_State *lua, const char *class)

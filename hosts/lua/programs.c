@@ -150,10 +150,10 @@ static int free_program(lua_State *lua)
     return 0;
 }
 
-static int small_place(lua_State *lua, int64_t place, const char *what)
+static int small_place(lua_State *lua, int64_t position, const char *what)
 {
-    luaL_argcheck(lua, place == (int)place, 3, "a number is out of range");
-    return (int)from_one(lua, place, what);
+    luaL_argcheck(lua, position == (int)position, 3, "a number is out of range");
+    return (int)from_one(lua, position, what);
 }
 
 /* Each is {input, dim} or {input, dim, least, most}. */
@@ -161,13 +161,13 @@ static ebb_dynamic_dims read_dynamic(lua_State *lua, int index)
 {
     int count = lua_isnil(lua, index) ? 0 : list_length(lua, index, "dynamic");
     ebb_dynamic_dim *dims = lua_newuserdatauv(lua, (size_t)count * sizeof *dims, 0);
-    for (int place = 0; place < count; place++) {
+    for (int position = 0; position < count; position++) {
         int64_t numbers[4] = {0};
-        lua_rawgeti(lua, index, place + 1);
+        lua_rawgeti(lua, index, position + 1);
         if (read_integers(lua, -1, "a dynamic dimension", numbers, 4) < 2)
             luaL_error(lua, "a dynamic dimension is {input, dim} or {input, dim, least, most}");
         lua_pop(lua, 1);
-        dims[place] =
+        dims[position] =
             (ebb_dynamic_dim){small_place(lua, numbers[0], "an input"),
                               small_place(lua, numbers[1], "a dimension"), numbers[2], numbers[3]};
     }
@@ -217,12 +217,12 @@ static ebb_integers read_choice(lua_State *lua, const char *name, int count)
     int index = push_option(lua, 2, name);
     bool given = !lua_isnil(lua, index);
     count = !given ? count : lua_istable(lua, index) ? list_length(lua, index, name) : 1;
-    int64_t *places = lua_newuserdatauv(lua, (size_t)count * sizeof *places, 0);
+    int64_t *indices = lua_newuserdatauv(lua, (size_t)count * sizeof *indices, 0);
     if (given)
-        read_integers(lua, index, name, places, count);
-    for (int place = 0; place < count; place++)
-        places[place] = given ? from_one(lua, places[place], name) : place;
-    return (ebb_integers){places, count};
+        read_integers(lua, index, name, indices, count);
+    for (int position = 0; position < count; position++)
+        indices[position] = given ? from_one(lua, indices[position], name) : position;
+    return (ebb_integers){indices, count};
 }
 
 static int prune(lua_State *lua)

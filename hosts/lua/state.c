@@ -102,7 +102,7 @@ void check(lua_State *lua)
     char message[1024];
     snprintf(message, sizeof message, "%s%s", error->message,
              error->code == EBB_ERROR_INDEX
-                 ? " (Lua counts from 1, and this message from 0: add 1 to its places and classes)"
+                 ? " (Lua counts from 1, and this message from 0: add 1 to its indices and classes)"
                  : "");
     ebb_status code = error->code;
     ebb_clear_error(host->context);

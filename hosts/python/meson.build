@@ -14,7 +14,9 @@ core_sources = files(
   'core/memory.c',
   'core/module.c',
   'core/op.c',
+  'core/optim.c',
   'core/program.c',
+  'core/saving.c',
   'core/session.c',
   'core/tensor.c',
 )

@@ -1,5 +1,9 @@
 """The public names are those of names.txt, and the manual's op table is the registry."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import c_names
 import pytest
 import record
@@ -85,3 +89,8 @@ def test_each_kind_of_c_declaration_is_read():
         "c functions": ["ebb_open"],
         "struct ebb_box": ["sizes", "strides", "whole", "real", "visit"],
     }
+
+
+def test_the_composite_ops_header_and_list_are_current():
+    script = Path(__file__).parents[2] / "tools/api/composite_ops.py"
+    subprocess.run([sys.executable, script, "--check"], check=True)

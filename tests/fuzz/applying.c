@@ -1,5 +1,5 @@
 #include "choices.h"
-#include "ops/cases.h"
+#include "ops/trial.h"
 
 enum { MOST_INPUTS = EBB_MAX_SLOTS + 2, MOST_OUTPUTS = 8, LIST_ROOM = 6 };
 
@@ -62,11 +62,9 @@ void apply_any(struct run *run)
 /* The case of that number, or else NULL and how many there are. */
 static const struct op_case *find_case(int number, int *count)
 {
-    const struct op_case *lists[] = {elementwise_cases, reduction_cases, shape_cases,
-                                     index_cases,       network_cases,   image_cases};
     *count = 0;
-    for (int list = 0; list < LENGTH(lists); list++)
-        for (const struct op_case *own = lists[list]; own->op; own++)
+    for (int list = 0; case_lists[list]; list++)
+        for (const struct op_case *own = case_lists[list]; own->op; own++)
             if ((*count)++ == number)
                 return own;
     return NULL;

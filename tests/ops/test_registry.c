@@ -4,8 +4,6 @@
 
 enum { SMALL = 3, LARGE_ELEMENTS = 100000, MAX_OPS = 512 };
 
-static const struct op_case *const lists[] = {elementwise_cases, reduction_cases, shape_cases,
-                                              index_cases,       network_cases,   image_cases};
 static const ebb_dtype floating[] = {EBB_FLOAT32, EBB_FLOAT64};
 
 /* Steps through the subsets of a mask: start at the mask itself, and stop after 0. */
@@ -198,7 +196,7 @@ static bool can_run_in_place(const struct instance *instance, ebb_tensor output)
         return false;
     ebb_shape target = ebb_shape_of(instance->inputs[0]), result = ebb_shape_of(output);
     return ebb_dtype_of(instance->inputs[0]) == ebb_dtype_of(output) &&
-           strcmp(ebb_format_shape(&target).text, ebb_format_shape(&result).text) == 0;
+           ebb_shapes_equal(&target, &result);
 }
 
 /* With no threshold, small data too is packed, dropped and rebuilt. */
@@ -404,11 +402,11 @@ static void check_op(void **state)
             dispensable |= 1u << input;
 
     int sized_cases = 0;
-    for (int list = 0; list < LENGTH(lists); list++) {
-        for (const struct op_case *source = lists[list]; source->op; source++) {
+    for (int list = 0; case_lists[list]; list++) {
+        for (const struct op_case *source = case_lists[list]; source->op; source++) {
             if (strcmp(source->op, op->name) != 0)
                 continue;
-            printf("# %s: case %d of list %d\n", op->name, (int)(source - lists[list]), list);
+            printf("# %s: case %d of list %d\n", op->name, (int)(source - case_lists[list]), list);
             ebb_scope scope = ebb_scope_begin(context);
             FOR_SUBSETS (absent, dispensable & ~source->required)
                 check_case(source, absent);
@@ -425,8 +423,8 @@ static void check_op(void **state)
 
 static void every_case_names_an_op(void **state)
 {
-    for (int list = 0; list < LENGTH(lists); list++)
-        for (const struct op_case *source = lists[list]; source->op; source++)
+    for (int list = 0; case_lists[list]; list++)
+        for (const struct op_case *source = case_lists[list]; source->op; source++)
             assert_non_null(ebb_find_op(source->op));
     assert_null(ebb_find_op("no such op"));
     assert_null(ebb_op_at(ebb_op_count()));

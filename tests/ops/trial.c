@@ -60,11 +60,14 @@ int apply_instance(const struct instance *instance, const ebb_tensor *given, boo
     while (count > 1 && op->outputs[count - 1].flags & EBB_DISPENSABLE)
         count--;
     if (!ebb_is_capturing(context))
-        ebb_manual_seed(context, 11);
+        ebb_manual_seed(context, TRIAL_SEED);
     ebb_apply_with(op, inputs, instance->attributes,
                    &(ebb_apply_options){context, outputs, count, in_place});
     return count;
 }
+
+const struct op_case *const case_lists[] = {
+    elementwise_cases, reduction_cases, shape_cases, index_cases, network_cases, image_cases, NULL};
 
 void fix_attributes(struct instance *instance, int64_t n)
 {

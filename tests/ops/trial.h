@@ -4,6 +4,12 @@
 
 #include "ops/cases.h"
 
+/* Every list of cases, and then NULL. */
+extern const struct op_case *const case_lists[];
+
+/* What apply_instance seeds the context with. */
+enum { TRIAL_SEED = 11 };
+
 /* A case with its sizes fixed and its values drawn. Its tensors are borrowed. */
 struct instance {
     const struct op_case *source;

@@ -3,9 +3,6 @@
 #include "ops/trial.h"
 #include "support/scratch.h"
 
-static const struct op_case *const lists[] = {elementwise_cases, reduction_cases, shape_cases,
-                                              index_cases,       network_cases,   image_cases};
-
 struct experiment {
     const struct op_case *source;
     int order; /* of the gradients that it gives too */
@@ -97,7 +94,7 @@ static void check_run(struct experiment *experiment, const ebb_program *program,
     ebb_list expected = {.context = context}, actual = {0};
     apply_and_differentiate(inputs, &expected, experiment);
     memcpy(experiment->ranges, ranges, sizeof ranges);
-    ebb_manual_seed(context, 11);
+    ebb_manual_seed(context, TRIAL_SEED);
     ebb_program_run(program, inputs, &actual);
     assert_no_error();
     assert_int_equal(actual.count, expected.count);
@@ -156,8 +153,8 @@ static void check_op(void **state)
     /* Their results' rank or number follows from one. */
     bool needs_fixed_size = strcmp(op->name, "squeeze") == 0 || strcmp(op->name, "split") == 0 ||
                             strcmp(op->name, "unbind") == 0;
-    for (int list = 0; list < LENGTH(lists); list++) {
-        for (const struct op_case *source = lists[list]; source->op; source++) {
+    for (int list = 0; case_lists[list]; list++) {
+        for (const struct op_case *source = case_lists[list]; source->op; source++) {
             if (strcmp(source->op, op->name) != 0)
                 continue;
             for (int order = 0; order <= 2; order++) {

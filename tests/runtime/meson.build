@@ -1,6 +1,7 @@
 programs = {
   'alloc/test_memory': {},
   'io/test_idx': {},
+  'test_dtypes': {},
   'test_ownership': {},
   'test_queries': {},
   'test_random': {'suite': 'kernels'},

@@ -1,6 +1,7 @@
 """Writes what follows from the COMPOSITE_OP declarations in ops/: their list and their header.
 
-With --check it changes nothing, and fails if either is out of date.
+With --check it changes nothing, and fails if either is out of date. With --calls it prints C code
+that calls each of the functions, for tests/ops/test_composite_functions.c.
 """
 
 import re
@@ -93,8 +94,35 @@ def registry_list(ops: list[Op]) -> str:
     return guarded("OPS_COMPOSITE_LIST_H", "A part of the op registry.", body + "\n")
 
 
+def calls(ops: list[Op]) -> str:
+    """Each function takes its arguments from the lists that ebb_apply would get."""
+    members = {"double": "real", "bool": "flag", "ebb_integers": "integers"}
+    functions, rows = [], []
+    for op in ops:
+        tensors = [c_type for c_type, _ in op.parameters if c_type.startswith("ebb_tensor")]
+        arguments = [
+            "inputs" if c_type == "ebb_tensors" else f"inputs.items[{index}]"
+            for index, c_type in enumerate(tensors)
+        ] + [
+            f"values[{index}].{members.get(c_type, 'integer')}"
+            for index, (c_type, _) in enumerate(op.parameters[len(tensors) :])
+        ]
+        for suffix in SUFFIXES[op.form]:
+            name = op.name + suffix
+            functions.append(
+                f"static ebb_tensor call_{name}(ebb_tensors inputs, const ebb_value *values)\n"
+                f"{{\n    return ebb_{name}({', '.join(arguments)});\n}}\n"
+            )
+            rows.append(f'    {{"{op.name}", {int(bool(suffix))}, call_{name}}},\n')
+    table = f"const struct composite_call composite_calls[] = {{\n{''.join(rows)}    {{0}}}};"
+    return "\n".join(['#include "ops/composite_calls.h"\n', *functions, table])
+
+
 def main() -> None:
     ops = sorted(read_ops())
+    if "--calls" in sys.argv:
+        print(calls(ops))
+        return
     files = {
         ROOT / "include/ebbgrad/composite.h": public_header(ops),
         ROOT / "ops/composite_list.h": registry_list(ops),

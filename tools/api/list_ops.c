@@ -2,6 +2,7 @@
 #include <ebbgrad/ebbgrad.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 struct word {
     unsigned flag;
@@ -96,15 +97,31 @@ static void print_row(const ebb_op *op)
         printf("%s%s", index ? "<br>" : "", op->attributes[index].name);
         print_default(&op->attributes[index]);
     }
+    printf(" | ");
+    for (const char *letter = op->doc; letter && *letter; letter++)
+        printf(strchr("|*<", *letter) ? "\\%c" : "%c", *letter);
     printf(" |\n");
+}
+
+/* In the order of names; NULL after the last. */
+static const ebb_op *op_after(const char *name)
+{
+    const ebb_op *next = NULL;
+    for (int index = 0; index < ebb_op_count(); index++) {
+        const ebb_op *op = ebb_op_at(index);
+        if (strcmp(op->name, name) > 0 && (!next || strcmp(op->name, next->name) < 0))
+            next = op;
+    }
+    return next;
 }
 
 static void print_table(const char *title, unsigned helper)
 {
-    printf("\n## %s\n\n| Op | Inputs | Outputs | Attributes |\n|---|---|---|---|\n", title);
-    for (int index = 0; index < ebb_op_count(); index++)
-        if ((ebb_op_at(index)->flags & EBB_OP_HELPER) == helper)
-            print_row(ebb_op_at(index));
+    printf("\n## %s\n\n| Op | Inputs | Outputs | Attributes | Computes |\n|---|---|---|---|---|\n",
+           title);
+    for (const ebb_op *op = op_after(""); op; op = op_after(op->name))
+        if ((op->flags & EBB_OP_HELPER) == helper)
+            print_row(op);
 }
 
 /* The attribute types that a program file stores alike have one name here. */

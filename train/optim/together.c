@@ -37,9 +37,8 @@ static void check_shapes(ebb_context *context, const ebb_op *op, const ebb_argum
         if (!is_listed || ebb_is_none(arguments->inputs.items[index]))
             continue;
         layouts[index] = ebb_layout_of(arguments->inputs.items[index]);
-        ebb_dtype dtype = layouts[index].dtype;
-        if (!(op->flags & EBB_OP_ANY_DTYPE) && (dtype == EBB_FLOAT16 || dtype == EBB_BFLOAT16))
-            layouts[index].dtype = EBB_FLOAT32;
+        if (!(op->flags & EBB_OP_ANY_DTYPE))
+            layouts[index].dtype = ebb_traits_of(layouts[index].dtype)->computed_as;
         inputs[index] = &layouts[index];
     }
     do {

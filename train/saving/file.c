@@ -4,21 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "train/blame.h"
 #include "train/saving/saving.h"
 
 #define VERSION "1"
 #define RANDOM "random"
-
-/* Makes a pending error name the function that the user called. */
-static ebb_status blame(ebb_context *context, const char *op)
-{
-    if (!ebb_check(context))
-        return EBB_OK;
-    ebb_error error = *ebb_get_error(context);
-    error.op = op;
-    ebb_clear_error(context);
-    return ebb_raise(context, error);
-}
 
 ebb_status ebbi_save_as(ebb_context *context, const char *op, const ebb_dict *dict,
                         const char *path)

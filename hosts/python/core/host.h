@@ -191,9 +191,16 @@ extern PyTypeObject *export_type;
 extern PyType_Spec export_spec;
 extern PyMethodDef exchange_functions[];
 
-/* files.c */
+/* files.c and saving.c */
 
-extern PyMethodDef file_functions[];
+extern PyMethodDef file_functions[], saving_functions[];
+extern const struct capsule_kind dict_kind;
+
+/* A converter for PyArg_ParseTuple, from a capsule of dict_kind. */
+int parse_dict(PyObject *capsule, void *dict);
+
+/* The tuple keeps the texts valid. The list ends with NULL, and PyMem_Free frees it. */
+const char **parse_texts(PyObject *tuple);
 
 /* memory.c */
 extern PyMethodDef memory_functions[];

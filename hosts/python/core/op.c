@@ -385,6 +385,28 @@ static PyObject *op_name(PyObject *object, void *unused)
     return PyUnicode_FromFormat("%s%s", self->op->name, self->in_place ? "_" : "");
 }
 
+static PyObject *op_doc(PyObject *object, void *unused)
+{
+    return Py_BuildValue("z", ((struct op_object *)object)->op->doc);
+}
+
+static const char *pytorch_name(const char *parameter)
+{
+    return strcmp(parameter, "x") == 0   ? "input"
+           : strcmp(parameter, "y") == 0 ? "other"
+                                         : parameter;
+}
+
+/* From which inspect.signature and help() read the parameters. */
+static PyObject *op_text_signature(PyObject *object, void *unused)
+{
+    static const struct spelling spelling = {"None", "False", "True", 0, pytorch_name};
+    char *text = describe_parameters(((struct op_object *)object)->op, &spelling);
+    PyObject *signature = text ? PyUnicode_FromString(text) : PyErr_NoMemory();
+    free(text);
+    return signature;
+}
+
 static PyObject *op_repr(PyObject *self)
 {
     PyObject *name = op_name(self, NULL);
@@ -422,7 +444,8 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyGetSetDef properties[] = {{"__name__", op_name}, {0}};
+static PyGetSetDef properties[] = {
+    {"__name__", op_name}, {"__doc__", op_doc}, {"__text_signature__", op_text_signature}, {0}};
 
 static PyType_Slot slots[] = {
     {Py_tp_new, op_new},

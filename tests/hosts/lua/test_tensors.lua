@@ -1,6 +1,15 @@
 local test, expect = ...
 local ebb = require "ebbgrad"
 
+test("an op has its help, and a composite op is a function and a method", function()
+    expect.equal(ebb.help("normalize"),
+        "normalize(x, p=2, dim=2, eps=1e-12)\nx / max(the p-norm of x over dim, eps).")
+    expect.equal(ebb.normalize(ebb.tensor {{0, 2}}), {{0, 1}})
+    expect.equal(ebb.tensor {-1, 3, 9}:relu6_(), {0, 3, 6})
+    local x, target = ebb.tensor {1, 5}, ebb.tensor {0, 2}
+    expect.equal(ebb.l1_loss(x, target, "sum", ebb.tensor {3, 1}):item(), 6)
+end)
+
 test("shapes are tables, and operators take numbers on either side", function()
     local x = ebb.ones({2, 3})
     expect.equal(x:shape(), {2, 3})

@@ -218,3 +218,11 @@ def test_samples_follow_their_distribution():
     draws = eb.distributions.Normal(mean, 2).rsample((4000,))
     assert (draws.mean().item(), draws.std().item()) == pytest.approx((3, 2), abs=0.1)
     assert eb.autograd.grad(draws.mean(), mean)[0].item() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_hooked_lora_adapter_is_still_called():
+    layer, x, seen = eb.nn.LoRA(eb.nn.Linear(3, 2), rank=1), eb.randn(4, 3), []
+    eb.nn.init.ones_(layer.lora_B.weight)
+    expected = layer(x)
+    layer.lora_A.register_forward_hook(lambda module, inputs, output: seen.append(output.shape))
+    assert eb.equal(layer(x), expected) and seen == [(4, 1)]

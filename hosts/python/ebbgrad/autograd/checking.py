@@ -48,14 +48,11 @@ def gradcheck(
         )
 
     try:
-        _core.gradcheck(
-            block, tuple(x if _needs_gradient(x) else None for x in arguments), eps, atol, rtol
-        )
-    except RuntimeError as error:
-        if not str(error).startswith("gradcheck: at order"):
-            raise
+        moved = tuple(x if _needs_gradient(x) else None for x in arguments)
+        _core.gradcheck(block, moved, eps, atol, rtol, GradcheckError)
+    except GradcheckError:
         if raise_exception:
-            raise GradcheckError(*error.args) from None
+            raise
         return False
     return True
 
