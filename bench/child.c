@@ -1,3 +1,4 @@
+/* Running one measurement in a process of its own, and reading its peak RSS. */
 #include "child.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* The table of workloads that the benchmarks run. */
 #include "workloads.h"
 
 #include <string.h>

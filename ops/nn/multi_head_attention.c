@@ -34,7 +34,7 @@ static ebb_status check_arguments(const ebb_call *call)
         if (call->inputs[input] && call->inputs[input]->dtype != EBB_BOOL &&
             !is_floating(call->inputs[input]->dtype))
             return ebb_reject(call, EBB_ERROR_DTYPE, call->op->inputs[input].name,
-                              "it is %s, and must be bool, or reals to add to the scores",
+                              "it is %s, and must be bool or floating",
                               ebb_dtype_name(call->inputs[input]->dtype));
     keys.rank--;
     if (padding && is_sequence_first(call))

@@ -30,7 +30,8 @@ def objects_in(build, root):
     """Pairs of a source's path from the root, and one of its objects."""
     commands = json.loads((build / "compile_commands.json").read_text())
     pairs = [(os.path.relpath(build / c["file"], root), build / c["output"]) for c in commands]
-    return [(source, path) for source, path in pairs if not source.startswith(UNLAYERED)]
+    generated = f"{os.path.relpath(build, root)}/"
+    return [pair for pair in pairs if not pair[0].removeprefix(generated).startswith(UNLAYERED)]
 
 
 def read_sources(root):

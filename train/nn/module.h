@@ -38,7 +38,7 @@ ebb_dict *ebbi_parameter_paths(const ebb_module *module);
 
 static inline ebb_dtype drawn_as(ebb_dtype dtype)
 {
-    return dtype == EBB_FLOAT64 ? dtype : EBB_FLOAT32;
+    return ebb_dtype_is_floating(dtype) ? ebb_traits_of(dtype)->computed_as : EBB_FLOAT32;
 }
 
 /* layers.c */

@@ -200,7 +200,7 @@ def test_attention_refuses_a_mask_that_it_would_misread(need_weights):
         ("key_padding_mask", padding[0], r"must be \[3, 5\]"),
         ("attn_mask", padding[:1], r"must be \[5, 5\] or \[6, 5, 5\]"),
     ):
-        with pytest.raises(RuntimeError, match=f"{name} is .*{phrase}"):
+        with pytest.raises(RuntimeError, match=f"{name}(: it)? is .*{phrase}"):
             layer(x, x, x, need_weights=need_weights, **{name: mask})
 
 
