@@ -20,7 +20,9 @@ def _(draw):
     p = draw.choice((0.2, 0.5))
     dropped = draw.F.dropout2d(draw.lib.ones(50, 80, 2, 3, dtype=draw.dtype), p)
     settings = draw.choice(((0.0, True), (1.0, True), (0.5, False)))
-    fixed = draw.F.dropout2d(draw.real(draw.shape(4, 4, empty=False)).clone(), *settings, draw.flag())
+    fixed = draw.F.dropout2d(
+        draw.real(draw.shape(4, 4, empty=False)).clone(), *settings, draw.flag()
+    )
     whole_channels = dropped.amax((2, 3)) == dropped.amin((2, 3))
     share = (dropped == 0).double().mean()
     return fixed, dropped.max(), whole_channels.all(), (share - p).abs() < 0.05
@@ -45,7 +47,9 @@ def _(draw):
     shape = draw.shape(empty=False)
     loss = getattr(draw.F, draw.choice(("mse_loss", "l1_loss", "huber_loss")))
     reduction = draw.choice(("mean", "sum", "none"))
-    return loss(draw.real(shape), draw.real(shape), reduction=reduction, weight=draw.positive(shape))
+    return loss(
+        draw.real(shape), draw.real(shape), reduction=reduction, weight=draw.positive(shape)
+    )
 
 
 @case("total_norm")
@@ -71,7 +75,7 @@ def blank(draw, *shape):
 
 
 def with_unit_variance(draw):
-    """A weight with a fan in of 200 and a fan out of 100, over the deviation that it should have."""
+    """A weight with fans of 200 in and 100 out, over the deviation that it should have."""
     init, weight = draw.lib.nn.init, blank(draw, 20, 40, 5)
     kind, mode = draw.choice(("uniform", "normal")), draw.choice(("fan_in", "fan_out", None))
     if mode is None:

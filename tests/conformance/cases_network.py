@@ -386,7 +386,9 @@ def _(draw):
 @case("hardtanh")
 def _(draw):
     x = draw.real(draw.shape(), lambda x: round(4 * x))
-    return draw.F.hardtanh(x, -2, 1) + draw.F.relu6(x), draw.F.hardtanh(draw.whole([7], 0), 1.5, 3.5)
+    return draw.F.hardtanh(x, -2, 1) + draw.F.relu6(x), draw.F.hardtanh(
+        draw.whole([7], 0), 1.5, 3.5
+    )
 
 
 @case("pad_sequence")

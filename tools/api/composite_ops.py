@@ -90,7 +90,9 @@ def public_header(ops: list[Op]) -> str:
 
 
 def registry_list(ops: list[Op]) -> str:
-    body = " \\\n".join(["#define FOR_EACH_COMPOSITE_OP(OP)", *(f"    OP({op.name})" for op in ops)])
+    body = " \\\n".join(
+        ["#define FOR_EACH_COMPOSITE_OP(OP)", *(f"    OP({op.name})" for op in ops)]
+    )
     return guarded("OPS_COMPOSITE_LIST_H", "A part of the op registry.", body + "\n")
 
 

@@ -43,7 +43,9 @@ class dtype:
 DTYPES = {row[0]: dtype(*row) for row in list_dtypes()}
 
 # The ones that this package's own code names. Pickles find any other through __getattr__.
-float32, float64, float16, bfloat16 = map(DTYPES.__getitem__, ("float32", "float64", "float16", "bfloat16"))
+float32, float64, float16, bfloat16 = map(
+    DTYPES.__getitem__, ("float32", "float64", "float16", "bfloat16")
+)
 int64, int32, uint8, bool_ = map(DTYPES.__getitem__, ("int64", "int32", "uint8", "bool"))
 
 

@@ -46,7 +46,9 @@ class LoRA(Module):
             return OPS["lora"](
                 base, input, down.weight, up.weight, self.scaling, self.dropout, self.training
             )
-        return base + up(down(functional.dropout(input, self.dropout, self.training)) * self.scaling)
+        return base + up(
+            down(functional.dropout(input, self.dropout, self.training)) * self.scaling
+        )
 
     def merge(self) -> Linear:
         """A new layer whose own weight includes the correction. Nothing else changes, since the
@@ -56,7 +58,9 @@ class LoRA(Module):
             if isinstance(value, (dict, set)):
                 vars(layer)[name] = value.copy()
         with no_grad():
-            weight = OPS["lora_merged_weight"](old, self.lora_A.weight, self.lora_B.weight, self.scaling)
+            weight = OPS["lora_merged_weight"](
+                old, self.lora_A.weight, self.lora_B.weight, self.scaling
+            )
         layer.weight = Parameter(weight, old.requires_grad)
         return layer
 
