@@ -3,11 +3,12 @@
 #include "runtime/cpu.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "runtime/layout.h"
+#include "runtime/limits.h"
 
 const char *ebb_cpu_level_name(ebb_cpu_level level)
 {
@@ -40,21 +41,14 @@ ebb_cpu_level ebbi_best_cpu_level(void)
     return level;
 }
 
-/* A container often sees every core of its host, and is throttled if it uses more than its share.
- */
-static int64_t cores_in_quota(void)
+/* OpenMP's variable is how job schedulers and launchers say how many cores a process has. It is a
+ * list, whose first number is for the outermost level. 0 if it says nothing. */
+static int64_t requested_threads(void)
 {
-    char line[64] = "";
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        fclose(file);
-    }
-    char *rest = NULL;
-    int64_t quota = strtoll(line, &rest, 10);
-    int64_t period = strtoll(rest, NULL, 10);
-    return quota > 0 && period > 0 ? divide_up(quota, period) : EBB_MAX_THREADS;
+    const char *text = getenv("OMP_NUM_THREADS");
+    char *end = NULL;
+    int64_t count = text ? strtoll(text, &end, 10) : 0;
+    return count > 0 && (!end[strspn(end, " \t")] || *end == ',') ? count : 0;
 }
 
 int ebbi_usable_cores(void)
@@ -63,5 +57,7 @@ int ebbi_usable_cores(void)
     int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                         ? CPU_COUNT(&allowed)
                         : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int)maximum(1, minimum(minimum(cores, cores_in_quota()), EBB_MAX_THREADS));
+    /* A container often sees every core of its host, and is throttled past its quota. */
+    cores = requested_threads() ? requested_threads() : minimum(cores, ebbi_cpu_quota());
+    return (int)maximum(1, minimum(cores, EBB_MAX_THREADS));
 }

@@ -6,7 +6,7 @@
 
 ebb_cpu_level ebbi_best_cpu_level(void);
 
-/* The cores that this process may run on, within its container's quota. */
+/* OMP_NUM_THREADS, or else the cores that this process may run on, within its container's quota. */
 int ebbi_usable_cores(void);
 
 #endif

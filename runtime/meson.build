@@ -7,6 +7,7 @@ runtime_sources = files(
   'handle.c',
   'import.c',
   'layout.c',
+  'limits.c',
   'print.c',
   'query.c',
   'random.c',

@@ -75,6 +75,13 @@ EBB_API size_t ebb_get_memory_budget(const ebb_context *context);
 /* A size such as "4096", "512M" or "1.5GiB", in powers of 1024. 0 if the text is none. */
 EBB_API size_t ebb_parse_bytes(const char *text);
 
+/* A budget of what this process may really use, less a margin: the least room under its container's
+ * limit, `ulimit -v` and the machine's available memory, and what is live now. */
+EBB_API size_t ebb_auto_memory_budget(ebb_context *context);
+
+/* ebb_auto_memory_budget for the text "auto", and else ebb_parse_bytes. */
+EBB_API size_t ebb_parse_budget(ebb_context *context, const char *text);
+
 /* Data of fewer bytes is never packed or dropped: 16 KiB at first. Under a budget, an eighth of it
  * counts. Returns the old threshold. */
 EBB_API size_t ebb_set_memory_threshold(ebb_context *context, size_t bytes);

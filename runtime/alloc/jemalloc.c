@@ -21,10 +21,10 @@ struct arena {
     void *(*mallocx)(size_t, int);
     void (*sdallocx)(void *, size_t, int);
     int (*mallctl)(const char *, void *, size_t *, void *, size_t);
-    const size_t *budget;
+    const size_t *cap;
     unsigned index;
     int flags;
-    size_t in_use, high_water, allocated_since_check;
+    size_t in_use, high_water, allocated_since_check, released_over_cap;
 };
 
 static bool find_function(void *function_pointer, const char *name)
@@ -52,11 +52,12 @@ static size_t unused_resident_bytes(const struct arena *arena)
     return pages * (size_t)sysconf(_SC_PAGESIZE);
 }
 
-static void bound_retention(struct arena *arena)
+void ebbi_bound_jemalloc(void *state)
 {
-    arena->allocated_since_check = 0;
+    struct arena *arena = state;
+    arena->allocated_since_check = arena->released_over_cap = 0;
     if (arena->in_use + unused_resident_bytes(arena) >
-        resident_limit(arena->high_water, *arena->budget))
+        resident_limit(arena->high_water, *arena->cap))
         command(arena, "purge", NULL, 0);
 }
 
@@ -71,8 +72,8 @@ static void *allocate(void *state, size_t bytes)
         arena->high_water = arena->in_use;
     arena->allocated_since_check += bytes;
     if (arena->allocated_since_check >= BYTES_BETWEEN_CHECKS ||
-        arena->allocated_since_check >= *arena->budget / 8 + LEAST_BETWEEN_CHECKS)
-        bound_retention(arena);
+        arena->allocated_since_check >= *arena->cap / 8 + LEAST_BETWEEN_CHECKS)
+        ebbi_bound_jemalloc(arena);
     return block;
 }
 
@@ -80,7 +81,12 @@ static void release(void *state, void *block, size_t bytes)
 {
     struct arena *arena = state;
     arena->sdallocx(block, bytes, arena->flags);
+    /* Above the cap, where little may be retained, releases count toward a check too. */
+    if (arena->in_use > *arena->cap)
+        arena->released_over_cap += bytes;
     arena->in_use -= bytes;
+    if (arena->released_over_cap >= LEAST_BETWEEN_CHECKS)
+        ebbi_bound_jemalloc(arena);
 }
 
 static void trim(void *state)
@@ -96,7 +102,7 @@ static void close_arena(void *state)
     free(state);
 }
 
-bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *budget)
+bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *cap)
 {
     struct arena *arena = calloc(1, sizeof *arena);
     size_t index_bytes = sizeof arena->index;
@@ -107,7 +113,7 @@ bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *budget)
         free(arena);
         return false;
     }
-    arena->budget = budget;
+    arena->cap = cap;
     ssize_t never = -1;
     command(arena, "dirty_decay_ms", &never, sizeof never);
     /* A thread cache would mix our blocks with those of other arenas. */
@@ -118,9 +124,13 @@ bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *budget)
 
 #else
 
-bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *budget)
+bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *cap)
 {
     return false;
+}
+
+void ebbi_bound_jemalloc(void *state)
+{
 }
 
 #endif

@@ -20,7 +20,7 @@ static void release(void *state, void *block, size_t bytes)
     free(block);
 }
 
-bool ebbi_open_malloc(ebb_allocator *allocator, const size_t *budget)
+bool ebbi_open_malloc(ebb_allocator *allocator, const size_t *cap)
 {
     *allocator = (ebb_allocator){.name = "malloc", .allocate = allocate, .release = release};
     return true;

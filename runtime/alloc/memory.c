@@ -2,13 +2,18 @@
  * and size-class free lists in front of the underlying allocator. */
 #include "runtime/alloc/memory.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 
 #include "runtime/alloc/allocators.h"
 #include "runtime/context.h"
+#include "runtime/limits.h"
 
 #define MAX_POOLED_BYTES ((size_t)4 << 20)
+/* The process's limit is read after every so many bytes: more often as the room shrinks. */
+#define LEAST_CREDIT ((size_t)4 << 20)
+#define MOST_CREDIT ((size_t)256 << 20)
 #define DEFAULT_THRESHOLD ((size_t)16 << 10)
 
 struct pooled_block {
@@ -19,21 +24,23 @@ struct pooled_block {
  * overrun nor a use after free in memory that we retain. */
 static const struct {
     const char *name;
-    bool (*open)(ebb_allocator *allocator, const size_t *budget);
-    bool retains;
+    bool (*open)(ebb_allocator *allocator, const size_t *cap);
+    void (*bound_retention)(void *state); /* NULL if it retains nothing */
 } built_in[] = {
-    {"jemalloc", ebbi_open_jemalloc, true},
-    {"pages", ebbi_open_pages, true},
-    {"malloc", ebbi_open_malloc, false},
+    {"jemalloc", ebbi_open_jemalloc, ebbi_bound_jemalloc},
+    {"pages", ebbi_open_pages, ebbi_bound_pages},
+    {"malloc", ebbi_open_malloc},
 };
 
 static bool open_built_in(struct memory *memory, const char *name)
 {
     for (size_t index = 0; index < sizeof built_in / sizeof *built_in; index++) {
         bool suits = name ? strcmp(name, built_in[index].name) == 0
-                          : !(EBB_SANITIZED && built_in[index].retains);
-        if (suits && built_in[index].open(&memory->allocator, &memory->budget)) {
-            memory->largest_pooled = built_in[index].retains ? POOL_CLASSES * EBB_ALIGNMENT : 0;
+                          : !(EBB_SANITIZED && built_in[index].bound_retention);
+        if (suits && built_in[index].open(&memory->allocator, &memory->retention_cap)) {
+            memory->bound_retention = built_in[index].bound_retention;
+            memory->largest_pooled =
+                built_in[index].bound_retention ? POOL_CLASSES * EBB_ALIGNMENT : 0;
             return true;
         }
     }
@@ -45,7 +52,8 @@ bool ebbi_memory_open(struct memory *memory, const ebb_allocator *custom, const 
     /* Linux grants more than it has, and kills the process that touches it. So we refuse what could
      * never fit. A custom allocator may have other memory behind it. */
     struct sysinfo machine;
-    memory->budget = SIZE_MAX;
+    memory->budget = memory->ceiling = memory->retention_cap = SIZE_MAX;
+    memory->unchecked_credit = custom ? SIZE_MAX : LEAST_CREDIT;
     memory->threshold = DEFAULT_THRESHOLD;
     memory->machine_bytes = PTRDIFF_MAX;
     if (!custom && sysinfo(&machine) == 0)
@@ -53,6 +61,7 @@ bool ebbi_memory_open(struct memory *memory, const ebb_allocator *custom, const 
 
     if (custom) {
         memory->allocator = *custom;
+        memory->is_custom = true;
         return custom->allocate && custom->release;
     }
     return (wanted && open_built_in(memory, wanted)) || open_built_in(memory, NULL);
@@ -99,6 +108,39 @@ static void *take_pooled(struct memory *memory, size_t bytes)
     return block;
 }
 
+void ebbi_apply_budget(struct memory *memory)
+{
+    size_t below_ceiling = memory->ceiling == SIZE_MAX ? SIZE_MAX : memory->ceiling / 4 * 3;
+    size_t cap = memory->budget < below_ceiling ? memory->budget : below_ceiling;
+    bool tightens = cap < memory->retention_cap;
+    memory->retention_cap = cap;
+    if (tightens && memory->bound_retention)
+        memory->bound_retention(memory->allocator.state);
+}
+
+/* For what we do not count: the allocator's slack, page tables, and the host's own growth. */
+static int64_t margin_below(int64_t limit)
+{
+    return minimum(limit / 8, (16 << 20) + limit / 64);
+}
+
+/* Whether the process's limit has room for `bytes` more. Past a cgroup's limit the kernel grants
+ * memory and kills the process that touches it, so the answer cannot be left to the allocator.
+ * Live bytes count in full, even those that have not been touched yet. */
+SLOW_PATH bool limit_allows(struct memory *memory, size_t bytes)
+{
+    struct memory_limit limit = ebbi_hard_memory_limit();
+    int64_t live = (int64_t)memory->live_bytes;
+    int64_t room = limit.bytes - margin_below(limit.bytes) - maximum(limit.used, live);
+    memory->ceiling = limit.bytes == NO_LIMIT ? SIZE_MAX : (size_t)maximum(live + room, 0);
+    ebbi_apply_budget(memory);
+    bool allows = room >= (int64_t)bytes;
+    int64_t share = (room - (int64_t)bytes) / 4;
+    memory->unchecked_credit =
+        allows ? (size_t)minimum(maximum(share, LEAST_CREDIT), MOST_CREDIT) : 0;
+    return allows;
+}
+
 static void *try_allocate(struct memory *memory, size_t bytes)
 {
     void *block = take_pooled(memory, bytes);
@@ -107,6 +149,10 @@ static void *try_allocate(struct memory *memory, size_t bytes)
     if (bytes <= memory->largest_pooled)
         bytes = class_bytes(class_of(bytes));
     if (bytes > memory->machine_bytes || memory->live_bytes > memory->machine_bytes - bytes)
+        return NULL;
+    if (bytes <= memory->unchecked_credit)
+        memory->unchecked_credit -= bytes;
+    else if (!limit_allows(memory, bytes))
         return NULL;
     return memory->allocator.allocate(memory->allocator.state, bytes);
 }
@@ -121,10 +167,19 @@ static void *allocate_under_pressure(ebb_context *context, size_t bytes)
         ebb_trim(context);
         block = try_allocate(memory, bytes);
     }
-    if (!block)
+    if (block)
+        return block;
+    struct memory_limit limit = ebbi_hard_memory_limit();
+    if (limit.bytes == NO_LIMIT || memory->is_custom)
         ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,
                  "out of memory: %zu bytes were needed, with %zu live", bytes, memory->live_bytes);
-    return block;
+    else
+        ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,
+                 "out of memory: %zu bytes were needed, with %zu live, and the process would pass "
+                 "%s, which is %" PRId64 " bytes. Under a memory budget, such as \"auto\", "
+                 "activations are dropped and rebuilt to fit",
+                 bytes, memory->live_bytes, limit.name, limit.bytes);
+    return NULL;
 }
 
 static bool fits(const struct memory *memory, size_t bytes)
@@ -239,4 +294,18 @@ void ebb_set_pressure_callback(ebb_context *context, ebb_pressure_callback *call
         return;
     context->memory.on_pressure = callback;
     context->memory.pressure_data = user_data;
+}
+
+size_t ebb_auto_memory_budget(ebb_context *context)
+{
+    if (!context)
+        return 0;
+    ebb_trim(context); /* so that what the allocator retains does not count as used */
+    struct memory_limit limit = ebbi_comfortable_memory_limit();
+    if (limit.bytes == NO_LIMIT)
+        limit.bytes = (int64_t)context->memory.machine_bytes;
+    int64_t live = (int64_t)context->memory.live_bytes;
+    int64_t usable = limit.bytes - margin_below(limit.bytes) - maximum(limit.used - live, 0);
+    /* The allocator may hold a sixteenth more than a budget. */
+    return (size_t)maximum(usable - usable / 8, 1);
 }

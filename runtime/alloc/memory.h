@@ -9,13 +9,19 @@ enum { POOL_CLASSES = 32 };
 
 struct memory {
     ebb_allocator allocator;
+    bool is_custom; /* the caller's allocator, to which the process's limits may not apply */
     size_t live_bytes, peak_bytes;
     size_t recent_peak; /* as peak_bytes, for a trace to reset */
     size_t rebuilt_bytes;
     size_t budget;    /* SIZE_MAX if there is none */
     size_t threshold; /* see ebb_set_memory_threshold */
     size_t machine_bytes;
-    size_t largest_pooled; /* 0 where the allocator must see every block */
+    /* What the process's limit left for live bytes when it was last read, or SIZE_MAX; and how much
+     * may be allocated before it is read again. */
+    size_t ceiling, unchecked_credit;
+    size_t retention_cap; /* for the allocator, which keeps little unused memory above this */
+    void (*bound_retention)(void *state); /* of a built-in allocator that retains */
+    size_t largest_pooled;                /* 0 where the allocator must see every block */
     size_t pooled_bytes;
     struct pooled_block *pools[POOL_CLASSES];
     ebb_pressure_callback *on_pressure;
@@ -34,6 +40,9 @@ void *ebbi_allocate(ebb_context *context, size_t bytes);
 /* Allocates memory that the caller can do without. It may evict, but runs no callback and raises no
  * error. */
 void *ebbi_allocate_optional(ebb_context *context, size_t bytes);
+
+/* After a change of the budget: makes the allocator give back what it may no longer retain. */
+void ebbi_apply_budget(struct memory *memory);
 
 static inline bool has_budget(const struct memory *memory)
 {

@@ -23,7 +23,7 @@ struct run {
 
 struct pages {
     size_t page_bytes, in_use, unused, high_water;
-    const size_t *budget;
+    const size_t *cap;
     int run_count;
     struct run runs[MAX_RUNS]; /* the unused ones, by address */
 };
@@ -71,13 +71,23 @@ static void *cut_run(struct pages *pages, int index, size_t bytes)
     return block;
 }
 
-static void *map_run(struct pages *pages, size_t bytes)
+/* Unmaps unused runs until they and `needed` bytes in use fit under the limit. */
+static void shrink_for(struct pages *pages, size_t needed)
 {
-    size_t needed = pages->in_use + bytes;
     size_t limit =
-        resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->budget);
+        resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->cap);
     while (pages->unused > 0 && needed + pages->unused > limit)
         unmap_smallest(pages);
+}
+
+void ebbi_bound_pages(void *state)
+{
+    shrink_for(state, ((struct pages *)state)->in_use);
+}
+
+static void *map_run(struct pages *pages, size_t bytes)
+{
+    shrink_for(pages, pages->in_use + bytes);
     void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return block == MAP_FAILED ? NULL : block;
 }
@@ -126,6 +136,8 @@ static void release(void *state, void *block, size_t bytes)
     pages->unused += bytes;
     merge_with_next(pages, index);
     merge_with_next(pages, index - 1);
+    if (pages->in_use + bytes > *pages->cap) /* the block is from before the cap was set */
+        ebbi_bound_pages(pages);
 }
 
 static void unmap_unused(struct pages *pages)
@@ -149,12 +161,12 @@ static void close_pages(void *state)
     free(state);
 }
 
-bool ebbi_open_pages(ebb_allocator *allocator, const size_t *budget)
+bool ebbi_open_pages(ebb_allocator *allocator, const size_t *cap)
 {
     struct pages *pages = calloc(1, sizeof *pages);
     if (!pages)
         return false;
-    pages->budget = budget;
+    pages->cap = cap;
     pages->page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     *allocator = (ebb_allocator){"pages", pages, allocate, release, trim, close_pages};
     return true;

@@ -32,8 +32,10 @@ size_t ebb_get_memory_budget(const ebb_context *context)
 size_t ebb_set_memory_budget(ebb_context *context, size_t bytes)
 {
     size_t previous = ebb_get_memory_budget(context);
-    if (context)
+    if (context) {
         context->memory.budget = bytes ? bytes : SIZE_MAX;
+        ebbi_apply_budget(&context->memory);
+    }
     return previous;
 }
 
@@ -63,4 +65,10 @@ size_t ebb_parse_bytes(const char *text)
     }
     double bytes = digits * unit / divisor;
     return text && !*text && bytes < (double)PTRDIFF_MAX ? (size_t)bytes : 0;
+}
+
+size_t ebb_parse_budget(ebb_context *context, const char *text)
+{
+    return text && strcmp(text, "auto") == 0 ? ebb_auto_memory_budget(context)
+                                             : ebb_parse_bytes(text);
 }
