@@ -44,9 +44,11 @@ struct remat_state {
     struct link evictable; /* contents that are resident and have a recipe */
     size_t evictable_count;
     struct content *unsettled;
-    size_t retained_bytes; /* of contents that no value has */
-    uint64_t clock;        /* counts the uses of contents */
-    double live_work;      /* of all recipes */
+    struct recipe *unfinished; /* of the call whose kernel is about to run, or is running */
+    uint64_t refusals;         /* of allocations, by the budget */
+    size_t retained_bytes;     /* of contents that no value has */
+    uint64_t clock;            /* counts the uses of contents */
+    double live_work;          /* of all recipes */
     /* Since a backward last ended: the work of the ops' first runs, and of rebuilds. */
     double first_work, repeated_work;
 };

@@ -97,7 +97,7 @@ ebb_status ebb_set_threads(ebb_context *context, int count)
 
 int ebb_get_threads(const ebb_context *context)
 {
-    return context ? context->threads.thread_count : 0;
+    return context ? context->threads.size : 0;
 }
 
 ebb_status ebb_set_cpu_level(ebb_context *context, ebb_cpu_level level)

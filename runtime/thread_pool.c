@@ -114,7 +114,7 @@ static void start_workers(struct thread_pool *pool)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     pool->worker_count = 0;
-    while (pool->worker_count < pool->thread_count - 1 &&
+    while (pool->worker_count < pool->size - 1 &&
            pthread_create(&pool->workers[pool->worker_count], NULL, work, pool) == 0)
         pool->worker_count++;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -122,7 +122,7 @@ static void start_workers(struct thread_pool *pool)
 
 void ebbi_pool_open(struct thread_pool *pool, int thread_count)
 {
-    pool->thread_count = thread_count;
+    pool->thread_count = pool->size = thread_count;
     pool->started = false;
 }
 

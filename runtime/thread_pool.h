@@ -11,7 +11,9 @@
 typedef void range_task(void *job, int64_t begin, int64_t end, int part);
 
 struct thread_pool {
-    int thread_count;
+    /* Loops are cut for `thread_count` threads. That is `size`, the threads that really run, except
+     * while a computation is repeated as it first ran. */
+    int thread_count, size;
 
     /* Workers start on first use, and again in a forked child. */
     bool started;

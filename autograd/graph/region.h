@@ -4,6 +4,7 @@
 #ifndef AUTOGRAD_GRAPH_REGION_H
 #define AUTOGRAD_GRAPH_REGION_H
 
+#include "autograd/arithmetic.h"
 #include "autograd/graph/node.h"
 
 struct growing_array {
@@ -25,6 +26,7 @@ struct region {
     struct growing_array placeholders;
     size_t node_count, keys_used;
     bool grad_enabled;
+    struct arithmetic arithmetic;
     ebb_block *block;
     void *user_data;
     ebb_deleter *deleter;

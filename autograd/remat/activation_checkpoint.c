@@ -64,6 +64,7 @@ ebb_status ebb_checkpoint_begin(ebb_context *context, ebb_block *block, ebb_tens
         .owner = owner,
         .last_outside = context->last_storage,
         .grad_enabled = context->state->grad_enabled,
+        .arithmetic = arithmetic_of(context),
         .block = block,
         .user_data = user_data,
         .deleter = deleter,
@@ -225,7 +226,9 @@ void ebbi_recompute(ebb_context *context, struct node *owner)
     owner->references++;
     bool grad_enabled = ebb_set_grad_enabled(context, again.repeats->grad_enabled);
     state->region = &again;
+    struct arithmetic usual = swap_arithmetic(context, again.repeats->arithmetic);
     ebb_free(run_block(context, again.repeats, (ebb_tensors){0}));
+    swap_arithmetic(context, usual);
     while (state->region != &again) /* the block left one open */
         ebb_checkpoint_end(context);
     state->region = again.outer;

@@ -107,6 +107,8 @@ static void discard(ebb_context *context, struct recipe *recipe)
         ebbi_unsettle(remat, ingredient->content);
     }
     remat->live_work -= recipe->work;
+    if (remat->unfinished == recipe)
+        remat->unfinished = NULL;
     ebbi_release(context, recipe->call_copy, recipe->call_copy->bytes);
     ebbi_release(context, recipe, recipe->bytes);
 }

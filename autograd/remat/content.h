@@ -18,6 +18,7 @@
 #ifndef AUTOGRAD_REMAT_CONTENT_H
 #define AUTOGRAD_REMAT_CONTENT_H
 
+#include "autograd/arithmetic.h"
 #include "autograd/graph/node.h"
 
 struct content {
@@ -57,7 +58,9 @@ struct recipe {
     size_t overhead;          /* the bookkeeping of the longest unrecorded chain that ends here */
     int depth;                /* the most recipes in a chain before this one */
     int armed;                /* how many outputs are absent and needed */
+    struct arithmetic arithmetic;
     bool in_place;
+    bool is_inference;     /* recording was off, so no backward waits for its outputs */
     bool cheap;            /* the lean mode may use this recipe, and not only a budget */
     struct recipe *caller; /* during a rebuild: the recipe that waits for this one */
     uint64_t walk;         /* marks it as visited */

@@ -17,6 +17,8 @@ enum {
     /* Rebuilds may take this many times the work of the ops' first runs. More is thrashing, and
      * an error. */
     MOST_REBUILD_FACTOR = 10,
+    /* A result of inference is evicted only if it is this many times larger than its recipes. */
+    MOST_OVERHEAD_SHARE = 8,
 };
 
 /* Evicting a tensor that the user still holds is risky. If the user keeps it past the
@@ -87,6 +89,31 @@ static double worth_keeping(ebb_context *context, const struct content *content)
     return worth;
 }
 
+/* A small result that the user keeps from inference costs nearly as much dropped as resident, and
+ * dropping it would also keep alive what it was made from. Its recipe is the better victim. */
+static bool is_not_worth_its_recipe(const struct content *content)
+{
+    const struct recipe *recipe = content->recipe;
+    return recipe->is_inference && !recipe->armed && content->value &&
+           content->value->storage->user_holders > 0 &&
+           recipe->overhead > content->bytes / MOST_OVERHEAD_SHARE;
+}
+
+/* The last resort, when every content that has a recipe is pinned. Recipes then only take room, and
+ * must not fail a job that would fit with no budget. */
+static bool discard_one_recipe(ebb_context *context)
+{
+    struct remat_state *remat = remat_of(context);
+    struct recipe *victim = remat->unfinished;
+    for (struct link *link = remat->evictable.next; !victim && link != &remat->evictable;
+         link = link->next)
+        if (!((struct content *)link)->recipe->armed)
+            victim = ((struct content *)link)->recipe;
+    if (victim)
+        ebbi_recipe_discard(context, victim);
+    return victim != NULL;
+}
+
 bool ebbi_evict_one(ebb_context *context)
 {
     struct remat_state *remat = remat_of(context);
@@ -98,6 +125,10 @@ bool ebbi_evict_one(ebb_context *context)
         struct content *content = (struct content *)remat->evictable.next;
         list_remove(&content->link);
         list_append(&remat->evictable, &content->link);
+        if (is_not_worth_its_recipe(content)) {
+            ebbi_recipe_discard(context, content->recipe);
+            return true;
+        }
         if (content_is_pinned(content))
             continue;
         double worth = worth_keeping(context, content);
@@ -108,12 +139,13 @@ bool ebbi_evict_one(ebb_context *context)
     }
     if (victim)
         ebbi_content_drop(context, victim);
-    return victim != NULL;
+    return victim || discard_one_recipe(context);
 }
 
 void ebbi_refuse_over_budget(ebb_context *context, size_t bytes)
 {
     const struct memory *memory = &context->memory;
+    remat_of(context)->refusals++;
     char holders[CENSUS_TEXT_BYTES];
     ebbi_describe_census(context, holders);
     ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,

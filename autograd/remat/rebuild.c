@@ -201,8 +201,10 @@ static void finish(ebb_context *context, struct recipe *recipe)
 {
     for (int input = 0; input < recipe->call_copy->input_count; input++)
         set_pinned(&recipe->inputs[input], true);
+    struct arithmetic usual = swap_arithmetic(context, recipe->arithmetic);
     if (!pending(context))
         run_recipe(context, recipe);
+    swap_arithmetic(context, usual);
     for (int input = 0; input < recipe->call_copy->input_count; input++) {
         struct content *content = recipe->inputs[input].content;
         set_pinned(&recipe->inputs[input], false);

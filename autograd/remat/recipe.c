@@ -137,8 +137,13 @@ static struct recipe *create_recipe(const ebb_call *call, const struct operand *
         return NULL;
     }
     memset(recipe, 0, bytes);
-    *recipe = (struct recipe){call_copy, (struct content **)&recipe->inputs[call->input_count],
-                              bytes, estimate_work(call, operands), .in_place = call->in_place};
+    *recipe = (struct recipe){call_copy,
+                              (struct content **)&recipe->inputs[call->input_count],
+                              bytes,
+                              estimate_work(call, operands),
+                              .arithmetic = arithmetic_of(context),
+                              call->in_place,
+                              !context->state->grad_enabled};
     call_copy->key = call->key;
     for (int slot = 0; slot < call_copy->slot_count; slot++)
         if (operands[slot].tensor)
@@ -207,7 +212,7 @@ static void add_ingredient(ebb_context *context, struct recipe *recipe, int inde
     ebbi_content_unpin(context, content);
 }
 
-bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands)
+static bool begin_recipe(const ebb_call *call, struct operand *operands)
 {
     ebb_context *context = call->context;
     size_t result_bytes = largest_output(call, operands),
@@ -240,11 +245,24 @@ bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands)
         is_overgrown(recipe, recorded, budgeted ? MOST_BUDGET_DEPTH : MOST_LEAN_DEPTH,
                      result_bytes))
         ebbi_recipe_discard(context, recipe);
+    else
+        remat_of(context)->unfinished = recipe;
+    return !pending(context);
+}
+
+/* A call can do without a recipe, so a budget that has no room for one is no error. */
+bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands)
+{
+    ebb_context *context = call->context;
+    uint64_t refusals = remat_of(context)->refusals;
+    if (!begin_recipe(call, operands) && remat_of(context)->refusals != refusals)
+        ebb_clear_error(context);
     return !pending(context);
 }
 
 void ebbi_finish_recipe(const ebb_call *call, struct operand *operands, bool succeeded)
 {
+    remat_of(call->context)->unfinished = NULL;
     for (int index = call->input_count; index < call->input_count + call->output_count; index++) {
         struct content *content = operands[index].content;
         if (!content)
