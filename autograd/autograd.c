@@ -7,7 +7,6 @@ void ebbi_autograd_open(ebb_context *context, struct autograd *autograd,
     autograd->ops = ops;
     for (int index = 0; ops->op_at(index); index++)
         ebbi_note_built_in(autograd->built_in, ops->op_at(index));
-    list_init(&autograd->hooks);
     list_init(&autograd->nodes);
     context->autograd = autograd;
 }

@@ -58,7 +58,8 @@ struct autograd {
     uint64_t last_sequence; /* of nodes */
     uint64_t last_walk;     /* of graphs */
     ebb_hook_id last_hook;
-    struct link hooks, nodes;
+    void *hooks; /* a search tree, by id */
+    struct link nodes;
     struct remat_state remat;
     struct trace *trace;
     ebb_observer *observer;

@@ -87,29 +87,33 @@ static void run_task(ebb_context *context, const struct pass *pass, const struct
 }
 
 /* The caller may pass a leaf's own gradient as a root's. Adding to that leaf must not change what
- * is still on its way to the others. */
-static struct tensor *apart_from_leaves(ebb_context *context, const struct schedule *schedule,
-                                        struct tensor *gradient)
+ * is still on its way to the others, so such a gradient is copied. This marks the leaves' gradients
+ * with a new walk, and returns it; or 0 if any gradient may be added to, since a retained one is
+ * too and cannot be seen from here. */
+static uint64_t mark_leaf_gradients(ebb_context *context, const struct schedule *schedule)
 {
-    /* Only a leaf can be seen from here, and a retained gradient is added to in the same way. */
-    bool shared = false;
-    for (size_t task = 0; task < schedule->task_count && !shared; task++) {
+    uint64_t walk = ++context->autograd->last_walk;
+    for (size_t task = 0; task < schedule->task_count; task++) {
         const struct node *node = schedule->tasks[task].node;
-        const struct tensor *own = node && node->leaf ? node->leaf->history.gradient : NULL;
-        shared = (own && own->storage == gradient->storage) || (node && node->op && node->hooks);
+        if (node && node->op && node->hooks)
+            return 0;
+        if (node && node->leaf && node->leaf->history.gradient)
+            node->leaf->history.gradient->storage->current->walk = walk;
     }
-    return shared ? ebbi_make_private(context, gradient) : gradient;
+    return walk;
 }
 
 static void give_root_gradients(ebb_context *context, const struct pass *pass,
                                 const struct schedule *schedule, const struct task *task)
 {
+    uint64_t walk = mark_leaf_gradients(context, schedule);
     for (int root = 0; root < task->node->input_count && !pending(context); root++) {
         struct tensor **total = task->input_gradients[root], *gradient = pass->gradients[root];
         if (!total || !gradient)
             continue;
         pass->gradients[root] = NULL;
-        gradient = apart_from_leaves(context, schedule, gradient);
+        if (!walk || gradient->storage->current->walk >= walk)
+            gradient = ebbi_make_private(context, gradient);
         if (*total)
             gradient = take_result(context,
                                    engine_ops(context)->add(ebbi_handle_create(context, *total),

@@ -1,38 +1,62 @@
-/* Linking hooks into their nodes' lists, and out again. */
+/* Linking hooks into their nodes' lists, and out again. A search tree finds a hook by its id. */
 #include "autograd/graph/hook_list.h"
+
+#include <search.h>
+
+static int compare_ids(const void *left, const void *right)
+{
+    ebb_hook_id a = ((const struct hook *)left)->id, b = ((const struct hook *)right)->id;
+    return (a > b) - (a < b);
+}
+
+static void link_hook(struct hook *hook, struct edge edge)
+{
+    struct hook *first = edge.node->hooks;
+    hook->node = edge.node;
+    hook->output = edge.output;
+    hook->next = NULL;
+    hook->previous = first ? first->previous : hook;
+    if (first)
+        first->previous = first->previous->next = hook;
+    else
+        edge.node->hooks = hook;
+}
+
+static void unlink_hook(const struct hook *hook)
+{
+    struct hook *first = hook->node->hooks;
+    (hook->next ? hook->next : first)->previous = hook->previous;
+    if (hook == first)
+        hook->node->hooks = hook->next;
+    else
+        hook->previous->next = hook->next;
+}
+
+bool ebbi_hang_hook(ebb_context *context, struct hook *hook, struct edge edge)
+{
+    if (hook->kind != HOOK_RETAINER && !tsearch(hook, &context->autograd->hooks, compare_ids))
+        return !ebb_fail(context, EBB_ERROR_MEMORY, context->state->operation, NULL,
+                         "out of memory");
+    link_hook(hook, edge);
+    return true;
+}
 
 void ebbi_release_hook(ebb_context *context, struct hook *hook)
 {
     if (--hook->references > 0)
         return;
+    unlink_hook(hook);
     struct hook last = *hook;
     ebbi_release(context, hook, sizeof *hook);
     if (last.deleter)
         last.deleter(last.user_data);
 }
 
-/* The pointer in its node's list that leads to `hook`, or where it belongs. */
-static struct hook **link_to(const struct hook *hook)
-{
-    struct hook **link = &hook->node->hooks;
-    while (*link && (*link)->id < hook->id)
-        link = &(*link)->next;
-    return link;
-}
-
-void ebbi_hang_hook(struct hook *hook, struct edge edge)
-{
-    hook->node = edge.node;
-    hook->output = edge.output;
-    struct hook **link = link_to(hook);
-    hook->next = *link;
-    *link = hook;
-}
-
 static void remove_hook(ebb_context *context, struct hook *hook)
 {
-    *link_to(hook) = hook->next;
-    list_remove(&hook->link);
+    if (hook->kind != HOOK_RETAINER)
+        tdelete(hook, &context->autograd->hooks, compare_ids);
+    hook->removed = true;
     ebbi_release_hook(context, hook);
 }
 
@@ -44,23 +68,18 @@ void ebbi_free_hooks(ebb_context *context, struct node *node)
 
 void ebb_remove_hook(ebb_context *context, ebb_hook_id id)
 {
-    if (!context)
-        return;
-    struct link *hooks = &context->autograd->hooks;
-    for (struct link *link = hooks->previous; link != hooks; link = link->previous) {
-        if (((struct hook *)link)->id == id && ((struct hook *)link)->kind != HOOK_RETAINER) {
-            remove_hook(context, (struct hook *)link);
-            return;
-        }
-    }
+    struct hook *const *found =
+        context ? tfind(&(struct hook){.id = id}, &context->autograd->hooks, compare_ids) : NULL;
+    if (found)
+        remove_hook(context, *found);
 }
 
 void ebbi_move_retainer(ebb_context *context, struct tensor *tensor)
 {
     struct hook *hook = tensor->history.retainer;
     if (tensor->history.edge.node) {
-        *link_to(hook) = hook->next;
-        ebbi_hang_hook(hook, tensor->history.edge);
+        unlink_hook(hook);
+        link_hook(hook, tensor->history.edge);
     } else {
         tensor->history.retainer = NULL;
         remove_hook(context, hook);

@@ -28,8 +28,10 @@ static struct hook *attach(ebb_context *context, struct tensor *tensor, struct h
     *added = hook;
     added->references = 1;
     added->id = ++context->autograd->last_hook;
-    ebbi_hang_hook(added, *edge);
-    list_append(&context->autograd->hooks, &added->link);
+    if (!ebbi_hang_hook(context, added, *edge)) {
+        ebbi_release(context, added, sizeof *added);
+        return NULL;
+    }
     if (hook.kind == HOOK_RETAINER) {
         added->user_data = tensor;
         tensor->history.retainer = added;
@@ -123,29 +125,34 @@ static void call_accumulation_hook(ebb_context *context, const struct hook *hook
     tensor_release(context, returned);
 }
 
-/* `tensors` has one per output of the node. */
+static void run_hook(ebb_context *context, const struct hook *hook, struct tensor **tensors)
+{
+    if (hook->kind == HOOK_GRADIENT)
+        call_hook(context, hook, &tensors[hook->output]);
+    else if (hook->kind == HOOK_RETAINER)
+        ebbi_accumulate_gradient(context, hook->user_data, tensor_retain(tensors[hook->output]));
+    else
+        call_accumulation_hook(context, hook, tensors[0]);
+}
+
+/* `tensors` has one per output of the node. A hook may add or remove hooks: a reference keeps the
+ * present one in the list, and those that are added meanwhile wait for the next backward. */
 static void run_kind(ebb_context *context, struct node *node, enum hook_kind kind,
                      struct tensor **tensors)
 {
-    /* A hook may add or remove hooks, so each turn looks for its successor afresh. Those that are
-     * added meanwhile wait for the next backward. */
-    ebb_hook_id done = 0, newest = context->autograd->last_hook;
-    while (!pending(context)) {
-        struct hook *hook = node->hooks;
-        while (hook && (hook->id <= done || hook->kind != kind || !tensors[hook->output]))
-            hook = hook->next;
-        if (!hook || hook->id > newest)
-            return;
-        done = hook->id;
+    ebb_hook_id newest = context->autograd->last_hook;
+    struct hook *hook = node->hooks;
+    if (hook)
         hook->references++;
-        if (kind == HOOK_GRADIENT)
-            call_hook(context, hook, &tensors[hook->output]);
-        else if (kind == HOOK_RETAINER)
-            ebbi_accumulate_gradient(context, hook->user_data,
-                                     tensor_retain(tensors[hook->output]));
-        else
-            call_accumulation_hook(context, hook, tensors[0]);
-        ebbi_release_hook(context, hook);
+    while (hook) {
+        if (!pending(context) && !hook->removed && hook->kind == kind && hook->id <= newest &&
+            tensors[hook->output])
+            run_hook(context, hook, tensors);
+        struct hook *done = hook;
+        hook = hook->next;
+        if (hook)
+            hook->references++;
+        ebbi_release_hook(context, done);
     }
 }
 
