@@ -17,6 +17,10 @@ enum {
     DROPS_UNIT_DIMS = 1 << 27,     /* of the dimensions in attribute 0, those of size 1 go */
 };
 
+/* An op flag of built-in random ops: a call whose attribute 0, a probability, is 0 draws no key. So
+ * validating a model does not change the numbers of a seeded run. */
+enum { RANDOM_UNLESS_ZERO = 1 << 26 };
+
 /* The lengths of a descriptor's lists. */
 struct arity {
     int inputs, outputs, attributes;

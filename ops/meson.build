@@ -35,6 +35,7 @@ ops_sources = files(
   'linalg/linear.c',
   'linalg/matmul.c',
   'linalg/matrix.c',
+  'linalg/summed_matmul.c',
   'linalg/triangle.c',
   'loss/binary_loss.c',
   'loss/class_loss.c',

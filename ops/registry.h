@@ -208,6 +208,7 @@
     OP(sub) \
     OP(sum) \
     OP(sum_to_size) \
+    OP(summed_matmul) \
     OP(tanh) \
     OP(tanh_backward) \
     OP(tile) \

@@ -66,6 +66,12 @@ static inline int64_t truncate_real(double value)
     return value > -0x1p63 && value < 0x1p63 ? (int64_t)value : INT64_MIN;
 }
 
+/* Likewise for 32 bits, where x86 and so PyTorch give the lowest int32. */
+static inline int32_t truncate_real_to_int32(double value)
+{
+    return value > INT32_MIN && value < -(double)INT32_MIN ? (int32_t)value : INT32_MIN;
+}
+
 /* For code that is generated from the table: DECODE_class gives the number that a stored element
  * means, and ENCODE_class the element for any C number. A narrow dtype brings the functions
  * widen_NAME and narrow_to_NAME, as runtime/half.h does. */
@@ -75,7 +81,8 @@ static inline int64_t truncate_real(double value)
 #define DECODE_TRUTH(name, element) ((element) != 0)
 #define ENCODE_REAL(name, type, number) ((type)(number))
 #define ENCODE_NARROW(name, type, number) narrow_to_##name((float)(number))
-#define ENCODE_INTEGER(name, type, number) ((type)AS_INTEGER(number))
+#define ENCODE_INTEGER(name, type, number) \
+    ((type)(sizeof(type) == sizeof(int32_t) ? AS_INT32(number) : AS_INTEGER(number)))
 #define ENCODE_TRUTH(name, type, number) ((type)((number) != 0))
 
 /* IF_INTEGER_class keeps its arguments for the integer dtypes alone. */
@@ -84,10 +91,12 @@ static inline int64_t truncate_real(double value)
 #define IF_INTEGER_INTEGER(...) __VA_ARGS__
 #define IF_INTEGER_TRUTH(...)
 
-#define AS_INTEGER(number)                              \
-    _Generic((number), float                            \
-             : truncate_real((double)(number)), double  \
-             : truncate_real((double)(number)), default \
-             : (number))
+#define AS_INTEGER(number) TRUNCATED(number, truncate_real)
+#define AS_INT32(number) TRUNCATED(number, truncate_real_to_int32)
+/* clang-format off */
+#define TRUNCATED(number, truncate) \
+    _Generic((number), float: truncate((double)(number)), double: truncate((double)(number)), \
+             default: (number))
+/* clang-format on */
 
 #endif

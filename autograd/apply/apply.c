@@ -101,9 +101,11 @@ static bool choose_key(ebb_call *call, const ebb_random_key *given)
 {
     if (!(call->op->flags & EBB_OP_RANDOM))
         return true;
+    bool draws =
+        !given && !((call->op->flags & RANDOM_UNLESS_ZERO) && call->attributes[0].real == 0);
     if (given)
         call->key = *given;
-    if (!given && !ebbi_next_key(call->context, &call->key))
+    if (draws && !ebbi_next_key(call->context, &call->key))
         return false;
     call->context->state->last_key = call->key;
     return true;

@@ -16,10 +16,8 @@ static void link_hook(struct hook *hook, struct edge edge)
     hook->output = edge.output;
     hook->next = NULL;
     hook->previous = first ? first->previous : hook;
-    if (first)
-        first->previous = first->previous->next = hook;
-    else
-        edge.node->hooks = hook;
+    *(first ? &first->previous->next : &edge.node->hooks) = hook;
+    edge.node->hooks->previous = hook;
 }
 
 static void unlink_hook(const struct hook *hook)

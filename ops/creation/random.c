@@ -187,7 +187,9 @@ static ebb_status multinomial_forward(ebb_call *call)
             {call->outputs[0], weights},
             dim,
             classes,
-            ORDER_WORKSPACE * classes,
+            call->attributes[REPLACEMENT].flag
+                ? classes
+                : ebbi_order_workspace(classes, call->attributes[DRAWS].integer),
         });
 }
 

@@ -31,15 +31,16 @@ static ebb_status order_forward(ebb_call *call)
 {
     const ebb_array *x = call->inputs[X];
     int dim = wrap_dim(call->attributes[DIM].integer, x->shape.rank);
-    return ebbi_run_rows(call, &(struct rows){
-                                   ebbi_order_row,
-                                   &(struct ordering){x->dtype, size_along(call->outputs[0], dim),
-                                                      call->attributes[DESCENDING].flag},
-                                   {call->outputs[0], x},
-                                   dim,
-                                   size_along(x, dim),
-                                   ORDER_WORKSPACE * size_along(x, dim),
-                               });
+    return ebbi_run_rows(
+        call, &(struct rows){
+                  ebbi_order_row,
+                  &(struct ordering){x->dtype, size_along(call->outputs[0], dim),
+                                     call->attributes[DESCENDING].flag},
+                  {call->outputs[0], x},
+                  dim,
+                  size_along(x, dim),
+                  ebbi_order_workspace(size_along(x, dim), size_along(call->outputs[0], dim)),
+              });
 }
 
 const ebb_op ebbi_op_argsort = {

@@ -89,6 +89,28 @@ static ebb_tensor saved_transposed(ebb_backward_call *call, int input, bool is_v
     return is_vector ? ebb_unsqueeze(operand, input == X ? 1 : 0) : ebb_transpose(operand, -2, -1);
 }
 
+/* Whether an operand, as matrices, may have been broadcast along a batch dimension of the gradient.
+ * It asks for ranges, so that in a capture it holds at every size. */
+static bool may_be_broadcast(ebb_tensor like, ebb_tensor gradient)
+{
+    int own_rank = ebb_rank(like), rank = ebb_rank(gradient);
+    for (int back = 3; back <= rank; back++)
+        if ((back > own_rank || ebb_range_of_size(like, -back).least <= 1) &&
+            ebb_range_of_size(gradient, -back).most > 1)
+            return true;
+    return false;
+}
+
+/* Gives an operand the gradient left @ right, summed over the batch dimensions that it lacks. */
+static void give_product(ebb_backward_call *call, int input, ebb_tensor left, ebb_tensor right)
+{
+    ebb_tensor like = ebb_input_like(call, input);
+    bool sums = ebb_rank(like) > 1 && may_be_broadcast(like, input == X ? left : right);
+    ebb_give_gradient(call, input,
+                      sums ? APPLY(summed_matmul, NULL, left, right, like)
+                           : ebb_matmul(left, right));
+}
+
 static void matmul_backward(ebb_backward_call *call)
 {
     ebb_tensor gradient = ebb_output_gradient(call, 0);
@@ -102,11 +124,14 @@ static void matmul_backward(ebb_backward_call *call)
     if (x_rank == 1)
         gradient = ebb_unsqueeze(gradient, -2);
     if (ebb_wants_gradient(call, Y)) {
-        ebb_tensor of_y = ebb_matmul(saved_transposed(call, X, x_rank == 1), ebb_borrow(gradient));
-        ebb_give_gradient(call, Y, y_rank == 1 ? ebb_transpose(of_y, -2, -1) : of_y);
+        ebb_tensor x = saved_transposed(call, X, x_rank == 1);
+        if (y_rank == 1)
+            ebb_give_gradient(call, Y, ebb_transpose(ebb_matmul(x, ebb_borrow(gradient)), -2, -1));
+        else
+            give_product(call, Y, x, ebb_borrow(gradient));
     }
     if (ebb_wants_gradient(call, X))
-        ebb_give_gradient(call, X, ebb_matmul(gradient, saved_transposed(call, Y, y_rank == 1)));
+        give_product(call, X, gradient, saved_transposed(call, Y, y_rank == 1));
 }
 
 static double matmul_products(const ebb_call *call)

@@ -170,7 +170,7 @@ enum { ATTENDED = EBB_ANY_STRIDES | EBB_BROADCAST | EBB_PRESERVED };
 
 const ebb_op ebbi_op_scaled_dot_product_attention = {
     .name = "scaled_dot_product_attention",
-    .flags = EBB_OP_RANDOM,
+    .flags = EBB_OP_RANDOM | RANDOM_UNLESS_ZERO,
     .inputs =
         {
             [QUERY] = {"query", ATTENDED},

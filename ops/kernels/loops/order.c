@@ -61,19 +61,34 @@ static void sink(struct entry *heap, int64_t count, int64_t position, struct ent
     heap[position] = entry;
 }
 
-static void give_first_indices(const struct chunk *row, int64_t wanted)
+/* Few of many are selected through a heap, in memory for those few alone. */
+static int64_t entries_held(int64_t count, int64_t wanted)
 {
+    return wanted < count / 4 ? wanted : count;
+}
+
+int64_t ebbi_order_workspace(int64_t count, int64_t wanted)
+{
+    /* Merging takes a second array. */
+    return 2 * entries_held(count, wanted) * (int64_t)(sizeof(struct entry) / sizeof(double));
+}
+
+static inline void give_first_indices(const struct chunk *row,
+                                      uint64_t (*key_at)(const struct chunk *row, int64_t position))
+{
+    int64_t wanted = ((const struct ordering *)row->parameters)->wanted;
+    int64_t held = entries_held(row->count, wanted);
     struct entry *entries = row->workspace;
-    int64_t count = row->count;
-    if (wanted < count / 4) {
-        for (int64_t position = wanted / 2; position-- > 0;)
-            sink(entries, wanted, position, entries[position]);
-        for (int64_t position = wanted; position < count; position++)
-            if (precedes(entries[position], entries[0]))
-                sink(entries, wanted, 0, entries[position]);
-        count = wanted;
+    for (int64_t position = 0; position < held; position++)
+        entries[position] = (struct entry){key_at(row, position), position};
+    for (int64_t position = held < row->count ? held / 2 : 0; position-- > 0;)
+        sink(entries, held, position, entries[position]);
+    for (int64_t position = held; held > 0 && position < row->count; position++) {
+        struct entry entry = {key_at(row, position), position};
+        if (precedes(entry, entries[0]))
+            sink(entries, held, 0, entry);
     }
-    entries = sort(entries, entries + count, count);
+    entries = sort(entries, entries + held, held);
     for (int64_t position = 0; position < wanted; position++)
         ((int64_t *)row->operands[0])[position] = entries[position].position;
 }
@@ -84,18 +99,19 @@ static const void *element_of(const struct chunk *row, int64_t position)
     return (const char *)row->operands[1] + (size_t)position * ebb_dtype_size(ordering->dtype);
 }
 
-void ebbi_order_row(const struct chunk *row)
+static uint64_t key_of_element(const struct chunk *row, int64_t position)
 {
     const struct ordering *ordering = row->parameters;
-    bool floating = ebb_dtype_is_floating(ordering->dtype);
-    for (int64_t position = 0; position < row->count; position++) {
-        const void *element = element_of(row, position);
-        uint64_t key = floating ? key_of_real(ebbi_load_real(element, ordering->dtype))
-                                : (uint64_t)ebbi_load_integer(element, ordering->dtype) ^ SIGN_BIT;
-        ((struct entry *)row->workspace)[position] =
-            (struct entry){ordering->descending ? ~key : key, position};
-    }
-    give_first_indices(row, ordering->wanted);
+    const void *element = element_of(row, position);
+    uint64_t key = is_floating(ordering->dtype)
+                       ? key_of_real(ebbi_load_real(element, ordering->dtype))
+                       : (uint64_t)ebbi_load_integer(element, ordering->dtype) ^ SIGN_BIT;
+    return ordering->descending ? ~key : key;
+}
+
+void ebbi_order_row(const struct chunk *row)
+{
+    give_first_indices(row, key_of_element);
 }
 
 /* In (0, 1). */
@@ -127,14 +143,15 @@ void ebbi_draw_row(const struct chunk *row)
 }
 
 /* Each position waits for an exponential time at its own rate, and the first to come are drawn. */
-void ebbi_draw_distinct_row(const struct chunk *row)
+static uint64_t key_of_arrival(const struct chunk *row, int64_t position)
 {
     const struct ordering *ordering = row->parameters;
-    for (int64_t position = 0; position < row->count; position++) {
-        double rate = ebbi_load_real(element_of(row, position), ordering->dtype);
-        double wait = -log(uniform(ordering->key, row->position * row->count + position));
-        ((struct entry *)row->workspace)[position] =
-            (struct entry){~key_of_real(rate / wait), position};
-    }
-    give_first_indices(row, ordering->wanted);
+    double rate = ebbi_load_real(element_of(row, position), ordering->dtype);
+    double wait = -log(uniform(ordering->key, row->position * row->count + position));
+    return ~key_of_real(rate / wait);
+}
+
+void ebbi_draw_distinct_row(const struct chunk *row)
+{
+    give_first_indices(row, key_of_arrival);
 }

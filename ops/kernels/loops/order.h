@@ -11,8 +11,9 @@ struct ordering {
     ebb_random_key key; /* for drawing */
 };
 
-/* The workspace that each of these needs, in doubles per element of a row. */
-enum { ORDER_WORKSPACE = 4 };
+/* The doubles of workspace that the first `wanted` of a row of `count` take. ebbi_draw_row needs
+ * `count` instead. */
+int64_t ebbi_order_workspace(int64_t count, int64_t wanted);
 
 /* The indices of the first elements in order. It is stable, and NaN is the greatest. */
 map_kernel ebbi_order_row;

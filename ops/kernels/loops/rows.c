@@ -4,8 +4,9 @@
 struct plan {
     const struct rows *rows;
     struct walk walk;
-    int operand_count, gathered_count;
-    bool gathered[MAX_OPERANDS];
+    int operand_count;
+    bool gathered[MAX_OPERANDS];            /* the row is strided, and is copied through a buffer */
+    int64_t starts[MAX_OPERANDS], buffered; /* of those buffers and in all, in doubles */
     int64_t grain;
     double *scratch;
 };
@@ -13,13 +14,16 @@ struct plan {
 static void make_plan(struct plan *plan, const struct rows *rows)
 {
     plan->rows = rows;
-    plan->gathered_count = 0;
+    plan->buffered = 0;
     int count = 0;
     for (; count < MAX_OPERANDS && rows->operands[count]; count++) {
         const ebb_array *operand = rows->operands[count];
         plan->gathered[count] = operand->shape.rank > 0 && operand->shape.sizes[rows->dim] > 1 &&
                                 operand->strides[rows->dim] != 1;
-        plan->gathered_count += plan->gathered[count];
+        plan->starts[count] = plan->buffered;
+        if (plan->gathered[count])
+            plan->buffered += divide_up(operand->shape.sizes[rows->dim] * item_size(operand->dtype),
+                                        sizeof(double));
     }
     plan->operand_count = count;
     plan->grain = divide_up(COSTLY_GRAIN, maximum(rows->length, 1));
@@ -28,7 +32,7 @@ static void make_plan(struct plan *plan, const struct rows *rows)
 
 static int64_t doubles_per_part(const struct plan *plan)
 {
-    return plan->gathered_count * plan->rows->length + plan->rows->workspace;
+    return plan->buffered + plan->rows->workspace;
 }
 
 static void run_rows(void *job, int64_t begin, int64_t end, int part)
@@ -38,16 +42,15 @@ static void run_rows(void *job, int64_t begin, int64_t end, int part)
     double *buffers = plan->scratch ? plan->scratch + part * doubles_per_part(plan) : NULL;
     struct chunk chunk = {.count = rows->length, .parameters = rows->parameters};
     if (rows->workspace)
-        chunk.workspace = buffers + plan->gathered_count * rows->length;
+        chunk.workspace = buffers + plan->buffered;
     for (chunk.position = begin; chunk.position < end; chunk.position++) {
         char *memory[MAX_OPERANDS] = {0};
-        int64_t buffer = 0;
         for (int index = 0; index < plan->operand_count; index++) {
             const ebb_array *operand = rows->operands[index];
             memory[index] = element_at(operand, walk_offset(&plan->walk, index, chunk.position));
             chunk.operands[index] = memory[index];
             if (plan->gathered[index])
-                chunk.operands[index] = buffers + buffer++ * rows->length;
+                chunk.operands[index] = buffers + plan->starts[index];
             if (plan->gathered[index] && index > 0)
                 ebbi_copy_run(chunk.operands[index], 1, memory[index], operand->strides[rows->dim],
                               operand->shape.sizes[rows->dim], ebb_dtype_size(operand->dtype));

@@ -219,6 +219,8 @@ const struct op_case network_cases[] = {
     {"clip_coefficient", RECORDED, SIZES(N), {POSITIVE(N)}, {NUMBER(0.9)}},
     {"pad_sequence", RECORDED, SIZES(2, VARIES, 3), {REAL(N, 3), REAL(2, 3)}, {NUMBER(1.5), FLAG(true), INTEGER(1)}},
     {"lora", RECORDED, SIZES(N, 3), {REAL(N, 3), REAL(N, 4), REAL(2, 4), REAL(3, 2)}, {NUMBER(0.5), NUMBER(0.3), FLAG(true)}},
+    {"summed_matmul", NULL, SIZES(2, 7, 6), {REAL(N, 2, 7, 1), REAL(N, 1, 1, 6), REAL(2, 7, 6)}},
+    {"summed_matmul", NULL, SIZES(1, 2, 2), {REAL(N, 2, 5), REAL(N, 5, 2), REAL(1, 2, 2)}},
     {"lora_merged_weight", RECORDED, SIZES(N, 4), {REAL(N, 4), REAL(2, 4), REAL(N, 2)}, {NUMBER(0.5)}},
     {"multi_head_attention", RECORDED, SIZES(N, 2, 4), {REAL(N, 2, 4), REAL(N, 3, 4), REAL(N, 3, 4), FRACTION(12, 4), REAL(12), REAL(2, 3), REAL(N, 3)},
      {INTEGER(2), NUMBER(0), FLAG(true), FLAG(false)}, .required = 1 << 3 | 1 << 4 | 1 << 5},
