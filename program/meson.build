@@ -11,6 +11,7 @@ program_sources = files(
   'capture/backward.c',
   'capture/blocks.c',
   'capture/capture.c',
+  'capture/check.c',
   'capture/ops.c',
   'capture/sizes.c',
   'capture/variables.c',

@@ -189,7 +189,7 @@ int *ebbi_find_alias_sets(const ebb_program *program);
  * pending, it frees the program and returns NULL. */
 ebb_program *ebbi_program_finish(ebb_program *program);
 
-/* passes/prune.c: a copy with all the inputs and outputs, and no dead code. */
+/* passes/prune.c: a copy with all the inputs, outputs and writes to weights, and no dead code. */
 ebb_program *ebbi_program_copy(const ebb_program *program);
 
 /* passes/shape_inference.c: what holds of an op's outputs at every dynamic size. */

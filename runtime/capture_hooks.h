@@ -8,6 +8,7 @@
 
 #include "ebbgrad/autograd.h"
 #include "ebbgrad/op.h"
+#include "ebbgrad/program.h"
 #include "runtime/context.h"
 
 struct capture_hooks {
@@ -22,6 +23,8 @@ struct capture_hooks {
     /* Whether the host may read a tensor's data, or one of its sizes. */
     bool (*allows_read)(ebb_context *context, const struct tensor *tensor, const char *op);
     bool (*allows_size)(ebb_context *context, const struct tensor *tensor, int dim, const char *op);
+    /* The sizes that a dimension can have in a run. */
+    ebb_size_range (*range_of)(const ebb_context *context, const struct tensor *tensor, int dim);
     /* The value of a symbol as a temporary, or EBB_NONE for a plain number. */
     ebb_tensor (*read_symbol)(ebb_context *context, double number, ebb_dtype dtype);
     /* A tensor has become a leaf that needs a gradient. */

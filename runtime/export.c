@@ -62,6 +62,20 @@ int64_t ebb_item_integer(ebb_tensor x)
     return value;
 }
 
+double ebb_take_item(ebb_tensor x)
+{
+    double value = ebb_item(x);
+    ebbi_handle_consume(x, "take_item");
+    return value;
+}
+
+int64_t ebb_take_item_integer(ebb_tensor x)
+{
+    int64_t value = ebb_item_integer(x);
+    ebbi_handle_consume(x, "take_item_integer");
+    return value;
+}
+
 static void copy_in_order(char *destination, const ebb_array *array)
 {
     if (ebbi_is_contiguous(array)) {

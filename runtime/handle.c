@@ -88,6 +88,7 @@ ebb_tensor ebbi_handle_create(ebb_context *context, struct tensor *tensor)
     slot->serial = table->last_serial;
     slot->tensor = tensor;
     slot->kept = false;
+    slot->maker = NULL;
     return (ebb_tensor){slot, slot->serial};
 }
 
@@ -199,7 +200,8 @@ static ebb_tensor renew(ebb_tensor x, const char *op)
     if (ebb_is_none(x) || ebb_is_failed(x))
         return x;
     ebb_context *context = ebb_context_of(x);
-    return ebbi_handle_create(context, ebbi_handle_take(context, x, op, "x"));
+    const char *maker = x.slot->maker;
+    return made_by(maker, ebbi_handle_create(context, ebbi_handle_take(context, x, op, "x")));
 }
 
 ebb_tensor ebb_keep(ebb_tensor x)

@@ -18,7 +18,8 @@ struct ebb_handle_slot {
     struct link link; /* among the temporaries, or the free slots; first, so that it converts */
     ebb_context *context;
     struct tensor *tensor;
-    uint64_t serial; /* 0 while free */
+    uint64_t serial;   /* 0 while free */
+    const char *maker; /* the op that returned it, for the memory report; or NULL */
     bool kept;
 };
 
@@ -49,6 +50,14 @@ ebb_tensor ebbi_handle_create(ebb_context *context, struct tensor *tensor);
 static inline struct tensor *handle_peek(ebb_tensor x)
 {
     return x.slot && x.slot->serial == (x.tag & ~BORROWED) ? x.slot->tensor : NULL;
+}
+
+/* Notes the op that made a handle, and returns the handle. `op` must outlive the context. */
+static inline ebb_tensor made_by(const char *op, ebb_tensor x)
+{
+    if (x.tag)
+        x.slot->maker = op;
+    return x;
 }
 
 /* Raises the error for a handle that handle_resolve cannot resolve, and returns NULL. */

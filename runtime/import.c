@@ -24,7 +24,7 @@ static struct tensor *describe(ebb_context *context, const char *op, const ebb_s
 static ebb_tensor finish(ebb_context *context, struct tensor *tensor, bool succeeded)
 {
     if (succeeded)
-        return ebbi_handle_create(context, tensor);
+        return made_by(context->state->operation, ebbi_handle_create(context, tensor));
     tensor_release(context, tensor);
     return ebb_failed(context);
 }

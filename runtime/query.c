@@ -99,3 +99,14 @@ uint64_t ebb_version_of(ebb_tensor x)
     const struct tensor *tensor = handle_resolve(NULL, x, "version_of", "x");
     return tensor && tensor->storage ? tensor->storage->version : 0;
 }
+
+ebb_size_range ebb_range_of_size(ebb_tensor x, int dim)
+{
+    const struct tensor *tensor = handle_resolve(NULL, x, "range_of_size", "x");
+    int rank = tensor ? tensor->array.shape.rank : 0;
+    const struct capture_hooks *hooks = capture_hooks_of(ebb_context_of(x));
+    if (hooks && dim >= -rank && dim < rank)
+        return hooks->range_of(ebb_context_of(x), tensor, dim < 0 ? dim + rank : dim);
+    int64_t size = ebb_size(x, dim);
+    return (ebb_size_range){size, size};
+}

@@ -189,7 +189,8 @@ static bool hand_over(struct invocation *invocation, ebb_tensor *outputs, int fi
 {
     ebb_context *context = invocation->kernel.call.context;
     for (int output = first; output < count; output++) {
-        outputs[output] = ebbi_handle_create(context, invocation->outputs[output].tensor);
+        outputs[output] = made_by(invocation->kernel.call.op->name,
+                                  ebbi_handle_create(context, invocation->outputs[output].tensor));
         invocation->outputs[output].tensor = NULL;
     }
     for (int output = first; pending(context) && output < count; output++)

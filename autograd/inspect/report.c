@@ -82,6 +82,46 @@ static void print_census(ebb_context *context, FILE *stream)
             fprintf(stream, "%12zu %s\n", bytes[holder], ebbi_holder_names[holder]);
 }
 
+struct temporaries {
+    const char *maker; /* the table's */
+    size_t count, bytes;
+};
+
+static int compare_temporaries(const void *left, const void *right)
+{
+    const struct temporaries *a = *(void *const *)left, *b = *(void *const *)right;
+    return a->count != b->count ? (a->count < b->count ? 1 : -1) : strcmp(a->maker, b->maker);
+}
+
+/* Between two steps, a temporary that is still live was forgotten. False without memory. */
+static bool print_temporaries(const ebb_context *context, FILE *stream)
+{
+    const struct link *list = &context->state->temporaries;
+    struct table rows = {0};
+    bool whole = true;
+    for (const struct link *link = list->next; whole && link != list; link = link->next) {
+        const struct ebb_handle_slot *slot = (const struct ebb_handle_slot *)link;
+        struct temporaries *row = ebbi_table_place(
+            &rows, ebbi_plain_name(slot->maker ? slot->maker : "other calls").text, sizeof *row);
+        whole = row != NULL;
+        if (row) {
+            row->count++;
+            row->bytes += slot->tensor->storage ? array_bytes(&slot->tensor->array) : 0;
+        }
+    }
+    if (whole && rows.count) {
+        qsort(rows.entries, (size_t)rows.count, sizeof *rows.entries, compare_temporaries);
+        fprintf(stream, "\n%-40s %7s %11s\n", "unconsumed temporaries, by their maker", "handles",
+                "bytes");
+        for (int index = 0; index < rows.count; index++) {
+            const struct temporaries *row = rows.entries[index];
+            fprintf(stream, "%-40s %7zu %11zu\n", row->maker, row->count, row->bytes);
+        }
+    }
+    ebbi_table_free(&rows);
+    return whole;
+}
+
 ebb_status ebb_print_memory_report(ebb_context *context, FILE *stream)
 {
     const char *op = "print_memory_report";
@@ -100,7 +140,7 @@ ebb_status ebb_print_memory_report(ebb_context *context, FILE *stream)
     if (whole && rows.count)
         print_rows(&rows, stream);
     ebbi_table_free(&rows);
-    if (!whole)
+    if (!whole || !print_temporaries(context, stream))
         return ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
     return ferror(stream) ? ebb_fail(context, EBB_ERROR_FILE, op, "stream", "it cannot be written")
                           : EBB_OK;

@@ -54,9 +54,9 @@ static int budget(lua_State *lua)
     size_t previous = ebb_get_memory_budget(context);
     if (lua_toboolean(lua, 1)) {
         int64_t bytes = lua_type(lua, 1) == LUA_TSTRING
-                            ? (int64_t)ebb_parse_bytes(check_path(lua, 1))
+                            ? (int64_t)ebb_parse_budget(context, check_path(lua, 1))
                             : read_integer(lua, 1, "budget");
-        luaL_argcheck(lua, bytes > 0, 1, "it is neither positive nor a size such as 512M");
+        luaL_argcheck(lua, bytes > 0, 1, "it is not positive, \"auto\" or a size such as 512M");
         ebb_set_memory_budget(context, (size_t)bytes);
     } else if (!lua_isnoneornil(lua, 1)) {
         ebb_set_memory_budget(context, 0);

@@ -197,7 +197,8 @@ static int capture(lua_State *lua)
     ebb_dynamic_dims dynamic = read_dynamic(lua, push_option(lua, 3, "dynamic"));
     struct work *work = push_work(lua, 1, 1);
     ebb_program **program = push_program(lua);
-    *program = ebb_capture(context, call_first, examples, dynamic, work);
+    *program = ebb_capture_with(context, call_first, examples, dynamic, work,
+                                (ebb_capture_options){.opaque_symbols = true});
     check(lua);
     return 1;
 }

@@ -128,6 +128,10 @@ EBB_API ebb_tensor ebb_clone(ebb_tensor x);
 /* Overwrites `x` with `source`, broadcast to its shape and cast to its dtype. */
 EBB_API ebb_tensor ebb_copy_(ebb_tensor x, ebb_tensor source);
 
+/* As ebb_copy_, and consumes `target` too, for a view that is made only to be written:
+ * ebb_copy_into(ebb_narrow(cache, 0, step, 1), row). */
+EBB_API ebb_status ebb_copy_into(ebb_tensor target, ebb_tensor source);
+
 /* Overwrites every element with `value`, or with 0. An integer dtype rounds it toward 0, and fails
  * if it cannot hold that. */
 EBB_API ebb_tensor ebb_fill_(ebb_tensor x, double value);

@@ -29,18 +29,30 @@ typedef struct ebb_dynamic_dims {
 #define EBB_STATIC ((ebb_dynamic_dims){NULL, 0})
 
 /* Consumes `examples`, runs the function on copies of them, and returns the ops that lead to its
- * results, which the caller frees. Other tensors that it uses become the program's weights, and
- * stay shared. Fails, with NULL and EBB_ERROR_CAPTURE, where the function does what a program could
- * not repeat, such as ebb_item, or ebb_size of a dynamic dimension. */
+ * results or write to its weights and inputs, which the caller frees. Other tensors that it uses
+ * become the program's weights, and stay shared. Fails, with NULL and EBB_ERROR_CAPTURE, where the
+ * function does what a program could not repeat, such as ebb_item, or ebb_size of a dynamic
+ * dimension. */
 EBB_API ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples,
                                  ebb_dynamic_dims dynamic, void *user_data);
+
+typedef struct ebb_capture_options {
+    /* For a host whose scripts never see the numbers that ebb_symbolic_integer and
+     * ebb_symbolic_real give: those two then cause no further calls of the function. */
+    bool opaque_symbols;
+} ebb_capture_options;
+
+EBB_API ebb_program *ebb_capture_with(ebb_context *context, ebb_function *function,
+                                      ebb_tensors examples, ebb_dynamic_dims dynamic,
+                                      void *user_data, ebb_capture_options options);
 
 /* Whether the ops that are applied now are being captured. */
 EBB_API bool ebb_is_capturing(const ebb_context *context);
 
-/* A dimension's size, for passing to an op as a size, an index or a number. In a capture, a dynamic
- * one gives a symbol, which stands for the size of each run. Do no arithmetic on that, and compare
- * it with nothing. Consumes nothing, and fails as ebb_size does. */
+/* A dimension's size, for passing to an op as a size, an index or a number. In a capture, a
+ * dynamic one gives a symbol, which stands for the size of each run and is no number to compute
+ * or compare with. A function that gets a symbol is called up to twice more, untraced, and the
+ * capture fails if the program's results differ. Consumes nothing, and fails as ebb_size does. */
 EBB_API int64_t ebb_symbolic_size(ebb_tensor x, int dim);
 
 /* The same as an int64 temporary of rank 0, for arithmetic and for ebb_cond. */

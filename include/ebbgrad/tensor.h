@@ -81,6 +81,10 @@ EBB_API double ebb_item(ebb_tensor x);
 /* The one element of an integer or bool tensor, exactly. Fails, with 0, for any other tensor. */
 EBB_API int64_t ebb_item_integer(ebb_tensor x);
 
+/* The same two, which also consume `x` as an op would: ebb_take_item(ebb_sum(x)) leaks nothing. */
+EBB_API double ebb_take_item(ebb_tensor x);
+EBB_API int64_t ebb_take_item_integer(ebb_tensor x);
+
 /* Copies the elements out, in row-major order and in the tensor's dtype. Fails unless `bytes` is
  * exactly their size. */
 EBB_API ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes);

@@ -55,8 +55,5 @@ COMPOSITE_OP(
 
 bool ebb_allclose(ebb_tensor x, ebb_tensor y, double relative, double absolute)
 {
-    ebb_tensor all = ebb_all(ebb_isclose(x, y, relative, absolute, false));
-    bool close = ebb_item_integer(all);
-    ebb_free(all);
-    return close;
+    return ebb_take_item_integer(ebb_all(ebb_isclose(x, y, relative, absolute, false)));
 }

@@ -133,6 +133,13 @@ ebb_tensor ebb_copy_(ebb_tensor x, ebb_tensor source)
     return ebb_apply_in_place(&ebbi_op_copy, EBB_TENSORS(x, source), NULL);
 }
 
+ebb_status ebb_copy_into(ebb_tensor target, ebb_tensor source)
+{
+    ebb_context *context = ebb_context_of(ebb_copy_(target, source));
+    ebb_consume(target);
+    return context ? ebb_check(context) : EBB_ERROR_HANDLE;
+}
+
 ebb_tensor ebb_fill_(ebb_tensor x, double value)
 {
     return ebb_copy_(x, ebb_is_valid(x)

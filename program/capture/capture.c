@@ -14,6 +14,7 @@ static const struct capture_hooks hooks = {
     .record = ebbi_capture_record,
     .allows_read = ebbi_allows_read,
     .allows_size = ebbi_allows_size,
+    .range_of = ebbi_range_of,
     .read_symbol = ebbi_read_symbol,
     .track = ebbi_track,
     .takes_backward = ebbi_takes_backward,
@@ -94,6 +95,7 @@ static void trace_function(struct capture *capture, ebb_function *function, cons
     ebb_list results;
     ebbi_call(context, function, (ebb_tensors){inputs->items, inputs->count}, user_data, &results);
     ebbi_capture_results(capture, &capture->program->root, &results, OP);
+    ebbi_check_gradients_are_used(capture);
     pause_capture(context);
     ebb_set_grad_enabled(context, grad_enabled);
     ebb_list_free(&results);
@@ -122,21 +124,35 @@ static ebb_program *capture_with(struct capture *capture, ebb_function *function
     for (int index = 0; index < capture->symbol_count; index++)
         ebb_free(capture->symbols[index].value);
     context->state->capture = NULL;
-    return ebbi_program_copy(capture->program);
+    ebb_program *program = ebbi_program_copy(capture->program);
+    if (program && capture->needs_check)
+        ebbi_check_against_eager(capture, program, function, examples, user_data);
+    if (pending(context))
+        ebb_program_free(program);
+    return pending(context) ? NULL : program;
 }
 
-ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples,
-                         ebb_dynamic_dims dynamic, void *user_data)
+ebb_program *ebb_capture_with(ebb_context *context, ebb_function *function, ebb_tensors examples,
+                              ebb_dynamic_dims dynamic, void *user_data,
+                              ebb_capture_options options)
 {
     ebb_list held;
     ebbi_take_all(context, examples, OP, &held);
     if (context && capture_of(context))
         REFUSE(context, OP, "another is in progress: capture first, and call the program here");
     struct capture capture = {context,
-                              enter(context, OP) ? ebbi_program_create(context, held.count) : NULL};
+                              enter(context, OP) ? ebbi_program_create(context, held.count) : NULL,
+                              .opaque_symbols = options.opaque_symbols};
     ebb_program *program =
         capture.program ? capture_with(&capture, function, &held, dynamic, user_data) : NULL;
     ebb_program_free(capture.program);
     ebb_list_free(&held);
     return program;
+}
+
+ebb_program *ebb_capture(ebb_context *context, ebb_function *function, ebb_tensors examples,
+                         ebb_dynamic_dims dynamic, void *user_data)
+{
+    return ebb_capture_with(context, function, examples, dynamic, user_data,
+                            (ebb_capture_options){0});
 }

@@ -54,6 +54,8 @@ struct capture {
     uint64_t last_storage, last_node; /* serial numbers from before the capture began */
     struct nest *nest, root;
     int last_identity;
+    bool opaque_symbols; /* see ebb_capture_options */
+    bool needs_check;    /* the function held a number that it could have computed with */
 
     struct facts *facts; /* per variable */
     struct symbol *symbols;
@@ -126,6 +128,7 @@ void ebbi_share_identities(struct capture *capture, const struct instruction *in
 
 bool ebbi_have_equal_shapes(const struct capture *capture, int first, int second);
 bool ebbi_allows_size(ebb_context *context, const struct tensor *tensor, int dim, const char *op);
+ebb_size_range ebbi_range_of(const ebb_context *context, const struct tensor *tensor, int dim);
 ebb_tensor ebbi_read_symbol(ebb_context *context, double number, ebb_dtype dtype);
 
 /* ops.c */
@@ -150,6 +153,14 @@ int ebbi_key_source(struct capture *capture, const ebb_op *op, const ebb_random_
 void ebbi_bind_slot(ebb_context *context, struct tensor *tensor, const struct node *node, int slot);
 bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const struct node *node,
                       int input);
+
+/* Refuses a function whose backward only filled `.grad`, which a program does not set. */
+void ebbi_check_gradients_are_used(const struct capture *capture);
+
+/* check.c: refuses a program that gives other results than its function does when it is not traced.
+ */
+void ebbi_check_against_eager(const struct capture *capture, const ebb_program *program,
+                              ebb_function *function, const ebb_list *examples, void *user_data);
 
 /* blocks.c */
 

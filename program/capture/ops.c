@@ -14,6 +14,28 @@ struct call {
     ebb_tensor *outputs;
 };
 
+/* A program repeats one optimizer step, so that step must be like every later one. */
+static bool check_update(const struct capture *capture, const struct instruction *instruction)
+{
+    const ebb_op *op = instruction->op;
+    const ebb_program *program = capture->program;
+    for (int input = EBB_UPDATE_FIRST_STATE; input < instruction->inputs.count; input++) {
+        int state = instruction->inputs.items[input];
+        if (state >= program->root.parameters.count &&
+            program->variables[state].role != VARIABLE_WEIGHT)
+            return !REFUSE(capture->context, op->name,
+                           "this step makes the optimizer's state, so every run would be a first "
+                           "step: take one step before the capture");
+    }
+    for (int index = 0; index < ebbi_arity(op).attributes; index++)
+        if (op->update->settings[index].role == EBB_SETTING_STEP &&
+            ebbi_find_binding(instruction, index, 0) == ABSENT)
+            return !REFUSE(capture->context, op->name,
+                           "this optimizer counts its steps in the host, so the program would keep "
+                           "the example's count: capture the gradients, and step outside");
+    return true;
+}
+
 /* Makes the instruction, as far as it is known before the op runs. Every output gets a variable,
  * since a backward formula may read those that the caller does not want. */
 static bool describe(struct call *call, const ebb_op *op, ebb_tensors inputs,
@@ -54,7 +76,8 @@ static bool describe(struct call *call, const ebb_op *op, ebb_tensors inputs,
                 tensor_retain(tensor), tensor->storage ? tensor->storage->version : 0};
     }
     return ebbi_copy_attributes(program, instruction, checked.attributes) &&
-           ebbi_bind_symbols(capture, instruction, &call->example);
+           ebbi_bind_symbols(capture, instruction, &call->example) &&
+           (!op->update || check_update(capture, instruction));
 }
 
 static void close_call(struct call *call)

@@ -3,7 +3,7 @@
  *
  * C has no symbolic integer type, so a symbol is a sentinel: a far negative number that both int64
  * and double hold exactly, and that passes through every op's C function unchanged. Symbols lie far
- * apart, so that adding an offset to one is detected. */
+ * apart, so that adding an offset to one is detected at once; check.c finds other arithmetic. */
 #include "program/capture/capture.h"
 
 #define FIRST_SYMBOL (-0x5ebb000000000)
@@ -59,6 +59,7 @@ static int64_t make_symbol(struct capture *capture, ebb_tensor x, bool whole)
         !ebbi_program_grow(capture->program, &capture->symbols, capture->symbol_count,
                            &capture->symbol_room, sizeof *capture->symbols))
         return 0;
+    capture->needs_check |= !capture->opaque_symbols;
     capture->symbols[capture->symbol_count] =
         (struct symbol){variable, ebb_keep(ebb_borrow(x)), ebb_version_of(x)};
     return symbol_number(capture->symbol_count++);
@@ -217,7 +218,7 @@ static ebb_size_range range_of_variable(const struct capture *capture, int varia
     return range;
 }
 
-static ebb_size_range range_of(const ebb_context *context, const struct tensor *tensor, int dim)
+ebb_size_range ebbi_range_of(const ebb_context *context, const struct tensor *tensor, int dim)
 {
     int variable =
         capture_hooks_of(context) ? ebbi_marked_variable(capture_of(context), tensor) : ABSENT;
@@ -245,7 +246,7 @@ void ebbi_check_rank_is_fixed(const struct capture *capture, const struct instru
 
 bool ebbi_allows_size(ebb_context *context, const struct tensor *tensor, int dim, const char *op)
 {
-    ebb_size_range range = range_of(context, tensor, dim);
+    ebb_size_range range = ebbi_range_of(context, tensor, dim);
     return range.least == range.most ||
            !REFUSE(context, op,
                    "dimension %d is dynamic, and the program would keep the example's size. Use "
@@ -253,18 +254,11 @@ bool ebbi_allows_size(ebb_context *context, const struct tensor *tensor, int dim
                    dim);
 }
 
-ebb_size_range ebb_range_of_size(ebb_tensor x, int dim)
-{
-    const struct tensor *tensor = handle_resolve(NULL, x, "range_of_size", "x");
-    int rank = tensor ? tensor->array.shape.rank : 0;
-    if (dim >= -rank && dim < rank)
-        return range_of(ebb_context_of(x), tensor, dim < 0 ? dim + rank : dim);
-    ebb_size(x, dim); /* for its error */
-    return (ebb_size_range){0};
-}
-
 int64_t ebb_symbolic_size(ebb_tensor x, int dim)
 {
     ebb_size_range range = ebb_range_of_size(x, dim);
-    return range.least == range.most ? range.least : ebb_symbolic_integer(ebb_size_tensor(x, dim));
+    if (range.least == range.most)
+        return range.least;
+    capture_of(ebb_context_of(x))->needs_check = true;
+    return ebb_symbolic_integer(ebb_size_tensor(x, dim));
 }

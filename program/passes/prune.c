@@ -20,7 +20,8 @@ struct pruning {
         bool lasts;   /* of an alias set: it outlives the run, so every write to it is live */
         int number;   /* in the copy */
     } * needs;
-    bool *kept; /* per instruction */
+    bool *kept;         /* per instruction */
+    bool keeps_effects; /* every write to a weight or an input is live */
     bool differentiates;
     int64_t changes;
 };
@@ -241,11 +242,19 @@ static void copy_inputs(struct pruning *pruning, ebb_integers chosen)
     }
 }
 
+static bool outlives_run(const ebb_program *program, int variable)
+{
+    return variable < program->root.parameters.count ||
+           program->variables[variable].role == VARIABLE_WEIGHT;
+}
+
 /* A run must never leave a weight or an input half updated: if one write to it is live, all are.
  * That can make further writes live, so the marking repeats until a fixed point. */
 static void mark_program(struct pruning *pruning, ebb_integers outputs)
 {
     const ebb_program *source = pruning->source;
+    for (int variable = 0; pruning->keeps_effects && variable < source->variable_count; variable++)
+        pruning->needs[pruning->alias_sets[variable]].lasts |= outlives_run(source, variable);
     for (bool again = true; again;) {
         for (int variable = 0; variable < source->variable_count; variable++) {
             bool lasts = pruning->needs[variable].lasts;
@@ -258,9 +267,7 @@ static void mark_program(struct pruning *pruning, ebb_integers outputs)
         mark_block(pruning, &source->root);
         for (int variable = 0; variable < source->variable_count; variable++) {
             struct need *set = &pruning->needs[pruning->alias_sets[variable]];
-            if (set->written && !set->lasts &&
-                (variable < source->root.parameters.count ||
-                 source->variables[variable].role == VARIABLE_WEIGHT))
+            if (set->written && !set->lasts && outlives_run(source, variable))
                 again = set->lasts = true;
         }
     }
@@ -282,17 +289,19 @@ static void prune(struct pruning *pruning, ebb_integers inputs, ebb_integers out
             renumbered(pruning, source->root.results.items[outputs.items[index]]);
 }
 
-ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
-                               ebb_integers outputs)
+static ebb_program *pruned(const ebb_program *program, ebb_integers inputs, ebb_integers outputs,
+                           bool keeps_effects)
 {
     if (!program || !enter(program->context, "prune") ||
         !check_choice(program->context, "inputs", inputs, program->root.parameters.count) ||
         !check_choice(program->context, "outputs", outputs, program->root.results.count))
         return NULL;
-    struct pruning pruning = {program, ebbi_program_create(program->context, inputs.count),
+    struct pruning pruning = {program,
+                              ebbi_program_create(program->context, inputs.count),
                               ebbi_find_alias_sets(program),
                               calloc((size_t)program->variable_count + 1, sizeof *pruning.needs),
-                              calloc((size_t)program->instruction_count + 1, sizeof *pruning.kept)};
+                              calloc((size_t)program->instruction_count + 1, sizeof *pruning.kept),
+                              keeps_effects};
     if (pruning.copy && pruning.alias_sets && pruning.needs && pruning.kept)
         prune(&pruning, inputs, outputs);
     else
@@ -303,6 +312,12 @@ ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
     return ebbi_program_finish(pruning.copy);
 }
 
+ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
+                               ebb_integers outputs)
+{
+    return pruned(program, inputs, outputs, false);
+}
+
 ebb_program *ebbi_program_copy(const ebb_program *program)
 {
     int inputs = program->root.parameters.count, outputs = program->root.results.count;
@@ -311,8 +326,8 @@ ebb_program *ebbi_program_copy(const ebb_program *program)
         ebb_fail(program->context, EBB_ERROR_MEMORY, "prune", NULL, "out of memory");
     for (int index = 0; numbers && index < count; index++)
         numbers[index] = index;
-    ebb_program *copy = ebb_program_prune(program, (ebb_integers){numbers, inputs},
-                                          (ebb_integers){numbers, outputs});
+    ebb_program *copy =
+        pruned(program, (ebb_integers){numbers, inputs}, (ebb_integers){numbers, outputs}, true);
     free(numbers);
     return copy;
 }

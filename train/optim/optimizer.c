@@ -191,6 +191,12 @@ static ebb_arguments plan_update(const ebb_optimizer *optimizer, struct entry *e
         {update->inputs, optimizer->input_count}, update->attributes, entry->steps > 0};
 }
 
+static bool has_schedule(const ebb_optimizer *optimizer)
+{
+    const ebb_schedule *schedule = &optimizer->schedule;
+    return schedule->warmup_steps || schedule->cosine_steps || schedule->step_size;
+}
+
 /* Updates those of the entries that have gradients: all, or none. The two arrays have room for as
  * many as there are entries. */
 static void step_entries(ebb_optimizer *optimizer, struct entry *entries, int entry_count,
@@ -199,6 +205,10 @@ static void step_entries(ebb_optimizer *optimizer, struct entry *entries, int en
     ebb_context *context = optimizer->context;
     ebb_scope scope = ebb_scope_begin(context);
     double factor = ebb_schedule_factor(optimizer->schedule, optimizer->steps);
+    if (ebb_is_capturing(context) && has_schedule(optimizer))
+        ebb_fail(context, EBB_ERROR_CAPTURE, "step", NULL,
+                 "the optimizer has a schedule, and the program would keep the example's rate: "
+                 "capture the gradients, and step outside");
     int count = 0;
     for (int index = 0; index < entry_count && !ebb_check(context); index++) {
         ebb_tensor gradient = ebb_grad(entries[index].parameter);

@@ -56,7 +56,8 @@ static PyObject *capture(PyObject *module, PyObject *arguments)
         struct session session;
         enter(&session, LONG_CALL);
         capsule = leave_with_program(
-            &session, ebb_capture(context, call_for_list, examples, dynamic, function));
+            &session, ebb_capture_with(context, call_for_list, examples, dynamic, function,
+                                       (ebb_capture_options){.opaque_symbols = true}));
     }
     PyMem_Free((void *)examples.items);
     PyMem_Free((void *)dynamic.items);

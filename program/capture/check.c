@@ -1,0 +1,147 @@
+/* Checking a trace against eager execution, as torch.jit.trace does.
+ *
+ * A symbol is a plain number to C, and Lua compares a tensor with a number without telling anyone.
+ * So arithmetic on a dynamic size, or a branch on it, can go unseen and leave a wrong constant or
+ * the wrong branch in the program. The program and its function therefore both run: at the
+ * example's sizes, and with each dynamic size at 1, which is the size that code most often treats
+ * apart. */
+#include <math.h>
+
+#include "program/capture/capture.h"
+
+struct check {
+    const ebb_program *program;
+    ebb_function *function;
+    void *user_data;
+    ebb_list written, saved; /* the weights that the function writes, and copies of their values */
+};
+
+/* Zeros, a usual example, would hide a wrong factor, so reals are moved off them. */
+static ebb_tensor make_input(const ebb_program *program, const ebb_list *examples, int input,
+                             bool shrinks)
+{
+    ebb_tensor x = ebb_detach(examples->items[input]);
+    for (int dim = 0; shrinks && dim < ebb_rank(examples->items[input]); dim++)
+        if (program->ranges[input].of_dim[dim].least <= 1 &&
+            ebb_size(examples->items[input], dim) > 1)
+            x = ebb_narrow(x, dim, 0, 1);
+    x = ebb_dtype_is_floating(ebb_dtype_of(examples->items[input])) ? ebb_add_scalar(x, 0.125)
+                                                                    : ebb_clone(x);
+    ebb_set_requires_grad(x, ebb_requires_grad(examples->items[input]));
+    return x;
+}
+
+/* An error is no silent difference, and the function may only work under a capture. So any error
+ * but a lack of memory is forgotten, and makes this return false. */
+static bool forget_error(ebb_context *context)
+{
+    bool succeeded = !pending(context);
+    if (pending(context) != EBB_ERROR_MEMORY)
+        ebb_clear_error(context);
+    return succeeded;
+}
+
+/* Gives the results, and then the written weights' new values. It leaves the weights and the random
+ * state as they were, and returns how many keys were drawn; or -1 on failure. */
+static int64_t observe(const struct check *check, const ebb_list *examples, bool shrinks,
+                       bool is_eager, ebb_list *outcome)
+{
+    ebb_context *context = check->program->context;
+    ebb_random_key before = ebb_get_random_state(context);
+    ebb_list inputs = {.context = context};
+    bool recording = ebb_set_grad_enabled(context, true);
+    for (int input = 0; input < examples->count; input++)
+        ebb_list_append(&inputs, make_input(check->program, examples, input, shrinks));
+    if (is_eager)
+        ebbi_call(context, check->function, (ebb_tensors){inputs.items, inputs.count},
+                  check->user_data, outcome);
+    else
+        ebb_program_run(check->program, (ebb_tensors){inputs.items, inputs.count}, outcome);
+    ebb_list_free(&inputs);
+    bool succeeded = forget_error(context);
+    ebb_set_grad_enabled(context, false);
+    outcome->context = context;
+    for (int index = 0; index < outcome->count; index++) { /* a result may be a weight itself */
+        ebb_tensor *result = &outcome->items[index];
+        if (ebb_is_valid(*result))
+            *result = ebb_keep(ebb_clone(ebb_move(*result)));
+    }
+    for (int index = 0; index < check->saved.count; index++) {
+        ebb_list_append(outcome, ebb_clone(check->written.items[index]));
+        ebb_copy_(check->written.items[index], check->saved.items[index]);
+    }
+    ebb_set_grad_enabled(context, recording);
+    uint64_t draws = ebb_get_random_state(context).stream - before.stream;
+    ebb_set_random_state(context, before);
+    return succeeded ? (int64_t)draws : -1;
+}
+
+/* Sizes are computed in float32 by a program and in double by its host, so the last bits may
+ * differ.
+ */
+static bool agree(ebb_tensor traced, ebb_tensor eager, bool compares_values)
+{
+    if (ebb_is_none(traced) || ebb_is_none(eager))
+        return true; /* a program gives zeros for a gradient that does not come */
+    ebb_shape own = ebb_shape_of(traced), other = ebb_shape_of(eager);
+    if (!ebb_shapes_equal(&own, &other))
+        return false;
+    if (!compares_values || ebb_element_count(eager) == 0)
+        return true;
+    bool is_real = ebb_dtype_is_floating(ebb_dtype_of(eager));
+    double scale = is_real ? ebb_take_item(ebb_max(ebb_abs(eager))) : 0;
+    return ebb_take_item(ebb_all(ebb_isclose(traced, eager, is_real ? 1e-3 : 0,
+                                             isfinite(scale) ? 1e-5 * scale : 0, true))) != 0;
+}
+
+static void compare_at(const struct check *check, const ebb_list *examples, bool shrinks)
+{
+    ebb_context *context = check->program->context;
+    ebb_list traced = {0}, eager = {0};
+    int64_t draws = observe(check, examples, shrinks, false, &traced);
+    int64_t eager_draws = draws < 0 ? -1 : observe(check, examples, shrinks, true, &eager);
+    bool same = eager_draws < 0 || traced.count == eager.count;
+    /* A random op that was dead code draws nothing in the program, whose numbers then differ. */
+    for (int index = 0; same && eager_draws >= 0 && index < eager.count; index++)
+        same = agree(traced.items[index], eager.items[index], draws == eager_draws);
+    if (!same)
+        REFUSE(
+            context, "capture",
+            "%s the program gives other results than the function does. The host has computed or "
+            "compared with a dynamic size, which a capture cannot see: use ops on the size as a "
+            "tensor, and cond to branch",
+            shrinks ? "where the dynamic sizes are 1," : "on the example");
+    ebb_list_free(&traced);
+    ebb_list_free(&eager);
+}
+
+static bool can_shrink(const ebb_program *program, const ebb_list *examples)
+{
+    for (int input = 0; input < examples->count; input++)
+        for (int dim = 0; dim < ebb_rank(examples->items[input]); dim++)
+            if (program->ranges[input].of_dim[dim].least <= 1 &&
+                ebb_size(examples->items[input], dim) > 1)
+                return true;
+    return false;
+}
+
+void ebbi_check_against_eager(const struct capture *capture, const ebb_program *program,
+                              ebb_function *function, const ebb_list *examples, void *user_data)
+{
+    ebb_context *context = capture->context;
+    struct check check = {program, function, user_data, {.context = context}, {.context = context}};
+    for (int number = 0; number < capture->program->variable_count; number++) {
+        const struct variable *variable = &capture->program->variables[number];
+        if (variable->role == VARIABLE_WEIGHT &&
+            ebb_version_of(variable->value) != capture->facts[number].version) {
+            ebb_list_append(&check.written, ebb_detach(variable->value));
+            ebb_list_append(&check.saved, ebb_clone(ebb_detach(variable->value)));
+        }
+    }
+    if (!pending(context))
+        compare_at(&check, examples, false);
+    if (!pending(context) && can_shrink(program, examples))
+        compare_at(&check, examples, true);
+    ebb_list_free(&check.written);
+    ebb_list_free(&check.saved);
+}
