@@ -97,10 +97,14 @@ static ebb_tensor self(lua_State *lua)
 static void push_one_size(lua_State *lua, int dim)
 {
     ebb_size_range range = ebb_range_of_size(self(lua), dim);
-    if (range.least == range.most)
+    if (range.least == range.most) {
         lua_pushinteger(lua, range.least);
-    else
-        ebb_lua_push(lua, ebb_size_tensor(self(lua), dim));
+        return;
+    }
+    /* Lua's == takes a tensor and a number for unequal, unseen. Asking for the symbol makes the
+     * capture check its program against the function. */
+    ebb_symbolic_size(self(lua), dim);
+    ebb_lua_push(lua, ebb_size_tensor(self(lua), dim));
 }
 
 static int tensor_shape(lua_State *lua)

@@ -89,24 +89,40 @@ typedef struct ebb_integers {
 /* As a list of dimensions: all of them. */
 #define EBB_ALL_DIMS ((ebb_integers){NULL, 0})
 
-/* An option for which 0 is a value. A bare 0 means the default, so write EBB_GIVEN(0). */
+/* In C, `.beta1 = 0` looks the same as leaving beta1 out. So an option for which 0 is a value
+ * begins with this member, which takes no room, and which makes a bare number for it a compile
+ * error. */
+#define EBB_NO_BARE_NUMBER    \
+    __extension__ struct {    \
+        char write_EBB_GIVEN; \
+    } guard[0]
+
+/* The first member of a struct that would else begin with such an option, so that {0} compiles. */
+#define EBB_TAKES_ZERO char zero
+
+/* An option that has a default unless it is given: `.padding_idx = EBB_GIVEN(row)`. */
 typedef struct ebb_optional_integer {
+    EBB_NO_BARE_NUMBER;
     int64_t value;
     bool given;
 } ebb_optional_integer;
 
-#define EBB_GIVEN(value) ((ebb_optional_integer){(value), true})
-
-/* Likewise for a real: write EBB_GIVEN_REAL(0). */
+/* Likewise for a real: `.beta1 = EBB_GIVEN_REAL(0)`. */
 typedef struct ebb_optional_real {
+    EBB_NO_BARE_NUMBER;
     double value;
     bool given;
 } ebb_optional_real;
 
-#define EBB_GIVEN_REAL(value) ((ebb_optional_real){(value), true})
+#ifdef __cplusplus
+#define EBB_GIVEN(number) (ebb_optional_integer{{}, (number), true})
+#define EBB_GIVEN_REAL(number) (ebb_optional_real{{}, static_cast<double>(number), true})
+#else
+#define EBB_GIVEN(number) ((ebb_optional_integer){.value = (number), .given = true})
+#define EBB_GIVEN_REAL(number) ((ebb_optional_real){.value = (number), .given = true})
+#endif
 
-/* An option's value, or `usual`. One that was written without EBB_GIVEN counts too, unless it is 0.
- */
+/* An option's value, or `usual` if it was not given. */
 static inline int64_t ebb_integer_or(ebb_optional_integer option, int64_t usual)
 {
     return option.given || option.value != 0 ? option.value : usual;

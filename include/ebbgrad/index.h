@@ -39,6 +39,7 @@ EBB_API ebb_tensor ebb_index_put_(ebb_tensor x, ebb_tensors indices, ebb_tensor 
 EBB_API ebb_tensor ebb_nonzero(ebb_tensor x);
 
 typedef struct ebb_embedding_options {
+    EBB_TAKES_ZERO;
     ebb_optional_integer padding_idx; /* such as EBB_GIVEN(0): a row that gets no gradient */
     bool scale_grad_by_freq;          /* divides a row's gradient by the number of its uses */
 } ebb_embedding_options;

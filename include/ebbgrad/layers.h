@@ -26,6 +26,7 @@ EBB_API ebb_module *ebb_nn_linear_with(ebb_context *context, int64_t in_features
                                        int64_t out_features, ebb_linear_layer_options options);
 
 typedef struct ebb_embedding_layer_options {
+    EBB_TAKES_ZERO;
     ebb_optional_integer padding_idx; /* such as EBB_GIVEN(0): a row of zeros, with no gradient */
     bool scale_grad_by_freq;
     ebb_dtype dtype;
@@ -80,6 +81,7 @@ EBB_API ebb_module *ebb_nn_conv1d_with(ebb_context *context, int64_t in_channels
                                        int64_t out_channels, ebb_conv1d_layer_options options);
 
 typedef struct ebb_norm_layer_options {
+    EBB_TAKES_ZERO;
     ebb_optional_real eps; /* 1e-5 unless given; for RMS norm, the input dtype's precision */
     bool no_affine;        /* neither "weight" nor "bias" */
     bool no_bias;

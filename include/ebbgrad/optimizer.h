@@ -32,6 +32,7 @@ EBB_API ebb_optimizer *ebb_sgd(ebb_context *context, ebb_tensors parameters, dou
                                ebb_sgd_options options);
 
 typedef struct ebb_adam_options {
+    EBB_TAKES_ZERO;
     ebb_optional_real beta1; /* 0.9 unless given */
     ebb_optional_real beta2; /* 0.999 unless given */
     ebb_optional_real eps;   /* 1e-8 unless given */
@@ -49,6 +50,7 @@ EBB_API ebb_optimizer *ebb_adamw(ebb_context *context, ebb_tensors parameters, d
 /* What is not given is as in the optimizer's first group, number 0. To turn a setting off, write
  * EBB_GIVEN_REAL(0): a bare 0 is not given. */
 typedef struct ebb_group_options {
+    EBB_TAKES_ZERO;
     ebb_optional_real learning_rate, weight_decay;
     ebb_optional_real momentum;          /* SGD only */
     ebb_optional_real beta1, beta2, eps; /* Adam and AdamW only */
