@@ -14,8 +14,9 @@ from ._ops import OPS
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
-# An item per capture in progress on any thread, so that other code pays for one test only.
-CAPTURES: list[object] = []
+# By thread, each capture in progress, so that other code pays for one test only. A capture gathers
+# its program's guards: functions that raise if a run would not do what the captured function would.
+CAPTURES: dict[int, list[Callable[[], None]]] = {}
 
 
 def is_capturing() -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import copy
 import math
+import numbers
 import operator
 import weakref
 from collections.abc import Callable, Iterator
@@ -54,8 +55,12 @@ class Node:
 class Tensor(_core.TensorBase):
     __array_priority__ = 1000  # so that array * tensor does not treat a tensor as a sequence
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        _types.refuse_protocols(cls, "__torch_function__", "__torch_dispatch__")
+
     def __new__(cls, data: Any = (), *sizes: builtins.int) -> Self:
-        if isinstance(data, (int, Size)):
+        if isinstance(data, (numbers.Integral, Size)):
             data = _creation.empty(data, *sizes)
         elif sizes:
             raise TypeError("Tensor() takes data or sizes, and not both")
@@ -278,11 +283,7 @@ class Tensor(_core.TensorBase):
         device: Any = None,
         copy: builtins.bool = False,
     ) -> Tensor:
-        for target in (*targets, device):
-            if isinstance(target, (_types.dtype, Tensor)):
-                dtype = target.dtype if isinstance(target, Tensor) else target
-            else:
-                _types.device(target)
+        dtype = _types.dtype_among(targets, dtype, device)
         if dtype is None or dtype is self.dtype:
             return self.clone() if copy else self
         return OPS["cast"](self, dtype)
@@ -427,7 +428,7 @@ class Tensor(_core.TensorBase):
         return (DLPACK_CPU, 0)
 
     def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_hooks"}
+        return {name: value for name, value in vars(self).items() if name not in ("_hooks", "_replaced")}
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (
@@ -456,6 +457,12 @@ def as_tuple(tensors: Any) -> tuple[Any, ...]:
     return () if tensors is None else (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
 
 
+class Backwards:
+    """How many there have been. By this a DataLoader tells a training loop from a look at data."""
+
+    count = 0
+
+
 # Empty, or the function by which data-parallel training runs each backward.
 around_backward: list[Callable[[Callable[[], object]], None]] = []
 
@@ -465,6 +472,7 @@ def run_backward(
 ) -> None:
     if inputs is not None and not (inputs := as_tuple(inputs)):
         raise RuntimeError("the inputs of backward() cannot be empty")
+    Backwards.count += 1
     retain_graph = create_graph if retain_graph is None else retain_graph
     arguments = as_tuple(roots), as_tuple(gradients), inputs or (), retain_graph, create_graph
     if around_backward:

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ._core import list_dtypes
+from ._core import TensorBase, list_dtypes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +98,16 @@ class device:
         return self.type
 
 
+def dtype_among(targets: tuple[Any, ...], given: dtype | None, place: Any) -> dtype | None:
+    """The dtype that the arguments of a `to` ask for, if any. Raises for a device but the CPU."""
+    for target in (*targets, place):
+        if isinstance(target, (dtype, TensorBase)):
+            given = target if isinstance(target, dtype) else target.dtype
+        else:
+            device(target)
+    return given
+
+
 class ArgumentError(ValueError, RuntimeError):
     """A bad argument. PyTorch raises either base for one, so this is both."""
 
@@ -137,3 +147,13 @@ def refuse(function: str, **arguments: object) -> None:
     for name, value in arguments.items():
         if value is not None and value is not False:
             raise NotImplementedError(f"{function}() does not support {name}")
+
+
+def refuse_protocols(cls: type, *methods: str) -> None:
+    """Raises if a class defines one of these, which PyTorch would call and we would not."""
+    for name in methods:
+        if callable(getattr(cls, name, None)):
+            raise NotImplementedError(
+                f"{cls.__name__} defines {name}, which ebbgrad never calls: do that work in "
+                "forward, in a hook or in an autograd.Function"
+            )

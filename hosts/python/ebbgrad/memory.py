@@ -2,8 +2,10 @@
 
 import operator
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from . import _core
 from ._core import reset_peak, stats, trim
@@ -12,15 +14,44 @@ from ._tensor import Tensor
 __all__ = ["budget", "graph", "mode", "report", "reset_peak", "stats", "threshold", "trace", "trim"]
 
 
+class _Setting:
+    """A setting of the process, for with blocks. Those of several threads may end in any order: the
+    latest that is still open counts, and after the last the setting is as it was before the first."""
+
+    def __init__(self, swap: Callable[[Any], Any]) -> None:
+        self._swap, self._lock = swap, threading.RLock()
+        self._open: dict[object, Any] = {}
+        self._before: Any = None
+
+    @contextmanager
+    def set_to(self, value: Any) -> Iterator[None]:
+        block = object()
+        with self._lock:
+            previous = self._swap(value)
+            self._before = self._before if self._open else previous
+            self._open[block] = value
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._open[block]
+                self._swap(next(reversed(self._open.values()), self._before))
+
+
+def _swap_mode(name: str) -> str:
+    previous: str = _core.get_settings()["mode"]
+    _core.set_mode(name)
+    return previous
+
+
+_MODE, _BUDGET, _THRESHOLD = map(_Setting, (_swap_mode, _core.set_budget, _core.set_threshold))
+
+
 @contextmanager
 def mode(name: str) -> Iterator[None]:
     """Records nodes in the mode "keep", "flags" or "lean" for the length of a with block."""
-    previous = _core.get_settings()["mode"]
-    _core.set_mode(name)
-    try:
+    with _MODE.set_to(name):
         yield
-    finally:
-        _core.set_mode(previous)
 
 
 def _bytes_in(size: int | str, what: str, least: int) -> int:
@@ -32,23 +63,20 @@ def _bytes_in(size: int | str, what: str, least: int) -> int:
 
 @contextmanager
 def budget(size: int | str | None) -> Iterator[None]:
-    """Caps all live bytes, parameters included, at a number or a size such as "512M". None lifts
-    the cap. Put forward inside the block too: only what is computed there can be recomputed."""
-    previous = _core.set_budget(0 if size is None else _bytes_in(size, "a budget", 1))
-    try:
+    """Caps all live bytes, parameters included, at a number, a size such as "512M", or "auto": what
+    the process may really use, less a margin. None lifts the cap. Put forward inside the block too:
+    only what is computed there can be recomputed."""
+    if size == "auto":
+        size = _core.auto_budget()
+    with _BUDGET.set_to(0 if size is None else _bytes_in(size, "a budget", 1)):
         yield
-    finally:
-        _core.set_budget(previous)
 
 
 @contextmanager
 def threshold(size: int | str) -> Iterator[None]:
     """Never packs or drops data of fewer bytes. The default is 16 KiB."""
-    previous = _core.set_threshold(_bytes_in(size, "a threshold", 0))
-    try:
+    with _THRESHOLD.set_to(_bytes_in(size, "a threshold", 0)):
         yield
-    finally:
-        _core.set_threshold(previous)
 
 
 def report() -> str:

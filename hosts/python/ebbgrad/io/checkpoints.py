@@ -3,12 +3,11 @@ tensors, and keeps whatever is no tensor in a JSON text of its own."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any
 
 from .. import _core, _types
 from .._creation import tensor
@@ -18,10 +17,11 @@ from ..nn.module import Module
 from ..optim.lr_scheduler import LRScheduler
 from ..optim.optimizers import Group, Optimizer
 from ..utils.data import DataLoader
-from .files import Loading, Path, check_order
-from .values import VALUES, decode, encode, from_bytes, is_numpy, to_bytes
+from .files import check_order
+from .loading import DATA, EXTRA, MODEL, SETTINGS, STATE, Loading, Path
+from .values import VALUES, encode, from_bytes, is_numpy
 
-MODEL, SETTINGS, STATE, DATA, EXTRA = _core.list_sections()
+REST = "optimizer.rest"  # what a subclass's state_dict has besides the parameters' state
 
 
 def _scheduler_name(scheduler: LRScheduler) -> str:
@@ -69,6 +69,16 @@ def _split_optimizer(
     )
 
 
+def _set_rest_aside(optimizer: Optimizer, values: dict[str, Any]) -> dict[str, Any]:
+    """The part of the state_dict that every optimizer has. Any rest goes into `values`."""
+    rest = dict(optimizer.state_dict())
+    groups, state = rest.pop("param_groups"), rest.pop("state")
+    shared = {key: x for key, x in state.items() if not isinstance(key, int)}
+    if rest or shared or type(optimizer).load_state_dict is not Optimizer.load_state_dict:
+        values[REST] = {**rest, "state": shared}
+    return {"param_groups": groups, "state": {n: x for n, x in state.items() if n not in shared}}
+
+
 def _paths(model: Module | None) -> list[object]:
     """The last argument of a call about an optimizer, which is left out if there is no model."""
     return [] if model is None else [pack(dict(model.named_parameters(remove_duplicate=False)))]
@@ -108,7 +118,7 @@ def save_checkpoint(
     if model is not None:
         _core.add_section(saving, MODEL, _split(MODEL, model.state_dict(keep_vars=True), values))
     if optimizer is not None:
-        fields = _split_optimizer(optimizer, optimizer.state_dict(), values)
+        fields = _split_optimizer(optimizer, _set_rest_aside(optimizer, values), values)
         _core.add_optimizer(saving, fields, *_paths(model))
     if scheduler is not None:
         values[_scheduler_name(scheduler)] = scheduler.state_dict()
@@ -120,44 +130,7 @@ def save_checkpoint(
 
 
 class _RunLoading(Loading):
-    """Python's objects change after the commit, by `changes`, which cannot fail."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, whole_run=True)
-        self.values: dict[str, Any] = {}
-        self.changes: list[Callable[[], None]] = []
-
-    def reject(self, cause: str) -> NoReturn:
-        _core.reject_file(self.handle, "".join(c if c.isprintable() else "?" for c in cause))
-
-    @contextlib.contextmanager
-    def doubting(self, subject: str) -> Iterator[None]:
-        """Turns what a damaged value raises into an error that names the file."""
-        try:
-            yield
-        except (LookupError, RecursionError, TypeError, ValueError) as error:
-            self.reject(f"{subject}: {error}")
-
-    def read_json(self) -> None:
-        if (text := _core.read_if_present(self.handle, VALUES)) is not None:
-            with self.doubting(f"its {VALUES!r} is corrupt, or nests too deep"):
-                self.values = {**json.loads(to_bytes(text))}
-
-    def read_tensor(self, name: str) -> Tensor:
-        if (x := _core.read_if_present(self.handle, name)) is None:
-            raise LookupError(f"there is no tensor {name!r}")
-        return x
-
-    def read_value(self, name: str) -> Any:
-        with self.doubting(f"its {name!r} is corrupt, or nests too deep"):
-            return decode(self.values[name], self.read_tensor)
-
-    def values_in(self, section: str) -> dict[str, Any]:
-        names = (name for name in self.values if name.startswith(section))
-        return {name.removeprefix(section): self.read_value(name) for name in names}
-
-    def read_section(self, section: str) -> dict[str, Any]:
-        return {**unpack(_core.read_section(self.handle, section)), **self.values_in(section)}
+    """Adds the optimizer, the scheduler and the loader."""
 
     def plan_groups(self, optimizer: Optimizer, settings: dict[str, Tensor]) -> list[Group]:
         groups = {str(number): dict(group) for number, group in enumerate(optimizer.param_groups)}
@@ -218,9 +191,19 @@ class _RunLoading(Loading):
         steps = _core.plan_optimizer(self.handle, required, fields, *_paths(model))
         settings, tensors = map(unpack, fields[-2:])
         groups, state = self.plan_groups(optimizer, settings), self.plan_state(optimizer, tensors)
-        self.changes.append(
-            lambda: vars(optimizer).update(param_groups=groups, state=state, _step_count=steps)
-        )
+        rest = self.read_value(REST) if REST in self.values else None
+        if rest is not None and not (isinstance(rest, dict) and type(rest.get("state")) is dict):
+            self.reject(f"its {REST!r} is corrupt")
+
+        def change() -> None:
+            optimizer.__setstate__({"param_groups": groups, "state": state})
+            optimizer._step_count = steps
+            if rest is not None:
+                usual = Optimizer.state_dict(optimizer)
+                whole = {**usual, **rest, "state": {**usual["state"], **rest["state"]}}
+                optimizer.load_state_dict(whole)
+
+        self.changes.append(change)
 
     def plan_scheduler(self, scheduler: LRScheduler) -> None:
         name = _scheduler_name(scheduler)
@@ -235,10 +218,6 @@ class _RunLoading(Loading):
             loader._check_state(state)
         self.changes.append(lambda: loader.load_state_dict(state))
 
-    def change_objects(self) -> None:
-        for change in self.changes:
-            change()
-
 
 def load_checkpoint(
     path: Path,
@@ -250,8 +229,7 @@ def load_checkpoint(
 ) -> dict[str, Any]:
     """Loads the parts that are given, and the random state. Returns what was saved as `extra`."""
     check_order("load_checkpoint", path, model)
-    with _RunLoading(path) as loading:
-        loading.read_json()
+    with _RunLoading(path, whole_run=True) as loading:
         if model is not None:
             loading.plan_model(model)
         if optimizer is not None:
@@ -261,11 +239,5 @@ def load_checkpoint(
         if loader is not None:
             loading.plan_loader(loader)
         extra = loading.read_section(EXTRA)
-        try:
-            _core.commit_loading(loading.handle)
-        except KeyboardInterrupt:
-            # Python delivers it as the call returns, when the tensors have already changed.
-            loading.change_objects()
-            raise
-    loading.change_objects()
+        loading.commit()
     return extra

@@ -1,17 +1,17 @@
-"""Tensors and weights in safetensors, npy and IDX files."""
+"""Tensors and weights in safetensors, npy, npz and IDX files."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from .. import _core
-from .._dicts import as_metadata, pack
+from .._dicts import as_metadata, pack, unpack
 from .._tensor import Tensor
-from ..nn.module import IncompatibleKeys, Module
-
-Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+from ..nn.module import Module
+from ..nn.state import IncompatibleKeys
+from .loading import Loading, Path, pack_model
 
 
 def load_idx(path: Path) -> Tensor:
@@ -21,6 +21,11 @@ def load_idx(path: Path) -> Tensor:
 
 def load_npy(path: Path) -> Tensor:
     return _core.load_npy(os.fsencode(path))
+
+
+def load_npz(path: Path) -> dict[str, Tensor]:
+    """The arrays of numpy.savez or savez_compressed, by name."""
+    return unpack(_core.load_npz(os.fsencode(path)))
 
 
 def save_npy(tensor: Tensor, path: Path) -> None:
@@ -40,7 +45,8 @@ def save_safetensors(
 
 
 class TensorFile:
-    """An open safetensors file: its `names` and `metadata`, and its tensors on demand."""
+    """An open safetensors file: its `names` and `metadata`, and its tensors on demand.
+    The path may be a sharded file's index."""
 
     def __init__(self, path: Path) -> None:
         self._file, self.names, pairs = _core.open_tensor_file(os.fsencode(path))
@@ -83,45 +89,10 @@ def check_order(function: str, path: Path, model: Module | None) -> None:
         )
 
 
-def _pack_model(model: Module, state: Mapping[str, Tensor]) -> tuple[object, object]:
-    """The state dict, and its parameters: an override of state_dict may copy or rename them."""
-    parameters = dict(model.named_parameters(remove_duplicate=False))
-    known = set(map(id, parameters.values()))
-    renamed = {name: x for name, x in state.items() if id(x) in known}
-    return pack(state), pack({**renamed, **parameters})
-
-
-class Loading:
-    """A load in progress, which the library checks and plans. Nothing changes before the commit."""
-
-    def __init__(self, path: Path, whole_run: bool) -> None:
-        self.handle = _core.create_loading(os.fsencode(path), whole_run)
-
-    def plan_model(
-        self, model: Module, strict: bool = True, only_trainable: bool = False
-    ) -> IncompatibleKeys:
-        state: dict[str, Any] = model._live_state()
-        # No file has a value that is no tensor.
-        others = [name for name, x in state.items() if not strict and not isinstance(x, Tensor)]
-        packed = _pack_model(model, {name: x for name, x in state.items() if name not in others})
-        report = _core.plan_model(self.handle, *packed, only_trainable, strict)
-        kinds = as_metadata(_core.unpack_dict(report)[2])
-        return IncompatibleKeys(
-            [name for name, kind in kinds.items() if kind == "missing"] + others,
-            [name for name, kind in kinds.items() if kind == "unexpected"],
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.handle = None  # which closes the file, even if a traceback holds this object
-
-
 def save_weights(model: Module, path: Path, *, only_trainable: bool = False) -> None:
     """Saves the state_dict, or for an adapter all of it but the frozen parameters."""
     check_order("save_weights", path, model)
-    packed = _pack_model(model, model.state_dict(keep_vars=True))
+    packed = pack_model(model, model.state_dict(keep_vars=True))
     _core.save_weights(*packed, os.fsencode(path), only_trainable)
 
 
@@ -132,6 +103,6 @@ def load_weights(
     reads only the model."""
     check_order("load_weights", path, model)
     with Loading(path, whole_run=False) as loading:
-        keys = loading.plan_model(model, strict, only_trainable)
-        _core.commit_loading(loading.handle)
-    return keys
+        loading.plan_model(model, strict, only_trainable)
+        loading.commit()
+    return loading.keys

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
@@ -10,6 +9,14 @@ from typing import Any, Self
 from .._tensor import Tensor
 from .layer import Layer
 from .module import Module, Parameter
+
+
+def _name_at(members: dict[str, Any], index: int) -> str:
+    """The name of a list's member. That is its number, but for some of a Sequential's."""
+    index = range(len(members))[index]
+    ends = next(iter(members)), next(reversed(members))
+    numbered = ends == ("0", str(len(members) - 1))
+    return str(index) if numbered and str(index) in members else list(members)[index]
 
 
 class _List(Module):
@@ -22,12 +29,15 @@ class _List(Module):
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return self._part(list(self._modules.items())[index])
-        return list(self)[operator.index(index)]
+        return self._modules[_name_at(self._modules, index)]
 
     def __setitem__(self, index: int, module: Module) -> None:
-        self.add_module(list(self._modules)[index], module)
+        self.add_module(_name_at(self._modules, index), module)
 
     def __delitem__(self, index: int | slice) -> None:
+        if index in (-1, len(self) - 1) and str(len(self) - 1) == _name_at(self._modules, -1):
+            self._modules.popitem()
+            return
         modules = list(self)
         del modules[index]
         self._modules.clear()
@@ -44,6 +54,8 @@ class _List(Module):
         return self
 
     def insert(self, index: int, module: Module) -> Self:
+        if not isinstance(module, Module):  # before the others are taken out
+            raise TypeError(f"only a Module can be inserted, not a {type(module).__name__}")
         modules = list(self)
         modules.insert(index, module)
         self._modules.clear()
@@ -95,6 +107,9 @@ class _Dict(Module):
     def __iter__(self) -> Iterator[str]:
         return iter(self._members_by_name())
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._members_by_name()
+
     def keys(self) -> KeysView[str]:
         return self._members_by_name().keys()
 
@@ -131,6 +146,12 @@ class ParameterDict(_Dict):
     def __setitem__(self, key: str, member: Tensor) -> None:
         self.register_parameter(key, _as_parameter(member))
 
+    def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        # PyTorch sorts a plain dict, and an optimizer's saved state goes by the order.
+        if isinstance(members, Mapping) and not isinstance(members, OrderedDict):
+            members = sorted(members.items(), key=lambda pair: pair[0])
+        super().update(members)
+
 
 class ParameterList(Module):
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
@@ -144,10 +165,12 @@ class ParameterList(Module):
         return iter(self._parameters.values())
 
     def __getitem__(self, index: int | slice) -> Any:
-        return ParameterList(list(self)[index]) if isinstance(index, slice) else list(self)[index]
+        if isinstance(index, slice):
+            return ParameterList(list(self)[index])
+        return self._parameters[_name_at(self._parameters, index)]
 
     def __setitem__(self, index: int, value: Tensor) -> None:
-        self.register_parameter(list(self._parameters)[index], _as_parameter(value))
+        self.register_parameter(_name_at(self._parameters, index), _as_parameter(value))
 
     def append(self, value: Tensor) -> Self:
         self.register_parameter(str(len(self)), _as_parameter(value))

@@ -1,34 +1,18 @@
-"""Module and Parameter."""
+"""Module."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from .. import _types
-from .._creation import zeros
 from .._tensor import RemovableHandle, Tensor
 from ..autograd import no_grad
+from .parameter import Parameter
+from .state import EXTRA_STATE, IncompatibleKeys, load_own, load_tree, overrides, saved_members
 
-
-class Parameter(Tensor):
-    """A tensor that a module lists among its parameters when it is assigned to an attribute."""
-
-    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
-        if data is not None and not isinstance(data, Tensor):
-            raise TypeError(f"a Parameter is made of a Tensor, not of {type(data).__name__}")
-        source = zeros(0) if data is None else data.detach()
-        return super().__new__(cls, source).requires_grad_(requires_grad)
-
-    def __repr__(self) -> str:
-        return "Parameter containing:\n" + super().__repr__()
-
-
-class IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
+__all__ = ["Module", "Parameter"]
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
@@ -46,12 +30,31 @@ class Module:
     _forward_pre_hooks: dict[object, Callable[..., Any]]
     _forward_hooks: dict[object, Callable[..., Any]]
     forward: Callable[..., Any]
+    call_super_init = False
+    _version = 1
+    _optional_state: tuple[str, ...] = ()  # members that a state dict may lack
 
-    def __init__(self) -> None:
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        _types.refuse_protocols(cls, "_call_impl", "_wrapped_call_impl", "_named_members")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"Module.__init__() of {type(self).__name__} takes no arguments")
         vars(self).update(
             training=True, _parameters={}, _buffers={}, _modules={}, _unsaved_buffers=set()
         )
         vars(self).update(_forward_pre_hooks={}, _forward_hooks={})
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    @property
+    def _non_persistent_buffers_set(self) -> set[str]:
+        """PyTorch's name, which overrides of _save_to_state_dict use."""
+        return self._unsaved_buffers
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._forward_pre_hooks and not self._forward_hooks:
@@ -91,7 +94,11 @@ class Module:
             for registry in (vars(self), *self._registries()):
                 if registry is not home:
                     registry.pop(name, None)
-            home[name] = value
+            self._unsaved_buffers.discard(name)
+            if isinstance(value, Parameter):
+                self.register_parameter(name, value)
+            else:
+                home[name] = value
             return
         for registry in self._registries():
             if name in registry:
@@ -101,7 +108,10 @@ class Module:
                     raise TypeError(
                         f"cannot assign {type(value).__name__} to {name!r}, which is registered"
                     )
-                registry[name] = value
+                if registry is self._buffers:
+                    self.register_buffer(name, value, name not in self._unsaved_buffers)
+                else:
+                    registry[name] = value
                 return
         super().__setattr__(name, value)
 
@@ -109,6 +119,7 @@ class Module:
         for registry in self._registries():
             if name in registry:
                 del registry[name]
+                self._unsaved_buffers.discard(name)
                 return
         super().__delattr__(name)
 
@@ -117,6 +128,8 @@ class Module:
             raise TypeError(
                 f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}"
             )
+        if not isinstance(name, str):
+            raise TypeError(f"a member's name is a str, not {name!r}")
         if not name or "." in name or (hasattr(self, name) and name not in registry):
             raise KeyError(f"{name!r} is empty, has a dot, or is already an attribute")
         registry[name] = value
@@ -207,64 +220,50 @@ class Module:
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> OrderedDict[str, Tensor]:
-        state: OrderedDict[str, Tensor] = OrderedDict()
-        for path, module in self.named_modules(remove_duplicate=False):
-            for name, member in {**module._parameters, **module._buffers}.items():
-                if member is not None and name not in module._unsaved_buffers:
-                    state[prefix + _join(path, name)] = member if keep_vars else member.detach()
+    def get_extra_state(self) -> Any:
+        """An override gives whatever else the state dict should hold."""
+        raise NotImplementedError(f"{type(self).__name__} has no extra state")
+
+    def set_extra_state(self, state: Any) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has no extra state")
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for name, member in saved_members(self).items():
+            destination[prefix + name] = member if keep_vars else member.detach()
+        if overrides(self, "get_extra_state"):
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
+
+    def state_dict(
+        self, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> OrderedDict[str, Any]:
+        state: OrderedDict[str, Any] = OrderedDict() if destination is None else destination
+        if destination is None:
+            vars(state)["_metadata"] = OrderedDict()
+        getattr(state, "_metadata", {})[prefix[:-1]] = {"version": self._version}
+        self._save_to_state_dict(state, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return state
 
-    def _live_state(self) -> OrderedDict[str, Tensor]:
-        """The state_dict with the tensors themselves, even if an override gives copies."""
-        state, own = self.state_dict(keep_vars=True), Module.state_dict(self, keep_vars=True)
-        members = set(map(id, own.values()))
-        for name in [name for name, x in state.items() if id(x) not in members]:
-            if name in own:
-                state[name] = own[name]
-            elif self.state_dict(keep_vars=True)[name] is not state[name]:
-                raise RuntimeError(
-                    f"{type(self).__name__}.state_dict makes {name!r} anew on each call, "
-                    "so nothing can be loaded into it"
-                )
-        return state
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        lists = (missing_keys, unexpected_keys) if strict else ([], [])
+        load_own(self, state_dict, prefix, local_metadata, IncompatibleKeys(*lists), error_msgs)
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Tensor], strict: bool = True, assign: bool = False
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
-        """Takes all values, or raises and takes none. With `assign` it shares their memory."""
-        own = self._live_state()
-        keys = IncompatibleKeys(
-            [key for key in own if key not in state_dict],
-            [key for key in state_dict if key not in own],
-        )
-        faults = [
-            f"{kind}: {', '.join(names)}"
-            for kind, names in keys._asdict().items()
-            if strict and names
-        ]
-        shared = [key for key in own if key in state_dict]
-        for key in shared:
-            value: object = state_dict[key]
-            if not isinstance(value, Tensor):
-                faults.append(f"{key} is a {type(value).__name__}, not a Tensor")
-            elif value.shape != own[key].shape:
-                faults.append(
-                    f"size mismatch for {key}: {list(value.shape)}, not {list(own[key].shape)}"
-                )
-            elif assign and own[key].requires_grad and not value.is_floating_point():
-                faults.append(f"{key} needs a gradient, and so cannot become {value.dtype}")
-        if faults:
-            raise RuntimeError(
-                f"Error(s) in loading state_dict for {type(self).__name__}: " + "; ".join(faults)
-            )
-        with no_grad():
-            for key in shared:
-                if assign:
-                    own[key].grad, own[key].data = None, state_dict[key]
-                else:
-                    own[key].copy_(state_dict[key])
-        return keys
+        """Takes all values, or raises and takes none. With `assign` they replace the members."""
+        return load_tree(self, state_dict, strict, assign)
 
     def train(self, mode: bool = True) -> Self:
         if not isinstance(mode, bool):
@@ -292,19 +291,30 @@ class Module:
         for parameter in self.parameters():
             parameter._clear_grad(set_to_none)
 
-    def to(self, *targets: Any, dtype: _types.dtype | None = None, device: Any = None) -> Self:
-        for member in (*self.parameters(), *self.buffers()):
-            converted = member.detach().to(*targets, dtype=dtype, device=device)
-            if not member.is_floating_point() or converted.dtype is member.dtype:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Converts the members. A parameter stays the same object, and a buffer is replaced."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        for parameter in self._parameters.values():
+            if parameter is None:
                 continue
-            if not converted.is_floating_point():
-                raise TypeError(f"Module.to only accepts floating dtypes, not {converted.dtype}")
-            gradient, member.data = member.grad, converted
-            member.grad = None if gradient is None else gradient.to(converted.dtype)
+            with no_grad():
+                converted, gradient = fn(parameter), parameter.grad
+                if converted is not parameter:
+                    gradient = None if gradient is None else fn(gradient)
+                    parameter.grad, parameter.data = None, converted
+                    parameter.grad = gradient
+        self._buffers.update({name: fn(x) for name, x in self._buffers.items() if x is not None})
         return self
 
+    def to(self, *targets: Any, dtype: _types.dtype | None = None, device: Any = None) -> Self:
+        wanted = _types.dtype_among(targets, dtype, device)
+        if wanted is not None and not wanted.is_floating_point:
+            raise TypeError(f"Module.to only accepts floating dtypes, not {wanted}")
+        return self._apply(lambda x: x.to(wanted) if wanted and x.is_floating_point() else x)
+
     def cpu(self) -> Self:
-        return self
+        return self._apply(Tensor.cpu)
 
     def float(self) -> Self:
         return self.to(_types.float32)
@@ -318,12 +328,15 @@ class Module:
     def bfloat16(self) -> Self:
         return self.to(_types.bfloat16)
 
+    def _get_name(self) -> str:
+        return type(self).__name__
+
     def extra_repr(self) -> str:
         return ""
 
     def __repr__(self) -> str:
         lines = [f"({name}): {child!r}" for name, child in self._modules.items()]
         if not lines:
-            return f"{type(self).__name__}({self.extra_repr()})"
+            return f"{self._get_name()}({self.extra_repr()})"
         body = "\n".join([*self.extra_repr().splitlines(), *lines]).replace("\n", "\n  ")
-        return f"{type(self).__name__}(\n  {body}\n)"
+        return f"{self._get_name()}(\n  {body}\n)"

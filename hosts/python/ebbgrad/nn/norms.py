@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 from .. import _core, _types
@@ -29,7 +30,7 @@ class _Norm(Layer):
 
 
 def _as_shape(sizes: Any) -> tuple[int, ...]:
-    return (sizes,) if isinstance(sizes, int) else tuple(sizes)
+    return (int(sizes),) if isinstance(sizes, numbers.Integral) else tuple(sizes)
 
 
 class LayerNorm(_Norm):
@@ -110,6 +111,8 @@ class GroupNorm(_Norm):
 
 class _BatchNorm(_Norm):
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+    _version = 2
+    _optional_state = ("num_batches_tracked",)  # version 1 of PyTorch's layer had none
     _ranks: tuple[int, ...]
     running_mean: Tensor | None
     running_var: Tensor | None

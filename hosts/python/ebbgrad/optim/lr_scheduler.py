@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import math
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from .._tensor import Tensor
 from .optimizers import Optimizer
 
 __all__ = [
@@ -32,20 +35,32 @@ class LRScheduler:
             raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
         for group in optimizer.param_groups:
             if last_epoch == -1:
-                group.setdefault("initial_lr", group["lr"])
+                group.setdefault("initial_lr", copy.deepcopy(group["lr"]))
             elif "initial_lr" not in group:
                 raise KeyError("to resume a schedule, each parameter group needs an initial_lr")
         self.optimizer, self.last_epoch = optimizer, last_epoch
         self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
+        self._initial_step()
+
+    def _initial_step(self) -> None:
         self._step_count = 0
         self.step()
 
     def _rates(self) -> list[float]:
-        return [group["lr"] for group in self.optimizer.param_groups]
+        return [copy.deepcopy(group["lr"]) for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: Iterable[float]) -> None:
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
-            group["lr"] = rate
+        groups, rates = self.optimizer.param_groups, list(rates)
+        if len(rates) != len(groups):
+            raise ValueError(
+                f"{type(self).__name__} has {len(rates)} rates for {len(groups)} parameter groups: "
+                "make the scheduler after add_param_group"
+            )
+        for group, rate in zip(groups, rates, strict=True):
+            if isinstance(group["lr"], Tensor):
+                group["lr"].fill_(float(rate))
+            else:
+                group["lr"] = rate
         self._last_lr = self._rates()
 
     def _ratio(self) -> float:
@@ -100,6 +115,30 @@ class LambdaLR(LRScheduler):
             base * factor(self.last_epoch)
             for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)
         ]
+
+    def state_dict(self) -> dict[str, Any]:
+        """With the attributes of each callable object, and None for each function."""
+        attributes = [
+            None if isinstance(x, types.FunctionType) else dict(getattr(x, "__dict__", {}))
+            for x in self.lr_lambdas
+        ]
+        return {**super().state_dict(), "lr_lambdas": attributes}
+
+    def _fits(self, state_dict: dict[str, Any]) -> bool:
+        saved = state_dict.get("lr_lambdas", [None] * len(self.lr_lambdas))
+        return (
+            super()._fits({**state_dict, "lr_lambdas": saved})
+            and isinstance(saved, list)
+            and len(saved) == len(self.lr_lambdas)
+            and all(isinstance(attributes, dict | None) for attributes in saved)
+        )
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        saved = state_dict.get("lr_lambdas", [None] * len(self.lr_lambdas))
+        for function, attributes in zip(self.lr_lambdas, saved, strict=True):
+            if attributes:
+                vars(function).update(attributes)
 
 
 class StepLR(LRScheduler):

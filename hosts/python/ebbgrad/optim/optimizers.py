@@ -10,18 +10,27 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _core
+from .._atomic import run_uninterrupted
 from .._creation import zeros
+from .._ops import OPS
 from .._symbolic import is_capturing
 from .._tensor import Tensor
 from .._types import refuse
 from ..autograd import enable_grad
+from .capturing import guarded
 
+Action = Callable[[], object]
 Group = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[Group]
 
 
 class Optimizer:
     _step_count = 0
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "step" in vars(cls):
+            cls.step = guarded(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Parameters, defaults: Group) -> None:
         if isinstance(params, Tensor):
@@ -35,6 +44,9 @@ class Optimizer:
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
     def _check_group(self, group: Group) -> None:
         """Raises for a setting that is out of range."""
 
@@ -43,7 +55,13 @@ class Optimizer:
 
     def add_param_group(self, param_group: Group) -> None:
         given = param_group["params"]
+        if isinstance(given, (set, frozenset)):
+            raise TypeError("the order of a set changes from run to run: give a list of parameters")
         parameters = [given] if isinstance(given, Tensor) else list(given)
+        named = {}
+        if parameters and all(isinstance(pair, tuple) for pair in parameters):
+            named["param_names"] = [name for name, _ in parameters]
+            parameters = [parameter for _, parameter in parameters]
         known = set(map(id, self._parameters()))
         for parameter in parameters:
             if not isinstance(parameter, Tensor):
@@ -53,9 +71,10 @@ class Optimizer:
             if id(parameter) in known:
                 raise ValueError("a parameter appears more than once")
             known.add(id(parameter))
-        group = {**self.defaults, **param_group, "params": parameters}
+        group = {**self.defaults, **param_group, **named, "params": parameters}
         self._check_group(group)
-        self.param_groups.append(group)
+        param_group.update(group)  # the caller's own dict is the group
+        self.param_groups.append(param_group)
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
@@ -71,7 +90,9 @@ class Optimizer:
         number = {parameter: index for index, parameter in enumerate(self._parameters())}
         return {
             "state": {
-                number[parameter]: dict(state) for parameter, state in self.state.items() if state
+                number[key] if isinstance(key, Tensor) else key: state
+                for key, state in self.state.items()
+                if not isinstance(key, Tensor) or state
             },
             "param_groups": [
                 {**group, "params": [number[parameter] for parameter in group["params"]]}
@@ -89,12 +110,13 @@ class Optimizer:
             self._check_group(group)
         numbers = [number for old, _ in pairs for number in old["params"]]
         parameter_of = dict(zip(numbers, self._parameters(), strict=True))
-        state = {parameter_of[number]: values for number, values in saved["state"].items()}
-        for parameter, values in state.items():
+        state = {parameter_of.get(number, number): x for number, x in saved["state"].items()}
+        for parameter in parameter_of.values():
+            values = state.get(parameter, {})
             for key, value in values.items():
                 if isinstance(value, Tensor) and key != "step":
                     values[key] = value.to(parameter.dtype)
-        self.state, self.param_groups = defaultdict(dict, state), groups
+        self.__setstate__({"state": defaultdict(dict, state), "param_groups": groups})
 
 
 class _Update:
@@ -110,9 +132,9 @@ _describe = functools.cache(_Update)
 
 
 def _plan(
-    update: _Update, group: Group, parameter: Tensor, gradient: Tensor, old: dict[str, Any] | None
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The update's arguments, and the parameter's state once it has been made."""
+    update: _Update, group: Group, parameter: Tensor, gradient: Tensor, old: dict[str, Any], changes: list[Action]
+) -> tuple[Any, ...]:
+    """The update's arguments. Adds to `changes` what must then happen to the state, in place."""
     state = dict(old) if old else {"step": zeros(())} if update.counts_steps else {}
     step: Any = 1
     tensors = []
@@ -129,9 +151,14 @@ def _plan(
         if is_capturing():  # a program must count its steps in the tensor that it shares
             step = state["step"].add_(1).long()
         else:
-            state["step"] = state["step"] + 1
-            step = int(state["step"])
-    return (group, step, parameter, gradient, *tensors), state
+            count = state["step"] + 1
+            step = int(count)
+            if isinstance(count, Tensor):
+                changes.append(functools.partial(OPS["copy_"], state["step"], count))
+            else:
+                state["step"] = count
+    changes.append(functools.partial(old.update, state))
+    return (group, step, parameter, gradient, *tensors)
 
 
 # Apart from the optimizers, so that a copy or a pickle of one has none. Hooks end with their entry.
@@ -164,26 +191,27 @@ class _FusedOptimizer(Optimizer):
     def _apply(self, work: list[tuple[Group, list[Tensor]]], steps: int) -> None:
         update = _describe(self._update)
         calls: list[tuple[Any, ...]] = []
+        changes: list[Action] = []
         states = {}
         for group, parameters in work:
             self._check_group(group)  # a script may have changed it
             for parameter in parameters:
-                gradient = parameter.grad
-                if gradient is not None:
-                    old = self.state.get(parameter)
-                    call, states[parameter] = _plan(update, group, parameter, gradient, old)
-                    calls.append(call)
-        try:
-            _core.apply_updates(type(self).__name__, update.op, tuple(calls))
-        except KeyboardInterrupt:
-            # Python delivers it as the call returns, when the parameters have already changed.
-            self._commit(states, steps)
-            raise
-        self._commit(states, steps)
-
-    def _commit(self, states: dict[Tensor, dict[str, Any]], steps: int) -> None:
-        self.state.update(states)
-        self._step_count += steps
+                if (gradient := parameter.grad) is not None:
+                    state = states[parameter] = self.state.get(parameter, {})
+                    calls.append(_plan(update, group, parameter, gradient, state, changes))
+                elif "_replaced" in vars(parameter):
+                    raise RuntimeError(
+                        "load_state_dict(assign=True) has replaced this optimizer's parameters: "
+                        "make the optimizer after the load"
+                    )
+        run_uninterrupted(
+            [
+                functools.partial(_core.apply_updates, type(self).__name__, update.op, (*calls,)),
+                *changes,
+                functools.partial(self.state.update, states),
+                functools.partial(vars(self).update, _step_count=self._step_count + steps),
+            ]
+        )
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         super().zero_grad(set_to_none)
@@ -264,3 +292,8 @@ class AdamW(Adam):
         amsgrad: bool = False,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # the state may be Adam's
+            group["decoupled_weight_decay"] = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import json
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -33,6 +34,7 @@ class Program:
 
     def __init__(self, handle: object, structure: Any = None) -> None:
         self._handle = handle
+        self._guards: list[Callable[[], None]] = []
         if structure is not None:
             _core.set_structure(handle, json.dumps(structure).encode())
         self._ops, self._weights, self._input_count, self._output_count, text = (
@@ -58,6 +60,8 @@ class Program:
 
     def __call__(self, *inputs: Tensor) -> Any:
         _check_tensors("input", inputs)
+        for guard in self._guards:
+            guard()
         return rebuild(self._structure, iter(_core.run_program(self._handle, inputs)))
 
     def prune(
@@ -107,7 +111,8 @@ def capture(
     example_inputs: Tensor | Sequence[Tensor],
     dynamic: Dynamic | None = None,
 ) -> Program:
-    """Runs `fn` once, on copies of the examples, and keeps the ops that lead to its results.
+    """Runs `fn` once, on copies of the examples, and keeps the ops that lead to its results or
+    write to its weights and inputs.
 
     `dynamic` lists by input the dimensions whose sizes may differ from the example's, as in
     {0: [0]}, or gives each its least and greatest size, as in {0: {0: None, 1: (1, 64)}}.
@@ -121,11 +126,16 @@ def capture(
         structures.append(structure)
         return leaves
 
-    CAPTURES.append(None)
+    thread = threading.get_ident()
+    nested = thread in CAPTURES  # which the library refuses
+    guards = CAPTURES.setdefault(thread, [])
     try:
-        return Program(_core.capture(run, examples, dims), structures[0])
+        program = Program(_core.capture(run, examples, dims), structures[0])
     finally:
-        CAPTURES.pop()
+        if not nested:
+            del CAPTURES[thread]
+    program._guards = guards
+    return program
 
 
 def load(path: Path) -> Program:
