@@ -261,8 +261,11 @@ ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs, ebb_l
                  inputs.count, program->root.parameters.count);
     for (int input = 0; program && !pending(context) && input < held.count; input++)
         check_input(program, input, held.items[input]);
-    if (program && !pending(context))
+    if (program && !pending(context)) {
+        context->state->programs_running++;
         run_program(program, &held, &outputs);
+        context->state->programs_running--;
+    }
     ebb_list_free(&held);
     ebb_status status = ebbi_deliver(context, &outputs, results);
     return context ? status : EBB_ERROR_ARGUMENT;

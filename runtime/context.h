@@ -24,10 +24,11 @@ struct ebb_thread_state {
     const struct capture_hooks *capture_hooks;
     const struct node *running_node; /* whose backward formula is running */
     bool shapes_only;                /* ops run their shape rules, on sizes that may be unknown */
-    ebb_random_key last_key;         /* of a random op */
-    struct link temporaries;         /* of handle slots, oldest first */
-    const char *operation;           /* the call that an allocation failure is blamed on */
-    ebb_error error;                 /* its strings are in `error_text` */
+    int programs_running;
+    ebb_random_key last_key; /* of a random op */
+    struct link temporaries; /* of handle slots, oldest first */
+    const char *operation;   /* the call that an allocation failure is blamed on */
+    ebb_error error;         /* its strings are in `error_text` */
     struct error_text error_text;
 };
 

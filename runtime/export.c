@@ -1,4 +1,5 @@
 /* Giving the caller a tensor's data. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -114,6 +115,43 @@ ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
         copy_in_order(destination, &tensor->array);
     tensor_unpin(tensor);
     return EBB_OK;
+}
+
+static bool lies_within(const ebb_array *layout, int64_t count)
+{
+    int64_t last = layout->offset, span = 0;
+    for (int dim = 0; dim < layout->shape.rank; dim++)
+        if (layout->strides[dim] < 0 ||
+            __builtin_mul_overflow(layout->strides[dim], maximum(layout->shape.sizes[dim] - 1, 0),
+                                   &span) ||
+            __builtin_add_overflow(last, span, &last))
+            return false;
+    return layout->offset >= 0 && (last < count || element_count(&layout->shape) == 0);
+}
+
+ebb_tensor ebb_alias(ebb_tensor x, const ebb_array *layout)
+{
+    ebb_context *context = ebb_context_of(x);
+    struct tensor *source = resolve_for_host(x, "alias");
+    if (!source || !enter(context, "alias") ||
+        (layout && ebbi_check_shape(context, "alias", "layout", &layout->shape)))
+        return ebb_failed(context);
+    tensor_retain(source);
+    struct tensor *alias = NULL;
+    if (ebbi_tensor_pin(context, source)) {
+        ebb_dtype dtype = source->array.dtype;
+        int64_t count = (int64_t)(source->storage->current->buffer.bytes / ebb_dtype_size(dtype));
+        tensor_unpin(source);
+        ebb_array array = layout ? *layout : (ebb_array){.shape = {1, {count}}, .strides = {1}};
+        array.dtype = dtype;
+        if (lies_within(&array, count))
+            alias = ebbi_tensor_over(context, source->storage, &array);
+        else
+            ebb_fail(context, EBB_ERROR_ARGUMENT, "alias", "layout",
+                     "it reaches outside the storage's %" PRId64 " elements", count);
+    }
+    tensor_release(context, source);
+    return alias ? made_by("alias", ebbi_handle_create(context, alias)) : ebb_failed(context);
 }
 
 static ebb_status mark(ebb_tensor x, const char *op, bool before_write)

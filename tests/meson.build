@@ -4,7 +4,7 @@
 #                'libraries'  what else it links
 #                'args'       its arguments
 #                'shares'     how many processes divide it; each gets "PART/PARTS" as its argument
-#                'suite'      'kernels' also runs on emulated aarch64, 'threads' under ThreadSanitizer
+#                'suite'      'kernels' also runs on lowered AVX-512 and emulated aarch64, 'threads' under ThreadSanitizer
 #                'priority'   a higher one starts earlier: for long tests, so that no core idles at the end
 #                'allocator'  [] if it must not link jemalloc
 #   scripts    NAME.sh is a shell test, with these arguments.
@@ -16,7 +16,7 @@ if not cmocka.found()
 endif
 
 root = meson.project_source_root()
-has_files = jansson.found() and zlib.found()
+has_files = jansson.found() and zlib.found() and minizip.found()
 testing = static_library(
   'testing',
   'support/families.c',
@@ -27,7 +27,7 @@ testing = static_library(
 testing_dep = declare_dependency(
   include_directories: include_directories('.'),
   link_with: testing,
-  dependencies: [ebbgrad_dep, cmocka, math, threads, zlib],
+  dependencies: [ebbgrad_dep, cmocka, math, threads, zlib, minizip],
 )
 no_fsync = files('faults/no_fsync.c')
 settings = {
@@ -44,6 +44,11 @@ settings = {
 # The programs whose calls count as tests of the public functions, and each suite's programs.
 callers = []
 suites = {'kernels': [], 'threads': []}
+
+lowers_avx512 = host_machine.cpu_family() == 'x86_64' and not sanitized
+if lowers_avx512
+  subdir('ops/kernels/avx512')
+endif
 
 # A folder may use what an earlier one defines. api/ looks at them all.
 foreach folder : ['ops', 'runtime', 'autograd', 'program', 'train', 'faults', 'fuzz', 'cli', 'hosts/lua', 'bench', 'project', 'api']
@@ -68,17 +73,31 @@ foreach folder : ['ops', 'runtime', 'autograd', 'program', 'train', 'faults', 'f
     if 'suite' in own
       suites += {own['suite']: suites[own['suite']] + [program]}
     endif
+    variants = {path: program}
+    if lowers_avx512 and own.get('suite', '') == 'kernels'
+      variants += {
+        f'@path@ avx512': executable(
+          path.underscorify() + '_avx512',
+          require_lowered,
+          objects: program.extract_all_objects(recursive: false),
+          link_with: [lowered_library, own.get('libraries', [])],
+          dependencies: [testing_dep, program_allocator, openblas],
+        ),
+      }
+    endif
     shares = own.get('shares', 1)
-    foreach part : range(shares)
-      share = shares > 1 ? [f'@part@/@shares@'] : []
-      test(
-        ' '.join([path] + share),
-        program,
-        args: share + own.get('args', []),
-        suite: own.get('suite', []),
-        priority: own.get('priority', 0),
-        kwargs: settings,
-      )
+    foreach title, variant : variants
+      foreach part : range(shares)
+        share = shares > 1 ? [f'@part@/@shares@'] : []
+        test(
+          ' '.join([title] + share),
+          variant,
+          args: share + own.get('args', []),
+          suite: own.get('suite', []),
+          priority: own.get('priority', 0),
+          kwargs: settings,
+        )
+      endforeach
     endforeach
   endforeach
 

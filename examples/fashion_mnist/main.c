@@ -6,7 +6,7 @@ int main(int argc, char **argv)
     struct settings settings = parse_settings(argc, argv);
     warn_of_slow_blas();
     ebb_context *context = ebb_context_create();
-    ebb_set_memory_budget(context, settings.budget);
+    ebb_set_memory_budget(context, ebb_parse_budget(context, settings.budget));
     ebb_batches *train = load_batches(context, &settings, "train", NULL);
     ebb_batches *test = load_batches(context, &settings, "t10k", NULL);
     ebb_module *model = build_model(context);

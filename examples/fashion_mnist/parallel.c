@@ -7,7 +7,7 @@ int main(int argc, char **argv)
 {
     struct settings settings = parse_settings(argc, argv);
     ebb_context *context = ebb_context_create();
-    ebb_set_memory_budget(context, settings.budget);
+    ebb_set_memory_budget(context, ebb_parse_budget(context, settings.budget));
     ebb_world *world = ebb_world_join(context, ebb_mpi_transport());
     int rank = ebb_world_rank(world);
     ebb_batches *train = load_batches(context, &settings, "train", world);

@@ -12,7 +12,7 @@ static const char usage[] =
     "Trains a convolutional network on Fashion-MNIST.\n"
     "  --data DIR    the four IDX files, gzipped or not (default " DEFAULT_DATA ")\n"
     "  --epochs N    passes over the training set (default 4)\n"
-    "  --budget SIZE a cap on all tensors, the data too, such as 512M\n";
+    "  --budget SIZE a cap on all tensors, the data too, such as 512M, or auto\n";
 
 static _Noreturn void refuse(const char *complaint, const char *argument)
 {
@@ -40,7 +40,8 @@ struct settings parse_settings(int argc, char **argv)
                 refuse("--epochs takes a number from 1 to 10000, not ", optarg);
             settings.epochs = (int)epochs;
         } else if (option == 'b') {
-            if (!(settings.budget = ebb_parse_bytes(optarg)))
+            settings.budget = optarg;
+            if (!ebb_parse_bytes(optarg) && strcmp(optarg, "auto") != 0)
                 refuse("--budget takes a size such as 512M, not ", optarg);
         } else if (option == 'h') {
             fputs(usage, stdout);

@@ -13,7 +13,7 @@ ebb_module *build_model(ebb_context *context);
 struct settings {
     const char *data;
     int epochs;
-    size_t budget; /* 0 for none */
+    const char *budget; /* or NULL */
 };
 
 /* Exits after --help or a bad argument. */

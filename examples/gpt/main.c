@@ -88,7 +88,7 @@ int main(int argc, char **argv)
 {
     struct settings settings = parse_settings(argc, argv);
     ebb_context *context = ebb_context_create();
-    ebb_set_memory_budget(context, settings.budget);
+    ebb_set_memory_budget(context, ebb_parse_budget(context, settings.budget));
     struct text text = read_text(context, settings.text);
     ebb_training run = {.model = make_gpt(context, text.character_count),
                         .batches = cut_into_windows(&text, window, batch_size),

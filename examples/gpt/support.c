@@ -15,7 +15,7 @@ static const char usage[] =
     "  --steps N           in all (default 1000)\n"
     "  --save-every N      steps (default 100)\n"
     "  --sample N          characters (default 400)\n"
-    "  --budget SIZE       a cap on all tensors, such as 512M\n"
+    "  --budget SIZE       a cap on all tensors, such as 512M, or auto\n"
     "  --export FILE       save the trained model as a program, for ebb run\n";
 
 static _Noreturn void refuse(const char *complaint, const char *argument)
@@ -61,7 +61,8 @@ struct settings parse_settings(int argc, char **argv)
             settings.sample = parse_count(optarg, 0);
             break;
         case 'b':
-            if (!(settings.budget = ebb_parse_bytes(optarg)))
+            settings.budget = optarg;
+            if (!ebb_parse_bytes(optarg) && strcmp(optarg, "auto") != 0)
                 refuse("--budget takes a size such as 512M, not ", optarg);
             break;
         case 'x':
@@ -80,17 +81,20 @@ struct settings parse_settings(int argc, char **argv)
     return settings;
 }
 
-/* The bytes that it wrote, or -1 if the input is not in that encoding. */
-static ssize_t convert(const char *from, const char *to, char *input, size_t bytes, char *output,
-                       size_t room)
+struct conversion {
+    size_t read, written; /* it stops at the first bytes that are not in the encoding */
+};
+
+static struct conversion convert(const char *from, const char *to, char *input, size_t bytes,
+                                 char *output, size_t room)
 {
     iconv_t converter = iconv_open(to, from);
-    if ((intptr_t)converter == -1)
-        return -1;
-    char *end = output;
-    bool whole = iconv(converter, &input, &bytes, &end, &room) != (size_t)-1;
-    iconv_close(converter);
-    return whole ? end - output : -1;
+    char *next = input, *end = output;
+    if ((intptr_t)converter != -1) {
+        iconv(converter, &next, &bytes, &end, &room);
+        iconv_close(converter);
+    }
+    return (struct conversion){(size_t)(next - input), (size_t)(end - output)};
 }
 
 /* The caller frees it. NULL if it cannot be read. */
@@ -113,16 +117,16 @@ static char *read_bytes(const char *path, size_t *count)
 }
 
 /* Returns the number of code points. Each line then ends in one newline. */
-static int64_t decode(char *bytes, size_t count, uint32_t *points)
+static int64_t decode(ebb_context *context, const char *path, char *bytes, size_t count,
+                      uint32_t *points)
 {
-    bool marked =
-        count >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0);
-    const char *const encodings[] = {marked ? "UTF-16" : "UTF-8", "WINDOWS-1252", "ISO-8859-1"};
-    ssize_t written = -1;
-    for (size_t index = 0; written < 0 && index < sizeof encodings / sizeof *encodings; index++)
-        written = convert(encodings[index], "UTF-32LE", bytes, count, (char *)points,
-                          count * sizeof *points);
-    int64_t kept = 0, total = written / (ssize_t)sizeof *points;
+    /* No text has a NUL, and UTF-16 or a binary file could else pass. */
+    struct conversion done = convert("UTF-8", "UTF-32LE", bytes, strnlen(bytes, count),
+                                     (char *)points, count * sizeof *points);
+    if (done.read < count)
+        ebb_fail(context, EBB_ERROR_FORMAT, "read_text", NULL,
+                 "%s is not UTF-8 text, from byte %zu on", path, done.read);
+    int64_t kept = 0, total = (int64_t)(done.written / sizeof *points);
     for (int64_t index = 0; index < total; index++) {
         bool is_return = points[index] == '\r';
         if (points[index] != BYTE_ORDER_MARK &&
@@ -139,7 +143,7 @@ struct text read_text(ebb_context *context, const char *path)
     uint32_t *points = bytes ? calloc(count + 1, sizeof *points) : NULL;
     uint32_t *places = points ? calloc(CODE_POINTS, sizeof *places) : NULL; /* from 1 */
     struct text text = {.characters = places ? calloc(CODE_POINTS, sizeof *text.characters) : NULL};
-    int64_t length = text.characters ? decode(bytes, count, points) : 0;
+    int64_t length = text.characters ? decode(context, path, bytes, count, points) : 0;
     if (!text.characters)
         ebb_fail(context, EBB_ERROR_FILE, "read_text", NULL, "%s: %m", path);
     else if (length < 2)
@@ -169,9 +173,9 @@ void free_text(struct text *text)
 void print_character(const struct text *text, int64_t id)
 {
     char encoded[8];
-    ssize_t bytes = convert("UTF-32LE", "UTF-8", (char *)&text->characters[id], sizeof(uint32_t),
-                            encoded, sizeof encoded);
-    fwrite(encoded, 1, bytes > 0 ? (size_t)bytes : 0, stdout);
+    struct conversion done = convert("UTF-32LE", "UTF-8", (char *)&text->characters[id],
+                                     sizeof(uint32_t), encoded, sizeof encoded);
+    fwrite(encoded, 1, done.written, stdout);
 }
 
 ebb_batches *cut_into_windows(const struct text *text, int64_t window, int64_t batch_size)
@@ -208,7 +212,7 @@ void resume(ebb_context *context, const char *path, ebb_training run)
                theirs =
                    ebb_dict_has(saved, "alphabet") ? ebb_dict_get(saved, "alphabet") : EBB_NONE;
     if (ebb_is_none(theirs) || ebb_element_count(theirs) != ebb_element_count(own) ||
-        ebb_item(ebb_sum(ebb_ne(theirs, own))) != 0)
+        ebb_take_item(ebb_sum(ebb_ne(theirs, own))) != 0)
         ebb_fail(context, EBB_ERROR_FORMAT, "resume", NULL,
                  "%s is from a text with another alphabet: name another --checkpoint", path);
     ebb_dict_free(saved);

@@ -7,7 +7,7 @@
 struct settings {
     const char *text, *checkpoint;
     int64_t steps, save_every, sample;
-    size_t budget;       /* 0 for none */
+    const char *budget;  /* or NULL */
     const char *program; /* where to export the model, or NULL */
 };
 
@@ -20,7 +20,7 @@ struct text {
     int64_t character_count;
 };
 
-/* Reads UTF-8; UTF-16 if it has its mark; and else Windows-1252 or Latin-1. */
+/* Reads UTF-8. For anything else, the error gives the offset of the first wrong byte. */
 struct text read_text(ebb_context *context, const char *path);
 void free_text(struct text *text);
 

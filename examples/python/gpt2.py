@@ -17,6 +17,16 @@ FIXED = {
     "tie_word_embeddings": True,
 }
 
+# What transformers takes for a setting that a config leaves out.
+DEFAULTS = {
+    "vocab_size": 50257,
+    "n_positions": 1024,
+    "n_embd": 768,
+    "n_layer": 12,
+    "n_head": 12,
+    "layer_norm_epsilon": 1e-5,
+}
+
 
 class Block(nn.Module):
     def __init__(self, config: dict[str, Any]) -> None:
@@ -62,7 +72,14 @@ class GPT2(nn.Module):
 
 
 def load(folder: Path) -> GPT2:
-    config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    path = folder / "config.json"
+    try:
+        config = {**DEFAULTS, **json.loads(path.read_bytes())}
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path} is no JSON object: {error}") from None
+    for name, usual in DEFAULTS.items():
+        if type(config[name]) not in (int, type(usual)) or config[name] <= 0:
+            raise ValueError(f"{path} has {name}={config[name]!r}, which is no such number as {usual}")
     for name, value in FIXED.items():
         if config.get(name, value) != value:
             raise ValueError(f"{folder} has {name}={config[name]!r}, and GPT-2 has {value!r}")

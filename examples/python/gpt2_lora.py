@@ -4,7 +4,6 @@ It needs: pip install tokenizers huggingface_hub
 """
 
 import argparse
-import codecs
 import itertools
 import json
 import resource
@@ -68,15 +67,13 @@ def find_model(name: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    data = path.read_bytes()
     try:
-        text = data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        print(f"{path} is not UTF-8, so it is read as Windows-1252", file=sys.stderr)
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        text = path.read_text(encoding="utf-8").removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text, from byte {error.start} on") from None
+    if "\0" in text:
+        raise ValueError(f"{path} is not UTF-8 text: it has a NUL, as UTF-16 would")
+    return text
 
 
 def tokenize(text: str, folder: Path) -> Tensor:

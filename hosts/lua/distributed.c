@@ -76,7 +76,7 @@ static int world_broadcast(lua_State *lua)
 static int world_parallel(lua_State *lua)
 {
     ebb_world *world = check_world(lua, 1);
-    ebb_module *model = check_module(lua, 2);
+    ebb_module *model = check_model(lua, 2);
     int64_t bytes = 0;
     READ_OPTIONS(3, {"bucket_bytes", OPTION_INTEGER, &bytes});
     luaL_argcheck(lua, bytes >= 0, 3, "bucket_bytes is negative");

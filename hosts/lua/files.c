@@ -70,8 +70,12 @@ static void fill_dict(lua_State *lua, ebb_dict *dict, int index, bool texts)
         if (!texts && !luaL_testudata(lua, -1, TENSOR_CLASS))
             luaL_error(lua, "'%s' must be a tensor, not %s", keys[position],
                        luaL_typename(lua, -1));
+        if (texts && lua_type(lua, -1) != LUA_TSTRING)
+            luaL_error(lua, "'%s' must be a string, not %s", keys[position],
+                       luaL_typename(lua, -1));
         if (texts)
-            ebb_dict_set_metadata(dict, keys[position], check_path(lua, -1));
+            ebb_dict_set_metadata_bytes(dict, keys[position], lua_tostring(lua, -1),
+                                        lua_rawlen(lua, -1));
         else
             ebb_dict_set(dict, keys[position], check_box(lua, -1)->handle);
         check(lua);
@@ -94,6 +98,15 @@ static int load_npy(lua_State *lua)
     return 1;
 }
 
+static int load_npz(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    const char *path = check_path(lua, 1);
+    ebb_dict **dict = push_dict_holder(lua);
+    push_dict(lua, *dict = ebb_load_npz(context, path));
+    return 1;
+}
+
 static int save_npy(lua_State *lua)
 {
     begin(lua);
@@ -111,7 +124,8 @@ static int load_safetensors(lua_State *lua)
     push_dict(lua, *dict = ebb_load_safetensors(context, path));
     lua_newtable(lua);
     for (int index = 0; (key = ebb_dict_metadata_key(*dict, index)); index++) {
-        lua_pushstring(lua, ebb_dict_get_metadata(*dict, key));
+        lua_pushlstring(lua, ebb_dict_get_metadata(*dict, key),
+                        ebb_dict_metadata_bytes(*dict, key));
         lua_setfield(lua, -2, key);
     }
     return 2;
@@ -135,7 +149,7 @@ static int save_safetensors(lua_State *lua)
 
 static int move_weights(lua_State *lua, bool saves)
 {
-    ebb_module *model = check_module(lua, 1);
+    ebb_module *model = check_model(lua, 1);
     const char *path = check_path(lua, 2);
     ebb_weights_options options = {0};
     READ_OPTIONS(3, {"only_trainable", OPTION_FLAG, &options.only_trainable},
@@ -172,7 +186,7 @@ static ebb_training read_training(lua_State *lua, bool saves)
     for (int part = MODEL; part <= EXTRA; part++)
         lua_getfield(lua, 2, parts[part - MODEL]);
     ebb_training training = {
-        lua_isnil(lua, MODEL) ? NULL : check_module(lua, MODEL),
+        lua_isnil(lua, MODEL) ? NULL : check_model(lua, MODEL),
         lua_isnil(lua, OPTIMIZER) ? NULL : check_optimizer(lua, OPTIMIZER),
         lua_isnil(lua, BATCHES) ? NULL : check_batches(lua, BATCHES),
     };
@@ -208,6 +222,7 @@ void open_files(lua_State *lua)
     static const luaL_Reg functions[] = {
         {"load_idx", load_idx},
         {"load_npy", load_npy},
+        {"load_npz", load_npz},
         {"save_npy", save_npy},
         {"load_safetensors", load_safetensors},
         {"save_safetensors", save_safetensors},

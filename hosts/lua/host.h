@@ -21,6 +21,7 @@ struct host {
     size_t settled_bytes; /* the fewest live bytes since the last collection */
     size_t stepped_bytes; /* likewise, since its last step */
     size_t settled_heap;  /* Lua's own bytes after the last collection */
+    size_t pressed_bytes; /* asked for beyond the budget since then */
     bool relieving;       /* the pressure callback is running finalizers */
     bool raised;          /* a callback's error value is waiting to be raised again */
 };
@@ -149,7 +150,22 @@ int push_op_layer(lua_State *lua, const ebb_op *op);
 struct layer {
     ebb_module *module; /* kept; NULL once collected */
     enum { LAYER_PLAIN, LAYER_IN_LUA, LAYER_RECURRENT, LAYER_ATTENTION } kind;
+    bool has_parent;
 };
+
+#define LAYER_CLASS "ebbgrad.Layer"
+
+/* A layer's user values: the script's own fields, and the children's userdata, which so live as
+ * long. */
+enum { FIELDS = 1, CHILDREN };
+
+/* strays.c */
+
+/* Raises if the value, which is to be a field of the layer, is a table with a stray in it. */
+void check_field(lua_State *lua, int layer, const char *name, int value);
+
+/* check_module, for a call that must reach all of a model's layers and parameters. */
+ebb_module *check_model(lua_State *lua, int index);
 
 /* An empty userdata. It is made first, so that no Lua error comes between a module and its owner.
  */

@@ -268,7 +268,7 @@ static int lora(lua_State *lua)
 
 static int add_lora(lua_State *lua)
 {
-    ebb_module *model = check_module(lua, 1);
+    ebb_module *model = check_model(lua, 1);
     const char *name = check_path(lua, 2);
     int count = ebb_add_lora(model, name, read_lora_options(lua, 3));
     check(lua);

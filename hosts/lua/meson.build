@@ -19,6 +19,7 @@ lua_sources = files(
   'owner.c',
   'programs.c',
   'state.c',
+  'strays.c',
   'tables.c',
   'tensor.c',
   'training.c',
@@ -26,6 +27,9 @@ lua_sources = files(
 
 # Lua itself comes from whoever loads or links these.
 lua_headers = lua.partial_dependency(compile_args: true, includes: true)
+
+# Lua's own search path has PREFIX/lib/lua/5.4, with no multiarch folder in it.
+lua_folder = (get_option('libdir') == 'lib64' ? 'lib64' : 'lib') / 'lua' / '5.4'
 
 # For require "ebbgrad".
 lua_module = shared_module(
@@ -35,11 +39,11 @@ lua_module = shared_module(
   # It loads that library when a script asks for it, and looks where it is built and installed.
   c_args: '-DMPI_LIBRARY="libebbgrad-mpi.so.@0@"'.format(soversion),
   build_rpath: '$ORIGIN/../../train/distributed/mpi',
-  install_rpath: '$ORIGIN/../..',
+  install_rpath: '$ORIGIN/../../..' / get_option('libdir'),
   dependencies: [host_dep, lua_headers],
   gnu_symbol_visibility: 'hidden',
   install: true,
-  install_dir: get_option('libdir') / 'lua' / '5.4',
+  install_dir: lua_folder,
 )
 
 # For an application, which shares one copy of the runtime with its scripts.

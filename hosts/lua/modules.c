@@ -2,11 +2,7 @@
  * C, so its intermediates never wait for Lua's collector. */
 #include "host.h"
 
-#define LAYER_CLASS "ebbgrad.Layer"
 #define KNOWN_LAYERS "ebbgrad.layers" /* a weak table from modules to their userdata */
-
-/* The user values: the script's own fields, and the children's userdata, which so live as long. */
-enum { FIELDS = 1, CHILDREN };
 
 struct layer *push_layer(lua_State *lua)
 {
@@ -73,6 +69,7 @@ static int layer_collect(lua_State *lua)
 static void anchor(lua_State *lua, int parent, const char *name, int child)
 {
     child = lua_absindex(lua, child);
+    ((struct layer *)lua_touserdata(lua, child))->has_parent = true;
     lua_getiuservalue(lua, parent, CHILDREN);
     lua_pushvalue(lua, child);
     lua_setfield(lua, -2, name);
@@ -95,14 +92,6 @@ void drop_replaced_children(lua_State *lua, int index)
         }
     }
     lua_pop(lua, 1);
-}
-
-static int count_children(const ebb_module *module)
-{
-    int count = 0;
-    while (ebb_child_name(module, count))
-        count++;
-    return count;
 }
 
 static ebb_tensor pass_optional(lua_State *lua, int index)
@@ -235,6 +224,7 @@ static int layer_assign(lua_State *lua)
     } else if (ebb_has_member(module, name) || ebb_has_child(module, name)) {
         luaL_error(lua, "'%s' is a member, and can only be replaced by one of its kind", name);
     } else {
+        check_field(lua, 1, name, 3);
         lua_getiuservalue(lua, 1, FIELDS);
         lua_pushvalue(lua, 3);
         lua_setfield(lua, -2, name);
@@ -245,7 +235,7 @@ static int layer_assign(lua_State *lua)
 
 static int layer_length(lua_State *lua)
 {
-    lua_pushinteger(lua, count_children(check_module(lua, 1)));
+    lua_pushinteger(lua, ebb_child_count(check_module(lua, 1)));
     return 1;
 }
 
@@ -254,7 +244,7 @@ static void append(lua_State *lua, int parent, int child)
     ebb_module *module = check_layer(lua, parent)->module;
     ebb_append(module, check_layer(lua, child)->module);
     check(lua);
-    anchor(lua, parent, ebb_child_name(module, count_children(module) - 1), child);
+    anchor(lua, parent, ebb_child_name(module, ebb_child_count(module) - 1), child);
 }
 
 static int return_self(lua_State *lua)
@@ -289,7 +279,7 @@ static int layer_register_buffer(lua_State *lua)
 
 static int layer_parameters(lua_State *lua)
 {
-    ebb_tensors parameters = ebb_parameters(check_module(lua, 1));
+    ebb_tensors parameters = ebb_parameters(check_model(lua, 1));
     check(lua);
     lua_createtable(lua, parameters.count, 0);
     for (int index = 0; index < parameters.count; index++) {
@@ -301,7 +291,7 @@ static int layer_parameters(lua_State *lua)
 
 static int push_members(lua_State *lua, ebb_dict *(*list)(const ebb_module *))
 {
-    const ebb_module *module = check_module(lua, 1);
+    const ebb_module *module = check_model(lua, 1);
     ebb_dict **dict = push_dict_holder(lua);
     push_dict(lua, *dict = list(module));
     return 1;
@@ -325,13 +315,13 @@ static int layer_state_dict(lua_State *lua)
 static int layer_train(lua_State *lua)
 {
     bool training = lua_isnoneornil(lua, 2) || read_flag(lua, 2, "the mode");
-    ebb_set_training(check_module(lua, 1), training);
+    ebb_set_training(check_model(lua, 1), training);
     return return_self(lua);
 }
 
 static int layer_eval(lua_State *lua)
 {
-    ebb_set_training(check_module(lua, 1), false);
+    ebb_set_training(check_model(lua, 1), false);
     return return_self(lua);
 }
 
@@ -344,7 +334,7 @@ static int layer_is_training(lua_State *lua)
 static int layer_set_trainable(lua_State *lua)
 {
     bool trainable = lua_isnoneornil(lua, 2) || read_flag(lua, 2, "requires_grad");
-    ebb_set_trainable(check_module(lua, 1), trainable);
+    ebb_set_trainable(check_model(lua, 1), trainable);
     return return_self(lua);
 }
 
@@ -428,7 +418,7 @@ static int module_list(lua_State *lua)
 
 static int layer_zero_grad(lua_State *lua)
 {
-    ebb_tensors parameters = ebb_parameters(check_module(lua, 1));
+    ebb_tensors parameters = ebb_parameters(check_model(lua, 1));
     for (int index = 0; index < parameters.count; index++)
         ebb_set_grad(parameters.items[index], EBB_NONE);
     check(lua);

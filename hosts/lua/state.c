@@ -38,6 +38,7 @@ static void collect(struct host *host)
     lua_gc(host->callbacks, LUA_GCCOLLECT);
     host->settled_bytes = host->stepped_bytes = live_bytes(host);
     host->settled_heap = heap_bytes(host);
+    host->pressed_bytes = 0;
 }
 
 /* How far the live bytes are above a mark, which follows them down. */
@@ -68,11 +69,25 @@ static void collect_if_due(struct host *host)
         collect(host);
 }
 
-static void relieve_pressure(size_t bytes, void *argument)
+static void collect_before_failing(size_t bytes, void *argument)
 {
     struct host *host = argument;
     host->relieving = true;
     collect(host);
+    host->relieving = false;
+}
+
+/* Under a tight budget most allocations come here. A step finds recent garbage. A full collection
+ * costs in proportion to Lua's heap, so it waits until the tensors' work has paid for it. */
+static void relieve_pressure(size_t bytes, void *argument)
+{
+    struct host *host = argument;
+    host->pressed_bytes += bytes;
+    host->relieving = true;
+    if (host->pressed_bytes >= 32 * heap_bytes(host))
+        collect(host);
+    else
+        lua_gc(host->callbacks, LUA_GCSTEP, 0);
     host->relieving = false;
 }
 
@@ -184,6 +199,7 @@ void open_host(lua_State *lua)
     if (ebb_check(host->context))
         luaL_error(lua, "%s", ebb_error_message(host->context));
     ebb_set_pressure_callback(host->context, relieve_pressure, host);
+    ebb_set_last_resort_callback(host->context, collect_before_failing, host);
     ebb_set_warning_callback(host->context, warn, host);
     lua_setfield(lua, LUA_REGISTRYINDEX, HOST_KEY);
 }

@@ -40,6 +40,11 @@ EBB_API ebb_status ebb_dict_set_metadata(ebb_dict *dict, const char *key, const 
 /* The text under `key`, which the dict owns, or NULL. */
 EBB_API const char *ebb_dict_get_metadata(const ebb_dict *dict, const char *key);
 
+/* For a text that may have a NUL in it: setting it with its length, and that length, or 0. */
+EBB_API ebb_status ebb_dict_set_metadata_bytes(ebb_dict *dict, const char *key, const char *text,
+                                               size_t bytes);
+EBB_API size_t ebb_dict_metadata_bytes(const ebb_dict *dict, const char *key);
+
 /* A key of the metadata, which the dict owns, or NULL out of range. */
 EBB_API const char *ebb_dict_metadata_key(const ebb_dict *dict, int index);
 

@@ -1,4 +1,4 @@
-/* Tensors in files: safetensors, npy and IDX.
+/* Tensors in files: safetensors, npy, npz and IDX.
  *
  * A reader fails, naming the file and the cause, if the file cannot be read, or is cut, corrupt or
  * of another kind. It reads straight into the tensors, which are contiguous. A file's int8, int16
@@ -12,7 +12,8 @@
 
 #include "dict.h"
 
-/* The file's tensors and metadata, in a dict that the caller frees. Fails with NULL. */
+/* The file's tensors and metadata, in a dict that the caller frees. Fails with NULL. Here and
+ * wherever safetensors are read, a path that ends in .json is the index of a sharded file. */
 EBB_API ebb_dict *ebb_load_safetensors(ebb_context *context, const char *path);
 
 /* A file with this key in its metadata has a checksum. Saving puts in the right text, and opening
@@ -48,14 +49,22 @@ EBB_API const ebb_dict *ebb_tensor_file_metadata(const ebb_tensor_file *file);
 /* One tensor, as a temporary. Fails if there is none of this name. */
 EBB_API ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name);
 
+/* Whether two of its tensors have the same dtype, shape and bytes. Fails if there is no such name.
+ */
+EBB_API bool ebb_tensor_file_same(ebb_tensor_file *file, const char *first, const char *second);
+
 /* Overwrites each of `targets` with the tensor of its name, in the target's own dtype and strides;
  * or fails and changes none. Shapes must be equal, only a floating target takes reals, and integers
  * must fit. */
 EBB_API ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *targets);
 
 /* Reads a NumPy file of any version, byte order and element order, gzipped or not, as a temporary.
- * Of several arrays in one file it reads the first. */
+ * Whatever follows the first array is ignored, as NumPy does. */
 EBB_API ebb_tensor ebb_load_npy(ebb_context *context, const char *path);
+
+/* The arrays of a NumPy archive, compressed or not, in a dict that the caller frees. Fails with
+ * NULL. It needs a build with minizip. */
+EBB_API ebb_dict *ebb_load_npz(ebb_context *context, const char *path);
 
 /* NumPy has no bfloat16, so that is saved as float32, which loses nothing. */
 EBB_API ebb_status ebb_save_npy(ebb_tensor x, const char *path);

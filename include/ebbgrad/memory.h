@@ -50,6 +50,11 @@ typedef void ebb_pressure_callback(size_t bytes, void *user_data);
 EBB_API void ebb_set_pressure_callback(ebb_context *context, ebb_pressure_callback *callback,
                                        void *user_data);
 
+/* Likewise, for a callback that runs only when the allocation would else fail: after eviction. It
+ * suits what is too slow to do at each eviction, such as a full garbage collection. */
+EBB_API void ebb_set_last_resort_callback(ebb_context *context, ebb_pressure_callback *callback,
+                                          void *user_data);
+
 /* What a grad node keeps. Every mode gives the same results, bit for bit, and the same errors. */
 typedef enum ebb_memory_mode {
     EBB_MEMORY_KEEP,  /* all of its inputs and outputs: the baseline */

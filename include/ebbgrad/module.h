@@ -66,6 +66,9 @@ EBB_API ebb_tensor ebb_member(const ebb_module *module, const char *path);
 EBB_API bool ebb_has_child(const ebb_module *module, const char *path);
 EBB_API bool ebb_has_member(const ebb_module *module, const char *path);
 
+/* The number of a module's own children. */
+EBB_API int ebb_child_count(const ebb_module *module);
+
 /* The name of a child, in the order of their arrival, or NULL out of range. */
 EBB_API const char *ebb_child_name(const ebb_module *module, int index);
 
@@ -77,7 +80,8 @@ EBB_API ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x);
 EBB_API ebb_tensor ebb_forward_child(const ebb_module *module, const char *path, ebb_tensor x);
 
 /* The parameters of a module and then of its children, frozen ones too, each once. The module owns
- * the handles and the list, which last until something is added to it or replaced in it. */
+ * the list, which can be read for as long as the module lasts, and the handles, each of which is
+ * valid until its parameter is replaced. */
 EBB_API ebb_tensors ebb_parameters(const ebb_module *module);
 
 /* Dicts from paths to the tensors themselves, which the caller frees. Of a shared tensor, the first

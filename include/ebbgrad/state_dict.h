@@ -79,6 +79,9 @@ typedef struct ebb_loading ebb_loading;
  * checksum. The caller frees it. Fails with NULL. */
 EBB_API ebb_loading *ebb_loading_create(ebb_context *context, const char *path, bool whole_run);
 
+/* Whether the file is a training checkpoint, whose model is in a section, and no weight file. */
+EBB_API bool ebb_loading_is_checkpoint(const ebb_loading *loading);
+
 /* Plans to fill the model's tensors. Of a shared tensor's paths, the file needs only one. Unless it
  * is NULL, `mismatches` gets as its metadata each path that is "missing" or "unexpected". */
 EBB_API ebb_status ebb_loading_plan_model(ebb_loading *loading, ebb_model_state model,

@@ -38,6 +38,11 @@ typedef struct ebb_wrap_options {
 EBB_API ebb_tensor ebb_wrap(ebb_context *context, void *data, ebb_shape shape, ebb_dtype dtype,
                             ebb_wrap_options options);
 
+/* A temporary over the storage of `x`, with its dtype and no history, and with the shape, strides
+ * and offset of `layout`: PyTorch's as_strided, detached. NULL gives the whole storage as a vector.
+ * Consumes nothing. Fails for a layout that reaches outside the storage. */
+EBB_API ebb_tensor ebb_alias(ebb_tensor x, const ebb_array *layout);
+
 /* The shape; of rank 0 on failure. */
 EBB_API ebb_shape ebb_shape_of(ebb_tensor x);
 

@@ -53,14 +53,17 @@ static bool is_stretched(const ebb_shape *own, const ebb_shape *other)
     return false;
 }
 
-/* [n, 1] beside [n] is nearly always a mistake, and still gives a loss that falls. */
-static void warn_of_crossed_shapes(const ebb_call *call)
+/* [n, 1] against [n] is a mistake, and still gives a loss that falls. A program's shapes were
+ * judged when it was captured. */
+static ebb_status check_target(const ebb_call *call)
 {
     const ebb_shape *x = &call->inputs[X]->shape, *target = &call->inputs[TARGET]->shape;
-    if (!call->context->state->shapes_only && is_stretched(x, target) && is_stretched(target, x))
-        ebbi_warn(call->context,
-                  "%s: x is %s and target is %s, so both are broadcast: give them one shape",
-                  call->op->name, SHAPE_TEXT(*x), SHAPE_TEXT(*target));
+    const ebb_thread_state *state = call->context->state;
+    if (state->programs_running || state->shapes_only || !is_stretched(x, target))
+        return EBB_OK;
+    return ebb_reject(call, EBB_ERROR_SHAPE, "target",
+                      "it is %s, and would enlarge x, which is %s: give them one shape",
+                      SHAPE_TEXT(*target), SHAPE_TEXT(*x));
 }
 
 static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
@@ -71,7 +74,7 @@ static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, e
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "delta", "%g is not positive",
                           call->attributes[DELTA].real);
     TRY(ebbi_expect_shape(call, WEIGHT, &call->inputs[X]->shape));
-    warn_of_crossed_shapes(call);
+    TRY(check_target(call));
     ebb_tensor difference = ebb_sub(inputs[X], inputs[TARGET]);
     ebb_tensor losses = is_huber ? APPLY(huber, &call->attributes[DELTA], difference)
                         : call->op == &ebbi_op_l1_loss ? ebb_abs(difference)

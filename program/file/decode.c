@@ -94,7 +94,7 @@ ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t 
                                  ebb_dict *tensors)
 {
     struct json_fault fault;
-    json_t *graph = ebbi_parse_json(text, length, SIZE_MAX, &fault);
+    json_t *graph = ebbi_parse_json(text, length, SIZE_MAX, 0, &fault);
     if (!graph)
         ebb_fail(context, fault.code, "graph", NULL, "it %s", fault.cause);
     struct decoding decoding = {ebbi_program_create(

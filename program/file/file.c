@@ -34,6 +34,54 @@ static void fill_dict(const ebb_program *program, ebb_dict *dict)
     }
 }
 
+static bool writes_to(const struct block *block, const int *alias_sets, int set)
+{
+    for (const struct instruction *at = block->first; at; at = at->next) {
+        for (int index = 0; index < at->writes.count; index++)
+            if (at->writes.items[index] != ABSENT && alias_sets[at->writes.items[index]] == set)
+                return true;
+        for (int inner = 0; inner < block_count(at); inner++)
+            if (writes_to(&at->blocks[inner], alias_sets, set))
+                return true;
+    }
+    return false;
+}
+
+struct weight {
+    uintptr_t storage;
+    int variable;
+};
+
+static int compare_storages(const void *left, const void *right)
+{
+    const struct weight *a = left, *b = right;
+    return (a->storage > b->storage) - (a->storage < b->storage);
+}
+
+/* A file gives each weight memory of its own, so a write to one would no longer reach another. */
+static void check_weights_are_apart(const ebb_program *program)
+{
+    struct weight *weights = calloc((size_t)program->variable_count + 1, sizeof *weights);
+    int *sets = weights ? ebbi_find_alias_sets(program) : NULL, count = 0;
+    if (!sets)
+        ebb_fail(program->context, EBB_ERROR_MEMORY, "program_save", NULL, "out of memory");
+    for (int number = 0; sets && number < program->variable_count; number++)
+        if (program->variables[number].role == VARIABLE_WEIGHT)
+            weights[count++] = (struct weight){
+                (uintptr_t)handle_peek(program->variables[number].value)->storage, number};
+    if (count)
+        qsort(weights, (size_t)count, sizeof *weights, compare_storages);
+    for (int index = 1; index < count && !pending(program->context); index++)
+        if (weights[index].storage == weights[index - 1].storage &&
+            (writes_to(&program->root, sets, sets[weights[index].variable]) ||
+             writes_to(&program->root, sets, sets[weights[index - 1].variable])))
+            ebb_fail(program->context, EBB_ERROR_UNSUPPORTED, "program_save", NULL,
+                     "it writes to weights that share memory, which a file cannot say: take the "
+                     "views inside the captured function");
+    free(sets);
+    free(weights);
+}
+
 ebb_status ebb_program_save(const ebb_program *program, const char *path)
 {
     if (!program)
@@ -46,6 +94,7 @@ ebb_status ebb_program_save(const ebb_program *program, const char *path)
     if (copy)
         ebbi_check_shapes(copy);
     ebb_program_free(copy);
+    check_weights_are_apart(program);
     ebb_dict *dict = ebb_dict_create(context);
     fill_dict(program, dict);
     ebb_save_safetensors(dict, path);

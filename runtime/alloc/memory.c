@@ -163,7 +163,9 @@ static void *allocate_under_pressure(ebb_context *context, size_t bytes)
     void *block = NULL;
     if (memory->on_pressure)
         memory->on_pressure(bytes, memory->pressure_data);
-    if (memory->on_pressure || memory->allocator.trim) {
+    if (memory->on_last_resort)
+        memory->on_last_resort(bytes, memory->last_resort_data);
+    if (memory->on_pressure || memory->on_last_resort || memory->allocator.trim) {
         ebb_trim(context);
         block = try_allocate(memory, bytes);
     }
@@ -212,6 +214,8 @@ SLOW_PATH void *allocate_afresh(ebb_context *context, size_t bytes)
     if (!fits(memory, bytes)) {
         if (memory->on_pressure)
             memory->on_pressure(bytes, memory->pressure_data);
+        if (!make_room(context, bytes) && memory->on_last_resort)
+            memory->on_last_resort(bytes, memory->last_resort_data);
         if (!make_room(context, bytes)) {
             context->remat_hooks->refuse(context, bytes);
             return NULL;
@@ -294,6 +298,15 @@ void ebb_set_pressure_callback(ebb_context *context, ebb_pressure_callback *call
         return;
     context->memory.on_pressure = callback;
     context->memory.pressure_data = user_data;
+}
+
+void ebb_set_last_resort_callback(ebb_context *context, ebb_pressure_callback *callback,
+                                  void *user_data)
+{
+    if (!context)
+        return;
+    context->memory.on_last_resort = callback;
+    context->memory.last_resort_data = user_data;
 }
 
 size_t ebb_auto_memory_budget(ebb_context *context)

@@ -24,7 +24,8 @@ struct memory {
     size_t largest_pooled;                /* 0 where the allocator must see every block */
     size_t pooled_bytes;
     struct pooled_block *pools[POOL_CLASSES];
-    ebb_pressure_callback *on_pressure;
+    ebb_pressure_callback *on_pressure, *on_last_resort;
+    void *last_resort_data;
     void *pressure_data;
 };
 

@@ -10,6 +10,7 @@ struct entry {
     const char *name;
     ebb_tensor tensor;
     char *text;
+    size_t bytes; /* of the text, before its final NUL */
 };
 
 ebb_dict *ebb_dict_create(ebb_context *context)
@@ -108,19 +109,33 @@ const char *ebb_dict_name(const ebb_dict *dict, int index)
     return dict ? ebbi_table_name(&dict->tensors, index) : NULL;
 }
 
-ebb_status ebb_dict_set_metadata(ebb_dict *dict, const char *key, const char *text)
+ebb_status ebb_dict_set_metadata_bytes(ebb_dict *dict, const char *key, const char *text,
+                                       size_t bytes)
 {
     if (!dict)
         return EBB_ERROR_ARGUMENT;
-    char *copy = text ? strdup(text) : NULL;
+    char *copy = text && bytes < SIZE_MAX ? calloc(1, bytes + 1) : NULL;
     if (!copy)
         return ebb_fail(dict->context, text ? EBB_ERROR_MEMORY : EBB_ERROR_ARGUMENT,
                         "dict_set_metadata", "text", text ? "out of memory" : "it is NULL");
     struct entry *entry = find_or_add(dict->context, "dict_set_metadata", &dict->metadata, key);
     free(entry ? entry->text : copy);
-    if (entry)
-        entry->text = copy;
+    if (entry) {
+        entry->text = memcpy(copy, text, bytes);
+        entry->bytes = bytes;
+    }
     return ebb_check(dict->context);
+}
+
+ebb_status ebb_dict_set_metadata(ebb_dict *dict, const char *key, const char *text)
+{
+    return ebb_dict_set_metadata_bytes(dict, key, text, text ? strlen(text) : 0);
+}
+
+size_t ebb_dict_metadata_bytes(const ebb_dict *dict, const char *key)
+{
+    const struct entry *entry = dict ? ebbi_table_find(&dict->metadata, key) : NULL;
+    return entry ? entry->bytes : 0;
 }
 
 const char *ebb_dict_get_metadata(const ebb_dict *dict, const char *key)

@@ -41,7 +41,7 @@ ebb_tensor ebb_load_idx(ebb_context *context, const char *path)
     ebb_tensor tensor = read_header(&file, &encoding, &shape)
                             ? ebbi_read_tensor(&file, encoding, shape, false)
                             : EBB_NONE;
-    ebbi_file_finish(&file, "");
+    ebbi_file_finish(&file, false);
     ebbi_file_close(&file);
     return ebbi_file_result(&file, tensor);
 }

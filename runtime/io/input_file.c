@@ -11,9 +11,6 @@
 
 #include "runtime/context.h"
 
-/* Deflate cannot pack more than this many bytes into one. */
-enum { BEST_COMPRESSION = 1032 };
-
 /* A header is believed up to this many times the bytes that are known to be there, or to a floor.
  */
 enum { TRUSTED_FACTOR = 8, TRUSTED_BYTES = 1 << 20 };
@@ -116,6 +113,7 @@ bool ebbi_file_open(struct input_file *file)
     struct stat status;
     bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
     file->descriptor = descriptor;
+    file->read = read_stream;
     file->own_bytes = regular ? (uint64_t)status.st_size : 0;
     file->most_bytes = regular ? file->own_bytes * (gzipped ? BEST_COMPRESSION : 1) : UINT64_MAX;
     if (file->may_be_gzipped)
@@ -127,9 +125,15 @@ bool ebbi_file_open(struct input_file *file)
     return !ebb_check(file->context);
 }
 
-void ebbi_file_close(struct input_file *file)
+void ebbi_file_forget_ahead(struct input_file *file)
 {
     ebbi_release(file->context, file->ahead.bytes, file->ahead.room);
+    memset(&file->ahead, 0, sizeof file->ahead);
+}
+
+void ebbi_file_close(struct input_file *file)
+{
+    ebbi_file_forget_ahead(file);
     if (file->stream)
         close_stream(file->stream);
     else
@@ -165,7 +169,7 @@ static bool read_ahead(struct input_file *file, size_t room)
     ebbi_release(file->context, file->ahead.bytes, file->ahead.room);
     file->ahead.bytes = bytes;
     file->ahead.room = room;
-    file->ahead.count += read_stream(file, bytes + count, room - count);
+    file->ahead.count += file->read(file, bytes + count, room - count);
     return file->ahead.count == room && !ebb_check(file->context);
 }
 
@@ -189,7 +193,7 @@ static size_t read_in_order(struct input_file *file, char *destination, size_t b
     if (count)
         memcpy(destination, file->ahead.bytes + file->ahead.used, count);
     file->ahead.used += count;
-    return count == bytes ? count : count + read_stream(file, destination + count, bytes - count);
+    return count == bytes ? count : count + file->read(file, destination + count, bytes - count);
 }
 
 bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, const char *what)
@@ -202,12 +206,14 @@ bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, co
     return count == bytes && !ebb_check(file->context);
 }
 
-void ebbi_file_finish(struct input_file *file, const char *sequel)
+void ebbi_file_finish(struct input_file *file, bool may_go_on)
 {
-    char extra[16] = {0};
-    if (!ebb_check(file->context) && read_stream(file, extra, sizeof extra) > 0 &&
-        (!*sequel || strncmp(extra, sequel, strlen(sequel)) != 0))
-        ebbi_file_reject(file, EBB_ERROR_FORMAT, "it has more data than its header says");
+    char extra[4096];
+    bool has_checksum = file->own_bytes && file->most_bytes > file->own_bytes;
+    while (!ebb_check(file->context) && (has_checksum || !may_go_on) &&
+           file->read(file, extra, sizeof extra) > 0)
+        if (!may_go_on)
+            ebbi_file_reject(file, EBB_ERROR_FORMAT, "it has more data than its header says");
 }
 
 ebb_tensor ebbi_file_result(const struct input_file *file, ebb_tensor tensor)
@@ -221,7 +227,8 @@ ebb_tensor ebbi_file_result(const struct input_file *file, ebb_tensor tensor)
 const char *ebbi_guess_format(const void *start)
 {
     static const char *const signs[][2] = {
-        {"PK\3\4", " (it is a zip archive, as .npz and PyTorch's .pt and .bin files are)"},
+        {"PK\3\4",
+         " (it is a zip archive, as PyTorch's .pt and .bin files are; load_npz reads .npz)"},
         {"\x93NUMPY", " (it is an npy file)"},
         {"\x1f\x8b\x08", " (it is gzipped)"},
         {"version ", " (it may be a Git LFS pointer)"},

@@ -6,12 +6,16 @@
 #include "ebbgrad/ownership.h"
 #include "ebbgrad/tensor.h"
 
+/* Deflate cannot pack more than this many bytes into one. */
+enum { BEST_COMPRESSION = 1032 };
+
 struct input_file {
     ebb_context *context;
     const char *op, *path;
     bool may_be_gzipped; /* else it is read at `position`, and must be a regular file */
     int descriptor;
     void *stream;
+    size_t (*read)(const struct input_file *file, void *destination, size_t bytes); /* of that */
     uint64_t position;
     uint64_t most_bytes; /* that it can hold once unpacked, so that a header can be doubted early */
     uint64_t own_bytes;  /* that it has on the disk; 0 for a pipe */
@@ -25,6 +29,9 @@ struct input_file {
 bool ebbi_file_open(struct input_file *file);
 void ebbi_file_close(struct input_file *file);
 
+/* The part of closing that a stream of the caller's own needs. */
+void ebbi_file_forget_ahead(struct input_file *file);
+
 /* Reads exactly `bytes`. `what` names them in the error for a file that is cut. */
 bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, const char *what);
 
@@ -32,9 +39,8 @@ bool ebbi_file_read(struct input_file *file, void *destination, size_t bytes, co
  * deliver a part of them, which later reads return. */
 bool ebbi_file_vouch(struct input_file *file, uint64_t bytes);
 
-/* Checks that nothing is left, and with that a gzip stream's checksum. Unless `sequel` is empty,
- * the file may instead go on with that short text. */
-void ebbi_file_finish(struct input_file *file, const char *sequel);
+/* Checks a gzip stream's checksum, and that nothing is left unless the file may go on. */
+void ebbi_file_finish(struct input_file *file, bool may_go_on);
 
 /* Gives `tensor`, or frees it and fails if an error is pending. */
 ebb_tensor ebbi_file_result(const struct input_file *file, ebb_tensor tensor);

@@ -68,7 +68,7 @@ static size_t feed_parser(void *buffer, size_t room, void *argument)
     return count;
 }
 
-json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values,
+json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values, size_t flags,
                         struct json_fault *fault)
 {
     *fault = (struct json_fault){EBB_ERROR_FORMAT, "is corrupt: it is not one JSON value"};
@@ -83,7 +83,7 @@ json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values,
     struct feed feed = {text, length, (size.longest | 15) + 9};
     json_error_t error;
     errno = 0;
-    json_t *pair = json_load_callback(feed_parser, &feed, JSON_REJECT_DUPLICATES, &error);
+    json_t *pair = json_load_callback(feed_parser, &feed, JSON_REJECT_DUPLICATES | flags, &error);
     json_t *root = json_array_size(pair) == 2 ? json_incref(json_array_get(pair, 1)) : NULL;
     /* Jansson reports a lack of memory as bad syntax. */
     if (!pair && errno == ENOMEM)

@@ -24,8 +24,9 @@ struct json_fault {
     char cause[256]; /* goes on from a subject: "is corrupt: ..." */
 };
 
-/* Fails with NULL. Each value takes far more memory than its text, so they are counted first. */
-json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values,
+/* Fails with NULL. Each value takes far more memory than its text, so they are counted first.
+ * `flags` are Jansson's. */
+json_t *ebbi_parse_json(const char *text, size_t length, size_t most_values, size_t flags,
                         struct json_fault *fault);
 
 /* Compact text from malloc, or NULL without memory. */

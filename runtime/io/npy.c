@@ -1,5 +1,7 @@
 /* An npy file is a magic text, a version, a length, a Python dict of that length, and the elements:
  * {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), } */
+#include "runtime/io/npy.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,18 +129,23 @@ static bool read_header(struct input_file *file, struct header *header, struct e
     return !ebb_check(file->context);
 }
 
+ebb_tensor ebbi_read_npy(struct input_file *file)
+{
+    struct header header = {0};
+    struct encoding encoding = {0};
+    return read_header(file, &header, &encoding)
+               ? ebbi_read_tensor(file, encoding, header.shape, header.column_major)
+               : EBB_NONE;
+}
+
 ebb_tensor ebb_load_npy(ebb_context *context, const char *path)
 {
     struct input_file file = {
         .context = context, .op = "load_npy", .path = path, .may_be_gzipped = true};
     if (!ebbi_file_open(&file))
         return ebb_failed(context);
-    struct header header = {0};
-    struct encoding encoding = {0};
-    ebb_tensor tensor = read_header(&file, &header, &encoding)
-                            ? ebbi_read_tensor(&file, encoding, header.shape, header.column_major)
-                            : EBB_NONE;
-    ebbi_file_finish(&file, MAGIC);
+    ebb_tensor tensor = ebbi_read_npy(&file);
+    ebbi_file_finish(&file, true);
     ebbi_file_close(&file);
     return ebbi_file_result(&file, tensor);
 }

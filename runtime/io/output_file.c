@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "runtime/context.h"
@@ -79,6 +80,23 @@ static bool name_draft(struct output_file *file)
     return reject_errno(file);
 }
 
+/* Gives the draft the old file's owner, group, mode and access control list, as far as the process
+ * and the file system allow. If the group cannot stay, the new one gets no more than others had. */
+static void keep_access(const struct output_file *file, const struct stat *old)
+{
+    static const char acl[] = "system.posix_acl_access";
+    bool has_group = fchown(file->descriptor, old->st_uid, old->st_gid) == 0 ||
+                     fchown(file->descriptor, (uid_t)-1, old->st_gid) == 0;
+    mode_t mode = old->st_mode & 0777;
+    fchmod(file->descriptor, has_group ? mode : mode & (0707 | mode << 3));
+    char entries[4096];
+    ssize_t bytes = has_group ? getxattr(file->path, acl, entries, sizeof entries) : 0;
+    if (bytes > 0)
+        fsetxattr(file->descriptor, acl, entries, (size_t)bytes, 0);
+    else
+        fremovexattr(file->descriptor, acl); /* any that the folder passed down */
+}
+
 bool ebbi_output_begin(struct output_file *file, uint64_t bytes)
 {
     file->folder = file->descriptor = -1;
@@ -106,7 +124,7 @@ bool ebbi_output_begin(struct output_file *file, uint64_t bytes)
     if (file->descriptor < 0 && !name_draft(file))
         return false;
     if (replaces)
-        fchmod(file->descriptor, old.st_mode & 0777); /* some file systems have no modes */
+        keep_access(file, &old);
     return true;
 }
 

@@ -1,7 +1,6 @@
 /* A safetensors file is a 64-bit length, a JSON header of that length, and the tensors' bytes with
  * no gaps, all little-endian. The header maps names to a dtype, a shape and a range of those bytes,
- * and
- * "__metadata__" to an object of texts. */
+ * and "__metadata__" to an object of texts. */
 #ifndef RUNTIME_IO_SAFETENSORS_H
 #define RUNTIME_IO_SAFETENSORS_H
 
@@ -16,7 +15,26 @@ struct stored_tensor {
     struct encoding encoding; /* of no kind if we cannot read it */
     ebb_shape shape;
     uint64_t begin, end;
+    ebb_tensor_file *shard; /* that has its bytes, if it was opened through an index */
 };
+
+struct ebb_tensor_file {
+    struct input_file input;
+    uint64_t data_start;
+    struct table tensors;
+    struct table shards; /* of struct shard, if the file is an index */
+    ebb_dict *metadata;
+};
+
+struct shard {
+    const char *name;
+    ebb_tensor_file *file;
+};
+
+/* safetensors_read.c: opens one file, as an index or as tensors. */
+ebb_tensor_file *ebbi_open_tensor_file(ebb_context *context, const char *path,
+                                       bool (*read)(ebb_tensor_file *file));
+bool ebbi_read_tensor_header(ebb_tensor_file *file);
 
 /* Sets whichever of `type` and `encoding` is empty from the other. */
 void ebbi_match_type(struct stored_tensor *tensor);
@@ -26,6 +44,9 @@ void ebbi_match_type(struct stored_tensor *tensor);
 /* Fills a table of stored_tensor, and the metadata. */
 bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
                        struct table *tensors, ebb_dict *metadata);
+
+/* Gives `shard_of` each tensor's name as a key of its metadata, with its shard's as the text. */
+bool ebbi_parse_index(struct input_file *file, const char *text, size_t length, ebb_dict *shard_of);
 
 /* The header for the dict's metadata and tensors, which lie as `stored` says, in memory from
  * malloc. `checksum` is the text for EBB_CHECKSUM_KEY, or NULL to leave that out. Fails with NULL.

@@ -35,7 +35,8 @@ static bool parse_tensor(struct input_file *file, const json_t *entry, struct st
                                 "\"%.200s\" has a rank of %zu, which is above %d", tensor->name,
                                 json_array_size(shape), EBB_MAX_RANK);
     int64_t range[2] = {0};
-    if (!type || !parse_sizes(shape, tensor->shape.sizes) || json_array_size(offsets) != 2 ||
+    if (!type || strlen(type) != json_string_length(json_object_get(entry, "dtype")) ||
+        !parse_sizes(shape, tensor->shape.sizes) || json_array_size(offsets) != 2 ||
         !parse_sizes(offsets, range) || range[0] > range[1])
         return ebbi_file_reject(
             file, EBB_ERROR_FORMAT,
@@ -53,8 +54,10 @@ static bool parse_metadata(struct input_file *file, json_t *object, ebb_dict *me
     bool valid = json_is_object(object) || json_is_null(object);
     for (void *at = json_object_iter(object); valid && at; at = json_object_iter_next(object, at)) {
         const json_t *text = json_object_iter_value(at);
-        valid = json_is_string(text) && ebb_dict_set_metadata(metadata, json_object_iter_key(at),
-                                                              json_string_value(text)) == EBB_OK;
+        valid =
+            json_is_string(text) &&
+            ebb_dict_set_metadata_bytes(metadata, json_object_iter_key(at), json_string_value(text),
+                                        json_string_length(text)) == EBB_OK;
     }
     return valid || ebbi_file_reject(file, EBB_ERROR_FORMAT,
                                      "its header is corrupt: its metadata is not all texts");
@@ -64,7 +67,7 @@ bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
                        struct table *tensors, ebb_dict *metadata)
 {
     struct json_fault fault;
-    json_t *header = ebbi_parse_json(text, length, MOST_HEADER_VALUES, &fault);
+    json_t *header = ebbi_parse_json(text, length, MOST_HEADER_VALUES, JSON_ALLOW_NUL, &fault);
     bool valid = json_is_object(header) ||
                  ebbi_file_reject(file, fault.code, "its header %s",
                                   header ? "is corrupt: it is no object" : fault.cause);
@@ -79,6 +82,27 @@ bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
                        : ebbi_file_reject(file, EBB_ERROR_MEMORY, "out of memory");
     }
     json_decref(header);
+    return valid;
+}
+
+bool ebbi_parse_index(struct input_file *file, const char *text, size_t length, ebb_dict *shard_of)
+{
+    struct json_fault fault;
+    json_t *index = ebbi_parse_json(text, length, MOST_HEADER_VALUES, 0, &fault);
+    json_t *map = json_object_get(index, "weight_map");
+    bool valid = json_is_object(map) ||
+                 ebbi_file_reject(file, fault.code, "as the index of a sharded file, it %s",
+                                  index ? "lacks a weight_map" : fault.cause);
+    for (void *at = json_object_iter(map); valid && at; at = json_object_iter_next(map, at)) {
+        const char *name = json_object_iter_key(at);
+        const char *shard = json_string_value(json_object_iter_value(at));
+        valid = shard && *shard && !strchr(shard, '/')
+                    ? ebb_dict_set_metadata(shard_of, name, shard) == EBB_OK
+                    : ebbi_file_reject(file, EBB_ERROR_FORMAT,
+                                       "the shard of \"%.200s\" is no file in the index's folder",
+                                       name);
+    }
+    json_decref(index);
     return valid;
 }
 
@@ -120,7 +144,9 @@ char *ebbi_format_header(const ebb_dict *dict, const struct stored_tensor *store
         const char *text =
             strcmp(key, EBB_CHECKSUM_KEY) == 0 ? checksum : ebb_dict_get_metadata(dict, key);
         if (text)
-            put(context, metadata, key, json_string(text));
+            put(context, metadata, key,
+                json_stringn(text,
+                             text == checksum ? strlen(text) : ebb_dict_metadata_bytes(dict, key)));
     }
     if (json_object_size(metadata) > 0)
         put(context, header, METADATA, metadata);
@@ -147,6 +173,11 @@ char *ebbi_format_header(const ebb_dict *dict, const struct stored_tensor *store
 
 bool ebbi_parse_header(struct input_file *file, const char *text, size_t length,
                        struct table *tensors, ebb_dict *metadata)
+{
+    return ebbi_file_reject(file, EBB_ERROR_UNSUPPORTED, LACKING);
+}
+
+bool ebbi_parse_index(struct input_file *file, const char *text, size_t length, ebb_dict *shard_of)
 {
     return ebbi_file_reject(file, EBB_ERROR_UNSUPPORTED, LACKING);
 }

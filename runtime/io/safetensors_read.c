@@ -5,13 +5,6 @@
 
 #include "runtime/io/safetensors.h"
 
-struct ebb_tensor_file {
-    struct input_file input;
-    uint64_t data_start;
-    struct table tensors;
-    ebb_dict *metadata;
-};
-
 static bool read_header(ebb_tensor_file *file)
 {
     struct input_file *input = &file->input;
@@ -110,7 +103,14 @@ static bool verify_checksum(ebb_tensor_file *file)
                             " in its metadata");
 }
 
-ebb_tensor_file *ebb_tensor_file_open(ebb_context *context, const char *path)
+bool ebbi_read_tensor_header(ebb_tensor_file *file)
+{
+    return read_header(file) && check_ranges(file) &&
+           (!ebbi_has_checksum(file->metadata) || verify_checksum(file));
+}
+
+ebb_tensor_file *ebbi_open_tensor_file(ebb_context *context, const char *path,
+                                       bool (*read)(ebb_tensor_file *file))
 {
     struct input_file input = {context, "load_safetensors", path};
     if (!ebbi_file_open(&input))
@@ -126,8 +126,7 @@ ebb_tensor_file *ebb_tensor_file_open(ebb_context *context, const char *path)
     }
     input.path = metadata->path;
     *file = (ebb_tensor_file){input, .metadata = metadata};
-    if (read_header(file) && check_ranges(file) &&
-        (!ebbi_has_checksum(metadata) || verify_checksum(file)))
+    if (read(file))
         return file;
     ebb_tensor_file_close(file);
     return NULL;
@@ -138,6 +137,9 @@ void ebb_tensor_file_close(ebb_tensor_file *file)
     if (!file)
         return;
     ebbi_file_close(&file->input);
+    for (int index = 0; index < file->shards.count; index++)
+        ebb_tensor_file_close(((struct shard *)file->shards.entries[index])->file);
+    ebbi_table_free(&file->shards);
     ebbi_table_free(&file->tensors);
     ebb_dict_free(file->metadata);
     free(file);
@@ -179,6 +181,11 @@ ebb_shape ebb_tensor_file_shape(ebb_tensor_file *file, const char *name)
     return tensor ? tensor->shape : EBB_SCALAR_SHAPE;
 }
 
+static struct input_file *input_of(ebb_tensor_file *file, const struct stored_tensor *tensor)
+{
+    return &(tensor->shard ? tensor->shard : file)->input;
+}
+
 /* Moves to a tensor's data. Fails with NULL. */
 static const struct stored_tensor *seek(ebb_tensor_file *file, const char *name)
 {
@@ -189,7 +196,8 @@ static const struct stored_tensor *seek(ebb_tensor_file *file, const char *name)
         ebbi_file_reject(&file->input, EBB_ERROR_UNSUPPORTED,
                          "\"%.200s\" is %s, and there is no such dtype here", name, tensor->type);
     else
-        file->input.position = file->data_start + tensor->begin;
+        input_of(file, tensor)->position =
+            (tensor->shard ? tensor->shard : file)->data_start + tensor->begin;
     return ebb_check(file->input.context) ? NULL : tensor;
 }
 
@@ -198,7 +206,31 @@ ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name)
     const struct stored_tensor *tensor = file ? seek(file, name) : NULL;
     if (!tensor)
         return ebb_failed(file ? file->input.context : NULL);
-    return ebbi_read_tensor(&file->input, tensor->encoding, tensor->shape, false);
+    return ebbi_read_tensor(input_of(file, tensor), tensor->encoding, tensor->shape, false);
+}
+
+static bool read_part(ebb_tensor_file *file, const char *name, uint64_t start, char *chunk,
+                      size_t bytes)
+{
+    const struct stored_tensor *tensor = seek(file, name);
+    if (!tensor)
+        return false;
+    input_of(file, tensor)->position += start;
+    return ebbi_file_read(input_of(file, tensor), chunk, bytes, "a part of the data");
+}
+
+bool ebb_tensor_file_same(ebb_tensor_file *file, const char *first, const char *second)
+{
+    const struct stored_tensor *a = find(file, first), *b = find(file, second);
+    bool same = a && b && strcmp(a->type, b->type) == 0 && ebb_shapes_equal(&a->shape, &b->shape);
+    char chunks[2][CHUNK_BYTES];
+    for (uint64_t done = 0; same && done < a->end - a->begin; done += CHUNK_BYTES) {
+        uint64_t left = a->end - a->begin - done, bytes = left < CHUNK_BYTES ? left : CHUNK_BYTES;
+        same = read_part(file, first, done, chunks[0], bytes) &&
+               read_part(file, second, done, chunks[1], bytes) &&
+               memcmp(chunks[0], chunks[1], bytes) == 0;
+    }
+    return same;
 }
 
 /* Reads the data too, and drops it: a bad sector of the disk must show before any target changes.
@@ -221,7 +253,7 @@ static bool check_target(ebb_tensor_file *file, const char *name, ebb_tensor x)
         return ebbi_file_reject(
             &file->input, EBB_ERROR_ARGUMENT,
             "the target for \"%.200s\" is read-only, or has elements that share memory", name);
-    return ebbi_read_elements(&file->input, tensor->encoding, &layout);
+    return ebbi_read_elements(input_of(file, tensor), tensor->encoding, &layout);
 }
 
 ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *targets)
@@ -244,25 +276,9 @@ ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *targets)
     for (int index = 0; index < count; index++) {
         const struct stored_tensor *tensor = seek(file, ebb_dict_name(targets, index));
         if (tensor)
-            ebbi_read_elements(&file->input, tensor->encoding, pinned[index]);
+            ebbi_read_elements(input_of(file, tensor), tensor->encoding, pinned[index]);
         ebb_unpin(pinned[index]);
     }
     free(pinned);
     return ebb_check(context);
-}
-
-ebb_dict *ebb_load_safetensors(ebb_context *context, const char *path)
-{
-    ebb_tensor_file *file = ebb_tensor_file_open(context, path);
-    if (!file)
-        return NULL;
-    for (int index = 0; index < file->tensors.count && !ebb_check(context); index++) {
-        const char *name = ebb_tensor_file_name(file, index);
-        ebb_dict_set(file->metadata, name, ebb_tensor_file_read(file, name));
-    }
-    ebb_dict *dict = ebb_check(context) ? NULL : file->metadata;
-    if (dict)
-        file->metadata = NULL;
-    ebb_tensor_file_close(file);
-    return dict;
 }

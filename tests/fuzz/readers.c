@@ -1,7 +1,10 @@
-/* safetensors, npy and IDX. What loads must save, and load again to the same. */
+/* safetensors with its index, npy, npz and IDX. What loads must save, and load again to the same.
+ */
+#include <unistd.h>
 #include <zlib.h>
 
 #include "fuzz.h"
+#include "support/archive.h"
 
 /* A refusal has allocated little more than the file's bytes could fill. */
 static bool was_refused(ebb_context *context, size_t unpacked)
@@ -76,6 +79,40 @@ static void run_idx(ebb_context *context, struct bytes input)
     check_array(context, ebb_load_idx(context, write_file(0, input)), input);
 }
 
+static void run_npz(ebb_context *context, struct bytes input)
+{
+    ebb_dict *dict = ebb_load_npz(context, write_file(0, input));
+    REQUIRE(was_refused(context, 1032 * input.count) == !dict); /* deflate's best ratio */
+    ebb_dict_free(dict);
+}
+
+/* The input is an index, in a folder with one shard, "s", of one tensor, "a". */
+static void run_index(ebb_context *context, struct bytes input)
+{
+    char folder[512], shard[520], index[520];
+    snprintf(folder, sizeof folder, "%s.XXXXXX", fuzz_path(0));
+    REQUIRE(mkdtemp(folder));
+    snprintf(shard, sizeof shard, "%s/s", folder);
+    snprintf(index, sizeof index, "%s/i.json", folder);
+    ebb_dict *saved = ebb_dict_create(context);
+    ebb_dict_set(saved, "a", ebb_ones(context, EBB_SHAPE(2), EBB_FLOAT32));
+    REQUIRE(ebb_save_safetensors(saved, shard) == EBB_OK &&
+            symlink(write_file(0, input), index) == 0);
+    ebb_dict *dict = ebb_load_safetensors(context, index);
+    REQUIRE(was_refused(context, input.count) == !dict);
+    REQUIRE(!ebb_dict_count(dict) ||
+            ebb_allclose(ebb_dict_get(dict, "a"), ebb_dict_get(saved, "a"), 0, 0));
+    ebb_dict_free(dict);
+    ebb_dict_free(saved);
+    REQUIRE(unlink(shard) == 0 && unlink(index) == 0 && rmdir(folder) == 0);
+}
+
+static void seed_index(ebb_context *context)
+{
+    static const char text[] = "{\"metadata\":{\"total_size\":8},\"weight_map\":{\"a\":\"s\"}}";
+    keep_seed((struct bytes){(const uint8_t *)text, sizeof text - 1});
+}
+
 static void keep_plain_and_gzipped(struct bytes seed)
 {
     keep_seed(seed);
@@ -119,6 +156,15 @@ static void seed_npy(ebb_context *context)
     keep_plain_and_gzipped((struct bytes){(const uint8_t *)other, sizeof other - 1});
 }
 
+static void seed_npz(ebb_context *context)
+{
+    for (int method = 0; method <= Z_DEFLATED; method += Z_DEFLATED) {
+        ebb_save_npy(sample(context, EBB_FLOAT32), fuzz_path(0));
+        write_archive(fuzz_path(1), fuzz_path(0), method);
+        keep_file_as_seed(fuzz_path(1));
+    }
+}
+
 static void seed_idx(ebb_context *context)
 {
     static const uint8_t types[][2] = {{8, 1}, {9, 1}, {11, 2}, {12, 4}, {13, 4}, {14, 8}};
@@ -131,4 +177,6 @@ static void seed_idx(ebb_context *context)
 const struct target safetensors_target = {
     "safetensors", run_safetensors, seed_safetensors, true, 0, 8};
 const struct target npy_target = {"npy", run_npy, seed_npy, true, 8, 2};
+const struct target npz_target = {"npz", run_npz, seed_npz};
+const struct target index_target = {"index", run_index, seed_index};
 const struct target idx_target = {"idx", run_idx, seed_idx};

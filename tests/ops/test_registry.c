@@ -438,7 +438,11 @@ int main(int argc, char **argv)
                                                cmocka_unit_test(no_op_cuts_a_graph_silently)};
     const char *chosen = argc > 1 ? argv[1] : "0/1", *slash = strchr(chosen, '/');
     long part = strtol(chosen, NULL, 10), parts = slash ? strtol(slash + 1, NULL, 10) : 0;
-    size_t count = part == 0 ? 2 : 0;
+    if (slash ? part < 0 || part >= parts : !ebb_find_op(chosen)) {
+        fprintf(stderr, "%s is neither an op nor a share such as 0/4\n", chosen);
+        return 1;
+    }
+    size_t count = slash && part == 0 ? 2 : 0;
     for (int index = 0; index < ebb_op_count(); index++) {
         const ebb_op *op = ebb_op_at(index);
         if (parts ? index % parts == part : strcmp(chosen, op->name) == 0)

@@ -1,6 +1,7 @@
 stale_plugin = shared_module('stale_plugin', 'stale_plugin.c', include_directories: public_includes)
 
 programs = {
+  'test_as_eager': {},
   'test_capture': {},
   'test_control': {},
   'test_plugins': {'args': [along_axis, stale_plugin]},

@@ -19,15 +19,17 @@ a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run() {
     [ "$(wc -l <"$scratch/resumed")" -le 9 ]
 }
 
-the_gpt_reads_one_text_alike_in_any_encoding() {
-    local encoding
-    for encoding in UTF-8 UTF-16 WINDOWS-1252; do
-        printf 'é€\r\n' | iconv -f UTF-8 -t "$encoding" >"$scratch/text"
-        "$gpt" "$scratch/text" --steps 0 --sample 30 --checkpoint "$scratch/none" >"$scratch/$encoding"
-        cmp "$scratch/$encoding" "$scratch/UTF-8"
-    done
-    grep '€' "$scratch/UTF-8"
-    { grep $'\r' "$scratch/UTF-8" || true; } | expect_nothing
+the_gpt_reads_utf_8_as_people_save_it_and_nothing_else() {
+    local options=("$scratch/text" --steps 0 --sample 30 --checkpoint "$scratch/none")
+    printf 'é€\n' >"$scratch/text"
+    "$gpt" "${options[@]}" >"$scratch/clean"
+    grep '€' "$scratch/clean"
+    printf '\xef\xbb\xbfé€\r\n' >"$scratch/text"
+    "$gpt" "${options[@]}" | cmp - "$scratch/clean"
+    printf 'abé\xe2\x82' >"$scratch/text"
+    expect_failure 1 'not UTF-8 text, from byte 4 on' "$gpt" "${options[@]}"
+    echo text | gzip >"$scratch/text"
+    expect_failure 1 'not UTF-8 text, from byte 1 on' "$gpt" "${options[@]}"
 }
 
 the_gpt_names_what_is_wrong() {
@@ -69,7 +71,7 @@ the_policy_keeps_the_pole_up_for_longer() {
     awk 'END { exit !(/^the pole stays up/ && $6 > 2 * $11) }' "$scratch/report"
 }
 
-run_tests a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run the_gpt_reads_one_text_alike_in_any_encoding \
+run_tests a_killed_gpt_resumes_to_the_bits_of_an_unbroken_run the_gpt_reads_utf_8_as_people_save_it_and_nothing_else \
     the_gpt_names_what_is_wrong the_gpt_does_not_resume_with_another_alphabet \
     the_oscillator_finds_the_exact_solution the_autoencoder_removes_noise \
     the_classifier_learns_and_ignores_padding the_policy_keeps_the_pole_up_for_longer

@@ -3,7 +3,7 @@
 # Arguments: the source folder, and a build folder with every feature.
 source "$(dirname "$0")/../project/tap.sh"
 source "$1/tools/mpi.sh"
-root=$1
+root=$1 build=$2
 unset LD_LIBRARY_PATH LUA_CPATH_5_4 # they lead to the build folder
 
 meson install -C "$2" --no-rebuild --quiet --destdir "$scratch/installed" >&2
@@ -70,9 +70,26 @@ it_builds_as_a_subproject_with_openblas_alone() {
 the_tool_and_the_lua_module_run_from_the_prefix() {
     use_the_prefix
     "$prefix/bin/ebb" --version | grep '^ebb [0-9]'
-    LUA_CPATH_5_4="$libraries/lua/5.4/?.so" lua5.4 -e 'print(require("ebbgrad").ones({2, 3}):sum():item())' | grep -x 6.0
+    LUA_CPATH_5_4="$prefix/lib/lua/5.4/?.so" lua5.4 -e 'print(require("ebbgrad").ones({2, 3}):sum():item())' | grep -x 6.0
     pkg-config --cflags --libs ebbgrad-lua | xargs cc -o "$scratch/embedded" "$root/examples/embed_lua/main.c" -lm
     "$scratch/embedded" "$root/examples/embed_lua/model.lua"
+}
+
+# In a mount namespace with an empty /usr/local and its own linker cache, and with no variable to help.
+the_manuals_commands_work_as_written() {
+    enter_project
+    ln -s "$build" build-release
+    mkdir etc work
+    code_blocks sh <"$root/docs/install.md" | sed -n '/^sudo meson install/,/^lua5.4/{s/^sudo //;p}' >commands
+    unshare --map-root-user --mount env -i PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin sh -ec '
+        mount -t tmpfs none /usr/local
+        mount -t tmpfs none /var/cache
+        mount -t overlay none -o lowerdir=/etc,upperdir=etc,workdir=work /etc
+        . ./commands
+        ./a.out
+        ebb --version' >output
+    grep '^step 200  loss 0\.0' output
+    grep -x '6.0' output
 }
 
 each_header_compiles_alone_as_c_and_as_cxx() {
@@ -99,10 +116,10 @@ the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi() {
     pkg-config --cflags --libs ebbgrad-mpi | xargs cc -Wall -Werror main.c
     run_ranks 2 ./a.out
     "$prefix/bin/ebb" inspect run.safetensors | grep '^model.weight'
-    readelf -d "$libraries"/libebbgrad.so "$libraries"/lua/5.4/*.so | awk '/NEEDED.*mpi/' | expect_nothing
+    readelf -d "$libraries"/libebbgrad.so "$prefix"/lib/lua/5.4/*.so | awk '/NEEDED.*mpi/' | expect_nothing
     diff <(grep -oP '^EBB_API .*\K\bebb_\w+(?=\()' "$prefix/include/ebbgrad_mpi.h") \
         <(nm -D --defined-only "$libraries/libebbgrad-mpi.so" | awk '$3 !~ /^_/ { print $3 }')
-    LD_LIBRARY_PATH='' LUA_CPATH_5_4="$libraries/lua/5.4/?.so" run_ranks 2 lua5.4 -e 'require("ebbgrad").distributed.join():leave()'
+    LD_LIBRARY_PATH='' LUA_CPATH_5_4="$prefix/lib/lua/5.4/?.so" run_ranks 2 lua5.4 -e 'require("ebbgrad").distributed.join():leave()'
 }
 
 the_stripped_library_is_under_3_mb() {
@@ -113,4 +130,4 @@ the_stripped_library_is_under_3_mb() {
 run_tests the_readme_program_builds_with_pkg_config it_links_the_static_library_too cmake_finds_it \
     it_builds_as_a_subproject_with_openblas_alone the_tool_and_the_lua_module_run_from_the_prefix \
     each_header_compiles_alone_as_c_and_as_cxx the_list_macros_work_in_cxx the_stripped_library_is_under_3_mb \
-    each_soname_carries_the_minor_version the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi
+    the_manuals_commands_work_as_written each_soname_carries_the_minor_version the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi

@@ -10,6 +10,7 @@ programs = {
 }
 if has_files
   programs += {
+    'io/test_archives': {},
     'io/test_files': {},
     'io/test_tensor_file': {},
   }

@@ -1,6 +1,7 @@
 /* The module tree: named parameters, buffers and children, their reference counts, and forward. */
 #include "train/nn/module.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,10 +52,14 @@ static void free_if_unheld(ebb_module *module)
     for (int index = 0; index < module->member_count; index++) {
         leave_container(module->members[index].child);
         ebb_free(module->members[index].tensor);
-        free(module->members[index].name);
     }
     free(module->members);
-    free((void *)module->parameters.items);
+    free(module->children);
+    tdestroy(module->names, free);
+    for (struct parameter_list *list = module->parameters, *older = NULL; list; list = older) {
+        older = list->older;
+        free(list);
+    }
     free(module);
 }
 
@@ -93,13 +98,24 @@ void ebb_module_free(ebb_module *module)
     free_if_unheld(module);
 }
 
+/* A key of the tree of names. In the tree, the text follows it in the same block. */
+struct name {
+    const char *text;
+    size_t length;
+    int position;
+};
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct name *a = left, *b = right;
+    return a->length == b->length ? memcmp(a->text, b->text, a->length)
+                                  : (a->length > b->length) - (a->length < b->length);
+}
+
 static struct member *find_own(const ebb_module *module, const char *name, size_t length)
 {
-    for (struct member *member = module->members;
-         member && member < module->members + module->member_count; member++)
-        if (strncmp(member->name, name, length) == 0 && !member->name[length])
-            return member;
-    return NULL;
+    struct name **found = tfind(&(struct name){name, length}, &module->names, compare_names);
+    return found ? &module->members[(*found)->position] : NULL;
 }
 
 static const struct member *find(const ebb_module *module, const char *path, unsigned kinds)
@@ -153,12 +169,46 @@ bool ebb_has_member(const ebb_module *module, const char *path)
     return find(module, path, PARAMETER | BUFFER);
 }
 
+int ebb_child_count(const ebb_module *module)
+{
+    return module ? module->child_count : 0;
+}
+
 const char *ebb_child_name(const ebb_module *module, int index)
 {
-    for (int position = 0; module && index >= 0 && position < module->member_count; position++)
-        if (module->members[position].kind == CHILD && index-- == 0)
-            return module->members[position].name;
-    return NULL;
+    return module && index >= 0 && index < module->child_count
+               ? module->members[module->children[index]].name
+               : NULL;
+}
+
+static bool make_room(ebb_module *module)
+{
+    if (module->member_count < module->room)
+        return true;
+    size_t room = module->room ? 2 * (size_t)module->room : 2;
+    struct member *members =
+        room < INT32_MAX ? reallocarray(module->members, room, sizeof *members) : NULL;
+    int *children = members ? reallocarray(module->children, room, sizeof *children) : NULL;
+    module->members = members ? members : module->members;
+    module->children = children ? children : module->children;
+    module->room = children ? (int)room : module->room;
+    return children != NULL;
+}
+
+static struct member *add_member(ebb_module *module, const char *text, enum member_kind kind)
+{
+    size_t length = strlen(text);
+    struct name *name = make_room(module) ? malloc(sizeof *name + length + 1) : NULL;
+    if (name)
+        *name = (struct name){memcpy(name + 1, text, length + 1), length, module->member_count};
+    if (!name || !tsearch(name, &module->names, compare_names)) {
+        free(name);
+        return NULL;
+    }
+    if (kind == CHILD)
+        module->children[module->child_count++] = module->member_count;
+    module->members[module->member_count] = (struct member){name->text, kind};
+    return &module->members[module->member_count++];
 }
 
 /* The member of this name, which is added if need be. Fails with NULL. */
@@ -174,18 +224,9 @@ static struct member *find_or_add(ebb_module *module, const char *op, const char
                  "\"%.200s\" is taken by a member of another kind", name);
     if (!name || ebb_check(module->context))
         return NULL;
-    if (member)
-        return member;
-    struct member *members =
-        reallocarray(module->members, (size_t)module->member_count + 1, sizeof *members);
-    char *copy = members ? strdup(name) : NULL;
-    module->members = members ? members : module->members;
-    if (!copy) {
+    if (!member && !(member = add_member(module, name, kind)))
         ebb_fail(module->context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
-        return NULL;
-    }
-    members[module->member_count] = (struct member){copy, kind};
-    return &members[module->member_count++];
+    return member;
 }
 
 static bool holds(const ebb_module *module, const ebb_module *other)
@@ -245,9 +286,7 @@ ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *chil
 
 ebb_module *ebb_append(ebb_module *module, ebb_module *child)
 {
-    int number = 0;
-    for (int index = 0; module && index < module->member_count; index++)
-        number += module->members[index].kind == CHILD;
+    int number = ebb_child_count(module);
     char name[16];
     do
         snprintf(name, sizeof name, "%d", number++);

@@ -7,10 +7,16 @@
 enum member_kind { PARAMETER = 1, BUFFER = 2, CHILD = 4 };
 
 struct member {
-    char *name;
+    const char *name;
     enum member_kind kind;
     ebb_tensor tensor; /* kept */
     ebb_module *child;
+};
+
+struct parameter_list {
+    struct parameter_list *older;
+    int count, room;
+    ebb_tensor items[];
 };
 
 struct ebb_module {
@@ -22,8 +28,10 @@ struct ebb_module {
     int containers;
     int depth; /* no fewer than the containers on any path down to it */
     struct member *members;
-    int member_count;
-    ebb_tensors parameters; /* what ebb_parameters last gave */
+    int *children; /* their positions among the members */
+    int member_count, child_count, room;
+    void *names;                       /* a tsearch tree, from a name to its member's position */
+    struct parameter_list *parameters; /* what ebb_parameters has given, the latest first */
     max_align_t settings[];
 };
 

@@ -149,6 +149,11 @@ ebb_loading *ebb_loading_create(ebb_context *context, const char *path, bool who
     return NULL;
 }
 
+bool ebb_loading_is_checkpoint(const ebb_loading *loading)
+{
+    return loading && loading->is_checkpoint;
+}
+
 ebb_tensor ebb_loading_read(ebb_loading *loading, const char *name)
 {
     if (!loading)

@@ -28,6 +28,25 @@ static bool has_trainable(const ebb_dict *parameters)
     return false;
 }
 
+/* A tied tensor goes under its first name alone, and the metadata maps each other name to that. The
+ * reference library's load_model wants it so. */
+static ebb_dict *without_repeats(ebb_context *context, ebb_dict *all)
+{
+    struct aliases aliases = ebbi_index_aliases(context, all);
+    ebb_dict *dict = ebb_dict_create(context);
+    const char *name = NULL;
+    for (int index = 0; !ebb_check(context) && (name = ebb_dict_name(all, index)); index++) {
+        const char *first = ebbi_first_alias(aliases, ebb_dict_get(all, name));
+        if (strcmp(first, name) == 0)
+            ebb_dict_set(dict, name, ebb_dict_get(all, name));
+        else
+            ebb_dict_set_metadata(dict, name, first);
+    }
+    free(aliases.items);
+    ebb_dict_free(all);
+    return dict;
+}
+
 ebb_status ebb_save_model_state(ebb_context *context, ebb_model_state model, const char *path,
                                 ebb_weights_options options)
 {
@@ -37,7 +56,8 @@ ebb_status ebb_save_model_state(ebb_context *context, ebb_model_state model, con
     if (options.only_trainable && !has_trainable(model.parameters))
         return ebb_fail(context, EBB_ERROR_ARGUMENT, op, "only_trainable",
                         "the model has no trainable parameter to save");
-    ebb_dict *dict = choose_tensors(context, model, "", options.only_trainable);
+    ebb_dict *dict =
+        without_repeats(context, choose_tensors(context, model, "", options.only_trainable));
     ebb_dict_set_metadata(dict, "format", "pt"); /* the layouts are PyTorch's */
     ebbi_save_as(context, op, dict, path);
     ebb_dict_free(dict);
@@ -85,6 +105,28 @@ static void reject_mismatches(ebb_loading *loading, const struct mismatch *missi
         ebb_loading_reject(loading, "%s%s%s", lacks, missing && unexpected ? "; " : "", has);
 }
 
+/* Else one copy would overwrite the other, and an embedding would silently become the head. */
+static void check_tied_copies(ebb_loading *loading, struct aliases filled)
+{
+    const char *name = NULL;
+    for (int index = 0;
+         !ebb_check(loading->context) && (name = ebb_dict_name(loading->targets, index)); index++) {
+        const char *first = ebbi_first_alias(filled, ebb_dict_get(loading->targets, name));
+        if (strcmp(first, name) != 0 && !ebb_tensor_file_same(loading->file, first, name))
+            ebb_loading_reject(loading,
+                               "\"%.200s\" and \"%.200s\" differ there, and are one tied tensor in "
+                               "the model: untie them",
+                               first, name);
+    }
+}
+
+/* Older versions of PyTorch's batch norm had no count, and many published weights still lack it. */
+static bool is_optional(const char *key)
+{
+    const char *dot = strrchr(key, '.');
+    return strcmp(dot ? dot + 1 : key, "num_batches_tracked") == 0;
+}
+
 ebb_status ebb_loading_plan_model(ebb_loading *loading, ebb_model_state model,
                                   ebb_weights_options options, ebb_dict *mismatches)
 {
@@ -102,13 +144,15 @@ ebb_status ebb_loading_plan_model(ebb_loading *loading, ebb_model_state model,
     struct mismatch missing = {"missing"}, unexpected = {"unexpected"};
     struct aliases filled = ebbi_index_aliases(loading->context, loading->targets);
     for (int index = 0; (name = ebb_dict_name(own, index)); index++)
-        if (!ebbi_first_alias(filled, ebb_dict_get(own, name)))
+        if (!ebbi_first_alias(filled, ebb_dict_get(own, name)) && !is_optional(name))
             note_mismatch(&missing, ebbi_key_in(section, name), mismatches);
     for (int index = 0; (name = ebb_tensor_file_name(loading->file, index)); index++)
         if (ebbi_key_in(section, name) && !ebb_dict_has(own, name))
             note_mismatch(&unexpected, ebbi_key_in(section, name), mismatches);
     reject_mismatches(loading, missing.count && !options.allow_missing ? &missing : NULL,
                       unexpected.count && !options.allow_unexpected ? &unexpected : NULL);
+    if (!options.allow_unexpected)
+        check_tied_copies(loading, filled);
     free(filled.items);
     ebb_dict_free(own);
     return ebbi_loading_status(loading);

@@ -5,8 +5,19 @@
 
 #include <dlpack/dlpack.h>
 
-#define FRESH "dltensor"
-#define USED "used_dltensor"
+#define PLAIN "dltensor"
+#define VERSIONED "dltensor_versioned"
+
+/* DLPack 1.0's DLManagedTensorVersioned, which older headers lack. */
+struct versioned {
+    uint32_t major, minor;
+    void *manager_ctx;
+    void (*deleter)(struct versioned *self);
+    uint64_t flags;
+    DLTensor dl_tensor;
+};
+
+enum { MAJOR_VERSION = 1, READ_ONLY = 1 };
 
 /* kDLBool, which headers before 0.8 lack. */
 enum { BOOL_CODE = 6 };
@@ -20,29 +31,45 @@ static uint8_t code_of(ebb_dtype dtype)
     return codes[ebb_traits_of(dtype)->kind];
 }
 
-/* A consumer may call this on any thread, with or without the GIL. */
-static void delete_export(DLManagedTensor *managed)
+/* A consumer may call a deleter on any thread, with or without the GIL. */
+static void end_export(const ebb_array *pinned, void *managed)
 {
     if (Py_IsInitialized()) {
         PyGILState_STATE state = PyGILState_Ensure();
-        release_soon(EBB_NONE, managed->manager_ctx);
+        release_soon(EBB_NONE, pinned);
         PyGILState_Release(state);
     }
     free(managed);
 }
 
+static void delete_plain(DLManagedTensor *managed)
+{
+    end_export(managed->manager_ctx, managed);
+}
+
+static void delete_versioned(struct versioned *managed)
+{
+    end_export(managed->manager_ctx, managed);
+}
+
 static void destroy_capsule(PyObject *capsule)
 {
-    if (PyCapsule_IsValid(capsule, FRESH))
-        delete_export(PyCapsule_GetPointer(capsule, FRESH));
+    if (PyCapsule_IsValid(capsule, PLAIN))
+        delete_plain(PyCapsule_GetPointer(capsule, PLAIN));
+    if (PyCapsule_IsValid(capsule, VERSIONED))
+        delete_versioned(PyCapsule_GetPointer(capsule, VERSIONED));
 }
 
 static PyObject *to_dlpack(PyObject *module, PyObject *arguments)
 {
     struct tensor_object *tensor = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!", tensor_base, &tensor))
+    int is_versioned = 0, read_only = 0;
+    if (!PyArg_ParseTuple(arguments, "O!pp", tensor_base, &tensor, &is_versioned, &read_only))
         return NULL;
-    DLManagedTensor *managed = malloc(sizeof *managed);
+    union {
+        DLManagedTensor plain;
+        struct versioned versioned;
+    } *managed = malloc(sizeof *managed);
     if (!managed)
         return PyErr_NoMemory();
     struct session session;
@@ -52,35 +79,39 @@ static PyObject *to_dlpack(PyObject *module, PyObject *arguments)
         free(managed);
         return NULL;
     }
-    *managed = (DLManagedTensor){
-        .dl_tensor =
-            {
-                .data = array->data,
-                .device = {kDLCPU, 0},
-                .ndim = array->shape.rank,
-                .dtype = {code_of(array->dtype), (uint8_t)(8 * ebb_dtype_size(array->dtype)), 1},
-                .shape = array->shape.sizes,
-                .strides = array->strides,
-            },
-        .manager_ctx = array,
-        .deleter = delete_export,
+    const DLTensor description = {
+        .data = array->data,
+        .device = {kDLCPU, 0},
+        .ndim = array->shape.rank,
+        .dtype = {code_of(array->dtype), (uint8_t)(8 * ebb_dtype_size(array->dtype)), 1},
+        .shape = array->shape.sizes,
+        .strides = array->strides,
     };
-    PyObject *capsule = PyCapsule_New(managed, FRESH, destroy_capsule);
+    if (is_versioned)
+        managed->versioned = (struct versioned){
+            MAJOR_VERSION, 0, array, delete_versioned, read_only ? READ_ONLY : 0, description};
+    else
+        managed->plain = (DLManagedTensor){description, array, delete_plain};
+    PyObject *capsule = PyCapsule_New(managed, is_versioned ? VERSIONED : PLAIN, destroy_capsule);
     if (!capsule)
-        delete_export(managed);
+        end_export(array, managed);
     return capsule;
 }
 
+/* It has one of the two. */
 struct import {
     struct owner owner;
-    DLManagedTensor *managed;
+    DLManagedTensor *plain;
+    struct versioned *versioned;
 };
 
 static void dispose_import(struct owner *owner)
 {
-    DLManagedTensor *managed = ((struct import *)owner)->managed;
-    if (managed->deleter)
-        managed->deleter(managed);
+    const struct import *import = (struct import *)owner;
+    if (import->plain && import->plain->deleter)
+        import->plain->deleter(import->plain);
+    if (import->versioned && import->versioned->deleter)
+        import->versioned->deleter(import->versioned);
     free(owner);
 }
 
@@ -105,11 +136,17 @@ static bool parse_description(const DLTensor *source, ebb_shape *shape, ebb_dtyp
 
 static PyObject *from_dlpack(PyObject *module, PyObject *capsule)
 {
-    if (!PyCapsule_IsValid(capsule, FRESH))
+    DLManagedTensor *plain =
+        PyCapsule_IsValid(capsule, PLAIN) ? PyCapsule_GetPointer(capsule, PLAIN) : NULL;
+    struct versioned *versioned =
+        PyCapsule_IsValid(capsule, VERSIONED) ? PyCapsule_GetPointer(capsule, VERSIONED) : NULL;
+    if (!plain && !versioned)
         return PyErr_Format(PyExc_TypeError, "%R is no DLPack capsule, or was used before",
                             capsule);
-    DLManagedTensor *managed = PyCapsule_GetPointer(capsule, FRESH);
-    const DLTensor *source = &managed->dl_tensor;
+    if (versioned && versioned->major != MAJOR_VERSION)
+        return PyErr_Format(PyExc_BufferError, "cannot use a capsule of DLPack %u",
+                            versioned->major);
+    const DLTensor *source = plain ? &plain->dl_tensor : &versioned->dl_tensor;
     ebb_shape shape = {0};
     ebb_dtype dtype = EBB_FLOAT32;
     if (!parse_description(source, &shape, &dtype))
@@ -117,14 +154,15 @@ static PyObject *from_dlpack(PyObject *module, PyObject *capsule)
     struct import *import = malloc(sizeof *import);
     if (!import)
         return PyErr_NoMemory();
-    *import = (struct import){{.dispose = dispose_import}, managed};
-    PyCapsule_SetName(capsule, USED);
+    *import = (struct import){{.dispose = dispose_import}, plain, versioned};
+    PyCapsule_SetName(capsule, plain ? "used_" PLAIN : "used_" VERSIONED);
     void *data = source->data ? (char *)source->data + source->byte_offset : NULL;
     struct session session;
     enter(&session, 0);
     return leave_with(&session,
                       ebb_wrap(context, data, shape, dtype,
-                               (ebb_wrap_options){source->strides, defer_disposal, import}));
+                               (ebb_wrap_options){source->strides, defer_disposal, import,
+                                                  versioned && (versioned->flags & READ_ONLY)}));
 }
 
 #else

@@ -26,6 +26,7 @@ static const char *format_of(ebb_dtype dtype)
 /* Holds a tensor's data, and not its graph, for as long as any consumer lasts. */
 struct export_object {
     PyObject_HEAD const ebb_array *pinned;
+    ebb_tensor source; /* detached */
     bool writable;
     Py_ssize_t sizes[EBB_MAX_RANK], strides[EBB_MAX_RANK];
 };
@@ -41,6 +42,7 @@ static PyObject *export_new(PyTypeObject *class, PyObject *arguments, PyObject *
     struct session session;
     enter(&session, 0);
     const ebb_array *array = self->pinned = ebb_pin(tensor->is.handle, EBB_READ);
+    self->source = array ? ebb_keep(ebb_alias(tensor->is.handle, array)) : EBB_NONE;
     self->writable = ebb_is_writable(tensor->is.handle);
     if (!leave(&session)) {
         Py_DECREF(self);
@@ -57,10 +59,20 @@ static void export_dealloc(PyObject *self)
 {
     PyTypeObject *class = Py_TYPE(self);
     const ebb_array *pinned = ((struct export_object *)self)->pinned;
+    ebb_tensor source = ((struct export_object *)self)->source;
     PyObject_Free(self);
     Py_DECREF(class);
-    release_soon(EBB_NONE, pinned);
+    release_soon(source, pinned);
 }
+
+static PyObject *get_source(PyObject *self, void *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    return leave_with(&session, ebb_borrow(((struct export_object *)self)->source));
+}
+
+static PyGetSetDef export_properties[] = {{"source", get_source}, {0}};
 
 static int export_get_buffer(PyObject *object, Py_buffer *view, int flags)
 {
@@ -94,6 +106,7 @@ static int export_get_buffer(PyObject *object, Py_buffer *view, int flags)
 static PyType_Slot slots[] = {
     {Py_tp_new, export_new},
     {Py_tp_dealloc, export_dealloc},
+    {Py_tp_getset, export_properties},
     {Py_bf_getbuffer, export_get_buffer},
     {0},
 };
@@ -192,6 +205,30 @@ static PyObject *from_bytes(PyObject *module, PyObject *arguments)
         ebb_from_data(context, bytes, EBB_SHAPE(count / (Py_ssize_t)ebb_dtype_size(dtype)), dtype));
 }
 
+static PyObject *alias(PyObject *module, PyObject *arguments)
+{
+    ebb_tensor x = EBB_NONE;
+    PyObject *sizes = NULL, *strides = NULL;
+    long long offset = 0;
+    if (!PyArg_ParseTuple(arguments, "O&|O!O!L", parse_optional_tensor, &x, &PyTuple_Type, &sizes,
+                          &PyTuple_Type, &strides, &offset))
+        return NULL;
+    Py_ssize_t rank = strides ? PyTuple_Size(sizes) : 0;
+    if (rank > EBB_MAX_RANK || (strides && PyTuple_Size(strides) != rank))
+        return PyErr_Format(PyExc_ValueError, "rank %zd is above %d, or is not the strides'", rank,
+                            EBB_MAX_RANK);
+    ebb_array layout = {.shape.rank = (int)rank, .offset = offset};
+    for (int dim = 0; dim < rank && !PyErr_Occurred(); dim++) {
+        layout.shape.sizes[dim] = PyLong_AsLongLong(PyTuple_GetItem(sizes, dim));
+        layout.strides[dim] = PyLong_AsLongLong(PyTuple_GetItem(strides, dim));
+    }
+    if (PyErr_Occurred())
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    return leave_with(&session, ebb_alias(x, strides ? &layout : NULL));
+}
+
 static PyObject *list_dtypes(PyObject *module, PyObject *unused)
 {
     PyObject *list = PyList_New(0);
@@ -210,6 +247,7 @@ static PyObject *list_dtypes(PyObject *module, PyObject *unused)
 PyMethodDef exchange_functions[] = {
     {"list_dtypes", list_dtypes, METH_NOARGS, "Each dtype's traits, as the fields of `dtype`."},
     {"from_buffer", from_buffer, METH_O, "A tensor over an object's memory, which it keeps alive."},
+    {"alias", alias, METH_VARARGS, "A tensor's storage with this layout, or else all of it."},
     {"from_bytes", from_bytes, METH_VARARGS, "A vector with a copy of these elements."},
     {0},
 };

@@ -51,12 +51,17 @@ const char **parse_texts(PyObject *tuple)
     return texts;
 }
 
-static void append_text(PyObject **list, const char *text)
+static void append_bytes(PyObject **list, const char *text, size_t bytes)
 {
-    PyObject *item = *list ? PyUnicode_FromString(text) : NULL;
+    PyObject *item = *list ? PyUnicode_FromStringAndSize(text, (Py_ssize_t)bytes) : NULL;
     if (!item || PyList_Append(*list, item) != 0)
         Py_CLEAR(*list);
     Py_XDECREF(item);
+}
+
+static void append_text(PyObject **list, const char *text)
+{
+    append_bytes(list, text, strlen(text));
 }
 
 /* Its keys and texts in turn. */
@@ -66,7 +71,7 @@ static PyObject *list_metadata(const ebb_dict *dict)
     const char *key = NULL;
     for (int index = 0; (key = ebb_dict_metadata_key(dict, index)); index++) {
         append_text(&pairs, key);
-        append_text(&pairs, ebb_dict_get_metadata(dict, key));
+        append_bytes(&pairs, ebb_dict_get_metadata(dict, key), ebb_dict_metadata_bytes(dict, key));
     }
     return pairs;
 }
@@ -83,6 +88,34 @@ int parse_dict(PyObject *capsule, void *dict)
     return (*(ebb_dict **)dict = PyCapsule_GetPointer(capsule, dict_kind.name)) != NULL;
 }
 
+static PyObject *load_npz(PyObject *module, PyObject *arguments)
+{
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    struct session session;
+    enter(&session, LONG_CALL);
+    return leave_with_capsule(&session, ebb_load_npz(context, path), &dict_kind);
+}
+
+/* From a tuple of keys and texts in turn. A text may have a NUL. */
+static bool add_metadata(ebb_dict *dict, PyObject *pairs)
+{
+    for (Py_ssize_t index = 0; index + 1 < PyTuple_Size(pairs); index += 2) {
+        const char *key = NULL, *text = NULL;
+        Py_ssize_t bytes = 0;
+        if (!PyArg_Parse(PyTuple_GetItem(pairs, index), "s", &key) ||
+            !PyArg_Parse(PyTuple_GetItem(pairs, index + 1), "s#", &text, &bytes))
+            return false;
+        struct session session;
+        enter(&session, 0);
+        ebb_dict_set_metadata_bytes(dict, key, text, (size_t)bytes);
+        if (!leave(&session))
+            return false;
+    }
+    return !PyErr_Occurred();
+}
+
 static PyObject *pack_dict(PyObject *module, PyObject *arguments)
 {
     PyObject *name_tuple = NULL, *tensor_tuple = NULL, *metadata_tuple = NULL, *capsule = NULL;
@@ -90,19 +123,17 @@ static PyObject *pack_dict(PyObject *module, PyObject *arguments)
         return NULL;
     ebb_tensors tensors = {0};
     const char **names = parse_texts(name_tuple);
-    const char **metadata = names ? parse_texts(metadata_tuple) : NULL;
-    if (metadata && parse_tensors(tensor_tuple, &tensors)) {
+    if (names && parse_tensors(tensor_tuple, &tensors)) {
         struct session session;
         enter(&session, tensors.count);
         ebb_dict *dict = ebb_dict_create(context);
         for (int index = 0; index < tensors.count && names[index]; index++)
             ebb_dict_set(dict, names[index], tensors.items[index]);
-        for (const char **pair = metadata; pair[0] && pair[1]; pair += 2)
-            ebb_dict_set_metadata(dict, pair[0], pair[1]);
         capsule = leave_with_capsule(&session, dict, &dict_kind);
+        if (capsule && !add_metadata(dict, metadata_tuple))
+            Py_CLEAR(capsule);
     }
     PyMem_Free((void *)tensors.items);
-    PyMem_Free(metadata);
     PyMem_Free(names);
     return capsule;
 }
@@ -197,6 +228,7 @@ static PyObject *fill_tensors(PyObject *module, PyObject *arguments)
 PyMethodDef file_functions[] = {
     {"load_idx", load_idx, METH_VARARGS},
     {"load_npy", load_npy, METH_VARARGS},
+    {"load_npz", load_npz, METH_VARARGS},
     {"save_npy", save_npy, METH_VARARGS},
     {"pack_dict", pack_dict, METH_VARARGS,
      "Takes names, Tensors, and the metadata's keys and texts in turn."},

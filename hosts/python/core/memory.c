@@ -72,6 +72,14 @@ static PyObject *parse_bytes(PyObject *module, PyObject *arguments)
                                                    : NULL;
 }
 
+static PyObject *auto_budget(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, LONG_CALL);
+    size_t bytes = ebb_auto_memory_budget(context);
+    return leave(&session) ? PyLong_FromSize_t(bytes) : NULL;
+}
+
 static void print_graph_or_report(const void *handle, FILE *stream)
 {
     ebb_tensor root = *(const ebb_tensor *)handle;
@@ -125,6 +133,7 @@ PyMethodDef memory_functions[] = {
     {"set_mode", set_mode, METH_O},
     {"set_budget", set_budget, METH_O},
     {"set_threshold", set_threshold, METH_O},
+    {"auto_budget", auto_budget, METH_NOARGS},
     {"parse_bytes", parse_bytes, METH_VARARGS},
     {"stats", stats, METH_NOARGS,
      "A dict of live_bytes, peak_bytes, live_nodes and rebuilt_bytes."},

@@ -127,8 +127,10 @@ static PyObject *create_loading(PyObject *module, PyObject *arguments)
         return NULL;
     struct session session;
     enter(&session, LONG_CALL);
-    return leave_with_capsule(&session, ebb_loading_create(context, path, whole_run),
-                              &loading_kind);
+    ebb_loading *loading = ebb_loading_create(context, path, whole_run);
+    bool is_checkpoint = ebb_loading_is_checkpoint(loading);
+    PyObject *capsule = leave_with_capsule(&session, loading, &loading_kind);
+    return capsule ? Py_BuildValue("NN", capsule, PyBool_FromLong(is_checkpoint)) : NULL;
 }
 
 static PyObject *plan_model(PyObject *module, PyObject *arguments)
@@ -249,7 +251,8 @@ PyMethodDef saving_functions[] = {
     {"add_section", add_section, METH_VARARGS, "Gives the number of tensors so far."},
     {"add_optimizer", add_optimizer, METH_VARARGS},
     {"write_saving", write_saving, METH_VARARGS},
-    {"create_loading", create_loading, METH_VARARGS},
+    {"create_loading", create_loading, METH_VARARGS,
+     "Gives it, and whether it is of a checkpoint."},
     {"plan_model", plan_model, METH_VARARGS, "Gives a dict with the mismatches as its metadata."},
     {"plan_optimizer", plan_optimizer, METH_VARARGS, "Gives the step count."},
     {"read_section", read_section, METH_VARARGS},

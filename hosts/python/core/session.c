@@ -19,14 +19,40 @@ struct release {
 
 static _Atomic(struct release *) waiting_releases;
 
+static _Thread_local bool holds_lock, locked_for_fork;
+
 static void lock_context(void)
 {
     pthread_mutex_lock(&lock);
+    holds_lock = true;
+}
+
+static bool try_lock_context(void)
+{
+    bool locked = pthread_mutex_trylock(&lock) == 0;
+    holds_lock |= locked;
+    return locked;
 }
 
 static void unlock_context(void)
 {
+    holds_lock = false;
     pthread_mutex_unlock(&lock);
+}
+
+/* A fork waits for the op in progress, so that the child finds the context whole. But the call in
+ * progress may itself be forking, as MPI_Init does to start its daemon. */
+static void before_fork(void)
+{
+    locked_for_fork = !holds_lock;
+    if (locked_for_fork)
+        lock_context();
+}
+
+static void after_fork(void)
+{
+    if (locked_for_fork)
+        unlock_context();
 }
 
 static void free_thread_state(void *state)
@@ -47,8 +73,7 @@ bool open_context(void)
         return false;
     }
     ebb_set_warning_callback(context, warn_in_python, NULL);
-    /* A fork waits for the op in progress, so that the child finds the context whole. */
-    pthread_atfork(lock_context, unlock_context, unlock_context);
+    pthread_atfork(before_fork, after_fork, after_fork);
     return true;
 }
 
@@ -67,7 +92,7 @@ static void run_waiting_releases(void)
 static void take_turn(struct session *session, bool long_call)
 {
     session->suspended = NULL;
-    if (long_call || pthread_mutex_trylock(&lock) != 0) {
+    if (long_call || !try_lock_context()) {
         session->suspended = PyEval_SaveThread();
         lock_context();
     }
@@ -80,18 +105,30 @@ static void take_turn(struct session *session, bool long_call)
     run_waiting_releases();
 }
 
-static void dispose_all(struct owner *owner)
+/* Disposing of one owner can end another tensor, and so on down a chain of any length. A nested
+ * call therefore only queues its owners for the outermost. */
+static void dispose_all(struct owner *owners)
 {
-    if (!owner)
+    static _Thread_local struct owner *queue;
+    static _Thread_local bool is_disposing;
+    if (!owners)
         return;
+    for (struct owner *next = NULL; owners; queue = owners, owners = next) {
+        next = owners->next;
+        owners->next = queue;
+    }
+    if (is_disposing)
+        return;
+    is_disposing = true;
     PyObject *exception[3];
     PyErr_Fetch(&exception[0], &exception[1], &exception[2]);
-    while (owner) {
-        struct owner *next = owner->next;
+    while (queue) {
+        struct owner *owner = queue;
+        queue = owner->next;
         owner->dispose(owner);
-        owner = next;
     }
     PyErr_Restore(exception[0], exception[1], exception[2]);
+    is_disposing = false;
 }
 
 static void end_turn(PyThreadState *suspended)
@@ -213,7 +250,7 @@ void resume_after_python(void)
 
 void release_soon(ebb_tensor handle, const ebb_array *pin)
 {
-    if (pthread_mutex_trylock(&lock) != 0) {
+    if (!try_lock_context()) {
         struct release *release = malloc(sizeof *release);
         if (release) {
             *release = (struct release){waiting_releases, handle, pin};

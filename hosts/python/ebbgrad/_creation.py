@@ -6,7 +6,7 @@ import array
 import numbers
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from . import _core, _types
 from ._ops import FACTORIES, OPS, sizes_from
@@ -172,30 +172,83 @@ def randperm(
     return _finish(FACTORIES["randperm"](n), dtype, device, requires_grad)
 
 
+def _share_own(ndarray: Any) -> Tensor | None:
+    """An array that numpy() made gives a view of that tensor, and so no chain of owners grows."""
+    owner = ndarray
+    while hasattr(owner, "__array_interface__"):
+        owner = getattr(owner, "base", None)
+    if not (isinstance(owner, memoryview) and isinstance(owner.obj, _core.Export)):
+        return None
+    view, source = memoryview(ndarray), owner.obj.source
+    steps, width = view.strides or (), view.itemsize
+    start = ndarray.__array_interface__["data"][0] - source.data_ptr()
+    if (view.format, view.readonly) != (owner.format, owner.readonly) or view.nbytes == 0:
+        return None
+    if start % width or any(step < 0 or step % width for step in steps):
+        return None
+    strides = tuple(step // width for step in steps)
+    return _core.alias(source, view.shape or (), strides, source._offset + start // width)
+
+
+def _share(ndarray: Any) -> Tensor:
+    # As a buffer, a date or a text of NumPy's would pass for its raw bytes.
+    if ndarray.__array_interface__["typestr"][1] not in "biuf":
+        raise TypeError(f"cannot make a tensor of {getattr(ndarray, 'dtype', type(ndarray))}")
+    own = _share_own(ndarray)
+    return _core.from_buffer(ndarray) if own is None else own
+
+
+def _is_array(data: Any) -> bool:
+    return hasattr(data, "__array_interface__") or hasattr(data, "__dlpack__")
+
+
+def _share_or_convert(data: Any, dtype: Dtype, may_copy: bool) -> Tensor:
+    """Of another library's array."""
+    if not hasattr(data, "__array_interface__"):
+        return from_dlpack(data.detach() if hasattr(data, "detach") else data)
+    try:
+        return _share(data)
+    except (TypeError, ValueError):
+        if not may_copy or data.__array_interface__["typestr"][1] not in "biuf":
+            raise
+    # NumPy can mend the strides and byte order, and convert to a dtype that was asked for.
+    if dtype is None:
+        return _share(data.astype(data.dtype.newbyteorder("="), order="C"))
+    return _share(data.astype("float32" if dtype._is_narrow else dtype.name, order="C"))
+
+
 def from_numpy(ndarray: Any) -> Tensor:
     """A tensor that shares the array's memory. If that is read-only, in-place ops raise."""
     if not hasattr(ndarray, "__array_interface__"):
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
-    return _core.from_buffer(ndarray)
+    return _share(ndarray)
 
 
 def from_dlpack(ext_tensor: Any) -> Tensor:
     """A tensor that shares the memory of an object with __dlpack__, or of a capsule."""
-    exporter = getattr(ext_tensor, "__dlpack__", None)
-    return _core.from_dlpack(exporter() if exporter else ext_tensor)
+    if isinstance(ext_tensor, _core.TensorBase):
+        cast("Tensor", ext_tensor)._check_detached("DLPack")
+        return OPS["detach"](ext_tensor)
+    if not hasattr(ext_tensor, "__dlpack__"):
+        return _core.from_dlpack(ext_tensor)
+    try:
+        capsule = ext_tensor.__dlpack__(max_version=(1, 0))
+    except TypeError:  # the protocol's way to tell an exporter from before version 1
+        capsule = ext_tensor.__dlpack__()
+    return _core.from_dlpack(capsule)
 
 
-def _flatten(data: Any) -> tuple[list[int], list[Any], set[_types.dtype]]:
+def _flatten(data: Any, dtype: Dtype) -> tuple[list[int], list[Any], set[_types.dtype]]:
     """The shape and elements of nested sequences, and the dtypes that those call for."""
     shape: list[int] = []
     level, kinds = [data], set()
     while True:
         for place, item in enumerate(level):
-            if isinstance(item, _core.TensorBase) or hasattr(item, "__array_interface__"):
-                converted = as_tensor(item)
+            if _is_array(item):
+                converted = item if isinstance(item, _core.TensorBase) else _share_or_convert(item, dtype, True)
                 kinds.add(converted.dtype)
                 # As in PyTorch, a tensor of one element in a list is a number.
-                is_number = item is converted and converted.numel() == 1
+                is_number = not hasattr(item, "__array_interface__") and converted.numel() == 1
                 level[place] = converted.item() if is_number else converted.tolist()
             elif isinstance(item, numbers.Real):
                 kinds.add(_kind_of(item))
@@ -211,7 +264,7 @@ def _flatten(data: Any) -> tuple[list[int], list[Any], set[_types.dtype]]:
 
 
 def _from_sequence(data: Any, dtype: Dtype) -> Tensor:
-    shape, elements, kinds = _flatten(data)
+    shape, elements, kinds = _flatten(data, dtype)
     if dtype is None:
         dtype = max(kinds, key=lambda x: (x.is_floating_point, x._digits), default=float32)
     flat: array.array[Any]
@@ -232,8 +285,8 @@ def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:
     _types.device(device)
     if isinstance(data, _core.TensorBase):
         shared: Any = data
-    elif hasattr(data, "__array_interface__"):
-        shared = _core.from_buffer(data)
+    elif _is_array(data):
+        shared = _share_or_convert(data, dtype, may_copy=dtype is not None)
     else:
         return tensor(data, dtype=dtype)
     converted: Tensor = shared if dtype is None else shared.to(dtype)
@@ -250,13 +303,8 @@ def tensor(
         source, dtype = data.tensor, dtype or _kind_of(data)
     elif isinstance(data, (tuple, list)) and is_capturing() and _has_symbols(data):
         source = OPS["stack"]([tensor(part, dtype=dtype) for part in data])
-    elif hasattr(data, "__array_interface__"):
-        try:
-            source = _core.from_buffer(data)
-        except (TypeError, ValueError):
-            # NumPy can mend the strides and byte order, and convert to a dtype that was asked for.
-            wanted = dtype.name if dtype else data.dtype.newbyteorder("=")
-            source = _core.from_buffer(data.astype(wanted, order="C"))
+    elif _is_array(data):
+        source = _share_or_convert(data, dtype, may_copy=True)
     else:
         source = _from_sequence(data, dtype)
     return _finish(OPS["clone"](source), dtype, device, requires_grad)

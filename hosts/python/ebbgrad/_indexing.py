@@ -55,33 +55,76 @@ def _bound(bound: Any) -> Any:
     return max(-FARTHEST, min(operator.index(bound), FARTHEST))
 
 
+def _parts_of(index: Any) -> Any:
+    """PyTorch takes a short list that has more than numbers in it for a tuple."""
+    nests = isinstance(index, list) and len(index) < 32
+    nests = nests and any(
+        part is None or part is Ellipsis or isinstance(part, slice) or hasattr(part, "__len__")
+        for part in index
+    )
+    return index if nests or isinstance(index, tuple) else (index,)
+
+
+def _share_kept(size: int, part: Any) -> float:
+    """Of a dimension's elements, as far as plain numbers say."""
+    if not isinstance(part, slice):
+        return 1 / max(size, 1)
+    bounds = (part.start, part.stop, part.step)
+    if all(bound is None or type(bound) is int for bound in bounds) and part.step != 0:
+        return len(range(size)[part]) / max(size, 1)
+    return 1
+
+
+def _narrow(x: Tensor, cuts: list[tuple[int, Any]]) -> Tensor:
+    """Applies slices and numbers to their dimensions. The one that keeps least goes first, since
+    backward makes a gradient of the size of each view on the way."""
+    if len(cuts) > 1:
+        sizes = x._sizes
+        cuts.sort(key=lambda cut: _share_kept(sizes[cut[0]], cut[1]))
+    dims = list(range(x.dim()))
+    for dim, part in cuts:
+        if isinstance(part, slice):
+            x = OPS["slice"](x, dims.index(dim), *map(_bound, (part.start, part.stop, part.step)))
+        else:
+            x = OPS["select"](x, dims.index(dim), part)
+            dims.remove(dim)
+    return x
+
+
 def _view(x: Tensor, index: Any) -> tuple[Tensor, list[Tensor | None]]:
     """The view for the basic parts of an index, and the tensors that then index that."""
-    parts = [_normalise(part) for part in (index if isinstance(index, tuple) else (index,))]
+    parts = [_normalise(part) for part in _parts_of(index)]
     spare = x.dim() - sum(map(_dims_taken, parts))
     if spare < 0:
         raise IndexError(f"too many indices for a tensor of shape {list(x.shape)}")
     if sum(part is Ellipsis for part in parts) > 1:
         raise IndexError("an index can have only one ellipsis")
 
-    dim, covered = 0, 0
+    source_dim, dim, covered = 0, 0, 0
+    cuts: list[tuple[int, Any]] = []
+    new_dims: list[int] = []
     tensors: list[Tensor | None] = []
     for part in parts:
         if part is Ellipsis:
             dim += spare
         elif isinstance(part, slice):
-            x = OPS["slice"](x, dim, _bound(part.start), _bound(part.stop), _bound(part.step))
+            if not part.start is part.stop is part.step is None:
+                cuts.append((source_dim, part))
             dim += 1
         elif part is None:
-            x = OPS["unsqueeze"](x, dim)
+            new_dims.append(dim)
             dim += 1
         elif isinstance(part, (int, SymbolicNumber)) and not isinstance(part, bool):
-            x = OPS["select"](x, dim, part)
+            cuts.append((source_dim, part))
         else:
-            if isinstance(part, bool):
-                x, part = OPS["unsqueeze"](x, dim), _creation.tensor([part])
-            tensors += [*[None] * (dim - covered), part]
-            dim = covered = dim + _dims_taken(part)
+            mask = _creation.tensor([part]) if isinstance(part, bool) else part
+            new_dims += [dim] * isinstance(part, bool)
+            tensors += [*[None] * (dim - covered), mask]
+            dim = covered = dim + _dims_taken(mask)
+        source_dim += spare if part is Ellipsis else _dims_taken(part)
+    x = _narrow(x, cuts)
+    for dim in new_dims:
+        x = OPS["unsqueeze"](x, dim)
     return x, tensors
 
 

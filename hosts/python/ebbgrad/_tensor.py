@@ -178,10 +178,16 @@ class Tensor(_core.TensorBase):
         return self.shape if dim is None else (sizes_of(self) if CAPTURES else self._sizes)[dim]
 
     def stride(self, dim: builtins.int | None = None) -> Any:
+        self._check_layout_is_fixed("stride")
         return self._strides if dim is None else self._strides[dim]
 
     def storage_offset(self) -> builtins.int:
+        self._check_layout_is_fixed("storage_offset")
         return self._offset
+
+    def _check_layout_is_fixed(self, query: str) -> None:
+        if is_capturing() and not all(type(size) is int for size in sizes_of(self)):
+            raise RuntimeError(f"{query}() follows a dynamic size, and a program would keep the example's")
 
     def numel(self) -> builtins.int:
         sizes = sizes_of(self) if CAPTURES else self._sizes
@@ -413,16 +419,17 @@ class Tensor(_core.TensorBase):
         dl_device: Any = None,
         copy: builtins.bool | None = None,
     ) -> object:
-        """An unversioned capsule, which the protocol allows whatever `max_version` is."""
         self._check_detached("DLPack")
         if stream not in (None, -1) or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("ebbgrad exports to the CPU only, and has no streams")
         unrepeated = self.detach()[tuple(slice(None if stride else 1) for stride in self._strides)]
-        if not copy and not unrepeated._writable:
+        versioned = max_version is not None and max_version[0] >= 1
+        read_only = not copy and not unrepeated._writable
+        if read_only and not versioned:
             raise BufferError(
                 "an unversioned capsule cannot say that memory is read-only: clone it"
             )
-        return _core.to_dlpack(self.clone() if copy else self)
+        return _core.to_dlpack(self.clone() if copy else self, versioned, read_only)
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return (DLPACK_CPU, 0)
@@ -443,10 +450,20 @@ class Tensor(_core.TensorBase):
     def __copy__(self) -> Self:
         return _core.TensorBase.__new__(type(self), self).requires_grad_(self.requires_grad)
 
+    def _copy_storage(self, memo: dict[Any, Any]) -> Tensor:
+        """This view of a copy of the whole storage, which other views in the same deepcopy share."""
+        if is_capturing() or self.numel() == 0:
+            return self.detach().clone()
+        storage = _core.alias(self)
+        key = ("ebbgrad.storage", storage.data_ptr(), storage.dtype, storage._sizes)
+        if key not in memo:
+            memo[key] = storage, storage.clone()  # the first is held so that its address stays
+        return _core.alias(memo[key][1], self._sizes, self._strides, self._offset)
+
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("only a leaf can be deep-copied: use detach() or clone()")
-        result = memo[id(self)] = _core.TensorBase.__new__(type(self), self.detach().clone())
+        result = memo[id(self)] = _core.TensorBase.__new__(type(self), self._copy_storage(memo))
         if self.grad is not None and type(self) is Tensor:  # a Parameter's is left behind
             result.grad = self.grad.clone()
         result.__dict__.update(copy.deepcopy(self._attributes(), memo))

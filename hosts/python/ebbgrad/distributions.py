@@ -7,11 +7,17 @@ from collections.abc import Sequence
 
 from ._creation import as_tensor, randn
 from ._ops import OPS
+from ._symbolic import is_capturing
 from ._tensor import Tensor
 from ._types import Size, finfo, float32
 from .autograd import no_grad
 
 __all__ = ["Categorical", "Normal"]
+
+
+def _require(condition: Tensor, complaint: str) -> None:
+    if not is_capturing() and not condition.all():  # a capture cannot look
+        raise ValueError(complaint)
 
 
 class Categorical:
@@ -25,6 +31,7 @@ class Categorical:
             self.probs = self.logits.softmax(-1)
         else:
             raise ValueError("give either probs or logits, with at least one dimension")
+        _require(self.probs >= 0, "probs must be numbers from 0 on, and logits must not be NaN")
         self.batch_shape = self.probs.shape[:-1]
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -33,6 +40,7 @@ class Categorical:
         return draws.transpose(0, 1).reshape((*sample_shape, *self.batch_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
+        _require((value == value.long()) & (value >= 0), "a class must be a whole number from 0 on")
         places = value.long()[..., None] + self.logits[..., :1].long().zeros_like()
         logits = self.logits.expand(*places.shape[:-1], -1)
         return logits.gather(-1, places).squeeze(-1)
@@ -48,6 +56,7 @@ class Normal:
         if not dtype.is_floating_point:
             raise RuntimeError(f"Normal needs floating tensors, not {dtype}")
         loc, scale = (x if isinstance(x, Tensor) else as_tensor(x, dtype) for x in (loc, scale))
+        _require(~loc.isnan() & (scale > 0), "the scale must be positive, and loc must not be NaN")
         self.batch_shape: Size = (loc.detach() + scale.detach()).shape
         self.loc, self.scale = loc.expand(self.batch_shape), scale.expand(self.batch_shape)
         self.mean, self.stddev = self.loc, self.scale

@@ -34,7 +34,7 @@ def norm(
     dtype: _types.dtype | None = None,
 ) -> Tensor:
     """A vector's norm, or a matrix's Frobenius norm."""
-    count = input.dim() if dim is None else 1 if isinstance(dim, int) else len(dim)
+    count = input.dim() if dim is None else 1 if not isinstance(dim, (tuple, list)) else len(dim)
     if ord is None or (ord == "fro" and count == 2):
         ord = 2
     else:

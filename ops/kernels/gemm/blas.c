@@ -1,7 +1,8 @@
-/* Control of OpenBLAS's threading, and the description of its build.
+/* Calling OpenBLAS safely: which library answers, its threads, its work buffers, and exit.
  *
- * OpenBLAS's thread count belongs to the whole process, and the host may use OpenBLAS too. So the
- * count is 1 only while one of our calls runs, and then goes back to what the host had set. */
+ * OpenBLAS's thread count belongs to the whole process, and the host may use OpenBLAS too. So
+ * the count is 1 only while one of our calls runs, and then goes back to what the host had set.
+ */
 #include "ops/kernels/gemm/blas.h"
 
 #include <cblas.h>
@@ -11,18 +12,34 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "ebbgrad/context.h"
+
+/* OpenBLAS maps a work buffer for each caller: 128 MiB on x86, and less elsewhere. It keeps them.
+ * Its paths for small matrices, which take none, end well below LARGE_GEMM multiplications. */
+enum { BUFFER_BYTES = 129 << 20, LARGE_GEMM = 1 << 24 };
+
+static struct {
+    __typeof__(cblas_sgemm) *sgemm;
+    __typeof__(cblas_dgemm) *dgemm;
+    __typeof__(openblas_get_num_threads) *get_threads;
+    __typeof__(openblas_set_num_threads) *set_threads;
+} functions = {cblas_sgemm, cblas_dgemm, openblas_get_num_threads, openblas_set_num_threads};
 
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t room;
     int callers, most_callers;
     int host_threads;
+    bool has_buffer, is_closed;
     /* Set only for the OpenMP build, which takes its thread count from the calling thread. */
     int (*get_openmp_threads)(void);
     void (*set_openmp_threads)(int);
 } blas = {.lock = PTHREAD_MUTEX_INITIALIZER, .room = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local bool is_caller;
 
 /* A copy, because openblas_get_config rewrites its own buffer on each call, from any thread. */
 static char build_text[256];
@@ -59,9 +76,45 @@ static void reset_after_fork(void)
     blas.callers = 0;
 }
 
+static void rebind(void *own, const char *name, void *function)
+{
+    void *found = dlsym(own, name);
+    if (found)
+        memcpy(function, &found, sizeof found);
+}
+
+/* The dynamic linker binds a name to the first global library that has it, which may be the MKL of
+ * a PyTorch that was imported earlier. A lookup through our own handle sees only what we link. A
+ * static build has no handle, and was bound by its linker. */
+static void bind_own_openblas(void)
+{
+    Dl_info info;
+    void *own = dladdr(&blas, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!own)
+        return;
+    rebind(own, "cblas_sgemm", &functions.sgemm);
+    rebind(own, "cblas_dgemm", &functions.dgemm);
+    rebind(own, "openblas_get_num_threads", &functions.get_threads);
+    rebind(own, "openblas_set_num_threads", &functions.set_threads);
+    dlclose(own);
+}
+
+/* OpenBLAS's destructor unmaps its buffers, even under a thread that is still using one. Exit
+ * handlers run before destructors. */
+static void wait_for_callers(void)
+{
+    pthread_mutex_lock(&blas.lock);
+    blas.is_closed = true;
+    while (blas.callers > (int)is_caller)
+        pthread_cond_wait(&blas.room, &blas.lock);
+    pthread_mutex_unlock(&blas.lock);
+}
+
 static void inspect_build(void)
 {
     pthread_atfork(NULL, NULL, reset_after_fork);
+    atexit(wait_for_callers);
+    bind_own_openblas();
     describe();
 
     /* OpenBLAS has work buffers for MAX_THREADS callers at once, and prints or exits beyond that. A
@@ -85,35 +138,89 @@ static void inspect_once(void)
     pthread_once(&once, inspect_build);
 }
 
-int ebbi_blas_enter(void)
+static bool is_limited(int resource)
 {
-    inspect_once();
-    pthread_mutex_lock(&blas.lock);
-    while (blas.callers == blas.most_callers)
-        pthread_cond_wait(&blas.room, &blas.lock);
-    if (blas.callers++ == 0 && !blas.set_openmp_threads) {
-        blas.host_threads = openblas_get_num_threads();
-        if (blas.host_threads > 1)
-            openblas_set_num_threads(1);
-    }
-    pthread_mutex_unlock(&blas.lock);
-
-    if (!blas.set_openmp_threads)
-        return 0;
-    int openmp_threads = blas.get_openmp_threads();
-    blas.set_openmp_threads(1);
-    return openmp_threads;
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
-void ebbi_blas_leave(int token)
+/* Where it cannot map a buffer, OpenBLAS tries again for ever. The callers before this one may not
+ * have mapped theirs yet. */
+static bool has_room_for_a_caller(void)
 {
-    if (blas.set_openmp_threads)
-        blas.set_openmp_threads(token);
+    size_t bytes = (size_t)(blas.callers + 1 - blas.has_buffer) * BUFFER_BYTES;
+    if (bytes == 0 || !(is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA)))
+        return true;
+    void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+/* Callers take turns rather than go without, and once there is no buffer at all none is tried
+ * again: so which kernel computes a GEMM, and with that its bits, does not depend on timing. */
+static bool enter(void)
+{
     pthread_mutex_lock(&blas.lock);
-    if (--blas.callers == 0 && blas.host_threads > 1)
-        openblas_set_num_threads(blas.host_threads);
-    pthread_cond_signal(&blas.room);
+    while (!blas.is_closed && (blas.callers == blas.most_callers || !has_room_for_a_caller())) {
+        if (blas.callers == 0)
+            blas.is_closed = true;
+        else
+            pthread_cond_wait(&blas.room, &blas.lock);
+    }
+    is_caller = !blas.is_closed;
+    if (is_caller && blas.callers++ == 0 && !blas.set_openmp_threads) {
+        blas.host_threads = functions.get_threads();
+        if (blas.host_threads > 1)
+            functions.set_threads(1);
+    }
     pthread_mutex_unlock(&blas.lock);
+    return is_caller;
+}
+
+static void leave(bool used_buffer)
+{
+    pthread_mutex_lock(&blas.lock);
+    is_caller = false;
+    blas.has_buffer |= used_buffer;
+    if (--blas.callers == 0 && blas.host_threads > 1)
+        functions.set_threads(blas.host_threads);
+    pthread_cond_broadcast(&blas.room);
+    pthread_mutex_unlock(&blas.lock);
+}
+
+static void multiply(const struct blas_gemm *gemm)
+{
+    enum CBLAS_TRANSPOSE left = gemm->left.is_transposed ? CblasTrans : CblasNoTrans;
+    enum CBLAS_TRANSPOSE right = gemm->right.is_transposed ? CblasTrans : CblasNoTrans;
+    if (gemm->dtype == EBB_FLOAT32)
+        functions.sgemm(CblasRowMajor, left, right, gemm->rows, gemm->columns, gemm->k, 1,
+                        gemm->left.data, gemm->left.stride, gemm->right.data, gemm->right.stride,
+                        gemm->adds, gemm->result.data, gemm->result.stride);
+    else
+        functions.dgemm(CblasRowMajor, left, right, gemm->rows, gemm->columns, gemm->k, 1,
+                        gemm->left.data, gemm->left.stride, gemm->right.data, gemm->right.stride,
+                        gemm->adds, gemm->result.data, gemm->result.stride);
+}
+
+bool ebbi_blas_gemm(const struct blas_gemm *gemm)
+{
+    inspect_once();
+    if (!enter())
+        return false;
+    int openmp_threads = blas.set_openmp_threads ? blas.get_openmp_threads() : 0;
+    if (openmp_threads)
+        blas.set_openmp_threads(1);
+    multiply(gemm);
+    if (openmp_threads)
+        blas.set_openmp_threads(openmp_threads);
+    leave((double)gemm->rows * gemm->columns * gemm->k >= LARGE_GEMM);
+    return true;
+}
+
+bool ebbi_blas_is_fast(void)
+{
+    inspect_once();
+    return blas.most_callers > 1 && !description.warning;
 }
 
 const ebb_blas_info *ebb_get_blas_info(void)

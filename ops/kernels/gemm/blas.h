@@ -4,9 +4,26 @@
 #ifndef OPS_KERNELS_GEMM_BLAS_H
 #define OPS_KERNELS_GEMM_BLAS_H
 
-/* Every BLAS call, on any thread, lies between these two. ebbi_blas_leave takes the token that
- * ebbi_blas_enter returned. */
-int ebbi_blas_enter(void);
-void ebbi_blas_leave(int token);
+#include "ebbgrad/base.h"
+
+/* C = A B, or C += A B, in BLAS's terms: row-major, with 32-bit sizes and leading dimensions. */
+struct blas_gemm {
+    ebb_dtype dtype;
+    int rows, columns, k;
+    bool adds;
+    struct blas_matrix {
+        void *data;
+        int stride;
+        bool is_transposed;
+    } result, left, right;
+};
+
+/* On the calling thread. False, with nothing done, if OpenBLAS cannot be used: the address space
+ * has no room for its buffer, or the process is exiting. */
+bool ebbi_blas_gemm(const struct blas_gemm *gemm);
+
+/* False if it has fallen back to generic kernels, or is a serial build, which takes one caller at
+ * a time. */
+bool ebbi_blas_is_fast(void);
 
 #endif

@@ -1,7 +1,6 @@
 /* Single-threaded GEMM: the choice between OpenBLAS and our own blocked GEMM. */
 #include "ops/kernels/gemm/gemm.h"
 
-#include <cblas.h>
 #include <limits.h>
 #include <string.h>
 
@@ -28,39 +27,30 @@ bool ebbi_has_blas_layout(const struct matrix *matrix)
     return leading_dimension(*matrix) || leading_dimension(transposed(*matrix));
 }
 
-/* If the GEMM has a start, the caller has copied it into C, and beta is 1. */
-static void blas_gemm(const struct gemm *gemm)
+static struct blas_matrix for_blas(struct matrix m)
 {
-    const struct matrix *left = &gemm->left, *right = &gemm->right;
-    int rows = (int)left->rows, columns = (int)right->columns, k = (int)left->columns;
-    int left_stride = leading_dimension(*left), right_stride = leading_dimension(*right);
-    enum CBLAS_TRANSPOSE left_order = left_stride ? CblasNoTrans : CblasTrans;
-    enum CBLAS_TRANSPOSE right_order = right_stride ? CblasNoTrans : CblasTrans;
-    if (!left_stride)
-        left_stride = leading_dimension(transposed(*left));
-    if (!right_stride)
-        right_stride = leading_dimension(transposed(*right));
-    int result_stride = leading_dimension(gemm->result);
-    float beta = gemm->start.data ? 1 : 0;
+    int stride = leading_dimension(m);
+    return (struct blas_matrix){m.data, stride ? stride : leading_dimension(transposed(m)),
+                                !stride};
+}
 
-    int token = ebbi_blas_enter();
-    if (gemm->dtype == EBB_FLOAT32)
-        cblas_sgemm(CblasRowMajor, left_order, right_order, rows, columns, k, 1, left->data,
-                    left_stride, right->data, right_stride, beta, gemm->result.data, result_stride);
-    else
-        cblas_dgemm(CblasRowMajor, left_order, right_order, rows, columns, k, 1, left->data,
-                    left_stride, right->data, right_stride, beta, gemm->result.data, result_stride);
-    ebbi_blas_leave(token);
+/* If the GEMM has a start, the caller has copied it into C. */
+static bool blas_gemm(const struct gemm *gemm)
+{
+    return ebbi_blas_gemm(&(struct blas_gemm){gemm->dtype, (int)gemm->left.rows,
+                                              (int)gemm->right.columns, (int)gemm->left.columns,
+                                              gemm->start.data != NULL, for_blas(gemm->result),
+                                              for_blas(gemm->left), for_blas(gemm->right)});
 }
 
 /* The portable level is the reference, so it gives OpenBLAS every GEMM whose layouts allow that.
- * The vector levels keep even a large GEMM if its B is already packed, or if OpenBLAS has fallen
- * back to generic kernels. */
+ * The vector levels keep even a large GEMM if its B is already packed, or if this OpenBLAS would
+ * be slower. */
 static bool suits_blas(struct machine machine, const struct gemm *gemm)
 {
     int64_t side = minimum(minimum(gemm->result.rows, gemm->result.columns), gemm->left.columns);
     bool large = side >= (machine.level == EBB_CPU_AVX2 ? LARGE_SIDE_AVX2 : LARGE_SIDE) &&
-                 !gemm->panels.data && !ebb_get_blas_info()->warning;
+                 !gemm->panels.data && ebbi_blas_is_fast();
     return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(gemm->result) &&
            ebbi_has_blas_layout(&gemm->left) && ebbi_has_blas_layout(&gemm->right);
 }
@@ -91,7 +81,10 @@ void ebbi_serial_gemm(struct machine machine, const struct gemm *gemm, void *scr
     } else if (suits_blas(machine, gemm)) {
         if (start->data)
             fill_with_start(gemm);
-        blas_gemm(gemm);
+        struct gemm onto = *gemm;
+        onto.start = start->data ? onto.result : onto.start;
+        if (!blas_gemm(gemm))
+            ebbi_blocked_gemm(kernels, &onto, NULL);
     } else if (!start->data || (start->row_stride == 0 && start->column_stride == 1)) {
         ebbi_blocked_gemm(kernels, gemm, scratch);
     } else {

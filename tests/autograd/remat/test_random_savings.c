@@ -1,6 +1,7 @@
 /* Saving memory never changes an answer. Seeded programs mix views, in-place writes, dropout, batch
- * norm, hooks and wrapped buffers, and all that they can observe must be equal to the bit in every
- * mode and under any budget. There is no size threshold, and freed memory is poisoned. */
+ * norm, hooks, wrapped buffers, inference, and changes of thread count and CPU level, and all that
+ * they can observe must be equal to the bit in every mode and under any budget. There is no size
+ * threshold, and freed memory is poisoned. */
 #include "autograd/remat/measuring.h"
 
 enum { PROGRAMS = 500, MOST_STEPS = 40, REGISTERS = 4, SIDE = 32, BUDGETS = 4 };
@@ -186,9 +187,32 @@ static void change_an_ingredient(struct run *run)
     ebb_free(ebb_add_scalar_(constant, 1));
 }
 
+/* As an evaluation does, which keeps its results and looks at them later. */
+static void infer_in_a_loop(struct run *run, ebb_tensor x)
+{
+    ebb_tensor results[3];
+    ebb_set_grad_enabled(context, false);
+    for (int index = 0; index < LENGTH(results); index++)
+        results[index] = transform(run, transform(run, x));
+    ebb_set_grad_enabled(context, true);
+    if (run->evicts)
+        evict_all();
+    for (int index = 0; index < LENGTH(results); index++)
+        observe(run, results[index]);
+}
+
+/* Each level rounds in its own way, so a rebuild at another level than its first run's would show.
+ */
+static void change_the_machine(struct run *run)
+{
+    ebb_cpu_level level = choose(run, EBB_CPU_AVX512 + 1);
+    ebb_set_cpu_level(context, ebb_cpu_supports(level) ? level : EBB_CPU_PORTABLE);
+    ebb_set_threads(context, 1 + choose(run, 2));
+}
+
 static void take_step(struct run *run)
 {
-    int place = choose(run, REGISTERS), kind = choose(run, 20);
+    int place = choose(run, REGISTERS), kind = choose(run, 22);
     ebb_tensor x = any_register(run), y = any_register(run);
     if (kind < 6) { /* handed over, so that its buffer can be taken */
         run->registers[place] = transform(run, run->registers[place]);
@@ -205,6 +229,10 @@ static void take_step(struct run *run)
             ebb_add_hook(x, observe_and_halve, run, NULL);
     } else if (kind == 17) {
         observe(run, x);
+    } else if (kind == 20) {
+        infer_in_a_loop(run, x);
+    } else if (kind == 21) {
+        change_the_machine(run);
     } else if (run->evicts) {
         evict_all();
     }
@@ -238,6 +266,7 @@ static void run_program(struct run *run, int seed, size_t room)
     ebb_scope scope = ebb_scope_begin(context);
     run->choices = (uint64_t)seed * 0x9E3779B97F4A7C15u;
     ebb_manual_seed(context, (uint64_t)seed);
+    change_the_machine(run);
     run->dtype = choose(run, 2) ? EBB_FLOAT32 : EBB_FLOAT64;
     run->writes_freely = choose(run, 3) == 0;
     run->weight = leaf(draw(run, EBB_SHAPE(SIDE, SIDE), 0.2));

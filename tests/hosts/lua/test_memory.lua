@@ -116,3 +116,26 @@ test("an optimizer can step in backward", function()
     optimizer:step()
     expect.equal(weight, {0.75, 0.75})
 end)
+
+test("a large heap is not collected whole at each eviction", function()
+    local tables, collections, counting = {}, 0, true
+    for index = 1, 100000 do tables[index] = {} end
+    local function watch() -- its finalizer runs once in each cycle
+        setmetatable({}, {__gc = function()
+            collections = collections + 1
+            if counting then watch() end
+        end})
+    end
+    local previous = collectgarbage("incremental")
+    local w = ebb.parameter(ebb.ones {1 << 14})
+    collectgarbage()
+    watch()
+    ebb.memory.budget(ebb.memory.stats().live_bytes + (2 << 20))
+    local x = w * 1
+    for _ = 1, 100 do x = (x:move() * w):move():cumsum(1):move():tanh() end
+    x:sum():backward()
+    ebb.memory.budget(false)
+    counting = false
+    collectgarbage(previous)
+    assert(ebb.memory.stats().rebuilt_bytes > 0 and collections < 10 and #tables > 0, collections)
+end)

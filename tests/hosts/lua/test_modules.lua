@@ -122,3 +122,23 @@ test("attention ignores the padding of a sequence", function()
     expect.equal(padding:long():dtype(), "int64")
     expect.error("there are allowed, key_padding_mask", layer, x, x, x, {attn_mask = padding})
 end)
+
+test("layers and parameters in a plain table are refused", function()
+    local model = nn.Module()
+    expect.error("nn.ModuleList", function() model.layers = {nn.Linear(4, 4)} end)
+    expect.error("register_parameter", function() model.gains = {{ebb.parameter(ebb.ones {1})}} end)
+    model.inner = nn.Module()
+    model.first, model.inner.layers = nn.Linear(4, 4), {}
+    model.inner.known = {model, model.first, 3, ebb.ones {1}}
+    assert(#model:parameters() == 2)
+    table.insert(model.inner.layers, nn.Dropout(0.5))
+    for _, method in ipairs {"parameters", "state_dict", "eval"} do
+        expect.error("'layers'", model[method], model)
+    end
+end)
+
+test("a loss refuses a target that enlarges its input", function()
+    for _, loss in ipairs {ebb.mse_loss, ebb.l1_loss, ebb.huber_loss, ebb.smooth_l1_loss} do
+        expect.error("would enlarge", loss, ebb.ones {3, 1}, ebb.ones {3})
+    end
+end)

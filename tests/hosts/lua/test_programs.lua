@@ -62,3 +62,25 @@ test("errors come through a capture whole", function()
     expect.error("{input, dim}", ebb.program.capture, ebb.neg, {x}, {dynamic = {{1}}})
     assert(not ebb.program.is_capturing())
 end)
+
+test("a branch on a dynamic size is refused", function()
+    local function halve(x) return x:size(1) == 1 and x or x / 2 end
+    for _, rows in ipairs {1, 4} do
+        expect.error("other results", ebb.program.capture, halve, {ebb.ones {rows}},
+                     {dynamic = {{1, 1}}})
+    end
+end)
+
+test("a step of Adam is refused, since Lua counts the steps", function()
+    local w = ebb.parameter(ebb.ones {2})
+    local optimizer = ebb.optim.Adam({w}, {lr = 0.1})
+    local function step(x)
+        optimizer:zero_grad()
+        local loss = (w * x):sum()
+        loss:backward()
+        optimizer:step()
+        return loss
+    end
+    step(ebb.ones {2})
+    expect.error("counts its steps", ebb.program.capture, step, {ebb.ones {2}})
+end)

@@ -142,9 +142,15 @@ def test_samplers_deal_out_one_order_and_a_loader_resumes_in_it():
     assert list(samplers[0]) != dealt[::3]
 
     first, second = (DataLoader(data, 3, sampler=sampler) for sampler in samplers[1:])
-    next(iter(first))
+    next(_open := iter(first))
     second.load_state_dict(first.state_dict())
     assert [batch.tolist() for batch in second] == [[dealt[11]]]
+
+
+def test_with_no_launcher_there_is_a_world_of_one(run_python, monkeypatch):
+    monkeypatch.setenv("OMPI_MCA_btl", "self")
+    monkeypatch.setenv("OMPI_MCA_plm_rsh_agent", "")
+    assert run_python(f"{START}print(dist.get_world_size()); dist.destroy_process_group()") == "1\n"
 
 
 def test_a_call_before_the_start_says_so():

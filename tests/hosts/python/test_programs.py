@@ -71,7 +71,6 @@ def write_tiny_gpt2(folder):
         "n_embd": 8,
         "n_head": 2,
         "n_layer": 1,
-        "layer_norm_epsilon": 1e-5,
     }
     (folder / "config.json").write_text(json.dumps(config))
     tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1, "é": 2}, [])).save(
@@ -81,7 +80,7 @@ def write_tiny_gpt2(folder):
 
 def test_the_lora_example_learns_from_a_folder_and_saves_an_adapter(root, tmp_path):
     write_tiny_gpt2(tmp_path)
-    (tmp_path / "text").write_text("abé" * 9, encoding="utf-16")
+    (tmp_path / "text").write_text("abé" * 9, encoding="utf-8-sig")
     options = [
         "--model",
         tmp_path,
@@ -102,6 +101,15 @@ def test_the_lora_example_learns_from_a_folder_and_saves_an_adapter(root, tmp_pa
     adapter = safetensors.numpy.load_file(tmp_path / "out/adapter_model.safetensors")
     name = "base_model.model.transformer.h.0.attn.c_attn.lora_{}.weight".format
     assert {key: x.shape for key, x in adapter.items()} == {name("A"): (4, 8), name("B"): (24, 4)}
+
+
+def test_the_lora_example_names_the_byte_that_is_not_utf_8(root, tmp_path):
+    write_tiny_gpt2(tmp_path)
+    (tmp_path / "text").write_bytes("abé".encode() * 9 + b"\xc3")
+    command = [sys.executable, root / "examples/python/gpt2_lora.py", "text", "--model", "."]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1 and result.stderr.endswith("not UTF-8 text, from byte 36 on\n")
+    assert "Traceback" not in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -37,11 +37,28 @@ static int sum_in_the_background(void)
     return !done;
 }
 
+/* Each of these would end the process if it reached MPI. */
+static int misuse_mpi(void)
+{
+    MPI_Init(NULL, NULL);
+    printf("%s\n", ebb_mpi_transport_over(12345).failure);
+    ebb_context *context = ebb_context_create();
+    ebb_world *world =
+        ebb_world_join(context, ebb_mpi_transport_over(MPI_Comm_c2f(MPI_COMM_WORLD)));
+    MPI_Finalize();
+    ebb_world_leave(world);
+    printf("%s\n", ebb_error_message(context));
+    ebb_context_free(context);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     const char *twist = argc > 1 ? argv[1] : "";
     if (strcmp(twist, "background") == 0)
         return sum_in_the_background();
+    if (strcmp(twist, "misuse") == 0)
+        return misuse_mpi();
     bool in_pairs = strcmp(twist, "pairs") == 0;
     ebb_context *context = ebb_context_create();
     ebb_world *world =

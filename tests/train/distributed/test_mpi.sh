@@ -21,6 +21,12 @@ an_application_can_bring_its_own_communicator() {
     [ "$(run_ranks 4 "$over_mpi" pairs | grep -c 'of 2 follows one rank')" -eq 4 ]
 }
 
+a_bad_communicator_and_a_late_leave_are_errors() {
+    run_ranks 2 "$over_mpi" misuse | tee "$scratch/report"
+    grep 'no communicator' "$scratch/report"
+    grep 'before MPI_Finalize' "$scratch/report"
+}
+
 an_error_on_one_rank_reaches_the_other() {
     expect_failure 1 '/nowhere/data.npy: No such file' run_ranks 2 "$over_mpi" fails
 }
@@ -47,4 +53,5 @@ the_manuals_lua_trains_and_an_error_ends_both_ranks() {
 
 run_tests ranks_on_parts_of_a_batch_follow_one_rank_on_the_whole an_application_can_bring_its_own_communicator \
     a_sum_moves_on_while_the_ranks_compute an_error_on_one_rank_reaches_the_other a_rank_that_dies_ends_the_other \
-    the_demo_trains_on_two_ranks_under_a_budget ${lua_module:+the_manuals_lua_trains_and_an_error_ends_both_ranks}
+    a_bad_communicator_and_a_late_leave_are_errors the_demo_trains_on_two_ranks_under_a_budget \
+    ${lua_module:+the_manuals_lua_trains_and_an_error_ends_both_ranks}

@@ -23,11 +23,24 @@ struct link {
     char failure[MPI_MAX_ERROR_STRING];
 };
 
+/* A code of our own. The application may finalize MPI under us, and any later call would abort. */
+enum { ENDED = -1 };
+
+static bool has_ended(void)
+{
+    int ended = 0;
+    MPI_Finalized(&ended);
+    return ended;
+}
+
+#define UNLESS_ENDED(call) (has_ended() ? ENDED : (call))
+
 /* Gives the lock up. */
 static const char *outcome(struct link *link, int code)
 {
     int length = 0;
     const char *failure = code == MPI_SUCCESS ? NULL
+                          : code == ENDED     ? "MPI has ended: leave the world before MPI_Finalize"
                           : MPI_Error_string(code, link->failure, &length) == MPI_SUCCESS
                               ? link->failure
                               : "MPI failed";
@@ -46,7 +59,8 @@ static bool make_progress(struct link *link)
     bool any = false;
     for (int buffer = 0; buffer < EBB_TRANSPORT_LANES; buffer++) {
         for (int count = 0, done = 0; count < TESTS_PER_TURN && is_in_flight(link, buffer); count++)
-            link->codes[buffer] = MPI_Test(&link->requests[buffer], &done, MPI_STATUS_IGNORE);
+            link->codes[buffer] =
+                UNLESS_ENDED(MPI_Test(&link->requests[buffer], &done, MPI_STATUS_IGNORE));
         any |= is_in_flight(link, buffer);
     }
     return any;
@@ -77,8 +91,8 @@ static const char *start_all_reduce(void *state, int buffer, void *data, int cou
                         : dtype == EBB_INT64   ? MPI_INT64_T
                                                : MPI_INT32_T;
     pthread_mutex_lock(&link->lock);
-    link->codes[buffer] = MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM,
-                                         link->communicator, &link->requests[buffer]);
+    link->codes[buffer] = UNLESS_ENDED(MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM,
+                                                      link->communicator, &link->requests[buffer]));
     pthread_cond_signal(&link->has_work);
     return outcome(link, link->codes[buffer]);
 }
@@ -90,7 +104,7 @@ static const char *finish_all_reduce(void *state, int buffer, bool wait, bool *d
     if (!wait)
         make_progress(link);
     else if (is_in_flight(link, buffer))
-        link->codes[buffer] = MPI_Wait(&link->requests[buffer], MPI_STATUS_IGNORE);
+        link->codes[buffer] = UNLESS_ENDED(MPI_Wait(&link->requests[buffer], MPI_STATUS_IGNORE));
     *done = !is_in_flight(link, buffer);
     return outcome(link, link->codes[buffer]);
 }
@@ -99,7 +113,7 @@ static const char *broadcast(void *state, void *data, int bytes, int root)
 {
     struct link *link = state;
     pthread_mutex_lock(&link->lock);
-    return outcome(link, MPI_Bcast(data, bytes, MPI_BYTE, root, link->communicator));
+    return outcome(link, UNLESS_ENDED(MPI_Bcast(data, bytes, MPI_BYTE, root, link->communicator)));
 }
 
 /* An application that started MPI may call it at any time, which only the highest level allows
@@ -127,8 +141,7 @@ static void close_link(void *state, bool in_step)
     pthread_mutex_unlock(&link->lock);
     if (link->has_thread)
         pthread_join(link->thread, NULL);
-    int ended = 0;
-    MPI_Finalized(&ended);
+    bool ended = has_ended();
     if (in_step && !ended)
         MPI_Comm_free(&link->communicator);
     if (in_step && !ended && link->started_mpi)
@@ -171,6 +184,26 @@ ebb_transport ebb_mpi_transport(void)
     return open_link(MPI_COMM_WORLD, !started);
 }
 
+/* MPI reports a bad handle to the handler of MPI_COMM_WORLD, or from version 4 of MPI_COMM_SELF,
+ * and by default that aborts. An intercommunicator cannot serve, since its sums are of the other
+ * group. */
+static bool is_intracommunicator(MPI_Comm given)
+{
+    const MPI_Comm reporters[] = {MPI_COMM_WORLD, MPI_COMM_SELF};
+    MPI_Errhandler handlers[2];
+    for (int index = 0; index < 2; index++) {
+        MPI_Comm_get_errhandler(reporters[index], &handlers[index]);
+        MPI_Comm_set_errhandler(reporters[index], MPI_ERRORS_RETURN);
+    }
+    int is_inter = 0;
+    bool is_valid = MPI_Comm_test_inter(given, &is_inter) == MPI_SUCCESS;
+    for (int index = 0; index < 2; index++) {
+        MPI_Comm_set_errhandler(reporters[index], handlers[index]);
+        MPI_Errhandler_free(&handlers[index]);
+    }
+    return is_valid && !is_inter;
+}
+
 ebb_transport ebb_mpi_transport_over(int communicator)
 {
     int started = 0, ended = 0;
@@ -180,7 +213,7 @@ ebb_transport ebb_mpi_transport_over(int communicator)
         return (ebb_transport){.failure = "MPI is not running"};
     MPI_Comm given = MPI_Comm_f2c(communicator);
     /* Open MPI gives 0 for a number that is no communicator's. */
-    if (given == MPI_COMM_NULL || !given)
-        return (ebb_transport){.failure = "that is no communicator"};
+    if (given == MPI_COMM_NULL || !given || !is_intracommunicator(given))
+        return (ebb_transport){.failure = "that is no communicator of one group"};
     return open_link(given, false);
 }

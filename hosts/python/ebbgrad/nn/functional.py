@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -135,6 +137,21 @@ def max_pool2d(
     return OPS[op](input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    if divisor_override == 0:  # which the op would take for none
+        raise _types.ArgumentError("avg_pool2d: divisor_override must not be 0")
+    options = (stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return OPS["avg_pool2d"](input, kernel_size, *options)
+
+
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     if isinstance(output_size, Sequence) and None in output_size:
         output_size = [
@@ -231,6 +248,35 @@ def nll_loss(
     return OPS["nll_loss"](input, target, weight, ignore_index, reduction)
 
 
+def _beside_target(loss: str, input: Tensor, target: Tensor) -> Tensor:
+    """The op refuses a target that enlarges its input. PyTorch warns, and broadcasts both."""
+    if not isinstance(input, Tensor) or not isinstance(target, Tensor):
+        return input
+    own, other = input._sizes, target._sizes
+    pairs = list(itertools.zip_longest(own[::-1], other[::-1], fillvalue=1))
+    if own == other or any(a != b and 1 not in (a, b) for a, b in pairs):
+        return input
+    enlarges = any(a == 1 != b for a, b in pairs)
+    how = "both are" if enlarges and any(b == 1 != a for a, b in pairs) else "one is"
+    warnings.warn(
+        f"{loss}: the input is {list(own)} and the target is {list(other)}, so {how} broadcast: "
+        "give them one shape",
+        stacklevel=3,
+    )
+    return input + OPS["zeros_like"](target).to(input.dtype) if enlarges else input
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    input = _beside_target("huber_loss", input, target)
+    return OPS["huber_loss"](input, target, reduction, delta, weight)
+
+
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -240,7 +286,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     _refuse_old_reductions("mse_loss", size_average, reduce)
-    return OPS["mse_loss"](input, target, reduction, weight)
+    return OPS["mse_loss"](_beside_target("mse_loss", input, target), target, reduction, weight)
 
 
 def l1_loss(
@@ -252,7 +298,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     _refuse_old_reductions("l1_loss", size_average, reduce)
-    return OPS["l1_loss"](input, target, reduction, weight)
+    return OPS["l1_loss"](_beside_target("l1_loss", input, target), target, reduction, weight)
 
 
 def smooth_l1_loss(
@@ -264,7 +310,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     _refuse_old_reductions("smooth_l1_loss", size_average, reduce)
-    return OPS["smooth_l1_loss"](input, target, reduction, beta)
+    return OPS["smooth_l1_loss"](_beside_target("smooth_l1_loss", input, target), target, reduction, beta)
 
 
 def binary_cross_entropy(

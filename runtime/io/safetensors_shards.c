@@ -1,0 +1,110 @@
+/* Opening safetensors by path: one file, or the shards that a JSON index names, as Hugging Face
+ * publishes large models. An index has {"weight_map": {TENSOR: SHARD}}. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/io/safetensors.h"
+
+static bool is_index(const char *path)
+{
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    return dot && strcmp(dot, ".json") == 0;
+}
+
+static bool read_map(struct input_file *input, ebb_dict *shard_of)
+{
+    if (input->own_bytes > MOST_HEADER_BYTES)
+        return ebbi_file_reject(input, EBB_ERROR_FORMAT, "an index has at most %d bytes",
+                                MOST_HEADER_BYTES);
+    char *text = malloc(input->own_bytes + 1);
+    bool parsed = text ? ebbi_file_read(input, text, input->own_bytes, "the index") &&
+                             ebbi_parse_index(input, text, input->own_bytes, shard_of)
+                       : ebbi_file_reject(input, EBB_ERROR_MEMORY, "out of memory");
+    free(text);
+    return parsed;
+}
+
+static ebb_tensor_file *open_shard(ebb_tensor_file *index, const char *name)
+{
+    const char *own = index->input.path, *slash = strrchr(own, '/');
+    struct shard *shard = ebbi_table_place(&index->shards, name, sizeof *shard);
+    if (shard && shard->file)
+        return shard->file;
+    char *path = NULL;
+    if (!shard || asprintf(&path, "%.*s%s", slash ? (int)(slash - own) + 1 : 0, own, name) < 0) {
+        ebbi_file_reject(&index->input, EBB_ERROR_MEMORY, "out of memory");
+        return NULL;
+    }
+    shard->file = ebbi_open_tensor_file(index->input.context, path, ebbi_read_tensor_header);
+    free(path);
+    return shard->file;
+}
+
+static bool add_tensor(ebb_tensor_file *index, ebb_tensor_file *shard, const char *name)
+{
+    const struct stored_tensor *stored = ebbi_table_find(&shard->tensors, name);
+    if (!stored)
+        return ebbi_file_reject(&shard->input, EBB_ERROR_FORMAT,
+                                "it has no tensor \"%.200s\", though its index says so", name);
+    struct stored_tensor *listed = ebbi_table_place(&index->tensors, name, sizeof *listed);
+    if (!listed)
+        return ebbi_file_reject(&index->input, EBB_ERROR_MEMORY, "out of memory");
+    const char *own_name = listed->name;
+    *listed = *stored;
+    listed->name = own_name;
+    listed->shard = shard;
+    return true;
+}
+
+/* The metadata but the checksum, which is of the shard alone; and any tensor that the index omits.
+ */
+static void add_rest(ebb_tensor_file *index, ebb_tensor_file *shard)
+{
+    const char *name = NULL;
+    for (int place = 0; (name = ebb_dict_metadata_key(shard->metadata, place)); place++)
+        if (strcmp(name, EBB_CHECKSUM_KEY) != 0)
+            ebb_dict_set_metadata_bytes(index->metadata, name,
+                                        ebb_dict_get_metadata(shard->metadata, name),
+                                        ebb_dict_metadata_bytes(shard->metadata, name));
+    for (int place = 0; (name = ebb_tensor_file_name(shard, place)); place++)
+        if (!ebb_tensor_file_has(index, name))
+            add_tensor(index, shard, name);
+}
+
+static bool read_index(ebb_tensor_file *index)
+{
+    ebb_context *context = index->input.context;
+    ebb_dict *shard_of = ebb_dict_create(context);
+    bool valid = shard_of && read_map(&index->input, shard_of);
+    const char *name = NULL;
+    for (int place = 0; valid && (name = ebb_dict_metadata_key(shard_of, place)); place++) {
+        ebb_tensor_file *shard = open_shard(index, ebb_dict_get_metadata(shard_of, name));
+        valid = shard && add_tensor(index, shard, name);
+    }
+    for (int place = 0; valid && place < index->shards.count; place++)
+        add_rest(index, ((struct shard *)index->shards.entries[place])->file);
+    ebb_dict_free(shard_of);
+    return !ebb_check(context);
+}
+
+ebb_tensor_file *ebb_tensor_file_open(ebb_context *context, const char *path)
+{
+    return ebbi_open_tensor_file(context, path,
+                                 is_index(path) ? read_index : ebbi_read_tensor_header);
+}
+
+ebb_dict *ebb_load_safetensors(ebb_context *context, const char *path)
+{
+    ebb_tensor_file *file = ebb_tensor_file_open(context, path);
+    if (!file)
+        return NULL;
+    for (int index = 0; index < file->tensors.count && !ebb_check(context); index++) {
+        const char *name = ebb_tensor_file_name(file, index);
+        ebb_dict_set(file->metadata, name, ebb_tensor_file_read(file, name));
+    }
+    ebb_dict *dict = ebb_check(context) ? NULL : file->metadata;
+    if (dict)
+        file->metadata = NULL;
+    ebb_tensor_file_close(file);
+    return dict;
+}

@@ -1,0 +1,105 @@
+"""A captured training step does what the eager one does, or is refused."""
+
+import copy
+
+import pytest
+
+import ebbgrad as eb
+from ebbgrad import nn, optim
+
+KINDS = {
+    "sgd": lambda parameters: optim.SGD(parameters, lr=0.1),
+    "momentum": lambda parameters: optim.SGD(parameters, lr=0.1, momentum=0.9),
+    "adam": lambda parameters: optim.Adam(parameters, lr=0.1),
+}
+
+
+def make_step(make_optimizer):
+    eb.manual_seed(1)
+    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Linear(4, 1))
+    optimizer = make_optimizer(model.parameters())
+
+    def step(x):
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step, model, optimizer
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_step_that_returns_only_its_loss_trains(kind):
+    x, runs = eb.randn(8, 3), []
+    for captures in (False, True):
+        step, model, _ = make_step(KINDS[kind])
+        step(x)
+        program = eb.program.capture(step, x) if captures else (step(x), step)[1]
+        losses = [(program if number % 5 else step)(x).item() for number in range(20)]
+        runs.append((losses, repr(model.state_dict())))
+    assert runs[0] == runs[1] and runs[0][0][-1] < runs[0][0][0]
+
+
+@pytest.mark.parametrize("kind", ["momentum", "adam"])
+def test_a_first_step_is_refused(kind):
+    with pytest.raises(RuntimeError, match="one step before the capture"):
+        eb.program.capture(make_step(KINDS[kind])[0], eb.randn(8, 3))
+
+
+def test_an_optimizer_that_counts_in_python_is_refused():
+    class Counting(optim.Optimizer):
+        @eb.no_grad()
+        def step(self):
+            for x in self.param_groups[0]["params"]:
+                count = self.state[x]["count"] = self.state[x].get("count", 0) + 1
+                x.sub_(x.grad / count)
+
+    step, x = make_step(lambda parameters: Counting(parameters, {}))[0], eb.randn(8, 3)
+    step(x)
+    with pytest.raises(RuntimeError, match="counts in Python"):
+        eb.program.capture(step, x)
+
+
+def test_a_rate_or_a_state_that_a_program_would_miss_is_an_error():
+    (step, _, optimizer), x = make_step(KINDS["adam"]), eb.randn(8, 3)
+    step(x)
+    for change in (
+        lambda: optimizer.param_groups[0].update(lr=0.5),
+        lambda: optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict())),
+        lambda: optim.lr_scheduler.StepLR(optimizer, 2),
+    ):
+        program = eb.program.capture(step, x)
+        change()
+        with pytest.raises(RuntimeError, match="capture it again"):
+            program(x)
+    with pytest.raises(RuntimeError, match="has a scheduler"):
+        eb.program.capture(step, x)
+
+
+def test_a_backward_that_only_fills_grad_is_refused():
+    w = eb.ones(3, requires_grad=True)
+    with pytest.raises(RuntimeError, match=r"never sets a weight's \.grad"):
+        eb.program.capture(lambda x: ((loss := (w * x).sum()).backward(), loss)[1], eb.ones(3))
+
+
+def test_only_a_prune_removes_a_write():
+    count = eb.zeros(1)
+    program = eb.program.capture(lambda x: (count.add_(1), x * 2)[1], eb.ones(1))
+    program(eb.ones(1))
+    program.prune()(eb.ones(1))
+    assert count.item() == 2
+
+
+def test_weights_that_share_written_memory_are_not_saved_apart(tmp_path):
+    base = eb.zeros(4)
+    view = base[:2]
+    program = eb.program.capture(lambda x: (base.add_(x), view * 1)[1], eb.ones(4))
+    assert program(eb.ones(4)).tolist() == [2, 2]
+    with pytest.raises(NotImplementedError, match="share memory"):
+        program.save(tmp_path / "program")
+
+
+def test_a_dynamic_stride_is_not_baked_in():
+    with pytest.raises(RuntimeError, match="stride"):
+        eb.program.capture(lambda x: x * x.stride(0), eb.ones(2, 3), {0: [1]})
