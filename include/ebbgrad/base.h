@@ -97,8 +97,9 @@ typedef struct ebb_integers {
         char write_EBB_GIVEN; \
     } guard[0]
 
-/* The first member of a struct that would else begin with such an option, so that {0} compiles. */
-#define EBB_TAKES_ZERO char zero
+/* The first member of a struct that would else begin with such an option, so that {0} compiles.
+ * As a pointer it takes no other number. */
+#define EBB_TAKES_ZERO const struct ebb_name_the_fields *zero
 
 /* An option that has a default unless it is given: `.padding_idx = EBB_GIVEN(row)`. */
 typedef struct ebb_optional_integer {

@@ -165,7 +165,7 @@ static void the_c_functions_pass_their_options_on(void **state)
                   log(2), 400);
     ebb_tensor table = leaf(ONES(3, 1));
     ebb_backward(ebb_sum(ebb_embedding_with(INDICES(0, 1, 1, 2), table,
-                                            (ebb_embedding_options){EBB_GIVEN(0), true})));
+                                            (ebb_embedding_options){.padding_idx = EBB_GIVEN(0), true})));
     assert_values(ebb_grad(table), 0, 1, 1);
 }
 
