@@ -43,8 +43,21 @@ def test_extra_state_passes_through_a_checkpoint(path, count):
     io.load_checkpoint(path, loaded)
     assert repr(loaded.state_dict()) == repr(saved.state_dict())
     io.save_weights(nn.Sequential(nn.Linear(2, 2)), path)
-    with pytest.raises(RuntimeError, match=r"0\._extra_state"):
-        io.load_weights(loaded, path)
+    with pytest.warns(UserWarning, match=r"no 0\._extra_state"):
+        assert io.load_weights(loaded, path).missing_keys == ["0._extra_state"]
+
+
+def test_an_optimizers_state_follows_its_parameters_into_another_order(path):
+    def build(names):
+        model = nn.ParameterDict([(name, eb.zeros(1)) for name in names])
+        return model, optim.SGD(model.parameters(), momentum=0.9)
+
+    (saved, first), (loaded, second) = build("za"), build("az")
+    (saved["z"] * 2 + saved["a"] * 3).backward()
+    first.step()
+    io.save_checkpoint(path, saved, first)
+    io.load_checkpoint(path, loaded, second)
+    assert [second.state[loaded[name]]["momentum_buffer"].item() for name in "za"] == [2, 3]
 
 
 def test_a_file_loads_through_an_override(path):

@@ -19,8 +19,9 @@ from ..optim.optimizers import Group, Optimizer
 from ..utils.data import DataLoader
 from .files import check_order
 from .loading import DATA, EXTRA, MODEL, SETTINGS, STATE, Loading, Path
-from .values import VALUES, encode, from_bytes, is_numpy
+from .values import VALUES, encode, from_bytes, is_numpy, to_bytes
 
+PATH = "optimizer.parameters.{}.path"
 REST = "optimizer.rest"  # what a subclass's state_dict has besides the parameters' state
 
 
@@ -54,7 +55,7 @@ def _split_settings(groups: list[Group], values: dict[str, Any]) -> object:
 
 
 def _split_optimizer(
-    optimizer: Optimizer, state_dict: Mapping[str, Any], values: dict[str, Any]
+    optimizer: Optimizer, parameters: list[Tensor], state_dict: Mapping[str, Any], values: dict[str, Any]
 ) -> Any:
     """The fields of an ebb_optimizer_state."""
     groups = state_dict["param_groups"]
@@ -62,7 +63,7 @@ def _split_optimizer(
     return (
         optimizer._update_op(),
         optimizer._step_count,
-        tuple(optimizer._parameters()),
+        tuple(parameters),
         tuple(len(group["params"]) for group in groups),
         _split_settings(groups, values),
         _split(STATE, state, values),
@@ -118,7 +119,8 @@ def save_checkpoint(
     if model is not None:
         _core.add_section(saving, MODEL, _split(MODEL, model.state_dict(keep_vars=True), values))
     if optimizer is not None:
-        fields = _split_optimizer(optimizer, _set_rest_aside(optimizer, values), values)
+        usual = _set_rest_aside(optimizer, values)
+        fields = _split_optimizer(optimizer, optimizer._parameters(), usual, values)
         _core.add_optimizer(saving, fields, *_paths(model))
     if scheduler is not None:
         values[_scheduler_name(scheduler)] = scheduler.state_dict()
@@ -153,9 +155,9 @@ class _RunLoading(Loading):
         return list(groups.values())
 
     def plan_state(
-        self, optimizer: Optimizer, tensors: dict[str, Tensor]
+        self, optimizer: Optimizer, ordered: list[Tensor], tensors: dict[str, Tensor]
     ) -> dict[Tensor, dict[str, Any]]:
-        parameters = {str(number): x for number, x in enumerate(optimizer._parameters())}
+        parameters = {str(number): x for number, x in enumerate(ordered)}
         state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         exact = self.values_in(STATE)
         for name, value in {**tensors, **exact}.items():
@@ -170,6 +172,19 @@ class _RunLoading(Loading):
             state[parameters[number]][key] = value
         return state
 
+    def in_saved_order(self, optimizer: Optimizer, model: Module | None) -> list[Tensor]:
+        """The parameters. A group that had the same ones in another order is matched by path."""
+        by_path = dict(model.named_parameters(remove_duplicate=False)) if model is not None else {}
+        ordered: list[Tensor] = []
+        for group in optimizer.param_groups:
+            numbers = range(len(ordered), len(ordered) + len(group["params"]))
+            paths = (_core.read_if_present(self.handle, PATH.format(n)) for n in numbers)
+            names = (to_bytes(x).decode(errors="replace") for x in paths if x is not None)
+            saved = [by_path[name] for name in names if name in by_path]
+            same = sorted(map(id, saved)) == sorted(map(id, group["params"]))
+            ordered += saved if same else group["params"]
+        return ordered
+
     def plan_optimizer(self, optimizer: Optimizer, model: Module | None) -> None:
         # A flag may be one that other hosts lack, and what is in the JSON need be no tensor.
         exact = {
@@ -182,15 +197,16 @@ class _RunLoading(Loading):
             for key, value in optimizer.defaults.items()
             if not isinstance(value, bool) and key not in exact
         )
+        ordered = self.in_saved_order(optimizer, model)
         # An override of state_dict could give copies, and the live tensors are the ones to fill.
         live = {
             "param_groups": optimizer.param_groups,
-            "state": {n: optimizer.state.get(x, {}) for n, x in enumerate(optimizer._parameters())},
+            "state": {n: optimizer.state.get(x, {}) for n, x in enumerate(ordered)},
         }
-        fields = _split_optimizer(optimizer, live, {})
+        fields = _split_optimizer(optimizer, ordered, live, {})
         steps = _core.plan_optimizer(self.handle, required, fields, *_paths(model))
         settings, tensors = map(unpack, fields[-2:])
-        groups, state = self.plan_groups(optimizer, settings), self.plan_state(optimizer, tensors)
+        groups, state = self.plan_groups(optimizer, settings), self.plan_state(optimizer, ordered, tensors)
         rest = self.read_value(REST) if REST in self.values else None
         if rest is not None and not (isinstance(rest, dict) and type(rest.get("state")) is dict):
             self.reject(f"its {REST!r} is corrupt")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NoReturn, Self
@@ -60,6 +61,12 @@ def _live_state(model: Module) -> dict[str, Any]:
 
 def _is_extra(key: str) -> bool:
     return key.rpartition(".")[2] == EXTRA_STATE
+
+
+def _report_no_extra_state(key: str) -> str:
+    """Files from version 0.1 have none, and must still open."""
+    warnings.warn(f"the file has no {key}, so the module keeps its own", stacklevel=2)
+    return key
 
 
 class Loading:
@@ -124,10 +131,8 @@ class Loading:
                 values[key] = state[key] = x  # as a target, so that the library expects it
             if key in values:
                 self.own_code.append(partial(module.set_extra_state, values[key]))
-            elif strict:
-                self.reject(f'1 missing: it has no "{key}"')
             else:
-                missing.append(key)
+                missing.append(_report_no_extra_state(key))
         report = _core.plan_model(self.handle, *pack_model(model, state), only_trainable, strict)
         kinds = as_metadata(_core.unpack_dict(report)[2])
         self.keys = IncompatibleKeys(
@@ -143,6 +148,9 @@ class Loading:
             if only_trainable and not x.requires_grad
         }
         state = {**frozen, **self.read_section(self.model_section)}
+        for key, own in model.state_dict(keep_vars=True).items():
+            if _is_extra(key) and key not in state:
+                state[_report_no_extra_state(key)] = own
 
         def load() -> None:
             with self.doubting("its model", RuntimeError):
