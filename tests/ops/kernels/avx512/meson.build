@@ -21,7 +21,7 @@ endforeach
 
 other_sources = []
 foreach source : library_sources
-  if source != files('../../../../runtime/cpu.c')[0]
+  if not '@0@'.format(source).endswith('runtime/cpu.c')
     other_sources += source
   endif
 endforeach
