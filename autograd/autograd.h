@@ -44,11 +44,14 @@ struct remat_state {
     struct link evictable; /* contents that are resident and have a recipe */
     size_t evictable_count;
     struct content *unsettled;
-    struct recipe *unfinished; /* of the call whose kernel is about to run, or is running */
-    uint64_t refusals;         /* of allocations, by the budget */
-    size_t retained_bytes;     /* of contents that no value has */
-    uint64_t clock;            /* counts the uses of contents */
-    double live_work;          /* of all recipes */
+    /* Of the call whose kernel is about to run, or is running: its recipe and its outputs. */
+    struct recipe *unfinished;
+    struct operand *unfinished_outputs;
+    uint64_t refusals;     /* of allocations, by the budget */
+    size_t retained_bytes; /* of contents that no value has */
+    uint64_t clock;        /* counts the uses of contents */
+    size_t recipe_count;
+    double live_work; /* of all recipes */
     /* Since a backward last ended: the work of the ops' first runs, and of rebuilds. */
     double first_work, repeated_work;
 };

@@ -107,6 +107,8 @@ static void discard(ebb_context *context, struct recipe *recipe)
         ebbi_unsettle(remat, ingredient->content);
     }
     remat->live_work -= recipe->work;
+    if (--remat->recipe_count == 0) /* so that a step that failed leaves the next no allowance */
+        remat->live_work = remat->first_work = remat->repeated_work = 0;
     if (remat->unfinished == recipe)
         remat->unfinished = NULL;
     ebbi_release(context, recipe->call_copy, recipe->call_copy->bytes);

@@ -12,8 +12,8 @@
  *    discards every recipe that has it as an ingredient.
  * 2. A needed content is never lost. A content is needed if a value has it, or if it is an
  *    ingredient of an armed recipe. A recipe is armed while one of its outputs is absent and
- * needed. An armed recipe is a strong reference, and counts among the dependents of each
- * ingredient.
+ *    needed. An armed recipe is a strong reference, and counts among the dependents of each
+ *    ingredient.
  */
 #ifndef AUTOGRAD_REMAT_CONTENT_H
 #define AUTOGRAD_REMAT_CONTENT_H
@@ -124,6 +124,9 @@ void ebbi_content_drop(ebb_context *context, struct content *content);
 
 /* Frees a recipe that is not armed. Its outputs can then no longer be dropped. */
 void ebbi_recipe_discard(ebb_context *context, struct recipe *recipe);
+
+/* recipe.c: discards the recipe of a call that has not ended, with its outputs' contents. */
+void ebbi_abandon_recipe(ebb_context *context, struct recipe *recipe, struct operand *outputs);
 
 static inline int64_t count_bits(const struct value *value)
 {

@@ -104,7 +104,11 @@ static bool is_not_worth_its_recipe(const struct content *content)
 static bool discard_one_recipe(ebb_context *context)
 {
     struct remat_state *remat = remat_of(context);
-    struct recipe *victim = remat->unfinished;
+    if (remat->unfinished) {
+        ebbi_abandon_recipe(context, remat->unfinished, remat->unfinished_outputs);
+        return true;
+    }
+    struct recipe *victim = NULL;
     for (struct link *link = remat->evictable.next; !victim && link != &remat->evictable;
          link = link->next)
         if (!((struct content *)link)->recipe->armed)

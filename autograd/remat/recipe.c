@@ -148,6 +148,7 @@ static struct recipe *create_recipe(const ebb_call *call, const struct operand *
     for (int slot = 0; slot < call_copy->slot_count; slot++)
         if (operands[slot].tensor)
             ebbi_slot_set_layout(&call_copy->slots[slot], &operands[slot].tensor->array);
+    remat_of(context)->recipe_count++;
     remat_of(context)->live_work += recipe->work;
     remat_of(context)->first_work += recipe->work;
     return recipe;
@@ -212,6 +213,17 @@ static void add_ingredient(ebb_context *context, struct recipe *recipe, int inde
     ebbi_content_unpin(context, content);
 }
 
+void ebbi_abandon_recipe(ebb_context *context, struct recipe *recipe, struct operand *outputs)
+{
+    int count = recipe->call_copy->output_count;
+    ebbi_recipe_discard(context, recipe);
+    for (int output = 0; output < count; output++) {
+        if (outputs[output].content)
+            ebbi_content_unpin(context, outputs[output].content);
+        outputs[output].content = NULL;
+    }
+}
+
 static bool begin_recipe(const ebb_call *call, struct operand *operands)
 {
     ebb_context *context = call->context;
@@ -244,9 +256,11 @@ static bool begin_recipe(const ebb_call *call, struct operand *operands)
     if (pending(context) ||
         is_overgrown(recipe, recorded, budgeted ? MOST_BUDGET_DEPTH : MOST_LEAN_DEPTH,
                      result_bytes))
-        ebbi_recipe_discard(context, recipe);
-    else
+        ebbi_abandon_recipe(context, recipe, &operands[call->input_count]);
+    else {
         remat_of(context)->unfinished = recipe;
+        remat_of(context)->unfinished_outputs = &operands[call->input_count];
+    }
     return !pending(context);
 }
 

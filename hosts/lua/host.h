@@ -22,6 +22,8 @@ struct host {
     size_t stepped_bytes; /* likewise, since its last step */
     size_t settled_heap;  /* Lua's own bytes after the last collection */
     size_t pressed_bytes; /* asked for beyond the budget since then */
+    size_t step_spacing;  /* how much of that must lie between two steps */
+    size_t next_step;     /* the pressed bytes at which one is due */
     bool relieving;       /* the pressure callback is running finalizers */
     bool raised;          /* a callback's error value is waiting to be raised again */
 };

@@ -39,6 +39,7 @@ static void collect(struct host *host)
     host->settled_bytes = host->stepped_bytes = live_bytes(host);
     host->settled_heap = heap_bytes(host);
     host->pressed_bytes = 0;
+    host->next_step = host->step_spacing;
 }
 
 /* How far the live bytes are above a mark, which follows them down. */
@@ -77,8 +78,21 @@ static void collect_before_failing(size_t bytes, void *argument)
     host->relieving = false;
 }
 
-/* Under a tight budget most allocations come here. A step finds recent garbage. A full collection
- * costs in proportion to Lua's heap, so it waits until the tensors' work has paid for it. */
+/* In the generational mode a step is cheap, and finds recent garbage. In the incremental mode it
+ * marks a megabyte of the heap, and seldom frees anything. Lua does not say which mode is on, so
+ * steps that free no tensor back off exponentially. */
+static void step_under_pressure(struct host *host, size_t bytes)
+{
+    size_t before = live_bytes(host), most = 2 * heap_bytes(host);
+    lua_gc(host->callbacks, LUA_GCSTEP, 0);
+    size_t spacing =
+        live_bytes(host) < before ? host->step_spacing / 4 : 2 * host->step_spacing + bytes;
+    host->step_spacing = spacing < most ? spacing : most;
+    host->next_step = host->pressed_bytes + host->step_spacing;
+}
+
+/* Under a tight budget most allocations come here. A full collection costs in proportion to Lua's
+ * heap, so it waits until the tensors' work has paid for it. */
 static void relieve_pressure(size_t bytes, void *argument)
 {
     struct host *host = argument;
@@ -86,8 +100,8 @@ static void relieve_pressure(size_t bytes, void *argument)
     host->relieving = true;
     if (host->pressed_bytes >= 32 * heap_bytes(host))
         collect(host);
-    else
-        lua_gc(host->callbacks, LUA_GCSTEP, 0);
+    else if (host->pressed_bytes >= host->next_step)
+        step_under_pressure(host, bytes);
     host->relieving = false;
 }
 

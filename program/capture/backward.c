@@ -223,6 +223,21 @@ static void emit_differentiate(struct capture *capture, const struct request *re
     ebbi_block_append(capture->nest->block, instruction);
 }
 
+static int gradient_variable(const struct capture *capture, const struct tensor *tensor)
+{
+    const struct tensor *gradient = tensor->history.gradient;
+    return gradient ? ebbi_marked_variable(capture, gradient) : ABSENT;
+}
+
+static void accumulate(struct capture *capture, struct tensor *target, ebb_tensor gradient)
+{
+    ebbi_accumulate_gradient(capture->context, target, take_result(capture->context, gradient));
+    int own = ebbi_marked_variable(capture, target), total = gradient_variable(capture, target);
+    if (own != ABSENT && total != ABSENT)
+        capture->facts[total].is_gradient |=
+            capture->program->variables[own].role == VARIABLE_WEIGHT;
+}
+
 static void give_gradients(ebb_context *context, const struct request *request, ebb_tensor *results)
 {
     for (int target = 0; target < request->targets.count; target++) {
@@ -233,8 +248,7 @@ static void give_gradients(ebb_context *context, const struct request *request, 
         if (results)
             results[target] = gradient;
         else if (ebb_is_valid(gradient) && !pending(context))
-            ebbi_accumulate_gradient(context, handle_peek(request->targets.items[target]),
-                                     take_result(context, gradient));
+            accumulate(capture_of(context), handle_peek(request->targets.items[target]), gradient);
         else
             ebb_free(gradient);
     }
@@ -295,11 +309,12 @@ void ebbi_check_gradients_are_used(const struct capture *capture)
     bool any = false;
     for (int number = 0; is_gradient && number < program->variable_count; number++) {
         const struct variable *weight = &program->variables[number];
-        const struct tensor *gradient =
-            weight->role == VARIABLE_WEIGHT ? handle_peek(weight->value)->history.gradient : NULL;
-        int variable = gradient ? ebbi_marked_variable(capture, gradient) : ABSENT;
+        int variable = weight->role == VARIABLE_WEIGHT
+                           ? gradient_variable(capture, handle_peek(weight->value))
+                           : ABSENT;
         if (variable != ABSENT && program->variables[variable].role == VARIABLE_COMPUTED)
             any = is_gradient[variable] = true;
+        is_gradient[number] |= capture->facts[number].is_gradient;
     }
     if (any && !uses_any(&program->root, is_gradient))
         REFUSE(capture->context, OP,

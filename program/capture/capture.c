@@ -74,15 +74,6 @@ static void make_dynamic(struct capture *capture, const ebb_list *inputs, ebb_dy
     capture->facts[given.input].identities[dim] = given.input * EBB_MAX_RANK + dim;
 }
 
-void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results,
-                          const char *op)
-{
-    ebbi_make_variables(capture->program, &block->results, results->count);
-    for (int index = 0; index < block->results.count; index++)
-        block->results.items[index] =
-            ebbi_variable_of(capture, handle_peek(results->items[index]), op);
-}
-
 static void trace_function(struct capture *capture, ebb_function *function, const ebb_list *inputs,
                            void *user_data)
 {

@@ -33,6 +33,7 @@ struct facts {
      * deeper block may write to it. */
     int owner;
     bool may_be_view;
+    bool is_gradient; /* a backward made it the `.grad` of a weight */
     uint64_t version; /* a weight's version counter at its first use */
     /* Symbolic shapes: dynamic sizes with the same identity are equal in every run. An input's
      * dimension has the identity input * EBB_MAX_RANK + dim. */
@@ -59,10 +60,8 @@ struct capture {
 
     struct facts *facts; /* per variable */
     struct symbol *symbols;
-    const struct instruction *
-        /* Per grad node made since the capture began: the instruction whose only node it is, or
-         * NULL. */
-        *producers;
+    /* Per grad node made since the capture began: the instruction that made only it, or NULL. */
+    const struct instruction **producers;
     int fact_room, symbol_count, symbol_room, producer_room;
 };
 
@@ -112,6 +111,10 @@ bool ebbi_allows_read(ebb_context *context, const struct tensor *tensor, const c
 void ebbi_track(ebb_context *context, struct tensor *leaf);
 bool ebbi_may_be_view(ebb_context *context, const struct tensor *tensor);
 
+/* Makes the variables of these tensors a block's results. */
+void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results,
+                          const char *op);
+
 /* sizes.c */
 
 /* Finds the symbols in an instruction's attributes, and makes them its bindings. */
@@ -157,8 +160,7 @@ bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const
 /* Refuses a function whose backward only filled `.grad`, which a program does not set. */
 void ebbi_check_gradients_are_used(const struct capture *capture);
 
-/* check.c: refuses a program that gives other results than its function does when it is not traced.
- */
+/* check.c: refuses a program whose results differ from those of its function, run untraced. */
 void ebbi_check_against_eager(const struct capture *capture, const ebb_program *program,
                               ebb_function *function, const ebb_list *examples, void *user_data);
 
@@ -169,9 +171,5 @@ void ebbi_capture_cond(ebb_context *context, ebb_tensor predicate, ebb_function 
 
 /* Traces a loop, and replaces its initial `values` with the final ones. */
 void ebbi_capture_loop(ebb_context *context, struct loop *loop, ebb_list *values);
-
-/* Makes the variables of these tensors a block's results. */
-void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results,
-                          const char *op);
 
 #endif

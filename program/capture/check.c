@@ -76,9 +76,7 @@ static int64_t observe(const struct check *check, const ebb_list *examples, bool
     return succeeded ? (int64_t)draws : -1;
 }
 
-/* Sizes are computed in float32 by a program and in double by its host, so the last bits may
- * differ.
- */
+/* A program computes sizes in float32, and its host in double, so the last bits may differ. */
 static bool agree(ebb_tensor traced, ebb_tensor eager, bool compares_values)
 {
     if (ebb_is_none(traced) || ebb_is_none(eager))

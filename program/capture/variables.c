@@ -175,3 +175,12 @@ bool ebbi_may_be_view(ebb_context *context, const struct tensor *tensor)
     int variable = ebbi_marked_variable(capture, tensor);
     return variable != ABSENT && capture->facts[variable].may_be_view;
 }
+
+void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results,
+                          const char *op)
+{
+    ebbi_make_variables(capture->program, &block->results, results->count);
+    for (int index = 0; index < block->results.count; index++)
+        block->results.items[index] =
+            ebbi_variable_of(capture, handle_peek(results->items[index]), op);
+}

@@ -164,8 +164,8 @@ static void the_c_functions_pass_their_options_on(void **state)
                       (ebb_binary_loss_options){EBB_REDUCTION_NONE, .pos_weight = VECTOR(2)}),
                   log(2), 400);
     ebb_tensor table = leaf(ONES(3, 1));
-    ebb_backward(ebb_sum(ebb_embedding_with(INDICES(0, 1, 1, 2), table,
-                                            (ebb_embedding_options){.padding_idx = EBB_GIVEN(0), true})));
+    ebb_backward(ebb_sum(ebb_embedding_with(
+        INDICES(0, 1, 1, 2), table, (ebb_embedding_options){.padding_idx = EBB_GIVEN(0), true})));
     assert_values(ebb_grad(table), 0, 1, 1);
 }
 
@@ -192,20 +192,11 @@ static void a_certain_and_wrong_probability_has_a_finite_loss_and_a_gradient(voi
     assert_error(EBB_ERROR_ARGUMENT, "x: 1.5, at place 1");
 }
 
-static void count_warning(const char *message, void *count)
+static void a_column_beside_a_row_is_refused(void **state)
 {
-    assert_non_null(strstr(message, "mse_loss: x is [3, 1] and target is [3]"));
-    ++*(int *)count;
-}
-
-static void a_column_beside_a_row_is_warned_of(void **state)
-{
-    int count = 0;
-    ebb_set_warning_callback(context, count_warning, &count);
     assert_values(ebb_mse_loss(ONES(3, 3), VECTOR(1, 1, 4)), 3);
-    assert_int_equal(count, 0);
-    assert_values(ebb_mse_loss(ONES(3, 1), VECTOR(1, 1, 4)), 3);
-    assert_int_equal(count, 1);
+    ebb_mse_loss(ONES(3, 1), VECTOR(1, 1, 4));
+    assert_error(EBB_ERROR_SHAPE, "it is [3], and would enlarge x, which is [3, 1]");
 }
 
 static void the_usual_mistakes_are_told_how_to_mend(void **state)
@@ -227,4 +218,4 @@ TEST_MAIN(TEST(a_query_that_may_see_no_key_gives_zeros_and_gets_none),
           TEST(an_lstm_keeps_its_gates_and_no_state), TEST(the_c_functions_pass_their_options_on),
           TEST(attention_copies_no_long_keys_per_thread),
           TEST(a_certain_and_wrong_probability_has_a_finite_loss_and_a_gradient),
-          TEST(a_column_beside_a_row_is_warned_of), TEST(the_usual_mistakes_are_told_how_to_mend))
+          TEST(a_column_beside_a_row_is_refused), TEST(the_usual_mistakes_are_told_how_to_mend))

@@ -24,6 +24,25 @@ static void arithmetic_on_a_symbol_is_refused(void **state)
     }
 }
 
+static void count_and_scale(ebb_tensors inputs, ebb_list *results, void *calls)
+{
+    ++*(int *)calls;
+    scale(inputs, results, &(enum use){AS_IT_IS});
+}
+
+static void a_host_that_hides_symbols_is_called_once(void **state)
+{
+    for (int opaque = 0; opaque <= 1; opaque++) {
+        int calls = 0;
+        ebb_program *program =
+            ebb_capture_with(context, count_and_scale, EBB_TENSORS(ONES(3)), EBB_DYNAMIC({0, 0}),
+                             &calls, (ebb_capture_options){.opaque_symbols = opaque});
+        assert_int_equal(calls, opaque ? 1 : 3);
+        assert_values(ebb_program_forward(program, ONES(2)), 2, 2);
+        ebb_program_free(program);
+    }
+}
+
 struct run {
     ebb_tensor weight;
     ebb_optimizer *optimizer;
@@ -76,4 +95,5 @@ static void a_step_trains_or_is_refused(void **state)
     ebb_optimizer_free(run.optimizer);
 }
 
-TEST_MAIN(TEST(arithmetic_on_a_symbol_is_refused), TEST(a_step_trains_or_is_refused))
+TEST_MAIN(TEST(arithmetic_on_a_symbol_is_refused), TEST(a_host_that_hides_symbols_is_called_once),
+          TEST(a_step_trains_or_is_refused))

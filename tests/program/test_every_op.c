@@ -35,7 +35,8 @@ static void apply_and_differentiate(ebb_tensors inputs, ebb_list *results, void 
         ebb_list_append(results, ebb_borrow(outputs[output]));
         total = ebb_add(total, ebb_sum(ebb_sin(ebb_borrow(outputs[output]))));
     }
-    for (int dim = 0; !ebb_check(context) && dim < ebb_rank(outputs[0]); dim++)
+    for (int dim = 0;
+         ebb_is_capturing(context) && !ebb_check(context) && dim < ebb_rank(outputs[0]); dim++)
         experiment->ranges[dim] = ebb_range_of_size(outputs[0], dim);
     for (int index = 0; index < experiment->count; index++)
         if (is_state(instance, experiment->indices[index]))
@@ -87,13 +88,11 @@ static ebb_program *capture_at(struct experiment *experiment, int64_t n)
 
 static void check_run(struct experiment *experiment, const ebb_program *program, int64_t n)
 {
-    ebb_size_range ranges[EBB_MAX_RANK];
-    memcpy(ranges, experiment->ranges, sizeof ranges);
+    const ebb_size_range *ranges = experiment->ranges;
     ebb_tensor room[MAX_INPUTS + 1];
     ebb_tensors inputs = prepare(experiment, n, room);
     ebb_list expected = {.context = context}, actual = {0};
     apply_and_differentiate(inputs, &expected, experiment);
-    memcpy(experiment->ranges, ranges, sizeof ranges);
     ebb_manual_seed(context, TRIAL_SEED);
     ebb_program_run(program, inputs, &actual);
     assert_no_error();
@@ -147,9 +146,28 @@ static void check_case(const struct op_case *source, int order, int64_t n, bool 
     ebb_scope_end(scope);
 }
 
+/* The state of an update is a weight of the program, and here it would be made in each run. */
+static void check_first_update_is_refused(const ebb_op *op)
+{
+    for (int list = 0; case_lists[list]; list++) {
+        for (const struct op_case *source = case_lists[list]; source->op; source++) {
+            if (strcmp(source->op, op->name) != 0)
+                continue;
+            ebb_scope scope = ebb_scope_begin(context);
+            assert_null(capture_at(&(struct experiment){source}, 1));
+            assert_error(EBB_ERROR_CAPTURE, "take one step before the capture");
+            ebb_scope_end(scope);
+        }
+    }
+}
+
 static void check_op(void **state)
 {
     const ebb_op *op = *state;
+    if (op->update) {
+        check_first_update_is_refused(op);
+        return;
+    }
     /* Their results' rank or number follows from one. */
     bool needs_fixed_size = strcmp(op->name, "squeeze") == 0 || strcmp(op->name, "split") == 0 ||
                             strcmp(op->name, "unbind") == 0;

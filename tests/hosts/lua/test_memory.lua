@@ -91,7 +91,7 @@ test("a budget that is exceeded in forward or backward can be caught", function(
     ebb.memory.budget(false)
     assert(ebb.memory.stats().peak_bytes <= base + 6 * MEBIBYTE)
     assert((weight:grad() - expected):abs():sum():item() == 0)
-    expect.error("neither positive nor a size", ebb.memory.budget, "12X")
+    expect.error('"auto" or a size', ebb.memory.budget, "12X")
 end)
 
 test("the report, the graph and a trace name the ops", function()

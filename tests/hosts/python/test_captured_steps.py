@@ -91,11 +91,18 @@ def test_only_a_prune_removes_a_write():
     assert count.item() == 2
 
 
-def test_weights_that_share_written_memory_are_not_saved_apart(tmp_path):
+def test_weights_that_share_written_memory_are_refused():
     base = eb.zeros(4)
     view = base[:2]
-    program = eb.program.capture(lambda x: (base.add_(x), view * 1)[1], eb.ones(4))
-    assert program(eb.ones(4)).tolist() == [2, 2]
+    for function in (lambda x: (base.add_(x), view * 1)[1], lambda x: (view * 1, base.add_(x))[0]):
+        with pytest.raises(RuntimeError, match="shares memory with another"):
+            eb.program.capture(function, eb.ones(4))
+
+
+def test_weights_that_came_to_share_written_memory_are_not_saved_apart(tmp_path):
+    written, read = eb.zeros(4), eb.zeros(4)
+    program = eb.program.capture(lambda x: (written.add_(x), read * 1)[1], eb.ones(4))
+    read.data = written
     with pytest.raises(NotImplementedError, match="share memory"):
         program.save(tmp_path / "program")
 

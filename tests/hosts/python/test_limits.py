@@ -65,11 +65,13 @@ def test_an_automatic_budget_fits_what_else_would_not(container, run_python):
             x.sum().backward()
         try:
             step()
+            raise SystemExit("it fits with no budget")
         except eb.OutOfMemoryError:
-            with eb.memory.budget("auto"):
-                eb.memory.reset_peak()
-                step()
-            print(eb.memory.stats()["peak_bytes"] >> 20)
+            pass
+        with eb.memory.budget("auto"):
+            eb.memory.reset_peak()
+            step()
+        print(eb.memory.stats()["peak_bytes"] >> 20)
     """)
     assert 128 < int(output) < 192
 

@@ -245,7 +245,7 @@ def train_on(batch):
 def resumed(loader):
     other = DataLoader(range(10), 2)
     other.load_state_dict(loader.state_dict())
-    next(iter(other))
+    next(iter(other), None)
     return [x for batch in other for x in train_on(batch)]
 
 

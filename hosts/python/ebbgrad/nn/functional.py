@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import itertools
 import math
@@ -254,10 +255,10 @@ def _beside_target(loss: str, input: Tensor, target: Tensor) -> Tensor:
         return input
     own, other = input._sizes, target._sizes
     pairs = list(itertools.zip_longest(own[::-1], other[::-1], fillvalue=1))
-    if own == other or any(a != b and 1 not in (a, b) for a, b in pairs):
+    if own == other or builtins.any(a != b and 1 not in (a, b) for a, b in pairs):
         return input
-    enlarges = any(a == 1 != b for a, b in pairs)
-    how = "both are" if enlarges and any(b == 1 != a for a, b in pairs) else "one is"
+    enlarges = builtins.any(a == 1 != b for a, b in pairs)
+    how = "both are" if enlarges and builtins.any(b == 1 != a for a, b in pairs) else "one is"
     warnings.warn(
         f"{loss}: the input is {list(own)} and the target is {list(other)}, so {how} broadcast: "
         "give them one shape",

@@ -3,6 +3,8 @@
 
 const char *ebb_cpu_level_name(ebb_cpu_level level)
 {
+    if ((unsigned)level > EBB_CPU_AVX512)
+        return NULL;
     return level == EBB_CPU_AVX512 ? "avx512" : level == EBB_CPU_PORTABLE ? "portable" : "absent";
 }
 
