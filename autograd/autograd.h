@@ -47,6 +47,8 @@ struct remat_state {
     /* Of the call whose kernel is about to run, or is running: its recipe and its outputs. */
     struct recipe *unfinished;
     struct operand *unfinished_outputs;
+    struct recipe *rebuilding; /* the one that runs now, with its callers behind it */
+    bool has_spilled;
     uint64_t refusals;     /* of allocations, by the budget */
     size_t retained_bytes; /* of contents that no value has */
     uint64_t clock;        /* counts the uses of contents */

@@ -11,7 +11,7 @@ struct operand {
     struct tensor *copy;   /* what the kernel reads in its place */
     struct tensor *pinned;
     const uint8_t *bits;     /* what the kernel reads, if the input stays packed */
-    struct content *content; /* an output's, while its recipe waits for the kernel */
+    struct content *content; /* an awaited input's; an output's until its kernel has run */
     const ebb_slot *slot;
     unsigned flags;
     bool needs_gradient;

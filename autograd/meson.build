@@ -33,4 +33,5 @@ autograd_sources = files(
   'remat/hooks.c',
   'remat/rebuild.c',
   'remat/recipe.c',
+  'remat/spill.c',
 )

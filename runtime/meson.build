@@ -20,6 +20,7 @@ runtime_sources = files(
   'alloc/memory.c',
   'alloc/pages.c',
   'alloc/settings.c',
+  'io/backing_file.c',
   'io/checksum.c',
   'io/dict.c',
   'io/elements.c',

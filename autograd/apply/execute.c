@@ -26,25 +26,47 @@ static bool pin(ebb_context *context, struct operand *operand, struct tensor *te
     return operand->pinned != NULL;
 }
 
-static bool pin_inputs(struct invocation *invocation)
+static bool is_read_as_data(const struct operand *input)
+{
+    return input->tensor && !(input->flags & EBB_SHAPE_ONLY) && !input->bits;
+}
+
+static struct tensor *tensor_to_read(const struct operand *input)
+{
+    return input->copy && !(input->flags & EBB_WRITTEN) ? input->copy : input->tensor;
+}
+
+static bool gather_inputs(struct invocation *invocation, bool awaits)
 {
     const ebb_call *call = &invocation->kernel.call;
     for (int index = 0; index < call->input_count; index++) {
         struct operand *input = &invocation->inputs[index];
-        if (!input->tensor || (input->flags & EBB_SHAPE_ONLY) ||
-            (input->bits = usable_bits(invocation, input)))
+        if (!is_read_as_data(input) || (input->bits = usable_bits(invocation, input)))
             continue;
         if (!input->copy && !(input->flags & EBB_ANY_STRIDES) &&
             !ebbi_is_contiguous(&input->tensor->array) && !ebbi_copy_input(invocation, input))
             return false;
-        struct tensor *read =
-            input->copy && !(input->flags & EBB_WRITTEN) ? input->copy : input->tensor;
-        if (!pin(call->context, input, read))
+        struct tensor *read = tensor_to_read(input);
+        if (!(awaits ? ebbi_await_input(call->context, input, read)
+                     : pin(call->context, input, read)))
             return false;
         invocation->arrays[index] = &read->array;
     }
-    return !call->in_place ||
-           pin(call->context, &invocation->outputs[0], invocation->outputs[0].tensor);
+    return true;
+}
+
+static bool pin_inputs(struct invocation *invocation)
+{
+    const ebb_call *call = &invocation->kernel.call;
+    bool awaits = has_budget(&call->context->memory), succeeded = gather_inputs(invocation, awaits);
+    for (int index = 0; awaits && index < call->input_count; index++) {
+        struct operand *input = &invocation->inputs[index];
+        succeeded = succeeded &&
+                    (!is_read_as_data(input) || pin(call->context, input, tensor_to_read(input)));
+        ebbi_end_waiting(call->context, input);
+    }
+    return succeeded && (!call->in_place || pin(call->context, &invocation->outputs[0],
+                                                invocation->outputs[0].tensor));
 }
 
 bool ebbi_run_kernel(struct invocation *invocation)

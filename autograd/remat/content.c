@@ -2,9 +2,9 @@
  * restores. Work lists take the place of recursion, since a chain of recipes can be very long. */
 #include "autograd/remat/content.h"
 
-struct content *ebbi_content_create(ebb_context *context, size_t bytes)
+struct content *ebbi_content_place(ebb_context *context, void *block, size_t bytes)
 {
-    struct content *content = ebbi_allocate(context, sizeof *content);
+    struct content *content = block;
     if (content) {
         *content =
             (struct content){.bytes = bytes, .pins = 1, .last_use = remat_of(context)->clock};
@@ -12,6 +12,11 @@ struct content *ebbi_content_create(ebb_context *context, size_t bytes)
         list_init(&content->uses);
     }
     return content;
+}
+
+struct content *ebbi_content_create(ebb_context *context, size_t bytes)
+{
+    return ebbi_content_place(context, ebbi_allocate(context, sizeof(struct content)), bytes);
 }
 
 void ebbi_content_bind(struct content *content, struct value *value)
@@ -53,7 +58,7 @@ void ebbi_unsettle(struct remat_state *remat, struct content *content)
 
 static bool must_arm(const struct content *content)
 {
-    return !content_data(content) && (content->value || content->dependents > 0);
+    return !content_data(content) && !content->file && (content->value || content->dependents > 0);
 }
 
 /* Arms the recipe of a content that is absent and needed, and then those of its absent
@@ -126,6 +131,7 @@ static void destroy(ebb_context *context, struct content *content)
         of_use |= recipe->outputs[output] != NULL;
     if (recipe && !of_use)
         discard(context, recipe);
+    ebbi_backing_file_release(content->file);
     ebbi_release(context, content, sizeof *content);
 }
 
@@ -145,14 +151,15 @@ static void set_evictable(struct remat_state *remat, struct content *content, bo
 static void settle_one(ebb_context *context, struct content *content)
 {
     struct remat_state *remat = remat_of(context);
-    if (content->value && !content->recipe && content->pins == 0 && list_is_empty(&content->uses))
+    if (content->value && !can_be_restored(content) && content->pins == 0 &&
+        list_is_empty(&content->uses))
         ebbi_content_unbind(content); /* no recipe makes or reads it */
     bool held = content->value || content->pins > 0;
     if (!held && content->dependents == 0 && content->retainers == 0)
         ebbi_release(context, ebbi_content_take(context, content), content->bytes);
     if (content->arms && !must_arm(content))
         disarm(remat, content);
-    while (!content_data(content) && !content->recipe && !list_is_empty(&content->uses))
+    while (!content_data(content) && !can_be_restored(content) && !list_is_empty(&content->uses))
         discard(context, ((struct ingredient *)content->uses.next)->recipe);
     set_evictable(remat, content, content->recipe && content_data(content));
     content->unsettled = false;

@@ -8,8 +8,8 @@
  * A recipe is a weak reference to its large ingredients: alone, it keeps none of them resident.
  * So every change must restore two invariants, which is called settling:
  *
- * 1. An absent content has a recipe. An absent content without one is lost for good, and settling
- *    discards every recipe that has it as an ingredient.
+ * 1. An absent content has a recipe, or a file with its bytes. One with neither is lost for good,
+ *    and settling discards every recipe that has it as an ingredient.
  * 2. A needed content is never lost. A content is needed if a value has it, or if it is an
  *    ingredient of an armed recipe. A recipe is armed while one of its outputs is absent and
  *    needed. An armed recipe is a strong reference, and counts among the dependents of each
@@ -20,6 +20,7 @@
 
 #include "autograd/arithmetic.h"
 #include "autograd/graph/node.h"
+#include "runtime/io/backing_file.h"
 
 struct content {
     /* In the list of evictable contents, or else linked to itself. First, so that it converts. */
@@ -28,11 +29,13 @@ struct content {
     char *data;
     size_t bytes;
     struct recipe *recipe; /* that rebuilds this content as its output number `output`, or NULL */
+    struct backing_file *file; /* that has the bytes, or NULL */
     int output;
     struct link uses;   /* the ingredients that refer to this content */
     int64_t dependents; /* how many of those belong to armed recipes */
     int64_t retainers;  /* how many of them keep it resident even while their recipe is not armed */
     int64_t pins;       /* a pinned content is neither evicted nor freed */
+    int64_t waiters;    /* the pins whose holder has not yet taken the data's address */
     uint64_t last_use;  /* by the remat state's clock, for eviction's staleness */
     bool arms;          /* this content counts in its recipe's `armed` */
     bool unsettled;     /* it is in the remat state's work list */
@@ -46,7 +49,7 @@ struct ingredient {
     bool keeps;              /* the content is small, or a snapshot, so the recipe retains it */
     bool copied;             /* the kernel reads a contiguous copy */
     bool packed;             /* the content is a bitmask */
-    bool pinned;             /* a rebuild that is under way holds a pin on the content */
+    enum hold { UNHELD, AWAITED, PINNED } hold; /* by a rebuild that is under way */
 };
 
 /* One allocation, with the ingredients and then the list of outputs. */
@@ -78,6 +81,11 @@ static inline char *content_data(const struct content *content)
     return content->value ? content->value->buffer.data : content->data;
 }
 
+static inline bool can_be_restored(const struct content *content)
+{
+    return content->recipe || content->file;
+}
+
 static inline bool content_is_pinned(const struct content *content)
 {
     return content->pins > 0 || (content->value && content->value->storage->pins > 0);
@@ -92,6 +100,9 @@ static inline bool has_dependents(const struct value *value)
 
 /* An absent content with no value, no recipe and one pin; NULL on failure. */
 struct content *ebbi_content_create(ebb_context *context, size_t bytes);
+
+/* The same in a block of the caller's, which may be NULL. */
+struct content *ebbi_content_place(ebb_context *context, void *block, size_t bytes);
 
 /* Makes a value's buffer the home of a content that has no data of its own. */
 void ebbi_content_bind(struct content *content, struct value *value);
@@ -119,7 +130,7 @@ void ebbi_content_unpin(ebb_context *context, struct content *content);
 /* Unbinds and settles a content whose value's buffer is going elsewhere. */
 void ebbi_content_leave_value(ebb_context *context, struct content *content);
 
-/* Makes a content absent, and frees its data. The content must have a recipe. */
+/* Makes a content absent, and frees its data. It must have a recipe or a file. */
 void ebbi_content_drop(ebb_context *context, struct content *content);
 
 /* Frees a recipe that is not armed. Its outputs can then no longer be dropped. */
@@ -141,6 +152,13 @@ static inline size_t bitmask_bytes(const struct value *value)
 
 /* rebuild.c: makes a needed, absent content resident. */
 bool ebbi_rebuild(ebb_context *context, struct content *content);
+
+/* spill.c. The first is a rebuild's last way to make room, and returns false with no error. The
+ * second makes an absent content resident from its file. The third does so for every value that
+ * was spilled. */
+bool ebbi_spill_one(ebb_context *context);
+bool ebbi_read_back(ebb_context *context, struct content *content);
+void ebbi_unspill_all(ebb_context *context);
 
 /* eviction.c: adds a recipe's cost to the work that was repeated, and fails if the budget
  * thrashes. */

@@ -35,7 +35,7 @@ struct neighbourhood {
 
 static void visit(struct neighbourhood *around, struct recipe *recipe)
 {
-    if (recipe->walk != around->walk && around->count < MOST_NEIGHBOURS) {
+    if (recipe && recipe->walk != around->walk && around->count < MOST_NEIGHBOURS) {
         recipe->walk = around->walk;
         around->recipes[around->count++] = recipe;
     }
@@ -143,7 +143,7 @@ bool ebbi_evict_one(ebb_context *context)
     }
     if (victim)
         ebbi_content_drop(context, victim);
-    return victim || discard_one_recipe(context);
+    return victim || (remat->rebuilding && ebbi_spill_one(context)) || discard_one_recipe(context);
 }
 
 void ebbi_refuse_over_budget(ebb_context *context, size_t bytes)

@@ -116,6 +116,26 @@ static bool load(ebb_context *context, struct value *value)
     return value->buffer.data || ebbi_rebuild(context, value->content);
 }
 
+bool ebbi_await_input(ebb_context *context, struct operand *input, const struct tensor *read)
+{
+    struct value *value = read->storage->current;
+    if (!(input->content = value->content))
+        return true;
+    input->content->pins++;
+    input->content->waiters++;
+    return value->buffer.data || value->bits || ebbi_rebuild(context, value->content);
+}
+
+void ebbi_end_waiting(ebb_context *context, struct operand *input)
+{
+    struct content *content = input->content;
+    input->content = NULL;
+    if (content) {
+        content->waiters--;
+        ebbi_content_unpin(context, content);
+    }
+}
+
 void ebbi_remat_open(ebb_context *context)
 {
     static const struct remat_hooks hooks = {

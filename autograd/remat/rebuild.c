@@ -119,7 +119,7 @@ static void deliver(const struct rebuild *rebuild, bool succeeded)
     for (int output = 0; output < recipe->call_copy->output_count; output++) {
         const struct part *part = &rebuild->parts[recipe->call_copy->input_count + output];
         struct content *content = recipe->outputs[output];
-        if (!succeeded || !content || content_data(content)) {
+        if (!succeeded || !content || content_data(content) || content->file) {
             ebbi_release(context, part->buffer, part->bytes);
             continue;
         }
@@ -173,11 +173,13 @@ static void run_recipe(ebb_context *context, const struct recipe *recipe)
     ebbi_release(context, parts, bytes);
 }
 
-static void set_pinned(struct ingredient *ingredient, bool pinned)
+static void set_hold(struct ingredient *ingredient, enum hold hold)
 {
-    if (ingredient->content)
-        ingredient->content->pins += pinned - ingredient->pinned;
-    ingredient->pinned = pinned;
+    if (!ingredient->content)
+        return;
+    ingredient->content->pins += (hold != UNHELD) - (ingredient->hold != UNHELD);
+    ingredient->content->waiters += (hold == AWAITED) - (ingredient->hold == AWAITED);
+    ingredient->hold = hold;
 }
 
 /* The absent ingredient with the longest chain behind it, which is rebuilt first, while none of
@@ -188,26 +190,32 @@ static struct ingredient *deepest_absent(struct recipe *recipe)
     struct ingredient *deepest = NULL;
     for (int input = 0; input < recipe->call_copy->input_count; input++) {
         const struct content *content = recipe->inputs[input].content;
-        if (content && !content_data(content) &&
+        if (content && !content_data(content) && !content->file &&
             (!deepest || content->recipe->depth > deepest->content->recipe->depth))
             deepest = &recipe->inputs[input];
     }
     return deepest;
 }
 
-/* Runs a recipe that has no absent ingredient, unless an error is pending, and releases its
- * pins. Settling may free the recipe. */
+/* Runs a recipe whose ingredients are resident or in files, unless an error is pending, and
+ * releases its pins. Settling may free the recipe. */
 static void finish(ebb_context *context, struct recipe *recipe)
 {
     for (int input = 0; input < recipe->call_copy->input_count; input++)
-        set_pinned(&recipe->inputs[input], true);
+        set_hold(&recipe->inputs[input], PINNED);
+    struct recipe *outer = remat_of(context)->rebuilding;
+    remat_of(context)->rebuilding = recipe;
+    for (int input = 0; input < recipe->call_copy->input_count && !pending(context); input++)
+        if (recipe->inputs[input].content && !content_data(recipe->inputs[input].content))
+            ebbi_read_back(context, recipe->inputs[input].content);
     struct arithmetic usual = swap_arithmetic(context, recipe->arithmetic);
     if (!pending(context))
         run_recipe(context, recipe);
     swap_arithmetic(context, usual);
+    remat_of(context)->rebuilding = outer;
     for (int input = 0; input < recipe->call_copy->input_count; input++) {
         struct content *content = recipe->inputs[input].content;
-        set_pinned(&recipe->inputs[input], false);
+        set_hold(&recipe->inputs[input], UNHELD);
         if (content)
             content->last_use = remat_of(context)->clock;
         ebbi_unsettle(remat_of(context), content);
@@ -219,19 +227,22 @@ static void finish(ebb_context *context, struct recipe *recipe)
  * `caller`, since a chain can be too deep for recursion. */
 bool ebbi_rebuild(ebb_context *context, struct content *content)
 {
+    if (content->file)
+        return ebbi_read_back(context, content);
     content->pins++;
     content->recipe->caller = NULL;
     for (struct recipe *recipe = content->recipe; recipe;) {
         struct ingredient *missing = pending(context) ? NULL : deepest_absent(recipe);
         struct recipe *next = missing ? missing->content->recipe : recipe->caller;
         if (missing) {
-            set_pinned(missing, true);
+            set_hold(missing, AWAITED);
             next->caller = recipe;
         } else {
             finish(context, recipe);
         }
         recipe = next;
     }
+    ebbi_unspill_all(context);
     content->pins--;
     return !pending(context);
 }

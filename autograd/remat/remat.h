@@ -11,6 +11,12 @@
 /* Installs the remat hooks, through which runtime/ reports on values. */
 void ebbi_remat_open(ebb_context *context);
 
+/* Under a budget, every input is made resident before any is pinned, so that one's rebuild may
+ * spill another. `read` is the input or its copy. The second call must follow even if the first
+ * fails. */
+bool ebbi_await_input(ebb_context *context, struct operand *input, const struct tensor *read);
+void ebbi_end_waiting(ebb_context *context, struct operand *input);
+
 /* False for a call that ebbi_begin_recipe would surely pass over, which spares small ops its
  * cost. The two must agree. */
 static inline bool may_get_recipe(const ebb_call *call)

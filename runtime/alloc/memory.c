@@ -238,6 +238,13 @@ void *ebbi_allocate_optional(ebb_context *context, size_t bytes)
     return make_room(context, bytes) ? counted(memory, try_allocate(memory, bytes), bytes) : NULL;
 }
 
+void *ebbi_allocate_ahead_of_release(ebb_context *context, size_t bytes)
+{
+    void *block = try_allocate(&context->memory, bytes);
+    context->memory.live_bytes += block ? bytes : 0;
+    return block;
+}
+
 void ebbi_release(ebb_context *context, void *block, size_t bytes)
 {
     if (!block)

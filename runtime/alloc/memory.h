@@ -42,6 +42,10 @@ void *ebbi_allocate(ebb_context *context, size_t bytes);
  * error. */
 void *ebbi_allocate_optional(ebb_context *context, size_t bytes);
 
+/* Allocates the bookkeeping that lets the caller release a larger block at once. So it evicts
+ * nothing, raises no error and does not move the peak. */
+void *ebbi_allocate_ahead_of_release(ebb_context *context, size_t bytes);
+
 /* After a change of the budget: makes the allocator give back what it may no longer retain. */
 void ebbi_apply_budget(struct memory *memory);
 

@@ -16,6 +16,26 @@
 
 enum { MOST_LINKS = 40, MOST_DRAFTS = 1000 };
 
+bool ebbi_may_write(uint64_t bytes)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
+bool ebbi_write_all(int descriptor, const void *bytes, size_t count)
+{
+    for (size_t done = 0; done < count;) {
+        ssize_t part = write(descriptor, (const char *)bytes + done, count - done);
+        if (part < 0 && errno != EINTR)
+            return false;
+        done += part > 0 ? (size_t)part : 0;
+    }
+    return true;
+}
+
 static bool reject_errno(const struct output_file *file)
 {
     ebbi_fail_errno(file->context, file->op, file->path);
@@ -112,12 +132,8 @@ bool ebbi_output_begin(struct output_file *file, uint64_t bytes)
                          "%.400s: it is not a regular file", file->path);
     if (replaces ? faccessat(file->folder, file->name, W_OK, AT_EACCESS) != 0 : errno != ENOENT)
         return reject_errno(file);
-    /* A write past this limit would end the process with a signal. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
-        errno = EFBIG;
+    if (!ebbi_may_write(bytes))
         return reject_errno(file);
-    }
     /* A draft with no name leaves nothing behind if the process is killed. */
     if (access("/proc/self/fd", F_OK) == 0)
         file->descriptor = openat(file->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
@@ -131,13 +147,7 @@ bool ebbi_output_begin(struct output_file *file, uint64_t bytes)
 bool ebbi_output_write(void *output, const void *bytes, size_t count)
 {
     const struct output_file *file = output;
-    for (size_t done = 0; done < count;) {
-        ssize_t part = write(file->descriptor, (const char *)bytes + done, count - done);
-        if (part < 0 && errno != EINTR)
-            return reject_errno(file);
-        done += part > 0 ? (size_t)part : 0;
-    }
-    return true;
+    return ebbi_write_all(file->descriptor, bytes, count) || reject_errno(file);
 }
 
 static bool commit(struct output_file *file)

@@ -24,4 +24,9 @@ bool ebbi_output_write(void *output, const void *bytes, size_t count);
 /* Puts the new file in place, or discards it if an error is pending. */
 ebb_status ebbi_output_finish(struct output_file *file);
 
+/* These two fail with errno set. The first asks RLIMIT_FSIZE, since a write past that limit would
+ * end the process with a signal. */
+bool ebbi_may_write(uint64_t bytes);
+bool ebbi_write_all(int descriptor, const void *bytes, size_t count);
+
 #endif

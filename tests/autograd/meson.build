@@ -16,5 +16,6 @@ programs = {
   'remat/test_lean': {},
   'remat/test_random_savings': {},
   'remat/test_savers': {},
+  'remat/test_spill': {},
   'test_random_programs': {},
 }

@@ -1,0 +1,108 @@
+/* Spilling to a temporary file, for the length of one rebuild.
+ *
+ * A rebuild needs room for its ingredients beside whatever backward holds by then, such as the
+ * gradients of skip connections. Whether a content must be rebuilt at such a moment, or happens to
+ * be resident, depends on earlier evictions, so a budget could fail where a smaller one passes.
+ * With spilling, a rebuild needs only the room of its own kernel, which it had in forward.
+ *
+ * Everything is read back before the rebuild returns, so what cannot be rebuilt must still fit. */
+#include "autograd/remat/content.h"
+
+/* Writing a byte and reading it back costs about as much as moving this many in memory. */
+enum { SPILL_WORK = 8, LEAST_SPILL_BYTES = 1024 };
+
+static bool may_move(const struct value *value, const struct content *content)
+{
+    return (!value ||
+            (value->buffer.data && !value->buffer.wrapped && value->storage->pins == 0)) &&
+           (!content || (content_data(content) && content->pins == content->waiters));
+}
+
+struct victim {
+    struct value *value;
+    struct content *content;
+    size_t bytes;
+};
+
+static void consider(struct victim *largest, struct value *value, struct content *content)
+{
+    size_t bytes = content ? content->bytes : value->buffer.bytes;
+    if (bytes > largest->bytes && may_move(value, content))
+        *largest = (struct victim){value, content, bytes};
+}
+
+static struct victim find_largest(ebb_context *context)
+{
+    struct victim largest = {.bytes = LEAST_SPILL_BYTES - 1};
+    for (struct link *link = context->values.next; link != &context->values; link = link->next)
+        consider(&largest, (struct value *)link, ((struct value *)link)->content);
+    for (const struct recipe *at = remat_of(context)->rebuilding; at; at = at->caller)
+        for (int input = 0; input < at->call_copy->input_count; input++)
+            if (at->inputs[input].hold == AWAITED)
+                consider(&largest, at->inputs[input].content->value, at->inputs[input].content);
+    return largest;
+}
+
+bool ebbi_spill_one(ebb_context *context)
+{
+    struct victim victim = find_largest(context);
+    struct content *content = victim.content;
+    if (!victim.value && !content)
+        return false;
+    struct backing_file *file = ebbi_backing_file_with(
+        content ? content_data(content) : victim.value->buffer.data, victim.bytes);
+    if (file && !content) {
+        void *block = ebbi_allocate_ahead_of_release(context, sizeof *content);
+        if ((content = ebbi_content_place(context, block, victim.bytes))) {
+            ebbi_content_bind(content, victim.value);
+            content->pins = 0;
+        }
+    }
+    if (!file || !content) {
+        ebbi_backing_file_release(file);
+        return false;
+    }
+    content->file = file;
+    remat_of(context)->has_spilled = true;
+    remat_of(context)->repeated_work += SPILL_WORK * (double)victim.bytes;
+    ebbi_content_drop(context, content);
+    return true;
+}
+
+bool ebbi_read_back(ebb_context *context, struct content *content)
+{
+    content->pins++;
+    char *data = ebbi_allocate(context, content->bytes);
+    bool is_read = data && ebbi_backing_file_read(context, content->file, 0, data, content->bytes);
+    if (is_read) {
+        ebbi_content_put(context, content, data);
+        ebbi_backing_file_release(content->file);
+        content->file = NULL;
+    } else {
+        ebbi_release(context, data, content->bytes);
+    }
+    ebbi_content_unpin(context, content);
+    return is_read;
+}
+
+static struct content *first_spilled(ebb_context *context)
+{
+    for (struct link *link = context->values.next; link != &context->values; link = link->next) {
+        struct content *content = ((struct value *)link)->content;
+        if (content && content->file)
+            return content;
+    }
+    return NULL;
+}
+
+/* Each search starts anew, since a read may run finalizers. What an error leaves in a file is read
+ * when it is next pinned. */
+void ebbi_unspill_all(ebb_context *context)
+{
+    while (remat_of(context)->has_spilled && !pending(context)) {
+        struct content *content = first_spilled(context);
+        remat_of(context)->has_spilled = content != NULL;
+        if (content)
+            ebbi_read_back(context, content);
+    }
+}
