@@ -72,6 +72,7 @@ struct storage {
     /* Set unless a captured function's own code made the storage. Only a storage that such code
      * made from plain data can become a program's constant. */
     bool cannot_be_constant;
+    uint32_t last_capture; /* the latest in which it was a weight's */
 };
 
 /* A storage with one user holder and an absent buffer, or NULL with the error raised. */

@@ -16,6 +16,7 @@ train_sources = files(
   'nn/recurrent_layers.c',
   'optim/built_in.c',
   'optim/clipping.c',
+  'optim/groups.c',
   'optim/optimizer.c',
   'optim/schedule.c',
   'optim/settings.c',

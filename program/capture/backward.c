@@ -223,21 +223,6 @@ static void emit_differentiate(struct capture *capture, const struct request *re
     ebbi_block_append(capture->nest->block, instruction);
 }
 
-static int gradient_variable(const struct capture *capture, const struct tensor *tensor)
-{
-    const struct tensor *gradient = tensor->history.gradient;
-    return gradient ? ebbi_marked_variable(capture, gradient) : ABSENT;
-}
-
-static void accumulate(struct capture *capture, struct tensor *target, ebb_tensor gradient)
-{
-    ebbi_accumulate_gradient(capture->context, target, take_result(capture->context, gradient));
-    int own = ebbi_marked_variable(capture, target), total = gradient_variable(capture, target);
-    if (own != ABSENT && total != ABSENT)
-        capture->facts[total].is_gradient |=
-            capture->program->variables[own].role == VARIABLE_WEIGHT;
-}
-
 static void give_gradients(ebb_context *context, const struct request *request, ebb_tensor *results)
 {
     for (int target = 0; target < request->targets.count; target++) {
@@ -248,7 +233,8 @@ static void give_gradients(ebb_context *context, const struct request *request, 
         if (results)
             results[target] = gradient;
         else if (ebb_is_valid(gradient) && !pending(context))
-            accumulate(capture_of(context), handle_peek(request->targets.items[target]), gradient);
+            ebbi_accumulate_gradient(context, handle_peek(request->targets.items[target]),
+                                     take_result(context, gradient));
         else
             ebb_free(gradient);
     }
@@ -306,17 +292,17 @@ void ebbi_check_gradients_are_used(const struct capture *capture)
 {
     ebb_program *program = capture->program;
     bool *is_gradient = ebbi_program_allocate(program, (size_t)program->variable_count + 1, 1);
-    bool any = false;
+    bool any = false, has_stepped = false;
     for (int number = 0; is_gradient && number < program->variable_count; number++) {
         const struct variable *weight = &program->variables[number];
-        int variable = weight->role == VARIABLE_WEIGHT
-                           ? gradient_variable(capture, handle_peek(weight->value))
-                           : ABSENT;
+        const struct tensor *gradient =
+            weight->role == VARIABLE_WEIGHT ? handle_peek(weight->value)->history.gradient : NULL;
+        int variable = gradient ? ebbi_marked_variable(capture, gradient) : ABSENT;
         if (variable != ABSENT && program->variables[variable].role == VARIABLE_COMPUTED)
             any = is_gradient[variable] = true;
-        is_gradient[number] |= capture->facts[number].is_gradient;
+        has_stepped |= gradient && ebb_version_of(weight->value) != capture->facts[number].version;
     }
-    if (any && !uses_any(&program->root, is_gradient))
+    if (any && !has_stepped && !uses_any(&program->root, is_gradient))
         REFUSE(capture->context, OP,
                "a program never sets a weight's .grad, so this backward would do nothing: step the "
                "optimizer inside the function, or return the gradients");

@@ -33,7 +33,6 @@ struct facts {
      * deeper block may write to it. */
     int owner;
     bool may_be_view;
-    bool is_gradient; /* a backward made it the `.grad` of a weight */
     uint64_t version; /* a weight's version counter at its first use */
     /* Symbolic shapes: dynamic sizes with the same identity are equal in every run. An input's
      * dimension has the identity input * EBB_MAX_RANK + dim. */

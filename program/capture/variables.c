@@ -87,6 +87,11 @@ static bool is_older(const struct capture *capture, const struct tensor *tensor)
 static int find_weight(struct capture *capture, const struct tensor *tensor, bool *is_shared,
                        const char *op)
 {
+    uint32_t own = (uint32_t)(capture->first_mark >> 32);
+    if (tensor->storage->last_capture < own) { /* the usual case, which needs no search */
+        tensor->storage->last_capture = own;
+        return ABSENT;
+    }
     for (int number = 0; number < capture->program->variable_count; number++) {
         const struct variable *variable = &capture->program->variables[number];
         const struct tensor *other =

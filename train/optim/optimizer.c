@@ -5,89 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void check_parameter(ebb_context *context, const char *caller, ebb_tensors parameters,
-                            int index)
-{
-    ebb_tensor parameter = parameters.items[index];
-    const char *fault = NULL;
-    if (!ebb_is_valid(parameter) || ebb_context_of(parameter) != context)
-        fault = "is not a valid handle of this context";
-    else if (!ebb_dtype_is_floating(ebb_dtype_of(parameter)) || !ebb_is_leaf(parameter))
-        fault = "is not a floating leaf";
-    else if (!ebb_is_writable(parameter))
-        fault = "is read-only, or has elements that share memory";
-    for (int earlier = 0; !fault && earlier < index; earlier++)
-        if (ebb_is_same(parameters.items[earlier], parameter))
-            fault = "is there twice";
-    if (fault)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters", "parameter %d %s", index,
-                 fault);
-}
-
-static struct entry *find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter)
-{
-    for (int index = 0; index < optimizer->entry_count; index++)
-        if (ebb_is_same(optimizer->entries[index].parameter, parameter))
-            return &optimizer->entries[index];
-    return NULL;
-}
-
-static bool make_room(ebb_optimizer *optimizer, int entry_count)
-{
-    struct group *groups =
-        reallocarray(optimizer->groups, (size_t)optimizer->group_count + 1, sizeof *groups);
-    optimizer->groups = groups ? groups : optimizer->groups;
-    struct entry *entries = reallocarray(
-        optimizer->entries, (size_t)optimizer->entry_count + (size_t)entry_count, sizeof *entries);
-    optimizer->entries = entries ? entries : optimizer->entries;
-    return groups && entries;
-}
-
-/* Adds all of it, or nothing. */
-static int add_group(ebb_optimizer *optimizer, const char *caller, ebb_tensors parameters,
-                     struct group group)
-{
-    ebb_context *context = optimizer->context;
-    if (!parameters.items || parameters.count < 1) {
-        ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters", "the list is empty");
-        return -1;
-    }
-    for (int index = 0; index < parameters.count; index++) {
-        check_parameter(context, caller, parameters, index);
-        const struct entry *known = find_entry(optimizer, parameters.items[index]);
-        if (known && known->group != 0)
-            ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters",
-                     "parameter %d is in group %d already", index, known->group);
-    }
-    if (ebb_check(context) || !make_room(optimizer, parameters.count)) {
-        ebb_fail(context, EBB_ERROR_MEMORY, caller, NULL, "out of memory");
-        return -1;
-    }
-    struct entry *added = optimizer->entries + optimizer->entry_count;
-    for (int index = 0; index < parameters.count; index++)
-        added[index] = (struct entry){ebb_keep(ebb_borrow(parameters.items[index]))};
-    if (ebb_check(context)) {
-        for (int index = 0; index < parameters.count; index++)
-            ebb_free(added[index].parameter);
-        return -1;
-    }
-    for (int index = 0; index < parameters.count; index++) {
-        struct entry *known = find_entry(optimizer, added[index].parameter);
-        if (known) {
-            ebb_free(added[index].parameter);
-            added[index] = *known;
-            known->parameter = EBB_NONE;
-        }
-        added[index].group = optimizer->group_count;
-    }
-    optimizer->entry_count = 0;
-    for (const struct entry *entry = optimizer->entries; entry < added + parameters.count; entry++)
-        if (!ebb_is_none(entry->parameter))
-            optimizer->entries[optimizer->entry_count++] = *entry;
-    optimizer->groups[optimizer->group_count] = group;
-    return optimizer->group_count++;
-}
-
 int ebb_add_parameter_group_with(ebb_optimizer *optimizer, ebb_tensors parameters,
                                  ebb_settings settings)
 {
@@ -106,7 +23,7 @@ int ebb_add_parameter_group_with(ebb_optimizer *optimizer, ebb_tensors parameter
     for (int index = 0; settings.items && index < settings.count; index++)
         group.has_own_rate |=
             strcmp(settings.items[index].attribute, op->attributes[optimizer->rate].name) == 0;
-    return add_group(optimizer, caller, parameters, group);
+    return ebbi_add_group(optimizer, caller, parameters, group);
 }
 
 ebb_optimizer *ebbi_optimizer_create(ebb_context *context, const char *caller, const ebb_op *op,
@@ -126,7 +43,7 @@ ebb_optimizer *ebbi_optimizer_create(ebb_context *context, const char *caller, c
                         .step = step >= 0 ? step : ebbi_find_role(op, EBB_SETTING_FIRST_STEP)};
     while (optimizer->input_count < EBB_MAX_SLOTS && op->inputs[optimizer->input_count].name)
         optimizer->input_count++;
-    if (add_group(optimizer, caller, parameters, group) == 0)
+    if (ebbi_add_group(optimizer, caller, parameters, group) == 0)
         return optimizer;
     ebb_optimizer_free(optimizer);
     return NULL;
@@ -164,13 +81,13 @@ void ebb_zero_grad(ebb_optimizer *optimizer)
 
 /* What the arguments of one parameter's update point to. */
 struct update {
-    struct entry *entry;
+    struct parameter_entry *entry;
     ebb_tensor inputs[EBB_MAX_SLOTS];
     ebb_value attributes[EBB_MAX_ATTRIBUTES];
 };
 
 /* Also makes the state that the parameter lacks. `factor` is the schedule's. */
-static ebb_arguments plan_update(const ebb_optimizer *optimizer, struct entry *entry,
+static ebb_arguments plan_update(const ebb_optimizer *optimizer, struct parameter_entry *entry,
                                  ebb_tensor gradient, double factor, struct update *update)
 {
     update->entry = entry;
@@ -199,7 +116,7 @@ static bool has_schedule(const ebb_optimizer *optimizer)
 
 /* Updates those of the entries that have gradients: all, or none. The two arrays have room for as
  * many as there are entries. */
-static void step_entries(ebb_optimizer *optimizer, struct entry *entries, int entry_count,
+static void step_entries(ebb_optimizer *optimizer, struct parameter_entry *entries, int entry_count,
                          struct update *updates, ebb_arguments *calls)
 {
     ebb_context *context = optimizer->context;
@@ -241,11 +158,19 @@ ebb_status ebb_step(ebb_optimizer *optimizer)
     return ebb_check(context);
 }
 
+static struct parameter_entry *find_entry(const ebb_optimizer *optimizer, ebb_tensor parameter)
+{
+    struct parameter_entry *entry = optimizer->entries;
+    while (!ebb_is_same(entry->parameter, parameter))
+        entry++;
+    return entry;
+}
+
 /* A group that was added since the hooks were may have moved the parameter's entry. */
 static void step_one(ebb_tensor parameter, int index, void *user_data)
 {
     ebb_optimizer *optimizer = user_data;
-    struct entry *entry = &optimizer->entries[index];
+    struct parameter_entry *entry = &optimizer->entries[index];
     struct update update;
     ebb_arguments call;
     step_entries(optimizer,
@@ -326,6 +251,7 @@ void ebb_optimizer_free(ebb_optimizer *optimizer)
         for (int input = EBB_UPDATE_FIRST_STATE; input < optimizer->input_count; input++)
             ebb_free(optimizer->entries[index].states[input]);
     }
+    ebbi_forget_members(optimizer);
     free(optimizer->entries);
     free(optimizer->groups);
     free(optimizer);

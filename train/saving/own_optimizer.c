@@ -53,7 +53,7 @@ static void describe_group(const ebb_optimizer *optimizer, int number, ebb_dict 
 static void describe_entry(const ebb_optimizer *optimizer, int number, ebb_dict *state)
 {
     ebb_context *context = optimizer->context;
-    const struct entry *entry = &optimizer->entries[number];
+    const struct parameter_entry *entry = &optimizer->entries[number];
     if (!entry->steps)
         return;
     if (counts_steps(optimizer))
@@ -159,7 +159,7 @@ static void plan_group(ebb_loading *loading, const ebb_dict *settings, ebb_optim
 
 static void plan_entry(ebb_loading *loading, const ebb_dict *state, ebb_optimizer *copy, int number)
 {
-    struct entry *entry = &copy->entries[number];
+    struct parameter_entry *entry = &copy->entries[number];
     const ebb_update_state *states = copy->op->update->states;
     bool has_stepped = counts_steps(copy) && !ebb_is_none(look_up(state, number, STEP));
     for (int input = EBB_UPDATE_FIRST_STATE; input < copy->input_count; input++)
@@ -188,7 +188,7 @@ static ebb_optimizer *copy_outline(const ebb_optimizer *optimizer)
 {
     ebb_optimizer *copy = malloc(sizeof *copy);
     struct group *groups = calloc((size_t)optimizer->group_count, sizeof *groups);
-    struct entry *entries = calloc((size_t)optimizer->entry_count, sizeof *entries);
+    struct parameter_entry *entries = calloc((size_t)optimizer->entry_count, sizeof *entries);
     if (!copy || !groups || !entries) {
         free(copy);
         free(groups);
@@ -199,10 +199,11 @@ static ebb_optimizer *copy_outline(const ebb_optimizer *optimizer)
     *copy = *optimizer;
     copy->groups = memcpy(groups, optimizer->groups, (size_t)copy->group_count * sizeof *groups);
     copy->entries = entries;
+    copy->members = NULL;
     copy->hooks = NULL;
     for (int index = 0; index < copy->entry_count; index++)
-        entries[index] = (struct entry){ebb_keep(optimizer->entries[index].parameter),
-                                        .group = optimizer->entries[index].group};
+        entries[index] = (struct parameter_entry){ebb_keep(optimizer->entries[index].parameter),
+                                                  .group = optimizer->entries[index].group};
     return copy;
 }
 

@@ -245,7 +245,8 @@ def train_on(batch):
 def resumed(loader):
     other = DataLoader(range(10), 2)
     other.load_state_dict(loader.state_dict())
-    next(iter(other), None)
+    if other.state_dict()["position"][2] < len(other):
+        next(iter(other))
     return [x for batch in other for x in train_on(batch)]
 
 

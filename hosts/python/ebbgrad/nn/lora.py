@@ -78,7 +78,8 @@ def add_lora(
     found, missing = {}, set(wanted)
     for path, parent in model.named_modules(remove_duplicate=False):
         for name, child in parent._modules.items():
-            matches = {suffix for suffix in wanted if f".{path}.{name}".endswith(f".{suffix}")}
+            parts = f"{path}.{name}".split(".")
+            matches = wanted.intersection(".".join(parts[start:]) for start in range(len(parts)))
             if matches and isinstance(child, Linear) and not isinstance(parent, LoRA):
                 found[parent, name] = child
                 missing -= matches

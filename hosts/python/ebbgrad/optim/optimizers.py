@@ -26,6 +26,8 @@ Parameters = Iterable[Tensor] | Iterable[Group]
 
 class Optimizer:
     _step_count = 0
+    _members: set[int]
+    _counted = (0, 0)  # the list of groups that those are from, and its length
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -62,19 +64,24 @@ class Optimizer:
         if parameters and all(isinstance(pair, tuple) for pair in parameters):
             named["param_names"] = [name for name, _ in parameters]
             parameters = [parameter for _, parameter in parameters]
-        known = set(map(id, self._parameters()))
         for parameter in parameters:
             if not isinstance(parameter, Tensor):
                 raise TypeError(f"can only optimize Tensors, not {type(parameter).__name__}")
             if not parameter.is_leaf:
                 raise ValueError("can't optimize a non-leaf Tensor")
-            if id(parameter) in known:
-                raise ValueError("a parameter appears more than once")
-            known.add(id(parameter))
+        new = set(map(id, parameters))
+        # The set of members is kept, so that a group per parameter takes linear time. A script may
+        # have edited the groups since, so only a miss in it is believed.
+        if self._counted != (id(self.param_groups), len(self.param_groups)) or new & self._members:
+            self._members = set(map(id, self._parameters()))
+        if len(new) < len(parameters) or new & self._members:
+            raise ValueError("a parameter appears more than once")
         group = {**self.defaults, **param_group, **named, "params": parameters}
         self._check_group(group)
         param_group.update(group)  # the caller's own dict is the group
         self.param_groups.append(param_group)
+        self._members |= new
+        self._counted = (id(self.param_groups), len(self.param_groups))
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
