@@ -56,7 +56,7 @@ struct remat_hooks {
     /* The value is about to be pinned: its data must be present. */
     bool (*load)(ebb_context *context, struct value *value);
     /* Makes room under the budget by dropping one value's data, or returns false with no error. */
-    bool (*evict)(ebb_context *context);
+    bool (*evict)(ebb_context *context, size_t shortfall);
     /* Raises the error for `bytes` that do not fit in the budget. */
     void (*refuse)(ebb_context *context, size_t bytes);
 };

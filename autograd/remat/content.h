@@ -156,7 +156,7 @@ bool ebbi_rebuild(ebb_context *context, struct content *content);
 /* spill.c. The first is a rebuild's last way to make room, and returns false with no error. The
  * second makes an absent content resident from its file. The third does so for every value that
  * was spilled. */
-bool ebbi_spill_one(ebb_context *context);
+bool ebbi_spill_one(ebb_context *context, size_t shortfall);
 bool ebbi_read_back(ebb_context *context, struct content *content);
 void ebbi_unspill_all(ebb_context *context);
 
@@ -171,7 +171,7 @@ bool ebbi_expand(ebb_context *context, struct value *value);
 void ebbi_free_bits(ebb_context *context, struct value *value);
 
 /* eviction.c: the remat hooks `evict` and `refuse`. */
-bool ebbi_evict_one(ebb_context *context);
+bool ebbi_evict_one(ebb_context *context, size_t shortfall);
 void ebbi_refuse_over_budget(ebb_context *context, size_t bytes);
 
 #endif

@@ -118,7 +118,7 @@ static bool discard_one_recipe(ebb_context *context)
     return victim != NULL;
 }
 
-bool ebbi_evict_one(ebb_context *context)
+bool ebbi_evict_one(ebb_context *context, size_t shortfall)
 {
     struct remat_state *remat = remat_of(context);
     struct content *victim = NULL;
@@ -143,7 +143,8 @@ bool ebbi_evict_one(ebb_context *context)
     }
     if (victim)
         ebbi_content_drop(context, victim);
-    return victim || (remat->rebuilding && ebbi_spill_one(context)) || discard_one_recipe(context);
+    return victim || (remat->rebuilding && ebbi_spill_one(context, shortfall)) ||
+           discard_one_recipe(context);
 }
 
 void ebbi_refuse_over_budget(ebb_context *context, size_t bytes)

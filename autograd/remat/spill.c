@@ -8,8 +8,13 @@
  * Everything is read back before the rebuild returns, so what cannot be rebuilt must still fit. */
 #include "autograd/remat/content.h"
 
-/* Writing a byte and reading it back costs about as much as moving this many in memory. */
-enum { SPILL_WORK = 8, LEAST_SPILL_BYTES = 1024 };
+enum {
+    /* Writing a byte and reading it back costs about as much as moving this many in memory. */
+    SPILL_WORK = 8,
+    LEAST_SPILL_BYTES = 1024,
+    /* Each victim takes a descriptor, so none is tiny beside what is lacking. */
+    MOST_VICTIMS = 64,
+};
 
 static bool may_move(const struct value *value, const struct content *content)
 {
@@ -22,32 +27,37 @@ struct victim {
     struct value *value;
     struct content *content;
     size_t bytes;
+    size_t all_bytes; /* of every candidate */
 };
 
 static void consider(struct victim *largest, struct value *value, struct content *content)
 {
     size_t bytes = content ? content->bytes : value->buffer.bytes;
-    if (bytes > largest->bytes && may_move(value, content))
-        *largest = (struct victim){value, content, bytes};
+    if (bytes < LEAST_SPILL_BYTES || !may_move(value, content))
+        return;
+    largest->all_bytes += bytes;
+    if (bytes > largest->bytes)
+        *largest = (struct victim){value, content, bytes, largest->all_bytes};
 }
 
 static struct victim find_largest(ebb_context *context)
 {
-    struct victim largest = {.bytes = LEAST_SPILL_BYTES - 1};
+    struct victim largest = {0};
     for (struct link *link = context->values.next; link != &context->values; link = link->next)
         consider(&largest, (struct value *)link, ((struct value *)link)->content);
     for (const struct recipe *at = remat_of(context)->rebuilding; at; at = at->caller)
         for (int input = 0; input < at->call_copy->input_count; input++)
-            if (at->inputs[input].hold == AWAITED)
-                consider(&largest, at->inputs[input].content->value, at->inputs[input].content);
+            if (at->inputs[input].hold == AWAITED && !at->inputs[input].content->value)
+                consider(&largest, NULL, at->inputs[input].content);
     return largest;
 }
 
-bool ebbi_spill_one(ebb_context *context)
+bool ebbi_spill_one(ebb_context *context, size_t shortfall)
 {
     struct victim victim = find_largest(context);
     struct content *content = victim.content;
-    if (!victim.value && !content)
+    if ((!victim.value && !content) || victim.all_bytes < shortfall ||
+        victim.bytes < shortfall / MOST_VICTIMS)
         return false;
     struct backing_file *file = ebbi_backing_file_with(
         content ? content_data(content) : victim.value->buffer.data, victim.bytes);
@@ -95,14 +105,21 @@ static struct content *first_spilled(ebb_context *context)
     return NULL;
 }
 
-/* Each search starts anew, since a read may run finalizers. What an error leaves in a file is read
- * when it is next pinned. */
+/* This runs after a failed rebuild too, whose error it keeps. Each search starts anew, since a read
+ * may run finalizers. What does not fit stays in its file, and is read when it is next pinned. */
 void ebbi_unspill_all(ebb_context *context)
 {
-    while (remat_of(context)->has_spilled && !pending(context)) {
-        struct content *content = first_spilled(context);
-        remat_of(context)->has_spilled = content != NULL;
-        if (content)
-            ebbi_read_back(context, content);
+    if (!remat_of(context)->has_spilled)
+        return;
+    ebb_error earlier = context->state->error;
+    struct error_text text = context->state->error_text;
+    ebb_clear_error(context);
+    struct content *content = first_spilled(context);
+    while (content && ebbi_read_back(context, content))
+        content = first_spilled(context);
+    remat_of(context)->has_spilled = content != NULL;
+    if (earlier.code != EBB_OK) {
+        context->state->error = earlier;
+        context->state->error_text = text;
     }
 }

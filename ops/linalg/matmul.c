@@ -89,23 +89,12 @@ static ebb_tensor saved_transposed(ebb_backward_call *call, int input, bool is_v
     return is_vector ? ebb_unsqueeze(operand, input == X ? 1 : 0) : ebb_transpose(operand, -2, -1);
 }
 
-/* Whether an operand, as matrices, may have been broadcast along a batch dimension of the gradient.
- * It asks for ranges, so that in a capture it holds at every size. */
-static bool may_be_broadcast(ebb_tensor like, ebb_tensor gradient)
-{
-    int own_rank = ebb_rank(like), rank = ebb_rank(gradient);
-    for (int back = 3; back <= rank; back++)
-        if ((back > own_rank || ebb_range_of_size(like, -back).least <= 1) &&
-            ebb_range_of_size(gradient, -back).most > 1)
-            return true;
-    return false;
-}
-
-/* Gives an operand the gradient left @ right, summed over the batch dimensions that it lacks. */
+/* Gives an operand the gradient left @ right, summed over the batch dimensions that it lacks. The
+ * choice is by ranks alone, so that a captured program makes the same one at every size. */
 static void give_product(ebb_backward_call *call, int input, ebb_tensor left, ebb_tensor right)
 {
     ebb_tensor like = ebb_input_like(call, input);
-    bool sums = ebb_rank(like) > 1 && may_be_broadcast(like, input == X ? left : right);
+    bool sums = ebb_rank(like) > 1 && ebb_rank(input == X ? left : right) > 2;
     ebb_give_gradient(call, input,
                       sums ? APPLY(summed_matmul, NULL, left, right, like)
                            : ebb_matmul(left, right));

@@ -191,8 +191,10 @@ static bool fits(const struct memory *memory, size_t bytes)
 
 static bool make_room(ebb_context *context, size_t bytes)
 {
-    while (!fits(&context->memory, bytes))
-        if (bytes > context->memory.budget || !context->remat_hooks->evict(context))
+    const struct memory *memory = &context->memory;
+    while (!fits(memory, bytes))
+        if (bytes > memory->budget ||
+            !context->remat_hooks->evict(context, memory->live_bytes + bytes - memory->budget))
             return false;
     return true;
 }

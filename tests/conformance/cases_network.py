@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import warnings
 
 import numpy as np
 from harness import case
@@ -348,12 +349,13 @@ def of_difference(name, more, **settings):
     @case(name, **settings)
     def _(draw):
         shape = draw.shape()
-        return getattr(draw.F, name)(
-            draw.real(shape),
-            draw.real(draw.smaller(shape)),
-            reduction=reduction(draw),
-            **more(draw),
-        )
+        with warnings.catch_warnings(action="ignore"):  # of the broadcast
+            return getattr(draw.F, name)(
+                draw.real(shape),
+                draw.real(draw.smaller(shape)),
+                reduction=reduction(draw),
+                **more(draw),
+            )
 
 
 of_difference("mse_loss", lambda draw: {}, special=True)

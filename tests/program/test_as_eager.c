@@ -27,7 +27,8 @@ static void arithmetic_on_a_symbol_is_refused(void **state)
 static void count_and_scale(ebb_tensors inputs, ebb_list *results, void *calls)
 {
     ++*(int *)calls;
-    scale(inputs, results, &(enum use){AS_IT_IS});
+    double n = ebb_symbolic_real(ebb_size_tensor(inputs.items[0], 0));
+    ebb_list_append(results, ebb_mul_scalar(inputs.items[0], n));
 }
 
 static void a_host_that_hides_symbols_is_called_once(void **state)
