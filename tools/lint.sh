@@ -14,7 +14,7 @@ sources() {
 # immintrin.h declare only the intrinsics that a file's flags allow, which the checks then need not walk.
 tidy() {
     xargs -0 -P "$(nproc)" -n 1 clang-tidy --quiet -p build-asan \
-        --extra-arg={-D__SCE__,-Xclang,-analyzer-config,-Xclang,max-nodes=20000} 2>&1 |
+        --extra-arg={-I"$PWD",-D__SCE__,-Xclang,-analyzer-config,-Xclang,max-nodes=20000} 2>&1 |
         { grep -v 'warnings\? generated' || true; }
 }
 

@@ -79,7 +79,9 @@ def load(folder: Path) -> GPT2:
         raise ValueError(f"{path} is no JSON object: {error}") from None
     for name, usual in DEFAULTS.items():
         if type(config[name]) not in (int, type(usual)) or config[name] <= 0:
-            raise ValueError(f"{path} has {name}={config[name]!r}, which is no such number as {usual}")
+            raise ValueError(
+                f"{path} has {name}={config[name]!r}, which is no such number as {usual}"
+            )
     for name, value in FIXED.items():
         if config.get(name, value) != value:
             raise ValueError(f"{folder} has {name}={config[name]!r}, and GPT-2 has {value!r}")

@@ -65,8 +65,9 @@ char *describe_parameters(const ebb_op *op, const struct spelling *spelling)
             parameter < signature.inputs ? NULL : &op->attributes[parameter - signature.inputs];
         fprintf(stream, "%s%s", position ? ", " : "",
                 spelling->rename ? spelling->rename(name) : name);
-        bool optional =
-            attribute ? !attribute->required : (op->inputs[parameter].flags & EBB_DISPENSABLE) != 0;
+        bool optional = parameter < signature.inputs
+                            ? (op->inputs[parameter].flags & EBB_DISPENSABLE) != 0
+                            : !op->attributes[parameter - signature.inputs].required;
         after_default |= optional;
         if (!after_default) /* Python's grammar has no required parameter after a default */
             continue;

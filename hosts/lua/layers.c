@@ -97,7 +97,8 @@ static int embedding(lua_State *lua)
     if (padding != INT64_MAX)
         options.padding_idx = EBB_GIVEN(from_one(lua, padding, "padding_idx"));
     push_layer(lua);
-    const ebb_embedding_options settings = {.padding_idx = options.padding_idx, .scale_grad_by_freq = options.scale_grad_by_freq};
+    const ebb_embedding_options settings = {.padding_idx = options.padding_idx,
+                                            .scale_grad_by_freq = options.scale_grad_by_freq};
     ebb_module *plain = ebb_nn_embedding_with(context, count, width, options);
     ebb_module *module = ebb_nn_module_with(context, embedding_forward, &settings, sizeof settings);
     ebb_set_parameter(module, "weight", ebb_member(plain, "weight"));

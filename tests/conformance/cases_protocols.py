@@ -1,5 +1,5 @@
-"""What PyTorch calls on a subclass, and which objects stay the same: modules, optimizers, schedulers,
-loaders and indexing. A scenario gives plain values, which are compared as text."""
+"""What PyTorch calls on a subclass, and which objects stay the same: modules, optimizers,
+schedulers, loaders and indexing. A scenario gives plain values, which are compared as text."""
 
 import collections
 import copy

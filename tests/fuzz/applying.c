@@ -131,6 +131,8 @@ void apply_case(struct run *run)
 {
     static const ebb_dtype dtypes[] = {EBB_FLOAT32, EBB_FLOAT64, EBB_FLOAT32, EBB_FLOAT16};
     int count = count_cases(), high = choose(run, 256);
+    if (count == 0)
+        abort();
     const struct op_case *source = find_case((high * 256 + choose(run, 256)) % count, &count);
     const ebb_op *op = ebb_find_op(source->op);
     if (strstr(op->name, "empty"))

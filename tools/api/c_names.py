@@ -18,7 +18,9 @@ def preprocess() -> str:
 
 def fields_of(body: str) -> Iterator[str]:
     """Leaves out the members of EBB_NO_BARE_NUMBER and EBB_TAKES_ZERO, which no program names."""
-    body = re.sub(r"__extension__ struct.*?\[0\];|const struct ebb_name_the_fields \*zero;", "", body)
+    body = re.sub(
+        r"__extension__ struct.*?\[0\];|const struct ebb_name_the_fields \*zero;", "", body
+    )
     for declaration in body.split(";"):
         if function_pointer := re.search(r"\(\*(\w+)\)", declaration):
             yield function_pointer[1]

@@ -72,7 +72,8 @@ static ebb_tensor embedding_forward(const ebb_module *module, ebb_tensor ids)
     const ebb_embedding_layer_options *options = ebb_module_settings(module);
     return ebb_embedding_with(
         ids, ebb_member(module, "weight"),
-        (ebb_embedding_options){.padding_idx = options->padding_idx, .scale_grad_by_freq = options->scale_grad_by_freq});
+        (ebb_embedding_options){.padding_idx = options->padding_idx,
+                                .scale_grad_by_freq = options->scale_grad_by_freq});
 }
 
 ebb_module *ebb_nn_embedding_with(ebb_context *context, int64_t count, int64_t width,

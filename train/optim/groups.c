@@ -128,8 +128,10 @@ int ebbi_add_group(ebb_optimizer *optimizer, const char *caller, ebb_tensors par
                    struct group group)
 {
     ebb_context *context = optimizer->context;
-    if (!parameters.items || parameters.count < 1)
+    if (!parameters.items || parameters.count < 1) {
         ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters", "the list is empty");
+        return -1;
+    }
     int moved = !ebb_check(context) && (optimizer->members || index_members(optimizer))
                     ? claim(optimizer, caller, parameters)
                     : -1;

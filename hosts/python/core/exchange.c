@@ -44,7 +44,7 @@ static PyObject *export_new(PyTypeObject *class, PyObject *arguments, PyObject *
     const ebb_array *array = self->pinned = ebb_pin(tensor->is.handle, EBB_READ);
     self->source = array ? ebb_keep(ebb_alias(tensor->is.handle, array)) : EBB_NONE;
     self->writable = ebb_is_writable(tensor->is.handle);
-    if (!leave(&session)) {
+    if (!leave(&session) || !array) {
         Py_DECREF(self);
         return NULL;
     }

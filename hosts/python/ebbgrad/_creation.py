@@ -245,7 +245,11 @@ def _flatten(data: Any, dtype: Dtype) -> tuple[list[int], list[Any], set[_types.
     while True:
         for place, item in enumerate(level):
             if _is_array(item):
-                converted = item if isinstance(item, _core.TensorBase) else _share_or_convert(item, dtype, True)
+                converted: Any = (
+                    item
+                    if isinstance(item, _core.TensorBase)
+                    else _share_or_convert(item, dtype, True)
+                )
                 kinds.add(converted.dtype)
                 # As in PyTorch, a tensor of one element in a list is a number.
                 is_number = not hasattr(item, "__array_interface__") and converted.numel() == 1

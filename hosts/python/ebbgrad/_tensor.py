@@ -187,7 +187,9 @@ class Tensor(_core.TensorBase):
 
     def _check_layout_is_fixed(self, query: str) -> None:
         if is_capturing() and not all(type(size) is int for size in sizes_of(self)):
-            raise RuntimeError(f"{query}() follows a dynamic size, and a program would keep the example's")
+            raise RuntimeError(
+                f"{query}() follows a dynamic size, and a program would keep the example's"
+            )
 
     def numel(self) -> builtins.int:
         sizes = sizes_of(self) if CAPTURES else self._sizes
@@ -435,7 +437,9 @@ class Tensor(_core.TensorBase):
         return (DLPACK_CPU, 0)
 
     def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_hooks", "_replaced")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_hooks", "_replaced")
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (
@@ -451,7 +455,7 @@ class Tensor(_core.TensorBase):
         return _core.TensorBase.__new__(type(self), self).requires_grad_(self.requires_grad)
 
     def _copy_storage(self, memo: dict[Any, Any]) -> Tensor:
-        """This view of a copy of the whole storage, which other views in the same deepcopy share."""
+        """This view of a copy of the whole storage, which the deepcopy's other views share."""
         if is_capturing() or self.numel() == 0:
             return self.detach().clone()
         storage = _core.alias(self)

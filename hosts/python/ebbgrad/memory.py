@@ -16,7 +16,7 @@ __all__ = ["budget", "graph", "mode", "report", "reset_peak", "stats", "threshol
 
 class _Setting:
     """A setting of the process, for with blocks. Those of several threads may end in any order: the
-    latest that is still open counts, and after the last the setting is as it was before the first."""
+    latest that is still open counts, and the last to end restores what the first found."""
 
     def __init__(self, swap: Callable[[Any], Any]) -> None:
         self._swap, self._lock = swap, threading.RLock()
@@ -44,7 +44,9 @@ def _swap_mode(name: str) -> str:
     return previous
 
 
-_MODE, _BUDGET, _THRESHOLD = map(_Setting, (_swap_mode, _core.set_budget, _core.set_threshold))
+_MODE = _Setting(_swap_mode)
+_BUDGET = _Setting(_core.set_budget)
+_THRESHOLD = _Setting(_core.set_threshold)
 
 
 @contextmanager

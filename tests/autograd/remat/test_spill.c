@@ -33,7 +33,7 @@ static struct network make_network(int levels)
 {
     struct network net = {levels, HOLD(ebb_randn(context, EBB_SHAPE(ROWS, WIDTH), EBB_FLOAT32)),
                           leaf(ebb_randn(context, EBB_SHAPE(WIDTH, WIDTH), EBB_FLOAT32)),
-                          leaf(ebb_randn(context, EBB_SHAPE(2 * WIDTH, WIDTH), EBB_FLOAT32))};
+                          leaf(ebb_randn(context, EBB_SHAPE(2L * WIDTH, WIDTH), EBB_FLOAT32))};
     ebb_reset_peak(context);
     assert_int_equal(step(&net), EBB_OK);
     net.expected = HOLD(ebb_grad(net.down));

@@ -14,7 +14,9 @@ class UNet(nn.Module):
         super().__init__()
 
         def block(inputs, outputs):
-            return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1), nn.GroupNorm(4, outputs), nn.SiLU())
+            return nn.Sequential(
+                nn.Conv2d(inputs, outputs, 3, padding=1), nn.GroupNorm(4, outputs), nn.SiLU()
+            )
 
         self.down = nn.ModuleList(block(a, b) for a, b in itertools.pairwise((3, *widths)))
         self.up = nn.ModuleList(block(a + b, b) for a, b in itertools.pairwise(widths[::-1]))

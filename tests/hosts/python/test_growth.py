@@ -33,7 +33,11 @@ def test_topk_takes_memory_for_k():
 
 @pytest.mark.parametrize(
     "index",
-    [lambda i: (slice(None), i), lambda i: (slice(1, None), slice(i, i + 1)), lambda i: (None, ..., i)],
+    [
+        lambda i: (slice(None), i),
+        lambda i: (slice(1, None), slice(i, i + 1)),
+        lambda i: (None, ..., i),
+    ],
 )
 def test_backward_through_columns_makes_one_large_gradient(index):
     x = eb.ones(64, 1024, requires_grad=True)
@@ -110,7 +114,9 @@ def test_budgets_that_overlap_in_two_threads_end():
 
 
 def test_inference_fits_under_a_budget_of_its_own_peak():
-    model = nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
+    model = nn.Sequential(
+        nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10)
+    )
 
     @eb.no_grad()
     def run():

@@ -19,7 +19,7 @@ V2 = {
 # As in a container, where a mount's root is the container's own group.
 V1 = {
     "proc/self/cgroup": "4:memory:/box/job\n3:cpu,cpuacct:/box/job\n0::/",
-    "proc/self/mountinfo": "30 1 0:2 /box /sys/fs/cgroup/my\\040cpu rw - cgroup none rw,cpu,cpuacct\n"
+    "proc/self/mountinfo": "30 1 0:2 /box /sys/fs/cgroup/my\\040cpu rw - cgroup x rw,cpu,cpuacct\n"
     "31 1 0:3 /box /sys/fs/cgroup/memory rw shared:1 - cgroup none rw,memory",
     "sys/fs/cgroup/my cpu/job/cpu.cfs_quota_us": -1,
     "sys/fs/cgroup/my cpu/cpu.cfs_quota_us": 100000,
@@ -140,7 +140,9 @@ def test_exit_waits_for_a_thread_inside_openblas(run_python, monkeypatch):
 
 def test_another_blas_that_was_loaded_first_is_not_called(run_python, tmp_path, monkeypatch):
     (tmp_path / "other.c").write_text("void cblas_sgemm(void) {}")
-    subprocess.run(["cc", "-shared", "-fPIC", "other.c", "-o", "other.so"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "other.c", "-o", "other.so"], cwd=tmp_path, check=True
+    )
     monkeypatch.setenv("EBB_CPU_LEVEL", "portable")
     output = run_python(f"""
         import ctypes

@@ -78,7 +78,11 @@ def test_a_failed_load_undoes_what_overrides_did():
 
 @pytest.mark.parametrize(
     ("base", "name"),
-    [(eb.Tensor, "__torch_function__"), (nn.Parameter, "__torch_dispatch__"), (nn.Module, "_call_impl")],
+    [
+        (eb.Tensor, "__torch_function__"),
+        (nn.Parameter, "__torch_dispatch__"),
+        (nn.Module, "_call_impl"),
+    ],
 )
 def test_a_protocol_that_is_never_called_is_refused(base, name):
     with pytest.raises(NotImplementedError, match=f"Own defines {name}"):
@@ -137,7 +141,9 @@ def test_a_tied_tensor_is_saved_once_and_stays_tied(path, assign):
     io.save_weights(saved, path)
     with io.TensorFile(path) as file:
         assert (file.names, file.metadata["1.weight"]) == (["0.weight"], "0.weight")
-    loaded.load_state_dict(saved.state_dict() if assign else io.load_safetensors(path), True, assign)
+    loaded.load_state_dict(
+        saved.state_dict() if assign else io.load_safetensors(path), True, assign
+    )
     assert loaded[1].weight is loaded[0].weight and eb.equal(loaded[1].weight, saved[0].weight)
 
 
@@ -153,14 +159,24 @@ def test_a_save_keeps_the_owner(path):
     path.touch(0o640)
     os.chown(path, 1234, 5678)
     io.save_npy(eb.ones(1), path)
-    assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (1234, 5678, 0o640)
+    assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (
+        1234,
+        5678,
+        0o640,
+    )
 
 
 def test_a_sharded_file_loads_by_its_index(tmp_path):
-    saved, loaded, index = nn.Linear(2, 2), nn.Linear(2, 2), tmp_path / "model.safetensors.index.json"
+    saved, loaded, index = (
+        nn.Linear(2, 2),
+        nn.Linear(2, 2),
+        tmp_path / "model.safetensors.index.json",
+    )
     for name, x in saved.state_dict().items():
         safetensors.numpy.save_file({name: x.numpy()}, tmp_path / name, {"format": "pt"})
-    index.write_text(json.dumps({"metadata": {}, "weight_map": {"weight": "weight", "bias": "bias"}}))
+    index.write_text(
+        json.dumps({"metadata": {}, "weight_map": {"weight": "weight", "bias": "bias"}})
+    )
     io.load_weights(loaded, index)
     assert repr(loaded.state_dict()) == repr(saved.state_dict())
     for shard, cause in (("../bias", "no file in the index's folder"), ("weight", "no tensor")):
@@ -276,7 +292,9 @@ def test_a_training_loop_that_was_left_resumes_where_it_was():
 
 
 def test_a_sampler_that_does_not_repeat_its_order_cannot_resume():
-    first, same, other = (DataLoader(range(4), 2, sampler=x) for x in ([0, 1, 2, 3],) * 2 + ([3, 2, 1, 0],))
+    first, same, other = (
+        DataLoader(range(4), 2, sampler=x) for x in ([0, 1, 2, 3],) * 2 + ([3, 2, 1, 0],)
+    )
     next(_held := iter(first))
     for loader in (same, other):
         loader.load_state_dict(first.state_dict())

@@ -144,17 +144,19 @@ static void each_layer_gives_its_op_its_tensors_and_options(void **state)
     assert_shape(MEMBER("weight"), EBB_SHAPE(4, 6, 2, 3));
     assert_shape(ebb_forward(layer, image), EBB_SHAPE(2, 6, 11, 11));
     layer = ebb_append(
-        all, ebb_nn_embedding_with(context, 3, 2, (ebb_embedding_layer_options){.padding_idx = EBB_GIVEN(-1)}));
+        all, ebb_nn_embedding_with(context, 3, 2,
+                                   (ebb_embedding_layer_options){.padding_idx = EBB_GIVEN(-1)}));
     assert_values(ebb_forward(layer, INDICES(2)), 0, 0);
     ebb_backward(ebb_sum(ebb_forward(layer, INDICES(0, 2, 0))));
     assert_values(ebb_grad(MEMBER("weight")), 2, 2, 0, 0, 0, 0);
-    layer = ebb_append(all, ebb_nn_layer_norm_with(context, EBB_SHAPE(2),
-                                                   (ebb_norm_layer_options){.eps = EBB_GIVEN_REAL(3)}));
+    layer =
+        ebb_append(all, ebb_nn_layer_norm_with(context, EBB_SHAPE(2),
+                                               (ebb_norm_layer_options){.eps = EBB_GIVEN_REAL(3)}));
     assert_values(ebb_forward(layer, VECTOR(1, 3)), -0.5, 0.5);
     assert_values(ebb_forward(ebb_append(all, ebb_nn_rms_norm(context, 2)), VECTOR(1, 7)), 0.2,
                   1.4);
-    layer = ebb_append(
-        all, ebb_nn_group_norm_with(context, 2, 4, (ebb_norm_layer_options){.eps = EBB_GIVEN_REAL(0)}));
+    layer = ebb_append(all, ebb_nn_group_norm_with(
+                                context, 2, 4, (ebb_norm_layer_options){.eps = EBB_GIVEN_REAL(0)}));
     assert_values(ebb_forward(layer, FLOATS(EBB_SHAPE(1, 4), 1, 3, 9, 5)), -1, 1, 1, -1);
     assert_identical(ebb_forward(ebb_append(all, ebb_nn_gelu_tanh(context)), x), ebb_gelu_tanh(x));
     assert_values(ebb_forward(ebb_append(all, ebb_nn_leaky_relu(context, 0.5)), VECTOR(-2, 2)), -1,

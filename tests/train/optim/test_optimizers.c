@@ -38,8 +38,8 @@ static void adam_and_adamw_follow_pytorch(void **state)
     check_five_steps(p, ebb_adam(context, EBB_TENSORS(p), 0.01, (ebb_adam_options){0}),
                      NUMBERS(0.950096512913019, -2.05004094688058, 0.450213631302301));
     p = start();
-    ebb_adam_options unusual = {.beta1 = EBB_GIVEN_REAL(0), EBB_GIVEN_REAL(0.9), EBB_GIVEN_REAL(0.1),
-                                .weight_decay = 0.3};
+    ebb_adam_options unusual = {
+        .beta1 = EBB_GIVEN_REAL(0), EBB_GIVEN_REAL(0.9), EBB_GIVEN_REAL(0.1), .weight_decay = 0.3};
     check_five_steps(p, ebb_adam(context, EBB_TENSORS(p), 0.01, unusual),
                      NUMBERS(0.952326700597501, -2.05002770148488, 0.456528672596937));
     p = start();

@@ -55,7 +55,10 @@ def _split_settings(groups: list[Group], values: dict[str, Any]) -> object:
 
 
 def _split_optimizer(
-    optimizer: Optimizer, parameters: list[Tensor], state_dict: Mapping[str, Any], values: dict[str, Any]
+    optimizer: Optimizer,
+    parameters: list[Tensor],
+    state_dict: Mapping[str, Any],
+    values: dict[str, Any],
 ) -> Any:
     """The fields of an ebb_optimizer_state."""
     groups = state_dict["param_groups"]
@@ -206,7 +209,10 @@ class _RunLoading(Loading):
         fields = _split_optimizer(optimizer, ordered, live, {})
         steps = _core.plan_optimizer(self.handle, required, fields, *_paths(model))
         settings, tensors = map(unpack, fields[-2:])
-        groups, state = self.plan_groups(optimizer, settings), self.plan_state(optimizer, ordered, tensors)
+        groups, state = (
+            self.plan_groups(optimizer, settings),
+            self.plan_state(optimizer, ordered, tensors),
+        )
         rest = self.read_value(REST) if REST in self.values else None
         if rest is not None and not (isinstance(rest, dict) and type(rest.get("state")) is dict):
             self.reject(f"its {REST!r} is corrupt")

@@ -90,9 +90,11 @@ class Loading:
     @contextlib.contextmanager
     def doubting(self, subject: str, *others: type[Exception]) -> Iterator[None]:
         """Turns what a damaged value raises into an error that names the file."""
+        kinds: tuple[type[Exception], ...] = (LookupError, RecursionError, TypeError, ValueError)
+        kinds += others
         try:
             yield
-        except (LookupError, RecursionError, TypeError, ValueError, *others) as error:
+        except kinds as error:
             self.reject(f"{subject}: {error}")
 
     def read_tensor(self, name: str) -> Tensor:

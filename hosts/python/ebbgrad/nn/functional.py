@@ -311,7 +311,9 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     _refuse_old_reductions("smooth_l1_loss", size_average, reduce)
-    return OPS["smooth_l1_loss"](_beside_target("smooth_l1_loss", input, target), target, reduction, beta)
+    return OPS["smooth_l1_loss"](
+        _beside_target("smooth_l1_loss", input, target), target, reduction, beta
+    )
 
 
 def binary_cross_entropy(

@@ -139,7 +139,12 @@ _describe = functools.cache(_Update)
 
 
 def _plan(
-    update: _Update, group: Group, parameter: Tensor, gradient: Tensor, old: dict[str, Any], changes: list[Action]
+    update: _Update,
+    group: Group,
+    parameter: Tensor,
+    gradient: Tensor,
+    old: dict[str, Any],
+    changes: list[Action],
 ) -> tuple[Any, ...]:
     """The update's arguments. Adds to `changes` what must then happen to the state, in place."""
     state = dict(old) if old else {"step": zeros(())} if update.counts_steps else {}

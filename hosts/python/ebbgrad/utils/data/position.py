@@ -1,8 +1,8 @@
 """Which of a DataLoader's passes a training checkpoint should resume.
 
-A script may have several at once: its training loop, an evaluation inside that, a look at one batch.
-The outermost that is open counts. One that was abandoned counts only if a backward ran during it, as
-in a training loop that was interrupted.
+A script may have several at once: its training loop, an evaluation inside that, a look at one
+batch. The outermost that is open counts. One that was abandoned counts only if a backward ran
+during it, as in a training loop that was interrupted.
 """
 
 from __future__ import annotations
