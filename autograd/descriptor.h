@@ -8,6 +8,13 @@
  * expanded for it. */
 enum { TAKES_BITS = 1 << 30 };
 
+/* Slot flags of built-in ops, whose kernels take any mix of float32 and 16-bit operands. A floating
+ * result has the inputs' common dtype, unless one of these says otherwise. */
+enum {
+    GIVES_DTYPE = 1 << 29,   /* the results have this input's dtype, if the input is given */
+    STAYS_FLOAT32 = 1 << 28, /* this output is never rounded to 16 bits */
+};
+
 /* Op flags of built-in ops, which tell a capture how output 0's sizes follow from input 0's. Shape
  * inference alone cannot say that two dynamic sizes are equal. EBB_OP_ELEMENTWISE says it too. */
 enum {

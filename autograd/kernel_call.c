@@ -27,9 +27,15 @@ void *ebb_scratch(ebb_call *call, int64_t count, size_t item_bytes)
     return (char *)block + EBB_ALIGNMENT;
 }
 
-static void free_scratch(struct kernel_call *kernel)
+const void *ebbi_mark_scratch(const ebb_call *call)
 {
-    while (kernel->scratch) {
+    return ((const struct kernel_call *)call)->scratch;
+}
+
+void ebbi_free_scratch_since(ebb_call *call, const void *mark)
+{
+    struct kernel_call *kernel = (struct kernel_call *)call;
+    while (kernel->scratch != mark) {
         struct scratch *block = kernel->scratch;
         kernel->scratch = block->next;
         ebbi_release(kernel->call.context, block, block->bytes);
@@ -38,7 +44,7 @@ static void free_scratch(struct kernel_call *kernel)
 
 void ebbi_end_kernel_call(struct kernel_call *kernel, ebb_status status)
 {
-    free_scratch(kernel);
+    ebbi_free_scratch_since(&kernel->call, NULL);
     if (status)
         ebb_reject(&kernel->call, status, NULL, "it failed and gave no reason");
 }

@@ -29,6 +29,11 @@ struct kernel_call {
  * input with a bitmask has output 0's strides, and its offset counts bits. */
 const uint8_t *ebbi_input_bits(const ebb_call *call, int input);
 
+/* For a kernel that works in rounds: the second frees the scratch that was taken since the first.
+ */
+const void *ebbi_mark_scratch(const ebb_call *call);
+void ebbi_free_scratch_since(ebb_call *call, const void *mark);
+
 void ebbi_end_kernel_call(struct kernel_call *kernel, ebb_status status);
 
 /* Follows each call of an op's own function, with the status that it returned. Frees the scratch,

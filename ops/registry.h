@@ -57,6 +57,7 @@
     OP(cross_entropy) \
     OP(cross_entropy_backward) \
     OP(cumsum) \
+    OP(dequantize) \
     OP(detach) \
     OP(div) \
     OP(dropout) \
@@ -157,6 +158,10 @@
     OP(power_norm) \
     OP(put) \
     OP(put_add) \
+    OP(quantize) \
+    OP(quantized_embedding) \
+    OP(quantized_linear) \
+    OP(quantized_matmul) \
     OP(rand) \
     OP(rand_like) \
     OP(randint) \
@@ -180,6 +185,7 @@
     OP(round) \
     OP(rsqrt) \
     OP(scaled_dot_product_attention) \
+    OP(scaled_draws) \
     OP(scatter) \
     OP(scatter_add) \
     OP(select) \
@@ -225,6 +231,7 @@
     OP(vector_norm) \
     OP(view) \
     OP(where) \
+    OP(wide_sum) \
     OP(write_view) \
     OP(zeros_like)
 /* clang-format on */

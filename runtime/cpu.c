@@ -20,6 +20,7 @@ const char *ebb_cpu_level_name(ebb_cpu_level level)
 bool ebb_cpu_supports(ebb_cpu_level level)
 {
 #if defined(__x86_64__)
+    /* F16C is older than AVX2, and is in every CPU that has that. */
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (level == EBB_CPU_AVX2)
         return avx2;

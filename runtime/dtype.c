@@ -1,10 +1,20 @@
-/* The table of dtype traits, type promotion, and loading and storing one element of any dtype. */
+/* The tables of dtype and block traits, type promotion, and loading and storing one element of any
+ * dtype. */
 #include "runtime/dtype.h"
+
+#include "ebbgrad/quantized.h"
 
 #define TRAITS(constant, name, kind, class, type, digits, exponent_bits) \
     {#name,  kind,          sizeof(type),                                \
      digits, exponent_bits, CLASS_##class == CLASS_NARROW ? EBB_FLOAT32 : (constant)},
 static const ebb_dtype_traits traits[] = {EBB_FOR_EACH_DTYPE(TRAITS)};
+
+const ebb_block_traits *ebb_block_traits_of(ebb_block_type type)
+{
+#define BLOCK_TRAITS(constant, name, ...) {#name, __VA_ARGS__},
+    static const ebb_block_traits all[] = {EBB_FOR_EACH_BLOCK_TYPE(BLOCK_TRAITS)};
+    return (unsigned)type < sizeof all / sizeof *all ? &all[type] : NULL;
+}
 
 const ebb_dtype_traits *ebb_traits_of(ebb_dtype dtype)
 {

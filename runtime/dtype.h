@@ -27,10 +27,15 @@ static inline bool is_of_class(ebb_dtype dtype, enum dtype_class wanted)
     return (EBB_FOR_EACH_DTYPE(BIT_IF_WANTED) 0) >> dtype & 1;
 }
 
-/* Whether the dtype is for storage, and is computed as float32. */
+/* Whether the dtype is a 16-bit float, which is computed as float32. */
 static inline bool is_narrow(ebb_dtype dtype)
 {
     return is_of_class(dtype, CLASS_NARROW);
+}
+
+static inline ebb_dtype computed_as(ebb_dtype dtype)
+{
+    return is_narrow(dtype) ? EBB_FLOAT32 : dtype;
 }
 
 static inline bool is_floating(ebb_dtype dtype)
@@ -90,6 +95,12 @@ static inline int32_t truncate_real_to_int32(double value)
 #define IF_INTEGER_NARROW(...)
 #define IF_INTEGER_INTEGER(...) __VA_ARGS__
 #define IF_INTEGER_TRUTH(...)
+
+/* Likewise for the narrow dtypes. */
+#define IF_NARROW_REAL(...)
+#define IF_NARROW_NARROW(...) __VA_ARGS__
+#define IF_NARROW_INTEGER(...)
+#define IF_NARROW_TRUTH(...)
 
 #define AS_INTEGER(number) TRUNCATED(number, truncate_real)
 #define AS_INT32(number) TRUNCATED(number, truncate_real_to_int32)

@@ -1,5 +1,6 @@
 /* Making tensors from the caller's data. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "ebbgrad/tensor.h"
@@ -78,12 +79,16 @@ union element {
     int64_t integer;
 };
 
-/* Beside 16-bit floats a number keeps float32's digits. It then promotes only a tensor of rank 0.
- */
-static ebb_dtype dtype_beside(ebb_tensor other)
+/* Beside 16-bit floats a number keeps float32's digits. It would then promote a tensor of rank 0,
+ * so beside one of those it does so only if it is outside the range of normal 16-bit numbers. */
+static ebb_dtype dtype_beside(ebb_tensor other, double value)
 {
     ebb_dtype dtype = ebb_dtype_of(other);
-    return is_narrow(dtype) && ebb_rank(other) > 0 ? EBB_FLOAT32 : dtype;
+    if (!is_narrow(dtype))
+        return dtype;
+    int range = 1 << (ebb_traits_of(dtype)->exponent_bits - 1);
+    bool fits = !isnormal(value) || (ilogb(value) > 1 - range && ilogb(value) < range - 1);
+    return fits && ebb_rank(other) == 0 ? dtype : EBB_FLOAT32;
 }
 
 /* `element` is `number` in the dtype, in which a symbol would no longer be known. */
@@ -96,7 +101,7 @@ static ebb_tensor scalar_or_symbol(ebb_context *context, double number,
 
 ebb_tensor ebb_real_for(ebb_tensor other, double value)
 {
-    ebb_dtype dtype = dtype_beside(other);
+    ebb_dtype dtype = dtype_beside(other, value);
     if (!ebb_dtype_is_floating(dtype))
         dtype = EBB_FLOAT32;
     union element element;
@@ -106,7 +111,7 @@ ebb_tensor ebb_real_for(ebb_tensor other, double value)
 
 ebb_tensor ebb_integer_for(ebb_tensor other, int64_t value)
 {
-    ebb_dtype dtype = dtype_beside(other);
+    ebb_dtype dtype = dtype_beside(other, (double)value);
     if (dtype == EBB_BOOL)
         dtype = EBB_INT64;
     union element element;

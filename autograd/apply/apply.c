@@ -236,6 +236,7 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     invocation.kernel.scratch = NULL;
     invocation.write_back = NULL;
     invocation.narrow_to = EBB_FLOAT32;
+    invocation.converts = false;
 
     /* The caller's handles are consumed as soon as the invocation holds their tensors. A
      * temporary that nobody else holds can then donate its buffer to the output. */

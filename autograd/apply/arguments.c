@@ -26,7 +26,8 @@ bool ebbi_gather_inputs(struct invocation *invocation, ebb_tensors inputs)
         input->tensor = tensor_retain(tensor);
         invocation->arrays[index] = &tensor->array;
         invocation->any_flags |= input->flags;
-        invocation->dtypes |= (unsigned)is_read << tensor->array.dtype;
+        invocation->dtypes |= (unsigned)(is_read || (input->flags & GIVES_DTYPE))
+                              << tensor->array.dtype;
         if (state->region && !state->shapes_only && is_read && !(input->flags & EBB_WRITTEN) &&
             !ebbi_note_read(context, tensor->storage))
             return false;
@@ -39,14 +40,21 @@ static bool is_promoted(const struct operand *input)
     return input->tensor && (input->flags & EBB_PROMOTED);
 }
 
-/* PyTorch's result_type: a tensor of rank 0 counts only if it is of a higher kind than all the
- * other inputs. */
-static ebb_dtype common_dtype(const struct invocation *invocation)
+static bool is_floating_data(const struct operand *input)
+{
+    return input->tensor && !(input->flags & EBB_SHAPE_ONLY) &&
+           is_floating(input->tensor->array.dtype);
+}
+
+/* PyTorch's result_type, of the inputs that count: a tensor of rank 0 matters only if it is of a
+ * higher kind than all the others. */
+static ebb_dtype common_dtype(const struct invocation *invocation,
+                              bool (*counts)(const struct operand *))
 {
     ebb_dtype of_scalars = EBB_BOOL, of_others = EBB_BOOL;
     for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         const struct operand *input = &invocation->inputs[index];
-        if (!is_promoted(input))
+        if (!counts(input))
             continue;
         ebb_dtype *group = input->tensor->array.shape.rank == 0 ? &of_scalars : &of_others;
         *group = ebbi_promote(*group, input->tensor->array.dtype);
@@ -77,7 +85,7 @@ static bool cast_operand(ebb_context *context, struct operand *operand, ebb_dtyp
     return operand->tensor != NULL;
 }
 
-/* The dtype that an input is cast to, before a storage-only dtype is widened. */
+/* The dtype that an input is cast to, before 16-bit dtypes are considered. */
 static ebb_dtype promoted_dtype(const struct invocation *invocation, int index, ebb_dtype common)
 {
     const struct operand *input = &invocation->inputs[index];
@@ -88,22 +96,60 @@ static ebb_dtype promoted_dtype(const struct invocation *invocation, int index, 
     return (is_number ? first : input->tensor)->array.dtype;
 }
 
+static bool has_narrow_input(const struct invocation *invocation)
+{
+    for (ebb_dtype dtype = 0; invocation->dtypes >> dtype; dtype++)
+        if ((invocation->dtypes >> dtype & 1) && is_narrow(dtype))
+            return true;
+    return false;
+}
+
+/* A kernel that converts needs no cast between float32 and 16 bits. As in PyTorch, a number keeps
+ * float32's digits in arithmetic, and is rounded for a comparison. */
+static ebb_dtype dtype_for_converting(const ebb_op *op, const struct operand *input,
+                                      ebb_dtype promoted)
+{
+    const ebb_array *own = &input->tensor->array;
+    if (own->dtype == promoted || computed_as(promoted) != EBB_FLOAT32)
+        return promoted;
+    if (own->shape.rank == 0)
+        return is_promoted(input) && !(op->flags & EBB_OP_PREDICATE) ? EBB_FLOAT32 : promoted;
+    return computed_as(own->dtype) == EBB_FLOAT32 ? own->dtype : promoted;
+}
+
+static ebb_dtype choose_result_dtype(const struct invocation *invocation, ebb_dtype common)
+{
+    const ebb_call *call = &invocation->kernel.call;
+    ebb_dtype dtype =
+        invocation->any_flags & EBB_PROMOTED ? common : common_dtype(invocation, is_floating_data);
+    for (int index = 0; index < call->input_count; index++) {
+        const struct operand *input = &invocation->inputs[index];
+        if (input->tensor && ((input->flags & GIVES_DTYPE) || (index == 0 && call->in_place)))
+            dtype = input->tensor->array.dtype;
+    }
+    return is_narrow(dtype) ? dtype : EBB_FLOAT32;
+}
+
 bool ebbi_promote_inputs(struct invocation *invocation)
 {
     ebb_call *call = &invocation->kernel.call;
-    ebb_dtype common = common_dtype(invocation);
+    ebb_dtype common = common_dtype(invocation, is_promoted);
     if (call->in_place && (call->op->flags & EBB_OP_PREDICATE))
         run_out_of_place(invocation, EBB_BOOL);
     bool widens = !(call->op->flags & (EBB_OP_ANY_DTYPE | EBB_OP_COMPOSITE));
+    invocation->converts =
+        widens && has_narrow_input(invocation) && is_built_in(call->context, call->op);
     for (int index = 0; index < call->input_count; index++) {
         struct operand *input = &invocation->inputs[index];
         if (!input->tensor || (input->flags & EBB_SHAPE_ONLY))
             continue;
         ebb_dtype dtype = promoted_dtype(invocation, index, common);
-        if (is_narrow(dtype) && widens) {
+        if (invocation->converts) {
+            dtype = dtype_for_converting(call->op, input, dtype);
+        } else if (is_narrow(dtype) && widens) {
             if (input->flags & EBB_WRITTEN)
                 return !ebb_reject(call, EBB_ERROR_DTYPE, input->slot->name,
-                                   "it is %s, which is for storage: keep state in float32",
+                                   "it is %s, and the op writes only float32 state",
                                    ebb_dtype_name(dtype));
             invocation->narrow_to = dtype;
             dtype = EBB_FLOAT32;
@@ -115,6 +161,8 @@ bool ebbi_promote_inputs(struct invocation *invocation)
             return false;
         invocation->arrays[index] = &input->tensor->array;
     }
+    if (invocation->converts)
+        invocation->narrow_to = choose_result_dtype(invocation, common);
     return true;
 }
 

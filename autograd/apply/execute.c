@@ -108,9 +108,15 @@ static uint64_t input_versions(const struct invocation *invocation)
     return sum;
 }
 
-static void take_outputs(struct invocation *invocation, const ebb_tensor *outputs)
+static void take_outputs(struct invocation *invocation, ebb_tensor *outputs)
 {
     ebb_context *context = invocation->kernel.call.context;
+    for (int index = 0; invocation->converts && index < invocation->kernel.call.output_count;
+         index++) {
+        ebb_dtype own = ebb_dtype_of(outputs[index]), wanted = output_dtype(invocation, index, own);
+        if (own != wanted)
+            outputs[index] = engine_ops(context)->cast(outputs[index], wanted);
+    }
     for (int index = 0; index < invocation->kernel.call.output_count; index++) {
         struct operand *output = &invocation->outputs[index];
         struct tensor *tensor =
@@ -148,6 +154,7 @@ bool ebbi_run_composed_forward(struct invocation *invocation)
         invocation->arrays[call->input_count] = &invocation->unstored_result;
         if (!accept_status(&invocation->kernel, call->op->infer(call)))
             return false;
+        call->outputs[0]->dtype = output_dtype(invocation, 0, call->outputs[0]->dtype);
     }
     ebb_tensor *handles = ebbi_allocate(context, (size_t)count * sizeof *handles);
     if (!handles)

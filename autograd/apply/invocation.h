@@ -26,7 +26,7 @@ struct invocation {
     ebb_array **arrays;               /* what `call` points to */
     /* Summaries of the inputs that were given, by which a stage with nothing to do is skipped. */
     unsigned any_flags;
-    unsigned dtypes; /* a bit for each dtype whose data is read */
+    unsigned dtypes; /* a bit for each dtype that is read, or is given to the results */
     bool recording;  /* the call gets a grad node */
     unsigned wanted; /* the inputs that need gradients, as EBB_GRAD_OF bits */
     struct node *node;
@@ -34,8 +34,10 @@ struct invocation {
     /* An in-place op that must compute in a wider dtype runs out of place, and its result is
      * then copied to this target. */
     struct tensor *write_back;
-    /* The 16-bit dtype that float32 results are rounded to, or float32 itself. */
+    /* The 16-bit dtype that float32 results are rounded to, or float32 itself. If `converts`, the
+     * op's own code does that, and widens its inputs; if not, casts come before and after it. */
     ebb_dtype narrow_to;
+    bool converts;
 
     char in_place_name[64];
     ebb_array unstored_result; /* the shape rule's answer, where it describes no new tensor */
@@ -52,7 +54,16 @@ bool ebbi_copy_input(struct invocation *invocation, struct operand *input);
 
 static inline bool narrow_outputs(struct invocation *invocation)
 {
-    return invocation->narrow_to == EBB_FLOAT32 || ebbi_narrow_outputs(invocation);
+    return invocation->narrow_to == EBB_FLOAT32 || invocation->converts ||
+           ebbi_narrow_outputs(invocation);
+}
+
+/* An output's dtype, from the one that the op's own code gave it. */
+static inline ebb_dtype output_dtype(const struct invocation *invocation, int output, ebb_dtype own)
+{
+    if (!invocation->converts || computed_as(own) != EBB_FLOAT32)
+        return own;
+    return invocation->outputs[output].flags & STAYS_FLOAT32 ? EBB_FLOAT32 : invocation->narrow_to;
 }
 
 /* False where ebbi_promote_inputs would surely do nothing. */

@@ -65,6 +65,7 @@ bool ebbi_infer_outputs(struct invocation *invocation)
         if (ebbi_check_shape(call->context, invocation->name, name, &output->shape) ||
             ebbi_check_dtype(call->context, invocation->name, name, output->dtype))
             return false;
+        output->dtype = output_dtype(invocation, index, output->dtype);
         const ebb_array *model = index == 0 ? order_model(invocation, output) : NULL;
         if (model)
             ebbi_set_dense_like(output, model);

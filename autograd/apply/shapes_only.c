@@ -35,6 +35,7 @@ bool ebbi_apply_to_shapes(struct invocation *invocation)
         if (ebbi_check_open_shape(call->context, invocation->name, NULL, &output->array.shape) ||
             ebbi_check_dtype(call->context, invocation->name, NULL, output->array.dtype))
             return false;
+        output->array.dtype = output_dtype(invocation, index, output->array.dtype);
         if (op->view && source && source->array.dtype == output->array.dtype)
             output->mark = source->mark;
     }

@@ -164,7 +164,8 @@ static bool fits_slot(const struct tensor *gradient, const struct saved_slot *sl
     return fits;
 }
 
-/* Sums a broadcast input's gradient down, and refuses one that cannot be made to fit. */
+/* Sums a broadcast input's gradient down, casts between float32 and 16 bits, and refuses one that
+ * cannot be made to fit. */
 SLOW_PATH ebb_tensor fit_gradient(const struct formula *formula, int input, ebb_tensor gradient)
 {
     ebb_context *context = formula->call.context;
@@ -178,6 +179,11 @@ SLOW_PATH ebb_tensor fit_gradient(const struct formula *formula, int input, ebb_
         gradient = engine_ops(context)->reduce_as(gradient, layout_of(formula, input));
 
     given = ebb_context_of(gradient) == context ? handle_peek(gradient) : NULL;
+    if (given && given->array.dtype != target.dtype &&
+        computed_as(given->array.dtype) == computed_as(target.dtype)) {
+        gradient = engine_ops(context)->cast(gradient, target.dtype);
+        given = handle_peek(gradient);
+    }
     if (given && fits_slot(given, &formula->node->slots[input]))
         return gradient;
     const char *op = formula->call.op->name, *name = ebbi_declared_slot(formula->node, input)->name;
@@ -195,7 +201,7 @@ static bool add_directly(ebb_context *context, struct tensor *total, struct tens
     const struct autograd *autograd = context->autograd;
     if (!term || context->state->grad_enabled || capture_hooks_of(context) || autograd->observer ||
         autograd->trace || context->state->region || pending(context) || total->references > 1 ||
-        total->history.edge.node || total->history.group || is_narrow(total->array.dtype))
+        total->history.edge.node || total->history.group)
         return false;
     const struct value *own = total->storage->current, *other = term->storage->current;
     if (own->content || own->bits || other->content || other->bits ||

@@ -13,8 +13,7 @@ static bool find_range(const struct kernel_call *kernel, unsigned wanted,
     *range = (ebb_range){1, 1};
     if (dtype == EBB_BOOL)
         return true;
-    if (!(operand->flags & EBB_RANGE_ONLY) || !call->op->find_range ||
-        (dtype != EBB_FLOAT32 && dtype != EBB_FLOAT64))
+    if (!(operand->flags & EBB_RANGE_ONLY) || !call->op->find_range || !is_floating(dtype))
         return false;
     for (int index = 0; index < call->input_count; index++) /* find_range may read saved inputs */
         if (kernel->operands[index].saved &&

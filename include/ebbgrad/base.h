@@ -30,16 +30,18 @@ typedef struct ebb_context ebb_context;
  * name, its ebb_dtype_kind, how an element is computed with, the C type that stores it, its binary
  * digits, and the bits of its exponent. Rows are only added at the end.
  *
- * A NARROW dtype is for storage: an op computes on it in float32, and rounds its results back. */
-#define EBB_FOR_EACH_DTYPE(ROW)                                        \
-    ROW(EBB_FLOAT32, float32, EBB_KIND_FLOAT, REAL, float, 24, 8)      \
-    ROW(EBB_FLOAT64, float64, EBB_KIND_FLOAT, REAL, double, 53, 11)    \
-    ROW(EBB_INT64, int64, EBB_KIND_SIGNED, INTEGER, int64_t, 63, 0)    \
-    ROW(EBB_INT32, int32, EBB_KIND_SIGNED, INTEGER, int32_t, 31, 0)    \
-    ROW(EBB_UINT8, uint8, EBB_KIND_UNSIGNED, INTEGER, uint8_t, 8, 0)   \
-    ROW(EBB_BOOL, bool, EBB_KIND_BOOL, TRUTH, uint8_t, 1, 0)           \
-    ROW(EBB_FLOAT16, float16, EBB_KIND_FLOAT, NARROW, uint16_t, 11, 5) \
-    ROW(EBB_BFLOAT16, bfloat16, EBB_KIND_BFLOAT, NARROW, uint16_t, 8, 8)
+ * An op computes on a NARROW dtype in float32, a chunk at a time, and rounds its results back. */
+#define EBB_FOR_EACH_DTYPE(ROW)                                          \
+    ROW(EBB_FLOAT32, float32, EBB_KIND_FLOAT, REAL, float, 24, 8)        \
+    ROW(EBB_FLOAT64, float64, EBB_KIND_FLOAT, REAL, double, 53, 11)      \
+    ROW(EBB_INT64, int64, EBB_KIND_SIGNED, INTEGER, int64_t, 63, 0)      \
+    ROW(EBB_INT32, int32, EBB_KIND_SIGNED, INTEGER, int32_t, 31, 0)      \
+    ROW(EBB_UINT8, uint8, EBB_KIND_UNSIGNED, INTEGER, uint8_t, 8, 0)     \
+    ROW(EBB_BOOL, bool, EBB_KIND_BOOL, TRUTH, uint8_t, 1, 0)             \
+    ROW(EBB_FLOAT16, float16, EBB_KIND_FLOAT, NARROW, uint16_t, 11, 5)   \
+    ROW(EBB_BFLOAT16, bfloat16, EBB_KIND_BFLOAT, NARROW, uint16_t, 8, 8) \
+    ROW(EBB_INT8, int8, EBB_KIND_SIGNED, INTEGER, int8_t, 7, 0)          \
+    ROW(EBB_INT16, int16, EBB_KIND_SIGNED, INTEGER, int16_t, 15, 0)
 
 #define EBB_DTYPE_CONSTANT(constant, ...) constant,
 typedef enum ebb_dtype { EBB_FOR_EACH_DTYPE(EBB_DTYPE_CONSTANT) } ebb_dtype;
@@ -60,7 +62,7 @@ typedef struct ebb_dtype_traits {
     int bytes;
     int digits;            /* binary ones, with no sign: of an integer, or of a significand */
     int exponent_bits;     /* 0 unless it is floating */
-    ebb_dtype computed_as; /* itself, or float32 for a dtype that is for storage */
+    ebb_dtype computed_as; /* itself, or float32 for a NARROW dtype */
 } ebb_dtype_traits;
 
 #define EBB_MAX_RANK 12

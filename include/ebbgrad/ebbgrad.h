@@ -30,6 +30,7 @@
 #include "ownership.h"
 #include "plugin.h"
 #include "program.h"
+#include "quantized.h"
 #include "recurrent.h"
 #include "reduction.h"
 #include "saving.h"

@@ -121,7 +121,8 @@ enum ebb_op_flag {
     EBB_OP_COMPOSITE = 1 << 7,
     /* A helper of a fused_backward. It has no gradient, and backward through it is an error. */
     EBB_OP_FUSED = 1 << 8,
-    /* It takes float16 and bfloat16 as they are. Any other op gets them as float32. */
+    /* Its shape rule and its kernel deal with float16 and bfloat16. Any other op of a user's gets
+     * float32 copies of them. */
     EBB_OP_ANY_DTYPE = 1 << 9,
     /* Its result is bool. In place, that is written as 0 and 1 in the target's dtype. */
     EBB_OP_PREDICATE = 1 << 10,

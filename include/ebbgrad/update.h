@@ -45,6 +45,10 @@ typedef struct ebb_update_state {
     /* For an EBB_DISPENSABLE input: the name of a setting. While that is 0, the input is omitted.
      */
     const char *condition;
+    /* An EBB_DISPENSABLE input, the last, that only a 16-bit parameter has. It starts as
+     * ebb_zero_remainder gives it, and keeps what rounding the parameter loses. An op with no such
+     * state takes no 16-bit parameter. */
+    bool is_remainder;
 } ebb_update_state;
 
 typedef struct ebb_update {
@@ -81,10 +85,14 @@ EBB_API ebb_status ebb_resolve_settings(ebb_context *context, const char *caller
                                         const ebb_value *base, ebb_settings settings,
                                         ebb_value attributes[EBB_MAX_ATTRIBUTES]);
 
-/* A temporary of zeros that can be a state of `parameter`: of its shape and dtype. Consumes
- * nothing.
- */
+/* A temporary of zeros that can be a state of `parameter`: of its shape, and in the dtype that it
+ * is computed in. Consumes nothing. */
 EBB_API ebb_tensor ebb_zero_state(ebb_tensor parameter);
+
+/* Likewise for a remainder, which is int16. It counts 65,536ths of the step between two
+ * neighbouring values of the parameter's dtype, so it stays within half a step even if the
+ * parameter is set anew. */
+EBB_API ebb_tensor ebb_zero_remainder(ebb_tensor parameter);
 
 /* What ebb_apply_in_place takes. */
 typedef struct ebb_arguments {
@@ -96,9 +104,7 @@ typedef struct ebb_arguments {
 /* Applies any in-place op once for each of `calls`, with recording off: to all, or on an error to
  * none. Consumes nothing. It checks every call by the shape rule, rebuilds dropped inputs and
  * copies what graphs still hold before it writes anything. Only a call that then fails on its own
- * leaves the earlier ones done: in its kernel, or for the cast or copy of an input, as a 16-bit one
- * needs.
- */
+ * leaves the earlier ones done: in its kernel, or for the cast or copy of an input. */
 EBB_API ebb_status ebb_apply_together(ebb_context *context, const ebb_op *op,
                                       const ebb_arguments *calls, int count);
 

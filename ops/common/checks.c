@@ -65,7 +65,7 @@ ebb_status ebbi_check_floating(const ebb_call *call, int input, unsigned others)
                           "it is %s, and must be floating", ebb_dtype_name(dtype));
     for (int other = 0; other < call->input_count; other++)
         if (other < EBB_MAX_SLOTS && (others & ALSO(other)) && call->inputs[other] &&
-            call->inputs[other]->dtype != dtype)
+            computed_as(call->inputs[other]->dtype) != computed_as(dtype))
             return ebb_reject(call, EBB_ERROR_DTYPE, input_name(call, other),
                               "it is %s, and %s is %s", ebb_dtype_name(call->inputs[other]->dtype),
                               input_name(call, input), ebb_dtype_name(dtype));

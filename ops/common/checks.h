@@ -58,7 +58,8 @@ ebb_status ebbi_expect_dtype(const ebb_call *call, int input, ebb_dtype dtype);
 /* Checks that an input, if it is given, broadcasts to `shape`. */
 ebb_status ebbi_expect_broadcast(const ebb_call *call, int input, const ebb_shape *shape);
 
-/* Checks that `input` is floating, and that `others`, a mask of inputs, have its dtype if given. */
+/* Checks that `input` is floating, and that `others`, a mask of inputs, are computed in the same
+ * dtype if given: float32 and the 16-bit dtypes mix. */
 ebb_status ebbi_check_floating(const ebb_call *call, int input, unsigned others);
 
 #define ALSO(input) (1u << (input))

@@ -16,6 +16,8 @@ enum {
     MAPPED = EBB_ANY_STRIDES | EBB_REUSABLE,
     /* The gradient so far, to which a backward kernel adds (see ebb_take_partial_gradient). */
     PARTIAL = EBB_DISPENSABLE | EBB_NO_NEED_BUFFER | MAPPED,
+    /* An optional input that gives the result its dtype, among float32 and those of 16 bits. */
+    DTYPE_MODEL = EBB_DISPENSABLE | EBB_SHAPE_ONLY | GIVES_DTYPE,
     /* An output that is there for backward alone. */
     FOR_BACKWARD = EBB_DISPENSABLE | EBB_NO_GRADIENT,
 };

@@ -120,7 +120,8 @@ static ebb_status sequence_forward(ebb_call *call)
         sequence.step = count > 1 ? (sequence.last - sequence.start) / (double)(count - 1) : 0;
         sequence.middle = maximum(count / 2, 1);
     }
-    ebbi_map(machine_of(call), &(struct map){write_sequence, &sequence, {output}, .costly = true});
+    ebbi_map(machine_of(call),
+             &(struct map){write_sequence, &sequence, {output}, .costly = true, .as_stored = true});
     return EBB_OK;
 }
 

@@ -7,24 +7,23 @@
 static const char *const fans[] = {
     [EBB_FAN_IN] = "fan_in", [EBB_FAN_OUT] = "fan_out", [EBB_FAN_AVERAGE] = "fan_avg", NULL};
 
-/* offset + scale * draws. They are made and scaled in at least 32 bits, and rounded once. */
-static ebb_tensor draw_like(ebb_call *call, bool is_normal, double offset, double scale)
+/* offset + scale * draws. */
+static ebb_tensor draw_like(ebb_call *call, ebb_tensor like, bool is_normal, double offset,
+                            double scale)
 {
-    const ebb_array *like = call->inputs[0];
     if (ebbi_check_floating(call, 0, 0))
         return ebb_failed(call->context);
     REQUIRE(scale >= 0 && isfinite(scale + offset), EBB_ERROR_ARGUMENT, NULL,
             "the spread would be %g, from %g", scale, offset);
-    ebb_tensor draws = (is_normal ? ebb_randn : ebb_rand)(call->context, like->shape,
-                                                          ebb_traits_of(like->dtype)->computed_as);
-    return ebb_cast(ebb_add_scalar(ebb_mul_scalar(draws, scale), offset), like->dtype);
+    return APPLY(scaled_draws, EBB_VALUES({.flag = !is_normal}, {.real = offset}, {.real = scale}),
+                 like);
 }
 
 COMPOSITE_OP(uniform_like, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
              "Uniform draws from low to high, in the shape and dtype of `like`.", TENSOR(like),
              REAL(low, 0), REAL(high, 1))
 {
-    return draw_like(call, false, low, high - low);
+    return draw_like(call, like, false, low, high - low);
 }
 
 COMPOSITE_OP(
@@ -32,7 +31,7 @@ COMPOSITE_OP(
     "Normal draws with this mean and standard deviation, in the shape and dtype of `like`.",
     TENSOR(like), REAL(mean, 0), REAL(std, 1))
 {
-    return draw_like(call, true, mean, std);
+    return draw_like(call, like, true, mean, std);
 }
 
 COMPOSITE_OP(
@@ -50,6 +49,6 @@ COMPOSITE_OP(
                            ? gain * sqrt(2 / fmax(fan_in + fan_out, 1))
                            : gain / sqrt(fmax(mode == EBB_FAN_IN ? fan_in : fan_out, 1));
     double bound = sqrt(3) * deviation;
-    return uniform ? draw_like(call, false, -bound, 2 * bound)
-                   : draw_like(call, true, 0, deviation);
+    return uniform ? draw_like(call, like, false, -bound, 2 * bound)
+                   : draw_like(call, like, true, 0, deviation);
 }

@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "ops/creation/creation.h"
+#include "ops/kernels/codec.h"
+#include "ops/kernels/loops/elementwise.h"
 #include "ops/kernels/loops/order.h"
 #include "ops/kernels/random.h"
 #include "runtime/dtype.h"
@@ -9,14 +11,15 @@
 enum { SHAPE, DTYPE };
 enum { LOW, HIGH, RANDINT_SHAPE };
 enum { DRAWS, REPLACEMENT };
+enum { UNIFORM, OFFSET, SCALE };
 
 static ebb_status random_real_infer(ebb_call *call)
 {
     const ebb_array *like = call->input_count ? call->inputs[0] : NULL;
     ebb_dtype dtype = like ? like->dtype : call->attributes[DTYPE].dtype;
-    if (dtype != EBB_FLOAT32 && dtype != EBB_FLOAT64)
-        return ebb_reject(call, EBB_ERROR_DTYPE, "dtype",
-                          "it is %s, and must be float32 or float64", ebb_dtype_name(dtype));
+    if (!is_floating(dtype))
+        return ebb_reject(call, EBB_ERROR_DTYPE, "dtype", "it is %s, and must be floating",
+                          ebb_dtype_name(dtype));
     return like ? ebbi_infer_same(call) : describe(call, SHAPE, dtype);
 }
 
@@ -32,8 +35,87 @@ static ebb_status run_draw(ebb_call *call, map_kernel *kernel, struct draw draw)
     return EBB_OK;
 }
 
+/* offset + scale * a draw, for a 16-bit result. */
+struct narrow_draw {
+    struct draw draw; /* first, for the float32 kernel */
+    map_kernel *kernel;
+    const struct codec *codec;
+    float offset, scale;
+    bool is_uniform;
+};
+
+/* As in PyTorch, a uniform draw that rounds up to the end of its range wraps round to the start. */
+static void draw_narrow(const struct chunk *chunk)
+{
+    enum { AT_ONCE = 256 };
+    const struct narrow_draw *job = chunk->parameters;
+    float values[AT_ONCE], ends[] = {job->offset, job->offset + job->scale};
+    uint16_t rounded_ends[2];
+    job->codec->encode(rounded_ends, ends, 2);
+    for (int64_t done = 0; done < chunk->count; done += AT_ONCE) {
+        uint16_t *results = (uint16_t *)chunk->operands[0] + done;
+        int64_t count = minimum(AT_ONCE, chunk->count - done);
+        job->kernel(&(struct chunk){{values}, count, chunk->position + done, &job->draw});
+        for (int64_t index = 0; index < count; index++)
+            values[index] = values[index] * job->scale + job->offset;
+        job->codec->encode(results, values, count);
+        for (int64_t index = 0; job->is_uniform && index < count; index++)
+            results[index] = results[index] == rounded_ends[1] ? rounded_ends[0] : results[index];
+    }
+}
+
+static ebb_status run_narrow_draw(ebb_call *call, bool is_uniform, double offset, double scale)
+{
+    const struct random_kernels *kernels = random_kernels(call);
+    const struct narrow_draw job = {
+        {call->key},
+        is_uniform ? kernels->uniform : kernels->normal,
+        codec_of(machine_of(call), encoding_of_dtype(call->outputs[0]->dtype)),
+        (float)offset,
+        (float)scale,
+        is_uniform};
+    ebbi_map(
+        machine_of(call),
+        &(struct map){draw_narrow, &job, {call->outputs[0]}, .costly = true, .as_stored = true});
+    return EBB_OK;
+}
+
+static ebb_status scaled_draws_forward(ebb_call *call)
+{
+    bool is_uniform = call->attributes[UNIFORM].flag;
+    double offset = call->attributes[OFFSET].real, scale = call->attributes[SCALE].real;
+    const ebb_array *output = call->outputs[0];
+    if (is_narrow(output->dtype))
+        return run_narrow_draw(call, is_uniform, offset, scale);
+    run_draw(call, is_uniform ? random_kernels(call)->uniform : random_kernels(call)->normal,
+             (struct draw){0});
+    const struct elementwise_kernels *kernels =
+        ebbi_elementwise_kernels(machine_of(call), output->dtype);
+    double element = 0;
+    const ebb_array number = {&element, output->dtype};
+    ebbi_store_real(&element, output->dtype, scale);
+    ebbi_map(machine_of(call), &(struct map){kernels->mul, .operands = {output, output, &number}});
+    ebbi_store_real(&element, output->dtype, offset);
+    ebbi_add_to(machine_of(call), output, &number);
+    return EBB_OK;
+}
+
+/* offset + scale * draws, which are uniform from 0 to 1 or else normal, and are rounded once. */
+const ebb_op ebbi_op_scaled_draws = {
+    .name = "scaled_draws",
+    .flags = EBB_OP_HELPER | EBB_OP_RANDOM | EBB_OP_NO_GRADIENT,
+    .inputs = LIKE_INPUT,
+    .attributes = {[UNIFORM] = {"uniform", EBB_ATTRIBUTE_FLAG},
+                   [OFFSET] = {"offset", EBB_ATTRIBUTE_REAL},
+                   [SCALE] = {"scale", EBB_ATTRIBUTE_REAL, {.real = 1}}},
+    .infer = random_real_infer,
+    .forward = scaled_draws_forward,
+};
+
 static ebb_status rand_forward(ebb_call *call)
 {
+    if (is_narrow(call->outputs[0]->dtype))
+        return run_narrow_draw(call, true, 0, 1);
     return run_draw(call, random_kernels(call)->uniform, (struct draw){0});
 }
 
@@ -190,6 +272,7 @@ static ebb_status multinomial_forward(ebb_call *call)
             call->attributes[REPLACEMENT].flag
                 ? classes
                 : ebbi_order_workspace(classes, call->attributes[DRAWS].integer),
+            .as_stored = true,
         });
 }
 

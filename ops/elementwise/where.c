@@ -224,7 +224,9 @@ static bool find_bound(const ebb_array *bound, double *end)
 static bool find_bounds(const ebb_call *call, unsigned wanted, ebb_range *range)
 {
     *range = (ebb_range){-INFINITY, INFINITY};
-    return wanted == EBB_GRAD_OF(X) && find_bound(call->inputs[LOW], &range->low) &&
+    /* The number next to a bound is no 16-bit number. */
+    return !is_narrow(call->inputs[X]->dtype) && wanted == EBB_GRAD_OF(X) &&
+           find_bound(call->inputs[LOW], &range->low) &&
            find_bound(call->inputs[HIGH], &range->high);
 }
 

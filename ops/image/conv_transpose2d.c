@@ -77,7 +77,9 @@ static ebb_status transposed_compose(ebb_call *call, const ebb_tensor *inputs, e
 {
     struct reversal reversal;
     reverse(call->attributes, &reversal);
-    ebb_tensor like = ebb_expand(ebb_real_for(inputs[X], 0), call->outputs[0]->shape);
+    ebb_tensor like =
+        ebb_expand(ebb_zeros(call->context, EBB_SCALAR_SHAPE, call->outputs[0]->dtype),
+                   call->outputs[0]->shape);
     ebb_tensor result =
         APPLY(conv2d_input_gradient, reversal.attributes, like, inputs[WEIGHT], inputs[X]);
     if (call->inputs[BIAS])

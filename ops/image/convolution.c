@@ -1,9 +1,7 @@
 /* conv2d, its two gradients, and conv1d. Each of the first three computes one of input, weight and
  * output from the other two, so each one's backward is the other two ops. */
-#include <math.h>
-
+#include "ops/image/convolve.h"
 #include "ops/image/windows.h"
-#include "ops/kernels/conv/convolution.h"
 
 /* In a gradient op the slot that it computes gives only the shape, and the third is the gradient.
  */
@@ -90,36 +88,22 @@ static ebb_status describe(const ebb_call *call, struct convolution *c, ebb_shap
     return EBB_OK;
 }
 
-static bool is_finite_throughout(const ebb_call *call, const ebb_array *array)
-{
-    union total sum = {.real = 0};
-    KERNELS(reduce, machine_of(call), array->dtype)
-        ->of[REDUCE_SUM]
-        .add_run(&sum, array->data, element_count(&array->shape), 1);
-    return isfinite(sum.real);
-}
-
 static ebb_status convolve(ebb_call *call, enum convolution_result result)
 {
     struct convolution c;
     ebb_shape shape;
     TRY(describe(call, &c, &shape));
-    const ebb_array *computed = call->outputs[0], *third = call->inputs[BIAS];
+    const ebb_array *computed = call->outputs[0];
     if (element_count(&computed->shape) == 0)
         return EBB_OK;
     c.result = result;
-    c.dtype = computed->dtype;
-    c.input = result == RESULT_INPUT ? computed->data : call->inputs[X]->data;
-    c.weight = result == RESULT_WEIGHT ? computed->data : call->inputs[WEIGHT]->data;
-    c.output = result == RESULT_OUTPUT ? computed->data : call->inputs[GRADIENT]->data;
-    c.bias = result == RESULT_OUTPUT && third ? third->data : NULL;
-    /* The direct kernel pads the gradient with zeros, which an infinite weight would make NaN. */
-    c.needs_im2col = result == RESULT_INPUT && !is_finite_throughout(call, call->inputs[WEIGHT]);
-    void *scratch =
-        ebb_scratch(call, convolution_scratch(machine_of(call), &c), ebb_dtype_size(c.dtype));
-    if (scratch)
-        run_convolution(machine_of(call), &c, scratch);
-    return ebb_check(call->context);
+    return ebbi_convolve(call, &c,
+                         (struct convolved){
+                             .input = result == RESULT_INPUT ? computed : call->inputs[X],
+                             .weight = result == RESULT_WEIGHT ? computed : call->inputs[WEIGHT],
+                             .output = result == RESULT_OUTPUT ? computed : call->inputs[GRADIENT],
+                             .bias = result == RESULT_OUTPUT ? call->inputs[BIAS] : NULL,
+                         });
 }
 
 /* Gives X or WEIGHT its gradient, from the other of the two and the output's gradient. */
@@ -227,7 +211,7 @@ const ebb_op ebbi_op_conv2d_input_gradient = {
     .flags = EBB_OP_HELPER,
     .inputs =
         {
-            [X] = {"x", EBB_SHAPE_ONLY},
+            [X] = {"x", EBB_SHAPE_ONLY | GIVES_DTYPE},
             [WEIGHT] = {"weight", .read_for = EBB_GRAD_OF(GRADIENT)},
             [GRADIENT] = {"gradient", .read_for = EBB_GRAD_OF(WEIGHT)},
         },
@@ -244,7 +228,7 @@ const ebb_op ebbi_op_conv2d_weight_gradient = {
     .inputs =
         {
             [X] = {"x", .read_for = EBB_GRAD_OF(GRADIENT)},
-            [WEIGHT] = {"weight", EBB_SHAPE_ONLY},
+            [WEIGHT] = {"weight", EBB_SHAPE_ONLY | GIVES_DTYPE},
             [GRADIENT] = {"gradient", .read_for = EBB_GRAD_OF(X)},
         },
     .attributes = CONVOLUTION_ATTRIBUTES,

@@ -62,10 +62,15 @@ static ebb_status max_pool2d_infer(ebb_call *call)
     return set_output(call, call->inputs[X]->dtype, &call->outputs[TAPS]->shape);
 }
 
-static ebb_status max_pool2d_forward(ebb_call *call)
+static ebb_status find_maxima(ebb_call *call)
 {
     return run(call, pooling_kernels(call)->find_maxima, call->inputs[X], call->outputs[0],
                call->outputs[TAPS]);
+}
+
+static ebb_status max_pool2d_forward(ebb_call *call)
+{
+    return ebbi_run_by_planes(call, find_maxima);
 }
 
 static void scatter_gradient(ebb_backward_call *call, ebb_tensor taps)
@@ -109,10 +114,15 @@ static ebb_status scatter_infer(ebb_call *call)
     return set_output(call, call->inputs[X]->dtype, &call->inputs[LIKE]->shape);
 }
 
-static ebb_status scatter_forward(ebb_call *call)
+static ebb_status scatter(ebb_call *call)
 {
     return run(call, pooling_kernels(call)->scatter, call->outputs[0], call->inputs[X],
                call->inputs[TAPS]);
+}
+
+static ebb_status scatter_forward(ebb_call *call)
+{
+    return ebbi_run_by_planes(call, scatter);
 }
 
 static void scatter_backward(ebb_backward_call *call)
@@ -143,10 +153,15 @@ static ebb_status gather_infer(ebb_call *call)
     return set_output(call, call->inputs[X]->dtype, &call->inputs[TAPS]->shape);
 }
 
-static ebb_status gather_forward(ebb_call *call)
+static ebb_status gather(ebb_call *call)
 {
     return run(call, pooling_kernels(call)->gather, call->inputs[X], call->outputs[0],
                call->inputs[TAPS]);
+}
+
+static ebb_status gather_forward(ebb_call *call)
+{
+    return ebbi_run_by_planes(call, gather);
 }
 
 static void gather_backward(ebb_backward_call *call)

@@ -79,7 +79,7 @@ static const struct sources *tabulate(ebb_call *call, const struct windows *wind
     return table;
 }
 
-ebb_status ebbi_resample_forward(ebb_call *call)
+static ebb_status resample(ebb_call *call)
 {
     const ebb_array *from = call->inputs[X], *to = call->outputs[0];
     int height = to->shape.rank - 2;
@@ -103,6 +103,11 @@ ebb_status ebbi_resample_forward(ebb_call *call)
         ebbi_parallel_for(machine.pool, rows, grain,
                           KERNELS(resample, machine, to->dtype)->resample, &job);
     return ebb_check(call->context);
+}
+
+ebb_status ebbi_resample_forward(ebb_call *call)
+{
+    return ebbi_run_by_planes(call, resample);
 }
 
 void ebbi_resample_backward(ebb_backward_call *call)

@@ -107,3 +107,13 @@ ebb_status ebbi_compose_in_2d(ebb_call *call, const ebb_tensor *inputs, ebb_tens
         outputs, ebb_squeeze(ebb_apply(op, (ebb_tensors){images, call->input_count}, attributes),
                              EBB_INTEGERS(-2)));
 }
+
+ebb_status ebbi_run_by_planes(ebb_call *call, ebb_status (*forward)(ebb_call *call))
+{
+    const ebb_shape *shape = &call->outputs[0]->shape;
+    return ebbi_run_in_slabs(call, &(struct slabs){forward,
+                                                   size_product(shape, 0, shape->rank - 2),
+                                                   .kept_dims = 2,
+                                                   {CUT_LEADING, CUT_LEADING, CUT_LEADING},
+                                                   {CUT_LEADING, CUT_LEADING}});
+}

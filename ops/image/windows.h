@@ -2,7 +2,7 @@
 #ifndef OPS_IMAGE_WINDOWS_H
 #define OPS_IMAGE_WINDOWS_H
 
-#include "ops/common/common.h"
+#include "ops/common/slabs.h"
 #include "ops/kernels/conv/windows.h"
 
 /* Reads an attribute of one number for both axes, or one for each, none below `lowest`. An empty
@@ -42,5 +42,9 @@ static inline ebb_value single_value(const int64_t *option)
  * [batch, channels, h, w] or [channels, h, w]. `result` gets its shape with the output's sizes. */
 ebb_status ebbi_place_windows(const ebb_call *call, int input, bool ceil_mode,
                               struct windows *windows, ebb_shape *result);
+
+/* Runs a float32 or float64 kernel whose operands are all images, plane for plane. 16-bit ones pass
+ * through it in slabs. */
+ebb_status ebbi_run_by_planes(ebb_call *call, ebb_status (*forward)(ebb_call *call));
 
 #endif

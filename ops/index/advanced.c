@@ -156,10 +156,8 @@ static ebb_status put_forward(ebb_call *call)
 {
     struct indexed indexed;
     TRY(locate(call, call->outputs[0], call->inputs[PUT_VALUES], &indexed));
-    ebbi_start_from_partial(call, X);
-    ebbi_move_indexed(machine_of(call), &indexed,
-                      call->op == &ebbi_op_put ? MOVE_SCATTER : MOVE_SCATTER_ADD);
-    return EBB_OK;
+    return ebbi_run_movement(call, X, &indexed,
+                             call->op == &ebbi_op_put ? MOVE_SCATTER : MOVE_SCATTER_ADD);
 }
 
 static void put_backward(ebb_backward_call *call)
@@ -177,7 +175,7 @@ static void put_backward(ebb_backward_call *call)
 #define PUT_OP(op, index_readers)                                                     \
     const ebb_op ebbi_op_##op = {                                                     \
         .name = #op,                                                                  \
-        .flags = EBB_OP_HELPER | EBB_OP_IN_PLACE,                                     \
+        .flags = EBB_OP_HELPER | EBB_OP_IN_PLACE | EBB_OP_ANY_DTYPE,                  \
         .inputs =                                                                     \
             {                                                                         \
                 [PUT_X] = {"x", MAPPED | EBB_NO_NEED_BUFFER},                         \

@@ -88,7 +88,6 @@ static ebb_array corner_of(const ebb_array *array, const ebb_array *index)
     return corner;
 }
 
-/* An op that writes starts its output as `x`, once the index is known to be good. */
 static ebb_status move_along(ebb_call *call, const ebb_array *whole, const ebb_array *gathered,
                              enum movement movement)
 {
@@ -99,10 +98,7 @@ static ebb_status move_along(ebb_call *call, const ebb_array *whole, const ebb_a
     indexed.index_stride = whole->shape.rank > 0 ? whole->strides[dim] : 0;
     indexed.whole.strides[dim] = 0;
     TRY(ebbi_read_indices(call, index, "index", &whole->shape, dim, false, &indexed.indices));
-    if (movement != MOVE_GATHER)
-        ebbi_start_from_partial(call, X);
-    ebbi_move_indexed(machine_of(call), &indexed, movement);
-    return EBB_OK;
+    return ebbi_run_movement(call, X, &indexed, movement);
 }
 
 static ebb_status gather_infer(ebb_call *call)
@@ -169,7 +165,7 @@ static void scatter_backward(ebb_backward_call *call)
 #define SCATTER_OP(op, index_readers)                                                \
     const ebb_op ebbi_op_##op = {                                                    \
         .name = #op,                                                                 \
-        .flags = EBB_OP_IN_PLACE,                                                    \
+        .flags = EBB_OP_IN_PLACE | EBB_OP_ANY_DTYPE,                                 \
         .inputs =                                                                    \
             {                                                                        \
                 [X] = {"x", MAPPED | EBB_NO_NEED_BUFFER},                            \

@@ -57,3 +57,19 @@ void ebbi_gather_along(ebb_call *call, const ebb_array *whole, int dim, const eb
         ebbi_insert_dim(&indexed.indices, indexed.indices.shape.rank);
     ebbi_move_indexed(machine_of(call), &indexed, MOVE_GATHER);
 }
+
+ebb_status ebbi_run_movement(ebb_call *call, int first, const struct indexed *indexed,
+                             enum movement movement)
+{
+    bool sorts = movement == MOVE_SCATTER_ADD && is_narrow(indexed->whole.dtype);
+    struct ordered_term *terms =
+        sorts ? ebb_scratch(call, ebbi_count_ordered_terms(indexed), sizeof *terms) : NULL;
+    TRY(ebb_check(call->context));
+    if (movement != MOVE_GATHER)
+        ebbi_start_from_partial(call, first);
+    if (sorts)
+        ebbi_scatter_add_narrow(machine_of(call), indexed, terms);
+    else
+        ebbi_move_indexed(machine_of(call), indexed, movement);
+    return EBB_OK;
+}

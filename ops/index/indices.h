@@ -26,4 +26,8 @@ void ebbi_give_gathered(ebb_backward_call *call, int x, int dim, ebb_tensor inde
  * position. */
 void ebbi_gather_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *indices);
 
+/* Moves elements. A scatter starts its output as the input `first`, once nothing can fail. */
+ebb_status ebbi_run_movement(ebb_call *call, int first, const struct indexed *indexed,
+                             enum movement movement);
+
 #endif

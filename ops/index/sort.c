@@ -40,6 +40,7 @@ static ebb_status order_forward(ebb_call *call)
                   dim,
                   size_along(x, dim),
                   ebbi_order_workspace(size_along(x, dim), size_along(call->outputs[0], dim)),
+                  .as_stored = true,
               });
 }
 

@@ -8,7 +8,9 @@
  * Unlike flash attention, the kernel does not tile the keys. A tile of at most 48 queries meets all
  * of its keys at once, so each row's softmax is an ordinary one. There is no online softmax and no
  * rescaling, and backward needs neither a saved log-sum-exp nor the output. The price is that a
- * thread's scratch grows linearly with the number of keys. */
+ * thread's scratch grows linearly with the number of keys.
+ *
+ * 16-bit operands are widened into scratch: a head's keys and values, and a tile's queries. */
 #ifndef OPS_KERNELS_ATTENTION_H
 #define OPS_KERNELS_ATTENTION_H
 
@@ -30,7 +32,7 @@ struct attention {
     struct draw dropout; /* gives the mask that the dropout op would, on all probabilities */
 };
 
-/* How many elements of scratch ebbi_attend needs. */
+/* How many elements of scratch ebbi_attend needs, in the dtype that it computes in. */
 int64_t ebbi_attention_scratch(struct machine machine, const struct attention *attention);
 
 void ebbi_attend(struct machine machine, const struct attention *attention, void *scratch);

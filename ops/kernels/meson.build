@@ -1,5 +1,6 @@
 kernel_sources = files(
   'attention.c',
+  'codec.c',
   'recurrence.c',
   'conv/bands.c',
   'conv/direct.c',
@@ -7,6 +8,8 @@ kernel_sources = files(
   'gemm/blas.c',
   'gemm/blocked.c',
   'gemm/gemm.c',
+  'gemm/gemv.c',
+  'gemm/mixed.c',
   'gemm/parallel.c',
   'loops/bitmask.c',
   'loops/copy.c',
@@ -35,11 +38,13 @@ vector_sources = files(
   'vector/update.c',
 )
 
+float32_sources = files('vector/codec.c')
+
 # Each level's vector width in bytes, and its flags, which runtime/cpu.c checks for at run time.
 levels = {'portable': [0, []]}
 if host_machine.cpu_family() == 'x86_64'
   levels += {
-    'avx2': [32, ['-mavx2', '-mfma']],
+    'avx2': [32, ['-mavx2', '-mfma', '-mf16c']],
     'avx512': [64, ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma']],
   }
 elif host_machine.cpu_family() == 'aarch64'
@@ -52,6 +57,7 @@ foreach level, settings : levels
     kernel_variants += static_library(
       f'kernels_@level@_@precision@',
       vector_sources,
+      precision == 32 ? float32_sources : [],
       c_args: library_args + settings[1] + [
         f'-DLEVEL=@level@',
         f'-DPRECISION=@precision@',

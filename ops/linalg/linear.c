@@ -3,7 +3,7 @@
 #include "ops/linalg/matrix.h"
 
 enum { X, WEIGHT, BIAS };
-enum { GRADIENT, INPUT, ONTO };
+enum { GRADIENT, INPUT, ONTO, LIKE };
 
 static ebb_status linear_infer(ebb_call *call)
 {
@@ -24,25 +24,35 @@ static ebb_status linear_infer(ebb_call *call)
 static ebb_status linear_forward(ebb_call *call)
 {
     const ebb_array *bias = call->inputs[BIAS];
-    struct gemm gemm = {.dtype = call->inputs[X]->dtype};
+    struct gemm gemm = {0};
     TRY(ebbi_fold_rows(call, call->outputs[0], &gemm.result));
     TRY(ebbi_fold_rows(call, call->inputs[X], &gemm.left));
     TRY(ebbi_fold_rows(call, call->inputs[WEIGHT], &gemm.right));
     gemm.right = transposed(gemm.right);
     if (bias)
         gemm.start = (struct matrix){bias->data, .column_stride = bias->strides[0]};
-    return ebbi_run_gemm(call, &gemm);
+    return ebbi_run_gemm(call, &gemm,
+                         (struct stored_as){call->outputs[0]->dtype, call->inputs[X]->dtype,
+                                            call->inputs[WEIGHT]->dtype,
+                                            bias ? bias->dtype : EBB_FLOAT32},
+                         NULL);
+}
+
+void ebbi_give_weight_gradient(ebb_backward_call *call, int weight, ebb_tensor gradient,
+                               ebb_tensor x)
+{
+    ebb_tensor like = ebb_input_like(call, weight);
+    ebb_give_gradient(call, weight,
+                      APPLY(linear_weight_gradient, NULL, gradient, x,
+                            ebb_take_partial_gradient(call, weight), like));
 }
 
 /* The weight's gradient comes first: it is the last use of `x`, whose memory then serves x's. */
 static void linear_backward(ebb_backward_call *call)
 {
     ebb_tensor gradient = ebb_output_gradient(call, 0);
-    if (ebb_wants_gradient(call, WEIGHT)) {
-        ebb_tensors inputs = EBB_TENSORS(ebb_borrow(gradient), ebb_saved_input(call, X),
-                                         ebb_take_partial_gradient(call, WEIGHT));
-        ebb_give_gradient(call, WEIGHT, ebb_apply(&ebbi_op_linear_weight_gradient, inputs, NULL));
-    }
+    if (ebb_wants_gradient(call, WEIGHT))
+        ebbi_give_weight_gradient(call, WEIGHT, ebb_borrow(gradient), ebb_saved_input(call, X));
     ebb_give_gradient(call, BIAS, ebb_borrow(gradient));
     if (ebb_wants_gradient(call, X))
         ebb_give_gradient(call, X, ebb_matmul(gradient, ebb_saved_input(call, WEIGHT)));
@@ -87,7 +97,8 @@ static ebb_status weight_gradient_infer(ebb_call *call)
 
 static ebb_status weight_gradient_forward(ebb_call *call)
 {
-    struct gemm gemm = {.dtype = call->inputs[GRADIENT]->dtype};
+    struct gemm gemm = {0};
+    ebb_dtype dtype = call->outputs[0]->dtype;
     TRY(ebbi_fold_rows(call, call->outputs[0], &gemm.result));
     TRY(ebbi_fold_rows(call, call->inputs[GRADIENT], &gemm.left));
     TRY(ebbi_fold_rows(call, call->inputs[INPUT], &gemm.right));
@@ -96,7 +107,10 @@ static ebb_status weight_gradient_forward(ebb_call *call)
         ebbi_start_from_partial(call, ONTO);
         gemm.start = gemm.result;
     }
-    return ebbi_run_gemm(call, &gemm);
+    return ebbi_run_gemm(
+        call, &gemm,
+        (struct stored_as){dtype, call->inputs[GRADIENT]->dtype, call->inputs[INPUT]->dtype, dtype},
+        NULL);
 }
 
 static void weight_gradient_backward(ebb_backward_call *call)
@@ -118,7 +132,7 @@ static double weight_gradient_products(const ebb_call *call)
 }
 
 /* `gradient` [..., out] and `x` [..., in] give [out, in], summed over all leading dimensions and
- * added to `onto`. */
+ * added to `onto`. The result has the dtype of `like`, if that is given. */
 const ebb_op ebbi_op_linear_weight_gradient = {
     .name = "linear_weight_gradient",
     .flags = EBB_OP_HELPER,
@@ -127,6 +141,7 @@ const ebb_op ebbi_op_linear_weight_gradient = {
             [GRADIENT] = {"gradient", EBB_ANY_STRIDES, EBB_GRAD_OF(INPUT)},
             [INPUT] = {"x", EBB_ANY_STRIDES, EBB_GRAD_OF(GRADIENT)},
             [ONTO] = {"onto", PARTIAL},
+            [LIKE] = {"like", DTYPE_MODEL},
         },
     .infer = weight_gradient_infer,
     .forward = weight_gradient_forward,

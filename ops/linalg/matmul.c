@@ -49,14 +49,15 @@ static ebb_status matmul_forward(ebb_call *call)
     ebb_array x = as_matrices(call, X), y = as_matrices(call, Y), result = *call->outputs[0];
     product_shape(x.shape, y.shape, &result.shape);
     ebbi_set_contiguous(&result);
-    struct gemm gemm = {.dtype = x.dtype};
+    struct gemm gemm = {0};
+    const struct stored_as dtypes = {result.dtype, x.dtype, y.dtype};
     TRY(ebbi_first_matrix(call, &y, &gemm.right));
 
     /* With one matrix on the right, the whole batch is one tall GEMM. */
     if (y.shape.rank == 2) {
         TRY(ebbi_fold_rows(call, &result, &gemm.result));
         TRY(ebbi_fold_rows(call, &x, &gemm.left));
-        return ebbi_run_gemm(call, &gemm);
+        return ebbi_run_gemm(call, &gemm, dtypes, NULL);
     }
     if (element_count(&result.shape) == 0 || element_count(&x.shape) == 0) {
         ebbi_fill(machine_of(call), &result, 0);
@@ -67,17 +68,14 @@ static ebb_status matmul_forward(ebb_call *call)
     struct walk batch;
     ebbi_plan_walk(&batch, (const ebb_array *[]){&result, &x, &y}, 3,
                    3u << (result.shape.rank - 2));
-    return ebbi_run_batched_gemm(call, &gemm, &batch);
+    return ebbi_run_gemm(call, &gemm, dtypes, &batch);
 }
 
 /* The batch is summed inside the GEMM, so no gradient of y per matrix of x is ever built. */
 static void backward_with_one_matrix(ebb_backward_call *call, ebb_tensor gradient)
 {
-    if (ebb_wants_gradient(call, Y)) {
-        ebb_tensors inputs = EBB_TENSORS(ebb_saved_input(call, X), ebb_borrow(gradient),
-                                         ebb_take_partial_gradient(call, Y));
-        ebb_give_gradient(call, Y, ebb_apply(&ebbi_op_linear_weight_gradient, inputs, NULL));
-    }
+    if (ebb_wants_gradient(call, Y))
+        ebbi_give_weight_gradient(call, Y, ebb_saved_input(call, X), ebb_borrow(gradient));
     if (ebb_wants_gradient(call, X))
         ebb_give_gradient(call, X, ebb_linear(gradient, ebb_saved_input(call, Y), EBB_NONE));
 }

@@ -55,8 +55,9 @@ static ebb_status surprise_forward(ebb_call *call)
     const ebb_array *output = call->outputs[0];
     for (int64_t position = 0, count = element_count(&output->shape); position < count;
          position++) {
-        double x = ebbi_load_real(element_at(call->inputs[X], position), output->dtype);
-        double target = ebbi_load_real(element_at(call->inputs[TARGET], position), output->dtype);
+        double x = ebbi_load_real(element_at(call->inputs[X], position), call->inputs[X]->dtype);
+        double target =
+            ebbi_load_real(element_at(call->inputs[TARGET], position), call->inputs[TARGET]->dtype);
         bool x_fits = x >= 0 && x <= 1;
         if (!x_fits || !(target >= 0 && target <= 1))
             return ebb_reject(call, EBB_ERROR_ARGUMENT, x_fits ? "target" : "x",

@@ -47,6 +47,8 @@ static ebb_tensor of_classes(const ebb_call *call, ebb_tensor scores, const ebb_
         ebb_tensor spread = ebb_div(
             ebb_sum_over(weighted(call, scores, weight), EBB_INTEGERS(dim), false), classes);
         losses = ebb_add_scaled(ebb_mul_scalar(losses, 1 - smoothing), spread, smoothing);
+        if (ebb_rank(losses) == 0) /* the count of classes, a float32, has promoted it */
+            losses = ebb_cast(losses, ebb_dtype_of(counts));
     }
     losses = zero_where(ebb_neg(losses), ignored);
     if (call->attributes[REDUCTION].integer != EBB_REDUCTION_MEAN)

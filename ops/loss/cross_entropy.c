@@ -96,7 +96,7 @@ static ebb_status cross_entropy_forward(ebb_call *call)
     if (reduction == EBB_REDUCTION_NONE)
         return run_on_rows(call, loss_kernels(call)->cross_entropy, output, NULL);
 
-    ebb_array losses = {.dtype = output->dtype, .shape = call->inputs[TARGET]->shape};
+    ebb_array losses = {.dtype = computed_as(output->dtype), .shape = call->inputs[TARGET]->shape};
     ebbi_set_contiguous(&losses);
     losses.data = ebb_scratch(call, element_count(&losses.shape), ebb_dtype_size(losses.dtype));
     if (!losses.data)
@@ -144,7 +144,7 @@ const ebb_op ebbi_op_class_cross_entropy = {
 static ebb_status loss_weights_infer(ebb_call *call)
 {
     TRY(ebbi_check_classes(call));
-    return set_output(call, call->inputs[LOGITS]->dtype, &call->inputs[TARGET]->shape);
+    return set_output(call, computed_as(call->inputs[LOGITS]->dtype), &call->inputs[TARGET]->shape);
 }
 
 static ebb_status loss_weights_forward(ebb_call *call)
@@ -161,7 +161,7 @@ static ebb_status loss_weights_forward(ebb_call *call)
     return EBB_OK;
 }
 
-/* What each target's loss counts for in the reduced loss. */
+/* What each target's loss counts for in the reduced loss, in at least float32. */
 const ebb_op ebbi_op_loss_weights = {
     .name = "loss_weights",
     .flags = EBB_OP_HELPER | EBB_OP_NO_GRADIENT,
@@ -214,7 +214,7 @@ const ebb_op ebbi_op_cross_entropy_backward = {
     .flags = EBB_OP_HELPER,
     .inputs =
         {
-            [LOGITS] = {"logits", MAPPED},
+            [LOGITS] = {"logits", MAPPED | GIVES_DTYPE},
             [TARGET] = {"target", EBB_NO_GRADIENT},
             [SCALE] = {"scale", EBB_ANY_STRIDES, EBB_GRAD_OF(LOGITS)},
         },

@@ -72,7 +72,7 @@ static ebb_status rows_infer(ebb_call *call)
 
 static ebb_status rows_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
-    outputs[0] = ebb_empty(call->context, call->inputs[TARGET]->shape, call->inputs[X]->dtype);
+    outputs[0] = ebb_empty(call->context, call->inputs[TARGET]->shape, call->outputs[0]->dtype);
     for (struct block block = {0, -1}; next_block(call, &block);) {
         ebb_tensor logits = ebb_linear(rows_of(inputs[X], block), inputs[WEIGHT], inputs[BIAS]);
         ebb_tensor losses = losses_of(logits, rows_of(inputs[TARGET], block), inputs[CLASS_WEIGHT],
@@ -158,7 +158,8 @@ static ebb_status gradients_compose(ebb_call *call, const ebb_tensor *inputs, eb
         wants[output] =
             input && (call->attributes[WANTED].integer & EBB_GRAD_OF(differentiable[output]));
         outputs[output] = ebb_zeros(call->context, wants[output] ? input->shape : EBB_SHAPE(0),
-                                    call->inputs[X]->dtype);
+                                    output == OF_X ? call->inputs[X]->dtype
+                                                   : computed_as(call->inputs[X]->dtype));
     }
     for (struct block block = {0, -1}; next_block(call, &block);) {
         ebb_tensor logits = ebb_linear(rows_of(inputs[X], block), inputs[WEIGHT], inputs[BIAS]);
@@ -179,12 +180,15 @@ static ebb_status gradients_compose(ebb_call *call, const ebb_tensor *inputs, eb
     return EBB_OK;
 }
 
-/* A gradient that is not wanted is empty. */
+/* A gradient that is not wanted is empty. Those that are sums over the blocks are at least float32.
+ */
 const ebb_op ebbi_op_linear_row_losses_backward = {
     .name = "linear_row_losses_backward",
     .flags = FUSED,
     .inputs = {ROW_INPUTS, [GRADIENT] = {"gradient"}},
-    .outputs = {[OF_X] = {"of_x"}, [OF_WEIGHT] = {"of_weight"}, [OF_BIAS] = {"of_bias"}},
+    .outputs = {[OF_X] = {"of_x"},
+                [OF_WEIGHT] = {"of_weight", STAYS_FLOAT32},
+                [OF_BIAS] = {"of_bias", STAYS_FLOAT32}},
     .attributes = {ROW_ATTRIBUTES, [WANTED] = {"wanted", EBB_ATTRIBUTE_INTEGER}},
     .compose = gradients_compose,
 };

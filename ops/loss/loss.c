@@ -84,7 +84,7 @@ static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, e
     losses = ebb_mul(losses, ebb_borrow(inputs[WEIGHT]));
     /* PyTorch divides a weighted mean by the weights' sum, except in the Huber loss. */
     bool by_weights = !is_huber && call->attributes[REDUCTION].integer == EBB_REDUCTION_MEAN;
-    return give_output(outputs, by_weights ? ebb_div(ebb_sum(losses), ebb_sum(inputs[WEIGHT]))
+    return give_output(outputs, by_weights ? mean_over(losses, wide_sum(inputs[WEIGHT]))
                                            : reduce_losses(losses, call->attributes[REDUCTION]));
 }
 

@@ -32,7 +32,7 @@ static inline ebb_tensor reduce_losses(ebb_tensor losses, ebb_value reduction)
 /* A sum on its way to a mean, which in 16 bits would overflow. */
 static inline ebb_tensor wide_sum(ebb_tensor x)
 {
-    return ebb_sum(is_narrow(ebb_dtype_of(x)) ? ebb_cast(x, EBB_FLOAT32) : x);
+    return is_narrow(ebb_dtype_of(x)) ? APPLY(wide_sum, NULL, x) : ebb_sum(x);
 }
 
 /* The sum of the losses over `total`, in their dtype. */

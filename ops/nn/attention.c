@@ -72,7 +72,7 @@ static ebb_status describe(const ebb_call *call, ebb_shape *shape)
     shape->sizes[shape->rank - 1] = from_end(call, VALUE, 1);
     ebb_dtype own = call->inputs[QUERY]->dtype,
               mask = call->inputs[MASK] ? call->inputs[MASK]->dtype : own;
-    if (mask != EBB_BOOL && mask != own)
+    if (mask != EBB_BOOL && computed_as(mask) != computed_as(own))
         return ebb_reject(
             call, EBB_ERROR_DTYPE, "attn_mask",
             "it is %s, and must be bool, where true allows a key, or else %s to add to the scores",
@@ -120,7 +120,7 @@ static ebb_status attend(ebb_call *call, const ebb_array *output, struct attenti
     attention->causal = call->attributes[CAUSAL].flag;
     attention->dropout = (struct draw){call->key, call->attributes[DROPOUT].real};
     void *scratch = ebb_scratch(call, ebbi_attention_scratch(machine_of(call), attention),
-                                ebb_dtype_size(output->dtype));
+                                ebb_dtype_size(computed_as(output->dtype)));
     if (scratch)
         ebbi_attend(machine_of(call), attention, scratch);
     return ebb_check(call->context);
@@ -173,7 +173,7 @@ const ebb_op ebbi_op_scaled_dot_product_attention = {
     .flags = EBB_OP_RANDOM | RANDOM_UNLESS_ZERO,
     .inputs =
         {
-            [QUERY] = {"query", ATTENDED},
+            [QUERY] = {"query", ATTENDED | GIVES_DTYPE},
             [KEY] = {"key", ATTENDED},
             [VALUE] = {"value", ATTENDED},
             [MASK] = {"attn_mask", ATTENDED | EBB_DISPENSABLE},
@@ -226,7 +226,7 @@ const ebb_op ebbi_op_attention_backward = {
     .flags = EBB_OP_RANDOM | FUSED,
     .inputs =
         {
-            [QUERY] = {"query", EBB_ANY_STRIDES},
+            [QUERY] = {"query", EBB_ANY_STRIDES | GIVES_DTYPE},
             [KEY] = {"key", EBB_ANY_STRIDES},
             [VALUE] = {"value", EBB_ANY_STRIDES},
             [MASK] = {"attn_mask", EBB_ANY_STRIDES | EBB_DISPENSABLE},

@@ -9,8 +9,14 @@ enum { TRAINING, MOMENTUM, EPS };
 #define DEFAULT_MOMENTUM 0.1
 #define DEFAULT_EPS 1e-5
 
+static ebb_tensor in_dtype(ebb_tensor x, ebb_dtype dtype)
+{
+    return ebb_dtype_of(x) == dtype ? x : ebb_cast(x, dtype);
+}
+
 static ebb_tensor per_channel(const ebb_call *call, ebb_tensor values)
 {
+    values = in_dtype(values, call->inputs[X]->dtype);
     for (int dim = 2; dim < call->inputs[X]->shape.rank; dim++)
         values = ebb_unsqueeze(values, -1);
     return values;
@@ -19,8 +25,9 @@ static ebb_tensor per_channel(const ebb_call *call, ebb_tensor values)
 /* With a frozen weight this keeps only a factor per channel. */
 static ebb_tensor use_running_statistics(const ebb_call *call, const ebb_tensor *inputs)
 {
-    ebb_tensor scale =
-        ebb_rsqrt(ebb_add_scalar(ebb_detach(inputs[RUNNING_VAR]), call->attributes[EPS].real));
+    ebb_tensor scale = ebb_rsqrt(ebb_add_scalar(
+        in_dtype(ebb_detach(inputs[RUNNING_VAR]), computed_as(call->inputs[X]->dtype)),
+        call->attributes[EPS].real));
     if (call->inputs[WEIGHT])
         scale = ebb_mul(scale, inputs[WEIGHT]);
     ebb_tensor centred = ebb_sub(inputs[X], per_channel(call, ebb_detach(inputs[RUNNING_MEAN])));

@@ -4,6 +4,8 @@
 
 enum { MEAN = 1, INVERSE_SPREAD, VARIANCE };
 enum { GROUPS, EPS, WANTS_X };
+enum { STATISTIC = FOR_BACKWARD | STAYS_FLOAT32 };
+
 /* The fused op's inputs after `x` and the weight. */
 enum { GRADIENT = BIAS, SAVED_MEAN, SAVED_SPREAD };
 
@@ -26,7 +28,9 @@ static ebb_status describe(const ebb_call *call, ebb_shape *statistics)
     return ebbi_expect_shape(call, WEIGHT, &EBB_SHAPE(shape->sizes[1]));
 }
 
-static ebb_status run(ebb_call *call, range_task *kernel, struct channel_norm *norm)
+/* A slab may have only some of the groups, so their number is that of the statistics. */
+static ebb_status run(ebb_call *call, range_task *kernel, const ebb_array *statistics,
+                      struct channel_norm *norm)
 {
     const ebb_array *x = call->inputs[X];
     norm->x = x->data;
@@ -34,7 +38,7 @@ static ebb_status run(ebb_call *call, range_task *kernel, struct channel_norm *n
     norm->batch = x->shape.sizes[0];
     norm->channels = x->shape.sizes[1];
     norm->length = size_product(&x->shape, 2, x->shape.rank);
-    norm->groups = call->attributes[GROUPS].integer;
+    norm->groups = call->attributes[GROUPS].integer ? statistics->shape.sizes[1] : 0;
     norm->epsilon = call->attributes[EPS].real;
     int64_t sets = norm->groups ? norm->batch * norm->groups : norm->channels;
     int64_t grain =
@@ -58,9 +62,9 @@ static ebb_status channel_norm_infer(ebb_call *call)
     return ebbi_infer_same(call);
 }
 
-static ebb_status channel_norm_forward(ebb_call *call)
+static ebb_status normalize_sets(ebb_call *call)
 {
-    return run(call, norm_kernels(call)->sets,
+    return run(call, norm_kernels(call)->sets, call->outputs[MEAN],
                &(struct channel_norm){
                    .bias = data_of(call, BIAS),
                    .result = call->outputs[0]->data,
@@ -68,6 +72,31 @@ static ebb_status channel_norm_forward(ebb_call *call)
                    .inverse_spread = call->outputs[INVERSE_SPREAD]->data,
                    .variance = call->outputs[VARIANCE]->data,
                });
+}
+
+/* Slabs are of channels, or with groups of whichever there are more of: groups or samples. */
+struct norm_cuts {
+    int64_t units;
+    enum cut images, parameters, statistics;
+};
+
+static struct norm_cuts choose_cuts(const ebb_call *call)
+{
+    const int64_t *sizes = call->inputs[X]->shape.sizes, groups = call->attributes[GROUPS].integer;
+    if (groups == 0)
+        return (struct norm_cuts){sizes[1], CUT_DIM_1, CUT_DIM_0, CUT_DIM_0};
+    return groups > sizes[0] ? (struct norm_cuts){groups, CUT_DIM_1, CUT_DIM_0, CUT_DIM_1}
+                             : (struct norm_cuts){sizes[0], CUT_DIM_0, CUT_NEVER, CUT_DIM_0};
+}
+
+static ebb_status channel_norm_forward(ebb_call *call)
+{
+    struct norm_cuts cuts = choose_cuts(call);
+    return ebbi_run_in_slabs(
+        call, &(struct slabs){normalize_sets,
+                              cuts.units,
+                              .inputs = {cuts.images, cuts.parameters, cuts.parameters},
+                              {cuts.images, cuts.statistics, cuts.statistics, cuts.statistics}});
 }
 
 static ebb_tensor sum_per_channel(ebb_tensor x)
@@ -130,10 +159,9 @@ const ebb_op ebbi_op_channel_norm = {
     .outputs =
         {
             {"output", EBB_NO_NEED_BUFFER},
-            [MEAN] = {"mean", FOR_BACKWARD, EBB_GRAD_OF(X) | EBB_GRAD_OF(WEIGHT)},
-            [INVERSE_SPREAD] = {"inverse_spread", FOR_BACKWARD,
-                                EBB_GRAD_OF(X) | EBB_GRAD_OF(WEIGHT)},
-            [VARIANCE] = {"unbiased_variance", FOR_BACKWARD | EBB_NO_NEED_BUFFER},
+            [MEAN] = {"mean", STATISTIC, EBB_GRAD_OF(X) | EBB_GRAD_OF(WEIGHT)},
+            [INVERSE_SPREAD] = {"inverse_spread", STATISTIC, EBB_GRAD_OF(X) | EBB_GRAD_OF(WEIGHT)},
+            [VARIANCE] = {"unbiased_variance", STATISTIC | EBB_NO_NEED_BUFFER},
         },
     .attributes = {CHANNEL_ATTRIBUTES},
     .infer = channel_norm_infer,
@@ -157,12 +185,12 @@ static ebb_status fused_infer(ebb_call *call)
     return set_output(call, x->dtype, call->attributes[WANTS_X].flag ? &x->shape : &EBB_SHAPE(0));
 }
 
-static ebb_status fused_forward(ebb_call *call)
+static ebb_status differentiate_sets(ebb_call *call)
 {
     const int64_t *sizes = call->inputs[X]->shape.sizes;
     int64_t samples = call->attributes[GROUPS].integer ? sizes[0] : 1;
     double *totals = ebbi_zeroed_scratch(call, 2 * samples * sizes[1], sizeof *totals);
-    TRY(run(call, norm_kernels(call)->sets_backward,
+    TRY(run(call, norm_kernels(call)->sets_backward, call->inputs[SAVED_MEAN],
             &(struct channel_norm){
                 .gradient = data_of(call, GRADIENT),
                 .result = call->attributes[WANTS_X].flag ? call->outputs[X]->data : NULL,
@@ -180,19 +208,33 @@ static ebb_status fused_forward(ebb_call *call)
     return EBB_OK;
 }
 
+static ebb_status fused_forward(ebb_call *call)
+{
+    struct norm_cuts cuts = choose_cuts(call);
+    return ebbi_run_in_slabs(
+        call, &(struct slabs){differentiate_sets,
+                              cuts.units,
+                              .inputs = {cuts.images, cuts.parameters, cuts.images, cuts.statistics,
+                                         cuts.statistics},
+                              {call->attributes[WANTS_X].flag ? cuts.images : CUT_NEVER,
+                               cuts.parameters, cuts.parameters}});
+}
+
 /* The three gradients. That of `x` is empty if it is not wanted. */
 const ebb_op ebbi_op_channel_norm_backward = {
     .name = "channel_norm_backward",
     .flags = FUSED,
     .inputs =
         {
-            [X] = {"x", EBB_REUSABLE},
+            [X] = {"x", EBB_REUSABLE | GIVES_DTYPE},
             [WEIGHT] = {"weight", EBB_DISPENSABLE},
             [GRADIENT] = {"gradient", EBB_REUSABLE},
             [SAVED_MEAN] = {"mean"},
             [SAVED_SPREAD] = {"inverse_spread"},
         },
-    .outputs = {[X] = {"of_x"}, [WEIGHT] = {"of_weight"}, [BIAS] = {"of_bias"}},
+    .outputs = {[X] = {"of_x"},
+                [WEIGHT] = {"of_weight", STAYS_FLOAT32},
+                [BIAS] = {"of_bias", STAYS_FLOAT32}},
     .attributes = {CHANNEL_ATTRIBUTES, [WANTS_X] = {"wants_x", EBB_ATTRIBUTE_FLAG}},
     .infer = fused_infer,
     .forward = fused_forward,

@@ -69,7 +69,7 @@ static struct rows_of_x rows_of(const ebb_call *call, int rank)
                               divide_up(COSTLY_GRAIN, maximum(length, 1))};
 }
 
-static ebb_status norm_forward(ebb_call *call)
+static ebb_status normalize_rows(ebb_call *call)
 {
     struct rows_of_x rows = rows_of(call, rank_in_call(call));
     struct row_norm norm = {
@@ -84,6 +84,22 @@ static ebb_status norm_forward(ebb_call *call)
     ebbi_parallel_for(machine_of(call).pool, rows.count, rows.grain, norm_kernels(call)->rows,
                       &norm);
     return EBB_OK;
+}
+
+static int64_t count_rows(const ebb_call *call, int rank)
+{
+    const ebb_shape *shape = &call->inputs[X]->shape;
+    return size_product(shape, 0, shape->rank - rank);
+}
+
+static ebb_status norm_forward(ebb_call *call)
+{
+    int rank = rank_in_call(call);
+    return ebbi_run_in_slabs(call, &(struct slabs){normalize_rows,
+                                                   count_rows(call, rank),
+                                                   .kept_dims = rank,
+                                                   {[X] = CUT_LEADING},
+                                                   {CUT_LEADING}});
 }
 
 /* Gives the bias its gradient, and finds the fused op's attributes. False if that is all. */
@@ -177,7 +193,7 @@ static ebb_status fused_infer(ebb_call *call)
     return set_output(call, x->dtype, call->attributes[WANTS_X].flag ? &x->shape : &EBB_SHAPE(0));
 }
 
-static ebb_status fused_forward(ebb_call *call)
+static ebb_status differentiate_rows(ebb_call *call)
 {
     const ebb_array *of_weight = call->outputs[WEIGHT];
     struct rows_of_x rows = rows_of(call, (int)call->attributes[RANK].integer);
@@ -203,14 +219,25 @@ static ebb_status fused_forward(ebb_call *call)
     return ebbi_run_reduce(call, REDUCE_SUM, of_weight->data, &totals, 1, 1);
 }
 
+static ebb_status fused_forward(ebb_call *call)
+{
+    int rank = (int)call->attributes[RANK].integer;
+    return ebbi_run_in_slabs(
+        call, &(struct slabs){differentiate_rows,
+                              count_rows(call, rank),
+                              .kept_dims = rank,
+                              {[X] = CUT_LEADING, [GRADIENT] = CUT_LEADING},
+                              {[X] = call->attributes[WANTS_X].flag ? CUT_LEADING : CUT_NEVER}});
+}
+
 /* The gradients of `x` and of the weight, for either norm. One that is not wanted is empty. */
 const ebb_op ebbi_op_layer_norm_backward = {
     .name = "layer_norm_backward",
     .flags = FUSED,
-    .inputs = {[X] = {"x", EBB_REUSABLE},
+    .inputs = {[X] = {"x", EBB_REUSABLE | GIVES_DTYPE},
                [WEIGHT] = {"weight", EBB_DISPENSABLE},
                [GRADIENT] = {"gradient", EBB_REUSABLE}},
-    .outputs = {[X] = {"of_x"}, [WEIGHT] = {"of_weight"}},
+    .outputs = {[X] = {"of_x"}, [WEIGHT] = {"of_weight", STAYS_FLOAT32}},
     .attributes =
         {
             [RANK] = {"rank", EBB_ATTRIBUTE_INTEGER},

@@ -10,7 +10,9 @@ COMPOSITE_OP(lora, 0,
 {
     /* The scale is applied where the tensor is smallest. */
     ebb_tensor low = ebb_linear(ebb_dropout(x, dropout_p, training), lora_a, EBB_NONE);
-    return ebb_add(base, ebb_linear(ebb_mul_scalar(low, scale), lora_b, EBB_NONE));
+    ebb_dtype dtype = ebb_dtype_of(base);
+    ebb_tensor sum = ebb_add(base, ebb_linear(ebb_mul_scalar(low, scale), lora_b, EBB_NONE));
+    return is_narrow(dtype) ? ebb_cast(sum, dtype) : sum; /* adapters are float32 in any model */
 }
 
 COMPOSITE_OP(

@@ -2,13 +2,13 @@
 #ifndef OPS_NN_NORMALIZATION_H
 #define OPS_NN_NORMALIZATION_H
 
-#include "ops/common/common.h"
+#include "ops/common/slabs.h"
 #include "ops/kernels/normalization.h"
 
 enum { X, WEIGHT, BIAS };
 
 /* clang-format off */
-#define NORM_X {"x", EBB_REUSABLE, EBB_GRAD_OF(X) | EBB_GRAD_OF(WEIGHT)}
+#define NORM_X {"x", EBB_REUSABLE | GIVES_DTYPE, EBB_GRAD_OF(X) | EBB_GRAD_OF(WEIGHT)}
 #define NORM_WEIGHT {"weight", EBB_DISPENSABLE, EBB_GRAD_OF(X)}
 #define NORM_BIAS {"bias", EBB_DISPENSABLE | EBB_NO_NEED_BUFFER | EBB_BROADCAST}
 /* clang-format on */

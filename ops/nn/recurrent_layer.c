@@ -2,6 +2,7 @@
  * time. */
 #include "ops/nn/recurrent_layer.h"
 
+#include "ops/common/slabs.h"
 #include "ops/kernels/loops/copy.h"
 #include "ops/kernels/recurrence.h"
 #include "ops/linalg/matrix.h"
@@ -82,7 +83,7 @@ static ebb_status recur(ebb_call *call, const struct recurrence *layer)
 }
 
 /* The input's share of every step is one GEMM. */
-static ebb_status layer_forward(ebb_call *call)
+static ebb_status run_layer(ebb_call *call)
 {
     struct recurrence layer;
     TRY(describe(call, HIDDEN_WEIGHT, is_lstm(call->op), &layer));
@@ -103,17 +104,33 @@ static ebb_status layer_forward(ebb_call *call)
     gemm.right = transposed(gemm.right);
     if (call->inputs[INPUT_BIAS])
         gemm.start = (struct matrix){call->inputs[INPUT_BIAS]->data, .column_stride = 1};
-    TRY(ebbi_run_gemm(call, &gemm));
+    TRY(ebbi_run_gemm(call, &gemm,
+                      (struct stored_as){layer.dtype, layer.dtype,
+                                         call->inputs[INPUT_WEIGHT]->dtype, layer.dtype},
+                      NULL));
     return recur(call, &layer);
+}
+
+/* Slabs are of sequences, and have enough of those for each step's GEMM to run at speed. */
+enum { LEAST_SEQUENCES = 4 * MR };
+
+static ebb_status layer_forward(ebb_call *call)
+{
+    return ebbi_run_in_slabs(
+        call, &(struct slabs){
+                  run_layer, call->inputs[X]->shape.sizes[1], LEAST_SEQUENCES,
+                  .inputs = {[X] = CUT_DIM_1,
+                             [INPUT_WEIGHT] = CUT_AS_STORED,
+                             [FIRST_HIDDEN] = CUT_DIM_0,
+                             [FIRST_CELL] = CUT_DIM_0},
+                  .outputs = {[STATES] = CUT_DIM_1, [GATES] = CUT_DIM_1, [LAST_CELL] = CUT_DIM_0}});
 }
 
 static void give_product(ebb_backward_call *call, int weight, int bias, ebb_tensor gradient,
                          ebb_tensor multiplied)
 {
     if (ebb_wants_gradient(call, weight))
-        ebb_give_gradient(call, weight,
-                          APPLY(linear_weight_gradient, NULL, gradient, multiplied,
-                                ebb_take_partial_gradient(call, weight)));
+        ebbi_give_weight_gradient(call, weight, gradient, multiplied);
     ebb_give_gradient(call, bias, gradient);
 }
 
@@ -224,7 +241,7 @@ static ebb_status fused_infer(ebb_call *call)
     return ebbi_infer_same(call);
 }
 
-static ebb_status fused_forward(ebb_call *call)
+static ebb_status run_back(ebb_call *call)
 {
     struct recurrence layer;
     TRY(describe(call, SAVED_WEIGHT, call->attributes[IS_LSTM].flag, &layer));
@@ -246,6 +263,21 @@ static ebb_status fused_forward(ebb_call *call)
         ebbi_fill(machine_of(call), call->outputs[OF_CELL], 0);
     layer.backward = true;
     return recur(call, &layer);
+}
+
+static ebb_status fused_forward(ebb_call *call)
+{
+    return ebbi_run_in_slabs(
+        call, &(struct slabs){run_back, call->inputs[SAVED_GATES]->shape.sizes[1], LEAST_SEQUENCES,
+                              .inputs = {[SAVED_GATES] = CUT_DIM_1,
+                                         [SAVED_HIDDEN] = CUT_DIM_0,
+                                         [SAVED_CELL] = CUT_DIM_0,
+                                         [GRADIENT] = CUT_DIM_1,
+                                         [CELL_GRADIENT] = CUT_DIM_0},
+                              .outputs = {[OF_GATES] = CUT_DIM_1,
+                                          [STATES_BEFORE] = CUT_DIM_1,
+                                          [OF_HIDDEN] = CUT_DIM_0,
+                                          [OF_CELL] = CUT_DIM_0}});
 }
 
 /* Goes back through the steps of either layer, in the gates' own buffer if it can. */

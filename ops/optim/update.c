@@ -8,6 +8,7 @@
 #include <math.h>
 
 #include "ops/elementwise/elementwise.h"
+#include "ops/optim/remainder.h"
 
 enum { PARAMETER = EBB_UPDATE_PARAMETER, GRADIENT = EBB_UPDATE_GRADIENT };
 enum { VELOCITY = EBB_UPDATE_FIRST_STATE };
@@ -17,9 +18,10 @@ enum { MOMENTUM = STEP + 1, DAMPENING, NESTEROV };
 enum { BETA1 = STEP + 1, BETA2, EPSILON, DECOUPLED };
 
 #define UPDATE_FLAGS (POINTWISE | EBB_OP_NO_GRADIENT | EBB_OP_HELPER)
-#define UPDATE_INPUTS                                                                   \
-    [PARAMETER] = {"parameter", MAPPED | EBB_NO_NEED_BUFFER}, [GRADIENT] = {"gradient", \
-                                                                            FORWARD_ONLY}
+#define UPDATE_INPUTS                                                                       \
+    [PARAMETER] = {"parameter", MAPPED | EBB_NO_NEED_BUFFER | GIVES_DTYPE}, [GRADIENT] = {  \
+                                                                                "gradient", \
+                                                                                FORWARD_ONLY}
 #define UPDATE_ATTRIBUTES                                                    \
     [LEARNING_RATE] = {"learning_rate", EBB_ATTRIBUTE_REAL, {.real = 1e-3}}, \
     [WEIGHT_DECAY] = {"weight_decay", EBB_ATTRIBUTE_REAL},                   \
@@ -29,9 +31,16 @@ enum { BETA1 = STEP + 1, BETA2, EPSILON, DECOUPLED };
 
 enum { STATE = EBB_WRITTEN | EBB_NO_NEED_BUFFER };
 
+/* clang-format off */
+#define REMAINDER_INPUT {"remainder", STATE | EBB_DISPENSABLE}
+#define REMAINDER_STATE {"remainder", .is_remainder = true}
+/* clang-format on */
+
 static ebb_status update_infer(ebb_call *call)
 {
-    TRY(ebbi_check_floating(call, PARAMETER, ~0u));
+    int remainder = call->input_count - 1;
+    TRY(ebbi_check_floating(call, PARAMETER, ~ALSO(remainder)));
+    TRY(ebbi_expect_dtype(call, remainder, EBB_INT16));
     for (int input = GRADIENT; input < call->input_count; input++)
         TRY(ebbi_expect_shape(call, input, &call->inputs[PARAMETER]->shape));
     if (call->attributes[STEP].integer < 1)
@@ -48,11 +57,15 @@ static const struct update_kernels *update_kernels(const ebb_call *call)
 static ebb_status run_update(ebb_call *call, map_kernel *kernel, const void *settings)
 {
     struct map map = {kernel, settings, {call->outputs[0]}, .costly = true};
-    for (int input = GRADIENT + 1; input < call->input_count && call->inputs[input]; input++)
+    for (int input = GRADIENT + 1; input < call->input_count - 1 && call->inputs[input]; input++)
         map.operands[++map.updated] = call->inputs[input];
     map.operands[map.updated + 1] = call->inputs[PARAMETER];
     map.operands[map.updated + 2] = call->inputs[GRADIENT];
-    ebbi_map(machine_of(call), &map);
+    const ebb_array *remainder = call->inputs[call->input_count - 1];
+    if (remainder && is_narrow(call->inputs[PARAMETER]->dtype))
+        ebbi_update_with_remainder(machine_of(call), &map, remainder);
+    else
+        ebbi_map(machine_of(call), &map);
     return EBB_OK;
 }
 
@@ -90,14 +103,14 @@ static const ebb_update sgd = {
             [DAMPENING] = {"dampening", .least = -INFINITY},
             [NESTEROV] = {"nesterov"},
         },
-    .states = {[VELOCITY] = {"momentum_buffer", .condition = "momentum"}},
+    .states = {[VELOCITY] = {"momentum_buffer", .condition = "momentum"}, REMAINDER_STATE},
     .check = check_nesterov,
 };
 
 const ebb_op ebbi_op_sgd_update = {
     .name = "sgd_update",
     .flags = UPDATE_FLAGS,
-    .inputs = {UPDATE_INPUTS, [VELOCITY] = {"velocity", STATE | EBB_DISPENSABLE}},
+    .inputs = {UPDATE_INPUTS, [VELOCITY] = {"velocity", STATE | EBB_DISPENSABLE}, REMAINDER_INPUT},
     .attributes =
         {
             UPDATE_ATTRIBUTES,
@@ -139,13 +152,14 @@ static const ebb_update adam = {
             [EPSILON] = {"eps"},
             [DECOUPLED] = {"decoupled_weight_decay", EBB_SETTING_KIND, .kinds = {"Adam", "AdamW"}},
         },
-    .states = {[MEAN] = {"exp_avg"}, [VARIANCE] = {"exp_avg_sq"}},
+    .states = {[MEAN] = {"exp_avg"}, [VARIANCE] = {"exp_avg_sq"}, REMAINDER_STATE},
 };
 
 const ebb_op ebbi_op_adam_update = {
     .name = "adam_update",
     .flags = UPDATE_FLAGS,
-    .inputs = {UPDATE_INPUTS, [MEAN] = {"mean", STATE}, [VARIANCE] = {"variance", STATE}},
+    .inputs = {UPDATE_INPUTS, [MEAN] = {"mean", STATE}, [VARIANCE] = {"variance", STATE},
+               REMAINDER_INPUT},
     .attributes =
         {
             UPDATE_ATTRIBUTES,

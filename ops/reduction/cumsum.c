@@ -15,12 +15,13 @@ static ebb_status cumsum_forward(ebb_call *call)
 {
     const ebb_array *x = call->inputs[0];
     int dim = wrap_dim(call->attributes[0].integer, x->shape.rank);
-    const struct elementwise_kernels *kernels = kernels_of(call);
+    const struct elementwise_kernels *kernels = ebbi_row_kernels(machine_of(call), x->dtype);
     return ebbi_run_rows(
         call, &(struct rows){
                   .kernel = call->op == &ebbi_op_cumsum ? kernels->cumsum : kernels->reverse_cumsum,
                   .operands = {call->outputs[0], x},
                   .dim = dim,
+                  .as_stored = true,
                   .length = size_along(x, dim),
               });
 }

@@ -96,13 +96,14 @@ static ebb_status place_forward(ebb_call *call)
     ebb_array result = *call->outputs[0];
     if (result.shape.rank < x->shape.rank)
         ebbi_insert_dim(&result, dim);
-    const struct elementwise_kernels *kernels = kernels_of(call);
+    const struct elementwise_kernels *kernels = ebbi_row_kernels(machine_of(call), x->dtype);
     return ebbi_run_rows(
         call,
         &(struct rows){
             .kernel = reducer_of(call->op) == REDUCE_GREATEST ? kernels->argmax : kernels->argmin,
             .operands = {&result, x},
             .dim = dim,
+            .as_stored = true,
             .length = size_along(x, dim),
         });
 }

@@ -1,6 +1,11 @@
 /* logsumexp saves its input and its result. */
 #include "ops/reduction/reduction.h"
 
+static ebb_tensor shifted_exponential(const ebb_call *call, ebb_tensor x, ebb_tensor peak)
+{
+    return ebb_exp(ebb_sub(x, peak));
+}
+
 static ebb_status logsumexp_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     ebb_tensor x = inputs[0];
@@ -10,8 +15,9 @@ static ebb_status logsumexp_compose(ebb_call *call, const ebb_tensor *inputs, eb
     ebb_tensor peak = APPLY(amax, call->attributes, x);
     ebb_tensor infinite = ebb_isinf(ebb_borrow(peak));
     peak = zero_where(peak, infinite);
-    ebb_tensor terms = ebb_exp(ebb_sub(x, APPLY(unreduce, call->attributes, ebb_borrow(peak), x)));
-    return give_output(outputs, ebb_add(ebb_log(APPLY(sum, call->attributes, terms)), peak));
+    ebb_tensor sum = ebbi_sum_terms(call, x, APPLY(unreduce, call->attributes, ebb_borrow(peak), x),
+                                    shifted_exponential);
+    return give_output(outputs, ebb_add(ebb_log(sum), peak));
 }
 
 static void logsumexp_backward(ebb_backward_call *call)

@@ -32,4 +32,12 @@ static inline ebb_tensor term_count(ebb_tensor like, const ebb_value *attributes
     return APPLY(reduced_count, attributes, like);
 }
 
+/* Makes a reduction's terms from a part of `x` and the same part of `centre`. It consumes both. */
+typedef ebb_tensor term_function(const ebb_call *call, ebb_tensor x, ebb_tensor centre);
+
+/* For a composed forward: the sum of such terms, over the call's dimensions and with its keepdim.
+ * `centre` is EBB_NONE, or has x's shape. A 16-bit `x` is widened a block at a time, so that terms
+ * and sum are float32. Borrows `x`, and consumes `centre`. */
+ebb_tensor ebbi_sum_terms(ebb_call *call, ebb_tensor x, ebb_tensor centre, term_function *term);
+
 #endif

@@ -82,6 +82,18 @@ const ebb_op ebbi_op_sum = {
     .backward = sum_backward,
 };
 
+/* sum, with a float32 result for 16-bit terms. */
+const ebb_op ebbi_op_wide_sum = {
+    .name = "wide_sum",
+    .flags = EBB_OP_HELPER,
+    .inputs = {[X] = {"x", FORWARD_ONLY}},
+    .outputs = {{"output", EBB_NO_NEED_BUFFER | STAYS_FLOAT32}},
+    .attributes = {REDUCTION_ATTRIBUTES},
+    .infer = sum_infer,
+    .forward = sum_forward,
+    .backward = sum_backward,
+};
+
 static ebb_status mean_forward(ebb_call *call)
 {
     return reduce(call, true);
@@ -108,7 +120,7 @@ static ebb_status reduced_count_infer(ebb_call *call)
 {
     unsigned dims = 0;
     TRY(ebbi_reduced_dims(call, &call->inputs[0]->shape, &dims));
-    return set_output(call, call->inputs[0]->dtype, &EBB_SCALAR_SHAPE);
+    return set_output(call, computed_as(call->inputs[0]->dtype), &EBB_SCALAR_SHAPE);
 }
 
 static ebb_status reduced_count_forward(ebb_call *call)
@@ -116,11 +128,13 @@ static ebb_status reduced_count_forward(ebb_call *call)
     const ebb_array *like = call->inputs[0];
     unsigned dims = 0;
     TRY(ebbi_reduced_dims(call, &like->shape, &dims));
-    ebbi_store_integer(call->outputs[0]->data, like->dtype, count_terms(&like->shape, dims));
+    ebbi_store_integer(call->outputs[0]->data, call->outputs[0]->dtype,
+                       count_terms(&like->shape, dims));
     return EBB_OK;
 }
 
-/* How many elements of `like` go into each result of a reduction. */
+/* How many elements of `like` go into each result of a reduction. It is float32 for a 16-bit
+ * `like`, whose dtype could not hold it. */
 const ebb_op ebbi_op_reduced_count = {
     .name = "reduced_count",
     .flags = EBB_OP_NO_GRADIENT | EBB_OP_HELPER,

@@ -16,10 +16,24 @@ static ebb_tensor degrees_of_freedom(ebb_tensor x, const ebb_value *attributes)
     return ebb_relu(ebb_sub_scalar(term_count(x, attributes), attributes[CORRECTION].real));
 }
 
+static ebb_tensor squared_offset(const ebb_call *call, ebb_tensor x, ebb_tensor mean)
+{
+    ebb_tensor offsets = ebb_sub(x, mean);
+    return ebb_mul(offsets, offsets);
+}
+
+/* A mean that was rounded to 16 bits would be off by more than a small spread. */
+static ebb_tensor wide_mean(ebb_call *call, ebb_tensor x)
+{
+    if (!is_narrow(ebb_dtype_of(x)))
+        return APPLY(mean, call->attributes, x);
+    return ebb_div(APPLY(wide_sum, call->attributes, x), term_count(x, call->attributes));
+}
+
 static ebb_status variance_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
-    ebb_tensor offsets = centred(inputs[X], call->attributes);
-    ebb_tensor squares = APPLY(sum, call->attributes, ebb_mul(offsets, offsets));
+    ebb_tensor mean = APPLY(unreduce, call->attributes, wide_mean(call, inputs[X]), inputs[X]);
+    ebb_tensor squares = ebbi_sum_terms(call, inputs[X], mean, squared_offset);
     ebb_tensor variance = ebb_div(squares, degrees_of_freedom(inputs[X], call->attributes));
     return give_output(outputs, call->op == &ebbi_op_std ? ebb_sqrt(variance) : variance);
 }
@@ -28,7 +42,8 @@ static ebb_status variance_compose(ebb_call *call, const ebb_tensor *inputs, ebb
 static void give_through_variance(ebb_backward_call *call, ebb_tensor gradient)
 {
     ebb_tensor x = lent_input(call, X);
-    ebb_tensor scale = unreduced(call, ebb_div(gradient, degrees_of_freedom(x, call->attributes)));
+    ebb_tensor scale = ebb_div(gradient, degrees_of_freedom(x, call->attributes));
+    scale = ebb_rank(scale) == 0 ? scale : unreduced(call, scale); /* a number promotes nothing */
     ebb_give_gradient(call, X, ebb_mul(centred(x, call->attributes), scale));
 }
 

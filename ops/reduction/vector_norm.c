@@ -5,15 +5,20 @@
 #include "ops/common/composite.h"
 #include "ops/reduction/reduction.h"
 
-enum { X };
+enum { X, LIKE };
 enum { POWER = KEEPDIM + 1 };
 enum { ORDER, NORM_DIMS, NORM_KEEPDIM };
 
-static ebb_status power_norm_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+static ebb_tensor raised(const ebb_call *call, ebb_tensor x, ebb_tensor centre)
 {
     double power = call->attributes[POWER].real;
-    ebb_tensor terms = ebb_pow_scalar(power == 2 ? inputs[X] : ebb_abs(inputs[X]), power);
-    return give_output(outputs, ebb_pow_scalar(APPLY(sum, call->attributes, terms), 1 / power));
+    return ebb_pow_scalar(power == 2 ? x : ebb_abs(x), power);
+}
+
+static ebb_status power_norm_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+{
+    ebb_tensor sum = ebbi_sum_terms(call, inputs[X], EBB_NONE, raised);
+    return give_output(outputs, ebb_pow_scalar(sum, 1 / call->attributes[POWER].real));
 }
 
 /* The slope is sign(x) (|x| / norm)^(power - 1). It is 0 where `x` or the norm is. */
@@ -35,7 +40,7 @@ static void power_norm_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_power_norm = {
     .name = "power_norm",
     .flags = EBB_OP_HELPER,
-    .inputs = {[X] = {"x"}},
+    .inputs = {[X] = {"x"}, [LIKE] = {"like", DTYPE_MODEL}},
     .outputs = {{"output"}},
     .attributes = {REDUCTION_ATTRIBUTES, [POWER] = {"power", EBB_ATTRIBUTE_REAL, {.real = 2}}},
     .infer = ebbi_infer_reduced_real,

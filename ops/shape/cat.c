@@ -103,7 +103,7 @@ static void cat_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_cat = {
     .name = "cat",
-    .flags = EBB_OP_ANY_DTYPE | EBB_OP_CHEAP,
+    .flags = EBB_OP_CHEAP,
     .inputs = {{"tensors", FORWARD_ONLY | EBB_PROMOTED | EBB_VARIADIC}},
     .attributes = DIM_ATTRIBUTE,
     .infer = cat_infer,

@@ -78,7 +78,7 @@ struct op_case {
 
 /* Each list ends with an entry that has no op. */
 extern const struct op_case elementwise_cases[], reduction_cases[], shape_cases[], index_cases[],
-    network_cases[], image_cases[];
+    network_cases[], image_cases[], quantized_cases[];
 
 /* An input's element at an index of rank `rank`, to which the input broadcasts. */
 double element(const struct arguments *arguments, int input, const int64_t *index, int rank);

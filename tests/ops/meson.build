@@ -5,8 +5,10 @@ op_cases = static_library(
   'cases/image.c',
   'cases/index.c',
   'cases/network.c',
+  'cases/quantized.c',
   'cases/reduction.c',
   'cases/shape.c',
+  'narrow.c',
   'trial.c',
   dependencies: testing_dep,
 )

@@ -1,6 +1,6 @@
 /* Runs every check on every case of every registered op. All of it has the saved-data check on, so
  * each backward also shows that the op read exactly the data that it saved. */
-#include "ops/trial.h"
+#include "ops/narrow.h"
 
 enum { SMALL = 3, LARGE_ELEMENTS = 100000, MAX_OPS = 512 };
 
@@ -411,8 +411,12 @@ static void check_op(void **state)
             FOR_SUBSETS (absent, dispensable & ~source->required)
                 check_case(source, absent);
             int64_t n = large_n(source);
-            if (n)
+            if (n) {
                 check_large(source, n);
+                check_narrow(source, n * 3 / 2, CONTIGUOUS);
+            }
+            for (enum layout layout = 0; layout < LAYOUT_COUNT; layout++)
+                check_narrow(source, layout == CONTIGUOUS ? source->needs_elements : SMALL, layout);
             sized_cases += n != 0 || !takes_sizes(op);
             ebb_scope_end(scope);
         }

@@ -45,7 +45,7 @@ bool is_state(const struct instance *instance, int input)
 ebb_tensor weights_like(ebb_tensor x, uint64_t seed)
 {
     ebb_manual_seed(context, seed);
-    return ebb_cast(ebb_randn(context, ebb_shape_of(x), EBB_FLOAT32), ebb_dtype_of(x));
+    return ebb_cast(ebb_randn(context, ebb_shape_of(x), EBB_BFLOAT16), ebb_dtype_of(x));
 }
 
 int apply_instance(const struct instance *instance, const ebb_tensor *given, bool in_place,
@@ -67,7 +67,8 @@ int apply_instance(const struct instance *instance, const ebb_tensor *given, boo
 }
 
 const struct op_case *const case_lists[] = {
-    elementwise_cases, reduction_cases, shape_cases, index_cases, network_cases, image_cases, NULL};
+    elementwise_cases, reduction_cases, shape_cases,     index_cases,
+    network_cases,     image_cases,     quantized_cases, NULL};
 
 void fix_attributes(struct instance *instance, int64_t n)
 {

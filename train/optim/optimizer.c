@@ -96,9 +96,11 @@ static ebb_arguments plan_update(const ebb_optimizer *optimizer, struct paramete
     update->inputs[EBB_UPDATE_PARAMETER] = entry->parameter;
     update->inputs[EBB_UPDATE_GRADIENT] = gradient;
     for (int input = EBB_UPDATE_FIRST_STATE; input < optimizer->input_count; input++) {
-        bool is_needed = ebbi_needs_state(optimizer->op, update->attributes, input);
+        bool is_needed =
+            ebbi_parameter_has_state(optimizer->op, update->attributes, input, entry->parameter);
         if (is_needed && !ebb_is_valid(entry->states[input]))
-            entry->states[input] = ebb_keep(ebb_zero_state(entry->parameter));
+            entry->states[input] =
+                ebb_keep(ebbi_initial_state(optimizer->op, input, entry->parameter));
         update->inputs[input] = is_needed ? entry->states[input] : EBB_NONE;
     }
     update->attributes[optimizer->rate].real *= factor;

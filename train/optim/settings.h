@@ -17,4 +17,9 @@ bool ebbi_needs_state(const ebb_op *op, const ebb_value *attributes, int input);
 void ebbi_check_range(ebb_context *context, const char *caller, const ebb_op *op, int attribute,
                       double value);
 
+/* together.c: ebbi_needs_state for one parameter, and the state's first value, a temporary. */
+bool ebbi_parameter_has_state(const ebb_op *op, const ebb_value *attributes, int input,
+                              ebb_tensor parameter);
+ebb_tensor ebbi_initial_state(const ebb_op *op, int input, ebb_tensor parameter);
+
 #endif

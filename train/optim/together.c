@@ -1,10 +1,48 @@
 /* The all-or-nothing step: an in-place op over many tensors, as PyTorch's foreach ops are, in two
  * phases. The first does what can fail, for every call; only the second writes. */
 #include "ebbgrad/ebbgrad.h"
+#include "train/optim/settings.h"
+
+static bool has_16_bits(ebb_tensor x)
+{
+    return ebb_is_valid(x) && ebb_traits_of(ebb_dtype_of(x))->computed_as != ebb_dtype_of(x);
+}
 
 ebb_tensor ebb_zero_state(ebb_tensor parameter)
 {
+    if (has_16_bits(parameter))
+        return ebb_zeros(ebb_context_of(parameter), ebb_shape_of(parameter), EBB_FLOAT32);
     return ebb_zeros_like(ebb_borrow(parameter));
+}
+
+ebb_tensor ebb_zero_remainder(ebb_tensor parameter)
+{
+    return ebb_zeros(ebb_context_of(parameter), ebb_shape_of(parameter), EBB_INT16);
+}
+
+ebb_tensor ebbi_initial_state(const ebb_op *op, int input, ebb_tensor parameter)
+{
+    return (op->update->states[input].is_remainder ? ebb_zero_remainder
+                                                   : ebb_zero_state)(parameter);
+}
+
+bool ebbi_parameter_has_state(const ebb_op *op, const ebb_value *attributes, int input,
+                              ebb_tensor parameter)
+{
+    return ebbi_needs_state(op, attributes, input) &&
+           (!op->update->states[input].is_remainder || has_16_bits(parameter));
+}
+
+/* Without a remainder, a 16-bit parameter would lose each update that is under half its step. */
+static bool check_remainder(ebb_context *context, const ebb_op *op, ebb_tensor parameter)
+{
+    bool is_kept = !op->update || !has_16_bits(parameter);
+    for (int input = 0; !is_kept && input < EBB_MAX_SLOTS; input++)
+        is_kept = op->update->states[input].is_remainder;
+    return is_kept || !ebb_fail(context, EBB_ERROR_DTYPE, op->name, op->inputs[0].name,
+                                "it is %s, and this op keeps no remainder, so small updates would "
+                                "be lost: train it in float32",
+                                ebb_dtype_name(ebb_dtype_of(parameter)));
 }
 
 static bool check_inputs(ebb_context *context, const ebb_op *op, ebb_tensors inputs)
@@ -78,7 +116,7 @@ ebb_status ebb_apply_together(ebb_context *context, const ebb_op *op, const ebb_
             return ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "calls",
                             "call %d must have from 1 to %d inputs", index, EBB_MAX_SLOTS);
         if (!is_capturing && !calls[index].is_repeat && check_inputs(context, op, inputs) &&
-            op->infer)
+            check_remainder(context, op, inputs.items[0]) && op->infer)
             check_shapes(context, op, &calls[index]);
     }
     bool grad_enabled = ebb_set_grad_enabled(context, false);

@@ -197,21 +197,24 @@ static ebb_dict *read_settings(ebb_loading *loading, const ebb_optimizer_state *
     return settings;
 }
 
-static bool names_state(const ebb_op *op, const char *name)
+static const ebb_update_state *find_state(const ebb_op *op, const char *name)
 {
     for (int input = 0; op && op->update && input < EBB_MAX_SLOTS; input++)
         if (op->update->states[input].name && strcmp(op->update->states[input].name, name) == 0)
-            return true;
-    return false;
+            return &op->update->states[input];
+    return NULL;
 }
 
-/* A host's own optimizer that uses a built-in one's name for a state means the same by it. */
-static bool is_known_state(const ebb_op *op, const char *name)
+/* A host's own optimizer that uses a built-in one's name for a state means the same by it. The
+ * remainder is not PyTorch's, so that name is free. */
+static const ebb_update_state *find_known_state(const ebb_op *op, const char *name)
 {
-    bool is_known = names_state(op, name);
-    for (int index = 0; !is_known && index < ebb_op_count(); index++)
-        is_known = names_state(ebb_op_at(index), name);
-    return is_known;
+    const ebb_update_state *state = find_state(op, name);
+    for (int index = 0; !state && index < ebb_op_count(); index++) {
+        state = find_state(ebb_op_at(index), name);
+        state = state && state->is_remainder ? NULL : state;
+    }
+    return state;
 }
 
 /* The tensor that will hold a state. One that exists is filled where it lies, with no second copy.
@@ -230,10 +233,12 @@ static ebb_tensor plan_state(ebb_loading *loading, const ebb_optimizer_state *op
         return ebb_loading_read(loading, name);
     }
     bool exists = ebb_dict_has(optimizer->state, key);
-    if (!exists && !is_known_state(optimizer->op, parts.name))
+    const ebb_update_state *known = exists ? NULL : find_known_state(optimizer->op, parts.name);
+    if (!exists && !known)
         return ebb_loading_read(loading, name);
     ebb_tensor target = exists ? ebb_dict_get(optimizer->state, key)
-                               : ebb_zero_state(optimizer->parameters.items[parts.number]);
+                               : (known->is_remainder ? ebb_zero_remainder : ebb_zero_state)(
+                                     optimizer->parameters.items[parts.number]);
     ebb_dict_set(loading->targets, name, ebb_borrow(target));
     return target;
 }

@@ -61,10 +61,12 @@ static void describe_entry(const ebb_optimizer *optimizer, int number, ebb_dict 
                  "%d." STEP, number);
     /* A parameter that has moved to another group may not have that group's states yet. */
     for (int input = EBB_UPDATE_FIRST_STATE; input < optimizer->input_count; input++)
-        if (ebbi_needs_state(optimizer->op, optimizer->groups[entry->group].attributes, input))
+        if (ebbi_parameter_has_state(optimizer->op, optimizer->groups[entry->group].attributes,
+                                     input, entry->parameter))
             ebbi_put(context, state,
-                     ebb_is_valid(entry->states[input]) ? entry->states[input]
-                                                        : ebb_zero_state(entry->parameter),
+                     ebb_is_valid(entry->states[input])
+                         ? entry->states[input]
+                         : ebbi_initial_state(optimizer->op, input, entry->parameter),
                      "%d.%s", number, optimizer->op->update->states[input].name);
 }
 
@@ -177,7 +179,8 @@ static void plan_entry(ebb_loading *loading, const ebb_dict *state, ebb_optimize
         if (!ebbi_needs_state(copy->op, copy->groups[entry->group].attributes, input))
             continue;
         entry->states[input] = ebb_keep(look_up(state, number, states[input].name));
-        if (ebb_is_none(entry->states[input]) && !states[input].condition)
+        if (ebb_is_none(entry->states[input]) && !states[input].condition &&
+            !states[input].is_remainder)
             ebb_loading_reject(loading, "it has no tensor \"%s\"",
                                name_of(EBB_SECTION_STATE, number, states[input].name).text);
     }

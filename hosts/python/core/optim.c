@@ -31,7 +31,8 @@ static PyObject *describe_update(PyObject *module, PyObject *object)
     for (int input = 0; states && input < EBB_MAX_SLOTS; input++) {
         const ebb_update_state *state = &op->update->states[input];
         if (state->name)
-            append(&states, Py_BuildValue("sz", state->name, state->condition));
+            append(&states, Py_BuildValue("szN", state->name, state->condition,
+                                          PyBool_FromLong(state->is_remainder)));
     }
     return states ? Py_BuildValue("NN", states, PyBool_FromLong(counts_steps)) : NULL;
 }
@@ -164,14 +165,24 @@ static PyObject *apply_updates(PyObject *module, PyObject *arguments)
     return result;
 }
 
-static PyObject *zero_state(PyObject *module, PyObject *parameter)
+static PyObject *make_state(PyObject *parameter, ebb_tensor (*make)(ebb_tensor))
 {
     ebb_tensor x = EBB_NONE;
     if (!parse_optional_tensor(parameter, &x))
         return NULL;
     struct session session;
     enter(&session, LONG_CALL);
-    return leave_with(&session, ebb_zero_state(x));
+    return leave_with(&session, make(x));
+}
+
+static PyObject *zero_state(PyObject *module, PyObject *parameter)
+{
+    return make_state(parameter, ebb_zero_state);
+}
+
+static PyObject *zero_remainder(PyObject *module, PyObject *parameter)
+{
+    return make_state(parameter, ebb_zero_remainder);
 }
 
 static void free_step_hooks(void *hooks)
@@ -221,10 +232,12 @@ static PyObject *reset_step_hooks(PyObject *module, PyObject *capsule)
 
 PyMethodDef optimizer_functions[] = {
     {"describe_update", describe_update, METH_O,
-     "An update op's states, each as its name and its condition; and whether it counts steps."},
+     "An update op's states, each as its name, its condition and whether it is a remainder; and "
+     "whether it counts steps."},
     {"check_settings", check_settings, METH_VARARGS},
     {"apply_updates", apply_updates, METH_VARARGS, "Makes all of the updates, or none."},
     {"zero_state", zero_state, METH_O},
+    {"zero_remainder", zero_remainder, METH_O},
     {"create_step_hooks", create_step_hooks, METH_VARARGS,
      "Hooks that call the function with a parameter's index. They go with their capsule."},
     {"reset_step_hooks", reset_step_hooks, METH_O},

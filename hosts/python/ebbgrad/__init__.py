@@ -62,6 +62,8 @@ from ._types import (
     float16 as float16,
     float32 as float32,
     float64 as float64,
+    int8 as int8,
+    int16 as int16,
     int32 as int32,
     int64 as int64,
     uint8 as uint8,
@@ -79,6 +81,7 @@ __version__ = _core.version
 set_num_threads = _core.set_num_threads
 
 bool, half, float, double, int, long = _bool, float16, float32, float64, int32, int64
+short = int16
 inf, nan, pi = _math.inf, _math.nan, _math.pi
 
 

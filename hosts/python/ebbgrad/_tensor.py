@@ -311,6 +311,12 @@ class Tensor(_core.TensorBase):
     def bfloat16(self) -> Tensor:
         return self.to(_types.bfloat16)
 
+    def short(self) -> Tensor:
+        return self.to(_types.int16)
+
+    def char(self) -> Tensor:
+        return self.to(_types.int8)
+
     def long(self) -> Tensor:
         return self.to(_types.int64)
 

@@ -19,7 +19,7 @@ class dtype:
     _digits: int
     _exponent_bits: int
     _format: str  # the struct module's code
-    _is_narrow: bool  # it is for storage, and is computed as float32
+    _is_narrow: bool  # it is a 16-bit float, which is computed as float32
 
     @property
     def is_floating_point(self) -> bool:
@@ -46,7 +46,8 @@ DTYPES = {row[0]: dtype(*row) for row in list_dtypes()}
 float32, float64, float16, bfloat16 = map(
     DTYPES.__getitem__, ("float32", "float64", "float16", "bfloat16")
 )
-int64, int32, uint8, bool_ = map(DTYPES.__getitem__, ("int64", "int32", "uint8", "bool"))
+int64, int32, int16, int8 = map(DTYPES.__getitem__, ("int64", "int32", "int16", "int8"))
+uint8, bool_ = DTYPES["uint8"], DTYPES["bool"]
 
 
 def __getattr__(name: str) -> dtype:

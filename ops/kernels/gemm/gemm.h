@@ -7,6 +7,8 @@
  *   blocked.c                cache blocking and packing, in the style of GotoBLAS and BLIS
  *   ../vector/microkernel.c  the MR x NR microkernel, the two loops around it, and the packing
  *
+ * mixed.h has the products of 16-bit and quantized operands, and those with a few rows.
+ *
  * No function here allocates. The caller asks how much scratch a GEMM wants and provides it, so
  * that the memory is counted. */
 #ifndef OPS_KERNELS_GEMM_GEMM_H

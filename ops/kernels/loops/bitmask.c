@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "ops/kernels/codec.h"
+
 /* Bit 0 of each of a word's bytes. */
 #define LOW_BITS 0x0101010101010101u
 
@@ -43,19 +45,54 @@ static void run(struct machine machine, range_task *task, struct packing *packin
                       task, packing);
 }
 
-static bool is_real(ebb_dtype dtype)
+/* A packing of 16-bit floats, which pass through a float32 kernel some words at a time. */
+struct narrow_packing {
+    struct packing packing; /* first, so that it converts */
+    const struct bitmask_kernels *kernels;
+    const struct codec *codec;
+    bool packs;
+};
+
+static void convert_words(void *job, int64_t begin, int64_t end, int part)
 {
-    return dtype == EBB_FLOAT32 || dtype == EBB_FLOAT64;
+    enum { WORDS = 16 };
+    const struct narrow_packing *narrow = job;
+    float floats[WORDS * WORD_BITS];
+    for (int64_t word = begin; word < end; word += WORDS) {
+        struct packing some = narrow->packing;
+        int64_t words = minimum(WORDS, end - word);
+        uint16_t *elements = (uint16_t *)some.elements + word * WORD_BITS;
+        some.words += word;
+        some.elements = floats;
+        some.count = minimum(words * WORD_BITS, some.count - word * WORD_BITS);
+        if (narrow->packs)
+            narrow->codec->decode(floats, elements, some.count);
+        (narrow->packs ? narrow->kernels->pack : narrow->kernels->expand)(&some, 0, words, part);
+        if (!narrow->packs)
+            narrow->codec->encode(elements, floats, some.count);
+    }
+}
+
+static void convert(struct machine machine, ebb_dtype dtype, struct packing packing, bool packs)
+{
+    struct narrow_packing job = {packing, KERNELS(bitmask, machine, dtype),
+                                 codec_of(machine, encoding_of_dtype(dtype)), packs};
+    range_task *of_reals = packs ? job.kernels->pack : job.kernels->expand,
+               *of_bools = packs ? pack_bools : expand_bools;
+    run(machine,
+        is_narrow(dtype)     ? convert_words
+        : is_floating(dtype) ? of_reals
+                             : of_bools,
+        &job.packing);
 }
 
 void ebbi_pack_bits(struct machine machine, ebb_dtype dtype, struct packing packing)
 {
     packing.words[divide_up(packing.count, WORD_BITS)] = 0;
-    run(machine, is_real(dtype) ? KERNELS(bitmask, machine, dtype)->pack : pack_bools, &packing);
+    convert(machine, dtype, packing, true);
 }
 
 void ebbi_expand_bits(struct machine machine, ebb_dtype dtype, struct packing packing)
 {
-    run(machine, is_real(dtype) ? KERNELS(bitmask, machine, dtype)->expand : expand_bools,
-        &packing);
+    convert(machine, dtype, packing, false);
 }

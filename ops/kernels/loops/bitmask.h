@@ -32,7 +32,7 @@ struct bitmask_kernels {
 
 DECLARE_KERNELS(bitmask);
 
-/* Any dtype but float32 and float64 is taken for bool. */
+/* Any dtype that is not floating is taken for bool. */
 void ebbi_pack_bits(struct machine machine, ebb_dtype dtype, struct packing packing);
 void ebbi_expand_bits(struct machine machine, ebb_dtype dtype, struct packing packing);
 

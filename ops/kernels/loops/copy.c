@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/kernels/codec.h"
 #include "ops/kernels/loops/map.h"
 #include "runtime/dtype.h"
 
@@ -46,16 +47,30 @@ static void copy_same(const struct chunk *chunk)
 
 SCAN_AGAIN(EBB_FOR_EACH_DTYPE(CONVERTER))
 
+static void decode_chunk(const struct chunk *chunk)
+{
+    ((const struct codec *)chunk->parameters)
+        ->decode(chunk->operands[0], chunk->operands[1], chunk->count);
+}
+
+static void encode_chunk(const struct chunk *chunk)
+{
+    ((const struct codec *)chunk->parameters)
+        ->encode(chunk->operands[0], chunk->operands[1], chunk->count);
+}
+
 void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_array *source)
 {
 #define CONVERTER_NAME(constant, name, ...) from_##name,
     static map_kernel *const converters[] = { EBB_FOR_EACH_DTYPE(CONVERTER_NAME) };
-    ebbi_map(machine, &(struct map){
-                          .kernel = destination->dtype == source->dtype ? copy_same
-                                                                        : converters[source->dtype],
-                          .parameters = &destination->dtype,
-                          .operands = {destination, source},
-                      });
+    ebb_dtype to = destination->dtype, from = source->dtype;
+    struct map map = {
+        to == from ? copy_same : converters[from], &to, {destination, source}, .as_stored = true};
+    if ((to == EBB_FLOAT32 && is_narrow(from)) || (from == EBB_FLOAT32 && is_narrow(to))) {
+        map.kernel = is_narrow(from) ? decode_chunk : encode_chunk;
+        map.parameters = codec_of(machine, encoding_of_dtype(is_narrow(from) ? from : to));
+    }
+    ebbi_map(machine, &map);
 }
 
 void ebbi_fill(struct machine machine, const ebb_array *destination, double value)

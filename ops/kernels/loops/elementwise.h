@@ -25,6 +25,10 @@ DECLARE_KERNELS(elementwise);
 /* The table for any dtype. */
 const struct elementwise_kernels *ebbi_elementwise_kernels(struct machine machine, ebb_dtype dtype);
 
+/* The table whose kernels for ebbi_map_rows take this dtype as it is stored. A row may be a whole
+ * tensor, which is then never widened. */
+const struct elementwise_kernels *ebbi_row_kernels(struct machine machine, ebb_dtype dtype);
+
 /* Adds `term` to `total`, whose elements do not overlap. */
 void ebbi_add_to(struct machine machine, const ebb_array *total, const ebb_array *term);
 

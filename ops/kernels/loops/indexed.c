@@ -2,8 +2,10 @@
  * order. */
 #include "ops/kernels/loops/indexed.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "ops/kernels/codec.h"
 #include "ops/kernels/loops/elementwise.h"
 
 enum { GATHERED, WHOLE, INDICES };
@@ -124,6 +126,82 @@ static void move_range(void *job, int64_t begin, int64_t end, int part)
     }
 }
 
+static void plan_walks(struct plan *plan)
+{
+    const struct indexed *indexed = plan->indexed;
+    const ebb_array *operands[] = {&indexed->gathered, &indexed->whole, &indexed->indices};
+    unsigned along = plan->movement == MOVE_GATHER ? 0 : indexed->dims;
+    ebbi_plan_walk(&plan->apart, operands, INDICES + 1, along);
+    ebbi_plan_walk(&plan->along, operands, INDICES + 1, ~along);
+}
+
+static int compare_terms(const void *left, const void *right)
+{
+    const struct ordered_term *a = left, *b = right;
+    if (a->index != b->index)
+        return a->index < b->index ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+static void sort_terms(const struct plan *plan, const int64_t *indices, struct ordered_term *terms)
+{
+    for (int64_t position = 0; position < plan->along.count; position++)
+        terms[position] =
+            (struct ordered_term){indices[walk_offset(&plan->along, INDICES, position)], position};
+    qsort(terms, (size_t)plan->along.count, sizeof *terms, compare_terms);
+}
+
+enum { SUMS_AT_ONCE = 512 };
+
+/* Makes the sums of `width` neighbouring positions of `apart`, which share their indices. */
+static void add_in_order(struct machine machine, const struct plan *plan,
+                         const struct ordered_term *terms, int64_t apart, int64_t width)
+{
+    const struct indexed *indexed = plan->indexed;
+    const ebb_array *whole = &indexed->whole, *gathered = &indexed->gathered;
+    int64_t start = walk_offset(&plan->apart, GATHERED, apart),
+            base = walk_offset(&plan->apart, WHOLE, apart);
+    float sums[SUMS_AT_ONCE], added[SUMS_AT_ONCE];
+    for (const struct ordered_term *term = terms, *end = terms + plan->along.count; term < end;) {
+        const int64_t index = term->index;
+        char *total = element_at(whole, base + index * indexed->index_stride);
+        ebbi_widen_run(machine, sums, total, whole->dtype, plan->apart.strides[WHOLE][0], width);
+        for (; term < end && term->index == index; term++) {
+            ebbi_widen_run(
+                machine, added,
+                element_at(gathered, start + walk_offset(&plan->along, GATHERED, term->position)),
+                gathered->dtype, plan->apart.strides[GATHERED][0], width);
+            for (int64_t column = 0; column < width; column++)
+                sums[column] += added[column];
+        }
+        ebbi_narrow_run(machine, total, whole->dtype, plan->apart.strides[WHOLE][0], sums, width);
+    }
+}
+
+int64_t ebbi_count_ordered_terms(const struct indexed *indexed)
+{
+    struct plan plan = {.indexed = indexed, .movement = MOVE_SCATTER_ADD};
+    plan_walks(&plan);
+    return plan.apart.count ? plan.along.count : 0;
+}
+
+void ebbi_scatter_add_narrow(struct machine machine, const struct indexed *indexed,
+                             struct ordered_term *scratch)
+{
+    struct plan plan = {.indexed = indexed, .movement = MOVE_SCATTER_ADD};
+    plan_walks(&plan);
+    const int64_t row = plan.apart.sizes[0], *sorted = NULL;
+    for (int64_t apart = 0, width = 0; plan.along.count && apart < plan.apart.count;
+         apart += width) {
+        const int64_t *indices =
+            (const int64_t *)indexed->indices.data + walk_offset(&plan.apart, INDICES, apart);
+        if (indices != sorted)
+            sort_terms(&plan, sorted = indices, scratch);
+        width = plan.apart.strides[INDICES][0] ? 1 : minimum(SUMS_AT_ONCE, row - apart % row);
+        add_in_order(machine, &plan, scratch, apart, width);
+    }
+}
+
 void ebbi_move_indexed(struct machine machine, const struct indexed *indexed,
                        enum movement movement)
 {
@@ -132,10 +210,7 @@ void ebbi_move_indexed(struct machine machine, const struct indexed *indexed,
     struct plan plan = {.indexed = indexed, .movement = movement};
     if (movement == MOVE_SCATTER_ADD)
         plan.add = ebbi_elementwise_kernels(machine, indexed->gathered.dtype)->add;
-    const ebb_array *operands[] = {&indexed->gathered, &indexed->whole, &indexed->indices};
-    unsigned along = movement == MOVE_GATHER ? 0 : indexed->dims;
-    ebbi_plan_walk(&plan.apart, operands, INDICES + 1, along);
-    ebbi_plan_walk(&plan.along, operands, INDICES + 1, ~along);
+    plan_walks(&plan);
     /* Narrower shares than a cache line would make the threads fight over it. */
     int64_t grain = maximum(divide_up(CHEAP_GRAIN, plan.along.count), EBB_ALIGNMENT);
     ebbi_parallel_for(machine.pool, plan.apart.count, grain, move_range, &plan);

@@ -19,6 +19,16 @@ struct indexed {
     unsigned dims; /* the mask of those along which `whole` does not move, and indices can repeat */
 };
 
+/* A scatter-add of 16-bit floats sorts its terms, so that each sum is made in float32 and is
+ * rounded once. It needs this many of `struct ordered_term` as scratch. */
+struct ordered_term {
+    int64_t index, position;
+};
+int64_t ebbi_count_ordered_terms(const struct indexed *indexed);
+void ebbi_scatter_add_narrow(struct machine machine, const struct indexed *indexed,
+                             struct ordered_term *scratch);
+
+/* Every other movement. */
 void ebbi_move_indexed(struct machine machine, const struct indexed *indexed,
                        enum movement movement);
 

@@ -17,27 +17,30 @@
         }                                                                         \
     }
 
-/* The position of a row's first element that no later one `beats`. The first NaN wins. */
-#define ARG_KERNEL(name, type, beats)                                                   \
-    static void name(const struct chunk *row)                                           \
-    {                                                                                   \
-        const type *x = row->operands[1];                                               \
-        int64_t best = 0;                                                               \
-        for (int64_t index = 1; index < row->count && !isnan((double)x[best]); index++) \
-            if (x[index] beats x[best] || isnan((double)x[index]))                      \
-                best = index;                                                           \
-        *(int64_t *)row->operands[0] = best;                                            \
+/* The position of a row's first element that no later one `beats`. The first NaN wins. `decode`
+ * gives an element's value, and may be empty. */
+#define ARG_KERNEL(name, type, decode, beats)                                                   \
+    static void name(const struct chunk *row)                                                   \
+    {                                                                                           \
+        const type *x = row->operands[1];                                                       \
+        int64_t best = 0;                                                                       \
+        for (int64_t index = 1; index < row->count && !isnan((double)decode(x[best])); index++) \
+            if (decode(x[index]) beats decode(x[best]) || isnan((double)decode(x[index])))      \
+                best = index;                                                                   \
+        *(int64_t *)row->operands[0] = best;                                                    \
     }
 
-#define RUNNING_SUM_KERNEL(name, result_type, type, total_type, position)     \
-    static void name(const struct chunk *row)                                 \
-    {                                                                         \
-        total_type total = 0;                                                 \
-        for (int64_t index = 0, count = row->count; index < count; index++) { \
-            total += (total_type)((const type *)row->operands[1])[position];  \
-            ((result_type *)row->operands[0])[position] = (result_type)total; \
-        }                                                                     \
+#define CODED_RUNNING_SUM_KERNEL(name, result_type, encode, type, decode, total_type, position) \
+    static void name(const struct chunk *row)                                                   \
+    {                                                                                           \
+        total_type total = 0;                                                                   \
+        for (int64_t index = 0, count = row->count; index < count; index++) {                   \
+            total += (total_type)decode(((const type *)row->operands[1])[position]);            \
+            ((result_type *)row->operands[0])[position] = (result_type)encode(total);           \
+        }                                                                                       \
     }
+#define RUNNING_SUM_KERNEL(name, result_type, type, total_type, position) \
+    CODED_RUNNING_SUM_KERNEL(name, result_type, , type, , total_type, position)
 
 #define ORDER_KERNELS(name, type)                    \
     LOOP_KERNEL(name##_eq, uint8_t, type, 2, x == y) \
@@ -46,8 +49,8 @@
     LOOP_KERNEL(name##_le, uint8_t, type, 2, x <= y) \
     LOOP_KERNEL(name##_gt, uint8_t, type, 2, x > y)  \
     LOOP_KERNEL(name##_ge, uint8_t, type, 2, x >= y) \
-    ARG_KERNEL(name##_argmax, type, >)               \
-    ARG_KERNEL(name##_argmin, type, <)
+    ARG_KERNEL(name##_argmax, type, , >)             \
+    ARG_KERNEL(name##_argmin, type, , <)
 
 #define ORDER_ENTRIES(name)                                                              \
     .eq = name##_eq, .ne = name##_ne, .lt = name##_lt, .le = name##_le, .gt = name##_gt, \

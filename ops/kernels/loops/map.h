@@ -1,5 +1,6 @@
 /* The driver of elementwise kernels. It deals with threads, strides and broadcasting, so a kernel
- * sees only contiguous runs, and an element's result never depends on its layout. */
+ * sees only contiguous runs, and an element's result never depends on its layout. It also
+ * converts 16-bit floats, a chunk at a time, so a kernel sees those as float32. */
 #ifndef OPS_KERNELS_LOOPS_MAP_H
 #define OPS_KERNELS_LOOPS_MAP_H
 
@@ -21,6 +22,7 @@ struct map {
     const ebb_array *operands[MAX_OPERANDS]; /* the result first; NULL ends the list */
     int updated;                             /* how many after the result are written too */
     bool costly;                             /* more than a few instructions per element */
+    bool as_stored;                          /* the kernel takes 16-bit floats as they are */
 };
 
 void ebbi_map(struct machine machine, const struct map *map);

@@ -6,9 +6,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/dtype.h"
+#include "ops/kernels/codec.h"
 
-enum { TILE_COLUMNS = 1024 };
+/* 16-bit terms are widened WIDENED at a time. */
+enum { TILE_COLUMNS = 1024, WIDENED = 4 * TILE_COLUMNS };
 
 /* `combined` is made of `total` and `x`, which is `term` of an element. */
 #define INTEGER_REDUCER(name, type, term, combined)                                             \
@@ -51,6 +52,7 @@ INTEGER_REDUCERS(boolean, uint8_t, element != 0);
 /* A tile is one result, or a few neighbours when those are closer in memory than the terms are. */
 struct plan {
     const struct reduction *reduction;
+    struct machine machine;
     const struct reducer_kernels *kernels, *of_totals;
     union total start;
     struct walk results, terms; /* operand 0 is x, and operand 1 the result */
@@ -81,6 +83,7 @@ static void make_plan(struct plan *plan, struct machine machine, const struct re
     };
     bool floating = ebb_dtype_is_floating(reduction->x->dtype);
     plan->reduction = reduction;
+    plan->machine = machine;
     plan->start = starts[floating][reduction->reducer];
     plan->kernels = &kernels_for(machine, reduction->x->dtype)->of[reduction->reducer];
     plan->of_totals =
@@ -109,6 +112,29 @@ static struct tile tile_at(const struct plan *plan, int64_t index)
                          minimum(plan->tile_width, row - column)};
 }
 
+/* Adds `count` terms, `stride` apart, to each of a tile's totals. */
+SLOW_PATH void add_narrow_terms(const struct plan *plan, int64_t width, const char *x,
+                                int64_t count, int64_t stride, union total *totals)
+{
+    float terms[WIDENED];
+    ebb_dtype dtype = plan->reduction->x->dtype;
+    int64_t column_stride = plan->results.strides[0][0], step = stride * item_size(dtype);
+    bool is_dense = width == 1 || (column_stride == 1 && stride == width);
+    for (int64_t done = 0, part = 0; done < count;
+         done += part, x += done < count ? part * step : 0) {
+        part = minimum(WIDENED / width, count - done);
+        if (is_dense)
+            ebbi_widen_run(plan->machine, terms, x, dtype, width == 1 ? stride : 1, part * width);
+        for (int64_t row = 0; !is_dense && row < part; row++)
+            ebbi_widen_run(plan->machine, terms + row * width, x + row * step, dtype, column_stride,
+                           width);
+        if (width == 1)
+            plan->kernels->add_run(totals, terms, part, 1);
+        else
+            plan->kernels->add_columns(totals, terms, width, 1, part, width);
+    }
+}
+
 static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, int64_t end,
                       union total *totals)
 {
@@ -119,7 +145,9 @@ static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, 
     while (begin < end) {
         int64_t count = minimum(end - begin, terms->sizes[0] - begin % terms->sizes[0]);
         const char *x = element_at(plan->reduction->x, start + walk_offset(terms, 0, begin));
-        if (plan->tile_width == 1)
+        if (is_narrow(plan->reduction->x->dtype))
+            add_narrow_terms(plan, tile.width, x, count, stride, totals);
+        else if (plan->tile_width == 1)
             plan->kernels->add_run(totals, x, count, stride);
         else
             plan->kernels->add_columns(totals, x, tile.width, plan->results.strides[0][0], count,
@@ -138,6 +166,9 @@ static void store(const struct plan *plan, struct tile tile, const union total *
             ((float *)first)[offset] = (float)(totals[column].real / plan->reduction->divisor);
         else if (result->dtype == EBB_FLOAT64)
             ((double *)first)[offset] = totals[column].real / plan->reduction->divisor;
+        else if (is_narrow(result->dtype))
+            ebbi_store_real((char *)first + offset * item_size(result->dtype), result->dtype,
+                            totals[column].real / plan->reduction->divisor);
         else
             ebbi_store_integer((char *)first + offset * item_size(result->dtype), result->dtype,
                                totals[column].integer);

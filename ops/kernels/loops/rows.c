@@ -1,33 +1,68 @@
 /* The strided loop over rows, for kernels that work along one dimension. */
 #include "ops/kernels/loops/rows.h"
 
+#include "ops/kernels/codec.h"
+
 struct plan {
     const struct rows *rows;
+    struct machine machine;
     struct walk walk;
     int operand_count;
-    bool gathered[MAX_OPERANDS];            /* the row is strided, and is copied through a buffer */
+    bool gathered[MAX_OPERANDS]; /* the row is strided or converted, and passes through a buffer */
     int64_t starts[MAX_OPERANDS], buffered; /* of those buffers and in all, in doubles */
     int64_t grain;
     double *scratch;
 };
 
-static void make_plan(struct plan *plan, const struct rows *rows)
+static bool is_converted(const struct rows *rows, const ebb_array *operand)
+{
+    return !rows->as_stored && is_narrow(operand->dtype);
+}
+
+static int64_t row_length(const struct rows *rows, const ebb_array *operand)
+{
+    return operand->shape.rank > 0 ? operand->shape.sizes[rows->dim] : 1;
+}
+
+static int64_t row_stride(const struct rows *rows, const ebb_array *operand)
+{
+    return row_length(rows, operand) > 1 ? operand->strides[rows->dim] : 1;
+}
+
+static void make_plan(struct plan *plan, struct machine machine, const struct rows *rows)
 {
     plan->rows = rows;
+    plan->machine = machine;
     plan->buffered = 0;
     int count = 0;
     for (; count < MAX_OPERANDS && rows->operands[count]; count++) {
         const ebb_array *operand = rows->operands[count];
-        plan->gathered[count] = operand->shape.rank > 0 && operand->shape.sizes[rows->dim] > 1 &&
-                                operand->strides[rows->dim] != 1;
+        bool converted = is_converted(rows, operand);
+        plan->gathered[count] = converted || row_stride(rows, operand) != 1;
         plan->starts[count] = plan->buffered;
         if (plan->gathered[count])
-            plan->buffered += divide_up(operand->shape.sizes[rows->dim] * item_size(operand->dtype),
+            plan->buffered += divide_up(maximum(row_length(rows, operand), 1) *
+                                            item_size(converted ? EBB_FLOAT32 : operand->dtype),
                                         sizeof(double));
     }
     plan->operand_count = count;
     plan->grain = divide_up(COSTLY_GRAIN, maximum(rows->length, 1));
     ebbi_plan_walk(&plan->walk, rows->operands, count, 1u << rows->dim);
+}
+
+/* Copies an input's row into its buffer, or the result's back out. */
+static void transfer(const struct plan *plan, int index, void *buffer, void *memory)
+{
+    const ebb_array *operand = plan->rows->operands[index];
+    int64_t length = row_length(plan->rows, operand), stride = row_stride(plan->rows, operand);
+    if (is_converted(plan->rows, operand) && index > 0)
+        ebbi_widen_run(plan->machine, buffer, memory, operand->dtype, stride, length);
+    else if (is_converted(plan->rows, operand))
+        ebbi_narrow_run(plan->machine, memory, operand->dtype, stride, buffer, length);
+    else if (index > 0)
+        ebbi_copy_run(buffer, 1, memory, stride, length, ebb_dtype_size(operand->dtype));
+    else
+        ebbi_copy_run(memory, stride, buffer, 1, length, ebb_dtype_size(operand->dtype));
 }
 
 static int64_t doubles_per_part(const struct plan *plan)
@@ -52,21 +87,18 @@ static void run_rows(void *job, int64_t begin, int64_t end, int part)
             if (plan->gathered[index])
                 chunk.operands[index] = buffers + plan->starts[index];
             if (plan->gathered[index] && index > 0)
-                ebbi_copy_run(chunk.operands[index], 1, memory[index], operand->strides[rows->dim],
-                              operand->shape.sizes[rows->dim], ebb_dtype_size(operand->dtype));
+                transfer(plan, index, chunk.operands[index], memory[index]);
         }
         rows->kernel(&chunk);
-        const ebb_array *result = rows->operands[0];
         if (plan->gathered[0])
-            ebbi_copy_run(memory[0], result->strides[rows->dim], chunk.operands[0], 1,
-                          result->shape.sizes[rows->dim], ebb_dtype_size(result->dtype));
+            transfer(plan, 0, chunk.operands[0], memory[0]);
     }
 }
 
 int64_t ebbi_rows_scratch(struct machine machine, const struct rows *rows)
 {
     struct plan plan;
-    make_plan(&plan, rows);
+    make_plan(&plan, machine, rows);
     int64_t parts =
         plan.walk.count ? ebbi_part_count(machine.pool, plan.walk.count, plan.grain) : 0;
     return parts * doubles_per_part(&plan);
@@ -75,7 +107,7 @@ int64_t ebbi_rows_scratch(struct machine machine, const struct rows *rows)
 void ebbi_map_rows(struct machine machine, const struct rows *rows, double *scratch)
 {
     struct plan plan;
-    make_plan(&plan, rows);
+    make_plan(&plan, machine, rows);
     plan.scratch = scratch;
     if (element_count(&rows->operands[0]->shape) > 0)
         ebbi_parallel_for(machine.pool, plan.walk.count, plan.grain, run_rows, &plan);

@@ -1,5 +1,5 @@
 /* The driver of kernels that work along one dimension. It deals with threads and strides, so a
- * kernel sees one contiguous row at a time. */
+ * kernel sees one contiguous row at a time, in float32 where an operand is of 16 bits. */
 #ifndef OPS_KERNELS_LOOPS_ROWS_H
 #define OPS_KERNELS_LOOPS_ROWS_H
 
@@ -14,6 +14,7 @@ struct rows {
     int dim;
     int64_t length;
     int64_t workspace; /* the doubles that the kernel needs for itself */
+    bool as_stored;    /* the kernel takes 16-bit floats as they are */
 };
 
 /* How many doubles of scratch ebbi_map_rows needs. */

@@ -134,7 +134,7 @@ const struct op_case elementwise_cases[] = {
     {"copy", second, SIZES(N, 7), {REAL(N, 7), REAL(N, 7)}},
     {"copy", second, SIZES(N, 7), {REAL(N, 7), REAL(7)}},
     {"copy", second, SIZES(N, 7), {REAL(N, 7), WHOLE(EBB_INT64, 9, N, 1)}},
-    {"hardtanh", RECORDED, SIZES(N, 7), {REAL(N, 7)}, {NUMBER(-0.5), NUMBER(0.8)}},
+    {"hardtanh", RECORDED, SIZES(N, 7), {REAL(N, 7)}, {NUMBER(-0.5), NUMBER(0.75)}},
     {"relu6", RECORDED, SIZES(N, 7), {REAL(N, 7)}},
     {"isclose", RECORDED, SIZES(N, 7), {REAL(N, 7), REAL(7)}, {NUMBER(0.5), NUMBER(0.25), FLAG(true)}},
     {"dropout2d", RECORDED, SIZES(N, 5, 2, 3), {REAL(N, 5, 2, 3)}, {NUMBER(0.3), FLAG(true)}},
@@ -153,6 +153,7 @@ const struct op_case elementwise_cases[] = {
     {"randint", NULL, SIZES(N, 7), .attributes = {INTEGER(-5), INTEGER(5), LIST(N, 7)}},
     {"rand_like", NULL, SIZES(N, 7), {WHOLE(EBB_FLOAT32, 1, N, 7)}},
     {"randn_like", NULL, SIZES(N, 7), {WHOLE(EBB_FLOAT64, 1, N, 7)}},
+    {"scaled_draws", NULL, SIZES(N, 7), {REAL(N, 7)}, {FLAG(false), NUMBER(1), NUMBER(2)}},
     {"full_like", RECORDED, SIZES(N, 7), {REAL(N, 7)}, {NUMBER(2.5)}},
     {"zeros_like", RECORDED, SIZES(N, 7), {REAL(N, 7)}},
     {"ones_like", RECORDED, SIZES(N, 7), {REAL(N, 7)}},
@@ -163,9 +164,9 @@ const struct op_case elementwise_cases[] = {
     {"multinomial", NULL, SIZES(N, 9), {POSITIVE(N, 5)}, {INTEGER(9), FLAG(true)}},
     {"randperm", NULL, SIZES(N), .attributes = {INTEGER(N)}},
 
-    {"sgd_update", NULL, SIZES(N, 7), {REAL(N, 7), REAL(N, 7), REAL(N, 7)},
+    {"sgd_update", NULL, SIZES(N, 7), {REAL(N, 7), REAL(N, 7), REAL(N, 7), WHOLE(EBB_INT16, 999, N, 7)},
      {NUMBER(0.1), NUMBER(0.01), INTEGER(2), NUMBER(0.9), NUMBER(0), FLAG(true)}},
-    {"adam_update", NULL, SIZES(N, 7), {REAL(N, 7), REAL(N, 7), REAL(N, 7), POSITIVE(N, 7)},
+    {"adam_update", NULL, SIZES(N, 7), {REAL(N, 7), REAL(N, 7), REAL(N, 7), POSITIVE(N, 7), WHOLE(EBB_INT16, 999, N, 7)},
      {NUMBER(0.1), NUMBER(0.01), INTEGER(2), NUMBER(0.9), NUMBER(0.99), NUMBER(1e-8), FLAG(false)}},
     {0},
 };

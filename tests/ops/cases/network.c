@@ -149,7 +149,7 @@ const struct op_case network_cases[] = {
     {"linear", affine, SIZES(2, N, 1), {REAL(2, N, 4), REAL(1, 4), REAL(1)}},
     {"linear", affine, SIZES(N), {REAL(9), REAL(N, 9), REAL(N)}},
     {"linear", affine, SIZES(2, 4), {REAL(2, N), REAL(4, N), REAL(4)}},
-    {"linear_weight_gradient", NULL, SIZES(4, 5), {REAL(N, 2, 4), REAL(N, 2, 5), REAL(4, 5)}},
+    {"linear_weight_gradient", NULL, SIZES(4, 5), {REAL(N, 2, 4), REAL(N, 2, 5), REAL(4, 5), REAL(1)}},
 
     {"conv2d", convolved, SIZES(N, 3, 3, 3), {REAL(N, 2, 4, 5), REAL(3, 2, 2, 3), REAL(3)},
      PLAIN_CONVOLUTION},

@@ -15,7 +15,7 @@ from .._creation import zeros
 from .._ops import OPS
 from .._symbolic import is_capturing
 from .._tensor import Tensor
-from .._types import refuse
+from .._types import float32, int16, refuse
 from ..autograd import enable_grad
 from .capturing import guarded
 
@@ -107,6 +107,9 @@ class Optimizer:
             ],
         }
 
+    def _fit_state(self, key: str, value: Tensor, parameter: Tensor) -> Tensor:
+        return value.to(parameter.dtype)
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         saved = copy.deepcopy(state_dict)
         pairs = list(zip(saved["param_groups"], self.param_groups, strict=True))
@@ -122,13 +125,13 @@ class Optimizer:
             values = state.get(parameter, {})
             for key, value in values.items():
                 if isinstance(value, Tensor) and key != "step":
-                    values[key] = value.to(parameter.dtype)
+                    values[key] = self._fit_state(key, value, parameter)
         self.__setstate__({"state": defaultdict(dict, state), "param_groups": groups})
 
 
 class _Update:
     """An update op, and what its descriptor says of the state: each tensor's name, with any setting
-    without which there is none; and whether the steps are counted."""
+    without which there is none, and whether it is a remainder; and whether the steps are counted."""
 
     def __init__(self, name: str) -> None:
         self.op = _core.Op(name, in_place=True)
@@ -150,7 +153,12 @@ def _plan(
     state = dict(old) if old else {"step": zeros(())} if update.counts_steps else {}
     step: Any = 1
     tensors = []
-    for name, condition in update.states:
+    for name, condition, is_remainder in update.states:
+        if is_remainder:
+            if parameter.dtype._is_narrow and name not in state:
+                state[name] = _core.zero_remainder(parameter)
+            tensors.append(state.get(name))
+            continue
         x = state[name] if old and not condition else state.get(name)
         if x is not None:
             step = 2  # all that an op which does not count them needs to know
@@ -186,6 +194,11 @@ class _FusedOptimizer(Optimizer):
 
     def _update_op(self) -> _core.Op:
         return _describe(self._update).op
+
+    def _fit_state(self, key: str, value: Tensor, parameter: Tensor) -> Tensor:
+        if any(name == key and is_remainder for name, _, is_remainder in _describe(self._update).states):
+            return value.to(int16)
+        return value.to(float32 if parameter.dtype._is_narrow else parameter.dtype)
 
     def _check_group(self, group: Group) -> None:
         for name in self._lacking:

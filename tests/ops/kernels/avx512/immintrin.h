@@ -9,12 +9,16 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "runtime/half.h"
+
 /* NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses) */
 
 typedef float __m128 __attribute__((vector_size(16)));
 typedef float __m256 __attribute__((vector_size(32)));
 typedef float __m512 __attribute__((vector_size(64)));
 typedef double __m512d __attribute__((vector_size(64)));
+typedef uint64_t __m128i __attribute__((vector_size(16)));
+typedef uint64_t __m256i __attribute__((vector_size(32)));
 typedef uint64_t __m512i __attribute__((vector_size(64)));
 
 enum { _CMP_GE_OQ, _CMP_LE_OQ };
@@ -81,6 +85,31 @@ STAND_IN unsigned _mm512_movepi32_mask(__m512i a)
     unsigned bits = 0;
     EACH(uint32_t) bits |= (unsigned)(a[i / 2] >> (i % 2 ? 63 : 31) & 1) << i;
     return bits;
+}
+
+#define ELEMENT(type, vector) (((const type *)&(vector))[i])
+#define CONVERSION(name, result_type, element_type, expression, ...)   \
+    STAND_IN result_type name(__VA_ARGS__)                             \
+    {                                                                  \
+        result_type result;                                            \
+        for (int i = 0; i < 16; i++)                                   \
+            ((element_type *)&result)[i] = (element_type)(expression); \
+        return result;                                                 \
+    }
+
+CONVERSION(_mm512_cvtepu8_epi32, __m512i, int32_t, ELEMENT(uint8_t, a), __m128i a)
+CONVERSION(_mm512_cvtepi8_epi32, __m512i, int32_t, ELEMENT(int8_t, a), __m128i a)
+CONVERSION(_mm512_cvtepu16_epi32, __m512i, int32_t, ELEMENT(uint16_t, a), __m256i a)
+CONVERSION(_mm512_cvtph_ps, __m512, float, widen_float16(ELEMENT(uint16_t, a)), __m256i a)
+CONVERSION(_mm512_cvtps_ph, __m256i, uint16_t, narrow_to_float16(a[i]), __m512 a, int rounding)
+CONVERSION(_mm256_set1_epi16, __m256i, int16_t, a, int16_t a)
+CONVERSION(_mm_loadu_si128, __m128i, uint8_t, ((const uint8_t *)from)[i], const void *from)
+
+STAND_IN __m256i _mm256_loadu_si256(const void *from)
+{
+    __m256i result;
+    memcpy(&result, from, sizeof result);
+    return result;
 }
 
 /* These move bits that may be halves of doubles, and so use no floating arithmetic. */

@@ -1,0 +1,213 @@
+/* The blocked mixed-precision GEMM. Threads share out tiles of C. For each block of K, a thread
+ * decodes B's block and packs it, and passes strips of A over it with the float32 microkernel. A
+ * tile of a 16-bit C is summed in float32 and rounded once. Scratch is about a megabyte per thread,
+ * whatever the operands' sizes, and no sum's order depends on the threads. */
+#include "ops/kernels/gemm/mixed.h"
+
+#include <string.h>
+
+/* B's block is decoded once per tile, so tall tiles make that cheap. Each size is a whole number of
+ * quantized blocks. */
+enum { TILE_ROWS = 512, TILE_COLUMNS = 256, BLOCK_K = 256, STRIP_ROWS = 8 * MR };
+
+/* The fewest multiplications that are worth a thread. */
+enum { MIXED_GRAIN = 1 << 18 };
+
+struct plan {
+    struct machine machine;
+    const struct mixed_gemm *first;
+    const struct walk *batch;
+    int64_t rows, columns, k; /* of a tile, and of a block of K */
+    int64_t down, across, count, grain;
+    /* Where each buffer begins in a part's scratch, after B's decoded block; and the size of that.
+     */
+    int64_t panels_at, strip_at, sums_at, floats_each;
+    float *scratch;
+};
+
+static void cut_tiles(struct plan *plan, int64_t products)
+{
+    const struct matrix *result = &plan->first->result.matrix;
+    const struct coded_matrix *right = &plan->first->right;
+    int64_t unit =
+        maximum(lies_by_rows(&right->matrix) ? block_values(right->encoding) : 1, 4L * LINE);
+    int64_t threads = plan->machine.pool->thread_count;
+    plan->down = divide_up(result->rows, TILE_ROWS);
+    plan->across = divide_up(result->columns, TILE_COLUMNS);
+    /* Where tiles are few, smaller ones even out the threads' shares. */
+    for (int64_t count = products * plan->down * plan->across;
+         count < 8 * threads && count % threads; count = products * plan->down * plan->across) {
+        int64_t rows = result->rows / (plan->down + 1),
+                columns = result->columns / (plan->across + 1);
+        if (columns >= unit && (2 * columns >= rows || rows < STRIP_ROWS))
+            plan->across++;
+        else if (rows >= STRIP_ROWS)
+            plan->down++;
+        else
+            break;
+    }
+    plan->rows = divide_up(result->rows, plan->down);
+    plan->columns =
+        minimum(round_up(divide_up(result->columns, plan->across), unit), result->columns);
+    plan->down = divide_up(result->rows, plan->rows);
+    plan->across = divide_up(result->columns, plan->columns);
+    plan->count = products * plan->down * plan->across;
+}
+
+static void make_plan(struct plan *plan, struct machine machine, const struct mixed_gemm *first,
+                      const struct walk *batch)
+{
+    *plan = (struct plan){machine, first, batch, .k = minimum(BLOCK_K, first->left.matrix.columns)};
+    cut_tiles(plan, batch ? batch->count : 1);
+    double work = (double)(plan->rows * plan->columns) * (double)first->left.matrix.columns;
+    plan->grain = (int64_t)(MIXED_GRAIN / (work + 1)) + 1;
+    int64_t k = spread_stride(plan->k), columns = spread_stride(plan->columns);
+    plan->panels_at = k * columns;
+    plan->strip_at = plan->panels_at +
+                     round_up(ebbi_packed_size(machine, EBB_FLOAT32, plan->k, plan->columns), LINE);
+    plan->sums_at = plan->strip_at + k * spread_stride(minimum(STRIP_ROWS, plan->rows));
+    plan->floats_each =
+        plan->sums_at + (first->result.encoding == ENCODED_float32 ? 0 : plan->rows * columns);
+}
+
+static struct matrix decode_rows(struct machine machine, struct coded_matrix from, float *buffer)
+{
+    enum { ROWS_AHEAD = 4 };
+    const struct codec *codec = codec_of(machine, from.encoding);
+    const struct matrix *m = &from.matrix;
+    int64_t stride = spread_stride(m->columns), step = encoded_bytes(from.encoding, m->row_stride);
+    int64_t bytes = encoded_bytes(from.encoding, m->columns);
+    for (int64_t row = 0; row < m->rows; row++) {
+        const char *source = (const char *)m->data + row * step;
+        for (int64_t at = 0; row + ROWS_AHEAD < m->rows && at < bytes; at += EBB_ALIGNMENT)
+            __builtin_prefetch(source + ROWS_AHEAD * step + at);
+        codec->decode(buffer + row * stride, source, m->columns);
+    }
+    return row_major(buffer, m->rows, m->columns, stride);
+}
+
+/* A float32 copy of a block, which lies as the block does. */
+static struct matrix decode_block(struct machine machine, struct coded_matrix block, float *buffer)
+{
+    return lies_by_rows(&block.matrix)
+               ? decode_rows(machine, block, buffer)
+               : transposed(decode_rows(machine, coded_transposed(block), buffer));
+}
+
+static void add_start(struct machine machine, struct coded_matrix start, int64_t count, float *sums)
+{
+    enum { AT_ONCE = 256 };
+    const struct codec *codec = codec_of(machine, start.encoding);
+    float terms[AT_ONCE];
+    for (int64_t done = 0; done < count; done += AT_ONCE) {
+        int64_t part = minimum(AT_ONCE, count - done),
+                run = start.matrix.column_stride == 1 ? part : 1;
+        for (int64_t index = 0; index < part; index += run)
+            codec->decode(terms + index, coded_part(start, 0, 1, done + index, run).matrix.data,
+                          run);
+        for (int64_t index = 0; index < part; index++)
+            sums[done + index] += terms[index];
+    }
+}
+
+void ebbi_finish_sums(struct machine machine, const struct mixed_gemm *gemm, int64_t row,
+                      int64_t first, int64_t count, float *sums)
+{
+    if (gemm->start.matrix.data)
+        add_start(machine, coded_part(gemm->start, row, 1, first, count), count, sums);
+    const struct codec *codec = codec_of(machine, gemm->result.encoding);
+    int64_t run = gemm->result.matrix.column_stride == 1 ? count : 1;
+    for (int64_t index = 0; index < count; index += run) {
+        void *to = coded_part(gemm->result, row, 1, first + index, run).matrix.data;
+        if (to != sums + index)
+            codec->encode(to, sums + index, run);
+    }
+}
+
+/* sums = A B over one block of K, or sums += A B. */
+static void multiply_block(const struct plan *plan, const struct mixed_gemm *tile, int64_t inner,
+                           struct matrix sums, bool adds, float *scratch)
+{
+    int64_t k = minimum(plan->k, tile->left.matrix.columns - inner);
+    struct coded_matrix right = coded_part(tile->right, inner, k, 0, sums.columns);
+    struct gemm gemm = {EBB_FLOAT32};
+    gemm.right = right.encoding == ENCODED_float32 ? right.matrix
+                                                   : decode_block(plan->machine, right, scratch);
+    gemm.panels =
+        ebbi_pack_right(plan->machine, EBB_FLOAT32, gemm.right, scratch + plan->panels_at);
+    bool in_place = tile->left.encoding == ENCODED_float32 && lies_by_rows(&tile->left.matrix);
+    int64_t step = in_place ? sums.rows : STRIP_ROWS;
+    for (int64_t row = 0; row < sums.rows; row += step) {
+        struct coded_matrix left =
+            coded_part(tile->left, row, minimum(step, sums.rows - row), inner, k);
+        gemm.left =
+            in_place ? left.matrix : decode_block(plan->machine, left, scratch + plan->strip_at);
+        gemm.result = part_of(sums, sizeof(float), row, left.matrix.rows, 0, sums.columns);
+        gemm.start = adds ? gemm.result : (struct matrix){0};
+        ebbi_gemm_on_this_thread(plan->machine, &gemm);
+    }
+}
+
+static void multiply_tile(const struct plan *plan, struct mixed_gemm tile, float *scratch)
+{
+    struct matrix sums = tile.result.matrix;
+    bool is_narrow = tile.result.encoding != ENCODED_float32;
+    bool accumulates = !is_narrow && tile.start.matrix.data == sums.data;
+    if (is_narrow)
+        sums = row_major(scratch + plan->sums_at, sums.rows, sums.columns,
+                         spread_stride(sums.columns));
+    for (int64_t inner = 0; inner < tile.left.matrix.columns; inner += plan->k)
+        multiply_block(plan, &tile, inner, sums, accumulates || inner > 0, scratch);
+    for (int64_t row = 0; !accumulates && row < sums.rows; row++) {
+        float *of_row = (float *)sums.data + row * sums.row_stride;
+        if (plan->k == 0)
+            memset(of_row, 0, (size_t)sums.columns * sizeof *of_row);
+        ebbi_finish_sums(plan->machine, &tile, row, 0, sums.columns, of_row);
+    }
+}
+
+static struct mixed_gemm tile_at(const struct plan *plan, int64_t number)
+{
+    struct mixed_gemm gemm = *plan->first;
+    struct coded_matrix *operands[] = {&gemm.result, &gemm.left, &gemm.right};
+    for (int index = 0; plan->batch && index < 3; index++) {
+        int64_t offset = walk_offset(plan->batch, index, number / (plan->down * plan->across));
+        operands[index]->matrix.data =
+            (char *)operands[index]->matrix.data + encoded_bytes(operands[index]->encoding, offset);
+    }
+    int64_t row = number / plan->across % plan->down * plan->rows,
+            column = number % plan->across * plan->columns;
+    int64_t rows = minimum(plan->rows, gemm.result.matrix.rows - row);
+    int64_t columns = minimum(plan->columns, gemm.result.matrix.columns - column),
+            k = gemm.left.matrix.columns;
+    return (struct mixed_gemm){
+        coded_part(gemm.result, row, rows, column, columns),
+        coded_part(gemm.left, k ? row : 0, rows, 0, k),
+        coded_part(gemm.right, 0, k, k ? column : 0, columns),
+        coded_part(gemm.start, row, rows, column, columns),
+    };
+}
+
+static void multiply_tiles(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct plan *plan = job;
+    for (int64_t number = begin; number < end; number++)
+        multiply_tile(plan, tile_at(plan, number), plan->scratch + part * plan->floats_each);
+}
+
+int64_t ebbi_mixed_gemm_scratch(struct machine machine, const struct mixed_gemm *first,
+                                const struct walk *batch)
+{
+    struct plan plan;
+    make_plan(&plan, machine, first, batch);
+    return plan.floats_each * ebbi_part_count(machine.pool, plan.count, plan.grain);
+}
+
+void ebbi_mixed_gemm(struct machine machine, const struct mixed_gemm *first,
+                     const struct walk *batch, float *scratch)
+{
+    struct plan plan;
+    make_plan(&plan, machine, first, batch);
+    plan.scratch = scratch;
+    ebbi_parallel_for(machine.pool, plan.count, plan.grain, multiply_tiles, &plan);
+}
