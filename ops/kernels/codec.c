@@ -1,11 +1,29 @@
-/* Converting strided runs to float32 and back, and quantizing a block. */
+/* Converting strided runs to float32 and back, the tables of blocks' scales, and quantizing a
+ * block. */
 #include "ops/kernels/codec.h"
 
 #include <math.h>
+#include <pthread.h>
 
 #include "ops/kernels/loops/walk.h"
 
 enum { GATHERED = 256 };
+
+struct scale_tables ebbi_scale_tables;
+
+static void fill_scale_tables(void)
+{
+    for (int bits = 0; bits <= UINT16_MAX; bits++)
+        ebbi_scale_tables.of_float16[bits] = widen_float16((uint16_t)bits);
+    for (int value = INT8_MIN; value <= INT8_MAX; value++)
+        ebbi_scale_tables.of_int8[(uint8_t)value] = (float)value;
+}
+
+void ebbi_need_scale_tables(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_scale_tables);
+}
 
 void ebbi_widen_run(struct machine machine, float *to, const void *from, ebb_dtype dtype,
                     int64_t stride, int64_t count)

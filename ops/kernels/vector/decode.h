@@ -74,18 +74,60 @@ INLINE vector vector_of_bits(unsigned_bits bits)
     return value;
 }
 
-/* A block's scale, which is a float16, in every lane. */
+/* A block's scale, which is a float16, in every lane. Tables spare the vector units, which bound
+ * the speed of decoding, every conversion of a scale. */
 INLINE vector load_scale(const uint8_t *from)
 {
     uint16_t half = 0;
     memcpy(&half, from, sizeof half);
-#if VECTOR_BYTES >= 32
-    return BY_WIDTH(_mm256_cvtph_ps,
-                    _mm512_cvtph_ps)(BY_WIDTH(_mm_set1_epi16, _mm256_set1_epi16)((int16_t)half));
-#else
-    return splat(widen_float16(half));
-#endif
+    return splat(ebbi_scale_tables.of_float16[half]);
 }
+
+INLINE vector small_factor(int8_t factor)
+{
+    return splat(ebbi_scale_tables.of_int8[(uint8_t)factor]);
+}
+
+/* A count from 0 to 7 in every lane. A shift by a vector costs less than one by a variable. */
+INLINE mask shift_count(int count)
+{
+#define SIXTEEN(n)                                     \
+    {                                                  \
+        n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n \
+    }
+    static const _Alignas(64)
+        int32_t counts[8][16] = {SIXTEEN(0), SIXTEEN(1), SIXTEEN(2), SIXTEEN(3),
+                                 SIXTEEN(4), SIXTEEN(5), SIXTEEN(6), SIXTEEN(7)};
+    mask lanes;
+    memcpy(&lanes, counts[count], sizeof lanes);
+    return lanes;
+}
+
+/* scale * code + shift, for the code in each lane's low 4 bits; and scale * (code - 8). AVX-512 has
+ * a lane for each code, and so looks the values up. */
+#if VECTOR_BYTES == 64
+#define CODES ((vector){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+
+INLINE vector scale_nibbles(mask bytes, vector scale, vector shift)
+{
+    return _mm512_permutexvar_ps((__m512i)bytes, multiply_add(CODES, scale, shift));
+}
+
+INLINE vector scale_centred_nibbles(mask bytes, vector scale)
+{
+    return _mm512_permutexvar_ps((__m512i)bytes, (CODES - 8) * scale);
+}
+#else
+INLINE vector scale_nibbles(mask bytes, vector scale, vector shift)
+{
+    return multiply_add(AS_REAL(bytes & 15), scale, shift);
+}
+
+INLINE vector scale_centred_nibbles(mask bytes, vector scale)
+{
+    return scale_nibbles(bytes, scale, scale * -8);
+}
+#endif
 
 INLINE vector load_float16(const uint8_t *from)
 {
@@ -94,15 +136,16 @@ INLINE vector load_float16(const uint8_t *from)
 #elif VECTOR_BYTES
     return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));
 #else
-    return load_scale(from);
+    return widen_float16((uint16_t)load_uint16(from));
 #endif
 }
 
-/* Q4_0 and Q5_0 keep value j in the low half of byte j, and value j + 16 in its high half. */
+/* Q4_0 and Q5_0 keep value j in the low half of byte j, and value j + 16 in its high half. A
+ * lane's higher bits may be set. */
 INLINE mask load_nibbles(const uint8_t *codes, int64_t at)
 {
     mask bytes = load_uint8(codes + at % 16);
-    return at < 16 ? bytes & 15 : bytes >> 4;
+    return at < 16 ? bytes : (mask)((unsigned_bits)bytes >> 4);
 }
 
 /* Q5_0's fifth bits, each moved to its value's lane and to its place there. */
@@ -127,12 +170,14 @@ INLINE void decode_with_minimum(const uint8_t *block, int group, bool has_fifth_
     const uint8_t *codes = fifths + (has_fifth_bit + (int64_t)group / 2) * GROUP;
     int factor = group < 4 ? packed[0] & 63 : (packed[8] & 15) | packed[0] >> 6 << 4;
     int least = group < 4 ? packed[4] & 63 : packed[8] >> 4 | packed[4] >> 6 << 4;
-    vector scale = load_scale(block) * (real)factor, shift = load_scale(block + 2) * (real)-least;
+    vector scale = load_scale(block) * small_factor((int8_t)factor);
+    vector shift = load_scale(block + 2) * small_factor((int8_t)-least);
     FOR_GROUP({
-        mask code = load_uint8(codes + at) >> (group % 2 * 4) & 15;
+        mask code = load_uint8(codes + at) >> shift_count(group % 2 * 4);
         if (has_fifth_bit)
-            code |= load_uint8(fifths + at) << 4 >> group & 16;
-        values[at / LANES] = multiply_add(AS_REAL(code), scale, shift);
+            code = (code & 15) | (load_uint8(fifths + at) << 4 >> shift_count(group) & 16);
+        values[at / LANES] = has_fifth_bit ? multiply_add(AS_REAL(code), scale, shift)
+                                           : scale_nibbles(code, scale, shift);
     })
 }
 
@@ -143,9 +188,10 @@ INLINE void decode_q6_k(const uint8_t *block, int64_t group, vector *values)
     const uint8_t *low = block + group / 4 * 64 + group % 2 * GROUP,
                   *high = block + 128 + group / 4 * GROUP;
     const int8_t *factors = (const int8_t *)block + 192 + 2 * group;
-    const int low_shift = (int)(group % 4 / 2 * 4), high_shift = (int)(group % 4 * 2);
+    const mask low_shift = shift_count((int)(group % 4 / 2 * 4)),
+               high_shift = shift_count((int)(group % 4 * 2));
     const vector scale = load_scale(block + 208);
-    const vector scales[] = {scale * (real)factors[0], scale * (real)factors[1]};
+    const vector scales[] = {scale * small_factor(factors[0]), scale * small_factor(factors[1])};
     FOR_GROUP({
         mask code = (load_uint8(low + at) >> low_shift & 15) |
                     (load_uint8(high + at) << 4 >> high_shift & 48);
@@ -175,14 +221,13 @@ INLINE void decode_group(enum encoding encoding, const uint8_t *row, int64_t fir
         const vector scale = load_scale(block);
         FOR_GROUP(values[at / LANES] = AS_REAL(load_int8(block + 2 + at)) * scale)
     } else if (encoding == ENCODED_q4_0) {
-        const vector scale = load_scale(block), shift = scale * -8;
-        FOR_GROUP(values[at / LANES] =
-                      multiply_add(AS_REAL(load_nibbles(block + 2, at)), scale, shift))
+        const vector scale = load_scale(block);
+        FOR_GROUP(values[at / LANES] = scale_centred_nibbles(load_nibbles(block + 2, at), scale))
     } else if (encoding == ENCODED_q5_0) {
         const vector scale = load_scale(block), shift = scale * -16;
         FOR_GROUP(values[at / LANES] = multiply_add(
-                      AS_REAL(load_nibbles(block + 6, at) | load_fifth_bits(block + 2, at)), scale,
-                      shift))
+                      AS_REAL((load_nibbles(block + 6, at) & 15) | load_fifth_bits(block + 2, at)),
+                      scale, shift))
     } else if (encoding == ENCODED_q6_k) {
         decode_q6_k(block, group, values);
     } else {

@@ -102,7 +102,8 @@ CONVERSION(_mm512_cvtepi8_epi32, __m512i, int32_t, ELEMENT(int8_t, a), __m128i a
 CONVERSION(_mm512_cvtepu16_epi32, __m512i, int32_t, ELEMENT(uint16_t, a), __m256i a)
 CONVERSION(_mm512_cvtph_ps, __m512, float, widen_float16(ELEMENT(uint16_t, a)), __m256i a)
 CONVERSION(_mm512_cvtps_ph, __m256i, uint16_t, narrow_to_float16(a[i]), __m512 a, int rounding)
-CONVERSION(_mm256_set1_epi16, __m256i, int16_t, a, int16_t a)
+CONVERSION(_mm512_permutexvar_ps, __m512, float, a[ELEMENT(int32_t, places) & 15], __m512i places,
+           __m512 a)
 CONVERSION(_mm_loadu_si128, __m128i, uint8_t, ((const uint8_t *)from)[i], const void *from)
 
 STAND_IN __m256i _mm256_loadu_si256(const void *from)
