@@ -34,6 +34,8 @@ void ebb_program_free(ebb_program *program)
         return;
     for (int index = 0; index < program->variable_count; index++)
         ebb_free(program->variables[index].value);
+    for (int index = 0; index < program->guard_count; index++)
+        ebb_free(program->guards[index].tensor);
     while (program->chunks) {
         struct chunk_of_program *chunk = program->chunks;
         program->chunks = chunk->next;
@@ -54,6 +56,18 @@ void *ebbi_program_allocate(ebb_program *program, size_t count, size_t item_byte
     chunk->next = program->chunks;
     program->chunks = chunk;
     return chunk->data;
+}
+
+void ebbi_add_guard(ebb_program *program, struct guard guard)
+{
+    char *reason = ebbi_program_allocate(program, strlen(guard.reason) + 1, 1);
+    if (!reason || !ebbi_program_grow(program, &program->guards, program->guard_count,
+                                      &program->guard_room, sizeof guard))
+        return;
+    guard.reason = memcpy(reason, guard.reason, strlen(guard.reason) + 1);
+    guard.tensor = ebb_keep(ebb_borrow(guard.tensor));
+    if (ebb_is_valid(guard.tensor))
+        program->guards[program->guard_count++] = guard;
 }
 
 bool ebbi_program_grow(ebb_program *program, void *array, int count, int *room, size_t item_bytes)

@@ -92,6 +92,15 @@ struct ranges {
     ebb_size_range of_dim[EBB_MAX_RANK];
 };
 
+/* A condition of each run: that a tensor has its version, or else that it still needs a gradient.
+ */
+struct guard {
+    ebb_tensor tensor; /* kept */
+    uint64_t version;
+    bool is_trained;
+    const char *reason;
+};
+
 struct ebb_program {
     ebb_context *context;
     struct chunk_of_program *chunks; /* the arena that holds all the program's parts */
@@ -100,12 +109,17 @@ struct ebb_program {
     struct block root;
     struct ranges *ranges; /* per input */
     const char *structure;
+    struct guard *guards;
+    int guard_count, guard_room;
 
     /* From ebbi_program_finish. */
     const char **names; /* per instruction */
     ebb_tensors weights;
     bool differentiates;
 };
+
+/* Keeps the guard's tensor, and copies its reason. */
+void ebbi_add_guard(ebb_program *program, struct guard guard);
 
 /* A variable's dtype and shape. ABSENT gives UNKNOWN_RANK. */
 static inline ebb_array variable_layout(const ebb_program *program, int variable)

@@ -1,6 +1,7 @@
 /* The interpreter: runs a program's instructions in order, and frees each variable after its last
  * use. */
 #include "program/run.h"
+#include "program/capture/capture.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -247,6 +248,16 @@ static void run_program(const ebb_program *program, ebb_list *inputs, ebb_list *
     free(run.cells);
 }
 
+/* A program that is being captured takes on the guards of one that it calls. */
+static void check_guard(ebb_context *context, const struct guard *guard)
+{
+    if (guard->is_trained ? !ebb_requires_grad(guard->tensor)
+                          : ebb_version_of(guard->tensor) != guard->version)
+        ebb_fail(context, EBB_ERROR_CAPTURE, OP, NULL, "%s: capture it again", guard->reason);
+    else if (capture_of(context))
+        ebbi_add_guard(capture_of(context)->program, *guard);
+}
+
 ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs, ebb_list *results)
 {
     ebb_context *context = program                            ? program->context
@@ -261,6 +272,8 @@ ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs, ebb_l
                  inputs.count, program->root.parameters.count);
     for (int input = 0; program && !pending(context) && input < held.count; input++)
         check_input(program, input, held.items[input]);
+    for (int index = 0; program && !pending(context) && index < program->guard_count; index++)
+        check_guard(context, &program->guards[index]);
     if (program && !pending(context)) {
         context->state->programs_running++;
         run_program(program, &held, &outputs);

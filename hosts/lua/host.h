@@ -64,6 +64,8 @@ struct option {
         OPTION_FLAG,
         OPTION_REAL,
         OPTION_INTEGER,
+        OPTION_POSITIVE, /* an integer for which C takes 0 as the default */
+        OPTION_POSITIVE_PAIR,
         OPTION_GIVEN_REAL, /* an ebb_optional_real */
         OPTION_NEGATED_FLAG,
         OPTION_TEXT,

@@ -42,7 +42,7 @@ static int recurrent(lua_State *lua, bool is_lstm)
     int64_t inputs = read_integer(lua, 1, "input_size"),
             width = read_integer(lua, 2, "hidden_size");
     ebb_recurrent_layer_options options = {0};
-    READ_OPTIONS(3, {"num_layers", OPTION_INTEGER, &options.layers},
+    READ_OPTIONS(3, {"num_layers", OPTION_POSITIVE, &options.layers},
                  {"dropout", OPTION_REAL, &options.dropout},
                  {"bidirectional", OPTION_FLAG, &options.bidirectional},
                  {"batch_first", OPTION_FLAG, &options.batch_first}, BIAS_AND_DTYPE(options));
@@ -133,10 +133,10 @@ static int convolution(lua_State *lua, int axes, bool transposed)
     const char *mode = "zeros";
     if (read_integers(lua, 3, "kernel_size", options.kernel_size, axes) == 1)
         options.kernel_size[1] = options.kernel_size[0];
-    int per_axis = axes == 1 ? OPTION_INTEGER : OPTION_PAIR;
+    int per_axis = axes == 1 ? OPTION_POSITIVE : OPTION_POSITIVE_PAIR;
     READ_OPTIONS(4, {"stride", per_axis, options.stride}, {"padding", OPTION_ANY},
                  {"dilation", per_axis, options.dilation},
-                 {"groups", OPTION_INTEGER, &options.groups}, {"padding_mode", OPTION_TEXT, &mode},
+                 {"groups", OPTION_POSITIVE, &options.groups}, {"padding_mode", OPTION_TEXT, &mode},
                  BIAS_AND_DTYPE(options),
                  {transposed ? "output_padding" : NULL, OPTION_PAIR, options.output_padding});
     read_padding(lua, 4, mode, &options);
@@ -253,7 +253,7 @@ static int op_layer(lua_State *lua)
 static ebb_lora_options read_lora_options(lua_State *lua, int index)
 {
     ebb_lora_options options = {0};
-    READ_OPTIONS(index, {"rank", OPTION_INTEGER, &options.rank},
+    READ_OPTIONS(index, {"rank", OPTION_POSITIVE, &options.rank},
                  {"alpha", OPTION_GIVEN_REAL, &options.alpha},
                  {"dropout", OPTION_REAL, &options.dropout});
     return options;

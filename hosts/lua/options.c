@@ -111,11 +111,17 @@ static void read_option(lua_State *lua, const struct option *option)
     case OPTION_ANY:
         break;
     case OPTION_INTEGER:
+    case OPTION_POSITIVE:
         *integers = read_integer(lua, -1, name);
+        if (option->kind == OPTION_POSITIVE && *integers < 1)
+            luaL_error(lua, "%s must be positive", name);
         break;
     case OPTION_PAIR:
+    case OPTION_POSITIVE_PAIR:
         if (read_integers(lua, -1, name, integers, 2) == 1)
             integers[1] = integers[0];
+        if (option->kind == OPTION_POSITIVE_PAIR && (integers[0] < 1 || integers[1] < 1))
+            luaL_error(lua, "%s must be positive", name);
         break;
     case OPTION_TENSORS:
         *(ebb_tensors *)option->value = check_tensor_list(lua, -1);

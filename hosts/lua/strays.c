@@ -9,6 +9,7 @@ struct search {
     int root, owner; /* the model, and the layer whose fields these are */
     int seen;        /* a set of the tables so far, and of the root's parameters */
     bool knows_parameters;
+    bool is_whole; /* the root is a model, and no part of one */
     const char *field;
 };
 
@@ -51,7 +52,29 @@ static bool is_new(lua_State *lua, const struct search *search)
     return !known;
 }
 
-/* Looks at the value at the top of the stack. A layer that another holds is that one's to train. */
+/* Notes the layer at the top of the stack, and all below it, as members of the model. */
+static void note_members(lua_State *lua, const struct search *search)
+{
+    luaL_checkstack(lua, LUA_MINSTACK, "the layers nest too deeply");
+    lua_pushvalue(lua, -1);
+    lua_pushboolean(lua, true);
+    lua_rawset(lua, search->seen);
+    lua_getiuservalue(lua, -1, CHILDREN);
+    for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1))
+        note_members(lua, search);
+    lua_pop(lua, 1);
+}
+
+static bool is_member(lua_State *lua, const struct search *search)
+{
+    lua_pushvalue(lua, -1);
+    bool known = lua_rawget(lua, search->seen) != LUA_TNIL;
+    lua_pop(lua, 1);
+    return known;
+}
+
+/* Looks at the value at the top of the stack. In a part of a model, a layer that another holds
+ * may be the model's. */
 static void search_value(lua_State *lua, struct search *search, int depth)
 {
     int value = lua_gettop(lua), type = lua_type(lua, value);
@@ -60,7 +83,8 @@ static void search_value(lua_State *lua, struct search *search, int depth)
     luaL_checkstack(lua, LUA_MINSTACK, "the tables nest too deeply");
     const struct layer *layer = luaL_testudata(lua, value, LAYER_CLASS);
     const struct box *box = luaL_testudata(lua, value, TENSOR_CLASS);
-    if (layer && !layer->has_parent && !is_or_holds(lua, value, search->owner))
+    if (layer && !(search->is_whole ? is_member(lua, search)
+                                    : layer->has_parent || is_or_holds(lua, value, search->owner)))
         luaL_error(lua,
                    "the field '%s' has a layer in a plain table, where it would be neither trained "
                    "nor saved: put it in an nn.ModuleList or an nn.Module, or else keep it in a "
@@ -114,6 +138,9 @@ ebb_module *check_model(lua_State *lua, int index)
     struct search search = {lua_absindex(lua, index), .seen = lua_gettop(lua) + 1};
     lua_newtable(lua);
     lua_pushvalue(lua, search.root);
+    search.is_whole = !((const struct layer *)lua_touserdata(lua, -1))->has_parent;
+    if (search.is_whole)
+        note_members(lua, &search);
     search_layer(lua, &search);
     lua_pop(lua, 2);
     return model;

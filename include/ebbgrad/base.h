@@ -94,10 +94,25 @@ typedef struct ebb_integers {
 /* In C, `.beta1 = 0` looks the same as leaving beta1 out. So an option for which 0 is a value
  * begins with this member, which takes no room, and which makes a bare number for it a compile
  * error. */
+#ifdef __cplusplus
+#define EBB_NO_BARE_NUMBER static_assert(true, "")
+#else
 #define EBB_NO_BARE_NUMBER    \
     __extension__ struct {    \
         char write_EBB_GIVEN; \
     } guard[0]
+#endif
+
+/* In C++ constructors do the same. */
+#ifdef __cplusplus
+#define EBB_NO_BRACE_ELISION(option, type)                              \
+    option() = default;                                                 \
+    option(type number, bool is_given) : value(number), given(is_given) \
+    {                                                                   \
+    }
+#else
+#define EBB_NO_BRACE_ELISION(option, type)
+#endif
 
 /* The first member of a struct that would else begin with such an option, so that {0} compiles.
  * As a pointer it takes no other number. */
@@ -108,6 +123,7 @@ typedef struct ebb_optional_integer {
     EBB_NO_BARE_NUMBER;
     int64_t value;
     bool given;
+    EBB_NO_BRACE_ELISION(ebb_optional_integer, int64_t)
 } ebb_optional_integer;
 
 /* Likewise for a real: `.beta1 = EBB_GIVEN_REAL(0)`. */
@@ -115,11 +131,12 @@ typedef struct ebb_optional_real {
     EBB_NO_BARE_NUMBER;
     double value;
     bool given;
+    EBB_NO_BRACE_ELISION(ebb_optional_real, double)
 } ebb_optional_real;
 
 #ifdef __cplusplus
-#define EBB_GIVEN(number) (ebb_optional_integer{{}, (number), true})
-#define EBB_GIVEN_REAL(number) (ebb_optional_real{{}, static_cast<double>(number), true})
+#define EBB_GIVEN(number) (ebb_optional_integer((number), true))
+#define EBB_GIVEN_REAL(number) (ebb_optional_real(static_cast<double>(number), true))
 #else
 #define EBB_GIVEN(number) ((ebb_optional_integer){.value = (number), .given = true})
 #define EBB_GIVEN_REAL(number) ((ebb_optional_real){.value = (number), .given = true})

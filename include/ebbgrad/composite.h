@@ -67,7 +67,7 @@ EBB_API ebb_tensor ebb_relu6_(ebb_tensor x);
 EBB_API ebb_tensor ebb_smooth_l1_loss(ebb_tensor x, ebb_tensor target, ebb_reduction reduction,
                                       double beta);
 
-/* The norm of all the tensors' elements, as if they were one vector. */
+/* The norm of all the tensors' elements, as if they were one vector, in at least float32. */
 EBB_API ebb_tensor ebb_total_norm(ebb_tensors tensors, double norm_type);
 
 /* Uniform draws from low to high, in the shape and dtype of `like`. */

@@ -48,7 +48,7 @@ EBB_API ebb_optimizer *ebb_adamw(ebb_context *context, ebb_tensors parameters, d
                                  ebb_adam_options options);
 
 /* What is not given is as in the optimizer's first group, number 0. To turn a setting off, write
- * EBB_GIVEN_REAL(0): a bare 0 is not given. */
+ * EBB_GIVEN_REAL(0). */
 typedef struct ebb_group_options {
     EBB_TAKES_ZERO;
     ebb_optional_real learning_rate, weight_decay;

@@ -46,12 +46,17 @@ EBB_API ebb_program *ebb_capture_with(ebb_context *context, ebb_function *functi
                                       ebb_tensors examples, ebb_dynamic_dims dynamic,
                                       void *user_data, ebb_capture_options options);
 
+/* In a capture, makes each run of the program fail with `reason` once `witness` has been written
+ * to. Whoever owns numbers that the program has taken as fixed, as an optimizer does, marks a
+ * witness as modified when those change. Consumes nothing, and does nothing outside a capture. */
+EBB_API ebb_status ebb_guard_program(ebb_tensor witness, const char *reason);
+
 /* Whether the ops that are applied now are being captured. */
 EBB_API bool ebb_is_capturing(const ebb_context *context);
 
 /* A dimension's size, for passing to an op as a size, an index or a number. In a capture, a
  * dynamic one gives a symbol, which stands for the size of each run and is no number to compute
- * or compare with. A function that gets a symbol is called up to twice more, untraced, and the
+ * or compare with. A function that gets a symbol is called a few times more, untraced, and the
  * capture fails if the program's results differ. Consumes nothing, and fails as ebb_size does. */
 EBB_API int64_t ebb_symbolic_size(ebb_tensor x, int dim);
 

@@ -266,44 +266,30 @@ bool ebbi_takes_backward(ebb_context *context, ebb_tensors roots, ebb_tensors in
     return true;
 }
 
-static bool is_in(struct variables list, const bool *chosen)
-{
-    for (int index = 0; index < list.count; index++)
-        if (list.items[index] != ABSENT && chosen[list.items[index]])
-            return true;
-    return false;
-}
-
-static bool uses_any(const struct block *block, const bool *chosen)
-{
-    for (const struct instruction *at = block->first; at; at = at->next) {
-        for (int inner = 0; inner < block_count(at); inner++)
-            if (uses_any(&at->blocks[inner], chosen))
-                return true;
-        /* Accumulating into a gradient is no use of it. */
-        if (is_in(at->inputs, chosen) && !is_in(at->writes, chosen))
-            return true;
-    }
-    return is_in(block->results, chosen);
-}
-
 /* An optimizer that stepped after a run of such a program would use the example's gradients. */
-void ebbi_check_gradients_are_used(const struct capture *capture)
+void ebbi_check_gradients_are_used(const struct capture *capture, const ebb_list *results)
 {
     ebb_program *program = capture->program;
-    bool *is_gradient = ebbi_program_allocate(program, (size_t)program->variable_count + 1, 1);
-    bool any = false, has_stepped = false;
-    for (int number = 0; is_gradient && number < program->variable_count; number++) {
-        const struct variable *weight = &program->variables[number];
-        const struct tensor *gradient =
-            weight->role == VARIABLE_WEIGHT ? handle_peek(weight->value)->history.gradient : NULL;
-        int variable = gradient ? ebbi_marked_variable(capture, gradient) : ABSENT;
-        if (variable != ABSENT && program->variables[variable].role == VARIABLE_COMPUTED)
-            any = is_gradient[variable] = true;
-        has_stepped |= gradient && ebb_version_of(weight->value) != capture->facts[number].version;
+    uint64_t returned = ++capture->context->autograd->last_walk;
+    for (int index = 0; index < results->count; index++) {
+        const struct tensor *result = handle_peek(results->items[index]);
+        if (result && result->storage)
+            result->storage->current->walk = returned;
     }
-    if (any && !has_stepped && !uses_any(&program->root, is_gradient))
-        REFUSE(capture->context, OP,
-               "a program never sets a weight's .grad, so this backward would do nothing: step the "
-               "optimizer inside the function, or return the gradients");
+    for (int number = 0; number < program->variable_count && !pending(capture->context); number++) {
+        const struct variable *weight = &program->variables[number];
+        if (weight->role != VARIABLE_WEIGHT)
+            continue;
+        const struct tensor *gradient = handle_peek(weight->value)->history.gradient;
+        int variable = gradient ? ebbi_marked_variable(capture, gradient) : ABSENT;
+        bool has_stepped = ebb_version_of(weight->value) != capture->facts[number].version;
+        if (has_stepped && ebb_requires_grad(weight->value))
+            ebbi_add_guard(program, (struct guard){weight->value, 0, true,
+                                                   "a weight that it trains has been frozen"});
+        else if (variable != ABSENT && program->variables[variable].role == VARIABLE_COMPUTED &&
+                 gradient->storage->current->walk != returned)
+            REFUSE(capture->context, OP,
+                   "a program never sets a weight's .grad, and the function leaves one there: step "
+                   "that weight inside the function, return the gradient itself, or clear it");
+    }
 }

@@ -28,6 +28,18 @@ bool ebb_is_capturing(const ebb_context *context)
     return capture_hooks_of(context) != NULL;
 }
 
+ebb_status ebb_guard_program(ebb_tensor witness, const char *reason)
+{
+    ebb_context *context = ebb_context_of(witness);
+    if (!handle_resolve(context, witness, "guard_program", "witness"))
+        return context ? pending(context) : EBB_ERROR_HANDLE;
+    if (capture_of(context))
+        ebbi_add_guard(capture_of(context)->program,
+                       (struct guard){witness, ebb_version_of(witness), false,
+                                      reason ? reason : "a guard failed"});
+    return pending(context);
+}
+
 /* The function gets copies of the examples, so that each input is a tensor of its own even if an
  * example is given twice, and so that the function cannot change an example. */
 static void define_inputs(struct capture *capture, const ebb_list *examples, ebb_list *inputs)
@@ -86,7 +98,7 @@ static void trace_function(struct capture *capture, ebb_function *function, cons
     ebb_list results;
     ebbi_call(context, function, (ebb_tensors){inputs->items, inputs->count}, user_data, &results);
     ebbi_capture_results(capture, &capture->program->root, &results, OP);
-    ebbi_check_gradients_are_used(capture);
+    ebbi_check_gradients_are_used(capture, &results);
     pause_capture(context);
     ebb_set_grad_enabled(context, grad_enabled);
     ebb_list_free(&results);

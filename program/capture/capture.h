@@ -156,8 +156,10 @@ void ebbi_bind_slot(ebb_context *context, struct tensor *tensor, const struct no
 bool ebbi_always_fits(ebb_context *context, const struct tensor *gradient, const struct node *node,
                       int input);
 
-/* Refuses a function whose backward only filled `.grad`, which a program does not set. */
-void ebbi_check_gradients_are_used(const struct capture *capture);
+/* Refuses a function that leaves a gradient in `.grad`, which a program does not set, unless it has
+ * stepped that weight or returns the gradient. Guards the weights that it steps against a freeze.
+ */
+void ebbi_check_gradients_are_used(const struct capture *capture, const ebb_list *results);
 
 /* check.c: refuses a program whose results differ from those of its function, run untraced. */
 void ebbi_check_against_eager(const struct capture *capture, const ebb_program *program,

@@ -3,8 +3,7 @@
  * A symbol is a plain number to C, and Lua compares a tensor with a number without telling anyone.
  * So arithmetic on a dynamic size, or a branch on it, can go unseen and leave a wrong constant or
  * the wrong branch in the program. The program and its function therefore both run: at the
- * example's sizes, and with each dynamic size at 1, which is the size that code most often treats
- * apart. */
+ * example's sizes, and with the dynamic sizes at a few others. */
 #include <math.h>
 
 #include "program/capture/capture.h"
@@ -16,15 +15,48 @@ struct check {
     ebb_list written, saved; /* the weights that the function writes, and copies of their values */
 };
 
-/* Zeros, a usual example, would hide a wrong factor, so reals are moved off them. */
+/* The sizes that are tried: those that code most often treats apart, one of the other parity, and
+ * one above the usual thresholds. */
+enum probe { AS_EXAMPLE, ONE, TWO, ONE_MORE, LARGE, PROBE_COUNT };
+enum { LARGE_SIZE = 129, MOST_LARGE_ELEMENTS = 1 << 20 };
+
+static const char *const probe_names[PROBE_COUNT] = {
+    "on the example", "where the dynamic sizes are 1,", "where the dynamic sizes are 2,",
+    "where the dynamic sizes are one more than the example's,",
+    "where the dynamic sizes are large,"};
+
+static ebb_shape probed_shape(const ebb_program *program, const ebb_list *examples, int input,
+                              enum probe probe)
+{
+    const ebb_shape own = ebb_shape_of(examples->items[input]);
+    ebb_shape shape = own;
+    double elements = 1;
+    for (int dim = 0; dim < own.rank; dim++) {
+        ebb_size_range range = program->ranges[input].of_dim[dim];
+        const int64_t sizes[PROBE_COUNT] = {own.sizes[dim], 1, 2, own.sizes[dim] + 1,
+                                            maximum(own.sizes[dim], LARGE_SIZE)};
+        shape.sizes[dim] =
+            own.sizes[dim] ? minimum(maximum(sizes[probe], range.least), range.most) : 0;
+        elements *= (double)shape.sizes[dim];
+    }
+    return probe == LARGE && elements > MOST_LARGE_ELEMENTS ? own : shape;
+}
+
+/* An example, cut or repeated. Zeros, a usual example, would hide a wrong factor, so reals are
+ * moved off them. */
 static ebb_tensor make_input(const ebb_program *program, const ebb_list *examples, int input,
-                             bool shrinks)
+                             enum probe probe)
 {
     ebb_tensor x = ebb_detach(examples->items[input]);
-    for (int dim = 0; shrinks && dim < ebb_rank(examples->items[input]); dim++)
-        if (program->ranges[input].of_dim[dim].least <= 1 &&
-            ebb_size(examples->items[input], dim) > 1)
-            x = ebb_narrow(x, dim, 0, 1);
+    const ebb_shape own = ebb_shape_of(examples->items[input]),
+                    shape = probed_shape(program, examples, input, probe);
+    for (int dim = 0; dim < shape.rank; dim++) {
+        if (shape.sizes[dim] == own.sizes[dim])
+            continue;
+        ebb_tensor places = ebb_arange(program->context, 0, (double)shape.sizes[dim], 1, EBB_INT64);
+        x = ebb_index_select(x, dim,
+                             ebb_remainder(places, ebb_integer_for(places, own.sizes[dim])));
+    }
     x = ebb_dtype_is_floating(ebb_dtype_of(examples->items[input])) ? ebb_add_scalar(x, 0.125)
                                                                     : ebb_clone(x);
     ebb_set_requires_grad(x, ebb_requires_grad(examples->items[input]));
@@ -43,7 +75,7 @@ static bool forget_error(ebb_context *context)
 
 /* Gives the results, and then the written weights' new values. It leaves the weights and the random
  * state as they were, and returns how many keys were drawn; or -1 on failure. */
-static int64_t observe(const struct check *check, const ebb_list *examples, bool shrinks,
+static int64_t observe(const struct check *check, const ebb_list *examples, enum probe probe,
                        bool is_eager, ebb_list *outcome)
 {
     ebb_context *context = check->program->context;
@@ -51,7 +83,7 @@ static int64_t observe(const struct check *check, const ebb_list *examples, bool
     ebb_list inputs = {.context = context};
     bool recording = ebb_set_grad_enabled(context, true);
     for (int input = 0; input < examples->count; input++)
-        ebb_list_append(&inputs, make_input(check->program, examples, input, shrinks));
+        ebb_list_append(&inputs, make_input(check->program, examples, input, probe));
     if (is_eager)
         ebbi_call(context, check->function, (ebb_tensors){inputs.items, inputs.count},
                   check->user_data, outcome);
@@ -92,35 +124,41 @@ static bool agree(ebb_tensor traced, ebb_tensor eager, bool compares_values)
                                              isfinite(scale) ? 1e-5 * scale : 0, true))) != 0;
 }
 
-static void compare_at(const struct check *check, const ebb_list *examples, bool shrinks)
+static void compare_at(const struct check *check, const ebb_list *examples, enum probe probe)
 {
     ebb_context *context = check->program->context;
     ebb_list traced = {0}, eager = {0};
-    int64_t draws = observe(check, examples, shrinks, false, &traced);
-    int64_t eager_draws = draws < 0 ? -1 : observe(check, examples, shrinks, true, &eager);
+    int64_t draws = observe(check, examples, probe, false, &traced);
+    int64_t eager_draws = draws < 0 ? -1 : observe(check, examples, probe, true, &eager);
     bool same = eager_draws < 0 || traced.count == eager.count;
-    /* A random op that was dead code draws nothing in the program, whose numbers then differ. */
+    /* A random op that was dead code draws nothing in the program, whose other draws then differ.
+     */
     for (int index = 0; same && eager_draws >= 0 && index < eager.count; index++)
-        same = agree(traced.items[index], eager.items[index], draws == eager_draws);
+        same = agree(traced.items[index], eager.items[index], draws == 0 || draws == eager_draws);
     if (!same)
         REFUSE(
             context, "capture",
             "%s the program gives other results than the function does. The host has computed or "
             "compared with a dynamic size, which a capture cannot see: use ops on the size as a "
             "tensor, and cond to branch",
-            shrinks ? "where the dynamic sizes are 1," : "on the example");
+            probe_names[probe]);
     ebb_list_free(&traced);
     ebb_list_free(&eager);
 }
 
-static bool can_shrink(const ebb_program *program, const ebb_list *examples)
+static bool is_new(const ebb_program *program, const ebb_list *examples, enum probe probe)
 {
-    for (int input = 0; input < examples->count; input++)
-        for (int dim = 0; dim < ebb_rank(examples->items[input]); dim++)
-            if (program->ranges[input].of_dim[dim].least <= 1 &&
-                ebb_size(examples->items[input], dim) > 1)
-                return true;
-    return false;
+    for (enum probe earlier = AS_EXAMPLE; earlier < probe; earlier++) {
+        bool differs = false;
+        for (int input = 0; input < examples->count; input++) {
+            ebb_shape own = probed_shape(program, examples, input, probe),
+                      other = probed_shape(program, examples, input, earlier);
+            differs |= !same_shape(&own, &other);
+        }
+        if (!differs)
+            return false;
+    }
+    return true;
 }
 
 void ebbi_check_against_eager(const struct capture *capture, const ebb_program *program,
@@ -128,18 +166,28 @@ void ebbi_check_against_eager(const struct capture *capture, const ebb_program *
 {
     ebb_context *context = capture->context;
     struct check check = {program, function, user_data, {.context = context}, {.context = context}};
+    ebb_list gradients = {.context = context}; /* each trained weight, and then its gradient */
     for (int number = 0; number < capture->program->variable_count; number++) {
         const struct variable *variable = &capture->program->variables[number];
+        if (variable->role == VARIABLE_WEIGHT && ebb_is_leaf(variable->value) &&
+            ebb_requires_grad(variable->value)) {
+            ebb_tensor gradient = ebb_grad(variable->value);
+            ebb_list_append(&gradients, ebb_borrow(variable->value));
+            ebb_list_append(&gradients,
+                            ebb_is_none(gradient) ? gradient : ebb_clone(ebb_detach(gradient)));
+        }
         if (variable->role == VARIABLE_WEIGHT &&
             ebb_version_of(variable->value) != capture->facts[number].version) {
             ebb_list_append(&check.written, ebb_detach(variable->value));
             ebb_list_append(&check.saved, ebb_clone(ebb_detach(variable->value)));
         }
     }
-    if (!pending(context))
-        compare_at(&check, examples, false);
-    if (!pending(context) && can_shrink(program, examples))
-        compare_at(&check, examples, true);
+    for (enum probe probe = AS_EXAMPLE; probe < PROBE_COUNT && !pending(context); probe++)
+        if (is_new(program, examples, probe))
+            compare_at(&check, examples, probe);
+    for (int index = 0; index + 1 < gradients.count; index += 2)
+        ebb_set_grad(gradients.items[index], gradients.items[index + 1]);
+    ebb_list_free(&gradients);
     ebb_list_free(&check.written);
     ebb_list_free(&check.saved);
 }

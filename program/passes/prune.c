@@ -289,6 +289,14 @@ static void prune(struct pruning *pruning, ebb_integers inputs, ebb_integers out
             renumbered(pruning, source->root.results.items[outputs.items[index]]);
 }
 
+static bool updates_a_weight(const ebb_program *program)
+{
+    for (const struct instruction *at = program->root.first; at; at = at->next)
+        if (at->kind == APPLY_OP && at->op->update)
+            return true;
+    return false;
+}
+
 static ebb_program *pruned(const ebb_program *program, ebb_integers inputs, ebb_integers outputs,
                            bool keeps_effects)
 {
@@ -306,6 +314,9 @@ static ebb_program *pruned(const ebb_program *program, ebb_integers inputs, ebb_
         prune(&pruning, inputs, outputs);
     else
         ebb_fail(program->context, EBB_ERROR_MEMORY, "prune", NULL, "out of memory");
+    for (int index = 0; !pending(program->context) && index < program->guard_count; index++)
+        if (keeps_effects || updates_a_weight(pruning.copy))
+            ebbi_add_guard(pruning.copy, program->guards[index]);
     free(pruning.alias_sets);
     free(pruning.needs);
     free(pruning.kept);

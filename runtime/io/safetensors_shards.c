@@ -2,6 +2,7 @@
  * publishes large models. An index has {"weight_map": {TENSOR: SHARD}}. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/io/safetensors.h"
 
@@ -71,8 +72,18 @@ static void add_rest(ebb_tensor_file *index, ebb_tensor_file *shard)
             add_tensor(index, shard, name);
 }
 
+/* A safetensors file may have any name. It begins with a length, whose high bytes no text has. */
+static bool is_text(const struct input_file *input)
+{
+    char start[8];
+    return pread(input->descriptor, start, sizeof start, 0) != sizeof start ||
+           memcmp(start + 4, "\0\0\0", 4) != 0;
+}
+
 static bool read_index(ebb_tensor_file *index)
 {
+    if (!is_text(&index->input))
+        return ebbi_read_tensor_header(index);
     ebb_context *context = index->input.context;
     ebb_dict *shard_of = ebb_dict_create(context);
     bool valid = shard_of && read_map(&index->input, shard_of);

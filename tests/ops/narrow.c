@@ -115,6 +115,9 @@ static void check_mix(const struct op_case *source, int64_t n, enum layout layou
     int64_t widened = 0;
     ebb_set_observer(context, note_widening, &widened);
     struct trial trial = {wide.differentiable, layout};
+    /* A mean's gradient for its class weights is the difference of two sums that nearly cancel. */
+    if (n > MOST_FLOAT16_LOSSES && source->output.rank == 0 && wide.input_count == 3)
+        trial.wanted &= 1;
     struct outcome actual = run_trial(&narrow, trial);
     ebb_set_observer(context, NULL, NULL);
     /* As in PyTorch, ops that only move elements want one dtype. */

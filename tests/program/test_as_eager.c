@@ -1,19 +1,22 @@
 /* A capture gives a program that does what its function does, or it is refused. */
 #include "support/testing.h"
 
-enum use { AS_IT_IS, DOUBLED, INVERTED, COMPARED };
+enum use { AS_IT_IS, DOUBLED, INVERTED, IS_ONE, IS_TWO, IS_EVEN, IS_LARGE, CAPPED };
 
 static void scale(ebb_tensors inputs, ebb_list *results, void *use)
 {
     ebb_tensor x = inputs.items[0];
     int64_t n = ebb_symbolic_size(x, 0);
-    const double factors[] = {(double)n, 2.0 * (double)n, 1.0 / (double)n, n == 1 ? 5 : 7};
+    const double factors[] = {(double)n,      2.0 * (double)n,        1.0 / (double)n,
+                              n == 1 ? 5 : 7, n == 2 ? 5 : 7,         n % 2 ? 5 : 7,
+                              n > 64 ? 5 : 7, (double)(n < 8 ? n : 8)};
+    ebb_free(ebb_dropout(ebb_borrow(x), 0.5, true)); /* dead code, which draws a key */
     ebb_list_append(results, ebb_mul_scalar(x, factors[*(enum use *)use]));
 }
 
 static void arithmetic_on_a_symbol_is_refused(void **state)
 {
-    for (enum use use = AS_IT_IS; use <= COMPARED; use++) {
+    for (enum use use = AS_IT_IS; use <= CAPPED; use++) {
         ebb_program *program =
             ebb_capture(context, scale, EBB_TENSORS(ONES(3)), EBB_DYNAMIC({0, 0}), &use);
         if (use == AS_IT_IS)
@@ -38,7 +41,7 @@ static void a_host_that_hides_symbols_is_called_once(void **state)
         ebb_program *program =
             ebb_capture_with(context, count_and_scale, EBB_TENSORS(ONES(3)), EBB_DYNAMIC({0, 0}),
                              &calls, (ebb_capture_options){.opaque_symbols = opaque});
-        assert_int_equal(calls, opaque ? 1 : 3);
+        assert_int_equal(calls, opaque ? 1 : 6);
         assert_values(ebb_program_forward(program, ONES(2)), 2, 2);
         ebb_program_free(program);
     }
@@ -77,6 +80,13 @@ static void a_step_trains_or_is_refused(void **state)
     ebb_program *program = capture_step(&run);
     assert_values(ebb_program_forward(program, ONES(1)), 9);
     assert_values(ebb_program_forward(program, ONES(1)), 8);
+    ebb_set_requires_grad(run.weight, false);
+    ebb_program_forward(program, ONES(1));
+    assert_error(EBB_ERROR_CAPTURE, "frozen");
+    ebb_set_requires_grad(run.weight, true);
+    ebb_set_learning_rate(run.optimizer, 0);
+    ebb_program_forward(program, ONES(1));
+    assert_error(EBB_ERROR_CAPTURE, "settings", "capture it again");
     ebb_program_free(program);
     ebb_set_schedule(run.optimizer, (ebb_schedule){.warmup_steps = 5});
     assert_null(capture_step(&run));
@@ -96,5 +106,23 @@ static void a_step_trains_or_is_refused(void **state)
     ebb_optimizer_free(run.optimizer);
 }
 
-TEST_MAIN(TEST(arithmetic_on_a_symbol_is_refused), TEST(a_host_that_hides_symbols_is_called_once),
-          TEST(a_step_trains_or_is_refused))
+static void guard_and_negate(ebb_tensors inputs, ebb_list *results, void *witness)
+{
+    ebb_guard_program(*(ebb_tensor *)witness, "it is stale");
+    ebb_list_append(results, ebb_neg(inputs.items[0]));
+}
+
+static void a_guard_ends_a_program(void **state)
+{
+    ebb_tensor witness = HOLD(ONES(1));
+    ebb_program *program =
+        ebb_capture(context, guard_and_negate, EBB_TENSORS(ONES(1)), EBB_STATIC, &witness);
+    assert_values(ebb_program_forward(program, ONES(1)), -1);
+    ebb_mark_modified(witness);
+    ebb_program_forward(program, ONES(1));
+    assert_error(EBB_ERROR_CAPTURE, "it is stale");
+    ebb_program_free(program);
+}
+
+TEST_MAIN(TEST(a_guard_ends_a_program), TEST(arithmetic_on_a_symbol_is_refused),
+          TEST(a_host_that_hides_symbols_is_called_once), TEST(a_step_trains_or_is_refused))

@@ -10,7 +10,7 @@ static void every_dtype_holds_scalars_empty_tensors_and_the_highest_rank(void **
         assert_values(ebb_sum(ebb_ones(context, EBB_SHAPE(3, 0), dtype)), 0);
         assert_values(ebb_sum(ebb_transpose(ebb_ones(context, deep, dtype), 0, -2)), 64);
     }
-    assert_int_equal(dtypes, 8);
+    assert_int_equal(dtypes, 10);
 }
 
 static void bad_shapes_are_named(void **state)

@@ -1,5 +1,5 @@
-/* Adding a parameter group. A balanced tree (tsearch) finds each parameter's group, so that many
- * parameters or many groups take no quadratic time. */
+/* Changes to an optimizer's parameter groups. A balanced tree (tsearch) finds each parameter's
+ * group, so that many parameters or many groups take no quadratic time. */
 #include <search.h>
 #include <stdlib.h>
 
@@ -132,6 +132,8 @@ int ebbi_add_group(ebb_optimizer *optimizer, const char *caller, ebb_tensors par
         ebb_fail(context, EBB_ERROR_ARGUMENT, caller, "parameters", "the list is empty");
         return -1;
     }
+    if (optimizer->group_count > 0)
+        ebbi_settings_changed(optimizer);
     int moved = !ebb_check(context) && (optimizer->members || index_members(optimizer))
                     ? claim(optimizer, caller, parameters)
                     : -1;
@@ -146,4 +148,14 @@ int ebbi_add_group(ebb_optimizer *optimizer, const char *caller, ebb_tensors par
     optimizer->entry_count += parameters.count;
     optimizer->groups[optimizer->group_count] = group;
     return optimizer->group_count++;
+}
+
+void ebbi_settings_changed(ebb_optimizer *optimizer)
+{
+    if (ebb_is_capturing(optimizer->context))
+        ebb_fail(optimizer->context, EBB_ERROR_CAPTURE, "capture", NULL,
+                 "the function changes an optimizer's settings, and the program would keep the "
+                 "example's: return the gradients, and step outside");
+    else if (ebb_is_valid(optimizer->witness))
+        ebb_mark_modified(optimizer->witness);
 }

@@ -127,7 +127,11 @@ static void step_entries(ebb_optimizer *optimizer, struct parameter_entry *entri
     if (ebb_is_capturing(context) && has_schedule(optimizer))
         ebb_fail(context, EBB_ERROR_CAPTURE, "step", NULL,
                  "the optimizer has a schedule, and the program would keep the example's rate: "
-                 "capture the gradients, and step outside");
+                 "return the gradients, and step outside");
+    if (ebb_is_capturing(context) && !ebb_is_valid(optimizer->witness))
+        optimizer->witness = ebb_keep(ebb_empty(context, EBB_SCALAR_SHAPE, EBB_BOOL));
+    if (ebb_is_capturing(context))
+        ebb_guard_program(optimizer->witness, "its optimizer's settings or state have changed");
     int count = 0;
     for (int index = 0; index < entry_count && !ebb_check(context); index++) {
         ebb_tensor gradient = ebb_grad(entries[index].parameter);
@@ -220,6 +224,10 @@ ebb_status ebb_set_group_learning_rate(ebb_optimizer *optimizer, int group, doub
                      learning_rate);
     if (!chosen || ebb_check(optimizer->context))
         return ebb_check(optimizer->context);
+    if (chosen->attributes[optimizer->rate].real != learning_rate)
+        ebbi_settings_changed(optimizer);
+    if (ebb_check(optimizer->context))
+        return ebb_check(optimizer->context);
     chosen->has_own_rate = true;
     for (int index = 0; index < optimizer->group_count; index++)
         if (index == group || (group == 0 && !optimizer->groups[index].has_own_rate))
@@ -253,6 +261,7 @@ void ebb_optimizer_free(ebb_optimizer *optimizer)
         for (int input = EBB_UPDATE_FIRST_STATE; input < optimizer->input_count; input++)
             ebb_free(optimizer->entries[index].states[input]);
     }
+    ebb_free(optimizer->witness);
     ebbi_forget_members(optimizer);
     free(optimizer->entries);
     free(optimizer->groups);

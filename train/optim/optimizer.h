@@ -28,6 +28,7 @@ struct ebb_optimizer {
     struct parameter_entry *entries; /* in the order of their groups, as PyTorch numbers them */
     int group_count, entry_count;
     void *members;         /* a cache: a tsearch tree from each parameter to its group, or NULL */
+    ebb_tensor witness;    /* made by a captured step, and modified with the settings */
     ebb_step_hooks *hooks; /* while it steps in backward */
 };
 
@@ -40,6 +41,9 @@ ebb_optimizer *ebbi_optimizer_create(ebb_context *context, const char *caller, c
 int ebbi_add_group(ebb_optimizer *optimizer, const char *caller, ebb_tensors parameters,
                    struct group group);
 void ebbi_forget_members(ebb_optimizer *optimizer);
+
+/* Follows any change to the settings, which ends the programs that captured a step. */
+void ebbi_settings_changed(ebb_optimizer *optimizer);
 
 /* The entries' parameters, borrowed, in a list that the caller frees. Fails with no items. */
 ebb_tensors ebbi_list_parameters(const ebb_optimizer *optimizer, const char *caller);

@@ -26,6 +26,7 @@ ebb_status ebb_set_schedule(ebb_optimizer *optimizer, ebb_schedule schedule)
         isinf(schedule.final_factor + schedule.gamma.value))
         ebb_fail(optimizer->context, EBB_ERROR_ARGUMENT, "set_schedule", "schedule",
                  "its numbers must be finite, and none negative");
+    ebbi_settings_changed(optimizer);
     if (!ebb_check(optimizer->context))
         optimizer->schedule = schedule;
     return ebb_check(optimizer->context);

@@ -203,6 +203,7 @@ static ebb_optimizer *copy_outline(const ebb_optimizer *optimizer)
     copy->groups = memcpy(groups, optimizer->groups, (size_t)copy->group_count * sizeof *groups);
     copy->entries = entries;
     copy->members = NULL;
+    copy->witness = EBB_NONE;
     copy->hooks = NULL;
     for (int index = 0; index < copy->entry_count; index++)
         entries[index] = (struct parameter_entry){ebb_keep(optimizer->entries[index].parameter),
@@ -235,6 +236,7 @@ ebb_optimizer *ebbi_plan_optimizer(ebb_loading *loading, const ebb_optimizer *op
 
 void ebbi_adopt_optimizer(ebb_optimizer *optimizer, ebb_optimizer *copy)
 {
+    ebbi_settings_changed(optimizer);
     ebb_optimizer old = *optimizer;
     *optimizer = *copy;
     *copy = old;

@@ -205,7 +205,8 @@ def _is_array(data: Any) -> bool:
 def _share_or_convert(data: Any, dtype: Dtype, may_copy: bool) -> Tensor:
     """Of another library's array."""
     if not hasattr(data, "__array_interface__"):
-        return from_dlpack(data.detach() if hasattr(data, "detach") else data)
+        # PyTorch exports no tensor with a history, and exports one that is lazily negated wrongly.
+        return from_dlpack(data.detach().resolve_neg() if hasattr(data, "resolve_neg") else data)
     try:
         return _share(data)
     except (TypeError, ValueError):

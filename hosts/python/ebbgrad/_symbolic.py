@@ -14,9 +14,21 @@ from ._ops import OPS
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
-# By thread, each capture in progress, so that other code pays for one test only. A capture gathers
-# its program's guards: functions that raise if a run would not do what the captured function would.
-CAPTURES: dict[int, list[Callable[[], None]]] = {}
+# By thread, each capture in progress, so that other code pays for one test only.
+CAPTURES: dict[int, Capture] = {}
+
+# Each gives objects with a description of their present settings, for a capture to start from.
+WATCHED: list[Callable[[], dict[int, Any]]] = []
+
+
+class Capture:
+    """What Python notes during a capture."""
+
+    def __init__(self) -> None:
+        # Each raises if a run of the program would not do what the captured function would.
+        self.guards: list[Callable[[], None]] = []
+        self.rebound: list[tuple[str, Any]] = []  # attributes of modules, with their old tensors
+        self.settings = {key: x for describe in WATCHED for key, x in describe().items()}
 
 
 def is_capturing() -> bool:

@@ -473,7 +473,9 @@ class Tensor(_core.TensorBase):
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("only a leaf can be deep-copied: use detach() or clone()")
-        result = memo[id(self)] = _core.TensorBase.__new__(type(self), self._copy_storage(memo))
+        # As in PyTorch, a Parameter's copy shares nothing.
+        data = self._copy_storage(memo) if type(self) is Tensor else self.detach().clone()
+        result = memo[id(self)] = _core.TensorBase.__new__(type(self), data)
         if self.grad is not None and type(self) is Tensor:  # a Parameter's is left behind
             result.grad = self.grad.clone()
         result.__dict__.update(copy.deepcopy(self._attributes(), memo))
@@ -484,8 +486,9 @@ def as_tuple(tensors: Any) -> tuple[Any, ...]:
     return () if tensors is None else (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
 
 
-class Backwards:
-    """How many there have been. By this a DataLoader tells a training loop from a look at data."""
+class TrainingSteps:
+    """Counts backwards, and runs of programs that have one. By this a DataLoader tells a training
+    loop from a look at data."""
 
     count = 0
 
@@ -499,7 +502,7 @@ def run_backward(
 ) -> None:
     if inputs is not None and not (inputs := as_tuple(inputs)):
         raise RuntimeError("the inputs of backward() cannot be empty")
-    Backwards.count += 1
+    TrainingSteps.count += 1
     retain_graph = create_graph if retain_graph is None else retain_graph
     arguments = as_tuple(roots), as_tuple(gradients), inputs or (), retain_graph, create_graph
     if around_backward:

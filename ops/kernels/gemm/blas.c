@@ -19,7 +19,7 @@
 
 /* OpenBLAS maps a work buffer for each caller: 128 MiB on x86, and less elsewhere. It keeps them.
  * Its paths for small matrices, which take none, end well below LARGE_GEMM multiplications. */
-enum { BUFFER_BYTES = 129 << 20, LARGE_GEMM = 1 << 24 };
+enum { BUFFER_BYTES = 129 << 20, SPARE_BYTES = 512 << 20, LARGE_GEMM = 1 << 24 };
 
 static struct {
     __typeof__(cblas_sgemm) *sgemm;
@@ -145,12 +145,17 @@ static bool is_limited(int resource)
 }
 
 /* Where it cannot map a buffer, OpenBLAS tries again for ever. The callers before this one may not
- * have mapped theirs yet. */
+ * have mapped theirs yet, nor may OpenBLAS's own threads, which take one each. The probe reserves
+ * nothing, so it also wants room for what other threads may map meanwhile, such as malloc's arenas.
+ */
 static bool has_room_for_a_caller(void)
 {
     size_t bytes = (size_t)(blas.callers + 1 - blas.has_buffer) * BUFFER_BYTES;
     if (bytes == 0 || !(is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA)))
         return true;
+    bytes += (size_t)(blas.host_threads > 1 ? blas.host_threads : functions.get_threads()) *
+                 BUFFER_BYTES +
+             SPARE_BYTES;
     void *probe = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return probe != MAP_FAILED && munmap(probe, bytes) == 0;

@@ -142,3 +142,17 @@ test("a loss refuses a target that enlarges its input", function()
         expect.error("would enlarge", loss, ebb.ones {3, 1}, ebb.ones {3})
     end
 end)
+
+test("a layer in a plain table is refused even if another model holds it", function()
+    local pretrained, model = nn.Sequential {nn.Linear(4, 4), nn.Linear(4, 4)}, nn.Module()
+    expect.error("nn.ModuleList", function()
+        model.layers = {pretrained[1], pretrained[2]}
+        model:parameters()
+    end)
+end)
+
+test("an option of 0 is not taken for its default", function()
+    expect.error("stride must be positive", nn.Conv2d, 1, 1, 2, {stride = 0})
+    expect.error("num_layers must be positive", nn.LSTM, 2, 2, {num_layers = 0})
+    expect.error("rank must be positive", nn.LoRA, nn.Linear(2, 2), {rank = 0})
+end)

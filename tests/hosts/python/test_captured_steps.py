@@ -110,3 +110,53 @@ def test_weights_that_came_to_share_written_memory_are_not_saved_apart(tmp_path)
 def test_a_dynamic_stride_is_not_baked_in():
     with pytest.raises(RuntimeError, match="stride"):
         eb.program.capture(lambda x: x * x.stride(0), eb.ones(2, 3), {0: [1]})
+
+
+def test_a_gradient_that_is_only_looked_at_is_refused():
+    w = eb.ones(3, requires_grad=True)
+
+    def step(x, result):
+        w.grad = None
+        (w * x).sum().backward()
+        return result()
+
+    for result in (lambda: w.grad.norm(), lambda: nn.utils.clip_grad_norm_([w], 1)):
+        with pytest.raises(RuntimeError, match="never sets"):
+            eb.program.capture(lambda x, result=result: step(x, result), eb.ones(3))
+    program = eb.program.capture(lambda x: step(x, lambda: w.grad), eb.ones(3))
+    assert program(eb.full((3,), 2.0)).tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("in_backward", [False, True])
+def test_settings_change_neither_in_a_capture_nor_after_it(in_backward):
+    w = eb.ones(1, requires_grad=True)
+    optimizer = optim.SGD([w], 1)
+    optimizer.step_in_backward(in_backward)
+
+    def step(x, factor=1):
+        optimizer.zero_grad()
+        optimizer.param_groups[0]["lr"] *= factor
+        (w * x).sum().backward()
+        return x if in_backward else optimizer.step() or x
+
+    with pytest.raises(RuntimeError, match="changes its settings"):
+        eb.program.capture(lambda x: step(x, 2), eb.ones(1))
+    program = eb.program.capture(step, eb.ones(1))
+    w.requires_grad_(False)
+    with pytest.raises(RuntimeError, match="frozen"):
+        program(eb.ones(1))
+    optimizer.param_groups[0]["lr"] = 5
+    with pytest.raises(RuntimeError, match="settings"):
+        program(eb.ones(1))
+
+
+def test_a_buffer_that_is_replaced_is_refused():
+    class Average(nn.Module):
+        def forward(self, x):
+            self.mean = 0.9 * self.mean + 0.1 * x
+            return self.mean
+
+    model = Average()
+    model.register_buffer("mean", eb.zeros(1))
+    with pytest.raises(RuntimeError, match=r"Average\.mean"):
+        eb.program.capture(model, eb.ones(1))

@@ -64,12 +64,12 @@ def test_an_export_holds_the_data_until_its_last_consumer_goes(out_of):
 def test_what_cannot_be_shared_is_refused():
     with pytest.raises(ValueError, match="negative"):
         eb.from_numpy(np.ones(3)[::-1])
-    with pytest.raises(TypeError, match="format 'h'"):
-        eb.from_numpy(np.ones(3, np.int16))
+    with pytest.raises(TypeError, match="format 'H'"):
+        eb.from_numpy(np.ones(3, np.uint16))
     with pytest.raises(TypeError, match="byte order"):
         eb.from_numpy(np.ones(3, ">f4"))
     with pytest.raises(BufferError, match="16 bits"):
-        eb.from_dlpack(np.ones(3, np.int16))
+        eb.from_dlpack(np.ones(3, np.uint16))
     with pytest.raises(RuntimeError, match="detach"):
         eb.ones(1, requires_grad=True).numpy()
     capsule = np.ones(1).__dlpack__()

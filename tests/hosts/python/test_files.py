@@ -14,8 +14,8 @@ import safetensors.numpy
 import ebbgrad as eb
 from ebbgrad import io, nn
 
-WIDENED = {"i1": "i4", "i2": "i4", "u2": "i4", "u4": "i8", "u8": "i8"}
-KINDS = ["f2", "f4", "f8", "i4", "i8", "u1", "b1", *WIDENED]
+WIDENED = {"u2": "i4", "u4": "i8", "u8": "i8"}
+KINDS = ["f2", "f4", "f8", "i4", "i8", "u1", "b1", "i1", "i2", *WIDENED]
 
 
 def sample(kind, shape=(2, 3, 4)):
@@ -67,7 +67,7 @@ def test_a_gzipped_npy_file_loads(path):
     assert_holds(io.load_npy(os.fsencode(path)), sample("f4"))
 
 
-@pytest.mark.parametrize("kind", KINDS[:7])
+@pytest.mark.parametrize("kind", KINDS[:9])
 def test_our_files_load_in_numpy_and_safetensors(path, kind):
     x = eb.tensor(sample(kind))
     views = {

@@ -135,10 +135,12 @@ def test_a_held_result_keeps_its_bits_when_the_threads_change():
     expected = (a @ b).tolist()
     with memory.budget("1G"), eb.no_grad():
         held = a @ b
-        with memory.budget(1), pytest.raises(eb.OutOfMemoryError):
-            eb.ones(1)
+        rebuilt = memory.stats()["rebuilt_bytes"]
+        with memory.budget(memory.stats()["live_bytes"] + 2000):
+            eb.ones(2500)
         eb.set_num_threads(1)
         actual = held.tolist()
+    assert memory.stats()["rebuilt_bytes"] > rebuilt
     eb.set_num_threads(threads)
     assert actual == expected
 

@@ -103,12 +103,13 @@ def test_resident_memory_follows_a_budget(run_python):
     assert int(output) < 40
 
 
-@pytest.mark.parametrize("spare", [100, 220])
+@pytest.mark.parametrize("spare", [100, 220, 300, 340, 1300])
 @pytest.mark.parametrize("level", ["portable", None])
 def test_a_large_product_ends_under_a_limit_of_address_space(run_python, monkeypatch, level, spare):
     if level:
         monkeypatch.setenv("EBB_CPU_LEVEL", level)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    if spare < 300:  # or else OpenBLAS's own threads, as they start, find no room
+        monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     output = run_python(f"""
         import resource, ebbgrad as eb
         eb.set_num_threads(2)
@@ -122,11 +123,12 @@ def test_a_large_product_ends_under_a_limit_of_address_space(run_python, monkeyp
 
 def test_exit_waits_for_a_thread_inside_openblas(run_python, monkeypatch):
     monkeypatch.setenv("EBB_CPU_LEVEL", "portable")
-    # Handlers that are older than ours run later. These two do what OpenBLAS's destructor does, and
-    # then leave the other thread time to crash.
+    # Handlers that are older than ours run later. These do what OpenBLAS's destructor does, leave
+    # the other thread time to crash, and end before the destructor unmaps the same addresses again.
     output = run_python("""
         import ctypes, os, threading, time, ebbgrad as eb
         libc, blas = ctypes.CDLL(None), ctypes.CDLL("libopenblas.so.0")
+        getattr(libc, "__cxa_atexit")(libc._exit, None, None)
         getattr(libc, "__cxa_atexit")(libc.usleep, ctypes.c_void_p(200000), None)
         getattr(libc, "__cxa_atexit")(blas.blas_shutdown, None, None)
         x = eb.ones(1500, 1500)

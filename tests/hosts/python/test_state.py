@@ -301,3 +301,101 @@ def test_a_sampler_that_does_not_repeat_its_order_cannot_resume():
     assert [batch.tolist() for batch in same] == [[2, 3]]
     with pytest.raises(RuntimeError, match="another order"):
         list(other)
+
+
+def first_resumed(loader):
+    other = DataLoader(range(10), 2)
+    other.load_state_dict(loader.state_dict())
+    return next(iter(other))[0].item()
+
+
+def test_a_captured_step_and_grad_count_as_training():
+    w = eb.ones(1, requires_grad=True)
+    program = eb.program.capture(lambda x: eb.autograd.grad((w * x).sum(), w), eb.ones(1))
+    for step in (lambda: program(eb.ones(1)), lambda: eb.autograd.grad(w.sum(), w)):
+        loader = DataLoader(range(10), 2)
+        for _ in itertools.islice(loader, 2):
+            step()
+        assert first_resumed(loader) == 4
+
+
+def test_a_held_iterator_does_not_move_the_saved_position():
+    loader = DataLoader(range(10), 2)
+    train_on(next(smoke_test := iter(loader)))
+    for number, batch in enumerate(loader):
+        train_on(batch)
+        assert number != 2 or first_resumed(loader) == 6
+    next(look := iter(loader))
+    assert first_resumed(loader) == 0
+    del smoke_test, look
+
+
+def test_an_evaluation_after_a_load_sees_all_the_data():
+    loader, other = DataLoader(range(10), 2), DataLoader(range(10), 2)
+    for batch in itertools.islice(loader, 2):
+        train_on(batch)
+    other.load_state_dict(loader.state_dict())
+    with eb.no_grad():
+        assert len(list(other)) == 5
+    assert [x for batch in other for x in train_on(batch)] == list(range(4, 10))
+
+
+class Versioned(nn.Linear):
+    _version = 2
+
+    def _load_from_state_dict(self, state, prefix, metadata, *rest):
+        if metadata.get("version", 1) < 2:
+            state[prefix + "weight"] = state[prefix + "weight"] * 10
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+
+class Caching(nn.Linear):
+    def get_extra_state(self):
+        return {"factor": 2}
+
+    def set_extra_state(self, state):
+        self.cache = state["factor"] * self.weight.item()
+
+
+@pytest.mark.parametrize("name", ["run.safetensors", "run.json"])
+def test_overrides_load_a_checkpoint_as_they_would_a_state_dict(tmp_path, name):
+    saved, loaded = (nn.Sequential(Versioned(1, 1), Caching(1, 1)) for _ in range(2))
+    eb.io.save_checkpoint(tmp_path / name, saved)
+    eb.io.load_checkpoint(tmp_path / name, loaded)
+    assert loaded[0].weight.item() == saved[0].weight.item()
+    assert loaded[1].cache == 2 * saved[1].weight.item()
+    with pytest.raises(ValueError, match="_extra_state"):
+        eb.io.load_checkpoint(tmp_path / name, nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1)))
+
+
+def test_a_sequential_is_indexed_by_place_whatever_the_names():
+    layers = [nn.ReLU(), nn.Dropout(), nn.Tanh(), nn.GELU()]
+    model = nn.Sequential(layers[0])
+    model.add_module("drop", layers[1])
+    assert model[1] is layers[1]
+    model.add_module("1", layers[2])
+    model.append(layers[3])
+    assert [model[index] for index in range(4)] == layers
+    delattr(model, "drop")
+    assert model[1] is layers[2]
+
+
+def test_a_parameter_that_a_script_added_to_a_group_cannot_come_again():
+    a, b = (nn.Parameter(eb.ones(1)) for _ in range(2))
+    optimizer = eb.optim.SGD([a], 1)
+    optimizer.param_groups[0]["params"].append(b)
+    with pytest.raises(ValueError, match="more than once"):
+        optimizer.add_param_group({"params": [b]})
+
+
+def test_layers_call_what_pytorchs_call():
+    class Zeroed(nn.LayerNorm):
+        def reset_parameters(self):
+            nn.init.zeros_(self.weight)
+
+    class Negated(nn.Conv1d):
+        def _conv_forward(self, x, weight, bias):
+            return -x
+
+    assert Zeroed(2).weight.tolist() == [0, 0]
+    assert Negated(1, 1, 1)(eb.ones(1, 1)).item() == -1

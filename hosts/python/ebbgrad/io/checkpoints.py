@@ -14,11 +14,12 @@ from .._creation import tensor
 from .._dicts import pack, unpack
 from .._tensor import Tensor
 from ..nn.module import Module
+from ..nn.state import overrides
 from ..optim.lr_scheduler import LRScheduler
 from ..optim.optimizers import Group, Optimizer
 from ..utils.data import DataLoader
 from .files import check_order
-from .loading import DATA, EXTRA, MODEL, SETTINGS, STATE, Loading, Path
+from .loading import DATA, EXTRA, MODEL, SETTINGS, STATE, VERSIONS, Loading, Path
 from .values import VALUES, encode, from_bytes, is_numpy, to_bytes
 
 PATH = "optimizer.parameters.{}.path"
@@ -121,6 +122,9 @@ def save_checkpoint(
     values: dict[str, Any] = {}
     if model is not None:
         _core.add_section(saving, MODEL, _split(MODEL, model.state_dict(keep_vars=True), values))
+        modules = model.named_modules(remove_duplicate=False)
+        if versions := {k: x._version for k, x in modules if overrides(x, "_load_from_state_dict")}:
+            values[VERSIONS] = versions
     if optimizer is not None:
         usual = _set_rest_aside(optimizer, values)
         fields = _split_optimizer(optimizer, optimizer._parameters(), usual, values)

@@ -92,7 +92,10 @@ def check_order(function: str, path: Path, model: Module | None) -> None:
 def save_weights(model: Module, path: Path, *, only_trainable: bool = False) -> None:
     """Saves the state_dict, or for an adapter all of it but the frozen parameters."""
     check_order("save_weights", path, model)
-    packed = pack_model(model, model.state_dict(keep_vars=True))
+    state = model.state_dict(keep_vars=True)
+    if others := [name for name, x in state.items() if not isinstance(x, Tensor)]:
+        raise TypeError(f"a weight file holds only tensors, and {others[0]!r} is none: use save_checkpoint")
+    packed = pack_model(model, state)
     _core.save_weights(*packed, os.fsencode(path), only_trainable)
 
 

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NoReturn, Self
@@ -21,6 +22,7 @@ from .values import VALUES, decode, to_bytes
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 MODEL, SETTINGS, STATE, DATA, EXTRA = _core.list_sections()
+VERSIONS = "versions"  # of the modules that load their own state, by their paths
 
 
 def pack_model(model: Module, state: Mapping[str, Tensor]) -> tuple[object, object]:
@@ -114,27 +116,14 @@ class Loading:
         return {**unpack(_core.read_section(self.handle, section)), **self.values_in(section)}
 
     def plan_model(self, model: Module, strict: bool = True, only_trainable: bool = False) -> None:
-        modules = _by_path(model)
-        if overrides(model, "load_state_dict") or any(
-            overrides(module, "_load_from_state_dict") for module in modules.values()
-        ):
+        has_values = any(name.startswith(self.model_section) for name in self.values)
+        if has_values or overrides(model, "load_state_dict") or any(overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules()):
             self.plan_through_overrides(model, strict, only_trainable)
             return
         state = _live_state(model)
         # No file has a value that is no tensor.
         missing = [name for name, x in state.items() if not strict and not isinstance(x, Tensor)]
         state = {name: x for name, x in state.items() if name not in missing}
-        values = self.values_in(self.model_section)
-        for prefix, module in modules.items():
-            if not overrides(module, "set_extra_state"):
-                continue
-            key = prefix + EXTRA_STATE
-            if (x := _core.read_if_present(self.handle, self.model_section + key)) is not None:
-                values[key] = state[key] = x  # as a target, so that the library expects it
-            if key in values:
-                self.own_code.append(partial(module.set_extra_state, values[key]))
-            else:
-                missing.append(_report_no_extra_state(key))
         report = _core.plan_model(self.handle, *pack_model(model, state), only_trainable, strict)
         kinds = as_metadata(_core.unpack_dict(report)[2])
         self.keys = IncompatibleKeys(
@@ -149,14 +138,23 @@ class Loading:
             for name, x in model.named_parameters(remove_duplicate=False)
             if only_trainable and not x.requires_grad
         }
-        state = {**frozen, **self.read_section(self.model_section)}
-        for key, own in model.state_dict(keep_vars=True).items():
-            if _is_extra(key) and key not in state:
-                state[_report_no_extra_state(key)] = own
+        state = OrderedDict({**frozen, **self.read_section(self.model_section)})
+        if VERSIONS in self.values:
+            with self.doubting(f"its {VERSIONS!r} is corrupt", AttributeError):
+                versions = self.read_value(VERSIONS).items()
+            vars(state)["_metadata"] = {path: {"version": version} for path, version in versions}
+        kept = {
+            _report_no_extra_state(key): own
+            for key, own in model.state_dict(keep_vars=True).items()
+            if _is_extra(key) and key not in state
+        }
+        state.update(kept)
 
         def load() -> None:
             with self.doubting("its model", RuntimeError):
                 self.keys = model.load_state_dict(state, strict=strict)
+            if self.keys is not None:  # an override need not return them
+                self.keys.missing_keys.extend(kept)
 
         self.own_code.append(load)
 

@@ -11,15 +11,57 @@ from .layer import Layer
 from .module import Module, Parameter
 
 
+def _reordering(name: str) -> Any:
+    def method(self: _Members, *arguments: Any, **keywords: Any) -> Any:
+        self._names = None
+        return getattr(dict, name)(self, *arguments, **keywords)
+
+    return method
+
+
+class _Members(dict[str, Any]):
+    """A dict that finds a name by its place in constant time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._names: list[str] | None = []
+
+    def names(self) -> list[str]:
+        if self._names is None:
+            self._names = list(self)
+        return self._names
+
+    def __setitem__(self, name: str, member: Any) -> None:
+        if self._names is not None and name not in self:
+            self._names.append(name)
+        super().__setitem__(name, member)
+
+    def popitem(self) -> tuple[str, Any]:
+        if self._names:
+            self._names.pop()
+        return super().popitem()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (), None, None, iter(self.items())
+
+    __delitem__, __ior__, pop = map(_reordering, ("__delitem__", "__ior__", "pop"))
+    clear, update, setdefault = map(_reordering, ("clear", "update", "setdefault"))
+
+
+def _names(members: dict[str, Any]) -> list[str]:
+    return members.names() if isinstance(members, _Members) else list(members)
+
+
 def _name_at(members: dict[str, Any], index: int) -> str:
     """The name of a list's member. That is its number, but for some of a Sequential's."""
-    index = range(len(members))[index]
-    ends = next(iter(members)), next(reversed(members))
-    numbered = ends == ("0", str(len(members) - 1))
-    return str(index) if numbered and str(index) in members else list(members)[index]
+    return _names(members)[index]
 
 
 class _List(Module):
+    def __init__(self) -> None:
+        super().__init__()
+        vars(self)["_modules"] = _Members()
+
     def __len__(self) -> int:
         return len(self._modules)
 
@@ -28,7 +70,7 @@ class _List(Module):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._part(list(self._modules.items())[index])
+            return self._part([(name, self._modules[name]) for name in _names(self._modules)[index]])
         return self._modules[_name_at(self._modules, index)]
 
     def __setitem__(self, index: int, module: Module) -> None:
@@ -81,7 +123,7 @@ class ModuleList(_List):
         self.extend(modules or ())
 
     def _part(self, members: list[tuple[str, Any]]) -> Module:
-        return ModuleList(module for _, module in members)
+        return type(self)(module for _, module in members)
 
 
 class _Dict(Module):
@@ -156,6 +198,7 @@ class ParameterDict(_Dict):
 class ParameterList(Module):
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
+        vars(self)["_parameters"] = _Members()
         self.extend(() if values is None else values)
 
     def __len__(self) -> int:
@@ -205,7 +248,7 @@ class Sequential(_List):
             self.extend(modules)
 
     def _part(self, members: list[tuple[str, Any]]) -> Module:
-        return Sequential(OrderedDict(members))
+        return type(self)(OrderedDict(members))
 
     def _layers(self) -> Iterator[Module]:
         for module in self:

@@ -189,12 +189,15 @@ class _Convolution(_Weighted):
         return amounts
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: Any = self.padding
         if self.padding_mode != "zeros":
             input, padding = functional.pad(input, self._amounts(), self.padding_mode), 0
         convolve = functional.conv1d if self._axes == 1 else functional.conv2d
         return convolve(
-            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+            input, weight, bias, self.stride, padding, self.dilation, self.groups
         )
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from .. import _types
+from .._symbolic import CAPTURES, is_capturing
 from .._tensor import RemovableHandle, Tensor
 from ..autograd import no_grad
 from .parameter import Parameter
@@ -85,6 +87,8 @@ class Module:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if is_capturing() and isinstance(old := getattr(self, name, None), Tensor) and old is not value:
+            CAPTURES[threading.get_ident()].rebound.append((f"{type(self).__name__}.{name}", old))
         if isinstance(value, (Parameter, Module)):
             if "_modules" not in vars(self):
                 raise AttributeError(f"cannot assign {name!r} before Module.__init__() is called")

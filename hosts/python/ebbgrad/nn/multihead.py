@@ -66,6 +66,15 @@ class MultiheadAttention(Module):
         self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
+        if type(self)._reset_parameters is not MultiheadAttention._reset_parameters:
+            self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
+        for name, parameter in self.named_parameters():
+            if name.endswith("proj_weight"):
+                init.xavier_uniform_(parameter)
+            elif name.endswith("bias"):
+                init.zeros_(parameter)
 
     def forward(
         self,

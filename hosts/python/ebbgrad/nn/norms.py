@@ -52,6 +52,7 @@ class LayerNorm(_Norm):
             elementwise_affine,
         )
         self._create(self.normalized_shape, elementwise_affine, bias, device=device, dtype=dtype)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -75,6 +76,7 @@ class RMSNorm(_Norm):
             elementwise_affine,
         )
         self._create(self.normalized_shape, elementwise_affine, False, device=device, dtype=dtype)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -104,6 +106,7 @@ class GroupNorm(_Norm):
             affine,
         )
         self._create(num_channels, affine, True, device=device, dtype=dtype)
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
@@ -138,6 +141,7 @@ class _BatchNorm(_Norm):
             ("num_batches_tracked", zeros((), dtype=_types.int64)),
         ):
             self.register_buffer(name, buffer if track_running_stats else None)
+        self.reset_parameters()
 
     def reset_running_stats(self) -> None:
         for buffer, value in (

@@ -43,8 +43,8 @@ def _same_values(first: Tensor, second: Tensor) -> bool:
 
 
 class Transaction:
-    """Changes wait for the commit. But an override may look at what it has just loaded, so the
-    changes to its module are made at once, and a rollback undoes them."""
+    """Changes wait for the commit. But an override may look at what has been loaded so far, so
+    in a model that has one they are made at once, and a rollback undoes them."""
 
     def __init__(self, assign: bool, strict: bool) -> None:
         self.assign, self.strict, self.at_once = assign, strict, False
@@ -162,12 +162,12 @@ def load_tree(
     transaction, keys = Transaction(assign, strict), IncompatibleKeys([], [])
     metadata = getattr(state_dict, "_metadata", {})
     faults: list[str] = []
+    transaction.at_once = any(overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules())
 
     def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
         own = {**metadata.get(prefix[:-1], {}), TRANSACTION: transaction}
         if assign:
             own["assign_to_params_buffers"] = True
-        transaction.at_once = overrides(module, "_load_from_state_dict", "set_extra_state")
         module._load_from_state_dict(state, prefix, own, True, *keys, faults)
         by_child: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in state.items():

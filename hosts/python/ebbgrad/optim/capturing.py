@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._symbolic import CAPTURES, is_capturing
+from .._symbolic import CAPTURES, WATCHED, is_capturing
 from .._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -33,6 +33,15 @@ def _snapshot(optimizer: Optimizer) -> list[Any]:
     return _leaves([optimizer.param_groups, optimizer.state, numbers])
 
 
+def _settings(optimizer: Optimizer) -> list[Any]:
+    leaves = _leaves([{**group, "params": None} for group in optimizer.param_groups])
+    return [x for x in leaves if isinstance(x, (int, float, str))]
+
+
+OPTIMIZERS: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+WATCHED.append(lambda: {id(optimizer): _settings(optimizer) for optimizer in OPTIMIZERS})
+
+
 def _is_unchanged(optimizer: Optimizer, before: list[Any]) -> bool:
     now = _snapshot(optimizer)
     return len(now) == len(before) and all(
@@ -48,10 +57,10 @@ def _guard_program(optimizer: Optimizer, before: list[Any]) -> None:
         if (alive := held()) is not None and not _is_unchanged(alive, before):
             raise RuntimeError(
                 "the optimizer's settings or state objects are not those that the program was "
-                "captured with: capture it again, or capture the gradients and step outside"
+                "captured with: capture it again, or return the gradients and step outside"
             )
 
-    CAPTURES[threading.get_ident()].append(check)
+    CAPTURES[threading.get_ident()].guards.append(check)
 
 
 def guarded(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,10 +68,12 @@ def guarded(step: Callable[..., Any]) -> Callable[..., Any]:
     def guarded_step(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if not is_capturing():
             return step(self, *args, **kwargs)
-        if any("initial_lr" in group for group in self.param_groups):
+        now = _settings(self)
+        was_changed = CAPTURES[threading.get_ident()].settings.get(id(self), now) != now
+        if was_changed or any("initial_lr" in group for group in self.param_groups):
             raise RuntimeError(
-                "the optimizer has a scheduler, and the program would keep the example's rate: "
-                "capture the gradients, and step outside"
+                "the optimizer has a scheduler, or the function changes its settings, and the "
+                "program would keep the example's: return the gradients, and step outside"
             )
         before = _snapshot(self)
         result = step(self, *args, **kwargs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import types
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -166,7 +167,7 @@ class MultiStepLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def _ratio(self) -> float:
-        return self.gamma ** self.milestones.count(self.last_epoch)
+        return self.gamma ** Counter(self.milestones)[self.last_epoch]  # PyTorch saves a Counter
 
 
 class ExponentialLR(LRScheduler):

@@ -17,7 +17,7 @@ from .._symbolic import is_capturing
 from .._tensor import Tensor
 from .._types import float32, int16, refuse
 from ..autograd import enable_grad
-from .capturing import guarded
+from .capturing import OPTIMIZERS, guarded
 
 Action = Callable[[], object]
 Group = dict[str, Any]
@@ -26,11 +26,11 @@ Parameters = Iterable[Tensor] | Iterable[Group]
 
 class Optimizer:
     _step_count = 0
-    _members: set[int]
-    _counted = (0, 0)  # the list of groups that those are from, and its length
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
+        if "_init_group" in vars(cls) and hasattr(cls, "_update"):
+            raise TypeError(f"{cls.__name__}._init_group would never be called: override step")
         if "step" in vars(cls):
             cls.step = guarded(cls.step)  # type: ignore[method-assign]
 
@@ -43,11 +43,16 @@ class Optimizer:
         given: list[Any] = list(params)
         if not given:
             raise ValueError("optimizer got an empty parameter list")
+        # Nothing else edits the groups meanwhile, so a group per parameter needs no quadratic time.
+        self._members: set[int] = set()
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
+        del self._members
+        OPTIMIZERS.add(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        OPTIMIZERS.add(self)
 
     def _check_group(self, group: Group) -> None:
         """Raises for a setting that is out of range."""
@@ -70,18 +75,14 @@ class Optimizer:
             if not parameter.is_leaf:
                 raise ValueError("can't optimize a non-leaf Tensor")
         new = set(map(id, parameters))
-        # The set of members is kept, so that a group per parameter takes linear time. A script may
-        # have edited the groups since, so only a miss in it is believed.
-        if self._counted != (id(self.param_groups), len(self.param_groups)) or new & self._members:
-            self._members = set(map(id, self._parameters()))
-        if len(new) < len(parameters) or new & self._members:
+        members = self._members if "_members" in vars(self) else set(map(id, self._parameters()))
+        if len(new) < len(parameters) or new & members:
             raise ValueError("a parameter appears more than once")
         group = {**self.defaults, **param_group, **named, "params": parameters}
         self._check_group(group)
         param_group.update(group)  # the caller's own dict is the group
         self.param_groups.append(param_group)
-        self._members |= new
-        self._counted = (id(self.param_groups), len(self.param_groups))
+        members |= new
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
@@ -242,6 +243,10 @@ class _FusedOptimizer(Optimizer):
         super().zero_grad(set_to_none)
         self._forget_updates()
 
+    @guarded
+    def _step_one(self, group: Group, parameter: Tensor) -> None:
+        self._apply([(group, [parameter])], steps=0)
+
     def _forget_updates(self) -> None:
         if self in _STEP_HOOKS:
             _core.reset_step_hooks(_STEP_HOOKS[self])
@@ -258,7 +263,7 @@ class _FusedOptimizer(Optimizer):
 
         def step_one(index: int) -> None:
             number, parameter = members[index]
-            optimizer._apply([(optimizer.param_groups[number], [parameter])], steps=0)
+            optimizer._step_one(optimizer.param_groups[number], parameter)
 
         _STEP_HOOKS[self] = _core.create_step_hooks(tuple(x for _, x in members), step_one)
 

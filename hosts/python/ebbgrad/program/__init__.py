@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from .. import _core
-from .._symbolic import CAPTURES, SymbolicNumber, is_capturing
-from .._tensor import Tensor
+from .._symbolic import CAPTURES, Capture, SymbolicNumber, is_capturing
+from .._tensor import Tensor, TrainingSteps
 from .._types import ArgumentError
 from .structure import Leaves, count_leaves, flatten, rebuild
 
@@ -40,6 +40,7 @@ class Program:
         self._ops, self._weights, self._input_count, self._output_count, text = (
             _core.describe_program(handle)
         )
+        self._trains = any("_update" in name for name in self._ops)
         count = self._output_count
         # Another host notes no structure.
         self._structure = (
@@ -62,6 +63,7 @@ class Program:
         _check_tensors("input", inputs)
         for guard in self._guards:
             guard()
+        TrainingSteps.count += self._trains
         return rebuild(self._structure, iter(_core.run_program(self._handle, inputs)))
 
     def prune(
@@ -128,13 +130,21 @@ def capture(
 
     thread = threading.get_ident()
     nested = thread in CAPTURES  # which the library refuses
-    guards = CAPTURES.setdefault(thread, [])
+    traced, steps = CAPTURES.setdefault(thread, Capture()), TrainingSteps.count
     try:
         program = Program(_core.capture(run, examples, dims), structures[0])
     finally:
         if not nested:
             del CAPTURES[thread]
-    program._guards = guards
+    program._guards = traced.guards
+    program._trains |= TrainingSteps.count != steps
+    weights = {x.data_ptr() for x in program.weights if traced.rebound and x.numel()}
+    for name, old in traced.rebound:
+        if old.data_ptr() in weights:
+            raise RuntimeError(
+                f"the function reads {name} and then gives that name another tensor, which a "
+                "program cannot repeat: change the tensor in place, as with copy_"
+            )
     return program
 
 

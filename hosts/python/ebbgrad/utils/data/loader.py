@@ -121,6 +121,9 @@ class DataLoader:
         return whole + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
+        return self._get_iterator()
+
+    def _get_iterator(self) -> Iterator[Any]:
         return _Pass(self)
 
     def _fetch(self, indices: list[Any]) -> Any:
@@ -171,6 +174,8 @@ class DataLoader:
             state["order"] = position.order
         if position.next and position.digest is not None:
             state["digest"] = tensor(position.digest)
+        if self._positions.has_trained:
+            state["trains"] = tensor(True)
         return state
 
     def _check_state(self, state: Mapping[str, Any]) -> Position:
@@ -185,4 +190,4 @@ class DataLoader:
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         position = self._check_state(state_dict)
-        self._positions = Positions(position if position.next else None)
+        self._positions = Positions(position if position.next else None, "trains" in state_dict)
