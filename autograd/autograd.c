@@ -22,8 +22,8 @@ struct tensor *ebbi_make_private(ebb_context *context, struct tensor *tensor)
 
 bool ebbi_has_nan(ebb_context *context, struct tensor *tensor)
 {
-    if (!tensor || !tensor->storage || !ebb_dtype_is_floating(tensor->array.dtype) ||
-        !ebbi_tensor_pin(context, tensor))
+    if (!tensor || !tensor->storage || storage_is_meta(tensor->storage) ||
+        !ebb_dtype_is_floating(tensor->array.dtype) || !ebbi_tensor_pin(context, tensor))
         return false;
     bool found = engine_ops(context)->has_nan(&tensor->array);
     tensor_unpin(tensor);

@@ -43,6 +43,7 @@ struct engine_ops {
 struct remat_state {
     struct link evictable; /* contents that are resident and have a recipe */
     size_t evictable_count;
+    struct link file_backed; /* those that are resident and file-backed, in order of use */
     struct content *unsettled;
     /* Of the call whose kernel is about to run, or is running: its recipe and its outputs. */
     struct recipe *unfinished;

@@ -8,6 +8,14 @@
  * expanded for it. */
 enum { TAKES_BITS = 1 << 30 };
 
+/* Slot flags of built-in ops with one output, for a weight. */
+enum {
+    /* The kernel gets at this input through ebbi_input_rows, so it may stay in its file. */
+    STREAMED = 1 << 27,
+    /* With STREAMED: the kernel reads one row for each element of input 0. */
+    READS_FEW_ROWS = 1 << 26,
+};
+
 /* Slot flags of built-in ops, whose kernels take any mix of float32 and 16-bit operands. A floating
  * result has the inputs' common dtype, unless one of these says otherwise. */
 enum {

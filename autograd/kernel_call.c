@@ -1,7 +1,10 @@
-/* A kernel's scratch memory, which lasts for one call, and its bitmask inputs. */
+/* A kernel's scratch memory, which lasts for one call, and its inputs that are bitmasks or in
+ * files. */
 #include "autograd/kernel_call.h"
 
 #include <inttypes.h>
+
+#include "runtime/io/file_range.h"
 
 /* A scratch block's header, which takes the room of one alignment. */
 struct scratch {
@@ -52,4 +55,20 @@ void ebbi_end_kernel_call(struct kernel_call *kernel, ebb_status status)
 const uint8_t *ebbi_input_bits(const ebb_call *call, int input)
 {
     return ((const struct kernel_call *)call)->operands[input].bits;
+}
+
+void *ebbi_input_rows(ebb_call *call, int input, int64_t first, int64_t count, void *buffer)
+{
+    struct file_range *file = ((const struct kernel_call *)call)->operands[input].file;
+    const ebb_array *array = call->inputs[input];
+    int64_t item = item_size(array->dtype);
+    int64_t row_bytes = item * array->shape.sizes[ebbi_is_contiguous(array)];
+    if (!file)
+        return (char *)array->data + first * row_bytes;
+    buffer = buffer ? buffer : ebb_scratch(call, count, (size_t)row_bytes);
+    return buffer && ebbi_file_range_read(call->context, file,
+                                          (size_t)(array->offset * item + first * row_bytes),
+                                          buffer, (size_t)(count * row_bytes))
+               ? buffer
+               : NULL;
 }

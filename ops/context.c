@@ -6,6 +6,7 @@
 #include "autograd/graph/view_history.h"
 #include "autograd/remat/remat.h"
 #include "ops/common/common.h"
+#include "ops/kernels/codec.h"
 #include "ops/kernels/loops/bitmask.h"
 #include "ops/kernels/loops/copy.h"
 #include "ops/kernels/loops/elementwise.h"
@@ -37,6 +38,15 @@ static void add_array(ebb_context *context, const ebb_array *total, const ebb_ar
 static void copy_array(ebb_context *context, const ebb_array *destination, const ebb_array *source)
 {
     ebbi_copy(own_machine(context), destination, source);
+}
+
+static void decode(ebb_context *context, void *to, ebb_dtype dtype, const void *from,
+                   struct stored_form stored, int64_t count)
+{
+    ebbi_decode_run(own_machine(context), to, dtype, from,
+                    stored.has_blocks ? encoding_of_blocks(stored.block_type)
+                                      : encoding_of_dtype(stored.dtype),
+                    count);
 }
 
 static bool has_nan(const ebb_array *array)
@@ -80,6 +90,7 @@ ebb_context *ebb_context_create_with(const ebb_allocator *allocator)
     ebbi_autograd_open(&whole->context, &whole->autograd, &built_in_ops);
     ebbi_remat_open(&whole->context);
     whole->context.forget_history = ebbi_forget_history;
+    whole->context.decode = decode;
     return &whole->context;
 }
 

@@ -40,6 +40,7 @@ ops_sources = files(
   'linalg/quantized.c',
   'linalg/summed_matmul.c',
   'linalg/triangle.c',
+  'linalg/weight_slices.c',
   'loss/binary_loss.c',
   'loss/class_loss.c',
   'loss/cross_entropy.c',

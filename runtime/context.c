@@ -85,6 +85,22 @@ void ebbi_context_close(ebb_context *context)
         context->close_catalog(context->catalog);
 }
 
+ebb_device ebb_get_default_device(const ebb_context *context)
+{
+    return context ? context->state->device : EBB_DEVICE_CPU;
+}
+
+ebb_device ebb_set_default_device(ebb_context *context, ebb_device device)
+{
+    ebb_device old = ebb_get_default_device(context);
+    if (context && (device == EBB_DEVICE_CPU || device == EBB_DEVICE_META))
+        context->state->device = device;
+    else
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "set_default_device", "device", "%d is no device",
+                 (int)device);
+    return old;
+}
+
 ebb_status ebb_set_threads(ebb_context *context, int count)
 {
     if (!context || count < 0 || count > EBB_MAX_THREADS)

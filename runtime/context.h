@@ -6,6 +6,7 @@
 
 #include "ebbgrad/context.h"
 #include "runtime/alloc/memory.h"
+#include "runtime/dtype.h"
 #include "runtime/handle.h"
 #include "runtime/list.h"
 #include "runtime/thread_pool.h"
@@ -24,6 +25,8 @@ struct ebb_thread_state {
     const struct capture_hooks *capture_hooks;
     const struct node *running_node; /* whose backward formula is running */
     bool shapes_only;                /* ops run their shape rules, on sizes that may be unknown */
+    ebb_device device; /* of new tensors: the user's default, or inside an op that op's */
+    bool inside_meta_op;
     int programs_running;
     ebb_random_key last_key; /* of a random op */
     struct link temporaries; /* of handle slots, oldest first */
@@ -48,6 +51,9 @@ struct ebb_context {
     struct autograd *autograd;
     const struct remat_hooks *remat_hooks;
     void (*forget_history)(ebb_context *context, struct tensor *tensor);
+    /* Converts numbers to a floating dtype, on the calling thread, which may be any. */
+    void (*decode)(ebb_context *context, void *to, ebb_dtype dtype, const void *from,
+                   struct stored_form stored, int64_t count);
     struct catalog *catalog;
     void (*close_catalog)(struct catalog *catalog);
 

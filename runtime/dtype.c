@@ -103,3 +103,13 @@ void ebbi_store_integer(void *element, ebb_dtype dtype, int64_t value)
         EBB_FOR_EACH_DTYPE(STORE)
     }
 }
+
+bool ebb_block_type_of_weight(const ebb_shape *shape, ebb_block_type *type)
+{
+    if (!shape || !type || shape->rank < 1 || shape->rank > EBB_MAX_RANK)
+        return false;
+    for (*type = 0; ebb_block_traits_of(*type); ++*type)
+        if (ebb_block_traits_of(*type)->bytes == shape->sizes[shape->rank - 1])
+            return true;
+    return false;
+}

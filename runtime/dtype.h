@@ -3,7 +3,7 @@
 #ifndef RUNTIME_DTYPE_H
 #define RUNTIME_DTYPE_H
 
-#include "ebbgrad/base.h"
+#include "ebbgrad/quantized.h"
 #include "runtime/half.h"
 
 #define COUNTED_DTYPE(constant, ...) COUNTED_##constant,
@@ -42,6 +42,14 @@ static inline bool is_floating(ebb_dtype dtype)
 {
     return is_of_class(dtype, CLASS_REAL) || is_narrow(dtype);
 }
+
+/* How a file stores numbers that float32 holds exactly: as float32 or a 16-bit float, or else in
+ * quantized blocks. */
+struct stored_form {
+    ebb_dtype dtype;
+    bool has_blocks;
+    ebb_block_type block_type;
+};
 
 /* PyTorch's categories, in the order of promotion. */
 enum category { CATEGORY_BOOL, CATEGORY_INTEGER, CATEGORY_FLOATING };

@@ -14,9 +14,11 @@ static struct tensor *resolve_data(ebb_tensor x, const char *op)
     return tensor && ebbi_require_data(ebb_context_of(x), tensor, op, "x") ? tensor : NULL;
 }
 
-static struct tensor *resolve_for_host(ebb_tensor x, const char *op)
+struct tensor *ebbi_resolve_for_reading(ebb_tensor x, const char *op)
 {
     struct tensor *tensor = resolve_data(x, op);
+    if (tensor)
+        ebb_context_of(x)->state->operation = op;
     const struct capture_hooks *hooks = tensor ? capture_hooks_of(ebb_context_of(x)) : NULL;
     return !hooks || hooks->allows_read(ebb_context_of(x), tensor, op) ? tensor : NULL;
 }
@@ -30,7 +32,7 @@ static ebb_status failure(ebb_tensor x)
 /* The caller unpins it. */
 static struct tensor *pinned_single(ebb_tensor x, const char *op)
 {
-    struct tensor *tensor = resolve_for_host(x, op);
+    struct tensor *tensor = ebbi_resolve_for_reading(x, op);
     if (!tensor || element_count(&tensor->array.shape) == 1)
         return tensor && ebbi_tensor_pin(ebb_context_of(x), tensor) ? tensor : NULL;
     ebb_fail(ebb_context_of(x), EBB_ERROR_SHAPE, op, "x", "it must have one element, and is %s",
@@ -100,7 +102,7 @@ static void copy_in_order(char *destination, const ebb_array *array)
 
 ebb_status ebb_read(ebb_tensor x, void *destination, size_t bytes)
 {
-    struct tensor *tensor = resolve_for_host(x, "read");
+    struct tensor *tensor = ebbi_resolve_for_reading(x, "read");
     if (!tensor)
         return failure(x);
     size_t needed = array_bytes(&tensor->array);
@@ -132,35 +134,28 @@ static bool lies_within(const ebb_array *layout, int64_t count)
 ebb_tensor ebb_alias(ebb_tensor x, const ebb_array *layout)
 {
     ebb_context *context = ebb_context_of(x);
-    struct tensor *source = resolve_for_host(x, "alias");
+    struct tensor *source = ebbi_resolve_for_reading(x, "alias");
     if (!source || !enter(context, "alias") ||
         (layout && ebbi_check_shape(context, "alias", "layout", &layout->shape)))
         return ebb_failed(context);
-    tensor_retain(source);
-    struct tensor *alias = NULL;
-    if (ebbi_tensor_pin(context, source)) {
-        ebb_dtype dtype = source->array.dtype;
-        int64_t count = (int64_t)(source->storage->current->buffer.bytes / ebb_dtype_size(dtype));
-        tensor_unpin(source);
-        ebb_array array = layout ? *layout : (ebb_array){.shape = {1, {count}}, .strides = {1}};
-        array.dtype = dtype;
-        if (lies_within(&array, count))
-            alias = ebbi_tensor_over(context, source->storage, &array);
-        else
-            ebb_fail(context, EBB_ERROR_ARGUMENT, "alias", "layout",
-                     "it reaches outside the storage's %" PRId64 " elements", count);
-    }
-    tensor_release(context, source);
+    ebb_dtype dtype = source->array.dtype;
+    int64_t count = (int64_t)(source->storage->current->buffer.bytes / ebb_dtype_size(dtype));
+    ebb_array array = layout ? *layout : (ebb_array){.shape = {1, {count}}, .strides = {1}};
+    array.dtype = dtype;
+    if (!lies_within(&array, count))
+        ebb_fail(context, EBB_ERROR_ARGUMENT, "alias", "layout",
+                 "it reaches outside the storage's %" PRId64 " elements", count);
+    struct tensor *alias =
+        pending(context) ? NULL : ebbi_tensor_over(context, source->storage, &array);
     return alias ? made_by("alias", ebbi_handle_create(context, alias)) : ebb_failed(context);
 }
 
 static ebb_status mark(ebb_tensor x, const char *op, bool before_write)
 {
-    struct tensor *tensor = resolve_for_host(x, op);
+    struct tensor *tensor = ebbi_resolve_for_reading(x, op);
     if (!tensor)
         return failure(x);
     ebb_context *context = ebb_context_of(x);
-    context->state->operation = op;
     tensor_retain(tensor);
     bool pinned = ebbi_tensor_pin(context, tensor) != NULL;
     bool marked = pinned && (!before_write || ebbi_storage_preserve(context, tensor->storage)) &&
@@ -186,7 +181,7 @@ struct pin {
 const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
 {
     ebb_context *context = ebb_context_of(x);
-    const struct tensor *source = resolve_for_host(x, "pin");
+    const struct tensor *source = ebbi_resolve_for_reading(x, "pin");
     if (!source)
         return NULL;
     if (access == EBB_WRITE &&

@@ -43,7 +43,10 @@ static bool check_present(ebb_context *context, const char *op, const void *data
 ebb_tensor ebb_empty(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
 {
     struct tensor *tensor = describe(context, "empty", &shape, dtype);
-    return finish(context, tensor, tensor && ebbi_tensor_allocate(context, tensor));
+    bool is_meta = tensor && context->state->device == EBB_DEVICE_META;
+    return finish(context, tensor,
+                  tensor &&
+                      (is_meta ? ebbi_tensor_make_meta : ebbi_tensor_allocate)(context, tensor));
 }
 
 /* In a capture a number may be a symbol. EBB_NONE if it is not. */

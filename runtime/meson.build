@@ -24,6 +24,10 @@ runtime_sources = files(
   'io/checksum.c',
   'io/dict.c',
   'io/elements.c',
+  'io/file_range.c',
+  'io/gguf.c',
+  'io/gguf_read.c',
+  'io/gguf_write.c',
   'io/idx.c',
   'io/input_file.c',
   'io/json.c',
@@ -36,4 +40,6 @@ runtime_sources = files(
   'io/safetensors_types.c',
   'io/safetensors_write.c',
   'io/table.c',
+  'io/tensor_file.c',
+  'io/tensor_file_fill.c',
 )

@@ -152,12 +152,14 @@ static void emit_tensor(struct printer *printer, ebb_tensor x)
     emit(printer, PREFIX);
     if (!tensor->storage)
         emit(printer, "no data");
+    else if (storage_is_meta(tensor->storage))
+        emit(printer, "..., device=meta");
     else if (element_count(&tensor->array.shape) == 0)
         emit(printer, "[]");
     else if (ebbi_tensor_pin(ebb_context_of(x), tensor))
         emit_data(printer, tensor);
     else
-        emit(printer, "no memory to rebuild its data");
+        emit(printer, "its data cannot be rebuilt or read");
     emit(printer, ", shape=%s, dtype=%s)", SHAPE_TEXT(layout.shape), ebb_dtype_name(layout.dtype));
 }
 

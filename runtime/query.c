@@ -110,3 +110,26 @@ ebb_size_range ebb_range_of_size(ebb_tensor x, int dim)
     int64_t size = ebb_size(x, dim);
     return (ebb_size_range){size, size};
 }
+
+static const struct storage *storage_of(ebb_tensor x, const char *op)
+{
+    const struct tensor *tensor = handle_resolve(NULL, x, op, "x");
+    return tensor ? tensor->storage : NULL;
+}
+
+ebb_device ebb_device_of(ebb_tensor x)
+{
+    return storage_is_meta(storage_of(x, "device_of")) ? EBB_DEVICE_META : EBB_DEVICE_CPU;
+}
+
+bool ebb_is_file_backed(ebb_tensor x)
+{
+    const struct storage *storage = storage_of(x, "is_file_backed");
+    return storage && ebb_context_of(x)->remat_hooks->range_of(storage->current);
+}
+
+uint64_t ebb_storage_id(ebb_tensor x)
+{
+    const struct storage *storage = storage_of(x, "storage_id");
+    return storage ? storage->serial : 0;
+}

@@ -96,6 +96,26 @@ bool ebbi_storage_begin_write(ebb_context *context, struct storage *storage)
     return true;
 }
 
+/* The old value moves to `apart`, a new storage, where it is still current. */
+static void swap_values(struct storage *storage, struct storage *apart)
+{
+    struct value *old = storage->current, *fresh = apart->current;
+    fresh->storage = storage;
+    fresh->version = storage->version;
+    old->storage = apart;
+    apart->current = old;
+    apart->version = old->version;
+    apart->serial = storage->serial;
+    storage->current = fresh;
+}
+
+void ebbi_storage_replace(struct storage *storage, struct storage *donor)
+{
+    swap_values(storage, donor);
+    storage->current->version = ++storage->version;
+    donor->version += donor->current->preservers == 0; /* which makes the old value stale */
+}
+
 bool ebbi_storage_preserve(ebb_context *context, struct storage *storage)
 {
     struct value *old = storage->current;
@@ -106,17 +126,10 @@ bool ebbi_storage_preserve(ebb_context *context, struct storage *storage)
     char *copy = apart && bytes ? ebbi_allocate(context, bytes) : NULL;
     bool made = apart && (copy || !bytes);
     if (made) {
-        /* The two storages swap values, and the buffer stays where its tensors expect it. */
-        struct value *fresh = apart->current;
-        fresh->storage = storage;
-        fresh->version = storage->version;
-        fresh->buffer = old->buffer;
+        /* The buffer stays where its tensors expect it. */
+        apart->current->buffer = old->buffer;
         old->buffer = (struct buffer){bytes ? memcpy(copy, old->buffer.data, bytes) : NULL, bytes};
-        old->storage = apart;
-        apart->current = old;
-        apart->version = old->version;
-        apart->serial = storage->serial;
-        storage->current = fresh;
+        swap_values(storage, apart);
     }
     if (apart)
         ebbi_storage_release(context, apart);

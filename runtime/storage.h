@@ -17,6 +17,7 @@ struct buffer {
     size_t bytes;
     bool wrapped; /* the caller's memory, which can change unseen and is never donated */
     bool read_only;
+    bool is_meta; /* it has a size, and never any data */
     ebb_deleter *deleter;
     void *owner;
 };
@@ -43,6 +44,8 @@ struct value {
     bool was_rebuilt;
 };
 
+struct file_range;
+
 /* The hooks of rematerialization (autograd/remat/), which may drop a value's data if it can rebuild
  * it. When `disown` or `load` returns false, it has raised the error. */
 struct remat_hooks {
@@ -59,6 +62,12 @@ struct remat_hooks {
     bool (*evict)(ebb_context *context, size_t shortfall);
     /* Raises the error for `bytes` that do not fit in the budget. */
     void (*refuse)(ebb_context *context, size_t bytes);
+    /* Makes a value that has no buffer file-backed. It takes the range over, on failure too. */
+    bool (*back_by_file)(ebb_context *context, struct value *value, struct file_range *range);
+    /* The range of a value that is file-backed, or else NULL. */
+    struct file_range *(*range_of)(const struct value *value);
+    /* As `evict`, for file-backed data alone, which may go with no budget too. */
+    bool (*drop_file_backed)(ebb_context *context);
 };
 
 struct storage {
@@ -95,11 +104,20 @@ bool ebbi_storage_is_private(const struct storage *storage);
  * a storage that has none. */
 void ebbi_storage_take_buffer(ebb_context *context, struct storage *storage, struct storage *donor);
 
+/* A write of all of a storage that is neither pinned nor wrapped, by moving in the value of
+ * `donor`, a private storage that is about to be freed. It reads nothing, and cannot fail. */
+void ebbi_storage_replace(struct storage *storage, struct storage *donor);
+
 void ebbi_value_release(ebb_context *context, struct value *value);
 
 static inline bool storage_can_change_unseen(const struct storage *storage)
 {
     return storage->exports > 0 || storage->current->buffer.wrapped;
+}
+
+static inline bool storage_is_meta(const struct storage *storage)
+{
+    return storage && storage->current->buffer.is_meta;
 }
 
 static inline bool value_is_stale(const struct value *value)

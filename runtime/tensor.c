@@ -46,6 +46,21 @@ bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor)
     return data != NULL;
 }
 
+bool ebbi_tensor_make_meta(ebb_context *context, struct tensor *tensor)
+{
+    if ((tensor->storage = ebbi_storage_create(context)))
+        tensor->storage->current->buffer =
+            (struct buffer){.bytes = array_bytes(&tensor->array), .is_meta = true};
+    return tensor->storage != NULL;
+}
+
+void ebbi_reject_meta(ebb_context *context, const char *op, const char *argument)
+{
+    ebb_fail(context, EBB_ERROR_ARGUMENT, op, argument,
+             "it is on the meta device, and so has a shape and no data: load it first, or make it "
+             "on the CPU");
+}
+
 void ebbi_tensor_free(ebb_context *context, struct tensor *tensor)
 {
     /* A gradient can have a gradient in turn: a loop frees that chain without recursion. */
@@ -103,6 +118,10 @@ static ebb_array *pin_present(struct tensor *tensor)
 
 SLOW_PATH ebb_array *load_and_pin(ebb_context *context, struct tensor *tensor)
 {
+    if (storage_is_meta(tensor->storage)) {
+        ebbi_reject_meta(context, context->state->operation, NULL);
+        return NULL;
+    }
     /* The caller may have only a handle, which the pressure callback can free. */
     tensor_retain(tensor);
     bool loaded = context->remat_hooks->load(context, tensor->storage->current);
@@ -118,5 +137,6 @@ SLOW_PATH ebb_array *load_and_pin(ebb_context *context, struct tensor *tensor)
 ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor)
 {
     const struct value *value = tensor->storage->current;
-    return value->content || value->bits ? load_and_pin(context, tensor) : pin_present(tensor);
+    bool may_be_absent = value->content || value->bits || value->buffer.is_meta;
+    return may_be_absent ? load_and_pin(context, tensor) : pin_present(tensor);
 }

@@ -45,6 +45,12 @@ struct tensor *ebbi_tensor_over(ebb_context *context, struct storage *storage,
 /* Gives a dense tensor a buffer with unset elements, and first a storage if it has none. */
 bool ebbi_tensor_allocate(ebb_context *context, struct tensor *tensor);
 
+/* Gives a dense tensor with no storage one on the meta device. */
+bool ebbi_tensor_make_meta(ebb_context *context, struct tensor *tensor);
+
+/* Raises the error for needing the data of a tensor on the meta device. */
+void ebbi_reject_meta(ebb_context *context, const char *op, const char *argument);
+
 static inline struct tensor *tensor_retain(struct tensor *tensor)
 {
     tensor->references++;
@@ -69,12 +75,16 @@ bool ebbi_tensor_owns_buffer(const struct tensor *tensor);
 bool ebbi_require_data(ebb_context *context, const struct tensor *tensor, const char *op,
                        const char *argument);
 
+/* export.c: the tensor behind a handle whose data is to leave the runtime, which a capture may
+ * refuse. It gives no reference. */
+struct tensor *ebbi_resolve_for_reading(ebb_tensor x, const char *op);
+
 /* Fails if the tensor's buffer is read-only. */
 bool ebbi_require_writable(ebb_context *context, const struct tensor *tensor, const char *op,
                            const char *argument);
 
 /* Every access to data lies between a pin and an unpin, and the buffer stays in place meanwhile.
- * Pinning rebuilds data that was dropped, which can fail: the result is then NULL. */
+ * Pinning rebuilds or reads data that is absent, which can fail: the result is then NULL. */
 ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor);
 
 static inline void tensor_unpin(struct tensor *tensor)

@@ -13,6 +13,7 @@ train_sources = files(
   'nn/module.c',
   'nn/norm_layers.c',
   'nn/plain_layers.c',
+  'nn/quantize.c',
   'nn/recurrent_layers.c',
   'optim/built_in.c',
   'optim/clipping.c',

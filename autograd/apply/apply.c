@@ -101,8 +101,8 @@ static bool choose_key(ebb_call *call, const ebb_random_key *given)
 {
     if (!(call->op->flags & EBB_OP_RANDOM))
         return true;
-    bool draws =
-        !given && !((call->op->flags & RANDOM_UNLESS_ZERO) && call->attributes[0].real == 0);
+    bool draws = !given && call->context->state->device == EBB_DEVICE_CPU &&
+                 !((call->op->flags & RANDOM_UNLESS_ZERO) && call->attributes[0].real == 0);
     if (given)
         call->key = *given;
     if (draws && !ebbi_next_key(call->context, &call->key))
@@ -129,6 +129,8 @@ static bool compute(struct invocation *invocation, const ebb_random_key *key)
         return false;
     if (op->view && !call->in_place && op->view(call))
         return ebbi_alias_outputs(invocation);
+    if (is_on_meta(invocation))
+        return ebbi_make_meta_outputs(invocation);
     return choose_key(call, key) && ebbi_run_kernel(invocation);
 }
 
@@ -249,7 +251,9 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     bool has_array = options->outputs && options->output_count > 0;
     ebb_tensor *outputs = has_array ? options->outputs : &result;
     int count = has_array ? options->output_count : 1;
-    succeeded = succeeded && run(&invocation, options->key) &&
+    succeeded = succeeded &&
+                (invocation.meets_meta ? ebbi_run_on_own_device(&invocation, options->key, run)
+                                       : run(&invocation, options->key)) &&
                 hand_over(&invocation, outputs, options->in_place ? 1 : 0,
                           (int)minimum(count, invocation.kernel.call.output_count));
     for (int output = 0; !succeeded && output < count; output++)

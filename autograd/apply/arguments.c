@@ -11,6 +11,7 @@ bool ebbi_gather_inputs(struct invocation *invocation, ebb_tensors inputs)
     ebb_context *context = invocation->kernel.call.context;
     const ebb_thread_state *state = context->state;
     invocation->any_flags = invocation->dtypes = 0;
+    invocation->meets_meta = state->device == EBB_DEVICE_META;
     for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         struct operand *input = &invocation->inputs[index];
         ebb_tensor handle = index < inputs.count ? inputs.items[index] : EBB_NONE;
@@ -26,6 +27,7 @@ bool ebbi_gather_inputs(struct invocation *invocation, ebb_tensors inputs)
         input->tensor = tensor_retain(tensor);
         invocation->arrays[index] = &tensor->array;
         invocation->any_flags |= input->flags;
+        invocation->meets_meta |= storage_is_meta(tensor->storage);
         invocation->dtypes |= (unsigned)(is_read || (input->flags & GIVES_DTYPE))
                               << tensor->array.dtype;
         if (state->region && !state->shapes_only && is_read && !(input->flags & EBB_WRITTEN) &&

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #include "autograd/apply/invocation.h"
+#include "autograd/remat/content.h"
 #include "autograd/remat/remat.h"
 #include "autograd/trace.h"
 
@@ -36,6 +37,28 @@ static struct tensor *tensor_to_read(const struct operand *input)
     return input->copy && !(input->flags & EBB_WRITTEN) ? input->copy : input->tensor;
 }
 
+/* Whether such an input is read or streamed depends on the room that the others leave. */
+static bool comes_last(const struct operand *input)
+{
+    return (input->flags & STREAMED) && !input->copy &&
+           is_file_backed(input->tensor->storage->current->content);
+}
+
+static bool stream_or_pin(struct invocation *invocation)
+{
+    const ebb_call *call = &invocation->kernel.call;
+    for (int index = 0; index < call->input_count; index++) {
+        struct operand *input = &invocation->inputs[index];
+        if (!(input->flags & STREAMED) || input->pinned)
+            continue;
+        input->file = ebbi_choose_streaming(call, index, input->flags,
+                                            input->tensor->storage->current->content, 0);
+        if (!input->file && !pin(call->context, input, input->tensor))
+            return false;
+    }
+    return true;
+}
+
 static bool gather_inputs(struct invocation *invocation, bool awaits)
 {
     const ebb_call *call = &invocation->kernel.call;
@@ -46,6 +69,8 @@ static bool gather_inputs(struct invocation *invocation, bool awaits)
         if (!input->copy && !(input->flags & EBB_ANY_STRIDES) &&
             !ebbi_is_contiguous(&input->tensor->array) && !ebbi_copy_input(invocation, input))
             return false;
+        if (comes_last(input))
+            continue;
         struct tensor *read = tensor_to_read(input);
         if (!(awaits ? ebbi_await_input(call->context, input, read)
                      : pin(call->context, input, read)))
@@ -61,12 +86,13 @@ static bool pin_inputs(struct invocation *invocation)
     bool awaits = has_budget(&call->context->memory), succeeded = gather_inputs(invocation, awaits);
     for (int index = 0; awaits && index < call->input_count; index++) {
         struct operand *input = &invocation->inputs[index];
-        succeeded = succeeded &&
-                    (!is_read_as_data(input) || pin(call->context, input, tensor_to_read(input)));
+        succeeded = succeeded && (!is_read_as_data(input) || comes_last(input) ||
+                                  pin(call->context, input, tensor_to_read(input)));
         ebbi_end_waiting(call->context, input);
     }
-    return succeeded && (!call->in_place || pin(call->context, &invocation->outputs[0],
-                                                invocation->outputs[0].tensor));
+    return succeeded && (!(invocation->any_flags & STREAMED) || stream_or_pin(invocation)) &&
+           (!call->in_place ||
+            pin(call->context, &invocation->outputs[0], invocation->outputs[0].tensor));
 }
 
 bool ebbi_run_kernel(struct invocation *invocation)

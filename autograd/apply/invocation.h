@@ -27,6 +27,7 @@ struct invocation {
     /* Summaries of the inputs that were given, by which a stage with nothing to do is skipped. */
     unsigned any_flags;
     unsigned dtypes; /* a bit for each dtype that is read, or is given to the results */
+    bool meets_meta; /* an input or the default device is on the meta device */
     bool recording;  /* the call gets a grad node */
     unsigned wanted; /* the inputs that need gradients, as EBB_GRAD_OF bits */
     struct node *node;
@@ -93,8 +94,25 @@ bool ebbi_run_kernel(struct invocation *invocation);
 bool ebbi_run_composed_forward(struct invocation *invocation);
 bool ebbi_run_composite(struct invocation *invocation);
 
+/* meta.c: the first calls `run` with the default device set to the one that the op runs on. */
+bool ebbi_run_on_own_device(struct invocation *invocation, const ebb_random_key *key,
+                            bool (*run)(struct invocation *, const ebb_random_key *));
+bool ebbi_make_meta_outputs(struct invocation *invocation);
+
+static inline bool is_on_meta(const struct invocation *invocation)
+{
+    return invocation->kernel.call.context->state->device == EBB_DEVICE_META;
+}
+
 /* shapes_only.c */
 bool ebbi_apply_to_shapes(struct invocation *invocation);
+
+static inline bool is_written(const struct invocation *invocation, int input)
+{
+    const struct operand *operand = &invocation->inputs[input];
+    return operand->tensor &&
+           ((input == 0 && invocation->kernel.call.in_place) || (operand->flags & EBB_WRITTEN));
+}
 
 static inline bool writes_inputs(const struct invocation *invocation)
 {

@@ -7,12 +7,6 @@ static bool is_target(const struct invocation *invocation, int input)
     return input == 0 && invocation->kernel.call.in_place;
 }
 
-static bool is_written(const struct invocation *invocation, int input)
-{
-    const struct operand *operand = &invocation->inputs[input];
-    return operand->tensor && (is_target(invocation, input) || (operand->flags & EBB_WRITTEN));
-}
-
 static bool check_writable(const struct invocation *invocation, int input)
 {
     const ebb_call *call = &invocation->kernel.call;
@@ -86,7 +80,8 @@ bool ebbi_prepare_writes(struct invocation *invocation)
 {
     for (int input = 0; input < invocation->kernel.call.input_count; input++)
         if (is_written(invocation, input) &&
-            !(check_writable(invocation, input) && protect_inputs(invocation, input)))
+            !(check_writable(invocation, input) &&
+              (is_on_meta(invocation) || protect_inputs(invocation, input))))
             return false;
     return true;
 }

@@ -19,6 +19,8 @@ static struct tensor *root_gradient(ebb_context *context, const char *op, struct
                                     struct tensor *given)
 {
     const ebb_array *layout = &root->array;
+    if (storage_is_meta(root->storage) || (given && storage_is_meta(given->storage)))
+        ebbi_reject_meta(context, op, storage_is_meta(root->storage) ? "root" : "gradient");
     if (ebbi_refresh_edge(context, root) && !edge_is_live(root->history.edge))
         ebb_fail(context, EBB_ERROR_GRADIENT, op, "root",
                  "it needs no gradient: no parameter leads to it, or recording was off");

@@ -133,6 +133,7 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
     struct task *task = NULL;
     ebb_thread_state *state = context->state;
     state->passes++;
+    ebb_device device = ebb_set_default_device(context, EBB_DEVICE_CPU);
     while (!pending(context) && (task = ebbi_schedule_next(&schedule))) {
         if (task == &schedule.tasks[0])
             give_root_gradients(context, pass, &schedule, task);
@@ -140,6 +141,7 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
             run_task(context, pass, &schedule, task);
         ebbi_schedule_finish(context, &schedule, task);
     }
+    ebb_set_default_device(context, device);
     state->passes--;
     ebbi_schedule_close(context, &schedule);
     ebbi_renew_allowance(context);

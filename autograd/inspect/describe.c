@@ -19,6 +19,8 @@ enum fate ebbi_slot_fate(const struct saved_slot *slot, size_t *bytes)
     *bytes = value->bits ? bitmask_bytes(value) : value->buffer.bytes;
     if (value->bits)
         return FATE_PACKED;
+    if (is_file_backed(value->content))
+        return FATE_SHARED;
     if (!value->buffer.data && value->content)
         return FATE_DROPPED;
     if (value->storage->user_holders > 0 || value->buffer.wrapped)

@@ -80,6 +80,14 @@ static void print_census(ebb_context *context, FILE *stream)
     for (int holder = 0; holder < HOLDER_COUNT; holder++)
         if (bytes[holder])
             fprintf(stream, "%12zu %s\n", bytes[holder], ebbi_holder_names[holder]);
+    const struct memory *memory = &context->memory;
+    if (memory->file_backed_bytes || memory->read_bytes)
+        fprintf(
+            stream,
+            "\n%12zu bytes are file-backed, of which %zu are resident; %zu were read so far, of "
+            "which %zu were read again\n",
+            memory->file_backed_bytes, memory->resident_file_bytes, memory->read_bytes,
+            memory->reread_bytes);
 }
 
 struct temporaries {

@@ -131,19 +131,24 @@ static void destroy(ebb_context *context, struct content *content)
         of_use |= recipe->outputs[output] != NULL;
     if (recipe && !of_use)
         discard(context, recipe);
-    ebbi_backing_file_release(content->file);
+    context->memory.file_backed_bytes -= is_file_backed(content) ? content->bytes : 0;
+    ebbi_file_range_free(content->file);
     ebbi_release(context, content, sizeof *content);
 }
 
-static void set_evictable(struct remat_state *remat, struct content *content, bool evictable)
+static void set_evictable(ebb_context *context, struct content *content, bool evictable)
 {
+    struct remat_state *remat = remat_of(context);
     if (evictable != list_is_empty(&content->link))
         return;
     if (evictable)
-        list_append(&remat->evictable, &content->link);
+        list_append(content->file ? &remat->file_backed : &remat->evictable, &content->link);
     else
         list_remove(&content->link);
-    remat->evictable_count += evictable ? 1 : (size_t)-1;
+    if (is_file_backed(content))
+        context->memory.resident_file_bytes += evictable ? content->bytes : -content->bytes;
+    else
+        remat->evictable_count += evictable ? 1 : (size_t)-1;
 }
 
 /* Applies each rule to one content. A rule that changes another content adds that one to the
@@ -161,7 +166,7 @@ static void settle_one(ebb_context *context, struct content *content)
         disarm(remat, content);
     while (!content_data(content) && !can_be_restored(content) && !list_is_empty(&content->uses))
         discard(context, ((struct ingredient *)content->uses.next)->recipe);
-    set_evictable(remat, content, content->recipe && content_data(content));
+    set_evictable(context, content, can_be_restored(content) && content_data(content));
     content->unsettled = false;
     if (!held && list_is_empty(&content->uses))
         destroy(context, content);

@@ -20,16 +20,17 @@
 
 #include "autograd/arithmetic.h"
 #include "autograd/graph/node.h"
-#include "runtime/io/backing_file.h"
+#include "runtime/io/file_range.h"
 
 struct content {
-    /* In the list of evictable contents, or else linked to itself. First, so that it converts. */
+    /* In the list of evictable or of file-backed contents, or else linked to itself. First, so that
+     * it converts. */
     struct link link;
     struct value *value; /* whose buffer has the bytes; NULL if they are in `data`, or absent */
     char *data;
     size_t bytes;
-    struct recipe *recipe; /* that rebuilds this content as its output number `output`, or NULL */
-    struct backing_file *file; /* that has the bytes, or NULL */
+    struct recipe *recipe;   /* that rebuilds this content as its output number `output`, or NULL */
+    struct file_range *file; /* that has the bytes, or NULL */
     int output;
     struct link uses;   /* the ingredients that refer to this content */
     int64_t dependents; /* how many of those belong to armed recipes */
@@ -84,6 +85,12 @@ static inline char *content_data(const struct content *content)
 static inline bool can_be_restored(const struct content *content)
 {
     return content->recipe || content->file;
+}
+
+/* Whether a user's file has the bytes for good. A spilled content's file goes once it is read. */
+static inline bool is_file_backed(const struct content *content)
+{
+    return content && content->file && !content->file->file->is_temporary;
 }
 
 static inline bool content_is_pinned(const struct content *content)
@@ -154,11 +161,19 @@ static inline size_t bitmask_bytes(const struct value *value)
 bool ebbi_rebuild(ebb_context *context, struct content *content);
 
 /* spill.c. The first is a rebuild's last way to make room, and returns false with no error. The
- * second makes an absent content resident from its file. The third does so for every value that
- * was spilled. */
+ * second makes every value that was spilled resident. */
 bool ebbi_spill_one(ebb_context *context, size_t shortfall);
-bool ebbi_read_back(ebb_context *context, struct content *content);
 void ebbi_unspill_all(ebb_context *context);
+
+/* file_backed.c: makes an absent content resident from its file; and two remat hooks. */
+bool ebbi_read_back(ebb_context *context, struct content *content);
+bool ebbi_back_by_file(ebb_context *context, struct value *value, struct file_range *range);
+bool ebbi_drop_file_backed(ebb_context *context);
+
+/* The range from which a kernel should stream an input with these slot flags, or NULL if the input
+ * should be resident. The content may be NULL, and has `own_pins` of the caller's. */
+struct file_range *ebbi_choose_streaming(const ebb_call *call, int input, unsigned flags,
+                                         struct content *content, int64_t own_pins);
 
 /* eviction.c: adds a recipe's cost to the work that was repeated, and fails if the budget
  * thrashes. */

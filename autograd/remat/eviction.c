@@ -1,6 +1,6 @@
 /* Eviction under a memory budget, as in Dynamic Tensor Rematerialization (DTR; Kirisame et al.,
- * 2021). When an allocation would pass the budget, the victim is the resident content with the
- * least
+ * 2021). When an allocation would pass the budget, and no file-backed content can go
+ * (file_backed.c), the victim is the resident content with the least
  *
  *     cost of rebuilding / (bytes * time since its last use).
  *
@@ -120,6 +120,8 @@ static bool discard_one_recipe(ebb_context *context)
 
 bool ebbi_evict_one(ebb_context *context, size_t shortfall)
 {
+    if (ebbi_drop_file_backed(context))
+        return true;
     struct remat_state *remat = remat_of(context);
     struct content *victim = NULL;
     double least = 0;

@@ -7,6 +7,7 @@
 #include "autograd/remat/content.h"
 
 const char *const ebbi_holder_names[HOLDER_COUNT] = {
+    "file-backed weights",
     "parameters",
     "gradients",
     "operands of the running op, and pinned tensors",
@@ -21,7 +22,7 @@ static size_t count_once(struct value *value, uint64_t walk)
 {
     bool counted = value->walk == walk;
     value->walk = walk;
-    if (counted || value->buffer.wrapped)
+    if (counted || value->buffer.wrapped || is_file_backed(value->content))
         return 0;
     return value->bits ? bitmask_bytes(value) : value->buffer.data ? value->buffer.bytes : 0;
 }
@@ -45,7 +46,12 @@ void ebbi_take_census(ebb_context *context, size_t bytes[HOLDER_COUNT])
               : value->storage->user_holders ? HOLDER_TENSORS
                                              : HOLDER_NODES] += count_once(value, walk);
     }
+    bytes[HOLDER_FILES] = context->memory.resident_file_bytes;
     bytes[HOLDER_RECIPES] = autograd->remat.retained_bytes;
+    const struct link *in_files = &autograd->remat.file_backed;
+    for (const struct link *link = in_files->next; link != in_files; link = link->next)
+        if (!((const struct content *)link)->value)
+            bytes[HOLDER_RECIPES] -= ((const struct content *)link)->bytes;
     bytes[HOLDER_REST] = context->memory.live_bytes;
     for (int holder = 0; holder < HOLDER_REST; holder++)
         bytes[HOLDER_REST] -= bytes[holder];

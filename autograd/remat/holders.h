@@ -7,6 +7,7 @@
 #include "autograd/graph/node.h"
 
 enum holder {
+    HOLDER_FILES,
     HOLDER_PARAMETERS,
     HOLDER_GRADIENTS,
     HOLDER_KERNEL,

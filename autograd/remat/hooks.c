@@ -84,11 +84,11 @@ static void vacate(ebb_context *context, struct value *value, bool offered)
 }
 
 /* Copy-on-write: the value's data is about to change, so its content leaves it. If absent
- * contents depend on the old bytes, and no recipe can rebuild those, the content keeps a copy. */
+ * contents depend on the old bytes, and nothing can restore those, the content keeps a copy. */
 static bool disown(ebb_context *context, struct value *value)
 {
     struct content *content = value->content;
-    bool copies = content->dependents > 0 && !content->recipe;
+    bool copies = content->dependents > 0 && !can_be_restored(content);
     content->pins++;
     char *copy = copies ? ebbi_allocate(context, content->bytes) : NULL;
     if (copies && !copy) {
@@ -112,8 +112,18 @@ static bool load(ebb_context *context, struct value *value)
 {
     if (value->bits)
         return ebbi_expand(context, value);
-    value->content->last_use = ++remat_of(context)->clock;
-    return value->buffer.data || ebbi_rebuild(context, value->content);
+    struct content *content = value->content;
+    content->last_use = ++remat_of(context)->clock;
+    if (content->file && value->buffer.data) {
+        list_remove(&content->link);
+        list_append(&remat_of(context)->file_backed, &content->link);
+    }
+    return value->buffer.data || ebbi_rebuild(context, content);
+}
+
+static struct file_range *range_of(const struct value *value)
+{
+    return is_file_backed(value->content) ? value->content->file : NULL;
 }
 
 bool ebbi_await_input(ebb_context *context, struct operand *input, const struct tensor *read)
@@ -145,7 +155,11 @@ void ebbi_remat_open(ebb_context *context)
         .load = load,
         .evict = ebbi_evict_one,
         .refuse = ebbi_refuse_over_budget,
+        .back_by_file = ebbi_back_by_file,
+        .range_of = range_of,
+        .drop_file_backed = ebbi_drop_file_backed,
     };
     list_init(&remat_of(context)->evictable);
+    list_init(&remat_of(context)->file_backed);
     context->remat_hooks = &hooks;
 }

@@ -63,7 +63,12 @@ static void lay_out(struct rebuild *rebuild)
     }
     if (recipe->in_place && recipe->inputs[0].content)
         rebuild->parts[call_copy->input_count].bytes = recipe->inputs[0].content->bytes;
-    for (int input = 0; !rebuild->donor && input < call_copy->input_count; input++)
+}
+
+static void find_donor(struct rebuild *rebuild)
+{
+    const struct recipe *recipe = rebuild->recipe;
+    for (int input = 0; !rebuild->donor && input < recipe->call_copy->input_count; input++)
         if (may_be_overwritten(rebuild, input))
             rebuild->donor = recipe->inputs[input].content;
     /* The donor counts as absent from now on. An eviction during this rebuild may come to depend
@@ -132,10 +137,31 @@ static void deliver(const struct rebuild *rebuild, bool succeeded)
     }
 }
 
+/* Reads the ingredients that are in files, but for those that the kernel is to stream. */
+static void read_ingredients(struct rebuild *rebuild)
+{
+    const ebb_call *call = &rebuild->kernel.call;
+    for (int input = 0; input < call->input_count && !pending(call->context); input++) {
+        const struct ingredient *ingredient = &rebuild->recipe->inputs[input];
+        struct file_range **file = &rebuild->kernel.operands[input].file;
+        if (!ingredient->content)
+            continue;
+        *file = ebbi_choose_streaming(call, input,
+                                      ebbi_declared_slot(rebuild->recipe->call_copy, input)->flags,
+                                      ingredient->content, 1);
+        if (!*file && !content_data(ingredient->content))
+            ebbi_read_back(call->context, ingredient->content);
+    }
+}
+
 static void run(struct rebuild *rebuild)
 {
     ebb_call *call = &rebuild->kernel.call;
     lay_out(rebuild);
+    read_ingredients(rebuild);
+    if (pending(call->context))
+        return;
+    find_donor(rebuild);
     for (int output = 0; output < call->output_count; output++)
         if (output == 0 || !pending(call->context))
             prepare_output(rebuild, output);
@@ -149,7 +175,7 @@ static void run(struct rebuild *rebuild)
     deliver(rebuild, succeeded);
 }
 
-/* Runs the kernel of a recipe whose ingredients are resident and pinned. */
+/* Runs the kernel of a recipe whose ingredients are pinned, and resident or in files. */
 static void run_recipe(ebb_context *context, const struct recipe *recipe)
 {
     const struct node *call_copy = recipe->call_copy;
@@ -205,9 +231,6 @@ static void finish(ebb_context *context, struct recipe *recipe)
         set_hold(&recipe->inputs[input], PINNED);
     struct recipe *outer = remat_of(context)->rebuilding;
     remat_of(context)->rebuilding = recipe;
-    for (int input = 0; input < recipe->call_copy->input_count && !pending(context); input++)
-        if (recipe->inputs[input].content && !content_data(recipe->inputs[input].content))
-            ebbi_read_back(context, recipe->inputs[input].content);
     struct arithmetic usual = swap_arithmetic(context, recipe->arithmetic);
     if (!pending(context))
         run_recipe(context, recipe);

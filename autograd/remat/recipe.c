@@ -55,7 +55,8 @@ static bool serves_budget(const ebb_call *call)
 
 static bool is_read(const struct operand *input)
 {
-    return (input->pinned || input->bits) && element_count(&input->tensor->array.shape) > 0;
+    return (input->pinned || input->bits || input->file) &&
+           element_count(&input->tensor->array.shape) > 0;
 }
 
 /* The smallest output that gets a recipe. A budget needs more victims to choose from, so it goes

@@ -20,7 +20,8 @@ static bool may_move(const struct value *value, const struct content *content)
 {
     return (!value ||
             (value->buffer.data && !value->buffer.wrapped && value->storage->pins == 0)) &&
-           (!content || (content_data(content) && content->pins == content->waiters));
+           (!content ||
+            (content_data(content) && !content->file && content->pins == content->waiters));
 }
 
 struct victim {
@@ -52,6 +53,15 @@ static struct victim find_largest(ebb_context *context)
     return largest;
 }
 
+static struct file_range *write_out(const void *data, size_t bytes)
+{
+    struct backing_file *file = ebbi_backing_file_with(data, bytes);
+    struct file_range *range =
+        file ? ebbi_file_range_create(&(struct file_range){file, .bytes = bytes}) : NULL;
+    ebbi_backing_file_release(file);
+    return range;
+}
+
 bool ebbi_spill_one(ebb_context *context, size_t shortfall)
 {
     struct victim victim = find_largest(context);
@@ -59,8 +69,8 @@ bool ebbi_spill_one(ebb_context *context, size_t shortfall)
     if ((!victim.value && !content) || victim.all_bytes < shortfall ||
         victim.bytes < shortfall / MOST_VICTIMS)
         return false;
-    struct backing_file *file = ebbi_backing_file_with(
-        content ? content_data(content) : victim.value->buffer.data, victim.bytes);
+    struct file_range *file =
+        write_out(content ? content_data(content) : victim.value->buffer.data, victim.bytes);
     if (file && !content) {
         void *block = ebbi_allocate_ahead_of_release(context, sizeof *content);
         if ((content = ebbi_content_place(context, block, victim.bytes))) {
@@ -69,7 +79,7 @@ bool ebbi_spill_one(ebb_context *context, size_t shortfall)
         }
     }
     if (!file || !content) {
-        ebbi_backing_file_release(file);
+        ebbi_file_range_free(file);
         return false;
     }
     content->file = file;
@@ -79,27 +89,11 @@ bool ebbi_spill_one(ebb_context *context, size_t shortfall)
     return true;
 }
 
-bool ebbi_read_back(ebb_context *context, struct content *content)
-{
-    content->pins++;
-    char *data = ebbi_allocate(context, content->bytes);
-    bool is_read = data && ebbi_backing_file_read(context, content->file, 0, data, content->bytes);
-    if (is_read) {
-        ebbi_content_put(context, content, data);
-        ebbi_backing_file_release(content->file);
-        content->file = NULL;
-    } else {
-        ebbi_release(context, data, content->bytes);
-    }
-    ebbi_content_unpin(context, content);
-    return is_read;
-}
-
 static struct content *first_spilled(ebb_context *context)
 {
     for (struct link *link = context->values.next; link != &context->values; link = link->next) {
         struct content *content = ((struct value *)link)->content;
-        if (content && content->file)
+        if (content && content->file && !is_file_backed(content))
             return content;
     }
     return NULL;

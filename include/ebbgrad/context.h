@@ -46,6 +46,19 @@ EBB_API ebb_status ebb_set_cpu_level(ebb_context *context, ebb_cpu_level level);
 /* The level in use. */
 EBB_API ebb_cpu_level ebb_get_cpu_level(const ebb_context *context);
 
+typedef enum ebb_device {
+    EBB_DEVICE_CPU,
+    /* A tensor here has a layout and no data. An op on such tensors only checks and infers shapes,
+     * and draws no random number. Reading one fails, and so does mixing it with a CPU tensor of
+     * rank above 0. Loading a file into it moves it to the CPU. */
+    EBB_DEVICE_META,
+} ebb_device;
+
+/* Sets the device on which ebb_empty and the ops with no input, and so the layers' constructors,
+ * make their tensors, and returns the old one. Like grad mode, it belongs to the thread state. */
+EBB_API ebb_device ebb_set_default_device(ebb_context *context, ebb_device device);
+EBB_API ebb_device ebb_get_default_device(const ebb_context *context);
+
 /* The OpenBLAS in this process. */
 typedef struct ebb_blas_info {
     const char *build;     /* its version and options */

@@ -15,6 +15,7 @@
 #include "elementwise.h"
 #include "error.h"
 #include "files.h"
+#include "gguf.h"
 #include "image.h"
 #include "index.h"
 #include "init.h"

@@ -1,8 +1,8 @@
-/* Tensors in files: safetensors, npy, npz and IDX.
+/* Tensors in files: safetensors, npy, npz and IDX. GGUF is in gguf.h.
  *
  * A reader fails, naming the file and the cause, if the file cannot be read, or is cut, corrupt or
- * of another kind. It reads straight into the tensors, which are contiguous. A file's int8, int16
- * and uint16 become int32, and its uint32 and uint64 int64.
+ * of another kind. It reads straight into the tensors, which are contiguous. A file's uint16
+ * becomes int32, and its uint32 and uint64 int64.
  *
  * A save is atomic: whatever happens, the path holds the old file or the whole new one. It consumes
  * nothing, and does nothing while an error is pending. safetensors needs a build with Jansson.
@@ -11,10 +11,24 @@
 #define EBBGRAD_FILES_H
 
 #include "dict.h"
+#include "quantized.h"
 
 /* The file's tensors and metadata, in a dict that the caller frees. Fails with NULL. Here and
  * wherever safetensors are read, a path that ends in .json is the index of a sharded file. */
 EBB_API ebb_dict *ebb_load_safetensors(ebb_context *context, const char *path);
+
+typedef struct ebb_load_options {
+    /* Reads no data, and gives file-backed tensors. Each is read when it is used, stays while there
+     * is room, and else is read again. A write makes it an ordinary tensor, and never reaches the
+     * file. The file may be deleted or saved over. If it is cut or changed in place, the next read
+     * of it fails with EBB_ERROR_FILE. Bools, and integers that change their dtype, are read at
+     * once. */
+    bool lazy;
+} ebb_load_options;
+
+/* As ebb_load_safetensors. */
+EBB_API ebb_dict *ebb_load_safetensors_with(ebb_context *context, const char *path,
+                                            ebb_load_options options);
 
 /* A file with this key in its metadata has a checksum. Saving puts in the right text, and opening
  * fails if the tensors no longer give it. A build without zlib does neither. */
@@ -23,7 +37,8 @@ EBB_API ebb_dict *ebb_load_safetensors(ebb_context *context, const char *path);
 /* Saves tensors of any strides, and the metadata. Fails for a name or text that is not UTF-8. */
 EBB_API ebb_status ebb_save_safetensors(const ebb_dict *dict, const char *path);
 
-/* A safetensors file that is open, for reading some of its tensors, or into tensors that exist. */
+/* A safetensors or GGUF file that is open, for reading some of its tensors, or into tensors that
+ * exist. */
 typedef struct ebb_tensor_file ebb_tensor_file;
 
 /* Reads and checks the header. Fails with NULL, which the other functions accept. */
@@ -43,7 +58,16 @@ EBB_API bool ebb_tensor_file_has(const ebb_tensor_file *file, const char *name);
 EBB_API const char *ebb_tensor_file_type(ebb_tensor_file *file, const char *name);
 EBB_API ebb_shape ebb_tensor_file_shape(ebb_tensor_file *file, const char *name);
 
-/* A dict with the metadata and no tensors, which the file owns. */
+/* Whether a tensor is of quantized blocks, and then their type. Its shape and ebb_tensor_file_read
+ * are then those of the blocks' bytes. Cannot fail. */
+EBB_API bool ebb_tensor_file_block_type(ebb_tensor_file *file, const char *name,
+                                        ebb_block_type *type);
+
+/* Makes later reads and fills lazy, as in ebb_load_options. Their tensors outlast the closed file.
+ */
+EBB_API void ebb_tensor_file_set_lazy(ebb_tensor_file *file, bool lazy);
+
+/* A dict with the metadata and no tensors, which the file owns. Of GGUF it has the texts. */
 EBB_API const ebb_dict *ebb_tensor_file_metadata(const ebb_tensor_file *file);
 
 /* One tensor, as a temporary. Fails if there is none of this name. */
@@ -55,7 +79,10 @@ EBB_API bool ebb_tensor_file_same(ebb_tensor_file *file, const char *first, cons
 
 /* Overwrites each of `targets` with the tensor of its name, in the target's own dtype and strides;
  * or fails and changes none. Shapes must be equal, only a floating target takes reals, and integers
- * must fit. */
+ * must fit. Blocks are dequantized for a floating target, and else go into uint8 [..., blocks,
+ * bytes of a block]. A target on the meta device moves to the CPU, with all its views. A lazy fill
+ * reads at once only into a target that is pinned, wrapped, or not all of its storage in row-major
+ * order. */
 EBB_API ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *targets);
 
 /* Reads a NumPy file of any version, byte order and element order, gzipped or not, as a temporary.

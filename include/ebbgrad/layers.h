@@ -7,6 +7,7 @@
 #ifndef EBBGRAD_LAYERS_H
 #define EBBGRAD_LAYERS_H
 
+#include "files.h"
 #include "image.h"
 #include "module.h"
 #include "op.h"
@@ -30,6 +31,7 @@ typedef struct ebb_embedding_layer_options {
     ebb_optional_integer padding_idx; /* such as EBB_GIVEN(0): a row of zeros, with no gradient */
     bool scale_grad_by_freq;
     ebb_dtype dtype;
+    bool counts_from_one; /* its ids do, as in Lua; padding_idx still counts from 0 */
 } ebb_embedding_layer_options;
 
 /* ebb_embedding, with "weight" [count, width]. */
@@ -203,6 +205,17 @@ EBB_API ebb_module *ebb_nn_flatten(ebb_context *context);
 /* Gives its input. */
 EBB_API ebb_module *ebb_nn_identity(ebb_context *context);
 
+/* Quantizes the weight of each linear and embedding layer in `model`, which may be one itself, to
+ * EBB_Q8_0 or EBB_Q4_0, and returns how many. The layers stay the same modules. Each "weight"
+ * becomes a buffer of blocks (see quantized.h), and tied ones stay tied. LoRA's adapters stay as
+ * they are, and so does a layer whose rows are no whole number of blocks. Fails, and changes
+ * nothing, if it finds no layer. On the meta device it takes any type. */
+EBB_API int ebb_quantize_model(ebb_module *model, ebb_block_type type);
+
+/* For a model on the meta device, before it is loaded from a GGUF file: gives each such layer the
+ * block type that its weight has there, if any. */
+EBB_API int ebb_quantize_model_like(ebb_module *model, ebb_tensor_file *file);
+
 typedef struct ebb_lora_options {
     int64_t rank;            /* 0 means 8 */
     ebb_optional_real alpha; /* the rank unless given */
@@ -211,7 +224,7 @@ typedef struct ebb_lora_options {
 
 /* Takes over a linear layer, freezes it, and adds a trainable correction of low rank, which starts
  * as zero: base_layer(x) + lora_B(lora_A(x)) * alpha / rank. Those are its children, named as in
- * PEFT. */
+ * PEFT. They are float32 beside a 16-bit or quantized layer. */
 EBB_API ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options);
 
 /* So wraps each linear layer whose path in `model` ends in `name`, such as "proj" or "attn.proj",
@@ -220,7 +233,8 @@ EBB_API ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options);
 EBB_API int ebb_add_lora(ebb_module *model, const char *name, ebb_lora_options options);
 
 /* Replaces each wrapper inside `model` with a new linear layer, whose own weight includes the
- * correction. Whatever shared the old layer or its weight keeps them as they were. */
+ * correction. Whatever shared the old layer or its weight keeps them as they were. A quantized
+ * layer's new weight is float32. */
 EBB_API ebb_status ebb_merge_lora(ebb_module *model);
 
 #endif

@@ -31,6 +31,10 @@ typedef struct ebb_memory_stats {
     size_t live_nodes;
     size_t live_handles;
     size_t rebuilt_bytes; /* all the data that was dropped and made again, so far */
+    /* File-backed tensors (see files.h): their size, and the part of that which is live; what was
+     * read from their files so far, and the part of that which had been read before. */
+    size_t file_backed_bytes, resident_file_bytes;
+    size_t read_bytes, reread_bytes;
 } ebb_memory_stats;
 
 /* The current counts. Cannot fail. */

@@ -31,6 +31,10 @@ typedef struct ebb_block_traits {
 /* NULL for a number that is no block type. */
 EBB_API const ebb_block_traits *ebb_block_traits_of(ebb_block_type type);
 
+/* A layer keeps its weight as [rows, blocks, bytes of a block], whose last size tells the type. So
+ * no file can be loaded into a layer of another type. This finds it, or gives false. */
+EBB_API bool ebb_block_type_of_weight(const ebb_shape *shape, ebb_block_type *type);
+
 /* The blocks of `x`, along its last dimension, as llama.cpp rounds them. It has no gradient. Fails
  * for another type than EBB_Q8_0 and EBB_Q4_0, a last size that is no whole number of blocks, or a
  * value that is not finite or too large for a block's float16 scale. */

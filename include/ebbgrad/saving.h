@@ -17,7 +17,8 @@ EBB_API ebb_status ebb_save_weights(const ebb_module *model, const char *path,
                                     ebb_weights_options options);
 
 /* Loads it, or only the model of a training checkpoint, in the model's dtypes. Of a shared
- * tensor's paths, the file needs only one. */
+ * tensor's paths, the file needs only one. It may be GGUF, and the model on the meta device: see
+ * ebb_tensor_file_fill. */
 EBB_API ebb_status ebb_load_weights(ebb_module *model, const char *path,
                                     ebb_weights_options options);
 

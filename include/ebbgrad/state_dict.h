@@ -24,6 +24,7 @@ typedef struct ebb_weights_options {
     bool only_trainable;   /* leaves out frozen parameters: for an adapter */
     bool allow_missing;    /* loading: the file may lack tensors of the model */
     bool allow_unexpected; /* loading: it may have others */
+    bool lazy;             /* loading: the tensors become file-backed, as in ebb_load_options */
 } ebb_weights_options;
 
 /* A shared (tied) tensor is in these under each of its paths. */
@@ -81,6 +82,9 @@ EBB_API ebb_loading *ebb_loading_create(ebb_context *context, const char *path, 
 
 /* Whether the file is a training checkpoint, whose model is in a section, and no weight file. */
 EBB_API bool ebb_loading_is_checkpoint(const ebb_loading *loading);
+
+/* Makes what it reads and fills from now on file-backed. */
+EBB_API void ebb_loading_set_lazy(ebb_loading *loading);
 
 /* Plans to fill the model's tensors. Of a shared tensor's paths, the file needs only one. Unless it
  * is NULL, `mismatches` gets as its metadata each path that is "missing" or "unexpected". */

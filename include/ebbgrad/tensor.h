@@ -8,9 +8,9 @@
 
 #include <stdio.h>
 
-#include "error.h"
+#include "context.h"
 
-/* A temporary whose elements are unset. */
+/* A temporary on the default device, whose elements are unset. */
 EBB_API ebb_tensor ebb_empty(ebb_context *context, ebb_shape shape, ebb_dtype dtype);
 
 /* A temporary with a copy of `data`, which is in row-major order. */
@@ -72,6 +72,15 @@ EBB_API bool ebb_is_contiguous(ebb_tensor x);
 /* Whether the buffer is not read-only and no two elements share memory; false on failure. */
 EBB_API bool ebb_is_writable(ebb_tensor x);
 
+/* The device; the CPU on failure. */
+EBB_API ebb_device ebb_device_of(ebb_tensor x);
+
+/* Whether the data can be read again from a file (see files.h); false on failure. */
+EBB_API bool ebb_is_file_backed(ebb_tensor x);
+
+/* A number that a tensor shares with its views and with no other; 0 on failure. */
+EBB_API uint64_t ebb_storage_id(ebb_tensor x);
+
 /* A key for sorting and hashing tensors: two handles have the same one exactly if ebb_is_same says
  * so. It is 0 for an invalid handle, and may be reused once its tensor has gone. Cannot fail. */
 EBB_API uintptr_t ebb_identity_of(ebb_tensor x);
@@ -100,8 +109,8 @@ typedef enum ebb_access {
 } ebb_access;
 
 /* The tensor's own memory, with no copy. It stays in place until ebb_unpin, even if every handle
- * goes, and is rebuilt first if it was dropped. Fails, with NULL, without memory or for writing to
- * a read-only tensor. */
+ * goes, and is rebuilt first if it was dropped. A file-backed tensor becomes an ordinary one.
+ * Fails, with NULL, without memory or for writing to a read-only tensor. */
 EBB_API const ebb_array *ebb_pin(ebb_tensor x, ebb_access access);
 
 /* Ends a pin; call it once. Accepts NULL and never fails. */

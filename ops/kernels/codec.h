@@ -93,4 +93,13 @@ void ebbi_narrow_run(struct machine machine, void *to, ebb_dtype dtype, int64_t 
  * be. */
 bool ebbi_quantize_block(ebb_block_type type, uint8_t *block, const float *values);
 
+/* blocks.c: from any encoding to a floating dtype, on this thread; and between blocks and a
+ * contiguous floating array, on all. The last fails as ebbi_quantize_block does. */
+void ebbi_decode_run(struct machine machine, void *to, ebb_dtype dtype, const void *from,
+                     enum encoding encoding, int64_t count);
+void ebbi_dequantize_array(struct machine machine, const ebb_array *values, const void *blocks,
+                           ebb_block_type type);
+bool ebbi_quantize_array(struct machine machine, void *blocks, ebb_block_type type,
+                         const ebb_array *values);
+
 #endif

@@ -1,5 +1,6 @@
 kernel_sources = files(
   'attention.c',
+  'blocks.c',
   'codec.c',
   'recurrence.c',
   'conv/bands.c',

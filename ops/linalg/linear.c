@@ -31,11 +31,10 @@ static ebb_status linear_forward(ebb_call *call)
     gemm.right = transposed(gemm.right);
     if (bias)
         gemm.start = (struct matrix){bias->data, .column_stride = bias->strides[0]};
-    return ebbi_run_gemm(call, &gemm,
-                         (struct stored_as){call->outputs[0]->dtype, call->inputs[X]->dtype,
-                                            call->inputs[WEIGHT]->dtype,
-                                            bias ? bias->dtype : EBB_FLOAT32},
-                         NULL);
+    return ebbi_multiply_by_weight(
+        call, WEIGHT, &gemm,
+        (struct stored_as){call->outputs[0]->dtype, call->inputs[X]->dtype,
+                           call->inputs[WEIGHT]->dtype, bias ? bias->dtype : EBB_FLOAT32});
 }
 
 void ebbi_give_weight_gradient(ebb_backward_call *call, int weight, ebb_tensor gradient,
@@ -70,7 +69,7 @@ const ebb_op ebbi_op_linear = {
     .inputs =
         {
             [X] = {"x", EBB_ANY_STRIDES, EBB_GRAD_OF(WEIGHT)},
-            [WEIGHT] = {"weight", EBB_ANY_STRIDES, EBB_GRAD_OF(X)},
+            [WEIGHT] = {"weight", EBB_ANY_STRIDES | STREAMED, EBB_GRAD_OF(X)},
             [BIAS] = {"bias",
                       EBB_DISPENSABLE | EBB_NO_NEED_BUFFER | EBB_ANY_STRIDES | EBB_BROADCAST},
         },

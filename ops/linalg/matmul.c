@@ -57,7 +57,7 @@ static ebb_status matmul_forward(ebb_call *call)
     if (y.shape.rank == 2) {
         TRY(ebbi_fold_rows(call, &result, &gemm.result));
         TRY(ebbi_fold_rows(call, &x, &gemm.left));
-        return ebbi_run_gemm(call, &gemm, dtypes, NULL);
+        return ebbi_multiply_by_weight(call, Y, &gemm, dtypes);
     }
     if (element_count(&result.shape) == 0 || element_count(&x.shape) == 0) {
         ebbi_fill(machine_of(call), &result, 0);
@@ -132,7 +132,7 @@ const ebb_op ebbi_op_matmul = {
     .inputs =
         {
             [X] = {"x", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(Y)},
-            [Y] = {"y", EBB_ANY_STRIDES | EBB_BROADCAST, EBB_GRAD_OF(X)},
+            [Y] = {"y", EBB_ANY_STRIDES | EBB_BROADCAST | STREAMED, EBB_GRAD_OF(X)},
         },
     .infer = matmul_infer,
     .forward = matmul_forward,

@@ -61,31 +61,35 @@ static ebb_status take_scratch(ebb_call *call, int64_t count, ebb_dtype dtype, v
     return pending(call->context);
 }
 
-ebb_status ebbi_run_mixed_gemm(ebb_call *call, const struct mixed_gemm *gemm,
-                               const struct walk *batch)
+ebb_status ebbi_run_blocked_mixed_gemm(ebb_call *call, const struct mixed_gemm *gemm,
+                                       const struct walk *batch)
 {
     struct machine machine = machine_of(call);
+    void *scratch = NULL;
     if (gemm->result.matrix.rows == 0 || gemm->result.matrix.columns == 0)
         return EBB_OK;
-    bool is_gemv = !batch && ebbi_suits_gemv(gemm);
-    void *scratch = NULL;
-    TRY(take_scratch(call,
-                     is_gemv ? ebbi_gemv_scratch(machine, gemm)
-                             : ebbi_mixed_gemm_scratch(machine, gemm, batch),
-                     EBB_FLOAT32, &scratch));
-    if (is_gemv)
-        ebbi_gemv(machine, gemm, scratch);
-    else
-        ebbi_mixed_gemm(machine, gemm, batch, scratch);
+    TRY(take_scratch(call, ebbi_mixed_gemm_scratch(machine, gemm, batch), EBB_FLOAT32, &scratch));
+    ebbi_mixed_gemm(machine, gemm, batch, scratch);
     return EBB_OK;
 }
 
-static struct mixed_gemm with_encodings(const struct gemm *gemm, struct stored_as dtypes)
+static ebb_status run_gemv(ebb_call *call, const struct mixed_gemm *gemm)
+{
+    void *scratch = NULL;
+    if (gemm->result.matrix.rows == 0 || gemm->result.matrix.columns == 0)
+        return EBB_OK;
+    TRY(take_scratch(call, ebbi_gemv_scratch(machine_of(call), gemm), EBB_FLOAT32, &scratch));
+    ebbi_gemv(machine_of(call), gemm, scratch);
+    return EBB_OK;
+}
+
+struct mixed_gemm ebbi_with_encodings(const struct gemm *gemm, struct stored_as dtypes)
 {
     return (struct mixed_gemm){
         {gemm->result, encoding_of_dtype(dtypes.result)},
         {gemm->left, encoding_of_dtype(dtypes.left)},
-        {gemm->right, encoding_of_dtype(dtypes.right)},
+        {gemm->right,
+         dtypes.blocks ? encoding_of_blocks(*dtypes.blocks) : encoding_of_dtype(dtypes.right)},
         {gemm->start, encoding_of_dtype(dtypes.start)},
     };
 }
@@ -94,16 +98,16 @@ ebb_status ebbi_run_gemm(ebb_call *call, struct gemm *gemm, struct stored_as dty
                          const struct walk *batch)
 {
     struct machine machine = machine_of(call);
-    bool is_mixed = is_narrow(dtypes.result) || is_narrow(dtypes.left) || is_narrow(dtypes.right) ||
-                    is_narrow(dtypes.start);
     gemm->dtype = dtypes.result;
-    if (!is_mixed && !batch && is_small_gemm(gemm)) {
+    if (!is_mixed(dtypes) && !batch && is_small_gemm(gemm)) {
         ebbi_gemm_on_this_thread(machine, gemm);
         return EBB_OK;
     }
-    const struct mixed_gemm mixed = with_encodings(gemm, dtypes);
-    if (is_mixed || (!batch && gemm->dtype == EBB_FLOAT32 && ebbi_suits_gemv(&mixed)))
-        return ebbi_run_mixed_gemm(call, &mixed, batch);
+    const struct mixed_gemm mixed = ebbi_with_encodings(gemm, dtypes);
+    if (!batch && gemm->dtype != EBB_FLOAT64 && ebbi_suits_gemv(&mixed))
+        return run_gemv(call, &mixed);
+    if (is_mixed(dtypes))
+        return ebbi_run_blocked_mixed_gemm(call, &mixed, batch);
     void *scratch = NULL;
     TRY(take_scratch(call,
                      batch ? ebbi_batched_gemm_scratch(machine, gemm, batch)

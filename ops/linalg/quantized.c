@@ -1,7 +1,6 @@
 /* Ops on quantized weights: the linear layer and its input's gradient, the embedding, and
  * converting to blocks and back. ebbgrad/quantized.h describes the weights. */
 #include <inttypes.h>
-#include <stdatomic.h>
 
 #include "autograd/kernel_call.h"
 #include "ops/common/slabs.h"
@@ -21,11 +20,6 @@ static const char *const block_names[] = {EBB_FOR_EACH_BLOCK_TYPE(BLOCK_NAME) NU
 static ebb_block_type type_of(const ebb_call *call)
 {
     return (ebb_block_type)call->attributes[TYPE].integer;
-}
-
-static enum encoding encoding_of(const ebb_call *call)
-{
-    return encoding_of_blocks(type_of(call));
 }
 
 static ebb_status check_values_dtype(const ebb_call *call, const char *name, ebb_dtype dtype)
@@ -60,61 +54,6 @@ static ebb_status decoded_shape(const ebb_call *call, int input, ebb_shape *shap
     return ebbi_expect_dtype(call, input, EBB_UINT8);
 }
 
-/* Items are pieces of PIECE values, which is a whole number of blocks of any type. */
-enum { PIECE = 1024 };
-
-struct conversion {
-    struct machine machine;
-    ebb_block_type type;
-    uint8_t *blocks;
-    const ebb_array *values;
-    atomic_bool failed;
-};
-
-static void convert(ebb_call *call, range_task *task, struct conversion *conversion)
-{
-    conversion->machine = machine_of(call);
-    conversion->type = type_of(call);
-    ebbi_parallel_for(conversion->machine.pool,
-                      divide_up(element_count(&conversion->values->shape), PIECE),
-                      CHEAP_GRAIN / PIECE, task, conversion);
-}
-
-static void decode_pieces(void *argument, int64_t begin, int64_t end, int part)
-{
-    const struct conversion *job = argument;
-    enum encoding encoding = encoding_of_blocks(job->type);
-    float floats[PIECE];
-    for (int64_t first = begin * PIECE; first < end * PIECE; first += PIECE) {
-        int64_t count = minimum(PIECE, element_count(&job->values->shape) - first);
-        codec_of(job->machine, encoding)
-            ->decode(floats, job->blocks + encoded_bytes(encoding, first), count);
-        for (int64_t index = 0; job->values->dtype == EBB_FLOAT64 && index < count; index++)
-            ((double *)job->values->data)[first + index] = floats[index];
-        if (job->values->dtype != EBB_FLOAT64)
-            ebbi_narrow_run(job->machine, element_at(job->values, first), job->values->dtype, 1,
-                            floats, count);
-    }
-}
-
-static void encode_pieces(void *argument, int64_t begin, int64_t end, int part)
-{
-    struct conversion *job = argument;
-    float floats[GROUP];
-    int64_t last = minimum(end * PIECE, element_count(&job->values->shape));
-    for (int64_t first = begin * PIECE; first < last; first += GROUP) {
-        for (int64_t index = 0; job->values->dtype == EBB_FLOAT64 && index < GROUP; index++)
-            floats[index] = (float)((const double *)job->values->data)[first + index];
-        if (job->values->dtype != EBB_FLOAT64)
-            ebbi_widen_run(job->machine, floats, element_at(job->values, first), job->values->dtype,
-                           1, GROUP);
-        if (!ebbi_quantize_block(job->type,
-                                 job->blocks + encoded_bytes(encoding_of_blocks(job->type), first),
-                                 floats))
-            job->failed = true;
-    }
-}
-
 static bool is_transposed(const ebb_op *op)
 {
     return op == &ebbi_op_quantized_matmul;
@@ -145,22 +84,19 @@ static ebb_status product_infer(ebb_call *call)
 
 /* The mixed GEMM is float32's. In float64, as for a gradient check, some rows of the weight at a
  * time are dequantized for the plain one. */
-static ebb_status multiply_in_float64(ebb_call *call, const struct mixed_gemm *whole,
-                                      ebb_shape shape)
+static ebb_status multiply_in_float64(ebb_call *call, const struct gemm *whole, ebb_shape shape)
 {
     enum { ROWS = 256 };
-    const int64_t width = shape.sizes[1], all = shape.sizes[0];
+    const int64_t width = shape.sizes[1], all = shape.sizes[0], height = whole->result.rows;
     const void *mark = ebbi_mark_scratch(call);
     for (int64_t first = 0; first == 0 || first < all; first += ROWS) {
-        int64_t count = minimum(ROWS, all - first), height = whole->result.matrix.rows;
+        int64_t count = minimum(ROWS, all - first);
+        const void *blocks = ebbi_input_rows(call, WEIGHT, first, count, NULL);
         ebb_array rows =
             ebbi_wide_scratch(call, &(ebb_array){NULL, EBB_FLOAT64, {2, {count, width}}});
         TRY(ebb_check(call->context));
-        convert(
-            call, decode_pieces,
-            &(struct conversion){.blocks = slice_of(*call->inputs[WEIGHT], 0, first, count).data,
-                                 .values = &rows});
-        struct gemm gemm = {EBB_FLOAT64, whole->result.matrix, whole->left.matrix,
+        ebbi_dequantize_array(machine_of(call), &rows, blocks, type_of(call));
+        struct gemm gemm = {EBB_FLOAT64, whole->result, whole->left,
                             row_major(rows.data, count, width, width)};
         if (is_transposed(call->op)) {
             gemm.left = part_of(gemm.left, sizeof(double), 0, height, height ? first : 0, count);
@@ -169,7 +105,7 @@ static ebb_status multiply_in_float64(ebb_call *call, const struct mixed_gemm *w
             gemm.right = transposed(gemm.right);
             gemm.result =
                 part_of(gemm.result, sizeof(double), 0, height, height ? first : 0, count);
-            gemm.start = part_of(whole->start.matrix, sizeof(double), 0, height, first, count);
+            gemm.start = part_of(whole->start, sizeof(double), 0, height, first, count);
         }
         TRY(ebbi_run_gemm(call, &gemm, (struct stored_as){EBB_FLOAT64, EBB_FLOAT64, EBB_FLOAT64},
                           NULL));
@@ -181,23 +117,22 @@ static ebb_status multiply_in_float64(ebb_call *call, const struct mixed_gemm *w
 static ebb_status product_forward(ebb_call *call)
 {
     const ebb_array *bias = bias_of(call);
+    ebb_block_type type = type_of(call);
     ebb_shape shape;
     TRY(decoded_shape(call, WEIGHT, &shape));
     struct matrix weight =
         row_major(call->inputs[WEIGHT]->data, shape.sizes[0], shape.sizes[1], shape.sizes[1]);
-    struct mixed_gemm gemm = {
-        .result.encoding = encoding_of_dtype(call->outputs[0]->dtype),
-        .left.encoding = encoding_of_dtype(call->inputs[X]->dtype),
-        .right = {is_transposed(call->op) ? weight : transposed(weight), encoding_of(call)},
-    };
-    TRY(ebbi_fold_rows(call, call->outputs[0], &gemm.result.matrix));
-    TRY(ebbi_fold_rows(call, call->inputs[X], &gemm.left.matrix));
+    struct gemm gemm = {.right = is_transposed(call->op) ? weight : transposed(weight)};
+    TRY(ebbi_fold_rows(call, call->outputs[0], &gemm.result));
+    TRY(ebbi_fold_rows(call, call->inputs[X], &gemm.left));
     if (bias)
-        gemm.start = (struct coded_matrix){{bias->data, .column_stride = bias->strides[0]},
-                                           encoding_of_dtype(bias->dtype)};
+        gemm.start = (struct matrix){bias->data, .column_stride = bias->strides[0]};
     if (call->inputs[X]->dtype == EBB_FLOAT64)
         return multiply_in_float64(call, &gemm, shape);
-    return ebbi_run_mixed_gemm(call, &gemm, NULL);
+    return ebbi_multiply_by_weight(call, WEIGHT, &gemm,
+                                   (struct stored_as){call->outputs[0]->dtype,
+                                                      call->inputs[X]->dtype, EBB_UINT8,
+                                                      bias ? bias->dtype : EBB_FLOAT32, &type});
 }
 
 /* Each of the two products is the other's gradient. */
@@ -221,7 +156,7 @@ static double count_products(const ebb_call *call)
 }
 
 #define PRODUCT_INPUTS \
-    [X] = {"x", FORWARD_ONLY | GIVES_DTYPE}, [WEIGHT] = {"weight", .read_for = EBB_GRAD_OF(X)}
+    [X] = {"x", FORWARD_ONLY | GIVES_DTYPE}, [WEIGHT] = {"weight", STREAMED, EBB_GRAD_OF(X)}
 
 const ebb_op ebbi_op_quantized_linear = {
     .name = "quantized_linear",
@@ -256,8 +191,7 @@ static ebb_status dequantize_infer(ebb_call *call)
 
 static ebb_status dequantize_forward(ebb_call *call)
 {
-    convert(call, decode_pieces,
-            &(struct conversion){.blocks = call->inputs[X]->data, .values = call->outputs[0]});
+    ebbi_dequantize_array(machine_of(call), call->outputs[0], call->inputs[X]->data, type_of(call));
     return EBB_OK;
 }
 
@@ -284,9 +218,8 @@ static ebb_status quantize_infer(ebb_call *call)
 
 static ebb_status quantize_forward(ebb_call *call)
 {
-    struct conversion conversion = {.blocks = call->outputs[0]->data, .values = call->inputs[X]};
-    convert(call, encode_pieces, &conversion);
-    if (conversion.failed)
+    if (!ebbi_quantize_array(machine_of(call), call->outputs[0]->data, type_of(call),
+                             call->inputs[X]))
         return ebb_reject(
             call, EBB_ERROR_OVERFLOW, "x",
             "it has a value that is not finite, or is too large for a block's float16 scale");

@@ -1,5 +1,6 @@
 /* Embedding lookup and one-hot encoding. From class numbers to rows: of a table, or of the
  * identity. embedding saves only the ids. */
+#include "autograd/kernel_call.h"
 #include "ops/index/indices.h"
 
 enum { IDS, WEIGHT };
@@ -22,11 +23,23 @@ static ebb_status embedding_infer(ebb_call *call)
     return set_output(call, call->inputs[WEIGHT]->dtype, &shape);
 }
 
+static ebb_status read_rows(ebb_call *call, const int64_t *ids, int64_t count)
+{
+    const ebb_array *table = call->inputs[WEIGHT];
+    int64_t row_bytes = table->shape.sizes[1] * item_size(table->dtype);
+    for (int64_t index = 0; index < count && !pending(call->context); index++)
+        ebbi_input_rows(call, WEIGHT, ids[index], 1,
+                        (char *)call->outputs[0]->data + index * row_bytes);
+    return pending(call->context);
+}
+
 static ebb_status embedding_forward(ebb_call *call)
 {
     ebb_array indices;
     TRY(ebbi_read_indices(call, call->inputs[IDS], "x", &call->inputs[WEIGHT]->shape, 0, false,
                           &indices));
+    if (is_streamed(call, WEIGHT))
+        return read_rows(call, indices.data, element_count(&indices.shape));
     ebbi_gather_along(call, call->inputs[WEIGHT], 0, &indices);
     return EBB_OK;
 }
@@ -63,7 +76,8 @@ static void embedding_backward(ebb_backward_call *call)
 const ebb_op ebbi_op_embedding = {
     .name = "embedding",
     .flags = EBB_OP_ANY_DTYPE | KEEPS_LEADING_SIZES,
-    .inputs = {[IDS] = {"x", INDEX_SLOT}, [WEIGHT] = {"weight", FORWARD_ONLY}},
+    .inputs = {[IDS] = {"x", INDEX_SLOT},
+               [WEIGHT] = {"weight", FORWARD_ONLY | STREAMED | READS_FEW_ROWS}},
     .attributes =
         {
             [PADDING_IDX] = {"padding_idx", EBB_ATTRIBUTE_PLACE, {.integer = NO_PADDING}},

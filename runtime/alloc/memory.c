@@ -169,6 +169,10 @@ static void *allocate_under_pressure(ebb_context *context, size_t bytes)
         ebb_trim(context);
         block = try_allocate(memory, bytes);
     }
+    while (!block && context->remat_hooks->drop_file_backed(context)) {
+        ebb_trim(context);
+        block = try_allocate(memory, bytes);
+    }
     if (block)
         return block;
     struct memory_limit limit = ebbi_hard_memory_limit();
@@ -187,6 +191,14 @@ static void *allocate_under_pressure(ebb_context *context, size_t bytes)
 static bool fits(const struct memory *memory, size_t bytes)
 {
     return memory->live_bytes + bytes <= memory->budget;
+}
+
+bool ebbi_has_room(const struct memory *memory, size_t bytes, size_t reclaimable)
+{
+    if (has_budget(memory) || bytes < LEAST_CREDIT)
+        return memory->live_bytes - reclaimable + bytes <= memory->budget;
+    struct memory_limit limit = ebbi_comfortable_memory_limit();
+    return limit.used - (int64_t)reclaimable + (int64_t)bytes <= limit.bytes - limit.bytes / 4;
 }
 
 static bool make_room(ebb_context *context, size_t bytes)
@@ -282,6 +294,10 @@ ebb_memory_stats ebb_get_memory_stats(const ebb_context *context)
         .live_nodes = context->live_nodes,
         .live_handles = context->handles.live_count,
         .rebuilt_bytes = context->memory.rebuilt_bytes,
+        .file_backed_bytes = context->memory.file_backed_bytes,
+        .resident_file_bytes = context->memory.resident_file_bytes,
+        .read_bytes = context->memory.read_bytes,
+        .reread_bytes = context->memory.reread_bytes,
     };
 }
 

@@ -12,7 +12,8 @@ struct memory {
     bool is_custom; /* the caller's allocator, to which the process's limits may not apply */
     size_t live_bytes, peak_bytes;
     size_t recent_peak; /* as peak_bytes, for a trace to reset */
-    size_t rebuilt_bytes;
+    /* As in ebb_memory_stats. */
+    size_t rebuilt_bytes, file_backed_bytes, resident_file_bytes, read_bytes, reread_bytes;
     size_t budget;    /* SIZE_MAX if there is none */
     size_t threshold; /* see ebb_set_memory_threshold */
     size_t machine_bytes;
@@ -45,6 +46,10 @@ void *ebbi_allocate_optional(ebb_context *context, size_t bytes);
 /* Allocates the bookkeeping that lets the caller release a larger block at once. So it evicts
  * nothing, raises no error and does not move the peak. */
 void *ebbi_allocate_ahead_of_release(ebb_context *context, size_t bytes);
+
+/* Whether `bytes` more would fit if `reclaimable` live ones went: under the budget, or with none,
+ * well within what the process can use. */
+bool ebbi_has_room(const struct memory *memory, size_t bytes, size_t reclaimable);
 
 /* After a change of the budget: makes the allocator give back what it may no longer retain. */
 void ebbi_apply_budget(struct memory *memory);

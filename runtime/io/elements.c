@@ -5,7 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/dtype.h"
+#include "runtime/context.h"
+#include "runtime/io/file_range.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "tensors are written as they are in memory");
@@ -136,6 +137,14 @@ static ebb_array reversed(const ebb_array *array)
     return result;
 }
 
+ebb_tensor ebbi_empty_on_cpu(ebb_context *context, ebb_shape shape, ebb_dtype dtype)
+{
+    ebb_device device = ebb_set_default_device(context, EBB_DEVICE_CPU);
+    ebb_tensor x = ebb_empty(context, shape, dtype);
+    ebb_set_default_device(context, device);
+    return x;
+}
+
 ebb_tensor ebbi_read_tensor(struct input_file *file, struct encoding encoding, ebb_shape shape,
                             bool column_major)
 {
@@ -148,7 +157,7 @@ ebb_tensor ebbi_read_tensor(struct input_file *file, struct encoding encoding, e
         ebbi_file_vouch(file, bytes);
     ebb_dtype dtype = EBB_FLOAT32;
     ebbi_dtype_for(encoding, &dtype);
-    ebb_tensor tensor = ebb_empty(file->context, shape, dtype);
+    ebb_tensor tensor = ebbi_empty_on_cpu(file->context, shape, dtype);
     const ebb_array *pinned = ebb_check(file->context) ? NULL : ebb_pin(tensor, EBB_WRITE);
     if (pinned) {
         ebb_array target = column_major ? reversed(pinned) : *pinned;
@@ -158,11 +167,8 @@ ebb_tensor ebbi_read_tensor(struct input_file *file, struct encoding encoding, e
     return ebbi_file_result(file, tensor);
 }
 
-bool ebbi_write_elements(ebb_tensor x, ebb_dtype dtype, byte_sink *write, void *sink)
+static bool write_array(const ebb_array *source, ebb_dtype dtype, byte_sink *write, void *sink)
 {
-    const ebb_array *source = ebb_pin(x, EBB_READ);
-    if (!source)
-        return false;
     size_t element_bytes = ebb_dtype_size(dtype), source_bytes = ebb_dtype_size(source->dtype);
     uint64_t left = ebbi_encoded_bytes(&source->shape, element_bytes);
     bool as_it_is = dtype == source->dtype && is_row_major(source), written = true;
@@ -175,6 +181,37 @@ bool ebbi_write_elements(ebb_tensor x, ebb_dtype dtype, byte_sink *write, void *
                     source->dtype);
         written = write(sink, as_it_is ? source->data : chunk, bytes);
     }
-    ebb_unpin(source);
+    return written;
+}
+
+/* Copies a whole range, with no room taken for it. */
+static bool write_range(ebb_context *context, struct file_range *range, byte_sink *write,
+                        void *sink)
+{
+    _Alignas(double) uint8_t chunk[4 * PIECE_BYTES];
+    for (size_t done = 0; done < range->bytes; done += sizeof chunk) {
+        size_t bytes = range->bytes - done < sizeof chunk ? range->bytes - done : sizeof chunk;
+        if (!ebbi_file_range_read(context, range, done, chunk, bytes) || !write(sink, chunk, bytes))
+            return false;
+    }
+    return true;
+}
+
+/* It takes no public pin, after which a tensor could never be evicted again. */
+bool ebbi_write_elements(ebb_tensor x, ebb_dtype dtype, byte_sink *write, void *sink)
+{
+    ebb_context *context = ebb_context_of(x);
+    struct tensor *tensor = ebbi_resolve_for_reading(x, "save");
+    if (!tensor)
+        return false;
+    const struct value *value = tensor->storage->current;
+    struct file_range *range = value->buffer.data ? NULL : context->remat_hooks->range_of(value);
+    if (range && dtype == tensor->array.dtype && is_row_major(&tensor->array) &&
+        array_bytes(&tensor->array) == range->bytes)
+        return write_range(context, range, write, sink);
+    if (!ebbi_tensor_pin(context, tensor))
+        return false;
+    bool written = write_array(&tensor->array, dtype, write, sink);
+    tensor_unpin(tensor);
     return written;
 }

@@ -25,6 +25,9 @@ uint64_t ebbi_encoded_bytes(const ebb_shape *shape, size_t element_bytes);
 /* Reads the next elements into `target`, in row-major order. With no data, it only checks them. */
 bool ebbi_read_elements(struct input_file *file, struct encoding encoding, const ebb_array *target);
 
+/* ebb_empty, whatever the default device is. */
+ebb_tensor ebbi_empty_on_cpu(ebb_context *context, ebb_shape shape, ebb_dtype dtype);
+
 /* The next elements as a new temporary. Fails before it allocates if the file is too short. */
 ebb_tensor ebbi_read_tensor(struct input_file *file, struct encoding encoding, ebb_shape shape,
                             bool column_major);

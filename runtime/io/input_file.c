@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/context.h"
@@ -110,11 +109,10 @@ bool ebbi_file_open(struct input_file *file)
     bool gzipped = file->may_be_gzipped &&
                    pread(descriptor, magic, sizeof magic, 0) == sizeof magic && magic[0] == 0x1f &&
                    magic[1] == 0x8b;
-    struct stat status;
-    bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    bool regular = fstat(descriptor, &file->status) == 0 && S_ISREG(file->status.st_mode);
     file->descriptor = descriptor;
     file->read = read_stream;
-    file->own_bytes = regular ? (uint64_t)status.st_size : 0;
+    file->own_bytes = regular ? (uint64_t)file->status.st_size : 0;
     file->most_bytes = regular ? file->own_bytes * (gzipped ? BEST_COMPRESSION : 1) : UINT64_MAX;
     if (file->may_be_gzipped)
         file->stream = open_stream(file, descriptor, gzipped);
@@ -232,7 +230,7 @@ const char *ebbi_guess_format(const void *start)
         {"\x93NUMPY", " (it is an npy file)"},
         {"\x1f\x8b\x08", " (it is gzipped)"},
         {"version ", " (it may be a Git LFS pointer)"},
-        {"GGUF", " (it is a GGUF file)"},
+        {"GGUF", " (it is a GGUF file, which load_gguf reads)"},
     };
     for (size_t index = 0; index < sizeof signs / sizeof *signs; index++)
         if (memcmp(start, signs[index][0], strlen(signs[index][0])) == 0)

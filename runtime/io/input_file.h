@@ -2,7 +2,9 @@
 #ifndef RUNTIME_IO_INPUT_FILE_H
 #define RUNTIME_IO_INPUT_FILE_H
 
-#include "ebbgrad/files.h"
+#include <sys/stat.h>
+
+#include "ebbgrad/gguf.h"
 #include "ebbgrad/ownership.h"
 #include "ebbgrad/tensor.h"
 
@@ -14,6 +16,7 @@ struct input_file {
     const char *op, *path;
     bool may_be_gzipped; /* else it is read at `position`, and must be a regular file */
     int descriptor;
+    struct stat status; /* when it was opened */
     void *stream;
     size_t (*read)(const struct input_file *file, void *destination, size_t bytes); /* of that */
     uint64_t position;

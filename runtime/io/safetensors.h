@@ -4,36 +4,11 @@
 #ifndef RUNTIME_IO_SAFETENSORS_H
 #define RUNTIME_IO_SAFETENSORS_H
 
-#include "runtime/io/dict.h"
-#include "runtime/io/elements.h"
+#include "runtime/io/tensor_file.h"
 
 enum { MOST_HEADER_BYTES = 100000000 }; /* the reference reader's limit */
 
-struct stored_tensor {
-    const char *name;
-    char type[16];
-    struct encoding encoding; /* of no kind if we cannot read it */
-    ebb_shape shape;
-    uint64_t begin, end;
-    ebb_tensor_file *shard; /* that has its bytes, if it was opened through an index */
-};
-
-struct ebb_tensor_file {
-    struct input_file input;
-    uint64_t data_start;
-    struct table tensors;
-    struct table shards; /* of struct shard, if the file is an index */
-    ebb_dict *metadata;
-};
-
-struct shard {
-    const char *name;
-    ebb_tensor_file *file;
-};
-
-/* safetensors_read.c: opens one file, as an index or as tensors. */
-ebb_tensor_file *ebbi_open_tensor_file(ebb_context *context, const char *path,
-                                       bool (*read)(ebb_tensor_file *file));
+/* safetensors_read.c: what ebbi_open_tensor_file needs for one such file. */
 bool ebbi_read_tensor_header(ebb_tensor_file *file);
 
 /* Sets whichever of `type` and `encoding` is empty from the other. */

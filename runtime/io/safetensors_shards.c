@@ -1,9 +1,10 @@
-/* Opening safetensors by path: one file, or the shards that a JSON index names, as Hugging Face
- * publishes large models. An index has {"weight_map": {TENSOR: SHARD}}. */
+/* Opening a tensor file by path: GGUF, one safetensors file, or the shards that a JSON index names,
+ * as Hugging Face publishes large models. An index has {"weight_map": {TENSOR: SHARD}}. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/io/gguf.h"
 #include "runtime/io/safetensors.h"
 
 static bool is_index(const char *path)
@@ -36,7 +37,8 @@ static ebb_tensor_file *open_shard(ebb_tensor_file *index, const char *name)
         ebbi_file_reject(&index->input, EBB_ERROR_MEMORY, "out of memory");
         return NULL;
     }
-    shard->file = ebbi_open_tensor_file(index->input.context, path, ebbi_read_tensor_header);
+    shard->file =
+        ebbi_open_tensor_file(index->input.context, index->input.op, path, ebbi_read_tensor_header);
     free(path);
     return shard->file;
 }
@@ -98,21 +100,35 @@ static bool read_index(ebb_tensor_file *index)
     return !ebb_check(context);
 }
 
+static bool read_safetensors(ebb_tensor_file *file)
+{
+    return is_index(file->input.path) ? read_index(file) : ebbi_read_tensor_header(file);
+}
+
+static bool read_any_format(ebb_tensor_file *file)
+{
+    return ebbi_is_gguf(&file->input) ? ebbi_read_gguf_header(file) : read_safetensors(file);
+}
+
 ebb_tensor_file *ebb_tensor_file_open(ebb_context *context, const char *path)
 {
-    return ebbi_open_tensor_file(context, path,
-                                 is_index(path) ? read_index : ebbi_read_tensor_header);
+    return ebbi_open_tensor_file(context, "tensor_file_open", path, read_any_format);
 }
 
 ebb_dict *ebb_load_safetensors(ebb_context *context, const char *path)
 {
-    ebb_tensor_file *file = ebb_tensor_file_open(context, path);
+    return ebb_load_safetensors_with(context, path, (ebb_load_options){0});
+}
+
+ebb_dict *ebb_load_safetensors_with(ebb_context *context, const char *path,
+                                    ebb_load_options options)
+{
+    ebb_tensor_file *file =
+        ebbi_open_tensor_file(context, "load_safetensors", path, read_safetensors);
     if (!file)
         return NULL;
-    for (int index = 0; index < file->tensors.count && !ebb_check(context); index++) {
-        const char *name = ebb_tensor_file_name(file, index);
-        ebb_dict_set(file->metadata, name, ebb_tensor_file_read(file, name));
-    }
+    file->is_lazy = options.lazy;
+    ebbi_read_all_tensors(file, file->metadata);
     ebb_dict *dict = ebb_check(context) ? NULL : file->metadata;
     if (dict)
         file->metadata = NULL;

@@ -83,19 +83,24 @@ static ebb_parallel *allocate(ebb_world *world, ebb_module *model, size_t bucket
     return parallel;
 }
 
-/* What cannot be written must be equal already. */
+/* What cannot be written must be equal already. A file-backed weight is written only if it differs,
+ * since a write would keep it in memory for good. */
 static void copy_member(ebb_world *world, const char *name, ebb_tensor x)
 {
-    if (ebb_is_writable(x)) {
+    if (ebb_is_writable(x) && !ebb_is_file_backed(x)) {
         ebb_world_broadcast(world, x, 0);
         return;
     }
     ebb_tensor first = ebb_clone(ebb_detach(x));
     ebb_world_broadcast(world, first, 0);
-    if (!ebb_allclose(x, first, 0, 0))
+    bool is_equal = ebb_allclose(x, ebb_borrow(first), 0, 0);
+    if (!is_equal && ebb_is_writable(x))
+        ebb_free(ebb_copy_(ebb_detach(x), ebb_borrow(first)));
+    else if (!is_equal)
         ebb_fail(world->ranks.context, EBB_ERROR_ARGUMENT, "parallel_create", "model",
                  "\"%.200s\" is not rank 0's, and is read-only or has elements that share memory",
                  name);
+    ebb_free(first);
 }
 
 static void copy_first_rank(ebb_world *world, const ebb_module *model, int64_t room, bool reseeds)

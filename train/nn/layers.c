@@ -43,9 +43,23 @@ static ebb_module *initialise(ebb_module *module, ebb_shape weight, int64_t outp
     return ebbi_module_finish(module);
 }
 
+bool ebbi_unfold_blocks(ebb_tensor *weight, ebb_block_type *type)
+{
+    if (ebb_dtype_of(*weight) != EBB_UINT8)
+        return false;
+    ebb_shape shape = ebb_shape_of(*weight);
+    if (shape.rank != 3 || !ebb_block_type_of_weight(&shape, type))
+        return false;
+    *weight = ebb_flatten(*weight, 1, 2);
+    return true;
+}
+
 static ebb_tensor linear_forward(const ebb_module *module, ebb_tensor x)
 {
-    return ebb_linear(x, ebb_member(module, "weight"), ebbi_optional_member(module, "bias"));
+    ebb_tensor weight = ebb_member(module, "weight"), bias = ebbi_optional_member(module, "bias");
+    ebb_block_type type;
+    return ebbi_unfold_blocks(&weight, &type) ? ebb_quantized_linear(x, weight, bias, type)
+                                              : ebb_linear(x, weight, bias);
 }
 
 bool ebbi_is_linear(const ebb_module *module)
@@ -70,10 +84,24 @@ ebb_module *ebb_nn_linear(ebb_context *context, int64_t in_features, int64_t out
 static ebb_tensor embedding_forward(const ebb_module *module, ebb_tensor ids)
 {
     const ebb_embedding_layer_options *options = ebb_module_settings(module);
+    if (options->counts_from_one) {
+        ids = ebb_dtype_of(ids) == EBB_UINT8 ? ebb_cast(ids, EBB_INT64) : ids;
+        ebb_tensor one = ebb_integer_for(ids, 1);
+        ids = ebb_sub(ids, one);
+    }
+    ebb_tensor weight = ebb_member(module, "weight");
+    ebb_block_type type;
+    if (ebbi_unfold_blocks(&weight, &type))
+        return ebb_quantized_embedding(ids, weight, type, options->dtype);
     return ebb_embedding_with(
-        ids, ebb_member(module, "weight"),
+        ids, weight,
         (ebb_embedding_options){.padding_idx = options->padding_idx,
                                 .scale_grad_by_freq = options->scale_grad_by_freq});
+}
+
+bool ebbi_is_embedding(const ebb_module *module)
+{
+    return module && module->forward == embedding_forward;
 }
 
 ebb_module *ebb_nn_embedding_with(ebb_context *context, int64_t count, int64_t width,

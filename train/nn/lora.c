@@ -18,6 +18,22 @@ static ebb_tensor lora_forward(const ebb_module *module, ebb_tensor x)
                     module->training);
 }
 
+bool ebbi_is_lora(const ebb_module *module)
+{
+    return module && module->forward == lora_forward;
+}
+
+/* The shape of a linear layer's values, and the dtype that it computes in. */
+static ebb_array describe_weight(const ebb_module *linear)
+{
+    ebb_array weight = ebb_layout_of(ebb_member(linear, "weight"));
+    ebb_block_type type;
+    if (weight.dtype == EBB_UINT8 && ebb_block_type_of_weight(&weight.shape, &type))
+        weight.shape.sizes[1] *= ebb_block_traits_of(type)->values;
+    weight.dtype = drawn_as(weight.dtype);
+    return weight;
+}
+
 ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options)
 {
     if (!linear)
@@ -36,7 +52,7 @@ ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options)
     if (!ebb_set_child(module, "base_layer", linear))
         return ebbi_module_finish(module);
 
-    ebb_array weight = ebb_layout_of(ebb_member(linear, "weight"));
+    ebb_array weight = describe_weight(linear);
     const ebb_linear_layer_options thin = {.no_bias = true, weight.dtype};
     ebb_set_child(module, "lora_A", ebb_nn_linear_with(context, weight.shape.sizes[1], rank, thin));
     ebb_module *up = ebb_set_child(module, "lora_B",
@@ -108,17 +124,21 @@ static ebb_module *merged(const ebb_module *wrapper)
         const struct member *member = &base->members[index];
         if (member->kind == CHILD)
             ebb_set_child(layer, member->name, member->child);
-        else
+        else if (member->kind == PARAMETER || strcmp(member->name, "weight") != 0)
             (member->kind == BUFFER ? ebb_set_buffer : ebb_set_parameter)(layer, member->name,
                                                                           member->tensor);
     }
     bool recording = ebb_set_grad_enabled(wrapper->context, false);
     ebb_tensor old = ebb_member(base, "weight");
+    bool was_trained = ebb_requires_grad(old);
+    ebb_block_type type;
+    if (ebbi_unfold_blocks(&old, &type))
+        old = ebb_dequantize(old, type, EBB_FLOAT32);
     ebb_tensor weight = ebb_set_parameter(
         layer, "weight",
         ebb_lora_merged_weight(old, ebb_member(wrapper, "lora_A.weight"),
                                ebb_member(wrapper, "lora_B.weight"), lora->scale));
-    ebb_set_requires_grad(weight, ebb_requires_grad(old));
+    ebb_set_requires_grad(weight, was_trained);
     ebb_set_grad_enabled(wrapper->context, recording);
     return ebbi_module_finish(layer);
 }

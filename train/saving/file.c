@@ -154,6 +154,11 @@ bool ebb_loading_is_checkpoint(const ebb_loading *loading)
     return loading && loading->is_checkpoint;
 }
 
+void ebb_loading_set_lazy(ebb_loading *loading)
+{
+    ebb_tensor_file_set_lazy(loading ? loading->file : NULL, true);
+}
+
 ebb_tensor ebb_loading_read(ebb_loading *loading, const char *name)
 {
     if (!loading)

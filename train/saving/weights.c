@@ -135,6 +135,8 @@ ebb_status ebb_loading_plan_model(ebb_loading *loading, ebb_model_state model,
     if (!model.tensors)
         ebb_fail(loading->context, EBB_ERROR_ARGUMENT, loading->op, "model",
                  "it has no state dict");
+    if (options.lazy)
+        ebb_loading_set_lazy(loading);
     const char *section = loading->is_checkpoint ? EBB_SECTION_MODEL : "", *name = NULL;
     ebb_dict *own = choose_tensors(loading->context, model, section, options.only_trainable);
     for (int index = 0; (name = ebb_dict_name(own, index)); index++)

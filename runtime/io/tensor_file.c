@@ -1,0 +1,225 @@
+/* An open file of named tensors, in any format: its queries, and reading a tensor at once or
+ * lazily.
+ */
+#include "runtime/io/tensor_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/context.h"
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct stored_tensor *a = *(void *const *)left, *b = *(void *const *)right;
+    return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
+                                : (a->end > b->end) - (a->end < b->end);
+}
+
+struct stored_tensor **ebbi_sort_by_position(ebb_tensor_file *file)
+{
+    size_t count = (size_t)file->tensors.count;
+    struct stored_tensor **sorted = calloc(count + 1, sizeof *sorted);
+    if (!sorted) {
+        ebbi_file_reject(&file->input, EBB_ERROR_MEMORY, "out of memory");
+        return NULL;
+    }
+    for (size_t index = 0; index < count; index++)
+        sorted[index] = file->tensors.entries[index];
+    qsort(sorted, count, sizeof *sorted, compare_ranges);
+    return sorted;
+}
+
+ebb_tensor_file *ebbi_open_tensor_file(ebb_context *context, const char *op, const char *path,
+                                       bool (*read)(ebb_tensor_file *file))
+{
+    struct input_file input = {context, op, path};
+    if (!ebbi_file_open(&input))
+        return NULL;
+    ebb_tensor_file *file = calloc(1, sizeof *file);
+    ebb_dict *metadata = ebb_dict_create(context);
+    if (!file || !metadata || !(metadata->path = strdup(path))) {
+        ebbi_file_reject(&input, EBB_ERROR_MEMORY, "out of memory");
+        ebbi_file_close(&input);
+        ebb_dict_free(metadata);
+        free(file);
+        return NULL;
+    }
+    input.path = metadata->path;
+    *file = (ebb_tensor_file){input, .metadata = metadata};
+    if (read(file))
+        return file;
+    ebb_tensor_file_close(file);
+    return NULL;
+}
+
+void ebb_tensor_file_close(ebb_tensor_file *file)
+{
+    if (!file)
+        return;
+    ebbi_file_close(&file->input);
+    for (int index = 0; index < file->shards.count; index++)
+        ebb_tensor_file_close(((struct shard *)file->shards.entries[index])->file);
+    ebbi_table_free(&file->shards);
+    ebbi_table_free(&file->tensors);
+    ebb_dict_free(file->metadata);
+    ebb_gguf_free(file->gguf);
+    ebbi_backing_file_release(file->backing);
+    free(file);
+}
+
+const char *ebb_tensor_file_name(const ebb_tensor_file *file, int index)
+{
+    return file ? ebbi_table_name(&file->tensors, index) : NULL;
+}
+
+bool ebb_tensor_file_has(const ebb_tensor_file *file, const char *name)
+{
+    return file && ebbi_table_find(&file->tensors, name);
+}
+
+const ebb_dict *ebb_tensor_file_metadata(const ebb_tensor_file *file)
+{
+    return file ? file->metadata : NULL;
+}
+
+static const struct stored_tensor *find(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = file ? ebbi_table_find(&file->tensors, name) : NULL;
+    if (file && !tensor)
+        ebbi_file_reject(&file->input, EBB_ERROR_FORMAT, "it has no tensor \"%.200s\"",
+                         name ? name : "");
+    return tensor;
+}
+
+const char *ebb_tensor_file_type(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = find(file, name);
+    return tensor ? tensor->type : "";
+}
+
+ebb_shape ebb_tensor_file_shape(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = find(file, name);
+    return tensor ? tensor->shape : EBB_SCALAR_SHAPE;
+}
+
+const struct stored_tensor *ebbi_seek_tensor(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = find(file, name);
+    if (!tensor)
+        return NULL;
+    ebb_tensor_file *holder = holder_of(file, tensor);
+    if (!tensor->encoding.kind)
+        ebbi_file_reject(&file->input, EBB_ERROR_UNSUPPORTED,
+                         "\"%.200s\" is %s, and there is no such %s here", name, tensor->type,
+                         file->gguf ? "type of block" : "dtype");
+    holder->input.position = holder->data_start + tensor->begin;
+    return ebb_check(file->input.context) ? NULL : tensor;
+}
+
+bool ebb_tensor_file_block_type(ebb_tensor_file *file, const char *name, ebb_block_type *type)
+{
+    const struct stored_tensor *tensor = file ? ebbi_table_find(&file->tensors, name) : NULL;
+    if (tensor && tensor->has_blocks && type)
+        *type = tensor->block_type;
+    return tensor && tensor->has_blocks;
+}
+
+void ebb_tensor_file_set_lazy(ebb_tensor_file *file, bool lazy)
+{
+    if (file)
+        file->is_lazy = lazy;
+}
+
+struct file_range *ebbi_range_of_tensor(ebb_tensor_file *file, const struct stored_tensor *tensor,
+                                        ebb_dtype dtype)
+{
+    ebb_tensor_file *holder = holder_of(file, tensor);
+    struct input_file *input = &holder->input;
+    struct file_range model = {
+        NULL, holder->data_start + tensor->begin, tensor->end - tensor->begin,
+        .stored = {0, tensor->has_blocks, tensor->block_type}, .dtype = dtype};
+    ebbi_dtype_for(tensor->encoding, &model.stored.dtype);
+    model.converts = model.stored.dtype != dtype;
+    bool is_exact = item_size(model.stored.dtype) == tensor->encoding.bytes &&
+                    ebbi_encoding_of(model.stored.dtype).kind == tensor->encoding.kind &&
+                    dtype != EBB_BOOL;
+    bool can_convert = is_floating(dtype) &&
+                       (tensor->has_blocks || computed_as(model.stored.dtype) == EBB_FLOAT32);
+    if (!model.bytes || !(model.converts ? can_convert : is_exact) || pending(input->context))
+        return NULL;
+    const ebb_block_traits *traits = ebb_block_traits_of(tensor->block_type);
+    if (model.converts)
+        model.bytes =
+            (size_t)item_size(dtype) *
+            (tensor->has_blocks ? model.bytes / (size_t)traits->bytes * (size_t)traits->values
+                                : model.bytes / tensor->encoding.bytes);
+    if (!holder->backing)
+        holder->backing = ebbi_backing_file_over(input->descriptor, &input->status, input->path);
+    model.file = holder->backing;
+    struct file_range *range = model.file ? ebbi_file_range_create(&model) : NULL;
+    if (!range)
+        ebbi_fail_errno(input->context, input->op, input->path);
+    else if (file->is_lazy)
+        ebbi_await_next_timestamp(range->file);
+    return range;
+}
+
+ebb_tensor ebbi_tensor_of_range(ebb_context *context, struct file_range *range, ebb_shape shape)
+{
+    ebb_array layout = {.dtype = range->dtype, .shape = shape};
+    ebbi_set_contiguous(&layout);
+    struct tensor *tensor = ebbi_tensor_create(context, &layout);
+    if (!tensor || !(tensor->storage = ebbi_storage_create(context)))
+        ebbi_file_range_free(range);
+    else if (context->remat_hooks->back_by_file(context, tensor->storage->current, range))
+        return made_by(context->state->operation, ebbi_handle_create(context, tensor));
+    tensor_release(context, tensor);
+    return ebb_failed(context);
+}
+
+ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = file ? ebbi_seek_tensor(file, name) : NULL;
+    if (!tensor || !enter(file->input.context, file->input.op))
+        return ebb_failed(file ? file->input.context : NULL);
+    ebb_dtype dtype = EBB_FLOAT32;
+    ebbi_dtype_for(tensor->encoding, &dtype);
+    struct file_range *range = file->is_lazy ? ebbi_range_of_tensor(file, tensor, dtype) : NULL;
+    return range ? ebbi_tensor_of_range(file->input.context, range, tensor->shape)
+                 : ebbi_read_tensor(&holder_of(file, tensor)->input, tensor->encoding,
+                                    tensor->shape, false);
+}
+
+void ebbi_read_all_tensors(ebb_tensor_file *file, ebb_dict *dict)
+{
+    for (int index = 0; index < file->tensors.count && !pending(file->input.context); index++) {
+        const char *name = ebb_tensor_file_name(file, index);
+        ebb_dict_set(dict, name, ebb_tensor_file_read(file, name));
+    }
+}
+
+static bool read_part(ebb_tensor_file *file, const char *name, uint64_t start, char *chunk,
+                      size_t bytes)
+{
+    const struct stored_tensor *tensor = ebbi_seek_tensor(file, name);
+    if (!tensor)
+        return false;
+    struct input_file *input = &holder_of(file, tensor)->input;
+    input->position += start;
+    return ebbi_file_read(input, chunk, bytes, "a part of the data");
+}
+
+bool ebb_tensor_file_same(ebb_tensor_file *file, const char *first, const char *second)
+{
+    const struct stored_tensor *a = find(file, first), *b = find(file, second);
+    bool same = a && b && strcmp(a->type, b->type) == 0 && ebb_shapes_equal(&a->shape, &b->shape);
+    char chunks[2][CHUNK_BYTES];
+    for (uint64_t done = 0; same && done < a->end - a->begin; done += CHUNK_BYTES) {
+        uint64_t left = a->end - a->begin - done, bytes = left < CHUNK_BYTES ? left : CHUNK_BYTES;
+        same = read_part(file, first, done, chunks[0], bytes) &&
+               read_part(file, second, done, chunks[1], bytes) &&
+               memcmp(chunks[0], chunks[1], bytes) == 0;
+    }
+    return same;
+}
