@@ -80,14 +80,16 @@ static void print_census(ebb_context *context, FILE *stream)
     for (int holder = 0; holder < HOLDER_COUNT; holder++)
         if (bytes[holder])
             fprintf(stream, "%12zu %s\n", bytes[holder], ebbi_holder_names[holder]);
-    const struct memory *memory = &context->memory;
-    if (memory->file_backed_bytes || memory->read_bytes)
-        fprintf(
-            stream,
-            "\n%12zu bytes are file-backed, of which %zu are resident; %zu were read so far, of "
-            "which %zu were read again\n",
-            memory->file_backed_bytes, memory->resident_file_bytes, memory->read_bytes,
-            memory->reread_bytes);
+}
+
+static void print_files(const struct memory *memory, FILE *stream)
+{
+    if (memory->file_backed_bytes)
+        fprintf(stream,
+                "\n%12zu bytes are file-backed\n%12zu of them are resident\n"
+                "%12zu bytes were read so far\n%12zu of them were read again\n",
+                memory->file_backed_bytes, memory->resident_file_bytes, memory->read_bytes,
+                memory->reread_bytes);
 }
 
 struct temporaries {
@@ -148,6 +150,7 @@ ebb_status ebb_print_memory_report(ebb_context *context, FILE *stream)
     if (whole && rows.count)
         print_rows(&rows, stream);
     ebbi_table_free(&rows);
+    print_files(&context->memory, stream);
     if (!whole || !print_temporaries(context, stream))
         return ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
     return ferror(stream) ? ebb_fail(context, EBB_ERROR_FILE, op, "stream", "it cannot be written")

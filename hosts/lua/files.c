@@ -50,22 +50,26 @@ static int compare_texts(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-/* Adds a table's tensors, or its texts, in the order of their keys: Lua's own differs from run to
- * run.
- */
-static void fill_dict(lua_State *lua, ebb_dict *dict, int index, bool texts)
+const char **push_sorted_keys(lua_State *lua, int index)
 {
     luaL_checktype(lua, index, LUA_TTABLE);
     size_t count = 0;
     for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1))
         count++;
-    const char **keys = lua_newuserdatauv(lua, count * sizeof *keys, 0);
+    const char **keys = lua_newuserdatauv(lua, (count + 1) * sizeof *keys, 0);
     size_t used = 0;
     for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1))
         if (used < count)
             keys[used++] = check_path(lua, -2);
     qsort(keys, used, sizeof *keys, compare_texts);
-    for (size_t position = 0; position < used; position++) {
+    keys[used] = NULL;
+    return keys;
+}
+
+void fill_dict(lua_State *lua, ebb_dict *dict, int index, bool texts)
+{
+    const char **keys = push_sorted_keys(lua, index);
+    for (size_t position = 0; keys[position]; position++) {
         lua_getfield(lua, index, keys[position]);
         if (!texts && !luaL_testudata(lua, -1, TENSOR_CLASS))
             luaL_error(lua, "'%s' must be a tensor, not %s", keys[position],
@@ -120,8 +124,10 @@ static int load_safetensors(lua_State *lua)
 {
     ebb_context *context = begin(lua);
     const char *path = check_path(lua, 1), *key = NULL;
+    ebb_load_options options = {0};
+    READ_OPTIONS(2, {"lazy", OPTION_FLAG, &options.lazy});
     ebb_dict **dict = push_dict_holder(lua);
-    push_dict(lua, *dict = ebb_load_safetensors(context, path));
+    push_dict(lua, *dict = ebb_load_safetensors_with(context, path, options));
     lua_newtable(lua);
     for (int index = 0; (key = ebb_dict_metadata_key(*dict, index)); index++) {
         lua_pushlstring(lua, ebb_dict_get_metadata(*dict, key),
@@ -154,7 +160,8 @@ static int move_weights(lua_State *lua, bool saves)
     ebb_weights_options options = {0};
     READ_OPTIONS(3, {"only_trainable", OPTION_FLAG, &options.only_trainable},
                  {saves ? NULL : "allow_missing", OPTION_FLAG, &options.allow_missing},
-                 {"allow_unexpected", OPTION_FLAG, &options.allow_unexpected});
+                 {"allow_unexpected", OPTION_FLAG, &options.allow_unexpected},
+                 {"lazy", OPTION_FLAG, &options.lazy});
     if (saves)
         ebb_save_weights(model, path, options);
     else

@@ -13,6 +13,10 @@
 #include "ebbgrad_lua.h"
 #include "op_call.h"
 
+/* module.c */
+
+extern const char *const device_names[]; /* by ebb_device */
+
 /* state.c */
 
 struct host {
@@ -87,6 +91,7 @@ int64_t read_integer(lua_State *lua, int index, const char *what);
 double read_real(lua_State *lua, int index, const char *what);
 bool read_flag(lua_State *lua, int index, const char *what);
 ebb_dtype read_dtype(lua_State *lua, int index, const char *what);
+ebb_block_type read_block_type(lua_State *lua, int index, const char *what);
 
 /* The length of the list at `index`. Raises for a table that has any other key. */
 int list_length(lua_State *lua, int index, const char *what);
@@ -133,6 +138,7 @@ void open_helpers(lua_State *lua); /* after the layers */
 void open_training(lua_State *lua);
 void open_distributed(lua_State *lua);
 void open_files(lua_State *lua);
+void open_gguf(lua_State *lua);
 void open_memory(lua_State *lua);
 void open_programs(lua_State *lua);
 
@@ -224,6 +230,13 @@ ebb_dict **push_dict_holder(lua_State *lua);
 
 /* Pushes a table of the dict's tensors, after raising any pending error. */
 void push_dict(lua_State *lua, const ebb_dict *dict);
+
+/* Pushes the keys of the table at `index` as a userdata, sorted, since Lua's own order differs from
+ * run to run. The list ends with NULL, and the table keeps its texts valid. */
+const char **push_sorted_keys(lua_State *lua, int index);
+
+/* Adds the tensors of the table at `index`, or else its texts as metadata. */
+void fill_dict(lua_State *lua, ebb_dict *dict, int index, bool texts);
 
 /* A path, which must have no NUL in it. */
 const char *check_path(lua_State *lua, int index);

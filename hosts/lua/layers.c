@@ -75,35 +75,19 @@ static int attention(lua_State *lua)
     return adopt(lua, ebb_nn_attention_with(context, width, heads, options));
 }
 
-/* Its ids count from 1, inside a container too. */
-static ebb_tensor embedding_forward(const ebb_module *module, ebb_tensor ids)
-{
-    const ebb_embedding_options *options = ebb_module_settings(module);
-    if (ebb_dtype_of(ids) == EBB_UINT8)
-        ids = ebb_cast(ids, EBB_INT64);
-    ebb_tensor one = ebb_integer_for(ids, 1);
-    return ebb_embedding_with(ebb_sub(ids, one), ebb_member(module, "weight"), *options);
-}
-
 static int embedding(lua_State *lua)
 {
     ebb_context *context = begin(lua);
     int64_t count = read_integer(lua, 1, "num_embeddings"),
             width = read_integer(lua, 2, "embedding_dim"), padding = INT64_MAX;
-    ebb_embedding_layer_options options = {0};
+    ebb_embedding_layer_options options = {.counts_from_one = true};
     READ_OPTIONS(3, {"padding_idx", OPTION_INTEGER, &padding},
                  {"scale_grad_by_freq", OPTION_FLAG, &options.scale_grad_by_freq},
                  {"dtype", OPTION_DTYPE, &options.dtype});
     if (padding != INT64_MAX)
         options.padding_idx = EBB_GIVEN(from_one(lua, padding, "padding_idx"));
     push_layer(lua);
-    const ebb_embedding_options settings = {.padding_idx = options.padding_idx,
-                                            .scale_grad_by_freq = options.scale_grad_by_freq};
-    ebb_module *plain = ebb_nn_embedding_with(context, count, width, options);
-    ebb_module *module = ebb_nn_module_with(context, embedding_forward, &settings, sizeof settings);
-    ebb_set_parameter(module, "weight", ebb_member(plain, "weight"));
-    ebb_module_free(plain);
-    return adopt(lua, module);
+    return adopt(lua, ebb_nn_embedding_with(context, count, width, options));
 }
 
 /* `padding` is numbers, "same" or "valid". */
@@ -285,6 +269,26 @@ static int merge_lora(lua_State *lua)
     return 0;
 }
 
+/* (model, type), or (model, {like = path}). */
+static int quantize(lua_State *lua)
+{
+    ebb_module *model = check_model(lua, 1);
+    expect_at_most(lua, 2);
+    int count = 0;
+    if (lua_istable(lua, 2)) {
+        READ_OPTIONS(2, {"like", OPTION_ANY});
+        lua_getfield(lua, 2, "like");
+        ebb_tensor_file *file = ebb_tensor_file_open(ebb_lua_context(lua), check_path(lua, -1));
+        count = ebb_quantize_model_like(model, file);
+        ebb_tensor_file_close(file);
+    } else {
+        count = ebb_quantize_model(model, read_block_type(lua, 2, "the type"));
+    }
+    check(lua);
+    lua_pushinteger(lua, count);
+    return 1;
+}
+
 static int clip_grad_norm(lua_State *lua)
 {
     begin(lua);
@@ -328,6 +332,7 @@ void open_layers(lua_State *lua)
         {"LoRA", lora},
         {"add_lora", add_lora},
         {"merge_lora", merge_lora},
+        {"quantize", quantize},
         {"clip_grad_norm_", clip_grad_norm},
         {"clip_grad_value_", clip_grad_value},
         {0},

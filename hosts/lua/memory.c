@@ -12,11 +12,15 @@ static void set_count(lua_State *lua, const char *name, size_t count)
 static int stats(lua_State *lua)
 {
     ebb_memory_stats counts = ebb_get_memory_stats(ebb_lua_context(lua));
-    lua_createtable(lua, 0, 4);
+    lua_createtable(lua, 0, 8);
     set_count(lua, "live_bytes", counts.live_bytes);
     set_count(lua, "peak_bytes", counts.peak_bytes);
     set_count(lua, "live_nodes", counts.live_nodes);
     set_count(lua, "rebuilt_bytes", counts.rebuilt_bytes);
+    set_count(lua, "file_backed_bytes", counts.file_backed_bytes);
+    set_count(lua, "resident_file_bytes", counts.resident_file_bytes);
+    set_count(lua, "read_bytes", counts.read_bytes);
+    set_count(lua, "reread_bytes", counts.reread_bytes);
     return 1;
 }
 

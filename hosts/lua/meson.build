@@ -9,6 +9,7 @@ lua_sources = files(
   'custom_ops.c',
   'distributed.c',
   'files.c',
+  'gguf.c',
   'helpers.c',
   'layers.c',
   'memory.c',

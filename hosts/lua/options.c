@@ -1,4 +1,6 @@
 /* Reading plain values. Nothing is converted silently: "2" is no number, and 0 is no flag. */
+#include <strings.h>
+
 #include "host.h"
 
 static void expect(lua_State *lua, int index, bool satisfied, const char *what, const char *kind)
@@ -38,6 +40,16 @@ ebb_dtype read_dtype(lua_State *lua, int index, const char *what)
         dtype++;
     expect(lua, index, ebb_dtype_name(dtype), what, "a dtype's name, such as \"float32\"");
     return dtype;
+}
+
+ebb_block_type read_block_type(lua_State *lua, int index, const char *what)
+{
+    const char *name = lua_type(lua, index) == LUA_TSTRING ? lua_tostring(lua, index) : "";
+    ebb_block_type type = 0;
+    while (ebb_block_traits_of(type) && strcasecmp(ebb_block_traits_of(type)->name, name) != 0)
+        type++;
+    expect(lua, index, ebb_block_traits_of(type), what, "a block type's name, such as \"q8_0\"");
+    return type;
 }
 
 int list_length(lua_State *lua, int index, const char *what)

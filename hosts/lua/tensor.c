@@ -162,6 +162,18 @@ static int tensor_dtype(lua_State *lua)
     return 1;
 }
 
+static int tensor_device(lua_State *lua)
+{
+    lua_pushstring(lua, device_names[ebb_device_of(self(lua))]);
+    return 1;
+}
+
+static int tensor_is_file_backed(lua_State *lua)
+{
+    lua_pushboolean(lua, ebb_is_file_backed(self(lua)));
+    return 1;
+}
+
 static int tensor_text(lua_State *lua)
 {
     const struct box *box = luaL_checkudata(lua, 1, TENSOR_CLASS);
@@ -250,6 +262,7 @@ void open_tensors(lua_State *lua)
         {"shape", tensor_shape},       {"size", tensor_size},
         {"__len", tensor_length},      {"dim", tensor_dim},
         {"numel", tensor_numel},       {"dtype", tensor_dtype},
+        {"device", tensor_device},     {"is_file_backed", tensor_is_file_backed},
         {"__tostring", tensor_text},   {"__index", tensor_index},
         {"__newindex", tensor_assign}, {0},
     };

@@ -11,6 +11,7 @@ core_sources = files(
   'core/exchange.c',
   'core/files.c',
   'core/function.c',
+  'core/gguf.c',
   'core/memory.c',
   'core/module.c',
   'core/op.c',

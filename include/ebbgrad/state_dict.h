@@ -21,7 +21,7 @@
 #define EBB_SECTION_EXTRA "extra."
 
 typedef struct ebb_weights_options {
-    bool only_trainable;   /* leaves out frozen parameters: for an adapter */
+    bool only_trainable;   /* leaves out frozen and quantized weights: for an adapter */
     bool allow_missing;    /* loading: the file may lack tensors of the model */
     bool allow_unexpected; /* loading: it may have others */
     bool lazy;             /* loading: the tensors become file-backed, as in ebb_load_options */

@@ -43,12 +43,17 @@ static ebb_module *initialise(ebb_module *module, ebb_shape weight, int64_t outp
     return ebbi_module_finish(module);
 }
 
+bool ebbi_is_quantized(ebb_tensor weight, ebb_block_type *type)
+{
+    if (ebb_dtype_of(weight) != EBB_UINT8)
+        return false;
+    ebb_shape shape = ebb_shape_of(weight);
+    return shape.rank == 3 && ebb_block_type_of_weight(&shape, type);
+}
+
 bool ebbi_unfold_blocks(ebb_tensor *weight, ebb_block_type *type)
 {
-    if (ebb_dtype_of(*weight) != EBB_UINT8)
-        return false;
-    ebb_shape shape = ebb_shape_of(*weight);
-    if (shape.rank != 3 || !ebb_block_type_of_weight(&shape, type))
+    if (!ebbi_is_quantized(*weight, type))
         return false;
     *weight = ebb_flatten(*weight, 1, 2);
     return true;

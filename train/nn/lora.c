@@ -28,7 +28,7 @@ static ebb_array describe_weight(const ebb_module *linear)
 {
     ebb_array weight = ebb_layout_of(ebb_member(linear, "weight"));
     ebb_block_type type;
-    if (weight.dtype == EBB_UINT8 && ebb_block_type_of_weight(&weight.shape, &type))
+    if (ebbi_is_quantized(ebb_member(linear, "weight"), &type))
         weight.shape.sizes[1] *= ebb_block_traits_of(type)->values;
     weight.dtype = drawn_as(weight.dtype);
     return weight;

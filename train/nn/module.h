@@ -64,8 +64,11 @@ void ebbi_add_uniform(ebb_module *module, const char *name, ebb_shape shape, ebb
 bool ebbi_is_linear(const ebb_module *module);
 bool ebbi_is_embedding(const ebb_module *module);
 
-/* Whether a layer's weight is of quantized blocks, and then their type. `weight`, which is
- * borrowed, then becomes a temporary [rows, bytes], as the ops take it. */
+/* Whether a layer's weight is of quantized blocks, and then their type. */
+bool ebbi_is_quantized(ebb_tensor weight, ebb_block_type *type);
+
+/* Likewise; and `weight`, which is borrowed, then becomes a temporary [rows, bytes], as the ops
+ * take it. */
 bool ebbi_unfold_blocks(ebb_tensor *weight, ebb_block_type *type);
 
 /* lora.c */

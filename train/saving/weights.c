@@ -6,6 +6,17 @@
 #include "train/nn/module.h"
 #include "train/saving/saving.h"
 
+/* A quantized layer's weight is a buffer, and as frozen as a parameter can be. */
+static bool is_frozen(ebb_model_state model, const char *path)
+{
+    if (ebb_dict_has(model.parameters, path))
+        return !ebb_requires_grad(ebb_dict_get(model.parameters, path));
+    const char *dot = strrchr(path, '.');
+    ebb_block_type type;
+    return strcmp(dot ? dot + 1 : path, "weight") == 0 &&
+           ebbi_is_quantized(ebb_dict_get(model.tensors, path), &type);
+}
+
 /* The tensors to save or load, under the names that they have in the file. */
 static ebb_dict *choose_tensors(ebb_context *context, ebb_model_state model, const char *section,
                                 bool only_trainable)
@@ -13,8 +24,7 @@ static ebb_dict *choose_tensors(ebb_context *context, ebb_model_state model, con
     ebb_dict *chosen = ebb_dict_create(context);
     const char *path = NULL;
     for (int index = 0; (path = ebb_dict_name(model.tensors, index)); index++)
-        if (!only_trainable || !ebb_dict_has(model.parameters, path) ||
-            ebb_requires_grad(ebb_dict_get(model.parameters, path)))
+        if (!only_trainable || !is_frozen(model, path))
             ebbi_put(context, chosen, ebb_dict_get(model.tensors, path), "%s%s", section, path);
     return chosen;
 }

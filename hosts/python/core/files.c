@@ -51,12 +51,18 @@ const char **parse_texts(PyObject *tuple)
     return texts;
 }
 
-static void append_bytes(PyObject **list, const char *text, size_t bytes)
+void append_or_clear(PyObject **list, PyObject *item)
 {
-    PyObject *item = *list ? PyUnicode_FromStringAndSize(text, (Py_ssize_t)bytes) : NULL;
-    if (!item || PyList_Append(*list, item) != 0)
+    if (*list && (!item || PyList_Append(*list, item) != 0))
         Py_CLEAR(*list);
     Py_XDECREF(item);
+}
+
+/* A GGUF file's texts need not be UTF-8. */
+static void append_bytes(PyObject **list, const char *text, size_t bytes)
+{
+    if (*list)
+        append_or_clear(list, PyUnicode_DecodeUTF8(text, (Py_ssize_t)bytes, "surrogateescape"));
 }
 
 static void append_text(PyObject **list, const char *text)
@@ -138,11 +144,8 @@ static PyObject *pack_dict(PyObject *module, PyObject *arguments)
     return capsule;
 }
 
-static PyObject *unpack_dict(PyObject *module, PyObject *capsule)
+PyObject *list_dict(const ebb_dict *dict)
 {
-    ebb_dict *dict = NULL;
-    if (!parse_dict(capsule, &dict))
-        return NULL;
     int count = ebb_dict_count(dict);
     ebb_tensor *handles = PyMem_Malloc((size_t)count * sizeof *handles);
     if (!handles)
@@ -157,6 +160,24 @@ static PyObject *unpack_dict(PyObject *module, PyObject *capsule)
     for (int index = 0; index < count; index++)
         append_text(&names, ebb_dict_name(dict, index));
     return Py_BuildValue("NNN", names, tensors, names ? list_metadata(dict) : NULL);
+}
+
+static PyObject *unpack_dict(PyObject *module, PyObject *capsule)
+{
+    ebb_dict *dict = NULL;
+    return parse_dict(capsule, &dict) ? list_dict(dict) : NULL;
+}
+
+static PyObject *load_safetensors(PyObject *module, PyObject *arguments)
+{
+    const char *path = NULL;
+    int lazy = 0;
+    if (!PyArg_ParseTuple(arguments, "yp", &path, &lazy))
+        return NULL;
+    struct session session;
+    enter(&session, LONG_CALL);
+    ebb_dict *dict = ebb_load_safetensors_with(context, path, (ebb_load_options){lazy});
+    return leave_with_capsule(&session, dict, &dict_kind);
 }
 
 static PyObject *save_safetensors(PyObject *module, PyObject *arguments)
@@ -185,11 +206,13 @@ static int parse_file(PyObject *capsule, void *file)
 static PyObject *open_tensor_file(PyObject *module, PyObject *arguments)
 {
     const char *path = NULL, *text = NULL;
-    if (!PyArg_ParseTuple(arguments, "y", &path))
+    int lazy = 0;
+    if (!PyArg_ParseTuple(arguments, "yp", &path, &lazy))
         return NULL;
     struct session session;
     enter(&session, LONG_CALL);
     ebb_tensor_file *file = ebb_tensor_file_open(context, path);
+    ebb_tensor_file_set_lazy(file, lazy);
     PyObject *capsule = leave(&session) ? PyCapsule_New(file, OPEN_FILE, close_file) : NULL;
     if (!capsule) {
         ebb_tensor_file_close(file);
@@ -213,6 +236,17 @@ static PyObject *read_tensor(PyObject *module, PyObject *arguments)
     return leave_with(&session, ebb_tensor_file_read(file, name));
 }
 
+static PyObject *block_type_in_file(PyObject *module, PyObject *arguments)
+{
+    ebb_tensor_file *file = NULL;
+    const char *name = NULL;
+    ebb_block_type type;
+    if (!PyArg_ParseTuple(arguments, "O&s", parse_file, &file, &name))
+        return NULL;
+    bool has_blocks = ebb_tensor_file_block_type(file, name, &type);
+    return Py_BuildValue("z", has_blocks ? ebb_block_traits_of(type)->name : NULL);
+}
+
 static PyObject *fill_tensors(PyObject *module, PyObject *arguments)
 {
     ebb_tensor_file *file = NULL;
@@ -233,10 +267,12 @@ PyMethodDef file_functions[] = {
     {"pack_dict", pack_dict, METH_VARARGS,
      "Takes names, Tensors, and the metadata's keys and texts in turn."},
     {"unpack_dict", unpack_dict, METH_O, "Gives those three."},
+    {"load_safetensors", load_safetensors, METH_VARARGS},
     {"save_safetensors", save_safetensors, METH_VARARGS},
     {"open_tensor_file", open_tensor_file, METH_VARARGS,
      "Gives the file, its names, and its metadata's keys and texts in turn."},
     {"read_tensor", read_tensor, METH_VARARGS},
+    {"block_type_in_file", block_type_in_file, METH_VARARGS},
     {"fill_tensors", fill_tensors, METH_VARARGS},
     {0},
 };

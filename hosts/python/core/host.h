@@ -191,13 +191,19 @@ extern PyTypeObject *export_type;
 extern PyType_Spec export_spec;
 extern PyMethodDef exchange_functions[];
 
-/* files.c and saving.c */
+/* files.c, gguf.c and saving.c */
 
-extern PyMethodDef file_functions[], saving_functions[];
+extern PyMethodDef file_functions[], gguf_functions[], saving_functions[];
 extern const struct capsule_kind dict_kind;
 
 /* A converter for PyArg_ParseTuple, from a capsule of dict_kind. */
 int parse_dict(PyObject *capsule, void *dict);
+
+/* A dict's names, its Tensors, and its metadata's keys and texts in turn. */
+PyObject *list_dict(const ebb_dict *dict);
+
+/* Appends a new reference, which may be NULL, or else clears the list, which may be NULL too. */
+void append_or_clear(PyObject **list, PyObject *item);
 
 /* The tuple keeps the texts valid. The list ends with NULL, and PyMem_Free frees it. */
 const char **parse_texts(PyObject *tuple);

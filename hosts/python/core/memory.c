@@ -23,9 +23,11 @@ static PyObject *stats(PyObject *module, PyObject *unused)
     ebb_memory_stats counts = ebb_get_memory_stats(context);
     if (!leave(&session))
         return NULL;
-    return Py_BuildValue("{snsnsnsn}", "live_bytes", (Py_ssize_t)counts.live_bytes, "peak_bytes",
-                         (Py_ssize_t)counts.peak_bytes, "live_nodes", (Py_ssize_t)counts.live_nodes,
-                         "rebuilt_bytes", (Py_ssize_t)counts.rebuilt_bytes);
+#define COUNT(field) #field, (Py_ssize_t)counts.field
+    return Py_BuildValue("{snsnsnsnsnsnsnsn}", COUNT(live_bytes), COUNT(peak_bytes),
+                         COUNT(live_nodes), COUNT(rebuilt_bytes), COUNT(file_backed_bytes),
+                         COUNT(resident_file_bytes), COUNT(read_bytes), COUNT(reread_bytes));
+#undef COUNT
 }
 
 static PyObject *reset_peak(PyObject *module, PyObject *unused)
@@ -136,7 +138,8 @@ PyMethodDef memory_functions[] = {
     {"auto_budget", auto_budget, METH_NOARGS},
     {"parse_bytes", parse_bytes, METH_VARARGS},
     {"stats", stats, METH_NOARGS,
-     "A dict of live_bytes, peak_bytes, live_nodes and rebuilt_bytes."},
+     "A dict of live_bytes, peak_bytes, live_nodes and rebuilt_bytes; and for lazy tensors "
+     "file_backed_bytes, resident_file_bytes, read_bytes and reread_bytes."},
     {"reset_peak", reset_peak, METH_NOARGS, "Lowers peak_bytes to live_bytes."},
     {"trim", trim, METH_NOARGS, "Returns the memory that is retained for reuse to the system."},
     {"describe", describe, METH_VARARGS},

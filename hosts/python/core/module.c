@@ -48,6 +48,16 @@ static PyObject *set_grad_enabled(PyObject *module, PyObject *enabled)
     return leave(&session) ? PyBool_FromLong(previous) : NULL;
 }
 
+static PyObject *set_meta(PyObject *module, PyObject *enabled)
+{
+    struct session session;
+    enter(&session, 0);
+    bool previous = ebb_get_default_device(context) == EBB_DEVICE_META;
+    if (enabled != Py_None)
+        ebb_set_default_device(context, enabled == Py_True ? EBB_DEVICE_META : EBB_DEVICE_CPU);
+    return leave(&session) ? PyBool_FromLong(previous) : NULL;
+}
+
 static PyObject *set_anomaly_detection(PyObject *module, PyObject *enabled)
 {
     struct session session;
@@ -88,6 +98,8 @@ static PyMethodDef functions[] = {
      "Takes the Tensor class, the dtypes, and an exception per status."},
     {"get_settings", get_settings, METH_NOARGS},
     {"set_grad_enabled", set_grad_enabled, METH_O},
+    {"set_meta", set_meta, METH_O,
+     "Sets whether the default device is meta, and gives the old setting; None leaves it."},
     {"set_anomaly_detection", set_anomaly_detection, METH_O,
      "Gives the old setting; None leaves it."},
     {"set_num_threads", set_num_threads, METH_VARARGS, "Sets the threads for kernels and BLAS."},
@@ -116,7 +128,8 @@ PyMODINIT_FUNC PyInit__core(void)
     PyMethodDef *lists[] = {autograd_functions,    function_functions,  op_functions,
                             exchange_functions,    file_functions,      dlpack_functions,
                             memory_functions,      program_functions,   control_functions,
-                            distributed_functions, optimizer_functions, saving_functions};
+                            distributed_functions, optimizer_functions, saving_functions,
+                            gguf_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

@@ -122,12 +122,14 @@ static int parse_loading(PyObject *capsule, void *loading)
 static PyObject *create_loading(PyObject *module, PyObject *arguments)
 {
     const char *path = NULL;
-    int whole_run = 0;
-    if (!PyArg_ParseTuple(arguments, "yp", &path, &whole_run))
+    int whole_run = 0, lazy = 0;
+    if (!PyArg_ParseTuple(arguments, "ypp", &path, &whole_run, &lazy))
         return NULL;
     struct session session;
     enter(&session, LONG_CALL);
     ebb_loading *loading = ebb_loading_create(context, path, whole_run);
+    if (lazy)
+        ebb_loading_set_lazy(loading);
     bool is_checkpoint = ebb_loading_is_checkpoint(loading);
     PyObject *capsule = leave_with_capsule(&session, loading, &loading_kind);
     return capsule ? Py_BuildValue("NN", capsule, PyBool_FromLong(is_checkpoint)) : NULL;

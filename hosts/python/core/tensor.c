@@ -139,6 +139,19 @@ static PyObject *get_answer(PyObject *self, void *question)
     return leave(&session) ? PyBool_FromLong(answer) : NULL;
 }
 
+static bool is_meta(ebb_tensor x)
+{
+    return ebb_device_of(x) == EBB_DEVICE_META;
+}
+
+static PyObject *get_storage_id(PyObject *self, void *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    uint64_t id = ebb_storage_id(handle_of(self));
+    return leave(&session) ? PyLong_FromUnsignedLongLong(id) : NULL;
+}
+
 static PyObject *get_version(PyObject *self, void *unused)
 {
     struct session session;
@@ -218,7 +231,7 @@ static PyObject *data_ptr(PyObject *self, PyObject *unused)
 {
     struct session session;
     enter(&session, 0);
-    const ebb_array *pinned = ebb_pin(handle_of(self), EBB_READ);
+    const ebb_array *pinned = is_meta(handle_of(self)) ? NULL : ebb_pin(handle_of(self), EBB_READ);
     void *address = pinned ? pinned->data : NULL;
     ebb_unpin(pinned);
     return leave(&session) ? PyLong_FromVoidPtr(address) : NULL;
@@ -289,6 +302,11 @@ static PyGetSetDef properties[] = {
     {"_contiguous", get_answer, NULL, NULL, &(struct question){ebb_is_contiguous}},
     {"is_leaf", get_answer, NULL, NULL, &(struct question){ebb_is_leaf}},
     {"requires_grad", get_answer, set_requires_grad, NULL, &(struct question){ebb_requires_grad}},
+    {"is_meta", get_answer, NULL, "Whether it has a shape and no data.",
+     &(struct question){is_meta}},
+    {"is_file_backed", get_answer, NULL, "Whether its data can be read again from a file.",
+     &(struct question){ebb_is_file_backed}},
+    {"_storage_id", get_storage_id},
     {"_version", get_version},
     {"grad", get_grad, set_grad},
     {0},

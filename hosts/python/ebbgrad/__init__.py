@@ -62,6 +62,7 @@ from ._types import (
     float16 as float16,
     float32 as float32,
     float64 as float64,
+    get_default_device as get_default_device,
     int8 as int8,
     int16 as int16,
     int32 as int32,

@@ -21,8 +21,14 @@ if TYPE_CHECKING:
 
 
 def _finish(x: Tensor, dtype: Dtype, device: Device, requires_grad: bool) -> Tensor:
-    _types.device(device)
-    return (x if dtype is None else x.to(dtype)).requires_grad_(requires_grad)
+    return (x if dtype is device is None else x.to(device, dtype)).requires_grad_(requires_grad)
+
+
+def _run_on(device: Device, op: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    if device is None:
+        return op(*args, **kwargs)
+    with _types.device(device):
+        return op(*args, **kwargs)
 
 
 def as_factory(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -31,7 +37,7 @@ def as_factory(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def create(
         *args: Any, device: Device = None, requires_grad: bool = False, **kwargs: Any
     ) -> Tensor:
-        return _finish(op(*args, **kwargs), None, device, requires_grad)
+        return _run_on(device, op, *args, **kwargs).requires_grad_(requires_grad)
 
     create.__name__ = op.__name__
     return create
@@ -94,9 +100,11 @@ def _like(
     device: Device = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    if dtype is not None and dtype is not input.dtype:
-        input = zeros((), dtype=dtype).expand_as(input)
-    return _finish(OPS[op](input, *args), None, device, requires_grad)
+    if device is not None and _types.device(device) != input.device:
+        input = zeros((), dtype=dtype or input.dtype, device=device).expand(input.shape)
+    elif dtype is not None and dtype is not input.dtype:
+        input = zeros((), dtype=dtype, device=input.device).expand_as(input)
+    return OPS[op](input, *args).requires_grad_(requires_grad)
 
 
 def zeros_like(input: Tensor, **keywords: Any) -> Tensor:
@@ -144,6 +152,7 @@ def _check_room(highest: int, dtype: Dtype, lowest: int = 0) -> None:
 
 
 def randint_like(input: Tensor, *bounds: int, dtype: Dtype = None, **keywords: Any) -> Tensor:
+    keywords["device"] = keywords.get("device") or input.device
     return randint(*bounds, size=input.shape, dtype=dtype or input.dtype, **keywords)
 
 
@@ -159,17 +168,17 @@ def randint(
         named["shape"] = named.pop("size")
     if len(args) + len(named) == 2 and "low" not in named:
         args = (0, *args)
-    result = FACTORIES["randint"](*args, **named)
+    result = _run_on(device, FACTORIES["randint"], *args, **named)
     bounds = {**dict(zip(("low", "high"), args, strict=False)), **named}
     _check_room(bounds["high"] - 1, dtype, bounds["low"])
-    return _finish(result, dtype, device, requires_grad)
+    return _finish(result, dtype, None, requires_grad)
 
 
 def randperm(
     n: int, *, dtype: Dtype = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
     _check_room(n - 1, dtype)
-    return _finish(FACTORIES["randperm"](n), dtype, device, requires_grad)
+    return _finish(_run_on(device, FACTORIES["randperm"], n), dtype, None, requires_grad)
 
 
 def _share_own(ndarray: Any) -> Tensor | None:
@@ -287,15 +296,19 @@ def _has_symbols(data: Any) -> bool:
 
 def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:
     """As `tensor`, but shares the memory and history of a tensor or an array where it can."""
-    _types.device(device)
     if isinstance(data, _core.TensorBase):
         shared: Any = data
     elif _is_array(data):
         shared = _share_or_convert(data, dtype, may_copy=dtype is not None)
     else:
-        return tensor(data, dtype=dtype)
-    converted: Tensor = shared if dtype is None else shared.to(dtype)
+        return tensor(data, dtype=dtype, device=device)
+    converted: Tensor = shared.to(device or _meta_if_default(), dtype)
     return converted
+
+
+def _meta_if_default() -> Device:
+    """Data that has been given stays where it is, unless meta is the default device."""
+    return _types.META if _core.set_meta(None) else None
 
 
 def tensor(
@@ -312,7 +325,7 @@ def tensor(
         source = _share_or_convert(data, dtype, may_copy=True)
     else:
         source = _from_sequence(data, dtype)
-    return _finish(OPS["clone"](source), dtype, device, requires_grad)
+    return _finish(OPS["clone"](source), dtype, device or _meta_if_default(), requires_grad)
 
 
 def manual_seed(seed: int) -> None:

@@ -9,10 +9,7 @@ from . import _core
 from ._tensor import Tensor
 
 
-def pack(tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None) -> object:
-    pairs = tuple(itertools.chain.from_iterable((metadata or {}).items()))
-    if not all(isinstance(text, str) for text in pairs):
-        raise TypeError("metadata must map str to str")
+def check_tensors(tensors: Mapping[str, Tensor]) -> None:
     if not isinstance(tensors, Mapping):
         raise TypeError(f"expected a dict of names to Tensors, not {type(tensors).__name__}")
     for name, tensor in tensors.items():
@@ -20,6 +17,13 @@ def pack(tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = Non
             raise TypeError(
                 f"{name!r} must be a str that names a Tensor, and names a {type(tensor).__name__}"
             )
+
+
+def pack(tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None) -> object:
+    pairs = tuple(itertools.chain.from_iterable((metadata or {}).items()))
+    if not all(isinstance(text, str) for text in pairs):
+        raise TypeError("metadata must map str to str")
+    check_tensors(tensors)
     return _core.pack_dict(tuple(tensors), tuple(tensors.values()), pairs)
 
 

@@ -9,7 +9,7 @@ from . import _creation
 from ._core import TensorBase
 from ._ops import OPS
 from ._symbolic import SymbolicNumber, is_capturing
-from ._types import bool_, uint8
+from ._types import CPU, META, bool_, uint8
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -26,7 +26,7 @@ def _normalise(part: Any) -> Any:
     if part is None or part is Ellipsis or isinstance(part, (slice, int, SymbolicNumber)):
         return part
     if isinstance(part, (list, tuple, range)) or hasattr(part, "__array_interface__"):
-        part = _creation.tensor(part)
+        part = _creation.tensor(part, device=CPU)
         if part.numel() == 0 and part.is_floating_point():
             part = part.long()
     if isinstance(part, TensorBase):
@@ -117,7 +117,7 @@ def _view(x: Tensor, index: Any) -> tuple[Tensor, list[Tensor | None]]:
         elif isinstance(part, (int, SymbolicNumber)) and not isinstance(part, bool):
             cuts.append((source_dim, part))
         else:
-            mask = _creation.tensor([part]) if isinstance(part, bool) else part
+            mask = _creation.tensor([part], device=CPU) if isinstance(part, bool) else part
             new_dims += [dim] * isinstance(part, bool)
             tensors += [*[None] * (dim - covered), mask]
             dim = covered = dim + _dims_taken(mask)
@@ -125,6 +125,8 @@ def _view(x: Tensor, index: Any) -> tuple[Tensor, list[Tensor | None]]:
     x = _narrow(x, cuts)
     for dim in new_dims:
         x = OPS["unsqueeze"](x, dim)
+    if tensors and x.is_meta:  # as in PyTorch, its indices may be on the CPU
+        tensors = [part if part is None else part.to(META) for part in tensors]
     return x, tensors
 
 
@@ -142,7 +144,7 @@ def _leads_with_one(x: Any) -> bool:
 def put(x: Tensor, index: Any, value: Any) -> None:
     view, tensors = _view(x, index)
     if not isinstance(value, (TensorBase, int, float)):
-        value = _creation.tensor(value, dtype=x.dtype)
+        value = _creation.tensor(value, dtype=x.dtype, device=CPU)
     # Leading sizes of 1 may go beyond the rank that is written to.
     while isinstance(value, TensorBase) and _leads_with_one(value):
         value = OPS["select"](value, 0, 0)

@@ -36,10 +36,13 @@ class RemovableHandle:
 
 
 def _restore(
-    cls: type[Tensor], data: bytes, dtype: _types.dtype, shape: Size, requires_grad: bool
+    cls: type[Tensor], data: bytes | None, dtype: _types.dtype, shape: Size, requires_grad: bool
 ) -> Tensor:
-    result = _core.TensorBase.__new__(cls, _core.from_bytes(data, dtype).reshape(shape))
-    return result.requires_grad_(requires_grad)
+    if data is None:
+        source = _creation.empty(shape, dtype=dtype, device=_types.META)
+    else:
+        source = _core.from_bytes(data, dtype).reshape(shape)
+    return _core.TensorBase.__new__(cls, source).requires_grad_(requires_grad)
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Tensor(_core.TensorBase):
         elif sizes:
             raise TypeError("Tensor() takes data or sizes, and not both")
         if not isinstance(data, Tensor):
-            data = _creation.tensor(data, dtype=_types.float32)
+            data = _creation.tensor(data, dtype=_types.float32, device=_types.CPU)
         elif data.requires_grad:
             alias = data.expand_as(data)
             alias.__class__ = cls
@@ -169,7 +172,7 @@ class Tensor(_core.TensorBase):
 
     @property
     def device(self) -> _types.device:
-        return _types.device()
+        return _types.META if self.is_meta else _types.CPU
 
     def dim(self) -> builtins.int:
         return len(self._sizes)
@@ -224,10 +227,12 @@ class Tensor(_core.TensorBase):
     def mT(self) -> Tensor:
         return self.transpose(-2, -1)
 
+    def _like_self(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        own = {"dtype": self.dtype, "device": self.device}
+        return {**keywords, **{name: keywords.get(name) or x for name, x in own.items()}}
+
     def new_full(self, size: Any, fill_value: Any, **keywords: Any) -> Tensor:
-        return _creation.full(
-            size, fill_value, **{**keywords, "dtype": keywords.get("dtype") or self.dtype}
-        )
+        return _creation.full(size, fill_value, **self._like_self(keywords))
 
     def new_zeros(self, *size: Any, **keywords: Any) -> Tensor:
         return self.new_full(keywords.pop("size", sizes_from(size)), 0, **keywords)
@@ -238,7 +243,7 @@ class Tensor(_core.TensorBase):
         return self.new_full(keywords.pop("size", sizes_from(size)), 1, **keywords)
 
     def new_tensor(self, data: Any, **keywords: Any) -> Tensor:
-        return _creation.tensor(data, **{**keywords, "dtype": keywords.get("dtype") or self.dtype})
+        return _creation.tensor(data, **self._like_self(keywords))
 
     def fill_(self, value: Any) -> Tensor:
         if isinstance(value, Tensor) and value.dim() > 0:
@@ -291,13 +296,20 @@ class Tensor(_core.TensorBase):
         device: Any = None,
         copy: builtins.bool = False,
     ) -> Tensor:
-        dtype = _types.dtype_among(targets, dtype, device)
+        dtype, device = _types.targets_of_to(targets, dtype, device)
+        if device is not None and device != self.device:
+            if self.is_meta:
+                raise NotImplementedError(
+                    "a tensor on the meta device has no data to copy: load it from a file, or use "
+                    "empty_like or Module.to_empty"
+                )
+            return _creation.empty_like(self, dtype=dtype, device=device).copy_(self)
         if dtype is None or dtype is self.dtype:
             return self.clone() if copy else self
         return OPS["cast"](self, dtype)
 
     def cpu(self) -> Tensor:
-        return self
+        return self.to(_types.CPU)
 
     def float(self) -> Tensor:
         return self.to(_types.float32)
@@ -450,7 +462,7 @@ class Tensor(_core.TensorBase):
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (
             type(self),
-            self._memory().tobytes(),
+            None if self.is_meta else self._memory().tobytes(),
             self.dtype,
             self._sizes,
             self.requires_grad,
@@ -465,10 +477,10 @@ class Tensor(_core.TensorBase):
         if is_capturing() or self.numel() == 0:
             return self.detach().clone()
         storage = _core.alias(self)
-        key = ("ebbgrad.storage", storage.data_ptr(), storage.dtype, storage._sizes)
+        key = ("ebbgrad.storage", storage._storage_id, storage.dtype, storage._sizes)
         if key not in memo:
-            memo[key] = storage, storage.clone()  # the first is held so that its address stays
-        return _core.alias(memo[key][1], self._sizes, self._strides, self._offset)
+            memo[key] = storage.clone()
+        return _core.alias(memo[key], self._sizes, self._strides, self._offset)
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:

@@ -1,12 +1,13 @@
-"""Dtypes, sizes, the one device, and the exceptions that errors become."""
+"""Dtypes, block types, sizes, devices, and the exceptions that errors become."""
 
 from __future__ import annotations
 
 import math
+import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from ._core import TensorBase, list_dtypes
+from ._core import TensorBase, list_block_types, list_dtypes, set_meta
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +57,25 @@ def __getattr__(name: str) -> dtype:
     return DTYPES[name]
 
 
+class BlockType(NamedTuple):
+    """A row of the library's table of quantized blocks (ebb_block_traits)."""
+
+    name: str
+    values: int
+    bytes: int
+
+
+# In the order of ebb_block_type.
+BLOCK_TYPES = {row[0]: BlockType(*row) for row in list_block_types()}
+
+
+def block_type_named(name: object) -> BlockType:
+    """llama.cpp writes the names in capitals."""
+    if not isinstance(name, str) or name.lower() not in BLOCK_TYPES:
+        raise ValueError(f"{name!r} is no block type: there are {', '.join(BLOCK_TYPES)}")
+    return BLOCK_TYPES[name.lower()]
+
+
 class finfo:
     """The limits of a floating dtype."""
 
@@ -85,28 +105,59 @@ class Size(tuple[int, ...]):
         return f"ebbgrad.Size({list(self)})"
 
 
+class _OpenBlocks(threading.local):
+    def __init__(self) -> None:
+        self.were_meta: list[bool] = []
+
+
+_DEVICE_BLOCKS = _OpenBlocks()
+
+
 @dataclass(frozen=True, init=False)
 class device:
-    """The CPU. Naming any other device raises."""
+    """ "cpu", or "meta", where tensors have shapes and no data. Naming any other device raises. In a
+    with block, it is this thread's default."""
 
     type: str = "cpu"
 
     def __init__(self, type: str | device | None = "cpu") -> None:
-        if type is not None and str(type) not in ("cpu", "cpu:0"):
+        if type is not None and str(type) not in ("cpu", "cpu:0", "meta"):
             raise RuntimeError(f"ebbgrad runs on the CPU only, not on {type!r}")
+        if str(type) == "meta":
+            object.__setattr__(self, "type", "meta")
 
     def __str__(self) -> str:
         return self.type
 
+    def __enter__(self) -> Self:
+        _DEVICE_BLOCKS.were_meta.append(set_meta(self.type == "meta"))
+        return self
 
-def dtype_among(targets: tuple[Any, ...], given: dtype | None, place: Any) -> dtype | None:
-    """The dtype that the arguments of a `to` ask for, if any. Raises for a device but the CPU."""
+    def __exit__(self, *exception: object) -> None:
+        set_meta(_DEVICE_BLOCKS.were_meta.pop())
+
+
+CPU, META = device("cpu"), device("meta")
+
+
+def get_default_device() -> device:
+    """Where this thread makes the tensors for which no device is named."""
+    return META if set_meta(None) else CPU
+
+
+def targets_of_to(
+    targets: tuple[Any, ...], given: dtype | None, place: Any
+) -> tuple[dtype | None, device | None]:
+    """The dtype and the device that the arguments of a `to` ask for, if any."""
+    chosen = None
     for target in (*targets, place):
-        if isinstance(target, (dtype, TensorBase)):
-            given = target if isinstance(target, dtype) else target.dtype
-        else:
-            device(target)
-    return given
+        if isinstance(target, TensorBase):
+            given, chosen = target.dtype, META if target.is_meta else CPU
+        elif isinstance(target, dtype):
+            given = target
+        elif target is not None:
+            chosen = device(target)
+    return given, chosen
 
 
 class ArgumentError(ValueError, RuntimeError):

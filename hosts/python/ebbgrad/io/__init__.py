@@ -12,16 +12,20 @@ from .files import (
     save_safetensors,
     save_weights,
 )
+from .gguf import GGUFContents, load_gguf, save_gguf
 
 __all__ = [
+    "GGUFContents",
     "TensorFile",
     "load_checkpoint",
+    "load_gguf",
     "load_idx",
     "load_npy",
     "load_npz",
     "load_safetensors",
     "load_weights",
     "save_checkpoint",
+    "save_gguf",
     "save_npy",
     "save_safetensors",
     "save_weights",

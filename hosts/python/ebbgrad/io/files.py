@@ -45,11 +45,11 @@ def save_safetensors(
 
 
 class TensorFile:
-    """An open safetensors file: its `names` and `metadata`, and its tensors on demand.
-    The path may be a sharded file's index."""
+    """An open safetensors or GGUF file: its `names` and `metadata`, and its tensors on demand.
+    The path may be a sharded file's index. `lazy` is as for load_safetensors."""
 
-    def __init__(self, path: Path) -> None:
-        self._file, self.names, pairs = _core.open_tensor_file(os.fsencode(path))
+    def __init__(self, path: Path, *, lazy: bool = False) -> None:
+        self._file, self.names, pairs = _core.open_tensor_file(os.fsencode(path), lazy)
         self.path, self.metadata = os.fsdecode(path), as_metadata(pairs)
 
     def _opened(self) -> object:
@@ -59,6 +59,10 @@ class TensorFile:
 
     def read(self, name: str) -> Tensor:
         return _core.read_tensor(self._opened(), name)
+
+    def block_type(self, name: str) -> str | None:
+        """Such as "q8_0" for a quantized tensor, of which `read` gives the blocks' bytes."""
+        return _core.block_type_in_file(self._opened(), name)
 
     def fill(self, targets: Mapping[str, Tensor]) -> None:
         """Reads into tensors that exist, in their own dtypes and strides: into all, or none."""
@@ -74,9 +78,10 @@ class TensorFile:
         self.close()
 
 
-def load_safetensors(path: Path) -> dict[str, Tensor]:
-    with TensorFile(path) as file:
-        return {name: file.read(name) for name in file.names}
+def load_safetensors(path: Path, *, lazy: bool = False) -> dict[str, Tensor]:
+    """With `lazy` it reads no data. Each tensor is then read when it is used, stays while there is
+    room, and under a budget is evicted and read again. A write never reaches the file."""
+    return unpack(_core.load_safetensors(os.fsencode(path), lazy))
 
 
 def check_order(function: str, path: Path, model: Module | None) -> None:
@@ -90,22 +95,30 @@ def check_order(function: str, path: Path, model: Module | None) -> None:
 
 
 def save_weights(model: Module, path: Path, *, only_trainable: bool = False) -> None:
-    """Saves the state_dict, or for an adapter all of it but the frozen parameters."""
+    """Saves the state_dict, or for an adapter all of it but the frozen and quantized weights."""
     check_order("save_weights", path, model)
     state = model.state_dict(keep_vars=True)
     if others := [name for name, x in state.items() if not isinstance(x, Tensor)]:
-        raise TypeError(f"a weight file holds only tensors, and {others[0]!r} is none: use save_checkpoint")
+        raise TypeError(
+            f"a weight file holds only tensors, and {others[0]!r} is none: use save_checkpoint"
+        )
     packed = pack_model(model, state)
     _core.save_weights(*packed, os.fsencode(path), only_trainable)
 
 
 def load_weights(
-    model: Module, path: Path, strict: bool = True, *, only_trainable: bool = False
+    model: Module,
+    path: Path,
+    strict: bool = True,
+    *,
+    only_trainable: bool = False,
+    lazy: bool = False,
 ) -> IncompatibleKeys:
     """As load_state_dict, straight from the file, with no second copy. Of a training checkpoint it
-    reads only the model."""
+    reads only the model. The file may be GGUF, and the model on the meta device. `lazy` is as for
+    load_safetensors."""
     check_order("load_weights", path, model)
-    with Loading(path, whole_run=False) as loading:
+    with Loading(path, whole_run=False, lazy=lazy) as loading:
         loading.plan_model(model, strict, only_trainable)
         loading.commit()
     return loading.keys

@@ -16,7 +16,8 @@ from .._atomic import run_uninterrupted
 from .._dicts import as_metadata, pack, unpack
 from .._tensor import Tensor
 from ..nn.module import Module
-from ..nn.state import EXTRA_STATE, IncompatibleKeys, overrides, saved_members
+from ..nn.quantized import quantized_weights
+from ..nn.state import EXTRA_STATE, UNSHARED, IncompatibleKeys, overrides, saved_members
 from .values import VALUES, decode, to_bytes
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -74,8 +75,8 @@ def _report_no_extra_state(key: str) -> str:
 class Loading:
     """A load in progress, which the library checks and plans. Nothing changes before the commit."""
 
-    def __init__(self, path: Path, whole_run: bool) -> None:
-        self.handle, is_checkpoint = _core.create_loading(os.fsencode(path), whole_run)
+    def __init__(self, path: Path, whole_run: bool, lazy: bool = False) -> None:
+        self.handle, is_checkpoint = _core.create_loading(os.fsencode(path), whole_run, lazy)
         self.model_section = MODEL if is_checkpoint else ""
         self.keys = IncompatibleKeys([], [])
         self.values: dict[str, Any] = {}  # a checkpoint's JSON
@@ -117,7 +118,13 @@ class Loading:
 
     def plan_model(self, model: Module, strict: bool = True, only_trainable: bool = False) -> None:
         has_values = any(name.startswith(self.model_section) for name in self.values)
-        if has_values or overrides(model, "load_state_dict") or any(overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules()):
+        if (
+            has_values
+            or overrides(model, "load_state_dict")
+            or any(
+                overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules()
+            )
+        ):
             self.plan_through_overrides(model, strict, only_trainable)
             return
         state = _live_state(model)
@@ -133,12 +140,16 @@ class Loading:
 
     def plan_through_overrides(self, model: Module, strict: bool, only_trainable: bool) -> None:
         """An override takes a whole state dict, so this load does hold a second copy."""
-        frozen = {
+        frozen = quantized_weights(model) | {
             name: x
             for name, x in model.named_parameters(remove_duplicate=False)
-            if only_trainable and not x.requires_grad
+            if not x.requires_grad
         }
-        state = OrderedDict({**frozen, **self.read_section(self.model_section)})
+        read = self.read_section(self.model_section)
+        for x in read.values():
+            if isinstance(x, Tensor):
+                vars(x)[UNSHARED] = True
+        state = OrderedDict({**frozen, **read} if only_trainable else read)
         if VERSIONS in self.values:
             with self.doubting(f"its {VERSIONS!r} is corrupt", AttributeError):
                 versions = self.read_value(VERSIONS).items()

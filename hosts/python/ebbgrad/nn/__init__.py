@@ -45,6 +45,7 @@ from .pooling import (
     Unflatten,
     Upsample,
 )
+from .quantized import QuantizedEmbedding, QuantizedLinear, quantize
 from .recurrent import GRU, LSTM, GRUCell, LSTMCell
 
 __all__ = [
@@ -91,6 +92,8 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "QuantizedEmbedding",
+    "QuantizedLinear",
     "RMSNorm",
     "ReLU",
     "ReLU6",
@@ -108,5 +111,6 @@ __all__ = [
     "init",
     "merge_lora",
     "parallel",
+    "quantize",
     "utils",
 ]

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
+from .. import _types
 from .._ops import OPS
 from .._tensor import Tensor
 from ..autograd import no_grad
@@ -13,6 +14,7 @@ from . import functional, init
 from .containers import _is_transparent
 from .layers import Linear
 from .module import Module, Parameter
+from .quantized import QuantizedLinear
 
 
 def _is_bare(layer: Module) -> bool:
@@ -21,7 +23,8 @@ def _is_bare(layer: Module) -> bool:
 
 
 class LoRA(Module):
-    """Freezes a linear layer, and adds a correction that starts as zero. alpha defaults to rank."""
+    """Freezes a linear layer, and adds a correction that starts as zero. alpha defaults to rank.
+    The adapters are float32 beside a 16-bit or quantized layer."""
 
     def __init__(
         self, base_layer: Linear, rank: int = 8, alpha: float | None = None, dropout: float = 0.0
@@ -34,8 +37,9 @@ class LoRA(Module):
         self.in_features, self.out_features = base_layer.in_features, base_layer.out_features
         self.scaling, self.dropout = (rank if alpha is None else alpha) / rank, dropout
         self.base_layer = base_layer.requires_grad_(False)
-        self.lora_A = Linear(self.in_features, rank, bias=False, dtype=base_layer.weight.dtype)
-        self.lora_B = Linear(rank, self.out_features, bias=False, dtype=base_layer.weight.dtype)
+        dtype = _types.float64 if base_layer.weight.dtype is _types.float64 else _types.float32
+        self.lora_A = Linear(self.in_features, rank, bias=False, dtype=dtype)
+        self.lora_B = Linear(rank, self.out_features, bias=False, dtype=dtype)
         init.zeros_(self.lora_B.weight)
         base_layer.zero_grad()
         self.train(base_layer.training)
@@ -52,11 +56,16 @@ class LoRA(Module):
 
     def merge(self) -> Linear:
         """A new layer whose own weight includes the correction. Nothing else changes, since the
-        base layer or its weight may be shared."""
-        layer, old = copy.copy(self.base_layer), self.base_layer.weight
+        base layer or its weight may be shared. A quantized layer's new weight is float32."""
+        layer = copy.copy(self.base_layer)
+        old: Tensor = layer.weight
         for name, value in vars(layer).items():
             if isinstance(value, (dict, set)):
                 vars(layer)[name] = value.copy()
+        if isinstance(layer, QuantizedLinear):
+            old = layer.dequantize()
+            del layer.weight
+            layer.__class__ = Linear  # type: ignore[assignment]
         with no_grad():
             weight = OPS["lora_merged_weight"](
                 old, self.lora_A.weight, self.lora_B.weight, self.scaling

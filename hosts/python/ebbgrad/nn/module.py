@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from .. import _types
+from .._creation import empty_like
 from .._symbolic import CAPTURES, is_capturing
 from .._tensor import RemovableHandle, Tensor
 from ..autograd import no_grad
@@ -87,7 +88,11 @@ class Module:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if is_capturing() and isinstance(old := getattr(self, name, None), Tensor) and old is not value:
+        if (
+            is_capturing()
+            and isinstance(old := getattr(self, name, None), Tensor)
+            and old is not value
+        ):
             CAPTURES[threading.get_ident()].rebound.append((f"{type(self).__name__}.{name}", old))
         if isinstance(value, (Parameter, Module)):
             if "_modules" not in vars(self):
@@ -312,10 +317,14 @@ class Module:
         return self
 
     def to(self, *targets: Any, dtype: _types.dtype | None = None, device: Any = None) -> Self:
-        wanted = _types.dtype_among(targets, dtype, device)
+        wanted, place = _types.targets_of_to(targets, dtype, device)
         if wanted is not None and not wanted.is_floating_point:
             raise TypeError(f"Module.to only accepts floating dtypes, not {wanted}")
-        return self._apply(lambda x: x.to(wanted) if wanted and x.is_floating_point() else x)
+        return self._apply(lambda x: x.to(place, wanted if x.is_floating_point() else None))
+
+    def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
+        """Gives each member new data on this device, and copies none."""
+        return self._apply(lambda x: empty_like(x, device=device), recurse)
 
     def cpu(self) -> Self:
         return self._apply(Tensor.cpu)

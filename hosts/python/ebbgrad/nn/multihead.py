@@ -61,9 +61,10 @@ class MultiheadAttention(Module):
                 name, Parameter(init.xavier_uniform_(zeros(shape, device=device, dtype=dtype)))
             )
         self.register_parameter(
-            "in_proj_bias", Parameter(zeros(3 * embed_dim, dtype=dtype)) if bias else None
+            "in_proj_bias",
+            Parameter(zeros(3 * embed_dim, device=device, dtype=dtype)) if bias else None,
         )
-        self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
+        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
         if type(self)._reset_parameters is not MultiheadAttention._reset_parameters:

@@ -136,9 +136,9 @@ class _BatchNorm(_Norm):
         self.affine, self.track_running_stats = affine, track_running_stats
         self._create(num_features, affine, True, device=device, dtype=dtype)
         for name, buffer in (
-            ("running_mean", zeros(num_features, dtype=dtype)),
-            ("running_var", ones(num_features, dtype=dtype)),
-            ("num_batches_tracked", zeros((), dtype=_types.int64)),
+            ("running_mean", zeros(num_features, device=device, dtype=dtype)),
+            ("running_var", ones(num_features, device=device, dtype=dtype)),
+            ("num_batches_tracked", zeros((), device=device, dtype=_types.int64)),
         ):
             self.register_buffer(name, buffer if track_running_stats else None)
         self.reset_parameters()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 EXTRA_STATE = "_extra_state"
 TRANSACTION = "ebbgrad.transaction"  # its key in local_metadata, which overrides pass on
+UNSHARED = "_unshared"  # an attribute of a value that a member on the meta device need not copy
 
 
 class IncompatibleKeys(NamedTuple):
@@ -39,6 +40,8 @@ def saved_members(module: Module) -> dict[str, Tensor]:
 
 
 def _same_values(first: Tensor, second: Tensor) -> bool:
+    if first.is_meta or second.is_meta:
+        return first.is_meta and second.is_meta
     return first is second or bool(((first == second) | (first.isnan() & second.isnan())).all())
 
 
@@ -58,6 +61,8 @@ class Transaction:
             return f"size mismatch for {key}: {list(value.shape)}, not {list(member.shape)}"
         if self.assign and member.requires_grad and not value.is_floating_point():
             return f"{key} needs a gradient, and so cannot become {value.dtype}"
+        if not self.assign and value.is_meta and not member.is_meta:
+            return f"{key} is on the meta device in the state dict, and so has no data"
         if not self.assign and not member._writable:
             return f"{key} is read-only, or has elements that share memory"
         first_key, first, _ = self.loaded.get(id(member), (key, value, member))
@@ -78,6 +83,10 @@ class Transaction:
     def load(self, module: Module, name: str, key: str, member: Tensor, value: Tensor) -> None:
         earlier = self.loaded.get(id(member))
         self.loaded[id(member)] = (key, value, member)
+        if not self.assign and member.is_meta and not value.is_meta:
+            data = value.to(member.dtype, copy=UNSHARED not in vars(value))
+            self.change(partial(member._set_data, data), partial(member._set_data, member.data))
+            return
         if not self.assign:
             old = member.clone() if self.at_once else member
             self.change(partial(OPS["copy_"], member, value), partial(OPS["copy_"], member, old))
@@ -162,7 +171,9 @@ def load_tree(
     transaction, keys = Transaction(assign, strict), IncompatibleKeys([], [])
     metadata = getattr(state_dict, "_metadata", {})
     faults: list[str] = []
-    transaction.at_once = any(overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules())
+    transaction.at_once = any(
+        overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules()
+    )
 
     def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
         own = {**metadata.get(prefix[:-1], {}), TRANSACTION: transaction}

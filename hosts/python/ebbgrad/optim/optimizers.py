@@ -151,7 +151,7 @@ def _plan(
     changes: list[Action],
 ) -> tuple[Any, ...]:
     """The update's arguments. Adds to `changes` what must then happen to the state, in place."""
-    state = dict(old) if old else {"step": zeros(())} if update.counts_steps else {}
+    state = dict(old) if old else {"step": zeros((), device="cpu")} if update.counts_steps else {}
     step: Any = 1
     tensors = []
     for name, condition, is_remainder in update.states:
@@ -197,7 +197,9 @@ class _FusedOptimizer(Optimizer):
         return _describe(self._update).op
 
     def _fit_state(self, key: str, value: Tensor, parameter: Tensor) -> Tensor:
-        if any(name == key and is_remainder for name, _, is_remainder in _describe(self._update).states):
+        if any(
+            name == key and is_remainder for name, _, is_remainder in _describe(self._update).states
+        ):
             return value.to(int16)
         return value.to(float32 if parameter.dtype._is_narrow else parameter.dtype)
 
