@@ -13,3 +13,4 @@ bench_dep = declare_dependency(
 bench_memory = executable('bench-memory', 'measure.c', 'memory.c', dependencies: bench_dep)
 executable('bench-loop', 'loop.c', dependencies: bench_dep)
 speed_worker = executable('speed-worker', 'speed_worker.c', dependencies: [bench_dep, openblas])
+executable('bandwidth', 'bandwidth.c', dependencies: [bench_dep, threads])

@@ -24,6 +24,7 @@ TUNED_JEMALLOC = (
     "oversize_threshold:1,background_thread:true,metadata_thp:auto,"
     "dirty_decay_ms:-1,muzzy_decay_ms:-1"
 )
+THREAD_SETTINGS = ("EBB_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 TURN_SECONDS = {"workload": 0.5, "kernel": 0.15}
 # OpenMP's threads spin for up to 0.2 s after their last work, which would slow the next in turn.
 SETTLING_SECONDS = 0.25
@@ -58,8 +59,7 @@ class Benchmark:
     def __init__(self, c_worker: str, threads: int, rounds: int) -> None:
         self.rounds = rounds
         python = [sys.executable, str(Path(__file__).with_name("speed_worker.py"))]
-        names = ("EBB_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        plain = dict.fromkeys(names, str(threads))
+        plain = dict.fromkeys(THREAD_SETTINGS, str(threads))
         self.contenders = {
             "sgemm": ([c_worker], plain),
             "C": ([c_worker], plain),
@@ -155,7 +155,7 @@ def floor_cells(workload: str, times: Times) -> list[str]:
 
 
 def print_row(name: str, cells: Sequence[str], width: int = 7) -> None:
-    print(f"{name:{width}}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
+    print(f"{name:{width}}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
 
 
 def positive(text: str) -> int:

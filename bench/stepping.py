@@ -18,15 +18,16 @@ class Training:
         os.environ["LIB"] = library
         self.library: Any = importlib.import_module(library)
         self.library.manual_seed(1)
-        _, self.compute_loss, self.optimizer = importlib.import_module("models").WORKLOADS[
-            workload
-        ]()
+        build = importlib.import_module("models").WORKLOADS[workload]
+        self.model, self.compute_loss, self.optimizer = build()
 
-    def step(self) -> None:
-        """Leaves no gradients, so what is live between steps is the base."""
-        self.compute_loss().backward()
+    def step(self) -> Any:
+        """Gives the loss. It leaves no gradients, so what is live between steps is the base."""
+        loss = self.compute_loss()
+        loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
+        return loss.detach()
 
 
 @dataclass
