@@ -12,6 +12,7 @@ import cases_elementwise  # noqa: F401
 import cases_network  # noqa: F401
 import cases_programs  # noqa: F401
 import cases_protocols  # noqa: F401
+import cases_quantized  # noqa: F401
 import cases_shape  # noqa: F401
 import cases_training  # noqa: F401
 import workloads

@@ -260,8 +260,44 @@ static void save_and_load_checkpoint(struct subject *subject)
     load_checkpoint(subject);
 }
 
+static void load_weights_lazily(struct subject *subject)
+{
+    ebb_load_weights(subject->run.model, scratch_path(), (ebb_weights_options){.lazy = true});
+}
+
+static void save_gguf(struct subject *subject)
+{
+    static const ebb_gguf_string words[] = {{"one", 3}, {"two", 3}};
+    ebb_gguf *gguf = ebb_gguf_create(subject->context);
+    ebb_dict *tensors = ebb_state_dict(subject->run.model);
+    ebb_dict_swap(ebb_gguf_tensors(gguf), tensors);
+    ebb_gguf_set(gguf, "words", (ebb_gguf_value){EBB_GGUF_STRING, words, true, LENGTH(words)});
+    ebb_save_gguf(gguf, scratch_path());
+    ebb_dict_free(tensors);
+    ebb_gguf_free(gguf);
+}
+
+static void save_and_load_gguf(struct subject *subject)
+{
+    save_gguf(subject);
+    ebb_gguf *gguf = ebb_load_gguf(subject->context, scratch_path(), (ebb_load_options){0});
+    assert_true(ebb_check(subject->context) || ebb_gguf_get(gguf, "words")->count == 2);
+    ebb_gguf_free(gguf);
+    load_weights(subject);
+}
+
+static void back_by_file(struct subject *subject)
+{
+    save_gguf(subject);
+    load_weights_lazily(subject);
+    ebb_set_memory_budget(subject->context, 64 * MEBIBYTE);
+}
+
 static void a_load_changes_all_or_nothing(void **state)
 {
+    fail_each((struct scenario){"a lazy load", save_and_start_over, load_weights_lazily}, "mlp");
+    fail_each((struct scenario){"GGUF", NULL, save_and_load_gguf}, "mlp");
+    fail_each((struct scenario){"a step on file-backed weights", back_by_file, step}, "mlp");
     fail_each((struct scenario){"load_checkpoint", save_and_start_over, load_checkpoint}, "mlp");
     fail_each((struct scenario){"load_weights", save_and_start_over, load_weights}, "mlp");
 }

@@ -22,8 +22,8 @@ struct target {
     size_t length_at, length_bytes;
 };
 
-extern const struct target safetensors_target, index_target, npy_target, npz_target, idx_target,
-    checkpoint_target, program_target, calls_target;
+extern const struct target safetensors_target, index_target, gguf_target, npy_target, npz_target,
+    idx_target, checkpoint_target, program_target, calls_target;
 
 /* NULL if there is none. */
 const struct target *find_target(const char *name);

@@ -1,5 +1,5 @@
-/* safetensors with its index, npy, npz and IDX. What loads must save, and load again to the same.
- */
+/* safetensors with its index, GGUF, npy, npz and IDX. What loads must save, and load again to the
+ * same. */
 #include <unistd.h>
 #include <zlib.h>
 
@@ -45,6 +45,25 @@ static void run_safetensors(ebb_context *context, struct bytes input)
     REQUIRE(ebb_save_safetensors(again, fuzz_path(1)) == EBB_OK && files_are_equal());
     ebb_dict_free(again);
     ebb_dict_free(dict);
+}
+
+/* The reader takes longer names than the writer does. */
+static void run_gguf(ebb_context *context, struct bytes input)
+{
+    ebb_load_options options = {.lazy = input.count % 16 == 1};
+    ebb_gguf *gguf = ebb_load_gguf(context, write_file(0, input), options);
+    REQUIRE(was_refused(context, input.count) == !gguf);
+    if (!gguf)
+        return;
+    fill_strided_targets(context, fuzz_path(0), ebb_gguf_tensors(gguf), EBB_FLOAT32);
+    if (ebb_save_gguf(gguf, fuzz_path(0)) == EBB_OK) {
+        ebb_gguf *again = ebb_load_gguf(context, fuzz_path(0), (ebb_load_options){0});
+        REQUIRE(ebb_save_gguf(again, fuzz_path(1)) == EBB_OK && files_are_equal());
+        ebb_gguf_free(again);
+    } else {
+        REQUIRE(strstr(ebb_error_message(context), "63"));
+    }
+    ebb_gguf_free(gguf);
 }
 
 static size_t unpacked_bytes(const char *path)
@@ -143,6 +162,32 @@ static void seed_safetensors(ebb_context *context)
     }
 }
 
+static void seed_gguf(ebb_context *context)
+{
+    static const ebb_gguf_string texts[] = {{"a", 1}, {"\xff", 1}};
+    static const uint64_t numbers[] = {1, 0};
+    for (ebb_gguf_type type = 0; type <= EBB_GGUF_FLOAT64; type++) {
+        const ebb_block_traits *traits = ebb_block_traits_of((ebb_block_type)type);
+        const void *items = type == EBB_GGUF_STRING ? (const void *)texts : numbers;
+        ebb_gguf *gguf = ebb_gguf_create(context);
+        if (ebb_gguf_type_name(type)) {
+            ebb_gguf_set(gguf, "one", (ebb_gguf_value){type, items});
+            ebb_gguf_set(gguf, "two", (ebb_gguf_value){type, items, true, 2});
+        } else {
+            ebb_gguf_set(gguf, "general.alignment",
+                         (ebb_gguf_value){EBB_GGUF_UINT32, &(uint32_t){8}});
+        }
+        ebb_dict_set(ebb_gguf_tensors(gguf), "a",
+                     sample(context, type % 2 ? EBB_FLOAT32 : EBB_BFLOAT16));
+        if (traits)
+            ebb_dict_set(ebb_gguf_tensors(gguf), "b",
+                         ebb_ones(context, EBB_SHAPE(1, 1, traits->bytes), EBB_UINT8));
+        ebb_save_gguf(gguf, fuzz_path(0));
+        keep_file_as_seed(fuzz_path(0));
+        ebb_gguf_free(gguf);
+    }
+}
+
 static void seed_npy(ebb_context *context)
 {
     for (ebb_dtype dtype = 0; ebb_dtype_name(dtype); dtype++) {
@@ -176,6 +221,7 @@ static void seed_idx(ebb_context *context)
 
 const struct target safetensors_target = {
     "safetensors", run_safetensors, seed_safetensors, true, 0, 8};
+const struct target gguf_target = {"gguf", run_gguf, seed_gguf};
 const struct target npy_target = {"npy", run_npy, seed_npy, true, 8, 2};
 const struct target npz_target = {"npz", run_npz, seed_npz};
 const struct target index_target = {"index", run_index, seed_index};

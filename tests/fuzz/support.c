@@ -17,7 +17,7 @@ void give_up(const char *condition, const char *file, int line)
 const struct target *find_target(const char *name)
 {
     static const struct target *const targets[] = {
-        &safetensors_target, &index_target,      &npy_target,     &npz_target,
+        &safetensors_target, &index_target,      &gguf_target,    &npy_target,  &npz_target,
         &idx_target,         &checkpoint_target, &program_target, &calls_target};
     for (int index = 0; name && index < LENGTH(targets); index++)
         if (strcmp(targets[index]->name, name) == 0)

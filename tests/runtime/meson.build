@@ -11,7 +11,9 @@ programs = {
 if has_files
   programs += {
     'io/test_archives': {},
+    'io/test_file_backed': {'suite': 'threads'},
     'io/test_files': {},
+    'io/test_gguf': {},
     'io/test_tensor_file': {},
   }
 endif

@@ -14,6 +14,7 @@ programs = {
 if has_files
   programs += {
     'distributed/test_parallel': {'suite': 'threads', 'libraries': ranks},
+    'nn/test_weights': {},
     'saving/test_saving': {},
   }
 endif

@@ -20,6 +20,7 @@ if has_files
   lua_tests += {
     'test_files': {},
     'test_programs': {},
+    'test_weights': {},
   }
 endif
 

@@ -214,7 +214,23 @@ static void step_hooks_serve_any_optimizer_and_may_end_themselves(void **state)
                 ebb_identity_of(a) != ebb_identity_of(ebb_detach(a)) && !ebb_identity_of(EBB_NONE));
 }
 
-TEST_MAIN(TEST(sgd_follows_pytorch), TEST(adam_and_adamw_follow_pytorch),
+static void a_16_bit_parameter_keeps_what_rounding_loses(void **state)
+{
+    ebb_tensor w = leaf(ebb_cast(VECTOR(1, -2), EBB_BFLOAT16));
+    ebb_optimizer *optimizer = ebb_sgd(context, EBB_TENSORS(w), 1e-3, (ebb_sgd_options){0});
+    for (int step = 0; step < 100; step++) {
+        ebb_zero_grad(optimizer);
+        ebb_backward(ebb_sum(w));
+        ebb_step(optimizer);
+    }
+    assert_identical(w, ebb_cast(VECTOR(0.9, -2.1), EBB_BFLOAT16));
+    assert_int_equal(ebb_dtype_of(ebb_zero_state(w)), EBB_FLOAT32);
+    assert_identical(ebb_zero_remainder(w), ebb_zeros(context, EBB_SHAPE(2), EBB_INT16));
+    ebb_optimizer_free(optimizer);
+}
+
+TEST_MAIN(TEST(sgd_follows_pytorch), TEST(a_16_bit_parameter_keeps_what_rounding_loses),
+          TEST(adam_and_adamw_follow_pytorch),
           TEST(a_step_skips_what_has_no_gradient_and_waits_on_an_error),
           TEST(a_step_makes_an_older_graph_stale),
           TEST(a_step_that_runs_out_of_memory_changes_no_parameter),
