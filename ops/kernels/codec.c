@@ -1,4 +1,4 @@
-/* Converting strided runs to float32 and back, the tables of blocks' scales, and quantizing a
+/* Converting strided runs to float32 and back, the tables for decoding blocks, and quantizing a
  * block. */
 #include "ops/kernels/codec.h"
 
@@ -9,20 +9,21 @@
 
 enum { GATHERED = 256 };
 
-struct scale_tables ebbi_scale_tables;
+struct block_tables ebbi_block_tables;
 
-static void fill_scale_tables(void)
+static void fill_block_tables(void)
 {
     for (int bits = 0; bits <= UINT16_MAX; bits++)
-        ebbi_scale_tables.of_float16[bits] = widen_float16((uint16_t)bits);
-    for (int value = INT8_MIN; value <= INT8_MAX; value++)
-        ebbi_scale_tables.of_int8[(uint8_t)value] = (float)value;
+        ebbi_block_tables.of_float16[bits] = widen_float16((uint16_t)bits);
+    for (int bits = 0; bits <= UINT8_MAX; bits++)
+        for (int place = 0; place < 8; place++)
+            ebbi_block_tables.of_fifth_bits[bits] |= (bits >> place & 1 ? 0 : 0xf0ull) << 8 * place;
 }
 
-void ebbi_need_scale_tables(void)
+void ebbi_need_block_tables(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_scale_tables);
+    pthread_once(&once, fill_block_tables);
 }
 
 void ebbi_widen_run(struct machine machine, float *to, const void *from, ebb_dtype dtype,

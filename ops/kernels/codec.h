@@ -70,16 +70,18 @@ struct codec_kernels {
 
 DECLARE_KERNELS(codec);
 
-/* Every float16 and every int8 as a float32, by its bits. They are filled on first use. */
-__attribute__((visibility("hidden"))) extern struct scale_tables {
-    float of_float16[1 << 16], of_int8[1 << 8];
-} ebbi_scale_tables;
-void ebbi_need_scale_tables(void);
+/* They are filled on first use. */
+__attribute__((visibility("hidden"))) extern struct block_tables {
+    float of_float16[1 << 16];
+    /* For 8 of Q5_0's fifth bits: the high half of each one's signed code, in a byte of its own. */
+    uint64_t of_fifth_bits[1 << 8];
+} ebbi_block_tables;
+void ebbi_need_block_tables(void);
 
 static inline const struct codec *codec_of(struct machine machine, enum encoding encoding)
 {
     if (block_values(encoding) > 1)
-        ebbi_need_scale_tables();
+        ebbi_need_block_tables();
     return &KERNELS(codec, machine, EBB_FLOAT32)->of[encoding];
 }
 

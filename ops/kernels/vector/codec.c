@@ -11,7 +11,7 @@ enum { VALUES_PER_PARTIAL = 4096 };
 SLOW_PATH void decode_rest(enum encoding encoding, const uint8_t *row, int64_t first, int64_t end,
                            float *values)
 {
-    const uint8_t *from = block_at(encoding, row, first);
+    const uint8_t *from = row + encoded_bytes(encoding, first);
     memset(values, 0, GROUP * sizeof *values);
     for (int64_t index = 0; index < end - first; index++) {
         if (encoding == ENCODED_float32)
@@ -27,14 +27,27 @@ INLINE int64_t whole_groups(int64_t count)
     return count / GROUP * GROUP;
 }
 
-INLINE void decode(enum encoding encoding, float *to, const uint8_t *from, int64_t count)
+/* Runs a statement for each block of a row's values [begin, end), with `first` as its first value's
+ * number and `offset` as its first byte's. */
+#define FOR_BLOCKS(begin, end)                                                           \
+    for (int64_t first = (begin), stop = (end), offset = encoded_bytes(encoding, first); \
+         first < stop;                                                                   \
+         first += (int64_t)groups_in_block(encoding) * GROUP, offset += bytes_in_block(encoding))
+
+/* Likewise for each of its groups, whose first value is number `place`. */
+#define FOR_GROUPS_IN_BLOCK                                                   \
+    for (int64_t group = 0, place = first; group < groups_in_block(encoding); \
+         group++, place += GROUP)
+
+INLINE void decode(enum encoding encoding, float *restrict to, const uint8_t *from, int64_t count)
 {
-    int64_t first = 0;
-    for (; first < whole_groups(count); first += GROUP) {
-        vector values[GROUP_VECTORS];
-        decode_group(encoding, from, first, values);
-        FOR_GROUP(store(to + first + at, values[at / LANES], LANES))
+    FOR_BLOCKS (0, whole_groups(count)) {
+        struct block block;
+        unpack(encoding, &block, from + offset);
+        FOR_GROUPS_IN_BLOCK
+            FOR_GROUP(store(to + place + at, load_values(encoding, &block, group, at), LANES))
     }
+    const int64_t first = whole_groups(count);
     if (first < count) {
         float rest[GROUP];
         decode_rest(encoding, from, first, count, rest);
@@ -73,17 +86,49 @@ static void encode_float16(void *to, const float *from, int64_t count)
 /* Software prefetching of the rows that come next, since a row is too short a stream for the
  * hardware's. The address may lie past the weights, which a prefetch allows and pointer arithmetic
  * does not. */
-INLINE void prefetch_group(enum encoding encoding, const uint8_t *row, int64_t first, int64_t ahead)
+INLINE void prefetch_block(enum encoding encoding, const struct block *block, int64_t ahead)
 {
-    const int64_t bytes = encoded_bytes(encoding, 256) / 8; /* about those of a group */
-    uintptr_t address =
-        (uintptr_t)row + (uintptr_t)(ahead + (int64_t)((uint64_t)first / GROUP) * bytes);
-    for (int64_t line = 0; line < bytes; line += 64)
+    const uintptr_t address = (uintptr_t)block->bytes + (uintptr_t)ahead;
+    for (int64_t line = 0; line < bytes_in_block(encoding); line += 64)
         __builtin_prefetch((const void *)(address + (uintptr_t)line), 0,
                            2); /* NOLINT(*-int-to-ptr) */
 }
 
 #define FOR_WEIGHT_ROWS _Pragma("GCC unroll 4") for (int row = 0; row < GEMV_ROWS; row++)
+
+INLINE void unpack_rows(enum encoding encoding, struct block *blocks,
+                        const struct weight_rows *weights, int64_t offset)
+{
+    FOR_WEIGHT_ROWS {
+        unpack(encoding, &blocks[row], weights->rows[row] + offset);
+        prefetch_block(encoding, &blocks[row], weights->ahead);
+    }
+}
+
+/* Whether values are their codes times a scale, which can then multiply many of them at once. */
+INLINE bool is_scaled(enum encoding encoding)
+{
+    return block_values(encoding) > 1 && !has_minimum(encoding);
+}
+
+/* Adds the products of a group and x to the lanes of `sums`. */
+INLINE vector add_products(enum encoding encoding, vector sums, const struct block *block,
+                           int64_t group, const float *x)
+{
+    vector part = {0};
+    FOR_GROUP({
+        vector own = load(x + at, LANES);
+        if (is_scaled(encoding)) {
+            vector codes = load_codes(encoding, block, group, at);
+            part = at % scale_run(encoding) ? multiply_add(codes, own, part) : codes * own;
+            if ((at + LANES) % scale_run(encoding) == 0)
+                sums = multiply_add(part, load_scale(encoding, block, group, at), sums);
+        } else {
+            sums = multiply_add(load_values(encoding, block, group, at), own, sums);
+        }
+    })
+    return sums;
+}
 
 INLINE void dot(enum encoding encoding, float *results, const struct weight_rows *given,
                 const float *x)
@@ -93,18 +138,15 @@ INLINE void dot(enum encoding encoding, float *results, const struct weight_rows
     double totals[GEMV_ROWS] = {0};
     for (int64_t start = 0; start < whole; start += VALUES_PER_PARTIAL) {
         vector sums[GEMV_ROWS] = {0};
-        for (int64_t first = start, end = minimum(start + VALUES_PER_PARTIAL, whole); first < end;
-             first += GROUP) {
-            FOR_WEIGHT_ROWS
-            {
-                vector values[GROUP_VECTORS];
-                prefetch_group(encoding, weights.rows[row], first, weights.ahead);
-                decode_group(encoding, weights.rows[row], first, values);
-                FOR_GROUP(sums[row] = multiply_add(values[at / LANES], load(x + first + at, LANES),
-                                                   sums[row]))
-            }
+        FOR_BLOCKS (start, minimum(start + VALUES_PER_PARTIAL, whole)) {
+            struct block blocks[GEMV_ROWS];
+            unpack_rows(encoding, blocks, &weights, offset);
+            FOR_GROUPS_IN_BLOCK
+                FOR_WEIGHT_ROWS
+                    sums[row] = add_products(encoding, sums[row], &blocks[row], group, x + place);
         }
-        FOR_WEIGHT_ROWS totals[row] += sum_of_lanes(sums[row]);
+        FOR_WEIGHT_ROWS
+            totals[row] += sum_of_lanes(sums[row]);
     }
     for (int row = 0; row < GEMV_ROWS; row++) {
         float rest[GROUP];
@@ -116,24 +158,34 @@ INLINE void dot(enum encoding encoding, float *results, const struct weight_rows
     }
 }
 
-INLINE void axpy(enum encoding encoding, float *totals, const struct weight_rows *given,
+INLINE vector add_multiple(enum encoding encoding, vector sums, const struct block *block,
+                           int64_t group, int64_t at, vector factor)
+{
+    if (is_scaled(encoding))
+        return multiply_add(load_codes(encoding, block, group, at),
+                            load_scale(encoding, block, group, at) * factor, sums);
+    return multiply_add(load_values(encoding, block, group, at), factor, sums);
+}
+
+INLINE void axpy(enum encoding encoding, float *restrict totals, const struct weight_rows *given,
                  const float *factors)
 {
     const struct weight_rows weights = *given;
     const int64_t whole = whole_groups(weights.length);
     vector factor[GEMV_ROWS];
-    FOR_WEIGHT_ROWS factor[row] = splat(factors[row]);
-    for (int64_t first = 0; first < whole; first += GROUP) {
-        vector sums[GROUP_VECTORS], values[GROUP_VECTORS];
-        FOR_GROUP(sums[at / LANES] = load(totals + first + at, LANES))
-        FOR_WEIGHT_ROWS
-        {
-            prefetch_group(encoding, weights.rows[row], first, weights.ahead);
-            decode_group(encoding, weights.rows[row], first, values);
-            FOR_GROUP(sums[at / LANES] =
-                          multiply_add(values[at / LANES], factor[row], sums[at / LANES]))
+    FOR_WEIGHT_ROWS
+        factor[row] = splat(factors[row]);
+    FOR_BLOCKS (0, whole) {
+        struct block blocks[GEMV_ROWS];
+        unpack_rows(encoding, blocks, &weights, offset);
+        FOR_GROUPS_IN_BLOCK {
+            vector sums[GROUP_VECTORS];
+            FOR_GROUP(sums[at / LANES] = load(totals + place + at, LANES))
+            FOR_WEIGHT_ROWS
+                FOR_GROUP(sums[at / LANES] = add_multiple(encoding, sums[at / LANES], &blocks[row],
+                                                          group, at, factor[row]))
+            FOR_GROUP(store(totals + place + at, sums[at / LANES], LANES))
         }
-        FOR_GROUP(store(totals + first + at, sums[at / LANES], LANES))
     }
     for (int row = 0; row < GEMV_ROWS && whole < weights.length; row++) {
         float rest[GROUP];

@@ -1,11 +1,11 @@
-/* Decoding one group of 32 values, of any encoding, into float32 vectors. Every decoded value is
- * exact, except that a K-quant's last multiply-add rounds once. With a constant encoding, all of
- * this inlines into straight code, and the vectors stay in registers. */
+/* Decoding values of any encoding into float32 vectors, a group of 32 at a time. Every decoded
+ * value is exact, except that a K-quant's last multiply-add rounds once. With a constant encoding,
+ * all of this inlines into straight code. */
 #ifndef OPS_KERNELS_VECTOR_DECODE_H
 #define OPS_KERNELS_VECTOR_DECODE_H
 
-#include "ops/kernels/codec.h"
 #include "ops/kernels/vector/simd.h"
+#include "ops/kernels/vector/unpack.h"
 
 enum { GROUP_VECTORS = GROUP / LANES };
 
@@ -74,61 +74,6 @@ INLINE vector vector_of_bits(unsigned_bits bits)
     return value;
 }
 
-/* A block's scale, which is a float16, in every lane. Tables spare the vector units, which bound
- * the speed of decoding, every conversion of a scale. */
-INLINE vector load_scale(const uint8_t *from)
-{
-    uint16_t half = 0;
-    memcpy(&half, from, sizeof half);
-    return splat(ebbi_scale_tables.of_float16[half]);
-}
-
-INLINE vector small_factor(int8_t factor)
-{
-    return splat(ebbi_scale_tables.of_int8[(uint8_t)factor]);
-}
-
-/* A count from 0 to 7 in every lane. A shift by a vector costs less than one by a variable. */
-INLINE mask shift_count(int count)
-{
-#define SIXTEEN(n)                                     \
-    {                                                  \
-        n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n \
-    }
-    static const _Alignas(64)
-        int32_t counts[8][16] = {SIXTEEN(0), SIXTEEN(1), SIXTEEN(2), SIXTEEN(3),
-                                 SIXTEEN(4), SIXTEEN(5), SIXTEEN(6), SIXTEEN(7)};
-    mask lanes;
-    memcpy(&lanes, counts[count], sizeof lanes);
-    return lanes;
-}
-
-/* scale * code + shift, for the code in each lane's low 4 bits; and scale * (code - 8). AVX-512 has
- * a lane for each code, and so looks the values up. */
-#if VECTOR_BYTES == 64
-#define CODES ((vector){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
-
-INLINE vector scale_nibbles(mask bytes, vector scale, vector shift)
-{
-    return _mm512_permutexvar_ps((__m512i)bytes, multiply_add(CODES, scale, shift));
-}
-
-INLINE vector scale_centred_nibbles(mask bytes, vector scale)
-{
-    return _mm512_permutexvar_ps((__m512i)bytes, (CODES - 8) * scale);
-}
-#else
-INLINE vector scale_nibbles(mask bytes, vector scale, vector shift)
-{
-    return multiply_add(AS_REAL(bytes & 15), scale, shift);
-}
-
-INLINE vector scale_centred_nibbles(mask bytes, vector scale)
-{
-    return scale_nibbles(bytes, scale, scale * -8);
-}
-#endif
-
 INLINE vector load_float16(const uint8_t *from)
 {
 #if VECTOR_BYTES >= 32
@@ -140,99 +85,59 @@ INLINE vector load_float16(const uint8_t *from)
 #endif
 }
 
-/* Q4_0 and Q5_0 keep value j in the low half of byte j, and value j + 16 in its high half. A
- * lane's higher bits may be set. */
-INLINE mask load_nibbles(const uint8_t *codes, int64_t at)
+/* The low or high half of each lane's byte, less 8. AVX-512 has a lane for each code, and looks
+ * them up. Elsewhere one OR fills the other half and adds an exponent at which the wanted half
+ * counts in ones. That makes a float of the code plus a constant, which is exact to subtract. */
+INLINE vector centred_nibbles(unsigned_bits bytes, bool is_high)
 {
-    mask bytes = load_uint8(codes + at % 16);
-    return at < 16 ? bytes : (mask)((unsigned_bits)bytes >> 4);
+#if VECTOR_BYTES == 64
+    const vector table = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
+    return _mm512_permutexvar_ps((__m512i)(is_high ? bytes >> 4 : bytes), table);
+#else
+    const uint32_t fill = is_high ? bits_of_float(0x1p19f) | 0x0f : bits_of_float(0x1p23f) | 0xf0;
+    return vector_of_bits(bytes | fill) - (float_of_bits(fill) + 8);
+#endif
 }
 
-/* Q5_0's fifth bits, each moved to its value's lane and to its place there. */
-INLINE mask load_fifth_bits(const uint8_t *from, int64_t at)
+/* The values from place `at` on of a block's group, before their scale and shift. */
+INLINE vector load_codes(enum encoding encoding, const struct block *block, int64_t group,
+                         int64_t at)
 {
-    static const uint32_t places[GROUP] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
-                                           11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
-                                           22, 23, 24, 25, 26, 27, 28, 29, 30, 31};
-    uint32_t word = 0;
-    unsigned_bits place;
-    memcpy(&word, from, sizeof word);
-    memcpy(&place, places + at, sizeof place);
-    return (mask)((word + (unsigned_bits){0}) >> place << 4 & 16);
+    if (encoding == ENCODED_float32)
+        return load((const real *)block->bytes + at, LANES);
+    if (encoding == ENCODED_float16)
+        return load_float16(block->bytes + 2 * at);
+    if (encoding == ENCODED_bfloat16)
+        return vector_of_bits((unsigned_bits)load_uint16(block->bytes + 2 * at) << 16);
+    if (encoding == ENCODED_q4_0)
+        return centred_nibbles((unsigned_bits)load_uint8(block->bytes + 2 + at % 16), at >= 16);
+    return AS_REAL(
+        load_int8(encoding == ENCODED_q8_0 ? block->bytes + 2 + at : block->codes[group] + at));
 }
 
-/* A Q4_K block is two float16s, for the scales and for the minima; 12 bytes with a 6-bit scale and
- * minimum for each group; and the codes, in which two groups share 32 bytes. Q5_K has its fifth
- * bits before the codes, with a bit of each of 32 bytes for each group. */
-INLINE void decode_with_minimum(const uint8_t *block, int group, bool has_fifth_bit, vector *values)
+/* How many neighbouring values share a scale. */
+INLINE int64_t scale_run(enum encoding encoding)
 {
-    const uint8_t *packed = block + 4 + group % 4, *fifths = block + 16;
-    const uint8_t *codes = fifths + (has_fifth_bit + (int64_t)group / 2) * GROUP;
-    int factor = group < 4 ? packed[0] & 63 : (packed[8] & 15) | packed[0] >> 6 << 4;
-    int least = group < 4 ? packed[4] & 63 : packed[8] >> 4 | packed[4] >> 6 << 4;
-    vector scale = load_scale(block) * small_factor((int8_t)factor);
-    vector shift = load_scale(block + 2) * small_factor((int8_t)-least);
-    FOR_GROUP({
-        mask code = load_uint8(codes + at) >> shift_count(group % 2 * 4);
-        if (has_fifth_bit)
-            code = (code & 15) | (load_uint8(fifths + at) << 4 >> shift_count(group) & 16);
-        values[at / LANES] = has_fifth_bit ? multiply_add(AS_REAL(code), scale, shift)
-                                           : scale_nibbles(code, scale, shift);
-    })
+    return encoding == ENCODED_q6_k ? 16 : GROUP;
 }
 
-/* A Q6_K block is 128 bytes of low nibbles, 64 bytes of high pairs of bits, an int8 scale for each
- * 16 values, and a float16. Each half of the block has half of each of the first two parts. */
-INLINE void decode_q6_k(const uint8_t *block, int64_t group, vector *values)
+INLINE vector load_scale(enum encoding encoding, const struct block *block, int64_t group,
+                         int64_t at)
 {
-    const uint8_t *low = block + group / 4 * 64 + group % 2 * GROUP,
-                  *high = block + 128 + group / 4 * GROUP;
-    const int8_t *factors = (const int8_t *)block + 192 + 2 * group;
-    const mask low_shift = shift_count((int)(group % 4 / 2 * 4)),
-               high_shift = shift_count((int)(group % 4 * 2));
-    const vector scale = load_scale(block + 208);
-    const vector scales[] = {scale * small_factor(factors[0]), scale * small_factor(factors[1])};
-    FOR_GROUP({
-        mask code = (load_uint8(low + at) >> low_shift & 15) |
-                    (load_uint8(high + at) << 4 >> high_shift & 48);
-        values[at / LANES] = AS_REAL(code - 32) * scales[at / 16];
-    })
+    return splat(block_values(encoding) == GROUP
+                     ? half_at(block->bytes)
+                     : block->scales[(group * GROUP + at) / scale_run(encoding)]);
 }
 
-/* Where the block lies that has a row's value number `first`. */
-INLINE const uint8_t *block_at(enum encoding encoding, const uint8_t *row, int64_t first)
+INLINE vector load_values(enum encoding encoding, const struct block *block, int64_t group,
+                          int64_t at)
 {
-    return row + encoded_bytes(encoding, first);
-}
-
-/* Decodes a row's values from number `first` on, which is a multiple of GROUP. */
-INLINE void decode_group(enum encoding encoding, const uint8_t *row, int64_t first, vector *values)
-{
-    const uint8_t *block = block_at(encoding, row, first);
-    const int group = (int)((uint64_t)first / GROUP % 8);
-    if (encoding == ENCODED_float32) {
-        FOR_GROUP(values[at / LANES] = load((const real *)block + at, LANES))
-    } else if (encoding == ENCODED_float16) {
-        FOR_GROUP(values[at / LANES] = load_float16(block + 2 * at))
-    } else if (encoding == ENCODED_bfloat16) {
-        FOR_GROUP(values[at / LANES] =
-                      vector_of_bits((unsigned_bits)load_uint16(block + 2 * at) << 16))
-    } else if (encoding == ENCODED_q8_0) {
-        const vector scale = load_scale(block);
-        FOR_GROUP(values[at / LANES] = AS_REAL(load_int8(block + 2 + at)) * scale)
-    } else if (encoding == ENCODED_q4_0) {
-        const vector scale = load_scale(block);
-        FOR_GROUP(values[at / LANES] = scale_centred_nibbles(load_nibbles(block + 2, at), scale))
-    } else if (encoding == ENCODED_q5_0) {
-        const vector scale = load_scale(block), shift = scale * -16;
-        FOR_GROUP(values[at / LANES] = multiply_add(
-                      AS_REAL((load_nibbles(block + 6, at) & 15) | load_fifth_bits(block + 2, at)),
-                      scale, shift))
-    } else if (encoding == ENCODED_q6_k) {
-        decode_q6_k(block, group, values);
-    } else {
-        decode_with_minimum(block, group, encoding == ENCODED_q5_k, values);
-    }
+    vector codes = load_codes(encoding, block, group, at);
+    if (block_values(encoding) == 1)
+        return codes;
+    vector scale = load_scale(encoding, block, group, at);
+    return has_minimum(encoding) ? multiply_add(codes, scale, splat(block->shifts[group]))
+                                 : codes * scale;
 }
 
 #endif
