@@ -1,9 +1,9 @@
 /* The ops of neural networks.
  *
- * Each consumes its tensors and returns a temporary. Inputs must be floating and of one dtype,
- * class indices aside, and have the shapes stated; anything else is an error. A `bias`, a norm's
- * `weight` and a tensor in an options struct may be EBB_NONE. A zeroed options struct means
- * PyTorch's defaults.
+ * Each consumes its tensors and returns a temporary. Inputs must be floating, class indices aside,
+ * and have the shapes stated. float32 and the 16-bit dtypes mix, and float64 with neither. A
+ * `bias`, a norm's `weight` and a tensor in an options struct may be EBB_NONE. A zeroed options
+ * struct means PyTorch's defaults.
  */
 #ifndef EBBGRAD_NETWORK_H
 #define EBBGRAD_NETWORK_H

@@ -3,7 +3,7 @@
  * A constructor keeps its own handles to the parameters and consumes none. It returns an optimizer
  * that the caller frees, or NULL with an error pending: for an empty list, a parameter that is
  * repeated or is no floating leaf, a setting out of range, or no memory. Every function accepts
- * that NULL. State has its parameter's dtype, so a step that needs any refuses 16-bit parameters.
+ * that NULL. A 16-bit parameter has float32 state, and a remainder so that no update is lost.
  */
 #ifndef EBBGRAD_OPTIMIZER_H
 #define EBBGRAD_OPTIMIZER_H

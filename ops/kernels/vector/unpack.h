@@ -62,7 +62,7 @@ INLINE void unpack_q5_0(struct block *block)
 /* to = scale * factors, for eight signed bytes. */
 INLINE void scale_factors(float *to, const void *factors, float scale)
 {
-#if VECTOR_BYTES >= 32
+#if VECTOR_BYTES == 32
     __m256i whole = _mm256_cvtepi8_epi32(_mm_loadl_epi64(factors));
     _mm256_storeu_ps(to, _mm256_cvtepi32_ps(whole) * scale);
 #else
