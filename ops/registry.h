@@ -182,6 +182,7 @@
     OP(resize_as) \
     OP(reverse_cumsum) \
     OP(rms_norm) \
+    OP(rope) \
     OP(round) \
     OP(rsqrt) \
     OP(scaled_dot_product_attention) \
@@ -215,6 +216,8 @@
     OP(sum) \
     OP(sum_to_size) \
     OP(summed_matmul) \
+    OP(swiglu) \
+    OP(swiglu_backward) \
     OP(tanh) \
     OP(tanh_backward) \
     OP(tile) \

@@ -268,3 +268,13 @@ struct memory_limit ebbi_comfortable_memory_limit(void)
                                                       total - machine_bytes("MemAvailable:")});
     return tightest;
 }
+
+int64_t ebbi_resident_bytes(void)
+{
+    return read_number("/proc/self", "status", "VmRSS:", 0, 0) << 10;
+}
+
+int64_t ebbi_peak_resident_bytes(void)
+{
+    return read_number("/proc/self", "status", "VmHWM:", 0, 0) << 10;
+}

@@ -28,4 +28,8 @@ struct memory_limit ebbi_hard_memory_limit(void);
  * (memory.high) among the limits: what can be used at full speed. */
 struct memory_limit ebbi_comfortable_memory_limit(void);
 
+/* The process's resident size, now and at its peak. */
+int64_t ebbi_resident_bytes(void);
+int64_t ebbi_peak_resident_bytes(void);
+
 #endif

@@ -6,6 +6,8 @@ train_sources = files(
   'distributed/parallel.c',
   'distributed/world.c',
   'nn/attention_layer.c',
+  'nn/forward.c',
+  'nn/gated_mlp.c',
   'nn/init.c',
   'nn/layers.c',
   'nn/lora.c',

@@ -82,6 +82,21 @@ ebb_tensor shift_from_end(const ebb_op *op, ebb_tensor indices)
     return ebb_sub(indices, positive);
 }
 
+static void check_fits(const struct op_call *call, int index, ebb_tensor beside)
+{
+    const ebb_slot *slot = slot_of_operand(call->op, call->signature, index);
+    const ebb_tensor model = slot->flags & EBB_PROMOTED ? beside : call->operands[0].tensor;
+    if (call->operands[index].kind != OPERAND_INTEGER || !holds_indices(model))
+        return;
+    const ebb_dtype_traits *traits = ebb_traits_of(ebb_dtype_of(model));
+    const int64_t number = call->operands[index].integer;
+    const int bits = 8 * (int)ebb_dtype_size(ebb_dtype_of(model));
+    if (traits->kind == EBB_KIND_UNSIGNED ? number >> bits
+                                          : (number < 0 ? ~number : number) >> (bits - 1))
+        ebb_fail(ebb_context_of(model), EBB_ERROR_OVERFLOW, call->op->name, slot->name,
+                 "%lld does not fit %s", (long long)number, traits->name);
+}
+
 static void make_handles(ebb_context *context, struct op_call *call)
 {
     ebb_tensor beside = EBB_NONE;
@@ -92,6 +107,8 @@ static void make_handles(ebb_context *context, struct op_call *call)
             (slot_of_operand(call->op, call->signature, index)->flags & EBB_PROMOTED))
             beside = operand->tensor;
     }
+    for (int index = 0; (call->op->flags & EBB_OP_SELECTS) && index < call->operand_count; index++)
+        check_fits(call, index, beside);
     for (int index = 0; index < call->operand_count; index++)
         if (call->operands[index].kind > OPERAND_TENSOR)
             call->handles[index] = wrap_number(

@@ -26,6 +26,11 @@ static int linear(lua_State *lua)
     return like_linear(lua, ebb_nn_linear_with, false);
 }
 
+static int gated_mlp(lua_State *lua)
+{
+    return like_linear(lua, ebb_nn_gated_mlp, false);
+}
+
 static int lstm_cell(lua_State *lua)
 {
     return like_linear(lua, ebb_nn_lstm_cell_with, true);
@@ -312,6 +317,7 @@ void open_layers(lua_State *lua)
 {
     static const luaL_Reg functions[] = {
         {"Linear", linear},
+        {"GatedMLP", gated_mlp},
         {"Embedding", embedding},
         {"Conv1d", conv1d},
         {"Conv2d", conv2d},

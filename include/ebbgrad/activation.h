@@ -27,6 +27,10 @@ EBB_API ebb_tensor ebb_sigmoid_(ebb_tensor x);
 EBB_API ebb_tensor ebb_silu(ebb_tensor x);
 EBB_API ebb_tensor ebb_silu_(ebb_tensor x);
 
+/* silu(gate) * up, the product of a gated MLP. Its node keeps only those two, and the lean mode
+ * rebuilds the product from them. */
+EBB_API ebb_tensor ebb_swiglu(ebb_tensor gate, ebb_tensor up);
+
 /* x times the normal distribution's function of x. */
 EBB_API ebb_tensor ebb_gelu(ebb_tensor x);
 EBB_API ebb_tensor ebb_gelu_(ebb_tensor x);

@@ -34,6 +34,14 @@ EBB_API int ebb_dict_count(const ebb_dict *dict);
 /* A tensor's name, which the dict owns, or NULL out of range. */
 EBB_API const char *ebb_dict_name(const ebb_dict *dict, int index);
 
+/* Gives rows [first, first + count) of the tensor of this name, along its first dimension. To fail,
+ * it calls ebb_fail. */
+typedef ebb_tensor ebb_row_source(const char *name, int64_t first, int64_t count, void *user_data);
+
+/* Lets a file be larger than memory. When the dict is saved, its tensors on the meta device give
+ * only their shapes and dtypes, and `source` is asked for a few MiB of their rows at a time. */
+EBB_API void ebb_dict_set_source(ebb_dict *dict, ebb_row_source *source, void *user_data);
+
 /* Copies `text` under `key`, in place of any that was there. */
 EBB_API ebb_status ebb_dict_set_metadata(ebb_dict *dict, const char *key, const char *text);
 

@@ -30,6 +30,11 @@ typedef struct ebb_load_options {
 EBB_API ebb_dict *ebb_load_safetensors_with(ebb_context *context, const char *path,
                                             ebb_load_options options);
 
+/* A copy of a file-backed tensor in any floating dtype, or in its own, that is file-backed too and
+ * has no history. It reads nothing and consumes nothing. EBB_NONE for any other tensor, for a part
+ * of one, and where that would not give the values of ebb_cast. */
+EBB_API ebb_tensor ebb_file_backed_copy(ebb_tensor x, ebb_dtype dtype);
+
 /* A file with this key in its metadata has a checksum. Saving puts in the right text, and opening
  * fails if the tensors no longer give it. A build without zlib does neither. */
 #define EBB_CHECKSUM_KEY "ebbgrad.checksum"
@@ -80,9 +85,9 @@ EBB_API bool ebb_tensor_file_same(ebb_tensor_file *file, const char *first, cons
 /* Overwrites each of `targets` with the tensor of its name, in the target's own dtype and strides;
  * or fails and changes none. Shapes must be equal, only a floating target takes reals, and integers
  * must fit. Blocks are dequantized for a floating target, and else go into uint8 [..., blocks,
- * bytes of a block]. A target on the meta device moves to the CPU, with all its views. A lazy fill
- * reads at once only into a target that is pinned, wrapped, or not all of its storage in row-major
- * order. */
+ * bytes of a block]. A target on the meta device moves to the CPU, with all its views, and a
+ * file-backed one stays so, in this file. A lazy fill reads at once only into a target that is
+ * pinned, wrapped, or not all of its storage in row-major order. */
 EBB_API ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *targets);
 
 /* Reads a NumPy file of any version, byte order and element order, gzipped or not, as a temporary.
@@ -98,5 +103,16 @@ EBB_API ebb_status ebb_save_npy(ebb_tensor x, const char *path);
 
 /* Reads an IDX file, the format of MNIST, gzipped or not, as a temporary. */
 EBB_API ebb_tensor ebb_load_idx(ebb_context *context, const char *path);
+
+/* Saves any bytes, as atomically as the rest. */
+EBB_API ebb_status ebb_save_bytes(ebb_context *context, const char *path, const void *bytes,
+                                  size_t count);
+
+/* For a caller that links Jansson: parses one JSON value within docs/limits.md, and safely if
+ * memory runs out, which Jansson alone does not. Strings may hold NULs. Fails, with NULL, in a
+ * message that begins with `subject`. */
+struct json_t;
+EBB_API struct json_t *ebb_parse_json(ebb_context *context, const char *subject, const char *text,
+                                      size_t bytes);
 
 #endif

@@ -26,6 +26,10 @@ EBB_API ebb_module *ebb_nn_linear(ebb_context *context, int64_t in_features, int
 EBB_API ebb_module *ebb_nn_linear_with(ebb_context *context, int64_t in_features,
                                        int64_t out_features, ebb_linear_layer_options options);
 
+/* down_proj(ebb_swiglu(gate_proj(x), up_proj(x))), with linear layers of those names. */
+EBB_API ebb_module *ebb_nn_gated_mlp(ebb_context *context, int64_t width, int64_t hidden,
+                                     ebb_linear_layer_options options);
+
 typedef struct ebb_embedding_layer_options {
     EBB_TAKES_ZERO;
     ebb_optional_integer padding_idx; /* such as EBB_GIVEN(0): a row of zeros, with no gradient */

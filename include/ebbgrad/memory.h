@@ -88,6 +88,11 @@ EBB_API size_t ebb_parse_bytes(const char *text);
  * limit, `ulimit -v` and the machine's available memory, and what is live now. */
 EBB_API size_t ebb_auto_memory_budget(ebb_context *context);
 
+/* The budget under which the whole process's resident size stays within `bytes`, if what is no
+ * tensor stays as it is now. Fails, with 0, if the process has been larger, or would have no room.
+ */
+EBB_API size_t ebb_budget_for_process(ebb_context *context, size_t bytes);
+
 /* ebb_auto_memory_budget for the text "auto", and else ebb_parse_bytes. */
 EBB_API size_t ebb_parse_budget(ebb_context *context, const char *text);
 

@@ -10,6 +10,7 @@
 #ifndef EBBGRAD_MODULE_H
 #define EBBGRAD_MODULE_H
 
+#include "control.h"
 #include "dict.h"
 
 typedef struct ebb_module ebb_module;
@@ -33,7 +34,23 @@ EBB_API ebb_module *ebb_nn_module(ebb_context *context, ebb_module_forward *forw
 EBB_API ebb_module *ebb_nn_module_with(ebb_context *context, ebb_module_forward *forward,
                                        const void *settings, size_t bytes);
 
-/* The module's copy of those. */
+/* For a module with several inputs or results. It gets the inputs borrowed, and appends its
+ * results. Its leftover temporaries are freed. */
+typedef void ebb_module_list_forward(const ebb_module *module, ebb_tensors inputs,
+                                     ebb_list *results);
+
+/* As ebb_nn_module_with, for such a forward. ebb_forward gives it one input, and returns its first
+ * result. */
+EBB_API ebb_module *ebb_nn_list_module(ebb_context *context, ebb_module_list_forward *forward,
+                                       const void *settings, size_t bytes);
+
+/* An input of such a forward, or EBB_NONE if the caller left it out. */
+static inline ebb_tensor ebb_input_at(ebb_tensors inputs, int index)
+{
+    return index < inputs.count ? inputs.items[index] : EBB_NONE;
+}
+
+/* The module's copy of its settings. */
 EBB_API const void *ebb_module_settings(const ebb_module *module);
 
 /* Runs its children in turn. They are named "0", "1" and so on, and the list may be empty. */
@@ -78,6 +95,16 @@ EBB_API ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x);
 
 /* ebb_forward of the module at a path. */
 EBB_API ebb_tensor ebb_forward_child(const ebb_module *module, const char *path, ebb_tensor x);
+
+/* Consumes `inputs`, of which all but the first may be EBB_NONE, and fills `results`. Attention
+ * takes query, key, value and its two masks. A recurrent layer takes x and its states, and gives
+ * the output and the next states. Any other built-in layer takes one tensor. */
+EBB_API ebb_status ebb_forward_list(const ebb_module *module, ebb_tensors inputs,
+                                    ebb_list *results);
+
+/* The same for the module at a path. It returns the first result, as a temporary. */
+EBB_API ebb_tensor ebb_forward_child_list(const ebb_module *module, const char *path,
+                                          ebb_tensors inputs);
 
 /* The parameters of a module and then of its children, frozen ones too, each once. The module owns
  * the list, which can be read for as long as the module lasts, and the handles, each of which is

@@ -54,6 +54,7 @@ typedef struct ebb_attention_options {
     bool causal;             /* query i sees keys 0 to i */
     ebb_optional_real scale; /* of the scores; 1 / sqrt(width) unless given */
     bool grouped; /* dimension -3 is the heads, and a run of queries' shares one of keys' */
+    int64_t causal_offset; /* with `causal`: query i sees keys 0 to i + causal_offset */
 } ebb_attention_options;
 
 /* softmax(query key^T * scale) value, for query [..., queries, width], key [..., keys, width] and
@@ -63,6 +64,18 @@ typedef struct ebb_attention_options {
 EBB_API ebb_tensor ebb_scaled_dot_product_attention(ebb_tensor query, ebb_tensor key,
                                                     ebb_tensor value,
                                                     ebb_attention_options options);
+
+/* Causal attention with a KV cache, for generation. `cache` is [2, ..., length, width], the keys
+ * and then the values. `key` and `value` are written to its last positions, and each query sees its
+ * own position and those before it. So allocate the longest cache once, and pass a view of the
+ * positions so far. It sets `causal` and `causal_offset` itself. */
+EBB_API ebb_tensor ebb_cached_attention(ebb_tensor query, ebb_tensor key, ebb_tensor value,
+                                        ebb_tensor cache, ebb_attention_options options);
+
+/* Rotary position embedding (RoPE): turns each pair of x [..., width] by an angle, whose `cos` and
+ * `sin` broadcast to [..., width / 2]. Pair i is elements i and i + width / 2, as in Hugging Face's
+ * models, or if `interleaved` elements 2i and 2i + 1. */
+EBB_API ebb_tensor ebb_rope(ebb_tensor x, ebb_tensor cos, ebb_tensor sin, bool interleaved);
 
 /* As ebb_multi_head_attention. It also gives `weights`, unless that is NULL, the attention weights
  * [..., heads, queries, keys], which the other never holds. */

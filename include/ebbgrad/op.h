@@ -132,6 +132,9 @@ enum ebb_op_flag {
     /* Likewise, and it costs about a pass over its operands, so the lean mode may too. Built-in
      * elementwise ops need not say so. */
     EBB_OP_CHEAP = 1 << 12,
+    /* Each element of its result is one of an input's. So a host refuses an integer that the
+     * result's dtype cannot hold, where for arithmetic it would wrap. */
+    EBB_OP_SELECTS = 1 << 13,
 };
 
 typedef struct ebb_op ebb_op;

@@ -1,5 +1,5 @@
-/* elu, silu, gelu and softplus. Each saves its input. Its formula is the gradient times a slope,
- * which a fused kernel finds in one pass. */
+/* elu, silu, swiglu, gelu and softplus. Each saves its input. Its formula is the gradient times a
+ * slope, which a fused kernel finds in one pass. */
 #include <math.h>
 
 #include "ops/elementwise/elementwise.h"
@@ -107,6 +107,67 @@ SMOOTH_OPS(silu, {0})
 SMOOTH_OPS(gelu, {"approximate", EBB_ATTRIBUTE_CHOICE, .choices = approximations})
 SMOOTH_OPS(softplus, {"beta", EBB_ATTRIBUTE_REAL, {.real = 1}},
            {"threshold", EBB_ATTRIBUTE_REAL, {.real = 20}})
+
+enum { GATE, UP };
+
+static ebb_status swiglu_infer(ebb_call *call)
+{
+    TRY(ebbi_check_floating(call, 0, ~0u));
+    return ebbi_infer_broadcast(call);
+}
+
+FUNCTION_FORWARD(swiglu)
+FUNCTION_FORWARD(swiglu_backward)
+
+/* Each saved tensor's last use consumes it, so its gradient is computed in its buffer. */
+static void give_swiglu_gradients(ebb_backward_call *call, bool fused)
+{
+    ebb_tensor gradient = lent_gradient(call, 0), gate = lent_input(call, GATE);
+    if (ebb_wants_gradient(call, GATE)) {
+        ebb_tensor up = ebb_saved_input(call, UP);
+        ebb_give_gradient(call, GATE,
+                          fused ? APPLY(swiglu_backward, NULL, gradient, gate, up)
+                                : ebb_mul(ebb_mul(gradient, up), silu_slope(gate, NULL)));
+    }
+    if (ebb_wants_gradient(call, UP))
+        ebb_give_gradient(call, UP,
+                          ebb_swiglu(ebb_saved_input(call, GATE), ebb_output_gradient(call, 0)));
+}
+
+static void swiglu_backward(ebb_backward_call *call)
+{
+    give_swiglu_gradients(call, false);
+}
+
+static void swiglu_fused_backward(ebb_backward_call *call)
+{
+    give_swiglu_gradients(call, true);
+}
+
+const ebb_op ebbi_op_swiglu = {
+    .name = "swiglu",
+    .flags = EBB_OP_ELEMENTWISE,
+    .inputs = {[GATE] = {"gate", MAPPED | EBB_BROADCAST},
+               [UP] = {"up", MAPPED | EBB_BROADCAST, EBB_GRAD_OF(GATE)}},
+    .infer = swiglu_infer,
+    .forward = swiglu_forward,
+    .backward = swiglu_backward,
+    .fused_backward = swiglu_fused_backward,
+    .doc = "silu(gate) * up: the product of a gated MLP, in one pass.",
+};
+
+const ebb_op ebbi_op_swiglu_backward = {
+    .name = "swiglu_backward",
+    .flags = EBB_OP_ELEMENTWISE | FUSED,
+    .inputs = {{"gradient", MAPPED}, {"gate", MAPPED}, {"up", MAPPED}},
+    .infer = swiglu_infer,
+    .forward = swiglu_backward_forward,
+};
+
+ebb_tensor ebb_swiglu(ebb_tensor gate, ebb_tensor up)
+{
+    return APPLY(swiglu, NULL, gate, up);
+}
 
 BOTH_FORMS(elu, elu, (ebb_tensor x, double alpha), (x), EBB_VALUES({.real = alpha}))
 UNARY_FORMS(silu)

@@ -56,7 +56,7 @@ static void where_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_where = {
     .name = "where",
-    .flags = EBB_OP_ELEMENTWISE,
+    .flags = EBB_OP_ELEMENTWISE | EBB_OP_SELECTS,
     .inputs =
         {
             [CONDITION] = {"condition", EBB_ANY_STRIDES | EBB_NO_GRADIENT},
@@ -87,7 +87,7 @@ static void masked_fill_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_masked_fill = {
     .name = "masked_fill",
-    .flags = POINTWISE,
+    .flags = POINTWISE | EBB_OP_SELECTS,
     .inputs =
         {
             [X] = {"x", MAPPED | EBB_BROADCAST | EBB_NO_NEED_BUFFER},
@@ -232,7 +232,7 @@ static bool find_bounds(const ebb_call *call, unsigned wanted, ebb_range *range)
 
 const ebb_op ebbi_op_clamp = {
     .name = "clamp",
-    .flags = POINTWISE,
+    .flags = POINTWISE | EBB_OP_SELECTS,
     .inputs =
         {
             [X] = {"x", OPERAND | EBB_RANGE_ONLY},

@@ -212,7 +212,8 @@ static char *row_at(const struct plan *plan, struct matrix matrix, int64_t row)
 
 static int64_t keys_seen(const struct plan *plan, int64_t query)
 {
-    return plan->attention->causal ? minimum(query + 1, plan->keys) : plan->keys;
+    return plan->attention->causal ? minimum(plan->attention->causal_offset + query + 1, plan->keys)
+                                   : plan->keys;
 }
 
 /* Applies the dropout mask in place. The random numbers are counter-based and indexed by position

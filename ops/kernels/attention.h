@@ -28,6 +28,7 @@ struct attention {
      * has no data. */
     ebb_array of_query, of_key, of_value;
     bool backward, causal;
+    int64_t causal_offset; /* how many keys come before the first query's own */
     double scale;
     struct draw dropout; /* gives the mask that the dropout op would, on all probabilities */
 };

@@ -4,7 +4,7 @@
  * The result must have the same bits whether or not the weight is resident. The blocked
  * mixed-precision GEMM sums in one order however it is cut, so it takes a resident weight whole and
  * streams small slices. The other kernels' order depends on the sizes. For them a large weight is
- * always cut, and always in the same places. */
+ * always cut, and always in the same places; for a GEMV, which loses nothing by that, finely. */
 #include "autograd/kernel_call.h"
 #include "ops/linalg/matrix.h"
 
@@ -93,10 +93,14 @@ static ebb_status sum_slices_in_float32(const struct slicing *slicing, const str
     return EBB_OK;
 }
 
+static int64_t thread_slices(const ebb_call *call)
+{
+    return (int64_t)machine_of(call).pool->thread_count * STREAMED_BYTES_PER_THREAD;
+}
+
 static int64_t streamed_slice_bytes(const ebb_call *call)
 {
-    return minimum((int64_t)machine_of(call).pool->thread_count * STREAMED_BYTES_PER_THREAD,
-                   (int64_t)(call->context->memory.budget / BUDGET_SHARE) + 1);
+    return minimum(thread_slices(call), (int64_t)(call->context->memory.budget / BUDGET_SHARE) + 1);
 }
 
 ebb_status ebbi_multiply_by_weight(ebb_call *call, int weight, struct gemm *gemm,
@@ -107,7 +111,7 @@ ebb_status ebbi_multiply_by_weight(ebb_call *call, int weight, struct gemm *gemm
     const bool streams = is_streamed(call, weight);
     if (gemm->result.rows == 0)
         return EBB_OK;
-    if ((!streams && bytes <= FIXED_SLICE_BYTES) || !is_dense_matrix(array))
+    if ((!streams && bytes <= thread_slices(call)) || !is_dense_matrix(array))
         return ebbi_run_gemm(call, gemm, dtypes, NULL);
 
     const struct mixed_gemm mixed = ebbi_with_encodings(gemm, dtypes);
@@ -116,9 +120,10 @@ ebb_status ebbi_multiply_by_weight(ebb_call *call, int weight, struct gemm *gemm
                               is_mixed(dtypes) && !ebbi_suits_gemv(&mixed) &&
                                   machine_of(call).level != EBB_CPU_PORTABLE,
                               lies_by_rows(&gemm->right) ? gemm->right.rows : gemm->right.columns};
-    int64_t most = !slicing.is_order_fixed ? FIXED_SLICE_BYTES
-                   : streams               ? streamed_slice_bytes(call)
-                                           : bytes;
+    int64_t most = ebbi_suits_gemv(&mixed)   ? thread_slices(call)
+                   : !slicing.is_order_fixed ? FIXED_SLICE_BYTES
+                   : streams                 ? streamed_slice_bytes(call)
+                                             : bytes;
     slicing.step = round_up(divide_up(slicing.all, divide_up(bytes, most)), SLICE_UNIT);
     if (slicing.step >= slicing.all) {
         gemm->right.data = ebbi_input_rows(call, weight, 0, slicing.all, NULL);

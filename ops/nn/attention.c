@@ -6,9 +6,10 @@
 #include "ops/kernels/attention.h"
 #include "ops/linalg/matrix.h"
 
-/* The fused op has one more input, and a mask of the gradients that are wanted. */
+/* The fused op has one more input, and before its offset a mask of the gradients that are wanted.
+ */
 enum { GRADIENT = MASK + 1 };
-enum { WANTED = GROUPED + 1 };
+enum { WANTED = OFFSET, FUSED_OFFSET };
 
 /* clang-format off */
 #define ATTENTION_ATTRIBUTES \
@@ -16,7 +17,14 @@ enum { WANTED = GROUPED + 1 };
     [CAUSAL] = {"is_causal", EBB_ATTRIBUTE_FLAG}, \
     [SCALE] = {"scale", EBB_ATTRIBUTE_REAL, {.real = NAN}}, \
     [GROUPED] = {"enable_gqa", EBB_ATTRIBUTE_FLAG}
+#define OFFSET_ATTRIBUTE {"causal_offset", EBB_ATTRIBUTE_INTEGER}
 /* clang-format on */
+
+static int64_t causal_offset(const ebb_call *call)
+{
+    return call->attributes[call->op == &ebbi_op_attention_backward ? FUSED_OFFSET : OFFSET]
+        .integer;
+}
 
 static int64_t from_end(const ebb_call *call, int input, int back)
 {
@@ -49,6 +57,11 @@ static ebb_status describe(const ebb_call *call, ebb_shape *shape)
     TRY(ebbi_check_floating(call, QUERY, ALSO(KEY) | ALSO(VALUE)));
     if (!(dropout >= 0 && dropout <= 1))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "dropout_p", "%g is outside 0 to 1", dropout);
+    if (causal_offset(call) < 0 || causal_offset(call) > INT64_MAX / 2 ||
+        (causal_offset(call) && !call->attributes[CAUSAL].flag))
+        return ebb_reject(call, EBB_ERROR_ARGUMENT, "causal_offset",
+                          "%" PRId64 " must be a number of keys, and needs is_causal",
+                          causal_offset(call));
     *shape = EBB_SCALAR_SHAPE;
     for (int input = QUERY; input <= VALUE; input++) {
         TRY(ebbi_expect_rank(call, input, grouped ? 3 : 2, EBB_MAX_RANK - 1));
@@ -118,6 +131,7 @@ static ebb_status attend(ebb_call *call, const ebb_array *output, struct attenti
     attention->scale =
         isnan(scale) ? 1 / sqrt((double)maximum(from_end(call, QUERY, 1), 1)) : scale;
     attention->causal = call->attributes[CAUSAL].flag;
+    attention->causal_offset = causal_offset(call);
     attention->dropout = (struct draw){call->key, call->attributes[DROPOUT].real};
     void *scratch = ebb_scratch(call, ebbi_attention_scratch(machine_of(call), attention),
                                 ebb_dtype_size(computed_as(output->dtype)));
@@ -154,7 +168,7 @@ static void attention_fused_backward(ebb_backward_call *call)
                                ebb_saved_input(call, VALUE), ebb_saved_input(call, MASK),
                                ebb_output_gradient(call, 0)),
                    EBB_VALUES(given[DROPOUT], given[CAUSAL], given[SCALE], given[GROUPED],
-                              {.integer = wanted}),
+                              {.integer = wanted}, given[OFFSET]),
                    &(ebb_apply_options){.outputs = gradients, VALUE + 1, .key = &call->key});
     for (int input = QUERY; input <= VALUE; input++)
         ebb_give_gradient(call, input, gradients[input]);
@@ -178,7 +192,7 @@ const ebb_op ebbi_op_scaled_dot_product_attention = {
             [VALUE] = {"value", ATTENDED},
             [MASK] = {"attn_mask", ATTENDED | EBB_DISPENSABLE},
         },
-    .attributes = {ATTENTION_ATTRIBUTES},
+    .attributes = {ATTENTION_ATTRIBUTES, [OFFSET] = OFFSET_ATTRIBUTE},
     .infer = attention_infer,
     .forward = attention_forward,
     .backward = ebbi_attention_formula,
@@ -233,7 +247,8 @@ const ebb_op ebbi_op_attention_backward = {
             [GRADIENT] = {"gradient", EBB_ANY_STRIDES},
         },
     .outputs = {[QUERY] = {"of_query"}, [KEY] = {"of_key"}, [VALUE] = {"of_value"}},
-    .attributes = {ATTENTION_ATTRIBUTES, [WANTED] = {"wanted", EBB_ATTRIBUTE_INTEGER}},
+    .attributes = {ATTENTION_ATTRIBUTES, [WANTED] = {"wanted", EBB_ATTRIBUTE_INTEGER},
+                   [FUSED_OFFSET] = OFFSET_ATTRIBUTE},
     .infer = fused_infer,
     .forward = fused_forward,
 };
@@ -243,6 +258,7 @@ ebb_tensor ebb_scaled_dot_product_attention(ebb_tensor query, ebb_tensor key, eb
 {
     return APPLY(scaled_dot_product_attention,
                  EBB_VALUES({.real = options.dropout}, {.flag = options.causal},
-                            {.real = ebb_real_or(options.scale, NAN)}, {.flag = options.grouped}),
+                            {.real = ebb_real_or(options.scale, NAN)}, {.flag = options.grouped},
+                            {.integer = options.causal_offset}),
                  query, key, value, options.mask);
 }

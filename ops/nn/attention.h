@@ -5,7 +5,7 @@
 #include "ops/elementwise/elementwise.h"
 
 enum { QUERY, KEY, VALUE, MASK };
-enum { DROPOUT, CAUSAL, SCALE, GROUPED };
+enum { DROPOUT, CAUSAL, SCALE, GROUPED, OFFSET };
 
 /* In primitive ops, which hold all the probabilities. */
 void ebbi_attention_formula(ebb_backward_call *call);

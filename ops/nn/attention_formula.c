@@ -50,7 +50,8 @@ static ebb_tensor find_probabilities(ebb_backward_call *call, ebb_tensor scores,
                      ? ebb_masked_fill(scores, ebb_logical_not(mask), -INFINITY)
                      : ebb_add(scores, mask);
     if (call->attributes[CAUSAL].flag) {
-        ebb_tensor later = ebb_triu(ebb_cast(ebb_ones_like(ebb_borrow(scores)), EBB_BOOL), 1);
+        ebb_tensor later = ebb_triu(ebb_cast(ebb_ones_like(ebb_borrow(scores)), EBB_BOOL),
+                                    1 + call->attributes[OFFSET].integer);
         scores = ebb_masked_fill(scores, later, -INFINITY);
     }
     ebb_tensor dead = ebb_borrow(

@@ -27,9 +27,12 @@ static ebb_status read_rows(ebb_call *call, const int64_t *ids, int64_t count)
 {
     const ebb_array *table = call->inputs[WEIGHT];
     int64_t row_bytes = table->shape.sizes[1] * item_size(table->dtype);
-    for (int64_t index = 0; index < count && !pending(call->context); index++)
-        ebbi_input_rows(call, WEIGHT, ids[index], 1,
+    for (int64_t index = 0, run; index < count && !pending(call->context); index += run) {
+        for (run = 1; index + run < count && ids[index + run] == ids[index] + run;)
+            run++;
+        ebbi_input_rows(call, WEIGHT, ids[index], run,
                         (char *)call->outputs[0]->data + index * row_bytes);
+    }
     return pending(call->context);
 }
 

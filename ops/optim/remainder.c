@@ -11,6 +11,9 @@ struct job {
     const struct codec *codec;
     int32_t least_exponent; /* in float32's bits: below it the parameter's step stays the same */
     int32_t shift;          /* from a parameter's exponent to that of its remainder's unit */
+    /* 0 where no number that matters rounds to zero, as in bfloat16. A remainder there is from
+     * before the parameter was set to zero, as pruning does. Else 1. */
+    float at_zero;
 };
 
 /* The value of a remainder of 1, which is a power of two. */
@@ -25,7 +28,7 @@ static void join(struct job job, float *restrict parameter, const int16_t *restr
 {
     for (int64_t index = 0; index < count; index++)
         parameter[index] +=
-            (float)remainder[index] *
+            (float)remainder[index] * (parameter[index] == 0 ? job.at_zero : 1) *
             float_of_bits(unit_bits(job.least_exponent, job.shift, parameter[index]));
 }
 
@@ -73,7 +76,7 @@ void ebbi_update_with_remainder(struct machine machine, const struct map *update
     int64_t least = maximum(127 + 2 - (1 << (traits->exponent_bits - 1)),
                             shift + 1); /* so that a unit is normal */
     const struct job job = {update, codec_of(machine, encoding_of_dtype(dtype)),
-                            (int32_t)least << 23, shift << 23};
+                            (int32_t)least << 23, shift << 23, least > shift + 1};
     struct map map = *update;
     int own = ++map.updated;
     map.kernel = update_chunk;

@@ -19,6 +19,9 @@ bool ebbi_open_malloc(ebb_allocator *allocator, const size_t *cap);
 void ebbi_bound_jemalloc(void *state);
 void ebbi_bound_pages(void *state);
 
+/* Makes malloc itself give its unused pages back, if it is jemalloc. */
+void ebbi_purge_jemalloc(void);
+
 /* An aligned block from malloc, or NULL. */
 void *ebbi_aligned_malloc(size_t bytes);
 

@@ -96,6 +96,13 @@ static void trim(void *state)
     arena->high_water = arena->in_use;
 }
 
+void ebbi_purge_jemalloc(void)
+{
+    struct arena all = {.index = MALLCTL_ARENAS_ALL};
+    if (find_function(&all.mallctl, "mallctl"))
+        command(&all, "purge", NULL, 0);
+}
+
 static void close_arena(void *state)
 {
     command(state, "destroy", NULL, 0);
@@ -130,6 +137,10 @@ bool ebbi_open_jemalloc(ebb_allocator *allocator, const size_t *cap)
 }
 
 void ebbi_bound_jemalloc(void *state)
+{
+}
+
+void ebbi_purge_jemalloc(void)
 {
 }
 

@@ -347,3 +347,24 @@ size_t ebb_auto_memory_budget(ebb_context *context)
     /* The allocator may hold a sixteenth more than a budget. */
     return (size_t)maximum(usable - usable / 8, 1);
 }
+
+size_t ebb_budget_for_process(ebb_context *context, size_t bytes)
+{
+    /* For the pooled blocks, the allocator's 8 MiB, code that has yet to run, and each thread's
+     * stack and share of BLAS. */
+    enum { MARGIN = 20 << 20, MARGIN_PER_THREAD = 1 << 20 };
+    if (!context)
+        return 0;
+    ebb_trim(context);
+    ebbi_purge_jemalloc();
+    int64_t others = maximum(ebbi_resident_bytes() - (int64_t)context->memory.live_bytes, 0) +
+                     MARGIN + (int64_t)context->threads.thread_count * MARGIN_PER_THREAD;
+    int64_t least = maximum(others + MARGIN_PER_THREAD, ebbi_peak_resident_bytes());
+    if (bytes < (size_t)least)
+        return !ebb_fail(context, EBB_ERROR_MEMORY, "budget_for_process", "bytes",
+                         "%zu MiB are too few: without any tensor the process needs %" PRId64,
+                         bytes >> 20, divide_up(least, 1 << 20));
+    /* An allocator retains a sixteenth more, and jemalloc's is checked after another eighth. */
+    size_t room = bytes - (size_t)others;
+    return strcmp(ebb_allocator_name(context), "jemalloc") == 0 ? room / 3 * 2 : room / 17 * 16;
+}

@@ -1,10 +1,12 @@
-/* Backing files: their reference count, and noticing from a file's status that it was written. */
+/* Backing files: their reference count, and noticing that one was written. */
 #include "runtime/io/backing_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,7 +16,7 @@ static struct backing_file *adopt(int descriptor, const char *path)
 {
     struct backing_file *file = descriptor < 0 ? NULL : malloc(sizeof *file + strlen(path) + 1);
     if (file) {
-        *file = (struct backing_file){descriptor, 1};
+        *file = (struct backing_file){descriptor, -1, 1};
         memcpy(file->path, path, strlen(path) + 1);
     } else if (descriptor >= 0) {
         close(descriptor);
@@ -64,6 +66,21 @@ void ebbi_await_next_timestamp(const struct backing_file *file)
         nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
 }
 
+void ebbi_watch_backing_file(struct backing_file *file)
+{
+    if (file->watch >= 0)
+        return;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file->descriptor);
+    int watch = inotify_init1(IN_CLOEXEC);
+    bool is_watched = watch >= 0 && inotify_add_watch(watch, path, IN_MODIFY) >= 0;
+    ebbi_backing_file_has_changed(file); /* by its status, for the time before the watch */
+    if (is_watched)
+        file->watch = watch;
+    else if (watch >= 0)
+        close(watch);
+}
+
 /* What changes st_ctime and not the bytes: deleting, linking, renaming, chmod and chown. */
 static bool explains_status_change(const struct backing_file *file, const struct stat *now)
 {
@@ -74,7 +91,9 @@ static bool explains_status_change(const struct backing_file *file, const struct
            stat(file->full_path, &there) != 0 || there.st_ino != now->st_ino;
 }
 
-/* A program that writes may put st_mtime back, as `cp -p` can, but none can set st_ctime. */
+/* A program that writes may put st_mtime back, as `cp -p` can, but none can set st_ctime. That
+ * has harmless causes too, so it counts only without a watch. Events are never read, since a forked
+ * child shares them. */
 bool ebbi_backing_file_has_changed(struct backing_file *file)
 {
     struct stat now;
@@ -82,8 +101,9 @@ bool ebbi_backing_file_has_changed(struct backing_file *file)
         return file->has_changed;
     file->has_changed = now.st_size != file->seen.st_size ||
                         seconds_between(file->seen.st_mtim, now.st_mtim) != 0 ||
-                        (seconds_between(file->seen.st_ctim, now.st_ctim) != 0 &&
-                         !explains_status_change(file, &now));
+                        (file->watch >= 0 ? poll(&(struct pollfd){file->watch, POLLIN}, 1, 0) > 0
+                                          : seconds_between(file->seen.st_ctim, now.st_ctim) != 0 &&
+                                                !explains_status_change(file, &now));
     file->seen = now;
     return file->has_changed;
 }
@@ -93,6 +113,8 @@ void ebbi_backing_file_release(struct backing_file *file)
     if (!file || --file->references > 0)
         return;
     close(file->descriptor);
+    if (file->watch >= 0)
+        close(file->watch);
     free(file->full_path);
     free(file);
 }

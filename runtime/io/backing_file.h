@@ -11,6 +11,7 @@
 
 struct backing_file {
     int descriptor;
+    int watch; /* an inotify instance that becomes readable when the file is written; or -1 */
     atomic_int references; /* an ebb_tensor_file may be closed from any thread */
     bool is_temporary, has_changed;
     struct stat seen; /* when it was last known to be unchanged */
@@ -30,8 +31,11 @@ struct backing_file *ebbi_backing_file_over(int descriptor, const struct stat *s
  * system's clock if the file was written just now, and else no time. */
 void ebbi_await_next_timestamp(const struct backing_file *file);
 
-/* Whether the file's status shows a write since it was opened. Ask after reading, since the kernel
- * stamps a file before it changes the bytes. */
+/* For a file that stays in use: begins to watch for writes, if the system allows that. */
+void ebbi_watch_backing_file(struct backing_file *file);
+
+/* Whether the watch or the file's status shows a write since it was opened. Ask after reading,
+ * since the kernel stamps a file before it changes the bytes. */
 bool ebbi_backing_file_has_changed(struct backing_file *file);
 
 /* Accepts NULL. */

@@ -52,6 +52,14 @@ void ebb_dict_swap(ebb_dict *dict, ebb_dict *other)
     *other = old;
 }
 
+void ebb_dict_set_source(ebb_dict *dict, ebb_row_source *source, void *user_data)
+{
+    if (dict) {
+        dict->source = source;
+        dict->source_data = user_data;
+    }
+}
+
 static struct entry *find_or_add(ebb_context *context, const char *op, struct table *table,
                                  const char *name)
 {

@@ -9,6 +9,8 @@ struct ebb_dict {
     ebb_context *context;
     struct table tensors, metadata;
     char *path; /* of the file that it was read from, or NULL */
+    ebb_row_source *source;
+    void *source_data;
 };
 
 #endif

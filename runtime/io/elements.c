@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/context.h"
+#include "runtime/io/dict.h"
 #include "runtime/io/file_range.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -213,5 +214,35 @@ bool ebbi_write_elements(ebb_tensor x, ebb_dtype dtype, byte_sink *write, void *
         return false;
     bool written = write_array(&tensor->array, dtype, write, sink);
     tensor_unpin(tensor);
+    return written;
+}
+
+bool ebbi_write_entry(const ebb_dict *dict, const char *name, byte_sink *write, void *sink)
+{
+    enum { SLICE_ELEMENTS = 1 << 20 };
+    ebb_tensor x = ebb_dict_get(dict, name);
+    ebb_array slice = ebb_layout_of(x);
+    if (ebb_device_of(x) != EBB_DEVICE_META)
+        return ebbi_write_elements(x, slice.dtype, write, sink);
+    if (!dict->source || slice.shape.rank == 0)
+        return !ebb_fail(dict->context, EBB_ERROR_ARGUMENT, "save", NULL,
+                         "\"%.200s\" is on the meta device, and so has no data: load it first",
+                         name);
+    const int64_t rows = slice.shape.sizes[0],
+                  width = size_product(&slice.shape, 1, slice.shape.rank);
+    bool written = true;
+    for (int64_t first = 0; written && width && first < rows; first += slice.shape.sizes[0]) {
+        slice.shape.sizes[0] = minimum(divide_up(SLICE_ELEMENTS, width), rows - first);
+        ebb_scope scope = ebb_scope_begin(dict->context);
+        ebb_tensor part = dict->source(name, first, slice.shape.sizes[0], dict->source_data);
+        ebb_array given = ebb_layout_of(part);
+        if (given.dtype != slice.dtype || !ebb_shapes_equal(&given.shape, &slice.shape))
+            ebb_fail(dict->context, EBB_ERROR_CALLBACK, "save", "source",
+                     "for \"%.200s\" it gave %s %s, and not %s %s", name,
+                     ebb_dtype_name(given.dtype), SHAPE_TEXT(given.shape),
+                     ebb_dtype_name(slice.dtype), SHAPE_TEXT(slice.shape));
+        written = !ebb_check(dict->context) && ebbi_write_elements(part, slice.dtype, write, sink);
+        ebb_scope_end(scope);
+    }
     return written;
 }

@@ -3,6 +3,7 @@
 #ifndef RUNTIME_IO_ELEMENTS_H
 #define RUNTIME_IO_ELEMENTS_H
 
+#include "ebbgrad/dict.h"
 #include "runtime/io/input_file.h"
 
 enum { CHUNK_BYTES = 16 << 10 };
@@ -37,5 +38,8 @@ typedef bool byte_sink(void *sink, const void *bytes, size_t count);
 
 /* Gives the elements of `x`, in row-major order, as `dtype`. */
 bool ebbi_write_elements(ebb_tensor x, ebb_dtype dtype, byte_sink *write, void *sink);
+
+/* The same for a tensor of a dict, in its own dtype, or for the rows that its source gives. */
+bool ebbi_write_entry(const ebb_dict *dict, const char *name, byte_sink *write, void *sink);
 
 #endif

@@ -118,14 +118,14 @@ static uint64_t put_description(struct writer *writer, const char *name, uint64_
     return aligned(writer, offset + array_bytes(&own));
 }
 
-static void put_data(struct writer *writer, ebb_tensor x)
+static void put_data(struct writer *writer, const char *name)
 {
-    const ebb_array layout = ebb_layout_of(x);
+    const ebb_array layout = ebb_layout_of(ebb_dict_get(writer->gguf->tensors, name));
     writer->position += array_bytes(&layout);
     if (writer->file)
         flush(writer);
     if (writer->file && !ebb_check(writer->gguf->context))
-        ebbi_write_elements(x, layout.dtype, ebbi_output_write, writer->file);
+        ebbi_write_entry(writer->gguf->tensors, name, ebbi_output_write, writer->file);
     put_padding(writer);
 }
 
@@ -149,7 +149,7 @@ static void put_file(struct writer *writer)
                  GGUF_MOST_HEADER_BYTES, GGUF_MOST_ENTRIES);
     put_padding(writer);
     for (int index = 0; (name = ebb_dict_name(gguf->tensors, index)); index++)
-        put_data(writer, ebb_dict_get(gguf->tensors, name));
+        put_data(writer, name);
 }
 
 ebb_status ebb_save_gguf(const ebb_gguf *gguf, const char *path)

@@ -1,5 +1,5 @@
 /* Parsing and formatting JSON with Jansson, within limits on depth and size. */
-#include "runtime/io/dict.h"
+#include "ebbgrad/files.h"
 
 #if EBB_HAVE_JANSSON
 
@@ -105,6 +105,28 @@ char *ebbi_format_json(const json_t *root)
     if (text && json_dumpb(root, text, length, JSON_COMPACT) == length)
         return text;
     free(text);
+    return NULL;
+}
+
+json_t *ebb_parse_json(ebb_context *context, const char *subject, const char *text, size_t bytes)
+{
+    enum { MOST_VALUES = 4000000 }; /* a large tokenizer has half as many */
+    struct json_fault fault;
+    if (ebb_check(context))
+        return NULL;
+    json_t *root = ebbi_parse_json(text, text ? bytes : 0, MOST_VALUES, JSON_ALLOW_NUL, &fault);
+    if (!root)
+        ebb_fail(context, fault.code, "parse_json", NULL, "%.400s %s", subject ? subject : "it",
+                 fault.cause);
+    return root;
+}
+
+#else
+
+struct json_t *ebb_parse_json(ebb_context *context, const char *subject, const char *text,
+                              size_t bytes)
+{
+    ebb_fail(context, EBB_ERROR_UNSUPPORTED, "parse_json", NULL, "this build has no Jansson");
     return NULL;
 }
 

@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "ebbgrad/files.h"
 #include "runtime/context.h"
 
 enum { MOST_LINKS = 40, MOST_DRAFTS = 1000 };
@@ -177,4 +178,14 @@ ebb_status ebbi_output_finish(struct output_file *file)
         close(file->folder);
     free(file->target);
     return ebb_check(file->context);
+}
+
+ebb_status ebb_save_bytes(ebb_context *context, const char *path, const void *bytes, size_t count)
+{
+    if (count && !bytes)
+        return ebb_fail(context, EBB_ERROR_ARGUMENT, "save_bytes", "bytes", "it is NULL");
+    struct output_file file = {context, "save_bytes", path};
+    if (ebbi_output_begin(&file, count))
+        ebbi_output_write(&file, bytes, count);
+    return ebbi_output_finish(&file);
 }

@@ -30,19 +30,13 @@ static uint64_t lay_out(const ebb_dict *dict, struct stored_tensor *stored)
     return end;
 }
 
-static bool write_tensor(const ebb_dict *dict, const char *name, byte_sink *write, void *sink)
-{
-    ebb_tensor x = ebb_dict_get(dict, name);
-    return ebbi_write_elements(x, ebb_dtype_of(x), write, sink);
-}
-
 static char *make_header(const ebb_dict *dict, const struct stored_tensor *stored)
 {
     struct checksum checksum = {0};
     for (const struct stored_tensor *tensor = stored; ebbi_has_checksum(dict) && tensor->name;
          tensor++) {
         ebbi_checksum_begin(&checksum, tensor);
-        write_tensor(dict, tensor->name, ebbi_checksum_add, &checksum);
+        ebbi_write_entry(dict, tensor->name, ebbi_checksum_add, &checksum);
         ebbi_checksum_end(&checksum);
     }
     return ebbi_format_header(dict, stored, ebbi_has_checksum(dict) ? checksum.text : NULL);
@@ -63,7 +57,7 @@ static void write_file(const ebb_dict *dict, const char *path, const char *heade
     for (size_t width = WIDEST; width > 0; width /= 2)
         for (const struct stored_tensor *tensor = stored; written && tensor->name; tensor++)
             if (tensor->encoding.bytes == width)
-                written = write_tensor(dict, tensor->name, ebbi_output_write, &file);
+                written = ebbi_write_entry(dict, tensor->name, ebbi_output_write, &file);
     ebbi_output_finish(&file);
 }
 

@@ -2,6 +2,7 @@
  * lazily.
  */
 #include "runtime/io/tensor_file.h"
+#include "runtime/capture_hooks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -160,13 +161,13 @@ struct file_range *ebbi_range_of_tensor(ebb_tensor_file *file, const struct stor
     struct file_range *range = model.file ? ebbi_file_range_create(&model) : NULL;
     if (!range)
         ebbi_fail_errno(input->context, input->op, input->path);
-    else if (file->is_lazy)
-        ebbi_await_next_timestamp(range->file);
     return range;
 }
 
 ebb_tensor ebbi_tensor_of_range(ebb_context *context, struct file_range *range, ebb_shape shape)
 {
+    ebbi_watch_backing_file(range->file);
+    ebbi_await_next_timestamp(range->file);
     ebb_array layout = {.dtype = range->dtype, .shape = shape};
     ebbi_set_contiguous(&layout);
     struct tensor *tensor = ebbi_tensor_create(context, &layout);
@@ -176,6 +177,34 @@ ebb_tensor ebbi_tensor_of_range(ebb_context *context, struct file_range *range, 
         return made_by(context->state->operation, ebbi_handle_create(context, tensor));
     tensor_release(context, tensor);
     return ebb_failed(context);
+}
+
+/* A range that has rounded its numbers cannot give them in another dtype. */
+static bool can_give(const struct file_range *range, ebb_dtype dtype)
+{
+    bool is_exact = !range->converts || range->dtype == EBB_FLOAT32;
+    return dtype == range->dtype ||
+           (is_exact && computed_as(range->dtype) == EBB_FLOAT32 && ebb_dtype_is_floating(dtype));
+}
+
+ebb_tensor ebb_file_backed_copy(ebb_tensor x, ebb_dtype dtype)
+{
+    ebb_context *context = ebb_context_of(x);
+    if (!ebb_is_file_backed(x) || pending(context) || capture_hooks_of(context))
+        return EBB_NONE;
+    const struct tensor *tensor = handle_peek(x);
+    const struct file_range *range = context->remat_hooks->range_of(tensor->storage->current);
+    if (!ebbi_is_contiguous(&tensor->array) || array_bytes(&tensor->array) != range->bytes ||
+        tensor->array.dtype != range->dtype || !can_give(range, dtype))
+        return EBB_NONE;
+    struct file_range model = *range;
+    model.dtype = dtype;
+    model.converts = model.stored.dtype != dtype;
+    model.bytes = range->bytes / ebb_dtype_size(range->dtype) * ebb_dtype_size(dtype);
+    struct file_range *copy = ebbi_file_range_create(&model);
+    if (!copy)
+        ebb_fail(context, EBB_ERROR_MEMORY, "file_backed_copy", NULL, "out of memory");
+    return copy ? ebbi_tensor_of_range(context, copy, tensor->array.shape) : ebb_failed(context);
 }
 
 ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name)

@@ -103,7 +103,7 @@ static void prepare(ebb_tensor_file *file, const char *name, struct filling *fil
     bool is_meta = storage_is_meta(target->storage), is_whole = can_be_replaced(target);
     if (ebbi_is_contiguous(&layout))
         filling->range = ebbi_range_of_tensor(file, tensor, layout.dtype);
-    if (is_whole && file->is_lazy && filling->range) {
+    if (is_whole && (file->is_lazy || ebb_is_file_backed(filling->target)) && filling->range) {
         filling->replacement =
             ebb_keep(ebbi_tensor_of_range(context, filling->range, layout.shape));
         filling->range = NULL;

@@ -125,3 +125,32 @@ def attention_case(name, need_weights):
 
 attention_case("multi_head_attention", False)
 attention_case("multi_head_attention_with_weights", True)
+
+
+@case("swiglu")
+def _(draw):
+    shape = draw.shape()
+    gate, up = draw.real(shape), draw.real(draw.smaller(shape))
+    return draw.lib.swiglu(gate, up) if is_ours(draw) else draw.F.silu(gate) * up
+
+
+@case("rope")
+def _(draw):
+    rows, pairs, interleaved = draw.shape(0, 3), draw.size(False), draw.flag()
+    x = draw.real([*rows, 2 * pairs])
+    cos, sin = (draw.real([*draw.smaller(rows), pairs]) for _ in range(2))
+    if is_ours(draw):
+        return draw.lib.rope(x, cos, sin, interleaved)
+    a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else (x[..., :pairs], x[..., pairs:])
+    turned = [a * cos - b * sin, b * cos + a * sin]
+    return draw.lib.stack(turned, -1).flatten(-2) if interleaved else draw.lib.cat(turned, -1)
+
+
+@case("attention with an offset", kinks=False)
+def _(draw):
+    queries, keys, offset = draw.size(False), draw.choice((3, 9, 70)), draw.choice((1, 2, 60))
+    operands = [draw.real([2, length, 4]) for length in (queries, keys, keys)]
+    attend = draw.F.scaled_dot_product_attention
+    if is_ours(draw):
+        return attend(*operands, is_causal=True, causal_offset=offset)
+    return attend(*operands, draw.lib.ones(queries, keys, dtype=draw.lib.bool).tril(offset))

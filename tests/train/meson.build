@@ -6,6 +6,7 @@ programs = {
   'nn/test_init': {},
   'nn/test_layer_calls': {},
   'nn/test_layers': {},
+  'nn/test_lists': {},
   'nn/test_mistakes': {},
   'nn/test_modules': {},
   'optim/test_optimizers': {},

@@ -26,6 +26,17 @@ static ebb_tensor attention_forward(const ebb_module *module, ebb_tensor x)
     return attend(module, x, x, x, (ebb_attention_masks){0});
 }
 
+/* The key defaults to the query, and the value to the key. */
+static void attention_list_forward(const ebb_module *module, ebb_tensors inputs, ebb_list *results)
+{
+    ebbi_expect_inputs(module, inputs, 5);
+    ebb_tensor query = inputs.items[0], key = ebb_input_at(inputs, 1),
+               value = ebb_input_at(inputs, 2);
+    key = ebb_is_none(key) ? query : key;
+    const ebb_attention_masks masks = {ebb_input_at(inputs, 3), ebb_input_at(inputs, 4)};
+    ebb_list_append(results, attend(module, query, key, ebb_is_none(value) ? key : value, masks));
+}
+
 ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb_tensor key,
                                  ebb_tensor value, ebb_attention_masks masks)
 {
@@ -54,6 +65,8 @@ ebb_module *ebb_nn_attention_with(ebb_context *context, int64_t width, int64_t h
     ebb_shape weight = EBB_SHAPE(3 * width, width);
     ebb_module *module = ebbi_weighted_module(context, "nn_attention", attention_forward, &layer,
                                               sizeof layer, weight, options.dtype);
+    if (module)
+        module->list_forward = attention_list_forward;
     ebbi_add_uniform(module, "in_proj_weight", weight, options.dtype,
                      sqrt(6.0 / (double)(weight.sizes[0] + width)));
     ebb_module *out = ebb_set_child(

@@ -53,12 +53,16 @@ ebb_module *ebb_nn_lora(ebb_module *linear, ebb_lora_options options)
         return ebbi_module_finish(module);
 
     ebb_array weight = describe_weight(linear);
+    const ebb_device device = ebb_get_default_device(context);
+    if (ebb_device_of(ebb_member(linear, "weight")) == EBB_DEVICE_CPU)
+        ebb_set_default_device(context, EBB_DEVICE_CPU);
     const ebb_linear_layer_options thin = {.no_bias = true, weight.dtype};
     ebb_set_child(module, "lora_A", ebb_nn_linear_with(context, weight.shape.sizes[1], rank, thin));
     ebb_module *up = ebb_set_child(module, "lora_B",
                                    ebb_nn_linear_with(context, rank, weight.shape.sizes[0], thin));
     ebb_set_parameter(up, "weight",
                       ebb_zeros(context, EBB_SHAPE(weight.shape.sizes[0], rank), weight.dtype));
+    ebb_set_default_device(context, device);
     ebb_set_training(module, linear->training);
     if (!ebb_check(context))
         ebb_set_trainable(linear, false);

@@ -1,4 +1,4 @@
-/* The module tree: named parameters, buffers and children, their reference counts, and forward. */
+/* The module tree: named parameters, buffers and children, and their reference counts. */
 #include "train/nn/module.h"
 
 #include <search.h>
@@ -294,40 +294,9 @@ ebb_module *ebb_append(ebb_module *module, ebb_module *child)
     return ebb_set_child(module, name, child);
 }
 
-/* The pending error's path grows outward, by one child's name for each forward that it ends.
- * Inlined, its buffer would be on the stack once for every level of modules. */
-__attribute__((noinline)) static void add_to_path(ebb_context *context, const char *name)
-{
-    ebb_error error = *ebb_get_error(context);
-    char path[1024];
-    snprintf(path, sizeof path, "%s%s%s", name, *error.module ? "." : "", error.module);
-    error.module = path;
-    ebb_clear_error(context);
-    ebb_raise(context, error);
-}
-
-static ebb_tensor forward_named(const ebb_module *child, const char *name, ebb_tensor x)
-{
-    ebb_context *context = child && !ebb_check(child->context) ? child->context : NULL;
-    x = ebb_forward(child, x);
-    if (context && ebb_check(context))
-        add_to_path(context, name);
-    return x;
-}
-
-/* Each result is a temporary, so its buffer can be donated to the next layer. */
-static ebb_tensor sequential_forward(const ebb_module *module, ebb_tensor x)
-{
-    for (int index = 0; index < module->member_count; index++)
-        if (module->members[index].child)
-            x = forward_named(module->members[index].child, module->members[index].name, x);
-    return ebb_child_name(module, 0) ? x : ebb_temporary(x);
-}
-
-ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers)
+void ebbi_append_all(ebb_module *module, ebb_modules layers)
 {
     int count = layers.items ? layers.count : 0;
-    ebb_module *module = ebb_nn_module(context, sequential_forward);
     /* A layer that is listed twice must outlast its first entry. */
     for (int index = 0; index < count; index++)
         enter_container(layers.items[index]);
@@ -335,7 +304,6 @@ ebb_module *ebb_nn_sequential(ebb_context *context, ebb_modules layers)
         ebb_append(module, layers.items[index]);
     for (int index = 0; index < count; index++)
         leave_container(layers.items[index]);
-    return ebbi_module_finish(module);
 }
 
 /* A leaf that outlasts being consumed is someone else's too, and they may have frozen it. */
@@ -373,24 +341,6 @@ ebb_tensor ebb_set_parameter(ebb_module *module, const char *name, ebb_tensor x)
 ebb_tensor ebb_set_buffer(ebb_module *module, const char *name, ebb_tensor x)
 {
     return set_tensor(module, "set_buffer", name, x, BUFFER);
-}
-
-ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x)
-{
-    ebb_context *context = module ? module->context : ebb_context_of(x);
-    if (!module || ebb_is_none(x))
-        ebb_fail(context, EBB_ERROR_ARGUMENT, "forward", module ? "x" : "module", "it is missing");
-    else if (!module->forward)
-        ebb_fail(context, EBB_ERROR_ARGUMENT, "forward", "module", "it has no forward function");
-    else if (!ebb_check(context)) /* so no forward meets a module that is half built */
-        return module->forward(module, x);
-    ebb_consume(x);
-    return ebb_failed(context);
-}
-
-ebb_tensor ebb_forward_child(const ebb_module *module, const char *path, ebb_tensor x)
-{
-    return forward_named(ebb_child(module, path), path, x);
 }
 
 void ebb_set_training(ebb_module *module, bool training)

@@ -22,6 +22,7 @@ struct parameter_list {
 struct ebb_module {
     ebb_context *context;
     ebb_module_forward *forward;
+    ebb_module_list_forward *list_forward; /* a module may have both */
     bool training;
     bool unclaimed; /* its maker still holds it, and a container would take that hold over */
     int references; /* from ebb_module_keep */
@@ -38,6 +39,9 @@ struct ebb_module {
 /* Gives the module if no error is pending, and else frees it. */
 ebb_module *ebbi_module_finish(ebb_module *module);
 
+/* ebb_append for each. They are taken over even if `module` is NULL. */
+void ebbi_append_all(ebb_module *module, ebb_modules layers);
+
 /* The module's own tensor of that name, or EBB_NONE. */
 ebb_tensor ebbi_optional_member(const ebb_module *module, const char *name);
 
@@ -48,6 +52,9 @@ static inline ebb_dtype drawn_as(ebb_dtype dtype)
 {
     return ebb_dtype_is_floating(dtype) ? ebb_traits_of(dtype)->computed_as : EBB_FLOAT32;
 }
+
+/* forward.c: fails if a list forward got more inputs than this. */
+void ebbi_expect_inputs(const ebb_module *module, ebb_tensors inputs, int most);
 
 /* layers.c */
 

@@ -19,6 +19,7 @@ struct plan {
     ebb_block_type type;
     struct candidate *candidates;
     int count;
+    bool has_match; /* some weight is in the file */
 };
 
 static struct member *own_weight(const ebb_module *layer)
@@ -57,6 +58,7 @@ static void find_candidates(struct plan *plan, ebb_module *module, const char *p
             struct candidate *found = &plan->candidates[plan->count++];
             *found =
                 (struct candidate){ebb_identity_of(weight->tensor), module, .type = plan->type};
+            plan->has_match |= ebb_tensor_file_has(plan->file, path);
             found->has_type =
                 !plan->file || ebb_tensor_file_block_type(plan->file, path, &found->type);
         }
@@ -122,6 +124,8 @@ static int quantize(struct plan *plan, ebb_module *model, const char *op)
         count += weight != NULL;
     }
     free(first);
+    if (plan->file && !plan->has_match)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, "file", "no layer's weight has its name there");
     if (!count && !plan->file)
         ebb_fail(context, EBB_ERROR_ARGUMENT, op, "model",
                  "it has no plain linear or embedding layer whose rows are a multiple of %d long",

@@ -101,6 +101,18 @@ ebb_tensor ebb_forward_recurrent(const ebb_module *module, ebb_tensor x, ebb_rec
     return ebb_failed(context);
 }
 
+static void recurrent_list_forward(const ebb_module *module, ebb_tensors inputs, ebb_list *results)
+{
+    const struct recurrence *recurrence = ebb_module_settings(module);
+    const bool has_cell = recurrence->gates == LSTM_GATES;
+    ebbi_expect_inputs(module, inputs, 2 + has_cell);
+    ebb_recurrent_state state = {ebb_input_at(inputs, 1), ebb_input_at(inputs, 2)};
+    ebb_list_append(results, ebb_forward_recurrent(module, inputs.items[0], &state));
+    ebb_list_append(results, state.hidden);
+    if (has_cell)
+        ebb_list_append(results, state.cell);
+}
+
 static ebb_module *create(ebb_context *context, const char *op, int64_t in_features, int64_t width,
                           struct recurrence recurrence)
 {
@@ -115,6 +127,8 @@ static ebb_module *create(ebb_context *context, const char *op, int64_t in_featu
     ebb_module *module =
         ebbi_weighted_module(context, op, recurrent_forward, &recurrence, sizeof recurrence,
                              EBB_SHAPE(width, in_features), options->dtype);
+    if (module)
+        module->list_forward = recurrent_list_forward;
     int directions = 1 + options->bidirectional;
     for (int run = 0; module && run < count_runs(&recurrence); run++) {
         static const char *const stems[] = {"weight_ih", "weight_hh", "bias_ih", "bias_hh"};

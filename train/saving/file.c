@@ -142,6 +142,7 @@ ebb_loading *ebb_loading_create(ebb_context *context, const char *path, bool who
         (ebb_loading){context, op, ebb_tensor_file_open(context, path), .whole_run = whole_run};
     snprintf(loading->path, length + 1, "%s", path ? path : "");
     loading->targets = ebb_dict_create(context);
+    loading->zeroed = ebb_dict_create(context);
     check_version(loading);
     if (ebbi_loading_status(loading) == EBB_OK)
         return loading;
@@ -211,7 +212,15 @@ ebb_status ebb_loading_commit(ebb_loading *loading)
     if (loading->whole_run)
         ebbi_unpack_numbers(loading, RANDOM, ebb_loading_read(loading, RANDOM), random, 2,
                             EBB_INT64);
-    if (ebb_tensor_file_fill(loading->file, loading->targets) == EBB_OK && loading->whole_run)
+    ebb_tensor_file_fill(loading->file, loading->targets);
+    const char *name = NULL;
+    ebb_device device = ebb_set_default_device(loading->context, EBB_DEVICE_CPU);
+    for (int index = 0; (name = ebb_dict_name(loading->zeroed, index)); index++) {
+        ebb_tensor x = ebb_dict_get(loading->zeroed, name);
+        ebb_set_data(x, ebb_zeros(loading->context, ebb_shape_of(x), ebb_dtype_of(x)));
+    }
+    ebb_set_default_device(loading->context, device);
+    if (!ebb_check(loading->context) && loading->whole_run)
         ebb_set_random_state(loading->context, (ebb_random_key){random[0], random[1]});
     return ebbi_loading_status(loading);
 }
@@ -221,6 +230,7 @@ void ebb_loading_free(ebb_loading *loading)
     if (!loading)
         return;
     ebb_dict_free(loading->targets);
+    ebb_dict_free(loading->zeroed);
     ebb_tensor_file_close(loading->file);
     free(loading);
 }

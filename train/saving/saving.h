@@ -14,6 +14,7 @@ struct ebb_loading {
     const char *op; /* the function that the user called, which every error names */
     ebb_tensor_file *file;
     ebb_dict *targets; /* what the commit fills, by the names in the file */
+    ebb_dict *zeroed;  /* optional ones on the meta device, which the file lacks */
     bool is_checkpoint, whole_run;
     char path[];
 };

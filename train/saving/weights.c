@@ -68,6 +68,8 @@ ebb_status ebb_save_model_state(ebb_context *context, ebb_model_state model, con
                         "the model has no trainable parameter to save");
     ebb_dict *dict =
         without_repeats(context, choose_tensors(context, model, "", options.only_trainable));
+    if (path && strlen(path) > 5 && strcmp(path + strlen(path) - 5, ".gguf") == 0)
+        ebb_fail(context, EBB_ERROR_ARGUMENT, op, "path", "it writes safetensors: use save_gguf");
     ebb_dict_set_metadata(dict, "format", "pt"); /* the layouts are PyTorch's */
     ebbi_save_as(context, op, dict, path);
     ebb_dict_free(dict);
@@ -161,6 +163,10 @@ ebb_status ebb_loading_plan_model(ebb_loading *loading, ebb_model_state model,
     for (int index = 0; (name = ebb_tensor_file_name(loading->file, index)); index++)
         if (ebbi_key_in(section, name) && !ebb_dict_has(own, name))
             note_mismatch(&unexpected, ebbi_key_in(section, name), mismatches);
+    for (int index = 0; (name = ebb_dict_name(own, index)); index++)
+        if (is_optional(name) && !ebb_tensor_file_has(loading->file, name) &&
+            ebb_device_of(ebb_dict_get(own, name)) == EBB_DEVICE_META)
+            ebb_dict_set(loading->zeroed, name, ebb_dict_get(own, name));
     reject_mismatches(loading, missing.count && !options.allow_missing ? &missing : NULL,
                       unexpected.count && !options.allow_unexpected ? &unexpected : NULL);
     if (!options.allow_unexpected)

@@ -229,6 +229,19 @@ static PyObject *alias(PyObject *module, PyObject *arguments)
     return leave_with(&session, ebb_alias(x, strides ? &layout : NULL));
 }
 
+static PyObject *file_backed_copy(PyObject *module, PyObject *arguments)
+{
+    ebb_tensor x = EBB_NONE;
+    PyObject *object = NULL;
+    ebb_dtype dtype;
+    if (!PyArg_ParseTuple(arguments, "O&O", parse_optional_tensor, &x, &object) ||
+        !parse_dtype(object, &dtype))
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    return leave_with(&session, ebb_file_backed_copy(x, dtype));
+}
+
 static PyObject *list_dtypes(PyObject *module, PyObject *unused)
 {
     PyObject *list = PyList_New(0);
@@ -248,6 +261,7 @@ PyMethodDef exchange_functions[] = {
     {"list_dtypes", list_dtypes, METH_NOARGS, "Each dtype's traits, as the fields of `dtype`."},
     {"from_buffer", from_buffer, METH_O, "A tensor over an object's memory, which it keeps alive."},
     {"alias", alias, METH_VARARGS, "A tensor's storage with this layout, or else all of it."},
+    {"file_backed_copy", file_backed_copy, METH_VARARGS, "In this dtype; or None."},
     {"from_bytes", from_bytes, METH_VARARGS, "A vector with a copy of these elements."},
     {0},
 };

@@ -304,9 +304,13 @@ class Tensor(_core.TensorBase):
                     "empty_like or Module.to_empty"
                 )
             return _creation.empty_like(self, dtype=dtype, device=device).copy_(self)
-        if dtype is None or dtype is self.dtype:
-            return self.clone() if copy else self
-        return OPS["cast"](self, dtype)
+        dtype = dtype or self.dtype
+        if dtype is self.dtype and not copy:
+            return self
+        unread = _core.file_backed_copy(self, dtype) if self.is_file_backed else None
+        if unread is not None and not (self.requires_grad and _core.get_settings()["grad_enabled"]):
+            return unread
+        return self.clone() if dtype is self.dtype else OPS["cast"](self, dtype)
 
     def cpu(self) -> Tensor:
         return self.to(_types.CPU)
@@ -479,14 +483,14 @@ class Tensor(_core.TensorBase):
         storage = _core.alias(self)
         key = ("ebbgrad.storage", storage._storage_id, storage.dtype, storage._sizes)
         if key not in memo:
-            memo[key] = storage.clone()
+            memo[key] = storage.to(copy=True)
         return _core.alias(memo[key], self._sizes, self._strides, self._offset)
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("only a leaf can be deep-copied: use detach() or clone()")
         # As in PyTorch, a Parameter's copy shares nothing.
-        data = self._copy_storage(memo) if type(self) is Tensor else self.detach().clone()
+        data = self._copy_storage(memo) if type(self) is Tensor else self.detach().to(copy=True)
         result = memo[id(self)] = _core.TensorBase.__new__(type(self), data)
         if self.grad is not None and type(self) is Tensor:  # a Parameter's is left behind
             result.grad = self.grad.clone()

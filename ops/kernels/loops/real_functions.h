@@ -19,6 +19,8 @@ struct function_kernels {
     /* gradient, x */
     map_kernel *silu_backward, *gelu_backward, *gelu_tanh_backward;
     map_kernel *leaky_relu_backward, *elu_backward, *softplus_backward;
+    map_kernel *swiglu;          /* gate, up */
+    map_kernel *swiglu_backward; /* gradient, gate, up; it gives the gate's */
 };
 
 DECLARE_KERNELS(function);

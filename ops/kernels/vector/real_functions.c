@@ -93,6 +93,9 @@ BINARY_KERNEL(elu_backward, choose(MASK(y > 0), x, (x * PARAMETER(0) * vector_ex
 BINARY_KERNEL(softplus_backward, choose(MASK(y *PARAMETER(0) > PARAMETER(1)), x,
                                         (x * vector_sigmoid(y * PARAMETER(0)))))
 
+BINARY_KERNEL(swiglu, x / (1 + vector_exp(-x)) * y)
+TERNARY_KERNEL(swiglu_backward, (x * z * silu_slope(y)))
+
 const struct function_kernels VARIANT(function) = {
     .exp = exponential,
     .expm1 = exponential_less_one,
@@ -123,4 +126,6 @@ const struct function_kernels VARIANT(function) = {
     .leaky_relu_backward = leaky_relu_backward,
     .elu_backward = elu_backward,
     .softplus_backward = softplus_backward,
+    .swiglu = swiglu,
+    .swiglu_backward = swiglu_backward,
 };

@@ -156,3 +156,19 @@ def test_what_a_load_leaves_on_the_meta_device_cannot_be_used(tmp_path):
     io.load_weights(model, tmp_path / "weights", strict=False)
     with pytest.raises(RuntimeError, match="meta"):
         model(ebbgrad.ones(3))
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_count_that_the_weights_lack_becomes_zero(tmp_path, from_file):
+    state = nn.BatchNorm1d(2).state_dict()
+    del state["num_batches_tracked"]
+    io.save_safetensors(state, tmp_path / "weights")
+    model = nn.BatchNorm1d(2, device="meta")
+    io.load_weights(model, tmp_path / "weights") if from_file else model.load_state_dict(state)
+    assert model.num_batches_tracked.item() == 0
+
+
+def test_adapters_of_a_real_layer_are_real():
+    layer = nn.Linear(2, 2)
+    with ebbgrad.device("meta"):
+        assert not nn.LoRA(layer).lora_A.weight.is_meta

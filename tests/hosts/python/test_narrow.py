@@ -216,3 +216,32 @@ def test_small_integers_wrap_promote_and_are_saved(dtype, bits, tmp_path):
     ebbgrad.io.save_safetensors({"x": x}, tmp_path / "x")
     again = ebbgrad.io.load_safetensors(tmp_path / "x")["x"]
     assert (again.dtype, again.tolist(), x.numpy().dtype.name) == (dtype, [most, -3], f"int{bits}")
+
+
+def test_a_number_that_would_wrap_is_no_bound_and_no_element():
+    x = ebbgrad.tensor([100], dtype=ebbgrad.int8)
+    assert x.clamp(-128, 127).item() == 100
+    for call in (
+        lambda: x.clamp(max=200),
+        lambda: x.to(ebbgrad.uint8).clamp(-1, 5),
+        lambda: x.masked_fill(x > 0, 128),
+        lambda: ebbgrad.where(x > 0, -129, x),
+    ):
+        with pytest.raises(RuntimeError, match="does not fit"):
+            call()
+
+
+def test_pruned_weights_stay_zero():
+    weight = ebbgrad.randn(100, dtype=bfloat16, requires_grad=True)
+    optimizer = optim.SGD([weight], 1e-3)
+    for gradient in 1, 0:
+        weight.grad = ebbgrad.full_like(weight, gradient)
+        optimizer.step()
+        assert gradient or not weight.any()
+        weight.data.zero_()
+
+
+def test_a_hook_on_an_adapter_changes_no_dtype():
+    layer = nn.LoRA(nn.Linear(2, 2, dtype=bfloat16))
+    layer.lora_A.register_forward_hook(lambda *arguments: None)
+    assert layer(ebbgrad.ones(2, dtype=bfloat16)).dtype is bfloat16

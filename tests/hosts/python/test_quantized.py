@@ -163,3 +163,12 @@ def test_lora_trains_on_quantized_layers_and_merges(tmp_path):
     nn.merge_lora(model)
     assert (type(model[0]), type(model[4])) == (nn.QuantizedEmbedding, nn.Linear)
     assert_near(model(ids), expected, 1e-5)
+
+
+def test_quantized_weights_stay_tied_when_they_change_device(tmp_path):
+    model = build_model().to("meta")
+    ebbgrad.io.save_safetensors({"other": ebbgrad.ones(1)}, tmp_path / "file")
+    with pytest.raises(ValueError, match="has its name"):
+        nn.quantize(model, like=tmp_path / "file")
+    nn.quantize(model, "q5_0")
+    assert model.to_empty(device="cpu")[4].weight is model[0].weight

@@ -254,6 +254,12 @@ const struct op_case network_cases[] = {
      {REAL(N, 4, 3, 2), REAL(N, 2, 4, 2), REAL(N, 2, 4, 2), WHOLE(EBB_BOOL, 2, 4, 3, 4)}, ATTENTION(0.3, true, true, {0})},
     {"scaled_dot_product_attention", RECORDED, SIZES(N, 2), {REAL(N, 9), REAL(7, 9), REAL(7, 2), WHOLE(EBB_BOOL, 2, N, 1)},
      ATTENTION(0.3, true, false, {0})},
+    {"scaled_dot_product_attention", RECORDED, SIZES(N, 2), {REAL(N, 4), REAL(7, 4), REAL(7, 2), REAL(7)}, ATTENTION(0, true, false, INTEGER(3))},
+    {"rope", RECORDED, SIZES(2, N, 6), {REAL(2, N, 6), REAL(N, 3), REAL(N, 3)}, {FLAG(false), FLAG(false)}},
+    {"rope", RECORDED, SIZES(N, 4), {REAL(N, 4), REAL(2), REAL(1, 2)}, {FLAG(true), FLAG(true)}},
+    {"swiglu", RECORDED, SIZES(N, 19), {REAL(N, 19), REAL(N, 19)}},
+    {"swiglu", RECORDED, SIZES(N, 3), {REAL(N, 1), REAL(3)}},
+    {"swiglu_backward", NULL, SIZES(N, 3), {REAL(N, 3), REAL(N, 3), REAL(N, 3)}},
     {"attention_backward", NULL, SIZES(N, 3, 4), {REAL(N, 3, 4), REAL(N, 5, 4), REAL(5, 2), REAL(3, 5), REAL(N, 3, 2)},
      ATTENTION(0.3, false, false, INTEGER(7))},
 

@@ -110,6 +110,47 @@ static void a_streamed_weight_gives_the_same_bits_at_each_level(void **state)
     ebb_dict_free(dict);
 }
 
-TEST_MAIN(TEST(a_weight_ebbs_and_comes_back), TEST(a_file_that_cannot_be_read_is_named),
+static void a_copy_is_file_backed_where_that_gives_the_casts_values(void **state)
+{
+    ebb_tensor saved = save_weight(RANDOM(100, 100));
+    ebb_dict *dict = load_lazily();
+    ebb_tensor rounded = HOLD(ebb_file_backed_copy(ebb_dict_get(dict, "w"), EBB_BFLOAT16));
+    assert_true(ebb_is_none(ebb_file_backed_copy(rounded, EBB_FLOAT32)));
+    assert_true(ebb_is_none(ebb_file_backed_copy(ebb_select(rounded, 0, 1), EBB_BFLOAT16)));
+    assert_true(ebb_is_none(ebb_file_backed_copy(saved, EBB_FLOAT32)));
+    assert_int_equal(ebb_get_memory_stats(context).read_bytes, 0);
+    assert_identical(rounded, ebb_cast(saved, EBB_BFLOAT16));
+    ebb_dict_free(dict);
+}
+
+static ebb_tensor give_rows(const char *name, int64_t first, int64_t count, void *width)
+{
+    ebb_tensor rows = ebb_arange(context, (double)first, (double)(first + count), 1, EBB_FLOAT32);
+    return ebb_expand(ebb_unsqueeze(rows, 1), EBB_SHAPE(count, *(int64_t *)width));
+}
+
+static void a_source_saves_a_file_that_is_larger_than_the_budget(void **state)
+{
+    int64_t width = 1000;
+    ebb_dict *dict = ebb_dict_create(context);
+    ebb_set_default_device(context, EBB_DEVICE_META);
+    ebb_dict_set(dict, "w", ONES(2500, width));
+    ebb_set_default_device(context, EBB_DEVICE_CPU);
+    ebb_dict_set_source(dict, give_rows, &width);
+    ebb_set_memory_budget(context, MEBIBYTE);
+    ebb_save_safetensors(dict, scratch_path());
+    ebb_set_memory_budget(context, 0);
+    ebb_dict *loaded = load_lazily();
+    assert_identical(ebb_dict_get(loaded, "w"), give_rows("w", 0, 2500, &width));
+    width = 3;
+    ebb_save_safetensors(dict, scratch_path());
+    assert_error(EBB_ERROR_CALLBACK, "\"w\"", ", 3]");
+    ebb_dict_free(loaded);
+    ebb_dict_free(dict);
+}
+
+TEST_MAIN(TEST(a_copy_is_file_backed_where_that_gives_the_casts_values),
+          TEST(a_source_saves_a_file_that_is_larger_than_the_budget),
+          TEST(a_weight_ebbs_and_comes_back), TEST(a_file_that_cannot_be_read_is_named),
           TEST(a_lazy_fill_converts_as_an_eager_one_does), TEST(a_host_loads_its_own_model_lazily),
           TEST(a_streamed_weight_gives_the_same_bits_at_each_level))

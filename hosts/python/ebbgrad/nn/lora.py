@@ -38,8 +38,9 @@ class LoRA(Module):
         self.scaling, self.dropout = (rank if alpha is None else alpha) / rank, dropout
         self.base_layer = base_layer.requires_grad_(False)
         dtype = _types.float64 if base_layer.weight.dtype is _types.float64 else _types.float32
-        self.lora_A = Linear(self.in_features, rank, bias=False, dtype=dtype)
-        self.lora_B = Linear(rank, self.out_features, bias=False, dtype=dtype)
+        device = None if base_layer.weight.is_meta else base_layer.weight.device
+        self.lora_A = Linear(self.in_features, rank, bias=False, device=device, dtype=dtype)
+        self.lora_B = Linear(rank, self.out_features, bias=False, device=device, dtype=dtype)
         init.zeros_(self.lora_B.weight)
         base_layer.zero_grad()
         self.train(base_layer.training)
@@ -50,9 +51,8 @@ class LoRA(Module):
             return OPS["lora"](
                 base, input, down.weight, up.weight, self.scaling, self.dropout, self.training
             )
-        return base + up(
-            down(functional.dropout(input, self.dropout, self.training)) * self.scaling
-        )
+        low = down(functional.dropout(input, self.dropout, self.training)) * self.scaling
+        return (base + up(low)).to(base.dtype)
 
     def merge(self) -> Linear:
         """A new layer whose own weight includes the correction. Nothing else changes, since the

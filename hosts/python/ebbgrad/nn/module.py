@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
@@ -22,6 +23,18 @@ _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+def _once(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Converts a tied buffer once, so that it stays tied. A parameter does so by itself."""
+    done: dict[int, tuple[weakref.ref[Tensor], Tensor]] = {}
+
+    def convert_once(x: Tensor) -> Tensor:
+        if id(x) not in done or done[id(x)][0]() is not x:
+            done[id(x)] = (weakref.ref(x), convert(x))
+        return done[id(x)][1]
+
+    return convert_once
 
 
 class Module:
@@ -320,11 +333,11 @@ class Module:
         wanted, place = _types.targets_of_to(targets, dtype, device)
         if wanted is not None and not wanted.is_floating_point:
             raise TypeError(f"Module.to only accepts floating dtypes, not {wanted}")
-        return self._apply(lambda x: x.to(place, wanted if x.is_floating_point() else None))
+        return self._apply(_once(lambda x: x.to(place, wanted if x.is_floating_point() else None)))
 
     def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
         """Gives each member new data on this device, and copies none."""
-        return self._apply(lambda x: empty_like(x, device=device), recurse)
+        return self._apply(_once(lambda x: empty_like(x, device=device)), recurse)
 
     def cpu(self) -> Self:
         return self._apply(Tensor.cpu)

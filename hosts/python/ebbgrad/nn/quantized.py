@@ -95,7 +95,9 @@ def quantize(
     layers = _find_layers(model)
     names = dict.fromkeys(layers, type)
     if like is not None:
-        file = _core.open_tensor_file(os.fsencode(like), False)[0]
+        file, stored, _ = _core.open_tensor_file(os.fsencode(like), False)
+        if not layers.keys() & stored:
+            raise ValueError(f"no layer's weight has its name in {os.fsdecode(like)}")
         names = {key: _core.block_type_in_file(file, key) for key in layers}
     elif type is not None:
         _types.block_type_named(type)

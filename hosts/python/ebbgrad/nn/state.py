@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._atomic import run_uninterrupted
+from .._creation import zeros_like
 from .._ops import OPS
 from .._tensor import Tensor
 from ..autograd import no_grad
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 EXTRA_STATE = "_extra_state"
 TRANSACTION = "ebbgrad.transaction"  # its key in local_metadata, which overrides pass on
-UNSHARED = "_unshared"  # an attribute of a value that a member on the meta device need not copy
+UNSHARED = "_unshared"  # an attribute of a value from a file, which a member need not copy
 
 
 class IncompatibleKeys(NamedTuple):
@@ -83,7 +84,8 @@ class Transaction:
     def load(self, module: Module, name: str, key: str, member: Tensor, value: Tensor) -> None:
         earlier = self.loaded.get(id(member))
         self.loaded[id(member)] = (key, value, member)
-        if not self.assign and member.is_meta and not value.is_meta:
+        stays_in_file = value.is_file_backed and (member.is_file_backed or UNSHARED in vars(value))
+        if not self.assign and (member.is_meta or stays_in_file) and not value.is_meta:
             data = value.to(member.dtype, copy=UNSHARED not in vars(value))
             self.change(partial(member._set_data, data), partial(member._set_data, member.data))
             return
@@ -140,6 +142,10 @@ def load_own(
             if name not in module._optional_state:
                 keys.missing_keys.append(key)
                 transaction.absent[key] = member
+            elif member.is_meta and not any(
+                x.is_meta for x in state.values() if isinstance(x, Tensor)
+            ):
+                transaction.load(module, name, key, member, zeros_like(member, device="cpu"))
         elif not isinstance(value, Tensor):
             faults.append(f"{key} is a {type(value).__name__}, not a Tensor")
         else:
