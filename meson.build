@@ -117,7 +117,9 @@ if not for_python
   pkgconfig.generate(library, description: 'Trains neural networks on a CPU, in little memory')
 endif
 
+mpi_library_flag = '-DMPI_LIBRARY="libebbgrad-mpi.so.@0@"'.format(soversion)
 subdir('train/distributed/mpi')
+subdir('models')
 subdir('hosts')
 if for_python
   subdir_done()
@@ -137,7 +139,16 @@ if jemalloc.found() and not sanitized
 endif
 
 subdir('cli')
-ebb_tool = executable('ebb', cli_sources, dependencies: [ebbgrad_dep, program_allocator], install: true)
+ebb_tool = executable(
+  'ebb',
+  cli_sources,
+  # It loads that library only under mpirun, and looks where it is built and installed.
+  c_args: mpi_library_flag,
+  build_rpath: '$ORIGIN/train/distributed/mpi',
+  install_rpath: '$ORIGIN/..' / get_option('libdir'),
+  dependencies: cli_dependencies,
+  install: true,
+)
 
 if meson.is_subproject()
   subdir_done()

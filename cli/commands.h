@@ -1,4 +1,4 @@
-/* The ebb tool's subcommands. Each has a file of its own, and a row in main.c's table. */
+/* The ebb tool's subcommands. Each has a row in main.c's table. */
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
@@ -7,13 +7,20 @@
 /* The exit statuses besides 0. */
 enum { FAILED = 1, MISUSED = 2 };
 
-/* The parsed command line. The operands are the words after the command's name. */
+struct words {
+    char **items;
+    int count;
+};
+
+/* The parsed command line. The operands are the words after the command's name. An option that was
+ * not given is 0 or NULL, unless main.c gives it a default. */
 struct arguments {
-    char **outputs, **plugins;
-    int output_count, plugin_count;
+    struct words operands, outputs, plugins;
     uint64_t seed;
-    char **operands;
-    int operand_count;
+    const char *adapter, *budget, *system, *targets, *type, *validation;
+    int64_t accumulate, batch, context, epochs, rank, steps, threads, tokens;
+    double alpha, lr, temperature, top_p;
+    bool adapter_only, chat, json, special;
 };
 
 /* A command gets as many operands as its row allows, and a context with the plugins loaded or with
@@ -22,5 +29,9 @@ struct arguments {
 typedef int command_function(ebb_context *context, const struct arguments *arguments);
 
 command_function info_command, inspect_command, run_command;
+
+/* These are built with libebbgrad-models. */
+command_function evaluate_command, export_command, finetune_command, generate_command,
+    tokenize_command;
 
 #endif

@@ -1,4 +1,4 @@
-/* ebb inspect: lists a program, a checkpoint or any safetensors file. */
+/* ebb inspect: lists a program, a checkpoint or any safetensors or GGUF file. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -37,9 +37,17 @@ static void list_tensors(ebb_tensor_file *file)
     printf("%d tensors of %.0f elements\n", count, elements);
 }
 
+static bool is_gguf(const char *path)
+{
+    char magic[4] = "";
+    FILE *file = fopen(path, "rb");
+    bool matches = file && fread(magic, sizeof magic, 1, file) && memcmp(magic, "GGUF", 4) == 0;
+    return file && fclose(file) == 0 && matches;
+}
+
 int inspect_command(ebb_context *context, const struct arguments *arguments)
 {
-    const char *path = arguments->operands[0];
+    const char *path = arguments->operands.items[0];
     ebb_tensor_file *file = ebb_tensor_file_open(context, path);
     if (!file)
         return 0;
@@ -47,6 +55,7 @@ int inspect_command(ebb_context *context, const struct arguments *arguments)
     bool is_program = ebb_dict_get_metadata(metadata, EBB_PROGRAM_KEY);
     puts(is_program                                            ? "a program"
          : ebb_dict_get_metadata(metadata, EBB_CHECKPOINT_KEY) ? "a checkpoint"
+         : is_gguf(path)                                       ? "a GGUF file"
                                                                : "a safetensors file");
     const char *key = NULL;
     for (int index = 0; (key = ebb_dict_metadata_key(metadata, index)); index++) {

@@ -1,65 +1,115 @@
-/* The ebb command-line tool: parses the options, and dispatches to a subcommand. */
-#include <getopt.h>
+/* The ebb command-line tool: checks the command line against a subcommand's row, and runs that. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "commands.h"
+#include "options.h"
 #include "text.h"
 
-static const char usage[] =
-    "usage: ebb inspect FILE                       list a program, checkpoint or safetensors file\n"
-    "       ebb run PROGRAM INPUT.npy... -o OUTPUT.npy...   run a program\n"
-    "       ebb info                               print the versions, the CPU level and the BLAS\n"
-    "  -o, --output FILE   for each of the program's outputs in turn\n"
-    "  --plugin LIBRARY    load a program's own ops first; may be repeated\n"
-    "  --seed N            of the program's random numbers (default 0)\n"
-    "  --help, --version\n"
-    "The exit status is 0, or 1 if the work failed, or 2 if the command was wrong.\n";
+#if EBB_HAVE_MODELS
+#define ON_MODELS(function) function
+#else
+#define ON_MODELS(function) NULL
+#endif
+
+#define RUNNING " adapter budget threads json"
 
 static const struct command {
-    const char *name;
+    const char *name, *operands, *purpose;
     command_function *function;
-    int least_operands, most_operands;
-    bool takes_outputs;
+    int least_operands, most_operands, least_outputs, most_outputs;
+    const char *options;
 } commands[] = {
-    {"inspect", inspect_command, 1, 1},
-    {"run", run_command, 1, INT_MAX, .takes_outputs = true},
-    {"info", info_command, 0, 0},
+    {"finetune", "MODEL DATA -o DIR", "train a LoRA adapter, or resume that",
+     ON_MODELS(finetune_command), 2, 2, 1, 1,
+     "output rank alpha targets lr epochs steps batch accumulate context validation special "
+     "seed" RUNNING},
+    {"generate", "MODEL PROMPT", "continue a text, or answer a message",
+     ON_MODELS(generate_command), 2, 2, 0, 0,
+     "chat system tokens temperature top-p special seed" RUNNING},
+    {"evaluate", "MODEL DATA", "print the loss and the perplexity", ON_MODELS(evaluate_command), 2,
+     2, 0, 0, "context special" RUNNING},
+    {"tokenize", "MODEL FILE", "print the ids of a text, as a JSON list",
+     ON_MODELS(tokenize_command), 2, 2, 0, 0, "special json"},
+    {"export", "MODEL -o OUT", "merge an adapter into a folder, or OUT.gguf",
+     ON_MODELS(export_command), 1, 1, 1, 1, "output type adapter-only" RUNNING},
+    {"inspect", "FILE", "list a program or a file of tensors", inspect_command, 1, 1, 0, 0,
+     "plugin"},
+    {"run", "PROGRAM INPUT.npy... -o OUTPUT.npy...", "run a program", run_command, 1, INT_MAX, 0,
+     INT_MAX, "output plugin seed threads"},
+    {"info", "", "print the versions, the CPU level and the BLAS", info_command, 0, 0, 0, 0,
+     "plugin"},
 };
 
-static int misuse(const char *complaint, const char *word)
+enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
+
+/* Of one command, or with NULL of all. */
+static void print_usage(const struct command *command, FILE *stream)
+{
+    for (const struct command *row = commands; row < commands + COMMAND_COUNT; row++)
+        if (!command || row == command)
+            fprintf(stream, "%s ebb %s %-*s  %s\n",
+                    command || row == commands ? "usage:" : "      ", row->name,
+                    26 - (int)strlen(row->name), row->operands, row->purpose);
+    if (!command || strstr(command->operands, "MODEL"))
+        fputs("MODEL is a Hugging Face folder or a GGUF file.\n", stream);
+    if (!command || strstr(command->operands, "DATA"))
+        fputs("DATA is plain text, or JSON Lines with \"text\", \"prompt\" and \"completion\", or "
+              "\"messages\".\n",
+              stream);
+    if (command)
+        describe_options(options_named(command->options), stream);
+    else
+        fputs("`ebb COMMAND --help` lists a command's options, and `ebb --version` prints the "
+              "version.\n"
+              "The exit status is 0, or 1 if the work failed, or 2 if the command was wrong.\n",
+              stream);
+}
+
+static int misuse(const struct command *command, const char *complaint, const char *word)
 {
     fprintf(stderr, "ebb: %s", complaint);
     print_plainly(word, stderr);
-    fprintf(stderr, "\n%s", usage);
+    fputc('\n', stderr);
+    print_usage(command, stderr);
     return MISUSED;
 }
 
-static const struct command *find_command(const char *name)
+static int check_fit(const struct command *command, const struct arguments *arguments,
+                     option_set given)
 {
-    for (size_t index = 0; index < sizeof commands / sizeof *commands; index++)
-        if (strcmp(commands[index].name, name) == 0)
-            return &commands[index];
-    return NULL;
+    const struct words *outputs = &arguments->outputs;
+    if (arguments->operands.count < command->least_operands ||
+        arguments->operands.count > command->most_operands ||
+        outputs->count < command->least_outputs || outputs->count > command->most_outputs)
+        return misuse(command, "the arguments do not fit ", command->name);
+    if (given & ~options_named(command->options))
+        return misuse(command, "this command takes no --",
+                      first_option(given & ~options_named(command->options)));
+    for (int later = 0; later < outputs->count; later++)
+        for (int earlier = 0; earlier < later; earlier++)
+            if (strcmp(outputs->items[earlier], outputs->items[later]) == 0)
+                return misuse(command, "two outputs cannot both go to ", outputs->items[later]);
+    return 0;
 }
 
-static int dispatch(const char *name, const struct arguments *arguments)
+static int run(const struct command *command, const struct arguments *arguments)
 {
-    const struct command *command = find_command(name);
-    if (!command)
-        return misuse("there is no command ", name);
-    if (arguments->operand_count < command->least_operands ||
-        arguments->operand_count > command->most_operands ||
-        (arguments->output_count > 0 && !command->takes_outputs))
-        return misuse("the arguments do not fit ", name);
-
+    /* Under a budget, this allocator keeps the resident size closest to what is live. */
+    if (options_named(command->options) & options_named("budget"))
+        setenv("EBB_ALLOCATOR", "pages", false);
     ebb_context *context = ebb_context_create();
-    for (int plugin = 0; plugin < arguments->plugin_count; plugin++)
-        ebb_load_plugin(context, arguments->plugins[plugin]);
-    int status = command->function(context, arguments);
-    if (fflush(stdout) != 0)
-        ebb_fail(context, EBB_ERROR_FILE, name, NULL, "the output cannot be written");
+    if (arguments->threads)
+        ebb_set_threads(context, (int)arguments->threads);
+    for (int plugin = 0; plugin < arguments->plugins.count; plugin++)
+        ebb_load_plugin(context, arguments->plugins.items[plugin]);
+    if (!command->function)
+        ebb_fail(context, EBB_ERROR_UNSUPPORTED, command->name, NULL,
+                 "this build has no language models: install Jansson, zlib, PCRE2 and utf8proc, "
+                 "and build it again");
+    int status = command->function && context ? command->function(context, arguments) : 0;
+    if (fflush(stdout) != 0 || ferror(stdout))
+        ebb_fail(context, EBB_ERROR_FILE, command->name, NULL, "the output cannot be written");
     if (ebb_check(context)) {
         fputs("ebb: ", stderr);
         print_plainly(ebb_error_message(context), stderr);
@@ -70,51 +120,37 @@ static int dispatch(const char *name, const struct arguments *arguments)
     return status;
 }
 
-static int parse_and_dispatch(struct arguments *arguments, int argc, char **argv)
+static int dispatch(struct arguments *arguments, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"plugin", required_argument, NULL, 'p'},
-        {"seed", required_argument, NULL, 's'},   {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},      {0},
-    };
-    char *end = NULL;
-    for (int option = 0; (option = getopt_long(argc, argv, "ho:", options, NULL)) != -1;) {
-        switch (option) {
-        case 'o':
-            for (int earlier = 0; earlier < arguments->output_count; earlier++)
-                if (strcmp(arguments->outputs[earlier], optarg) == 0)
-                    return misuse("two outputs cannot both go to ", optarg);
-            arguments->outputs[arguments->output_count++] = optarg;
-            break;
-        case 'p':
-            arguments->plugins[arguments->plugin_count++] = optarg;
-            break;
-        case 's':
-            arguments->seed = strtoull(optarg, &end, 10);
-            if (*end || *optarg < '0' || *optarg > '9')
-                return misuse("--seed takes a number, not ", optarg);
-            break;
-        case 'h':
-            return fputs(usage, stdout) < 0;
-        case 'v':
-            return printf("ebb %s\n", ebb_version()) < 0;
-        default: /* getopt has said what is wrong */
-            fputs(usage, stderr);
-            return MISUSED;
-        }
+    option_set given = 0;
+    if (!parse_options(argc, argv, arguments, &given)) {
+        fputs("`ebb --help` prints the usage.\n", stderr);
+        return MISUSED;
     }
-    if (optind >= argc)
-        return misuse("name a command", "");
-    arguments->operands = argv + optind + 1;
-    arguments->operand_count = argc - optind - 1;
-    return dispatch(argv[optind], arguments);
+    const char *name = arguments->operands.count ? arguments->operands.items[0] : "";
+    const struct command *command = NULL;
+    for (int index = 0; index < COMMAND_COUNT; index++)
+        command = strcmp(commands[index].name, name) == 0 ? &commands[index] : command;
+    if (given & options_named("help")) {
+        print_usage(command, stdout);
+        return 0;
+    }
+    if (given & options_named("version"))
+        return printf("ebb %s\n", ebb_version()) < 0;
+    if (!command)
+        return misuse(NULL, arguments->operands.count ? "there is no command " : "name a command",
+                      name);
+    arguments->operands =
+        (struct words){arguments->operands.items + 1, arguments->operands.count - 1};
+    return check_fit(command, arguments, given) ? MISUSED : run(command, arguments);
 }
 
 int main(int argc, char **argv)
 {
     char **room = calloc(2 * (size_t)argc, sizeof *room);
-    int status =
-        room ? parse_and_dispatch(&(struct arguments){room, room + argc}, argc, argv) : FAILED;
+    struct arguments arguments = {
+        .outputs = {room}, .plugins = {room + argc}, .budget = "auto", .temperature = 0.7};
+    int status = room ? dispatch(&arguments, argc, argv) : FAILED;
     free(room);
     return status;
 }

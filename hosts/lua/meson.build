@@ -38,7 +38,7 @@ lua_module = shared_module(
   lua_sources,
   name_prefix: '',
   # It loads that library when a script asks for it, and looks where it is built and installed.
-  c_args: '-DMPI_LIBRARY="libebbgrad-mpi.so.@0@"'.format(soversion),
+  c_args: mpi_library_flag,
   build_rpath: '$ORIGIN/../../train/distributed/mpi',
   install_rpath: '$ORIGIN/../../..' / get_option('libdir'),
   dependencies: [host_dep, lua_headers],

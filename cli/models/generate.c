@@ -1,0 +1,72 @@
+/* ebb generate: streams a model's text. */
+#include "cli/models/common.h"
+
+static ebb_tensor tokenize_prompt(ebb_lm *lm, const struct arguments *arguments)
+{
+    const char *prompt = arguments->operands.items[1];
+    if (!arguments->chat && !arguments->system)
+        return ebb_tokenize(ebb_lm_tokenizer(lm), prompt, strlen(prompt),
+                            (ebb_tokenize_options){arguments->special});
+    const ebb_message messages[] = {{"system", arguments->system}, {"user", prompt}};
+    return ebb_tokenize_chat(
+        ebb_lm_tokenizer(lm), messages + !arguments->system, 2 - !arguments->system,
+        (ebb_chat_options){arguments->special, .generation_prompt = true}, NULL);
+}
+
+/* A terminal would obey a control character from the model. */
+static void write_text(ebb_text text, FILE *stream)
+{
+    if (stream != stdout || !isatty(STDOUT_FILENO))
+        fwrite(text.data, 1, text.bytes, stream);
+    else
+        print_lines_plainly(text.data, stream);
+}
+
+static void generate(ebb_context *context, const struct arguments *arguments, ebb_lm *lm,
+                     FILE *stream, json_t *record)
+{
+    ebb_tensor prompt = tokenize_prompt(lm, arguments);
+    json_t *ids = json_array();
+    bool failed = json_object_set_new(record, "prompt_ids", list_of_ids(prompt));
+    apply_budget(context, arguments);
+    const double start = seconds_now();
+    double first = 0;
+    ebb_generation *generation =
+        ebb_generation_begin(lm, prompt,
+                             (ebb_generation_options){arguments->tokens, arguments->temperature,
+                                                      arguments->top_p, arguments->seed});
+    for (ebb_piece piece; fflush(stream) == 0 && ebb_generation_next(generation, &piece);) {
+        first = first != 0 ? first : seconds_now();
+        failed |= json_array_append_new(ids, json_integer(piece.id));
+        write_text(piece.text, stream);
+    }
+    const double end = seconds_now();
+    ebb_generation_free(generation);
+    if (first != 0 && stream == stdout)
+        fputc('\n', stream);
+    failed |= json_object_set_new(record, "ids", ids);
+    failed |= json_object_set_new(record, "prompt_seconds", json_real(first - start));
+    if (failed || json_object_set_new(record, "seconds", json_real(end - first)))
+        ebb_fail(context, EBB_ERROR_MEMORY, "generate", NULL, "out of memory");
+}
+
+int generate_command(ebb_context *context, const struct arguments *arguments)
+{
+    ebb_lm *lm = open_model(context, arguments, true);
+    char *text = NULL;
+    size_t bytes = 0;
+    FILE *stream = arguments->json ? open_memstream(&text, &bytes) : stdout;
+    json_t *record = json_pack("{ss}", "text", "");
+    if (lm && stream)
+        generate(context, arguments, lm, stream, record);
+    if (arguments->json)
+        print_json(context,
+                   stream && fclose(stream) == 0 &&
+                           json_object_set_new(record, "text", json_stringn(text, bytes)) == 0
+                       ? json_incref(record)
+                       : NULL);
+    json_decref(record);
+    free(text);
+    close_model(context, arguments, lm);
+    return 0;
+}
