@@ -6,7 +6,7 @@ host_dep = declare_dependency(
   include_directories: [public_includes, include_directories('common')],
   link_with: library.get_static_lib(),
   link_args: compiler.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
-  dependencies: library_dependencies,
+  dependencies: [built_in_models_dep, library_dependencies],
 )
 
 if for_python or get_option('extension')

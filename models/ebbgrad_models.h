@@ -68,12 +68,15 @@ EBB_API void ebb_lm_free(ebb_lm *lm);
 /* Its tokenizer, which it owns, and reads on the first call. */
 EBB_API ebb_tokenizer *ebb_lm_tokenizer(ebb_lm *lm);
 
-/* The decoder, which it owns, with transformers' names. It takes ids [batch, length] and perhaps a
- * KV cache, and gives float32 logits [batch, length, vocabulary]. */
+/* The decoder, which it owns, with transformers' names. It starts in evaluation mode. */
 EBB_API ebb_module *ebb_lm_module(const ebb_lm *lm);
 
-/* A KV cache for so many positions, which are its dimension -2. Give the decoder a view of the
- * positions so far, the new ids' included. */
+/* Runs it: ids [batch, length] give float32 logits [batch, length, vocabulary]. `cache` may be
+ * EBB_NONE. */
+EBB_API ebb_tensor ebb_lm_logits(const ebb_lm *lm, ebb_tensor ids, ebb_tensor cache);
+
+/* A KV cache for so many positions, which are its dimension -2. Pass a view of the positions so
+ * far, the new ids' included. */
 EBB_API ebb_tensor ebb_lm_cache(const ebb_lm *lm, int64_t batch, int64_t length);
 
 /* The mean cross-entropy of each next token, for ids [batch, length] or [length]. `labels` has

@@ -91,3 +91,12 @@ enter_pytorch_environment() {
     export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
     copy_python_package
 }
+
+# For that Python: the peers of the language models. PyPI's llama.cpp is compiled for this CPU, as a fair
+# timing needs.
+install_model_peers() {
+    ! python -c 'import gguf, peft, llama_cpp' 2>/dev/null || return 0
+    require g++ cmake
+    echo "Installing transformers, PEFT and llama.cpp, which takes some minutes to compile." >&2
+    quietly python -m pip install transformers peft gguf llama-cpp-python
+}

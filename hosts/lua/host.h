@@ -70,6 +70,7 @@ struct option {
         OPTION_INTEGER,
         OPTION_POSITIVE, /* an integer for which C takes 0 as the default */
         OPTION_POSITIVE_PAIR,
+        OPTION_POSITIVE_REAL,
         OPTION_GIVEN_REAL, /* an ebb_optional_real */
         OPTION_NEGATED_FLAG,
         OPTION_TEXT,
@@ -141,6 +142,7 @@ void open_files(lua_State *lua);
 void open_gguf(lua_State *lua);
 void open_memory(lua_State *lua);
 void open_programs(lua_State *lua);
+void open_models(lua_State *lua);
 
 /* Sets functions in the Tensor class. */
 void add_tensor_methods(lua_State *lua, const luaL_Reg *methods);

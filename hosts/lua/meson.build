@@ -13,6 +13,7 @@ lua_sources = files(
   'helpers.c',
   'layers.c',
   'memory.c',
+  'models.c',
   'module.c',
   'modules.c',
   'ops.c',
@@ -51,7 +52,7 @@ lua_module = shared_module(
 lua_library = shared_library(
   'ebbgrad-lua',
   objects: lua_module.extract_all_objects(recursive: false),
-  dependencies: ebbgrad_dep,
+  dependencies: [ebbgrad_dep, ebbgrad_models_dep],
   override_options: 'b_lundef=false',
   build_rpath: '$ORIGIN/../../train/distributed/mpi',
   install_rpath: '$ORIGIN',

@@ -64,5 +64,6 @@ int luaopen_ebbgrad(lua_State *lua)
     open_training(lua);
     open_distributed(lua);
     open_programs(lua);
+    open_models(lua);
     return 1;
 }

@@ -108,7 +108,10 @@ static void read_option(lua_State *lua, const struct option *option)
         *(bool *)option->value = read_flag(lua, -1, name);
         break;
     case OPTION_REAL:
+    case OPTION_POSITIVE_REAL:
         *(double *)option->value = read_real(lua, -1, name);
+        if (option->kind == OPTION_POSITIVE_REAL && !(*(double *)option->value > 0))
+            luaL_error(lua, "%s must be positive", name);
         break;
     case OPTION_GIVEN_REAL:
         *(ebb_optional_real *)option->value = EBB_GIVEN_REAL(read_real(lua, -1, name));
@@ -119,6 +122,8 @@ static void read_option(lua_State *lua, const struct option *option)
     case OPTION_TEXT:
         expect(lua, -1, lua_type(lua, -1) == LUA_TSTRING, name, "a string");
         *(const char **)option->value = lua_tostring(lua, -1);
+        if (strlen(lua_tostring(lua, -1)) != lua_rawlen(lua, -1))
+            luaL_error(lua, "%s has a NUL in it", name);
         break;
     case OPTION_ANY:
         break;

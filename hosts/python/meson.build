@@ -13,6 +13,7 @@ core_sources = files(
   'core/function.c',
   'core/gguf.c',
   'core/memory.c',
+  'core/models.c',
   'core/module.c',
   'core/op.c',
   'core/optim.c',

@@ -39,6 +39,11 @@ EBB_API ebb_world *ebb_world_join(ebb_context *context, ebb_transport transport)
  * gives the world up, and returns the context's pending error. */
 EBB_API ebb_status ebb_world_leave(ebb_world *world);
 
+/* Between these two a world can still be passed after it was left: its collective calls then fail.
+ */
+EBB_API void ebb_world_keep(ebb_world *world);
+EBB_API void ebb_world_release(ebb_world *world);
+
 /* This process's number, from 0, and how many there are. For NULL they are 0 and 1. */
 EBB_API int ebb_world_rank(const ebb_world *world);
 EBB_API int ebb_world_size(const ebb_world *world);

@@ -180,6 +180,16 @@ ebb_module *ebbm_make_decoder(ebb_context *context, const struct config *config)
     return decoder;
 }
 
+ebb_tensor ebb_lm_logits(const ebb_lm *lm, ebb_tensor ids, ebb_tensor cache)
+{
+    ebb_context *context = lm ? lm->context : ebb_context_of(ids);
+    ebb_list results = {0};
+    ebb_forward_list(ebb_lm_module(lm), EBB_TENSORS(ids, cache), &results);
+    ebb_tensor logits = results.count ? ebb_move(results.items[0]) : ebb_failed(context);
+    ebb_list_free(&results);
+    return logits;
+}
+
 ebb_tensor ebb_lm_cache(const ebb_lm *lm, int64_t batch, int64_t length)
 {
     if (!lm)

@@ -146,6 +146,7 @@ ebb_tuning *ebb_tuning_begin(ebb_lm *lm, const char *data, const char *folder,
     if (!tuning)
         return NULL;
     lm->holders++;
+    ebb_world_keep(options.world);
     *tuning = (ebb_tuning){
         lm, options, {.loss = NAN, .validation_loss = NAN}, .history = {lm->context}, .lock = -1};
     const bool had_adapter = lm->adapter.weights;
@@ -181,5 +182,6 @@ void ebb_tuning_free(ebb_tuning *tuning)
     ebb_optimizer_free(tuning->optimizer);
     ebb_module_free(tuning->parameters);
     ebb_lm_free(tuning->lm);
+    ebb_world_release(tuning->options.world);
     free(tuning);
 }

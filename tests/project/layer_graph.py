@@ -9,8 +9,13 @@ import subprocess
 from collections import defaultdict
 from typing import NamedTuple
 
-PUBLIC_HEADERS = ("include/", "hosts/lua/ebbgrad_lua.h", "train/distributed/mpi/ebbgrad_mpi.h")
-INCLUDE_PATH = (".", "include", "hosts/common", "hosts/lua", "train/distributed/mpi")
+PUBLIC_HEADERS = (
+    "include/",
+    "models/ebbgrad_models.h",
+    "hosts/lua/ebbgrad_lua.h",
+    "train/distributed/mpi/ebbgrad_mpi.h",
+)
+INCLUDE_PATH = (".", "include", "models", "hosts/common", "hosts/lua", "train/distributed/mpi")
 UNLAYERED = ("tests/", "tools/")
 
 

@@ -52,7 +52,7 @@ the_training_pages_functions_run() {
 each_c_name_in_the_manual_exists() {
     local name
     cat "$root"/README.md "$root"/docs/*.md | grep -oP '\b(ebb|EBB)_\w+' | sort -u | while read -r name; do
-        grep -rqF "$name" "$root"/{include,hosts/lua/ebbgrad_lua.h,train/distributed/mpi,runtime/limits.c} || echo "$name"
+        grep -rqF "$name" "$root"/{include,models/ebbgrad_models.h,hosts/lua/ebbgrad_lua.h,train/distributed/mpi,runtime/limits.c} || echo "$name"
     done | expect_nothing
 }
 

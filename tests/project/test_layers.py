@@ -26,8 +26,9 @@ LAYERS = {
     "program/": "runtime/ autograd/",
     "train/": "",
     "train/distributed/mpi/": "",
-    "cli/": "",
+    "models/": "",
     "hosts/common/": "",
+    "cli/": "hosts/common/transport.",
     "hosts/lua/": "hosts/common/",
     "hosts/python/": "hosts/common/",
     "examples/": "",
@@ -35,7 +36,7 @@ LAYERS = {
 }
 
 # No objects in these folders use each other in a circle. Ops do, since formulas are made of ops.
-WITHOUT_CIRCLES = ("runtime/", "autograd/", "program/", "train/")
+WITHOUT_CIRCLES = ("runtime/", "autograd/", "program/", "train/", "models/")
 
 
 @pytest.fixture(scope="module")

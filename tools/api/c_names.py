@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-HEADERS = ("include/ebbgrad/*.h", "hosts/lua/ebbgrad_lua.h", "train/distributed/mpi/ebbgrad_mpi.h")
+HEADERS = (
+    "include/ebbgrad/*.h",
+    "models/ebbgrad_models.h",
+    "hosts/lua/ebbgrad_lua.h",
+    "train/distributed/mpi/ebbgrad_mpi.h",
+)
 
 
 def preprocess() -> str:

@@ -11,6 +11,6 @@ local function list(path, members)
 end
 
 list("ebbgrad", require "ebbgrad")
-for class in ("Batches Layer Node Optimizer Parallel Program Tensor World"):gmatch("%a+") do
+for class in ("Batches LanguageModel Layer Node Optimizer Parallel Program Tensor Tokenizer World"):gmatch("%a+") do
     list(class, debug.getregistry()["ebbgrad." .. class])
 end

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-MODULES = """autograd distributed distributions io linalg memory nn nn.functional nn.init
+MODULES = """autograd distributed distributions io linalg memory models nn nn.functional nn.init
     nn.parallel nn.utils nn.utils.rnn optim optim.lr_scheduler program utils.checkpoint
     utils.data"""
 COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")

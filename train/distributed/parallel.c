@@ -69,7 +69,7 @@ static ebb_parallel *allocate(ebb_world *world, ebb_module *model, size_t bucket
                              ebb_dtype_size(dtype));
     struct buckets *buckets = &parallel->buckets;
     parallel->model = ebb_module_keep(model);
-    ebbi_world_hold(world);
+    ebb_world_keep(world);
     parallel->number = world->models++;
     *buckets = (struct buckets){world, parallel->gradients, parameters.count, room < 2 ? 2 : room};
     for (int index = 0; index < parameters.count; index++)
@@ -275,6 +275,6 @@ void ebb_parallel_free(ebb_parallel *parallel)
     for (int index = 0; index < buckets->gradient_count; index++)
         ebb_free(parallel->gradients[index].parameter);
     ebb_module_free(parallel->model);
-    ebbi_world_release(buckets->world);
+    ebb_world_release(buckets->world);
     free(parallel);
 }

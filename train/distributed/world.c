@@ -166,8 +166,8 @@ ebb_world *ebb_world_join(ebb_context *context, ebb_transport transport)
         return NULL;
     }
     /* Without memory, this rank must still tell the others. */
-    const struct ranks ranks = {context,         transport.rank,     transport.size,
-                                ebbi_world_hold, ebbi_world_release, agree};
+    const struct ranks ranks = {context,        transport.rank,    transport.size,
+                                ebb_world_keep, ebb_world_release, agree};
     ebb_world joining = {ranks, transport, .holders = 1}, *world = malloc(sizeof *world);
     if (!world)
         ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
@@ -190,7 +190,7 @@ ebb_status ebb_world_leave(ebb_world *world)
     }
     ebbi_error_check(world, op, 0);
     close_transport(world);
-    ebbi_world_release(world);
+    ebb_world_release(world);
     return ebb_check(context);
 }
 
@@ -204,13 +204,14 @@ int ebb_world_size(const ebb_world *world)
     return world ? world->ranks.size : 1;
 }
 
-void ebbi_world_hold(ebb_world *world)
+void ebb_world_keep(ebb_world *world)
 {
-    world->holders++;
+    if (world)
+        world->holders++;
 }
 
-void ebbi_world_release(ebb_world *world)
+void ebb_world_release(ebb_world *world)
 {
-    if (--world->holders == 0)
+    if (world && --world->holders == 0)
         free(world);
 }

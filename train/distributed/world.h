@@ -47,8 +47,4 @@ bool ebbi_broadcast(ebb_world *world, const char *op, void *data, size_t bytes, 
 bool ebbi_first_random_state(ebb_world *world, const char *op, uint64_t signature,
                              ebb_random_key *state);
 
-/* The memory of a world stays for as long as anything refers to it. */
-void ebbi_world_hold(ebb_world *world);
-void ebbi_world_release(ebb_world *world);
-
 #endif

@@ -6,13 +6,13 @@
 #include "host.h"
 #include "transport.h"
 
-static ebb_world *world; /* under the lock */
+ebb_world *joined_world;
 
 /* Each of these calls may wait for other ranks, and so lets other threads have the GIL. */
 static void enter_world(struct session *session, const char *cause)
 {
     enter(session, LONG_CALL);
-    if (!world)
+    if (!joined_world)
         ebb_fail(context, EBB_ERROR_WORLD, "distributed", NULL, "call init_process_group first");
     if (cause)
         ebb_fail(context, EBB_ERROR_CALLBACK, "python", NULL, "%s", cause);
@@ -33,11 +33,11 @@ static PyObject *join_world(PyObject *module, PyObject *arguments)
         return NULL;
     struct session session;
     enter(&session, LONG_CALL);
-    if (world)
+    if (joined_world)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "init_process_group", NULL, "it has run already");
     else
-        world = join_mpi_world(context, path);
-    int rank = ebb_world_rank(world), size = ebb_world_size(world);
+        joined_world = join_mpi_world(context, path);
+    int rank = ebb_world_rank(joined_world), size = ebb_world_size(joined_world);
     return leave(&session) ? Py_BuildValue("ii", rank, size) : NULL;
 }
 
@@ -48,8 +48,8 @@ static PyObject *quit_world(PyObject *module, PyObject *arguments)
         return NULL;
     struct session session;
     enter_world(&session, cause);
-    ebb_world_leave(world);
-    world = NULL;
+    ebb_world_leave(joined_world);
+    joined_world = NULL;
     return leave_world(&session, cause);
 }
 
@@ -57,7 +57,7 @@ static PyObject *barrier(PyObject *module, PyObject *unused)
 {
     struct session session;
     enter_world(&session, NULL);
-    ebb_world_barrier(world);
+    ebb_world_barrier(joined_world);
     return leave_with_none(&session);
 }
 
@@ -72,9 +72,9 @@ static PyObject *exchange(PyObject *module, PyObject *arguments)
     struct session session;
     enter_world(&session, NULL);
     if (is_all_reduce)
-        ebb_world_sum(world, x);
+        ebb_world_sum(joined_world, x);
     else
-        ebb_world_broadcast(world, x, root);
+        ebb_world_broadcast(joined_world, x, root);
     return leave_with_none(&session);
 }
 
@@ -108,7 +108,7 @@ static PyObject *create_parallel(PyObject *module, PyObject *arguments)
         add_members(model, "parameter", parameters, ebb_set_parameter);
         add_members(model, "buffer", buffers, ebb_set_buffer);
         ebb_parallel *parallel = ebb_parallel_create(
-            world, model, (ebb_parallel_options){(size_t)bytes, .keep_random_state = true});
+            joined_world, model, (ebb_parallel_options){(size_t)bytes, .keep_random_state = true});
         ebb_module_free(model);
         capsule = leave_with_capsule(&session, parallel, &parallel_kind);
     }

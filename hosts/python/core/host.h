@@ -214,6 +214,11 @@ extern PyMethodDef memory_functions[];
 /* distributed.c */
 
 extern PyMethodDef distributed_functions[];
+extern ebb_world *joined_world; /* or NULL; under the lock */
+
+/* models.c */
+
+extern PyMethodDef model_functions[];
 
 /* dlpack.c */
 

@@ -129,7 +129,7 @@ PyMODINIT_FUNC PyInit__core(void)
                             exchange_functions,    file_functions,      dlpack_functions,
                             memory_functions,      program_functions,   control_functions,
                             distributed_functions, optimizer_functions, saving_functions,
-                            gguf_functions};
+                            gguf_functions,        model_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)
