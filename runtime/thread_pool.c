@@ -9,7 +9,7 @@
 
 /* Ops follow each other within microseconds, and waking a sleeper takes tens of them. So a waiting
  * thread spins, then yields, which keeps more threads than cores usable, and only then sleeps. */
-enum { SPINS = 256, YIELDS = 512 };
+enum { SPINS = 1024, YIELDS = 512 };
 
 static atomic_uint fork_count;
 
@@ -169,4 +169,35 @@ void ebbi_parallel_for(struct thread_pool *pool, int64_t count, int64_t grain, r
     for (int64_t attempt = 0; pool->unfinished > 0; attempt++)
         if (!run_unclaimed_part(pool))
             wait_briefly(attempt);
+}
+
+struct balanced_job {
+    range_task *task;
+    void *job;
+    int64_t count, shortest, parts;
+    _Atomic int64_t next;
+};
+
+static void claim_runs(void *argument, int64_t unused_begin, int64_t unused_end, int part)
+{
+    struct balanced_job *job = argument;
+    for (int64_t begin = job->next; begin < job->count;) {
+        int64_t length = maximum((job->count - begin) / (2 * job->parts), job->shortest);
+        int64_t end = minimum(begin + length, job->count);
+        if (atomic_compare_exchange_weak(&job->next, &begin, end)) {
+            job->task(job->job, begin, end, part);
+            begin = job->next;
+        }
+    }
+}
+
+void ebbi_parallel_for_balanced(struct thread_pool *pool, int64_t count, int64_t grain,
+                                range_task *task, void *job)
+{
+    const int parts = ebbi_part_count(pool, count, grain);
+    if (parts == 1)
+        ebbi_parallel_for(pool, count, grain, task, job);
+    else
+        ebbi_parallel_for(pool, parts, 1, claim_runs,
+                          &(struct balanced_job){task, job, count, maximum(grain, 1), parts});
 }

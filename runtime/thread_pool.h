@@ -45,4 +45,9 @@ int ebbi_part_count(const struct thread_pool *pool, int64_t count, int64_t grain
 void ebbi_parallel_for(struct thread_pool *pool, int64_t count, int64_t grain, range_task *task,
                        void *job);
 
+/* The same with guided self-scheduling, for a task whose results do not depend on how the items are
+ * cut. Each part claims runs of them, ever shorter, so a core that is slowed holds no other up. */
+void ebbi_parallel_for_balanced(struct thread_pool *pool, int64_t count, int64_t grain,
+                                range_task *task, void *job);
+
 #endif

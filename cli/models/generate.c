@@ -22,6 +22,16 @@ static void write_text(ebb_text text, FILE *stream)
         print_lines_plainly(text.data, stream);
 }
 
+/* If all the weights fit, one token reads them in. The times of the prompt and of the new tokens
+ * are then free of that, as llama.cpp's are. */
+static void load_weights(ebb_context *context, const ebb_lm *lm)
+{
+    const ebb_memory_stats stats = ebb_get_memory_stats(context);
+    ebb_set_grad_enabled(context, false);
+    if (stats.live_bytes + stats.file_backed_bytes < ebb_get_memory_budget(context))
+        ebb_free(ebb_lm_logits(lm, ebb_zeros(context, EBB_SHAPE(1, 1), EBB_INT64), EBB_NONE));
+}
+
 static void generate(ebb_context *context, const struct arguments *arguments, ebb_lm *lm,
                      FILE *stream, json_t *record)
 {
@@ -29,6 +39,8 @@ static void generate(ebb_context *context, const struct arguments *arguments, eb
     json_t *ids = json_array();
     bool failed = json_object_set_new(record, "prompt_ids", list_of_ids(prompt));
     apply_budget(context, arguments);
+    const double loading = seconds_now();
+    load_weights(context, lm);
     const double start = seconds_now();
     double first = 0;
     ebb_generation *generation =
@@ -45,6 +57,7 @@ static void generate(ebb_context *context, const struct arguments *arguments, eb
     if (first != 0 && stream == stdout)
         fputc('\n', stream);
     failed |= json_object_set_new(record, "ids", ids);
+    failed |= json_object_set_new(record, "load_seconds", json_real(start - loading));
     failed |= json_object_set_new(record, "prompt_seconds", json_real(first - start));
     if (failed || json_object_set_new(record, "seconds", json_real(end - first)))
         ebb_fail(context, EBB_ERROR_MEMORY, "generate", NULL, "out of memory");

@@ -19,6 +19,9 @@
  * keys. */
 enum { TILE_BYTES = 256 << 10, MIN_ROWS = 16, MAX_ROWS = 48, ATTENTION_GRAIN = 1 << 18 };
 
+/* Fetching and packing an item's keys and values takes about as long as this many queries do. */
+enum { FETCHING_ROWS = 64 };
+
 /* The GEMM right operands that all the tiles of a head share. A thread packs each once per head,
  * where plan_packing finds that worthwhile. */
 enum shared { KEYS_TRANSPOSED, VALUES, VALUES_TRANSPOSED, KEYS, SHARED_COUNT };
@@ -172,7 +175,7 @@ static void make_plan(struct plan *plan, struct machine machine, const struct at
     plan->tiles_per_item = attention->backward ? plan->tiles_per_head * shape->sizes[rank - 3] : 1;
     plan->item_count =
         size_product(shape, 0, rank - 2) * plan->tiles_per_head / maximum(plan->tiles_per_item, 1);
-    int64_t scores = maximum(plan->tiles_per_item * plan->tile_rows, 1);
+    int64_t scores = plan->tiles_per_item * plan->tile_rows + FETCHING_ROWS;
     plan->grain = divide_up(divide_up(divide_up(ATTENTION_GRAIN, scores), maximum(plan->keys, 1)),
                             maximum(shape->sizes[rank - 1], 1));
     plan->parallel_gemms = 2 * plan->item_count <= machine.pool->thread_count;
@@ -381,5 +384,5 @@ void ebbi_attend(struct machine machine, const struct attention *attention, void
     if (plan.parallel_gemms)
         run_items(&plan, 0, plan.item_count, 0);
     else
-        ebbi_parallel_for(machine.pool, plan.item_count, plan.grain, run_items, &plan);
+        ebbi_parallel_for_balanced(machine.pool, plan.item_count, plan.grain, run_items, &plan);
 }

@@ -14,6 +14,7 @@
 #include "runtime/alloc/allocators.h"
 
 #define SMALLEST_RUN ((size_t)64 << 10)
+#define MOST_FREED_SMALL ((size_t)2 << 20)
 enum { MAX_RUNS = 1024 };
 
 struct run {
@@ -23,6 +24,8 @@ struct run {
 
 struct pages {
     size_t page_bytes, in_use, unused, high_water;
+    size_t small,
+        small_peak; /* of the blocks from malloc; the second since it last gave pages back */
     const size_t *cap;
     int run_count;
     struct run runs[MAX_RUNS]; /* the unused ones, by address */
@@ -71,11 +74,59 @@ static void *cut_run(struct pages *pages, int index, size_t bytes)
     return block;
 }
 
+static void merge_with_next(struct pages *pages, int index)
+{
+    if (index < 0 || index + 1 >= pages->run_count)
+        return;
+    struct run *run = &pages->runs[index];
+    if (run->start + run->bytes == run[1].start) {
+        run->bytes += run[1].bytes;
+        remove_run(pages, index + 1);
+    }
+}
+
+static void add_run(struct pages *pages, char *block, size_t bytes)
+{
+    if (pages->run_count == MAX_RUNS)
+        unmap_smallest(pages);
+    int index = pages->run_count++;
+    for (; index > 0 && (uintptr_t)pages->runs[index - 1].start > (uintptr_t)block; index--)
+        pages->runs[index] = pages->runs[index - 1];
+    pages->runs[index] = (struct run){block, bytes};
+    pages->unused += bytes;
+    merge_with_next(pages, index);
+    merge_with_next(pages, index - 1);
+}
+
+static void trim_malloc(struct pages *pages)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    ebbi_purge_jemalloc();
+    pages->small_peak = pages->small;
+}
+
+/* The most that the runs may come to, with `needed` bytes of them in use. Small blocks count
+ * against a cap too: with a quarter more for malloc's size classes, and even once they are freed.
+ */
+static size_t limit_on_runs(const struct pages *pages, size_t needed)
+{
+    size_t own =
+        resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->cap);
+    size_t whole =
+        resident_limit(*pages->cap < SIZE_MAX / 2 ? *pages->cap : SIZE_MAX / 2, *pages->cap);
+    size_t small = pages->small_peak + pages->small_peak / 4;
+    return own + small < whole ? own : whole > small ? whole - small : 0;
+}
+
 /* Unmaps unused runs until they and `needed` bytes in use fit under the limit. */
 static void shrink_for(struct pages *pages, size_t needed)
 {
-    size_t limit =
-        resident_limit(needed > pages->high_water ? needed : pages->high_water, *pages->cap);
+    if (needed > limit_on_runs(pages, needed) &&
+        pages->small_peak - pages->small > MOST_FREED_SMALL)
+        trim_malloc(pages);
+    size_t limit = limit_on_runs(pages, needed);
     while (pages->unused > 0 && needed + pages->unused > limit)
         unmap_smallest(pages);
 }
@@ -92,11 +143,22 @@ static void *map_run(struct pages *pages, size_t bytes)
     return block == MAP_FAILED ? NULL : block;
 }
 
+static void *allocate_small(struct pages *pages, size_t bytes)
+{
+    void *block = ebbi_aligned_malloc(bytes);
+    pages->small += block ? bytes : 0;
+    if (pages->small > pages->small_peak) {
+        pages->small_peak = pages->small;
+        ebbi_bound_pages(pages);
+    }
+    return block;
+}
+
 static void *allocate(void *state, size_t bytes)
 {
-    if (bytes < SMALLEST_RUN)
-        return ebbi_aligned_malloc(bytes);
     struct pages *pages = state;
+    if (bytes < SMALLEST_RUN)
+        return allocate_small(pages, bytes);
     bytes = whole_pages(pages, bytes);
     int index = best_fit(pages, bytes);
     void *block = index >= 0 ? cut_run(pages, index, bytes) : map_run(pages, bytes);
@@ -107,35 +169,17 @@ static void *allocate(void *state, size_t bytes)
     return block;
 }
 
-static void merge_with_next(struct pages *pages, int index)
-{
-    if (index < 0 || index + 1 >= pages->run_count)
-        return;
-    struct run *run = &pages->runs[index];
-    if (run->start + run->bytes == run[1].start) {
-        run->bytes += run[1].bytes;
-        remove_run(pages, index + 1);
-    }
-}
-
 static void release(void *state, void *block, size_t bytes)
 {
+    struct pages *pages = state;
     if (bytes < SMALLEST_RUN) {
+        pages->small -= bytes;
         free(block);
         return;
     }
-    struct pages *pages = state;
     bytes = whole_pages(pages, bytes);
-    if (pages->run_count == MAX_RUNS)
-        unmap_smallest(pages);
-    int index = pages->run_count++;
-    for (; index > 0 && (uintptr_t)pages->runs[index - 1].start > (uintptr_t)block; index--)
-        pages->runs[index] = pages->runs[index - 1];
-    pages->runs[index] = (struct run){block, bytes};
     pages->in_use -= bytes;
-    pages->unused += bytes;
-    merge_with_next(pages, index);
-    merge_with_next(pages, index - 1);
+    add_run(pages, block, bytes);
     if (pages->in_use + bytes > *pages->cap) /* the block is from before the cap was set */
         ebbi_bound_pages(pages);
 }
@@ -150,9 +194,7 @@ static void unmap_unused(struct pages *pages)
 static void trim(void *state)
 {
     unmap_unused(state);
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    trim_malloc(state);
 }
 
 static void close_pages(void *state)

@@ -156,8 +156,9 @@ bool ebbi_file_range_read(ebb_context *context, struct file_range *range, size_t
     struct reading reading = {context, range, first, first + bytes, destination};
     size_t step = piece_bytes(range);
     if (bytes && !file->has_changed)
-        ebbi_parallel_for(&context->threads, (int64_t)((reading.end - 1) / step - first / step + 1),
-                          PIECES_AT_ONCE, read_part, &reading);
+        ebbi_parallel_for_balanced(&context->threads,
+                                   (int64_t)((reading.end - 1) / step - first / step + 1),
+                                   PIECES_AT_ONCE, read_part, &reading);
     if (!file->is_temporary) {
         context->memory.read_bytes += reading.read_bytes;
         context->memory.reread_bytes += reading.reread_bytes;

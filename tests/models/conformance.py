@@ -1,8 +1,7 @@
-"""Compares language models with transformers, PEFT and llama.cpp: tiny ones, and a published one."""
+"""Compares language models with transformers, PEFT and llama.cpp: tiny ones, and a real one."""
 
 import argparse
 import json
-import logging
 import sys
 import tempfile
 import warnings
@@ -167,7 +166,8 @@ def main():
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    logging.getLogger("llama-cpp-python").addFilter(lambda record: False)
+    silence = llama_cpp.llama_log_callback(lambda *_: None)
+    llama_cpp.llama_log_set(silence, None)
     answers, failures = {}, 0
     for name in tiny.CONFIGS if arguments.record else arguments.names:
         print(name)

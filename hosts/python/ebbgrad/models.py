@@ -154,7 +154,7 @@ class LanguageModel:
         return _core.lm_cache(self._lm, batch, length)
 
     def loss(self, ids: _Ids, labels: _Ids | None = None) -> Tensor:
-        """The mean cross-entropy of each next token, as in transformers, with few logits at once."""
+        """The mean cross-entropy of each next token, as in transformers, with few logits held."""
         return _core.lm_loss(
             self._lm, _as_tensor(ids), None if labels is None else _as_tensor(labels)
         )

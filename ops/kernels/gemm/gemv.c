@@ -13,8 +13,9 @@ enum {
     MOST_ROWS = 4,   /* with more, decoding each weight once per row costs more than packing */
     LEAST_SIDE = 64, /* shorter rows of B leave the kernels' loops too little to do */
     LEAST_WEIGHTS = 1 << 15,
-    GEMV_GRAIN = 1 << 16, /* the fewest weights that are worth a thread */
+    GEMV_GRAIN = 1 << 15, /* the fewest weights that are worth a thread */
     DOTS_AT_ONCE = 64,
+    LEAST_AHEAD = 4096,  /* bytes: a prefetch must lead by more than the latency of memory */
     TILE_COLUMNS = 4096, /* whose sums stay in the first-level cache */
     ROWS_PER_PARTIAL =
         256, /* an axpy's sums start from zero this often, which limits their error */
@@ -87,10 +88,20 @@ static struct weight_rows rows_from(struct coded_matrix weights, int64_t first, 
 {
     int64_t step = encoded_bytes(weights.encoding, weights.matrix.row_stride);
     struct weight_rows rows = {.length = weights.matrix.columns, .ahead = GEMV_ROWS * step};
+    while (rows.ahead > 0 && rows.ahead < LEAST_AHEAD)
+        rows.ahead *= 2;
     for (int row = 0; row < GEMV_ROWS; row++)
         rows.rows[row] =
             (const uint8_t *)weights.matrix.data + minimum(first + row, end - 1) * step;
     return rows;
+}
+
+/* The kernels prefetch what lies ahead of them, so nothing else would cover the start of a run. */
+static void prefetch_start(struct weight_rows rows)
+{
+    const uintptr_t start = (uintptr_t)rows.rows[0];
+    for (int64_t at = 0; at < minimum(rows.ahead, 2L * LEAST_AHEAD); at += EBB_ALIGNMENT)
+        __builtin_prefetch((const void *)(start + (uintptr_t)at), 0, 2); /* NOLINT(*-int-to-ptr) */
 }
 
 static void run_dots(void *job, int64_t begin, int64_t end, int part)
@@ -99,6 +110,7 @@ static void run_dots(void *job, int64_t begin, int64_t end, int part)
     const struct coded_matrix weights = coded_transposed(plan->gemm.right);
     const int64_t last = minimum(end * GEMV_ROWS, plan->columns);
     float sums[MOST_ROWS][DOTS_AT_ONCE];
+    prefetch_start(rows_from(weights, begin * GEMV_ROWS, last));
     for (int64_t first = begin * GEMV_ROWS; first < last; first += DOTS_AT_ONCE) {
         int64_t count = minimum(DOTS_AT_ONCE, last - first);
         for (int64_t done = 0; done < count; done += GEMV_ROWS) {
@@ -208,8 +220,8 @@ void ebbi_gemv(struct machine machine, const struct mixed_gemm *gemm, float *scr
                 ->decode(x + inner, coded_part(*left, row, 1, inner, run).matrix.data, run);
         memset(x + plan.k, 0, (size_t)(plan.x_stride - plan.k) * sizeof *x);
     }
-    ebbi_parallel_for(machine.pool, plan.count, plan.grain, plan.by_dots ? run_dots : run_axpys,
-                      &plan);
+    ebbi_parallel_for_balanced(machine.pool, plan.count, plan.grain,
+                               plan.by_dots ? run_dots : run_axpys, &plan);
     if (plan.k_parts > 1)
         ebbi_parallel_for(machine.pool, plan.tiles, 1, join_parts, &plan);
 }

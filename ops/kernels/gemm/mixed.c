@@ -25,33 +25,42 @@ struct plan {
     float *scratch;
 };
 
+/* Where tiles are few, smaller ones may even out the threads' shares. A tile is estimated to pay
+ * for decoding B as for DECODING_ROWS more rows, and for reading A as for READING_COLUMNS more
+ * columns. */
 static void cut_tiles(struct plan *plan, int64_t products)
 {
+    enum { DECODING_ROWS = 48, READING_COLUMNS = 8, MOST_EXTRA_CUTS = 16 };
     const struct matrix *result = &plan->first->result.matrix;
     const struct coded_matrix *right = &plan->first->right;
-    int64_t unit =
+    const int64_t unit =
         maximum(lies_by_rows(&right->matrix) ? block_values(right->encoding) : 1, 4L * LINE);
-    int64_t threads = plan->machine.pool->thread_count;
-    plan->down = divide_up(result->rows, TILE_ROWS);
-    plan->across = divide_up(result->columns, TILE_COLUMNS);
-    /* Where tiles are few, smaller ones even out the threads' shares. */
-    for (int64_t count = products * plan->down * plan->across;
-         count < 8 * threads && count % threads; count = products * plan->down * plan->across) {
-        int64_t rows = result->rows / (plan->down + 1),
-                columns = result->columns / (plan->across + 1);
-        if (columns >= unit && (2 * columns >= rows || rows < STRIP_ROWS))
-            plan->across++;
-        else if (rows >= STRIP_ROWS)
-            plan->down++;
-        else
-            break;
+    const int64_t threads = plan->machine.pool->thread_count;
+    const int64_t down = divide_up(result->rows, TILE_ROWS),
+                  across = divide_up(result->columns, TILE_COLUMNS);
+    const int64_t extra =
+        products * down * across < 8 * threads ? minimum(threads - 1, MOST_EXTRA_CUTS) : 0;
+    int64_t least = INT64_MAX;
+    for (int64_t cuts_down = down; cuts_down <= down + extra; cuts_down++) {
+        for (int64_t cuts = across; cuts <= across * (extra + 1);
+             cuts += cuts < across + extra ? 1 : across) {
+            const int64_t rows = divide_up(result->rows, cuts_down);
+            const int64_t columns =
+                minimum(round_up(divide_up(result->columns, cuts), unit), result->columns);
+            const int64_t count =
+                products * divide_up(result->rows, rows) * divide_up(result->columns, columns);
+            const int64_t cost =
+                divide_up(count, threads) * (rows + DECODING_ROWS) * (columns + READING_COLUMNS);
+            if (cost >= least)
+                continue;
+            least = cost;
+            plan->rows = rows;
+            plan->columns = columns;
+            plan->count = count;
+        }
     }
-    plan->rows = divide_up(result->rows, plan->down);
-    plan->columns =
-        minimum(round_up(divide_up(result->columns, plan->across), unit), result->columns);
     plan->down = divide_up(result->rows, plan->rows);
     plan->across = divide_up(result->columns, plan->columns);
-    plan->count = products * plan->down * plan->across;
 }
 
 static void make_plan(struct plan *plan, struct machine machine, const struct mixed_gemm *first,
@@ -209,5 +218,5 @@ void ebbi_mixed_gemm(struct machine machine, const struct mixed_gemm *first,
     struct plan plan;
     make_plan(&plan, machine, first, batch);
     plan.scratch = scratch;
-    ebbi_parallel_for(machine.pool, plan.count, plan.grain, multiply_tiles, &plan);
+    ebbi_parallel_for_balanced(machine.pool, plan.count, plan.grain, multiply_tiles, &plan);
 }

@@ -19,15 +19,17 @@
 
 /* The position of a row's first element that no later one `beats`. The first NaN wins. `decode`
  * gives an element's value, and may be empty. */
-#define ARG_KERNEL(name, type, decode, beats)                                                   \
-    static void name(const struct chunk *row)                                                   \
-    {                                                                                           \
-        const type *x = row->operands[1];                                                       \
-        int64_t best = 0;                                                                       \
-        for (int64_t index = 1; index < row->count && !isnan((double)decode(x[best])); index++) \
-            if (decode(x[index]) beats decode(x[best]) || isnan((double)decode(x[index])))      \
-                best = index;                                                                   \
-        *(int64_t *)row->operands[0] = best;                                                    \
+#define ARG_KERNEL(name, type, decode, beats)                                                 \
+    static void name(const struct chunk *row)                                                 \
+    {                                                                                         \
+        const type *x = row->operands[1];                                                     \
+        int64_t best = 0;                                                                     \
+        __typeof__(decode(*x) + 0) top = row->count ? decode(*x) : 0;                         \
+        for (int64_t index = 1; index < row->count && !isnan((double)top); index++)           \
+            if (__builtin_expect_with_probability(                                            \
+                    decode(x[index]) beats top || isnan((double)decode(x[index])), 0, 0.999)) \
+                top = decode(x[best = index]);                                                \
+        *(int64_t *)row->operands[0] = best;                                                  \
     }
 
 #define CODED_RUNNING_SUM_KERNEL(name, result_type, encode, type, decode, total_type, position) \
