@@ -50,7 +50,7 @@ def peak_mib(process: subprocess.Popen[str]) -> float:
 
 @contextlib.contextmanager
 def our_steps(command: Sequence[str]) -> Iterator[Step]:
-    """The tool is stopped between its turns. A step's time includes any checkpoint that it saves."""
+    """The tool is stopped between turns. A step's time includes any checkpoint that it saves."""
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:

@@ -1,4 +1,4 @@
-"""The peers of finetune.py, each in a process of its own, which answers a line for each that it reads."""
+"""The peers of finetune.py, each in a process that answers a line for each that it reads."""
 
 import importlib
 import json

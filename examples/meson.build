@@ -35,6 +35,10 @@ foreach name : ['autoencoder', 'sequence-classifier', 'policy-gradient']
   )
 endforeach
 
+if has_models
+  finetune_example = executable('finetune-lm', 'finetune/main.c', dependencies: [ebbgrad_models_dep, program_allocator])
+endif
+
 along_axis = shared_module(
   'along_axis',
   'plugin/along_axis.c',

@@ -83,9 +83,10 @@ static ebb_tensor next_logits(ebb_generation *generation)
             lm->decoder, "model",
             EBB_TENSORS(ebb_from_data(lm->context, ids_in(&generation->ids) + first,
                                       EBB_SHAPE(1, count), EBB_INT64),
-                        ebb_narrow(generation->cache, -2, 0, first + count)));
+                        ebb_narrow(generation->cache, -2, 0, first + count),
+                        ebb_full(lm->context, EBB_SHAPE(1), (double)count - 1, EBB_INT64)));
     }
-    return ebb_select(ebb_forward_child(lm->decoder, "lm_head", ebb_select(hidden, 1, -1)), 0, 0);
+    return ebb_select(ebb_forward_child(lm->decoder, "lm_head", hidden), 0, 0);
 }
 
 static int64_t choose(const ebb_generation *generation, ebb_tensor logits)

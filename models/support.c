@@ -168,20 +168,25 @@ bool ebbm_read_file(const struct source *source, struct buffer *text)
     return !ebb_check(source->context);
 }
 
-json_t *ebbm_read_json(const struct source *source)
+json_t *ebbm_parse_object(const struct source *source, struct buffer *text)
 {
-    struct buffer text = {source->context};
-    json_t *root = NULL;
-    if (ebbm_read_file(source, &text)) {
-        size_t mark = strncmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-        root = ebb_parse_json(source->context, source->path, text.data + mark, text.size - mark);
-    }
-    free(text.data);
+    const size_t mark = text->data && strncmp(text->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_t *root = text->data ? ebb_parse_json(source->context, source->path, text->data + mark,
+                                               text->size - mark)
+                              : NULL;
+    free(text->data);
     if (json_is_object(root))
         return root;
     ebbm_reject(source, EBB_ERROR_FORMAT, "it is no JSON object");
     json_decref(root);
     return NULL;
+}
+
+json_t *ebbm_read_json(const struct source *source)
+{
+    struct buffer text = {source->context};
+    ebbm_read_file(source, &text);
+    return ebbm_parse_object(source, &text);
 }
 
 json_t *ebbm_read_json_if_present(const struct source *source)

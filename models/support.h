@@ -101,7 +101,10 @@ bool ebbm_read_file(const struct source *source, struct buffer *text);
 /* The object in a file, which the caller releases; or NULL. */
 json_t *ebbm_read_json(const struct source *source);
 
-/* Likewise, but NULL with no error if there is no such file. */
+/* The same from a text of that file, whose data it frees. */
+json_t *ebbm_parse_object(const struct source *source, struct buffer *text);
+
+/* As ebbm_read_json, but NULL with no error if there is no such file. */
 json_t *ebbm_read_json_if_present(const struct source *source);
 
 /* Adds an object as indented text. NULL is a lack of memory. */

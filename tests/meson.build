@@ -2,6 +2,7 @@
 #   programs   NAME.c is a cmocka program. Its settings, all optional, are
 #                'sources'    what else it is made of
 #                'libraries'  what else it links
+#                'dependencies'
 #                'args'       its arguments
 #                'shares'     how many processes divide it; each gets "PART/PARTS" as its argument
 #                'suite'      'kernels' also runs on lowered AVX-512 and emulated aarch64, 'threads' under ThreadSanitizer
@@ -25,6 +26,7 @@ testing = static_library(
   dependencies: [ebbgrad_dep, cmocka],
 )
 testing_dep = declare_dependency(
+  compile_args: '-DSTORED="@0@"'.format(meson.current_source_dir() / 'stored'),
   include_directories: include_directories('.'),
   link_with: testing,
   dependencies: [ebbgrad_dep, cmocka, math, threads, zlib, minizip],
@@ -51,7 +53,7 @@ if lowers_avx512
 endif
 
 # A folder may use what an earlier one defines. api/ looks at them all.
-foreach folder : ['ops', 'runtime', 'autograd', 'program', 'train', 'faults', 'fuzz', 'cli', 'hosts/lua', 'bench', 'project', 'api']
+foreach folder : ['ops', 'runtime', 'autograd', 'program', 'train', 'faults', 'models', 'fuzz', 'cli', 'hosts/lua', 'bench', 'project', 'api']
   programs = {}
   scripts = {}
   subdir(folder)
@@ -67,7 +69,7 @@ foreach folder : ['ops', 'runtime', 'autograd', 'program', 'train', 'faults', 'f
         '-DLINKS_JEMALLOC=@0@'.format((jemalloc.found() and not sanitized).to_int()),
       ],
       link_with: own.get('libraries', []),
-      dependencies: [testing_dep, own.get('allocator', program_allocator), openblas],
+      dependencies: [testing_dep, own.get('allocator', program_allocator), own.get('dependencies', []), openblas],
     )
     callers += program
     if 'suite' in own

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # root and launcher are the sourcing script's
 # libFuzzer, under AddressSanitizer and UBSan. What it finds goes to build-asan/found/.
 
-fuzz_targets=(safetensors index gguf npy npz idx checkpoint program calls)
+fuzz_targets=(safetensors index gguf npy npz idx checkpoint program calls tokenizer template config gguf_model data)
 
 build_fuzzer() {
     configure_asan
@@ -21,9 +21,11 @@ fuzz() {
 
 # fuzz_briefly: from the seeds alone, with a fixed random seed.
 fuzz_briefly() {
-    local target
+    local target runs
     rm -rf "$root/build-asan/brief"
     for target in "${fuzz_targets[@]}"; do
-        fuzz "$target" "$root/build-asan/brief/$target" -seed=1 -runs=5000 -reload=0
+        runs=5000
+        [ "$target" != gguf_model ] || runs=500 # each waits for the kernel to stop watching its file
+        fuzz "$target" "$root/build-asan/brief/$target" -seed=1 -runs="$runs" -reload=0
     done
 }

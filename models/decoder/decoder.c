@@ -6,8 +6,8 @@
  * H the heads, K the key heads and D a head's width. */
 #include "models/decoder/lm.h"
 
-/* The inputs of a layer, and of its attention. The last two may be EBB_NONE. */
-enum { X, COS, SIN, WINDOW, CACHE };
+/* The inputs of a layer, and of its attention. The last three may be EBB_NONE. */
+enum { X, COS, SIN, WINDOW, CACHE, ROWS };
 
 struct attention {
     int64_t head_width;
@@ -60,6 +60,8 @@ static void layer_forward(const ebb_module *module, ebb_tensors inputs, ebb_list
                     EBB_TENSORS(normal, ebb_input_at(inputs, COS), ebb_input_at(inputs, SIN),
                                 ebb_input_at(inputs, WINDOW), ebb_input_at(inputs, CACHE))),
                 x);
+    if (!ebb_is_none(ebb_input_at(inputs, ROWS))) /* the last layer's MLP can skip the others */
+        x = ebb_index_select(ebb_flatten(x, 0, 1), 0, inputs.items[ROWS]);
     normal = ebb_forward_child(module, "post_attention_layernorm", ebb_borrow(x));
     ebb_list_append(results, ebb_add(ebb_forward_child(module, "mlp", normal), x));
 }
@@ -80,13 +82,14 @@ static ebb_tensor window_mask(ebb_context *context, const struct config *config,
     return ebb_lt(ebb_unsqueeze(too_old, 1), positions(context, 0, end, EBB_INT64));
 }
 
-/* Ids [B, T], and perhaps a cache [layers, 2, B, K, S, D], give [B, T, C]. */
+/* Ids [B, T], and perhaps a cache [layers, 2, B, K, S, D], give [B, T, C]. With a third input,
+ * the numbers of the rows that are wanted among all B * T, it gives [rows, C]. */
 static void body_forward(const ebb_module *module, ebb_tensors inputs, ebb_list *results)
 {
     const struct config *config = ebb_module_settings(module);
     ebb_tensor ids = inputs.items[0], cache = ebb_input_at(inputs, 1);
     ebb_context *context = ebb_context_of(ids);
-    if (ebb_rank(ids) != 2 || inputs.count > 2) {
+    if (ebb_rank(ids) != 2 || inputs.count > 3) {
         ebb_fail(context, EBB_ERROR_SHAPE, "decoder", "ids",
                  "it takes ids [batch, length], and perhaps a cache");
         return;
@@ -110,7 +113,8 @@ static void body_forward(const ebb_module *module, ebb_tensors inputs, ebb_list 
             module, path,
             EBB_TENSORS(x, ebb_borrow(cos), ebb_borrow(sin),
                         config->slides[layer] ? ebb_borrow(window) : EBB_NONE,
-                        ebb_is_none(cache) ? EBB_NONE : ebb_select(cache, 0, layer)));
+                        ebb_is_none(cache) ? EBB_NONE : ebb_select(cache, 0, layer),
+                        layer + 1 < config->layers ? EBB_NONE : ebb_input_at(inputs, 2)));
     }
     ebb_list_append(results, ebb_forward_child(module, "norm", x));
 }

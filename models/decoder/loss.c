@@ -101,8 +101,9 @@ ebb_tensor ebbm_scaled_loss(const ebb_lm *lm, ebb_tensor ids, ebb_tensor labels,
                  ebb_format_shape(&shape).text, ebb_format_shape(&other).text);
     struct buffer targets = {context}, rows = {context};
     find_targets(without(labels, true), &targets, &rows);
-    ebb_tensor hidden = ebb_forward_child(lm->decoder, "model", without(ids, false));
-    hidden = ebb_index_select(ebb_flatten(hidden, 0, 1), 0, ebbm_tensor_of_ids(&rows));
+    ids = without(ids, false);
+    ebb_tensor hidden = ebb_forward_child_list(
+        lm->decoder, "model", EBB_TENSORS(ids, EBB_NONE, ebbm_tensor_of_ids(&rows)));
     const bool trains_head =
         ebb_is_grad_enabled(context) && has_trainable(ebb_child(lm->decoder, "lm_head"));
     ebb_tensor loss =

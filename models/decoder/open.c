@@ -40,7 +40,7 @@ static void load_tensor(struct loader *loader, const struct part *part, const ch
     if (!ebb_dict_has(loader->used, name))
         ebb_dict_set(loader->used, name,
                      is_quantized ? ebb_unflatten(given, 1, EBB_SHAPE(-1, block->bytes))
-                     : ebb_dtype_of(given) == EBB_FLOAT64 ? ebb_file_backed_copy(given, EBB_FLOAT32)
+                     : ebb_dtype_of(given) == EBB_FLOAT64 ? ebb_cast(given, EBB_FLOAT32)
                                                           : given);
     if (is_quantized)
         ebb_quantize_model(part->module, type);

@@ -1,8 +1,7 @@
 /* Reading tokenizer.json. Its truncation and padding are for batches, and are left to the caller,
  * as transformers does. */
-#include <utf8proc.h>
-
 #include "models/tokenizer/tokenizer.h"
+#include "models/unicode.h"
 
 static void refuse(const ebb_tokenizer *tokenizer, const char *part, const char *name)
 {
@@ -117,7 +116,45 @@ static void read_post_processor(ebb_tokenizer *tokenizer, const json_t *step)
         refuse(tokenizer, "post_processor", text_in(step, "type"));
 }
 
-static void read_model(ebb_tokenizer *tokenizer, const json_t *model, size_t added_count)
+/* Jansson takes no NUL in a key, and SentencePiece's vocabularies have such tokens. So in keys it
+ * is read as a noncharacter that the file has nowhere. */
+#define STAND_IN "\ufdef"
+
+/* Returns whether there were any. */
+static bool replace_nuls_in_keys(const struct source *source, char *text)
+{
+    const bool is_taken = strstr(text, STAND_IN) || strcasestr(text, "\\ufdef");
+    bool has_any = false;
+    for (char *start = strchr(text, '"'), *end; start; start = *end ? strchr(end + 1, '"') : NULL) {
+        for (end = start + 1; *end && *end != '"';)
+            end += *end == '\\' && end[1] ? 2 : 1;
+        const bool is_key = *end && end[1 + strspn(end + 1, " \t\r\n")] == ':';
+        for (char *at = start; is_key && at < end; at += *at == '\\' ? 2 : 1) {
+            if (strncmp(at, "\\u0000", 6) != 0)
+                continue;
+            memcpy(at, "\\ufdef", 6); /* NOLINT(*-not-null-terminated-result) */
+            has_any = true;
+        }
+    }
+    if (has_any && is_taken)
+        ebbm_reject(source, EBB_ERROR_UNSUPPORTED, "it has both U+0000 and U+FDEF");
+    return has_any;
+}
+
+static ebb_text with_nuls(ebb_text key, struct buffer *text)
+{
+    text->size = 0;
+    for (const char *at; (at = strstr(key.data, STAND_IN));
+         key = text_after(key, (size_t)(at - key.data) + strlen(STAND_IN))) {
+        ebbm_append(text, key.data, (size_t)(at - key.data));
+        ebbm_append(text, "", 1);
+    }
+    ebbm_append(text, key.data, key.bytes);
+    return (ebb_text){text->data, text->size};
+}
+
+static void read_model(ebb_tokenizer *tokenizer, const json_t *model, size_t added_count,
+                       bool has_nuls)
 {
     json_t *vocabulary = member_of(model, "vocab"), *merges = member_of(model, "merges"),
            *value = NULL;
@@ -135,9 +172,12 @@ static void read_model(ebb_tokenizer *tokenizer, const json_t *model, size_t add
         return;
     const char *key = NULL;
     size_t length = 0, index = 0;
+    struct buffer mended = {tokenizer->context};
     json_object_keylen_foreach (vocabulary, key, length, value)
-        ebbm_set_token(tokenizer, json_is_integer(value) ? json_integer_value(value) : -1,
-                       (ebb_text){key, length}, true);
+        ebbm_set_token(
+            tokenizer, json_is_integer(value) ? json_integer_value(value) : -1,
+            has_nuls ? with_nuls((ebb_text){key, length}, &mended) : (ebb_text){key, length}, true);
+    free(mended.data);
     if (member_of(model, "unk_token") &&
         (tokenizer->unknown =
              ebbm_find_token(tokenizer, text_of_json(member_of(model, "unk_token")))) == NO_TOKEN)
@@ -176,15 +216,22 @@ static void read_added_tokens(ebb_tokenizer *tokenizer, const json_t *list, int3
         tokenizer->token_count--;
 }
 
-void ebbm_read_tokenizer_json(ebb_tokenizer *tokenizer, const json_t *root)
+void ebbm_read_tokenizer_json(ebb_tokenizer *tokenizer)
 {
+    struct buffer text = {tokenizer->context};
+    const bool has_nuls = ebbm_read_file(&tokenizer->source, &text) &&
+                          replace_nuls_in_keys(&tokenizer->source, text.data);
+    json_t *root = ebbm_parse_object(&tokenizer->source, &text);
+    if (!root)
+        return;
     const json_t *model = member_of(root, "model"), *added = member_of(root, "added_tokens");
     if (*text_in(model, "type") && !is_type(model, "BPE")) /* the cause that says most */
         refuse(tokenizer, "model", text_in(model, "type"));
     read_steps(tokenizer, member_of(root, "normalizer"), "normalizers", read_normalizer);
     read_steps(tokenizer, member_of(root, "pre_tokenizer"), "pretokenizers", read_pre_tokenizer);
-    read_model(tokenizer, model, json_array_size(added));
+    read_model(tokenizer, model, json_array_size(added), has_nuls);
     read_added_tokens(tokenizer, added, (int32_t)json_object_size(member_of(model, "vocab")));
     read_steps(tokenizer, member_of(root, "post_processor"), "processors", read_post_processor);
     ebbm_finish_vocabulary(tokenizer);
+    json_decref(root);
 }

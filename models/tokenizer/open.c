@@ -65,10 +65,7 @@ static void read_tokenizer(ebb_tokenizer *tokenizer, const char *path)
     if (is_folder)
         tokenizer->source =
             ebbm_source(tokenizer->context, tokenizer->source.op, path, "tokenizer.json");
-    json_t *root = ebbm_read_json(&tokenizer->source);
-    if (root)
-        ebbm_read_tokenizer_json(tokenizer, root);
-    json_decref(root);
+    ebbm_read_tokenizer_json(tokenizer);
     if (is_folder)
         read_settings(tokenizer, path);
 }

@@ -107,7 +107,7 @@ void ebbm_add_stage(ebb_tokenizer *tokenizer, struct stage stage);
 void ebbm_add_split(ebb_tokenizer *tokenizer, const char *pattern);
 
 /* from_json.c and gguf_vocabulary.c */
-void ebbm_read_tokenizer_json(ebb_tokenizer *tokenizer, const json_t *root);
+void ebbm_read_tokenizer_json(ebb_tokenizer *tokenizer);
 void ebbm_read_gguf_vocabulary(ebb_tokenizer *tokenizer, const ebb_gguf *gguf);
 void ebbm_write_gguf_vocabulary(const ebb_tokenizer *tokenizer, ebb_gguf *gguf, int64_t count);
 

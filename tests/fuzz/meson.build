@@ -1,4 +1,4 @@
-if not has_files
+if not (has_files and has_models)
   subdir_done()
 endif
 
@@ -7,12 +7,13 @@ targets = static_library(
   'applying.c',
   'calls.c',
   'checkpoints.c',
+  'models.c',
   'programs.c',
   'readers.c',
   'support.c',
-  dependencies: testing_dep,
+  dependencies: [testing_dep, ebbgrad_models_dep],
 )
-fuzz_settings = {'link_with': [targets, op_cases], 'dependencies': testing_dep}
+fuzz_settings = {'link_with': [targets, op_cases], 'dependencies': [testing_dep, ebbgrad_models_dep]}
 
 # Not among `programs`: the targets name functions that the recorded inputs never reach.
 test(

@@ -169,3 +169,11 @@ def save_adapter(folder, model, rank=4, size=0.3, **changes):
 def sample(logits):
     """The few of [length, vocabulary] that are recorded."""
     return np.asarray(logits)[[0, 23, 47], ::34]
+
+
+def edit_json(path, **changes):
+    write_json(path, json.loads(path.read_text()) | changes)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}

@@ -24,6 +24,10 @@ if has_files
   }
 endif
 
+if has_files and has_models
+  lua_tests += {'test_models': {'STORED': root / 'tests/stored'}}
+endif
+
 foreach name, environment : lua_tests
   test(
     folder / name,

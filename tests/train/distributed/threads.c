@@ -121,8 +121,13 @@ static void *run_rank(void *state)
         ebb_world_join(own, (ebb_transport){rank, rank->number, rank->hub->size, NULL, start_sum,
                                             finish_sum, broadcast, close_rank});
     rank->body(rank);
+    ebb_world_keep(rank->world);
     rank->status = ebb_world_leave(rank->world);
     snprintf(rank->message, sizeof rank->message, "%s", ebb_error_message(own));
+    ebb_clear_error(own);
+    if (ebb_world_barrier(rank->world) == EBB_OK)
+        snprintf(rank->message, sizeof rank->message, "a world that was left still works");
+    ebb_world_release(rank->world);
     ebb_scope_end(scope);
     rank->has_leaked =
         ebb_get_memory_stats(own).live_bytes || ebb_get_memory_stats(own).live_handles;
