@@ -35,7 +35,8 @@ struct file_range *ebbi_file_range_create(const struct file_range *model)
     size_t pieces = model->bytes / piece_bytes(model) + 1;
     struct file_range *range = calloc(1, sizeof *range + pieces * sizeof *range->checksums);
     if (range) {
-        *range = *model;
+        /* An assignment would copy the struct's padding too, over the first checksum. */
+        memcpy(range, model, offsetof(struct file_range, checksums));
         range->file->references++;
     }
     return range;

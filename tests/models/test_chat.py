@@ -13,8 +13,8 @@ TURN = "<|im_start|>{{ message.role }}\n%s<|im_end|>\n"
 PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 TEMPLATES = {
     "chatml": tiny.CHATML,
-    "default system": "{% if messages[0]['role'] != 'system' %}<|im_start|>system\nBe brief.<|im_end|>\n{% endif %}"
-    + tiny.CHATML,
+    "default system": "{% if messages[0]['role'] != 'system' %}"
+    "<|im_start|>system\nBe brief.<|im_end|>\n{% endif %}" + tiny.CHATML,
     "headers": """{{- bos_token }}
 {#- The system message comes first. #}
 {%- if not day is defined %}{% set day = "Mon" %}{% endif %}
@@ -27,10 +27,12 @@ TEMPLATES = {
 {%- for message in (messages[1:] if has_system else messages) %}
     {%- if tools is not none or 'tool_calls' in message %}{{ tools | tojson(indent=4) }}
     {%- else %}
-        {{- '<|start_header_id|>' + message['role'] + '<|end_header_id|>\\n\\n' + message['content'] | trim + '<|eot_id|>' }}
+        {{- '<|start_header_id|>' + message['role'] + '<|end_header_id|>\\n\\n'
+            + message['content'] | trim + '<|eot_id|>' }}
     {%- endif %}
 {%- endfor %}
-{%- if add_generation_prompt %}{{ '<|start_header_id|>assistant<|end_header_id|>\\n\\n' }}{% endif %}""",
+{%- if add_generation_prompt %}
+{{ '<|start_header_id|>assistant<|end_header_id|>\\n\\n' }}{% endif %}""",
     "reasoning": """{%- set found = namespace(last=-1) %}
 {%- for message in messages[::-1] %}
     {%- if found.last < 0 and message.role == 'user' and not message.content.startswith('<x>') %}

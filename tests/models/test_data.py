@@ -61,7 +61,7 @@ def test_special_tokens_stay_text_unless_asked(evaluate):
     assert (evaluate(row).tokens, evaluate(row, special=True).tokens) == (12, 2)
 
 
-EXTRA = ', "id": 18446744073709551615, "score": NaN, "low": -Infinity, "tags": [{"a": "}"}], "tools": null}'
+EXTRA = ', "id": 18446744073709551615, "x": NaN, "y": -Infinity, "z": [{"a": "}"}], "tools": null}'
 FORMS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "joined files": "".join(f"\ufeff{line}\n" for line in LINES),

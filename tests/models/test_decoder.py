@@ -1,5 +1,6 @@
 """The decoder, against the answers that conformance.py recorded from transformers and PEFT."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -36,10 +37,7 @@ def test_a_cache_changes_no_logit(name, tmp_path):
     lm = LanguageModel(tiny.save_model(tmp_path, name))
     ids, cache = ebbgrad.tensor([tiny.IDS, tiny.IDS[::-1]]), lm.cache(2, 64)
     cuts = [0, 20, 21, 30, 31, 32, 48]
-    parts = [
-        lm(ids[:, first:end], cache[..., :end, :])
-        for first, end in zip(cuts, cuts[1:], strict=False)
-    ]
+    parts = [lm(ids[:, first:end], cache[..., :end, :]) for first, end in itertools.pairwise(cuts)]
     assert ebbgrad.cat(parts, 1).numpy() == pytest.approx(lm(ids).numpy(), abs=1e-4)
 
 
