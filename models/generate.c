@@ -33,7 +33,7 @@ ebb_generation *ebb_generation_begin(ebb_lm *lm, ebb_tensor prompt, ebb_generati
                  "it has %" PRId64
                  " tokens, and this model's context leaves room for 1 to %" PRId64,
                  id_count(&ids), lm->config.context - 1);
-    ebb_generation *generation = !ebb_check(context) && ebb_lm_tokenizer(lm)
+    ebb_generation *generation = lm && !ebb_check(context) && ebb_lm_tokenizer(lm)
                                      ? ebbm_allocated(context, malloc(sizeof *generation))
                                      : NULL;
     if (!generation) {

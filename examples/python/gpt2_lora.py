@@ -10,6 +10,7 @@ import resource
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import gpt2
 from tokenizers import Tokenizer
@@ -78,7 +79,8 @@ def read_text(path: Path) -> str:
 
 def tokenize(text: str, folder: Path) -> Tensor:
     description = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))
-    tokenizer = Tokenizer.from_str(json.dumps(description | {"truncation": None, "padding": None}))
+    description |= {"truncation": None, "padding": None}
+    tokenizer: Any = Tokenizer.from_str(json.dumps(description))
     if not hasattr(tokenizer, "encode"):  # from version 1.0 on
         tokenizer = tokenizer.compile()
     return torch.tensor(tokenizer.encode(text).ids)

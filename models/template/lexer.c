@@ -210,7 +210,7 @@ struct template *ebbm_template_create(ebb_context *context, const char *given)
     struct lexer lexer = {template, source.data ? source.data : ""};
     if (source.size > MOST_TEMPLATE_BYTES || strchr(lexer.at, ESCAPE))
         complain(&lexer, "over 100,000 bytes, or is not UTF-8");
-    if (source.size && source.data[source.size - 1] == '\n')
+    if (source.data && source.size && source.data[source.size - 1] == '\n')
         source.data[--source.size] = '\0';
     read_all(&lexer, lexer.at, lexer.at + source.size);
     if (lexer.depth > 0)

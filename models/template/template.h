@@ -17,7 +17,7 @@
 struct template;
 
 /* Fails with NULL. */
-struct template *ebbm_template_create(ebb_context *context, const char *source);
+struct template *ebbm_template_create(ebb_context *context, const char *given);
 void ebbm_template_free(struct template *template);
 
 /* Adds the template's text to `output`. Its work is limited in proportion to the variables' size.

@@ -170,7 +170,7 @@ void ebbm_encode_chat(ebb_tokenizer *tokenizer, const struct conversation *conve
     ebb_context *context = tokenizer->context;
     if (conversation->count < 1 || !conversation->messages)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "tokenize_chat", "messages", "there are none");
-    if (ebb_check(context))
+    if (ebb_check(context) || !conversation->messages)
         return;
     if (!tokenizer->chat_source)
         ebb_fail(context, EBB_ERROR_UNSUPPORTED, "tokenize_chat", NULL,

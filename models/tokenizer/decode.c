@@ -29,7 +29,8 @@ void ebbm_decode_token(const ebb_tokenizer *tokenizer, int64_t id, bool special,
                        struct buffer *bytes)
 {
     /* A model's vocabulary may be padded beyond its tokenizer's. */
-    int kind = id >= 0 && id < tokenizer->token_count ? tokenizer->tokens[id].kind : TOKEN_UNUSED;
+    unsigned kind =
+        id >= 0 && id < tokenizer->token_count ? tokenizer->tokens[id].kind : TOKEN_UNUSED;
     if (kind == TOKEN_UNUSED || (kind == TOKEN_SPECIAL && !special))
         return;
     ebb_text text = text_of_token(tokenizer, id);

@@ -279,8 +279,9 @@ void ebbm_write_gguf_vocabulary(const ebb_tokenizer *tokenizer, ebb_gguf *gguf, 
     int32_t *types = calloc((size_t)count, sizeof *types);
     float *scores = calloc((size_t)count, sizeof *scores);
     const struct merge **by_rank = calloc((size_t)tokenizer->merge_count + 1, sizeof(void *));
-    if (ebbm_allocated(tokenizer->context, types && scores ? by_rank : NULL) &&
-        !ebb_check(tokenizer->context))
+    if (!types || !scores || !by_rank)
+        ebbm_allocated(tokenizer->context, NULL);
+    else if (!ebb_check(tokenizer->context))
         write_tokens(tokenizer, gguf, count, types, scores, by_rank);
     free(types);
     free(scores);

@@ -112,7 +112,7 @@ void ebbm_read_gguf_vocabulary(ebb_tokenizer *tokenizer, const ebb_gguf *gguf);
 void ebbm_write_gguf_vocabulary(const ebb_tokenizer *tokenizer, ebb_gguf *gguf, int64_t count);
 
 /* bpe.c: adds the ids of one word. `work` is scratch, which the caller frees. */
-void ebbm_encode_word(const ebb_tokenizer *tokenizer, ebb_text word, struct buffer *ids,
+void ebbm_encode_word(const ebb_tokenizer *tokenizer, ebb_text text, struct buffer *ids,
                       struct buffer work[2]);
 
 /* encode.c */

@@ -22,8 +22,8 @@ static void *make_table(ebb_context *context, size_t buckets, size_t bucket_byte
 bool ebbm_reserve_tokens(ebb_tokenizer *tokenizer, size_t count)
 {
     if (count == 0 || count > MOST_TOKENS)
-        ebbm_reject(&tokenizer->source, EBB_ERROR_FORMAT, "it has %zu tokens, and needs 1 to %d",
-                    count, MOST_TOKENS);
+        return ebbm_reject(&tokenizer->source, EBB_ERROR_FORMAT,
+                           "it has %zu tokens, and needs 1 to %d", count, MOST_TOKENS);
     if (ebb_check(tokenizer->context))
         return false;
     tokenizer->tokens = ebbm_allocated(tokenizer->context, calloc(count, sizeof(struct token)));

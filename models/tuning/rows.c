@@ -33,7 +33,7 @@ static void blank_if_unreadable(char *word, size_t length)
     if ((length - sign > 18 && strspn(word + sign, "0123456789") >= length - sign) ||
         (length == 3 && !memcmp(word, "NaN", 3)) ||
         (length - sign == 8 && !memcmp(word + sign, "Infinity", 8)))
-        memcpy(memset(word, ' ', length), "[]", 2);
+        memcpy(memset(word, ' ', length), (char[]){'[', ']'}, 2);
 }
 
 /* The length of the object at hand. Of one that is not closed, as much as shows the fault. */

@@ -332,10 +332,10 @@ static void open_head(const struct plan *plan, struct tile head, struct panels *
 static void clear_totals(const struct plan *plan, struct tile head)
 {
     for (enum role role = OF_KEY; role <= OF_VALUE; role++) {
-        if (plan->arrays[role]->data) {
-            struct matrix total = operand_of(plan, head, role);
+        struct matrix total =
+            plan->arrays[role]->data ? operand_of(plan, head, role) : (struct matrix){0};
+        if (total.data)
             memset(total.data, 0, (size_t)(total.rows * total.columns * plan->item_bytes));
-        }
     }
 }
 

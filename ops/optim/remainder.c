@@ -76,7 +76,7 @@ void ebbi_update_with_remainder(struct machine machine, const struct map *update
     int64_t least = maximum(127 + 2 - (1 << (traits->exponent_bits - 1)),
                             shift + 1); /* so that a unit is normal */
     const struct job job = {update, codec_of(machine, encoding_of_dtype(dtype)),
-                            (int32_t)least << 23, shift << 23, least > shift + 1};
+                            (int32_t)least << 23, shift << 23, least > shift + 1 ? 1.0F : 0.0F};
     struct map map = *update;
     int own = ++map.updated;
     map.kernel = update_chunk;

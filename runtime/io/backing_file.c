@@ -33,7 +33,9 @@ struct backing_file *ebbi_backing_file_with(const void *data, size_t bytes)
         file->is_temporary = true;
         return file;
     }
-    ebbi_backing_file_release(file);
+    if (file)
+        close(file->descriptor);
+    free(file);
     return NULL;
 }
 

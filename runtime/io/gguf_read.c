@@ -38,7 +38,8 @@ static bool has_more(struct header *header, uint64_t count, size_t size)
     if (!bytes)
         return ebbi_file_reject(input, EBB_ERROR_MEMORY, "out of memory");
     size_t before = header->count;
-    *header = (struct header){input, bytes, room, header->used};
+    header->bytes = bytes;
+    header->count = room;
     return ebbi_file_read(input, bytes + before, room - before, "the header");
 }
 
@@ -46,7 +47,7 @@ static bool has_more(struct header *header, uint64_t count, size_t size)
 static uint64_t take_number(struct header *header, size_t size)
 {
     uint64_t number = 0;
-    if (has_more(header, 1, size)) {
+    if (has_more(header, 1, size) && header->bytes) {
         memcpy(&number, header->bytes + header->used, size);
         header->used += size;
     }

@@ -11,6 +11,7 @@ local function list(path, members)
 end
 
 list("ebbgrad", require "ebbgrad")
-for class in ("Batches LanguageModel Layer Node Optimizer Parallel Program Tensor Tokenizer World"):gmatch("%a+") do
+local classes = "Batches LanguageModel Layer Node Optimizer Parallel Program Tensor Tokenizer World"
+for class in classes:gmatch("%a+") do
     list(class, debug.getregistry()["ebbgrad." .. class])
 end

@@ -107,7 +107,7 @@ ebb_status ebb_forward_list(const ebb_module *module, ebb_tensors inputs, ebb_li
         ebb_scope scope = ebb_scope_begin(context);
         if (module->list_forward)
             module->list_forward(module, (ebb_tensors){held.items, held.count}, &made);
-        else
+        else if (held.items)
             ebb_list_append(&made, ebb_forward(module, ebb_move(held.items[0])));
         ebb_scope_end(scope);
     }

@@ -303,7 +303,7 @@ void ebbi_append_all(ebb_module *module, ebb_modules layers)
     for (int index = 0; module && index < count; index++)
         ebb_append(module, layers.items[index]);
     for (int index = 0; index < count; index++)
-        leave_container(layers.items[index]);
+        leave_container(layers.items[index]); /* NOLINT(*.Malloc): the first loop holds it */
 }
 
 /* A leaf that outlasts being consumed is someone else's too, and they may have frozen it. */

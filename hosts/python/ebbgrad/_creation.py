@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 
 def _finish(x: Tensor, dtype: Dtype, device: Device, requires_grad: bool) -> Tensor:
-    return (x if dtype is device is None else x.to(device, dtype)).requires_grad_(requires_grad)
+    stays = dtype is None and device is None
+    return (x if stays else x.to(device, dtype)).requires_grad_(requires_grad)
 
 
 def _run_on(device: Device, op: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:

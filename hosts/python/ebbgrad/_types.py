@@ -115,7 +115,7 @@ _DEVICE_BLOCKS = _OpenBlocks()
 
 @dataclass(frozen=True, init=False)
 class device:
-    """ "cpu", or "meta", where tensors have shapes and no data. Naming any other device raises. In a
+    """ "cpu", or "meta", where tensors have shapes and no data. Any other device raises. In a
     with block, it is this thread's default."""
 
     type: str = "cpu"

@@ -41,6 +41,8 @@ static void cut_tiles(struct plan *plan, int64_t products)
     const int64_t extra =
         products * down * across < 8 * threads ? minimum(threads - 1, MOST_EXTRA_CUTS) : 0;
     int64_t least = INT64_MAX;
+    plan->rows = TILE_ROWS;
+    plan->columns = TILE_COLUMNS;
     for (int64_t cuts_down = down; cuts_down <= down + extra; cuts_down++) {
         for (int64_t cuts = across; cuts <= across * (extra + 1);
              cuts += cuts < across + extra ? 1 : across) {

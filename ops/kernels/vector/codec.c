@@ -90,8 +90,8 @@ INLINE void prefetch_block(enum encoding encoding, const struct block *block, in
 {
     const uintptr_t address = (uintptr_t)block->bytes + (uintptr_t)ahead;
     for (int64_t line = 0; line < bytes_in_block(encoding); line += 64)
-        __builtin_prefetch((const void *)(address + (uintptr_t)line), 0,
-                           2); /* NOLINT(*-int-to-ptr) */
+        /* NOLINTNEXTLINE(*-int-to-ptr) */
+        __builtin_prefetch((const void *)(address + (uintptr_t)line), 0, 2);
 }
 
 #define FOR_WEIGHT_ROWS _Pragma("GCC unroll 4") for (int row = 0; row < GEMV_ROWS; row++)

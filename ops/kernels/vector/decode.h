@@ -56,7 +56,7 @@ enum { GROUP_VECTORS = GROUP / LANES };
 #endif
 
 WIDENING_LOAD(uint8, epu8, LOAD_BYTES)
-WIDENING_LOAD(int8, epi8, LOAD_BYTES) /* NOLINT(*-signed-char-misuse,cert-str34-c) */
+WIDENING_LOAD(int8, epi8, LOAD_BYTES)
 WIDENING_LOAD(uint16, epu16, LOAD_HALVES)
 
 #if VECTOR_BYTES

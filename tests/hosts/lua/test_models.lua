@@ -1,6 +1,7 @@
 local test, expect = ...
 local ebb = require "ebbgrad"
-local path, data = os.getenv("STORED") .. "/tiny-llama", os.getenv("STORED") .. "/tuning-1/data.jsonl"
+local stored = os.getenv("STORED")
+local path, data = stored .. "/tiny-llama", stored .. "/tuning-1/data.jsonl"
 local chat = {{role = "user", content = "Hi"}, {role = "assistant", content = " the"}}
 
 test("ids count from 1, and labels keep -100", function()
@@ -11,7 +12,8 @@ test("ids count from 1, and labels keep -100", function()
     expect.equal(tokenizer:decode(ids), "user\nHi\nassistant\n the\n")
     labels = labels:totable()
     expect.equal({table.unpack(labels, #labels - 3)}, {-100, 262, 3, -100})
-    expect.error("no option 'name'", tokenizer.encode_chat, tokenizer, {{role = "user", content = "", name = "n"}})
+    expect.error("no option 'name'", tokenizer.encode_chat, tokenizer,
+        {{role = "user", content = "", name = "n"}})
     expect.error("must be a string", tokenizer.encode, tokenizer, 5)
 end)
 
@@ -19,7 +21,8 @@ test("the logits' places are those ids, in the loss and in generation", function
     local model = ebb.models.open(path)
     local ids = model:encode("abcd")
     local logits = model(ids:unsqueeze(1), model:cache(1, 4))[1]
-    expect.equal(model:loss(ids), ebb.cross_entropy(logits:narrow(1, 1, 3), ids:narrow(1, 2, 3)):item())
+    expect.equal(model:loss(ids),
+        ebb.cross_entropy(logits:narrow(1, 1, 3), ids:narrow(1, 2, 3)):item())
     expect.equal(select(2, model:generate(ids, {tokens = 1})), {logits[4]:argmax(1):item()})
     expect.equal({model:generate("abcd", {tokens = 5})}, {model:generate(ids, {tokens = 5})})
 end)
@@ -28,7 +31,8 @@ test("a loop of one's own trains an adapter, which is saved and exported", funct
     local model, folder = ebb.models.open(path), os.tmpname()
     os.remove(folder)
     model:add_adapter {rank = 2, targets = "up_proj"}
-    local optimizer, ids, labels = ebb.optim.Adam(model:parameters(), {lr = 0.05}), model:train():encode_chat(chat)
+    local optimizer = ebb.optim.Adam(model:parameters(), {lr = 0.05})
+    local ids, labels = model:train():encode_chat(chat)
     local before = model:loss(ids, labels):item()
     for _ = 1, 10 do
         optimizer:zero_grad()
@@ -51,7 +55,8 @@ test("callbacks may yield, fail, and free the model", function()
     for state in coroutine.wrap(function() model:finetune(data, nil, options) end) do
         steps[state.step] = state
     end
-    expect.equal({#steps, steps[3].validation_loss, steps[1].data.sequences}, {3, (model:evaluate(data)), 3})
+    expect.equal({#steps, steps[3].validation_loss, steps[1].data.sequences},
+        {3, (model:evaluate(data)), 3})
     expect.error("enough", model.generate, model, "a", {on_text = function() error("enough") end})
     expect.error("lr must be positive", model.finetune, model, data, nil, {lr = 0})
     local expected, pieces = model:generate(chat, {tokens = 6}), {}

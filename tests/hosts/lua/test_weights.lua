@@ -56,14 +56,16 @@ end)
 
 test("GGUF's values keep their types", function()
     local blocks = ebb.quantize(ebb.ones {2, 32}, "q4_0")
-    local given = {count = 3, ids = {-1, 2}, rate = 0.5, flag = true, words = {"a\0", "é"}, low = -5}
+    local given = {count = 3, ids = {-1, 2}, rate = 0.5, flag = true,
+        words = {"a\0", "é"}, low = -5}
     ebb.save_gguf({w = blocks}, path, given, {w = "q4_0"}, {low = "int8"})
     local tensors, metadata, block_types, types = ebb.load_gguf(path)
     expect.equal(ebb.dequantize(tensors.w, block_types.w), ebb.ones {2, 32}:totable())
     for key, value in pairs(given) do
         expect.equal(metadata[key], value)
     end
-    expect.equal({types.count, types.ids, types.rate, types.low}, {"uint32", "int32", "float32", "int8"})
+    expect.equal({types.count, types.ids, types.rate, types.low},
+        {"uint32", "int32", "float32", "int8"})
     expect.error("low", ebb.save_gguf, {}, path, {low = 300}, {}, {low = "int8"})
     expect.error("ids", ebb.save_gguf, {}, path, {ids = {1, "a"}})
 end)

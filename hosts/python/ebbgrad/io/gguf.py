@@ -37,7 +37,7 @@ def _decode(data: bytes) -> str:
 
 
 def load_gguf(path: Path, *, lazy: bool = False) -> GGUFContents:
-    """Shapes are in PyTorch's order, the reverse of the file's. `lazy` is as for load_safetensors."""
+    """Shapes are in PyTorch's order, the reverse of the file's. `lazy` as in load_safetensors."""
     (names, tensors, _), types, values = _core.load_gguf(os.fsencode(path), lazy)
     blocks = list(BLOCK_TYPES)
     contents = GGUFContents(dict(zip(names, tensors, strict=True)), {}, {}, {})

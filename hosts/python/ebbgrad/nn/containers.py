@@ -70,7 +70,9 @@ class _List(Module):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._part([(name, self._modules[name]) for name in _names(self._modules)[index]])
+            return self._part(
+                [(name, self._modules[name]) for name in _names(self._modules)[index]]
+            )
         return self._modules[_name_at(self._modules, index)]
 
     def __setitem__(self, index: int, module: Module) -> None:

@@ -196,9 +196,7 @@ class _Convolution(_Weighted):
         if self.padding_mode != "zeros":
             input, padding = functional.pad(input, self._amounts(), self.padding_mode), 0
         convolve = functional.conv1d if self._axes == 1 else functional.conv2d
-        return convolve(
-            input, weight, bias, self.stride, padding, self.dilation, self.groups
-        )
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 
 class Conv1d(_Convolution):

@@ -132,7 +132,7 @@ class Optimizer:
 
 class _Update:
     """An update op, and what its descriptor says of the state: each tensor's name, with any setting
-    without which there is none, and whether it is a remainder; and whether the steps are counted."""
+    without which there is none, and whether it is a remainder; and whether steps are counted."""
 
     def __init__(self, name: str) -> None:
         self.op = _core.Op(name, in_place=True)
