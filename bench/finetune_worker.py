@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 def prepare_peft(folder: str, adapter: str, ids: str, mode: str) -> Callable[[], str]:
     """Each answer is a training step's seconds and loss."""
     torch, transformers, peft = map(importlib.import_module, ("torch", "transformers", "peft"))
+    warnings.simplefilter("ignore", FutureWarning)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)

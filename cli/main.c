@@ -124,7 +124,8 @@ static int dispatch(struct arguments *arguments, int argc, char **argv)
 {
     option_set given = 0;
     if (!parse_options(argc, argv, arguments, &given)) {
-        fputs("`ebb --help` prints the usage.\n", stderr);
+        fputs("`ebb --help` prints the usage. Put -- before a prompt that begins with a dash.\n",
+              stderr);
         return MISUSED;
     }
     const char *name = arguments->operands.count ? arguments->operands.items[0] : "";

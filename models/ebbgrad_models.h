@@ -23,6 +23,7 @@ EBB_API void ebb_tokenizer_free(ebb_tokenizer *tokenizer);
 typedef struct ebb_tokenize_options {
     bool special; /* a special token in the text, such as <|im_end|>, is that token and no text */
     bool bare;    /* leaves out what the tokenizer puts around every text, such as its BOS token */
+    bool is_prompt; /* for generation: it gets no second BOS token, and nothing after it */
 } ebb_tokenize_options;
 
 /* The ids of a text, as a vector. Fails unless it is UTF-8. */

@@ -6,7 +6,7 @@
 #include "models/decoder/lm.h"
 #include "models/tokenizer/tokenizer.h"
 
-/* A folder whose weights have this key may be exported to again. */
+/* It has "model" or "adapter". Only what has the same may be overwritten. */
 #define EXPORT_KEY "ebbgrad.export"
 
 static const struct type {
@@ -208,9 +208,28 @@ static void copy_keys(const struct exporter *exporter)
     ebb_gguf_free(old);
 }
 
+static bool is_earlier_export(const struct source *path, const char *kind)
+{
+    if (ebb_check(path->context))
+        return false;
+    ebb_tensor_file *file = ebb_tensor_file_open(path->context, path->path);
+    const char *own = ebb_dict_get_metadata(ebb_tensor_file_metadata(file), EXPORT_KEY);
+    const bool is_export = own && strcmp(own, kind) == 0;
+    ebb_tensor_file_close(file);
+    if (ebb_check(path->context) != EBB_ERROR_MEMORY)
+        ebb_clear_error(path->context);
+    return is_export;
+}
+
 static void export_gguf(struct exporter *exporter, bool adapter_only)
 {
     ebb_lm *lm = exporter->lm;
+    const char *kind = adapter_only ? "adapter" : "model";
+    struct stat old;
+    if (stat(exporter->target.path, &old) == 0 && old.st_size > 0 &&
+        !is_earlier_export(&exporter->target, kind))
+        ebbm_reject(&exporter->target, EBB_ERROR_FILE,
+                    "it exists, and is no %s that was exported before: name another", kind);
     ebb_gguf *gguf = exporter->gguf = ebb_gguf_create(lm->context);
     if (!gguf)
         return;
@@ -228,35 +247,36 @@ static void export_gguf(struct exporter *exporter, bool adapter_only)
         ebbm_set_gguf_number(gguf, "general.file_type", EBB_GGUF_UINT32, exporter->type->file_type);
     if (!adapter_only)
         enter_model(exporter);
+    ebbm_set_gguf_text(gguf, EXPORT_KEY, kind);
     ebb_save_gguf(gguf, exporter->target.path);
     ebb_gguf_free(gguf);
 }
+
+static const char *const copied_files[] = {
+    "generation_config.json",  "tokenizer.json",    "tokenizer_config.json",
+    "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
+    "tokenizer.model",         "vocab.json",        "merges.txt"};
 
 /* The weights are written first, so an export that was cut short has their key too. */
 static void check_folder(const struct source *folder)
 {
     const struct source weights = file_in(folder, "model.safetensors");
-    ebb_tensor_file *file =
-        ebbm_exists(&weights) ? ebb_tensor_file_open(folder->context, weights.path) : NULL;
-    const bool is_export = ebb_dict_get_metadata(ebb_tensor_file_metadata(file), EXPORT_KEY);
+    bool is_taken = ebbm_exists(&weights) || ebbm_has_file(folder, "config.json") ||
+                    ebbm_has_file(folder, "model.safetensors.index.json");
+    for (int index = 0; index < LENGTH(copied_files); index++)
+        is_taken |= ebbm_has_file(folder, copied_files[index]);
     if (ebbm_has_file(folder, ADAPTER_CONFIG) ||
-        (!is_export &&
-         (file || ebbm_has_file(folder, "config.json") || ebbm_has_file(folder, "tokenizer.json"))))
+        (is_taken && !is_earlier_export(&weights, "model")))
         ebbm_reject(folder, EBB_ERROR_FILE,
-                    "it holds a model or an adapter already: name another folder");
-    ebb_tensor_file_close(file);
+                    "it holds files of a model or an adapter already: name another folder");
 }
 
 static void copy_other_files(const struct exporter *exporter)
 {
-    static const char *const names[] = {
-        "generation_config.json",  "tokenizer.json",    "tokenizer_config.json",
-        "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-        "tokenizer.model",         "vocab.json",        "merges.txt"};
     const ebb_lm *lm = exporter->lm;
-    for (int index = 0; index < LENGTH(names) && !ebb_check(lm->context); index++) {
-        const struct source from = file_in(&lm->source, names[index]),
-                            to = file_in(&exporter->target, names[index]);
+    for (int index = 0; index < LENGTH(copied_files) && !ebb_check(lm->context); index++) {
+        const struct source from = file_in(&lm->source, copied_files[index]),
+                            to = file_in(&exporter->target, copied_files[index]);
         struct buffer text = {lm->context};
         if (!ebbm_exists(&from))
             unlink(to.path); /* of another model, which was exported here before */
@@ -290,7 +310,7 @@ static void export_folder(struct exporter *exporter, bool adapter_only)
     exporter->tensors = ebb_dict_create(folder->context);
     enter_model(exporter);
     ebb_dict_set_metadata(exporter->tensors, "format", "pt");
-    ebb_dict_set_metadata(exporter->tensors, EXPORT_KEY, "1");
+    ebb_dict_set_metadata(exporter->tensors, EXPORT_KEY, "model");
     if (ebbm_make_folder(folder))
         ebb_save_safetensors(exporter->tensors, file_in(folder, "model.safetensors").path);
     ebb_dict_free(exporter->tensors);

@@ -10,14 +10,19 @@ size_t ranks_on_this_machine(void)
     return count && strtol(count, NULL, 10) > 1 ? (size_t)strtol(count, NULL, 10) : 1;
 }
 
-void apply_budget(ebb_context *context, const struct arguments *arguments)
+/* What --budget leaves the tensors. It fails if the process has passed that already. */
+static size_t tensor_budget(ebb_context *context, const struct arguments *arguments)
 {
     const size_t usable = ebb_auto_memory_budget(context) / ranks_on_this_machine() + 1;
     const size_t asked = strcmp(arguments->budget, "auto") == 0
                              ? usable
                              : ebb_budget_for_process(context, ebb_parse_bytes(arguments->budget));
-    if (!ebb_check(context))
-        ebb_set_memory_budget(context, asked < usable ? asked : usable);
+    return asked < usable ? asked : usable;
+}
+
+void check_budget(ebb_context *context, const struct arguments *arguments)
+{
+    tensor_budget(context, arguments);
 }
 
 ebb_lm *open_model(ebb_context *context, const struct arguments *arguments, bool tokenizes)
@@ -25,7 +30,7 @@ ebb_lm *open_model(ebb_context *context, const struct arguments *arguments, bool
     ebb_lm *lm = ebb_lm_open(context, arguments->operands.items[0]);
     if (tokenizes)
         ebb_lm_tokenizer(lm);
-    apply_budget(context, arguments);
+    ebb_set_memory_budget(context, tensor_budget(context, arguments));
     if (arguments->adapter)
         ebb_lm_load_adapter(lm, arguments->adapter);
     if (!ebb_check(context))
@@ -41,7 +46,9 @@ void close_model(ebb_context *context, const struct arguments *arguments, ebb_lm
         snprintf(message, sizeof message, "%s", ebb_get_error(context)->cause);
         ebb_clear_error(context);
         ebb_fail(context, EBB_ERROR_MEMORY, "--budget", arguments->budget,
-                 "it is too small: raise it, or take fewer tokens at once (%s)", message);
+                 "it is too small: raise it. A new run would need less with a lower --context, "
+                 "--batch or --rank (%s)",
+                 message);
     }
     ebb_lm_free(lm);
 }

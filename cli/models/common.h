@@ -20,8 +20,9 @@ ebb_lm *open_model(ebb_context *context, const struct arguments *arguments, bool
 /* Frees it. If memory ran out, it says which option would help. */
 void close_model(ebb_context *context, const struct arguments *arguments, ebb_lm *lm);
 
-/* Gives the tensors what --budget leaves them. Call it again once more has been loaded. */
-void apply_budget(ebb_context *context, const struct arguments *arguments);
+/* Fails if work outside the tensors, such as tokenizing a long row, took the process past --budget.
+ */
+void check_budget(ebb_context *context, const struct arguments *arguments);
 
 /* Writes a value on a line of standard output, and releases it. NULL is a lack of memory. */
 void print_json(ebb_context *context, json_t *value);

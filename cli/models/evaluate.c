@@ -18,5 +18,6 @@ int evaluate_command(ebb_context *context, const struct arguments *arguments)
                              "perplexity", json_real(exp(loss))));
     else
         printf("loss %.6f, perplexity %.6g\n", loss, exp(loss));
+    check_budget(context, arguments);
     return 0;
 }

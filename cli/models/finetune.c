@@ -133,7 +133,7 @@ int finetune_command(ebb_context *context, const struct arguments *arguments)
                              .validation = arguments->validation,
                              .seed = arguments->seed,
                              .world = world});
-    apply_budget(context, arguments);
+    check_budget(context, arguments);
     if (!ebb_check(context) && ebb_world_rank(world) == 0)
         train(context, arguments, tuning);
     while (ebb_tuning_step(tuning))

@@ -6,7 +6,7 @@ static ebb_tensor tokenize_prompt(ebb_lm *lm, const struct arguments *arguments)
     const char *prompt = arguments->operands.items[1];
     if (!arguments->chat && !arguments->system)
         return ebb_tokenize(ebb_lm_tokenizer(lm), prompt, strlen(prompt),
-                            (ebb_tokenize_options){arguments->special});
+                            (ebb_tokenize_options){arguments->special, .is_prompt = true});
     const ebb_message messages[] = {{"system", arguments->system}, {"user", prompt}};
     return ebb_tokenize_chat(
         ebb_lm_tokenizer(lm), messages + !arguments->system, 2 - !arguments->system,
@@ -38,7 +38,6 @@ static void generate(ebb_context *context, const struct arguments *arguments, eb
     ebb_tensor prompt = tokenize_prompt(lm, arguments);
     json_t *ids = json_array();
     bool failed = json_object_set_new(record, "prompt_ids", list_of_ids(prompt));
-    apply_budget(context, arguments);
     const double loading = seconds_now();
     load_weights(context, lm);
     const double start = seconds_now();

@@ -257,7 +257,15 @@ static int continue_generating(lua_State *lua, int status, lua_KContext unused)
         luaL_addvalue(&text);
     }
     luaL_pushresult(&text);
-    lua_pushvalue(lua, NEW_IDS);
+    const int64_t count = (int64_t)lua_rawlen(lua, NEW_IDS);
+    int64_t *ids = lua_newuserdatauv(lua, (size_t)count * sizeof *ids, 0);
+    for (int64_t index = 0; index < count; index++) {
+        lua_rawgeti(lua, NEW_IDS, index + 1);
+        ids[index] = lua_tointeger(lua, -1);
+        lua_pop(lua, 1);
+    }
+    ebb_lua_push(lua, ebb_from_data(begin(lua), ids, EBB_SHAPE(count), EBB_INT64));
+    lua_remove(lua, -2);
     return 2;
 }
 
@@ -268,7 +276,8 @@ static ebb_tensor tokenize_prompt(lua_State *lua, bool special)
     ebb_tokenizer *tokenizer = check_tokenizer(lua);
     if (!lua_istable(lua, PROMPT)) {
         const ebb_text text = check_text(lua, PROMPT, "the prompt");
-        return ebb_tokenize(tokenizer, text.data, text.bytes, (ebb_tokenize_options){special});
+        return ebb_tokenize(tokenizer, text.data, text.bytes,
+                            (ebb_tokenize_options){special, .is_prompt = true});
     }
     int count = 0;
     const ebb_message *messages = push_messages(lua, &count);

@@ -7,11 +7,21 @@
 #define ADAPTER_CONFIG "adapter_config.json"
 #define ADAPTER_WEIGHTS "adapter_model.safetensors"
 
+struct digest {
+    char text[12];
+};
+
 struct adapter {
     int64_t rank;
     double alpha, dropout;
     uint8_t targets[MOST_LAYERS]; /* for each layer, a bit for each projection that is adapted */
     ebb_dict *weights;            /* the parameters, by PEFT's names; NULL if there is no adapter */
+    /* Of the tuning that wrote them last: its folder, the adapter that it started from, and the sum
+     * of their version counters. While that sum stands, the same run may resume over them. */
+    struct {
+        uint64_t device, inode, versions;
+        struct digest start;
+    } run;
 };
 
 struct ebb_lm {

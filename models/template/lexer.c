@@ -113,6 +113,8 @@ static void read_tag(struct lexer *lexer, char closer)
 static void pair_up(struct lexer *lexer, int tag)
 {
     struct lexeme *lexemes = (struct lexeme *)lexer->template->lexemes.data;
+    if (!lexemes)
+        return;
     const char *name =
         lexemes[tag + 1].kind == WORD ? json_string_value(lexemes[tag + 1].value) : "";
     if (ebbm_is_among(name, "elif else endif endfor endmacro")) {

@@ -196,6 +196,14 @@ void ebbm_encode_around(const ebb_tokenizer *tokenizer, bool after, struct buffe
         push_id(ids, tokenizer->around[after][index]);
 }
 
+void ebbm_encode_opening(const ebb_tokenizer *tokenizer, ebb_text text, bool special,
+                         struct buffer *ids)
+{
+    if (!special || !tokenizer->around_count[0] || !text.bytes ||
+        !starts_with(text, text_of_token(tokenizer, tokenizer->around[0][0]).data))
+        ebbm_encode_around(tokenizer, false, ids);
+}
+
 ebb_tensor ebb_tokenize(ebb_tokenizer *tokenizer, const char *text, size_t bytes,
                         ebb_tokenize_options options)
 {
@@ -205,9 +213,10 @@ ebb_tensor ebb_tokenize(ebb_tokenizer *tokenizer, const char *text, size_t bytes
         return ebb_failed(tokenizer ? tokenizer->context : NULL);
     struct buffer ids = {tokenizer->context};
     if (!options.bare)
-        ebbm_encode_around(tokenizer, false, &ids);
+        ebbm_encode_opening(tokenizer, (ebb_text){text, bytes},
+                            options.special && options.is_prompt, &ids);
     ebbm_encode(tokenizer, (ebb_text){text, bytes}, (struct encoding){options.special}, &ids);
-    if (!options.bare)
+    if (!options.bare && !options.is_prompt)
         ebbm_encode_around(tokenizer, true, &ids);
     ebb_tensor result = ebbm_tensor_of_ids(&ids);
     free(ids.data);

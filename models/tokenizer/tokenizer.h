@@ -131,6 +131,10 @@ void ebbm_encode(const ebb_tokenizer *tokenizer, ebb_text text, struct encoding 
 /* Adds the tokens that come before every text, or after it. */
 void ebbm_encode_around(const ebb_tokenizer *tokenizer, bool after, struct buffer *ids);
 
+/* Adds those before it, unless the text has special tokens and begins with the first of them. */
+void ebbm_encode_opening(const ebb_tokenizer *tokenizer, ebb_text text, bool special,
+                         struct buffer *ids);
+
 void ebbm_normalize(const ebb_tokenizer *tokenizer, ebb_text text, bool continues,
                     struct buffer *normal);
 

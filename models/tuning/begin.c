@@ -115,12 +115,15 @@ static void begin(ebb_tuning *tuning, const char *data, const char *folder)
     json_t *saved = NULL;
     if (folder && leads) {
         tuning->folder = ebbm_source(lm->context, OP, folder, NULL);
-        saved = ebbm_enter_folder(tuning);
+        saved = ebbm_exists(&tuning->folder) ? ebbm_enter_folder(tuning) : NULL;
     }
     read_data(tuning, data,
               from_first_rank(tuning,
                               saved ? json_integer_value(member_of(saved, "began")) : time(NULL)));
-    const struct digest start = ebbm_adapter_digest(lm);
+    if (folder && leads && tuning->lock < 0) /* only now, so that bad data leaves no new folder */
+        saved = ebbm_enter_folder(tuning);
+    const bool goes_on = from_first_rank(tuning, saved && ebbm_is_own_adapter(tuning));
+    const struct digest start = goes_on ? lm->adapter.run.start : ebbm_adapter_digest(lm);
     prepare_adapter(tuning);
     tuning->settings = ebbm_describe_run(tuning, start.text);
     if (leads)
@@ -136,6 +139,8 @@ static void begin(ebb_tuning *tuning, const char *data, const char *folder)
     json_decref(saved);
     tuning->state.step = from_first_rank(tuning, tuning->state.step);
     ebbm_share_parameters(tuning);
+    if (!ebb_check(lm->context))
+        ebbm_mark_adapter(tuning);
 }
 
 ebb_tuning *ebb_tuning_begin(ebb_lm *lm, const char *data, const char *folder,

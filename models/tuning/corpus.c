@@ -118,6 +118,8 @@ bool ebbm_read_corpus(struct corpus *corpus, ebb_lm *lm, struct source file,
     if (has_extension(file.path, "csv tsv parquet arrow xlsx"))
         ebbm_reject(&file, EBB_ERROR_UNSUPPORTED,
                     "tables are not read: save its rows as JSON Lines");
+    if (has_extension(file.path, "bz2 xz zst zip"))
+        ebbm_reject(&file, EBB_ERROR_UNSUPPORTED, "only gzip is read: unpack it first");
     struct reader reader;
     if (ebbm_open_reader(&reader, file) && ebb_lm_tokenizer(lm) &&
         (corpus->tokens = open_temporary(corpus)) && (corpus->index = open_temporary(corpus))) {

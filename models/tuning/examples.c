@@ -23,6 +23,22 @@ static void label_rest(struct example *example, bool counts)
         push_id(&example->labels, counts ? ids_in(&example->ids)[at] : EBB_NO_LABEL);
 }
 
+/* Of a long text only the start can be within the context. That is tokenized alone, if it gives so
+ * many more ids that none of those within can depend on where it ends. */
+static void encode_start(struct example *example, ebb_text text, struct encoding encoding)
+{
+    enum { BYTES_PER_TOKEN = 64, SPARE_TOKENS = 1024 };
+    const int64_t enough = 2 * example->corpus->summary.context + SPARE_TOKENS;
+    const size_t before = example->ids.size;
+    ebb_text start = {text.data, (size_t)least((int64_t)text.bytes, enough * BYTES_PER_TOKEN)};
+    start.bytes = ebbm_valid_bytes(start);
+    ebbm_encode(example->corpus->lm->tokenizer, start, encoding, &example->ids);
+    if (start.bytes == text.bytes || id_count(&example->ids) >= enough)
+        return;
+    example->ids.size = before;
+    ebbm_encode(example->corpus->lm->tokenizer, text, encoding, &example->ids);
+}
+
 /* The two are tokenized apart, as a prompt is when the model is used. */
 static void encode_texts(struct example *example, ebb_text prompt, ebb_text completion)
 {
@@ -31,11 +47,12 @@ static void encode_texts(struct example *example, ebb_text prompt, ebb_text comp
                         : lm->config.stop_count        ? lm->config.stops[0]
                                                        : NO_TOKEN;
     struct buffer *ids = &example->ids;
-    ebbm_encode_around(lm->tokenizer, false, ids);
-    ebbm_encode(lm->tokenizer, prompt, (struct encoding){example->corpus->special}, ids);
+    ebbm_encode_opening(lm->tokenizer, prompt.bytes ? prompt : completion, example->corpus->special,
+                        ids);
+    encode_start(example, prompt, (struct encoding){example->corpus->special});
     label_rest(example, false);
-    ebbm_encode(lm->tokenizer, completion,
-                (struct encoding){example->corpus->special, prompt.bytes > 0}, ids);
+    encode_start(example, completion,
+                 (struct encoding){example->corpus->special, prompt.bytes > 0});
     if (eos != NO_TOKEN && (prompt.bytes || completion.bytes) &&
         !(ids->size > example->labels.size && ids_in(ids)[id_count(ids) - 1] == eos))
         push_id(ids, eos);

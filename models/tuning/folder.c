@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "models/tuning/tuning.h"
@@ -80,6 +81,36 @@ void ebbm_leave_folder(ebb_tuning *tuning)
     if (tuning->lock >= 0)
         close(tuning->lock);
     tuning->lock = -1;
+}
+
+static uint64_t sum_of_versions(const ebb_dict *weights)
+{
+    uint64_t sum = 0;
+    for (int index = 0; index < ebb_dict_count(weights); index++)
+        sum += ebb_version_of(ebb_dict_get(weights, ebb_dict_name(weights, index)));
+    return sum;
+}
+
+void ebbm_mark_adapter(const ebb_tuning *tuning)
+{
+    struct adapter *adapter = &tuning->lm->adapter;
+    struct stat folder = {0};
+    if (tuning->lock >= 0)
+        fstat(tuning->lock, &folder);
+    adapter->run.device = folder.st_dev;
+    adapter->run.inode = folder.st_ino;
+    adapter->run.versions = sum_of_versions(adapter->weights);
+    snprintf(adapter->run.start.text, sizeof adapter->run.start.text, "%s",
+             text_in(tuning->settings, "starting adapter"));
+}
+
+bool ebbm_is_own_adapter(const ebb_tuning *tuning)
+{
+    const struct adapter *adapter = &tuning->lm->adapter;
+    struct stat folder;
+    return adapter->weights && fstat(tuning->lock, &folder) == 0 &&
+           adapter->run.device == folder.st_dev && adapter->run.inode == folder.st_ino &&
+           adapter->run.versions == sum_of_versions(adapter->weights);
 }
 
 void ebbm_resume(ebb_tuning *tuning)

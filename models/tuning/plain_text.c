@@ -76,7 +76,10 @@ void ebbm_read_plain_text(struct corpus *corpus, struct reader *reader)
     const int64_t context = corpus->summary.context;
     struct buffer ids = {tokenizer->context};
     struct encoding encoding = {corpus->special};
-    ebbm_encode_around(tokenizer, false, &ids);
+    peek(reader, MARGIN);
+    ebbm_encode_opening(
+        tokenizer, (ebb_text){reader->bytes.data + reader->at, reader->bytes.size - reader->at},
+        corpus->special, &ids);
     bool is_last = false;
     for (size_t wanted = CHUNK_BYTES; !is_last && !ebb_check(tokenizer->context);) {
         is_last = peek(reader, wanted) == EOF;

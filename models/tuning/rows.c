@@ -36,6 +36,30 @@ static void blank_if_unreadable(char *word, size_t length)
         memcpy(memset(word, ' ', length), (char[]){'[', ']'}, 2);
 }
 
+/* 0xd8 or 0xdc if there is the escape of a high or a low surrogate at this offset; else 0. */
+static int surrogate_at(struct reader *reader, size_t at)
+{
+    if (peek(reader, at) != '\\' || peek(reader, at + 1) != 'u' ||
+        tolower(peek(reader, at + 2)) != 'd' || !isxdigit(peek(reader, at + 5)))
+        return 0;
+    const int digit = tolower(peek(reader, at + 3));
+    return digit >= 'c' && digit <= 'f'                                   ? 0xdc
+           : digit == '8' || digit == '9' || digit == 'a' || digit == 'b' ? 0xd8
+                                                                          : 0;
+}
+
+/* How many bytes of an escape follow its backslash. Half of a surrogate pair, as a cut emoji
+ * leaves, becomes U+FFFD. */
+static size_t pass_escape(struct reader *reader, size_t at)
+{
+    const int half = surrogate_at(reader, at);
+    if (half == 0xd8 && surrogate_at(reader, at + 6) == 0xdc)
+        return 7;
+    if (half)
+        memcpy(reader->bytes.data + reader->at + at + 2, (char[]){'f', 'f', 'f', 'd'}, 4);
+    return peek(reader, at + 1) != EOF;
+}
+
 /* The length of the object at hand. Of one that is not closed, as much as shows the fault. */
 static size_t scan_row(struct reader *reader)
 {
@@ -47,7 +71,7 @@ static size_t scan_row(struct reader *reader)
         if (in_string) {
             if (byte == '\n')
                 break;
-            at += byte == '\\' && peek(reader, at + 1) != EOF;
+            at += byte == '\\' ? pass_escape(reader, at) : 0;
             in_string = byte != '"';
             continue;
         }

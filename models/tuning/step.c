@@ -107,7 +107,7 @@ static void update(ebb_tuning *tuning)
     if (!isfinite(loss + ebb_clip_grad_norm(parameters, INFINITY)))
         ebb_fail(lm->context, EBB_ERROR_ANOMALY, "tuning_step", NULL,
                  "the loss or its gradient is not finite at step %" PRId64
-                 ": begin again with a lower learning rate",
+                 ": begin again with a lower learning rate, in another folder",
                  tuning->state.step + 1);
     struct losses *entry =
         ebb_check(lm->context) ? NULL : ebbm_extend(&tuning->history, sizeof *entry);
@@ -118,6 +118,7 @@ static void update(ebb_tuning *tuning)
         return;
     *entry = (struct losses){(float)loss, NAN};
     ebbm_share_parameters(tuning);
+    ebbm_mark_adapter(tuning);
     tuning->state = (ebb_tuning_state){tuning->state.step + 1,
                                        tuning->state.steps,
                                        tokens,

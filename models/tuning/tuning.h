@@ -44,10 +44,6 @@ void ebbm_share_parameters(const ebb_tuning *tuning);
  * `start` is the digest of the adapter that was given, or "none". The caller releases it. */
 json_t *ebbm_describe_run(const ebb_tuning *tuning, const char *start);
 
-struct digest {
-    char text[12];
-};
-
 struct digest ebbm_adapter_digest(const ebb_lm *lm);
 
 /* Fails, naming the first setting that differs. */
@@ -59,6 +55,11 @@ void ebbm_check_same_run(const ebb_tuning *tuning, const json_t *saved);
  * settings, which the caller releases. */
 json_t *ebbm_enter_folder(ebb_tuning *tuning);
 void ebbm_leave_folder(ebb_tuning *tuning);
+
+/* Records that this run wrote the model's adapter last; and asks whether a run in this folder did.
+ */
+void ebbm_mark_adapter(const ebb_tuning *tuning);
+bool ebbm_is_own_adapter(const ebb_tuning *tuning);
 
 /* Loads the checkpoint's adapter and optimizer. */
 void ebbm_resume(ebb_tuning *tuning);

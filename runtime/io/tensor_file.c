@@ -111,9 +111,11 @@ const struct stored_tensor *ebbi_seek_tensor(ebb_tensor_file *file, const char *
         return NULL;
     ebb_tensor_file *holder = holder_of(file, tensor);
     if (!tensor->encoding.kind)
-        ebbi_file_reject(&file->input, EBB_ERROR_UNSUPPORTED,
-                         "\"%.200s\" is %s, and there is no such %s here", name, tensor->type,
-                         file->gguf ? "type of block" : "dtype");
+        ebbi_file_reject(
+            &file->input, EBB_ERROR_UNSUPPORTED, "\"%.200s\" is %s, and there is no such %s", name,
+            tensor->type,
+            file->gguf ? "type of block here: quantize to Q8_0, Q4_0, Q5_0, Q4_K, Q5_K or Q6_K"
+                       : "dtype here");
     holder->input.position = holder->data_start + tensor->begin;
     return ebb_check(file->input.context) ? NULL : tensor;
 }

@@ -72,6 +72,7 @@ FORMS = {
     "indented array": json.dumps(ROWS, indent=2),
     "indented rows": "".join(json.dumps(row, indent=1) for row in ROWS),
     "extra keys": "\n".join(line[:-1] + EXTRA for line in LINES),
+    "half an emoji": "\n".join(line[:-1] + ', "x": "\\ud83d\\ude89 \\ud83d"}' for line in LINES),
     "null columns": json.dumps(
         [dict.fromkeys(("text", "prompt", "completion", "messages")) | row for row in ROWS]
     ),
@@ -149,8 +150,13 @@ def test_long_rows_are_cut_and_counted_before_training(ebb, model, write_rows, t
         "2 rows exceed the context of 8" in result.stderr.split("[")[0]
         and "1 row has no token" in result.stderr
     )
-    with pytest.warns(UserWarning, match="2 rows exceed"):
+    with pytest.warns(match="2 rows exceed"), pytest.warns(match="1 rows have no token"):
         assert LanguageModel(model).evaluate(data, context=8).tokens == 2 + 7
+
+
+def test_a_very_long_row_is_tokenized_only_as_far_as_it_counts(ebb, model, write_rows):
+    short, long = (write_rows([{"text": tiny.TEXT * count}], str(count)) for count in (10, 100_000))
+    assert ebb("evaluate", model, long, "--budget", "80M") == ebb("evaluate", model, short)
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,17 @@ def test_an_adapter_for_llama_cpp(ebb, model, adapter, tmp_path):
 def test_an_export_overwrites_no_model_and_no_adapter(ebb, model, adapter, tmp_path):
     ebb("export", model, "-o", base := tmp_path / "base.gguf")
     other = tiny.save_model(tmp_path / "other", "llama3")
-    for source, target in [(model, model), (base, base), (model, adapter), (model, other)]:
+    (tmp_path / "own").mkdir()
+    for name in ("own/merges.txt", "own.gguf"):
+        (tmp_path / name).write_text("mine")
+    ebb.refuses("name another", "export", model, "--adapter", adapter, "--adapter-only", "-o", base)
+    for source, target in [
+        (base, base),
+        *(
+            (model, each)
+            for each in (model, adapter, other, tmp_path / "own", tmp_path / "own.gguf")
+        ),
+    ]:
         ebb.refuses("name another", "export", source, "--adapter", adapter, "-o", target)
     ebb.refuses("only be exported as GGUF", "export", base, "-o", tmp_path / "out")
     ebb.refuses(".gguf", "export", model, "--type", "q4_0", "-o", tmp_path / "out")

@@ -168,6 +168,20 @@ def test_a_long_data_file_has_the_ids_of_its_whole_text(name, tmp_path):
     assert lm.evaluate(tmp_path / "text") == (pytest.approx(loss, rel=1e-6), count)
 
 
+def test_a_prompt_that_is_written_out_gets_no_second_bos(ebb, tmp_path, write_rows):
+    saved(train("gpt2"), tiny.save_model(tmp_path, vocab_size=800))
+    lm = LanguageModel(tmp_path)
+    results = [
+        (
+            lm.evaluate(write_rows([{"prompt": prompt, "completion": " tide"}]), special=True),
+            lm.generate(prompt, tokens=5, special=True),
+            ebb("generate", tmp_path, prompt, "--special", "--tokens", 1)[0]["prompt_ids"],
+        )
+        for prompt in ("The", "<s>The")
+    ]
+    assert results[0] == results[1] and results[0][2].count(1) == 1
+
+
 def test_a_long_word_is_merged_as_tokenizers_does(tmp_path):
     theirs = train("gpt2")
     for text in ("the" * 50_000, " " * 100_000 + "a"):

@@ -228,6 +228,24 @@ def test_a_folder_that_is_someone_elses_is_refused(ebb, model, data, tmp_path):
     assert len(LanguageModel(model).finetune(data, tmp_path / "out", steps=2, on_step=compete)) == 2
 
 
+def test_one_model_resumes_its_own_run_unless_its_adapter_was_changed(model, data, tmp_path):
+    def interrupt(step):
+        if step.step == 3:
+            raise KeyboardInterrupt
+
+    expected, lm = losses(LanguageModel(model).finetune(data, steps=9)), LanguageModel(model)
+    with pytest.raises(KeyboardInterrupt):
+        lm.finetune(data, tmp_path / "out", on_step=interrupt)
+    rest = lm.finetune(data, tmp_path / "out") + lm.finetune(data, tmp_path / "out", steps=9)
+    assert losses(rest) == expected[rest[0].step - 1 :] and rest[0].step > 1
+    lm.finetune(data, steps=1)
+    with pytest.raises(ValueError, match="starting adapter"):
+        lm.finetune(data, tmp_path / "out", steps=12)
+    with pytest.raises(FileNotFoundError):
+        lm.finetune(tmp_path / "none", tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
 def test_a_refused_run_leaves_the_model_as_it_was(model, data, tmp_path):
     LanguageModel(model).finetune(data, tmp_path / "out", steps=2)
     lm = LanguageModel(model)

@@ -70,14 +70,14 @@ static PyObject *tokenize(PyObject *module, PyObject *arguments)
     struct vocabulary vocabulary;
     const char *text = NULL;
     Py_ssize_t bytes = 0;
-    int special = 0, bare = 0;
-    if (!PyArg_ParseTuple(arguments, "O&s#pp", parse_vocabulary, &vocabulary, &text, &bytes,
-                          &special, &bare))
+    int special = 0, bare = 0, is_prompt = 0;
+    if (!PyArg_ParseTuple(arguments, "O&s#pp|p", parse_vocabulary, &vocabulary, &text, &bytes,
+                          &special, &bare, &is_prompt))
         return NULL;
     struct session session;
     enter(&session, LONG_CALL);
     return leave_with(&session, ebb_tokenize(tokenizer_of(vocabulary), text, (size_t)bytes,
-                                             (ebb_tokenize_options){special, bare}));
+                                             (ebb_tokenize_options){special, bare, is_prompt}));
 }
 
 static PyObject *tokenize_chat(PyObject *module, PyObject *arguments)

@@ -86,11 +86,13 @@ def _adapter_options(
     return _positive("rank", rank), _positive("alpha", alpha), names
 
 
-def _warn_of_long_rows(path: _Path | None, summary: tuple[int, ...]) -> None:
-    context, _, _, cut, _ = summary
+def _warn_of_lost_rows(path: _Path | None, summary: tuple[int, ...]) -> None:
+    context, _, _, cut, skipped = summary
     if cut:
         message = f"{path}: {cut} rows exceed the context of {context} tokens, and are cut to it"
         warnings.warn(message, stacklevel=3)
+    if skipped:
+        warnings.warn(f"{path}: {skipped} rows have no token that counts", stacklevel=3)
 
 
 class Tokenizer:
@@ -206,7 +208,7 @@ class LanguageModel:
     ) -> Iterator[Piece]:
         """Continues a text or ids, or answers a list of messages, a token at a time."""
         if isinstance(prompt, str):
-            prompt = self.tokenizer.encode(prompt, special=special)
+            prompt = _core.tokenize(self._lm, prompt, special, False, True)
         elif not isinstance(prompt, Tensor) and len(prompt) and isinstance(prompt[0], Mapping):
             prompt = self.tokenizer.encode_chat(
                 cast(_Messages, prompt), generation_prompt=True, special=special
@@ -244,7 +246,7 @@ class LanguageModel:
         loss, summary = _core.evaluate_lm(
             self._lm, os.fsencode(data), _positive("context", context), special
         )
-        _warn_of_long_rows(data, summary)
+        _warn_of_lost_rows(data, summary)
         return Evaluation(loss, summary[2])
 
     def finetune(
@@ -288,8 +290,8 @@ class LanguageModel:
         )
         taken = []
         try:
-            _warn_of_long_rows(data, own)
-            _warn_of_long_rows(validation, other)
+            _warn_of_lost_rows(data, own)
+            _warn_of_lost_rows(validation, other)
             while state := _core.step_tuning(tuning):
                 taken.append(Step(*state[:-1], None if math.isnan(state[-1]) else state[-1]))
                 if on_step:

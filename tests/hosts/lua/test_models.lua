@@ -24,7 +24,8 @@ test("the logits' places are those ids, in the loss and in generation", function
     expect.equal(model:loss(ids),
         ebb.cross_entropy(logits:narrow(1, 1, 3), ids:narrow(1, 2, 3)):item())
     expect.equal(select(2, model:generate(ids, {tokens = 1})), {logits[4]:argmax(1):item()})
-    expect.equal({model:generate("abcd", {tokens = 5})}, {model:generate(ids, {tokens = 5})})
+    local text, new = model:generate("abcd", {tokens = 5})
+    expect.equal({model:decode(new), (model:generate(ids, {tokens = 5}))}, {text, text})
 end)
 
 test("a loop of one's own trains an adapter, which is saved and exported", function()
