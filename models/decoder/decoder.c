@@ -188,7 +188,7 @@ ebb_tensor ebb_lm_logits(const ebb_lm *lm, ebb_tensor ids, ebb_tensor cache)
 {
     ebb_context *context = lm ? lm->context : ebb_context_of(ids);
     ebb_list results = {0};
-    ebb_forward_list(ebb_lm_module(lm), EBB_TENSORS(ids, cache), &results);
+    ebb_forward_list(lm ? lm->decoder : NULL, EBB_TENSORS(ids, cache), &results);
     ebb_tensor logits = results.count ? ebb_move(results.items[0]) : ebb_failed(context);
     ebb_list_free(&results);
     return logits;
