@@ -14,36 +14,6 @@ struct encoder {
 /* Where a piece lies. One that continues another text is never the first, and gets no prefix. */
 enum place { LATER, FIRST, CONTINUING };
 
-static void append_with_metaspace(struct buffer *buffer, ebb_text text)
-{
-    for (const char *space; (space = memchr(text.data, ' ', text.bytes));) {
-        ebbm_append(buffer, text.data, (size_t)(space - text.data));
-        ebbm_append(buffer, METASPACE, strlen(METASPACE));
-        text = text_after(text, (size_t)(space - text.data) + 1);
-    }
-    ebbm_append(buffer, text.data, text.bytes);
-}
-
-void ebbm_normalize(const ebb_tokenizer *tokenizer, ebb_text text, bool continues,
-                    struct buffer *normal)
-{
-    utf8proc_uint8_t *mapped = NULL;
-    if (tokenizer->unicode_form && text.bytes) {
-        text.bytes =
-            (size_t)utf8proc_map((const utf8proc_uint8_t *)text.data, (utf8proc_ssize_t)text.bytes,
-                                 &mapped, tokenizer->unicode_form);
-        if (!(text.data = ebbm_allocated(tokenizer->context, mapped)))
-            return;
-    }
-    if (tokenizer->prepends_metaspace && text.bytes && !continues)
-        ebbm_append(normal, METASPACE, strlen(METASPACE));
-    if (tokenizer->replaces_spaces)
-        append_with_metaspace(normal, text);
-    else
-        ebbm_append(normal, text.data, text.bytes);
-    free(mapped);
-}
-
 static void run_stages(struct encoder *encoder, int number, ebb_text piece, enum place place);
 
 static void split(struct encoder *encoder, int number, ebb_text text, enum place place)
@@ -92,7 +62,7 @@ static void run_stages(struct encoder *encoder, int number, ebb_text piece, enum
             (stage->prepend == PREPEND_ALWAYS ||
              (stage->prepend == PREPEND_FIRST && place == FIRST)))
             ebbm_append(&changed, METASPACE, strlen(METASPACE));
-        append_with_metaspace(&changed, piece);
+        ebbm_append_with_metaspace(&changed, piece);
     }
     run_stages(encoder, number + 1, (ebb_text){changed.data, changed.size}, place);
     free(changed.data);
@@ -199,7 +169,7 @@ void ebbm_encode_around(const ebb_tokenizer *tokenizer, bool after, struct buffe
 void ebbm_encode_opening(const ebb_tokenizer *tokenizer, ebb_text text, bool special,
                          struct buffer *ids)
 {
-    if (!special || !tokenizer->around_count[0] || !text.bytes ||
+    if (!special || !tokenizer->around_count[0] || !text.data ||
         !starts_with(text, text_of_token(tokenizer, tokenizer->around[0][0]).data))
         ebbm_encode_around(tokenizer, false, ids);
 }

@@ -102,6 +102,11 @@ const struct merge *ebbm_find_merge(const ebb_tokenizer *tokenizer, int32_t left
 /* Adds the characters with which a byte-level vocabulary spells these bytes. */
 void ebbm_spell_bytes(struct buffer *spelling, ebb_text bytes);
 
+/* normalize.c: both add to the buffer. A text that `continues` another gets no prefix. */
+void ebbm_normalize(const ebb_tokenizer *tokenizer, ebb_text text, bool continues,
+                    struct buffer *normal);
+void ebbm_append_with_metaspace(struct buffer *buffer, ebb_text text);
+
 /* pattern.c. It refuses what PCRE2 and the Oniguruma of `tokenizers` would read differently. */
 void ebbm_add_stage(ebb_tokenizer *tokenizer, struct stage stage);
 void ebbm_add_split(ebb_tokenizer *tokenizer, const char *pattern);
@@ -134,9 +139,6 @@ void ebbm_encode_around(const ebb_tokenizer *tokenizer, bool after, struct buffe
 /* Adds those before it, unless the text has special tokens and begins with the first of them. */
 void ebbm_encode_opening(const ebb_tokenizer *tokenizer, ebb_text text, bool special,
                          struct buffer *ids);
-
-void ebbm_normalize(const ebb_tokenizer *tokenizer, ebb_text text, bool continues,
-                    struct buffer *normal);
 
 /* The longest added token that the text begins with, among those of one kind; or NULL. */
 const struct added_token *ebbm_match_added(const ebb_tokenizer *tokenizer, ebb_text text,

@@ -7,8 +7,6 @@
 
 #include "models/tuning/data.h"
 
-enum { USUAL_CONTEXT = 1024 };
-
 static struct source temporary_folder(const struct corpus *corpus)
 {
     const char *folder = getenv("TMPDIR");
@@ -94,49 +92,15 @@ void ebbm_add_sequence(struct corpus *corpus, const int64_t *ids, const int64_t 
     free(stored.data);
 }
 
-static bool has_extension(const char *path, const char *extensions)
+bool ebbm_begin_corpus(struct corpus *corpus)
 {
-    char name[PATH_MAX];
-    snprintf(name, sizeof name, "%.*s", (int)strlen(path) - (ebbm_ends_with(path, ".gz") ? 3 : 0),
-             path);
-    for (char *at = name; *at; at++)
-        *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
-    return strchr(name, '.') && ebbm_is_among(strrchr(name, '.') + 1, extensions);
+    return (corpus->tokens = open_temporary(corpus)) && (corpus->index = open_temporary(corpus));
 }
 
-bool ebbm_read_corpus(struct corpus *corpus, ebb_lm *lm, struct source file,
-                      ebb_data_options options, time_t now)
+void ebbm_end_corpus(struct corpus *corpus)
 {
-    *corpus = (struct corpus){lm, file, options.special, now};
-    corpus->summary.context =
-        options.context ? options.context : least(USUAL_CONTEXT, lm->config.context);
-    if (corpus->summary.context < 2 || corpus->summary.context > lm->config.context)
-        ebb_fail(lm->context, EBB_ERROR_ARGUMENT, file.op, "context",
-                 "it is %" PRId64 ", and for this model must be from 2 to %" PRId64,
-                 corpus->summary.context, lm->config.context);
-    /* As plain text, a table would train its commas and its header too. */
-    if (has_extension(file.path, "csv tsv parquet arrow xlsx"))
-        ebbm_reject(&file, EBB_ERROR_UNSUPPORTED,
-                    "tables are not read: save its rows as JSON Lines");
-    if (has_extension(file.path, "bz2 xz zst zip"))
-        ebbm_reject(&file, EBB_ERROR_UNSUPPORTED, "only gzip is read: unpack it first");
-    struct reader reader;
-    if (ebbm_open_reader(&reader, file) && ebb_lm_tokenizer(lm) &&
-        (corpus->tokens = open_temporary(corpus)) && (corpus->index = open_temporary(corpus))) {
-        (has_extension(file.path, "json jsonl ndjson") || ebbm_looks_like_rows(&reader)
-             ? ebbm_read_rows
-             : ebbm_read_plain_text)(corpus, &reader);
-        if (fflush(corpus->tokens) != 0 || fflush(corpus->index) != 0)
-            reject_temporary(corpus);
-    }
-    ebbm_close_reader(&reader);
-    if (!corpus->summary.tokens)
-        ebbm_reject(&file, EBB_ERROR_FORMAT, "it has no token to learn from%s",
-                    corpus->summary.cut_rows ? " within the context: raise that"
-                    : corpus->summary.skipped_rows
-                        ? ": only a text, a completion or an assistant's turn counts"
-                        : "");
-    return !ebb_check(lm->context);
+    if (fflush(corpus->tokens) != 0 || fflush(corpus->index) != 0)
+        reject_temporary(corpus);
 }
 
 void ebbm_close_corpus(struct corpus *corpus)

@@ -55,9 +55,9 @@ struct corpus {
     ebb_data_summary summary;
 };
 
-/* Fails unless some token counts. The corpus must be closed in any case. */
-bool ebbm_read_corpus(struct corpus *corpus, ebb_lm *lm, struct source file,
-                      ebb_data_options options, time_t now);
+/* Sequences are added between the first two, and read after them. */
+bool ebbm_begin_corpus(struct corpus *corpus);
+void ebbm_end_corpus(struct corpus *corpus);
 void ebbm_close_corpus(struct corpus *corpus);
 
 /* Cuts it to the context. `labels` has EBB_NO_LABEL for each id that does not count. */
@@ -70,6 +70,10 @@ struct sequence ebbm_sequence_at(const struct corpus *corpus, int64_t number);
  * counts can see. */
 ebb_tensor ebbm_batch_loss(const struct corpus *corpus, const struct sequence *sequences,
                            int64_t count, double scale);
+
+/* data_file.c: fails unless some token counts. The corpus must be closed in any case. */
+bool ebbm_read_corpus(struct corpus *corpus, ebb_lm *lm, struct source file,
+                      ebb_data_options options, time_t now);
 
 /* plain_text.c and rows.c: each reads the rest of the file into the corpus. */
 void ebbm_read_plain_text(struct corpus *corpus, struct reader *reader);
