@@ -8,7 +8,7 @@
 #ifndef EBBGRAD_ELEMENTWISE_H
 #define EBBGRAD_ELEMENTWISE_H
 
-#include "base.h"
+#include "error.h"
 
 /* x + y. */
 EBB_API ebb_tensor ebb_add(ebb_tensor x, ebb_tensor y);
