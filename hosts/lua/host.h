@@ -188,6 +188,12 @@ int adopt(lua_State *lua, ebb_module *module);
 
 ebb_module *check_module(lua_State *lua, int index);
 
+/* The handle of the tensor at `index`, or EBB_NONE for nil. */
+ebb_tensor pass_optional(lua_State *lua, int index);
+
+/* Pushes a list of the module's parameters, or raises the pending error. Returns 1. */
+int push_parameters(lua_State *lua, const ebb_module *module);
+
 /* After C has replaced modules inside this layer, lets the old ones be collected. */
 void drop_replaced_children(lua_State *lua, int index);
 

@@ -45,11 +45,6 @@ static ebb_tensor shifted(ebb_tensor ids, int by)
     return ebb_add(ids, ebb_mul_integer(counts, by));
 }
 
-static ebb_tensor optional_tensor(lua_State *lua, int index)
-{
-    return lua_isnoneornil(lua, index) ? EBB_NONE : check_box(lua, index)->handle;
-}
-
 /* The result lasts for as long as the string on the stack does. */
 static ebb_text check_text(lua_State *lua, int index, const char *what)
 {
@@ -144,7 +139,7 @@ static int lm_call(lua_State *lua)
 {
     const ebb_lm *lm = check_lm(lua);
     expect_at_most(lua, 3);
-    ebb_tensor ids = check_box(lua, 2)->handle, cache = optional_tensor(lua, 3);
+    ebb_tensor ids = check_box(lua, 2)->handle, cache = pass_optional(lua, 3);
     ebb_lua_push(lua, ebb_lm_logits(lm, shifted(ids, -1), cache));
     return 1;
 }
@@ -162,21 +157,14 @@ static int lm_loss(lua_State *lua)
 {
     const ebb_lm *lm = check_lm(lua);
     expect_at_most(lua, 3);
-    ebb_tensor ids = check_box(lua, 2)->handle, labels = optional_tensor(lua, 3);
+    ebb_tensor ids = check_box(lua, 2)->handle, labels = pass_optional(lua, 3);
     ebb_lua_push(lua, ebb_lm_loss(lm, shifted(ids, -1), shifted(labels, -1)));
     return 1;
 }
 
 static int lm_parameters(lua_State *lua)
 {
-    const ebb_tensors parameters = ebb_parameters(ebb_lm_module(check_lm(lua)));
-    check(lua);
-    lua_createtable(lua, parameters.count, 0);
-    for (int index = 0; index < parameters.count; index++) {
-        ebb_lua_push(lua, parameters.items[index]);
-        lua_rawseti(lua, -2, index + 1);
-    }
-    return 1;
+    return push_parameters(lua, ebb_lm_module(check_lm(lua)));
 }
 
 static int lm_train(lua_State *lua)

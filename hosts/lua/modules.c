@@ -94,7 +94,7 @@ void drop_replaced_children(lua_State *lua, int index)
     lua_pop(lua, 1);
 }
 
-static ebb_tensor pass_optional(lua_State *lua, int index)
+ebb_tensor pass_optional(lua_State *lua, int index)
 {
     return lua_isnoneornil(lua, index) ? EBB_NONE : check_box(lua, index)->handle;
 }
@@ -277,9 +277,9 @@ static int layer_register_buffer(lua_State *lua)
     return return_self(lua);
 }
 
-static int layer_parameters(lua_State *lua)
+int push_parameters(lua_State *lua, const ebb_module *module)
 {
-    ebb_tensors parameters = ebb_parameters(check_model(lua, 1));
+    ebb_tensors parameters = ebb_parameters(module);
     check(lua);
     lua_createtable(lua, parameters.count, 0);
     for (int index = 0; index < parameters.count; index++) {
@@ -287,6 +287,11 @@ static int layer_parameters(lua_State *lua)
         lua_rawseti(lua, -2, index + 1);
     }
     return 1;
+}
+
+static int layer_parameters(lua_State *lua)
+{
+    return push_parameters(lua, check_model(lua, 1));
 }
 
 static int push_members(lua_State *lua, ebb_dict *(*list)(const ebb_module *))
