@@ -36,6 +36,9 @@ enum {
  * validating a model does not change the numbers of a seeded run. */
 enum { RANDOM_UNLESS_ZERO = 1 << 26 };
 
+/* An op flag of built-in composite ops: the in-place form copies a new result to its target. */
+enum { COPIES_BACK = 1 << 25 };
+
 /* The lengths of a descriptor's lists. */
 struct arity {
     int inputs, outputs, attributes;
@@ -45,7 +48,7 @@ struct arity ebbi_arity(const ebb_op *op);
 
 /* A hash set of the built-in descriptors, by address. They never change and tests have checked
  * them, so a call need not. The table is at most half full. */
-enum { BUILT_IN_BITS = 9, BUILT_IN_BUCKETS = 1 << BUILT_IN_BITS };
+enum { BUILT_IN_BITS = 10, BUILT_IN_BUCKETS = 1 << BUILT_IN_BITS };
 
 struct built_in {
     const ebb_op *op; /* NULL in an empty bucket */
@@ -90,7 +93,7 @@ static inline unsigned slot_flags(const ebb_slot *slot)
 static inline bool holds_list(ebb_attribute_type type)
 {
     return type == EBB_ATTRIBUTE_INTEGERS || type == EBB_ATTRIBUTE_DIMS ||
-           type == EBB_ATTRIBUTE_SIZES;
+           type == EBB_ATTRIBUTE_SIZES || type == EBB_ATTRIBUTE_TEXT;
 }
 
 /* Checks that the descriptor can be applied, and that the call has as many slots as it may. */

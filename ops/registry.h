@@ -1,16 +1,22 @@
 /* The op registry: every built-in op. A line here makes a descriptor, ebbi_op_NAME, known to the
- * other ops, the hosts and the tests. An op that is declared with COMPOSITE_OP needs no line. */
+ * other ops, the hosts and the tests. An op that is declared as in common/declaring.h
+ * needs no line. */
 #ifndef OPS_REGISTRY_H
 #define OPS_REGISTRY_H
 
 #include "ebbgrad/op.h"
-#include "ops/composite_list.h"
+#include "ops/declared_list.h"
 
 /* clang-format off */
 #define FOR_EACH_OP(OP) \
-    FOR_EACH_COMPOSITE_OP(OP) \
+    FOR_EACH_DECLARED_OP(OP) \
     OP(abs) \
+    OP(acos) \
+    OP(acosh) \
+    OP(adadelta_update) \
+    OP(adagrad_update) \
     OP(adam_update) \
+    OP(adamax_update) \
     OP(adaptive_avg_pool1d) \
     OP(adaptive_avg_pool2d) \
     OP(adaptive_avg_pool2d_backward) \
@@ -19,11 +25,16 @@
     OP(all) \
     OP(amax) \
     OP(amin) \
+    OP(amsgrad_update) \
     OP(any) \
     OP(arange) \
     OP(argmax) \
     OP(argmin) \
     OP(argsort) \
+    OP(asin) \
+    OP(asinh) \
+    OP(atan) \
+    OP(atanh) \
     OP(attention_backward) \
     OP(avg_pool1d) \
     OP(avg_pool2d) \
@@ -54,6 +65,7 @@
     OP(conv_transpose2d) \
     OP(copy) \
     OP(cos) \
+    OP(cosh) \
     OP(cross_entropy) \
     OP(cross_entropy_backward) \
     OP(cumsum) \
@@ -66,7 +78,10 @@
     OP(embedding) \
     OP(eq) \
     OP(erf) \
+    OP(erfc) \
+    OP(erfinv) \
     OP(exp) \
+    OP(exp2) \
     OP(expand) \
     OP(expand_as) \
     OP(expm1) \
@@ -76,6 +91,7 @@
     OP(flip) \
     OP(floor) \
     OP(floor_divide) \
+    OP(fmod) \
     OP(full) \
     OP(full_like) \
     OP(gather) \
@@ -87,6 +103,10 @@
     OP(gru_cell) \
     OP(gru_layer) \
     OP(gt) \
+    OP(hardsigmoid) \
+    OP(hardsigmoid_backward) \
+    OP(hardswish) \
+    OP(hardswish_backward) \
     OP(huber) \
     OP(huber_loss) \
     OP(index) \
@@ -103,6 +123,7 @@
     OP(le) \
     OP(leaky_relu) \
     OP(leaky_relu_backward) \
+    OP(lgamma) \
     OP(linear) \
     OP(linear_cross_entropy) \
     OP(linear_row_losses) \
@@ -110,13 +131,17 @@
     OP(linear_weight_gradient) \
     OP(linspace) \
     OP(log) \
+    OP(log10) \
     OP(log1p) \
+    OP(log2) \
     OP(log_softmax) \
     OP(log_softmax_backward) \
     OP(logical_and) \
     OP(logical_not) \
     OP(logical_or) \
     OP(logical_xor) \
+    OP(logsigmoid) \
+    OP(logsigmoid_backward) \
     OP(logsumexp) \
     OP(loss_weights) \
     OP(lstm) \
@@ -138,11 +163,14 @@
     OP(min) \
     OP(min_along) \
     OP(minimum) \
+    OP(mish) \
+    OP(mish_backward) \
     OP(move_statistics) \
     OP(mse_loss) \
     OP(mul) \
     OP(multi_head_attention_with_weights) \
     OP(multinomial) \
+    OP(nadam_update) \
     OP(narrow) \
     OP(ne) \
     OP(neg) \
@@ -162,6 +190,7 @@
     OP(quantized_embedding) \
     OP(quantized_linear) \
     OP(quantized_matmul) \
+    OP(radam_update) \
     OP(rand) \
     OP(rand_like) \
     OP(randint) \
@@ -182,6 +211,7 @@
     OP(resize_as) \
     OP(reverse_cumsum) \
     OP(rms_norm) \
+    OP(rmsprop_update) \
     OP(rope) \
     OP(round) \
     OP(rsqrt) \
@@ -197,6 +227,7 @@
     OP(silu) \
     OP(silu_backward) \
     OP(sin) \
+    OP(sinh) \
     OP(size) \
     OP(slice) \
     OP(slice_backward) \
@@ -218,6 +249,7 @@
     OP(summed_matmul) \
     OP(swiglu) \
     OP(swiglu_backward) \
+    OP(tan) \
     OP(tanh) \
     OP(tanh_backward) \
     OP(tile) \
@@ -225,6 +257,7 @@
     OP(transpose) \
     OP(tril) \
     OP(triu) \
+    OP(trunc) \
     OP(trunc_divide) \
     OP(unbind) \
     OP(unflatten) \

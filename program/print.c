@@ -53,7 +53,12 @@ static void print_attribute(FILE *stream, const struct instruction *instruction,
     ebb_value value = instruction->attributes[index];
     fprintf(stream, "%s%s=", index || instruction->inputs.count ? ", " : "",
             ebbi_plain_name(attribute->name).text);
-    if (holds_list(attribute->type)) {
+    if (attribute->type == EBB_ATTRIBUTE_TEXT) {
+        for (int item = 0; item < value.integers.count; item++) {
+            int64_t code = value.integers.items[item];
+            fputc(code >= ' ' && code <= '~' ? (int)code : '?', stream);
+        }
+    } else if (holds_list(attribute->type)) {
         fputc('[', stream);
         for (int item = 0; item < value.integers.count; item++) {
             fputs(item ? ", " : "", stream);

@@ -119,6 +119,14 @@ static ebb_dtype dtype_for_converting(const ebb_op *op, const struct operand *in
     return computed_as(own->dtype) == EBB_FLOAT32 ? own->dtype : promoted;
 }
 
+/* A composite op hands a number on with float32's digits, for the ops inside it to treat so. */
+static bool stays_a_number(const ebb_call *call, int input, ebb_dtype promoted)
+{
+    const ebb_array *own = call->inputs[input];
+    return (call->op->flags & EBB_OP_COMPOSITE) && (call->op->inputs[0].flags & EBB_PROMOTED) &&
+           is_narrow(promoted) && own->dtype == EBB_FLOAT32 && own->shape.rank == 0;
+}
+
 static ebb_dtype choose_result_dtype(const struct invocation *invocation, ebb_dtype common)
 {
     const ebb_call *call = &invocation->kernel.call;
@@ -156,7 +164,7 @@ bool ebbi_promote_inputs(struct invocation *invocation)
             invocation->narrow_to = dtype;
             dtype = EBB_FLOAT32;
         }
-        if (dtype == input->tensor->array.dtype)
+        if (dtype == input->tensor->array.dtype || stays_a_number(call, index, dtype))
             continue;
         if ((index == 0 && call->in_place && !run_out_of_place(invocation, dtype)) ||
             !cast_operand(call->context, input, dtype))

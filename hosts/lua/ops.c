@@ -100,6 +100,20 @@ static void read_operand_list(lua_State *lua, int index, struct op_call *call)
     }
 }
 
+/* The list stays on the stack. */
+static ebb_integers read_text(lua_State *lua, int index, const char *what)
+{
+    size_t count = 0;
+    const char *text =
+        lua_type(lua, index) == LUA_TSTRING ? lua_tolstring(lua, index, &count) : NULL;
+    if (!text || count > INT32_MAX)
+        luaL_error(lua, "%s must be a string", what);
+    int64_t *codes = lua_newuserdatauv(lua, count * sizeof *codes, 0);
+    for (size_t position = 0; text && position < count; position++)
+        codes[position] = (unsigned char)text[position];
+    return (ebb_integers){codes, (int)count};
+}
+
 static int64_t read_choice(lua_State *lua, int index, const ebb_attribute *attribute,
                            const char *what)
 {
@@ -165,6 +179,8 @@ static ebb_value read_value(lua_State *lua, int index, const ebb_op *op,
     case EBB_ATTRIBUTE_END: /* Lua names the last index itself, as string.sub does */
         last = read_integer(lua, index, what);
         return (ebb_value){last == -1 ? EBB_END : last + (last < 0)};
+    case EBB_ATTRIBUTE_TEXT:
+        return (ebb_value){.integers = read_text(lua, index, what)};
     case EBB_ATTRIBUTE_INTEGERS:
     case EBB_ATTRIBUTE_SIZES:
     case EBB_ATTRIBUTE_DIMS:

@@ -161,6 +161,13 @@ static const struct optimizer_class {
     {"SGD", "sgd_update"},
     {"Adam", "adam_update"},
     {"AdamW", "adam_update", {{"decoupled", true}, {"weight_decay", 0.01}}},
+    {"Adadelta", "adadelta_update"},
+    {"Adagrad", "adagrad_update"},
+    {"Adamax", "adamax_update"},
+    {"AMSGrad", "amsgrad_update"},
+    {"NAdam", "nadam_update"},
+    {"RAdam", "radam_update"},
+    {"RMSprop", "rmsprop_update"},
 };
 
 /* (parameters, options), with the class's index as its upvalue. */

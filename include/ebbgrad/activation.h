@@ -27,6 +27,18 @@ EBB_API ebb_tensor ebb_sigmoid_(ebb_tensor x);
 EBB_API ebb_tensor ebb_silu(ebb_tensor x);
 EBB_API ebb_tensor ebb_silu_(ebb_tensor x);
 
+/* x * tanh(softplus(x)), and log(sigmoid(x)). */
+EBB_API ebb_tensor ebb_mish(ebb_tensor x);
+EBB_API ebb_tensor ebb_mish_(ebb_tensor x);
+EBB_API ebb_tensor ebb_logsigmoid(ebb_tensor x);
+EBB_API ebb_tensor ebb_logsigmoid_(ebb_tensor x);
+
+/* clamp(x + 3, 0, 6) / 6, and x times that. */
+EBB_API ebb_tensor ebb_hardsigmoid(ebb_tensor x);
+EBB_API ebb_tensor ebb_hardsigmoid_(ebb_tensor x);
+EBB_API ebb_tensor ebb_hardswish(ebb_tensor x);
+EBB_API ebb_tensor ebb_hardswish_(ebb_tensor x);
+
 /* silu(gate) * up, the product of a gated MLP. Its node keeps only those two, and the lean mode
  * rebuilds the product from them. */
 EBB_API ebb_tensor ebb_swiglu(ebb_tensor gate, ebb_tensor up);

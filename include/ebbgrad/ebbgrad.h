@@ -20,6 +20,7 @@
 #include "index.h"
 #include "init.h"
 #include "inspect.h"
+#include "kernel_ops.h"
 #include "layers.h"
 #include "logic.h"
 #include "loss.h"

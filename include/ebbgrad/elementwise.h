@@ -48,14 +48,16 @@ EBB_API ebb_tensor ebb_mul_integer_(ebb_tensor x, int64_t y);
 EBB_API ebb_tensor ebb_add_scaled(ebb_tensor x, ebb_tensor y, double alpha);
 EBB_API ebb_tensor ebb_add_scaled_(ebb_tensor x, ebb_tensor y, double alpha);
 
-/* x / y rounded down, or toward 0, in their own dtype; and what the first leaves, which has the
- * sign of y. They fail for bool, and for an integer y of 0. */
+/* x / y rounded down, or toward 0, in their own dtype; and what each leaves, which has the
+ * sign of y, or of x. They fail for bool, and for an integer y of 0. */
 EBB_API ebb_tensor ebb_floor_divide(ebb_tensor x, ebb_tensor y);
 EBB_API ebb_tensor ebb_floor_divide_(ebb_tensor x, ebb_tensor y);
 EBB_API ebb_tensor ebb_trunc_divide(ebb_tensor x, ebb_tensor y);
 EBB_API ebb_tensor ebb_trunc_divide_(ebb_tensor x, ebb_tensor y);
 EBB_API ebb_tensor ebb_remainder(ebb_tensor x, ebb_tensor y);
 EBB_API ebb_tensor ebb_remainder_(ebb_tensor x, ebb_tensor y);
+EBB_API ebb_tensor ebb_fmod(ebb_tensor x, ebb_tensor y);
+EBB_API ebb_tensor ebb_fmod_(ebb_tensor x, ebb_tensor y);
 
 /* x to the power y. Fails for bool, and for integers if y is negative and of rank 0. */
 EBB_API ebb_tensor ebb_pow(ebb_tensor x, ebb_tensor y);
@@ -89,13 +91,15 @@ EBB_API ebb_tensor ebb_abs_(ebb_tensor x);
 EBB_API ebb_tensor ebb_sign(ebb_tensor x);
 EBB_API ebb_tensor ebb_sign_(ebb_tensor x);
 
-/* To a whole number: down, up, or the nearest with ties to even. They fail for bool. */
+/* To a whole number: down, up, the nearest with ties to even, or toward 0. They fail for bool. */
 EBB_API ebb_tensor ebb_floor(ebb_tensor x);
 EBB_API ebb_tensor ebb_floor_(ebb_tensor x);
 EBB_API ebb_tensor ebb_ceil(ebb_tensor x);
 EBB_API ebb_tensor ebb_ceil_(ebb_tensor x);
 EBB_API ebb_tensor ebb_round(ebb_tensor x);
 EBB_API ebb_tensor ebb_round_(ebb_tensor x);
+EBB_API ebb_tensor ebb_trunc(ebb_tensor x);
+EBB_API ebb_tensor ebb_trunc_(ebb_tensor x);
 
 /* As in math.h, with rsqrt(x) = 1 / sqrt(x) and reciprocal(x) = 1 / x. Integers give float32. */
 EBB_API ebb_tensor ebb_sqrt(ebb_tensor x);
@@ -118,6 +122,38 @@ EBB_API ebb_tensor ebb_cos(ebb_tensor x);
 EBB_API ebb_tensor ebb_cos_(ebb_tensor x);
 EBB_API ebb_tensor ebb_erf(ebb_tensor x);
 EBB_API ebb_tensor ebb_erf_(ebb_tensor x);
+EBB_API ebb_tensor ebb_acos(ebb_tensor x);
+EBB_API ebb_tensor ebb_acos_(ebb_tensor x);
+EBB_API ebb_tensor ebb_acosh(ebb_tensor x);
+EBB_API ebb_tensor ebb_acosh_(ebb_tensor x);
+EBB_API ebb_tensor ebb_asin(ebb_tensor x);
+EBB_API ebb_tensor ebb_asin_(ebb_tensor x);
+EBB_API ebb_tensor ebb_asinh(ebb_tensor x);
+EBB_API ebb_tensor ebb_asinh_(ebb_tensor x);
+EBB_API ebb_tensor ebb_atan(ebb_tensor x);
+EBB_API ebb_tensor ebb_atan_(ebb_tensor x);
+EBB_API ebb_tensor ebb_atanh(ebb_tensor x);
+EBB_API ebb_tensor ebb_atanh_(ebb_tensor x);
+EBB_API ebb_tensor ebb_cosh(ebb_tensor x);
+EBB_API ebb_tensor ebb_cosh_(ebb_tensor x);
+EBB_API ebb_tensor ebb_erfc(ebb_tensor x);
+EBB_API ebb_tensor ebb_erfc_(ebb_tensor x);
+EBB_API ebb_tensor ebb_exp2(ebb_tensor x);
+EBB_API ebb_tensor ebb_exp2_(ebb_tensor x);
+EBB_API ebb_tensor ebb_log10(ebb_tensor x);
+EBB_API ebb_tensor ebb_log10_(ebb_tensor x);
+EBB_API ebb_tensor ebb_log2(ebb_tensor x);
+EBB_API ebb_tensor ebb_log2_(ebb_tensor x);
+EBB_API ebb_tensor ebb_sinh(ebb_tensor x);
+EBB_API ebb_tensor ebb_sinh_(ebb_tensor x);
+EBB_API ebb_tensor ebb_tan(ebb_tensor x);
+EBB_API ebb_tensor ebb_tan_(ebb_tensor x);
+EBB_API ebb_tensor ebb_lgamma(ebb_tensor x);
+EBB_API ebb_tensor ebb_lgamma_(ebb_tensor x);
+
+/* The inverse of erf. */
+EBB_API ebb_tensor ebb_erfinv(ebb_tensor x);
+EBB_API ebb_tensor ebb_erfinv_(ebb_tensor x);
 
 /* `x` in another dtype, or a view if it has that one. Reals are rounded toward 0. */
 EBB_API ebb_tensor ebb_cast(ebb_tensor x, ebb_dtype dtype);

@@ -86,6 +86,7 @@ typedef enum ebb_interpolation {
     EBB_INTERPOLATE_BILINEAR,
     EBB_INTERPOLATE_NEAREST_EXACT, /* takes the pixel under a result's centre, not under its corner
                                     */
+    EBB_INTERPOLATE_BICUBIC,
 } ebb_interpolation;
 
 /* Give either the size or the scale. */
@@ -93,10 +94,25 @@ typedef struct ebb_interpolate_options {
     int64_t size[2];
     double scale[2];
     ebb_interpolation mode;
-    bool align_corners; /* bilinear only: the corner pixels' centres stay where they are */
+    /* These two are for the bilinear and bicubic modes. */
+    bool align_corners; /* the corner pixels' centres stay where they are */
+    bool antialias;     /* in shrinking, the filter widens to cover every pixel, as Pillow's does */
 } ebb_interpolate_options;
 
 /* Resizes [batch, channels, h, w]. */
 EBB_API ebb_tensor ebb_interpolate(ebb_tensor x, ebb_interpolate_options options);
+
+/* How ebb_grid_sample reads between pixels, and beyond the edge. */
+typedef enum ebb_sample_mode {
+    EBB_SAMPLE_BILINEAR,
+    EBB_SAMPLE_NEAREST,
+    EBB_SAMPLE_BICUBIC,
+} ebb_sample_mode;
+
+typedef enum ebb_border {
+    EBB_BORDER_ZEROS,
+    EBB_BORDER_REPEAT,
+    EBB_BORDER_REFLECT,
+} ebb_border;
 
 #endif

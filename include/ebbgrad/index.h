@@ -23,6 +23,15 @@ EBB_API ebb_tensor ebb_scatter_(ebb_tensor x, int dim, ebb_tensor index, ebb_ten
 EBB_API ebb_tensor ebb_scatter_add(ebb_tensor x, int dim, ebb_tensor index, ebb_tensor source);
 EBB_API ebb_tensor ebb_scatter_add_(ebb_tensor x, int dim, ebb_tensor index, ebb_tensor source);
 
+/* How ebb_scatter_reduce and ebb_embedding_bag combine elements. */
+typedef enum ebb_combiner {
+    EBB_COMBINE_SUM,
+    EBB_COMBINE_MEAN,
+    EBB_COMBINE_AMAX,
+    EBB_COMBINE_AMIN,
+    EBB_COMBINE_PROD,
+} ebb_combiner;
+
 /* NumPy's x[i, :, j] is EBB_TENSORS(i, EBB_NONE, j). The indices broadcast together, and their
  * shape stands in place of their dimensions, or first if those are not neighbours. A bool mask
  * stands for the indices where it holds, in as many dimensions as it has. */

@@ -14,6 +14,10 @@
  * counts as one row on the left or one column on the right, which the result then lacks. */
 EBB_API ebb_tensor ebb_matmul(ebb_tensor x, ebb_tensor y);
 
+/* The sum of products that an equation in Einstein's notation describes, such as "bij,bjk->bik".
+ * It takes up to 64 operands, and contracts them from the left. */
+EBB_API ebb_tensor ebb_einsum(const char *equation, ebb_tensors operands);
+
 /* x [..., in], weight [out, in] and bias [out] give [..., out]. */
 EBB_API ebb_tensor ebb_linear(ebb_tensor x, ebb_tensor weight, ebb_tensor bias);
 

@@ -73,6 +73,7 @@ typedef enum ebb_attribute_type {
     EBB_ATTRIBUTE_PLACE, /* a size that is an index along a dimension; from the end if negative */
     EBB_ATTRIBUTE_END,   /* likewise, and one past the last index that is meant */
     EBB_ATTRIBUTE_CLASS, /* .integer: compared with the elements of an EBB_INDICES input */
+    EBB_ATTRIBUTE_TEXT,  /* .integers: one for each byte. Hosts take a string */
 } ebb_attribute_type;
 
 typedef union ebb_value {

@@ -52,6 +52,15 @@ EBB_API ebb_tensor ebb_all(ebb_tensor x);
 /* The running sum along `dim`, in the shape of `x`. Integers and bools give int64. */
 EBB_API ebb_tensor ebb_cumsum(ebb_tensor x, int dim);
 
+/* What ebb_quantile gives where a quantile lies between two elements. */
+typedef enum ebb_quantile_method {
+    EBB_QUANTILE_LINEAR,
+    EBB_QUANTILE_LOWER,
+    EBB_QUANTILE_HIGHER,
+    EBB_QUANTILE_MIDPOINT,
+    EBB_QUANTILE_NEAREST,
+} ebb_quantile_method;
+
 /* From here on NaN counts as the extreme that is sought, and it is an error to seek one among no
  * elements. `indices`, unless NULL, gets int64 indices as a temporary. */
 

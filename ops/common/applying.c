@@ -27,3 +27,17 @@ ebb_tensor ebbi_apply_joined(const ebb_op *op, ebb_tensors first, ebb_tensors re
     release_handles(context, inputs, count);
     return result;
 }
+
+ebb_tensor ebbi_apply_declared(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
+                               bool in_place, ebb_tensor *const *results, int count)
+{
+    ebb_tensor outputs[EBB_MAX_SLOTS];
+    ebb_apply_with(op, inputs, attributes, &(ebb_apply_options){NULL, outputs, count, in_place});
+    for (int output = 1; output < count; output++) {
+        if (results[output])
+            *results[output] = outputs[output];
+        else
+            ebb_free(outputs[output]);
+    }
+    return outputs[0];
+}

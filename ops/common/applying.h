@@ -20,6 +20,11 @@ static inline void apply_into(const ebb_op *op, ebb_tensors inputs, const ebb_va
 ebb_tensor ebbi_apply_for_two(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
                               ebb_tensor *second);
 
+/* The C function of a declared op. Returns output 0, and gives each further one to its entry of
+ * `results`, unless that is NULL. */
+ebb_tensor ebbi_apply_declared(const ebb_op *op, ebb_tensors inputs, const ebb_value *attributes,
+                               bool in_place, ebb_tensor *const *results, int count);
+
 /* A compose function's last statement. Its errors are pending, and need no status. */
 static inline ebb_status give_output(ebb_tensor *outputs, ebb_tensor result)
 {

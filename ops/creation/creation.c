@@ -45,6 +45,7 @@ const ebb_op ebbi_op_full = {
     .attributes = {SHAPE_ATTRIBUTE, [FULL_VALUE] = {"value", EBB_ATTRIBUTE_REAL}, DTYPE_ATTRIBUTE},
     .infer = full_infer,
     .forward = full_forward,
+    .doc = "A tensor whose every element is `value`.",
 };
 
 static ebb_status full_like_infer(ebb_call *call)
@@ -68,6 +69,7 @@ const ebb_op ebbi_op_full_like = {
     .attributes = {{"value", EBB_ATTRIBUTE_REAL, .required = true}},
     .infer = full_like_infer,
     .forward = like_forward,
+    .doc = "`value`, in the shape and dtype of `like`.",
 };
 
 const ebb_op ebbi_op_zeros_like = {
@@ -76,6 +78,7 @@ const ebb_op ebbi_op_zeros_like = {
     .inputs = LIKE_INPUT,
     .infer = ebbi_infer_same,
     .forward = like_forward,
+    .doc = "Zeros, in the shape and dtype of `like`.",
 };
 
 const ebb_op ebbi_op_ones_like = {
@@ -84,6 +87,7 @@ const ebb_op ebbi_op_ones_like = {
     .inputs = LIKE_INPUT,
     .infer = ebbi_infer_same,
     .forward = like_forward,
+    .doc = "Ones, in the shape and dtype of `like`.",
 };
 
 /* The first half counts up from `start`, and from `middle` on they count down from `last`. */
@@ -153,6 +157,7 @@ const ebb_op ebbi_op_arange = {
         },
     .infer = arange_infer,
     .forward = sequence_forward,
+    .doc = "start, start + step and so on, short of `end`.",
 };
 
 static ebb_status linspace_infer(ebb_call *call)
@@ -174,6 +179,7 @@ const ebb_op ebbi_op_linspace = {
         },
     .infer = linspace_infer,
     .forward = sequence_forward,
+    .doc = "So many evenly spaced numbers, with both ends.",
 };
 
 /* As `m`: as many as there are rows. */
@@ -210,6 +216,7 @@ const ebb_op ebbi_op_eye = {
         },
     .infer = eye_infer,
     .forward = eye_forward,
+    .doc = "A matrix with ones on its diagonal, and zeros elsewhere.",
 };
 
 ebb_tensor ebb_full(ebb_context *context, ebb_shape shape, double value, ebb_dtype dtype)

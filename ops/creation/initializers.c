@@ -1,5 +1,5 @@
-/* Random initialisation of weights: uniform and normal draws, and the variance scaling of Glorot
- * and Bengio (2010) and of He et al. (2015). */
+/* Draws from distributions, mostly for the first values of weights: among them the variance scaling
+ * of Glorot and Bengio (2010) and of He et al. (2015). */
 #include <math.h>
 
 #include "ops/common/composite.h"
@@ -51,4 +51,76 @@ COMPOSITE_OP(
     double bound = sqrt(3) * deviation;
     return uniform ? draw_like(call, like, false, -bound, 2 * bound)
                    : draw_like(call, like, true, 0, deviation);
+}
+
+/* Uniform in [0, 1), with float32's digits at least. */
+static ebb_tensor fine_uniform(const ebb_call *call)
+{
+    return ebb_rand(call->context, call->inputs[0]->shape, computed_as(call->inputs[0]->dtype));
+}
+
+COMPOSITE_OP(truncated_normal_like, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
+             "Normal draws with this mean and standard deviation, given that they lie from low to "
+             "high, in the shape and dtype of `like`.",
+             TENSOR(like), REAL(mean, 0), REAL(std, 1), REAL(low, -2), REAL(high, 2))
+{
+    CHECK(ebbi_check_floating(call, 0, 0));
+    REQUIRE(std >= 0 && low <= high, EBB_ERROR_ARGUMENT, NULL,
+            "the spread would be %g, from %g to %g", std, low, high);
+    const double first = erf((low - mean) / std * M_SQRT1_2),
+                 last = erf((high - mean) / std * M_SQRT1_2);
+    /* Far out in a tail, float32 cannot tell the probabilities apart. */
+    const ebb_dtype dtype = last - first < 0.5 ? EBB_FLOAT64 : computed_as(call->inputs[0]->dtype);
+    const double edge = 1 - ldexp(1, -ebb_traits_of(dtype)->digits); /* erfinv(1) is infinite */
+    ebb_tensor levels = ebb_rand(call->context, call->inputs[0]->shape, dtype);
+    levels = ebb_add_scalar(ebb_mul_scalar(levels, std ? last - first : 0), std ? first : 0);
+    ebb_tensor draws = ebb_erfinv(ebb_clamp_scalar(levels, -edge, edge));
+    draws = ebb_add_scalar(ebb_mul_scalar(draws, std * M_SQRT2), mean);
+    return in_dtype(ebb_clamp_scalar(draws, low, high), call->inputs[0]->dtype);
+}
+
+COMPOSITE_OP(exponential_like, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
+             "Draws from the exponential distribution with this rate, in the shape and dtype of "
+             "`like`. None is 0.",
+             TENSOR(like), REAL(rate, 1))
+{
+    CHECK(ebbi_check_floating(call, 0, 0));
+    REQUIRE(rate > 0, EBB_ERROR_ARGUMENT, "rate", "%g is not positive", rate);
+    const ebb_dtype dtype = call->inputs[0]->dtype;
+    const double least = ldexp(1, -ebb_traits_of(computed_as(dtype))->digits);
+    ebb_tensor draws = ebb_log(ebb_clamp_scalar(fine_uniform(call), least / 2, 1));
+    return in_dtype(ebb_div_scalar(draws, -rate), dtype);
+}
+
+COMPOSITE_OP(bernoulli, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
+             "1 with each probability in x, and else 0, in the dtype of x.", TENSOR(x))
+{
+    CHECK(ebbi_check_floating(call, 0, 0));
+    x = ebb_borrow(ebb_detach(x));
+    if (has_values(call)) {
+        ebb_tensor is_valid = ebb_logical_and(ebb_ge_scalar(x, 0), ebb_le_scalar(x, 1));
+        REQUIRE(ebb_take_item_integer(ebb_all(is_valid)), EBB_ERROR_ARGUMENT, "x",
+                "a probability is not from 0 to 1");
+    }
+    ebb_tensor uniform = call->context->state->shapes_only ? x : fine_uniform(call);
+    return ebb_cast(ebb_lt(uniform, x), call->inputs[0]->dtype);
+}
+
+COMPOSITE_OP(orthogonal_like, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
+             "A random matrix with orthonormal rows or columns, times the gain, in the shape and "
+             "dtype of `like`, whose later dimensions count as one.",
+             TENSOR(like), REAL(gain, 1))
+{
+    CHECK(ebbi_check_floating(call, 0, 0) || ebbi_expect_rank(call, 0, 2, EBB_MAX_RANK));
+    if (!has_values(call))
+        return ebb_zeros_like(like);
+    const ebb_array *own = call->inputs[0];
+    ebb_tensor draws =
+        ebb_flatten(ebb_randn(call->context, own->shape, computed_as(own->dtype)), 1, -1);
+    bool is_wide = ebb_size(draws, 0) < ebb_size(draws, 1);
+    ebb_tensor r, q = ebb_qr(is_wide ? transposed(draws) : draws, false, &r);
+    /* With these signs the matrix is uniform over all such (Mezzadri, 2007). */
+    q = ebb_mul(q, ebb_copysign(scalar_beside(q, 1), ebb_diagonal(r, 0, 0, 1)));
+    return in_dtype(ebb_reshape(ebb_mul_scalar(is_wide ? transposed(q) : q, gain), own->shape),
+                    own->dtype);
 }

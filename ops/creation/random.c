@@ -125,6 +125,7 @@ const ebb_op ebbi_op_rand = {
     .attributes = {SHAPE_ATTRIBUTE, DTYPE_ATTRIBUTE},
     .infer = random_real_infer,
     .forward = rand_forward,
+    .doc = "Uniform draws from [0, 1).",
 };
 
 static ebb_status randn_forward(ebb_call *call)
@@ -138,6 +139,7 @@ const ebb_op ebbi_op_randn = {
     .attributes = {SHAPE_ATTRIBUTE, DTYPE_ATTRIBUTE},
     .infer = random_real_infer,
     .forward = randn_forward,
+    .doc = "Standard normal draws.",
 };
 
 const ebb_op ebbi_op_rand_like = {
@@ -146,6 +148,7 @@ const ebb_op ebbi_op_rand_like = {
     .inputs = LIKE_INPUT,
     .infer = random_real_infer,
     .forward = rand_forward,
+    .doc = "Uniform draws from [0, 1), in the shape and dtype of `like`.",
 };
 
 const ebb_op ebbi_op_randn_like = {
@@ -154,6 +157,7 @@ const ebb_op ebbi_op_randn_like = {
     .inputs = LIKE_INPUT,
     .infer = random_real_infer,
     .forward = randn_forward,
+    .doc = "Standard normal draws, in the shape and dtype of `like`.",
 };
 
 static ebb_status randint_infer(ebb_call *call)
@@ -184,6 +188,7 @@ const ebb_op ebbi_op_randint = {
         },
     .infer = randint_infer,
     .forward = randint_forward,
+    .doc = "Uniform int64 draws from low, and short of high.",
 };
 
 static ebb_status randperm_infer(ebb_call *call)
@@ -217,6 +222,7 @@ const ebb_op ebbi_op_randperm = {
     .attributes = {{"count", EBB_ATTRIBUTE_SIZE, .required = true}},
     .infer = randperm_infer,
     .forward = randperm_forward,
+    .doc = "The int64 numbers below a count, shuffled.",
 };
 
 static ebb_status multinomial_infer(ebb_call *call)
@@ -288,6 +294,7 @@ const ebb_op ebbi_op_multinomial = {
         },
     .infer = multinomial_infer,
     .forward = multinomial_forward,
+    .doc = "Draws int64 indices from each row of weights, in proportion.",
 };
 
 ebb_tensor ebb_rand(ebb_context *context, ebb_shape shape, ebb_dtype dtype)

@@ -105,6 +105,7 @@ const ebb_op ebbi_op_relu = {
     .forward = relu_forward,
     .backward = activation_backward,
     .user_data = (void *)&ebbi_op_relu_backward,
+    .doc = "max(x, 0).",
 };
 
 const ebb_op ebbi_op_relu_backward = {
@@ -130,6 +131,7 @@ const ebb_op ebbi_op_leaky_relu = {
     .forward = leaky_relu_forward,
     .backward = activation_backward,
     .user_data = (void *)&ebbi_op_leaky_relu_backward,
+    .doc = "x if that is positive, else negative_slope * x.",
 };
 
 const ebb_op ebbi_op_leaky_relu_backward = {
@@ -144,11 +146,12 @@ const ebb_op ebbi_op_leaky_relu_backward = {
     .backward = rectifier_backward_backward,
 };
 
-#define SQUASHING_OPS(op)                                                                          \
+#define SQUASHING_OPS(op, text)                                                                    \
     FUNCTION_FORWARD(op)                                                                           \
     FUNCTION_FORWARD(op##_backward)                                                                \
     const ebb_op ebbi_op_##op = {                                                                  \
         .name = #op,                                                                               \
+        .doc = (text),                                                                             \
         .flags = POINTWISE | EBB_OP_FLOATING,                                                      \
         .inputs = {[X] = {"x", MAPPED | EBB_PROMOTED | EBB_NO_NEED_BUFFER}},                       \
         .outputs = {{"output"}},                                                                   \
@@ -168,8 +171,8 @@ const ebb_op ebbi_op_leaky_relu_backward = {
     };                                                                                             \
     UNARY_FORMS(op)
 
-SQUASHING_OPS(tanh)
-SQUASHING_OPS(sigmoid)
+SQUASHING_OPS(tanh, "The hyperbolic tangent.")
+SQUASHING_OPS(sigmoid, "1 / (1 + exp(-x)).")
 
 UNARY_FORMS(relu)
 BOTH_FORMS(leaky_relu, leaky_relu, (ebb_tensor x, double negative_slope), (x),

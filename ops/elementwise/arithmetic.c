@@ -67,6 +67,7 @@ const ebb_op ebbi_op_add = {
     .infer = add_infer,
     .forward = add_forward,
     .backward = add_backward,
+    .doc = "x + alpha * y.",
 };
 
 const ebb_op ebbi_op_sub = {
@@ -78,6 +79,7 @@ const ebb_op ebbi_op_sub = {
     .infer = add_infer,
     .forward = add_forward,
     .backward = add_backward,
+    .doc = "x - alpha * y.",
 };
 
 ELEMENTWISE_FORWARD(mul)
@@ -100,6 +102,7 @@ const ebb_op ebbi_op_mul = {
     .infer = ebbi_infer_broadcast,
     .forward = mul_forward,
     .backward = mul_backward,
+    .doc = "x * y.",
 };
 
 ELEMENTWISE_FORWARD(div)
@@ -125,6 +128,7 @@ const ebb_op ebbi_op_div = {
     .infer = ebbi_infer_broadcast,
     .forward = div_forward,
     .backward = div_backward,
+    .doc = "x / y. Integers give reals.",
 };
 
 ELEMENTWISE_FORWARD(neg)
@@ -141,6 +145,7 @@ const ebb_op ebbi_op_neg = {
     .infer = ebbi_infer_number,
     .forward = neg_forward,
     .backward = neg_backward,
+    .doc = "-x.",
 };
 
 BINARY_FORMS(add)

@@ -1,37 +1,8 @@
-/* Elementwise ops that are composites of others: hard activations, and approximate equality. */
+/* Elementwise ops that are composites of others: arithmetic, and tests of elements. */
 #include <math.h>
 
 #include "ops/common/composite.h"
-
-/* As in PyTorch, an integer tensor stays one, and its bounds are truncated. */
-static ebb_tensor bound_for(ebb_tensor x, double bound)
-{
-    return is_floating(ebb_dtype_of(x)) ? ebb_real_for(x, bound)
-                                        : ebb_integer_for(x, truncate_real(bound));
-}
-
-static bool can_bound(ebb_dtype dtype, double bound)
-{
-    return is_floating(dtype) ||
-           (fabs(bound) < 0x1p63 && ebbi_holds_integer(dtype, truncate_real(bound)));
-}
-
-COMPOSITE_OP_AND_IN_PLACE(hardtanh, 0, "Clamps each element to the range from min_val to max_val.",
-                          TENSOR(x), REAL(min_val, -1), REAL(max_val, 1))
-{
-    ebb_dtype dtype = ebb_dtype_of(x);
-    REQUIRE(dtype != EBB_BOOL, EBB_ERROR_DTYPE, "x", "it is bool, and must hold numbers");
-    REQUIRE(!(min_val > max_val), EBB_ERROR_ARGUMENT, "min_val", "%g is above max_val, %g", min_val,
-            max_val);
-    REQUIRE(can_bound(dtype, min_val) && can_bound(dtype, max_val), EBB_ERROR_OVERFLOW, NULL,
-            "%s cannot hold %g and %g", ebb_dtype_name(dtype), min_val, max_val);
-    return APPLY_AS_CALLED(clamp, NULL, x, bound_for(x, min_val), bound_for(x, max_val));
-}
-
-COMPOSITE_OP_AND_IN_PLACE(relu6, 0, "Clamps each element to the range from 0 to 6.", TENSOR(x))
-{
-    return APPLY_AS_CALLED(hardtanh, EBB_VALUES({.real = 0}, {.real = 6}), x);
-}
+#include "ops/elementwise/elementwise.h"
 
 COMPOSITE_OP(
     isclose, EBB_OP_NO_GRADIENT,
@@ -56,4 +27,146 @@ COMPOSITE_OP(
 bool ebb_allclose(ebb_tensor x, ebb_tensor y, double relative, double absolute)
 {
     return ebb_take_item_integer(ebb_all(ebb_isclose(x, y, relative, absolute, false)));
+}
+
+COMPOSITE_OP_AND_IN_PLACE(addcmul, 0, "x + value * tensor1 * tensor2.", TENSOR(x), TENSOR(tensor1),
+                          TENSOR(tensor2), REAL(value, 1))
+{
+    return APPLY_AS_CALLED(add, EBB_VALUES({.real = value}), x, ebb_mul(tensor1, tensor2));
+}
+
+COMPOSITE_OP_AND_IN_PLACE(addcdiv, 0, "x + value * tensor1 / tensor2.", TENSOR(x), TENSOR(tensor1),
+                          TENSOR(tensor2), REAL(value, 1))
+{
+    return APPLY_AS_CALLED(add, EBB_VALUES({.real = value}), x, ebb_div(tensor1, tensor2));
+}
+
+static double largest_of(ebb_dtype dtype)
+{
+    const ebb_dtype_traits *traits = ebb_traits_of(dtype);
+    return ldexp(2 - ldexp(2, -traits->digits), (1 << (traits->exponent_bits - 1)) - 1);
+}
+
+COMPOSITE_OP_AND_IN_PLACE(nan_to_num, KEEPS_SIZES | COPIES_BACK,
+                          "x with numbers in place of NaN and the infinities. For those, a NaN "
+                          "means the dtype's largest and lowest.",
+                          TENSOR(x), REAL(nan, 0), REAL(posinf, NAN), REAL(neginf, NAN))
+{
+    ebb_dtype dtype = call->inputs[0]->dtype;
+    if (!is_floating(dtype))
+        return ebb_clone(x);
+    x = ebb_borrow(x);
+    ebb_tensor others = ebb_masked_fill(ebb_full_like(x, nan), ebb_isposinf(x),
+                                        isnan(posinf) ? largest_of(dtype) : posinf);
+    others = ebb_masked_fill(others, ebb_isneginf(x), isnan(neginf) ? -largest_of(dtype) : neginf);
+    return ebb_where(ebb_isfinite(x), x, others);
+}
+
+COMPOSITE_OP(isposinf, KEEPS_SIZES | EBB_OP_NO_GRADIENT, "Whether each element is infinity.",
+             TENSOR(x))
+{
+    return ebb_eq_scalar(x, INFINITY);
+}
+
+COMPOSITE_OP(isneginf, KEEPS_SIZES | EBB_OP_NO_GRADIENT, "Whether each element is minus infinity.",
+             TENSOR(x))
+{
+    return ebb_eq_scalar(x, -INFINITY);
+}
+
+COMPOSITE_OP(signbit, KEEPS_SIZES | EBB_OP_NO_GRADIENT,
+             "Whether each element has its sign bit set, as -0 does.", TENSOR(x))
+{
+    ebb_tensor one = ebb_real_for(x, 1);
+    return ebb_lt_scalar(ebb_copysign(one, ebb_detach(x)), 0);
+}
+
+COMPOSITE_OP_AND_IN_PLACE(round_decimals, KEEPS_SIZES | COPIES_BACK,
+                          "Rounds to so many decimal places, with ties to even. A negative number "
+                          "counts places before the point.",
+                          TENSOR(x), INTEGER(decimals))
+{
+    CHECK(ebbi_check_floating(call, 0, 0));
+    const ebb_dtype dtype = call->inputs[0]->dtype;
+    const double scale = pow(10, fabs((double)decimals));
+    x = in_dtype(x, computed_as(dtype)); /* the scaled number needs more digits than x has */
+    x = decimals < 0 ? ebb_mul_scalar(ebb_round(ebb_div_scalar(x, scale)), scale)
+                     : ebb_div_scalar(ebb_round(ebb_mul_scalar(x, scale)), scale);
+    return in_dtype(x, dtype);
+}
+
+COMPOSITE_OP_AND_IN_PLACE(frac, KEEPS_SIZES, "x less its whole part, which keeps the sign.",
+                          TENSOR(x))
+{
+    CHECK(ebbi_check_floating(call, 0, 0));
+    ebb_tensor whole = ebb_trunc(ebb_detach(ebb_borrow(x)));
+    return APPLY_AS_CALLED(sub, NULL, x, whole);
+}
+
+COMPOSITE_OP_AND_IN_PLACE(deg2rad, KEEPS_SIZES, "Degrees as radians.", TENSOR(x))
+{
+    return APPLY_AS_CALLED(mul, NULL, x, scalar_beside(x, M_PI / 180));
+}
+
+COMPOSITE_OP_AND_IN_PLACE(rad2deg, KEEPS_SIZES, "Radians as degrees.", TENSOR(x))
+{
+    return APPLY_AS_CALLED(mul, NULL, x, scalar_beside(x, 180 / M_PI));
+}
+
+COMPOSITE_OP_AND_IN_PLACE(sinc, KEEPS_SIZES | COPIES_BACK | EBB_OP_FLOATING,
+                          "sin(pi x) / (pi x), and 1 at 0.", PROMOTED(x))
+{
+    ebb_tensor angle = ebb_borrow(ebb_mul_scalar(x, M_PI));
+    /* Near 0 the quotient's derivatives cancel, so a series takes its place. */
+    ebb_tensor is_small = ebb_borrow(
+        ebb_lt_scalar(ebb_abs(ebb_detach(angle)), is_narrow(ebb_dtype_of(angle)) ? 1 : 0.1));
+    ebb_tensor far = ebb_borrow(ebb_masked_fill(angle, is_small, 1));
+    ebb_tensor near = ebb_where(is_small, angle, scalar_beside(angle, 0));
+    ebb_tensor square = ebb_borrow(ebb_mul(near, near)), series = ebb_ones_like(square);
+    for (int power = 10; power > 0; power -= 2)
+        series = complement(ebb_div_scalar(ebb_mul(series, square), power * (power + 1)));
+    return ebb_where(is_small, series, ebb_div(ebb_sin(far), far));
+}
+
+COMPOSITE_OP_AND_IN_PLACE(logit, KEEPS_SIZES | COPIES_BACK | EBB_OP_FLOATING,
+                          "log(x / (1 - x)), the inverse of sigmoid. Unless eps is NaN, x is first "
+                          "clamped to the range from eps to 1 - eps.",
+                          PROMOTED(x), REAL(eps, NAN))
+{
+    x = ebb_borrow(x);
+    if (eps >= 0) {
+        ebb_tensor capped = ebb_masked_fill(x, ebb_gt_scalar(x, 1 - eps), 1 - eps);
+        x = ebb_borrow(ebb_masked_fill(capped, ebb_lt_scalar(x, eps), eps));
+    }
+    return ebb_log(ebb_div(x, complement(x)));
+}
+
+COMPOSITE_OP(fmax, 0, "The greater of x and y, or the other where one is NaN.", PROMOTED(x),
+             PROMOTED(y))
+{
+    x = ebb_borrow(x);
+    y = ebb_borrow(y);
+    return ebb_where(ebb_logical_or(ebb_ge(x, y), ebb_isnan(y)), x, y);
+}
+
+COMPOSITE_OP(fmin, 0, "The lesser of x and y, or the other where one is NaN.", PROMOTED(x),
+             PROMOTED(y))
+{
+    x = ebb_borrow(x);
+    y = ebb_borrow(y);
+    return ebb_where(ebb_logical_or(ebb_le(x, y), ebb_isnan(y)), x, y);
+}
+
+COMPOSITE_OP(heaviside, EBB_OP_NO_GRADIENT,
+             "0 where x is negative, 1 where it is positive, and `values` where it is 0.",
+             PROMOTED(x), PROMOTED(values))
+{
+    x = ebb_borrow(x);
+    return ebb_where(ebb_eq_scalar(x, 0), ebb_detach(values),
+                     ebb_cast(ebb_gt_scalar(x, 0), call->inputs[0]->dtype));
+}
+
+COMPOSITE_OP(ldexp, EBB_OP_FLOATING, "x times 2 to the power y.", PROMOTED(x), PROMOTED(y))
+{
+    return ebb_mul(x, ebb_exp2(y));
 }

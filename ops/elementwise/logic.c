@@ -23,10 +23,11 @@ static ebb_tensor compared_with(ebb_tensor x, double value)
     return whole ? ebb_integer_for(x, (int64_t)value) : scalar_beside(x, value);
 }
 
-#define COMPARISON_OP(op)                                         \
+#define COMPARISON_OP(op, text)                                   \
     ELEMENTWISE_FORWARD(op)                                       \
     const ebb_op ebbi_op_##op = {                                 \
         .name = #op,                                              \
+        .doc = (text),                                            \
         .flags = PREDICATE,                                       \
         .inputs = {[X] = {"x", COMPARED}, [Y] = {"y", COMPARED}}, \
         .infer = predicate_infer,                                 \
@@ -38,17 +39,18 @@ static ebb_tensor compared_with(ebb_tensor x, double value)
         return ebb_##op(x, compared_with(x, y));                  \
     }
 
-COMPARISON_OP(eq)
-COMPARISON_OP(ne)
-COMPARISON_OP(lt)
-COMPARISON_OP(le)
-COMPARISON_OP(gt)
-COMPARISON_OP(ge)
+COMPARISON_OP(eq, "x == y.")
+COMPARISON_OP(ne, "x != y.")
+COMPARISON_OP(lt, "x < y.")
+COMPARISON_OP(le, "x <= y.")
+COMPARISON_OP(gt, "x > y.")
+COMPARISON_OP(ge, "x >= y.")
 
-#define TEST_OP(op, kernel)                               \
+#define TEST_OP(op, text, kernel)                         \
     ELEMENTWISE_FORWARD(kernel)                           \
     const ebb_op ebbi_op_##op = {                         \
         .name = #op,                                      \
+        .doc = (text),                                    \
         .flags = EBB_OP_ELEMENTWISE | EBB_OP_NO_GRADIENT, \
         .inputs = {[X] = {"x", FORWARD_ONLY}},            \
         .infer = predicate_infer,                         \
@@ -59,9 +61,9 @@ COMPARISON_OP(ge)
         return APPLY(op, NULL, x);                        \
     }
 
-TEST_OP(isnan, is_nan)
-TEST_OP(isinf, is_infinite)
-TEST_OP(isfinite, is_finite)
+TEST_OP(isnan, "Whether each element is NaN.", is_nan)
+TEST_OP(isinf, "Whether each element is infinite.", is_infinite)
+TEST_OP(isfinite, "Whether each element is neither infinite nor NaN.", is_finite)
 
 static ebb_status bitwise_infer(ebb_call *call)
 {
@@ -83,21 +85,23 @@ static ebb_status logical_compose(ebb_call *call, const ebb_tensor *inputs, ebb_
 }
 
 /* `second` is the name of a second input, or NULL. */
-#define LOGIC_OPS(word, second)                                      \
-    ELEMENTWISE_FORWARD(bitwise_##word)                              \
-    const ebb_op ebbi_op_bitwise_##word = {                          \
-        .name = "bitwise_" #word,                                    \
-        .flags = POINTWISE | EBB_OP_NO_GRADIENT,                     \
-        .inputs = {[X] = {"x", COMPARED}, [Y] = {second, COMPARED}}, \
-        .infer = bitwise_infer,                                      \
-        .forward = bitwise_##word##_forward,                         \
-    };                                                               \
-    const ebb_op ebbi_op_logical_##word = {                          \
-        .name = "logical_" #word,                                    \
-        .flags = PREDICATE | EBB_OP_COMPOSITE,                       \
-        .inputs = {[X] = {"x"}, [Y] = {second}},                     \
-        .compose = logical_compose,                                  \
-        .user_data = (void *)&ebbi_op_bitwise_##word,                \
+#define LOGIC_OPS(word, second)                                                       \
+    ELEMENTWISE_FORWARD(bitwise_##word)                                               \
+    const ebb_op ebbi_op_bitwise_##word = {                                           \
+        .name = "bitwise_" #word,                                                     \
+        .doc = "The bitwise `" #word "` of integers or bools.",                       \
+        .flags = POINTWISE | EBB_OP_NO_GRADIENT,                                      \
+        .inputs = {[X] = {"x", COMPARED}, [Y] = {second, COMPARED}},                  \
+        .infer = bitwise_infer,                                                       \
+        .forward = bitwise_##word##_forward,                                          \
+    };                                                                                \
+    const ebb_op ebbi_op_logical_##word = {                                           \
+        .name = "logical_" #word,                                                     \
+        .doc = "The logical `" #word "`, as bool. Any element but 0 counts as true.", \
+        .flags = PREDICATE | EBB_OP_COMPOSITE,                                        \
+        .inputs = {[X] = {"x"}, [Y] = {second}},                                      \
+        .compose = logical_compose,                                                   \
+        .user_data = (void *)&ebbi_op_bitwise_##word,                                 \
     };
 
 LOGIC_OPS(and, "y")

@@ -60,6 +60,7 @@ const ebb_op ebbi_op_pow = {
     .infer = ebbi_infer_numbers,
     .forward = pow_forward,
     .backward = pow_backward,
+    .doc = "x to a power.",
 };
 
 BINARY_FORMS(pow)

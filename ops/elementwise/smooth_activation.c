@@ -1,5 +1,5 @@
-/* elu, silu, swiglu, gelu and softplus. Each saves its input. Its formula is the gradient times a
- * slope, which a fused kernel finds in one pass. */
+/* Activations that save their input: elu, gelu, silu and the like. Each one's formula is the
+ * gradient times a slope, which a fused kernel finds in one pass. */
 #include <math.h>
 
 #include "ops/elementwise/elementwise.h"
@@ -47,6 +47,37 @@ static ebb_tensor softplus_slope(ebb_tensor x, const ebb_value *attributes)
                            1);
 }
 
+static ebb_tensor mish_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    ebb_tensor gate = ebb_borrow(ebb_tanh(ebb_softplus(x, 1, 20)));
+    return ebb_add(gate, ebb_mul(ebb_mul(x, ebb_sigmoid(x)), complement(ebb_mul(gate, gate))));
+}
+
+static ebb_tensor hardswish_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    ebb_tensor middle = ebb_add_scalar(ebb_div_scalar(x, 3), 0.5);
+    return zero_where(ebb_masked_fill(middle, ebb_logical_not(ebb_lt_scalar(x, 3)), 1),
+                      ebb_le_scalar(x, -3));
+}
+
+static ebb_tensor hardsigmoid_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    return ebb_masked_fill(ebb_zeros_like(x), ebb_lt_scalar(ebb_abs(x), 3), 1.0 / 6);
+}
+
+static ebb_tensor logsigmoid_slope(ebb_tensor x, const ebb_value *attributes)
+{
+    return ebb_sigmoid(ebb_neg(x));
+}
+
+FUNCTION_FORWARD(mish)
+FUNCTION_FORWARD(mish_backward)
+FUNCTION_FORWARD(hardswish)
+FUNCTION_FORWARD(hardswish_backward)
+FUNCTION_FORWARD(hardsigmoid)
+FUNCTION_FORWARD(hardsigmoid_backward)
+FUNCTION_FORWARD(logsigmoid)
+FUNCTION_FORWARD(logsigmoid_backward)
 FUNCTION_FORWARD(elu)
 FUNCTION_FORWARD(elu_backward)
 FUNCTION_FORWARD(silu)
@@ -71,7 +102,7 @@ static ebb_status gelu_backward_forward(ebb_call *call)
 }
 
 /* What follows the name are its attributes. */
-#define SMOOTH_OPS(op, ...)                                                                    \
+#define SMOOTH_OPS(op, text, ...)                                                              \
     static void op##_backward(ebb_backward_call *call)                                         \
     {                                                                                          \
         ebb_tensor slope = op##_slope(lent_input(call, 0), call->attributes);                  \
@@ -85,6 +116,7 @@ static ebb_status gelu_backward_forward(ebb_call *call)
     }                                                                                          \
     const ebb_op ebbi_op_##op = {                                                              \
         .name = #op,                                                                           \
+        .doc = (text),                                                                         \
         .flags = POINTWISE,                                                                    \
         .inputs = {{"x", MAPPED}},                                                             \
         .attributes = {__VA_ARGS__},                                                           \
@@ -102,10 +134,17 @@ static ebb_status gelu_backward_forward(ebb_call *call)
         .forward = op##_backward_forward,                                                      \
     };
 
-SMOOTH_OPS(elu, {"alpha", EBB_ATTRIBUTE_REAL, {.real = 1}})
-SMOOTH_OPS(silu, {0})
-SMOOTH_OPS(gelu, {"approximate", EBB_ATTRIBUTE_CHOICE, .choices = approximations})
-SMOOTH_OPS(softplus, {"beta", EBB_ATTRIBUTE_REAL, {.real = 1}},
+SMOOTH_OPS(elu, "x if that is positive, else alpha * (exp(x) - 1).",
+           {"alpha", EBB_ATTRIBUTE_REAL, {.real = 1}})
+SMOOTH_OPS(silu, "x * sigmoid(x).", {0})
+SMOOTH_OPS(mish, "x * tanh(softplus(x)).", {0})
+SMOOTH_OPS(hardswish, "x * hardsigmoid(x).", {0})
+SMOOTH_OPS(hardsigmoid, "clamp(x + 3, 0, 6) / 6.", {0})
+SMOOTH_OPS(logsigmoid, "log(sigmoid(x)).", {0})
+SMOOTH_OPS(gelu, "x times the normal distribution's function of x.",
+           {"approximate", EBB_ATTRIBUTE_CHOICE, .choices = approximations})
+SMOOTH_OPS(softplus, "log(1 + exp(beta * x)) / beta, or x where beta * x is above the threshold.",
+           {"beta", EBB_ATTRIBUTE_REAL, {.real = 1}},
            {"threshold", EBB_ATTRIBUTE_REAL, {.real = 20}})
 
 enum { GATE, UP };
@@ -172,6 +211,10 @@ ebb_tensor ebb_swiglu(ebb_tensor gate, ebb_tensor up)
 BOTH_FORMS(elu, elu, (ebb_tensor x, double alpha), (x), EBB_VALUES({.real = alpha}))
 UNARY_FORMS(silu)
 UNARY_FORMS(gelu)
+UNARY_FORMS(mish)
+UNARY_FORMS(hardswish)
+UNARY_FORMS(hardsigmoid)
+UNARY_FORMS(logsigmoid)
 
 ebb_tensor ebb_gelu_tanh(ebb_tensor x)
 {

@@ -66,6 +66,7 @@ const ebb_op ebbi_op_where = {
     .infer = where_infer,
     .forward = where_forward,
     .backward = where_backward,
+    .doc = "x where the bool condition is true, and y elsewhere.",
 };
 
 static ebb_status masked_fill_infer(ebb_call *call)
@@ -97,6 +98,7 @@ const ebb_op ebbi_op_masked_fill = {
     .infer = masked_fill_infer,
     .forward = masked_fill_forward,
     .backward = masked_fill_backward,
+    .doc = "x, with `value` where the bool mask is true.",
 };
 
 /* The formula of taking the greater or the lesser of input X and another. Equals share the
@@ -120,10 +122,11 @@ static void extreme_backward(ebb_backward_call *call)
     give_to_winner(call, Y, call->op == &ebbi_op_maximum);
 }
 
-#define EXTREME_OP(op)                                          \
+#define EXTREME_OP(op, text)                                    \
     ELEMENTWISE_FORWARD(op)                                     \
     const ebb_op ebbi_op_##op = {                               \
         .name = #op,                                            \
+        .doc = (text),                                          \
         .flags = POINTWISE,                                     \
         .inputs = {[X] = {"x", OPERAND}, [Y] = {"y", OPERAND}}, \
         .infer = ebbi_infer_broadcast,                          \
@@ -132,8 +135,8 @@ static void extreme_backward(ebb_backward_call *call)
     };                                                          \
     BINARY_FORMS(op)
 
-EXTREME_OP(maximum)
-EXTREME_OP(minimum)
+EXTREME_OP(maximum, "The greater of x and y; NaN if either is.")
+EXTREME_OP(minimum, "The lesser of x and y; NaN if either is.")
 
 static ebb_status clamp_infer(ebb_call *call)
 {
@@ -243,6 +246,7 @@ const ebb_op ebbi_op_clamp = {
     .forward = clamp_forward,
     .backward = clamp_backward,
     .find_range = find_bounds,
+    .doc = "min(max(x, min), max).",
 };
 
 ebb_tensor ebb_where(ebb_tensor condition, ebb_tensor x, ebb_tensor y)

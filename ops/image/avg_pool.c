@@ -40,7 +40,7 @@ static double avg_pool2d_weight(const ebb_call *call, const struct windows *wind
                         maximum(start, -margin));
 }
 
-RESAMPLING_OPS(avg_pool2d,
+RESAMPLING_OPS(avg_pool2d, "The mean of each window of [batch, channels, h, w].",
                AVERAGE_ATTRIBUTES, [DIVISOR] = {"divisor_override", EBB_ATTRIBUTE_INTEGER})
 
 static ebb_status adaptive_avg_pool2d_describe(const ebb_call *call, int images,
@@ -68,7 +68,9 @@ static double adaptive_avg_pool2d_weight(const ebb_call *call, const struct wind
     return 1 / (double)(range.end - range.first);
 }
 
-RESAMPLING_OPS(adaptive_avg_pool2d, SIZE_ATTRIBUTE)
+RESAMPLING_OPS(adaptive_avg_pool2d,
+               "The means of as many windows as give the result this height and width.",
+               SIZE_ATTRIBUTE)
 
 const ebb_op ebbi_op_avg_pool1d = {
     .name = "avg_pool1d",
@@ -77,6 +79,7 @@ const ebb_op ebbi_op_avg_pool1d = {
     .attributes = {AVERAGE_ATTRIBUTES},
     .compose = ebbi_compose_in_2d,
     .user_data = (void *)&ebbi_op_avg_pool2d,
+    .doc = "The mean of each window of [batch, channels, length].",
 };
 
 const ebb_op ebbi_op_adaptive_avg_pool1d = {
@@ -86,6 +89,7 @@ const ebb_op ebbi_op_adaptive_avg_pool1d = {
     .attributes = {SIZE_ATTRIBUTE},
     .compose = ebbi_compose_in_2d,
     .user_data = (void *)&ebbi_op_adaptive_avg_pool2d,
+    .doc = "The means of as many windows as give the result this length.",
 };
 
 ebb_tensor ebb_avg_pool2d(ebb_tensor x, ebb_avg_pool2d_options options)

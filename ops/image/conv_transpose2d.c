@@ -122,6 +122,7 @@ const ebb_op ebbi_op_conv_transpose2d = {
     .infer = transposed_infer,
     .compose = transposed_compose,
     .backward = transposed_backward,
+    .doc = "The transpose of conv2d, for weight [in, out / groups, kh, kw].",
 };
 
 ebb_tensor ebb_conv_transpose2d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,

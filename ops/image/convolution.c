@@ -164,6 +164,7 @@ const ebb_op ebbi_op_conv2d = {
     .forward = conv2d_forward,
     .backward = conv2d_backward,
     .count_products = convolution_products,
+    .doc = "The cross-correlation of x [batch, in, h, w] and weight [out, in / groups, kh, kw].",
 };
 
 static int computed_slot(const ebb_op *op)
@@ -245,6 +246,7 @@ const ebb_op ebbi_op_conv1d = {
     .attributes = CONVOLUTION_ATTRIBUTES,
     .compose = ebbi_compose_in_2d,
     .user_data = (void *)&ebbi_op_conv2d,
+    .doc = "The cross-correlation of x [batch, in, length] and weight [out, in / groups, k].",
 };
 
 ebb_tensor ebb_conv1d(ebb_tensor x, ebb_tensor weight, ebb_tensor bias, ebb_conv1d_options options)

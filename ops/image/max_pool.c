@@ -93,6 +93,7 @@ const ebb_op ebbi_op_max_pool2d = {
     .infer = max_pool2d_infer,
     .forward = max_pool2d_forward,
     .backward = max_pool2d_backward,
+    .doc = "The greatest element of each window of [batch, channels, h, w].",
 };
 
 static ebb_status check_taps(const ebb_call *call, int images)
@@ -245,6 +246,7 @@ const ebb_op ebbi_op_max_pool2d_with_indices = {
     .outputs = {{"output"}, {"indices", EBB_INDICES}},
     .attributes = POOLING_ATTRIBUTES,
     .compose = with_indices_compose,
+    .doc = "max_pool2d, and each winner's int64 index in its plane.",
 };
 
 const ebb_op ebbi_op_max_pool1d = {
@@ -254,6 +256,7 @@ const ebb_op ebbi_op_max_pool1d = {
     .attributes = POOLING_ATTRIBUTES,
     .compose = ebbi_compose_in_2d,
     .user_data = (void *)&ebbi_op_max_pool2d,
+    .doc = "The greatest element of each window of [batch, channels, length].",
 };
 
 ebb_tensor ebb_max_pool2d_with_indices(ebb_tensor x, ebb_pool2d_options options,

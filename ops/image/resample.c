@@ -63,18 +63,36 @@ static int64_t find_ranges(const ebb_call *call, const struct windows *windows, 
     return total;
 }
 
+/* What each position's weights are divided by, or NULL for nothing. */
+static const double *find_totals(ebb_call *call, const struct windows *windows, int axis)
+{
+    const struct resampler *resampler = resampler_of(call->op);
+    double *totals = windows->normalises
+                         ? ebbi_zeroed_scratch(call, windows->output[axis], sizeof *totals)
+                         : NULL;
+    for (int64_t position = 0; totals && position < windows->output[axis]; position++) {
+        const struct range range = resampler->sources(call, windows, axis, position);
+        for (int64_t source = range.first; source < range.end; source++)
+            totals[position] += resampler->weight(call, windows, axis, position, source);
+    }
+    return totals;
+}
+
 static const struct sources *tabulate(ebb_call *call, const struct windows *windows, int axis)
 {
     bool transposed = is_transposed(call->op);
     int64_t count = transposed ? windows->input[axis] : windows->output[axis];
+    const double *totals = find_totals(call, windows, axis);
     struct sources *table = ebb_scratch(call, count, sizeof *table);
     double *weights =
         table ? ebb_scratch(call, find_ranges(call, windows, axis, table), sizeof *weights) : NULL;
     for (int64_t own = 0; weights && own < count; own++) {
         table[own].weights = weights;
         for (int64_t other = table[own].first; other < table[own].first + table[own].count; other++)
-            *weights++ = resampler_of(call->op)->weight(
-                call, windows, axis, transposed ? other : own, transposed ? own : other);
+            *weights++ =
+                resampler_of(call->op)->weight(call, windows, axis, transposed ? other : own,
+                                               transposed ? own : other) /
+                (totals ? totals[transposed ? other : own] : 1);
     }
     return table;
 }

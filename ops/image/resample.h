@@ -23,16 +23,17 @@ ebb_status ebbi_resample_forward(ebb_call *call);
 void ebbi_resample_backward(ebb_backward_call *call);
 
 /* Defines both descriptors, from NAME_describe, NAME_sources, NAME_weight and the attributes. */
-#define RESAMPLING_OPS(op_name, ...)                                                              \
+#define RESAMPLING_OPS(op_name, text, ...)                                                        \
     static const struct resampler op_name##_resampler = {                                         \
         &ebbi_op_##op_name, &ebbi_op_##op_name##_backward, op_name##_describe, op_name##_sources, \
         op_name##_weight};                                                                        \
-    RESAMPLING_OP(op_name, op_name##_resampler, 0, NULL, __VA_ARGS__)                             \
-    RESAMPLING_OP(op_name##_backward, op_name##_resampler, EBB_OP_HELPER, "like", __VA_ARGS__)
+    RESAMPLING_OP(op_name, text, op_name##_resampler, 0, NULL, __VA_ARGS__)                       \
+    RESAMPLING_OP(op_name##_backward, NULL, op_name##_resampler, EBB_OP_HELPER, "like", __VA_ARGS__)
 
-#define RESAMPLING_OP(op_name, resampler, op_flags, second_input, ...)         \
+#define RESAMPLING_OP(op_name, text, resampler, op_flags, second_input, ...)   \
     const ebb_op ebbi_op_##op_name = {                                         \
         .name = #op_name,                                                      \
+        .doc = (text),                                                         \
         .flags = (op_flags),                                                   \
         .inputs = {{"x", EBB_NO_NEED_BUFFER}, {second_input, EBB_SHAPE_ONLY}}, \
         .attributes = {__VA_ARGS__},                                           \

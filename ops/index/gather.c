@@ -51,6 +51,7 @@ const ebb_op ebbi_op_index_select = {
     .infer = index_select_infer,
     .forward = index_select_forward,
     .backward = index_select_backward,
+    .doc = "The entries `index` along dim.",
 };
 
 /* Checks that an input has the index's rank, and its sizes at least, in all but dimension `spared`.
@@ -127,6 +128,7 @@ const ebb_op ebbi_op_gather = {
     .infer = gather_infer,
     .forward = gather_forward,
     .backward = gather_backward,
+    .doc = "For dim 1, result[i][j] = x[i][index[i][j]].",
 };
 
 static ebb_status scatter_infer(ebb_call *call)
@@ -162,9 +164,10 @@ static void scatter_backward(ebb_backward_call *call)
     ebb_give_gradient(call, X, gradient);
 }
 
-#define SCATTER_OP(op, index_readers)                                                \
+#define SCATTER_OP(op, text, index_readers)                                          \
     const ebb_op ebbi_op_##op = {                                                    \
         .name = #op,                                                                 \
+        .doc = (text),                                                               \
         .flags = EBB_OP_IN_PLACE | EBB_OP_ANY_DTYPE,                                 \
         .inputs =                                                                    \
             {                                                                        \
@@ -180,8 +183,8 @@ static void scatter_backward(ebb_backward_call *call)
     BOTH_FORMS(op, op, (ebb_tensor x, int dim, ebb_tensor index, ebb_tensor source), \
                (x, index, source), EBB_VALUES({.integer = dim}))
 
-SCATTER_OP(scatter, 0)
-SCATTER_OP(scatter_add, EBB_GRAD_OF(SOURCE))
+SCATTER_OP(scatter, "For dim 1, x with x[i][index[i][j]] = source[i][j].", 0)
+SCATTER_OP(scatter_add, "As scatter, but adds.", EBB_GRAD_OF(SOURCE))
 
 ebb_tensor ebb_index_select(ebb_tensor x, int dim, ebb_tensor index)
 {

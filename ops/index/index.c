@@ -44,6 +44,7 @@ const ebb_op ebbi_op_nonzero = {
     .outputs = {{"output", EBB_NO_NEED_BUFFER | EBB_INDICES}},
     .infer = nonzero_infer,
     .compose = nonzero_compose,
+    .doc = "int64 [n, rank]: the index of each element that is not 0.",
 };
 
 static ebb_status check_mask(const ebb_call *call, const ebb_shape *mask, int first_dim)
@@ -90,6 +91,7 @@ const ebb_op ebbi_op_index = {
     .flags = EBB_OP_COMPOSITE,
     .inputs = {[X] = {"x"}, {"indices", INDICES}},
     .compose = index_compose,
+    .doc = "NumPy's indexing by tensors of indices and by masks.",
 };
 
 const ebb_op ebbi_op_index_put = {
@@ -100,6 +102,7 @@ const ebb_op ebbi_op_index_put = {
                [PUT_INDICES] = {"indices", INDICES}},
     .attributes = {{"accumulate", EBB_ATTRIBUTE_FLAG}},
     .compose = index_compose,
+    .doc = "x with `values` written to the elements that `index` would read, or added to them.",
 };
 
 ebb_tensor ebb_nonzero(ebb_tensor x)

@@ -52,6 +52,7 @@ const ebb_op ebbi_op_argsort = {
     .attributes = {ORDER_ATTRIBUTES},
     .infer = order_infer,
     .forward = order_forward,
+    .doc = "The int64 indices that sort x along dim. The sort is stable.",
 };
 
 /* The first k of argsort's indices. */
@@ -83,6 +84,7 @@ const ebb_op ebbi_op_sort = {
     .outputs = VALUES_AND_INDICES,
     .attributes = {ORDER_ATTRIBUTES},
     .compose = sort_compose,
+    .doc = "The elements in order along dim, and their indices. The sort is stable.",
 };
 
 static ebb_status topk_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
@@ -105,6 +107,7 @@ const ebb_op ebbi_op_topk = {
             [LARGEST] = {"largest", EBB_ATTRIBUTE_FLAG, {.flag = true}},
         },
     .compose = topk_compose,
+    .doc = "The k greatest or least elements along dim, in order, and their indices.",
 };
 
 ebb_tensor ebb_argsort(ebb_tensor x, int dim, bool descending)

@@ -77,6 +77,7 @@ const ebb_op ebbi_op_linear = {
     .forward = linear_forward,
     .backward = linear_backward,
     .count_products = linear_products,
+    .doc = "x @ weight^T + bias.",
 };
 
 static ebb_status weight_gradient_infer(ebb_call *call)

@@ -138,6 +138,8 @@ const ebb_op ebbi_op_matmul = {
     .forward = matmul_forward,
     .backward = matmul_backward,
     .count_products = matmul_products,
+    .doc = "The matrix product. Leading dimensions broadcast, and a vector counts as a row or a "
+           "column.",
 };
 
 ebb_tensor ebb_matmul(ebb_tensor x, ebb_tensor y)

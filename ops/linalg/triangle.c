@@ -57,9 +57,10 @@ static void triangle_backward(ebb_backward_call *call)
         call, 0, ebb_apply(call->op, EBB_TENSORS(ebb_output_gradient(call, 0)), call->attributes));
 }
 
-#define TRIANGLE_OP(op)                                      \
+#define TRIANGLE_OP(op, text)                                \
     const ebb_op ebbi_op_##op = {                            \
         .name = #op,                                         \
+        .doc = (text),                                       \
         .flags = EBB_OP_IN_PLACE | EBB_OP_ANY_DTYPE,         \
         .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},      \
         .attributes = {{"diagonal", EBB_ATTRIBUTE_INTEGER}}, \
@@ -69,5 +70,5 @@ static void triangle_backward(ebb_backward_call *call)
     };                                                       \
     BOTH_FORMS(op, op, (ebb_tensor x, int64_t diagonal), (x), EBB_VALUES({.integer = diagonal}))
 
-TRIANGLE_OP(tril)
-TRIANGLE_OP(triu)
+TRIANGLE_OP(tril, "A copy with zeros above a diagonal.")
+TRIANGLE_OP(triu, "A copy with zeros below a diagonal.")

@@ -41,6 +41,7 @@ const ebb_op ebbi_op_binary_cross_entropy_with_logits = {
         },
     .attributes = {REDUCTION_ATTRIBUTE},
     .compose = binary_compose,
+    .doc = "The cross-entropy of sigmoid(logits) and their targets.",
 };
 
 static ebb_status surprise_infer(ebb_call *call)
@@ -109,6 +110,7 @@ const ebb_op ebbi_op_binary_cross_entropy = {
     .inputs = {[X] = {"x"}, [TARGET] = {"target"}, [WEIGHT] = {"weight", EBB_DISPENSABLE}},
     .attributes = {REDUCTION_ATTRIBUTE},
     .compose = probabilities_compose,
+    .doc = "The cross-entropy of probabilities and their targets.",
 };
 
 ebb_tensor ebb_binary_cross_entropy_with_logits_with(ebb_tensor logits, ebb_tensor target,

@@ -102,6 +102,8 @@ const ebb_op ebbi_op_cross_entropy = {
     .attributes = {IGNORE_ATTRIBUTE,
                    REDUCTION_ATTRIBUTE, [SMOOTHING] = {"label_smoothing", EBB_ATTRIBUTE_REAL}},
     .compose = cross_entropy_compose,
+    .doc = "-log softmax(logits)[target], for logits [n, classes, ...]. The target holds class "
+           "numbers or probabilities.",
 };
 
 static ebb_status nll_loss_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
@@ -119,6 +121,7 @@ const ebb_op ebbi_op_nll_loss = {
                [WEIGHT] = {"weight", EBB_DISPENSABLE}},
     .attributes = {IGNORE_ATTRIBUTE, REDUCTION_ATTRIBUTE},
     .compose = nll_loss_compose,
+    .doc = "-x[target], for log-probabilities [n, classes, ...].",
 };
 
 ebb_tensor ebb_cross_entropy(ebb_tensor logits, ebb_tensor target)

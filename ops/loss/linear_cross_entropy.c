@@ -228,6 +228,7 @@ const ebb_op ebbi_op_linear_cross_entropy = {
     .inputs = {ROW_INPUTS},
     .attributes = {ROW_ATTRIBUTES, [REDUCTION] = REDUCTION_ATTRIBUTE},
     .compose = whole_compose,
+    .doc = "The cross-entropy of a linear layer's logits, which it never holds whole.",
 };
 
 ebb_tensor ebb_linear_cross_entropy(ebb_tensor x, ebb_tensor weight, ebb_tensor bias,

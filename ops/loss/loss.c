@@ -89,9 +89,10 @@ static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, e
 }
 
 /* Hosts take the weight after the attributes, as PyTorch does. */
-#define DIFFERENCE_OP(op, ...)                                                                  \
+#define DIFFERENCE_OP(op, text, ...)                                                            \
     const ebb_op ebbi_op_##op = {                                                               \
         .name = #op,                                                                            \
+        .doc = (text),                                                                          \
         .flags = EBB_OP_COMPOSITE,                                                              \
         .inputs = {[X] = {"x"}, [TARGET] = {"target"}, [WEIGHT] = {"weight", EBB_DISPENSABLE}}, \
         .attributes = {{"reduction", EBB_ATTRIBUTE_CHOICE, .choices = ebbi_reductions,          \
@@ -100,9 +101,11 @@ static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, e
         .compose = difference_compose,                                                          \
     };
 
-DIFFERENCE_OP(mse_loss, {0})
-DIFFERENCE_OP(l1_loss, {0})
-DIFFERENCE_OP(huber_loss, {"delta", EBB_ATTRIBUTE_REAL, {.real = 1}, .before_input = WEIGHT})
+DIFFERENCE_OP(mse_loss, "The squared difference.", {0})
+DIFFERENCE_OP(l1_loss, "The absolute difference.", {0})
+DIFFERENCE_OP(huber_loss,
+              "Half the squared difference up to delta, and growing in a line from there.",
+              {"delta", EBB_ATTRIBUTE_REAL, {.real = 1}, .before_input = WEIGHT})
 
 ebb_tensor ebb_mse_loss_with(ebb_tensor x, ebb_tensor target, ebb_loss_options options)
 {

@@ -198,6 +198,8 @@ const ebb_op ebbi_op_scaled_dot_product_attention = {
     .backward = ebbi_attention_formula,
     .count_products = attention_products,
     .fused_backward = attention_fused_backward,
+    .doc = "softmax(query @ key^T * scale + mask) @ value. A bool mask is true where a query may "
+           "see a key.",
 };
 
 static bool is_wanted(const ebb_call *call, int input)

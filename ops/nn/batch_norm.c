@@ -1,18 +1,12 @@
 /* batch_norm. Moving the running statistics is apart from the norm, so that the norm can run again.
  */
-#include "ops/common/common.h"
-#include "runtime/dtype.h"
+#include "ops/common/composite.h"
 
 enum { X, RUNNING_MEAN, RUNNING_VAR, WEIGHT, BIAS };
 enum { TRAINING, MOMENTUM, EPS };
 
 #define DEFAULT_MOMENTUM 0.1
 #define DEFAULT_EPS 1e-5
-
-static ebb_tensor in_dtype(ebb_tensor x, ebb_dtype dtype)
-{
-    return ebb_dtype_of(x) == dtype ? x : ebb_cast(x, dtype);
-}
 
 static ebb_tensor per_channel(const ebb_call *call, ebb_tensor values)
 {
@@ -91,6 +85,8 @@ const ebb_op ebbi_op_batch_norm = {
             [EPS] = {"eps", EBB_ATTRIBUTE_REAL, {.real = DEFAULT_EPS}},
         },
     .compose = batch_norm_compose,
+    .doc = "Normalises each channel of [batch, channels, ...]: in training by the batch's "
+           "statistics, toward which the running ones move, and else by those.",
 };
 
 enum { KEPT_MEAN, KEPT_VARIANCE, NEW_MEAN, NEW_VARIANCE, IMAGES };

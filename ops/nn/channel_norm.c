@@ -261,6 +261,7 @@ const ebb_op ebbi_op_group_norm = {
             [EPS] = {"eps", EBB_ATTRIBUTE_REAL, {.real = 1e-5}},
         },
     .compose = group_norm_compose,
+    .doc = "Normalises each group of channels in each sample of [batch, channels, ...].",
 };
 
 ebb_tensor ebb_group_norm(ebb_tensor x, int64_t groups, ebb_tensor weight, ebb_tensor bias,

@@ -58,6 +58,7 @@ const ebb_op ebbi_op_dropout = {
     .view = dropout_view,
     .forward = dropout_forward,
     .backward = dropout_backward,
+    .doc = "In training, zeroes each element with probability p, and divides the rest by 1 - p.",
 };
 
 ebb_tensor ebb_dropout(ebb_tensor x, double p, bool training)
@@ -65,7 +66,7 @@ ebb_tensor ebb_dropout(ebb_tensor x, double p, bool training)
     return ebb_apply(&ebbi_op_dropout, EBB_TENSORS(x), EBB_VALUES({.real = p}, {.flag = training}));
 }
 
-COMPOSITE_OP_AND_IN_PLACE(dropout2d, 0,
+COMPOSITE_OP_AND_IN_PLACE(dropout2d, KEEPS_SIZES,
                           "Dropout of whole channels of [n, channels, ...]: each is zeroed with "
                           "probability p, and the rest are divided by 1 - p.",
                           TENSOR(x), REAL(p, 0.5), FLAG(training, true))

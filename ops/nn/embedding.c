@@ -89,6 +89,7 @@ const ebb_op ebbi_op_embedding = {
     .infer = embedding_infer,
     .forward = embedding_forward,
     .backward = embedding_backward,
+    .doc = "The rows of `weight` that x names.",
 };
 
 /* A count of -1 is found in the data. */
@@ -121,6 +122,7 @@ const ebb_op ebbi_op_one_hot = {
     .attributes = {{"num_classes", EBB_ATTRIBUTE_INTEGER, {.integer = -1}}},
     .infer = one_hot_infer,
     .compose = one_hot_compose,
+    .doc = "int64 rows with a 1 at each class's index.",
 };
 
 ebb_tensor ebb_embedding(ebb_tensor ids, ebb_tensor weight)

@@ -161,6 +161,8 @@ const ebb_op ebbi_op_layer_norm = {
     .forward = norm_forward,
     .backward = norm_backward,
     .fused_backward = norm_fused_backward,
+    .doc = "Gives the last dimensions mean 0 and variance 1, and then applies the weight and the "
+           "bias.",
 };
 
 const ebb_op ebbi_op_rms_norm = {
@@ -176,6 +178,7 @@ const ebb_op ebbi_op_rms_norm = {
     .forward = norm_forward,
     .backward = norm_backward,
     .fused_backward = norm_fused_backward,
+    .doc = "x / sqrt(mean(x * x) + eps) * weight, over the last dimensions.",
 };
 
 static ebb_status fused_infer(ebb_call *call)

@@ -138,6 +138,7 @@ const ebb_op ebbi_op_lstm_cell = {
     .outputs = {{"hidden"}, {"cell"}},
     .compose = cell_compose,
     .user_data = (void *)&ebbi_op_lstm_layer,
+    .doc = "One step of an LSTM.",
 };
 
 const ebb_op ebbi_op_gru_cell = {
@@ -146,6 +147,7 @@ const ebb_op ebbi_op_gru_cell = {
     .inputs = {{"x"}, STATE("hidden"), CELL_WEIGHTS},
     .compose = cell_compose,
     .user_data = (void *)&ebbi_op_gru_layer,
+    .doc = "One step of a GRU.",
 };
 
 const ebb_op ebbi_op_lstm = {
@@ -156,6 +158,7 @@ const ebb_op ebbi_op_lstm = {
     .attributes = STACK_ATTRIBUTES,
     .compose = stack_compose,
     .user_data = (void *)&ebbi_op_lstm_layer,
+    .doc = "A stack of LSTM layers, with four weights for each layer and direction.",
 };
 
 const ebb_op ebbi_op_gru = {
@@ -166,6 +169,7 @@ const ebb_op ebbi_op_gru = {
     .attributes = STACK_ATTRIBUTES,
     .compose = stack_compose,
     .user_data = (void *)&ebbi_op_gru_layer,
+    .doc = "A stack of GRU layers, with four weights for each layer and direction.",
 };
 
 ebb_recurrent_state ebb_lstm_cell(ebb_tensor x, ebb_recurrent_state state,

@@ -61,6 +61,7 @@ const ebb_op ebbi_op_softmax = {
     .infer = softmax_infer,
     .forward = softmax_forward,
     .backward = softmax_backward,
+    .doc = "exp(x) / sum(exp(x)) along dim.",
 };
 
 static ebb_status softmax_backward_infer(ebb_call *call)
@@ -135,6 +136,7 @@ const ebb_op ebbi_op_log_softmax = {
     .forward = log_softmax_forward,
     .backward = log_softmax_backward,
     .fused_backward = log_softmax_fused_backward,
+    .doc = "The logarithm of softmax.",
 };
 
 static ebb_status log_softmax_backward_forward(ebb_call *call)

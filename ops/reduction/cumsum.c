@@ -33,9 +33,10 @@ static void cumsum_backward(ebb_backward_call *call)
         call, 0, ebb_apply(other, EBB_TENSORS(ebb_output_gradient(call, 0)), call->attributes));
 }
 
-#define RUNNING_SUM_OP(op, op_flags)                                  \
+#define RUNNING_SUM_OP(op, text, op_flags)                            \
     const ebb_op ebbi_op_##op = {                                     \
         .name = #op,                                                  \
+        .doc = (text),                                                \
         .flags = (op_flags),                                          \
         .inputs = {{"x", MAPPED | EBB_NO_NEED_BUFFER}},               \
         .attributes = {{"dim", EBB_ATTRIBUTE_DIM, .required = true}}, \
@@ -44,8 +45,8 @@ static void cumsum_backward(ebb_backward_call *call)
         .backward = cumsum_backward,                                  \
     };
 
-RUNNING_SUM_OP(cumsum, KEEPS_SIZES)
-RUNNING_SUM_OP(reverse_cumsum, EBB_OP_HELPER)
+RUNNING_SUM_OP(cumsum, "The running sum along dim. Integers and bools give int64.", KEEPS_SIZES)
+RUNNING_SUM_OP(reverse_cumsum, "The running sum from the end.", EBB_OP_HELPER)
 
 ebb_tensor ebb_cumsum(ebb_tensor x, int dim)
 {

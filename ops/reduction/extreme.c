@@ -60,9 +60,10 @@ static void extreme_backward(ebb_backward_call *call)
     ebb_give_gradient(call, X, ebb_mul(APPLY(unreduce, attributes, share, x), wins));
 }
 
-#define EXTREME_OP(op, reducer, ...)              \
+#define EXTREME_OP(op, text, reducer, ...)        \
     const ebb_op ebbi_op_##op = {                 \
         .name = #op,                              \
+        .doc = (text),                            \
         .inputs = {[X] = {"x", EBB_ANY_STRIDES}}, \
         .outputs = {{"output"}},                  \
         .attributes = {__VA_ARGS__},              \
@@ -72,10 +73,12 @@ static void extreme_backward(ebb_backward_call *call)
         .user_data = (void *)&(reducer),          \
     };
 
-EXTREME_OP(amax, greatest, REDUCTION_ATTRIBUTES)
-EXTREME_OP(amin, least, REDUCTION_ATTRIBUTES)
-EXTREME_OP(max, greatest, {0})
-EXTREME_OP(min, least, {0})
+EXTREME_OP(amax, "The greatest element over dim. Equal ones share the gradient.", greatest,
+           REDUCTION_ATTRIBUTES)
+EXTREME_OP(amin, "The least element over dim. Equal ones share the gradient.", least,
+           REDUCTION_ATTRIBUTES)
+EXTREME_OP(max, "The greatest of all elements.", greatest, {0})
+EXTREME_OP(min, "The least of all elements.", least, {0})
 
 static ebb_status place_infer(ebb_call *call)
 {
@@ -124,6 +127,7 @@ static ebb_status along_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
 #define ARG_OPS(word, reducer)                                                               \
     const ebb_op ebbi_op_arg##word = {                                                       \
         .name = "arg" #word,                                                                 \
+        .doc = "The int64 index of the first " #reducer " element along dim.",               \
         .flags = EBB_OP_NO_GRADIENT,                                                         \
         .inputs = {[X] = {"x", FORWARD_ONLY}},                                               \
         .outputs = {{"output", EBB_NO_NEED_BUFFER | EBB_INDICES}},                           \
@@ -135,6 +139,7 @@ static ebb_status along_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
     };                                                                                       \
     const ebb_op ebbi_op_##word##_along = {                                                  \
         .name = #word "_along",                                                              \
+        .doc = "The " #reducer " element along dim, and its index.",                         \
         .flags = EBB_OP_COMPOSITE,                                                           \
         .inputs = {[X] = {"x"}},                                                             \
         .outputs = {{"values"}, {"indices", EBB_INDICES}},                                   \
@@ -174,9 +179,10 @@ static ebb_status logic_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
                        ebb_eq_scalar(APPLY(sum, call->attributes, ebb_logical_not(inputs[X])), 0));
 }
 
-#define LOGIC_OP(op)                                                          \
+#define LOGIC_OP(op, text)                                                    \
     const ebb_op ebbi_op_##op = {                                             \
         .name = #op,                                                          \
+        .doc = (text),                                                        \
         .flags = EBB_OP_COMPOSITE | EBB_OP_NO_GRADIENT,                       \
         .inputs = {[X] = {"x"}},                                              \
         .attributes = {REDUCTION_ATTRIBUTES},                                 \
@@ -191,5 +197,5 @@ static ebb_status logic_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
         return APPLY(op, REDUCTION_VALUES(dims, keepdim), x);                 \
     }
 
-LOGIC_OP(any)
-LOGIC_OP(all)
+LOGIC_OP(any, "Whether any element over dim is not 0.")
+LOGIC_OP(all, "Whether every element over dim is not 0.")

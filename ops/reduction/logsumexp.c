@@ -36,6 +36,7 @@ const ebb_op ebbi_op_logsumexp = {
     .infer = ebbi_infer_reduced,
     .compose = logsumexp_compose,
     .backward = logsumexp_backward,
+    .doc = "log(sum(exp(x))) over dim, with no overflow.",
 };
 
 ebb_tensor ebb_logsumexp(ebb_tensor x, ebb_integers dims, bool keepdim)

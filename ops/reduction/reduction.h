@@ -40,4 +40,7 @@ typedef ebb_tensor term_function(const ebb_call *call, ebb_tensor x, ebb_tensor 
  * and sum are float32. Borrows `x`, and consumes `centre`. */
 ebb_tensor ebbi_sum_terms(ebb_call *call, ebb_tensor x, ebb_tensor centre, term_function *term);
 
+/* For each element, the product of the others along a dimension. */
+ebb_tensor ebbi_product_of_others(ebb_tensor x, int64_t dim);
+
 #endif

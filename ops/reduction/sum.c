@@ -80,6 +80,7 @@ const ebb_op ebbi_op_sum = {
     .infer = sum_infer,
     .forward = sum_forward,
     .backward = sum_backward,
+    .doc = "The sum over dim. Integers and bools give int64.",
 };
 
 /* sum, with a float32 result for 16-bit terms. */
@@ -114,6 +115,7 @@ const ebb_op ebbi_op_mean = {
     .infer = ebbi_infer_reduced_real,
     .forward = mean_forward,
     .backward = mean_backward,
+    .doc = "The mean over dim.",
 };
 
 static ebb_status reduced_count_infer(ebb_call *call)
@@ -225,6 +227,7 @@ const ebb_op ebbi_op_reduce_as = {
     .view = reduce_as_view,
     .forward = reduce_as_forward,
     .backward = reduce_as_backward,
+    .doc = "Sums x down to the shape of `like`: the reverse of broadcasting.",
 };
 
 static ebb_status sum_to_size_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
@@ -239,6 +242,7 @@ const ebb_op ebbi_op_sum_to_size = {
     .inputs = {[X] = {"x"}},
     .attributes = {{"size", EBB_ATTRIBUTE_SIZES, .required = true}},
     .compose = sum_to_size_compose,
+    .doc = "Sums x down to a shape: the reverse of broadcasting.",
 };
 
 ebb_tensor ebb_sum_to_size(ebb_tensor x, ebb_shape shape)

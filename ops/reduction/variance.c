@@ -60,9 +60,10 @@ static void std_backward(ebb_backward_call *call)
         call, zero_where(ebb_div(ebb_output_gradient(call, 0), result), ebb_eq_scalar(result, 0)));
 }
 
-#define SPREAD_OP(op, output_flags)                                                               \
+#define SPREAD_OP(op, text, output_flags)                                                         \
     const ebb_op ebbi_op_##op = {                                                                 \
         .name = #op,                                                                              \
+        .doc = (text),                                                                            \
         .inputs = {[X] = {"x"}},                                                                  \
         .outputs = {{"output", output_flags}},                                                    \
         .attributes = {REDUCTION_ATTRIBUTES, [CORRECTION] = {"correction",                        \
@@ -82,5 +83,6 @@ static void std_backward(ebb_backward_call *call)
                      x);                                                                          \
     }
 
-SPREAD_OP(var, EBB_NO_NEED_BUFFER)
-SPREAD_OP(std, 0)
+SPREAD_OP(var, "The variance over dim: the sum of squares, over their number less the correction.",
+          EBB_NO_NEED_BUFFER)
+SPREAD_OP(std, "The standard deviation over dim.", 0)

@@ -71,6 +71,7 @@ const ebb_op ebbi_op_vector_norm = {
     .inputs = {[X] = {"x"}},
     .attributes = {[ORDER] = {"ord", EBB_ATTRIBUTE_REAL, {.real = 2}}, REDUCTION_ATTRIBUTES},
     .compose = vector_norm_compose,
+    .doc = "sum(|x| ^ ord) ^ (1 / ord) over dim.",
 };
 
 ebb_tensor ebb_vector_norm(ebb_tensor x, double order, ebb_integers dims, bool keepdim)

@@ -109,6 +109,7 @@ const ebb_op ebbi_op_cat = {
     .infer = cat_infer,
     .forward = cat_forward,
     .backward = cat_backward,
+    .doc = "The tensors end to end along dim.",
 };
 
 static ebb_status split_as_infer(ebb_call *call)
@@ -174,6 +175,7 @@ const ebb_op ebbi_op_stack = {
     .inputs = {{"tensors", EBB_VARIADIC}},
     .attributes = DIM_ATTRIBUTE,
     .compose = stack_compose,
+    .doc = "The tensors side by side along a new dimension.",
 };
 
 ebb_tensor ebb_cat(ebb_tensors tensors, int dim)

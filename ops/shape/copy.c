@@ -42,6 +42,7 @@ const ebb_op ebbi_op_cast = {
     .view = cast_view,
     .forward = copy_last_input,
     .backward = cast_backward,
+    .doc = "x in another dtype. Reals are rounded toward 0.",
 };
 
 const ebb_op ebbi_op_clone = {
@@ -51,6 +52,7 @@ const ebb_op ebbi_op_clone = {
     .infer = ebbi_infer_same,
     .forward = copy_last_input,
     .backward = ebbi_pass_gradient,
+    .doc = "A copy with its own storage.",
 };
 
 static bool contiguous_view(ebb_call *call)
@@ -66,6 +68,7 @@ const ebb_op ebbi_op_contiguous = {
     .view = contiguous_view,
     .forward = copy_last_input,
     .backward = ebbi_pass_gradient,
+    .doc = "x in row-major order with no gaps: a view if it is so, and else a copy.",
 };
 
 static bool detach_view(ebb_call *call)
@@ -79,6 +82,7 @@ const ebb_op ebbi_op_detach = {
     .inputs = {[X] = {"x", FORWARD_ONLY}},
     .infer = ebbi_infer_same,
     .view = detach_view,
+    .doc = "A view with no history.",
 };
 
 static ebb_status copy_infer(ebb_call *call)
@@ -106,6 +110,7 @@ const ebb_op ebbi_op_copy = {
     .infer = copy_infer,
     .forward = copy_last_input,
     .backward = copy_backward,
+    .doc = "`source`, broadcast to the shape of x and cast to its dtype.",
 };
 
 ebb_tensor ebb_cast(ebb_tensor x, ebb_dtype dtype)

@@ -29,6 +29,7 @@ const ebb_op ebbi_op_expand_as = {
     .infer = expand_as_infer,
     .view = expand_view,
     .backward = ebbi_pass_gradient,
+    .doc = "A view that is broadcast to the shape of `like`.",
 };
 
 static ebb_status expand_infer(ebb_call *call)
@@ -52,6 +53,7 @@ const ebb_op ebbi_op_expand = {
     .infer = expand_infer,
     .view = expand_view,
     .backward = ebbi_pass_gradient,
+    .doc = "A view that is broadcast to a size, in which -1 keeps one.",
 };
 
 static ebb_tensor repeat_along(ebb_tensor x, int dim, int64_t count)
@@ -85,6 +87,7 @@ const ebb_op ebbi_op_repeat = {
     .inputs = {[X] = {"x"}},
     .attributes = {{"repeats", EBB_ATTRIBUTE_INTEGERS, .required = true}},
     .compose = repeat_compose,
+    .doc = "A copy with x so many times along each dimension.",
 };
 
 const ebb_op ebbi_op_tile = {
@@ -93,6 +96,7 @@ const ebb_op ebbi_op_tile = {
     .inputs = {[X] = {"x"}},
     .attributes = {{"dims", EBB_ATTRIBUTE_INTEGERS, .required = true}},
     .compose = repeat_compose,
+    .doc = "As repeat, and takes fewer counts for the last dimensions.",
 };
 
 ebb_tensor ebb_expand(ebb_tensor x, ebb_shape shape)

@@ -232,6 +232,8 @@ const ebb_op ebbi_op_pad = {
     .inputs = {[X] = {"x"}},
     .attributes = {AMOUNTS_ATTRIBUTE, MODE_ATTRIBUTE, [VALUE] = {"value", EBB_ATTRIBUTE_REAL}},
     .compose = pad_compose,
+    .doc = "A copy with more entries before and after: a pair of amounts for the last dimension, "
+           "then for the one before it, and so on.",
 };
 
 ebb_tensor ebb_pad(ebb_tensor x, ebb_integers amounts, ebb_pad_mode mode, double value)

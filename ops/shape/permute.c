@@ -54,6 +54,7 @@ const ebb_op ebbi_op_transpose = {
     .infer = transpose_infer,
     .view = transpose_view,
     .backward = same_op_backward,
+    .doc = "A view with two dimensions swapped.",
 };
 
 static void reorder(const ebb_call *call, const int64_t *from, int64_t *to)
@@ -101,6 +102,7 @@ const ebb_op ebbi_op_permute = {
     .infer = permute_infer,
     .view = permute_view,
     .backward = permute_backward,
+    .doc = "A view whose dimension i is dims[i] of x.",
 };
 
 static ebb_status flip_infer(ebb_call *call)
@@ -133,6 +135,7 @@ const ebb_op ebbi_op_flip = {
     .infer = flip_infer,
     .forward = flip_forward,
     .backward = same_op_backward,
+    .doc = "A copy with the order along dims reversed.",
 };
 
 ebb_tensor ebb_permute(ebb_tensor x, ebb_integers dims)

@@ -81,6 +81,8 @@ const ebb_op ebbi_op_reshape = {
     .view = reshape_view,
     .forward = reshape_forward,
     .backward = reshape_backward,
+    .doc = "The same elements in another shape, in which one size may be -1. It is a view where "
+           "strides allow.",
 };
 
 static bool strict_view(ebb_call *call)
@@ -99,6 +101,7 @@ const ebb_op ebbi_op_view = {
     .infer = reshape_infer,
     .view = strict_view,
     .backward = reshape_backward,
+    .doc = "As reshape, but fails where that would copy.",
 };
 
 static ebb_status reshape_as_infer(ebb_call *call)
@@ -117,6 +120,7 @@ const ebb_op ebbi_op_reshape_as = {
     .view = reshape_view,
     .forward = reshape_forward,
     .backward = reshape_backward,
+    .doc = "reshape to the shape of `like`.",
 };
 
 enum { START_DIM, END_DIM };
@@ -151,6 +155,7 @@ const ebb_op ebbi_op_flatten = {
     .view = reshape_view,
     .forward = reshape_forward,
     .backward = reshape_backward,
+    .doc = "Merges the dimensions from start_dim to end_dim.",
 };
 
 static ebb_status unsqueeze_infer(ebb_call *call)
@@ -173,6 +178,7 @@ const ebb_op ebbi_op_unsqueeze = {
     .infer = unsqueeze_infer,
     .view = reshape_view,
     .backward = reshape_backward,
+    .doc = "A view with a new dimension of size 1.",
 };
 
 static ebb_status squeeze_infer(ebb_call *call)
@@ -194,6 +200,7 @@ const ebb_op ebbi_op_squeeze = {
     .infer = squeeze_infer,
     .view = reshape_view,
     .backward = reshape_backward,
+    .doc = "A view without those of the dimensions that have size 1.",
 };
 
 static ebb_status unflatten_infer(ebb_call *call)
@@ -222,6 +229,7 @@ const ebb_op ebbi_op_unflatten = {
     .infer = unflatten_infer,
     .view = reshape_view,
     .backward = reshape_backward,
+    .doc = "A view in which dim is split into these sizes.",
 };
 
 ebb_tensor ebb_view(ebb_tensor x, ebb_shape shape)

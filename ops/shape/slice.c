@@ -87,6 +87,7 @@ const ebb_op ebbi_op_slice = {
     .infer = slice_infer,
     .view = slice_view,
     .backward = slice_backward,
+    .doc = "The view start:end:step along dim.",
 };
 
 static ebb_status slice_backward_infer(ebb_call *call)
@@ -195,6 +196,7 @@ const ebb_op ebbi_op_select = {
     .infer = select_infer,
     .view = select_view,
     .backward = select_backward,
+    .doc = "A view of one entry along dim, without that dimension.",
 };
 
 ebb_tensor ebb_slice(ebb_tensor x, int dim, int64_t start, int64_t end, int64_t step)

@@ -57,6 +57,7 @@ const ebb_op ebbi_op_narrow = {
             [LENGTH] = {"length", EBB_ATTRIBUTE_SIZE, .required = true},
         },
     .compose = narrow_compose,
+    .doc = "A view of `length` entries from `start` along dim.",
 };
 
 /* The size of a part, or for the last one at most that. */
@@ -128,9 +129,10 @@ static ebb_status split_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
     return EBB_OK;
 }
 
-#define SPLIT_OP(op, sizes, type, counter)                                                   \
+#define SPLIT_OP(op, text, sizes, type, counter)                                             \
     const ebb_op ebbi_op_##op = {                                                            \
         .name = #op,                                                                         \
+        .doc = (text),                                                                       \
         .flags = EBB_OP_COMPOSITE,                                                           \
         .inputs = {[X] = {"x"}},                                                             \
         .outputs = PARTS_OUTPUT,                                                             \
@@ -140,9 +142,12 @@ static ebb_status split_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
         .count_outputs = (counter),                                                          \
     };
 
-SPLIT_OP(split, "split_size", EBB_ATTRIBUTE_SIZE, count_even_parts)
-SPLIT_OP(split_with_sizes, "sizes", EBB_ATTRIBUTE_SIZES, count_listed_parts)
-SPLIT_OP(chunk, "chunks", EBB_ATTRIBUTE_INTEGER, count_even_parts)
+SPLIT_OP(split, "Views of parts of this size along dim. The last may be smaller.", "split_size",
+         EBB_ATTRIBUTE_SIZE, count_even_parts)
+SPLIT_OP(split_with_sizes, "Views of parts of these sizes along dim.", "sizes", EBB_ATTRIBUTE_SIZES,
+         count_listed_parts)
+SPLIT_OP(chunk, "Views of up to so many parts along dim, as equal as they can be.", "chunks",
+         EBB_ATTRIBUTE_INTEGER, count_even_parts)
 
 static int64_t count_entries(const ebb_call *call)
 {
@@ -164,6 +169,7 @@ const ebb_op ebbi_op_unbind = {
     .attributes = {{"dim", EBB_ATTRIBUTE_DIM}},
     .compose = unbind_compose,
     .count_outputs = count_entries,
+    .doc = "A view of each entry along dim.",
 };
 
 ebb_tensor ebb_narrow(ebb_tensor x, int dim, int64_t start, int64_t length)

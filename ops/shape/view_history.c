@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "autograd/autograd.h"
-#include "ops/common/common.h"
+#include "ops/common/slabs.h"
 #include "ops/kernels/loops/copy.h"
 #include "runtime/dtype.h"
 
@@ -139,16 +139,23 @@ const ebb_op ebbi_op_write_view = {
     .backward = write_view_backward,
 };
 
-/* For a view whose windows overlap, so that several elements add to one address. */
-static void accumulate_in_turn(const ebb_array *view, const ebb_array *part)
+/* Where windows overlap, several elements add to one address. So the view is taken apart along its
+ * shortest dimension, until each piece has no such elements. */
+static void accumulate_in_turn(const ebb_call *call, const ebb_array *view, const ebb_array *part)
 {
-    struct walk walk;
-    ebbi_plan_walk(&walk, (const ebb_array *[]){view, part}, 2, 0);
-    for (int64_t position = 0; position < walk.count; position++) {
-        char *total = element_at(view, walk_offset(&walk, 0, position));
-        double term =
-            ebbi_load_real(element_at(part, walk_offset(&walk, 1, position)), part->dtype);
-        ebbi_store_real(total, view->dtype, ebbi_load_real(total, view->dtype) + term);
+    if (!ebbi_overlaps_itself(view)) {
+        ebbi_accumulate(call, view, part);
+        return;
+    }
+    int shortest = -1;
+    for (int dim = 0; dim < view->shape.rank; dim++)
+        if (view->shape.sizes[dim] > 1 &&
+            (shortest < 0 || view->shape.sizes[dim] < view->shape.sizes[shortest]))
+            shortest = dim;
+    for (int64_t index = 0; index < view->shape.sizes[shortest]; index++) {
+        const ebb_array piece = slice_of(*view, shortest, index, 1),
+                        terms = slice_of(*part, shortest, index, 1);
+        accumulate_in_turn(call, &piece, &terms);
     }
 }
 
@@ -179,10 +186,7 @@ static ebb_status add_view_forward(ebb_call *call)
     ebbi_start_from_partial(call, WHOLE);
     TRY(open_mirror(call, call->outputs[0], &mirror));
     TRY(fold_repeats(call, &mirror.view, &part));
-    if (ebbi_overlaps_itself(&mirror.view))
-        accumulate_in_turn(&mirror.view, &part);
-    else
-        ebbi_accumulate(call, &mirror.view, &part);
+    accumulate_in_turn(call, &mirror.view, &part);
     return close_mirror(call, &mirror);
 }
 

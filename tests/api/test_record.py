@@ -91,6 +91,6 @@ def test_each_kind_of_c_declaration_is_read():
     }
 
 
-def test_the_composite_ops_header_and_list_are_current():
-    script = Path(__file__).parents[2] / "tools/api/composite_ops.py"
+def test_the_declared_ops_header_and_list_are_current():
+    script = Path(__file__).parents[2] / "tools/api/declared_ops.py"
     subprocess.run([sys.executable, script, "--check"], check=True)

@@ -18,6 +18,7 @@ static ebb_value choose_value(struct run *run, const ebb_attribute *attribute, i
     case EBB_ATTRIBUTE_INTEGERS:
     case EBB_ATTRIBUTE_DIMS:
     case EBB_ATTRIBUTE_SIZES:
+    case EBB_ATTRIBUTE_TEXT:
         count = choose(run, LIST_ROOM + 1);
         for (int item = 0; item < count; item++)
             list[item] = choose_integer(run);
@@ -117,7 +118,8 @@ static ebb_value vary_value(struct run *run, const ebb_attribute *attribute, ebb
         return choose_value(run, attribute, list);
     if ((type == EBB_ATTRIBUTE_SIZE || type == EBB_ATTRIBUTE_END) && value.integer == N)
         return (ebb_value){n};
-    if (type != EBB_ATTRIBUTE_INTEGERS && type != EBB_ATTRIBUTE_DIMS && type != EBB_ATTRIBUTE_SIZES)
+    if (type != EBB_ATTRIBUTE_INTEGERS && type != EBB_ATTRIBUTE_DIMS &&
+        type != EBB_ATTRIBUTE_SIZES && type != EBB_ATTRIBUTE_TEXT)
         return value;
     int count = value.integers.count < LIST_ROOM ? value.integers.count : LIST_ROOM;
     for (int item = 0; item < count; item++)

@@ -16,6 +16,8 @@ enum fill {
     FILL_POSITIVE, /* likewise, in [0.5, 1.5) */
     FILL_FRACTION, /* likewise, in [0.2, 0.8) */
     FILL_INTEGERS, /* of `dtype`, in [0, limit) */
+    FILL_DEFINITE, /* floating, in symmetric matrices whose diagonal dominates, and rises */
+    FILL_RISING,   /* int64: 0, limit, 2 * limit and so on */
     FILL_LAYOUT,   /* made by `layout`, for an input whose strides are its meaning */
 };
 
@@ -35,6 +37,10 @@ struct input_spec {
 #define POSITIVE(...) {FILL_POSITIVE, SIZES(__VA_ARGS__)}
 #define FRACTION(...) {FILL_FRACTION, SIZES(__VA_ARGS__)}
 #define WHOLE(dtype, limit, ...) {FILL_INTEGERS, SIZES(__VA_ARGS__), dtype, limit}
+#define DEFINITE(...) {FILL_DEFINITE, SIZES(__VA_ARGS__)}
+#define RISING(step, count) {FILL_RISING, SIZES(count), EBB_INT64, step}
+#define PLACES(limit, ...) WHOLE(EBB_INT64, limit, __VA_ARGS__)
+#define MASK(...) WHOLE(EBB_BOOL, 2, __VA_ARGS__)
 #define LAYOUT(function) {FILL_LAYOUT, .layout = (function)}
 
 #define INTEGER(value) {.integer = (value)}
@@ -74,11 +80,22 @@ struct op_case {
     int outputs;         /* of a variadic slot that the op does not count */
     unsigned required;   /* the dispensable inputs that this case cannot do without, as a mask */
     bool needs_elements; /* N cannot be 0 */
+    bool first_order;    /* the op has no second gradient */
+    bool symmetric;      /* the op takes input 0 for symmetric, and so gives such a gradient */
+    bool widens;         /* the op needs a float32 copy of a 16-bit input */
+    bool wide_only;      /* the op refuses 16-bit floats */
 };
+
+static inline bool fills_reals(enum fill fill)
+{
+    return fill == FILL_NORMAL || fill == FILL_POSITIVE || fill == FILL_FRACTION ||
+           fill == FILL_DEFINITE;
+}
 
 /* Each list ends with an entry that has no op. */
 extern const struct op_case elementwise_cases[], reduction_cases[], shape_cases[], index_cases[],
-    network_cases[], image_cases[], quantized_cases[];
+    network_cases[], image_cases[], quantized_cases[], function_cases[], linalg_cases[],
+    loss_cases[];
 
 /* An input's element at an index of rank `rank`, to which the input broadcasts. */
 double element(const struct arguments *arguments, int input, const int64_t *index, int rank);

@@ -2,8 +2,11 @@ op_cases = static_library(
   'op_cases',
   'cases/elementwise.c',
   'cases/formulas.c',
+  'cases/functions.c',
   'cases/image.c',
   'cases/index.c',
+  'cases/linalg.c',
+  'cases/loss.c',
   'cases/network.c',
   'cases/quantized.c',
   'cases/reduction.c',
@@ -13,10 +16,10 @@ op_cases = static_library(
   dependencies: testing_dep,
 )
 
-composite_calls = custom_target(
-  output: 'composite_calls.c',
-  command: [find_program('python3'), files('../../tools/api/composite_ops.py'), '--calls'],
-  depend_files: files('../../include/ebbgrad/composite.h'),
+declared_calls = custom_target(
+  output: 'declared_calls.c',
+  command: [find_program('python3'), files('../../tools/api/declared_ops.py'), '--calls'],
+  depend_files: files('../../include/ebbgrad/composite.h', '../../include/ebbgrad/kernel_ops.h'),
   capture: true,
 )
 
@@ -24,7 +27,7 @@ programs = {
   'kernels/test_approximations': {'suite': 'kernels'},
   'kernels/test_gemm': {'suite': 'kernels'},
   'test_bad_input': {'suite': 'kernels'},
-  'test_composite_functions': {'sources': composite_calls, 'libraries': op_cases},
+  'test_declared_functions': {'sources': declared_calls, 'libraries': op_cases},
   'test_elementwise_calls': {},
   'test_functions': {'suite': 'kernels'},
   'test_networks': {'suite': 'kernels'},

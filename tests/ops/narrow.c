@@ -21,9 +21,7 @@ static unsigned floating_inputs(const struct instance *instance)
 {
     unsigned mask = 0;
     for (int input = 0; input < instance->input_count; input++) {
-        enum fill fill = instance->source->inputs[input].fill;
-        mask |= (unsigned)(fill == FILL_NORMAL || fill == FILL_POSITIVE || fill == FILL_FRACTION)
-                << input;
+        mask |= (unsigned)fills_reals(instance->source->inputs[input].fill) << input;
     }
     return mask;
 }
@@ -120,9 +118,14 @@ static void check_mix(const struct op_case *source, int64_t n, enum layout layou
         trial.wanted &= 1;
     struct outcome actual = run_trial(&narrow, trial);
     ebb_set_observer(context, NULL, NULL);
+    if (source->wide_only) {
+        assert_error(EBB_ERROR_DTYPE, "must be");
+        return;
+    }
     /* As in PyTorch, ops that only move elements want one dtype. */
     if (!is_whole && ebb_check(context) &&
-        (strstr(source->op, "scatter") || strstr(source->op, "put"))) {
+        (strstr(source->op, "scatter") || strstr(source->op, "put") ||
+         strstr(source->op, "index_"))) {
         assert_error(EBB_ERROR_DTYPE, "must be");
         return;
     }
@@ -132,7 +135,8 @@ static void check_mix(const struct op_case *source, int64_t n, enum layout layou
     check_savings(&narrow, trial, &actual);
     if (!is_whole || strcmp(source->op, "cast") == 0)
         return;
-    assert_in_range(widened, 0, MOST_WIDENED);
+    if (!source->widens)
+        assert_in_range(widened, 0, MOST_WIDENED);
     /* A helper's result may be a float32 statistic or count, and a norm for clipping must be. */
     if (ebb_dtype_of(expected.output) == EBB_FLOAT32 && !(wide.op->flags & EBB_OP_HELPER))
         assert_int_equal(ebb_dtype_of(actual.output),

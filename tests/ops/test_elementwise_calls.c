@@ -30,6 +30,8 @@ static void each_rounding_goes_its_own_way(void **state)
     assert_unary(floor, x, -2, -2, 0, 2, 3);
     assert_unary(ceil, x, -1, -1, 0, 3, 4);
     assert_unary(round, x, -2, -1, 0, 2, 4);
+    assert_unary(trunc, x, -1, -1, 0, 2, 3);
+    assert_binary(fmod, x, VECTOR(1.5), -0.25, -1.25, 0, 1, 0.5);
     assert_unary(sign, x, -1, -1, 0, 1, 1);
     assert_unary(abs, x, 1.75, 1.25, 0, 2.5, 3.5);
 }
@@ -37,6 +39,26 @@ static void each_rounding_goes_its_own_way(void **state)
 static void real_functions_are_those_of_libm(void **state)
 {
     ebb_tensor x = HOLD(VECTOR(0.25, 4));
+    ebb_tensor half = HOLD(VECTOR(0.5));
+    assert_unary(acos, half, acos(0.5));
+    assert_unary(asin, half, asin(0.5));
+    assert_unary(asinh, half, asinh(0.5));
+    assert_unary(atan, half, atan(0.5));
+    assert_unary(atanh, half, atanh(0.5));
+    assert_unary(cosh, half, cosh(0.5));
+    assert_unary(erfc, half, erfc(0.5));
+    assert_unary(exp2, half, exp2(0.5));
+    assert_unary(log10, half, log10(0.5));
+    assert_unary(log2, half, log2(0.5));
+    assert_unary(sinh, half, sinh(0.5));
+    assert_unary(tan, half, tan(0.5));
+    assert_unary(lgamma, half, lgamma(0.5));
+    assert_unary(acosh, HOLD(VECTOR(2)), acosh(2));
+    assert_unary(erfinv, HOLD(ebb_erf(half)), 0.5);
+    assert_unary(mish, half, 0.5 * tanh(log1p(exp(0.5))));
+    assert_unary(logsigmoid, half, -log1p(exp(-0.5)));
+    assert_unary(hardsigmoid, x, 3.25 / 6, 1);
+    assert_unary(hardswish, x, 3.25 / 24, 4);
     assert_unary(sqrt, x, 0.5, 2);
     assert_unary(rsqrt, x, 2, 0.5);
     assert_unary(reciprocal, x, 4, 0.25);

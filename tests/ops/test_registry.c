@@ -117,7 +117,7 @@ static ebb_tensor finite_differences(const struct instance *instance, int input)
     }
     ebb_unpin(values);
     ebb_unpin(results);
-    return HOLD(slopes);
+    return HOLD(instance->source->symmetric ? symmetric_part(slopes) : slopes);
 }
 
 /* Every subset of up to MOST_COMBINED inputs. Of more: each alone, all but each, all, and none. */
@@ -165,8 +165,11 @@ static double derivative_along_line(const struct instance *instance, int order, 
                inputs[MAX_INPUTS];
     for (int input = 0; input < instance->input_count; input++) {
         ebb_tensor x = inputs[input] = instance->inputs[input];
-        if (instance->differentiable >> input & 1)
-            inputs[input] = ebb_add(x, ebb_mul(weights_like(x, 20 + (uint64_t)input), along));
+        if (!(instance->differentiable >> input & 1))
+            continue;
+        ebb_tensor way = weights_like(x, 20 + (uint64_t)input);
+        inputs[input] =
+            ebb_add(x, ebb_mul(instance->source->symmetric ? symmetric_part(way) : way, along));
     }
     ebb_tensor value = ebb_pow_scalar(ebb_add(mix_outputs(instance, inputs), along), 4);
     for (int done = 0; done < order; done++)
@@ -350,7 +353,7 @@ static void check_case(const struct op_case *source, unsigned absent)
     instantiate(&instance, source, SMALL, EBB_FLOAT32, absent);
     check_failures(&instance);
     instantiate(&instance, source, SMALL, EBB_FLOAT64, absent);
-    if (instance.differentiable && !source->step &&
+    if (instance.differentiable && !source->step && !source->first_order &&
         ebb_dtype_is_floating(ebb_dtype_of(run_trial(&instance, (struct trial){0}).output)))
         check_higher_orders(&instance);
     check_unknown_sizes(source, absent);

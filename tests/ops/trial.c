@@ -8,6 +8,11 @@ static ebb_shape with_n(ebb_shape shape, int64_t n)
     return shape;
 }
 
+ebb_tensor symmetric_part(ebb_tensor x)
+{
+    return ebb_mul_scalar(ebb_add(x, ebb_transpose(ebb_borrow(x), -2, -1)), 0.5);
+}
+
 static ebb_tensor draw(const struct input_spec *spec, int64_t n, ebb_dtype dtype)
 {
     ebb_shape shape = with_n(spec->shape, n);
@@ -21,6 +26,15 @@ static ebb_tensor draw(const struct input_spec *spec, int64_t n, ebb_dtype dtype
             ebb_add_scalar(ebb_mul_scalar(ebb_rand(context, shape, EBB_FLOAT32), 0.6), 0.2), dtype);
     case FILL_INTEGERS:
         return ebb_cast(ebb_randint(context, 0, spec->limit, shape), spec->dtype);
+    case FILL_DEFINITE:
+        return ebb_cast(
+            ebb_add(
+                symmetric_part(ebb_rand(context, shape, EBB_FLOAT32)),
+                ebb_diag(ebb_linspace(context, 3, 9, shape.sizes[shape.rank - 1], EBB_FLOAT32), 0)),
+            dtype);
+    case FILL_RISING:
+        return ebb_mul_integer(ebb_arange(context, 0, (double)shape.sizes[0], 1, EBB_INT64),
+                               spec->limit);
     case FILL_LAYOUT:
         return spec->layout(n);
     default:
@@ -67,8 +81,8 @@ int apply_instance(const struct instance *instance, const ebb_tensor *given, boo
 }
 
 const struct op_case *const case_lists[] = {
-    elementwise_cases, reduction_cases, shape_cases,     index_cases,
-    network_cases,     image_cases,     quantized_cases, NULL};
+    elementwise_cases, reduction_cases, shape_cases,  index_cases, network_cases, image_cases,
+    quantized_cases,   function_cases,  linalg_cases, loss_cases,  NULL};
 
 void fix_attributes(struct instance *instance, int64_t n)
 {
@@ -102,9 +116,8 @@ void instantiate(struct instance *instance, const struct op_case *source, int64_
         if (absent >> input & 1)
             continue;
         instance->inputs[input] = HOLD(draw(spec, n, dtype));
-        bool floating =
-            spec->fill == FILL_NORMAL || spec->fill == FILL_POSITIVE || spec->fill == FILL_FRACTION;
-        if (floating && !(slot_of(op, input)->flags & (EBB_NO_GRADIENT | EBB_SHAPE_ONLY)) &&
+        if (fills_reals(spec->fill) &&
+            !(slot_of(op, input)->flags & (EBB_NO_GRADIENT | EBB_SHAPE_ONLY)) &&
             !(op->flags & (EBB_OP_NO_GRADIENT | EBB_OP_FUSED)))
             instance->differentiable |= 1u << input;
     }

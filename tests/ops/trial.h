@@ -64,4 +64,6 @@ struct outcome {
 /* Forward, and backward if a gradient is wanted. The instance is unchanged. */
 struct outcome run_trial(const struct instance *instance, struct trial trial);
 
+ebb_tensor symmetric_part(ebb_tensor x);
+
 #endif

@@ -175,7 +175,7 @@ static void check_op(void **state)
         for (const struct op_case *source = case_lists[list]; source->op; source++) {
             if (strcmp(source->op, op->name) != 0)
                 continue;
-            for (int order = 0; order <= 2; order++) {
+            for (int order = 0; order <= 2 - source->first_order; order++) {
                 check_case(source, order, 1, false);
                 check_case(source, order, 3, !needs_fixed_size);
             }

@@ -140,6 +140,8 @@ static const char *stored_type(ebb_attribute_type type)
     case EBB_ATTRIBUTE_DIMS:
     case EBB_ATTRIBUTE_SIZES:
         return "ints";
+    case EBB_ATTRIBUTE_TEXT:
+        return "text";
     default:
         return "int";
     }

@@ -13,6 +13,7 @@ struct windows {
     int64_t input[2], output[2];
     int64_t kernel[2], stride[2], padding[2], dilation[2];
     int64_t more_padding[2]; /* at the end of each axis, beyond `padding`; it may be negative */
+    bool normalises; /* in resampling: the weights of each result are scaled to a sum of 1 */
 };
 
 static inline int64_t area(const int64_t pair[2])

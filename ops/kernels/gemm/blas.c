@@ -76,27 +76,27 @@ static void reset_after_fork(void)
     blas.callers = 0;
 }
 
-static void rebind(void *own, const char *name, void *function)
-{
-    void *found = dlsym(own, name);
-    if (found)
-        memcpy(function, &found, sizeof found);
-}
-
 /* The dynamic linker binds a name to the first global library that has it, which may be the MKL of
  * a PyTorch that was imported earlier. A lookup through our own handle sees only what we link. A
  * static build has no handle, and was bound by its linker. */
-static void bind_own_openblas(void)
+void ebbi_bind_own_blas(const char *name, void *function)
 {
     Dl_info info;
     void *own = dladdr(&blas, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!own)
         return;
-    rebind(own, "cblas_sgemm", &functions.sgemm);
-    rebind(own, "cblas_dgemm", &functions.dgemm);
-    rebind(own, "openblas_get_num_threads", &functions.get_threads);
-    rebind(own, "openblas_set_num_threads", &functions.set_threads);
+    void *found = dlsym(own, name);
+    if (found)
+        memcpy(function, &found, sizeof found);
     dlclose(own);
+}
+
+static void bind_own_openblas(void)
+{
+    ebbi_bind_own_blas("cblas_sgemm", &functions.sgemm);
+    ebbi_bind_own_blas("cblas_dgemm", &functions.dgemm);
+    ebbi_bind_own_blas("openblas_get_num_threads", &functions.get_threads);
+    ebbi_bind_own_blas("openblas_set_num_threads", &functions.set_threads);
 }
 
 /* OpenBLAS's destructor unmaps its buffers, even under a thread that is still using one. Exit
@@ -193,8 +193,9 @@ static void leave(bool used_buffer)
     pthread_mutex_unlock(&blas.lock);
 }
 
-static void multiply(const struct blas_gemm *gemm)
+static void multiply(void *argument)
 {
+    const struct blas_gemm *gemm = argument;
     enum CBLAS_TRANSPOSE left = gemm->left.is_transposed ? CblasTrans : CblasNoTrans;
     enum CBLAS_TRANSPOSE right = gemm->right.is_transposed ? CblasTrans : CblasNoTrans;
     if (gemm->dtype == EBB_FLOAT32)
@@ -207,7 +208,7 @@ static void multiply(const struct blas_gemm *gemm)
                         gemm->adds, gemm->result.data, gemm->result.stride);
 }
 
-bool ebbi_blas_gemm(const struct blas_gemm *gemm)
+static bool run(void (*task)(void *argument), void *argument, bool uses_buffer)
 {
     inspect_once();
     if (!enter())
@@ -215,11 +216,21 @@ bool ebbi_blas_gemm(const struct blas_gemm *gemm)
     int openmp_threads = blas.set_openmp_threads ? blas.get_openmp_threads() : 0;
     if (openmp_threads)
         blas.set_openmp_threads(1);
-    multiply(gemm);
+    task(argument);
     if (openmp_threads)
         blas.set_openmp_threads(openmp_threads);
-    leave((double)gemm->rows * gemm->columns * gemm->k >= LARGE_GEMM);
+    leave(uses_buffer);
     return true;
+}
+
+bool ebbi_blas_gemm(const struct blas_gemm *gemm)
+{
+    return run(multiply, (void *)gemm, (double)gemm->rows * gemm->columns * gemm->k >= LARGE_GEMM);
+}
+
+bool ebbi_with_blas(void (*task)(void *argument), void *argument)
+{
+    return run(task, argument, false);
 }
 
 bool ebbi_blas_is_fast(void)

@@ -22,6 +22,12 @@ struct blas_gemm {
  * has no room for its buffer, or the process is exiting. */
 bool ebbi_blas_gemm(const struct blas_gemm *gemm);
 
+/* Likewise runs a task that calls LAPACK. It must run no GEMM of ours. */
+bool ebbi_with_blas(void (*task)(void *argument), void *argument);
+
+/* Points a function pointer to the symbol of that name in the OpenBLAS that we link. */
+void ebbi_bind_own_blas(const char *name, void *function);
+
 /* False if it has fallen back to generic kernels, or is a serial build, which takes one caller at
  * a time. */
 bool ebbi_blas_is_fast(void);

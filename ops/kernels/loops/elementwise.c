@@ -14,9 +14,14 @@ static int64_t divide_toward_zero(int64_t x, int64_t y)
     return y == -1 ? (int64_t)(0 - (uint64_t)x) : x / y;
 }
 
+static int64_t rest_toward_zero(int64_t x, int64_t y)
+{
+    return y == -1 ? 0 : x % y;
+}
+
 static int64_t modulo(int64_t x, int64_t y)
 {
-    int64_t rest = y == -1 ? 0 : x % y;
+    int64_t rest = rest_toward_zero(x, y);
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
@@ -86,6 +91,9 @@ static void always(const struct chunk *chunk)
     LOOP_KERNEL(name##_floor_divide, type, type, 2, divide_down(x, y))                             \
     LOOP_KERNEL(name##_trunc_divide, type, type, 2, divide_toward_zero(x, y))                      \
     LOOP_KERNEL(name##_remainder, type, type, 2, modulo(x, y))                                     \
+    LOOP_KERNEL(name##_fmod, type, type, 2, rest_toward_zero(x, y))                                \
+    LOOP_KERNEL(name##_left, type, type, 2, (uint64_t)y < 64 ? (uint64_t)x << y : 0)               \
+    LOOP_KERNEL(name##_right, type, type, 2, (int64_t)x >> ((uint64_t)y < 64 ? y : 63))            \
     LOOP_KERNEL(name##_neg, type, type, 1, 0 - (uint64_t)x)                                        \
     LOOP_KERNEL(name##_abs, type, type, 1, (uint64_t)sign_of(x) * (uint64_t)x)                     \
     LOOP_KERNEL(name##_sign, type, type, 1, sign_of(x))                                            \
@@ -108,6 +116,10 @@ static void always(const struct chunk *chunk)
         .floor_divide = name##_floor_divide,                                                       \
         .trunc_divide = name##_trunc_divide,                                                       \
         .remainder = name##_remainder,                                                             \
+        .fmod = name##_fmod,                                                                       \
+        .bitwise_left_shift = name##_left,                                                         \
+        .bitwise_right_shift = name##_right,                                                       \
+        .trunc = name##_same,                                                                      \
         .neg = name##_neg,                                                                         \
         .abs = name##_abs,                                                                         \
         .sign = name##_sign,                                                                       \

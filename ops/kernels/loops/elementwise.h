@@ -6,18 +6,19 @@
 
 /* An entry is NULL where the function does not exist for the dtype. Parameters are two doubles. */
 struct elementwise_kernels {
-    map_kernel *add, *sub, *mul, *div, *pow;               /* x, y */
-    map_kernel *add_scaled;                                /* x, y; the parameter is y's factor */
-    map_kernel *floor_divide, *trunc_divide, *remainder;   /* x, y, which is no integer 0 */
-    map_kernel *maximum, *minimum;                         /* x, y */
-    map_kernel *eq, *ne, *lt, *le, *gt, *ge;               /* x, y; the result is bool */
-    map_kernel *bitwise_and, *bitwise_or, *bitwise_xor;    /* x, y */
-    map_kernel *neg, *abs, *sign, *relu, *bitwise_not;     /* x */
-    map_kernel *floor, *ceil, *round;                      /* x */
-    map_kernel *is_nan, *is_infinite, *is_finite;          /* x; the result is bool */
-    map_kernel *clamp;                                     /* x, lowest, highest */
-    map_kernel *where;                                     /* a bool, x, y */
-    map_kernel *argmax, *argmin, *cumsum, *reverse_cumsum; /* x, for ebbi_map_rows */
+    map_kernel *add, *sub, *mul, *div, *pow; /* x, y */
+    map_kernel *add_scaled;                  /* x, y; the parameter is y's factor */
+    map_kernel *floor_divide, *trunc_divide, *remainder, *fmod; /* x, y, which is no integer 0 */
+    map_kernel *maximum, *minimum;                              /* x, y */
+    map_kernel *eq, *ne, *lt, *le, *gt, *ge;                    /* x, y; the result is bool */
+    map_kernel *bitwise_and, *bitwise_or, *bitwise_xor;         /* x, y */
+    map_kernel *bitwise_left_shift, *bitwise_right_shift;       /* x, y */
+    map_kernel *neg, *abs, *sign, *relu, *bitwise_not;          /* x */
+    map_kernel *floor, *ceil, *round, *trunc;                   /* x */
+    map_kernel *is_nan, *is_infinite, *is_finite;               /* x; the result is bool */
+    map_kernel *clamp;                                          /* x, lowest, highest */
+    map_kernel *where;                                          /* a bool, x, y */
+    map_kernel *argmax, *argmin, *cumsum, *reverse_cumsum;      /* x, for ebbi_map_rows */
 };
 
 DECLARE_KERNELS(elementwise);

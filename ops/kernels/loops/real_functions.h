@@ -11,6 +11,10 @@
 struct function_kernels {
     /* x */
     map_kernel *exp, *expm1, *log, *log1p, *sin, *cos, *erf;
+    map_kernel *tan, *asin, *acos, *atan, *sinh, *cosh, *asinh, *acosh, *atanh;
+    map_kernel *exp2, *log2, *log10, *erfc, *erfinv, *lgamma;
+    map_kernel *polygamma; /* the parameter is the order */
+    map_kernel *mish, *hardswish, *hardsigmoid, *logsigmoid;
     map_kernel *square, *cube, *sqrt, *rsqrt, *reciprocal;
     map_kernel *tanh, *sigmoid, *silu, *gelu, *gelu_tanh;
     map_kernel *leaky_relu, *elu, *softplus; /* with the op's attributes as parameters */
@@ -19,6 +23,10 @@ struct function_kernels {
     /* gradient, x */
     map_kernel *silu_backward, *gelu_backward, *gelu_tanh_backward;
     map_kernel *leaky_relu_backward, *elu_backward, *softplus_backward;
+    map_kernel *mish_backward, *hardswish_backward, *hardsigmoid_backward, *logsigmoid_backward;
+    /* x, y */
+    map_kernel *atan2, *hypot, *copysign, *logaddexp, *xlogy;
+    map_kernel *lerp;            /* start, end, weight */
     map_kernel *swiglu;          /* gate, up */
     map_kernel *swiglu_backward; /* gradient, gate, up; it gives the gate's */
 };

@@ -4,7 +4,7 @@
 
 #include "ops/kernels/machine.h"
 
-enum { MAX_OPERANDS = 6 };
+enum { MAX_OPERANDS = 7 };
 
 /* Dimension 0 is the innermost, and there is always one. */
 struct walk {

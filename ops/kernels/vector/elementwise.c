@@ -20,6 +20,7 @@ UNARY_KERNEL(absolute, magnitude(x))
 UNARY_KERNEL(sign, choose(MASK(x > 0), splat(1), choose(MASK(x < 0), splat(-1), splat(0))))
 UNARY_KERNEL(relu, at_least(x, splat(0)))
 UNARY_KERNEL(round_down, ROUNDED(x, NEG_INF, vrndm, floor))
+UNARY_KERNEL(round_toward_zero, ROUNDED(x, ZERO, vrnd, trunc))
 UNARY_KERNEL(round_up, ROUNDED(x, POS_INF, vrndp, ceil))
 UNARY_KERNEL(round_to_even, ROUNDED(x, NEAREST_INT, vrndn, nearbyint))
 POINTWISE_KERNEL(where, mask condition = load_flags((const uint8_t *)operands[1] + index, lanes),
@@ -43,6 +44,7 @@ static real divide_down(real x, real y)
 
 LOOP_KERNEL(floor_divide, real, real, 2, divide_down(x, y))
 LOOP_KERNEL(take_rest, real, real, 2, modulo(x, y))
+LOOP_KERNEL(take_signed_rest, real, real, 2, BY_PRECISION(fmodf, fmod)(x, y))
 LOOP_KERNEL(test_nan, uint8_t, real, 1, isnan(x) != 0)
 LOOP_KERNEL(test_infinite, uint8_t, real, 1, isinf(x) != 0)
 LOOP_KERNEL(test_finite, uint8_t, real, 1, isfinite(x) != 0)
@@ -61,6 +63,8 @@ const struct elementwise_kernels VARIANT(elementwise) = {
     .floor_divide = floor_divide,
     .trunc_divide = trunc_divide,
     .remainder = take_rest,
+    .fmod = take_signed_rest,
+    .trunc = round_toward_zero,
     .maximum = take_greater,
     .minimum = take_lesser,
     .neg = negate,

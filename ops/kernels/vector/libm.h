@@ -18,7 +18,8 @@
 
 #define FROM_LIBM(name) \
     vector vector_##name(vector x) __asm__(ABI_PREFIX "v_" #name BY_PRECISION("f", ""));
-vector vector_pow(vector x, vector y) __asm__(ABI_PREFIX "vv_pow" BY_PRECISION("f", ""));
+#define BINARY_FROM_LIBM(name) \
+    vector vector_##name(vector x, vector y) __asm__(ABI_PREFIX "vv_" #name BY_PRECISION("f", ""));
 
 #else
 
@@ -34,18 +35,35 @@ vector vector_pow(vector x, vector y) __asm__(ABI_PREFIX "vv_pow" BY_PRECISION("
         BY_LANES(BY_PRECISION(name##f, name)(lane(x, index))); \
     }
 
-INLINE vector vector_pow(vector x, vector y)
-{
-    BY_LANES(BY_PRECISION(powf, pow)(lane(x, index), lane(y, index)));
-}
+#define BINARY_FROM_LIBM(name)                                                 \
+    INLINE vector vector_##name(vector x, vector y)                            \
+    {                                                                          \
+        BY_LANES(BY_PRECISION(name##f, name)(lane(x, index), lane(y, index))); \
+    }
 
 #endif
 
+FROM_LIBM(acos)
+FROM_LIBM(acosh)
+FROM_LIBM(asin)
+FROM_LIBM(asinh)
+FROM_LIBM(atan)
+FROM_LIBM(atanh)
 FROM_LIBM(cos)
+FROM_LIBM(cosh)
 FROM_LIBM(erf)
+FROM_LIBM(erfc)
+FROM_LIBM(exp2)
 FROM_LIBM(expm1)
 FROM_LIBM(log)
+FROM_LIBM(log10)
 FROM_LIBM(log1p)
+FROM_LIBM(log2)
 FROM_LIBM(sin)
+FROM_LIBM(sinh)
+FROM_LIBM(tan)
+BINARY_FROM_LIBM(atan2)
+BINARY_FROM_LIBM(hypot)
+BINARY_FROM_LIBM(pow)
 
 #endif

@@ -2,6 +2,8 @@
  * kernels. In a backward kernel, `x` is the gradient and `y` is the saved input or output. */
 #include "ops/kernels/loops/real_functions.h"
 
+#include "ops/kernels/loops/loops.h"
+#include "ops/kernels/special.h"
 #include "ops/kernels/vector/exponential.h"
 #include "ops/kernels/vector/libm.h"
 #include "ops/kernels/vector/pointwise.h"
@@ -60,6 +62,59 @@ INLINE vector soft_rectified(vector z)
     return at_least(z, splat(0)) + vector_log1p(vector_exp(-magnitude(z)));
 }
 
+/* tanh(softplus(x)), with one exponential. From 20 on it is 1 in any precision. */
+INLINE vector mish_gate(vector x)
+{
+    vector grown = vector_exp(at_most(x, splat(20))), excess = grown * (grown + 2);
+    return excess / (excess + 2);
+}
+
+INLINE vector mish_slope(vector x)
+{
+    vector gate = mish_gate(x);
+    return gate + x * vector_sigmoid(x) * (1 - gate * gate);
+}
+
+INLINE vector ramp(vector x)
+{
+    return lesser(greater(x + 3, splat(0)), splat(6));
+}
+
+/* Equal infinities have no difference. */
+INLINE vector log_of_sum(vector x, vector y)
+{
+    vector gap = choose(MASK(x == y), splat(0), magnitude(x - y));
+    return greater(x, y) + vector_log1p(vector_exp(-gap));
+}
+
+/* From the nearer end, so that a weight of 0 or 1 gives that end exactly. */
+INLINE vector between(vector start, vector end, vector weight)
+{
+    mask is_early = MASK(magnitude(weight) < (real)0.5);
+    return multiply_add(choose(is_early, weight, weight - 1), end - start,
+                        choose(is_early, start, end));
+}
+
+UNARY_KERNEL(acos_kernel, vector_acos(x))
+UNARY_KERNEL(acosh_kernel, vector_acosh(x))
+UNARY_KERNEL(asin_kernel, vector_asin(x))
+UNARY_KERNEL(asinh_kernel, vector_asinh(x))
+UNARY_KERNEL(atan_kernel, vector_atan(x))
+UNARY_KERNEL(atanh_kernel, vector_atanh(x))
+UNARY_KERNEL(cosh_kernel, vector_cosh(x))
+UNARY_KERNEL(erfc_kernel, vector_erfc(x))
+UNARY_KERNEL(exp2_kernel, vector_exp2(x))
+UNARY_KERNEL(log10_kernel, vector_log10(x))
+UNARY_KERNEL(log2_kernel, vector_log2(x))
+UNARY_KERNEL(sinh_kernel, vector_sinh(x))
+UNARY_KERNEL(tan_kernel, vector_tan(x))
+LOOP_KERNEL(erfinv, real, real, 1, ebbi_erfinv(x))
+LOOP_KERNEL(log_gamma, real, real, 1, ebbi_lgamma(x))
+LOOP_KERNEL(polygamma, real, real, 1, ebbi_polygamma((int)*(const double *)chunk->parameters, x))
+UNARY_KERNEL(mish, (x * mish_gate(x)))
+UNARY_KERNEL(hardswish, (x * ramp(x) / 6))
+UNARY_KERNEL(hardsigmoid, ramp(x) / 6)
+UNARY_KERNEL(logsigmoid, -soft_rectified(-x))
 UNARY_KERNEL(exponential, vector_exp(x))
 UNARY_KERNEL(exponential_less_one, vector_expm1(x))
 UNARY_KERNEL(logarithm, vector_log(x))
@@ -93,6 +148,19 @@ BINARY_KERNEL(elu_backward, choose(MASK(y > 0), x, (x * PARAMETER(0) * vector_ex
 BINARY_KERNEL(softplus_backward, choose(MASK(y *PARAMETER(0) > PARAMETER(1)), x,
                                         (x * vector_sigmoid(y * PARAMETER(0)))))
 
+BINARY_KERNEL(mish_backward, (x * mish_slope(y)))
+BINARY_KERNEL(hardswish_backward,
+              choose(MASK(y <= -3), splat(0), choose(MASK(y < 3), (x * (y / 3 + (real)0.5)), x)))
+BINARY_KERNEL(hardsigmoid_backward, choose(MASK(magnitude(y) < 3), x / 6, splat(0)))
+BINARY_KERNEL(logsigmoid_backward, (x * vector_sigmoid(-y)))
+
+BINARY_KERNEL(angle, vector_atan2(x, y))
+BINARY_KERNEL(hypotenuse, vector_hypot(x, y))
+BINARY_KERNEL(logaddexp, log_of_sum(x, y))
+BINARY_KERNEL(xlogy, choose(MASK(x == 0) & ~is_nan(y), splat(0), (x * vector_log(y))))
+LOOP_KERNEL(with_sign, real, real, 2, BY_PRECISION(copysignf, copysign)(x, y))
+TERNARY_KERNEL(lerp, between(x, y, z))
+
 BINARY_KERNEL(swiglu, x / (1 + vector_exp(-x)) * y)
 TERNARY_KERNEL(swiglu_backward, (x * z * silu_slope(y)))
 
@@ -104,6 +172,36 @@ const struct function_kernels VARIANT(function) = {
     .sin = sine,
     .cos = cosine,
     .erf = error_function,
+    .acos = acos_kernel,
+    .acosh = acosh_kernel,
+    .asin = asin_kernel,
+    .asinh = asinh_kernel,
+    .atan = atan_kernel,
+    .atanh = atanh_kernel,
+    .cosh = cosh_kernel,
+    .erfc = erfc_kernel,
+    .exp2 = exp2_kernel,
+    .log10 = log10_kernel,
+    .log2 = log2_kernel,
+    .sinh = sinh_kernel,
+    .tan = tan_kernel,
+    .erfinv = erfinv,
+    .polygamma = polygamma,
+    .logaddexp = logaddexp,
+    .xlogy = xlogy,
+    .lerp = lerp,
+    .mish = mish,
+    .hardswish = hardswish,
+    .hardsigmoid = hardsigmoid,
+    .logsigmoid = logsigmoid,
+    .mish_backward = mish_backward,
+    .hardswish_backward = hardswish_backward,
+    .hardsigmoid_backward = hardsigmoid_backward,
+    .logsigmoid_backward = logsigmoid_backward,
+    .lgamma = log_gamma,
+    .atan2 = angle,
+    .hypot = hypotenuse,
+    .copysign = with_sign,
     .square = square,
     .cube = cube,
     .sqrt = root,

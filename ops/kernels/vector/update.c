@@ -1,76 +1,145 @@
-/* Fused SIMD kernels for the steps of SGD and Adam, compiled once per CPU level and dtype. */
+/* Fused SIMD kernels for the optimizers' steps, compiled once per CPU level and dtype. */
 #include "ops/kernels/update.h"
 
 #include "ops/kernels/vector/simd.h"
 
-/* A decay of 0 adds nothing, even to a parameter that is infinite. */
-INLINE vector with_decay(vector gradient, vector parameter, double weight_decay)
+/* One vector's place in the operands. */
+struct place {
+    real *const *operands;
+    int64_t index;
+    int lanes;
+};
+
+INLINE vector get(struct place at, int operand)
 {
-    return weight_decay == 0 ? gradient
-                             : multiply_add(parameter, splat((real)weight_decay), gradient);
+    return load(at.operands[operand] + at.index, at.lanes);
 }
 
-INLINE void sgd_step(const struct sgd_settings *settings, real *const *operands, bool has_velocity,
-                     int64_t index, int lanes)
+INLINE vector put(struct place at, int operand, vector value)
 {
-    vector parameter = load(operands[1 + has_velocity] + index, lanes);
-    vector step = with_decay(load(operands[2 + has_velocity] + index, lanes), parameter,
-                             settings->weight_decay);
-    if (has_velocity) {
-        vector momentum = splat((real)settings->momentum), velocity = step;
-        if (!settings->first)
-            velocity = multiply_add(step, splat((real)(1 - settings->dampening)),
-                                    load(operands[1] + index, lanes) * momentum);
-        store(operands[1] + index, velocity, lanes);
-        step = settings->nesterov ? multiply_add(velocity, momentum, step) : velocity;
-    }
-    store(operands[0] + index, multiply_add(step, splat((real)-settings->learning_rate), parameter),
-          lanes);
+    store(at.operands[operand] + at.index, value, at.lanes);
+    return value;
+}
+
+/* A decay of 0 adds nothing, even to a parameter that is infinite. */
+INLINE vector gradient_after(const struct update_start *start, struct place at, int states)
+{
+    vector gradient = get(at, states + 2) * (real)start->sign;
+    return start->weight_decay == 0
+               ? gradient
+               : multiply_add(get(at, states + 1), splat((real)start->weight_decay), gradient);
+}
+
+INLINE void descend(const struct update_start *start, struct place at, int states, vector step)
+{
+    put(at, 0, get(at, states + 1) * (real)start->shrink - step);
+}
+
+/* These two move a running mean, of the values or of their squares, and return it. */
+
+INLINE vector follow(struct place at, int state, vector value, double decay)
+{
+    vector mean = get(at, state);
+    return put(at, state, multiply_add(value - mean, splat((real)(1 - decay)), mean));
+}
+
+INLINE vector follow_square(struct place at, int state, vector value, double decay)
+{
+    return put(at, state,
+               multiply_add(value * (real)(1 - decay), value, get(at, state) * (real)decay));
 }
 
 /* Local copies tell the compiler that no store changes the settings or the pointers. */
-INLINE void run_sgd(const struct chunk *chunk, bool has_velocity)
+#define UPDATE_KERNEL(name, type, step, variant)                                       \
+    static void name(const struct chunk *chunk)                                        \
+    {                                                                                  \
+        const struct type settings = *(const struct type *)chunk->parameters;          \
+        real *operands[MAX_OPERANDS];                                                  \
+        memcpy(operands, chunk->operands, sizeof operands);                            \
+        FOR_VECTORS(chunk->count,                                                      \
+                    step(&settings, (struct place){operands, index, lanes}, variant)); \
+    }
+
+INLINE void sgd_step(const struct sgd_settings *settings, struct place at, int states)
 {
-    struct sgd_settings settings = *(const struct sgd_settings *)chunk->parameters;
-    real *operands[MAX_OPERANDS];
-    memcpy(operands, chunk->operands, sizeof operands);
-    FOR_VECTORS(chunk->count, sgd_step(&settings, operands, has_velocity, index, lanes));
+    vector step = gradient_after(&settings->start, at, states);
+    if (states) {
+        vector momentum = splat((real)settings->momentum), velocity = step;
+        if (!settings->first)
+            velocity =
+                multiply_add(step, splat((real)(1 - settings->dampening)), get(at, 1) * momentum);
+        put(at, 1, velocity);
+        step = settings->nesterov ? multiply_add(velocity, momentum, step) : velocity;
+    }
+    put(at, 0, multiply_add(step, splat((real)-settings->learning_rate), get(at, states + 1)));
 }
 
-static void sgd(const struct chunk *chunk)
+enum adam_variant { ADAM, NADAM, AMSGRAD, ADAMAX };
+
+INLINE void adam_step(const struct adam_settings *settings, struct place at,
+                      enum adam_variant variant)
 {
-    run_sgd(chunk, false);
+    const int states = variant == AMSGRAD ? 3 : 2;
+    vector gradient = gradient_after(&settings->start, at, states);
+    vector step = (real)settings->step_size * follow(at, 1, gradient, settings->beta1), spread;
+    if (variant == ADAMAX) {
+        spread = put(at, 2,
+                     greater(get(at, 2) * (real)settings->beta2,
+                             magnitude(gradient) + (real)settings->epsilon));
+    } else {
+        vector variance = follow_square(at, 2, gradient, settings->beta2);
+        if (variant == AMSGRAD)
+            variance = put(at, 3, greater(get(at, 3), variance));
+        spread =
+            square_root(variance) / (real)settings->variance_correction + (real)settings->epsilon;
+    }
+    if (variant == NADAM)
+        step = multiply_add(gradient, splat((real)settings->gradient_size), step);
+    descend(&settings->start, at, states, step / spread);
 }
 
-static void momentum(const struct chunk *chunk)
+INLINE void adagrad_step(const struct adaptive_settings *settings, struct place at, int states)
 {
-    run_sgd(chunk, true);
+    vector gradient = gradient_after(&settings->start, at, states);
+    vector sum = put(at, 1, multiply_add(gradient, gradient, get(at, 1) + (real)settings->initial));
+    descend(&settings->start, at, states,
+            (real)settings->step_size * gradient / (square_root(sum) + (real)settings->epsilon));
 }
 
-INLINE void adam_step(const struct adam_settings *settings, real *const *operands, int64_t index,
-                      int lanes)
+INLINE void adadelta_step(const struct adaptive_settings *settings, struct place at, int states)
 {
-    vector mean = load(operands[1] + index, lanes), variance = load(operands[2] + index, lanes);
-    vector parameter = load(operands[3] + index, lanes);
-    vector gradient =
-        with_decay(load(operands[4] + index, lanes), parameter, settings->weight_decay);
-    mean = multiply_add(gradient - mean, splat((real)(1 - settings->beta1)), mean);
-    variance = multiply_add(gradient * (real)(1 - settings->beta2), gradient,
-                            variance * (real)settings->beta2);
+    vector gradient = gradient_after(&settings->start, at, states);
     vector spread =
-        square_root(variance) / (real)settings->variance_correction + (real)settings->epsilon;
-    store(operands[1] + index, mean, lanes);
-    store(operands[2] + index, variance, lanes);
-    store(operands[0] + index,
-          parameter * (real)settings->shrink - (real)settings->step_size * mean / spread, lanes);
+        square_root(follow_square(at, 1, gradient, settings->decay) + (real)settings->epsilon);
+    vector step = square_root(get(at, 2) + (real)settings->epsilon) / spread * gradient;
+    follow_square(at, 2, step, settings->decay);
+    descend(&settings->start, at, states, (real)settings->step_size * step);
 }
 
-static void adam(const struct chunk *chunk)
+INLINE void rmsprop_step(const struct adaptive_settings *settings, struct place at, int states)
 {
-    struct adam_settings settings = *(const struct adam_settings *)chunk->parameters;
-    real *operands[MAX_OPERANDS];
-    memcpy(operands, chunk->operands, sizeof operands);
-    FOR_VECTORS(chunk->count, adam_step(&settings, operands, index, lanes));
+    vector gradient = gradient_after(&settings->start, at, states);
+    vector variance = follow_square(at, 1, gradient, settings->decay);
+    if (settings->is_centred) {
+        vector mean = follow(at, states, gradient, settings->decay);
+        variance = multiply_add(-mean, mean, variance);
+    }
+    vector step = gradient / (square_root(variance) + (real)settings->epsilon);
+    if (settings->has_momentum)
+        step = put(at, 2, multiply_add(get(at, 2), splat((real)settings->momentum), step));
+    descend(&settings->start, at, states, (real)settings->step_size * step);
 }
 
-const struct update_kernels VARIANT(update) = {sgd, momentum, adam};
+UPDATE_KERNEL(sgd, sgd_settings, sgd_step, 0)
+UPDATE_KERNEL(momentum, sgd_settings, sgd_step, 1)
+UPDATE_KERNEL(adam, adam_settings, adam_step, ADAM)
+UPDATE_KERNEL(nadam, adam_settings, adam_step, NADAM)
+UPDATE_KERNEL(amsgrad, adam_settings, adam_step, AMSGRAD)
+UPDATE_KERNEL(adamax, adam_settings, adam_step, ADAMAX)
+UPDATE_KERNEL(adagrad, adaptive_settings, adagrad_step, 1)
+UPDATE_KERNEL(adadelta, adaptive_settings, adadelta_step, 2)
+UPDATE_KERNEL(rmsprop, adaptive_settings, rmsprop_step,
+              1 + settings.has_momentum + settings.is_centred)
+
+const struct update_kernels VARIANT(update) = {sgd,    momentum, adam,     nadam,  amsgrad,
+                                               adamax, adagrad,  adadelta, rmsprop};

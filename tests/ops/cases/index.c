@@ -1,9 +1,6 @@
 #include "ops/cases.h"
 
 /* clang-format off */
-#define PLACES(limit, ...) WHOLE(EBB_INT64, limit, __VA_ARGS__)
-#define MASK(...) WHOLE(EBB_BOOL, 2, __VA_ARGS__)
-
 /* An op that overwrites gets one place per row, since only the last of two writes has a slope. */
 const struct op_case index_cases[] = {
     {"gather", RECORDED, SIZES(N, 6), {REAL(N, 4), PLACES(4, N, 6)}, {INTEGER(1)}},
@@ -23,6 +20,24 @@ const struct op_case index_cases[] = {
     {"nonzero", RECORDED, SIZES(VARIES, 2), {WHOLE(EBB_FLOAT32, 2, N, 3)}},
     {"one_hot", RECORDED, SIZES(N, 2, 5), {PLACES(5, N, 2)}, {INTEGER(5)}},
     {"embedding", RECORDED, SIZES(N, 2, 3), {PLACES(5, N, 2), REAL(5, 3)}, {INTEGER(INT64_MAX), FLAG(false)}},
+    {"index_add", RECORDED, SIZES(N, 4), {REAL(N, 4), PLACES(4, 3), REAL(N, 3)}, {INTEGER(1), NUMBER(0.5)}},
+    {"index_copy", RECORDED, SIZES(4, N), {REAL(4, N), RISING(2, 2), REAL(2, N)}, {INTEGER(0)}},
+    {"index_fill", RECORDED, SIZES(N, 4, 2), {REAL(N, 4, 2), PLACES(4, 3), REAL_SCALAR}, {INTEGER(1)}},
+    {"take_along_dim", RECORDED, SIZES(N, 6), {REAL(N, 4), PLACES(4, 1, 6)}, {INTEGER(1)}},
+    {"masked_scatter", RECORDED, SIZES(N, 4), {REAL(N, 4), MASK(4), REAL(N, 5)}},
+    {"scatter_reduce", RECORDED, SIZES(N, 4), {REAL(N, 4), PLACES(4, N, 3), REAL(N, 3)},
+     {INTEGER(1), INTEGER(EBB_COMBINE_MEAN), FLAG(false)}},
+    {"scatter_reduce", RECORDED, SIZES(N, 4), {REAL(N, 4), PLACES(4, N, 3), REAL(N, 5)},
+     {INTEGER(1), INTEGER(EBB_COMBINE_AMIN), FLAG(false)}},
+    {"scatter_combine", NULL, SIZES(N, 4), {POSITIVE(N, 4), PLACES(4, N, 3), POSITIVE(N, 3)}, {INTEGER(1), INTEGER(EBB_COMBINE_PROD)}},
+    {"embedding_bag", RECORDED, SIZES(VARIES, VARIES), {PLACES(4, 5), REAL(4, N), RISING(2, 3), REAL(5)},
+     {INTEGER(EBB_COMBINE_SUM), INTEGER(1)}},
+    {"searchsorted", RECORDED, SIZES(N, 3), {RISING(2, 5), PLACES(12, N, 3)}, {FLAG(true)}},
+    {"isin", RECORDED, SIZES(N, 3), {PLACES(9, N, 3), PLACES(9, 4)}},
+    {"unique", RECORDED, SIZES(VARIES, VARIES), {PLACES(3, N, 2)}},
+    {"bincount", RECORDED, SIZES(VARIES), {PLACES(5, N), PLACES(3, N)}, {INTEGER(2)}},
+    {"histc", RECORDED, SIZES(4), {WHOLE(EBB_FLOAT32, 9, N)}, {INTEGER(4), NUMBER(1), NUMBER(7)}},
+    {"repeat_each", RECORDED, SIZES(VARIES, VARIES), {REAL(N, 3), PLACES(3, 3)}, {INTEGER(1)}},
     {0},
 };
 /* clang-format on */

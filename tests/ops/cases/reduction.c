@@ -123,6 +123,23 @@ const struct op_case reduction_cases[] = {
     {"sort", RECORDED, SIZES(9, N), {REAL(9, N)}, {INTEGER(0), FLAG(false)}},
     {"topk", RECORDED, SIZES(N, 3), {REAL(N, 19)}, {INTEGER(3), INTEGER(-1), FLAG(true)}},
     {"first_places", NULL, SIZES(2, N), {REAL(19, N)}, {INTEGER(0), FLAG(false), INTEGER(2)}},
+
+    {"prod", RECORDED, SIZES(N), {REAL(2, N, 3)}, {LIST(0, 2), FLAG(false)}},
+    {"row_product", NULL, SIZES(1, N), {REAL(3, N)}, {INTEGER(0)}},
+    {"cumprod", RECORDED, SIZES(N, 4), {REAL(N, 4)}, {INTEGER(1)}},
+    {"linear_scan", RECORDED, SIZES(4, N), {REAL(4, N), REAL(4, N)}, {INTEGER(0), FLAG(true)}},
+    {"cummax", RECORDED, SIZES(N, 4), {REAL(N, 4)}, {INTEGER(1)}},
+    {"cummin", RECORDED, SIZES(4, N), {REAL(4, N)}, {INTEGER(0)}},
+    {"running_extreme_indices", NULL, SIZES(N, 4), {REAL(N, 4)}, {INTEGER(1), FLAG(true)}},
+    {"diff", RECORDED, SIZES(N, 3), {REAL(N, 5)}, {INTEGER(2), INTEGER(1)}},
+    {"kthvalue", RECORDED, SIZES(N), {REAL(N, 5)}, {INTEGER(2), INTEGER(1)}},
+    {"median_along", RECORDED, SIZES(1, N), {REAL(4, N)}, {INTEGER(0), FLAG(true)}},
+    {"median", RECORDED, {0}, {REAL(N, 4)}, .needs_elements = true},
+    {"quantile", RECORDED, SIZES(2, N), {REAL(N, 5), FRACTION(2)}, {INTEGER(1)}},
+    {"count_nonzero", RECORDED, SIZES(N), {WHOLE(EBB_FLOAT32, 2, N, 5)}, {LIST(1)}},
+    {"nansum", RECORDED, SIZES(N), {REAL(N, 5)}, {LIST(1)}},
+    {"nanmean", RECORDED, SIZES(N, 1), {REAL(N, 5)}, {LIST(1), FLAG(true)}},
+    {"renorm", RECORDED, SIZES(N, 5), {POSITIVE(N, 5)}, {NUMBER(2), INTEGER(0), NUMBER(1)}},
     {0},
 };
 /* clang-format on */

@@ -59,6 +59,13 @@ static ebb_tensor dense_base(int64_t n)
     return ebb_empty(context, EBB_SHAPE(n, 6), EBB_FLOAT32);
 }
 
+/* A tensor's first view gives it a view group, which outlasts the view and would look like a leak.
+ */
+static ebb_tensor viewed_before(int64_t n)
+{
+    return ebb_transpose(ebb_transpose(RANDOM(n, 6), 0, 1), 0, 1);
+}
+
 static ebb_tensor columns_of_dense(int64_t n)
 {
     return ebb_transpose(ebb_slice(dense_base(n), 1, 1, 6, 2), 0, 1);
@@ -148,6 +155,23 @@ const struct op_case shape_cases[] = {
      {LAYOUT(column_repeated), LAYOUT(dense_base), REAL(N, 6), REAL(2, N)}},
     {"add_view", NULL, SIZES(N, 4),
      {LAYOUT(column_of_gaps), LAYOUT(base_with_gaps), REAL(N, 4), REAL(N)}},
+
+    {"strided_view", NULL, SIZES(N, 3, 4), {LAYOUT(viewed_before), LAYOUT(windows_of_dense)}},
+    {"as_strided", RECORDED, SIZES(N, 2), {LAYOUT(viewed_before)}, {LIST(N, 2), LIST(5, 2), INTEGER(-1)}},
+    {"diagonal", RECORDED, SIZES(N, 2), {REAL(3, N, 4)}, {INTEGER(-1), INTEGER(0), INTEGER(2)}},
+    {"unfold", RECORDED, SIZES(N, 3, 3), {REAL(N, 8)}, {INTEGER(1), INTEGER(3), INTEGER(2)}},
+    {"diag_embed", RECORDED, SIZES(3, N, 3), {REAL(N, 2)}, {INTEGER(1), INTEGER(0), INTEGER(2)}},
+    {"diag", RECORDED, SIZES(VARIES), {REAL(N, 4)}, {INTEGER(1)}},
+    {"movedim", RECORDED, SIZES(3, N, 2), {REAL(N, 2, 3)}, {LIST(2), LIST(0)}},
+    {"roll", RECORDED, SIZES(N, 5), {REAL(N, 5)}, {LIST(1, -7), LIST(0, 1)}},
+    {"rot90", RECORDED, SIZES(3, N), {REAL(N, 3)}, {INTEGER(-1), LIST(0, 1)}},
+    {"repeat_interleave", RECORDED, SIZES(N, 6), {REAL(N, 3)}, {INTEGER(2), INTEGER(1)}},
+    {"hstack", RECORDED, SIZES(N, 5), {REAL(N, 3), REAL(N, 2)}},
+    {"vstack", RECORDED, SIZES(3, N), {REAL(N), REAL(2, N)}},
+    {"block_diag", RECORDED, SIZES(VARIES, VARIES), {REAL(N, 2), REAL(3)}},
+    {"pixel_shuffle", RECORDED, SIZES(N, 1, 4, 2), {REAL(N, 4, 2, 1)}, {INTEGER(2)}},
+    {"pixel_unshuffle", RECORDED, SIZES(N, 4, 2, 1), {REAL(N, 1, 4, 2)}, {INTEGER(2)}},
+    {"channel_shuffle", RECORDED, SIZES(N, 6, 2), {REAL(N, 6, 2)}, {INTEGER(2)}},
     {0},
 };
 /* clang-format on */

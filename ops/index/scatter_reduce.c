@@ -1,0 +1,184 @@
+/* Scatters that combine the elements for one position, and embedding_bag, which is one. */
+#include <math.h>
+
+#include "ops/common/composite.h"
+#include "ops/index/indices.h"
+
+enum { X, INDEX, SOURCE };
+enum { ALONG, REDUCE };
+
+static const char *const combiners[] = {
+    [EBB_COMBINE_SUM] = "sum",   [EBB_COMBINE_MEAN] = "mean", [EBB_COMBINE_AMAX] = "amax",
+    [EBB_COMBINE_AMIN] = "amin", [EBB_COMBINE_PROD] = "prod", NULL};
+
+static ebb_status combine_infer(ebb_call *call)
+{
+    if (call->attributes[REDUCE].integer < EBB_COMBINE_AMAX)
+        return ebb_reject(call, EBB_ERROR_ARGUMENT, "reduce", "sums are for scatter_add");
+    TRY(ebbi_expect_shape(call, SOURCE, &call->inputs[INDEX]->shape));
+    return ebbi_op_scatter.infer(call);
+}
+
+static void combine(void *total, const void *term, ebb_dtype dtype, ebb_combiner reduce)
+{
+    if (is_floating(dtype)) {
+        double a = ebbi_load_real(total, dtype), b = ebbi_load_real(term, dtype);
+        bool replaces = isnan(b) || (reduce == EBB_COMBINE_AMAX ? b > a : b < a);
+        ebbi_store_real(total, dtype, reduce == EBB_COMBINE_PROD ? a * b : replaces ? b : a);
+        return;
+    }
+    int64_t a = ebbi_load_integer(total, dtype), b = ebbi_load_integer(term, dtype);
+    ebbi_store_integer(total, dtype,
+                       reduce == EBB_COMBINE_PROD   ? (int64_t)((uint64_t)a * (uint64_t)b)
+                       : reduce == EBB_COMBINE_AMAX ? maximum(a, b)
+                                                    : minimum(a, b));
+}
+
+static ebb_status combine_forward(ebb_call *call)
+{
+    const ebb_array *result = call->outputs[0], *source = call->inputs[SOURCE];
+    const int dim = wrap_dim(call->attributes[ALONG].integer, result->shape.rank);
+    ebb_array indices, corner = *result;
+    TRY(ebbi_read_indices(call, call->inputs[INDEX], "index", &result->shape, dim, false,
+                          &indices));
+    ebbi_start_from_partial(call, X);
+    const int64_t step = result->shape.rank ? result->strides[dim] : 0;
+    corner.shape = indices.shape;
+    corner.strides[dim] = 0;
+    struct walk walk;
+    ebbi_plan_walk(&walk, (const ebb_array *[]){&indices, source, &corner}, 3, 0);
+    for (int64_t position = 0; position < walk.count; position++) {
+        int64_t index = ((const int64_t *)indices.data)[walk_offset(&walk, 0, position)];
+        combine(element_at(result, walk_offset(&walk, 2, position) + index * step),
+                element_at(source, walk_offset(&walk, 1, position)), result->dtype,
+                (ebb_combiner)call->attributes[REDUCE].integer);
+    }
+    return EBB_OK;
+}
+
+static ebb_tensor as_numbers(ebb_tensor mask, ebb_tensor like)
+{
+    return ebb_borrow(ebb_cast(mask, ebb_dtype_of(like)));
+}
+
+/* A factor's slope is the product of the others. Zeros are counted and left out, so that it can be
+ * found by dividing. */
+static void find_product_slopes(const ebb_value *attributes, const ebb_tensor *inputs,
+                                ebb_tensor *slopes)
+{
+    ebb_tensor zeros[3], factors[3], index = inputs[INDEX];
+    for (int input = X; input <= SOURCE; input += SOURCE) {
+        zeros[input] = as_numbers(ebb_eq_scalar(inputs[input], 0), inputs[X]);
+        factors[input] = ebb_borrow(ebb_add(inputs[input], zeros[input]));
+    }
+    ebb_tensor product =
+        ebb_borrow(APPLY(scatter_combine, attributes, factors[X], index, factors[SOURCE]));
+    ebb_tensor count = ebb_borrow(APPLY(scatter_add, attributes, zeros[X], index, zeros[SOURCE]));
+    slopes[X] = zero_where(ebb_div(product, factors[X]), ebb_gt(count, zeros[X]));
+    slopes[SOURCE] = zero_where(ebb_div(APPLY(gather, attributes, product, index), factors[SOURCE]),
+                                ebb_gt(APPLY(gather, attributes, count, index), zeros[SOURCE]));
+}
+
+/* The elements that equal the result share its gradient. */
+static void find_extreme_slopes(const ebb_value *attributes, const ebb_tensor *inputs,
+                                ebb_tensor *slopes)
+{
+    ebb_tensor x = inputs[X], index = inputs[INDEX];
+    ebb_tensor result = ebb_borrow(
+        APPLY(scatter_combine, attributes, ebb_detach(x), index, ebb_detach(inputs[SOURCE])));
+    ebb_tensor own = as_numbers(ebb_eq(x, result), x);
+    ebb_tensor others =
+        as_numbers(ebb_eq(inputs[SOURCE], APPLY(gather, attributes, result, index)), x);
+    ebb_tensor count = ebb_borrow(APPLY(scatter_add, attributes, own, index, others));
+    slopes[X] = ebb_div(own, count);
+    slopes[SOURCE] = ebb_div(others, APPLY(gather, attributes, count, index));
+}
+
+static void combine_backward(ebb_backward_call *call)
+{
+    const ebb_tensor inputs[] = {lent_input(call, X), lent_input(call, INDEX),
+                                 lent_input(call, SOURCE)};
+    ebb_tensor gradient = lent_gradient(call, 0), slopes[3];
+    (call->attributes[REDUCE].integer == EBB_COMBINE_PROD
+         ? find_product_slopes
+         : find_extreme_slopes)(call->attributes, inputs, slopes);
+    ebb_give_gradient(call, X, ebb_mul(slopes[X], gradient));
+    ebb_give_gradient(
+        call, SOURCE,
+        ebb_mul(slopes[SOURCE], APPLY(gather, call->attributes, gradient, inputs[INDEX])));
+}
+
+KERNEL_DESCRIPTOR(scatter_combine, EBB_OP_HELPER | EBB_OP_ANY_DTYPE,
+                  "scatter_add, with a product or an extreme in place of the sum.",
+                  SLOT(x, EBB_ANY_STRIDES), SLOT(index, INDEX_SLOT), SLOT(source, EBB_ANY_STRIDES),
+                  DIM(dim, 0), CHOICE(reduce, ebb_combiner, combiners),
+                  FUNCTIONS(.infer = combine_infer, .forward = combine_forward,
+                            .backward = combine_backward));
+
+/* The value that changes nothing when it is combined with another. */
+static ebb_tensor identity_for(ebb_tensor x, ebb_combiner reduce)
+{
+    const ebb_dtype_traits *traits = ebb_traits_of(ebb_dtype_of(x));
+    if (reduce != EBB_COMBINE_AMAX && reduce != EBB_COMBINE_AMIN)
+        return ebb_integer_for(x, reduce == EBB_COMBINE_PROD);
+    if (traits->exponent_bits)
+        return ebb_real_for(x, reduce == EBB_COMBINE_AMAX ? -INFINITY : INFINITY);
+    const int64_t highest = INT64_MAX >> (63 - traits->digits);
+    return ebb_integer_for(x, reduce == EBB_COMBINE_AMIN        ? highest
+                              : traits->kind == EBB_KIND_SIGNED ? -highest - 1
+                                                                : 0);
+}
+
+COMPOSITE_OP_AND_IN_PLACE(scatter_reduce, KEEPS_SIZES | COPIES_BACK,
+                          "As scatter, but combines all of the elements for one position, with the "
+                          "one that is there if include_self.",
+                          TENSOR(x), DIM_BEFORE(dim, INDEX), INDICES(index), TENSOR(source),
+                          CHOICE(reduce, ebb_combiner, combiners), FLAG(include_self, true))
+{
+    CHECKED_DIM(axis, dim, rank_in(call, X));
+    index = ebb_borrow(index);
+    if (!include_self)
+        x = ebb_scatter(x, axis, index, identity_for(x, reduce));
+    if (reduce >= EBB_COMBINE_AMAX) {
+        CHECK(ebbi_expect_rank(call, SOURCE, rank_in(call, INDEX), rank_in(call, INDEX)));
+        for (int other = 0; other < rank_in(call, INDEX); other++)
+            source = ebb_narrow(source, other, 0, call->inputs[INDEX]->shape.sizes[other]);
+        return APPLY(scatter_combine, EBB_VALUES({.integer = axis}, {.integer = reduce}), x, index,
+                     source);
+    }
+    ebb_tensor sums = ebb_scatter_add(x, axis, index, source);
+    if (reduce == EBB_COMBINE_SUM)
+        return sums;
+    ebb_tensor counts = ebb_full(call->context, call->inputs[X]->shape, include_self, EBB_INT32);
+    counts = ebb_scatter_add(counts, axis, index, ebb_integer_for(counts, 1));
+    counts = ebb_maximum(counts, ebb_integer_for(counts, 1));
+    return in_dtype(
+        (is_floating(call->inputs[X]->dtype) ? ebb_div : ebb_floor_divide)(sums, counts),
+        call->inputs[X]->dtype);
+}
+
+COMPOSITE_OP(embedding_bag, 0,
+             "Combines the rows of `weight` that the vector x names, in bags that begin at "
+             "`offsets`. Each row may first be scaled. An empty bag gives zeros, and row "
+             "padding_idx, unless that is negative, does not count.",
+             INDICES(x), TENSOR(weight), INDICES(offsets), OPTIONAL(per_sample_weights),
+             CHOICE(mode, ebb_combiner, combiners), INTEGER_OR(padding_idx, -1))
+{
+    enum { WEIGHT = 1, OFFSETS, SCALES };
+    CHECK(ebbi_expect_rank(call, X, 1, 1) || ebbi_expect_rank(call, WEIGHT, 2, 2) ||
+          ebbi_expect_rank(call, OFFSETS, 1, 1) ||
+          ebbi_check_index_dtype(call, OFFSETS, "offsets") ||
+          ebbi_expect_shape(call, SCALES, &call->inputs[X]->shape));
+    const int64_t bags = size_in(call, OFFSETS, 0);
+    x = ebb_borrow(x);
+    ebb_tensor rows = ebb_embedding(x, weight);
+    if (call->inputs[SCALES])
+        rows = ebb_mul(rows, ebb_unsqueeze(per_sample_weights, 1));
+    /* What does not count goes to a bag before the first. */
+    ebb_tensor bag = ebb_searchsorted(offsets, count_up(call, size_in(call, X, 0)), true);
+    bag = zero_where(bag, ebb_eq(x, ebb_integer_for(x, padding_idx)));
+    ebb_tensor totals =
+        ebb_zeros(call->context, EBB_SHAPE(bags + 1, size_in(call, WEIGHT, 1)), ebb_dtype_of(rows));
+    bag = ebb_expand_as(ebb_unsqueeze(bag, 1), ebb_borrow(rows));
+    return ebb_slice(ebb_scatter_reduce(totals, 0, bag, rows, mode, false), 0, 1, EBB_END, 1);
+}

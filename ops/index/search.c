@@ -1,0 +1,170 @@
+/* Binary search, and what is built on sorting: membership, distinct values and histograms. */
+#include <math.h>
+
+#include "ops/common/composite.h"
+#include "ops/elementwise/elementwise.h"
+
+enum { SORTED, VALUES };
+
+static ebb_status search_infer(ebb_call *call)
+{
+    ebb_shape rows = call->inputs[SORTED]->shape;
+    TRY(ebbi_expect_rank(call, SORTED, 1, EBB_MAX_RANK));
+    rows.sizes[rows.rank - 1] = EBB_UNKNOWN_SIZE;
+    if (rows.rank > 1)
+        TRY(ebbi_expect_shape(call, VALUES, &rows));
+    return set_output(call, EBB_INT64, &call->inputs[VALUES]->shape);
+}
+
+/* Whether a value belongs after an element. A NaN belongs after all. */
+static bool comes_after(const ebb_call *call, int64_t value, int64_t element)
+{
+    const ebb_array *sorted = call->inputs[SORTED], *values = call->inputs[VALUES];
+    const bool right = call->attributes[0].flag;
+    if (is_floating(sorted->dtype)) {
+        double a = ebbi_load_real(element_at(sorted, element), sorted->dtype),
+               b = ebbi_load_real(element_at(values, value), values->dtype);
+        return right ? !(a > b) : !(a >= b);
+    }
+    int64_t a = ebbi_load_integer(element_at(sorted, element), sorted->dtype),
+            b = ebbi_load_integer(element_at(values, value), values->dtype);
+    return right ? a <= b : a < b;
+}
+
+static void search_part(void *job, int64_t begin, int64_t end, int part)
+{
+    const ebb_call *call = job;
+    const ebb_shape *sorted = &call->inputs[SORTED]->shape;
+    const int last = sorted->rank - 1;
+    for (int64_t value = begin; value < end; value++) {
+        int64_t row = last ? value / call->inputs[VALUES]->shape.sizes[last] : 0;
+        int64_t first = row * sorted->sizes[last], low = 0, high = sorted->sizes[last];
+        while (low < high) {
+            int64_t middle = low + (high - low) / 2;
+            if (comes_after(call, value, first + middle))
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        ((int64_t *)call->outputs[0]->data)[value] = low;
+    }
+}
+
+static ebb_status search_forward(ebb_call *call)
+{
+    ebbi_parallel_for(machine_of(call).pool, element_count(&call->outputs[0]->shape),
+                      COSTLY_GRAIN / 8, search_part, call);
+    return EBB_OK;
+}
+
+KERNEL_OP(searchsorted, EBB_OP_NO_GRADIENT,
+          "The int64 index at which each value would go into a sorted vector, or into its own row "
+          "of sorted ones: before equal elements, or if `right` after them.",
+          SLOT(sorted_sequence, EBB_NO_NEED_BUFFER | EBB_PROMOTED),
+          SLOT(x, EBB_NO_NEED_BUFFER | EBB_PROMOTED), FLAG(right, false),
+          RETURNS(output, EBB_NO_NEED_BUFFER | EBB_INDICES),
+          FUNCTIONS(.infer = search_infer, .forward = search_forward));
+
+COMPOSITE_OP(
+    isin, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
+    "Whether each of `elements` is among test_elements; or with `invert`, whether it is not.",
+    PROMOTED(elements), PROMOTED(test_elements), FLAG(assume_unique, false), FLAG(invert, false))
+{
+    elements = ebb_borrow(elements);
+    ebb_tensor tests = ebb_flatten(ebb_detach(test_elements), 0, -1);
+    if (ebb_size(tests, 0) == 0)
+        return (invert ? ebb_logical_not : ebb_temporary)(ebb_lt(elements, elements));
+    /* A NaN equals nothing, and would mislead the search. */
+    ebb_tensor sorted = ebb_borrow(ebb_sort(tests, 0, false, NULL));
+    ebb_tensor ordered = is_floating(ebb_dtype_of(sorted))
+                             ? ebb_masked_fill(sorted, ebb_isnan(sorted), INFINITY)
+                             : sorted;
+    ebb_tensor places = ebb_searchsorted(ebb_slice(ordered, 0, 0, -1, 1), elements, false);
+    return (invert ? ebb_ne : ebb_eq)(ebb_index(sorted, EBB_TENSORS(places)), elements);
+}
+
+/* The order of the rows of a matrix, by a stable sort on each column from the last. */
+static ebb_tensor order_of_rows(const ebb_call *call, ebb_tensor rows)
+{
+    ebb_tensor order = count_up(call, ebb_size(rows, 0));
+    for (int64_t column = ebb_size(rows, 0) > 1 ? ebb_size(rows, 1) : 0;
+         column-- > 0 && !ebb_check(call->context);) {
+        ebb_tensor keys = ebb_index_select(ebb_select(rows, 1, column), 0, ebb_borrow(order));
+        order = ebb_index_select(order, 0, ebb_argsort(keys, 0, false));
+    }
+    return order;
+}
+
+COMPOSITE_OP(unique, EBB_OP_NO_GRADIENT,
+             "The distinct entries along dimension 0, in order; each entry's index among those; "
+             "and how often each occurs. If `consecutive`, only neighbours are merged.",
+             TENSOR(x), FLAG(consecutive, false), RETURNS(values, 0), RESULT(inverse, EBB_INDICES),
+             RESULT(counts, 0))
+{
+    CHECK(ebbi_expect_rank(call, 0, 1, EBB_MAX_RANK - 1));
+    const int64_t count = size_in(call, 0, 0);
+    x = ebb_borrow(ebb_detach(x));
+    ebb_tensor rows = ebb_borrow(ebb_flatten(ebb_unsqueeze(x, -1), 1, -1));
+    ebb_tensor order = ebb_borrow(consecutive ? count_up(call, count) : order_of_rows(call, rows));
+    rows = ebb_borrow(ebb_index_select(rows, 0, order));
+    ebb_tensor differs = ebb_ne(ebb_slice(rows, 0, 1, EBB_END, 1), ebb_slice(rows, 0, 0, -1, 1));
+    ebb_tensor is_first = ebb_borrow(ebb_pad(ebb_any_over(differs, EBB_INTEGERS(1), false),
+                                             EBB_INTEGERS(count > 0, 0), EBB_PAD_CONSTANT, 1));
+    ebb_tensor groups = ebb_borrow(ebb_sub_integer(ebb_cumsum(is_first, 0), 1));
+    *inverse = ebb_scatter(groups, 0, order, groups);
+    *counts = ebb_bincount(groups, EBB_NONE, 0);
+    return ebb_index_select(x, 0, ebb_masked_select(order, is_first));
+}
+
+COMPOSITE_OP(bincount, EBB_OP_NO_GRADIENT,
+             "How often each number from 0 to the greatest occurs in a vector of integers, or the "
+             "sum of its weights. The result has minlength entries at least.",
+             TENSOR(x), OPTIONAL(weights), INTEGER_OR(minlength, 0))
+{
+    CHECK(ebbi_expect_rank(call, 0, 1, 1) || ebbi_expect_shape(call, 1, &call->inputs[0]->shape));
+    REQUIRE(category_of(call->inputs[0]->dtype) == CATEGORY_INTEGER, EBB_ERROR_DTYPE, "x",
+            "it is %s, and must hold integers", ebb_dtype_name(call->inputs[0]->dtype));
+    REQUIRE(minlength >= 0, EBB_ERROR_ARGUMENT, "minlength", "%" PRId64 " is negative", minlength);
+    x = ebb_borrow(ebb_cast(x, EBB_INT64));
+    if (size_in(call, 0, 0) == 0)
+        return ebb_zeros(call->context, EBB_SHAPE(minlength), EBB_INT64);
+    REQUIRE(ebb_take_item_integer(ebb_min(x)) >= 0, EBB_ERROR_ARGUMENT, "x",
+            "it has a negative number");
+    const int64_t length =
+        maximum(minlength, minimum(ebb_take_item_integer(ebb_max(x)), INT64_MAX - 1) + 1);
+    const ebb_dtype dtype = !call->inputs[1]                        ? EBB_INT64
+                            : call->inputs[1]->dtype == EBB_FLOAT32 ? EBB_FLOAT32
+                                                                    : EBB_FLOAT64;
+    ebb_tensor terms =
+        call->inputs[1] ? ebb_cast(ebb_detach(weights), dtype) : ebb_integer_for(x, 1);
+    return ebb_scatter_add(ebb_zeros(call->context, EBB_SHAPE(length), dtype), 0, x, terms);
+}
+
+COMPOSITE_OP(histc, EBB_OP_NO_GRADIENT,
+             "How many elements fall into each of so many equal bins from min to max, in the dtype "
+             "of x. Equal bounds mean the least and greatest element.",
+             TENSOR(x), INTEGER_OR(bins, 100), REAL(min, 0), REAL(max, 0))
+{
+    const ebb_dtype dtype = call->inputs[0]->dtype;
+    REQUIRE(bins > 0 && bins < INT32_MAX, EBB_ERROR_ARGUMENT, "bins",
+            "%" PRId64 " is not from 1 to 2^31 - 2", bins);
+    if (!has_values(call))
+        return ebb_zeros(call->context, EBB_SHAPE(bins), dtype);
+    x = ebb_borrow(ebb_cast(ebb_flatten(ebb_detach(x), 0, -1),
+                            is_floating(dtype) ? computed_as(dtype) : EBB_FLOAT64));
+    if (min == max && ebb_size(x, 0) > 0) {
+        min = ebb_take_item(ebb_min(x));
+        max = ebb_take_item(ebb_max(x));
+    }
+    REQUIRE(isfinite(max - min) && min <= max, EBB_ERROR_ARGUMENT, NULL,
+            "the range from %g to %g is not finite, or is reversed", min, max);
+    const double margin = min == max;
+    ebb_tensor is_inside =
+        ebb_logical_and(ebb_ge_scalar(x, min - margin), ebb_le_scalar(x, max + margin));
+    ebb_tensor places =
+        ebb_mul_scalar(ebb_sub_scalar(ebb_masked_select(x, is_inside), min - margin), (double)bins);
+    places = ebb_cast(ebb_div_scalar(places, max - min + 2 * margin), EBB_INT64);
+    return ebb_cast(
+        ebb_bincount(ebb_minimum(places, ebb_integer_for(places, bins - 1)), EBB_NONE, bins),
+        dtype);
+}

@@ -1,0 +1,237 @@
+/* Products, and scans other than the running sum. Their gradients divide by nothing, so they hold
+ * where a factor is 0. */
+#include <math.h>
+
+#include "ops/common/composite.h"
+#include "ops/reduction/reduction.h"
+
+enum { X, TERMS };
+enum { ALONG, REVERSE };
+
+/* A row of NAME_scan has factors, or factors and terms. NAME_product gives only the last entry. */
+#define SCAN_KERNELS(name, type, total_type)                               \
+    static void name##_scan(const struct chunk *row)                       \
+    {                                                                      \
+        const type *factors = row->operands[1], *terms = row->operands[2]; \
+        const bool reverse = *(const bool *)row->parameters;               \
+        total_type total = 1;                                              \
+        for (int64_t done = 0; done < row->count; done++) {                \
+            const int64_t at = reverse ? row->count - 1 - done : done;     \
+            total *= (total_type)factors[at];                              \
+            if (terms)                                                     \
+                total = (done ? total : 0) + (total_type)terms[at];        \
+            ((type *)row->operands[0])[at] = (type)total;                  \
+        }                                                                  \
+    }                                                                      \
+    static void name##_product(const struct chunk *row)                    \
+    {                                                                      \
+        total_type total = 1;                                              \
+        for (int64_t at = 0; at < row->count; at++)                        \
+            total *= (total_type)((const type *)row->operands[1])[at];     \
+        *(type *)row->operands[0] = (type)total;                           \
+    }
+
+SCAN_KERNELS(single, float, double)
+SCAN_KERNELS(twice, double, double)
+SCAN_KERNELS(whole, int64_t, uint64_t)
+
+static ebb_status scan_infer(ebb_call *call)
+{
+    const ebb_array *x = call->inputs[X];
+    ebb_shape shape = x->shape;
+    int dim = 0;
+    TRY(ebbi_check_dim(call, ALONG, &shape, &dim));
+    if (x->dtype != EBB_INT64)
+        TRY(ebbi_check_floating(call, X, 0));
+    if (call->op == &ebbi_op_row_product)
+        shape.sizes[dim] = 1;
+    else
+        TRY(ebbi_expect_shape(call, TERMS, &shape));
+    return set_output(call, x->dtype, &shape);
+}
+
+static ebb_status scan_forward(ebb_call *call)
+{
+    static map_kernel *const kernels[2][3] = {{single_scan, twice_scan, whole_scan},
+                                              {single_product, twice_product, whole_product}};
+    const ebb_array *x = call->inputs[X];
+    const bool is_product = call->op == &ebbi_op_row_product;
+    const int dim = wrap_dim(call->attributes[ALONG].integer, x->shape.rank);
+    return ebbi_run_rows(
+        call,
+        &(struct rows){kernels[is_product][x->dtype == EBB_INT64 ? 2 : x->dtype == EBB_FLOAT64],
+                       is_product ? NULL : &call->attributes[REVERSE].flag,
+                       {call->outputs[0], x, is_product ? NULL : call->inputs[TERMS]},
+                       dim,
+                       size_along(x, dim)});
+}
+
+/* Moves each entry one step on in a scan's direction, and puts `first` in the gap. */
+static ebb_tensor delayed(ebb_tensor x, int64_t along, bool reverse, double first)
+{
+    const int rank = ebb_rank(x), dim = wrap_dim(along, rank);
+    if (rank == 0)
+        return ebb_full_like(x, first);
+    int64_t amounts[2 * EBB_MAX_RANK] = {0};
+    amounts[2 * (rank - 1 - dim) + reverse] = 1;
+    x = ebb_pad(x, (ebb_integers){amounts, 2 * (rank - dim)}, EBB_PAD_CONSTANT, first);
+    return reverse ? ebb_slice(x, dim, 1, EBB_END, 1) : ebb_slice(x, dim, 0, -1, 1);
+}
+
+/* The adjoint of a linear recurrence is one that runs the other way. */
+static void scan_backward(ebb_backward_call *call)
+{
+    const int64_t dim = call->attributes[ALONG].integer;
+    const bool reverse = call->attributes[REVERSE].flag, has_terms = ebb_has_input(call, TERMS);
+    ebb_tensor adjoint =
+        ebb_borrow(ebb_linear_scan(delayed(ebb_saved_input(call, X), dim, !reverse, 0),
+                                   ebb_output_gradient(call, 0), dim, !reverse));
+    if (has_terms)
+        ebb_give_gradient(call, TERMS, adjoint);
+    if (ebb_wants_gradient(call, X))
+        ebb_give_gradient(
+            call, X,
+            ebb_mul(adjoint, delayed(ebb_saved_output(call, 0), dim, reverse, !has_terms)));
+}
+
+KERNEL_OP(linear_scan, KEEPS_SIZES,
+          "The recurrence h[i] = x[i] * h[i - 1] + terms[i] along dim, from h[0] = terms[0]. With "
+          "no terms it is the running product. `reverse` starts at the end.",
+          SLOT(x, EBB_ANY_STRIDES | EBB_PROMOTED),
+          SLOT(terms, FORWARD_ONLY | EBB_PROMOTED | EBB_DISPENSABLE), DIM(dim, -1),
+          FLAG(reverse, false), RETURNS(output, 0, EBB_GRAD_OF(X)),
+          FUNCTIONS(.infer = scan_infer, .forward = scan_forward, .backward = scan_backward));
+
+ebb_tensor ebbi_product_of_others(ebb_tensor x, int64_t dim)
+{
+    ebb_tensor before =
+        delayed(ebb_linear_scan(ebb_borrow(x), EBB_NONE, dim, false), dim, false, 1);
+    return ebb_mul(before, delayed(ebb_linear_scan(x, EBB_NONE, dim, true), dim, true, 1));
+}
+
+static void product_backward(ebb_backward_call *call)
+{
+    ebb_tensor others =
+        ebbi_product_of_others(ebb_saved_input(call, X), call->attributes[ALONG].integer);
+    ebb_give_gradient(call, X, ebb_mul(others, ebb_output_gradient(call, 0)));
+}
+
+KERNEL_DESCRIPTOR(row_product, EBB_OP_HELPER, "The product along dim, which is left with size 1.",
+                  SLOT(x, EBB_ANY_STRIDES), DIM(dim, -1),
+                  FUNCTIONS(.infer = scan_infer, .forward = scan_forward,
+                            .backward = product_backward));
+
+static ebb_tensor as_factors(ebb_tensor x)
+{
+    return is_floating(ebb_dtype_of(x)) ? x : ebb_cast(x, EBB_INT64);
+}
+
+COMPOSITE_OP(prod, 0, "The product over dim. Integers and bools give int64.", TENSOR(x),
+             ANY_DIMS(dim), FLAG(keepdim, false))
+{
+    unsigned dims = 0;
+    CHECK(ebbi_reduced_dims(call, &call->inputs[X]->shape, &dims));
+    x = as_factors(x);
+    if (dim.count == 0 && !keepdim)
+        return ebb_select(APPLY(row_product, NULL, ebb_flatten(x, 0, -1)), 0, 0);
+    for (int other = (int)maximum(rank_in(call, X), 1) - 1; other >= 0; other--)
+        if (dims >> other & 1)
+            x = APPLY(row_product, EBB_VALUES({.integer = other}), x);
+    return keepdim ? x : ebb_squeeze(x, dim);
+}
+
+COMPOSITE_OP_AND_IN_PLACE(cumprod, KEEPS_SIZES | COPIES_BACK,
+                          "The running product along dim. Integers and bools give int64.",
+                          TENSOR(x), DIM(dim, -1))
+{
+    return ebb_linear_scan(as_factors(x), EBB_NONE, dim, false);
+}
+
+struct contest {
+    ebb_dtype dtype;
+    int sign; /* 1 seeks the greatest, and -1 the least */
+};
+
+/* The last of equal elements leads, and so does the last NaN. */
+static bool takes_the_lead(const struct contest *contest, const void *own, const void *leader)
+{
+    if (is_floating(contest->dtype)) {
+        double a = ebbi_load_real(own, contest->dtype), b = ebbi_load_real(leader, contest->dtype);
+        return isnan(a) || contest->sign * a >= contest->sign * b;
+    }
+    int64_t a = ebbi_load_integer(own, contest->dtype),
+            b = ebbi_load_integer(leader, contest->dtype);
+    return contest->sign > 0 ? a >= b : a <= b;
+}
+
+static void find_leaders(const struct chunk *row)
+{
+    const struct contest *contest = row->parameters;
+    const char *x = row->operands[1];
+    const int64_t width = item_size(contest->dtype);
+    for (int64_t at = 0, leader = 0; at < row->count; at++) {
+        leader = takes_the_lead(contest, x + at * width, x + leader * width) ? at : leader;
+        ((int64_t *)row->operands[0])[at] = leader;
+    }
+}
+
+static ebb_status leaders_infer(ebb_call *call)
+{
+    int dim = 0;
+    TRY(ebbi_check_dim(call, ALONG, &call->inputs[X]->shape, &dim));
+    return set_output(call, EBB_INT64, &call->inputs[X]->shape);
+}
+
+static ebb_status leaders_forward(ebb_call *call)
+{
+    const ebb_array *x = call->inputs[X];
+    const int dim = wrap_dim(call->attributes[ALONG].integer, x->shape.rank);
+    return ebbi_run_rows(
+        call, &(struct rows){find_leaders,
+                             &(struct contest){x->dtype, call->attributes[1].flag ? 1 : -1},
+                             {call->outputs[0], x},
+                             dim,
+                             size_along(x, dim),
+                             .as_stored = true});
+}
+
+KERNEL_DESCRIPTOR(running_extreme_indices, EBB_OP_HELPER | EBB_OP_NO_GRADIENT | EBB_OP_ANY_DTYPE,
+                  "The indices of cummax or cummin.", SLOT(x, FORWARD_ONLY), DIM(dim, -1),
+                  FLAG(greatest, true),
+                  FUNCTIONS(.infer = leaders_infer, .forward = leaders_forward));
+
+static ebb_tensor running_extreme(ebb_tensor x, int64_t dim, bool greatest, ebb_tensor *indices)
+{
+    const ebb_value settings[] = {{.integer = dim}, {.flag = greatest}};
+    *indices = APPLY(running_extreme_indices, settings, ebb_borrow(x));
+    return APPLY(gather, settings, x, ebb_borrow(*indices));
+}
+
+COMPOSITE_OP(cummax, KEEPS_SIZES, "The greatest element so far along dim, and its index.",
+             TENSOR(x), DIM(dim, -1), RETURNS(values, 0), RESULT(indices, EBB_INDICES))
+{
+    return running_extreme(x, dim, true, indices);
+}
+
+COMPOSITE_OP(cummin, KEEPS_SIZES, "The least element so far along dim, and its index.", TENSOR(x),
+             DIM(dim, -1), RETURNS(values, 0), RESULT(indices, EBB_INDICES))
+{
+    return running_extreme(x, dim, false, indices);
+}
+
+COMPOSITE_OP(
+    diff, 0,
+    "The differences of neighbours along dim, taken n times over. For bools, whether they differ.",
+    TENSOR(x), INTEGER_OR(n, 1), DIM(dim, -1))
+{
+    CHECK(ebbi_expect_rank(call, X, 1, EBB_MAX_RANK));
+    CHECKED_DIM(axis, dim, rank_in(call, X));
+    REQUIRE(n >= 0, EBB_ERROR_ARGUMENT, "n", "%" PRId64 " is negative", n);
+    for (int64_t left = n > 1 ? minimum(n, size_in(call, X, axis)) : n;
+         left > 0 && !ebb_check(call->context); left--) {
+        ebb_tensor later = ebb_slice(ebb_borrow(x), axis, 1, EBB_END, 1);
+        x = (call->inputs[X]->dtype == EBB_BOOL ? ebb_ne : ebb_sub)(later,
+                                                                    ebb_slice(x, axis, 0, -1, 1));
+    }
+    return ebb_clone(x);
+}
