@@ -113,3 +113,8 @@ bool ebb_block_type_of_weight(const ebb_shape *shape, ebb_block_type *type)
             return true;
     return false;
 }
+
+ebb_dtype ebb_promote_types(ebb_dtype a, ebb_dtype b)
+{
+    return !ebb_traits_of(a) ? a : !ebb_traits_of(b) ? b : ebbi_promote(a, b);
+}

@@ -7,6 +7,7 @@
 #include "runtime/capture_hooks.h"
 #include "runtime/context.h"
 #include "runtime/dtype.h"
+#include "runtime/io/file_range.h"
 
 static struct tensor *resolve_data(ebb_tensor x, const char *op)
 {
@@ -148,6 +149,58 @@ ebb_tensor ebb_alias(ebb_tensor x, const ebb_array *layout)
     struct tensor *alias =
         pending(context) ? NULL : ebbi_tensor_over(context, source->storage, &array);
     return alias ? made_by("alias", ebbi_handle_create(context, alias)) : ebb_failed(context);
+}
+
+/* False if the count of old elements is no whole count of new ones. */
+static bool rescale(int64_t *count, ebb_dtype from, ebb_dtype to)
+{
+    const int64_t bytes = *count * item_size(from);
+    *count = bytes / item_size(to);
+    return bytes % item_size(to) == 0;
+}
+
+static bool reinterpret_layout(ebb_array *array, ebb_dtype dtype)
+{
+    const int last = array->shape.rank - 1;
+    const ebb_dtype own = array->dtype;
+    array->dtype = dtype;
+    if (item_size(own) == item_size(dtype))
+        return true;
+    if (last < 0 || (array->strides[last] != 1 && array->shape.sizes[last] > 1))
+        return false;
+    bool fits =
+        rescale(&array->offset, own, dtype) && rescale(&array->shape.sizes[last], own, dtype);
+    for (int dim = 0; dim < last; dim++)
+        fits &= rescale(&array->strides[dim], own, dtype) || array->shape.sizes[dim] <= 1;
+    array->strides[last] = 1;
+    return fits;
+}
+
+ebb_tensor ebb_reinterpret(ebb_tensor x, ebb_dtype dtype)
+{
+    ebb_context *context = ebb_context_of(x);
+    struct tensor *source = ebbi_resolve_for_reading(x, "reinterpret");
+    if (!source || !enter(context, "reinterpret") ||
+        ebbi_check_dtype(context, "reinterpret", "dtype", dtype))
+        return ebb_failed(context);
+    const struct value *value = source->storage->current;
+    ebb_array array = source->array;
+    if (!reinterpret_layout(&array, dtype) ||
+        (value->buffer.wrapped && (uintptr_t)value->buffer.data % ebb_dtype_size(dtype)))
+        ebb_fail(context, EBB_ERROR_SHAPE, "reinterpret", "x",
+                 "it is %s %s, and its rows are not whole, aligned runs of %s",
+                 ebb_dtype_name(source->array.dtype), SHAPE_TEXT(source->array.shape),
+                 ebb_dtype_name(dtype));
+    /* A range that converts is read by elements of its own dtype, so it is read now and for good.
+     */
+    const struct file_range *range = context->remat_hooks->range_of(value);
+    if (range && range->converts && !pending(context))
+        ebb_unpin(ebb_pin(x, EBB_READ));
+    struct tensor *alias =
+        pending(context) || ebbi_check_shape(context, "reinterpret", "x", &array.shape)
+            ? NULL
+            : ebbi_tensor_over(context, source->storage, &array);
+    return alias ? made_by("reinterpret", ebbi_handle_create(context, alias)) : ebb_failed(context);
 }
 
 static ebb_status mark(ebb_tensor x, const char *op, bool before_write)

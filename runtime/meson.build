@@ -34,6 +34,8 @@ runtime_sources = files(
   'io/npy.c',
   'io/npz.c',
   'io/output_file.c',
+  'io/pickle.c',
+  'io/pytorch_read.c',
   'io/safetensors_header.c',
   'io/safetensors_read.c',
   'io/safetensors_shards.c',

@@ -41,7 +41,8 @@ void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, uns
         struct bitmask *bitmask = &value->bitmask;
         if (bitmask->holders == 0 && !value->bits)
             *bitmask = (struct bitmask){0, range.low, range.high, operand->tensor->array.dtype};
-        slot->needs_only_bits = bitmask->low == range.low && bitmask->high == range.high;
+        slot->needs_only_bits = bitmask->low == range.low && bitmask->high == range.high &&
+                                bitmask->dtype == operand->tensor->array.dtype;
         bitmask->holders +=
             slot->needs_only_bits && slot->value; /* an output's slot is filled later */
     }

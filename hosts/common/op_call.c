@@ -97,6 +97,40 @@ static void check_fits(const struct op_call *call, int index, ebb_tensor beside)
                  "%lld does not fit %s", (long long)number, traits->name);
 }
 
+static bool is_promoted(const struct op_call *call, int index)
+{
+    return slot_of_operand(call->op, call->signature, index)->flags & EBB_PROMOTED;
+}
+
+/* Whether the op would promote its operands to float32, with no floating tensor among them. */
+static bool takes_default_dtype(const struct op_call *call)
+{
+    bool needs_reals = call->op->flags & EBB_OP_FLOATING;
+    for (int index = 0; index < call->operand_count; index++) {
+        const struct operand *operand = &call->operands[index];
+        if (is_promoted(call, index) && operand->kind == OPERAND_TENSOR &&
+            ebb_dtype_is_floating(ebb_dtype_of(operand->tensor)))
+            return false;
+        needs_reals |= is_promoted(call, index) && operand->kind == OPERAND_REAL;
+    }
+    return needs_reals && !call->in_place;
+}
+
+static void cast_to_default(ebb_context *context, struct op_call *call)
+{
+    for (int index = 0; index < call->operand_count; index++) {
+        struct operand *operand = &call->operands[index];
+        if (!is_promoted(call, index) || operand->kind == OPERAND_ABSENT)
+            continue;
+        if (operand->kind != OPERAND_TENSOR) {
+            ebb_consume(call->handles[index]);
+            call->handles[index] = wrap_number(context, call->op, operand, false, EBB_NONE);
+        }
+        operand->moved = false;
+        call->handles[index] = ebb_cast(call->handles[index], call->default_dtype);
+    }
+}
+
 static void make_handles(ebb_context *context, struct op_call *call)
 {
     ebb_tensor beside = EBB_NONE;
@@ -143,6 +177,8 @@ ebb_status run_op_call(ebb_context *context, struct op_call *call)
 {
     const ebb_op *op = call->op;
     make_handles(context, call);
+    if (call->default_dtype != EBB_FLOAT32 && takes_default_dtype(call))
+        cast_to_default(context, call);
     hand_over_moved(call);
     for (int index = 0; call->first_index && index < call->operand_count; index++) {
         unsigned flags = slot_of_operand(op, call->signature, index)->flags;

@@ -44,7 +44,8 @@ struct op_call {
     const ebb_op *op;
     struct signature signature;
     bool in_place;
-    int64_t first_index; /* what the host counts from, in EBB_INDICES slots */
+    int64_t first_index;     /* what the host counts from, in EBB_INDICES slots */
+    ebb_dtype default_dtype; /* the floating one, which integers become beside a real number */
 
     /* The host provides both arrays, with room for the operands. */
     struct operand *operands;

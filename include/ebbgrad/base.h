@@ -198,6 +198,10 @@ EBB_API size_t ebb_dtype_size(ebb_dtype dtype);
 /* Whether tensors of this dtype can have gradients. */
 EBB_API bool ebb_dtype_is_floating(ebb_dtype dtype);
 
+/* The dtype that ops compute two tensors of these in: PyTorch's promote_types. For a value that is
+ * no dtype it gives that value. */
+EBB_API ebb_dtype ebb_promote_types(ebb_dtype a, ebb_dtype b);
+
 typedef struct ebb_shape_text {
     char text[EBB_MAX_RANK * 22 + 4];
 } ebb_shape_text;

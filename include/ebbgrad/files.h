@@ -31,8 +31,8 @@ EBB_API ebb_dict *ebb_load_safetensors_with(ebb_context *context, const char *pa
                                             ebb_load_options options);
 
 /* A copy of a file-backed tensor in any floating dtype, or in its own, that is file-backed too and
- * has no history. It reads nothing and consumes nothing. EBB_NONE for any other tensor, for a part
- * of one, and where that would not give the values of ebb_cast. */
+ * has no history. It reads nothing and consumes nothing. EBB_NONE for any other tensor, for one
+ * that is empty or not contiguous, and where that would not give the values of ebb_cast. */
 EBB_API ebb_tensor ebb_file_backed_copy(ebb_tensor x, ebb_dtype dtype);
 
 /* A file with this key in its metadata has a checksum. Saving puts in the right text, and opening
@@ -42,8 +42,8 @@ EBB_API ebb_tensor ebb_file_backed_copy(ebb_tensor x, ebb_dtype dtype);
 /* Saves tensors of any strides, and the metadata. Fails for a name or text that is not UTF-8. */
 EBB_API ebb_status ebb_save_safetensors(const ebb_dict *dict, const char *path);
 
-/* A safetensors or GGUF file that is open, for reading some of its tensors, or into tensors that
- * exist. */
+/* A safetensors or GGUF file, or a state dict of PyTorch's, that is open, for reading some of its
+ * tensors, or into tensors that exist. */
 typedef struct ebb_tensor_file ebb_tensor_file;
 
 /* Reads and checks the header. Fails with NULL, which the other functions accept. */
@@ -103,6 +103,10 @@ EBB_API ebb_status ebb_save_npy(ebb_tensor x, const char *path);
 
 /* Reads an IDX file, the format of MNIST, gzipped or not, as a temporary. */
 EBB_API ebb_tensor ebb_load_idx(ebb_context *context, const char *path);
+
+/* A whole file as a temporary uint8 vector. With ebb_reinterpret and ebb_file_backed_copy, a host
+ * can so make file-backed tensors from a format that it parses itself. */
+EBB_API ebb_tensor ebb_load_bytes(ebb_context *context, const char *path, ebb_load_options options);
 
 /* Saves any bytes, as atomically as the rest. */
 EBB_API ebb_status ebb_save_bytes(ebb_context *context, const char *path, const void *bytes,

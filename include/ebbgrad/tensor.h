@@ -43,6 +43,12 @@ EBB_API ebb_tensor ebb_wrap(ebb_context *context, void *data, ebb_shape shape, e
  * Consumes nothing. Fails for a layout that reaches outside the storage. */
 EBB_API ebb_tensor ebb_alias(ebb_tensor x, const ebb_array *layout);
 
+/* A temporary that shows the memory of `x` as another dtype, with no history: PyTorch's
+ * view(dtype). Consumes nothing. If the elements' sizes differ, the last dimension's size changes.
+ * It then must be contiguous, and it, the offset and the other strides must be whole new elements.
+ */
+EBB_API ebb_tensor ebb_reinterpret(ebb_tensor x, ebb_dtype dtype);
+
 /* The shape; of rank 0 on failure. */
 EBB_API ebb_shape ebb_shape_of(ebb_tensor x);
 

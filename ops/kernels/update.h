@@ -32,7 +32,7 @@ struct adaptive_settings {
     struct update_start start;
     double step_size, epsilon;
     double decay;   /* of the running means */
-    double initial; /* Adagrad adds it to its sum */
+    double initial; /* the least that Adagrad's sum starts from */
     double momentum;
     bool has_momentum, is_centred;
 };

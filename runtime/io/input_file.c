@@ -225,8 +225,8 @@ ebb_tensor ebbi_file_result(const struct input_file *file, ebb_tensor tensor)
 const char *ebbi_guess_format(const void *start)
 {
     static const char *const signs[][2] = {
-        {"PK\3\4",
-         " (it is a zip archive, as PyTorch's .pt and .bin files are; load_npz reads .npz)"},
+        {"PK\3\4", " (it is a zip archive, which load_weights reads if it is PyTorch's, and "
+                   "load_npz if it is NumPy's)"},
         {"\x93NUMPY", " (it is an npy file)"},
         {"\x1f\x8b\x08", " (it is gzipped)"},
         {"version ", " (it may be a Git LFS pointer)"},

@@ -26,6 +26,12 @@ static bool read_map(struct input_file *input, ebb_dict *shard_of)
     return parsed;
 }
 
+static bool read_shard(ebb_tensor_file *file)
+{
+    return (ebbi_is_pytorch(&file->input) ? ebbi_read_pytorch_header
+                                          : ebbi_read_tensor_header)(file);
+}
+
 static ebb_tensor_file *open_shard(ebb_tensor_file *index, const char *name)
 {
     const char *own = index->input.path, *slash = strrchr(own, '/');
@@ -37,8 +43,7 @@ static ebb_tensor_file *open_shard(ebb_tensor_file *index, const char *name)
         ebbi_file_reject(&index->input, EBB_ERROR_MEMORY, "out of memory");
         return NULL;
     }
-    shard->file =
-        ebbi_open_tensor_file(index->input.context, index->input.op, path, ebbi_read_tensor_header);
+    shard->file = ebbi_open_tensor_file(index->input.context, index->input.op, path, read_shard);
     free(path);
     return shard->file;
 }
@@ -107,6 +112,8 @@ static bool read_safetensors(ebb_tensor_file *file)
 
 static bool read_any_format(ebb_tensor_file *file)
 {
+    if (ebbi_is_pytorch(&file->input))
+        return ebbi_read_pytorch_header(file);
     return ebbi_is_gguf(&file->input) ? ebbi_read_gguf_header(file) : read_safetensors(file);
 }
 

@@ -149,7 +149,8 @@ struct file_range *ebbi_range_of_tensor(ebb_tensor_file *file, const struct stor
                     dtype != EBB_BOOL;
     bool can_convert = is_floating(dtype) &&
                        (tensor->has_blocks || computed_as(model.stored.dtype) == EBB_FLOAT32);
-    if (!model.bytes || !(model.converts ? can_convert : is_exact) || pending(input->context))
+    if (!model.bytes || tensor->is_permuted || !(model.converts ? can_convert : is_exact) ||
+        pending(input->context))
         return NULL;
     const ebb_block_traits *traits = ebb_block_traits_of(tensor->block_type);
     if (model.converts)
@@ -196,17 +197,66 @@ ebb_tensor ebb_file_backed_copy(ebb_tensor x, ebb_dtype dtype)
         return EBB_NONE;
     const struct tensor *tensor = handle_peek(x);
     const struct file_range *range = context->remat_hooks->range_of(tensor->storage->current);
-    if (!ebbi_is_contiguous(&tensor->array) || array_bytes(&tensor->array) != range->bytes ||
-        tensor->array.dtype != range->dtype || !can_give(range, dtype))
-        return EBB_NONE;
+    const ebb_array *own = &tensor->array;
     struct file_range model = *range;
+    if (!model.converts) /* the tensor may be a reinterpretation of the range's bytes */
+        model = (struct file_range){range->file, range->offset, .stored = {own->dtype},
+                                    .dtype = own->dtype};
+    bool is_part = array_bytes(own) != range->bytes;
+    if (!ebbi_is_contiguous(own) || array_bytes(own) == 0 || (is_part && model.stored.has_blocks) ||
+        !can_give(&model, dtype))
+        return EBB_NONE;
+    model.offset += (uint64_t)(own->offset * item_size(model.stored.dtype));
     model.dtype = dtype;
     model.converts = model.stored.dtype != dtype;
-    model.bytes = range->bytes / ebb_dtype_size(range->dtype) * ebb_dtype_size(dtype);
+    model.bytes = (size_t)(element_count(&own->shape) * item_size(dtype));
     struct file_range *copy = ebbi_file_range_create(&model);
     if (!copy)
         ebb_fail(context, EBB_ERROR_MEMORY, "file_backed_copy", NULL, "out of memory");
     return copy ? ebbi_tensor_of_range(context, copy, tensor->array.shape) : ebb_failed(context);
+}
+
+static bool list_all_bytes(ebb_tensor_file *file)
+{
+    struct stored_tensor *tensor = ebbi_table_place(&file->tensors, "bytes", sizeof *tensor);
+    if (!tensor)
+        return ebbi_file_reject(&file->input, EBB_ERROR_MEMORY, "out of memory");
+    const uint64_t bytes = file->input.most_bytes;
+    *tensor =
+        (struct stored_tensor){tensor->name, "U8", {'u', 1}, {1, {(int64_t)bytes}}, .end = bytes};
+    return true;
+}
+
+ebb_tensor ebb_load_bytes(ebb_context *context, const char *path, ebb_load_options options)
+{
+    ebb_tensor_file *file = ebbi_open_tensor_file(context, "load_bytes", path, list_all_bytes);
+    ebb_tensor_file_set_lazy(file, options.lazy);
+    ebb_tensor bytes = file ? ebb_tensor_file_read(file, "bytes") : ebb_failed(context);
+    ebb_tensor_file_close(file);
+    return bytes;
+}
+
+ebb_array ebbi_in_stored_order(const struct stored_tensor *tensor, const ebb_array *target)
+{
+    ebb_array stored = *target;
+    for (int place = 0; tensor->is_permuted && place < stored.shape.rank; place++) {
+        stored.shape.sizes[place] = target->shape.sizes[tensor->order[place]];
+        stored.strides[place] = target->strides[tensor->order[place]];
+    }
+    return stored;
+}
+
+static ebb_tensor read_permuted(struct input_file *input, const struct stored_tensor *tensor,
+                                ebb_dtype dtype)
+{
+    ebb_tensor x = ebbi_empty_on_cpu(input->context, tensor->shape, dtype);
+    const ebb_array *pinned = pending(input->context) ? NULL : ebb_pin(x, EBB_WRITE);
+    if (pinned) {
+        const ebb_array stored = ebbi_in_stored_order(tensor, pinned);
+        ebbi_read_elements(input, tensor->encoding, &stored);
+    }
+    ebb_unpin(pinned);
+    return ebbi_file_result(input, x);
 }
 
 ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name)
@@ -216,6 +266,8 @@ ebb_tensor ebb_tensor_file_read(ebb_tensor_file *file, const char *name)
         return ebb_failed(file ? file->input.context : NULL);
     ebb_dtype dtype = EBB_FLOAT32;
     ebbi_dtype_for(tensor->encoding, &dtype);
+    if (tensor->is_permuted)
+        return read_permuted(&holder_of(file, tensor)->input, tensor, dtype);
     struct file_range *range = file->is_lazy ? ebbi_range_of_tensor(file, tensor, dtype) : NULL;
     return range ? ebbi_tensor_of_range(file->input.context, range, tensor->shape)
                  : ebbi_read_tensor(&holder_of(file, tensor)->input, tensor->encoding,
@@ -244,7 +296,9 @@ static bool read_part(ebb_tensor_file *file, const char *name, uint64_t start, c
 bool ebb_tensor_file_same(ebb_tensor_file *file, const char *first, const char *second)
 {
     const struct stored_tensor *a = find(file, first), *b = find(file, second);
-    bool same = a && b && strcmp(a->type, b->type) == 0 && ebb_shapes_equal(&a->shape, &b->shape);
+    bool same = a && b && strcmp(a->type, b->type) == 0 && ebb_shapes_equal(&a->shape, &b->shape) &&
+                a->is_permuted == b->is_permuted &&
+                (!a->is_permuted || memcmp(a->order, b->order, sizeof a->order) == 0);
     char chunks[2][CHUNK_BYTES];
     for (uint64_t done = 0; same && done < a->end - a->begin; done += CHUNK_BYTES) {
         uint64_t left = a->end - a->begin - done, bytes = left < CHUNK_BYTES ? left : CHUNK_BYTES;

@@ -15,6 +15,8 @@ struct stored_tensor {
     bool has_blocks;
     ebb_block_type block_type;
     uint64_t begin, end;
+    bool is_permuted; /* the file has its dimensions in this order, as PyTorch's may */
+    uint8_t order[EBB_MAX_RANK];
     ebb_tensor_file *shard; /* that has its bytes, if it was opened through an index */
 };
 
@@ -37,6 +39,13 @@ struct shard {
 /* Opens one file, and has `read` fill the tables. Errors name `op`. */
 ebb_tensor_file *ebbi_open_tensor_file(ebb_context *context, const char *op, const char *path,
                                        bool (*read)(ebb_tensor_file *file));
+
+/* pytorch_read.c: whether a file begins as one of torch.save, and what reads its table. */
+bool ebbi_is_pytorch(struct input_file *file);
+bool ebbi_read_pytorch_header(ebb_tensor_file *file);
+
+/* A target with its dimensions in the order in which the file has the tensor's. */
+ebb_array ebbi_in_stored_order(const struct stored_tensor *tensor, const ebb_array *target);
 
 /* The tensors in the order of their bytes, in an array that the caller frees. Fails with NULL. */
 struct stored_tensor **ebbi_sort_by_position(ebb_tensor_file *file);

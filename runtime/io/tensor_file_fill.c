@@ -68,10 +68,10 @@ static void read_into(ebb_tensor_file *file, const char *name, struct file_range
                       const ebb_array *target)
 {
     const struct stored_tensor *tensor = ebbi_seek_tensor(file, name);
-    ebb_array stored = *target;
     if (tensor && range && target->data) {
         ebbi_file_range_read(file->input.context, range, 0, target->data, range->bytes);
     } else if (tensor) {
+        ebb_array stored = ebbi_in_stored_order(tensor, target);
         stored.shape = tensor->has_blocks ? tensor->shape : stored.shape;
         ebbi_read_elements(&holder_of(file, tensor)->input, tensor->encoding, &stored);
     }

@@ -229,7 +229,7 @@ static PyObject *alias(PyObject *module, PyObject *arguments)
     return leave_with(&session, ebb_alias(x, strides ? &layout : NULL));
 }
 
-static PyObject *file_backed_copy(PyObject *module, PyObject *arguments)
+static PyObject *call_with_dtype(ebb_tensor (*function)(ebb_tensor, ebb_dtype), PyObject *arguments)
 {
     ebb_tensor x = EBB_NONE;
     PyObject *object = NULL;
@@ -239,7 +239,17 @@ static PyObject *file_backed_copy(PyObject *module, PyObject *arguments)
         return NULL;
     struct session session;
     enter(&session, 0);
-    return leave_with(&session, ebb_file_backed_copy(x, dtype));
+    return leave_with(&session, function(x, dtype));
+}
+
+static PyObject *file_backed_copy(PyObject *module, PyObject *arguments)
+{
+    return call_with_dtype(ebb_file_backed_copy, arguments);
+}
+
+static PyObject *reinterpret(PyObject *module, PyObject *arguments)
+{
+    return call_with_dtype(ebb_reinterpret, arguments);
 }
 
 static PyObject *list_dtypes(PyObject *module, PyObject *unused)
@@ -262,6 +272,7 @@ PyMethodDef exchange_functions[] = {
     {"from_buffer", from_buffer, METH_O, "A tensor over an object's memory, which it keeps alive."},
     {"alias", alias, METH_VARARGS, "A tensor's storage with this layout, or else all of it."},
     {"file_backed_copy", file_backed_copy, METH_VARARGS, "In this dtype; or None."},
+    {"reinterpret", reinterpret, METH_VARARGS, "A tensor's memory as another dtype."},
     {"from_bytes", from_bytes, METH_VARARGS, "A vector with a copy of these elements."},
     {0},
 };

@@ -23,6 +23,16 @@ static PyObject *load_npy(PyObject *module, PyObject *arguments)
     return load_with(ebb_load_npy, arguments);
 }
 
+static ebb_tensor load_lazy_bytes(ebb_context *own, const char *path)
+{
+    return ebb_load_bytes(own, path, (ebb_load_options){.lazy = true});
+}
+
+static PyObject *open_bytes(PyObject *module, PyObject *arguments)
+{
+    return load_with(load_lazy_bytes, arguments);
+}
+
 static PyObject *save_npy(PyObject *module, PyObject *arguments)
 {
     PyObject *tensor = NULL;
@@ -261,6 +271,7 @@ static PyObject *fill_tensors(PyObject *module, PyObject *arguments)
 
 PyMethodDef file_functions[] = {
     {"load_idx", load_idx, METH_VARARGS},
+    {"open_bytes", open_bytes, METH_VARARGS, "A whole file as a file-backed uint8 vector."},
     {"load_npy", load_npy, METH_VARARGS},
     {"load_npz", load_npz, METH_VARARGS},
     {"save_npy", save_npy, METH_VARARGS},

@@ -71,7 +71,8 @@ void defer_disposal(void *owner);
 
 /* module.c: what the Python layer installs. */
 
-extern PyObject *tensor_class, *dtype_objects, *error_classes;
+extern PyObject *tensor_class, *dtype_objects, *error_classes, *size_class;
+extern ebb_dtype default_dtype;
 
 /* False, with an exception set, for an object that is no dtype. */
 bool parse_dtype(PyObject *object, ebb_dtype *dtype);
@@ -184,6 +185,31 @@ int parse_optional_op(PyObject *object, void *op);
 
 /* The value of an integer attribute. In a capture, a tensor gives a symbol. */
 bool parse_integer(const ebb_op *op, const char *name, PyObject *object, int64_t *value);
+
+/* intercept.c */
+
+extern PyTypeObject *function_type;
+extern PyType_Spec function_spec;
+extern PyMethodDef intercept_functions[];
+extern int autocast_blocks; /* that are open in any thread */
+
+/* Whether a call has an argument that overrides __torch_function__, or a keyword such as `out`. */
+bool is_intercepted(PyObject *arguments, PyObject *keywords);
+
+/* Hands such a call to the Python layer. */
+PyObject *intercept(PyObject *callable, PyObject *arguments, PyObject *keywords);
+
+/* A tp_descr_get. */
+PyObject *bind_method(PyObject *callable, PyObject *instance, PyObject *class);
+
+/* generator.c */
+
+extern PyTypeObject *generator_type;
+extern PyType_Spec generator_spec;
+
+/* Gives its state, which is used under the lock; or NULL for no object, and for the default
+ * generator. */
+bool parse_generator(PyObject *object, ebb_random_key **state);
 
 /* exchange.c */
 

@@ -1,12 +1,14 @@
 /* The extension module's initialisation, and the context's settings. */
 #include "host.h"
 
-PyObject *tensor_class, *dtype_objects, *error_classes;
+PyObject *tensor_class, *dtype_objects, *error_classes, *size_class;
+ebb_dtype default_dtype = EBB_FLOAT32;
 
 static PyObject *install(PyObject *module, PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyType_Type, &tensor_class, &PyTuple_Type,
-                          &dtype_objects, &PyTuple_Type, &error_classes))
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O!", &PyType_Type, &tensor_class, &PyType_Type,
+                          &size_class, &PyTuple_Type, &dtype_objects, &PyTuple_Type,
+                          &error_classes))
         return NULL;
     Py_INCREF(arguments); /* for as long as the process lives */
     Py_RETURN_NONE;
@@ -17,8 +19,32 @@ bool parse_dtype(PyObject *object, ebb_dtype *dtype)
     for (*dtype = 0; *dtype < PyTuple_Size(dtype_objects); ++*dtype)
         if (PyTuple_GetItem(dtype_objects, *dtype) == object)
             return true;
-    PyErr_Format(PyExc_TypeError, "%R is not an ebbgrad.dtype", object);
+    *dtype = object == (PyObject *)&PyLong_Type    ? EBB_INT64
+             : object == (PyObject *)&PyFloat_Type ? EBB_FLOAT64
+                                                   : EBB_BOOL;
+    if (*dtype != EBB_BOOL || object == (PyObject *)&PyBool_Type)
+        return true;
+    PyErr_Format(PyExc_TypeError, "%R is not a dtype that ebbgrad can compute with", object);
     return false;
+}
+
+static PyObject *promote_types(PyObject *module, PyObject *arguments)
+{
+    PyObject *first = NULL, *second = NULL;
+    ebb_dtype dtypes[2];
+    if (!PyArg_ParseTuple(arguments, "OO", &first, &second) || !parse_dtype(first, &dtypes[0]) ||
+        !parse_dtype(second, &dtypes[1]))
+        return NULL;
+    return Py_XNewRef(PyTuple_GetItem(dtype_objects, ebb_promote_types(dtypes[0], dtypes[1])));
+}
+
+static PyObject *swap_default_dtype(PyObject *module, PyObject *object)
+{
+    ebb_dtype previous = default_dtype, wanted = default_dtype;
+    if (object != Py_None && !parse_dtype(object, &wanted))
+        return NULL;
+    default_dtype = wanted;
+    return Py_XNewRef(PyTuple_GetItem(dtype_objects, previous));
 }
 
 static PyObject *get_settings(PyObject *module, PyObject *unused)
@@ -95,7 +121,9 @@ static PyObject *set_random_state(PyObject *module, PyObject *arguments)
 
 static PyMethodDef functions[] = {
     {"install", install, METH_VARARGS,
-     "Takes the Tensor class, the dtypes, and an exception per status."},
+     "Takes the Tensor and Size classes, the dtypes, and an exception per status."},
+    {"set_default_dtype", swap_default_dtype, METH_O, "Gives the old one; None leaves it."},
+    {"promote_types", promote_types, METH_VARARGS},
     {"get_settings", get_settings, METH_NOARGS},
     {"set_grad_enabled", set_grad_enabled, METH_O},
     {"set_meta", set_meta, METH_O,
@@ -123,13 +151,15 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = open_context() ? PyModule_Create(&definition) : NULL;
     bool built = module && add_type(module, &tensor_spec, &tensor_base) &&
                  add_type(module, &op_spec, &op_type) &&
+                 add_type(module, &function_spec, &function_type) &&
+                 add_type(module, &generator_spec, &generator_type) &&
                  add_type(module, &export_spec, &export_type) &&
                  PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
     PyMethodDef *lists[] = {autograd_functions,    function_functions,  op_functions,
                             exchange_functions,    file_functions,      dlpack_functions,
                             memory_functions,      program_functions,   control_functions,
                             distributed_functions, optimizer_functions, saving_functions,
-                            gguf_functions,        model_functions};
+                            gguf_functions,        model_functions,     intercept_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

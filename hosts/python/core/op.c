@@ -16,7 +16,7 @@ struct op_object {
 struct prepared {
     struct op_call call;
     int64_t elements;
-    PyObject *target, *held;
+    PyObject *target, *held, *generator;
     struct operand operands[EBB_MAX_SLOTS];
     ebb_tensor handles[EBB_MAX_SLOTS], outputs[EBB_MAX_SLOTS];
     int attributes_read;
@@ -34,9 +34,10 @@ static bool refuse(const ebb_op *op, const char *parameter, const char *expected
 static bool is_called(const char *name, PyObject *keyword)
 {
     static const char *const aliases[][2] = {
-        {"x", "input"},          {"y", "other"},        {"logits", "input"}, {"source", "src"},
-        {"source", "value"},     {"count", "n"},        {"like", "input"},   {"dim", "axis"},
-        {"keepdim", "keepdims"}, {"training", "train"},
+        {"x", "input"},          {"y", "other"},        {"logits", "input"},   {"source", "src"},
+        {"source", "value"},     {"count", "n"},        {"like", "input"},     {"dim", "axis"},
+        {"keepdim", "keepdims"}, {"training", "train"}, {"shape", "size"},     {"x", "A"},
+        {"x", "self"},           {"x", "tensor"},       {"exponent", "other"},
     };
     for (size_t index = 0; index < sizeof aliases / sizeof *aliases; index++)
         if (strcmp(name, aliases[index][0]) == 0 &&
@@ -47,7 +48,7 @@ static bool is_called(const char *name, PyObject *keyword)
 
 /* Sorts the arguments into `given`, by parameter. */
 static bool match(const struct op_object *self, PyObject *arguments, PyObject *keywords,
-                  PyObject **given)
+                  PyObject **given, PyObject **generator)
 {
     int count = self->signature.inputs + self->signature.attributes;
     Py_ssize_t positional = PyTuple_Size(arguments), position = 0;
@@ -66,6 +67,11 @@ static bool match(const struct op_object *self, PyObject *arguments, PyObject *k
         while (index < count &&
                !is_called(parameter_name(self->op, self->signature, index), keyword))
             index++;
+        if (index == count && (self->op->flags & (EBB_OP_RANDOM | EBB_OP_COMPOSITE)) &&
+            is_called("generator", keyword)) {
+            *generator = value == Py_None ? NULL : value;
+            continue;
+        }
         if (index == count || given[index]) {
             PyErr_Format(PyExc_TypeError, "%s() got %s argument %R", self->op->name,
                          index == count ? "an unexpected keyword" : "multiple values for", keyword);
@@ -190,6 +196,18 @@ static bool parse_list(struct op_call *call, int index, PyObject *object)
     return parsed;
 }
 
+static bool parse_text(struct op_call *call, int index, PyObject *object)
+{
+    if (!PyUnicode_Check(object))
+        return refuse(call->op, call->op->attributes[index].name, "a str", object);
+    PyObject *bytes = PyUnicode_AsUTF8String(object),
+             *codes = bytes ? PySequence_Tuple(bytes) : NULL;
+    bool parsed = codes && parse_list(call, index, codes);
+    Py_XDECREF(bytes);
+    Py_XDECREF(codes);
+    return parsed;
+}
+
 static bool parse_choice(const ebb_op *op, const ebb_attribute *attribute, PyObject *object,
                          int64_t *value)
 {
@@ -218,6 +236,8 @@ static bool parse_attribute(struct op_call *call, int index, PyObject *object)
         return parse_dtype(object, &value->dtype);
     case EBB_ATTRIBUTE_CHOICE:
         return parse_choice(call->op, attribute, object, &value->integer);
+    case EBB_ATTRIBUTE_TEXT:
+        return parse_text(call, index, object);
     case EBB_ATTRIBUTE_INTEGERS:
     case EBB_ATTRIBUTE_DIMS:
     case EBB_ATTRIBUTE_SIZES:
@@ -239,13 +259,14 @@ static bool prepare(struct prepared *prepared, const struct op_object *self, PyO
     call->operands = prepared->operands;
     call->handles = prepared->handles;
     prepared->elements = self->signature.inputs ? 0 : LONG_CALL;
-    prepared->held = NULL;
+    call->default_dtype = default_dtype;
+    prepared->held = prepared->generator = NULL;
     prepared->attributes_read = 0;
     call->outputs = prepared->outputs;
     call->output_count = self->signature.outputs;
 
     PyObject *given[MAX_PARAMETERS] = {0};
-    bool parsed = match(self, arguments, keywords, given);
+    bool parsed = match(self, arguments, keywords, given, &prepared->generator);
     prepared->target = given[0];
     if (parsed && self->in_place && !(given[0] && as_tensor(given[0])))
         return refuse(self->op, "input", "a Tensor", given[0] ? given[0] : Py_None);
@@ -270,7 +291,7 @@ static void finish(struct prepared *prepared)
         ebb_attribute_type type = prepared->call.op->attributes[index].type;
         ebb_integers list = prepared->call.attributes[index].integers;
         if ((type == EBB_ATTRIBUTE_INTEGERS || type == EBB_ATTRIBUTE_DIMS ||
-             type == EBB_ATTRIBUTE_SIZES) &&
+             type == EBB_ATTRIBUTE_SIZES || type == EBB_ATTRIBUTE_TEXT) &&
             list.count > SHORT_LIST)
             PyMem_Free((void *)list.items);
     }
@@ -295,10 +316,21 @@ static PyObject *run(struct prepared *prepared)
 {
     struct op_call *call = &prepared->call;
     struct session session;
+    ebb_random_key *state = NULL, outer = {0};
+    if (!parse_generator(prepared->generator, &state))
+        return NULL;
     enter(&session, prepared->elements);
+    if (state) {
+        outer = ebb_get_random_state(context);
+        ebb_set_random_state(context, *state);
+    }
     if (call->signature.lists_outputs)
         make_room_for_outputs(call);
     int count = run_op_call(context, call) == EBB_OK ? call->output_count : 0;
+    if (state) {
+        *state = ebb_get_random_state(context);
+        ebb_set_random_state(context, outer);
+    }
     if (call->in_place)
         return leave(&session) ? Py_NewRef(prepared->target) : NULL;
     for (int index = 0; index < count; index++)
@@ -319,7 +351,16 @@ static PyObject *call_with_stranger(PyObject *op, PyObject *tensor, PyObject *ot
     return result;
 }
 
-static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywords)
+/* An op whose one attribute is a list takes that number by number too: x.view(2, 3). */
+static bool takes_loose_list(const struct op_object *self)
+{
+    const ebb_attribute_type type = self->op->attributes[0].type;
+    return self->signature.inputs == 1 && self->signature.attributes == 1 &&
+           (type == EBB_ATTRIBUTE_SIZES || type == EBB_ATTRIBUTE_DIMS ||
+            type == EBB_ATTRIBUTE_INTEGERS);
+}
+
+static PyObject *call_directly(PyObject *object, PyObject *arguments, PyObject *keywords)
 {
     const struct op_object *self = (struct op_object *)object;
     if (self->is_operator && PyTuple_Size(arguments) == 2) {
@@ -327,10 +368,23 @@ static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywor
         if (!as_tensor(other) && !is_real(other))
             return call_with_stranger(object, PyTuple_GetItem(arguments, 0), other);
     }
+    if (PyTuple_Size(arguments) > 2 && takes_loose_list(self)) {
+        PyObject *gathered = Py_BuildValue("ON", PyTuple_GetItem(arguments, 0),
+                                           PyTuple_GetSlice(arguments, 1, PY_SSIZE_T_MAX));
+        PyObject *result = gathered ? call_directly(object, gathered, keywords) : NULL;
+        Py_XDECREF(gathered);
+        return result;
+    }
     struct prepared prepared;
     PyObject *result = prepare(&prepared, self, arguments, keywords) ? run(&prepared) : NULL;
     finish(&prepared);
     return result;
+}
+
+static PyObject *op_call(PyObject *object, PyObject *arguments, PyObject *keywords)
+{
+    return (autocast_blocks || is_intercepted(arguments, keywords) ? intercept : call_directly)(
+        object, arguments, keywords);
 }
 
 int parse_optional_op(PyObject *object, void *op)
@@ -368,15 +422,8 @@ static PyObject *op_new(PyTypeObject *class, PyObject *arguments, PyObject *keyw
 
 static PyObject *op_bind(PyObject *self, PyObject *instance, PyObject *class)
 {
-    static PyObject *method_type;
-    if (!instance || instance == Py_None || !((struct op_object *)self)->is_method)
-        return Py_NewRef(self);
-    if (!method_type) {
-        PyObject *types = PyImport_ImportModule("types");
-        method_type = types ? PyObject_GetAttrString(types, "MethodType") : NULL;
-        Py_XDECREF(types);
-    }
-    return method_type ? PyObject_CallFunctionObjArgs(method_type, self, instance, NULL) : NULL;
+    return ((struct op_object *)self)->is_method ? bind_method(self, instance, class)
+                                                 : Py_NewRef(self);
 }
 
 static PyObject *op_name(PyObject *object, void *unused)
@@ -441,11 +488,16 @@ static PyObject *list_ops(PyObject *module, PyObject *unused)
 
 static PyMethodDef methods[] = {
     {"__getnewargs_ex__", op_arguments, METH_NOARGS},
+    {"_direct", (PyCFunction)(void (*)(void))call_directly, METH_VARARGS | METH_KEYWORDS,
+     "Calls it with no interception."},
     {0},
 };
 
-static PyGetSetDef properties[] = {
-    {"__name__", op_name}, {"__doc__", op_doc}, {"__text_signature__", op_text_signature}, {0}};
+static PyGetSetDef properties[] = {{"__name__", op_name},
+                                   {"__qualname__", op_name},
+                                   {"__doc__", op_doc},
+                                   {"__text_signature__", op_text_signature},
+                                   {0}};
 
 static PyType_Slot slots[] = {
     {Py_tp_new, op_new},

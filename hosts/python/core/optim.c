@@ -101,6 +101,17 @@ static PyObject *check_settings(PyObject *module, PyObject *arguments)
                : NULL;
 }
 
+/* A real attribute that is no setting may come under its own name, as NAdam's mu_product does. */
+static bool parse_own_number(const ebb_attribute *attribute, PyObject *group, ebb_value *value)
+{
+    PyObject *given = attribute->type == EBB_ATTRIBUTE_REAL && PyDict_Check(group)
+                          ? PyDict_GetItemString(group, attribute->name)
+                          : NULL;
+    if (given)
+        value->real = PyFloat_AsDouble(given);
+    return !PyErr_Occurred();
+}
+
 /* What the arguments of one parameter's update point to. */
 struct update {
     PyObject *group;
@@ -122,8 +133,11 @@ static bool parse_update(const char *caller, const ebb_op *op, PyObject *tuple,
         memcpy(update->attributes, previous->attributes, sizeof update->attributes);
     else if (!resolve_group(caller, op, update->group, update->attributes))
         return false;
-    for (int index = 0; index < EBB_MAX_ATTRIBUTES; index++) {
+    for (int index = 0; index < EBB_MAX_ATTRIBUTES && op->attributes[index].name; index++) {
         ebb_setting_role role = op->update->settings[index].role;
+        if (role == EBB_SETTING_PLAIN && !op->update->settings[index].name &&
+            !parse_own_number(&op->attributes[index], update->group, &update->attributes[index]))
+            return false;
         if ((role == EBB_SETTING_STEP || role == EBB_SETTING_FIRST_STEP) &&
             !parse_integer(op, "step", PyTuple_GetItem(tuple, STEP),
                            &update->attributes[index].integer))

@@ -10,8 +10,8 @@ struct result keep_result(ebb_tensor x)
         return (struct result){x};
     ebb_array layout = ebb_layout_of(x); /* which a capture allows */
     struct result result = {x, 1, layout.shape, layout.dtype};
-    for (int dim = 0; dim < layout.shape.rank; dim++)
-        result.elements *= layout.shape.sizes[dim];
+    for (int axis = 0; axis < layout.shape.rank; axis++)
+        result.elements *= layout.shape.sizes[axis];
     return result;
 }
 
@@ -99,6 +99,24 @@ static PyObject *get_sizes(PyObject *self, void *unused)
 {
     const ebb_shape *shape = &((struct tensor_object *)self)->is.shape;
     return tuple_of(shape->sizes, shape->rank);
+}
+
+static PyObject *get_shape(PyObject *self, void *unused)
+{
+    PyObject *sizes = get_sizes(self, NULL);
+    PyObject *shape = sizes ? PyObject_CallFunctionObjArgs(size_class, sizes, NULL) : NULL;
+    Py_XDECREF(sizes);
+    return shape;
+}
+
+static PyObject *get_rank(PyObject *self, void *unused)
+{
+    return PyLong_FromLong(((struct tensor_object *)self)->is.shape.rank);
+}
+
+static PyObject *dim(PyObject *self, PyObject *unused)
+{
+    return get_rank(self, NULL);
 }
 
 static PyObject *get_dtype(PyObject *self, void *unused)
@@ -293,6 +311,8 @@ static PyObject *retain_grad(PyObject *self, PyObject *unused)
 
 static PyGetSetDef properties[] = {
     {"_sizes", get_sizes},
+    {"_shape", get_shape},
+    {"ndim", get_rank, NULL, "The number of dimensions."},
     {"_strides", get_layout, NULL, NULL, &(enum layout_part){STRIDES}},
     {"_offset", get_layout, NULL, NULL, &(enum layout_part){OFFSET}},
     {"dtype", get_dtype},
@@ -313,6 +333,7 @@ static PyGetSetDef properties[] = {
 };
 
 static PyMethodDef methods[] = {
+    {"dim", dim, METH_NOARGS, "The number of dimensions."},
     {"item", item, METH_NOARGS, "The one element, as a Python number."},
     {"data_ptr", data_ptr, METH_NOARGS, "The address of the first element."},
     {"_format", format, METH_NOARGS},

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import array
+import math
 import numbers
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from . import _core, _types
-from ._ops import FACTORIES, OPS, sizes_from
+from . import _core, _devices, _types
+from ._ops import FACTORIES, OPS, public, sizes_from
 from ._symbolic import SymbolicNumber, is_capturing
-from ._types import bool_, float32, int64
+from ._types import as_dtype, bool_, float64, get_default_dtype, int64
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
     Dtype = _types.dtype | None
-    Device = _types.device | str | None
+    Device = _devices.device | str | None
 
 
 def _finish(x: Tensor, dtype: Dtype, device: Device, requires_grad: bool) -> Tensor:
@@ -25,45 +25,46 @@ def _finish(x: Tensor, dtype: Dtype, device: Device, requires_grad: bool) -> Ten
     return (x if stays else x.to(device, dtype)).requires_grad_(requires_grad)
 
 
-def _run_on(device: Device, op: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+def _create(
+    op: str,
+    *args: Any,
+    device: Device = None,
+    requires_grad: bool = False,
+    layout: Any = None,
+    pin_memory: bool | None = None,
+    memory_format: Any = None,
+    **kwargs: Any,
+) -> Tensor:
+    """Calls an op that has no inputs, with PyTorch's common keywords."""
+    _types.refuse(op, **{f"the layout {layout}": layout not in (None, _types.strided)})
     if device is None:
-        return op(*args, **kwargs)
-    with _types.device(device):
-        return op(*args, **kwargs)
-
-
-def as_factory(op: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Adds PyTorch's common keywords to an op that has no inputs."""
-
-    def create(
-        *args: Any, device: Device = None, requires_grad: bool = False, **kwargs: Any
-    ) -> Tensor:
-        return _run_on(device, op, *args, **kwargs).requires_grad_(requires_grad)
-
-    create.__name__ = op.__name__
-    return create
+        result = FACTORIES[op](*args, **kwargs)
+    else:
+        with _devices.usable(device):
+            result = FACTORIES[op](*args, **kwargs)
+    return result.requires_grad_(requires_grad) if requires_grad else result
 
 
 def _kind_of(number: object) -> _types.dtype:
     if isinstance(number, SymbolicNumber):
         number = number.tensor
     if isinstance(number, _core.TensorBase):
-        return (
-            float32 if number.dtype.is_floating_point else bool_ if number.dtype is bool_ else int64
-        )
+        return (bool_, int64, get_default_dtype())[number.dtype._category]
     if isinstance(number, bool):
         return bool_
-    return int64 if isinstance(number, numbers.Integral) else float32
+    return int64 if isinstance(number, numbers.Integral) else get_default_dtype()
 
 
+@public
 def full(size: Sequence[int], fill_value: float, *, dtype: Dtype = None, **keywords: Any) -> Tensor:
-    dtype = dtype or _kind_of(fill_value)
+    """A tensor whose every element is this number."""
+    dtype = as_dtype(dtype) or _kind_of(fill_value)
     if is_capturing() and isinstance(fill_value, (SymbolicNumber, _core.TensorBase)):
         filled = full(size, 0, dtype=dtype).fill_(tensor(fill_value, dtype=dtype).reshape(()))
         return _finish(filled, None, keywords.get("device"), keywords.get("requires_grad", False))
     if dtype is int64 and abs(fill_value) > 2**53:  # too long for the op's double
         return full(size, 0, dtype=dtype, **keywords).fill_(int(fill_value))
-    return as_factory(FACTORIES["full"])(size, float(fill_value), dtype, **keywords)
+    return _create("full", size, float(fill_value), dtype, **keywords)
 
 
 def _size_of(sizes: tuple[Any, ...], size: Sequence[int] | None) -> Sequence[int]:
@@ -72,25 +73,101 @@ def _size_of(sizes: tuple[Any, ...], size: Sequence[int] | None) -> Sequence[int
     return sizes_from(sizes) if size is None else size
 
 
+@public
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
+    """A tensor of zeros. Like each function that makes one, it takes dtype, device and
+    requires_grad."""
     return full(_size_of(sizes, size), 0.0, **keywords)
 
 
+@public
 def ones(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
+    """A tensor of ones."""
     return full(_size_of(sizes, size), 1.0, **keywords)
 
 
-def rand(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
-    return as_factory(FACTORIES["rand"])(_size_of(sizes, size), **keywords)
-
-
-def randn(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
-    return as_factory(FACTORIES["randn"])(_size_of(sizes, size), **keywords)
-
-
+@public
 def empty(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
     """Zeros, which keep a script that reads them repeatable."""
     return zeros(*sizes, size=size, **keywords)
+
+
+def empty_strided(size: Sequence[int], stride: Sequence[int], **keywords: Any) -> Tensor:
+    """Zeros, with these strides."""
+    wanted = keywords.pop("requires_grad", False)
+    reach = sum((count - 1) * step for count, step in zip(size, stride, strict=True))
+    room = empty(reach + 1 if math.prod(size) else 0, **keywords)
+    return _core.alias(room, tuple(size), tuple(stride), 0).requires_grad_(wanted)
+
+
+def scalar_tensor(s: float, *, dtype: Dtype = None, **keywords: Any) -> Tensor:
+    """A number as a tensor of rank 0, which is floating by default."""
+    return full((), s, dtype=dtype or get_default_dtype(), **keywords)
+
+
+@public
+def rand(
+    *sizes: Any, size: Sequence[int] | None = None, dtype: Dtype = None, **keywords: Any
+) -> Tensor:
+    """Uniform draws from [0, 1). Like each function that draws, it takes a `generator`."""
+    return _create("rand", _size_of(sizes, size), dtype or get_default_dtype(), **keywords)
+
+
+@public
+def randn(
+    *sizes: Any, size: Sequence[int] | None = None, dtype: Dtype = None, **keywords: Any
+) -> Tensor:
+    """Standard normal draws."""
+    return _create("randn", _size_of(sizes, size), dtype or get_default_dtype(), **keywords)
+
+
+@public
+def eye(n: int, m: int | None = None, *, dtype: Dtype = None, **keywords: Any) -> Tensor:
+    """A matrix with ones on its diagonal, and zeros elsewhere."""
+    return _create("eye", n, m, dtype or get_default_dtype(), **keywords)
+
+
+@public
+def linspace(start: Any, end: Any, steps: int, *, dtype: Dtype = None, **keywords: Any) -> Tensor:
+    """So many evenly spaced numbers, with both ends."""
+    return _create("linspace", start, end, steps, dtype or get_default_dtype(), **keywords)
+
+
+@public
+def logspace(
+    start: Any,
+    end: Any,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: Dtype = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The base to so many evenly spaced powers."""
+    powers = OPS["pow"](base, linspace(start, end, steps, dtype=float64, device=device))
+    return _finish(powers, dtype or get_default_dtype(), None, requires_grad)
+
+
+def hamming_window(
+    window_length: int,
+    periodic: bool = True,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    *,
+    dtype: Dtype = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """alpha - beta * cos over one turn, whose end a periodic window leaves out."""
+    angles = linspace(0, math.tau, window_length + periodic, dtype=float64, device=device)
+    window = angles[:window_length].cos() * -beta + alpha if window_length != 1 else angles[:1] + 1
+    return _finish(window, dtype or get_default_dtype(), None, requires_grad)
+
+
+def hann_window(window_length: int, periodic: bool = True, **keywords: Any) -> Tensor:
+    """hamming_window with both coefficients at a half."""
+    return hamming_window(window_length, periodic, 0.5, 0.5, **keywords)
 
 
 def _like(
@@ -100,38 +177,56 @@ def _like(
     dtype: Dtype = None,
     device: Device = None,
     requires_grad: bool = False,
+    layout: Any = None,
+    pin_memory: bool | None = None,
+    memory_format: Any = None,
+    **kwargs: Any,
 ) -> Tensor:
-    if device is not None and _types.device(device) != input.device:
+    if device is not None and _devices.usable(device) is not input.device:
         input = zeros((), dtype=dtype or input.dtype, device=device).expand(input.shape)
     elif dtype is not None and dtype is not input.dtype:
         input = zeros((), dtype=dtype, device=input.device).expand_as(input)
-    return OPS[op](input, *args).requires_grad_(requires_grad)
+    result = OPS[op](input, *args, **kwargs)
+    if memory_format not in (None, _types.preserve_format):
+        result = result.contiguous(memory_format)
+    return result.requires_grad_(requires_grad)
 
 
+@public
 def zeros_like(input: Tensor, **keywords: Any) -> Tensor:
     return _like("zeros_like", input, **keywords)
 
 
+@public
 def empty_like(input: Tensor, **keywords: Any) -> Tensor:
-    return zeros_like(input, **keywords)
+    """As zeros_like."""
+    return _like("zeros_like", input, **keywords)
 
 
+@public
 def ones_like(input: Tensor, **keywords: Any) -> Tensor:
     return _like("ones_like", input, **keywords)
 
 
+@public
 def full_like(input: Tensor, fill_value: float, **keywords: Any) -> Tensor:
+    if isinstance(fill_value, int) and abs(fill_value) > 2**53:  # too long for the op's double
+        wanted = keywords.pop("requires_grad", False)
+        return zeros_like(input, **keywords).fill_(fill_value).requires_grad_(wanted)
     return _like("full_like", input, fill_value, **keywords)
 
 
+@public
 def rand_like(input: Tensor, **keywords: Any) -> Tensor:
     return _like("rand_like", input, **keywords)
 
 
+@public
 def randn_like(input: Tensor, **keywords: Any) -> Tensor:
     return _like("randn_like", input, **keywords)
 
 
+@public
 def arange(
     start: float = 0,
     end: float | None = None,
@@ -140,10 +235,11 @@ def arange(
     dtype: Dtype = None,
     **keywords: Any,
 ) -> Tensor:
+    """start, start + step and so on, short of `end`. One number is the end."""
     bounds = (0, start, step) if end is None else (start, end, step)
-    whole = all(_kind_of(number) is not float32 for number in bounds)
-    return as_factory(FACTORIES["arange"])(
-        *bounds, dtype or (int64 if whole else float32), **keywords
+    whole = all(type(x) is int or not _kind_of(x).is_floating_point for x in bounds)
+    return _create(
+        "arange", *bounds, dtype or (int64 if whole else get_default_dtype()), **keywords
     )
 
 
@@ -152,34 +248,31 @@ def _check_room(highest: int, dtype: Dtype, lowest: int = 0) -> None:
         raise RuntimeError(f"{dtype} cannot hold the numbers from {lowest} to {highest}")
 
 
+@public
 def randint_like(input: Tensor, *bounds: int, dtype: Dtype = None, **keywords: Any) -> Tensor:
+    """randint, in the shape and dtype of the input."""
     keywords["device"] = keywords.get("device") or input.device
     return randint(*bounds, size=input.shape, dtype=dtype or input.dtype, **keywords)
 
 
-def randint(
-    *args: Any,
-    dtype: Dtype = None,
-    device: Device = None,
-    requires_grad: bool = False,
-    **named: Any,
-) -> Tensor:
-    """randint(low=0, high, size)"""
-    if "size" in named:
-        named["shape"] = named.pop("size")
-    if len(args) + len(named) == 2 and "low" not in named:
+@public
+def randint(*args: Any, dtype: Dtype = None, requires_grad: bool = False, **named: Any) -> Tensor:
+    """randint(low=0, high, size): uniform whole numbers from low, and short of high."""
+    if len(args) + len(named.keys() & {"high", "size"}) == 2 and "low" not in named:
         args = (0, *args)
-    result = _run_on(device, FACTORIES["randint"], *args, **named)
+    result = _create("randint", *args, **named)
     bounds = {**dict(zip(("low", "high"), args, strict=False)), **named}
-    _check_room(bounds["high"] - 1, dtype, bounds["low"])
+    _check_room(bounds["high"] - 1, as_dtype(dtype), bounds["low"])
     return _finish(result, dtype, None, requires_grad)
 
 
+@public
 def randperm(
-    n: int, *, dtype: Dtype = None, device: Device = None, requires_grad: bool = False
+    n: int, *, dtype: Dtype = None, requires_grad: bool = False, **keywords: Any
 ) -> Tensor:
-    _check_room(n - 1, dtype)
-    return _finish(_run_on(device, FACTORIES["randperm"], n), dtype, None, requires_grad)
+    """The numbers below n, shuffled."""
+    _check_room(n - 1, as_dtype(dtype))
+    return _finish(_create("randperm", n, **keywords), dtype, None, requires_grad)
 
 
 def _share_own(ndarray: Any) -> Tensor | None:
@@ -254,7 +347,10 @@ def _flatten(data: Any, dtype: Dtype) -> tuple[list[int], list[Any], set[_types.
     shape: list[int] = []
     level, kinds = [data], set()
     while True:
-        for place, item in enumerate(level):
+        types = set(map(type, level))
+        if types <= {int, float, bool}:
+            return shape, level, {_kind_of(kind()) for kind in types} | kinds
+        for place, item in enumerate(() if types <= {list, tuple} else level):
             if _is_array(item):
                 converted: Any = (
                     item
@@ -281,7 +377,9 @@ def _flatten(data: Any, dtype: Dtype) -> tuple[list[int], list[Any], set[_types.
 def _from_sequence(data: Any, dtype: Dtype) -> Tensor:
     shape, elements, kinds = _flatten(data, dtype)
     if dtype is None:
-        dtype = max(kinds, key=lambda x: (x.is_floating_point, x._digits), default=float32)
+        dtype = max(
+            kinds, key=lambda x: (x.is_floating_point, x._digits), default=get_default_dtype()
+        )
     flat: array.array[Any]
     if dtype.is_floating_point or dtype is bool_:
         flat = array.array("d", map(float, elements))
@@ -297,6 +395,7 @@ def _has_symbols(data: Any) -> bool:
 
 def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:
     """As `tensor`, but shares the memory and history of a tensor or an array where it can."""
+    dtype = as_dtype(dtype)
     if isinstance(data, _core.TensorBase):
         shared: Any = data
     elif _is_array(data):
@@ -309,15 +408,21 @@ def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:
 
 def _meta_if_default() -> Device:
     """Data that has been given stays where it is, unless meta is the default device."""
-    return _types.META if _core.set_meta(None) else None
+    return _devices.META if _core.set_meta(None) else None
 
 
 def tensor(
-    data: Any, *, dtype: Dtype = None, device: Device = None, requires_grad: bool = False
+    data: Any,
+    *,
+    dtype: Dtype = None,
+    device: Device = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A copy of a number, of nested sequences, of an array or of a tensor."""
+    dtype = as_dtype(dtype)
     if isinstance(data, _core.TensorBase):
-        source = OPS["detach"](data)
+        source = OPS["detach"]._direct(data)
     elif isinstance(data, SymbolicNumber):
         source, dtype = data.tensor, dtype or _kind_of(data)
     elif isinstance(data, (tuple, list)) and is_capturing() and _has_symbols(data):
@@ -329,19 +434,64 @@ def tensor(
     return _finish(OPS["clone"](source), dtype, device or _meta_if_default(), requires_grad)
 
 
-def manual_seed(seed: int) -> None:
-    _core.set_random_state(operator.index(seed), 0)
+def frombuffer(
+    buffer: Any,
+    *,
+    dtype: _types.dtype,
+    count: int = -1,
+    offset: int = 0,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A vector that shares the bytes of a Python buffer, or a copy of them if they are not aligned
+    for the dtype."""
+    rest = memoryview(buffer).cast("B")[offset:]
+    length = len(rest) if count < 0 else count * dtype.itemsize
+    if offset < 0 or not 0 < length <= len(rest) or length % dtype.itemsize:
+        raise ValueError(f"{len(rest)} bytes from {offset} on do not give {count} of {dtype}")
+    data = _core.from_buffer(rest[:length])
+    data = data.clone() if data.data_ptr() % dtype.itemsize else data
+    return _core.reinterpret(data, dtype).requires_grad_(requires_grad)
 
 
-def get_rng_state() -> Tensor:
-    """Two int64: the seed, and how many random ops have run."""
-    settings = _core.get_settings()
-    return _core.from_bytes(
-        array.array("Q", [settings["seed"], settings["stream"]]).tobytes(), _types.int64
+def asarray(
+    obj: Any,
+    *,
+    dtype: Dtype = None,
+    device: Device = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """as_tensor, which also takes a storage or a buffer as the bytes of `dtype`. With `copy` it
+    never shares memory, and with copy=False it raises where it cannot."""
+    dtype, shared = as_dtype(dtype), None
+    if hasattr(obj, "_elements"):
+        shared = obj._elements(dtype or get_default_dtype())
+    elif isinstance(obj, _core.TensorBase) or _is_array(obj):
+        shared = as_tensor(
+            obj, device=getattr(obj, "device", None) if hasattr(obj, "_sizes") else "cpu"
+        )
+    elif isinstance(obj, (bytes, bytearray, memoryview, array.array)):
+        shared = frombuffer(obj, dtype=dtype or get_default_dtype())
+    result = (
+        tensor(obj, dtype=dtype, device=device)
+        if shared is None
+        else shared.to(device, dtype, copy=bool(copy))
+    )
+    if copy is False and result is not shared:
+        raise ValueError("asarray() cannot do that without a copy")
+    return (
+        result
+        if requires_grad in (None, result.requires_grad)
+        else result.detach().requires_grad_(bool(requires_grad))
     )
 
 
-def set_rng_state(new_state: Tensor) -> None:
-    if new_state.shape != (2,) or new_state.dtype is not _types.int64:
-        raise TypeError("the state must come from get_rng_state")
-    _core.set_random_state(*new_state.tolist())
+def from_sizes_or_data(given: tuple[Any, ...], dtype: _types.dtype, device: Device) -> Tensor:
+    """The arguments of Tensor(), FloatTensor() and new(). A tensor of that dtype is not copied."""
+    if not given or isinstance(given[0], (numbers.Integral, _types.Size)):
+        return empty(*given or (0,), dtype=dtype, device=device)
+    if len(given) > 1:
+        raise TypeError("a tensor is made of data or of sizes, and not of both")
+    if isinstance(given[0], _core.TensorBase):
+        return as_tensor(given[0], dtype, device)
+    return tensor(given[0], dtype=dtype, device=device)

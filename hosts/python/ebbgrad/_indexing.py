@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from . import _creation
 from ._core import TensorBase
+from ._devices import CPU, META
 from ._ops import OPS
 from ._symbolic import SymbolicNumber, is_capturing
-from ._types import CPU, META, bool_, uint8
+from ._types import bool_, uint8
 
 if TYPE_CHECKING:
     from ._tensor import Tensor

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ._core import Op, list_ops
+from ._core import Function, Op, list_ops
+from ._types import Naming
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
+
+Callee = TypeVar("Callee", bound=Callable[..., Any])
 
 
 def _collect(with_inputs: bool) -> dict[str, Op]:
@@ -35,7 +39,16 @@ def sizes_from(given: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(given[0]) if len(given) == 1 and isinstance(given[0], (tuple, list)) else given
 
 
+def public(function: Callee, needs_tensor: bool = False) -> Callee:
+    """Gives a function what every op has: `out=`, NumPy's `axis` and `keepdims`, and
+    __torch_function__. With no docstring of its own it has that of the op of its name."""
+    wrapper = functools.update_wrapper(Function(function, needs_tensor), function)
+    op = OPS.get(function.__name__) or OPS.get(function.__name__.removesuffix("_"))
+    wrapper.__doc__ = function.__doc__ or (op and op.__doc__)
+    return cast("Callee", wrapper)
+
+
 def missing_attribute(module: str, name: str) -> Callable[..., Tensor]:
-    """A module's __getattr__, which tells type checkers what the generated names are."""
-    advice = ": ebbgrad.io reads and writes files" if name in ("save", "load") else ""
-    raise AttributeError(f"module {module!r} has no attribute {name!r}{advice}")
+    """A module's __getattr__, which also tells type checkers what the generated names are."""
+    path = Naming.package + module.removeprefix("ebbgrad")
+    raise AttributeError(f"module {path!r} has no attribute {name!r}: ebbgrad lacks it", name=name)

@@ -1,23 +1,27 @@
-"""The Tensor class. Methods that are plain ops come from the registry; the rest are here."""
+"""The Tensor class. Most methods come from the registry and from _functions; the rest are here."""
 
 from __future__ import annotations
 
 import builtins
 import copy
-import math
-import numbers
 import operator
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, cast
 
-from . import _core, _creation, _indexing, _types
+from . import _core, _creation, _devices, _indexing, _types, overrides
 from ._core import Op
-from ._functions import ALIASES, FUNCTIONS
-from ._ops import OPS, sizes_from
+from ._functions import METHODS, with_aliases
+from ._ops import OPS, public
 from ._symbolic import CAPTURES, is_capturing, sizes_of
 from ._types import Size
+from .storage import UntypedStorage
+
+if TYPE_CHECKING:
+    from ._generated import TensorMethods as _Base
+else:
+    _Base = _core.TensorBase
 
 DLPACK_CPU = 1
 
@@ -39,7 +43,7 @@ def _restore(
     cls: type[Tensor], data: bytes | None, dtype: _types.dtype, shape: Size, requires_grad: bool
 ) -> Tensor:
     if data is None:
-        source = _creation.empty(shape, dtype=dtype, device=_types.META)
+        source = _creation.empty(shape, dtype=dtype, device=_devices.META)
     else:
         source = _core.from_bytes(data, dtype).reshape(shape)
     return _core.TensorBase.__new__(cls, source).requires_grad_(requires_grad)
@@ -55,29 +59,36 @@ class Node:
         return self.op
 
 
-class Tensor(_core.TensorBase):
+class Tensor(_Base):
+    """An array of numbers, with the history that gives it a gradient."""
+
     __array_priority__ = 1000  # so that array * tensor does not treat a tensor as a sequence
+    __torch_function__: Any = classmethod(overrides.keep_subclass)
+    layout = _types.strided
+    is_cuda = is_xpu = is_mps = is_sparse = is_quantized = is_nested = is_mkldnn = False
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        _types.refuse_protocols(cls, "__torch_function__", "__torch_dispatch__")
+        if callable(getattr(cls, "__torch_dispatch__", None)):
+            raise NotImplementedError(
+                f"{cls.__name__} defines __torch_dispatch__, which ebbgrad never calls: use "
+                "__torch_function__, a hook or an autograd.Function"
+            )
 
-    def __new__(cls, data: Any = (), *sizes: builtins.int) -> Self:
-        if isinstance(data, (numbers.Integral, Size)):
-            data = _creation.empty(data, *sizes)
-        elif sizes:
-            raise TypeError("Tensor() takes data or sizes, and not both")
-        if not isinstance(data, Tensor):
-            data = _creation.tensor(data, dtype=_types.float32, device=_types.CPU)
-        elif data.requires_grad:
-            alias = data.expand_as(data)
-            alias.__class__ = cls
-            return cast("Self", alias)
-        return super().__new__(cls, data)
+    def __new__(cls, *data: Any, device: Any = None) -> Self:
+        if len(data) == 1 and isinstance(data[0], Tensor):
+            source = data[0]
+        else:
+            source = _creation.from_sizes_or_data(data, _types.get_default_dtype(), device or "cpu")
+        if source.requires_grad:
+            return cast("Self", source.as_subclass(cls))
+        return super().__new__(cls, source)
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Callable[..., Tensor]: ...
+    @staticmethod
+    def _make_subclass(kind: Any, data: Tensor, require_grad: builtins.bool = False) -> Any:
+        made = _core.TensorBase.__new__(kind, data)
+        made.requires_grad = require_grad
+        return made
 
     __add__ = __radd__ = Op("add", operator=True)
     __mul__ = __rmul__ = Op("mul", operator=True)
@@ -104,6 +115,12 @@ class Tensor(_core.TensorBase):
     __iand__ = Op("bitwise_and", operator=True, in_place=True)
     __ior__ = Op("bitwise_or", operator=True, in_place=True)
     __ixor__ = Op("bitwise_xor", operator=True, in_place=True)
+    __lshift__ = Op("bitwise_left_shift", operator=True)
+    __rlshift__ = Op("bitwise_left_shift", operator=True, reflected=True)
+    __ilshift__ = Op("bitwise_left_shift", operator=True, in_place=True)
+    __rshift__ = Op("bitwise_right_shift", operator=True)
+    __rrshift__ = Op("bitwise_right_shift", operator=True, reflected=True)
+    __irshift__ = Op("bitwise_right_shift", operator=True, in_place=True)
     __matmul__ = Op("matmul", operator=True)
     __rmatmul__ = Op("matmul", operator=True, reflected=True)
     __neg__ = Op("neg", method=True)
@@ -121,11 +138,16 @@ class Tensor(_core.TensorBase):
     def __pos__(self) -> Self:
         return self
 
+    @public
     def __getitem__(self, index: Any) -> Tensor:
         return _indexing.get(self, index)
 
+    @public
     def __setitem__(self, index: Any, value: Any) -> None:
         _indexing.put(self, index, value)
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self._sizes else self
 
     def __len__(self) -> builtins.int:
         if not self._sizes:
@@ -164,27 +186,34 @@ class Tensor(_core.TensorBase):
 
     @property
     def shape(self) -> Size:
-        return Size(sizes_of(self) if CAPTURES else self._sizes)
+        """The sizes. In a capture, a dynamic one is symbolic."""
+        return Size(sizes_of(self)) if CAPTURES else self._shape
 
     @property
-    def ndim(self) -> builtins.int:
-        return len(self._sizes)
+    def device(self) -> _devices.device:
+        """The CPU, or the meta device."""
+        return _devices.META if self.is_meta else _devices.CPU
 
     @property
-    def device(self) -> _types.device:
-        return _types.META if self.is_meta else _types.CPU
+    def is_cpu(self) -> builtins.bool:
+        """Whether it has data."""
+        return not self.is_meta
 
-    def dim(self) -> builtins.int:
-        return len(self._sizes)
+    def get_device(self) -> builtins.int:
+        """A GPU's number, and so -1."""
+        return -1
 
     def size(self, dim: builtins.int | None = None) -> Any:
+        """The shape, or one size."""
         return self.shape if dim is None else (sizes_of(self) if CAPTURES else self._sizes)[dim]
 
     def stride(self, dim: builtins.int | None = None) -> Any:
+        """The strides in elements, or one of them."""
         self._check_layout_is_fixed("stride")
         return self._strides if dim is None else self._strides[dim]
 
     def storage_offset(self) -> builtins.int:
+        """Where the first element lies in the storage."""
         self._check_layout_is_fixed("storage_offset")
         return self._offset
 
@@ -194,158 +223,46 @@ class Tensor(_core.TensorBase):
                 f"{query}() follows a dynamic size, and a program would keep the example's"
             )
 
-    def numel(self) -> builtins.int:
-        sizes = sizes_of(self) if CAPTURES else self._sizes
-        return math.prod(sizes[1:], start=sizes[0]) if sizes else 1
+    def untyped_storage(self) -> UntypedStorage:
+        """The bytes that it shares with its views."""
+        return UntypedStorage._over(_core.reinterpret(_core.alias(self), _types.uint8))
 
     def element_size(self) -> builtins.int:
+        """The bytes of one element."""
         return self.dtype.itemsize
 
-    def is_contiguous(self) -> builtins.bool:
-        return self._contiguous
+    itemsize = property(element_size)
 
-    def is_floating_point(self) -> builtins.bool:
-        return self.dtype.is_floating_point
+    @property
+    def nbytes(self) -> builtins.int:
+        """The bytes of all elements."""
+        return self.numel() * self.dtype.itemsize
 
-    def contiguous(self) -> Tensor:
-        return self if self._contiguous and not is_capturing() else OPS["contiguous"](self)
-
-    def view_as(self, other: Tensor) -> Tensor:
-        return self.view(other.shape)
-
-    def type_as(self, other: Tensor) -> Tensor:
-        return self.to(other.dtype)
-
+    @public
     def where(self, condition: Tensor, other: Any) -> Tensor:
+        """This tensor where the condition is true, and `other` elsewhere."""
         return OPS["where"](condition, self, other)
 
     @property
     def T(self) -> Tensor:
+        """A view with the dimensions reversed."""
         return self.permute(tuple(reversed(range(self.dim()))))
 
     @property
     def mT(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
         return self.transpose(-2, -1)
 
-    def _like_self(self, keywords: dict[str, Any]) -> dict[str, Any]:
-        own = {"dtype": self.dtype, "device": self.device}
-        return {**keywords, **{name: keywords.get(name) or x for name, x in own.items()}}
-
-    def new_full(self, size: Any, fill_value: Any, **keywords: Any) -> Tensor:
-        return _creation.full(size, fill_value, **self._like_self(keywords))
-
-    def new_zeros(self, *size: Any, **keywords: Any) -> Tensor:
-        return self.new_full(keywords.pop("size", sizes_from(size)), 0, **keywords)
-
-    new_empty = new_zeros
-
-    def new_ones(self, *size: Any, **keywords: Any) -> Tensor:
-        return self.new_full(keywords.pop("size", sizes_from(size)), 1, **keywords)
-
-    def new_tensor(self, data: Any, **keywords: Any) -> Tensor:
-        return _creation.tensor(data, **self._like_self(keywords))
-
-    def fill_(self, value: Any) -> Tensor:
-        if isinstance(value, Tensor) and value.dim() > 0:
-            raise RuntimeError(f"fill_() takes a tensor of no dimensions, and got {value.dim()}")
-        self[...] = value
-        return self
-
-    def zero_(self) -> Tensor:
-        return self.fill_(0)
+    H, mH, real = T, mT, property(__pos__, doc="The tensor itself, since none is complex.")
 
     def detach_(self) -> Self:
+        """Forgets the history."""
         if not self.is_leaf:
             self._swap(self.detach())
         return self.requires_grad_(False)
 
-    def _become_view(self, view: Tensor) -> Self:
-        """This object stands for the view from now on."""
-        if not self.requires_grad or (
-            view.requires_grad and not self.is_leaf and not self.retains_grad
-        ):
-            self._swap(view)
-        elif self.is_leaf and not view.requires_grad:
-            self._set_data(view)
-        else:
-            raise RuntimeError("this tensor's shape cannot change in place: use the form with no _")
-        return self
-
-    def unsqueeze_(self, dim: builtins.int) -> Self:
-        return self._become_view(self.unsqueeze(dim))
-
-    def squeeze_(self, *args: Any, **kwargs: Any) -> Self:
-        return self._become_view(self.squeeze(*args, **kwargs))
-
-    def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> Self:
-        return self._become_view(self.transpose(dim0, dim1))
-
-    def t_(self) -> Self:
-        return self._become_view(self.t())
-
-    def uniform_(self, a: builtins.float = 0.0, b: builtins.float = 1.0, /) -> Tensor:
-        return self.copy_(OPS["uniform_like"](self, a, b))
-
-    def normal_(self, mean: builtins.float = 0.0, std: builtins.float = 1.0) -> Tensor:
-        return self.copy_(OPS["normal_like"](self, mean, std))
-
-    def to(
-        self,
-        *targets: Any,
-        dtype: _types.dtype | None = None,
-        device: Any = None,
-        copy: builtins.bool = False,
-    ) -> Tensor:
-        dtype, device = _types.targets_of_to(targets, dtype, device)
-        if device is not None and device != self.device:
-            if self.is_meta:
-                raise NotImplementedError(
-                    "a tensor on the meta device has no data to copy: load it from a file, or use "
-                    "empty_like or Module.to_empty"
-                )
-            return _creation.empty_like(self, dtype=dtype, device=device).copy_(self)
-        dtype = dtype or self.dtype
-        if dtype is self.dtype and not copy:
-            return self
-        unread = _core.file_backed_copy(self, dtype) if self.is_file_backed else None
-        if unread is not None and not (self.requires_grad and _core.get_settings()["grad_enabled"]):
-            return unread
-        return self.clone() if dtype is self.dtype else OPS["cast"](self, dtype)
-
-    def cpu(self) -> Tensor:
-        return self.to(_types.CPU)
-
-    def float(self) -> Tensor:
-        return self.to(_types.float32)
-
-    def double(self) -> Tensor:
-        return self.to(_types.float64)
-
-    def half(self) -> Tensor:
-        return self.to(_types.float16)
-
-    def bfloat16(self) -> Tensor:
-        return self.to(_types.bfloat16)
-
-    def short(self) -> Tensor:
-        return self.to(_types.int16)
-
-    def char(self) -> Tensor:
-        return self.to(_types.int8)
-
-    def long(self) -> Tensor:
-        return self.to(_types.int64)
-
-    def int(self) -> Tensor:
-        return self.to(_types.int32)
-
-    def byte(self) -> Tensor:
-        return self.to(_types.uint8)
-
-    def bool(self) -> Tensor:
-        return self.to(_types.bool_)
-
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        """Sets whether ops on it are recorded."""
         self.requires_grad = requires_grad
         return self
 
@@ -356,6 +273,7 @@ class Tensor(_core.TensorBase):
         create_graph: builtins.bool = False,
         inputs: Any = None,
     ) -> None:
+        """Adds this tensor's gradients to the grad of each leaf that it comes from."""
         run_backward(self, gradient, retain_graph, create_graph, inputs)
 
     @property
@@ -395,9 +313,11 @@ class Tensor(_core.TensorBase):
         return RemovableHandle(remove)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Calls the hook with each gradient, which it may replace."""
         return self._add_hook(hook, False)
 
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Calls the hook with this leaf, once its grad has been updated."""
         return self._add_hook(hook, True)
 
     @property
@@ -412,6 +332,7 @@ class Tensor(_core.TensorBase):
         return memoryview(_core.Export(self))
 
     def tolist(self) -> Any:
+        """The elements as nested lists, or as one number."""
         return (self.detach().float() if self.dtype._is_narrow else self)._memory().tolist()
 
     def _check_detached(self, what: str) -> None:
@@ -466,7 +387,7 @@ class Tensor(_core.TensorBase):
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (
             type(self),
-            None if self.is_meta else self._memory().tobytes(),
+            None if self.is_meta else OPS["contiguous"]._direct(self)._memory().tobytes(),
             self.dtype,
             self._sizes,
             self.requires_grad,
@@ -531,12 +452,11 @@ def _add_methods() -> None:
     methods: dict[str, Any] = {
         name: Op(name.removesuffix("_"), in_place=name.endswith("_"), method=True) for name in OPS
     }
-    methods.update(FUNCTIONS)
-    methods.update({alias: methods[name] for alias, name in ALIASES.items()})
-    for name, method in methods.items():
+    methods.update(METHODS, nelement=METHODS["numel"], ndimension=Tensor.dim)
+    for name, method in with_aliases(methods).items():
         if name not in vars(Tensor):
             setattr(Tensor, name, method)
 
 
 _add_methods()
-_core.install(Tensor, tuple(_types.DTYPES.values()), _types.ERRORS)
+_core.install(Tensor, Size, tuple(_types.DTYPES.values()), _types.ERRORS)

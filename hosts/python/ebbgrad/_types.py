@@ -1,13 +1,19 @@
-"""Dtypes, block types, sizes, devices, and the exceptions that errors become."""
+"""Dtypes, block types, sizes, layouts, and the exceptions that errors become."""
 
 from __future__ import annotations
 
 import math
-import threading
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from ._core import TensorBase, list_block_types, list_dtypes, set_meta
+from . import _core
+from ._core import list_block_types, list_dtypes
+
+
+class Naming:
+    """Libraries parse the text of a dtype, so under the torch alias it has PyTorch's prefix."""
+
+    package = "ebbgrad"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +30,20 @@ class dtype:
 
     @property
     def is_floating_point(self) -> bool:
-        return self._exponent_bits > 0
+        return self._kind in "fB"
+
+    @property
+    def is_complex(self) -> bool:
+        return self._kind == "c"
+
+    @property
+    def is_signed(self) -> bool:
+        return self._kind not in "ub"
+
+    @property
+    def _category(self) -> int:
+        """In the order of promotion: bool, integer, floating."""
+        return 2 if self.is_floating_point else int(self._kind != "b")
 
     def _holds(self, lowest: int, highest: int) -> bool:
         """Whether the integers of this range fit. A floating dtype takes them all, and rounds."""
@@ -34,7 +53,7 @@ class dtype:
         return (-limit if self._kind == "i" else 0) <= lowest and highest < limit
 
     def __repr__(self) -> str:
-        return f"ebbgrad.{self.name}"
+        return f"{Naming.package}.{self.name}"
 
     def __reduce__(self) -> str:
         return "bool_" if self.name == "bool" else self.name
@@ -51,7 +70,7 @@ int64, int32, int16, int8 = map(DTYPES.__getitem__, ("int64", "int32", "int16", 
 uint8, bool_ = DTYPES["uint8"], DTYPES["bool"]
 
 
-def __getattr__(name: str) -> dtype:
+def __getattr__(name: str) -> Any:
     if name not in DTYPES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return DTYPES[name]
@@ -76,88 +95,111 @@ def block_type_named(name: object) -> BlockType:
     return BLOCK_TYPES[name.lower()]
 
 
+_PYTHON_TYPES: dict[object, dtype] = {int: int64, float: float64, bool: bool_}
+
+
+def as_dtype(given: Any) -> dtype | None:
+    """Python's int, float and bool stand for dtypes too."""
+    if given is None or isinstance(given, dtype):
+        return given
+    if not isinstance(given, type) or given not in _PYTHON_TYPES:
+        raise TypeError(f"{given!r} is not an ebbgrad.dtype")
+    return _PYTHON_TYPES[given]
+
+
+def get_default_dtype() -> dtype:
+    """The dtype of new floating tensors, and of what Python's floats become."""
+    return _core.set_default_dtype(None)
+
+
+def set_default_dtype(d: dtype) -> None:
+    """Sets that, for the whole process."""
+    if not isinstance(d, dtype) or not d.is_floating_point:
+        raise TypeError(f"only a floating dtype can be the default, not {d}")
+    _core.set_default_dtype(d)
+
+
+def promote_types(type1: dtype, type2: dtype) -> dtype:
+    """The smallest dtype that is of no lower kind than either, and holds both."""
+    return _core.promote_types(type1, type2)
+
+
+def can_cast(from_: dtype, to: dtype) -> bool:
+    """Whether a result may be written to a tensor of that dtype: one of no lower kind."""
+    return from_._category <= to._category
+
+
 class finfo:
     """The limits of a floating dtype."""
 
-    def __init__(self, type: dtype = float32) -> None:
-        if not isinstance(type, dtype) or not type.is_floating_point:
+    def __init__(self, type: dtype | None = None) -> None:
+        type = as_dtype(type) or get_default_dtype()
+        if not type.is_floating_point:
             raise TypeError(f"finfo() takes a floating dtype, not {type}")
         exponent = 2 ** (type._exponent_bits - 1) - 1
-        self.bits = 8 * type.itemsize
+        self.bits, self.dtype = 8 * type.itemsize, type.name
         self.eps = 2.0 ** (1 - type._digits)
         self.max = (2 - self.eps) * 2.0**exponent
         self.min = -self.max
         self.tiny = self.smallest_normal = 2.0 ** (1 - exponent)
+        self.resolution = 10.0 ** -math.floor(-math.log10(self.eps))
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: dtype) -> None:
+        own = as_dtype(type)
+        if own is None or own._kind not in "iu":
+            raise TypeError(f"iinfo() takes an integer dtype, not {type}")
+        self.bits, self.dtype = 8 * own.itemsize, own.name
+        self.max = 2**own._digits - 1
+        self.min = -self.max - 1 if own.is_signed else 0
+
+
+@dataclass(frozen=True, repr=False)
+class _Constant:
+    name: str
+
+    def __repr__(self) -> str:
+        return f"{Naming.package}.{self.name}"
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+class layout(_Constant):
+    """Every tensor's is `strided`."""
+
+
+class memory_format(_Constant):
+    """An order of dimensions in memory. No result depends on it."""
+
+
+strided = layout("strided")
+contiguous_format = memory_format("contiguous_format")
+preserve_format = memory_format("preserve_format")
+channels_last = memory_format("channels_last")
+channels_last_3d = memory_format("channels_last_3d")
 
 
 class Size(tuple[int, ...]):
+    """A tensor's sizes."""
+
+    __slots__ = ()
+
     def numel(self) -> int:
         return math.prod(self)
 
     def __getitem__(self, index: Any) -> Any:
-        part = super().__getitem__(index)
-        return Size(part) if isinstance(index, slice) else part
+        part = tuple.__getitem__(self, index)
+        return Size(part) if type(index) is slice else part
 
     def __add__(self, other: tuple[Any, ...]) -> Size:
         return Size(super().__add__(other))
 
     def __repr__(self) -> str:
-        return f"ebbgrad.Size({list(self)})"
-
-
-class _OpenBlocks(threading.local):
-    def __init__(self) -> None:
-        self.were_meta: list[bool] = []
-
-
-_DEVICE_BLOCKS = _OpenBlocks()
-
-
-@dataclass(frozen=True, init=False)
-class device:
-    """ "cpu", or "meta", where tensors have shapes and no data. Any other device raises. In a
-    with block, it is this thread's default."""
-
-    type: str = "cpu"
-
-    def __init__(self, type: str | device | None = "cpu") -> None:
-        if type is not None and str(type) not in ("cpu", "cpu:0", "meta"):
-            raise RuntimeError(f"ebbgrad runs on the CPU only, not on {type!r}")
-        if str(type) == "meta":
-            object.__setattr__(self, "type", "meta")
-
-    def __str__(self) -> str:
-        return self.type
-
-    def __enter__(self) -> Self:
-        _DEVICE_BLOCKS.were_meta.append(set_meta(self.type == "meta"))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        set_meta(_DEVICE_BLOCKS.were_meta.pop())
-
-
-CPU, META = device("cpu"), device("meta")
-
-
-def get_default_device() -> device:
-    """Where this thread makes the tensors for which no device is named."""
-    return META if set_meta(None) else CPU
-
-
-def targets_of_to(
-    targets: tuple[Any, ...], given: dtype | None, place: Any
-) -> tuple[dtype | None, device | None]:
-    """The dtype and the device that the arguments of a `to` ask for, if any."""
-    chosen = None
-    for target in (*targets, place):
-        if isinstance(target, TensorBase):
-            given, chosen = target.dtype, META if target.is_meta else CPU
-        elif isinstance(target, dtype):
-            given = target
-        elif target is not None:
-            chosen = device(target)
-    return given, chosen
+        return f"{Naming.package}.Size({list(self)})"
 
 
 class ArgumentError(ValueError, RuntimeError):
@@ -165,7 +207,7 @@ class ArgumentError(ValueError, RuntimeError):
 
 
 class OutOfMemoryError(MemoryError, RuntimeError):
-    pass
+    """The system or the budget has no room."""
 
 
 class SizeOverflowError(OverflowError, RuntimeError):
@@ -199,13 +241,3 @@ def refuse(function: str, **arguments: object) -> None:
     for name, value in arguments.items():
         if value is not None and value is not False:
             raise NotImplementedError(f"{function}() does not support {name}")
-
-
-def refuse_protocols(cls: type, *methods: str) -> None:
-    """Raises if a class defines one of these, which PyTorch would call and we would not."""
-    for name in methods:
-        if callable(getattr(cls, name, None)):
-            raise NotImplementedError(
-                f"{cls.__name__} defines {name}, which ebbgrad never calls: do that work in "
-                "forward, in a hook or in an autograd.Function"
-            )

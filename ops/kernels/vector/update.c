@@ -101,7 +101,9 @@ INLINE void adam_step(const struct adam_settings *settings, struct place at,
 INLINE void adagrad_step(const struct adaptive_settings *settings, struct place at, int states)
 {
     vector gradient = gradient_after(&settings->start, at, states);
-    vector sum = put(at, 1, multiply_add(gradient, gradient, get(at, 1) + (real)settings->initial));
+    vector sum =
+        put(at, 1,
+            multiply_add(gradient, gradient, at_least(get(at, 1), splat((real)settings->initial))));
     descend(&settings->start, at, states,
             (real)settings->step_size * gradient / (square_root(sum) + (real)settings->epsilon));
 }

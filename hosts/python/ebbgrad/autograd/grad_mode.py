@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from .. import _core
 
 
 def is_grad_enabled() -> bool:
+    """Whether this thread's ops are recorded."""
     return bool(_core.get_settings()["grad_enabled"])
 
 
@@ -33,8 +35,11 @@ class _GradMode:
     def __exit__(self, *exception: object) -> None:
         _core.set_grad_enabled(self._previous.pop())
 
+    def _fresh(self) -> _GradMode:
+        return enable_grad() if self._enabled else no_grad()
+
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        mode = enable_grad if self._enabled else no_grad
+        mode = self._fresh
 
         @functools.wraps(function)
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -60,11 +65,50 @@ class _GradMode:
 
 
 class no_grad(_GradMode):
+    """In a with block or as a decorator, records none of this thread's ops."""
+
     _enabled = False
 
 
 class enable_grad(_GradMode):
+    """In a with block or as a decorator, records them again."""
+
     _enabled = True
+
+
+class _Inference(threading.local):
+    enabled = False
+
+
+_INFERENCE = _Inference()
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is in such a block."""
+    return _INFERENCE.enabled
+
+
+class inference_mode(_GradMode):
+    """no_grad, or with a false mode, enable_grad. What it makes are ordinary tensors."""
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__()
+        self._enabled, self._outer = not mode, list[bool]()
+
+    def __new__(cls, mode: Any = True) -> Any:
+        return cls()(mode) if callable(mode) else object.__new__(cls)
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._outer.append(_INFERENCE.enabled)
+        _INFERENCE.enabled = not self._enabled
+
+    def __exit__(self, *exception: object) -> None:
+        _INFERENCE.enabled = self._outer.pop()
+        super().__exit__()
+
+    def _fresh(self) -> _GradMode:
+        return inference_mode(not self._enabled)
 
 
 class set_grad_enabled(_GradMode):

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from .. import _types
+from .. import _devices, _types
 from .._creation import empty_like
 from .._symbolic import CAPTURES, is_capturing
 from .._tensor import RemovableHandle, Tensor
@@ -49,10 +49,6 @@ class Module:
     call_super_init = False
     _version = 1
     _optional_state: tuple[str, ...] = ()  # members that a state dict may lack
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        _types.refuse_protocols(cls, "_call_impl", "_wrapped_call_impl", "_named_members")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
@@ -330,7 +326,7 @@ class Module:
         return self
 
     def to(self, *targets: Any, dtype: _types.dtype | None = None, device: Any = None) -> Self:
-        wanted, place = _types.targets_of_to(targets, dtype, device)
+        wanted, place = _devices.targets_of_to(targets, dtype, device)
         if wanted is not None and not wanted.is_floating_point:
             raise TypeError(f"Module.to only accepts floating dtypes, not {wanted}")
         return self._apply(_once(lambda x: x.to(place, wanted if x.is_floating_point() else None)))

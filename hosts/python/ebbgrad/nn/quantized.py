@@ -77,7 +77,7 @@ def _find_layers(model: Module) -> dict[str, Any]:
 def _make_blocks(weight: Tensor, kind: BlockType) -> Tensor:
     shape = (weight.size(0), weight.size(1) // kind.values, kind.bytes)
     if weight.is_meta:
-        return empty(shape, dtype=_types.uint8, device=_types.META)
+        return empty(shape, dtype=_types.uint8, device="meta")
     return OPS["quantize"](weight, kind.name).view(shape)
 
 

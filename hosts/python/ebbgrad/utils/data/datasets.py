@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from ... import distributed
-from ..._creation import get_rng_state, manual_seed, randperm, set_rng_state
+from ..._creation import randperm
 from ..._tensor import Tensor
+from ...random import get_rng_state, manual_seed, set_rng_state
 
 Example = TypeVar("Example", covariant=True)
 
