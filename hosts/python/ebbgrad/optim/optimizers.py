@@ -191,7 +191,7 @@ class _FusedOptimizer(Optimizer):
     default. All parameters are updated in one call, so that a step happens whole or not at all."""
 
     _update: str
-    _lacking: tuple[str, ...] = ("maximize", "foreach", "differentiable", "fused")
+    _lacking: tuple[str, ...] = ("foreach", "differentiable", "fused")
 
     def _update_op(self) -> _core.Op:
         return _describe(self._update).op
@@ -290,6 +290,7 @@ class SGD(_FusedOptimizer):
                 dampening=dampening,
                 weight_decay=weight_decay,
                 nesterov=nesterov,
+                maximize=False,
             ),
         )
 
@@ -310,6 +311,7 @@ class Adam(_FusedOptimizer):
         decoupled_weight_decay: bool = False,
     ) -> None:
         defaults = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
+        defaults["maximize"] = False
         super().__init__(params, {**defaults, "decoupled_weight_decay": decoupled_weight_decay})
 
 
