@@ -94,3 +94,7 @@ def test_each_kind_of_c_declaration_is_read():
 def test_the_declared_ops_header_and_list_are_current():
     script = Path(__file__).parents[2] / "tools/api/declared_ops.py"
     subprocess.run([sys.executable, script, "--check"], check=True)
+
+
+def test_the_python_stub_is_current():
+    assert record.STUB.read_text() == record.present_stub(), "run ./dev record"

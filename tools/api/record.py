@@ -1,4 +1,4 @@
-"""Regenerates the record of public names and the manual's op table, unless a name is broken.
+"""Regenerates the record of names, the op table and Python's stub, unless a name is broken.
 
 A record maps each owner, such as "op conv2d" or "lua ebbgrad.nn", to its words. The other programs
 in this folder print lines of the form "OWNER: WORDS". They need build/ to be up to date.
@@ -16,6 +16,7 @@ Record = dict[str, list[str]]
 TOOLS = Path(__file__).parent
 ROOT = TOOLS.parents[1]
 RECORD, OP_PAGE = ROOT / "tests/api/names.txt", ROOT / "docs/ops.md"
+STUB = ROOT / "hosts/python/ebbgrad/_generated.pyi"
 LIST_OPS = ROOT / "build/tests/list-ops"
 
 # Initializers, arguments and saved programs count these owners' words by position.
@@ -70,6 +71,10 @@ def present_op_page() -> str:
     return f"{introduction}{mark}{rest.splitlines()[0]}\n{output_of(LIST_OPS)}"
 
 
+def present_stub() -> str:
+    return output_of(sys.executable, TOOLS / "python_stub.py")
+
+
 def sections_of(words: list[str]) -> list[list[str]]:
     """An op's inputs, attributes and outputs."""
     return [section.split() for section in f"{' '.join(words)} | |".split("|")[:3]]
@@ -106,6 +111,7 @@ def main() -> None:
         sys.exit("\n".join([*broken, f"Nothing was recorded. See the head of {RECORD}."]))
     RECORD.write_text(render(present))
     OP_PAGE.write_text(present_op_page())
+    STUB.write_text(present_stub())
 
 
 if __name__ == "__main__":

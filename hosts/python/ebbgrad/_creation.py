@@ -345,7 +345,7 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
 def _flatten(data: Any, dtype: Dtype) -> tuple[list[int], list[Any], set[_types.dtype]]:
     """The shape and elements of nested sequences, and the dtypes that those call for."""
     shape: list[int] = []
-    level, kinds = [data], set()
+    level, kinds = [data], set[_types.dtype]()
     while True:
         types = set(map(type, level))
         if types <= {int, float, bool}:

@@ -7,9 +7,9 @@ from typing import Any
 
 from ._tensor import Tensor
 
-_NAMES = """abs add addcdiv addcmul ceil clamp_max clamp_min copy cos div erf exp expm1 floor lerp log
-    log1p max maximum minimum mul neg norm pow reciprocal round rsqrt sigmoid sign sin sqrt sub tanh
-    trunc zero"""
+_NAMES = """abs add addcdiv addcmul ceil clamp_max clamp_min copy cos div erf exp expm1 floor lerp
+    log log1p max maximum minimum mul neg norm pow reciprocal round rsqrt sigmoid sign sin sqrt sub
+    tanh trunc zero"""
 
 
 def _for_each(name: str) -> Callable[..., Any]:

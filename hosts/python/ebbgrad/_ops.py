@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast
 
-from ._core import Function, Op, list_ops
+from ._core import Function, Op, TensorBase, list_ops
 from ._types import Naming
 
 if TYPE_CHECKING:
@@ -29,6 +29,10 @@ OPS: dict[str, Op] = _collect(with_inputs=True)
 FACTORIES = _collect(with_inputs=False)
 
 
+def is_tensor(value: object) -> TypeGuard[Tensor]:
+    return isinstance(value, TensorBase)
+
+
 def several(name: str, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Calls an op that has more than one output."""
     return cast("tuple[Tensor, ...]", OPS[name](*args, **kwargs))
@@ -44,7 +48,7 @@ def public(function: Callee, needs_tensor: bool = False) -> Callee:
     __torch_function__. With no docstring of its own it has that of the op of its name."""
     wrapper = functools.update_wrapper(Function(function, needs_tensor), function)
     op = OPS.get(function.__name__) or OPS.get(function.__name__.removesuffix("_"))
-    wrapper.__doc__ = function.__doc__ or (op and op.__doc__)
+    wrapper.__doc__ = function.__doc__ or (op.__doc__ if op else None)
     return cast("Callee", wrapper)
 
 

@@ -63,9 +63,10 @@ class dtype:
 DTYPES = {row[0]: dtype(*row) for row in list_dtypes()}
 
 # The ones that this package's own code names. Pickles find any other through __getattr__.
-float32, float64, float16, bfloat16 = map(
-    DTYPES.__getitem__, ("float32", "float64", "float16", "bfloat16")
-)
+float32: dtype = DTYPES["float32"]
+float64: dtype = DTYPES["float64"]
+float16: dtype = DTYPES["float16"]
+bfloat16: dtype = DTYPES["bfloat16"]
 int64, int32, int16, int8 = map(DTYPES.__getitem__, ("int64", "int32", "int16", "int8"))
 uint8, bool_ = DTYPES["uint8"], DTYPES["bool"]
 

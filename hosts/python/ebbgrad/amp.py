@@ -12,12 +12,18 @@ from . import _core, _types
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 # The ops that PyTorch's autocast runs in 16 bits on a CPU, and those that it runs in float32.
-_NARROWED = frozenset(
-    ["addmm", "baddbmm", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "einsum", "gru", "gru_cell", "linear", "lstm", "lstm_cell", "matmul", "multi_head_attention", "multi_head_attention_with_weights", "prelu", "rnn_layer", "scaled_dot_product_attention", "tensordot"]
-)
-_WIDENED = frozenset(
-    ["adaptive_avg_pool3d", "avg_pool3d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "cdist", "cholesky", "cholesky_solve", "cosine_embedding_loss", "cross_entropy", "ctc_loss", "eigh", "grid_sample", "hinge_embedding_loss", "huber_loss", "inverse", "kl_div", "l1_loss", "margin_ranking_loss", "max_pool3d", "mse_loss", "multi_margin_loss", "nll_loss", "pinv", "poisson_nll_loss", "prod", "qr", "quantile", "smooth_l1_loss", "soft_margin_loss", "solve", "svd", "trace", "triplet_margin_loss"]
-)
+_NARROWED_NAMES = """addmm baddbmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d
+    conv_transpose3d einsum gru gru_cell linear lstm lstm_cell matmul
+    multi_head_attention multi_head_attention_with_weights prelu rnn_layer
+    scaled_dot_product_attention tensordot"""
+_NARROWED = frozenset(_NARROWED_NAMES.split())
+_WIDENED_NAMES = """adaptive_avg_pool3d avg_pool3d binary_cross_entropy
+    binary_cross_entropy_with_logits cdist cholesky cholesky_solve
+    cosine_embedding_loss cross_entropy ctc_loss eigh grid_sample
+    hinge_embedding_loss huber_loss inverse kl_div l1_loss margin_ranking_loss
+    max_pool3d mse_loss multi_margin_loss nll_loss pinv poisson_nll_loss prod qr
+    quantile smooth_l1_loss soft_margin_loss solve svd trace triplet_margin_loss"""
+_WIDENED = frozenset(_WIDENED_NAMES.split())
 
 
 class _State(threading.local):

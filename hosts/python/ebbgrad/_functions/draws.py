@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import _creation
-from .._core import TensorBase
-from .._ops import OPS
+from .._ops import OPS, is_tensor
 from .listing import function, method, offered
 from .shapes import broadcast_shapes
 
@@ -64,7 +63,7 @@ def bernoulli(input: Tensor, p: Any = None, *, generator: Source = None) -> Tens
     """1 with each probability in the input, or with probability p, and else 0."""
     if p is None:
         return OPS["bernoulli"](input, generator=generator)
-    chances = p if isinstance(p, TensorBase) else _creation.full((), float(p), device=input.device)
+    chances = p if is_tensor(p) else _creation.full((), float(p), device=input.device)
     return OPS["bernoulli"](chances.expand_as(input), generator=generator).to(input.dtype)
 
 
@@ -79,7 +78,7 @@ def normal(
     mean: Any = 0.0, std: Any = 1.0, size: Any = None, *, generator: Source = None, **keywords: Any
 ) -> Tensor:
     """Normal draws with these means and standard deviations. Two numbers need a size."""
-    given = [_creation.as_tensor(x) for x in (mean, std) if isinstance(x, TensorBase)]
+    given = [_creation.as_tensor(x) for x in (mean, std) if is_tensor(x)]
     if not given:
         wanted = keywords.pop("requires_grad", False)
         draws = _creation.empty(size, **keywords).normal_(mean, std, generator=generator)

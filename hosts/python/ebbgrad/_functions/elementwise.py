@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import _creation, _types
-from .._core import TensorBase
-from .._ops import OPS
+from .._ops import OPS, is_tensor
 from .listing import METHODS, function, method, offered
 
 if TYPE_CHECKING:
@@ -90,7 +89,7 @@ def rsub(input: Tensor, other: Any, *, alpha: float = 1) -> Tensor:
 @function
 def float_power(input: Any, exponent: Any) -> Tensor:
     """pow, in float64."""
-    operands = (x.double() if isinstance(x, TensorBase) else x for x in (input, exponent))
+    operands = (x.double() if is_tensor(x) else x for x in (input, exponent))
     return OPS["pow"](*operands)
 
 
@@ -116,7 +115,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
 @method
 def fill_(self: Tensor, value: Any) -> Tensor:
     """Overwrites every element with a number, or with a tensor of rank 0."""
-    if isinstance(value, TensorBase) and value._sizes:
+    if is_tensor(value) and value._sizes:
         raise RuntimeError(f"fill_() takes a tensor of no dimensions, and got {len(value._sizes)}")
     self[...] = value
     return self
@@ -188,7 +187,7 @@ def allclose(
 def result_type(tensor1: Any, tensor2: Any) -> _types.dtype:
     """The dtype that arithmetic on these tensors or numbers gives."""
     operands = [
-        _creation.zeros((1,) * bool(x._sizes), dtype=x.dtype) if isinstance(x, TensorBase) else x
+        _creation.zeros((1,) * bool(x._sizes), dtype=x.dtype) if is_tensor(x) else x
         for x in (tensor1, tensor2)
     ]
     return OPS["mul"](*operands).dtype

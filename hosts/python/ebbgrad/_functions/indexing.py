@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _creation, _types
-from .._core import TensorBase
-from .._ops import OPS, several
+from .._ops import OPS, is_tensor, several
 from .listing import function, offered
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def _scatter(
         return input if suffix else input.clone()
     if reduce is None:
         return OPS["scatter" + suffix](input, dim, index, src)
-    if not isinstance(src, TensorBase):
+    if not is_tensor(src):
         src = input.new_full((), src).expand(index.shape)
     how = {"add": "sum", "multiply": "prod"}.get(reduce, f"{reduce}?")
     return OPS["scatter_reduce" + suffix](input, dim, index, src, how)

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _creation, return_types
-from .._core import TensorBase
-from .._ops import OPS, several, sizes_from
+from .._ops import OPS, is_tensor, several, sizes_from
 from .listing import function, offered
 
 if TYPE_CHECKING:
@@ -78,7 +77,7 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
 @function
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """The sum of products over a's last and b's first dimensions, or over two lists of them."""
-    if isinstance(dims, TensorBase):
+    if is_tensor(dims):
         dims = dims.item() if dims._sizes in ((), (1,)) else dims.tolist()
     if not isinstance(dims, Sequence):
         if dims < 0:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _creation, _types, return_types
-from .._core import TensorBase
-from .._ops import OPS, several
+from .._ops import OPS, is_tensor, several
 from ..return_types import ValuesAndIndices
 from .listing import offered
 
@@ -208,7 +207,7 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 
 def _extreme(op: str, input: Tensor, dim: Any, keepdim: bool, other: Any) -> Any:
-    if other is not None or isinstance(dim, TensorBase):
+    if other is not None or is_tensor(dim):
         return OPS[op + "imum"](input, dim if other is None else other)
     if dim is None and not keepdim:
         return OPS[op](input)
@@ -292,7 +291,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 def _quantile(input: Tensor, q: Any, dim: int | None, keepdim: bool, *how: Any) -> Tensor:
-    if not isinstance(q, TensorBase):
+    if not is_tensor(q):
         q = _creation.tensor(q, dtype=input.dtype, device=input.device)
     if dim is not None:
         return OPS["quantile"](input, q, dim, keepdim, *how)

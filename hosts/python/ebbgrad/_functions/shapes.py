@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _core, _creation, _types
-from .._core import TensorBase
-from .._ops import OPS, several, sizes_from
+from .._ops import OPS, is_tensor, several, sizes_from
 from .._symbolic import is_capturing
 from .listing import function, method, offered
 
@@ -77,7 +76,7 @@ def split(
 def tensor_split(input: Tensor, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of so many parts along dim, as equal as they can be; or of those between indices."""
     cuts = indices_or_sections
-    if isinstance(cuts, TensorBase):
+    if is_tensor(cuts):
         cuts = cuts.tolist()
     if not isinstance(cuts, Sequence):
         if cuts < 1:
@@ -119,7 +118,7 @@ def _with_rank(tensors: tuple[Any, ...], new_dims: Sequence[int]) -> Any:
     def raised(x: Tensor) -> Tensor:
         return raised(x.unsqueeze(new_dims[x.dim()])) if x.dim() < len(new_dims) else x
 
-    if len(tensors) == 1 and isinstance(tensors[0], TensorBase):
+    if len(tensors) == 1 and is_tensor(tensors[0]):
         return raised(*tensors)
     return tuple(map(raised, sizes_from(tensors)))
 
@@ -242,7 +241,7 @@ def repeat_interleave(
         input, repeats = _creation.arange(len(input), dtype=input.dtype), input
     if dim is None:
         input, dim = input.flatten(), 0
-    varies = isinstance(repeats, TensorBase) and repeats._sizes not in ((), (1,))
+    varies = is_tensor(repeats) and repeats._sizes not in ((), (1,))
     result = OPS["repeat_each" if varies else "repeat_interleave"](input, repeats, dim)
     if output_size is not None and result.size(dim) != output_size:
         raise RuntimeError(f"output_size is {output_size}, and the repeats give {result.size(dim)}")
