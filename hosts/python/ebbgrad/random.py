@@ -35,6 +35,8 @@ _MARK = b"ebbgrad1"
 class Generator(_core.GeneratorBase):
     """A random state of its own, for the `generator` argument of whatever draws."""
 
+    _worker_passes = 0  # epochs since manual_seed whose DataLoader workers were seeded from it
+
     def __init__(self, device: Any = "cpu") -> None:
         self.device = _devices.usable(device)
         self.manual_seed(67280421310721)  # PyTorch's default
@@ -48,6 +50,7 @@ class Generator(_core.GeneratorBase):
     def manual_seed(self, seed: int) -> Self:
         """Starts the sequence of this seed."""
         self._set(operator.index(seed), 0)
+        self._worker_passes = 0
         return self
 
     def seed(self) -> int:

@@ -7,7 +7,7 @@ the position of its outermost open pass.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ..._tensor import Tensor, TrainingSteps
 from ...autograd import is_grad_enabled
@@ -17,7 +17,9 @@ from ...autograd import is_grad_enabled
 class Position:
     next: int = 0
     order: Tensor | None = None  # of a shuffled epoch
-    digest: int | None = None  # of the indices that a sampler has given so far
+    digest: int | None = None  # a CRC of a sampler's indices so far, or of a stream's batches
+    start: dict[str, tuple[int, int]] = field(default_factory=dict)  # the first random states
+    worker_seed: int | None = None
     is_open: bool = False
     trained_turn: int = 0  # when a step of training last followed one of its batches
     turn: int = 0  # when it last gave a batch
@@ -54,7 +56,7 @@ class Positions:
         evaluates = self.has_trained and not is_grad_enabled()
         if loaded is None or self._resuming is not None or evaluates:
             return Position(is_open=True)
-        self._resuming = Position(loaded.next, loaded.order, loaded.digest, is_open=True)
+        self._resuming = replace(loaded, is_open=True)
         return self._resuming
 
     def advance(self, position: Position) -> None:
