@@ -28,6 +28,7 @@ from . import (
     program as program,
     random as random,
     return_types as return_types,
+    serialization as serialization,
     special as special,
     storage as storage,
     utils as utils,
@@ -145,6 +146,10 @@ from .random import (
     manual_seed as manual_seed,
     seed as seed,
     set_rng_state as set_rng_state,
+)
+from .serialization import (
+    load as load,
+    save as save,
 )
 from .storage import (
     UntypedStorage as UntypedStorage,

@@ -75,6 +75,11 @@ class UntypedStorage:
         """The storage itself."""
         return self
 
+    def cpu(self) -> Self:
+        """The storage itself, unless it is on the meta device and so has no bytes."""
+        self._bytes.cpu()
+        return self
+
     def tolist(self) -> Any:
         """The bytes' values."""
         return self._bytes.tolist()
