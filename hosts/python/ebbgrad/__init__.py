@@ -12,14 +12,20 @@ from . import (
     _core,
     _foreach,
     _functions,
+    _nn_paths,  # noqa: F401
     _ops,
     _typed,
     _types,
     amp as amp,
     autograd as autograd,
+    backends as backends,
+    compiler as compiler,
+    cuda as cuda,
     distributed as distributed,
     distributions as distributions,
+    hub as hub,
     io as io,
+    jit as jit,
     linalg as linalg,
     memory as memory,
     nn as nn,
@@ -134,6 +140,7 @@ from .autograd import (
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
+from .compiler import compile as compile
 from .program.control import (
     cond as cond,
     while_loop as while_loop,

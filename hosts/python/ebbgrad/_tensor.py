@@ -30,7 +30,11 @@ class RemovableHandle:
     """Removes a hook, when asked or at the end of a with block."""
 
     def __init__(self, remove: Callable[[], object]) -> None:
-        self.remove = remove
+        self._remove = remove
+
+    def remove(self) -> None:
+        """Removes the hook."""
+        self._remove()
 
     def __enter__(self) -> Self:
         return self

@@ -17,7 +17,7 @@ from .._dicts import as_metadata, pack, unpack
 from .._tensor import Tensor
 from ..nn.module import Module
 from ..nn.quantized import quantized_weights
-from ..nn.state import EXTRA_STATE, UNSHARED, IncompatibleKeys, overrides, saved_members
+from ..nn.state import EXTRA_STATE, UNSHARED, IncompatibleKeys, loads_itself, overrides, saved_members
 from .values import VALUES, decode, to_bytes
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -121,9 +121,7 @@ class Loading:
         if (
             has_values
             or overrides(model, "load_state_dict")
-            or any(
-                overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules()
-            )
+            or any(map(loads_itself, model.modules()))
         ):
             self.plan_through_overrides(model, strict, only_trainable)
             return

@@ -7,6 +7,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, Self
 
 from .._tensor import Tensor
+from .hooks import has_call_hooks
 from .layer import Layer
 from .module import Module, Parameter
 
@@ -113,6 +114,9 @@ class _List(Module):
     def __iadd__(self, modules: Iterable[Module]) -> Self:
         return self.extend(modules)
 
+    def __add__(self, modules: Iterable[Module]) -> Module:
+        return self._part([(str(place), x) for place, x in enumerate((*self, *modules))])
+
     def extend(self, modules: Iterable[Module]) -> Self:
         for module in list(modules):
             self.append(module)
@@ -120,6 +124,8 @@ class _List(Module):
 
 
 class ModuleList(_List):
+    """A list whose modules are its children."""
+
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
         self.extend(modules or ())
@@ -166,12 +172,17 @@ class _Dict(Module):
     def pop(self, key: str) -> Any:
         return self._members_by_name().pop(key)
 
+    def clear(self) -> None:
+        self._members_by_name().clear()
+
     def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
         for key, member in dict(members).items():
             self[key] = member
 
 
 class ModuleDict(_Dict):
+    """A dict whose modules are its children."""
+
     def _members_by_name(self) -> dict[str, Any]:
         return self._modules
 
@@ -179,16 +190,21 @@ class ModuleDict(_Dict):
         self.add_module(key, member)
 
 
-def _as_parameter(value: Tensor) -> Parameter:
-    return value if isinstance(value, Parameter) else Parameter(value)
+def _as_parameter(value: Tensor | None) -> Parameter | None:
+    return value if value is None or isinstance(value, Parameter) else Parameter(value)
 
 
 class ParameterDict(_Dict):
+    """A dict of parameters."""
+
     def _members_by_name(self) -> dict[str, Any]:
         return self._parameters
 
     def __setitem__(self, key: str, member: Tensor) -> None:
         self.register_parameter(key, _as_parameter(member))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._parameters.get(key, default)
 
     def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
         # PyTorch sorts a plain dict, and an optimizer's saved state goes by the order.
@@ -198,6 +214,8 @@ class ParameterDict(_Dict):
 
 
 class ParameterList(Module):
+    """A list of parameters."""
+
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
         vars(self)["_parameters"] = _Members()
@@ -236,11 +254,13 @@ def _is_transparent(module: Module, kind: type[Module]) -> bool:
             getattr(code, "__module__", "").startswith(f"{__package__}.")
             for code in (type(module), forward)
         )
-        and not (module._forward_hooks or module._forward_pre_hooks)
+        and not has_call_hooks(module)
     )
 
 
 class Sequential(_List):
+    """Modules, each of which is called with the result of the one before."""
+
     def __init__(self, *modules: Any) -> None:
         super().__init__()
         if len(modules) == 1 and isinstance(modules[0], OrderedDict):

@@ -35,8 +35,16 @@ def overrides(module: Module, *methods: str) -> bool:
     )
 
 
+def loads_itself(module: Module) -> bool:
+    """Whether code that is not ours takes part when this module loads."""
+    has_hooks = module._load_state_dict_pre_hooks or module._load_state_dict_post_hooks
+    return bool(has_hooks) or overrides(module, "_load_from_state_dict", "set_extra_state")
+
+
 def saved_members(module: Module) -> dict[str, Tensor]:
-    buffers = {k: x for k, x in module._buffers.items() if k not in module._unsaved_buffers}
+    buffers = {
+        k: x for k, x in module._buffers.items() if k not in module._non_persistent_buffers_set
+    }
     return {k: x for k, x in {**module._parameters, **buffers}.items() if x is not None}
 
 
@@ -177,9 +185,7 @@ def load_tree(
     transaction, keys = Transaction(assign, strict), IncompatibleKeys([], [])
     metadata = getattr(state_dict, "_metadata", {})
     faults: list[str] = []
-    transaction.at_once = any(
-        overrides(x, "_load_from_state_dict", "set_extra_state") for x in model.modules()
-    )
+    transaction.at_once = any(map(loads_itself, model.modules()))
 
     def visit(module: Module, state: dict[str, Any], prefix: str) -> None:
         own = {**metadata.get(prefix[:-1], {}), TRANSACTION: transaction}
@@ -194,6 +200,8 @@ def load_tree(
         for name, child in module._modules.items():
             if child is not None:
                 visit(child, by_child[name], f"{prefix}{name}.")
+        for hook in module._load_state_dict_post_hooks.values():
+            hook(module, keys)
 
     committed: list[bool] = []
     try:

@@ -1,5 +1,5 @@
 """Helpers for training."""
 
-from . import checkpoint, data
+from . import _pytree, checkpoint, data
 
-__all__ = ["checkpoint", "data"]
+__all__ = ["_pytree", "checkpoint", "data"]

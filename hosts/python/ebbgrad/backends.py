@@ -1,0 +1,27 @@
+"""The settings of PyTorch's GPU libraries. A script may set and read them, and nothing follows."""
+
+from types import SimpleNamespace
+
+from ._paths import add_paths
+from .cuda import is_available
+
+fp32_precision = "none"
+
+_ABSENT = {"is_available": is_available, "is_built": is_available}
+
+add_paths(
+    __name__,
+    {
+        "cuda": {**_ABSENT, "matmul": SimpleNamespace(allow_tf32=False, fp32_precision="none")},
+        "cudnn": {
+            **_ABSENT,
+            "enabled": True,
+            "benchmark": False,
+            "deterministic": False,
+            "allow_tf32": True,
+            "conv": SimpleNamespace(fp32_precision="none"),
+        },
+        "mkldnn": {**_ABSENT, "enabled": False},
+        "mps": _ABSENT,
+    },
+)

@@ -1,0 +1,162 @@
+"""Every name that exists only so that a library imports. None is a feature: each raises when it is
+used for real, or does what it would in PyTorch with no compiler at work.
+
+They are listed by hand. Libraries choose their paths by hasattr, so a catch-all would send them
+down paths that do not exist."""
+
+from __future__ import annotations
+
+import multiprocessing
+import sys
+import typing
+from typing import Any, NoReturn
+from urllib.parse import urlparse
+
+from .. import _devices, _types, hub, overrides
+from .._paths import add_paths
+from ..compiler import is_compiling, reset, unchanged
+
+# Classes and functions, by their modules. One can be a base class, an annotation or the subject of
+# isinstance, and cannot be called.
+_LACKING = {
+    "": "SymBool SymFloat SymInt vmap",
+    "_C": "Graph Value DispatchKeySet",
+    "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
+    "_dynamo.eval_frame": "OptimizedModule",
+    "_subclasses": "FakeTensor",
+    "ao.quantization": "DeQuantStub QuantStub",
+    "autograd.graph": "save_on_cpu saved_tensors_hooks",
+    "cuda": "Event Stream",
+    "distributed": "DeviceMesh ProcessGroup",
+    "distributed.algorithms.join": "Join",
+    "distributed.device_mesh": "DeviceMesh",
+    "distributed.fsdp": "FullyShardedDataParallel",
+    "distributed.tensor": "DTensor Partial Placement Replicate Shard",
+    "fx": "Graph GraphModule Node Proxy Tracer",
+    "fx.graph_module": "_CodeOnlyModule _copy_attr",
+    "jit": "ScriptModule trace",
+    "library": "Library",
+    "nn": "DataParallel SyncBatchNorm UninitializedParameter",
+    "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
+    "nn.parameter": "UninitializedParameter",
+    "onnx": "export symbolic_opset11",
+    "profiler": "ProfilerActivity profile",
+    "utils.model_zoo": "tqdm",
+}
+
+# Decorators that only tell a tracer or a compiler something.
+_UNCHANGING = {
+    "_dynamo": "allow_in_graph assume_constant_result disable",
+    "fx": "wrap",
+    "onnx.symbolic_helper": "parse_args",
+}
+
+# Dtypes: their bytes, kinds and bits of precision. No tensor can have one.
+_DTYPES = {
+    "complex32": (4, "c", 11),
+    "complex64": (8, "c", 24),
+    "complex128": (16, "c", 53),
+    "float8_e4m3fn": (1, "f", 4),
+    "float8_e4m3fnuz": (1, "f", 4),
+    "float8_e5m2": (1, "f", 3),
+    "float8_e5m2fnuz": (1, "f", 3),
+    "float8_e8m0fnu": (1, "f", 1),
+    "uint16": (2, "u", 16),
+    "uint32": (4, "u", 32),
+    "uint64": (8, "u", 64),
+}
+
+
+def _refuse(path: str) -> NoReturn:
+    raise NotImplementedError(f"{path} exists only so that libraries import: ebbgrad lacks it")
+
+
+def _lacking(module: str, name: str) -> type:
+    path = ".".join(filter(None, ("torch", module, name)))
+    members = {"__new__": lambda *_, **__: _refuse(path), "__module__": "ebbgrad.compat"}
+    return type(name, (), members)
+
+
+class _CustomOp:
+    """What torch.library's registrations give. They succeed, and the op cannot be called."""
+
+    def __init__(self, name: str, *args: Any, **kwargs: Any) -> None:
+        self._name = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse(f"the custom op {self._name}")
+
+    register_fake = register_autograd = staticmethod(unchanged)
+
+
+def _custom_op(name: str, fn: Any = None, /, **options: Any) -> Any:
+    return _CustomOp(name) if fn else lambda function: _CustomOp(name)
+
+
+def _load_library(path: str) -> NoReturn:
+    raise OSError(f"{path} is compiled against PyTorch, and cannot be loaded into ebbgrad")
+
+
+def _do_nothing(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+def _values() -> dict[str, dict[str, Any]]:
+    dtypes = {
+        name: _types.dtype(name, size, kind, digits, 8 * size - digits, "", False)
+        for name, (size, kind, digits) in _DTYPES.items()
+    }
+    return {
+        "": dtypes,
+        "_C": {
+            "DisableTorchFunction": overrides.DisableTorchFunction,
+            "DisableTorchFunctionSubclass": overrides.DisableTorchFunctionSubclass,
+            "_disabled_torch_function_impl": staticmethod(overrides.disabled),
+            "_get_accelerator": lambda: _devices.CPU,
+            "_get_tracing_state": _do_nothing,
+            "_log_api_usage_once": _do_nothing,
+        },
+        "_custom_ops": {},
+        "_dynamo": {
+            "is_compiling": is_compiling,
+            "mark_static_address": _do_nothing,
+            "reset": reset,
+        },
+        "_dynamo.config": {},
+        "_dynamo.utils": {"is_compile_supported": lambda device_type: False},
+        "fx._pytree": {"register_pytree_flatten_spec": _do_nothing},
+        "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
+        "hub": {"urlparse": urlparse},
+        "jit.annotations": {"BroadcastingList2": typing.Sequence, "List": list},
+        "library": {
+            "custom_op": _custom_op,
+            "register_autograd": unchanged,
+            "register_fake": unchanged,
+        },
+        "multiprocessing": {
+            name: getattr(multiprocessing, name) for name in multiprocessing.__all__
+        },
+        "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
+        "onnx": {"is_in_onnx_export": is_compiling},
+        "ops": {"load_library": _load_library},
+        "types": {
+            "Device": _devices.device | str | int | None,
+            "Number": int | float | bool,
+            "_device": _devices.device,
+            "_dtype": _types.dtype,
+            "_size": _types.Size | list[int] | tuple[int, ...],
+        },
+        "utils.model_zoo": {"load_url": hub.load_state_dict_from_url},
+        "version": {"cuda": None, "hip": None, "xpu": None},
+    }
+
+
+def add_placeholders() -> None:
+    tables = [
+        {path: {x: _lacking(path, x) for x in names.split()} for path, names in _LACKING.items()},
+        {path: dict.fromkeys(names.split(), unchanged) for path, names in _UNCHANGING.items()},
+        _values(),
+    ]
+    for table in tables:
+        vars(sys.modules["ebbgrad"]).update(table.pop("", {}))
+        add_paths("ebbgrad", table)
