@@ -8,6 +8,7 @@
 #include "train/saving/saving.h"
 
 #define STEPS "optimizer.steps"
+#define OP_NAME "optimizer.op"
 #define SIZE "size"
 #define GROUP_SIZE EBB_SECTION_SETTINGS "%d." SIZE
 #define PARAMETER_PATH "optimizer.parameters.%d.path"
@@ -33,6 +34,11 @@ static bool is_whole(ebb_context *context, const char *op, const ebb_optimizer_s
         return !ebb_check(context);
     ebb_fail(context, EBB_ERROR_ARGUMENT, op, "optimizer", "it is NULL, or lacks a dict or a list");
     return false;
+}
+
+static ebb_tensor text_tensor(ebb_context *context, const char *text)
+{
+    return ebb_from_data(context, text, EBB_SHAPE((int64_t)strlen(text)), EBB_UINT8);
 }
 
 /* Each group's size comes before its settings. */
@@ -62,6 +68,8 @@ ebb_status ebb_saving_add_optimizer(ebb_saving *saving, const ebb_optimizer_stat
         return ebb_check(context);
     ebb_dict_set(saving->tensors, STEPS,
                  ebbi_pack_numbers(context, &optimizer->steps, 0, EBB_INT64));
+    if (optimizer->op)
+        ebb_dict_set(saving->tensors, OP_NAME, text_tensor(context, optimizer->op->name));
     add_groups(saving, optimizer);
     const char *key = NULL;
     for (int index = 0; (key = ebb_dict_name(optimizer->state, index)); index++) {
@@ -90,12 +98,31 @@ ebb_status ebb_saving_add_paths(ebb_saving *saving, ebb_tensors parameters,
     struct aliases paths = ebbi_index_aliases(context, model_parameters);
     for (int index = 0; parameters.items && index < parameters.count; index++) {
         const char *path = path_of(paths, parameters.items[index]);
-        ebbi_put(context, saving->tensors,
-                 ebb_from_data(context, path, EBB_SHAPE((int64_t)strlen(path)), EBB_UINT8),
-                 PARAMETER_PATH, index);
+        ebbi_put(context, saving->tensors, text_tensor(context, path), PARAMETER_PATH, index);
     }
     free(paths.items);
     return ebb_check(context);
+}
+
+/* A text of the file's, for the caller to free. It is NULL if there is none, or on an error. */
+static char *read_text(ebb_loading *loading, const char *name)
+{
+    ebb_tensor bytes = ebb_loading_read(loading, name);
+    if (!ebb_is_valid(bytes))
+        return NULL;
+    size_t length = (size_t)ebb_element_count(bytes);
+    char *text = calloc(length + 1, 1);
+    if (!text)
+        ebb_fail(loading->context, EBB_ERROR_MEMORY, loading->op, NULL, "out of memory");
+    else if (ebb_dtype_of(bytes) != EBB_UINT8)
+        ebb_loading_reject(loading, "its %s is not uint8", name);
+    else
+        ebb_read(bytes, text, length);
+    ebb_free(bytes);
+    if (!ebb_check(loading->context))
+        return text;
+    free(text);
+    return NULL;
 }
 
 /* Any of a shared parameter's paths will do. */
@@ -104,23 +131,14 @@ static void check_path(ebb_loading *loading, const ebb_dict *model_parameters, c
 {
     char name[64];
     snprintf(name, sizeof name, PARAMETER_PATH, index);
-    ebb_tensor text = ebb_loading_read(loading, name);
-    if (!ebb_is_valid(text))
-        return;
-    size_t length = (size_t)ebb_element_count(text);
-    char *saved = calloc(length + 1, 1);
-    if (!saved)
-        ebb_fail(loading->context, EBB_ERROR_MEMORY, loading->op, NULL, "out of memory");
-    else if (ebb_dtype_of(text) != EBB_UINT8)
-        ebb_loading_reject(loading, "its %s is not uint8", name);
-    else if (ebb_read(text, saved, length) == EBB_OK && strcmp(saved, own) != 0 &&
-             !(ebb_dict_has(model_parameters, saved) &&
-               ebb_is_same(ebb_dict_get(model_parameters, saved), parameter)))
+    char *saved = read_text(loading, name);
+    if (saved && strcmp(saved, own) != 0 &&
+        !(ebb_dict_has(model_parameters, saved) &&
+          ebb_is_same(ebb_dict_get(model_parameters, saved), parameter)))
         ebb_loading_reject(loading,
                            "its optimizer's parameter %d is \"%.200s\", and this one's \"%.200s\"",
                            index, saved, own);
     free(saved);
-    ebb_free(text);
 }
 
 ebb_status ebb_loading_check_paths(ebb_loading *loading, ebb_tensors parameters,
@@ -165,6 +183,16 @@ static void check_groups(ebb_loading *loading, ebb_integers sizes, const char *c
     }
 }
 
+/* Settings and states cannot tell all ops apart: RAdam has the same ones as Adam. */
+static void check_op(ebb_loading *loading, const ebb_op *op)
+{
+    char *saved = op ? read_text(loading, OP_NAME) : NULL;
+    if (saved && strcmp(saved, op->name) != 0)
+        ebb_loading_reject(loading, "its optimizer is of another kind: %.200s, not %s", saved,
+                           op->name);
+    free(saved);
+}
+
 static void check_kind(ebb_loading *loading, const ebb_setting *kind, const char *name,
                        ebb_tensor own)
 {
@@ -205,13 +233,14 @@ static const ebb_update_state *find_state(const ebb_op *op, const char *name)
     return NULL;
 }
 
-/* A host's own optimizer that uses a built-in one's name for a state means the same by it. The
- * remainder is not PyTorch's, so that name is free. */
+/* A host's own optimizer that uses SGD's or Adam's name for a state means the same by it. Other
+ * names, such as Adagrad's "sum", are too common for that, and the remainder is not PyTorch's. */
 static const ebb_update_state *find_known_state(const ebb_op *op, const char *name)
 {
+    static const char *const usual[] = {"sgd_update", "adam_update", NULL};
     const ebb_update_state *state = find_state(op, name);
-    for (int index = 0; !state && index < ebb_op_count(); index++) {
-        state = find_state(ebb_op_at(index), name);
+    for (int index = 0; !state && usual[index]; index++) {
+        state = find_state(ebb_find_op(usual[index]), name);
         state = state && state->is_remainder ? NULL : state;
     }
     return state;
@@ -257,6 +286,7 @@ ebb_status ebb_loading_plan_optimizer(ebb_loading *loading, ebb_optimizer_state 
     if (steps < 0 || steps > MOST_STEPS)
         ebb_loading_reject(loading, "its " STEPS " is %" PRId64, steps);
     check_groups(loading, optimizer->group_sizes, required);
+    check_op(loading, optimizer->op);
 
     ebb_dict *settings = read_settings(loading, optimizer);
     ebb_dict *state = ebb_dict_create(loading->context);

@@ -126,15 +126,27 @@ static double setting_or(ebb_loading *loading, const ebb_dict *settings, int gro
     return value;
 }
 
+/* A file may lack a plain flag, such as "maximize". The flag then stays as it is. */
+static bool is_optional(const ebb_op *op, int attribute)
+{
+    return op->attributes[attribute].type == EBB_ATTRIBUTE_FLAG &&
+           op->update->settings[attribute].role == EBB_SETTING_PLAIN;
+}
+
 static void plan_group(ebb_loading *loading, const ebb_dict *settings, ebb_optimizer *copy,
                        int number)
 {
     const ebb_op *op = copy->op;
     double numbers[EBB_MAX_ATTRIBUTES] = {0};
-    for (int attribute = 0; attribute < EBB_MAX_ATTRIBUTES; attribute++)
-        if (ebb_setting_length(op, attribute) > 0)
-            get_setting(loading, settings, number, op->update->settings[attribute].name,
-                        &numbers[attribute], ebb_setting_length(op, attribute));
+    for (int attribute = 0; attribute < EBB_MAX_ATTRIBUTES; attribute++) {
+        const char *name = op->update->settings[attribute].name;
+        const int length = ebb_setting_length(op, attribute);
+        if (length == 1 && is_optional(op, attribute))
+            numbers[attribute] = setting_or(loading, settings, number, name,
+                                            copy->groups[number].attributes[attribute].flag);
+        else if (length > 0)
+            get_setting(loading, settings, number, name, &numbers[attribute], length);
+    }
     /* A group holds its rate before any schedule, which a Python scheduler moves to initial_lr. */
     numbers[copy->rate] = setting_or(loading, settings, number, "initial_lr", numbers[copy->rate]);
 
@@ -175,6 +187,8 @@ static void plan_entry(ebb_loading *loading, const ebb_dict *state, ebb_optimize
                             EBB_INT64);
     if (entry->steps < 0 || entry->steps > MOST_STEPS)
         ebb_loading_reject(loading, "its %s is %" PRId64, name.text, entry->steps);
+    if (entry->steps == 0) /* Python's Adagrad has a state before its first step */
+        return;
     for (int input = EBB_UPDATE_FIRST_STATE; input < copy->input_count; input++) {
         if (!ebbi_needs_state(copy->op, copy->groups[entry->group].attributes, input))
             continue;
@@ -216,7 +230,8 @@ ebb_optimizer *ebbi_plan_optimizer(ebb_loading *loading, const ebb_optimizer *op
 {
     const char *required[EBB_MAX_ATTRIBUTES + 1] = {0};
     for (int attribute = 0, count = 0; attribute < EBB_MAX_ATTRIBUTES; attribute++)
-        if (ebb_setting_length(optimizer->op, attribute) > 0)
+        if (ebb_setting_length(optimizer->op, attribute) > 0 &&
+            !is_optional(optimizer->op, attribute))
             required[count++] = optimizer->op->update->settings[attribute].name;
     ebb_optimizer_state saved = describe(optimizer);
     ebb_loading_plan_optimizer(loading, &saved, required);

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +16,7 @@ from .._tensor import Tensor
 from ..nn.module import Module
 from ..nn.state import overrides
 from ..optim.lr_scheduler import LRScheduler
-from ..optim.optimizers import Group, Optimizer
+from ..optim.optimizer import Group, Optimizer
 from ..utils.data import DataLoader
 from .files import check_order
 from .loading import DATA, EXTRA, MODEL, SETTINGS, STATE, VERSIONS, Loading, Path
@@ -28,6 +28,15 @@ REST = "optimizer.rest"  # what a subclass's state_dict has besides the paramete
 
 def _scheduler_name(scheduler: LRScheduler) -> str:
     return f"scheduler.{type(scheduler).__name__}"
+
+
+def _without_counters(value: Any) -> Any:
+    """A scheduler's state, with MultiStepLR's Counter of milestones as a list."""
+    if isinstance(value, Counter):
+        return list(value.elements())
+    if type(value) is dict:
+        return {key: _without_counters(x) for key, x in value.items()}
+    return [_without_counters(x) for x in value] if type(value) is list else value
 
 
 def _split(section: str, parts: Mapping[str, Any], values: dict[str, Any]) -> object:
@@ -79,7 +88,12 @@ def _set_rest_aside(optimizer: Optimizer, values: dict[str, Any]) -> dict[str, A
     rest = dict(optimizer.state_dict())
     groups, state = rest.pop("param_groups"), rest.pop("state")
     shared = {key: x for key, x in state.items() if not isinstance(key, int)}
-    if rest or shared or type(optimizer).load_state_dict is not Optimizer.load_state_dict:
+    has_own_load = (
+        type(optimizer).load_state_dict is not Optimizer.load_state_dict
+        or optimizer._optimizer_load_state_dict_pre_hooks
+        or optimizer._optimizer_load_state_dict_post_hooks
+    )
+    if rest or shared or has_own_load:
         values[REST] = {**rest, "state": shared}
     return {"param_groups": groups, "state": {n: x for n, x in state.items() if n not in shared}}
 
@@ -130,7 +144,7 @@ def save_checkpoint(
         fields = _split_optimizer(optimizer, optimizer._parameters(), usual, values)
         _core.add_optimizer(saving, fields, *_paths(model))
     if scheduler is not None:
-        values[_scheduler_name(scheduler)] = scheduler.state_dict()
+        values[_scheduler_name(scheduler)] = _without_counters(scheduler.state_dict())
     if loader is not None:
         _core.add_section(saving, DATA, _split(DATA, loader.state_dict(), values))
     count = _core.add_section(saving, EXTRA, _split(EXTRA, extra or {}, values))
@@ -155,6 +169,8 @@ class _RunLoading(Loading):
                     and value.is_integer()
                 ):
                     value = type(group[key])(value)
+                elif key in ("foreach", "fused"):  # flags whose default is None
+                    value = bool(value)
             group[key] = value
         with self.doubting("its optimizer"):
             for group in groups.values():
@@ -193,7 +209,7 @@ class _RunLoading(Loading):
         return ordered
 
     def plan_optimizer(self, optimizer: Optimizer, model: Module | None) -> None:
-        # A flag may be one that other hosts lack, and what is in the JSON need be no tensor.
+        # Other hosts may lack a flag or a None, and what is in the JSON need be no tensor.
         exact = {
             n.removeprefix(SETTINGS).partition(".")[2]
             for n in self.values
@@ -202,7 +218,7 @@ class _RunLoading(Loading):
         required = tuple(
             key
             for key, value in optimizer.defaults.items()
-            if not isinstance(value, bool) and key not in exact
+            if not isinstance(value, bool | None) and key not in exact
         )
         ordered = self.in_saved_order(optimizer, model)
         # An override of state_dict could give copies, and the live tensors are the ones to fill.
@@ -225,7 +241,7 @@ class _RunLoading(Loading):
             optimizer.__setstate__({"param_groups": groups, "state": state})
             optimizer._step_count = steps
             if rest is not None:
-                usual = Optimizer.state_dict(optimizer)
+                usual = optimizer._pack()
                 whole = {**usual, **rest, "state": {**usual["state"], **rest["state"]}}
                 optimizer.load_state_dict(whole)
 

@@ -13,7 +13,7 @@ from .._symbolic import CAPTURES, WATCHED, is_capturing
 from .._tensor import Tensor
 
 if TYPE_CHECKING:
-    from .optimizers import Optimizer
+    from .optimizer import Optimizer
 
 
 def _leaves(value: Any) -> list[Any]:
