@@ -8,21 +8,36 @@ from typing import Any, TypeVar, dataclass_transform
 from .module import Module
 
 
-class Layer(Module):
-    """A module that passes its input to one op, once. So Sequential can hand that op the buffer."""
+class Builtin(Module):
+    """A module whose repr lists the attributes that `_shown` names."""
 
     _shown: tuple[str, ...] = ()
 
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Applies the layer, as its class describes."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward")
+
     def extra_repr(self) -> str:
+        """The layer's settings."""
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown)
 
 
-class Stateless(Layer):
+class Layer(Builtin):
+    """A module that passes its input to one op, once. So Sequential can hand that op the buffer."""
+
+
+class Configured(Builtin):
+    """A module that has settings and no tensors, for from_fields."""
+
     def __post_init__(self) -> None:
         Module.__init__(self)
 
 
-Kind = TypeVar("Kind", bound=Stateless)
+class Stateless(Configured, Layer):
+    """A Layer that has settings and no tensors."""
+
+
+Kind = TypeVar("Kind", bound=Configured)
 
 
 @dataclass_transform(eq_default=False)

@@ -2,38 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Self
 
 from .. import _types
-from .._creation import zeros
 from .._tensor import Tensor
-from . import functional, init
+from . import functional
+from ._tuples import per_axis
+from .bases import _ConvNd, _ConvTransposeNd, _Table, _Weighted
 from .layer import Layer
-from .module import Module, Parameter
 
 
-class _Weighted(Layer):
-    weight: Parameter
-    bias: Parameter | None
+class Linear(_Weighted, Layer):
+    """input @ weight.T + bias."""
 
-    def _create(self, shape: tuple[int, ...], outputs: int, bias: bool, **keywords: Any) -> None:
-        self.weight = Parameter(zeros(shape, **keywords))
-        self.register_parameter("bias", Parameter(zeros(outputs, **keywords)) if bias else None)
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        fan_in = math.prod(self.weight.shape[1:])
-        bound = 1 / math.sqrt(fan_in) if fan_in else 0
-        for parameter in (self.weight, self.bias):
-            if parameter is not None:
-                init.uniform_(parameter, -bound, bound)
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, bias={self.bias is not None}"
-
-
-class Linear(_Weighted):
     _shown = ("in_features", "out_features")
 
     def __init__(
@@ -52,7 +33,40 @@ class Linear(_Weighted):
         return functional.linear(input, self.weight, self.bias)
 
 
-class Embedding(Module):
+class NonDynamicallyQuantizableLinear(Linear):
+    """The class of MultiheadAttention's output projection, by which libraries recognise it."""
+
+
+class Bilinear(_Weighted):
+    """input1 @ weight[k] @ input2 + bias[k], for each output k."""
+
+    _shown = ("in1_features", "in2_features", "out_features")
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.in1_features, self.in2_features = in1_features, in2_features
+        self.out_features = out_features
+        shape = (out_features, in1_features, in2_features)
+        self._create(shape, out_features, bias, device=device, dtype=dtype)
+
+    def _fan_in(self) -> int:
+        return self.in1_features
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return functional.bilinear(input1, input2, self.weight, self.bias)
+
+
+class Embedding(_Table):
+    """A table of vectors, looked up by index."""
+
     def __init__(
         self,
         num_embeddings: int,
@@ -68,36 +82,25 @@ class Embedding(Module):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        _types.refuse("Embedding", sparse=sparse)
-        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
-            raise ValueError(f"padding_idx {padding_idx} is not among {num_embeddings} rows")
-        if _weight is not None and _weight.shape != (num_embeddings, embedding_dim):
-            raise ValueError(f"the weight is {list(_weight.shape)}, and not of the sizes given")
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
-        self.max_norm, self.norm_type, self.scale_grad_by_freq = (
-            max_norm,
-            norm_type,
-            scale_grad_by_freq,
-        )
-        rows = (
-            zeros(num_embeddings, embedding_dim, device=device, dtype=dtype)
-            if _weight is None
-            else _weight
-        )
-        self.weight = Parameter(rows, requires_grad=not _freeze)
-        if _weight is None:
-            self.reset_parameters()
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self._create((num_embeddings, embedding_dim), padding_idx, _weight, _freeze, device, dtype)
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **keywords: Any) -> Self:
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Self:
+        """A table that shares this matrix."""
         count, width = embeddings.shape
-        return cls(count, width, _weight=embeddings, _freeze=freeze, **keywords)
-
-    def reset_parameters(self) -> None:
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            self.weight.detach()[self.padding_idx] = 0
+        options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+        return cls(count, width, *options, _weight=embeddings, _freeze=freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.embedding(
@@ -109,22 +112,70 @@ class Embedding(Module):
             self.scale_grad_by_freq,
         )
 
-    def extra_repr(self) -> str:
-        return f"{self.num_embeddings}, {self.embedding_dim}"
+
+class EmbeddingBag(_Table):
+    """The sum, mean or max of each bag of a table's vectors: see functional.embedding_bag."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.max_norm, self.norm_type = max_norm, norm_type
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self.mode, self.include_last_offset = mode, include_last_offset
+        self._create((num_embeddings, embedding_dim), padding_idx, _weight, False, device, dtype)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A table that shares this matrix."""
+        count, width = embeddings.shape
+        options = (max_norm, norm_type, scale_grad_by_freq, mode, sparse)
+        made = cls(count, width, *options, embeddings, include_last_offset, padding_idx)
+        return made.requires_grad_(not freeze)
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        return functional.embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            self.max_norm,
+            self.norm_type,
+            self.scale_grad_by_freq,
+            self.mode,
+            self.sparse,
+            per_sample_weights,
+            self.include_last_offset,
+            self.padding_idx,
+        )
 
 
-class _Convolution(_Weighted):
-    _shown = (
-        "in_channels",
-        "out_channels",
-        "kernel_size",
-        "stride",
-        "padding",
-        "dilation",
-        "groups",
-    )
-    _axes = 2
-    transposed = False
+class _Convolution(_ConvNd):
+    _axes: int
 
     def __init__(
         self,
@@ -140,75 +191,58 @@ class _Convolution(_Weighted):
         device: Any = None,
         dtype: _types.dtype | None = None,
     ) -> None:
-        super().__init__()
-        if groups < 1 or in_channels % groups or out_channels % groups:
-            raise ValueError(f"groups={groups} must be positive and divide both channel counts")
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size, self.stride, self.dilation = map(
-            self._per_axis, (kernel_size, stride, dilation)
+        kernel_size, stride, dilation, extra = (
+            per_axis(x, self._axes) for x in (kernel_size, stride, dilation, 0)
         )
-        self.padding, self.padding_mode = (
-            padding if isinstance(padding, str) else self._per_axis(padding),
+        padding = padding if isinstance(padding, str) else per_axis(padding, self._axes)
+        super().__init__(
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride,
+            padding,
+            dilation,
+            False,
+            extra,
+            groups,
+            bias,
             padding_mode,
+            device,
+            dtype,
         )
-        if isinstance(padding, str) and (
-            self.transposed
-            or padding not in ("same", "valid")
-            or (padding == "same" and max(self.stride) > 1)
-        ):
-            raise ValueError(
-                f"padding={padding!r} is unknown, or does not go with this layer's stride"
-            )
-        if padding_mode not in (
-            "zeros",
-            *(() if self.transposed else ("reflect", "replicate", "circular")),
-        ):
-            raise ValueError(f"this layer has no padding_mode {padding_mode!r}")
-        channels = (
-            (in_channels, out_channels // groups)
-            if self.transposed
-            else (out_channels, in_channels // groups)
-        )
-        self._create((*channels, *self.kernel_size), out_channels, bias, device=device, dtype=dtype)
-
-    def _per_axis(self, value: Any) -> tuple[int, ...]:
-        values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
-        return values * self._axes if len(values) == 1 else values
-
-    def _amounts(self) -> list[int]:
-        amounts: list[int] = []
-        for axis in reversed(range(self._axes)):
-            span = (
-                self.dilation[axis] * (self.kernel_size[axis] - 1) if self.padding == "same" else 0
-            )
-            amounts += (
-                [span // 2, span - span // 2]
-                if isinstance(self.padding, str)
-                else [self.padding[axis]] * 2
-            )
-        return amounts
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padding: Any = self.padding
+        padding = self.padding
         if self.padding_mode != "zeros":
-            input, padding = functional.pad(input, self._amounts(), self.padding_mode), 0
-        convolve = functional.conv1d if self._axes == 1 else functional.conv2d
+            amounts = self._reversed_padding_repeated_twice
+            input, padding = functional.pad(input, amounts, self.padding_mode), 0
+        convolve = (functional.conv1d, functional.conv2d, functional.conv3d)[self._axes - 1]
         return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 
 class Conv1d(_Convolution):
+    """A convolution of [batch, channels, length]."""
+
     _axes = 1
 
 
 class Conv2d(_Convolution):
-    pass
+    """A convolution of [batch, channels, h, w]."""
+
+    _axes = 2
 
 
-class ConvTranspose2d(_Convolution):
-    transposed = True
+class Conv3d(_Convolution):
+    """A convolution of [batch, channels, d, h, w]."""
+
+    _axes = 3
+
+
+class _TransposedConvolution(_ConvTransposeNd):
+    _axes: int
 
     def __init__(
         self,
@@ -225,6 +259,10 @@ class ConvTranspose2d(_Convolution):
         device: Any = None,
         dtype: _types.dtype | None = None,
     ) -> None:
+        kernel_size, stride, dilation, extra = (
+            per_axis(x, self._axes) for x in (kernel_size, stride, dilation, output_padding)
+        )
+        padding = padding if isinstance(padding, str) else per_axis(padding, self._axes)
         super().__init__(
             in_channels,
             out_channels,
@@ -232,31 +270,24 @@ class ConvTranspose2d(_Convolution):
             stride,
             padding,
             dilation,
+            True,
+            extra,
             groups,
             bias,
             padding_mode,
             device,
             dtype,
         )
-        self.output_padding = self._per_axis(output_padding)
 
     def forward(self, input: Tensor, output_size: Any = None) -> Tensor:
-        extra: Any = self.output_padding
-        if output_size is not None:
-            axes = zip(
-                output_size[-2:],
-                input.shape[-2:],
-                self.kernel_size,
-                self.stride,
-                self._per_axis(self.padding),
-                self.dilation,
-                strict=True,
-            )
-            extra = [
-                wanted - ((size - 1) * stride - 2 * padding + dilation * (kernel - 1) + 1)
-                for wanted, size, kernel, stride, padding, dilation in axes
-            ]
-        return functional.conv_transpose2d(
+        window = (self.stride, self.padding, self.kernel_size)
+        extra = self._output_padding(input, output_size, *window, self._axes, self.dilation)
+        convolve = (
+            functional.conv_transpose1d,
+            functional.conv_transpose2d,
+            functional.conv_transpose3d,
+        )[self._axes - 1]
+        return convolve(
             input,
             self.weight,
             self.bias,
@@ -266,3 +297,21 @@ class ConvTranspose2d(_Convolution):
             self.groups,
             self.dilation,
         )
+
+
+class ConvTranspose1d(_TransposedConvolution):
+    """The transpose of Conv1d, which a stride makes enlarge its input."""
+
+    _axes = 1
+
+
+class ConvTranspose2d(_TransposedConvolution):
+    """The transpose of Conv2d, which a stride makes enlarge its input."""
+
+    _axes = 2
+
+
+class ConvTranspose3d(_TransposedConvolution):
+    """The transpose of Conv3d, which a stride makes enlarge its input."""
+
+    _axes = 3

@@ -6,29 +6,19 @@ from typing import Any
 
 from .. import _types
 from .._creation import zeros
-from .._ops import OPS, several
 from .._tensor import Tensor
-from . import functional, init
-from .layers import Linear
-from .module import Module, Parameter
+from . import init
+from .functional._attention import attend
+from .layer import Builtin
+from .layers import NonDynamicallyQuantizableLinear
+from .module import Parameter
 
 
-def _check_shape(mask: Tensor, name: str, *shapes: tuple[Any, ...]) -> None:
-    """A wrong one might broadcast. A size that is dynamic in a capture is left to the ops."""
+class MultiheadAttention(Builtin):
+    """Projects queries, keys and values, attends with each head, and projects the result. With
+    need_weights=False it holds no length-by-length matrix."""
 
-    def fits(shape: tuple[Any, ...]) -> bool:
-        return mask.dim() == len(shape) and all(
-            type(own) is not int or type(size) is not int or own == size
-            for own, size in zip(mask.shape, shape, strict=True)
-        )
-
-    if not any(map(fits, shapes)):
-        wanted = " or ".join(str(list(shape)) for shape in shapes)
-        raise RuntimeError(f"{name} is {list(mask.shape)}, and must be {wanted}")
-
-
-class MultiheadAttention(Module):
-    """With need_weights=False it holds no length-by-length matrix."""
+    add_zero_attn = False
 
     def __init__(
         self,
@@ -45,37 +35,45 @@ class MultiheadAttention(Module):
         dtype: _types.dtype | None = None,
     ) -> None:
         super().__init__()
-        _types.refuse("MultiheadAttention", add_bias_kv=add_bias_kv, add_zero_attn=add_zero_attn)
         if embed_dim < 1 or num_heads < 1 or embed_dim % num_heads:
             raise ValueError(f"num_heads={num_heads} must be positive and divide {embed_dim}")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
-        self.dropout, self.batch_first = dropout, batch_first
-        sizes = {"q": embed_dim, "k": self.kdim, "v": self.vdim}
-        shapes = {f"{name}_proj_weight": (embed_dim, size) for name, size in sizes.items()}
-        self.register_parameter("in_proj_weight", None)
-        if self.kdim == self.vdim == embed_dim:
-            shapes = {"in_proj_weight": (3 * embed_dim, embed_dim)}
-        for name, shape in shapes.items():
+        self.dropout, self.batch_first, self.add_zero_attn = dropout, batch_first, add_zero_attn
+        packed = self._qkv_same_embed_dim = self.kdim == self.vdim == embed_dim
+        for name, shape, wanted in (
+            ("in_proj_weight", (3 * embed_dim, embed_dim), packed),
+            ("q_proj_weight", (embed_dim, embed_dim), not packed),
+            ("k_proj_weight", (embed_dim, self.kdim), not packed),
+            ("v_proj_weight", (embed_dim, self.vdim), not packed),
+            ("in_proj_bias", (3 * embed_dim,), bias),
+            ("bias_k", (1, 1, embed_dim), add_bias_kv),
+            ("bias_v", (1, 1, embed_dim), add_bias_kv),
+        ):
             self.register_parameter(
-                name, Parameter(init.xavier_uniform_(zeros(shape, device=device, dtype=dtype)))
+                name, Parameter(zeros(shape, device=device, dtype=dtype)) if wanted else None
             )
-        self.register_parameter(
-            "in_proj_bias",
-            Parameter(zeros(3 * embed_dim, device=device, dtype=dtype)) if bias else None,
-        )
-        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        # The input projection is drawn first, as in the C layer, so that a seed gives both the
+        # same weights.
+        self._reset_inputs()
+        self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
         if self.out_proj.bias is not None:
             init.zeros_(self.out_proj.bias)
         if type(self)._reset_parameters is not MultiheadAttention._reset_parameters:
             self._reset_parameters()
 
-    def _reset_parameters(self) -> None:
-        for name, parameter in self.named_parameters():
+    def _reset_inputs(self) -> None:
+        for name, parameter in self.named_parameters(recurse=False):
             if name.endswith("proj_weight"):
                 init.xavier_uniform_(parameter)
-            elif name.endswith("bias"):
-                init.zeros_(parameter)
+            elif name in ("bias_k", "bias_v"):
+                init.xavier_normal_(parameter)
+
+    def _reset_parameters(self) -> None:
+        self._reset_inputs()
+        for bias in (self.in_proj_bias, self.out_proj.bias):
+            if bias is not None:
+                init.zeros_(bias)
 
     def forward(
         self,
@@ -88,33 +86,24 @@ class MultiheadAttention(Module):
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
-        if query.dim() not in (2, 3) or not query.dim() == key.dim() == value.dim():
-            raise ValueError("query, key and value must all have 2 dimensions, or all 3")
-        if is_causal and attn_mask is None:
-            raise RuntimeError("is_causal only says what attn_mask is, so give that too")
-        batched = query.dim() == 3
-        along = int(batched and self.batch_first)
-        batch = query.shape[1 - along] if batched else 1
-        lengths = (query.shape[along], key.shape[along])
-        causal = is_causal and key_padding_mask is None and not need_weights
-        allowed = None
-        if attn_mask is not None:
-            _check_shape(attn_mask, "attn_mask", lengths, (batch * self.num_heads, *lengths))
-            allowed = None if causal else self._as_allowed(attn_mask, batched)
-        inputs: Any = (query, key, value, self.in_proj_weight, self.in_proj_bias)
-        if self.in_proj_weight is None:
-            weights = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
-            biases = [None] * 3 if self.in_proj_bias is None else self.in_proj_bias.chunk(3)
-            inputs = (*map(functional.linear, inputs[:3], weights, biases), None, None)
-        dropout = self.dropout if self.training else 0.0
-        inputs += (allowed, key_padding_mask, self.num_heads, dropout, bool(self.batch_first))
-        if not need_weights:
-            return self.out_proj(OPS["multi_head_attention"](*inputs, bool(causal))), None
-        heads, attention = several("multi_head_attention_with_weights", *inputs)
-        return self.out_proj(heads), attention.mean(-3) if average_attn_weights else attention
-
-    def _as_allowed(self, attn_mask: Tensor, batched: bool) -> Tensor:
-        """Here true forbids a key, and the batch and the heads share a dimension."""
-        if batched and attn_mask.dim() == 3:
-            attn_mask = attn_mask.unflatten(0, (-1, self.num_heads))
-        return ~attn_mask if attn_mask.dtype is _types.bool_ else attn_mask
+        """The result and the attention weights. True in a mask forbids a key, and a real is added
+        to its score."""
+        weight = self.in_proj_weight
+        if weight is None:
+            weight = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
+        heads, weights = attend(
+            (query, key, value),
+            weight,
+            self.in_proj_bias,
+            num_heads=self.num_heads,
+            batch_first=self.batch_first,
+            dropout=self.dropout if self.training else 0.0,
+            attn_mask=attn_mask,
+            key_padding_mask=key_padding_mask,
+            is_causal=is_causal,
+            need_weights=need_weights,
+            average_weights=average_attn_weights,
+            bias_kv=(getattr(self, "bias_k", None), getattr(self, "bias_v", None)),
+            add_zero=self.add_zero_attn,
+        )
+        return self.out_proj(heads), weights

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 from .._tensor import Tensor
 from . import functional
-from .layer import Layer, Stateless, from_fields
+from ._tuples import per_axis
+from .layer import Configured, Layer, Stateless, from_fields
 
 
-class _Pool(Stateless):
+class _Pool(Configured):
+    _pool: ClassVar[Callable[..., Tensor]]
+
+
+class _StridedPool(_Pool):
     kernel_size: Any
     stride: Any
 
@@ -19,7 +25,7 @@ class _Pool(Stateless):
 
 
 @from_fields
-class MaxPool1d(_Pool):
+class _MaxPoolNd(_StridedPool, Layer):
     kernel_size: Any
     stride: Any = None
     padding: Any = 0
@@ -28,7 +34,7 @@ class MaxPool1d(_Pool):
     ceil_mode: bool = False
 
     def forward(self, input: Tensor) -> Any:
-        return functional.max_pool1d(
+        return type(self)._pool(
             input,
             self.kernel_size,
             self.stride,
@@ -39,34 +45,73 @@ class MaxPool1d(_Pool):
         )
 
 
+class MaxPool1d(_MaxPoolNd):
+    """The greatest element of each window of sequences."""
+
+    _pool = staticmethod(functional.max_pool1d)
+
+
+class MaxPool2d(_MaxPoolNd):
+    """The greatest element of each window of images."""
+
+    _pool = staticmethod(functional.max_pool2d)
+
+
+class MaxPool3d(_MaxPoolNd):
+    """The greatest element of each window of volumes."""
+
+    _pool = staticmethod(functional.max_pool3d)
+
+
 @from_fields
-class MaxPool2d(_Pool):
+class _MaxUnpoolNd(_StridedPool):
     kernel_size: Any
     stride: Any = None
     padding: Any = 0
-    dilation: Any = 1
-    return_indices: bool = False
-    ceil_mode: bool = False
 
-    def forward(self, input: Tensor) -> Any:
-        return functional.max_pool2d(
-            input,
-            self.kernel_size,
-            self.stride,
-            self.padding,
-            self.dilation,
-            self.ceil_mode,
-            self.return_indices,
+    def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
+        return type(self)._pool(
+            input, indices, self.kernel_size, self.stride, self.padding, output_size
         )
 
 
+class MaxUnpool1d(_MaxUnpoolNd):
+    """Puts the maxima of sequences back at their indices, among zeros."""
+
+    _pool = staticmethod(functional.max_unpool1d)
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """Puts the maxima of images back at their indices, among zeros."""
+
+    _pool = staticmethod(functional.max_unpool2d)
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """Puts the maxima of volumes back at their indices, among zeros."""
+
+    _pool = staticmethod(functional.max_unpool3d)
+
+
+class _AvgPoolNd(_StridedPool, Layer):
+    pass
+
+
 @from_fields
-class AvgPool1d(_Pool):
+class AvgPool1d(_AvgPoolNd):
+    """The mean of each window of sequences."""
+
     kernel_size: Any
     stride: Any = None
     padding: Any = 0
     ceil_mode: bool = False
     count_include_pad: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.kernel_size, self.stride, self.padding = (
+            per_axis(x, 1) for x in (self.kernel_size, self.stride, self.padding)
+        )
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.avg_pool1d(
@@ -80,7 +125,9 @@ class AvgPool1d(_Pool):
 
 
 @from_fields
-class AvgPool2d(_Pool):
+class AvgPool2d(_AvgPoolNd):
+    """The mean of each window of images."""
+
     kernel_size: Any
     stride: Any = None
     padding: Any = 0
@@ -101,23 +148,116 @@ class AvgPool2d(_Pool):
 
 
 @from_fields
-class AdaptiveAvgPool1d(Stateless):
-    output_size: Any
+class AvgPool3d(_AvgPoolNd):
+    """The mean of each window of volumes."""
+
+    kernel_size: Any
+    stride: Any = None
+    padding: Any = 0
+    ceil_mode: bool = False
+    count_include_pad: bool = True
+    divisor_override: int | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.adaptive_avg_pool1d(input, self.output_size)
+        return functional.avg_pool3d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
 
 
 @from_fields
-class AdaptiveAvgPool2d(Stateless):
+class _LPPoolNd(_Pool):
+    norm_type: float
+    kernel_size: Any
+    stride: Any = None
+    ceil_mode: bool = False
+
+    def forward(self, input: Tensor) -> Tensor:
+        return type(self)._pool(
+            input, self.norm_type, self.kernel_size, self.stride, self.ceil_mode
+        )
+
+
+class LPPool1d(_LPPoolNd):
+    """sum(x ^ p) ^ (1 / p) for each window of sequences."""
+
+    _pool = staticmethod(functional.lp_pool1d)
+
+
+class LPPool2d(_LPPoolNd):
+    """sum(x ^ p) ^ (1 / p) for each window of images."""
+
+    _pool = staticmethod(functional.lp_pool2d)
+
+
+class LPPool3d(_LPPoolNd):
+    """sum(x ^ p) ^ (1 / p) for each window of volumes."""
+
+    _pool = staticmethod(functional.lp_pool3d)
+
+
+@from_fields
+class _AdaptiveAvgPoolNd(_Pool, Layer):
     output_size: Any
 
     def forward(self, input: Tensor) -> Tensor:
-        return functional.adaptive_avg_pool2d(input, self.output_size)
+        return type(self)._pool(input, self.output_size)
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
+    """The means of as many windows as give sequences the output size."""
+
+    _pool = staticmethod(functional.adaptive_avg_pool1d)
+
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
+    """The means of as many windows as give images the output size."""
+
+    _pool = staticmethod(functional.adaptive_avg_pool2d)
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
+    """The means of as many windows as give volumes the output size."""
+
+    _pool = staticmethod(functional.adaptive_avg_pool3d)
+
+
+@from_fields
+class _AdaptiveMaxPoolNd(_Pool, Layer):
+    output_size: Any
+    return_indices: bool = False
+
+    def forward(self, input: Tensor) -> Any:
+        return type(self)._pool(input, self.output_size, self.return_indices)
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
+    """The maxima of as many windows as give sequences the output size."""
+
+    _pool = staticmethod(functional.adaptive_max_pool1d)
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
+    """The maxima of as many windows as give images the output size."""
+
+    _pool = staticmethod(functional.adaptive_max_pool2d)
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
+    """The maxima of as many windows as give volumes the output size."""
+
+    _pool = staticmethod(functional.adaptive_max_pool3d)
 
 
 @from_fields
 class Upsample(Stateless):
+    """Resizes sequences, images or volumes, as functional.interpolate does."""
+
     size: Any = None
     scale_factor: Any = None
     mode: str = "nearest"
@@ -135,8 +275,24 @@ class Upsample(Stateless):
         )
 
 
+class UpsamplingNearest2d(Upsample):
+    """Upsample in the nearest mode."""
+
+    def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
+        super().__init__(size, scale_factor)
+
+
+class UpsamplingBilinear2d(Upsample):
+    """Upsample in the bilinear mode, with the corners aligned."""
+
+    def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
+        super().__init__(size, scale_factor, "bilinear", True)
+
+
 @from_fields
 class Flatten(Stateless):
+    """Joins a range of dimensions into one."""
+
     start_dim: int = 1
     end_dim: int = -1
 
@@ -146,6 +302,8 @@ class Flatten(Stateless):
 
 @from_fields
 class Unflatten(Stateless):
+    """Splits one dimension into several."""
+
     dim: int
     unflattened_size: Any
 
@@ -154,6 +312,8 @@ class Unflatten(Stateless):
 
 
 class Identity(Layer):
+    """Returns its input. It accepts any arguments, so it can stand in for another layer."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
 

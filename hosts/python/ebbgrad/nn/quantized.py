@@ -11,7 +11,7 @@ from .._creation import empty
 from .._ops import OPS
 from .._tensor import Tensor
 from .._types import BlockType
-from .layers import Embedding, Linear
+from .layers import Embedding, Linear, NonDynamicallyQuantizableLinear
 from .module import Module
 
 _BY_BYTES = {row.bytes: row.name for row in _types.BLOCK_TYPES.values()}
@@ -68,7 +68,10 @@ def _find_layers(model: Module) -> dict[str, Any]:
     return {
         f"{path}.weight".lstrip("."): layer
         for path, layer in model.named_modules(remove_duplicate=False)
-        if (type(layer) is Linear or (type(layer) is Embedding and layer.max_norm is None))
+        if (
+            type(layer) in (Linear, NonDynamicallyQuantizableLinear)
+            or (type(layer) is Embedding and layer.max_norm is None)
+        )
         and layer._parameters.get("weight") is not None
         and not {"lora_A", "lora_B"}.intersection(path.split("."))
     }
