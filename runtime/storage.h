@@ -42,6 +42,7 @@ struct value {
     uint64_t walk;
     bool in_demand; /* a backward is working through its holders */
     bool was_rebuilt;
+    bool is_counted; /* only during a census of holders, which may interrupt a walk */
 };
 
 struct file_range;

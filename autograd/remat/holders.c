@@ -17,11 +17,11 @@ const char *const ebbi_holder_names[HOLDER_COUNT] = {
     "graph, recipes and scratch",
 };
 
-/* 0 if it was counted in this walk. */
-static size_t count_once(struct value *value, uint64_t walk)
+/* 0 if it was counted in this census. */
+static size_t count_once(struct value *value)
 {
-    bool counted = value->walk == walk;
-    value->walk = walk;
+    bool counted = value->is_counted;
+    value->is_counted = true;
     if (counted || value->buffer.wrapped || is_file_backed(value->content))
         return 0;
     return value->bits ? bitmask_bytes(value) : value->buffer.data ? value->buffer.bytes : 0;
@@ -30,21 +30,21 @@ static size_t count_once(struct value *value, uint64_t walk)
 void ebbi_take_census(ebb_context *context, size_t bytes[HOLDER_COUNT])
 {
     struct autograd *autograd = context->autograd;
-    uint64_t walk = ++autograd->last_walk;
     memset(bytes, 0, HOLDER_COUNT * sizeof *bytes);
     for (struct link *link = autograd->nodes.next; link != &autograd->nodes; link = link->next) {
         const struct tensor *leaf = ((struct node *)link)->leaf;
         if (leaf)
-            bytes[HOLDER_PARAMETERS] += count_once(leaf->storage->current, walk);
+            bytes[HOLDER_PARAMETERS] += count_once(leaf->storage->current);
         if (leaf && leaf->history.gradient)
-            bytes[HOLDER_GRADIENTS] += count_once(leaf->history.gradient->storage->current, walk);
+            bytes[HOLDER_GRADIENTS] += count_once(leaf->history.gradient->storage->current);
     }
     for (struct link *link = context->values.next; link != &context->values; link = link->next) {
         struct value *value = (struct value *)link;
         bool pinned = value->storage->pins > 0 || (value->content && value->content->pins > 0);
         bytes[pinned                         ? HOLDER_KERNEL
               : value->storage->user_holders ? HOLDER_TENSORS
-                                             : HOLDER_NODES] += count_once(value, walk);
+                                             : HOLDER_NODES] += count_once(value);
+        value->is_counted = false;
     }
     bytes[HOLDER_FILES] = context->memory.resident_file_bytes;
     bytes[HOLDER_RECIPES] = autograd->remat.retained_bytes;

@@ -10,6 +10,15 @@
  * while an error is pending too. Fails if the stream does. */
 EBB_API ebb_status ebb_print_memory_report(ebb_context *context, FILE *stream);
 
+/* While this is on, the holders of the live bytes are counted each time that those have risen by a
+ * hundredth. Turning it on, or ebb_reset_peak while it is on, starts afresh. Turning it off keeps
+ * the last count. */
+EBB_API void ebb_watch_peak(ebb_context *context, bool enabled);
+
+/* The peak, and the holders at the highest count, the largest first. It works while an error is
+ * pending too. Fails if the stream does. */
+EBB_API ebb_status ebb_print_peak_report(ebb_context *context, FILE *stream);
+
 /* The graph behind `root` in Graphviz's DOT, with each slot's flags and bytes. Consumes nothing. */
 EBB_API ebb_status ebb_print_graph(ebb_tensor root, FILE *stream);
 

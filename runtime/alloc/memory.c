@@ -222,6 +222,15 @@ static void *counted(struct memory *memory, void *block, size_t bytes)
     return block;
 }
 
+/* A census visits every value and node, so the next is due only a hundredth higher. */
+static void watch_peak(ebb_context *context, size_t arriving)
+{
+    const struct peak_watch *watch = &context->memory.peak_watch;
+    if (watch->take_census &&
+        context->memory.live_bytes + arriving > watch->live_bytes + watch->live_bytes / 100)
+        watch->take_census(context, arriving);
+}
+
 SLOW_PATH void *allocate_afresh(ebb_context *context, size_t bytes)
 {
     struct memory *memory = &context->memory;
@@ -236,7 +245,10 @@ SLOW_PATH void *allocate_afresh(ebb_context *context, size_t bytes)
         }
     }
     void *block = try_allocate(memory, bytes);
-    return counted(memory, block ? block : allocate_under_pressure(context, bytes), bytes);
+    block = block ? block : allocate_under_pressure(context, bytes);
+    if (block)
+        watch_peak(context, bytes);
+    return counted(memory, block, bytes);
 }
 
 void *ebbi_allocate(ebb_context *context, size_t bytes)
@@ -303,8 +315,11 @@ ebb_memory_stats ebb_get_memory_stats(const ebb_context *context)
 
 void ebb_reset_peak(ebb_context *context)
 {
-    if (context)
-        context->memory.peak_bytes = context->memory.live_bytes;
+    if (!context)
+        return;
+    context->memory.peak_bytes = context->memory.live_bytes;
+    context->memory.peak_watch.live_bytes = 0;
+    watch_peak(context, 0);
 }
 
 void ebb_trim(ebb_context *context)

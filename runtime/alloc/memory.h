@@ -7,6 +7,17 @@
 /* Freed blocks of up to POOL_CLASSES * EBB_ALIGNMENT bytes wait on a free list per size class. */
 enum { POOL_CLASSES = 32 };
 
+enum { MOST_HOLDERS = 8 };
+
+/* Who held the live bytes near the peak. The layer that knows the holders takes the census. */
+struct peak_watch {
+    /* NULL while the watch is off. `arriving` bytes are about to become live. It is called only
+     * where an allocation may also be refused, since that error takes a census too. */
+    void (*take_census)(ebb_context *context, size_t arriving);
+    size_t live_bytes; /* at the last census, or 0 if there was none */
+    size_t holders[MOST_HOLDERS];
+};
+
 struct memory {
     ebb_allocator allocator;
     bool is_custom; /* the caller's allocator, to which the process's limits may not apply */
@@ -28,6 +39,7 @@ struct memory {
     ebb_pressure_callback *on_pressure, *on_last_resort;
     void *last_resort_data;
     void *pressure_data;
+    struct peak_watch peak_watch;
 };
 
 /* Uses `custom`, else the built-in allocator called `wanted`, else the best built-in one. */

@@ -101,6 +101,27 @@ static PyObject *describe(PyObject *module, PyObject *arguments)
     return print_to_text(print_graph_or_report, &handle);
 }
 
+static PyObject *watch_peak(PyObject *module, PyObject *enabled)
+{
+    int truth = PyObject_IsTrue(enabled);
+    if (truth < 0)
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    ebb_watch_peak(context, truth);
+    return leave_with_none(&session);
+}
+
+static void print_peak(const void *unused, FILE *stream)
+{
+    ebb_print_peak_report(context, stream);
+}
+
+static PyObject *describe_peak(PyObject *module, PyObject *unused)
+{
+    return print_to_text(print_peak, NULL);
+}
+
 static PyObject *trace_begin(PyObject *module, PyObject *unused)
 {
     struct session session;
@@ -143,6 +164,8 @@ PyMethodDef memory_functions[] = {
     {"reset_peak", reset_peak, METH_NOARGS, "Lowers peak_bytes to live_bytes."},
     {"trim", trim, METH_NOARGS, "Returns the memory that is retained for reuse to the system."},
     {"describe", describe, METH_VARARGS},
+    {"watch_peak", watch_peak, METH_O},
+    {"describe_peak", describe_peak, METH_NOARGS},
     {"trace_begin", trace_begin, METH_NOARGS},
     {"trace_end", trace_end, METH_VARARGS},
     {"transient_grad", transient_grad, METH_VARARGS},

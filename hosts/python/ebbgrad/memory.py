@@ -11,7 +11,19 @@ from . import _core
 from ._core import reset_peak, stats, trim
 from ._tensor import Tensor
 
-__all__ = ["budget", "graph", "mode", "report", "reset_peak", "stats", "threshold", "trace", "trim"]
+__all__ = [
+    "budget",
+    "describe_peak",
+    "graph",
+    "mode",
+    "report",
+    "reset_peak",
+    "stats",
+    "threshold",
+    "trace",
+    "trim",
+    "watch_peak",
+]
 
 
 class _Setting:
@@ -84,6 +96,17 @@ def threshold(size: int | str) -> Iterator[None]:
 def report() -> str:
     """Who holds the live bytes, and what has become of the data of each op's slots."""
     return _core.describe()
+
+
+def watch_peak(enabled: bool = True) -> None:
+    """Counts who holds the live bytes each time that they have risen by a hundredth. Turning it on,
+    or reset_peak, starts afresh. Turning it off keeps the last count."""
+    _core.watch_peak(enabled)
+
+
+def describe_peak() -> str:
+    """The peak, and its holders as watch_peak last counted them, the largest first."""
+    return _core.describe_peak()
 
 
 def graph(root: Tensor) -> str:
