@@ -123,7 +123,7 @@ def save_checkpoint(
     optimizer: Optimizer | None = None,
     *,
     scheduler: LRScheduler | None = None,
-    loader: DataLoader | None = None,
+    loader: DataLoader[Any] | None = None,
     extra: Mapping[str, Any] | None = None,
 ) -> None:
     """Saves these and the random state. `extra` maps names to Tensors, numbers, texts, None and
@@ -254,7 +254,7 @@ class _RunLoading(Loading):
             self.reject(f"it holds no such {type(scheduler).__name__}")
         self.changes.append(lambda: scheduler.load_state_dict(state))
 
-    def plan_loader(self, loader: DataLoader) -> None:
+    def plan_loader(self, loader: DataLoader[Any]) -> None:
         state = self.read_section(DATA)
         with self.doubting("its data"):
             loader._check_state(state)
@@ -267,7 +267,7 @@ def load_checkpoint(
     optimizer: Optimizer | None = None,
     *,
     scheduler: LRScheduler | None = None,
-    loader: DataLoader | None = None,
+    loader: DataLoader[Any] | None = None,
 ) -> dict[str, Any]:
     """Loads the parts that are given, and the random state. Returns what was saved as `extra`."""
     check_order("load_checkpoint", path, model)

@@ -10,7 +10,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ... import _core, _types
+from ... import _types
+from ..._creation import empty
 from ..._tensor import Tensor
 
 Message = list[Any]  # the bytes of a pickle, and then those of each of its tensors
@@ -19,7 +20,9 @@ _SIZE = struct.Struct("Q")
 
 
 def _tensor_from(data: Any, dtype: _types.dtype, shape: tuple[int, ...]) -> Tensor:
-    return _core.from_bytes(data, dtype).reshape(shape)
+    result = empty(shape, dtype=dtype, device="cpu")
+    result._memory().cast("B")[:] = data
+    return result
 
 
 class _Pickler(pickle.Pickler):

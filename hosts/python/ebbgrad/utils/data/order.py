@@ -10,7 +10,7 @@ import contextlib
 import itertools
 import numbers
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ... import distributed
@@ -56,7 +56,7 @@ def digest_batch(batch: Any, so_far: int) -> int:
         return zlib.crc32(ascii(batch).encode(), so_far)
     if hasattr(batch, "__array_interface__") and hasattr(batch, "dtype"):
         return so_far if batch.dtype.hasobject else zlib.crc32(batch.tobytes(), so_far)
-    if isinstance(batch, (Mapping, Sequence)):
+    if isinstance(batch, (Mapping, list, tuple)):
         for field in batch.values() if isinstance(batch, Mapping) else batch:
             so_far = digest_batch(field, so_far)
     return so_far

@@ -104,7 +104,11 @@ class IndexedPass(Pass):
         self._interrupted: Step | None = None
 
     def _next(self) -> Any:
-        step, self._interrupted = self._interrupted or next(self._steps, None), None
+        try:
+            step, self._interrupted = self._interrupted or next(self._steps, None), None
+        except KeyboardInterrupt:  # that has ended the generator, but not the epoch
+            self._begin()
+            raise
         if step is None:
             self._end(is_complete=True)
             raise StopIteration
@@ -135,6 +139,9 @@ class PrefetchingPass(Pass):
                 self._pending.append((task, step[1]))
         except Exception as error:
             self._sampler_error, self._steps = error, iter(())
+        except KeyboardInterrupt:  # that has ended the generator, but not the epoch
+            self._begin()
+            raise
         if self._has_lost_workers():
             self._sent = 0
         while self._sent < len(self._pending):

@@ -8,6 +8,7 @@ it has outstanding. The socket's end tells the worker to exit, also when the loa
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -147,6 +148,7 @@ def work(number: int, channel: socket.socket, job: Job | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the loader's process to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # and so is a handler that saves a checkpoint
     signal.set_wakeup_fd(-1)
+    gc.freeze()  # to collect inherited objects would copy their pages, and run their finalizers
     _core.set_budget(0)
     _core.set_num_threads(1)
     channel.setblocking(True)
