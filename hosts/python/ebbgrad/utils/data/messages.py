@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copyreg
 import io
 import pickle
 import struct
@@ -14,32 +15,37 @@ from ... import _types
 from ..._creation import empty
 from ..._tensor import Tensor
 
-Message = list[Any]  # the bytes of a pickle, and then those of each of its tensors
+Message = list[Any]  # the bytes of a pickle, and then its buffers: flat tensors, and arrays' bytes
 
-_SIZE = struct.Struct("Q")
-
-
-def _tensor_from(data: Any, dtype: _types.dtype, shape: tuple[int, ...]) -> Tensor:
-    result = empty(shape, dtype=dtype, device="cpu")
-    result._memory().cast("B")[:] = data
-    return result
+_COUNT = struct.Struct("Q")
+_PART = struct.Struct("Q16s")  # a part's length, and its dtype's name if it is a tensor
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, x: Any) -> Any:
-        if type(x) is not Tensor or x.requires_grad or x.is_meta or not x.numel():
-            return NotImplemented
-        # This is a copy, since the data set may reuse the tensor before the message is sent.
-        data = pickle.PickleBuffer(x.contiguous()._memory().tobytes())
-        return _tensor_from, (data, x.dtype, tuple(x.shape)), x._attributes() or None
+def _shaped(flat: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return flat.view(shape).detach()
 
 
 def encode(value: object) -> Message:
-    """A snapshot of the value."""
-    file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
-    _Pickler(file, protocol=5, buffer_callback=buffers.append).dump(value)
-    views = (buffer.raw() for buffer in buffers)
-    return [file.getvalue(), *(x if type(x.obj) is bytes else x.tobytes() for x in views)]
+    """A snapshot of the value: the data set may reuse a tensor or an array before that is sent."""
+    parts: Message = []
+    tensors: dict[pickle.PickleBuffer, Tensor] = {}
+
+    def reduce_tensor(x: Tensor) -> Any:
+        if x.requires_grad or x.is_meta or not x.numel():
+            return x.__reduce_ex__(5)
+        # For a writable buffer, the unpickler passes on whichever object it is given: the tensor.
+        marker = pickle.PickleBuffer(bytearray())
+        tensors[marker] = x.clone(memory_format=_types.contiguous_format).view(-1)
+        return _shaped, (marker, tuple(x.shape)), x._attributes() or None
+
+    def add_part(buffer: pickle.PickleBuffer) -> None:
+        parts.append(tensors.pop(buffer) if buffer in tensors else buffer.raw().tobytes())
+
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, protocol=5, buffer_callback=add_part)
+    pickler.dispatch_table = {**copyreg.dispatch_table, Tensor: reduce_tensor}
+    pickler.dump(value)
+    return [file.getvalue(), *parts]
 
 
 def decode(message: Message) -> Any:
@@ -47,26 +53,35 @@ def decode(message: Message) -> Any:
     return pickle.loads(message[0], buffers=message[1:])
 
 
-def pieces_of(message: Message) -> Iterator[Any]:
-    """The bytes to write: the count of parts, the size of each, and the parts."""
-    yield b"".join(map(_SIZE.pack, [len(message), *map(len, message)]))
-    yield from filter(len, message)
+def _bytes_of(part: Any) -> memoryview:
+    return part._memory().cast("B") if isinstance(part, Tensor) else memoryview(part)
+
+
+def pieces_of(message: Message) -> Iterator[memoryview]:
+    """The bytes to write: the count of parts, the length and dtype of each, and the parts."""
+    headers = (
+        _PART.pack(len(part), part.dtype.name.encode() if isinstance(part, Tensor) else b"")
+        for part in message
+    )
+    yield memoryview(_COUNT.pack(len(message)) + b"".join(headers))
+    yield from map(_bytes_of, filter(len, message))
 
 
 def read_message(read_into: Callable[[memoryview], int]) -> Message:
-    """Reads what pieces_of gave. Raises EOFError if the other side has gone."""
+    """Reads what pieces_of gave, straight into new tensors. Raises EOFError at the socket's end."""
 
-    def read(size: int) -> bytearray:
-        data = bytearray(size)
-        rest = memoryview(data)
+    def read(length: int, dtype_name: bytes = b"") -> Any:
+        name = dtype_name.rstrip(b"\0").decode()
+        part = empty(length, dtype=_types.DTYPES[name], device="cpu") if name else bytearray(length)
+        rest = _bytes_of(part)
         while rest:
             if not (count := read_into(rest)):
                 raise EOFError
             rest = rest[count:]
-        return data
+        return part
 
-    (count,) = _SIZE.unpack(read(_SIZE.size))
-    return [read(size) for (size,) in _SIZE.iter_unpack(read(count * _SIZE.size))]
+    (count,) = _COUNT.unpack(read(_COUNT.size))
+    return [read(*header) for header in _PART.iter_unpack(read(count * _PART.size))]
 
 
 def error_reply(error: Exception, worker: int) -> Message:

@@ -174,7 +174,7 @@ class Pool:
 
     def _write(self, worker: int, message: Message) -> None:
         for piece in pieces_of(message):
-            rest = memoryview(piece)
+            rest = piece
             while rest:
                 try:
                     rest = rest[self._channels[worker].send(rest, socket.MSG_NOSIGNAL) :]
