@@ -12,6 +12,7 @@ _ABSENT = {"is_available": is_available, "is_built": is_available}
 add_paths(
     __name__,
     {
+        "cpu": {"get_cpu_capability": lambda: "DEFAULT"},  # no kernels of PyTorch's are here
         "cuda": {**_ABSENT, "matmul": SimpleNamespace(allow_tf32=False, fp32_precision="none")},
         "cudnn": {
             **_ABSENT,
