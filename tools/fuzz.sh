@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # root and launcher are the sourcing script's
 # libFuzzer, under AddressSanitizer and UBSan. What it finds goes to build-asan/found/.
 
-fuzz_targets=(safetensors index gguf npy npz idx checkpoint program calls tokenizer template config gguf_model data)
+fuzz_targets=(safetensors index gguf npy npz idx pytorch pickle checkpoint program calls tokenizer template config gguf_model data)
 
 build_fuzzer() {
     configure_asan

@@ -1,5 +1,5 @@
-/* The stack machine of pickle's protocols 2 and 3, which torch.save writes. Python's pickletools
- * module documents the opcodes. */
+/* The stack machine of pickle's protocols 2 to 5. Python's pickletools module documents the
+ * opcodes. */
 #include "runtime/io/pickle.h"
 
 #include <stdlib.h>
@@ -25,7 +25,13 @@ static void *with_room(const struct pickle *pickle, void *items, uint32_t *room,
 {
     if (index < *room)
         return items;
-    const uint32_t more = 2 * index + LEAST_ROOM;
+    if (index >= MOST_PICKLED_VALUES) {
+        ebbi_file_reject(pickle->file, EBB_ERROR_FORMAT, "its pickle has over %d values",
+                         MOST_PICKLED_VALUES);
+        return items;
+    }
+    const uint32_t more =
+        index < MOST_PICKLED_VALUES / 2 - LEAST_ROOM ? 2 * index + LEAST_ROOM : MOST_PICKLED_VALUES;
     void *grown = realloc(items, more * item_bytes);
     if (!grown)
         ebbi_file_reject(pickle->file, EBB_ERROR_MEMORY, "out of memory");
@@ -95,22 +101,23 @@ static void push_integer(struct pickle *pickle, uint64_t bytes, bool is_signed)
              : add_value(pickle, (struct pickled){PICKLED_INTEGER, .integer = (int64_t)number}));
 }
 
-static void push_text(struct pickle *pickle, enum pickled_kind kind, uint64_t bytes)
+static void push_text(struct pickle *pickle, uint64_t bytes)
 {
     const size_t start = skip(pickle, bytes);
-    push(pickle, add_value(pickle, (struct pickled){kind, (uint32_t)bytes, (int64_t)start}));
+    push(pickle,
+         add_value(pickle, (struct pickled){PICKLED_TEXT, (uint32_t)bytes, (int64_t)start}));
 }
 
-static void push_global(struct pickle *pickle)
+static void push_line(struct pickle *pickle)
 {
-    size_t end = pickle->position;
-    for (int lines = 0; lines < 2; end++)
-        lines += end >= pickle->count || pickle->bytes[end] == '\n';
-    push_text(pickle, PICKLED_GLOBAL, end - pickle->position);
+    const uint8_t *start = pickle->bytes + pickle->position;
+    const uint8_t *end = memchr(start, '\n', pickle->count - pickle->position);
+    push_text(pickle, end ? (uint64_t)(end - start) : UINT64_MAX);
+    skip(pickle, 1);
 }
 
-/* Moves the last `count` entries of the stack into a tuple or a dict. Any other target drops them.
- */
+/* Moves the last `count` entries of the stack into a global, a tuple or a dict. Any other target
+ * drops them. */
 static void move_into(struct pickle *pickle, uint32_t target, uint32_t count)
 {
     for (uint32_t index = pickle->depth - count; index < pickle->depth && is_well(pickle);
@@ -118,9 +125,10 @@ static void move_into(struct pickle *pickle, uint32_t target, uint32_t count)
         pickle->links = with_room(pickle, pickle->links, &pickle->link_room, pickle->link_count,
                                   sizeof *pickle->links);
         struct pickled *list = &pickle->values[target];
+        const bool takes_items = list->kind >= PICKLED_GLOBAL && list->kind <= PICKLED_DICT;
         if (pickle->stack[index] == MARK)
             corrupt(pickle);
-        if (!is_well(pickle) || (list->kind != PICKLED_TUPLE && list->kind != PICKLED_DICT))
+        if (!is_well(pickle) || !takes_items)
             continue;
         pickle->links[pickle->link_count] = (struct pickle_link){pickle->stack[index]};
         *(list->count++ ? &pickle->links[list->last].next : &list->first) = pickle->link_count;
@@ -168,38 +176,58 @@ static uint32_t relabel(struct pickle *pickle, const struct pickled *tuple, enum
     return tuple->kind == PICKLED_TUPLE ? add_value(pickle, value) : 0;
 }
 
+static uint32_t index_of_item(const struct pickle *pickle, const struct pickled *list,
+                              uint32_t index)
+{
+    return (uint32_t)(ebbi_pickled_item(pickle, list, index) - pickle->values);
+}
+
+/* Python 2 gave an OrderedDict its items as a list of pairs. */
+static uint32_t dict_of_pairs(struct pickle *pickle, const struct pickled *pairs)
+{
+    const uint32_t count = pairs->kind == PICKLED_TUPLE ? pairs->count : 0;
+    uint32_t link = pairs->first;
+    for (uint32_t done = 0; done < count && is_well(pickle);
+         done++, link = pickle->links[link].next)
+        for (uint32_t part = 0; part < 2; part++)
+            push(pickle, index_of_item(pickle, &pickle->values[pickle->links[link].value], part));
+    push_list(pickle, PICKLED_DICT, 2 * count);
+    return pop(pickle);
+}
+
+static bool begins_with(const struct pickle *pickle, const struct pickled *value, const char *text)
+{
+    return value->kind == PICKLED_TEXT && value->count >= strlen(text) &&
+           memcmp(pickle->bytes + value->integer, text, strlen(text)) == 0;
+}
+
+static bool is_text(const struct pickle *pickle, const struct pickled *value, const char *text)
+{
+    return value->count == strlen(text) && begins_with(pickle, value, text);
+}
+
 static uint32_t call(struct pickle *pickle, const struct pickled *function,
                      const struct pickled *arguments)
 {
-    if (ebbi_pickled_is(pickle, function,
-                        "torch._tensor\n_rebuild_from_type_v2\n")) { /* one with attributes */
+    /* A tensor that has attributes, or is of a subclass, wraps the call for a plain one. */
+    if (ebbi_pickled_is_global(pickle, function, "torch._tensor", "_rebuild_from_type_v2")) {
         function = ebbi_pickled_item(pickle, arguments, 0);
         arguments = ebbi_pickled_item(pickle, arguments, 2);
     }
-    if (ebbi_pickled_is(pickle, function, "collections\nOrderedDict\n")) {
-        const struct pickled *pairs =
-            ebbi_pickled_item(pickle, arguments, 0); /* as Python 2 wrote it */
-        const uint32_t count = pairs->kind == PICKLED_TUPLE ? pairs->count : 0;
-        uint32_t link = pairs->first;
-        if (pickle->link_count + 2 * (size_t)count >
-            2 * pickle->count) /* one list, used again and again */
-            return corrupt(pickle);
-        for (uint32_t done = 0; done < count; done++, link = pickle->links[link].next)
-            for (uint32_t part = 0; part < 2; part++)
-                push(pickle,
-                     (uint32_t)(ebbi_pickled_item(
-                                    pickle, &pickle->values[pickle->links[link].value], part) -
-                                pickle->values));
-        push_list(pickle, PICKLED_DICT, 2 * count);
-        return pop(pickle);
-    }
-    if (ebbi_pickled_is(pickle, function, "torch._utils\n_rebuild_parameter\n") ||
-        ebbi_pickled_is(pickle, function, "torch._utils\n_rebuild_parameter_with_state\n"))
-        return (uint32_t)(ebbi_pickled_item(pickle, arguments, 0) - pickle->values);
-    const bool is_tensor =
-        ebbi_pickled_is(pickle, function, "torch._utils\n_rebuild_tensor_v2\n") ||
-        ebbi_pickled_is(pickle, function, "torch._utils\n_rebuild_tensor\n");
-    return is_tensor ? relabel(pickle, arguments, PICKLED_TENSOR) : 0;
+    if (ebbi_pickled_is_global(pickle, function, "collections", "OrderedDict"))
+        return dict_of_pairs(pickle, ebbi_pickled_item(pickle, arguments, 0));
+    const struct pickled *name = ebbi_pickled_item(pickle, function, 1);
+    if (function->kind != PICKLED_GLOBAL || !begins_with(pickle, name, "_rebuild_") ||
+        !is_text(pickle, ebbi_pickled_item(pickle, function, 0), "torch._utils"))
+        return 0;
+    if (begins_with(pickle, name, "_rebuild_parameter"))
+        return index_of_item(pickle, arguments, 0);
+    if (is_text(pickle, name, "_rebuild_tensor") || is_text(pickle, name, "_rebuild_tensor_v2") ||
+        is_text(pickle, name, "_rebuild_tensor_v3"))
+        return relabel(pickle, arguments, PICKLED_TENSOR);
+    struct pickled exotic = *function;
+    exotic.kind = PICKLED_EXOTIC;
+    return add_value(pickle, exotic);
 }
 
 /* Pickle numbers its memo's entries in order, from 0 or in Python 2 from 1. */
@@ -221,9 +249,18 @@ static void run_opcode(struct pickle *pickle, uint8_t opcode)
     uint64_t number = 0;
     switch (opcode) {
     case 0x80: /* PROTO */
-        if (read_number(pickle, 1, false) > 3)
+        if ((number = read_number(pickle, 1, false)) > 5)
             ebbi_file_reject(pickle->file, EBB_ERROR_UNSUPPORTED,
-                             "its pickle_protocol is above 3: save it with the default");
+                             "its pickle_protocol is %d: save it with the default", (int)number);
+        break;
+    case 0x95: /* FRAME */
+        skip(pickle, sizeof(uint64_t));
+        break;
+    case 'I': /* INT and LONG, as text */
+    case 'L':
+        ebbi_file_reject(
+            pickle->file, EBB_ERROR_UNSUPPORTED,
+            "its pickle is corrupt, or of pickle_protocol 1: save it with the default");
         break;
     case '(':
         push(pickle, MARK);
@@ -234,6 +271,7 @@ static void run_opcode(struct pickle *pickle, uint8_t opcode)
     case 'N':
     case 0x88: /* NEWTRUE */
     case 0x89: /* NEWFALSE */
+    case 0x8f: /* EMPTY_SET */
         push(pickle, 0);
         break;
     case 'J': /* BININT */
@@ -247,13 +285,23 @@ static void run_opcode(struct pickle *pickle, uint8_t opcode)
     case 'X': /* BINUNICODE */
     case 'T': /* BINSTRING */
     case 'B': /* BINBYTES */
-    case 'U': /* SHORT_BINSTRING */
-    case 'C': /* SHORT_BINBYTES */
-        push_text(pickle, PICKLED_TEXT,
-                  read_number(pickle, opcode == 'U' || opcode == 'C' ? 1 : 4, false));
+        push_text(pickle, read_number(pickle, 4, false));
         break;
-    case 'c':
-        push_global(pickle);
+    case 'U':  /* SHORT_BINSTRING */
+    case 'C':  /* SHORT_BINBYTES */
+    case 0x8c: /* SHORT_BINUNICODE */
+    case 0x96: /* BYTEARRAY8 */
+        push_text(pickle, read_number(pickle, opcode == 0x96 ? 8 : 1, false));
+        break;
+    case 'c': /* GLOBAL */
+        push_line(pickle);
+        push_line(pickle);
+        /* fallthrough */
+    case 0x93: /* STACK_GLOBAL */
+        push_list(pickle, PICKLED_GLOBAL, 2);
+        break;
+    case 0x91: /* FROZENSET */
+        push_list(pickle, PICKLED_OPAQUE, remove_mark(pickle));
         break;
     case ')':
     case ']':
@@ -266,15 +314,19 @@ static void run_opcode(struct pickle *pickle, uint8_t opcode)
     case 't':
         push_list(pickle, PICKLED_TUPLE, opcode == 't' ? remove_mark(pickle) : opcode - 0x84u);
         break;
-    case 'a': /* APPEND */
-    case 's': /* SETITEM */
-    case 'e': /* APPENDS */
-    case 'u': /* SETITEMS */
+    case 'a':  /* APPEND */
+    case 's':  /* SETITEM */
+    case 'e':  /* APPENDS */
+    case 'u':  /* SETITEMS */
+    case 0x90: /* ADDITEMS */
         extend(pickle, opcode == 'a' ? 1 : opcode == 's' ? 2 : remove_mark(pickle));
         break;
     case 'q': /* BINPUT */
     case 'r': /* LONG_BINPUT */
         remember(pickle, read_number(pickle, opcode == 'q' ? 1 : 4, false));
+        break;
+    case 0x94: /* MEMOIZE */
+        remember(pickle, pickle->memo_count);
         break;
     case 'h': /* BINGET */
     case 'j': /* LONG_BINGET */
@@ -285,6 +337,9 @@ static void run_opcode(struct pickle *pickle, uint8_t opcode)
         number = pop(pickle);
         push(pickle, relabel(pickle, &pickle->values[number], PICKLED_STORAGE));
         break;
+    case 0x92: /* NEWOBJ_EX, which has keywords too */
+        pop(pickle);
+        /* fallthrough */
     case 'R':  /* REDUCE */
     case 0x81: /* NEWOBJ */
         number = pop(pickle);
@@ -321,7 +376,7 @@ void ebbi_pickle_free(struct pickle *pickle)
 const struct pickled *ebbi_pickled_item(const struct pickle *pickle, const struct pickled *list,
                                         uint32_t index)
 {
-    if (list->kind < PICKLED_TUPLE || index >= list->count)
+    if (list->kind < PICKLED_GLOBAL || index >= list->count)
         return pickle->values;
     uint32_t link = list->first;
     while (index-- > 0)
@@ -329,9 +384,10 @@ const struct pickled *ebbi_pickled_item(const struct pickle *pickle, const struc
     return &pickle->values[pickle->links[link].value];
 }
 
-bool ebbi_pickled_is(const struct pickle *pickle, const struct pickled *value, const char *text)
+bool ebbi_pickled_is_global(const struct pickle *pickle, const struct pickled *value,
+                            const char *module, const char *name)
 {
-    return (value->kind == PICKLED_TEXT || value->kind == PICKLED_GLOBAL) &&
-           value->count == strlen(text) &&
-           memcmp(pickle->bytes + value->integer, text, value->count) == 0;
+    return value->kind == PICKLED_GLOBAL &&
+           is_text(pickle, ebbi_pickled_item(pickle, value, 0), module) &&
+           is_text(pickle, ebbi_pickled_item(pickle, value, 1), name);
 }

@@ -5,17 +5,18 @@
 
 #include "runtime/io/input_file.h"
 
-enum { MOST_PICKLE_BYTES = 16 << 20 };
+enum { MOST_PICKLE_BYTES = 16 << 20, MOST_PICKLED_VALUES = 2000000 };
 
 enum pickled_kind {
     PICKLED_OPAQUE,
     PICKLED_INTEGER,
     PICKLED_TEXT,
-    PICKLED_GLOBAL,  /* its text is the module and the name, each ended by a newline */
+    PICKLED_GLOBAL,  /* its items are the module and the name */
     PICKLED_TUPLE,   /* or a list */
     PICKLED_DICT,    /* its items are keys and values in turn */
     PICKLED_STORAGE, /* the items of a persistent id */
-    PICKLED_TENSOR,  /* the arguments of torch._utils._rebuild_tensor_v2 */
+    PICKLED_TENSOR,  /* the arguments of torch._utils._rebuild_tensor_v2 or _v3 */
+    PICKLED_EXOTIC,  /* a sparse, quantized or other tensor; its items are its maker's, a global */
 };
 
 /* Values name each other by their index, and 0 is an opaque one. */
@@ -50,7 +51,7 @@ void ebbi_pickle_free(struct pickle *pickle);
 const struct pickled *ebbi_pickled_item(const struct pickle *pickle, const struct pickled *list,
                                         uint32_t index);
 
-/* Whether a text or a global is this one. */
-bool ebbi_pickled_is(const struct pickle *pickle, const struct pickled *value, const char *text);
+bool ebbi_pickled_is_global(const struct pickle *pickle, const struct pickled *value,
+                            const char *module, const char *name);
 
 #endif

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/io/pickle.h"
 #include "runtime/io/safetensors.h"
@@ -12,9 +13,19 @@
  * model. */
 enum { MOST_NAME_BYTES = 1024, MOST_SHARING = 64 };
 enum { STORAGE_TYPE = 1, STORAGE_KEY, STORAGE_VIEW = 5 };
-enum { TENSOR_STORAGE, TENSOR_OFFSET, TENSOR_SIZES, TENSOR_STRIDES, TENSOR_METADATA = 6 };
+enum {
+    TENSOR_STORAGE,
+    TENSOR_OFFSET,
+    TENSOR_SIZES,
+    TENSOR_STRIDES,
+    TENSOR_METADATA = 6,
+    TENSOR_V3_DTYPE = 6
+};
 
-static const char zip_start[] = "PK\3\4", legacy_start[] = "\x80\2\x8a\nl\xfc\x9c";
+/* The old format's magic number follows the pickle's protocol, and from protocol 4 on a frame. */
+static const char zip_start[] = "PK\3\4",
+                  old_magic[] = "\x8a\nl\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+enum { MAGIC_AT = 2, FRAMED_MAGIC_AT = 11 };
 
 struct member {
     const char *name;
@@ -81,10 +92,12 @@ static struct encoding encoding_of(const struct reader *reader, const struct pic
         {"Long", {'i', 8}},  {"Int", {'i', 4}},    {"Short", {'i', 2}}, {"Char", {'i', 1}},
         {"Byte", {'u', 1}},  {"Bool", {'b', 1}},
     };
+    const struct pickled *type = item(reader, storage, STORAGE_TYPE);
     for (size_t index = 0; index < sizeof types / sizeof *types; index++) {
         char name[32];
-        snprintf(name, sizeof name, "torch\n%sStorage\n", types[index].name);
-        if (ebbi_pickled_is(&reader->pickle, item(reader, storage, STORAGE_TYPE), name))
+        snprintf(name, sizeof name, "%sStorage", types[index].name);
+        if (ebbi_pickled_is_global(&reader->pickle, type, "torch", name) ||
+            ebbi_pickled_is_global(&reader->pickle, type, "torch.cuda", name))
             return types[index].encoding;
     }
     return (struct encoding){0};
@@ -137,7 +150,7 @@ static const struct pickled *read_archive(struct reader *reader)
                     UNZ_OK &&
                 unzOpenCurrentFile(zip) == UNZ_OK &&
                 read_member(reader, zip, strchr(name, '/') ? strchr(name, '/') + 1 : "", &info) &&
-                unzCloseCurrentFile(zip) == UNZ_OK;
+                (unzCloseCurrentFile(zip) == UNZ_OK || info.crc == 0); /* it may write no CRCs */
     }
     const bool lacks_memory = errno == ENOMEM;
     if (zip)
@@ -245,6 +258,26 @@ static bool find_order(struct stored_tensor *tensor, const int64_t *strides)
     return true;
 }
 
+/* Lists a tensor that cannot be read, so that asking for it gives the cause. The global names its
+ * type, between a prefix and a suffix that it may have. */
+static bool add_unreadable(struct reader *reader, const char *name, const struct pickled *global,
+                           const char *prefix, const char *suffix)
+{
+    char text[MOST_NAME_BYTES];
+    const char *type = text_of(reader, item(reader, global, 1), text);
+    type += strncmp(type, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
+    char *end = *suffix ? strstr(type, suffix) : NULL;
+    if (end)
+        *end = 0;
+    struct stored_tensor *tensor =
+        present(reader, ebbi_table_place(&reader->file->tensors, name, sizeof *tensor));
+    if (tensor) {
+        *tensor = (struct stored_tensor){tensor->name};
+        snprintf(tensor->type, sizeof tensor->type, "%.15s", *type ? type : "unknown");
+    }
+    return tensor != NULL;
+}
+
 static bool add_tensor(struct reader *reader, const char *name, const struct pickled *value)
 {
     struct input_file *input = &reader->file->input;
@@ -263,12 +296,13 @@ static bool add_tensor(struct reader *reader, const char *name, const struct pic
                                      {(int)item(reader, value, TENSOR_SIZES)->count}};
     int64_t strides[EBB_MAX_RANK] = {0};
     if (!member || storage->kind != PICKLED_STORAGE || offset->kind != PICKLED_INTEGER ||
+        item(reader, value, TENSOR_SIZES)->count != item(reader, value, TENSOR_STRIDES)->count ||
         !read_numbers(reader, item(reader, value, TENSOR_SIZES), tensor->shape.sizes) ||
         !read_numbers(reader, item(reader, value, TENSOR_STRIDES), strides))
         return ebbi_file_reject(input, EBB_ERROR_FORMAT, "the description of \"%.200s\" is corrupt",
                                 name);
     ebbi_match_type(tensor);
-    const uint64_t width = tensor->encoding.bytes ? tensor->encoding.bytes : 1,
+    const uint64_t width = tensor->encoding.bytes,
                    bytes = ebbi_encoded_bytes(&tensor->shape, width);
     const bool is_view = item(reader, storage, STORAGE_VIEW)->kind == PICKLED_TUPLE ||
                          item(reader, value, TENSOR_METADATA)->count > 0;
@@ -324,30 +358,37 @@ static bool find_model(struct reader *reader, const char *key, const struct pick
 static bool add_if_tensor(struct reader *reader, const char *key, const struct pickled *value,
                           void *unused)
 {
-    return value->kind != PICKLED_TENSOR || add_tensor(reader, key, value);
+    if (value->kind == PICKLED_EXOTIC)
+        return add_unreadable(reader, key, value, "_rebuild_", "_tensor");
+    if (value->kind != PICKLED_TENSOR)
+        return true;
+    const struct pickled *storage = item(reader, value, TENSOR_STORAGE);
+    if (item(reader, value, TENSOR_V3_DTYPE)->kind == PICKLED_GLOBAL) /* only newer dtypes use it */
+        return add_unreadable(reader, key, item(reader, value, TENSOR_V3_DTYPE), "", "");
+    if (storage->kind == PICKLED_STORAGE && !encoding_of(reader, storage).bytes)
+        return add_unreadable(reader, key, item(reader, storage, STORAGE_TYPE), "", "Storage");
+    return add_tensor(reader, key, value);
 }
 
-static bool begins_with(struct input_file *file, const char *start)
+static bool has_at(const struct input_file *file, off_t position, const char *text)
 {
-    char own[sizeof legacy_start];
-    const size_t count = strlen(start);
-    const bool matches = file->most_bytes >= count &&
-                         ebbi_file_read(file, own, count, "its start") &&
-                         memcmp(own, start, count) == 0;
-    file->position = 0;
-    return matches;
+    char own[sizeof old_magic];
+    const size_t count = strlen(text);
+    return pread(file->descriptor, own, count, position) == (ssize_t)count &&
+           memcmp(own, text, count) == 0;
 }
 
 bool ebbi_is_pytorch(struct input_file *file)
 {
-    return begins_with(file, zip_start) || begins_with(file, legacy_start);
+    return has_at(file, 0, zip_start) || has_at(file, MAGIC_AT, old_magic) ||
+           has_at(file, FRAMED_MAGIC_AT, old_magic);
 }
 
 bool ebbi_read_pytorch_header(ebb_tensor_file *file)
 {
     struct reader reader = {file};
     const struct pickled *dict =
-        (begins_with(&file->input, zip_start) ? read_archive : read_old_format)(&reader);
+        (has_at(&file->input, 0, zip_start) ? read_archive : read_old_format)(&reader);
     if (dict) {
         for_each_entry(&reader, dict, find_model, (void *)&dict);
         for_each_entry(&reader, dict, add_if_tensor, NULL);

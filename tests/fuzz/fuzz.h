@@ -23,8 +23,8 @@ struct target {
 };
 
 extern const struct target safetensors_target, index_target, gguf_target, npy_target, npz_target,
-    idx_target, checkpoint_target, program_target, calls_target, tokenizer_target, template_target,
-    config_target, gguf_model_target, data_target;
+    idx_target, pytorch_target, pickle_target, checkpoint_target, program_target, calls_target,
+    tokenizer_target, template_target, config_target, gguf_model_target, data_target;
 
 /* NULL if there is none. */
 const struct target *find_target(const char *name);

@@ -1,10 +1,11 @@
-/* safetensors with its index, GGUF, npy, npz and IDX. What loads must save, and load again to the
- * same. */
+/* safetensors with its index, GGUF, npy, npz, IDX and PyTorch's files. What loads must save,
+ * and load again to the same. */
 #include <unistd.h>
 #include <zlib.h>
 
 #include "fuzz.h"
 #include "support/archive.h"
+#include "support/pytorch_file.h"
 
 /* A refusal has allocated little more than the file's bytes could fill. */
 static bool was_refused(ebb_context *context, size_t unpacked)
@@ -103,6 +104,45 @@ static void run_npz(ebb_context *context, struct bytes input)
     ebb_dict *dict = ebb_load_npz(context, write_file(0, input));
     REQUIRE(was_refused(context, 1032 * input.count) == !dict); /* deflate's best ratio */
     ebb_dict_free(dict);
+}
+
+/* Each tensor has the same bits when it is read lazily. */
+static void check_pytorch_file(ebb_context *context, size_t bytes)
+{
+    ebb_tensor_file *file = ebb_tensor_file_open(context, fuzz_path(0));
+    REQUIRE(was_refused(context, bytes) == !file);
+    if (!file)
+        return;
+    ebb_dict *dict = ebb_dict_create(context);
+    const char *name = NULL;
+    for (int index = 0; (name = ebb_tensor_file_name(file, index)); index++) {
+        ebb_tensor x = ebb_tensor_file_read(file, name);
+        if (take_error(context))
+            continue;
+        ebb_dict_set(dict, name, x);
+        if (bytes % 16 == 1) { /* seldom, since the kernel is slow to stop watching a file */
+            ebb_tensor_file_set_lazy(file, true);
+            REQUIRE(hash_tensor(0, ebb_tensor_file_read(file, name)) ==
+                    hash_tensor(0, ebb_dict_get(dict, name)));
+            ebb_tensor_file_set_lazy(file, false);
+        }
+    }
+    ebb_tensor_file_close(file);
+    fill_strided_targets(context, fuzz_path(0), dict, EBB_FLOAT32);
+    ebb_dict_free(dict);
+}
+
+static void run_pytorch(ebb_context *context, struct bytes input)
+{
+    write_file(0, input);
+    check_pytorch_file(context, input.count);
+}
+
+/* The input is an archive's pickle. In a whole archive, its checksum would stop most changes. */
+static void run_pickle(ebb_context *context, struct bytes input)
+{
+    write_pytorch_zip(fuzz_path(0), (struct pickle_bytes){input.data, input.count}, 0);
+    check_pytorch_file(context, input.count);
 }
 
 /* The input is an index, in a folder with one shard, "s", of one tensor, "a". */
@@ -219,6 +259,33 @@ static void seed_idx(ebb_context *context)
     }
 }
 
+static const struct pickle_bytes pickles[] = {
+    PICKLE_OF(PICKLE_DICT(PICKLE_KEY("a") PICKLE_MATRIX "q\0" PICKLE_KEY("b") "h\0")),
+    PICKLE_OF("}U\5model" PICKLE_DICT(PICKLE_KEY("a") PICKLE_TRANSPOSED) "}bs"),
+    PICKLE_OF(PICKLE_GLOBAL("collections", "OrderedDict") "]" PICKLE_KEY("a")
+                  PICKLE_GLOBAL("torch._utils", "_rebuild_parameter") PICKLE_MATRIX "\x88N\x87R\x86"
+                                                                                    "a\x85R"),
+    PICKLE_OF("}" PICKLE_KEY("a") PICKLE_VIEW(PICKLE_STORAGE("Bool", "\30"), "\1", "(K\1K\2K\2t",
+                                              "(J\4\0\0\0\x8a\1\1M\2\0t") "s"),
+    PICKLE_OF("}\x94" PICKLE_KEY("a") "\x8c\14torch._utils\x8c\20_rebuild_qtensor\x93)Rs"),
+};
+
+static void seed_pytorch(ebb_context *context)
+{
+    for (int index = 0; index < LENGTH(pickles); index++) {
+        write_pytorch_zip(fuzz_path(0), pickles[index], 0);
+        keep_file_as_seed(fuzz_path(0));
+        write_pytorch_old(fuzz_path(0), pickles[index]);
+        keep_file_as_seed(fuzz_path(0));
+    }
+}
+
+static void seed_pickle(ebb_context *context)
+{
+    for (int index = 0; index < LENGTH(pickles); index++)
+        keep_seed((struct bytes){pickles[index].bytes, pickles[index].count});
+}
+
 const struct target safetensors_target = {
     "safetensors", run_safetensors, seed_safetensors, true, 0, 8};
 const struct target gguf_target = {"gguf", run_gguf, seed_gguf};
@@ -226,3 +293,5 @@ const struct target npy_target = {"npy", run_npy, seed_npy, true, 8, 2};
 const struct target npz_target = {"npz", run_npz, seed_npz};
 const struct target index_target = {"index", run_index, seed_index};
 const struct target idx_target = {"idx", run_idx, seed_idx};
+const struct target pytorch_target = {"pytorch", run_pytorch, seed_pytorch};
+const struct target pickle_target = {"pickle", run_pickle, seed_pickle};

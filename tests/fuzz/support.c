@@ -20,7 +20,7 @@ const struct target *find_target(const char *name)
         &safetensors_target, &index_target,     &gguf_target,       &npy_target,
         &npz_target,         &idx_target,       &checkpoint_target, &program_target,
         &calls_target,       &tokenizer_target, &template_target,   &config_target,
-        &gguf_model_target,  &data_target};
+        &gguf_model_target,  &data_target,      &pytorch_target,    &pickle_target};
     for (int index = 0; name && index < LENGTH(targets); index++)
         if (strcmp(targets[index]->name, name) == 0)
             return targets[index];

@@ -14,6 +14,7 @@ if has_files
     'io/test_file_backed': {'suite': 'threads'},
     'io/test_files': {},
     'io/test_gguf': {},
+    'io/test_pytorch_files': {},
     'io/test_tensor_file': {},
   }
 endif

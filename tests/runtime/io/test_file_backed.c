@@ -116,11 +116,36 @@ static void a_copy_is_file_backed_where_that_gives_the_casts_values(void **state
     ebb_dict *dict = load_lazily();
     ebb_tensor rounded = HOLD(ebb_file_backed_copy(ebb_dict_get(dict, "w"), EBB_BFLOAT16));
     assert_true(ebb_is_none(ebb_file_backed_copy(rounded, EBB_FLOAT32)));
-    assert_true(ebb_is_none(ebb_file_backed_copy(ebb_select(rounded, 0, 1), EBB_BFLOAT16)));
+    ebb_tensor row = HOLD(ebb_file_backed_copy(ebb_select(rounded, 0, 1), EBB_BFLOAT16));
+    assert_true(ebb_is_file_backed(row) && ebb_storage_id(row) != ebb_storage_id(rounded));
+    assert_true(ebb_is_none(ebb_file_backed_copy(ebb_select(rounded, 1, 1), EBB_BFLOAT16)));
     assert_true(ebb_is_none(ebb_file_backed_copy(saved, EBB_FLOAT32)));
     assert_int_equal(ebb_get_memory_stats(context).read_bytes, 0);
+    assert_identical(row, ebb_cast(ebb_select(saved, 0, 1), EBB_BFLOAT16));
+    assert_int_equal(ebb_get_memory_stats(context).read_bytes, 100 * sizeof(float));
     assert_identical(rounded, ebb_cast(saved, EBB_BFLOAT16));
     ebb_dict_free(dict);
+}
+
+static void a_host_makes_tensors_of_a_files_bytes(void **state)
+{
+    const float floats[] = {1, 2, 3, 4, 5, 6};
+    ebb_save_bytes(context, scratch_path(), floats, sizeof floats);
+    for (int lazy = 1; lazy >= 0; lazy--) {
+        ebb_tensor bytes =
+            ebb_load_bytes(context, scratch_path(), (ebb_load_options){.lazy = lazy});
+        assert_shape(HOLD(bytes), EBB_SHAPE(sizeof floats));
+        ebb_tensor row =
+            ebb_select(ebb_reshape(ebb_reinterpret(bytes, EBB_FLOAT32), EBB_SHAPE(2, 3)), 0, 1);
+        assert_int_equal(ebb_is_file_backed(row), lazy);
+        if (lazy) {
+            row = ebb_file_backed_copy(row, EBB_FLOAT16);
+            assert_int_equal(ebb_get_memory_stats(context).read_bytes, 0);
+        }
+        assert_values(row, 4, 5, 6);
+    }
+    ebb_load_bytes(context, "/no/such/file", (ebb_load_options){0});
+    assert_error(EBB_ERROR_FILE, "load_bytes", "/no/such/file");
 }
 
 static ebb_tensor give_rows(const char *name, int64_t first, int64_t count, void *width)
@@ -149,7 +174,8 @@ static void a_source_saves_a_file_that_is_larger_than_the_budget(void **state)
     ebb_dict_free(dict);
 }
 
-TEST_MAIN(TEST(a_copy_is_file_backed_where_that_gives_the_casts_values),
+TEST_MAIN(TEST(a_host_makes_tensors_of_a_files_bytes),
+          TEST(a_copy_is_file_backed_where_that_gives_the_casts_values),
           TEST(a_source_saves_a_file_that_is_larger_than_the_budget),
           TEST(a_weight_ebbs_and_comes_back), TEST(a_file_that_cannot_be_read_is_named),
           TEST(a_lazy_fill_converts_as_an_eager_one_does), TEST(a_host_loads_its_own_model_lazily),
