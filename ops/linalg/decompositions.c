@@ -293,9 +293,13 @@ COMPOSITE_OP(newton_schulz, KEEPS_SIZES,
             "%" PRId64 " is not from 0 to 99", steps);
     const bool is_tall = ebb_size(x, 0) > ebb_size(x, 1);
     x = ebb_normalize(is_tall ? transposed(x) : x, 2, EBB_ALL_DIMS, eps);
+    /* The steps magnify rounding errors, so each 16-bit addmm is rounded only once. */
+    const ebb_dtype dtype = call->inputs[X]->dtype, wide = computed_as(dtype);
     for (int step = 0; step < steps; step++) {
-        ebb_tensor gram = ebb_matmul(ebb_borrow(x), transposed(ebb_borrow(x)));
-        x = ebb_addmm(x, ebb_addmm(gram, gram, gram, b, c), x, a, 1);
+        ebb_tensor gram = ebb_cast(ebb_matmul(ebb_borrow(x), transposed(ebb_borrow(x))), wide);
+        ebb_tensor factor = ebb_cast(ebb_cast(ebb_addmm(gram, gram, gram, b, c), dtype), wide);
+        x = ebb_cast(x, wide);
+        x = ebb_cast(ebb_addmm(x, factor, x, a, 1), dtype);
     }
     return is_tall ? transposed(x) : x;
 }

@@ -67,9 +67,11 @@ class LambdaLR(_ByFunction):
 class MultiplicativeLR(_ByFunction):
     """Multiplies the rate by lr_lambda(epoch) each epoch. A list has a function for each group."""
 
+    _takes_over = True
+
     def get_lr(self) -> list[float]:
         """Works out each group's next rate."""
-        if self.last_epoch == 0 or self._is_initial:
+        if self._is_initial:
             return self._rates()
         pairs = zip(self._rates(), self.lr_lambdas, strict=True)
         return [rate * factor(self.last_epoch) for rate, factor in pairs]

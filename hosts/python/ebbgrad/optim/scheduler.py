@@ -26,6 +26,7 @@ class LRScheduler:
 
     _unsaved: tuple[str, ...] = ("optimizer",)
     _needs_metric = False
+    _takes_over = False  # whether it goes on from the last rate at a milestone of SequentialLR
     # Subclasses written for PyTorch read these two flags in get_lr.
     _is_initial = False
     _get_lr_called_within_step = False
@@ -93,7 +94,7 @@ class LRScheduler:
 
     def _restart(self) -> None:
         self.last_epoch = -1
-        self.step()
+        self._initial_step()
 
     def state_dict(self) -> dict[str, Any]:
         """The attributes, without the optimizer."""
@@ -195,8 +196,11 @@ class SequentialLR(_Combined):
     def step(self) -> None:  # type: ignore[override]
         """Sets the rates of the next epoch."""
         self.last_epoch += 1
-        if self.last_epoch in self._milestones:
-            self._begin(self._current())
+        current = self._current()
+        if self.last_epoch not in self._milestones:
+            current.step()
+        elif current._takes_over:
+            current.step(0)
         else:
-            self._current().step()
-            self._last_lr = self._rates()
+            self._begin(current)
+        self._last_lr = self._rates()
