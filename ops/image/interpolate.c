@@ -56,7 +56,8 @@ static ebb_status interpolate_describe(const ebb_call *call, int images, struct 
 
 static double rounded(const ebb_call *call, double value)
 {
-    return call->inputs[0]->dtype == EBB_FLOAT64 && blends(call) ? value : (float)value;
+    const ebb_dtype dtype = call->inputs[0]->dtype;
+    return (dtype == EBB_FLOAT64 || dtype == EBB_UINT8) && blends(call) ? value : (float)value;
 }
 
 /* How many pixels of the input one of the output is from the next. */
@@ -75,7 +76,8 @@ static double coordinate(const ebb_call *call, const struct windows *windows, in
 {
     double step = step_along(call, windows, axis), at = (double)position;
     if (windows->input[axis] == windows->output[axis] &&
-        (is_bilinear(call) || call->attributes[ANTIALIAS].flag))
+        (is_bilinear(call) || call->attributes[ANTIALIAS].flag ||
+         (is_bicubic(call) && call->inputs[0]->dtype == EBB_UINT8)))
         return at;
     if (call->attributes[ANTIALIAS].flag)
         return rounded(call, step * (at + 0.5)) - 0.5;
@@ -132,13 +134,13 @@ static double interpolate_weight(const ebb_call *call, const struct windows *win
     return weight;
 }
 
-RESAMPLING_OPS(interpolate,
-               "Resizes [batch, channels, h, w].", [SIZE] = {"size", EBB_ATTRIBUTE_SIZES},
-               [SCALE_HEIGHT] = {"scale_height", EBB_ATTRIBUTE_REAL},
-               [SCALE_WIDTH] = {"scale_width", EBB_ATTRIBUTE_REAL},
-               [MODE] = {"mode", EBB_ATTRIBUTE_CHOICE, .choices = modes},
-               [ALIGN_CORNERS] = {"align_corners", EBB_ATTRIBUTE_FLAG},
-               [ANTIALIAS] = {"antialias", EBB_ATTRIBUTE_FLAG})
+RESAMPLING_OPS(
+    interpolate, "Resizes [batch, channels, h, w], which holds reals or uint8 pixels.",
+    [SIZE] = {"size", EBB_ATTRIBUTE_SIZES}, [SCALE_HEIGHT] = {"scale_height", EBB_ATTRIBUTE_REAL},
+    [SCALE_WIDTH] = {"scale_width", EBB_ATTRIBUTE_REAL},
+    [MODE] = {"mode", EBB_ATTRIBUTE_CHOICE, .choices = modes},
+    [ALIGN_CORNERS] = {"align_corners", EBB_ATTRIBUTE_FLAG},
+    [ANTIALIAS] = {"antialias", EBB_ATTRIBUTE_FLAG})
 
 ebb_tensor ebb_interpolate(ebb_tensor x, ebb_interpolate_options options)
 {

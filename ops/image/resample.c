@@ -1,6 +1,8 @@
 /* Separable resampling: the tables of weights behind average pooling and interpolation. */
 #include "ops/image/resample.h"
 
+#include <math.h>
+
 #include "ops/kernels/conv/resample.h"
 
 /* In a transposed op, X is the gradient and LIKE has the images' shape. */
@@ -28,11 +30,17 @@ ebb_status ebbi_read_image_size(const ebb_call *call, int images, struct windows
                       SHAPE_TEXT(*shape));
 }
 
+static bool resizes_pixels(const ebb_call *call)
+{
+    return call->op == &ebbi_op_interpolate && call->inputs[X]->dtype == EBB_UINT8;
+}
+
 ebb_status ebbi_resample_infer(ebb_call *call)
 {
     int images = is_transposed(call->op) ? LIKE : X;
     struct windows windows;
-    TRY(ebbi_check_floating(call, X, 0));
+    if (!resizes_pixels(call))
+        TRY(ebbi_check_floating(call, X, 0));
     TRY(resampler_of(call->op)->describe(call, images, &windows));
     ebb_shape shape = call->inputs[images]->shape;
     shape.sizes[shape.rank - 2] = windows.output[HEIGHT];
@@ -97,6 +105,55 @@ static const struct sources *tabulate(ebb_call *call, const struct windows *wind
     return table;
 }
 
+/* Rounds a table's weights to fixed point, with as many fraction bits as leave the greatest in 15
+ * bits, and returns that number of bits. */
+static int to_fixed_point(const struct sources *table, int64_t count)
+{
+    double greatest = 0;
+    for (int64_t position = 0; position < count; position++)
+        for (int64_t tap = 0; tap < table[position].count; tap++)
+            greatest = fmax(greatest, table[position].weights[tap]);
+    int bits = 1;
+    while (bits < 22 && round(ldexp(greatest, bits + 1)) < 1 << 15)
+        bits++;
+    for (int64_t position = 0; position < count; position++)
+        for (int64_t tap = 0; tap < table[position].count; tap++)
+            table[position].weights[tap] = round(ldexp(table[position].weights[tap], bits));
+    return bits;
+}
+
+static uint8_t blend_pixels(const uint8_t *line, int64_t stride, const struct sources *sources,
+                            int bits)
+{
+    int64_t sum = INT64_C(1) << (bits - 1);
+    for (int64_t tap = 0; tap < sources->count; tap++)
+        sum += line[(sources->first + tap) * stride] * (int64_t)sources->weights[tap];
+    return sum < 0 ? 0 : (uint8_t)minimum(sum >> bits, UINT8_MAX);
+}
+
+/* 8-bit images take fixed-point weights, and are rounded after each axis, the width first. That
+ * gives the same pixels as PyTorch, and so a pretrained model the input that it gets there. */
+static ebb_status resample_pixels(ebb_call *call, const struct resampling *job, int64_t planes)
+{
+    const int64_t width = job->to_size[WIDTH];
+    uint8_t *between = ebb_scratch(call, job->from_size[HEIGHT] * width, 1);
+    TRY(ebb_check(call->context));
+    const int across = to_fixed_point(job->sources[WIDTH], width);
+    const int down = to_fixed_point(job->sources[HEIGHT], job->to_size[HEIGHT]);
+    const uint8_t *from = job->from;
+    uint8_t *to = job->to;
+    for (int64_t plane = 0; plane < planes; plane++) {
+        for (int64_t row = 0; row < job->from_size[HEIGHT]; row++, from += job->from_size[WIDTH])
+            for (int64_t column = 0; column < width; column++)
+                between[row * width + column] =
+                    blend_pixels(from, 1, &job->sources[WIDTH][column], across);
+        for (int64_t row = 0; row < job->to_size[HEIGHT]; row++)
+            for (int64_t column = 0; column < width; column++)
+                *to++ = blend_pixels(between + column, width, &job->sources[HEIGHT][row], down);
+    }
+    return EBB_OK;
+}
+
 static ebb_status resample(ebb_call *call)
 {
     const ebb_array *from = call->inputs[X], *to = call->outputs[0];
@@ -111,6 +168,8 @@ static ebb_status resample(ebb_call *call)
         job.to_size[axis] = to->shape.sizes[height + axis];
         job.sources[axis] = tabulate(call, &windows, axis);
     }
+    if (resizes_pixels(call))
+        return resample_pixels(call, &job, size_product(&to->shape, 0, height));
     struct machine machine = machine_of(call);
     int64_t rows = size_product(&to->shape, 0, height + 1);
     int64_t grain = divide_up(

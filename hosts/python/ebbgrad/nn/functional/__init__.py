@@ -12,6 +12,7 @@ from ._activations import *  # noqa: F403
 from ._attention import *  # noqa: F403
 from ._images import *  # noqa: F403
 from ._losses import *  # noqa: F403
+from ._margins import *  # noqa: F403
 from ._pooling import *  # noqa: F403
 from ._products import *  # noqa: F403
 

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ... import _types
 from ..._ops import OPS, public
 from ..._tensor import Tensor
 from ..._types import ArgumentError
@@ -75,18 +74,7 @@ def interpolate(
     if mode == "area":
         return OPS[f"adaptive_avg_pool{axes}d"](input, sizes[0] if axes == 1 else sizes)
     options = ("bilinear" if mode.endswith("linear") else mode, align_corners, antialias)
-    if input.dtype is not _types.uint8:
-        return _resize(input, sizes, scales, *options)
-    if axes == 2 and mode in _BLENDING_AXES:
-        # Pixels are rounded and clamped after each axis, the width first, as PIL does it.
-        kept = sizes and [input.size(2), sizes[1]]
-        input = _as_pixels(_resize(input.float(), kept, [float(not sizes), scales[1]], *options))
-        sizes, scales = sizes and [sizes[0], input.size(3)], [scales[0], float(not sizes)]
-    return _as_pixels(_resize(input.float(), sizes, scales, *options))
-
-
-def _as_pixels(values: Tensor) -> Tensor:
-    return values.add_(0.5).clamp_(0, 255).to(_types.uint8)
+    return _resize(input, sizes, scales, *options)
 
 
 @public

@@ -14,16 +14,22 @@ __all__ = [
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
     "adaptive_max_pool1d",
+    "adaptive_max_pool1d_with_indices",
     "adaptive_max_pool2d",
+    "adaptive_max_pool2d_with_indices",
     "adaptive_max_pool3d",
+    "adaptive_max_pool3d_with_indices",
     "avg_pool2d",
     "avg_pool3d",
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
     "max_pool1d",
+    "max_pool1d_with_indices",
     "max_pool2d",
+    "max_pool2d_with_indices",
     "max_pool3d",
+    "max_pool3d_with_indices",
     "max_unpool1d",
     "max_unpool2d",
     "max_unpool3d",
@@ -258,3 +264,69 @@ def lp_pool3d(
 ) -> Tensor:
     """sum(x ^ p) ^ (1 / p) for each window of [..., d, h, w], where p is norm_type."""
     return _lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@public
+def max_pool1d_with_indices(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """max_pool1d and its indices, whatever return_indices says."""
+    return _max_pool(1, input, (kernel_size, stride, padding, dilation), ceil_mode, True)
+
+
+@public
+def adaptive_max_pool1d_with_indices(
+    input: Tensor, output_size: Any, return_indices: bool = False
+) -> Any:
+    """adaptive_max_pool1d and its indices, whatever return_indices says."""
+    return _adaptive_max_pool(1, input, output_size, True)
+
+
+@public
+def max_pool2d_with_indices(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """max_pool2d and its indices, whatever return_indices says."""
+    return _max_pool(2, input, (kernel_size, stride, padding, dilation), ceil_mode, True)
+
+
+@public
+def adaptive_max_pool2d_with_indices(
+    input: Tensor, output_size: Any, return_indices: bool = False
+) -> Any:
+    """adaptive_max_pool2d and its indices, whatever return_indices says."""
+    return _adaptive_max_pool(2, input, output_size, True)
+
+
+@public
+def max_pool3d_with_indices(
+    input: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """max_pool3d and its indices, whatever return_indices says."""
+    return _max_pool(3, input, (kernel_size, stride, padding, dilation), ceil_mode, True)
+
+
+@public
+def adaptive_max_pool3d_with_indices(
+    input: Tensor, output_size: Any, return_indices: bool = False
+) -> Any:
+    """adaptive_max_pool3d and its indices, whatever return_indices says."""
+    return _adaptive_max_pool(3, input, output_size, True)
