@@ -263,7 +263,7 @@ static bool find_order(struct stored_tensor *tensor, const int64_t *strides)
 static bool add_unreadable(struct reader *reader, const char *name, const struct pickled *global,
                            const char *prefix, const char *suffix)
 {
-    char text[MOST_NAME_BYTES];
+    char text[MOST_NAME_BYTES] = "";
     const char *type = text_of(reader, item(reader, global, 1), text);
     type += strncmp(type, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
     char *end = *suffix ? strstr(type, suffix) : NULL;

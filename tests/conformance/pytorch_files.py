@@ -14,7 +14,18 @@ import torch
 
 import ebbgrad
 
-DTYPES = ["float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool"]
+DTYPES = [
+    "float32",
+    "float64",
+    "float16",
+    "bfloat16",
+    "int64",
+    "int32",
+    "int16",
+    "int8",
+    "uint8",
+    "bool",
+]
 
 
 def data(library):
@@ -119,6 +130,40 @@ def check_training_state(writer, reader, path):
     numpy.testing.assert_allclose(step(*second), step(*first), rtol=1e-5)
 
 
+def layers(nn):
+    """Modules, each with the shape of an input."""
+    image, sequence = (2, 4, 6, 6), (3, 2, 4)
+    convolutions = [
+        nn.Conv2d(4, 4, (2, 3), padding="same", padding_mode="reflect"),
+        nn.Conv2d(4, 2, 3, padding=(1, 2), padding_mode="circular"),
+    ]
+    pooling = [nn.MaxPool2d(2), nn.Upsample(scale_factor=2), nn.Flatten()]
+    return [
+        (nn.Sequential(*convolutions, nn.BatchNorm2d(2), nn.ReLU(), *pooling), image),
+        (nn.Sequential(nn.Linear(4, 3), nn.GELU(), nn.Dropout(), nn.LayerNorm(3)), sequence),
+        (nn.LSTM(4, 3, num_layers=2, bidirectional=True), sequence),
+        (nn.TransformerEncoderLayer(4, 2, 8, activation="gelu", batch_first=True), sequence),
+    ]
+
+
+def check_modules(writer, reader, path):
+    for module, shape in layers(writer.nn):
+        x = writer.randn(shape)
+        writer.save((module.eval(), x), path)
+        loaded, same = reader.load(path, weights_only=False)
+        with writer.no_grad(), reader.no_grad():
+            expected, actual = module(x)[0].tolist(), loaded(same)[0].tolist()
+        numpy.testing.assert_allclose(actual, expected, atol=1e-5)
+    parameters = writer.nn.ParameterList([writer.ones(1), writer.zeros(1)])
+    writer.save(
+        writer.nn.ModuleList([parameters, writer.nn.ParameterDict({"a": parameters[1]})]), path
+    )
+    nn = reader.nn
+    with reader.serialization.safe_globals([nn.ModuleList, nn.ParameterList, nn.ParameterDict]):
+        loaded = reader.load(path)
+    assert [x.item() for x in loaded[0]] == [1, 0] and loaded[-1]["a"] is loaded[0][-1]
+
+
 def main():
     warnings.simplefilter("ignore")
     checks = [
@@ -129,6 +174,7 @@ def main():
         check_zip64,
         check_unrestricted,
         check_training_state,
+        check_modules,
     ]
     pairs = ((torch, ebbgrad), (ebbgrad, torch))
     runs = [(check, *pair) for check in checks for pair in pairs]

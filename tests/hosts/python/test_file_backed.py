@@ -91,7 +91,7 @@ def test_a_file_that_changes_in_place_gives_an_error_with_its_name(path, harm, w
     if was_read:
         assert ebbgrad.equal(w, make_weight())
         evict_all()
-    for use in w.sum, w.tolist, w.numpy, w.clone, lambda: w.add_(1):
+    for use in w.sum, w.tolist, w.numpy, w.clone().sum, lambda: w.add_(1):
         with pytest.raises(OSError, match=f"{path}: it was cut or changed"):
             use()
     with room_for(MEBIBYTE // 2), pytest.raises(OSError, match=str(path)):

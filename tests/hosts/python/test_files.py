@@ -231,9 +231,9 @@ def test_swapped_arguments_are_named(path):
 def test_weights_come_out_of_a_checkpoint_alone(path):
     model, other = nn.Linear(2, 2), nn.Linear(2, 2)
     io.save_checkpoint(path, model, extra={"epoch": 1})
-    eb.manual_seed(5)
+    state = eb.manual_seed(5).get_state()
     assert io.load_weights(other, path) == ([], []) and eb.equal(other.weight, model.weight)
-    assert eb.get_rng_state().tolist() == [5, 0]
+    assert eb.equal(eb.get_rng_state(), state)
 
 
 def test_a_state_dict_of_copies_does_not_hide_the_weights(path):

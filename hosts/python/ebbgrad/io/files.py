@@ -45,8 +45,8 @@ def save_safetensors(
 
 
 class TensorFile:
-    """An open safetensors or GGUF file: its `names` and `metadata`, and its tensors on demand.
-    The path may be a sharded file's index. `lazy` is as for load_safetensors."""
+    """An open safetensors, GGUF or PyTorch file: its `names` and `metadata`, and its tensors on
+    demand. The path may be a sharded file's index. `lazy` is as for load_safetensors."""
 
     def __init__(self, path: Path, *, lazy: bool = False) -> None:
         self._file, self.names, pairs = _core.open_tensor_file(os.fsencode(path), lazy)
@@ -115,8 +115,8 @@ def load_weights(
     lazy: bool = False,
 ) -> IncompatibleKeys:
     """As load_state_dict, straight from the file, with no second copy. Of a training checkpoint it
-    reads only the model. The file may be GGUF, and the model on the meta device. `lazy` is as for
-    load_safetensors."""
+    reads only the model. The file may be GGUF or one of torch.save, and the model on the meta
+    device. `lazy` is as for load_safetensors."""
     check_order("load_weights", path, model)
     with Loading(path, whole_run=False, lazy=lazy) as loading:
         loading.plan_model(model, strict, only_trainable)

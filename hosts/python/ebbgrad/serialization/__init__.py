@@ -6,8 +6,11 @@ import os
 import pickle
 from typing import IO, Any
 
+from .. import _creation, _devices
+from .._tensor import Tensor
+from ..io.files import load_safetensors
 from . import _archive, _legacy
-from ._diagnosis import explain_start
+from ._diagnosis import explain_start, is_safetensors
 from ._names import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from ._replacing import replacing
 from ._storages import Source
@@ -66,10 +69,20 @@ def _is_restricted(weights_only: bool | None, pickle_module: Any) -> bool:
     return weights_only is None and not lifted
 
 
+def _read_safetensors(source: Source) -> dict[str, Tensor]:
+    device = source.device_for("cpu")
+    tensors = load_safetensors(source.name, lazy=source.is_lazy or device is _devices.META)
+    if device is _devices.META:
+        return {name: _creation.empty_like(x, device=device) for name, x in tensors.items()}
+    return tensors
+
+
 def _read(source: Source, options: Options) -> Any:
     start = source.peek(512)
     if start.startswith(_archive.START):
         return _archive.read(source, options)
+    if is_safetensors(start) and source.path:
+        return _read_safetensors(source)
     if _legacy.begins(start):
         return _legacy.read(source, options)
     raise source.error(explain_start(start))
@@ -96,4 +109,4 @@ def load(
         raise TypeError(f"load takes a path or a file, not {type(f).__name__}")
     if mmap:
         raise ValueError("mmap=True needs a path, not an open file")
-    return _read(Source(f, str(getattr(f, "name", "the file")), map_location, False), options)
+    return _read(Source(f, None, map_location, False), options)

@@ -17,12 +17,17 @@ _STARTS = {
 }
 
 
+def is_safetensors(start: bytes) -> bool:
+    """Such a file begins with a length of 8 bytes, and then JSON."""
+    return start[5:9] == b"\0\0\0{"
+
+
 def explain_start(start: bytes) -> str:
     """The cause for an error, from the first bytes."""
     if not start:
         return "it is empty"
-    if start[5:9] == b"\0\0\0{":
-        return "it is a safetensors file: use io.load_safetensors"
+    if is_safetensors(start):
+        return "it is a safetensors file, which loads only by its path"
     if start[257:262] == b"ustar":
         return "it is a tar archive: unpack it first"
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()

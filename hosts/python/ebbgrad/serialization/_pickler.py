@@ -12,10 +12,11 @@ from typing import Any
 
 from .. import _core, _devices, _types
 from .._tensor import Tensor
+from ..nn.module import Module
 from ..nn.parameter import Parameter
 from ..random import Generator
 from ..storage import UntypedStorage
-from . import _names, _rebuild
+from . import _modules, _names, _rebuild
 from ._storages import STORAGE_TYPES
 
 
@@ -35,7 +36,7 @@ def _state_of(tensor: Tensor) -> Any:
 
 def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
     kind, state, wants_grad = type(tensor), _state_of(tensor), tensor.requires_grad
-    if isinstance(tensor, Parameter):
+    if issubclass(kind, Parameter):  # and not one that is only marked as a parameter
         data = _core.TensorBase.__new__(Tensor, tensor)
         shared: tuple[Any, ...] = data, wants_grad, OrderedDict()
         if state:
@@ -60,6 +61,7 @@ def _has_own_reduction(kind: type) -> bool:
 
 class _Pickler(pickle._Pickler):
     memo: dict[int, Any]
+    proto: int
     write: Any
 
     def __init__(self, file: Any, protocol: int, id_suffix: tuple[None, ...]) -> None:
@@ -102,6 +104,10 @@ class _Pickler(pickle._Pickler):
             return _rebuild.layout, (f"torch.{obj.name}",)
         if isinstance(obj, Generator):
             return Generator, (obj.device,), (obj.initial_seed(), None, obj.get_state())
+        if isinstance(obj, Module):
+            match obj.__reduce_ex__(self.proto):
+                case (function, arguments, dict(state), *rest):
+                    return function, arguments, _modules.state_for_file(obj, state), *rest
         return NotImplemented
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:

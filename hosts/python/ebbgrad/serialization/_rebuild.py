@@ -46,7 +46,8 @@ def tensor_v3(
 ) -> Tensor:
     """A view of a storage as any dtype."""
     _require(isinstance(storage, TypedStorage), "a tensor has no storage")
-    _require(isinstance(dtype, _types.dtype), "a tensor has no dtype")
+    if not isinstance(dtype, _types.dtype):
+        raise pickle.UnpicklingError(f"it needs the dtype {dtype}, which ebbgrad lacks")
     _require(dtype is storage.dtype or dtype is not _types.bool_, "bools lie in another storage")
     _check_layout(sizes, strides, offset)
     count, reach = len(storage) // dtype.itemsize, _reach(sizes, strides, offset)

@@ -52,15 +52,18 @@ def pieces_of(vector: Tensor) -> Iterator[memoryview]:
 class Source:
     """An open file from its present position on, and where its storages are to go."""
 
-    def __init__(self, file: IO[bytes], name: str, map_location: Any, is_lazy: bool) -> None:
-        self.file, self.name, self.is_lazy = file, name, is_lazy
+    def __init__(self, file: IO[bytes], path: str | None, map_location: Any, is_lazy: bool) -> None:
+        self.file, self.path, self.is_lazy = file, path, is_lazy
+        self.name = path or str(getattr(file, "name", "the file"))
         try:
             self.start = file.tell()
             file.seek(0, os.SEEK_END)
             self.end = file.tell()
             file.seek(self.start)
         except (AttributeError, OSError) as error:
-            raise OSError(f"{name}: it cannot seek: read it into an io.BytesIO first") from error
+            raise OSError(
+                f"{self.name}: it cannot seek: read it into an io.BytesIO first"
+            ) from error
         if isinstance(map_location, (str, _devices.device)):
             map_location = _devices.usable(map_location)
         elif not (isinstance(map_location, Mapping | None) or callable(map_location)):

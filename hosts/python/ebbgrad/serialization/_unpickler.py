@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import _codecs
 import pickle
+import re
 import struct
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING  # type: ignore[import-not-found,unused-ignore]
 from collections import Counter, OrderedDict
@@ -14,9 +15,10 @@ from typing import IO, Any, ClassVar, NamedTuple
 
 from .. import _types
 from .._tensor import Tensor
+from ..nn.module import Module
 from ..random import Generator
 from ..storage import UntypedStorage
-from . import _names
+from . import _modules, _names
 from ._storages import Source, StorageType
 
 _Base: Any = pickle._Unpickler
@@ -28,6 +30,7 @@ _PLAIN_ARGUMENTS: dict[Any, tuple[type, ...]] = {
     bytearray: (bytes, str),
     _types.Size: (list, tuple),
 }
+_KIND_OF_TENSOR = re.compile(r"_rebuild_.*|.*Storage|(float|complex|q?u?int|bits)\d.*")
 _ADVICE = (
     "If you trust the file, allow that with serialization.safe_globals or add_safe_globals, or "
     "pass weights_only=False, which lets the file run any code"
@@ -104,8 +107,10 @@ class _Unpickler(_TorchNames, _Base):  # type: ignore[misc]
         target = self.stack[-2]
         if isinstance(target, Generator):  # PyTorch's state is the seed, an offset and the bytes
             target.set_state(self.stack.pop()[2])
-        else:
-            super().load_build()
+            return
+        if isinstance(target, Module) and isinstance(self.stack[-1], dict):
+            self.stack[-1] = _modules.state_from_file(target, self.stack[-1])
+        super().load_build()
 
     def load_bytearray8(self) -> None:
         self.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
@@ -150,7 +155,7 @@ class _RestrictedUnpickler(_Unpickler):
             for added in self._added:
                 if (_names.torch_name(added) or ("", ""))[1] == name:
                     return added
-            if name.startswith("_rebuild_") or name.endswith("Storage"):
+            if _KIND_OF_TENSOR.fullmatch(name):
                 raise _names.lacking(full)
         raise _refusal(f"names the global {full}")
 
