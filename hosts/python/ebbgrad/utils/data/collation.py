@@ -70,10 +70,10 @@ def collate_tensor_fn(batch: Sequence[Any], *, collate_fn_map: Collators | None 
 
 default_collate_fn_map: Collators = {
     Tensor: collate_tensor_fn,
-    float: lambda batch, collate_fn_map=None: tensor(batch, dtype=_types.float64),
-    int: lambda batch, collate_fn_map=None: tensor(batch),
-    str: lambda batch, collate_fn_map=None: batch,
-    bytes: lambda batch, collate_fn_map=None: batch,
+    float: lambda batch, **_: tensor(batch, dtype=_types.float64),
+    int: lambda batch, **_: tensor(batch),
+    str: lambda batch, **_: batch,
+    bytes: lambda batch, **_: batch,
 }
 
 

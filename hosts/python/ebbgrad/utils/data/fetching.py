@@ -51,7 +51,8 @@ class Fetcher:
         """Takes a TensorDataset's rows with one op for each tensor, and not one for each row."""
         dataset = self.dataset
         while type(dataset) is Subset and type(indices) is list:
-            dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
+            indices = [dataset.indices[index] for index in indices]
+            dataset = dataset.dataset
         if type(dataset) is not TensorDataset or type(indices) is not list:
             return None
         if set(map(type, indices)) != {int} or set(map(type, dataset.tensors)) != {Tensor}:
