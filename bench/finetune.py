@@ -71,8 +71,8 @@ def our_steps(command: Sequence[str]) -> Iterator[Step]:
 
 
 @contextlib.contextmanager
-def peer_steps(*arguments: str) -> Iterator[Step]:
-    worker = Worker([*WORKER, *arguments], {}, spins=True)
+def peer_steps(*command: str) -> Iterator[Step]:
+    worker = Worker(command, {}, spins=True)
     with worker.process:
         yield lambda: [*map(float, worker.ask("step").split()), peak_mib(worker.process)]
 
@@ -92,7 +92,9 @@ def train_in_turns(
         ours = [ebb, "finetune", model, f"{scratch}/data.jsonl", "--adapter", f"{scratch}/start"]
         ours += ["--context", str(tokens), "--steps", str(rounds + 2), "--json"]
         steps = {
-            name: peer_steps("peft", model, f"{scratch}/start", f"{scratch}/ids.json", name)
+            name: peer_steps(
+                *WORKER, "peft", model, f"{scratch}/start", f"{scratch}/ids.json", name
+            )
             if name in ("plain", "checkpointing")
             else our_steps([*ours, "--budget", name, "-o", f"{scratch}/{name}"])
             for name in contenders
@@ -163,7 +165,9 @@ def measure_generation(arguments: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             lm.export(path := f"{scratch}/model.gguf", type=type)
             short = json.dumps(lm.tokenizer.encode(STORY))
-            with peer_steps("llama.cpp", path, json.dumps(ids), short, str(NEW_TOKENS)) as theirs:
+            with peer_steps(
+                *WORKER, "llama.cpp", path, json.dumps(ids), short, str(NEW_TOKENS)
+            ) as theirs:
                 ours = partial(our_speeds, arguments.ebb, path, lm.tokenizer.decode(ids))
                 results = take_turns({"ours": ours, "theirs": theirs}, 3 * arguments.rounds)
         cells = []

@@ -24,7 +24,7 @@ bool parse_dtype(PyObject *object, ebb_dtype *dtype)
                                                    : EBB_BOOL;
     if (*dtype != EBB_BOOL || object == (PyObject *)&PyBool_Type)
         return true;
-    PyErr_Format(PyExc_TypeError, "%R is not a dtype that ebbgrad can compute with", object);
+    PyErr_Format(PyExc_TypeError, "%R is no dtype, or ebbgrad lacks it", object);
     return false;
 }
 

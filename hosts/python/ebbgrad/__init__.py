@@ -14,6 +14,7 @@ from . import (
     _functions,
     _nn_paths,  # noqa: F401
     _ops,
+    _paths,
     _typed,
     _types,
     amp as amp,
@@ -41,6 +42,7 @@ from . import (
 )
 from ._assertions import (
     _assert as _assert,
+    _assert_async as _assert_async,
     _check as _check,
     _check_tensor_all as _check_tensor_all,
     _check_tensor_all_with as _check_tensor_all_with,
@@ -141,6 +143,7 @@ from .autograd import (
     set_grad_enabled as set_grad_enabled,
 )
 from .compiler import compile as compile
+from .cuda import get_device_module as get_device_module
 from .program.control import (
     cond as cond,
     while_loop as while_loop,
@@ -170,6 +173,7 @@ __version__ = _core.version
 bool, half, float, double = _types.bool_, float16, float32, float64
 short, int, long = int16, int32, int64
 e, inf, nan, pi, newaxis = _math.e, _math.inf, _math.nan, _math.pi, None
+legacy_contiguous_format = contiguous_format
 
 
 def is_tensor(obj: object) -> _Any:
@@ -185,6 +189,7 @@ def _add_registered_names() -> None:
 
 _add_registered_names()
 globals().update(_types.DTYPES)
+_paths.explain_missing_names()
 _core.install_handler(overrides.intercept, nn.Parameter, overrides.KEYWORDS)
 
 

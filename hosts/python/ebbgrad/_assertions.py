@@ -27,5 +27,9 @@ def _check_tensor_all(cond: Any, message: Message = None) -> None:
     _check_with(RuntimeError, cond.all(), message)
 
 
+def _assert_async(input: Any, assert_msg: Message = None) -> None:
+    _check_with(RuntimeError, input, assert_msg)
+
+
 def _assert(condition: Any, message: Message) -> None:
     _check_with(AssertionError, condition, message)

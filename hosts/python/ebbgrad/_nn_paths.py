@@ -7,7 +7,7 @@ from typing import Any
 
 from . import nn, utils
 from ._paths import add_paths
-from .nn import hooks
+from .nn import attention, hooks  # noqa: F401
 
 _PATTERNS = {
     "activation": r"[CGS]?ELU|GLU|Hard.*|(Leaky|P|R)?ReLU6?|(Log)?(Sigmoid|Softmax)(2d)?|Mish|SiLU"
@@ -47,6 +47,7 @@ def _add_nn_paths() -> None:
         members = {name: x for name, x in names.items() if re.fullmatch(pattern, name)}
         public = {name: x for name, x in members.items() if name in nn.__all__}
         add_paths(nn.__name__, {"modules": public, f"modules.{path}": members})
+    add_paths(nn.__name__, {"modules.module": {"_EXTRA_STATE_KEY_SUFFIX": nn.state.EXTRA_STATE}})
     add_paths(utils.__name__, {"hooks": {"RemovableHandle": hooks.RemovableHandle}})
 
 

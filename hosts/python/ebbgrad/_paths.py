@@ -25,3 +25,10 @@ def add_paths(package: str, table: Mapping[str, Mapping[str, object]]) -> None:
     for path, members in table.items():
         name = f"{package}.{path}"
         vars(sys.modules.get(name) or new_module(name)).update(members)
+
+
+def explain_missing_names() -> None:
+    """Makes each public module of the package say that ebbgrad lacks a name that it has not."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("ebbgrad.") and "._" not in name:
+            vars(module).setdefault("__getattr__", partial(missing_attribute, name))

@@ -1,5 +1,6 @@
 """The settings of PyTorch's GPU libraries. A script may set and read them, and nothing follows."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 from ._paths import add_paths
@@ -16,6 +17,7 @@ add_paths(
         "cuda": {**_ABSENT, "matmul": SimpleNamespace(allow_tf32=False, fp32_precision="none")},
         "cudnn": {
             **_ABSENT,
+            "flags": lambda *args, **settings: nullcontext(),
             "enabled": True,
             "benchmark": False,
             "deterministic": False,

@@ -1,9 +1,10 @@
 """What scripts ask about GPUs before they choose the CPU. `xpu`, `mps` and `accelerator` answer
 with the same functions."""
 
+import sys
 from typing import Any
 
-from . import amp as _amp
+from . import _devices, amp as _amp
 from ._paths import add_paths
 
 __all__ = [
@@ -53,6 +54,11 @@ def synchronize(device: Any = None) -> None:
     """Does nothing: each op has finished when it returns."""
 
 
+def get_device_module(device: Any = None) -> Any:
+    """The module that answers for a device, by default the CPU."""
+    return sys.modules[f"ebbgrad.{_devices.device(device).type}"]
+
+
 def _current_accelerator(check_available: bool = False) -> None:
     """None."""
 
@@ -77,6 +83,11 @@ add_paths(
     {
         "xpu": _ANSWERS,
         "mps": _ANSWERS,
+        "cpu": {
+            "is_available": lambda: True,
+            "device_count": lambda: 1,
+            "synchronize": synchronize,
+        },
         "accelerator": {**_ANSWERS, "current_accelerator": _current_accelerator},
     },
 )

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-from ._ops import missing_attribute
 from ._types import refuse
 from .serialization import load as _load
 
@@ -73,7 +72,3 @@ def load_state_dict_from_url(
         found = HASH_REGEX.search(name) if check_hash else None
         download_url_to_file(url, path, found[1] if found else None)
     return _load(path, map_location, weights_only=weights_only)
-
-
-def __getattr__(name: str) -> Any:
-    return missing_attribute(__name__, name)

@@ -2,7 +2,6 @@
 
 from typing import Any, Final
 
-from ._ops import missing_attribute
 from .compiler import is_compiling, unchanged
 
 __all__ = [
@@ -24,7 +23,3 @@ is_scripting = is_tracing = is_compiling
 def annotate(the_type: Any, the_value: Any) -> Any:
     """Returns the value."""
     return the_value
-
-
-def __getattr__(name: str) -> Any:
-    return missing_attribute(__name__, name)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import importlib
 import multiprocessing
 import multiprocessing.spawn
+import os
 import sys
 from typing import Any
 
-from .. import _types
+from .. import _types, distributed
 from .finder import VERSION, AliasFinder, aliased
 from .placeholders import add_placeholders
 
@@ -37,8 +38,13 @@ def install() -> None:
     _types.Naming.package = "torch"
     sys.meta_path.insert(0, AliasFinder())
     # At once, since importing a path would make it an attribute, in place of any of that name.
-    own = [name for name in sys.modules if name.partition(".")[0] == "ebbgrad"]
-    sys.modules.update({aliased(name): sys.modules[name] for name in own})
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "ebbgrad":
+            sys.modules[aliased(name)] = module
+            vars(module).setdefault("__path__", [])  # so that the finder is asked what is below
+    if "OMPI_COMM_WORLD_SIZE" not in os.environ and "PMI_SIZE" not in os.environ:
+        # Where it is available, libraries import FSDP and DTensor.
+        vars(distributed)["is_available"] = distributed.is_initialized
     importlib.invalidate_caches()
     _pass_to_workers()
 

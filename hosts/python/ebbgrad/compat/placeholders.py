@@ -9,38 +9,49 @@ from __future__ import annotations
 import multiprocessing
 import sys
 import typing
+from types import SimpleNamespace
 from typing import Any, NoReturn
 from urllib.parse import urlparse
 
-from .. import _devices, _types, hub, overrides
+from .. import _devices, _types, hub, nn, overrides
 from .._paths import add_paths
+from .._tensor import Tensor
 from ..compiler import is_compiling, reset, unchanged
 
 # Classes and functions, by their modules. One can be a base class, an annotation or the subject of
 # isinstance, and cannot be called.
 _LACKING = {
     "": "SymBool SymFloat SymInt vmap",
-    "_C": "Graph Value DispatchKeySet",
+    "_C": "Graph Value",
     "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
     "_dynamo.eval_frame": "OptimizedModule",
+    "_higher_order_ops.associative_scan": "associative_scan",
     "_subclasses": "FakeTensor",
     "ao.quantization": "DeQuantStub QuantStub",
     "autograd.graph": "save_on_cpu saved_tensors_hooks",
-    "cuda": "Event Stream",
+    "cuda": "CUDAGraph Event Stream StreamContext graph",
     "distributed": "DeviceMesh ProcessGroup",
     "distributed.algorithms.join": "Join",
     "distributed.device_mesh": "DeviceMesh",
     "distributed.fsdp": "FullyShardedDataParallel",
     "distributed.tensor": "DTensor Partial Placement Replicate Shard",
+    "distributions.relaxed_bernoulli": "RelaxedBernoulli",
+    "distributions.wishart": "Wishart",
+    "fft": "fft ifft",
     "fx": "Graph GraphModule Node Proxy Tracer",
     "fx.graph_module": "_CodeOnlyModule _copy_attr",
+    "fx.node": "Argument Node Target",
+    "fx.proxy": "Proxy",
     "jit": "ScriptModule trace",
     "library": "Library",
     "nn": "DataParallel SyncBatchNorm UninitializedParameter",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "nn.parameter": "UninitializedParameter",
+    "nn.utils.fusion": "fuse_conv_bn_eval",
     "onnx": "export symbolic_opset11",
     "profiler": "ProfilerActivity profile",
+    "utils._pytree": "_dict_flatten_with_keys",
+    "utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe",
     "utils.model_zoo": "tqdm",
 }
 
@@ -65,6 +76,23 @@ _DTYPES = {
     "uint32": (4, "u", 32),
     "uint64": (8, "u", 64),
 }
+
+
+# Members of Tensor. These stay absent, and only their error is ours.
+_ABSENT = """addbmm_ addr_ adjoint angle apply_ as_strided_ cauchy_ cdouble cfloat coalesce corrcoef
+    cov dim_order frexp gcd geometric_ geqrf histogram i0 igamma igammac imag index_reduce_ indices
+    int_repr is_coalesced is_conj is_inference is_neg is_pinned is_set_to is_shared istft lcm
+    logaddexp2 logcumsumexp lu lu_solve map_ matrix_exp mode mvlgamma nanmedian nextafter put put_
+    q_scale q_zero_point qscheme record_stream share_memory_ sparse_mask stft storage storage_type
+    to_dense to_sparse to_sparse_coo to_sparse_csr triangular_solve values xpu"""
+
+
+class _Absent:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> NoReturn:
+        raise AttributeError(f"Tensor has no attribute {self._name!r}: ebbgrad lacks it")
 
 
 def _refuse(path: str) -> NoReturn:
@@ -107,10 +135,14 @@ def _values() -> dict[str, dict[str, Any]]:
         for name, (size, kind, digits) in _DTYPES.items()
     }
     return {
-        "": dtypes,
+        "": {**dtypes, "torch": sys.modules["ebbgrad"]},
         "_C": {
             "DisableTorchFunction": overrides.DisableTorchFunction,
             "DisableTorchFunctionSubclass": overrides.DisableTorchFunctionSubclass,
+            "DispatchKey": SimpleNamespace(
+                AutocastCPU=1, AutocastCUDA=2, AutocastMPS=3, AutocastXPU=4
+            ),
+            "DispatchKeySet": lambda key: frozenset({key}),
             "_disabled_torch_function_impl": staticmethod(overrides.disabled),
             "_get_accelerator": lambda: _devices.CPU,
             "_get_tracing_state": _do_nothing,
@@ -137,7 +169,7 @@ def _values() -> dict[str, dict[str, Any]]:
             name: getattr(multiprocessing, name) for name in multiprocessing.__all__
         },
         "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
-        "onnx": {"is_in_onnx_export": is_compiling},
+        "onnx": {"is_in_onnx_export": is_compiling, "register_custom_op_symbolic": _do_nothing},
         "ops": {"load_library": _load_library},
         "types": {
             "Device": _devices.device | str | int | None,
@@ -160,3 +192,8 @@ def add_placeholders() -> None:
     for table in tables:
         vars(sys.modules["ebbgrad"]).update(table.pop("", {}))
         add_paths("ebbgrad", table)
+    shared = {"SyncBatchNorm": vars(nn)["SyncBatchNorm"]}
+    add_paths(nn.__name__, {"modules": shared, "modules.batchnorm": shared})
+    for name in _ABSENT.split():
+        if not hasattr(Tensor, name):
+            setattr(Tensor, name, _Absent(name))
