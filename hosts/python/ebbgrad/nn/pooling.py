@@ -12,7 +12,7 @@ from .layer import Configured, Layer, Stateless, from_fields
 
 
 class _Pool(Configured):
-    _pool: ClassVar[Callable[..., Tensor]]
+    _pool: ClassVar[Callable[..., Tensor]]  # called through the class, so that it is not bound
 
 
 class _StridedPool(_Pool):
@@ -48,19 +48,19 @@ class _MaxPoolNd(_StridedPool, Layer):
 class MaxPool1d(_MaxPoolNd):
     """The greatest element of each window of sequences."""
 
-    _pool = staticmethod(functional.max_pool1d)
+    _pool = functional.max_pool1d
 
 
 class MaxPool2d(_MaxPoolNd):
     """The greatest element of each window of images."""
 
-    _pool = staticmethod(functional.max_pool2d)
+    _pool = functional.max_pool2d
 
 
 class MaxPool3d(_MaxPoolNd):
     """The greatest element of each window of volumes."""
 
-    _pool = staticmethod(functional.max_pool3d)
+    _pool = functional.max_pool3d
 
 
 @from_fields
@@ -78,19 +78,19 @@ class _MaxUnpoolNd(_StridedPool):
 class MaxUnpool1d(_MaxUnpoolNd):
     """Puts the maxima of sequences back at their indices, among zeros."""
 
-    _pool = staticmethod(functional.max_unpool1d)
+    _pool = functional.max_unpool1d
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
     """Puts the maxima of images back at their indices, among zeros."""
 
-    _pool = staticmethod(functional.max_unpool2d)
+    _pool = functional.max_unpool2d
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
     """Puts the maxima of volumes back at their indices, among zeros."""
 
-    _pool = staticmethod(functional.max_unpool3d)
+    _pool = functional.max_unpool3d
 
 
 class _AvgPoolNd(_StridedPool, Layer):
@@ -186,19 +186,19 @@ class _LPPoolNd(_Pool):
 class LPPool1d(_LPPoolNd):
     """sum(x ^ p) ^ (1 / p) for each window of sequences."""
 
-    _pool = staticmethod(functional.lp_pool1d)
+    _pool = functional.lp_pool1d
 
 
 class LPPool2d(_LPPoolNd):
     """sum(x ^ p) ^ (1 / p) for each window of images."""
 
-    _pool = staticmethod(functional.lp_pool2d)
+    _pool = functional.lp_pool2d
 
 
 class LPPool3d(_LPPoolNd):
     """sum(x ^ p) ^ (1 / p) for each window of volumes."""
 
-    _pool = staticmethod(functional.lp_pool3d)
+    _pool = functional.lp_pool3d
 
 
 @from_fields
@@ -212,19 +212,19 @@ class _AdaptiveAvgPoolNd(_Pool, Layer):
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """The means of as many windows as give sequences the output size."""
 
-    _pool = staticmethod(functional.adaptive_avg_pool1d)
+    _pool = functional.adaptive_avg_pool1d
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """The means of as many windows as give images the output size."""
 
-    _pool = staticmethod(functional.adaptive_avg_pool2d)
+    _pool = functional.adaptive_avg_pool2d
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """The means of as many windows as give volumes the output size."""
 
-    _pool = staticmethod(functional.adaptive_avg_pool3d)
+    _pool = functional.adaptive_avg_pool3d
 
 
 @from_fields
@@ -239,19 +239,19 @@ class _AdaptiveMaxPoolNd(_Pool, Layer):
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """The maxima of as many windows as give sequences the output size."""
 
-    _pool = staticmethod(functional.adaptive_max_pool1d)
+    _pool = functional.adaptive_max_pool1d
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """The maxima of as many windows as give images the output size."""
 
-    _pool = staticmethod(functional.adaptive_max_pool2d)
+    _pool = functional.adaptive_max_pool2d
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """The maxima of as many windows as give volumes the output size."""
 
-    _pool = staticmethod(functional.adaptive_max_pool3d)
+    _pool = functional.adaptive_max_pool3d
 
 
 @from_fields

@@ -238,7 +238,7 @@ class Transformer(Builtin):
     ) -> None:
         super().__init__()
         sizes = (d_model, nhead, dim_feedforward)
-        settings = (
+        settings: Any = (
             dropout,
             activation,
             layer_norm_eps,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -39,8 +40,10 @@ for _name, _op in _ops.OPS.items():
     if _name not in globals():
         globals()[_name] = _with_inplace(_name) if _name + "_" in _ops.OPS else _op
 
+normalize: Callable[..., Tensor] = _ops.OPS["normalize"]
 native_channel_shuffle = _ops.OPS["channel_shuffle"]
 
-
-def __getattr__(name: str) -> Callable[..., Tensor]:
-    return _ops.missing_attribute(__name__, name)
+# A variable, since inside an import cycle mypy cannot read a function's annotations in time.
+__getattr__: Callable[[str], Callable[..., Tensor]] = functools.partial(
+    _ops.missing_attribute, __name__
+)

@@ -11,6 +11,7 @@ from ..._types import ArgumentError
 from .._tuples import per_axis
 
 __all__ = [
+    "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
     "adaptive_max_pool1d",
@@ -210,6 +211,12 @@ def avg_pool3d(
     _check_divisor(divisor_override)
     options = (stride, padding, ceil_mode, count_include_pad, divisor_override)
     return OPS["avg_pool3d"](input, kernel_size, *options)
+
+
+@public
+def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
+    """The means of as many windows as give [..., length] this size."""
+    return OPS["adaptive_avg_pool1d"](input, *_output_sizes(input, output_size, 1))
 
 
 @public
