@@ -44,4 +44,5 @@ runtime_sources = files(
   'io/table.c',
   'io/tensor_file.c',
   'io/tensor_file_fill.c',
+  'io/zip_directory.c',
 )

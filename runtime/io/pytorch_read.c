@@ -1,13 +1,17 @@
 /* The weights in a file of torch.save: a pickle that describes tensors, and their storages' bytes.
  * Since PyTorch 1.6 those are members of a zip archive. Before, they followed the pickle. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "runtime/io/pickle.h"
 #include "runtime/io/safetensors.h"
+#include "runtime/io/zip_directory.h"
 #include "runtime/layout.h"
+
+#if EBB_HAVE_ZLIB
+#include <zlib.h>
+#endif
 
 /* Tied weights are read once for each name. The limit keeps a small file from standing for a huge
  * model. */
@@ -51,6 +55,14 @@ static void *present(const struct reader *reader, void *memory)
     if (!memory)
         ebbi_file_reject(&reader->file->input, EBB_ERROR_MEMORY, "out of memory");
     return memory;
+}
+
+static bool has_at(const struct input_file *file, off_t position, const char *text)
+{
+    char own[sizeof old_magic];
+    const size_t count = strlen(text);
+    return pread(file->descriptor, own, count, position) == (ssize_t)count &&
+           memcmp(own, text, count) == 0;
 }
 
 static bool make_room(struct reader *reader, uint64_t bytes)
@@ -103,77 +115,53 @@ static struct encoding encoding_of(const struct reader *reader, const struct pic
     return (struct encoding){0};
 }
 
-#if EBB_HAVE_MINIZIP
-
-#include <unzip.h>
-
-static bool read_member(struct reader *reader, unzFile zip, const char *name,
-                        const unz_file_info64 *info)
+/* PyTorch can be told to write 0 in place of each CRC. */
+static bool has_right_crc(const struct reader *reader, uint32_t crc)
 {
-    char order[sizeof "little"] = "";
-    if (strcmp(name, "data.pkl") == 0)
-        return make_room(reader, info->uncompressed_size) &&
-               unzReadCurrentFile(zip, reader->bytes, (unsigned)reader->pickle.count) ==
-                   (int)reader->pickle.count;
-    if (strcmp(name, "byteorder") == 0)
-        return (unzReadCurrentFile(zip, order, sizeof order - 1) >= 0 &&
-                strcmp(order, "little") == 0) ||
-               reject(reader, "it is not little-endian");
+#if EBB_HAVE_ZLIB
+    return crc == 0 || crc == crc32(0, reader->bytes, (uInt)reader->pickle.count);
+#else
+    return true;
+#endif
+}
+
+static bool read_member(const struct zip_member *zipped, void *data)
+{
+    struct reader *reader = data;
+    struct input_file *input = &reader->file->input;
+    const char *slash = strchr(zipped->name, '/'), *name = slash ? slash + 1 : "";
+    const bool is_pickle = strcmp(name, "data.pkl") == 0,
+               is_storage = strncmp(name, "data/", strlen("data/")) == 0;
     if (strcmp(name, "constants.pkl") == 0)
         return reject(reader, "it is a TorchScript program: save the model's state_dict");
-    if (strncmp(name, "data/", strlen("data/")) != 0)
+    if (!is_pickle && !is_storage && strcmp(name, "byteorder") != 0)
         return true;
-    if (info->compression_method != 0)
-        return reject(reader, "its storages are compressed, as torch.save never does: load it in "
-                              "Python, and save it again");
+    if (zipped->is_packed)
+        return reject(reader,
+                      "it is compressed, as a state dict of torch.save never is: load it in "
+                      "Python, and save it again");
+    input->position = zipped->begin;
+    if (is_pickle)
+        return make_room(reader, zipped->bytes) &&
+               ebbi_file_read(input, reader->bytes, zipped->bytes, "its pickle") &&
+               (has_right_crc(reader, zipped->crc) ||
+                reject(reader, "it is corrupt: its pickle has a wrong checksum"));
+    if (!is_storage)
+        return has_at(input, (off_t)zipped->begin, "little") ||
+               reject(reader, "it is not little-endian");
     struct member *member = present(
         reader, ebbi_table_place(&reader->storages, name + strlen("data/"), sizeof *member));
     if (member)
-        *member = (struct member){member->name, unzGetCurrentFileZStreamPos64(zip),
-                                  info->compressed_size};
+        *member = (struct member){member->name, zipped->begin, zipped->bytes};
     return member != NULL;
 }
 
 static const struct pickled *read_archive(struct reader *reader)
 {
-    char path[32], name[MOST_NAME_BYTES] = "";
-    /* By the descriptor, so that it is the very file whose tensors are read later. */
-    snprintf(path, sizeof path, "/proc/self/fd/%d", reader->file->input.descriptor);
-    errno = 0;
-    unzFile zip = unzOpen64(path);
-    unz_global_info64 whole = {0};
-    bool valid = zip && unzGetGlobalInfo64(zip, &whole) == UNZ_OK;
-    for (uint64_t index = 0; valid && index < whole.number_entry; index++) {
-        unz_file_info64 info;
-        valid = (index ? unzGoToNextFile(zip) : unzGoToFirstFile(zip)) == UNZ_OK &&
-                unzGetCurrentFileInfo64(zip, &info, name, sizeof name - 1, NULL, 0, NULL, 0) ==
-                    UNZ_OK &&
-                unzOpenCurrentFile(zip) == UNZ_OK &&
-                read_member(reader, zip, strchr(name, '/') ? strchr(name, '/') + 1 : "", &info) &&
-                (unzCloseCurrentFile(zip) == UNZ_OK || info.crc == 0); /* it may write no CRCs */
-    }
-    const bool lacks_memory = errno == ENOMEM;
-    if (zip)
-        unzClose(zip);
-    if (!valid && lacks_memory)
-        present(reader, NULL);
-    if (!valid || !reader->bytes)
-        reject(reader, valid ? "it is a zip archive, and not one of torch.save; load_npz reads .npz"
-                             : "it is a zip archive that is cut or corrupt");
+    if (ebbi_list_zip(&reader->file->input, read_member, reader) && !reader->bytes)
+        reject(reader, "it is a zip archive, and not one of torch.save; load_npz reads .npz");
     return ebb_check(reader->file->input.context) ? NULL : ebbi_unpickle(&reader->pickle);
 }
-
-#else
-
-static const struct pickled *read_archive(struct reader *reader)
-{
-    ebbi_file_reject(
-        &reader->file->input, EBB_ERROR_UNSUPPORTED,
-        "this build has no zip library: install minizip (libminizip-dev) and build again");
-    return NULL;
-}
-
-#endif
 
 /* Each storage is its count of elements and then those, in the order of `keys`. */
 static bool locate_storages(struct reader *reader, const struct pickled *keys)
@@ -368,14 +356,6 @@ static bool add_if_tensor(struct reader *reader, const char *key, const struct p
     if (storage->kind == PICKLED_STORAGE && !encoding_of(reader, storage).bytes)
         return add_unreadable(reader, key, item(reader, storage, STORAGE_TYPE), "", "Storage");
     return add_tensor(reader, key, value);
-}
-
-static bool has_at(const struct input_file *file, off_t position, const char *text)
-{
-    char own[sizeof old_magic];
-    const size_t count = strlen(text);
-    return pread(file->descriptor, own, count, position) == (ssize_t)count &&
-           memcmp(own, text, count) == 0;
 }
 
 bool ebbi_is_pytorch(struct input_file *file)

@@ -105,6 +105,18 @@ def test_records_are_stored_and_aligned(zip64_from, monkeypatch):
     assert load(data)[-1].sum() == 11
 
 
+def test_zip64_fields_are_read(path, monkeypatch):
+    """As an archive above 4 GiB has them, for sizes, offsets and the directory."""
+    monkeypatch.setattr(serialization._archive, "ZIP64_FROM", 0)
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    tensors = {"small": torch.arange(3.0), "large": torch.arange(99.0)}
+    torch.save(tensors, path)
+    assert b"PK\6\6" in path.read_bytes()
+    with torch.io.TensorFile(path) as file:
+        for name, x in torch.load(path).items():
+            assert torch.equal(x, tensors[name]) and torch.equal(file.read(name), x)
+
+
 def test_a_file_names_only_pytorchs_globals():
     model = nn.Sequential(nn.Conv2d(1, 1, 1), nn.LSTM(1, 1))
     data = saved([model, torch.float16, torch.device("cpu"), nn.functional.gelu, torch.Generator()])

@@ -105,7 +105,7 @@ static void a_pickle_is_limited(void **state)
     char *nones = malloc(count);
     assert_non_null(nones);
     memset(nones, 'N', count);
-    write_pytorch_zip(scratch_path(), (struct pickle_bytes){nones, count}, Z_DEFLATED);
+    write_pytorch_zip(scratch_path(), (struct pickle_bytes){nones, count}, 0);
     read_weight("w", false);
     assert_error(EBB_ERROR_FORMAT, "16 MiB");
     write_pytorch_old(scratch_path(), (struct pickle_bytes){nones, 2 * MEBIBYTE});
@@ -121,8 +121,7 @@ static void a_file_that_is_cut_anywhere_is_refused(void **state)
             write_pytorch_old(scratch_path(), WEIGHT(PICKLE_MATRIX));
         else
             write_pytorch_zip(scratch_path(), WEIGHT(PICKLE_MATRIX), 0);
-        /* A small archive ends with four zeros, which minizip assumes where they are missing. */
-        for (size_t size = scratch_size() - (is_old ? 0 : 4); size-- > 0;) {
+        for (size_t size = scratch_size(); size-- > 0;) {
             cut_scratch(size);
             read_weight("w", false);
             assert_error(EBB_ERROR_FORMAT, scratch_path());
