@@ -77,6 +77,8 @@ def is_right(name, settings, dtype):
     torch.manual_seed(0)
     shapes = [(5, 3), (2, 6)] + ([] if name == "Muon" else [(4,), (), (2, 3, 2)])
     start = [torch.randn(shape, dtype=getattr(torch, dtype)) for shape in shapes]
+    # With a float32 tensor as lr, PyTorch would work out a float64 step's factors in float32.
+    settings = {k: x.to(start[0]) if torch.is_tensor(x) else x for k, x in settings.items()}
     tolerance, steps = TOLERANCES[dtype], STEPS
     if name == "LBFGS":  # Once it has converged, its history is made of rounding errors.
         settings, steps = {**settings, "max_iter": 3, "max_eval": 10}, 2

@@ -26,6 +26,39 @@ test("optimizers have PyTorch's defaults and results", function()
     expect.error("the list is empty", ebb.optim.Adam, {})
 end)
 
+test("the adaptive optimizers, and maximize, have PyTorch's results", function()
+    local rows = {
+        {"Adadelta", {rho = 0.5, weight_decay = 0.1},
+            {0.984364, -1.984303, 0.484476, 0.234649}},
+        {"Adagrad", {lr = 0.1, lr_decay = 0.2, initial_accumulator_value = 3},
+            {0.75364, -1.716672, 0.399777, 0.233226}},
+        {"Adamax", {lr = 0.05},
+            {0.688829, -1.649861, 0.243825, 0.055971}},
+        {"AMSGrad", {lr = 0.1, betas = {0.5, 0.5}},
+            {0.497915, -1.361942, 0.159846, 0.028727}},
+        {"NAdam", {lr = 0.05, weight_decay = 0.5, decoupled_weight_decay = true},
+            {0.59743, -1.392966, 0.224775, 0.068689}},
+        {"RAdam", {lr = 0.02},
+            {0.679426, -0.299574, 0.451154, 0.241917}},
+        {"RMSprop", {lr = 0.002, momentum = 0.5, centered = true},
+            {0.849925, -1.843331, 0.362756, 0.135366}},
+        {"SGD", {lr = 0.002, momentum = 0.5, maximize = true},
+            {1.126807, -3.673151, 0.514427, 0.251764}},
+    }
+    for _, row in ipairs(rows) do
+        local p = ebb.tensor({1, -2, 0.5, 0.25}, {requires_grad = true})
+        local optimizer = ebb.optim[row[1]]({p}, row[2])
+        for _ = 1, 8 do
+            optimizer:zero_grad()
+            ebb.sum(p ^ 4):backward()
+            optimizer:step()
+        end
+        expect.equal(p, row[3])
+    end
+    expect.error("Adadelta: rho", ebb.optim.Adadelta, {ebb.ones {1}}, {rho = 2})
+    expect.error("no option 'mu_product'", ebb.optim.NAdam, {ebb.ones {1}}, {mu_product = 1})
+end)
+
 test("layers take their options, and dropout follows the mode", function()
     local model = nn.Sequential(
         nn.Conv2d(2, 4, {3, 1}, {stride = 2, padding = {1, 0}, groups = 2, bias = false}),

@@ -136,7 +136,7 @@ class _OverClasses(_WithOdds):
 
     @property
     def _num_events(self) -> int:
-        return self.param_shape[-1]
+        return int(self.param_shape[-1])
 
 
 class _DrawsClasses(_OverClasses):

@@ -139,7 +139,7 @@ def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor
         raise ValueError(f"p has vectors of {p.event_shape[0]}, and q of {q.event_shape[0]}")
     ratio = OPS["solve_triangular"](q._unbroadcasted_scale_tril, p._unbroadcasted_scale_tril)
     squares = (ratio**2).sum((-2, -1)) + q._squared_distance(p.loc - q.loc)
-    return (squares - p.event_shape[0]) / 2 + q._half_log_determinant() - p._half_log_determinant()
+    return (squares - p._size) / 2 + q._half_log_determinant() - p._half_log_determinant()
 
 
 @register_kl(Wishart, Wishart)

@@ -62,6 +62,10 @@ class WithCovariance(Family):
             matrix = _factor_of_precision(matrix)
         self._unbroadcasted_scale_tril = matrix
 
+    @property
+    def _size(self) -> int:
+        return int(self.event_shape[0])
+
     def _for_batch(self, matrix: Tensor) -> Tensor:
         return matrix.expand(*self.batch_shape, -1, -1)
 
@@ -117,6 +121,9 @@ class MultivariateNormal(WithCovariance):
         self.loc = loc.expand(*batch_shape, -1)
         super().__init__(name, matrix, batch_shape, loc.shape[-1:], validate_args)
 
+    def _log_normalizer(self) -> Tensor:
+        return self._half_log_determinant() + self._size * HALF_LOG_TAU
+
     def _squared_distance(self, offsets: Tensor) -> Tensor:
         """Mahalanobis's. The offsets that share a factor are the columns of one solve, so that the
         factor is never repeated for each."""
@@ -149,10 +156,8 @@ class MultivariateNormal(WithCovariance):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density, or of the probability, at each value."""
-        constant = self.event_shape[0] * HALF_LOG_TAU + self._half_log_determinant()
-        return -self._squared_distance(self._checked(value) - self.loc) / 2 - constant
+        return -self._squared_distance(self._checked(value) - self.loc) / 2 - self._log_normalizer()
 
     def entropy(self) -> Tensor:
         """The entropy, in nats."""
-        constant = self.event_shape[0] * (0.5 + HALF_LOG_TAU)
-        return (self._half_log_determinant() + constant).expand(self.batch_shape)
+        return (self._log_normalizer() + self._size / 2).expand(self.batch_shape)

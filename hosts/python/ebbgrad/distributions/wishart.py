@@ -39,10 +39,10 @@ class Wishart(WithCovariance):
 
     def _halves(self) -> Tensor:
         """Half the degrees of freedom that each row has left, along a last dimension."""
-        return (self.df[..., None] - arange(self.event_shape[0], dtype=self.df.dtype)) / 2
+        return (self.df[..., None] - arange(self._size, dtype=self.df.dtype)) / 2
 
     def _log_normalizer(self) -> Tensor:
-        size = self.event_shape[0]
+        size = self._size
         gammas = self._halves().lgamma().sum(-1) + size * (size - 1) / 4 * math.log(math.pi)
         return gammas + self.df * (size * math.log(2) / 2 + self._half_log_determinant())
 
@@ -54,7 +54,7 @@ class Wishart(WithCovariance):
     @property
     def mode(self) -> Tensor:
         """The most likely value, or NaN if there is none."""
-        factor = self.df - self.event_shape[0] - 1
+        factor = self.df - self._size - 1
         return factor.masked_fill(factor <= 0, math.nan)[..., None, None] * self.covariance_matrix
 
     @property
@@ -75,11 +75,11 @@ class Wishart(WithCovariance):
 
     def _linear_log_prob(self, log_determinant: Tensor, value: Tensor) -> Tensor:
         """The log-density is linear in these two, so their means give its mean."""
-        power = (self.df - self.event_shape[0] - 1) / 2 * log_determinant
+        power = (self.df - self._size - 1) / 2 * log_determinant
         return power - (self.precision_matrix * value).sum((-2, -1)) / 2 - self._log_normalizer()
 
     def _cross_entropy(self, other: Wishart) -> Tensor:
-        constant = self.event_shape[0] * math.log(2) + 2 * self._half_log_determinant()
+        constant = self._size * math.log(2) + 2 * self._half_log_determinant()
         return -other._linear_log_prob(self._halves().digamma().sum(-1) + constant, self.mean)
 
     def log_prob(self, value: Tensor) -> Tensor:
