@@ -17,7 +17,14 @@ from .._dicts import as_metadata, pack, unpack
 from .._tensor import Tensor
 from ..nn.module import Module
 from ..nn.quantized import quantized_weights
-from ..nn.state import EXTRA_STATE, UNSHARED, IncompatibleKeys, loads_itself, overrides, saved_members
+from ..nn.state import (
+    EXTRA_STATE,
+    UNSHARED,
+    IncompatibleKeys,
+    loads_itself,
+    overrides,
+    saved_members,
+)
 from .values import VALUES, decode, to_bytes
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]

@@ -52,7 +52,9 @@ def state_for_file(module: nn.Module, state: dict[str, Any]) -> dict[str, Any]:
     derived = {
         name: rule(module) for name, rule in _derived_of(module).items() if name not in state
     }
-    tables = {name: dict(state[name]) for name in ("_parameters", "_modules") if name in state}
+    tables: dict[str, Any] = {
+        name: dict(state[name]) for name in ("_parameters", "_modules") if name in state
+    }
     return {**state, **tables, **derived}
 
 
