@@ -141,20 +141,23 @@ COMPOSITE_OP_AND_IN_PLACE(logit, KEEPS_SIZES | COPIES_BACK | EBB_OP_FLOATING,
     return ebb_log(ebb_div(x, complement(x)));
 }
 
+/* Equal operands share the gradient, as they do in maximum and minimum. */
+static ebb_tensor unless_nan(ebb_tensor (*choose)(ebb_tensor, ebb_tensor), ebb_tensor x,
+                             ebb_tensor y)
+{
+    return ebb_where(ebb_isnan(y), x, ebb_where(ebb_isnan(x), y, choose(x, y)));
+}
+
 COMPOSITE_OP(fmax, 0, "The greater of x and y, or the other where one is NaN.", PROMOTED(x),
              PROMOTED(y))
 {
-    x = ebb_borrow(x);
-    y = ebb_borrow(y);
-    return ebb_where(ebb_logical_or(ebb_ge(x, y), ebb_isnan(y)), x, y);
+    return unless_nan(ebb_maximum, ebb_borrow(x), ebb_borrow(y));
 }
 
 COMPOSITE_OP(fmin, 0, "The lesser of x and y, or the other where one is NaN.", PROMOTED(x),
              PROMOTED(y))
 {
-    x = ebb_borrow(x);
-    y = ebb_borrow(y);
-    return ebb_where(ebb_logical_or(ebb_le(x, y), ebb_isnan(y)), x, y);
+    return unless_nan(ebb_minimum, ebb_borrow(x), ebb_borrow(y));
 }
 
 COMPOSITE_OP(heaviside, EBB_OP_NO_GRADIENT,

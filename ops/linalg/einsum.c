@@ -151,7 +151,7 @@ static struct term contract(ebb_call *call, struct term left, struct term right,
     ebb_tensor b =
         merge(merge(arranged(right, &right_order), batch + depth, columns, &column_sizes), batch,
               depth, &unused);
-    ebb_tensor product = is_floating(ebb_dtype_of(a))
+    ebb_tensor product = ebb_dtype_of(a) != EBB_BOOL
                              ? ebb_matmul(a, b)
                              : ebb_sum_over(ebb_mul(ebb_unsqueeze(a, -1), ebb_unsqueeze(b, -3)),
                                             EBB_INTEGERS(-2), false);

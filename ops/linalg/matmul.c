@@ -1,4 +1,5 @@
 /* matmul, with NumPy's broadcasting of batch dimensions, as one GEMM or a batched one. */
+#include "autograd/kernel_call.h"
 #include "ops/kernels/loops/copy.h"
 #include "ops/linalg/matrix.h"
 
@@ -28,7 +29,9 @@ static bool product_shape(ebb_shape x, ebb_shape y, ebb_shape *shape)
 static ebb_status matmul_infer(ebb_call *call)
 {
     const ebb_shape *x = &call->inputs[X]->shape, *y = &call->inputs[Y]->shape;
-    TRY(ebbi_check_floating(call, X, ALSO(Y)));
+    const ebb_dtype dtype = call->inputs[X]->dtype;
+    TRY(is_floating(dtype) || dtype == EBB_BOOL ? ebbi_check_floating(call, X, ALSO(Y))
+                                                : ebbi_expect_dtype(call, Y, dtype));
     TRY(ebbi_expect_rank(call, X, 1, EBB_MAX_RANK));
     TRY(ebbi_expect_rank(call, Y, 1, EBB_MAX_RANK));
     ebb_shape shape;
@@ -44,11 +47,63 @@ static ebb_status matmul_infer(ebb_call *call)
     return set_output(call, call->inputs[X]->dtype, &shape);
 }
 
+/* Sums of products wrap around alike with and without a sign, so only the width matters. */
+#define INTEGER_PRODUCT(type)                                                                     \
+    static void product_of_##type(const ebb_array *x, const ebb_array *y, const int64_t *offsets, \
+                                  const ebb_array *result)                                        \
+    {                                                                                             \
+        const int64_t *of_x = x->strides + x->shape.rank - 2,                                     \
+                      *of_y = y->strides + y->shape.rank - 2;                                     \
+        const int64_t *sizes = x->shape.sizes + x->shape.rank - 2;                                \
+        const int64_t columns = y->shape.sizes[y->shape.rank - 1];                                \
+        for (int64_t row = 0; row < sizes[0]; row++)                                              \
+            for (int64_t inner = 0; inner < sizes[1]; inner++) {                                  \
+                const uint64_t factor =                                                           \
+                    ((const type *)x->data)[offsets[1] + row * of_x[0] + inner * of_x[1]];        \
+                const int64_t from = offsets[2] + inner * of_y[0],                                \
+                              to = offsets[0] + row * columns;                                    \
+                for (int64_t column = 0; column < columns; column++)                              \
+                    ((type *)result->data)[to + column] +=                                        \
+                        (type)(factor * ((const type *)y->data)[from + column * of_y[1]]);        \
+            }                                                                                     \
+    }
+
+INTEGER_PRODUCT(uint8_t)
+INTEGER_PRODUCT(uint16_t)
+INTEGER_PRODUCT(uint32_t)
+INTEGER_PRODUCT(uint64_t)
+
+/* Integers have no GEMM: their products are rare and small. */
+static ebb_status multiply_integers(ebb_call *call, const ebb_array *x, ebb_array *y,
+                                    const ebb_array *result)
+{
+    ebbi_fill(machine_of(call), result, 0);
+    if (element_count(&result->shape) == 0 || element_count(&x->shape) == 0)
+        return EBB_OK;
+    if (is_streamed(call, Y) &&
+        !(y->data = ebbi_input_rows(call, Y, 0, y->shape.sizes[y->strides[0] == 1], NULL)))
+        return ebb_check(call->context);
+    struct walk batch;
+    ebbi_plan_walk(&batch, (const ebb_array *[]){result, x, y}, 3, 3u << (result->shape.rank - 2));
+    const int64_t width = item_size(result->dtype);
+    for (int64_t matrix = 0; matrix < batch.count; matrix++) {
+        const int64_t offsets[] = {walk_offset(&batch, 0, matrix), walk_offset(&batch, 1, matrix),
+                                   walk_offset(&batch, 2, matrix)};
+        (width == 1   ? product_of_uint8_t
+         : width == 2 ? product_of_uint16_t
+         : width == 4 ? product_of_uint32_t
+                      : product_of_uint64_t)(x, y, offsets, result);
+    }
+    return EBB_OK;
+}
+
 static ebb_status matmul_forward(ebb_call *call)
 {
     ebb_array x = as_matrices(call, X), y = as_matrices(call, Y), result = *call->outputs[0];
     product_shape(x.shape, y.shape, &result.shape);
     ebbi_set_contiguous(&result);
+    if (!is_floating(result.dtype))
+        return multiply_integers(call, &x, &y, &result);
     struct gemm gemm = {0};
     const struct stored_as dtypes = {result.dtype, x.dtype, y.dtype};
     TRY(ebbi_first_matrix(call, &y, &gemm.right));

@@ -12,6 +12,11 @@ static ebb_tensor add_product(ebb_call *call, ebb_tensor x, ebb_tensor product, 
 {
     const ebb_shape shape = ebb_shape_of(product);
     CHECK(ebb_check(call->context) || ebbi_expect_broadcast(call, X, &shape));
+    if (!is_floating(ebb_dtype_of(product))) {
+        REQUIRE(alpha == trunc(alpha) && fabs(alpha) < 0x1p63, EBB_ERROR_ARGUMENT, "alpha",
+                "%g must be whole, for a product of integers", alpha);
+        return ebb_add_scaled(ebb_mul_integer(product, (int64_t)alpha), x, beta);
+    }
     if (beta == 0)
         x = zero_where(x, ebb_ones(call->context, EBB_SCALAR_SHAPE, EBB_BOOL));
     return ebb_add_scaled(alpha == 1 ? product : ebb_mul_scalar(product, alpha), x, beta);

@@ -235,8 +235,10 @@ COMPOSITE_OP(matrix_power, KEEPS_SIZES,
              TENSOR(x), INTEGER(n))
 {
     CHECK(ebbi_check_matrices(call, X, true));
-    if (n == 0)
-        return ebb_diag_embed(ebb_ones_like(ebb_diagonal(x, 0, -2, -1)), 0, -2, -1);
+    if (n == 0) { /* the identity still has a history, and a gradient of 0 */
+        ebb_tensor always = ebb_ones(call->context, EBB_SCALAR_SHAPE, EBB_BOOL);
+        return ebb_diag_embed(ebb_masked_fill(ebb_diagonal(x, 0, -2, -1), always, 1), 0, -2, -1);
+    }
     ebb_tensor result = EBB_NONE, square = ebb_borrow(n < 0 ? ebb_inverse(x) : x);
     for (uint64_t bits = n < 0 ? 0 - (uint64_t)n : (uint64_t)n; bits; bits >>= 1) {
         if (bits & 1)

@@ -9,6 +9,14 @@ static int64_t shared_heads(ebb_backward_call *call)
     return call->attributes[GROUPED].flag ? ebb_size(ebb_input_like(call, KEY), -3) : 0;
 }
 
+/* A product has the dtype of its left operand. So this keeps the scores and their gradients in
+ * float32, as the fused kernel does, since softmax would magnify the rounding of a large score.
+ * Keys and values, which may be long, stay in 16 bits. */
+static ebb_tensor for_scores(ebb_tensor x)
+{
+    return is_narrow(ebb_dtype_of(x)) ? ebb_borrow(ebb_cast(x, EBB_FLOAT32)) : x;
+}
+
 /* With grouped heads, all tensors get a dimension for the heads of a group. */
 static ebb_tensor in_groups(ebb_backward_call *call, ebb_tensor x)
 {
@@ -21,9 +29,11 @@ static ebb_tensor in_groups(ebb_backward_call *call, ebb_tensor x)
 
 static void give(ebb_backward_call *call, int input, ebb_tensor grouped_input, ebb_tensor gradient)
 {
-    ebb_give_gradient(
-        call, input,
-        ebb_reshape_as(ebb_reduce_as(gradient, grouped_input), ebb_input_like(call, input)));
+    const ebb_dtype dtype = ebb_dtype_of(ebb_input_like(call, input));
+    gradient = ebb_reduce_as(gradient, grouped_input);
+    if (is_narrow(dtype))
+        gradient = ebb_cast(gradient, dtype);
+    ebb_give_gradient(call, input, ebb_reshape_as(gradient, ebb_input_like(call, input)));
 }
 
 static ebb_tensor transposed(ebb_tensor x)
@@ -68,11 +78,12 @@ static ebb_tensor drop_out(ebb_backward_call *call, ebb_tensor x)
 
 void ebbi_attention_formula(ebb_backward_call *call)
 {
-    ebb_tensor query = in_groups(call, lent_input(call, QUERY)),
+    ebb_tensor query = in_groups(call, for_scores(lent_input(call, QUERY))),
                key = in_groups(call, lent_input(call, KEY));
     ebb_tensor value = in_groups(call, lent_input(call, VALUE)),
                mask = in_groups(call, lent_input(call, MASK));
-    ebb_tensor gradient = in_groups(call, lent_gradient(call, 0)), scale = scale_of(call, query);
+    ebb_tensor gradient = in_groups(call, for_scores(lent_gradient(call, 0))),
+               scale = scale_of(call, query);
     ebb_tensor ones = ebb_ones_like(ebb_sum_over(ebb_detach(gradient), EBB_INTEGERS(-1), true));
     ebb_tensor probabilities =
         find_probabilities(call, ebb_mul(ebb_matmul(query, transposed(key)), scale), mask, ones);

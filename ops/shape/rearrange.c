@@ -132,14 +132,18 @@ COMPOSITE_OP(
     TENSORS(tensors))
 {
     ebb_shape shape = {2};
-    ebb_dtype dtype = EBB_BOOL;
+    ebb_dtype dtype = EBB_BOOL, of_scalars = EBB_BOOL;
     for (int index = 0; index < tensors.count; index++) {
         CHECK(ebbi_expect_rank(call, index, 0, 2));
         shape.sizes[0] += rank_in(call, index) == 2 ? size_in(call, index, 0) : 1;
         shape.sizes[1] += size_in(call, index, -1);
         CHECK(ebbi_check_shape(call->context, call->op->name, "tensors", &shape));
-        dtype = ebbi_promote(dtype, call->inputs[index]->dtype);
+        ebb_dtype *promoted = rank_in(call, index) ? &dtype : &of_scalars;
+        *promoted = ebbi_promote(*promoted, call->inputs[index]->dtype);
     }
+    /* As in arithmetic, a tensor of rank 0 counts only if it is of a higher kind. */
+    if (dtype == EBB_BOOL || (is_floating(of_scalars) && !is_floating(dtype)))
+        dtype = of_scalars;
     ebb_tensor result = ebb_zeros(call->context, shape, dtype);
     for (int64_t index = 0, row = 0, column = 0; index < tensors.count; index++) {
         int64_t rows = rank_in(call, (int)index) == 2 ? size_in(call, (int)index, 0) : 1,

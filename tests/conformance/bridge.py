@@ -59,6 +59,8 @@ def to_ours(value, memo=None):
             return memo[id(item)][1]
         if isinstance(item, (torch.dtype, torch.layout, torch.memory_format)):
             return _named_alike(ebbgrad, item)
+        if isinstance(item, torch.nn.PairwiseDistance):  # a loss takes one as an argument
+            return ebbgrad.nn.PairwiseDistance(item.norm, item.eps, item.keepdim)
         if isinstance(item, torch.device):
             return ebbgrad.device(str(item))
         return ebbgrad.Size(item) if isinstance(item, torch.Size) else item

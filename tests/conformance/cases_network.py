@@ -49,14 +49,17 @@ def convolution(name, axes, transposed=False):
             "padding": numbers(draw, axes, 0, 2),
         }
         if transposed:
-            room = np.maximum(options["stride"], options["dilation"]) + np.zeros(2, int)
+            room = np.maximum(options["stride"], options["dilation"]) + np.zeros(axes, int)
             options["output_padding"] = [draw.randrange(int(limit)) for limit in room]
         elif draw.flag(0.3):
             options.update(stride=1, padding=draw.choice(("same", "same", "valid")))
         x, weight = images(draw, axes, groups * inputs), draw.real(channels + kernel)
-        return getattr(draw.F, name)(
+        result = getattr(draw.F, name)(
             x, weight, draw.maybe(draw.real, [groups * outputs]), groups=groups, **options
         )
+        if 0 in result.shape[-axes:]:
+            raise ValueError("PyTorch at times gives an image with no pixels, which we refuse")
+        return result
 
 
 convolution("conv1d", 1)

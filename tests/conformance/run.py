@@ -9,10 +9,14 @@ from pathlib import Path
 
 import cases_composite  # noqa: F401
 import cases_elementwise  # noqa: F401
+import cases_functions  # noqa: F401
+import cases_layers  # noqa: F401
+import cases_linalg  # noqa: F401
 import cases_network  # noqa: F401
 import cases_programs  # noqa: F401
 import cases_protocols  # noqa: F401
 import cases_quantized  # noqa: F401
+import cases_rearranging  # noqa: F401
 import cases_shape  # noqa: F401
 import cases_training  # noqa: F401
 import workloads
@@ -69,10 +73,17 @@ def fullness(answer):
     return sum(any(array.any() for _, array in arrays) for arrays in answer.values()) + len(answer)
 
 
-def record(torch):
-    """For each case, the first few of the draws with the most to compare."""
+def record(torch, names):
+    """For each case that is named or has no answers, the first few of the draws with the most to
+    compare. The other lines stay, since their last digits differ from one machine to the next."""
+    old = collections.defaultdict(list)
+    for line in ANSWERS.read_text().splitlines(keepends=True):
+        old[json.loads(line)[0]].append(line)
     with ANSWERS.open("w") as file:
-        for name in CASES:
+        for name in [name for name in {**old, **CASES} if name in CASES]:
+            if name in old and name not in names:
+                file.writelines(old[name])
+                continue
             answers = ((seed, reference(torch, name, seed)) for seed in range(40))
             fullest = sorted(answers, key=lambda pair: -fullness(pair[1]))[:RECORDED_SEEDS]
             for seed, expected in fullest:
@@ -86,7 +97,9 @@ def main():
     parser.add_argument("names", nargs="*", metavar="CASE", help="only these cases")
     parser.add_argument("--draws", type=int, default=200, help="per case (default: %(default)s)")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--record", action="store_true", help=f"rewrite {ANSWERS.name}")
+    parser.add_argument(
+        "--record", action="store_true", help=f"write new and named cases to {ANSWERS.name}"
+    )
     parser.add_argument("--workloads", action="store_true", help="train whole models instead")
     arguments = parser.parse_args()
     known = workloads.NAMES if arguments.workloads else list(CASES)
@@ -102,7 +115,7 @@ def main():
     torch.set_num_threads(1)
     torch.backends.mkldnn.enabled = False  # its LSTM has no second gradients
     if arguments.record:
-        return record(torch)
+        return record(torch, arguments.names)
     seeds = range(arguments.first, arguments.first + arguments.draws)
     sys.exit(not compare(torch, arguments.names or known, seeds))
 

@@ -333,11 +333,13 @@ static PyGetSetDef properties[] = {
 };
 
 static PyMethodDef methods[] = {
-    {"dim", dim, METH_NOARGS, "The number of dimensions."},
-    {"item", item, METH_NOARGS, "The one element, as a Python number."},
-    {"data_ptr", data_ptr, METH_NOARGS, "The address of the first element."},
+    {"dim", dim, METH_NOARGS, "dim($self, /)\n--\n\nThe number of dimensions."},
+    {"item", item, METH_NOARGS, "item($self, /)\n--\n\nThe one element, as a Python number."},
+    {"data_ptr", data_ptr, METH_NOARGS,
+     "data_ptr($self, /)\n--\n\nThe address of the first element."},
     {"_format", format, METH_NOARGS},
-    {"retain_grad", retain_grad, METH_NOARGS, "Makes a tensor that is no leaf keep its grad."},
+    {"retain_grad", retain_grad, METH_NOARGS,
+     "retain_grad($self, /)\n--\n\nMakes a tensor that is no leaf keep its grad."},
     {"_set_moved", set_moved, METH_O, "Whether the next op consumes this object's handle."},
     {"_swap", swap, METH_O, "Exchanges the tensors that two objects stand for."},
     {"_set_data", set_data, METH_O},

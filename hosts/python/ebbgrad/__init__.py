@@ -57,9 +57,6 @@ from ._creation import (
     empty_like as empty_like,
     empty_strided as empty_strided,
     eye as eye,
-    from_dlpack as from_dlpack,
-    from_numpy as from_numpy,
-    frombuffer as frombuffer,
     full as full,
     full_like as full_like,
     hamming_window as hamming_window,
@@ -95,6 +92,11 @@ from ._settings import (
     set_num_interop_threads as set_num_interop_threads,
     set_num_threads as set_num_threads,
     use_deterministic_algorithms as use_deterministic_algorithms,
+)
+from ._sharing import (
+    from_dlpack as from_dlpack,
+    from_numpy as from_numpy,
+    frombuffer as frombuffer,
 )
 from ._symbolic import (
     sym_max as sym_max,

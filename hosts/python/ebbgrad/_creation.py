@@ -6,10 +6,11 @@ import array
 import math
 import numbers
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from . import _core, _devices, _types
 from ._ops import FACTORIES, OPS, public, sizes_from
+from ._sharing import frombuffer, is_array, share_or_convert
 from ._symbolic import SymbolicNumber, is_capturing
 from ._types import as_dtype, bool_, float64, get_default_dtype, int64
 
@@ -145,6 +146,8 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """The base to so many evenly spaced powers."""
+    if dtype is not None and not dtype.is_floating_point:  # as in PyTorch, the ends are cut too
+        start, end = int(start), int(end)
     powers = OPS["pow"](base, linspace(start, end, steps, dtype=float64, device=device))
     return _finish(powers, dtype or get_default_dtype(), None, requires_grad)
 
@@ -275,73 +278,6 @@ def randperm(
     return _finish(_create("randperm", n, **keywords), dtype, None, requires_grad)
 
 
-def _share_own(ndarray: Any) -> Tensor | None:
-    """An array that numpy() made gives a view of that tensor, and so no chain of owners grows."""
-    owner = ndarray
-    while hasattr(owner, "__array_interface__"):
-        owner = getattr(owner, "base", None)
-    if not (isinstance(owner, memoryview) and isinstance(owner.obj, _core.Export)):
-        return None
-    view, source = memoryview(ndarray), owner.obj.source
-    steps, width = view.strides or (), view.itemsize
-    start = ndarray.__array_interface__["data"][0] - source.data_ptr()
-    if (view.format, view.readonly) != (owner.format, owner.readonly) or view.nbytes == 0:
-        return None
-    if start % width or any(step < 0 or step % width for step in steps):
-        return None
-    strides = tuple(step // width for step in steps)
-    return _core.alias(source, view.shape or (), strides, source._offset + start // width)
-
-
-def _share(ndarray: Any) -> Tensor:
-    # As a buffer, a date or a text of NumPy's would pass for its raw bytes.
-    if ndarray.__array_interface__["typestr"][1] not in "biuf":
-        raise TypeError(f"cannot make a tensor of {getattr(ndarray, 'dtype', type(ndarray))}")
-    own = _share_own(ndarray)
-    return _core.from_buffer(ndarray) if own is None else own
-
-
-def _is_array(data: Any) -> bool:
-    return hasattr(data, "__array_interface__") or hasattr(data, "__dlpack__")
-
-
-def _share_or_convert(data: Any, dtype: Dtype, may_copy: bool) -> Tensor:
-    """Of another library's array."""
-    if not hasattr(data, "__array_interface__"):
-        # PyTorch exports no tensor with a history, and exports one that is lazily negated wrongly.
-        return from_dlpack(data.detach().resolve_neg() if hasattr(data, "resolve_neg") else data)
-    try:
-        return _share(data)
-    except (TypeError, ValueError):
-        if not may_copy or data.__array_interface__["typestr"][1] not in "biuf":
-            raise
-    # NumPy can mend the strides and byte order, and convert to a dtype that was asked for.
-    if dtype is None:
-        return _share(data.astype(data.dtype.newbyteorder("="), order="C"))
-    return _share(data.astype("float32" if dtype._is_narrow else dtype.name, order="C"))
-
-
-def from_numpy(ndarray: Any) -> Tensor:
-    """A tensor that shares the array's memory. If that is read-only, in-place ops raise."""
-    if not hasattr(ndarray, "__array_interface__"):
-        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
-    return _share(ndarray)
-
-
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    """A tensor that shares the memory of an object with __dlpack__, or of a capsule."""
-    if isinstance(ext_tensor, _core.TensorBase):
-        cast("Tensor", ext_tensor)._check_detached("DLPack")
-        return OPS["detach"](ext_tensor)
-    if not hasattr(ext_tensor, "__dlpack__"):
-        return _core.from_dlpack(ext_tensor)
-    try:
-        capsule = ext_tensor.__dlpack__(max_version=(1, 0))
-    except TypeError:  # the protocol's way to tell an exporter from before version 1
-        capsule = ext_tensor.__dlpack__()
-    return _core.from_dlpack(capsule)
-
-
 def _flatten(data: Any, dtype: Dtype) -> tuple[list[int], list[Any], set[_types.dtype]]:
     """The shape and elements of nested sequences, and the dtypes that those call for."""
     shape: list[int] = []
@@ -351,11 +287,11 @@ def _flatten(data: Any, dtype: Dtype) -> tuple[list[int], list[Any], set[_types.
         if types <= {int, float, bool}:
             return shape, level, {_kind_of(kind()) for kind in types} | kinds
         for place, item in enumerate(() if types <= {list, tuple} else level):
-            if _is_array(item):
+            if is_array(item):
                 converted: Any = (
                     item
                     if isinstance(item, _core.TensorBase)
-                    else _share_or_convert(item, dtype, True)
+                    else share_or_convert(item, dtype, True)
                 )
                 kinds.add(converted.dtype)
                 # As in PyTorch, a tensor of one element in a list is a number.
@@ -398,8 +334,8 @@ def as_tensor(data: Any, dtype: Dtype = None, device: Device = None) -> Tensor:
     dtype = as_dtype(dtype)
     if isinstance(data, _core.TensorBase):
         shared: Any = data
-    elif _is_array(data):
-        shared = _share_or_convert(data, dtype, may_copy=dtype is not None)
+    elif is_array(data):
+        shared = share_or_convert(data, dtype, may_copy=dtype is not None)
     else:
         return tensor(data, dtype=dtype, device=device)
     converted: Tensor = shared.to(device or _meta_if_default(), dtype)
@@ -427,30 +363,11 @@ def tensor(
         source, dtype = data.tensor, dtype or _kind_of(data)
     elif isinstance(data, (tuple, list)) and is_capturing() and _has_symbols(data):
         source = OPS["stack"]([tensor(part, dtype=dtype) for part in data])
-    elif _is_array(data):
-        source = _share_or_convert(data, dtype, may_copy=True)
+    elif is_array(data):
+        source = share_or_convert(data, dtype, may_copy=True)
     else:
         source = _from_sequence(data, dtype)
     return _finish(OPS["clone"](source), dtype, device or _meta_if_default(), requires_grad)
-
-
-def frombuffer(
-    buffer: Any,
-    *,
-    dtype: _types.dtype,
-    count: int = -1,
-    offset: int = 0,
-    requires_grad: bool = False,
-) -> Tensor:
-    """A vector that shares the bytes of a Python buffer, or a copy of them if they are not aligned
-    for the dtype."""
-    rest = memoryview(buffer).cast("B")[offset:]
-    length = len(rest) if count < 0 else count * dtype.itemsize
-    if offset < 0 or not 0 < length <= len(rest) or length % dtype.itemsize:
-        raise ValueError(f"{len(rest)} bytes from {offset} on do not give {count} of {dtype}")
-    data = _core.from_buffer(rest[:length])
-    data = data.clone() if data.data_ptr() % dtype.itemsize else data
-    return _core.reinterpret(data, dtype).requires_grad_(requires_grad)
 
 
 def asarray(
@@ -466,7 +383,7 @@ def asarray(
     dtype, shared = as_dtype(dtype), None
     if hasattr(obj, "_elements"):
         shared = obj._elements(dtype or get_default_dtype())
-    elif isinstance(obj, _core.TensorBase) or _is_array(obj):
+    elif isinstance(obj, _core.TensorBase) or is_array(obj):
         shared = as_tensor(
             obj, device=getattr(obj, "device", None) if hasattr(obj, "_sizes") else "cpu"
         )

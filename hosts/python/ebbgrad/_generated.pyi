@@ -59,6 +59,9 @@ class TensorMethods(TensorBase):
     def addbmm(self, batch1: Tensor, batch2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
         """beta * input + alpha * the sum of a batch of products."""
 
+    def addbmm_(self, *args: Any, **kwargs: Any) -> Any:
+        """addbmm, in place."""
+
     def addcdiv(self, tensor1: _Operand, tensor2: _Operand, value: _Operand | None = 1) -> Tensor:
         """x + value * tensor1 / tensor2."""
 
@@ -85,6 +88,12 @@ class TensorMethods(TensorBase):
 
     def addr(self, vec1: Tensor, vec2: Tensor, *, beta: builtins.float = 1, alpha: builtins.float = 1) -> Tensor:
         """beta * input + alpha * outer(vec1, vec2)."""
+
+    def addr_(self, *args: Any, **kwargs: Any) -> Any:
+        """addr, in place."""
+
+    def adjoint(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
 
     def affine_grid(self, size: _Dims, align_corners: builtins.bool | None = False) -> Tensor:
         """The grid for grid_sample that affine maps theta [n, 2, 3] make for images of `size`, [n,
@@ -171,6 +180,11 @@ class TensorMethods(TensorBase):
         """int64 [n, rank]: the index of each element that is not 0."""
 
     def as_strided(self, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = None) -> Tensor:
+        """A view of the storage of x with these sizes and strides. The offset counts from the start
+        of the storage, and a negative one means that of x. A view that needs a gradient must lie
+        within x."""
+
+    def as_strided_(self, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = None) -> Tensor:
         """A view of the storage of x with these sizes and strides. The offset counts from the start
         of the storage, and a negative one means that of x. A view that needs a gradient must lie
         within x."""
@@ -308,6 +322,9 @@ class TensorMethods(TensorBase):
     def cat(self, dim: builtins.int | None = 0) -> Tensor:
         """The tensors end to end along dim."""
 
+    def cauchy_(self, median: builtins.float = 0.0, sigma: builtins.float = 1.0, *, generator: Generator | None = None) -> Tensor:
+        """Overwrites it with draws from the Cauchy distribution."""
+
     def cdist(self, x2: _Operand, p: _Operand | None = 2, by_matmul: builtins.bool | None = False) -> Tensor:
         """The p-norm of the difference of each row of x1 [..., m, k] and each of x2 [..., n, k], as
         [..., m, n]. `by_matmul` is for a p of 2: it is faster, and loses digits for rows that are
@@ -386,6 +403,9 @@ class TensorMethods(TensorBase):
         """The tensors end to end along dim."""
 
     def conj(self) -> Tensor:
+        """The tensor itself, since none is complex."""
+
+    def conj_physical(self) -> Tensor:
         """The tensor itself, since none is complex."""
 
     def contiguous(self, memory_format: Any = None) -> Tensor:
@@ -473,13 +493,13 @@ class TensorMethods(TensorBase):
     def cumprod(self, dim: builtins.int, *, dtype: _types.dtype | None = None) -> Tensor:
         """The running product along dim. Integers and bools give int64."""
 
-    def cumprod_(self, dim: builtins.int | None = -1) -> Tensor:
+    def cumprod_(self, dim: builtins.int, *, dtype: _types.dtype | None = None) -> Tensor:
         """The running product along dim. Integers and bools give int64."""
 
     def cumsum(self, dim: builtins.int, *, dtype: _types.dtype | None = None) -> Tensor:
         """The running sum along dim. Integers and bools give int64."""
 
-    def cumsum_(self, dim: builtins.int) -> Tensor:
+    def cumsum_(self, dim: builtins.int, *, dtype: _types.dtype | None = None) -> Tensor:
         """The running sum along dim. Integers and bools give int64."""
 
     def deg2rad(self) -> Tensor:
@@ -510,6 +530,9 @@ class TensorMethods(TensorBase):
     def diagonal(self, offset: builtins.int | None = 0, dim1: builtins.int | None = 0, dim2: builtins.int | None = 1) -> Tensor:
         """A view of the diagonals of the matrices in dim1 and dim2, as its last dimension. A
         positive offset is above the main one."""
+
+    def diagonal_scatter(self, src: Tensor, offset: builtins.int = 0, dim1: builtins.int = 0, dim2: builtins.int = 1) -> Tensor:
+        """A copy in which `src` takes the place of what diagonal would view."""
 
     def diff(self, n: builtins.int = 1, dim: builtins.int = -1, prepend: Tensor | None = None, append: Tensor | None = None) -> Tensor:
         """The differences of neighbours along dim, taken n times over. For bools, whether they
@@ -718,6 +741,9 @@ class TensorMethods(TensorBase):
     def gelu_(self, approximate: str | None = 'none') -> Tensor:
         """x times the normal distribution's function of x."""
 
+    def geometric_(self, p: builtins.float, *, generator: Generator | None = None) -> Tensor:
+        """Overwrites it with the numbers of trials that a first success takes, at this chance."""
+
     def ger(self, vec2: _Operand) -> Tensor:
         """The matrix of each element of one vector times each of another."""
 
@@ -791,6 +817,9 @@ class TensorMethods(TensorBase):
     def heaviside(self, values: _Operand) -> Tensor:
         """0 where x is negative, 1 where it is positive, and `values` where it is 0."""
 
+    def heaviside_(self, *args: Any, **kwargs: Any) -> Any:
+        """heaviside, in place."""
+
     def hinge_embedding_loss(self, target: _Operand, margin: _Operand | None = 1, reduction: str | None = 'mean') -> Tensor:
         """x where the target is 1, and max(0, margin - x) where it is -1."""
 
@@ -849,7 +878,10 @@ class TensorMethods(TensorBase):
     def index_reduce(self, dim: builtins.int, index: Tensor, source: Tensor, reduce: str, *, include_self: builtins.bool = True) -> Tensor:
         """As index_add, with another way to combine: "prod", "mean", "amax" or "amin"."""
 
-    def index_select(self, dim: builtins.int, index: _Operand) -> Tensor:
+    def index_reduce_(self, *args: Any, **kwargs: Any) -> Any:
+        """index_reduce, in place."""
+
+    def index_select(self, dim: builtins.int, index: Tensor) -> Tensor:
         """The entries `index` along dim."""
 
     def inner(self, other: Tensor) -> Tensor:
@@ -864,7 +896,7 @@ class TensorMethods(TensorBase):
         """As int32."""
 
     def interpolate(self, size: _Dims = None, scale_height: _Operand | None = 0, scale_width: _Operand | None = 0, mode: str | None = 'nearest', align_corners: builtins.bool | None = False, antialias: builtins.bool | None = False) -> Tensor:
-        """Resizes [batch, channels, h, w]."""
+        """Resizes [batch, channels, h, w], which holds reals or uint8 pixels."""
 
     def inverse(self) -> Tensor:
         """The inverse of each square matrix. It fails for a singular one."""
@@ -872,11 +904,32 @@ class TensorMethods(TensorBase):
     def is_complex(self) -> builtins.bool:
         """Never."""
 
+    def is_conj(self) -> builtins.bool:
+        """Never: no view conjugates."""
+
     def is_contiguous(self, memory_format: Any = None) -> builtins.bool:
         """Whether the elements lie with no gaps, in row-major order or in that of the format."""
 
     def is_floating_point(self) -> builtins.bool:
         """Whether the dtype is floating."""
+
+    def is_neg(self) -> builtins.bool:
+        """Never: no view negates."""
+
+    def is_nonzero(self) -> builtins.bool:
+        """Whether the one element is not 0."""
+
+    def is_pinned(self) -> builtins.bool:
+        """Never: pinning serves only a GPU."""
+
+    def is_same_size(self, other: Tensor) -> builtins.bool:
+        """Whether the shapes are equal."""
+
+    def is_set_to(self, tensor: Tensor) -> builtins.bool:
+        """Whether both are the same view of one storage."""
+
+    def is_signed(self) -> builtins.bool:
+        """Whether the dtype has negative numbers."""
 
     def isclose(self, other: _Operand, rtol: _Operand | None = 1e-05, atol: _Operand | None = 1e-08, equal_nan: builtins.bool | None = False) -> Tensor:
         """Whether |x - y| <= atol + rtol * |y|, for each pair of elements. An infinity is close
@@ -923,6 +976,9 @@ class TensorMethods(TensorBase):
 
     def ldexp(self, other: _Operand) -> Tensor:
         """x times 2 to the power y."""
+
+    def ldexp_(self, *args: Any, **kwargs: Any) -> Any:
+        """ldexp, in place."""
 
     def le(self, other: _Operand) -> Tensor:
         """x <= y."""
@@ -1261,6 +1317,9 @@ class TensorMethods(TensorBase):
     def new_empty(self, *sizes: Any, **keywords: Any) -> Tensor:
         """empty, by default with this tensor's dtype and device."""
 
+    def new_empty_strided(self, size: Sequence[builtins.int], stride: Sequence[builtins.int], **keywords: Any) -> Tensor:
+        """empty_strided, by default with this tensor's dtype and device."""
+
     def new_full(self, size: Sequence[builtins.int], fill_value: Any, **keywords: Any) -> Tensor:
         """full, by default with this tensor's dtype and device."""
 
@@ -1375,6 +1434,12 @@ class TensorMethods(TensorBase):
     def prod(self, dim: _Dims = None, keepdim: builtins.bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
         """The product over dim. Integers and bools give int64."""
 
+    def put(self, index: Tensor, source: Tensor, accumulate: builtins.bool = False) -> Tensor:
+        """A copy with `source` written or added at these positions in row-major order."""
+
+    def put_(self, *args: Any, **kwargs: Any) -> Any:
+        """put, in place."""
+
     def qr(self, some: builtins.bool = True) -> return_types.linalg_qr:
         """linalg.qr, which is complete unless `some`."""
 
@@ -1466,6 +1531,12 @@ class TensorMethods(TensorBase):
     def resize_as_(self, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
         """resize_, to the other's shape."""
 
+    def resolve_conj(self) -> Tensor:
+        """The tensor itself, since none is complex."""
+
+    def resolve_neg(self) -> Tensor:
+        """The tensor itself, since none is complex."""
+
     def rms_norm(self, normalized_shape: _Dims = None, weight: _Operand | None = None, eps: _Operand | None = None) -> Tensor:
         """x / sqrt(mean(x * x) + eps) * weight, over the last dimensions."""
 
@@ -1543,6 +1614,9 @@ class TensorMethods(TensorBase):
     def select(self, dim: builtins.int, index: builtins.int) -> Tensor:
         """A view of one entry along dim, without that dimension."""
 
+    def select_scatter(self, src: Tensor, dim: builtins.int, index: builtins.int) -> Tensor:
+        """A copy in which `src` takes the place of what select would view."""
+
     def selu(self) -> Tensor:
         """The scaled ELU of self-normalising networks: 1.0507 * elu(x, 1.6733)."""
 
@@ -1602,6 +1676,9 @@ class TensorMethods(TensorBase):
 
     def slice(self, dim: builtins.int | None = 0, start: builtins.int | None = 0, end: builtins.int | None = None, step: builtins.int | None = 1) -> Tensor:
         """The view start:end:step along dim."""
+
+    def slice_scatter(self, src: Tensor, dim: builtins.int = 0, start: builtins.int | None = None, end: builtins.int | None = None, step: builtins.int = 1) -> Tensor:
+        """A copy in which `src` takes the place of a slice along dim."""
 
     def slogdet(self) -> return_types.linalg_slogdet:
         """The sign of each square matrix's determinant, and the logarithm of its magnitude."""
@@ -1973,6 +2050,9 @@ def addmv_(input: _Operand, mat: _Operand, vec: _Operand, beta: _Operand | None 
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1, out: Any = None) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2)."""
 
+def adjoint(input: Tensor, *, out: Any = None) -> Tensor:
+    """A view with the last two dimensions swapped."""
+
 def affine_grid(theta: _Operand, size: _Dims, align_corners: bool | None = False, *, out: Any = None) -> Tensor:
     """The grid for grid_sample that affine maps theta [n, 2, 3] make for images of `size`, [n,
     channels, h, w]; or likewise for volumes."""
@@ -2270,6 +2350,9 @@ def col2im(input: _Operand, output_size: _Dims = None, kernel_size: _Dims = None
 def column_stack(tensors: Sequence[Tensor], *, out: Any = None) -> Tensor:
     """Joins tensors along dimension 1. A vector counts as one column."""
 
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False, *, out: Any = None) -> Tensor:
+    """A row for each choice of r elements of a vector."""
+
 def concat(tensors: Sequence[Tensor | None], dim: int | None = 0, *, out: Any = None) -> Tensor:
     """The tensors end to end along dim."""
 
@@ -2278,6 +2361,12 @@ def concatenate(tensors: Sequence[Tensor | None], dim: int | None = 0, *, out: A
 
 def conj(input: Tensor, *, out: Any = None) -> Tensor:
     """The tensor itself, since none is complex."""
+
+def conj_physical(input: Tensor, *, out: Any = None) -> Tensor:
+    """The tensor itself, since none is complex."""
+
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0, *, out: Any = None) -> Tensor:
+    """nn.functional.pad, with a constant."""
 
 def contiguous(input: _Operand, *, out: Any = None) -> Tensor:
     """x in row-major order with no gaps: a view if it is so, and else a copy."""
@@ -2358,13 +2447,13 @@ def cummin(input: Tensor, dim: int, *, out: Any = None) -> return_types.ValuesAn
 def cumprod(input: Tensor, dim: int, *, dtype: _types.dtype | None = None, out: Any = None) -> Tensor:
     """The running product along dim. Integers and bools give int64."""
 
-def cumprod_(input: _Operand, dim: int | None = -1) -> Tensor:
+def cumprod_(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
     """The running product along dim. Integers and bools give int64."""
 
 def cumsum(input: Tensor, dim: int, *, dtype: _types.dtype | None = None, out: Any = None) -> Tensor:
     """The running sum along dim. Integers and bools give int64."""
 
-def cumsum_(input: Tensor, dim: int) -> Tensor:
+def cumsum_(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
     """The running sum along dim. Integers and bools give int64."""
 
 def deg2rad(input: _Operand, *, out: Any = None) -> Tensor:
@@ -2395,6 +2484,9 @@ def diagflat(input: Tensor, offset: int = 0, *, out: Any = None) -> Tensor:
 def diagonal(input: _Operand, offset: int | None = 0, dim1: int | None = 0, dim2: int | None = 1, *, out: Any = None) -> Tensor:
     """A view of the diagonals of the matrices in dim1 and dim2, as its last dimension. A
     positive offset is above the main one."""
+
+def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, *, out: Any = None) -> Tensor:
+    """A copy in which `src` takes the place of what diagonal would view."""
 
 def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None, *, out: Any = None) -> Tensor:
     """The differences of neighbours along dim, taken n times over. For bools, whether they
@@ -2517,6 +2609,9 @@ def expm1_(input: _Operand) -> Tensor:
 def exponential_like(like: _Operand, rate: _Operand | None = 1, *, generator: Generator | None = None, out: Any = None) -> Tensor:
     """Draws from the exponential distribution with this rate, in the shape and dtype of `like`.
     None is 0."""
+
+def fill(input: Tensor, value: Any, *, out: Any = None) -> Tensor:
+    """A copy with every element overwritten."""
 
 def fix(input: _Operand, *, out: Any = None) -> Tensor:
     """Rounds toward 0."""
@@ -2716,7 +2811,7 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
 def index_reduce(input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True, out: Any = None) -> Tensor:
     """As index_add, with another way to combine: "prod", "mean", "amax" or "amin"."""
 
-def index_select(input: _Operand, dim: int, index: _Operand, *, out: Any = None) -> Tensor:
+def index_select(input: Tensor, dim: int, index: Tensor, *, out: Any = None) -> Tensor:
     """The entries `index` along dim."""
 
 def inner(input: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
@@ -2728,7 +2823,7 @@ def instance_norm(input: _Operand, running_mean: _Operand | None = None, running
     the running ones."""
 
 def interpolate(input: _Operand, size: _Dims = None, scale_height: _Operand | None = 0, scale_width: _Operand | None = 0, mode: str | None = 'nearest', align_corners: bool | None = False, antialias: bool | None = False, *, out: Any = None) -> Tensor:
-    """Resizes [batch, channels, h, w]."""
+    """Resizes [batch, channels, h, w], which holds reals or uint8 pixels."""
 
 def inverse(input: _Operand, *, out: Any = None) -> Tensor:
     """The inverse of each square matrix. It fails for a singular one."""
@@ -2736,8 +2831,23 @@ def inverse(input: _Operand, *, out: Any = None) -> Tensor:
 def is_complex(input: Tensor, *, out: Any = None) -> bool:
     """Never."""
 
+def is_conj(input: Tensor, *, out: Any = None) -> bool:
+    """Never: no view conjugates."""
+
 def is_floating_point(input: Tensor, *, out: Any = None) -> bool:
     """Whether the dtype is floating."""
+
+def is_neg(input: Tensor, *, out: Any = None) -> bool:
+    """Never: no view negates."""
+
+def is_nonzero(input: Tensor, *, out: Any = None) -> bool:
+    """Whether the one element is not 0."""
+
+def is_same_size(input: Tensor, other: Tensor, *, out: Any = None) -> bool:
+    """Whether the shapes are equal."""
+
+def is_signed(input: Tensor, *, out: Any = None) -> bool:
+    """Whether the dtype has negative numbers."""
 
 def isclose(input: _Operand, other: _Operand, rtol: _Operand | None = 1e-05, atol: _Operand | None = 1e-08, equal_nan: bool | None = False, *, out: Any = None) -> Tensor:
     """Whether |x - y| <= atol + rtol * |y|, for each pair of elements. An infinity is close
@@ -3207,6 +3317,9 @@ def prelu(input: _Operand, weight: _Operand, *, out: Any = None) -> Tensor:
 def prod(input: Tensor, dim: _Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None, out: Any = None) -> Tensor:
     """The product over dim. Integers and bools give int64."""
 
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False, *, out: Any = None) -> Tensor:
+    """A copy with `source` written or added at these positions in row-major order."""
+
 def qr(input: Tensor, some: bool = True, *, out: Any = None) -> return_types.linalg_qr:
     """linalg.qr, which is complete unless `some`."""
 
@@ -3230,6 +3343,9 @@ def rad2deg_(input: _Operand) -> Tensor:
 
 def ravel(input: Tensor, *, out: Any = None) -> Tensor:
     """As a contiguous vector."""
+
+def real(input: Tensor, *, out: Any = None) -> Tensor:
+    """The tensor itself, since none is complex."""
 
 def reciprocal(input: _Operand, *, out: Any = None) -> Tensor:
     """1 / x."""
@@ -3280,6 +3396,15 @@ def reshape(input: _Operand, shape: _Dims, *more: int, out: Any = None) -> Tenso
 
 def reshape_as(input: _Operand, like: _Operand, *, out: Any = None) -> Tensor:
     """reshape to the shape of `like`."""
+
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+    """resize_, to the other's shape."""
+
+def resolve_conj(input: Tensor, *, out: Any = None) -> Tensor:
+    """The tensor itself, since none is complex."""
+
+def resolve_neg(input: Tensor, *, out: Any = None) -> Tensor:
+    """The tensor itself, since none is complex."""
 
 def result_type(tensor1: Any, tensor2: Any, *, out: Any = None) -> _types.dtype:
     """The dtype that arithmetic on these tensors or numbers gives."""
@@ -3361,6 +3486,9 @@ def searchsorted(sorted_sequence: Tensor, input: Any, *, out_int32: bool = False
 def select(input: _Operand, dim: int, index: int, *, out: Any = None) -> Tensor:
     """A view of one entry along dim, without that dimension."""
 
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int, *, out: Any = None) -> Tensor:
+    """A copy in which `src` takes the place of what select would view."""
+
 def selu(input: _Operand, *, out: Any = None) -> Tensor:
     """The scaled ELU of self-normalising networks: 1.0507 * elu(x, 1.6733)."""
 
@@ -3414,6 +3542,9 @@ def sinh_(input: _Operand) -> Tensor:
 
 def slice(input: _Operand, dim: int | None = 0, start: int | None = 0, end: int | None = None, step: int | None = 1, *, out: Any = None) -> Tensor:
     """The view start:end:step along dim."""
+
+def slice_scatter(input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1, *, out: Any = None) -> Tensor:
+    """A copy in which `src` takes the place of a slice along dim."""
 
 def slogdet(input: Tensor, *, out: Any = None) -> return_types.linalg_slogdet:
     """The sign of each square matrix's determinant, and the logarithm of its magnitude."""
@@ -3683,6 +3814,9 @@ def xlogy(input: _Operand, other: _Operand, *, out: Any = None) -> Tensor:
 
 def xlogy_(input: _Operand, other: _Operand) -> Tensor:
     """x * log(y), and 0 where x is 0 and y is no NaN."""
+
+def zero_(input: Tensor) -> Tensor:
+    """Overwrites every element with 0."""
 
 BFloat16Tensor: Any
 BoolTensor: Any

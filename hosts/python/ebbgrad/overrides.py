@@ -66,7 +66,9 @@ def keep_subclass(
     cls: type, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
 ) -> Any:
     """Tensor's own: a function of a subclass gives that subclass."""
-    if not all(issubclass(cls, kind) for kind in types):
+    # Only another library, which would ask again without end, offers a call to Tensor itself.
+    is_foreign = cls in types and _core.TensorBase in cls.__bases__
+    if is_foreign or not all(issubclass(cls, kind) for kind in types):
         return NotImplemented
     with DisableTorchFunctionSubclass():
         return in_class(func(*args, **kwargs or {}), cls)

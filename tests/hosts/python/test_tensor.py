@@ -17,7 +17,7 @@ def test_every_registered_op_is_a_function_and_a_method():
     for name, inputs, in_place in ops:
         assert callable(getattr(eb, name))
         assert not inputs or (hasattr(eb.Tensor, name) and hasattr(F, name))
-        written_in_python = name in ("cumsum", "detach", "squeeze", "unsqueeze", "transpose")
+        written_in_python = name == "detach" or name + "_" in eb._functions.METHODS
         assert hasattr(eb.Tensor, name + "_") == (bool(in_place) or written_in_python)
 
 
@@ -161,10 +161,10 @@ def test_methods_follow_pytorch():
         (TypeError, "must be an int", lambda: eb.ones(2).transpose(0.0, 0)),
         (TypeError, "dim", lambda: eb.ones(2).softmax()),
         # An argument that we lack is never ignored.
-        (TypeError, "out", lambda: eb.add(eb.ones(1), 1, out=eb.ones(1))),
-        (TypeError, "out", lambda: eb.ones(1, out=None)),
+        (RuntimeError, "written", lambda: eb.add(eb.ones(1), 1, out=eb.ones(1).long())),
+        (TypeError, "colour", lambda: eb.ones(1, colour=None)),
         (NotImplementedError, "sparse", lambda: F.embedding(eb.ones(1), eb.ones(1), sparse=True)),
-        (NotImplementedError, "amsgrad", lambda: eb.optim.Adam([eb.ones(1)], amsgrad=True)),
+        (NotImplementedError, "differ", lambda: eb.optim.Adam([eb.ones(1)], differentiable=True)),
     ],
 )
 def test_errors_are_fitting_exceptions_and_the_next_op_works(error, phrase, action):

@@ -248,13 +248,15 @@ const struct op_case network_cases[] = {
      {FLAG(false), NUMBER(0.1), NUMBER(0.01)}, .required = 6},
     {"move_statistics", NULL, SIZES(0), {REAL(N), POSITIVE(N), REAL(N), POSITIVE(N), REAL(2, N)}, {NUMBER(0.1)}},
 
+    /* A mask that needs a gradient takes the plain formula, which finds the scores in float32. */
     {"scaled_dot_product_attention", RECORDED, SIZES(N, 3, 2), {REAL(N, 3, 4), REAL(N, 5, 4), REAL(5, 2), REAL(3, 5)},
-     ATTENTION(0, false, false, {0})},
+     ATTENTION(0, false, false, {0}), .widens = true},
     {"scaled_dot_product_attention", RECORDED, SIZES(N, 4, 3, 2),
      {REAL(N, 4, 3, 2), REAL(N, 2, 4, 2), REAL(N, 2, 4, 2), WHOLE(EBB_BOOL, 2, 4, 3, 4)}, ATTENTION(0.3, true, true, {0})},
     {"scaled_dot_product_attention", RECORDED, SIZES(N, 2), {REAL(N, 9), REAL(7, 9), REAL(7, 2), WHOLE(EBB_BOOL, 2, N, 1)},
      ATTENTION(0.3, true, false, {0})},
-    {"scaled_dot_product_attention", RECORDED, SIZES(N, 2), {REAL(N, 4), REAL(7, 4), REAL(7, 2), REAL(7)}, ATTENTION(0, true, false, INTEGER(3))},
+    {"scaled_dot_product_attention", RECORDED, SIZES(N, 2), {REAL(N, 4), REAL(7, 4), REAL(7, 2), REAL(7)}, ATTENTION(0, true, false, INTEGER(3)),
+     .widens = true},
     {"rope", RECORDED, SIZES(2, N, 6), {REAL(2, N, 6), REAL(N, 3), REAL(N, 3)}, {FLAG(false), FLAG(false)}},
     {"rope", RECORDED, SIZES(N, 4), {REAL(N, 4), REAL(2), REAL(1, 2)}, {FLAG(true), FLAG(true)}},
     {"swiglu", RECORDED, SIZES(N, 19), {REAL(N, 19), REAL(N, 19)}},

@@ -232,6 +232,14 @@ def new_empty(self: Tensor, *sizes: Any, **keywords: Any) -> Tensor:
 
 
 @method
+def new_empty_strided(
+    self: Tensor, size: Sequence[int], stride: Sequence[int], **keywords: Any
+) -> Tensor:
+    """empty_strided, by default with this tensor's dtype and device."""
+    return _creation.empty_strided(size, stride, **_like(self, keywords))
+
+
+@method
 def new_tensor(self: Tensor, data: Any, **keywords: Any) -> Tensor:
     """tensor, by default with this tensor's dtype and device."""
     return _creation.tensor(data, **_like(self, keywords))

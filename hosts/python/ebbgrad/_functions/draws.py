@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
-from .. import _creation
+from .. import _creation, _types
 from .._ops import OPS, is_tensor
 from .listing import function, method, offered
 from .shapes import broadcast_shapes
@@ -45,6 +46,27 @@ def log_normal_(
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Source = None) -> Tensor:
     """Overwrites it with draws from the exponential distribution of this rate."""
     return self.copy_(OPS["exponential_like"](self, lambd, generator=generator))
+
+
+@method
+def cauchy_(
+    self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Source = None
+) -> Tensor:
+    """Overwrites it with draws from the Cauchy distribution."""
+    if not sigma > 0:
+        raise _types.ArgumentError(f"sigma, {sigma}, must be positive")
+    angles = OPS["uniform_like"](self.double(), -math.pi / 2, math.pi / 2, generator=generator)
+    return self.copy_(angles.tan_().mul_(sigma).add_(median))
+
+
+@method
+def geometric_(self: Tensor, p: float, *, generator: Source = None) -> Tensor:
+    """Overwrites it with the numbers of trials that a first success takes, at this chance."""
+    if not 0 < p < 1:
+        raise _types.ArgumentError(f"p, {p}, must lie between 0 and 1")
+    return self.copy_(
+        OPS["exponential_like"](self.double(), -math.log1p(-p), generator=generator).ceil_()
+    )
 
 
 @method

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _creation, _types
 from .._ops import OPS, is_tensor
-from .listing import METHODS, function, method, offered
+from .listing import METHODS, add_in_place, function, method, offered
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -94,6 +94,8 @@ def float_power(input: Any, exponent: Any) -> Tensor:
 
 
 METHODS["float_power"] = float_power
+add_in_place("heaviside", OPS["heaviside"])
+add_in_place("ldexp", OPS["ldexp"])
 
 
 @function
@@ -121,10 +123,16 @@ def fill_(self: Tensor, value: Any) -> Tensor:
     return self
 
 
-@method
-def zero_(self: Tensor) -> Tensor:
+@function
+def fill(input: Tensor, value: Any) -> Tensor:
+    """A copy with every element overwritten."""
+    return input.clone().fill_(value)
+
+
+@offered
+def zero_(input: Tensor) -> Tensor:
     """Overwrites every element with 0."""
-    return self.fill_(0)
+    return input.fill_(0)
 
 
 @method
@@ -151,43 +159,13 @@ def conj(input: Tensor) -> Tensor:
     return input
 
 
-@offered
-def is_complex(input: Tensor) -> bool:
-    """Never."""
-    return False
+@function
+def real(input: Tensor) -> Tensor:
+    """The tensor itself, since none is complex."""
+    return input
 
 
 @offered
 def isreal(input: Tensor) -> Tensor:
     """True, for each element."""
     return _creation.ones_like(input, dtype=_types.bool_)
-
-
-@offered
-def is_floating_point(input: Tensor) -> bool:
-    """Whether the dtype is floating."""
-    return input.dtype.is_floating_point
-
-
-@offered
-def equal(input: Tensor, other: Tensor) -> bool:
-    """Whether the shapes and all elements are equal."""
-    return input.shape == other.shape and bool(OPS["all"](input == other))
-
-
-@offered
-def allclose(
-    input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> bool:
-    """Whether isclose holds for every pair of elements."""
-    return bool(OPS["all"](OPS["isclose"](input, other, rtol, atol, equal_nan)))
-
-
-@function
-def result_type(tensor1: Any, tensor2: Any) -> _types.dtype:
-    """The dtype that arithmetic on these tensors or numbers gives."""
-    operands = [
-        _creation.zeros((1,) * bool(x._sizes), dtype=x.dtype) if is_tensor(x) else x
-        for x in (tensor1, tensor2)
-    ]
-    return OPS["mul"](*operands).dtype

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _creation, _types
 from .._ops import OPS, is_tensor, several
-from .listing import function, offered
+from .listing import add_in_place, function, offered
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -90,10 +91,78 @@ def index_reduce(
     return OPS["scatter_reduce"](input, dim, places, source, reduce, include_self)
 
 
+add_in_place("index_reduce", index_reduce)
+
+
+@offered
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    if input._sizes or index.numel() != 1:
+        return OPS["index_select"](input, dim, index)
+    return OPS["index_select"](input[None], dim, index)[0]
+
+
+def _with_part(input: Tensor, src: Tensor, op: str, *args: Any) -> Tensor:
+    result = input.clone()
+    part = OPS[op](result, *args)
+    if part.shape != src.shape:
+        raise RuntimeError(f"src is {list(src.shape)}, and its place is {list(part.shape)}")
+    part.copy_(src)
+    return result
+
+
+@offered
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    """A copy in which `src` takes the place of what select would view."""
+    return _with_part(input, src, "select", dim, index)
+
+
+@offered
+def slice_scatter(
+    input: Tensor,
+    src: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Tensor:
+    """A copy in which `src` takes the place of a slice along dim."""
+    return _with_part(input, src, "slice", dim, start, end, step)
+
+
+@offered
+def diagonal_scatter(
+    input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    """A copy in which `src` takes the place of what diagonal would view."""
+    return _with_part(input, src, "diagonal", offset, dim1, dim2)
+
+
+@function
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """A row for each choice of r elements of a vector."""
+    if input.dim() != 1 or r < 0:
+        raise RuntimeError(f"combinations() cannot choose {r} of {list(input.shape)}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    rows = _creation.tensor(list(choose(range(len(input)), r)), dtype=_types.int64)
+    return input[rows.reshape(len(rows), r)] if r else input.new_empty(0)
+
+
 @offered
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at these positions in row-major order."""
     return OPS["index"](input.flatten(), [index])
+
+
+@offered
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `source` written or added at these positions in row-major order."""
+    if index.numel() != source.numel():
+        raise IndexError(f"put() has {index.numel()} positions for {source.numel()} elements")
+    flat = index_put(input.flatten(), [index.flatten()], source.flatten(), accumulate)
+    return flat.reshape(input.shape)
+
+
+add_in_place("put", put)
 
 
 @offered

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._ops import Callee, public
+from .._types import can_cast
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
@@ -23,6 +24,7 @@ ALIASES = {
     "clip": "clamp",
     "concat": "cat",
     "concatenate": "cat",
+    "conj_physical": "conj",
     "divide": "div",
     "fix": "trunc",
     "ger": "outer",
@@ -34,6 +36,8 @@ ALIASES = {
     "multiply": "mul",
     "negative": "neg",
     "not_equal": "ne",
+    "resolve_conj": "conj",
+    "resolve_neg": "conj",
     "row_stack": "vstack",
     "sgn": "sign",
     "subtract": "sub",
@@ -61,6 +65,24 @@ def function(callee: Callee) -> Callee:
     """Only a function. Its first argument need not be a tensor."""
     listed = FUNCTIONS[callee.__name__] = public(callee)
     return listed
+
+
+def add_in_place(name: str, compute: Callable[..., Any]) -> None:
+    """Lists the method `name_`, which copies the result of a function to its first argument."""
+
+    def write(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # A gradient may read the input, which the write would have changed.
+        result = compute(self.clone(), *args, **kwargs)
+        if result.shape != self.shape or not can_cast(result.dtype, self.dtype):
+            raise RuntimeError(
+                f"{name}_() cannot write {result.dtype} {list(result.shape)} to {self.dtype} "
+                f"{list(self.shape)}"
+            )
+        return self.copy_(result)
+
+    write.__name__ = write.__qualname__ = f"{name}_"
+    write.__doc__ = f"{name}, in place."
+    method(write)
 
 
 def method(callee: Callee) -> Callee:

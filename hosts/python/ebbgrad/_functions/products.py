@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _creation, return_types
 from .._ops import OPS, is_tensor, several, sizes_from
-from .listing import function, offered
+from .listing import add_in_place, function, offered
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -62,6 +62,10 @@ def addbmm(
             f"addbmm() cannot multiply {list(batch1.shape)} and {list(batch2.shape)}"
         )
     return OPS["addmm"](input, batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta, alpha)
+
+
+add_in_place("addr", addr)
+add_in_place("addbmm", addbmm)
 
 
 @offered

@@ -69,9 +69,21 @@ def cumprod(input: Tensor, dim: int, *, dtype: Dtype = None) -> Tensor:
     return in_dtype("cumprod", input, dtype, dim)
 
 
+def _scan_in_place(op: str, input: Tensor, dim: int, dtype: Dtype) -> Tensor:
+    if dtype not in (None, input.dtype):
+        raise RuntimeError(f"{op}_() cannot turn a tensor of {input.dtype} into {dtype}")
+    # The gradient of cumprod reads the input, which the write would have changed.
+    return input.copy_(OPS[op](input.clone() if input.requires_grad else input, dim))
+
+
 @offered
-def cumsum_(input: Tensor, dim: int) -> Tensor:
-    return input.copy_(input.cumsum(dim))
+def cumsum_(input: Tensor, dim: int, *, dtype: Dtype = None) -> Tensor:
+    return _scan_in_place("cumsum", input, dim, dtype)
+
+
+@offered
+def cumprod_(input: Tensor, dim: int, *, dtype: Dtype = None) -> Tensor:
+    return _scan_in_place("cumprod", input, dim, dtype)
 
 
 @offered

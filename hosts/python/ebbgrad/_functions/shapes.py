@@ -62,6 +62,12 @@ def t(input: Tensor) -> Tensor:
 
 
 @offered
+def adjoint(input: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    return OPS["transpose"](input, -2 if input._sizes else 0, -1)
+
+
+@offered
 def split(
     input: Tensor, split_size_or_sections: Any = None, dim: int = 0, *, split_size: Any = None
 ) -> tuple[Tensor, ...]:
@@ -204,6 +210,12 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return OPS["stack"]([x.flatten() for x in meshgrid(*tensors)], 1)
 
 
+@function
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    """nn.functional.pad, with a constant."""
+    return OPS["pad"](input, pad, "constant", value)
+
+
 @offered
 def fliplr(input: Tensor) -> Tensor:
     """flip along dimension 1."""
@@ -213,6 +225,8 @@ def fliplr(input: Tensor) -> Tensor:
 @offered
 def flipud(input: Tensor) -> Tensor:
     """flip along dimension 0."""
+    if not input._sizes:
+        raise RuntimeError("flipud() needs at least 1 dimension")
     return input.flip(0)
 
 
@@ -286,6 +300,13 @@ def transpose_(self: Tensor, dim0: int, dim1: int) -> Tensor:
 
 
 @method
+def as_strided_(
+    self: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    return _become(self, as_strided(self, size, stride, storage_offset))
+
+
+@method
 def t_(self: Tensor) -> Tensor:
     """t, in place."""
     return _become(self, t(self))
@@ -306,7 +327,7 @@ def resize_(self: Tensor, *sizes: Any, memory_format: Any = None) -> Tensor:
     return _become(self, rest[: shape.numel()].view(shape))
 
 
-@method
-def resize_as_(self: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+@offered
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
     """resize_, to the other's shape."""
-    return resize_(self, the_template.shape)
+    return resize_(input, the_template.shape)

@@ -127,6 +127,7 @@ class set_grad_enabled(_GradMode):
 
 
 def is_anomaly_enabled() -> bool:
+    """Whether backward checks each gradient for NaN."""
     return _core.set_anomaly_detection(None)
 
 

@@ -236,6 +236,8 @@ def gaussian_nll_loss(
     """The negative log-likelihood of targets, for normal means and variances."""
     if not isinstance(var, Tensor):
         var = input.new_full((), var).expand_as(input)
+    if var.shape != input.shape and var.shape == input.shape[:-1]:  # one for each vector
+        var = var.unsqueeze(-1)
     return OPS["gaussian_nll_loss"](input, target, var, full, eps, reduction)
 
 
