@@ -8,13 +8,14 @@ require_python() {
 
 # Makes it if need be, and puts it first on the PATH.
 enter_python_environment() {
-    local venv=$root/build/venv requirements=$root/tools/requirements.txt
+    local venv=$root/build/venv requirements=("$root"/tools/{,alias-}requirements.txt)
     require_python
-    if ! cmp -s "$requirements" "$venv/requirements.txt"; then
+    if ! cat "${requirements[@]}" | cmp -s - "$venv/requirements.txt"; then
         echo "Setting up Python's tools in build/venv." >&2
         quietly python3 -m venv "$venv"
-        quietly "$venv/bin/pip" install --requirement "$requirements"
-        cp "$requirements" "$venv/"
+        quietly "$venv/bin/pip" install --requirement "${requirements[0]}"
+        quietly "$venv/bin/pip" install --no-deps --requirement "${requirements[1]}"
+        cat "${requirements[@]}" >"$venv/requirements.txt"
     fi
     export PATH=$venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1
 }
@@ -99,4 +100,16 @@ install_model_peers() {
     require g++ cmake
     echo "Installing transformers, PEFT and llama.cpp, which takes some minutes to compile." >&2
     quietly python -m pip install transformers peft gguf llama-cpp-python
+}
+
+# For that Python: the libraries that run under the alias, and what PyTorch's own test databases import.
+# torchvision stays out of the environment, where transformers would import it, and fail, beside a PyTorch
+# that it was not built for.
+install_alias_libraries() {
+    local folder=$root/build/pytorch-venv/alias
+    if [ ! -d "$folder" ]; then
+        quietly python -m pip install 'transformers==5.27.*' expecttest hypothesis pillow psutil scipy
+        quietly python -m pip install --no-deps --target "$folder" --requirement "$root/tools/alias-requirements.txt"
+    fi
+    export PYTHONPATH=$folder
 }

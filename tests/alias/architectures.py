@@ -1,7 +1,7 @@
 """Builds small models of transformers' and timm's architectures on whatever `import torch` gives,
 and prints a line of JSON for each: a sketch of its output and of every gradient.
 
-    python [-m ebbgrad] architectures.py [NAME...]
+    python [-m ebbgrad] architectures.py [--float64] [NAME...]
 
 A name is a task and a model type, such as causal/llama, or timm/resnet18.
 """
@@ -114,22 +114,26 @@ def set_weights(model):
             parameter.copy_(torch.as_tensor(noise))
 
 
-def run(model, task):
+def run(model, task, dtype):
     """The logits and the loss, for a batch of two with padding."""
+
+    def signal(*shape):
+        return torch.tensor(normal("signal", (2, *shape)), dtype=dtype)
+
     ids, labels = (torch.tensor(draws(x).randint(3, 99, (2, 13))) for x in ("ids", "labels"))
     mask = torch.tensor([[1] * 13, [1] * 10 + [0] * 3])
     classes = torch.tensor([1, 0])
     if task == "timm":
-        logits = model(torch.tensor(normal("images", (2, *model.default_cfg["input_size"]))))
+        logits = model(signal(*model.default_cfg["input_size"]))
         return logits, torch.nn.functional.cross_entropy(logits, classes)
     if task == "image":
         side = getattr(model.config, "image_size", 64)
         side = (side, side) if isinstance(side, int) else side
-        result = model(torch.tensor(normal("images", (2, 3, *side))), labels=classes)
+        result = model(signal(3, *side), labels=classes)
     elif task == "speech":
-        result = model(torch.tensor(normal("mel", (2, 80, 32))), labels=labels)
+        result = model(signal(80, 32), labels=labels)
     elif task == "audio":
-        result = model(torch.tensor(normal("sound", (2, 4000))), labels=labels[:, :4])
+        result = model(signal(4000), labels=labels[:, :4])
     else:
         result = model(input_ids=ids, attention_mask=mask, labels=labels)
     return result.logits, result.loss
@@ -142,15 +146,7 @@ def sketch(name, tensor):
     return [float(f"{x:.7g}") for x in (np.linalg.norm(values), *(signs @ values))]
 
 
-def describe(name):
-    task, kind = name.split("/")
-    with torch.device("meta"):
-        count = sum(x.numel() for x in build(task, kind).parameters())
-    if count > MOST_PARAMETERS:
-        raise ValueError(f"{name} has {count} parameters: add its settings to SMALL")
-    model = build(task, kind).eval()
-    set_weights(model)
-    logits, loss = run(model, task)
+def sketches_of(model, logits, loss):
     loss.backward()
     gradients = {key: x.grad for key, x in model.named_parameters() if x.grad is not None}
     return {
@@ -159,16 +155,29 @@ def describe(name):
     }
 
 
-def main():
+def describe(name, dtype):
+    task, kind = name.split("/")
+    with torch.device("meta"):
+        count = sum(x.numel() for x in build(task, kind).parameters())
+    if count > MOST_PARAMETERS:
+        raise ValueError(f"{name} has {count} parameters: add its settings to SMALL")
+    model = build(task, kind).eval().to(dtype)
+    set_weights(model)
+    return sketches_of(model, *run(model, task, dtype))
+
+
+def print_lines(describe, listed):
     warnings.simplefilter("ignore")
-    listed = [f"{task}/{kind}" for task, kinds in ARCHITECTURES.items() for kind in kinds.split()]
-    for name in sys.argv[1:] or listed:
+    names = [argument for argument in sys.argv[1:] if argument != "--float64"]
+    for name in names or listed:
         try:
-            result = describe(name)
+            result = describe(name, torch.float64 if "--float64" in sys.argv else torch.float32)
         except Exception:
             result = {"error": traceback.format_exc(limit=-3)}
         print(json.dumps({"name": name, **result}), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    print_lines(
+        describe, [f"{task}/{x}" for task, kinds in ARCHITECTURES.items() for x in kinds.split()]
+    )

@@ -38,6 +38,7 @@ from . import (
     serialization as serialization,
     special as special,
     storage as storage,
+    testing as testing,
     utils as utils,
 )
 from ._assertions import (

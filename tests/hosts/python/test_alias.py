@@ -32,7 +32,8 @@ def test_importing_ebbgrad_alone_changes_nothing(run_python):
         import sys
         finders = list(sys.meta_path)
         import ebbgrad, ebbgrad.compat
-        print("torch" in sys.modules, finders == sys.meta_path, hasattr(ebbgrad, "fx"), ebbgrad.int8)
+        print("torch" in sys.modules, finders == sys.meta_path, hasattr(ebbgrad, "fx"), end=" ")
+        print(ebbgrad.int8)
     """
     assert run_python(code) == "False True False ebbgrad.int8\n"
 
@@ -156,3 +157,11 @@ def test_a_tree_is_rebuilt_around_new_leaves():
     assert _pytree.tree_leaves(tree) == [1, "text", 2, None]
     doubled = _pytree.tree_map_only(int, lambda x: 2 * x, tree)
     assert repr(doubled) == repr([OrderedDict(k=pair(2, "text")), (4,), None])
+
+
+def test_assert_close_goes_by_the_dtype_and_looks_into_containers():
+    one, check = ebbgrad.ones(2), ebbgrad.testing.assert_close
+    check({"a": [one + 1e-6, 2]}, {"a": [one, 2]})
+    for actual in (one + 1e-4, one.double(), one[:1], one * ebbgrad.nan):
+        with pytest.raises(AssertionError):
+            check([actual], [one])

@@ -76,17 +76,17 @@ def test_a_failed_load_undoes_what_overrides_did():
     assert repr(model.state_dict()) == before
 
 
-@pytest.mark.parametrize(
-    ("base", "name"),
-    [
-        (eb.Tensor, "__torch_function__"),
-        (nn.Parameter, "__torch_dispatch__"),
-        (nn.Module, "_call_impl"),
-    ],
-)
-def test_a_protocol_that_is_never_called_is_refused(base, name):
-    with pytest.raises(NotImplementedError, match=f"Own defines {name}"):
-        type("Own", (base,), {name: classmethod(lambda *_: None)})
+def test_a_protocol_that_is_never_called_is_refused():
+    with pytest.raises(NotImplementedError, match="Own defines __torch_dispatch__"):
+        type("Own", (nn.Parameter,), {"__torch_dispatch__": classmethod(lambda *_: None)})
+
+
+def test_an_override_of_call_impl_is_called():
+    class Own(nn.Identity):
+        def _call_impl(self, x):
+            return super()._call_impl(x) + 1
+
+    assert nn.Sequential(nn.ReLU(), Own())(eb.ones(1)).item() == 2
 
 
 def test_an_optimizer_from_before_an_assigning_load_says_so():

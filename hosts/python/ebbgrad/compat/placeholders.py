@@ -35,8 +35,6 @@ _LACKING = {
     "distributed.device_mesh": "DeviceMesh",
     "distributed.fsdp": "FullyShardedDataParallel",
     "distributed.tensor": "DTensor Partial Placement Replicate Shard",
-    "distributions.relaxed_bernoulli": "RelaxedBernoulli",
-    "distributions.wishart": "Wishart",
     "fft": "fft ifft",
     "fx": "Graph GraphModule Node Proxy Tracer",
     "fx.graph_module": "_CodeOnlyModule _copy_attr",
@@ -184,7 +182,7 @@ def _values() -> dict[str, dict[str, Any]]:
 
 
 def add_placeholders() -> None:
-    tables = [
+    tables: list[dict[str, dict[str, Any]]] = [
         {path: {x: _lacking(path, x) for x in names.split()} for path, names in _LACKING.items()},
         {path: dict.fromkeys(names.split(), unchanged) for path, names in _UNCHANGING.items()},
         _values(),

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-Context = PyTree = Any
+Context = Any
+PyTree = Any
 IsLeaf = Callable[[Any], bool] | None
 
 
