@@ -220,10 +220,12 @@ def matrix_rank(
 ) -> Tensor:
     """How many singular values are above max(atol, rtol * the greatest)."""
     values = svdvals(_mirrored(A.detach(), hermitian))
-    least = _creation.as_tensor(next((x for x in (tol, atol) if x is not None), 0), A.dtype)
+    least = _creation.as_tensor(
+        next((x for x in (tol, atol) if x is not None), 0), A.dtype, A.device
+    )
     if rtol is None:
         rtol = (least <= 0).to(A.dtype) * (_types.finfo(A.dtype).eps * max(A.shape[-2:]))
-    relative = _creation.as_tensor(rtol, A.dtype)[..., None] * values[..., :1]
+    relative = _creation.as_tensor(rtol, A.dtype, A.device)[..., None] * values[..., :1]
     return OPS["sum"](values > relative.maximum(least[..., None]), -1)
 
 

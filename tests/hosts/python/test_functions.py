@@ -233,6 +233,9 @@ def test_a_product_of_integers_is_exact_and_may_come_from_a_file(tmp_path):
         stored = eb.io.load_safetensors(tmp_path / "weight.safetensors", lazy=True)["weight"]
         stored, resident = (x.T if transposes else x for x in (stored, weight))
         x = eb.eye(2, len(stored), dtype=eb.long) * 3
+        # So tight a budget leaves the weight in its file, for the kernel to read.
+        with eb.memory.threshold(1024), eb.memory.budget(2 * weight.nbytes + 2**16):
+            assert (x @ stored).equal(resident[:2] * 3)
         assert (x @ stored).equal(resident[:2] * 3)
 
 
