@@ -112,7 +112,8 @@ def train(model: gpt2.GPT2, windows: TensorDataset, settings: argparse.Namespace
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(parameters, lr=settings.lr)
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.steps)
-    epochs = itertools.repeat(DataLoader(windows, settings.batch_size, shuffle=True))
+    loader: DataLoader[Any] = DataLoader(windows, settings.batch_size, shuffle=True)
+    epochs = itertools.repeat(loader)
     start = time.perf_counter()
     for step, (x, y) in zip(
         range(1, settings.steps + 1), itertools.chain.from_iterable(epochs), strict=False

@@ -1,4 +1,4 @@
-"""Runs published models on whatever `import torch` gives, and prints lines as architectures.py does,
+"""Runs published models on whatever `import torch` gives. It prints as architectures.py does,
 with the tokens that each generates and the labels that each pipeline gives.
 
     python [-m ebbgrad] pretrained.py [--float64] [NAME...]

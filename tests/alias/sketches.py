@@ -1,4 +1,4 @@
-"""Running this folder's programs on PyTorch and on ebbgrad, and comparing the lines that they print."""
+"""Running this folder's programs on PyTorch and on ebbgrad, and comparing what they print."""
 
 import json
 import os

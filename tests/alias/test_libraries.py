@@ -1,4 +1,4 @@
-"""transformers, peft, accelerate, timm and torchvision under the alias, against recorded answers."""
+"""transformers, peft, accelerate, timm and torchvision under the alias, against stored answers."""
 
 import json
 

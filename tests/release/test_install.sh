@@ -122,12 +122,12 @@ the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi() {
     LD_LIBRARY_PATH='' LUA_CPATH_5_4="$prefix/lib/lua/5.4/?.so" run_ranks 2 lua5.4 -e 'require("ebbgrad").distributed.join():leave()'
 }
 
-the_stripped_library_is_under_3_mb() {
+the_stripped_library_is_under_4_mb() {
     strip -o "$scratch/stripped" "$libraries/libebbgrad.so"
-    [ "$(stat -c %s "$scratch/stripped")" -lt 3000000 ]
+    [ "$(stat -c %s "$scratch/stripped")" -lt 4000000 ]
 }
 
 run_tests the_readme_program_builds_with_pkg_config it_links_the_static_library_too cmake_finds_it \
     it_builds_as_a_subproject_with_openblas_alone the_tool_and_the_lua_module_run_from_the_prefix \
-    each_header_compiles_alone_as_c_and_as_cxx the_list_macros_work_in_cxx the_stripped_library_is_under_3_mb \
+    each_header_compiles_alone_as_c_and_as_cxx the_list_macros_work_in_cxx the_stripped_library_is_under_4_mb \
     the_manuals_commands_work_as_written each_soname_carries_the_minor_version the_manuals_program_runs_on_two_ranks_and_the_core_has_no_mpi

@@ -10,7 +10,8 @@ MODULES = """amp autograd compat compiler cuda distributed distributions
     distributions.constraints distributions.transforms hub io jit linalg memory models
     nn nn.attention nn.functional nn.init nn.parallel nn.utils nn.utils.parametrizations
     nn.utils.parametrize nn.utils.rnn optim optim.lr_scheduler overrides program random
-    return_types serialization special storage utils.checkpoint utils.data"""
+    return_types serialization special storage testing utils.checkpoint utils.data
+    utils.tensorboard"""
 COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 # These differ from one version of Python to the next.
 ADDED_BY_PYTHON = ("__replace__", "__buffer__", "__release_buffer__", "__post_init__")
