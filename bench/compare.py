@@ -1,7 +1,6 @@
 """Memory beside PyTorch's, on the same script: peak bytes, growth of the resident size, budgets."""
 
 import argparse
-import itertools
 import json
 import re
 import statistics
@@ -9,9 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stepping import MEBIBYTE, Setting, Training, run_in_turns
+from stepping import MEBIBYTE, Setting, Training, pytorch_peak, run_in_turns
 
-WORKLOADS = ("mlp", "cnn", "resnet", "gpt", "lora", "lstm", "pinn")
+WORKLOADS = ("mlp", "cnn", "resnet", "gpt", "lora", "lstm", "pinn", "mobile", "tabular", "unet")
 # As shares of PyTorch's peak.
 BUDGETS = {"resnet": 0.35, "gpt": 0.25, "lora": 0.25}
 COLUMNS = ("PyTorch MiB", "lean MiB", "ratio", "PyTorch RSS", "lean RSS", "ratio", "time/flags")
@@ -22,17 +21,6 @@ def resident_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
 
 
-def pytorch_peak(training: Training) -> int:
-    """From its profiler's memory events, which begin at the base."""
-    with training.library.profiler.profile(profile_memory=True) as profile:
-        training.step()
-    events = [
-        event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"
-    ]
-    events.sort(key=lambda event: event.start_ns())
-    return int(max(itertools.accumulate(event.nbytes() for event in events)))
-
-
 def measure_alone(library: str, workload: str) -> None:
     training = Training(library, workload)
     built = resident_bytes("VmRSS")
@@ -40,7 +28,12 @@ def measure_alone(library: str, workload: str) -> None:
         training.step()
     growth = resident_bytes("VmHWM") - built
     print(
-        json.dumps({"growth": growth, "peak": pytorch_peak(training) if library == "torch" else 0})
+        json.dumps(
+            {
+                "growth": growth,
+                "peak": pytorch_peak(training.library, training.step) if library == "torch" else 0,
+            }
+        )
     )
 
 

@@ -17,7 +17,8 @@ from pathlib import Path
 from floors import OPERATIONS
 from single_kernels import KERNELS
 
-WORKLOADS = (*OPERATIONS, "tiny")
+IN_C = (*OPERATIONS, "tiny")
+WORKLOADS = (*OPERATIONS, "mobile", "tabular", "unet", "tiny")
 OURS, THEIRS = ("C", "Python"), ("PyTorch", "tuned")
 # From PyTorch's tuning guide: freed pages stay, and so do not fault again.
 TUNED_JEMALLOC = (
@@ -108,19 +109,21 @@ class Benchmark:
         print(f"\nMedians of {self.rounds} rounds: ms per step, and how many times as fast we are")
         speedup_names = [f"{ours[:2]}/{theirs}" for ours, theirs in pairs]
         print_row("", [*timed, "floor", "GFLOP/s", "C/floor", *speedup_names])
-        speedups = []
+        speedups: dict[tuple[str, str], list[float]] = {pair: [] for pair in pairs}
         for workload in workloads:
-            with self.workers("sgemm", *timed) as workers:
+            running = ["sgemm", *timed] if workload in IN_C else [x for x in timed if x != "C"]
+            with self.workers(*running) as workers:
                 times = self.take_turns(workers, workload, TURN_SECONDS["workload"])
-            ratios = [ratio(times[theirs], times[ours]) for ours, theirs in pairs]
-            cells = [f"{statistics.median(times[name]) * 1e3:.1f}" for name in timed]
-            cells += floor_cells(workload, times) + [f"{value:.2f}" for value in ratios]
-            print_row(workload, cells)
-            if workload in OPERATIONS:
-                speedups.append(ratios)
-        if speedups and pairs:
-            means = map(statistics.geometric_mean, zip(*speedups, strict=True))
-            print_row("mean", [""] * (len(timed) + 3) + [f"{mean:.2f}" for mean in means])
+            ratios = {x: ratio(times[x[1]], times[x[0]]) for x in pairs if x[0] in times}
+            medians = {name: statistics.median(own) * 1e3 for name, own in times.items()}
+            cells = [f"{medians[name]:.1f}" if name in times else "" for name in timed]
+            cells += floor_cells(workload, times)
+            print_row(workload, cells + [f"{ratios[x]:.2f}" if x in ratios else "" for x in pairs])
+            for pair, value in ratios.items():
+                speedups[pair] += [value] * (workload != "tiny")
+        if any(speedups.values()):
+            means = [f"{statistics.geometric_mean(x):.2f}" if x else "" for x in speedups.values()]
+            print_row("mean", [""] * (len(timed) + 3) + means)
             print("The mean is geometric, and leaves tiny out.")
 
     def time_kernels(self, kernels: Sequence[str]) -> None:

@@ -1,10 +1,11 @@
 """What the comparison with PyTorch and the plot share: one step of a workload, measured."""
 
 import importlib
+import itertools
 import os
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +29,17 @@ class Training:
         self.optimizer.step()
         self.optimizer.zero_grad()
         return loss.detach()
+
+
+def pytorch_peak(torch: Any, call: Callable[[], object]) -> int:
+    """From its profiler's memory events, which begin at the base."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        call()
+    events = [
+        event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"
+    ]
+    events.sort(key=lambda event: event.start_ns())
+    return int(max(itertools.accumulate(event.nbytes() for event in events), default=0))
 
 
 @dataclass
