@@ -22,6 +22,7 @@ core_sources = files(
   'core/program.c',
   'core/saving.c',
   'core/session.c',
+  'core/shortcuts.c',
   'core/tensor.c',
 )
 

@@ -74,6 +74,9 @@ void defer_disposal(void *owner);
 extern PyObject *tensor_class, *dtype_objects, *error_classes, *size_class;
 extern ebb_dtype default_dtype;
 
+/* Whether any thread is capturing. Sizes may then be symbolic, which only Python's layer knows. */
+bool any_capture(void);
+
 /* False, with an exception set, for an object that is no dtype. */
 bool parse_dtype(PyObject *object, ebb_dtype *dtype);
 
@@ -201,6 +204,10 @@ PyObject *intercept(PyObject *callable, PyObject *arguments, PyObject *keywords)
 
 /* A tp_descr_get. */
 PyObject *bind_method(PyObject *callable, PyObject *instance, PyObject *class);
+
+/* shortcuts.c */
+
+extern PyMethodDef shortcut_functions[];
 
 /* generator.c */
 

@@ -4,11 +4,18 @@
 PyObject *tensor_class, *dtype_objects, *error_classes, *size_class;
 ebb_dtype default_dtype = EBB_FLOAT32;
 
+static PyObject *captures;
+
+bool any_capture(void)
+{
+    return captures && PyDict_Size(captures) > 0;
+}
+
 static PyObject *install(PyObject *module, PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "O!O!O!O!", &PyType_Type, &tensor_class, &PyType_Type,
-                          &size_class, &PyTuple_Type, &dtype_objects, &PyTuple_Type,
-                          &error_classes))
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O!O!", &PyType_Type, &tensor_class, &PyType_Type,
+                          &size_class, &PyTuple_Type, &dtype_objects, &PyTuple_Type, &error_classes,
+                          &PyDict_Type, &captures))
         return NULL;
     Py_INCREF(arguments); /* for as long as the process lives */
     Py_RETURN_NONE;
@@ -155,11 +162,11 @@ PyMODINIT_FUNC PyInit__core(void)
                  add_type(module, &generator_spec, &generator_type) &&
                  add_type(module, &export_spec, &export_type) &&
                  PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
-    PyMethodDef *lists[] = {autograd_functions,    function_functions,  op_functions,
-                            exchange_functions,    file_functions,      dlpack_functions,
-                            memory_functions,      program_functions,   control_functions,
-                            distributed_functions, optimizer_functions, saving_functions,
-                            gguf_functions,        model_functions,     intercept_functions};
+    PyMethodDef *lists[] = {
+        autograd_functions, function_functions,    op_functions,        exchange_functions,
+        file_functions,     dlpack_functions,      memory_functions,    program_functions,
+        control_functions,  distributed_functions, optimizer_functions, saving_functions,
+        gguf_functions,     model_functions,       intercept_functions, shortcut_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

@@ -103,7 +103,8 @@ static PyObject *get_sizes(PyObject *self, void *unused)
 
 static PyObject *get_shape(PyObject *self, void *unused)
 {
-    PyObject *sizes = get_sizes(self, NULL);
+    PyObject *sizes =
+        any_capture() ? PyObject_CallMethod(self, "_open_sizes", NULL) : get_sizes(self, NULL);
     PyObject *shape = sizes ? PyObject_CallFunctionObjArgs(size_class, sizes, NULL) : NULL;
     Py_XDECREF(sizes);
     return shape;
@@ -117,6 +118,12 @@ static PyObject *get_rank(PyObject *self, void *unused)
 static PyObject *dim(PyObject *self, PyObject *unused)
 {
     return get_rank(self, NULL);
+}
+
+static PyObject *numel(PyObject *self, PyObject *unused)
+{
+    return any_capture() ? PyObject_CallMethod(self, "_open_numel", NULL)
+                         : PyLong_FromLongLong(((struct tensor_object *)self)->is.elements);
 }
 
 static PyObject *get_dtype(PyObject *self, void *unused)
@@ -311,7 +318,7 @@ static PyObject *retain_grad(PyObject *self, PyObject *unused)
 
 static PyGetSetDef properties[] = {
     {"_sizes", get_sizes},
-    {"_shape", get_shape},
+    {"shape", get_shape, NULL, "The sizes. In a capture, a dynamic one is symbolic."},
     {"ndim", get_rank, NULL, "The number of dimensions."},
     {"_strides", get_layout, NULL, NULL, &(enum layout_part){STRIDES}},
     {"_offset", get_layout, NULL, NULL, &(enum layout_part){OFFSET}},
@@ -334,6 +341,7 @@ static PyGetSetDef properties[] = {
 
 static PyMethodDef methods[] = {
     {"dim", dim, METH_NOARGS, "dim($self, /)\n--\n\nThe number of dimensions."},
+    {"numel", numel, METH_NOARGS, "numel($self)\n--\n\nThe number of elements."},
     {"item", item, METH_NOARGS, "item($self, /)\n--\n\nThe one element, as a Python number."},
     {"data_ptr", data_ptr, METH_NOARGS,
      "data_ptr($self, /)\n--\n\nThe address of the first element."},

@@ -37,7 +37,8 @@ def _create(
     **kwargs: Any,
 ) -> Tensor:
     """Calls an op that has no inputs, with PyTorch's common keywords."""
-    _types.refuse(op, **{f"the layout {layout}": layout not in (None, _types.strided)})
+    if layout is not None and layout is not _types.strided:
+        raise NotImplementedError(f"{op}() does not support the layout {layout}")
     if device is None:
         result = FACTORIES[op](*args, **kwargs)
     else:
@@ -74,23 +75,29 @@ def _size_of(sizes: tuple[Any, ...], size: Sequence[int] | None) -> Sequence[int
     return sizes_from(sizes) if size is None else size
 
 
+def filled(value: float, sizes: tuple[Any, ...], size: Any, keywords: dict[str, Any]) -> Tensor:
+    is_plain = size is None and len(keywords) == ("dtype" in keywords)
+    made = _core.plain_full(sizes, value, keywords.get("dtype")) if is_plain else None
+    return full(_size_of(sizes, size), value, **keywords) if made is None else made
+
+
 @public
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
     """A tensor of zeros. Like each function that makes one, it takes dtype, device and
     requires_grad."""
-    return full(_size_of(sizes, size), 0.0, **keywords)
+    return filled(0.0, sizes, size, keywords)
 
 
 @public
 def ones(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
     """A tensor of ones."""
-    return full(_size_of(sizes, size), 1.0, **keywords)
+    return filled(1.0, sizes, size, keywords)
 
 
 @public
 def empty(*sizes: Any, size: Sequence[int] | None = None, **keywords: Any) -> Tensor:
     """Zeros, which keep a script that reads them repeatable."""
-    return zeros(*sizes, size=size, **keywords)
+    return filled(0.0, sizes, size, keywords)
 
 
 def empty_strided(size: Sequence[int], stride: Sequence[int], **keywords: Any) -> Tensor:
@@ -356,6 +363,9 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A copy of a number, of nested sequences, of an array or of a tensor."""
+    if not _core.set_meta(None) and (plain := _core.from_numbers(data, dtype)) is not None:
+        is_done = device is None and not requires_grad
+        return plain if is_done else _finish(plain, None, device, requires_grad)
     dtype = as_dtype(dtype)
     if isinstance(data, _core.TensorBase):
         source = OPS["detach"]._direct(data)

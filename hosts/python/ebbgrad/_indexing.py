@@ -6,7 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any, cast
 
 from . import _creation
-from ._core import TensorBase
+from ._core import TensorBase, plain_view
 from ._devices import CPU, META
 from ._ops import OPS
 from ._symbolic import SymbolicNumber, is_capturing
@@ -143,7 +143,8 @@ def _leads_with_one(x: Any) -> bool:
 
 
 def put(x: Tensor, index: Any, value: Any) -> None:
-    view, tensors = _view(x, index)
+    plain = plain_view(x, index)
+    view, tensors = _view(x, index) if plain is None else (plain, [])
     if not isinstance(value, (TensorBase, int, float)):
         value = _creation.tensor(value, dtype=x.dtype, device=CPU)
     # Leading sizes of 1 may go beyond the rank that is written to.

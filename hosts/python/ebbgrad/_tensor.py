@@ -137,6 +137,7 @@ class Tensor(_Base):
     __gt__ = Op("gt", operator=True)
     __ge__ = Op("ge", operator=True)
     __hash__ = object.__hash__
+    _open_sizes, _open_numel, numel = sizes_of, METHODS["numel"], _core.TensorBase.numel
     _from_array = staticmethod(_creation.tensor)
 
     def __pos__(self) -> Self:
@@ -144,7 +145,8 @@ class Tensor(_Base):
 
     @public
     def __getitem__(self, index: Any) -> Tensor:
-        return _indexing.get(self, index)
+        view = _core.plain_view(self, index)
+        return _indexing.get(self, index) if view is None else view
 
     @public
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -187,11 +189,6 @@ class Tensor(_Base):
 
     def __format__(self, format_spec: str) -> str:
         return super().__format__(format_spec) if self._sizes else format(self.item(), format_spec)
-
-    @property
-    def shape(self) -> Size:
-        """The sizes. In a capture, a dynamic one is symbolic."""
-        return Size(sizes_of(self)) if CAPTURES else self._shape
 
     @property
     def device(self) -> _devices.device:
@@ -463,4 +460,4 @@ def _add_methods() -> None:
 
 
 _add_methods()
-_core.install(Tensor, Size, tuple(_types.DTYPES.values()), _types.ERRORS)
+_core.install(Tensor, Size, tuple(_types.DTYPES.values()), _types.ERRORS, CAPTURES)

@@ -22,7 +22,7 @@ const struct op_case linalg_cases[] = {
     {"einsum", RECORDED, SIZES(N), {REAL(N, 3, 3)}, {LIST('.', '.', '.', 'i', 'i')}},
     {"tensordot", RECORDED, SIZES(N, 4), {REAL(2, N, 3), REAL(3, 4, 2)}, {LIST(0, 2), LIST(2, 0)}},
     {"trace", RECORDED, {0}, {REAL(N, 4)}},
-    {"newton_schulz", RECORDED, SIZES(N, 3), {REAL(N, 3)}, {INTEGER(2), NUMBER(1.5), NUMBER(-0.5), NUMBER(0.1), NUMBER(1e-7)}},
+    {"newton_schulz", RECORDED, SIZES(N, 3), {REAL(N, 3)}, {INTEGER(2), NUMBER(1.5), NUMBER(-0.5), NUMBER(0.1), NUMBER(1e-7)}, .widens = true},
     {"matrix_norm", RECORDED, SIZES(N), {REAL(N, 3, 2)}, {NUMBER(2), FLAG(true)}, FACTORED},
 
     {"solve", RECORDED, SIZES(N, 3, 2), {DEFINITE(3, 3), REAL(N, 3, 2)}, FACTORED},

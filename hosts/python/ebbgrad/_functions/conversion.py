@@ -203,8 +203,10 @@ def set_(
 
 
 def _like(self: Tensor, keywords: dict[str, Any]) -> dict[str, Any]:
-    own = {"dtype": self.dtype, "device": self.device}
-    return {**keywords, **{name: keywords.get(name) or x for name, x in own.items()}}
+    keywords["dtype"] = keywords.get("dtype") or self.dtype
+    if not keywords.get("device") and (self.is_meta or _core.set_meta(None)):
+        keywords["device"] = self.device
+    return keywords
 
 
 @method
@@ -216,19 +218,19 @@ def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **keywords: Any
 @method
 def new_zeros(self: Tensor, *sizes: Any, **keywords: Any) -> Tensor:
     """zeros, by default with this tensor's dtype and device."""
-    return _creation.zeros(*sizes, **_like(self, keywords))
+    return _creation.filled(0.0, sizes, keywords.pop("size", None), _like(self, keywords))
 
 
 @method
 def new_ones(self: Tensor, *sizes: Any, **keywords: Any) -> Tensor:
     """ones, by default with this tensor's dtype and device."""
-    return _creation.ones(*sizes, **_like(self, keywords))
+    return _creation.filled(1.0, sizes, keywords.pop("size", None), _like(self, keywords))
 
 
 @method
 def new_empty(self: Tensor, *sizes: Any, **keywords: Any) -> Tensor:
     """empty, by default with this tensor's dtype and device."""
-    return _creation.empty(*sizes, **_like(self, keywords))
+    return _creation.filled(0.0, sizes, keywords.pop("size", None), _like(self, keywords))
 
 
 @method
