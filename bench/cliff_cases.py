@@ -130,7 +130,7 @@ GRID = {
     "split": "x.split(n // 2, d)",
     "split_with_sizes": "x.split([1, n - 1], d)",
     "stack": "T.stack([x, p], d)",
-    "standard_gamma": "T._standard_gamma(p.detach() + 1)",
+    "standard_gamma": "T.distributions.Gamma(p.detach() + 1, 1).sample()",
     "sum": ["x.sum(d)", "x.sum()", "m.sum()"],
     "sum_to_size": "x.sum_to_size(x.shape[-1:])",
     "take_along_dim": "x.take_along_dim(j, d)",

@@ -63,12 +63,13 @@ static PyObject *get_settings(PyObject *module, PyObject *unused)
     int threads = ebb_get_threads(context);
     const char *mode = ebb_memory_mode_name(ebb_get_memory_mode(context));
     ebb_random_key random = ebb_get_random_state(context);
+    size_t budget = ebb_get_memory_budget(context);
     if (!leave(&session))
         return NULL;
-    return Py_BuildValue("{sNsNsisssKsK}", "grad_enabled", PyBool_FromLong(grad_enabled),
-                         "recomputing", PyBool_FromLong(recomputing), "threads", threads, "mode",
-                         mode, "seed", (unsigned long long)random.seed, "stream",
-                         (unsigned long long)random.stream);
+    return Py_BuildValue("{sKsNsNsisssKsK}", "budget", (unsigned long long)budget, "grad_enabled",
+                         PyBool_FromLong(grad_enabled), "recomputing", PyBool_FromLong(recomputing),
+                         "threads", threads, "mode", mode, "seed", (unsigned long long)random.seed,
+                         "stream", (unsigned long long)random.stream);
 }
 
 static PyObject *set_grad_enabled(PyObject *module, PyObject *enabled)

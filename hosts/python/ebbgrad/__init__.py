@@ -103,6 +103,7 @@ from ._symbolic import (
     sym_max as sym_max,
     sym_min as sym_min,
 )
+from ._typed import set_default_tensor_type as set_default_tensor_type
 from ._types import (
     OutOfMemoryError as OutOfMemoryError,
     Size as Size,

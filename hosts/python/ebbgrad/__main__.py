@@ -8,6 +8,8 @@ import contextlib
 import os
 import runpy
 import sys
+from pathlib import Path
+from types import ModuleType
 
 from . import compat, memory
 
@@ -40,7 +42,7 @@ def main() -> None:
     command = (options.module or []) + options.script
     if not command:
         parser.error("name a script, or a module after -m")
-    if options.module is None and not os.path.exists(command[0]):
+    if options.module is None and not os.path.isfile(command[0]):
         parser.error(f"there is no file {command[0]!r}")
     with contextlib.ExitStack() as settings:
         try:
@@ -54,12 +56,20 @@ def main() -> None:
         memory.watch_peak()
         atexit.register(_report, os.getpid())
     sys.argv[:] = command
-    if options.module is not None:
-        runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+    _run_as_main(command[0], options.module is not None)
+
+
+def _run_as_main(target: str, is_module: bool) -> None:
+    """In a __main__ that lasts until exit, as under `python`. With runpy's temporary one, a file
+    that the program leaves open is never flushed, and its classes cannot be pickled at exit."""
+    program = sys.modules["__main__"] = ModuleType("__main__")
+    if is_module:
+        vars(runpy)["_run_module_as_main"](target)  # which is what `python -m` calls
         return
+    program.__file__ = os.path.abspath(target)
     if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(command[0]))
-    runpy.run_path(command[0], run_name="__main__")
+        sys.path[0] = os.path.dirname(os.path.realpath(target))
+    exec(compile(Path(target).read_bytes(), program.__file__, "exec"), vars(program))
 
 
 if __name__ == "__main__":

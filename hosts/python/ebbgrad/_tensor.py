@@ -357,6 +357,9 @@ class Tensor(_Base):
             raise ValueError("changing the dtype needs a copy")
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
+    def __array_wrap__(self, array: Any, *context: Any) -> Tensor:
+        return _creation.as_tensor(array)
+
     def __dlpack__(
         self,
         *,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import _creation, _types
-from ._functions.conversion import TYPE_NAMES
+from ._functions.conversion import TYPE_NAMES, dtype_of_type
 from ._tensor import Tensor
 
 
@@ -28,3 +28,8 @@ def _tensor_type(name: str, dtype: _types.dtype) -> _TensorType:
 TENSOR_TYPES = {
     f"{name}Tensor": _tensor_type(f"{name}Tensor", dtype) for dtype, name in TYPE_NAMES.items()
 }
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """set_default_dtype, by a class such as DoubleTensor or by its name."""
+    _types.set_default_dtype(dtype_of_type(t))

@@ -2,6 +2,7 @@
 with the same functions."""
 
 import sys
+from functools import partial
 from typing import Any
 
 from . import _devices, amp as _amp
@@ -76,8 +77,9 @@ def _scaler(*args: Any, **kwargs: Any) -> _amp.GradScaler:
 is_initialized = is_current_stream_capturing = is_available
 manual_seed_all, max_memory_allocated = manual_seed, memory_allocated
 
+_CUSTOM = {x.__name__: partial(x, device_type="cuda") for x in (_amp.custom_fwd, _amp.custom_bwd)}
 _ANSWERS = {name: globals()[name] for name in __all__}
-add_paths(__name__, {"amp": {"autocast": _autocast, "GradScaler": _scaler}})
+add_paths(__name__, {"amp": {"autocast": _autocast, "GradScaler": _scaler, **_CUSTOM}})
 add_paths(
     "ebbgrad",
     {

@@ -6,11 +6,15 @@ import os
 from typing import TYPE_CHECKING, Any, Self
 
 from . import _core, _creation, _devices, _types
+from ._ops import OPS
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
 __all__ = ["UntypedStorage"]
+
+# A backing file stays open, and a program may load more small files than it can keep open.
+SMALLEST_BACKING_FILE = 4 << 20
 
 
 class UntypedStorage:
@@ -27,10 +31,11 @@ class UntypedStorage:
 
     @classmethod
     def from_file(cls, filename: Any, shared: bool = False, nbytes: int = 0) -> Self:
-        """A file's first bytes, which are file-backed: none is read until it is used, and a write
-        never reaches the file."""
+        """A file's first bytes, which are file-backed unless they are few: none is read until it is
+        used, and a write never reaches the file."""
         _types.refuse("from_file", shared=shared)
-        whole = cls._over(_core.open_bytes(os.fsencode(filename)))
+        data = _core.open_bytes(os.fsencode(filename))
+        whole = cls._over(OPS["clone"](data) if len(data) < SMALLEST_BACKING_FILE else data)
         if nbytes > len(whole):
             raise RuntimeError(f"{os.fsdecode(filename)} has {len(whole)} bytes, not {nbytes}")
         return whole if nbytes == len(whole) else whole[:nbytes]
@@ -44,7 +49,8 @@ class UntypedStorage:
         if not isinstance(index, slice):
             return part.item()
         # A part of a file is backed by itself, so that it is read and evicted alone.
-        return self._over(part.clone() if part.is_file_backed else part)
+        unread = _core.file_backed_copy(part, _types.uint8) if part.is_file_backed else None
+        return self._over(part if unread is None else unread)
 
     def __setitem__(self, index: int | slice, value: int) -> None:
         self._bytes[index] = value

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections import OrderedDict, namedtuple
 
+import numpy as np
 import pytest
 
 import ebbgrad
@@ -165,3 +166,53 @@ def test_assert_close_goes_by_the_dtype_and_looks_into_containers():
     for actual in (one + 1e-4, one.double(), one[:1], one * ebbgrad.nan):
         with pytest.raises(AssertionError):
             check([actual], [one])
+
+
+@pytest.mark.parametrize("target", [["program.py"], ["-m", "program"]])
+def test_the_main_module_lasts_until_exit(launch, tmp_path, target):
+    code = """
+        import atexit, os, pickle
+        class Own:
+            def method(self): pass
+        log = open("log.txt", "w")
+        log.write("kept")
+        atexit.register(lambda: print(os.path.isabs(__file__), bool(pickle.dumps(Own()))))
+    """
+    assert printed(launch(code, *target)) == ["True True"]
+    assert (tmp_path / "log.txt").read_text() == "kept"
+
+
+def test_copies_and_small_files_do_not_depend_on_their_files(launch):
+    code = """
+        import copy, resource, torch
+        from safetensors.torch import load_file, save_file
+        save_file({"x": torch.ones(1 << 21)}, "large")
+        save_file({"x": torch.ones(3), "y": torch.ones(3, dtype=torch.int8)}, "small")
+        x = load_file("large")["x"]
+        copies = [x.clone(), x.double(), copy.deepcopy(x)]
+        print(x.is_file_backed)
+        open("large", "wb").close()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+        copies += [load_file("small")["x"] for _ in range(40)]
+        print(all(each.min() == 1 for each in copies))
+    """
+    assert printed(launch(code)) == ["True", "True"]
+
+
+def test_saving_more_than_the_budget_says_so(launch):
+    code = """
+        import sys, torch
+        from safetensors.torch import load_file, save_file
+        save_file({str(n): torch.ones(1 << 19) for n in range(4)}, "large")
+        with torch.memory.budget("5M"):
+            save_file(load_file("large"), "again")
+    """
+    assert "OutOfMemoryError" in launch(code).stderr.splitlines()[-1]
+
+
+def test_idioms_of_older_scripts():
+    x = ebbgrad.autograd.Variable(ebbgrad.ones(1), requires_grad=True)
+    model = ebbgrad.nn.DataParallel(ebbgrad.nn.Linear(1, 1, bias=False))
+    model(x).backward()
+    assert x.grad.item() == model.state_dict()["module.weight"].item()
+    assert isinstance(np.exp(x.detach()), ebbgrad.autograd.Variable)

@@ -24,6 +24,7 @@ from .grad_mode import (
 __all__ = [
     "Function",
     "GradcheckError",
+    "Variable",
     "backward",
     "detect_anomaly",
     "enable_grad",
@@ -85,3 +86,15 @@ def grad(
         input.zeros_like().requires_grad_(create_graph) if gradient is None else gradient
         for input, gradient in zip(wanted, gradients, strict=True)
     )
+
+
+class _AnyTensor(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor)
+
+    def __call__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
+        return data.detach().requires_grad_(requires_grad)
+
+
+class Variable(metaclass=_AnyTensor):
+    """PyTorch's old wrapper, which gives a new leaf over a tensor's data."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import multiprocessing
 import sys
 import typing
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any, NoReturn
 from urllib.parse import urlparse
@@ -42,7 +43,7 @@ _LACKING = {
     "fx.proxy": "Proxy",
     "jit": "ScriptModule trace",
     "library": "Library",
-    "nn": "DataParallel SyncBatchNorm UninitializedParameter",
+    "nn": "SyncBatchNorm UninitializedParameter",
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "nn.parameter": "UninitializedParameter",
     "nn.utils.fusion": "fuse_conv_bn_eval",
@@ -81,7 +82,7 @@ _ABSENT = """addbmm_ addr_ adjoint angle apply_ as_strided_ cauchy_ cdouble cflo
     cov dim_order frexp gcd geometric_ geqrf histogram i0 igamma igammac imag index_reduce_ indices
     int_repr is_coalesced is_conj is_inference is_neg is_pinned is_set_to is_shared istft lcm
     logaddexp2 logcumsumexp lu lu_solve map_ matrix_exp mode mvlgamma nanmedian nextafter put put_
-    q_scale q_zero_point qscheme record_stream share_memory_ sparse_mask stft storage storage_type
+    q_scale q_zero_point qscheme record_stream share_memory_ sparse_mask stft storage_type
     to_dense to_sparse to_sparse_coo to_sparse_csr triangular_solve values xpu"""
 
 
@@ -169,6 +170,7 @@ def _values() -> dict[str, dict[str, Any]]:
         "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
         "onnx": {"is_in_onnx_export": is_compiling, "register_custom_op_symbolic": _do_nothing},
         "ops": {"load_library": _load_library},
+        "profiler": {"record_function": nullcontext},
         "types": {
             "Device": _devices.device | str | int | None,
             "Number": int | float | bool,
@@ -192,6 +194,8 @@ def add_placeholders() -> None:
         add_paths("ebbgrad", table)
     shared = {"SyncBatchNorm": vars(nn)["SyncBatchNorm"]}
     add_paths(nn.__name__, {"modules": shared, "modules.batchnorm": shared})
+    # safetensors tries this if the untyped storage's address raises, as it does past a budget.
+    setattr(Tensor, "storage", lambda x: SimpleNamespace(data_ptr=x.untyped_storage().data_ptr))  # noqa: B010
     for name in _ABSENT.split():
         if not hasattr(Tensor, name):
             setattr(Tensor, name, _Absent(name))

@@ -108,6 +108,12 @@ class Hooked:
         """Calls hook(module, grad_input, grad_output) after it. It may replace grad_input."""
         return _add(self._backward_hooks, hook, prepend)
 
+    def register_backward_hook(self, hook: Hook) -> RemovableHandle:
+        """Raises. Its grad_input is that of whichever op came last in the module."""
+        raise NotImplementedError(
+            "ebbgrad lacks register_backward_hook: use register_full_backward_hook"
+        )
+
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Calls hook(module, prefix, keep_vars) before state_dict."""
         return _add(self._state_dict_pre_hooks, hook)

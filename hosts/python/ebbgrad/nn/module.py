@@ -416,6 +416,10 @@ class Module(Hooked):
         """Converts every member, floating or not."""
         return self._apply(_once(lambda x: x.type(dst_type)))
 
+    def share_memory(self) -> Self:
+        """Raises: no tensor is shared between processes."""
+        raise NotImplementedError("share_memory(): ebbgrad lacks it")
+
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Does nothing: the module runs as it is."""
 

@@ -16,7 +16,7 @@ from ..autograd import is_grad_enabled
 from ..distributed import _describe
 from .module import Module
 
-__all__ = ["DistributedDataParallel"]
+__all__ = ["DataParallel", "DistributedDataParallel"]
 
 _numbers = itertools.count()
 _running = threading.local()  # `reached`, during a backward: the replicas to average
@@ -146,3 +146,16 @@ class DistributedDataParallel(Module):
             yield
         finally:
             replica.syncs = previous
+
+
+class DataParallel(Module):
+    """Calls its module, as PyTorch's does where there is no GPU."""
+
+    def __init__(
+        self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0
+    ) -> None:
+        super().__init__()
+        self.module, self.device_ids = module, list[int]()
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self.module(*inputs, **kwargs)
