@@ -243,6 +243,7 @@ int call_op(lua_State *lua, const ebb_op *op, bool in_place)
     call.signature = signature_of(op);
     call.in_place = in_place;
     call.first_index = 1;
+    call.default_dtype = EBB_FLOAT32;
     call.operands = operands;
     call.handles = handles;
     call.operand_count = 0;
@@ -278,7 +279,7 @@ int call_op(lua_State *lua, const ebb_op *op, bool in_place)
 int push_op_layer(lua_State *lua, const ebb_op *op)
 {
     ebb_context *context = begin(lua);
-    struct op_call call = {.op = op, .signature = signature_of(op)};
+    struct op_call call = {.op = op, .signature = signature_of(op), .default_dtype = EBB_FLOAT32};
     lua_pushboolean(lua, true); /* stands for the input */
     lua_insert(lua, 1);
     arrange(lua, &call);

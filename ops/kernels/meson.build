@@ -10,6 +10,7 @@ kernel_sources = files(
   'conv/im2col.c',
   'gemm/blas.c',
   'gemm/blocked.c',
+  'gemm/dots.c',
   'gemm/gemm.c',
   'gemm/gemv.c',
   'gemm/mixed.c',

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "ops/kernels/gemm/blas.h"
-#include "ops/kernels/loops/copy.h"
 
 /* LAPACK counts the room that it needs, up to 4 * side^2, in 32 bits. */
 enum { LONGEST_SIDE = 20000, MOST_ELEMENTS = LONGEST_SIDE * LONGEST_SIDE };
@@ -34,27 +33,36 @@ void ebbi_set_batched(ebb_call *call, int output, ebb_shape sizes)
         result->shape.sizes[result->shape.rank++] = sizes.sizes[dim];
 }
 
-/* Item `index` of a batch, to which the array's first `own_rank` dimensions broadcast. */
-static ebb_array item_of(const ebb_array *array, int own_rank, const ebb_shape *batch,
-                         int64_t index)
+/* Copies item `index` of a batch, to which the array's first `own_rank` dimensions broadcast, to
+ * column-major doubles or from them. An item is a matrix, a vector or a number. */
+static void exchange(const ebb_array *array, int own_rank, const ebb_shape *batch, int64_t index,
+                     double *copy, bool writes_array)
 {
-    ebb_array item = *array;
-    int64_t offset = 0;
+    int64_t offset = 0, sizes[2] = {1, 1}, strides[2] = {0, 0};
     for (int back = 1; back <= own_rank; back++) {
         const int64_t size = batch->sizes[batch->rank - back];
         offset += array->shape.sizes[own_rank - back] == 1
                       ? 0
                       : index % size * array->strides[own_rank - back];
         index /= size;
-        ebbi_remove_dim(&item, 0);
     }
-    item.data = element_count(&item.shape) ? element_at(array, offset) : NULL;
-    return item;
-}
-
-static ebb_array column_major(double *data, const ebb_shape *shape)
-{
-    return (ebb_array){data, EBB_FLOAT64, *shape, {1, shape->sizes[0]}};
+    for (int dim = own_rank; dim < array->shape.rank; dim++) {
+        sizes[dim - own_rank] = array->shape.sizes[dim];
+        strides[dim - own_rank] = array->strides[dim];
+    }
+    for (int64_t column = 0; column < sizes[1]; column++) {
+        for (int64_t row = 0; row < sizes[0]; row++, copy++) {
+            const int64_t at = offset + row * strides[0] + column * strides[1];
+            if (array->dtype == EBB_FLOAT32 && writes_array)
+                ((float *)array->data)[at] = (float)*copy;
+            else if (array->dtype == EBB_FLOAT32)
+                *copy = ((const float *)array->data)[at];
+            else if (writes_array)
+                ((double *)array->data)[at] = *copy;
+            else
+                *copy = ((const double *)array->data)[at];
+        }
+    }
 }
 
 static double *room_for(ebb_call *call, const ebb_array *array, int batch_rank)
@@ -98,12 +106,9 @@ static ebb_status factor_one(struct batch *batch, int64_t index)
 {
     ebb_call *call = batch->call;
     struct factoring *job = &batch->job;
-    for (int input = 0; input < call->input_count; input++) {
-        const ebb_array item =
-            item_of(call->inputs[input], call->inputs[input]->shape.rank - 2, &batch->shape, index);
-        const ebb_array copy = column_major(job->inputs[input], &item.shape);
-        ebbi_copy(machine_of(call), &copy, &item);
-    }
+    for (int input = 0; input < call->input_count; input++)
+        exchange(call->inputs[input], call->inputs[input]->shape.rank - 2, &batch->shape, index,
+                 job->inputs[input], false);
     const int64_t count = (int64_t)job->rows * job->columns;
     if (batch->routine->needs_finite && !is_finite(job->inputs[0], count))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "x",
@@ -113,12 +118,9 @@ static ebb_status factor_one(struct batch *batch, int64_t index)
     else if (batch->routine->run(job))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "x", "matrix %" PRId64 " %s", index,
                           batch->routine->complaint);
-    for (int output = 0; output < call->output_count; output++) {
-        const ebb_array item =
-            item_of(call->outputs[output], batch->shape.rank, &batch->shape, index);
-        const ebb_array copy = column_major(job->outputs[output], &item.shape);
-        ebbi_copy(machine_of(call), &item, &copy);
-    }
+    for (int output = 0; output < call->output_count; output++)
+        exchange(call->outputs[output], batch->shape.rank, &batch->shape, index,
+                 job->outputs[output], true);
     return EBB_OK;
 }
 

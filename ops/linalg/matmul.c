@@ -161,6 +161,14 @@ static void matmul_backward(ebb_backward_call *call)
         backward_with_one_matrix(call, gradient);
         return;
     }
+    if (x_rank == 1 && y_rank == 1) {
+        for (int input = X; input <= Y; input++)
+            if (ebb_wants_gradient(call, input))
+                ebb_give_gradient(
+                    call, input,
+                    ebb_mul(ebb_saved_input(call, input == X ? Y : X), ebb_borrow(gradient)));
+        return;
+    }
     if (y_rank == 1)
         gradient = ebb_unsqueeze(gradient, -1);
     if (x_rank == 1)

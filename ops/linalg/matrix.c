@@ -104,11 +104,16 @@ ebb_status ebbi_run_gemm(ebb_call *call, struct gemm *gemm, struct stored_as dty
         return EBB_OK;
     }
     const struct mixed_gemm mixed = ebbi_with_encodings(gemm, dtypes);
+    void *scratch = NULL;
+    if (gemm->dtype != EBB_FLOAT64 && ebbi_suits_dots(&mixed)) {
+        TRY(take_scratch(call, ebbi_dots_scratch(&mixed, batch), EBB_FLOAT64, &scratch));
+        ebbi_dots(machine, &mixed, batch, scratch);
+        return EBB_OK;
+    }
     if (!batch && gemm->dtype != EBB_FLOAT64 && ebbi_suits_gemv(&mixed))
         return run_gemv(call, &mixed);
     if (is_mixed(dtypes))
         return ebbi_run_blocked_mixed_gemm(call, &mixed, batch);
-    void *scratch = NULL;
     TRY(take_scratch(call,
                      batch ? ebbi_batched_gemm_scratch(machine, gemm, batch)
                            : ebbi_gemm_scratch(machine, gemm),

@@ -152,7 +152,7 @@ static int find_determinant(struct factoring *job)
         const double pivot =
             job->inputs[X][row * (job->rows + 1)] * (job->pivots[row] == row + 1 ? 1 : -1);
         product *= is_split ? (pivot > 0) - (pivot < 0) : pivot;
-        logarithm += log(fabs(pivot));
+        logarithm += is_split ? log(fabs(pivot)) : 0;
     }
     *job->outputs[0] = product;
     if (is_split)
@@ -203,9 +203,16 @@ COMPOSITE_OP(logdet, 0,
     return ebb_masked_fill(logarithm, ebb_lt_scalar(sign, 0), NAN);
 }
 
-/* By the SVD, which unlike the inverse exists for a singular matrix too. */
+/* By the inverse; or, unless every determinant is a normal number, by the SVD, which is slower and
+ * exists for a singular matrix too. */
 static ebb_status cofactors_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
+    ebb_tensor determinants = ebb_borrow(ebb_det(inputs[X]));
+    ebb_tensor sizes = ebb_borrow(ebb_abs(determinants));
+    ebb_tensor are_normal = ebb_logical_and(ebb_gt_scalar(sizes, 1e-30), ebb_isfinite(sizes));
+    if (has_values(call) && ebb_take_item(ebb_all(are_normal)) == 1)
+        return give_output(outputs,
+                           ebb_mul(transposed(ebb_inverse(inputs[X])), per_matrix(determinants)));
     ebb_tensor s, vh, u = ebb_borrow(ebb_svd(inputs[X], false, &s, &vh));
     ebb_tensor sign = per_matrix(ebb_sign(ebb_det(ebb_matmul(u, ebb_borrow(vh)))));
     return give_output(

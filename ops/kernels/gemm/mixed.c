@@ -10,6 +10,15 @@
  * quantized blocks. */
 enum { TILE_ROWS = 512, TILE_COLUMNS = 256, BLOCK_K = 256, STRIP_ROWS = 8 * MR };
 
+/* Rows that are shorter than this, and have no gaps between them, are converted as one run. */
+enum { SHORT_ROW = 128 };
+
+static bool is_one_run(const struct matrix *m)
+{
+    return m->columns < SHORT_ROW && m->row_stride == m->columns &&
+           (m->column_stride == 1 || m->columns == 1);
+}
+
 /* The fewest multiplications that are worth a thread. */
 enum { MIXED_GRAIN = 1 << 18 };
 
@@ -86,6 +95,10 @@ static struct matrix decode_rows(struct machine machine, struct coded_matrix fro
     enum { ROWS_AHEAD = 4 };
     const struct codec *codec = codec_of(machine, from.encoding);
     const struct matrix *m = &from.matrix;
+    if (is_one_run(m)) {
+        codec->decode(buffer, m->data, m->rows * m->columns);
+        return row_major(buffer, m->rows, m->columns, m->columns);
+    }
     int64_t stride = spread_stride(m->columns), step = encoded_bytes(from.encoding, m->row_stride);
     int64_t bytes = encoded_bytes(from.encoding, m->columns);
     for (int64_t row = 0; row < m->rows; row++) {
@@ -110,6 +123,12 @@ static void add_start(struct machine machine, struct coded_matrix start, int64_t
     enum { AT_ONCE = 256 };
     const struct codec *codec = codec_of(machine, start.encoding);
     float terms[AT_ONCE];
+    if (start.matrix.column_stride == 0) {
+        codec->decode(terms, start.matrix.data, 1);
+        for (int64_t index = 0; index < count; index++)
+            sums[index] += terms[0];
+        return;
+    }
     for (int64_t done = 0; done < count; done += AT_ONCE) {
         int64_t part = minimum(AT_ONCE, count - done),
                 run = start.matrix.column_stride == 1 ? part : 1;
@@ -159,17 +178,35 @@ static void multiply_block(const struct plan *plan, const struct mixed_gemm *til
     }
 }
 
+/* ebbi_finish_sums for a whole tile of short rows, whose start is a bias or nothing. */
+static void finish_run(struct machine machine, const struct mixed_gemm *tile, struct matrix sums)
+{
+    float bias[SHORT_ROW] = {0}, *all = sums.data;
+    if (tile->start.matrix.data) {
+        add_start(machine, tile->start, sums.columns, bias);
+        for (int64_t row = 0; row < sums.rows; row++)
+            for (int64_t column = 0; column < sums.columns; column++)
+                all[row * sums.columns + column] += bias[column];
+    }
+    codec_of(machine, tile->result.encoding)
+        ->encode(tile->result.matrix.data, all, sums.rows * sums.columns);
+}
+
 static void multiply_tile(const struct plan *plan, struct mixed_gemm tile, float *scratch)
 {
     struct matrix sums = tile.result.matrix;
     bool is_narrow = tile.result.encoding != ENCODED_float32;
     bool accumulates = !is_narrow && tile.start.matrix.data == sums.data;
+    bool as_one_run = is_narrow && is_one_run(&sums) && plan->k > 0 &&
+                      (!tile.start.matrix.data || tile.start.matrix.row_stride == 0);
     if (is_narrow)
         sums = row_major(scratch + plan->sums_at, sums.rows, sums.columns,
-                         spread_stride(sums.columns));
+                         as_one_run ? sums.columns : spread_stride(sums.columns));
     for (int64_t inner = 0; inner < tile.left.matrix.columns; inner += plan->k)
         multiply_block(plan, &tile, inner, sums, accumulates || inner > 0, scratch);
-    for (int64_t row = 0; !accumulates && row < sums.rows; row++) {
+    if (as_one_run)
+        finish_run(plan->machine, &tile, sums);
+    for (int64_t row = 0; !as_one_run && !accumulates && row < sums.rows; row++) {
         float *of_row = (float *)sums.data + row * sums.row_stride;
         if (plan->k == 0)
             memset(of_row, 0, (size_t)sums.columns * sizeof *of_row);
@@ -179,13 +216,8 @@ static void multiply_tile(const struct plan *plan, struct mixed_gemm tile, float
 
 static struct mixed_gemm tile_at(const struct plan *plan, int64_t number)
 {
-    struct mixed_gemm gemm = *plan->first;
-    struct coded_matrix *operands[] = {&gemm.result, &gemm.left, &gemm.right};
-    for (int index = 0; plan->batch && index < 3; index++) {
-        int64_t offset = walk_offset(plan->batch, index, number / (plan->down * plan->across));
-        operands[index]->matrix.data =
-            (char *)operands[index]->matrix.data + encoded_bytes(operands[index]->encoding, offset);
-    }
+    const struct mixed_gemm gemm =
+        mixed_gemm_at(plan->first, plan->batch, number / (plan->down * plan->across));
     int64_t row = number / plan->across % plan->down * plan->rows,
             column = number % plan->across * plan->columns;
     int64_t rows = minimum(plan->rows, gemm.result.matrix.rows - row);

@@ -36,6 +36,19 @@ static inline struct coded_matrix coded_transposed(struct coded_matrix coded)
     return (struct coded_matrix){transposed(coded.matrix), coded.encoding};
 }
 
+/* The GEMM at a position of a batch, which may be NULL. */
+static inline struct mixed_gemm mixed_gemm_at(const struct mixed_gemm *first,
+                                              const struct walk *batch, int64_t position)
+{
+    struct mixed_gemm gemm = *first;
+    struct coded_matrix *operands[] = {&gemm.result, &gemm.left, &gemm.right};
+    for (int index = 0; batch && index < 3; index++)
+        operands[index]->matrix.data =
+            (char *)operands[index]->matrix.data +
+            encoded_bytes(operands[index]->encoding, walk_offset(batch, index, position));
+    return gemm;
+}
+
 /* Whether a matrix's rows are contiguous. If not, its columns are. */
 static inline bool lies_by_rows(const struct matrix *m)
 {
@@ -57,5 +70,11 @@ void ebbi_mixed_gemm(struct machine machine, const struct mixed_gemm *first,
 bool ebbi_suits_gemv(const struct mixed_gemm *gemm);
 int64_t ebbi_gemv_scratch(struct machine machine, const struct mixed_gemm *gemm);
 void ebbi_gemv(struct machine machine, const struct mixed_gemm *gemm, float *scratch);
+
+/* dots.c: the same for products of one row and one column. Their scratch counts doubles. */
+bool ebbi_suits_dots(const struct mixed_gemm *gemm);
+int64_t ebbi_dots_scratch(const struct mixed_gemm *first, const struct walk *batch);
+void ebbi_dots(struct machine machine, const struct mixed_gemm *first, const struct walk *batch,
+               void *scratch);
 
 #endif

@@ -80,6 +80,21 @@ static void large_gemms_are_exact_across_blocks_and_threads(void **state)
                          (index + layouts) % 3 ? EBB_FLOAT32 : EBB_FLOAT64);
 }
 
+static void dot_products_and_short_rows_are_exact_in_each_encoding(void **state)
+{
+    const int64_t sizes[][3] = {{1, 16, 1},   {1, 1057, 1}, {1, 140000, 1}, {1500, 3, 8},
+                                {1100, 5, 1}, {16, 900, 7}, {600, 64, 1}};
+    const ebb_dtype dtypes[] = {EBB_FLOAT32, EBB_BFLOAT16, EBB_FLOAT16};
+    for (int trial = 0; trial < 12 * LENGTH(sizes); trial++)
+        check_linear(sizes[trial / 12][0], sizes[trial / 12][1], sizes[trial / 12][2], trial % 4,
+                     dtypes[trial % 3]);
+    for (int64_t k = 70; k < 100000; k *= 1000) {
+        ebb_tensor x = whole_numbers(EBB_SHAPE(5, 1, k), EBB_FLOAT32);
+        FOR_EACH_MACHINE assert_identical(ebb_matmul(x, ebb_transpose(x, 1, 2)),
+                                          ebb_sum_over(ebb_mul(x, x), EBB_INTEGERS(2), true));
+    }
+}
+
 static void a_shared_weight_adds_each_gradient_onto_the_last(void **state)
 {
     ebb_tensor x = whole_numbers(EBB_SHAPE(3000, 70), EBB_FLOAT32);
@@ -333,6 +348,7 @@ static void an_infinite_weight_spoils_only_the_pixels_that_it_reaches(void **sta
 
 TEST_MAIN(TEST(small_gemms_are_exact_at_every_edge_of_a_tile),
           TEST(large_gemms_are_exact_across_blocks_and_threads),
+          TEST(dot_products_and_short_rows_are_exact_in_each_encoding),
           TEST(a_shared_weight_adds_each_gradient_onto_the_last),
           TEST(a_batch_of_gemms_is_each_on_its_own),
           TEST(an_infinity_reaches_its_own_row_and_no_other),
