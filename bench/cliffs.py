@@ -150,7 +150,14 @@ def prepare(library: Any, case: Case, backward: bool) -> Callable[[], object]:
     pick = (lambda: forward()[0]) if isinstance(result, tuple | list) else forward
     leaves = [x for x in own.values() if getattr(x, "requires_grad", False)]
     gradient = library.ones_like(pick()).contiguous()
-    return lambda: library.autograd.grad(pick(), leaves, gradient, allow_unused=True)
+    leaves += [x for name in set(LAYERS) & {*names} for x in scope[name].parameters()]
+
+    def step() -> None:
+        pick().backward(gradient)
+        for leaf in leaves:
+            leaf.grad = None
+
+    return step
 
 
 def best_seconds(calls: list[Callable[[], object]], rounds: int) -> list[float]:
