@@ -34,10 +34,10 @@ static void convolve_whole(ebb_call *call, struct convolution c, struct convolve
     c.bias = arrays.bias ? arrays.bias->data : NULL;
     /* The direct kernel pads the gradient with zeros, which an infinite weight would make NaN. */
     c.needs_im2col = c.result == RESULT_INPUT && !is_finite_throughout(call, arrays.weight);
-    void *scratch =
-        ebb_scratch(call, convolution_scratch(machine_of(call), &c), ebb_dtype_size(c.dtype));
+    const struct algorithm algorithm = choose_algorithm(machine_of(call), &c);
+    void *scratch = ebb_scratch(call, algorithm.scratch, ebb_dtype_size(c.dtype));
     if (scratch)
-        run_convolution(machine_of(call), &c, scratch);
+        algorithm.run(machine_of(call), &c, scratch);
 }
 
 /* The part of a convolution that one set of weights serves. */

@@ -41,7 +41,7 @@ struct phase {
 };
 
 /* Cuts the target into the fewest bands of at most `rows` rows, evens them out, and rounds their
- * height up to whole phases. With `backward`, the strides must be at most MAX_STRIDE. */
+ * height up to whole phases. */
 void ebbi_plan_bands(struct bands *bands, const struct windows *windows, bool backward,
                      int64_t channels, int64_t rows);
 

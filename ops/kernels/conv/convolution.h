@@ -1,13 +1,23 @@
 /* 2-D convolution and its two gradients, on contiguous NCHW arrays.
  *
- * There are two algorithms. Direct convolution (direct.c) is preferred, and im2col with GEMM
- * (im2col.c) takes every geometry that the direct one does not suit, such as depthwise layers. In
- * both, a thread works on a part of one image at a time, so scratch never holds a batch or the
- * im2col matrix of a large image. */
+ * The first of these algorithms that suits a convolution takes it:
+ *
+ *   depthwise.c   direct, with a group in each vector lane: for few channels per group
+ *   direct.c      direct, as an implicit GEMM
+ *   im2col.c      im2col and GEMM, for any geometry
+ *
+ * In each, a thread works on a small part of the images at a time, so scratch never holds a batch
+ * or the im2col matrix of a large image. */
 #ifndef OPS_KERNELS_CONV_CONVOLUTION_H
 #define OPS_KERNELS_CONV_CONVOLUTION_H
 
 #include "ops/kernels/conv/windows.h"
+
+static inline bool is_within(const int64_t pair[2], int64_t least, int64_t most)
+{
+    return minimum(pair[HEIGHT], pair[WIDTH]) >= least &&
+           maximum(pair[HEIGHT], pair[WIDTH]) <= most;
+}
 
 /* Which array is computed from the other two. For RESULT_INPUT and RESULT_WEIGHT, that array is the
  * gradient, and `output` holds the output's gradient. */
@@ -26,27 +36,32 @@ struct convolution {
     void *bias; /* or NULL; only for RESULT_OUTPUT */
 };
 
-/* The two algorithms, and the elements of scratch that each needs. ebbi_direct_scratch returns 0
- * for a convolution that direct.c does not take. */
-int64_t ebbi_im2col_scratch(struct machine machine, const struct convolution *convolution);
-void ebbi_convolve_im2col(struct machine machine, const struct convolution *convolution,
-                          void *scratch);
+/* The algorithms, and the elements of scratch that each needs. That is 0 for a convolution that the
+ * algorithm does not take. im2col takes all, and needs INT64_MAX if the count overflows. */
+int64_t ebbi_depthwise_scratch(struct machine machine, const struct convolution *convolution);
+void ebbi_convolve_depthwise(struct machine machine, const struct convolution *convolution,
+                             void *scratch);
 int64_t ebbi_direct_scratch(struct machine machine, const struct convolution *convolution);
 void ebbi_convolve_directly(struct machine machine, const struct convolution *convolution,
                             void *scratch);
+int64_t ebbi_im2col_scratch(struct machine machine, const struct convolution *convolution);
+void ebbi_convolve_im2col(struct machine machine, const struct convolution *convolution,
+                          void *scratch);
 
-/* How many elements of scratch run_convolution needs; INT64_MAX if that overflows. */
-static inline int64_t convolution_scratch(struct machine machine, const struct convolution *c)
-{
-    int64_t direct = ebbi_direct_scratch(machine, c);
-    return direct ? direct : ebbi_im2col_scratch(machine, c);
-}
+struct algorithm {
+    void (*run)(struct machine machine, const struct convolution *convolution, void *scratch);
+    int64_t scratch;
+};
 
-static inline void run_convolution(struct machine machine, const struct convolution *c,
-                                   void *scratch)
+static inline struct algorithm choose_algorithm(struct machine machine, const struct convolution *c)
 {
-    (ebbi_direct_scratch(machine, c) ? ebbi_convolve_directly : ebbi_convolve_im2col)(machine, c,
-                                                                                      scratch);
+    int64_t scratch = ebbi_depthwise_scratch(machine, c);
+    if (scratch)
+        return (struct algorithm){ebbi_convolve_depthwise, scratch};
+    scratch = ebbi_direct_scratch(machine, c);
+    if (scratch)
+        return (struct algorithm){ebbi_convolve_directly, scratch};
+    return (struct algorithm){ebbi_convolve_im2col, ebbi_im2col_scratch(machine, c)};
 }
 
 #endif

@@ -45,12 +45,6 @@ static char *advance(const struct plan *plan, const void *data, int64_t elements
     return (char *)data + elements * plan->item_bytes;
 }
 
-static bool is_within(const int64_t pair[2], int64_t least, int64_t most)
-{
-    return minimum(pair[HEIGHT], pair[WIDTH]) >= least &&
-           maximum(pair[HEIGHT], pair[WIDTH]) <= most;
-}
-
 /* The target's channels must fill at least half a vector, or most lanes would be empty. The upper
  * bounds keep the plan's arithmetic from overflowing. */
 static bool may_suit(const struct plan *plan, int64_t channels)

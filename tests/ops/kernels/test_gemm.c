@@ -242,6 +242,31 @@ static void convolutions_are_exact_for_any_geometry(void **state)
     }
 }
 
+/* Few channels per group. Every tenth trial has a long axis, which is cut into tiles. */
+static void depthwise_convolutions_are_exact_for_any_geometry(void **state)
+{
+    for (int trial = 0; trial < 150; trial++) {
+        const bool is_long = trial % 10 == 9;
+        ebb_conv2d_options options = {.groups = draw(3, trial % 2 ? 8 : 37),
+                                      .same_padding = trial % 7 == 0};
+        const int64_t most = trial % 3 || is_long ? 1 : 5;
+        ebb_shape weight = EBB_SHAPE(options.groups * draw(1, most), draw(1, most), 0, 0);
+        ebb_shape x = EBB_SHAPE(draw(1, is_long ? 2 : 6), options.groups * weight.sizes[1], 0, 0);
+        for (int axis = 0; axis < 2; axis++) {
+            weight.sizes[2 + axis] = draw(1, 5);
+            options.stride[axis] = options.same_padding ? 1 : draw(1, trial % 4 ? 2 : 6);
+            options.padding[axis] = options.same_padding ? 0 : draw(0, 4);
+            options.dilation[axis] = draw(1, trial % 5 ? 1 : 3);
+            int64_t least = (weight.sizes[2 + axis] - 1) * options.dilation[axis] + 1 -
+                            2 * options.padding[axis];
+            x.sizes[2 + axis] =
+                (least > 1 ? least : 1) +
+                (is_long && axis == (trial % 30 != 9) ? draw(400, 900) : draw(0, 9));
+        }
+        check_convolution(x, weight, options, trial % 6 ? EBB_FLOAT32 : EBB_FLOAT64);
+    }
+}
+
 static void convolutions_are_exact_across_bands_and_panels(void **state)
 {
     const ebb_conv2d_options plain = {{1, 1}, {1, 1}, {1, 1}, 1},
@@ -353,6 +378,7 @@ TEST_MAIN(TEST(small_gemms_are_exact_at_every_edge_of_a_tile),
           TEST(a_batch_of_gemms_is_each_on_its_own),
           TEST(an_infinity_reaches_its_own_row_and_no_other),
           TEST(convolutions_are_exact_for_any_geometry),
+          TEST(depthwise_convolutions_are_exact_for_any_geometry),
           TEST(convolutions_are_exact_across_bands_and_panels),
           TEST(attention_packs_the_keys_and_values_of_each_head),
           TEST(recurrent_layers_pack_their_weights),
