@@ -52,6 +52,7 @@ struct remat_state {
     bool has_spilled;
     uint64_t refusals;     /* of allocations, by the budget */
     size_t retained_bytes; /* of contents that no value has */
+    size_t backward_level; /* the live bytes when the latest backward began */
     uint64_t clock;        /* counts the uses of contents */
     size_t recipe_count;
     double live_work; /* of all recipes */

@@ -34,6 +34,7 @@ autograd_sources = files(
   'remat/file_backed.c',
   'remat/holders.c',
   'remat/hooks.c',
+  'remat/lean.c',
   'remat/rebuild.c',
   'remat/recipe.c',
   'remat/spill.c',

@@ -24,6 +24,7 @@ ops_sources = files(
   'elementwise/real_functions.c',
   'elementwise/rounding.c',
   'elementwise/smooth_activation.c',
+  'elementwise/triple_product.c',
   'elementwise/where.c',
   'image/avg_pool.c',
   'image/conv_transpose2d.c',

@@ -54,6 +54,7 @@
     OP(channel_norm_backward) \
     OP(chunk) \
     OP(clamp) \
+    OP(clamp_backward) \
     OP(class_cross_entropy) \
     OP(clone) \
     OP(constant_pad) \
@@ -256,6 +257,7 @@
     OP(topk) \
     OP(transpose) \
     OP(tril) \
+    OP(triple_product) \
     OP(triu) \
     OP(trunc) \
     OP(trunc_divide) \

@@ -96,7 +96,31 @@ static struct node *join_roots(ebb_context *context, const struct request *reque
     return node;
 }
 
-static void hand_over(ebb_context *context, const struct request *request, struct target *targets)
+/* Notes the storages of the given gradients that a result may be a view of, by serial number, since
+ * holding them would stop their donation. A recorded or captured result is never such a view. */
+static void note_viewable(ebb_context *context, const struct request *request, uint64_t *serials)
+{
+    if (!request->options.allow_views || request->options.create_graph || capture_hooks_of(context))
+        return;
+    for (int root = 0; root < request->gradients.count; root++) {
+        ebb_tensor given = request->gradients.items[root];
+        const struct tensor *tensor = ebb_context_of(given) == context ? handle_peek(given) : NULL;
+        serials[root] = tensor && tensor->storage ? tensor->storage->serial : 0;
+    }
+}
+
+/* Takes over a reference to the gradient. */
+static ebb_tensor make_result(ebb_context *context, const struct request *request,
+                              const uint64_t *viewable, struct tensor *gradient)
+{
+    for (int root = 0; root < request->gradients.count; root++)
+        if (gradient->storage->serial == viewable[root])
+            return engine_ops(context)->detach(ebbi_handle_create(context, gradient));
+    return ebbi_handle_create(context, ebbi_finish_gradient(context, gradient));
+}
+
+static void hand_over(ebb_context *context, const struct request *request, struct target *targets,
+                      const uint64_t *viewable)
 {
     for (int index = 0; index < request->inputs.count && !pending(context); index++) {
         struct tensor *gradient = targets[index].gradient;
@@ -105,8 +129,7 @@ static void hand_over(ebb_context *context, const struct request *request, struc
             ebb_fail(context, EBB_ERROR_GRADIENT, request->name, "input",
                      "no root depends on number %d: set allow_unused if that is meant", index);
         if (gradient)
-            request->results[index] =
-                ebbi_handle_create(context, ebbi_finish_gradient(context, gradient));
+            request->results[index] = make_result(context, request, viewable, gradient);
     }
 }
 
@@ -114,12 +137,14 @@ static void run_request(ebb_context *context, const struct request *request)
 {
     int root_count = request->roots.count, target_count = request->inputs.count;
     size_t bytes = (size_t)target_count * sizeof(struct target) +
-                   2 * (size_t)root_count * sizeof(struct tensor *);
+                   (size_t)root_count * (2 * sizeof(struct tensor *) + sizeof(uint64_t));
     struct target *targets = ebbi_allocate(context, bytes);
     if (!targets)
         return;
     memset(targets, 0, bytes);
     struct tensor **gradients = (struct tensor **)&targets[target_count];
+    uint64_t *viewable = (uint64_t *)&gradients[2 * (size_t)root_count];
+    note_viewable(context, request, viewable);
     for (int index = 0; index < target_count; index++)
         find_target(context, request, index, &targets[index]);
 
@@ -135,7 +160,7 @@ static void run_request(ebb_context *context, const struct request *request)
     if (pass.root)
         ebbi_run_pass(context, &pass);
     if (request->results)
-        hand_over(context, request, targets);
+        hand_over(context, request, targets, viewable);
 
     for (int root = 0; root < root_count; root++)
         tensor_release(context, gradients[root]);

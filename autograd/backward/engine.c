@@ -132,7 +132,8 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
         return;
     struct task *task = NULL;
     ebb_thread_state *state = context->state;
-    state->passes++;
+    if (state->passes++ == 0)
+        context->autograd->remat.backward_level = context->memory.live_bytes;
     ebb_device device = ebb_set_default_device(context, EBB_DEVICE_CPU);
     while (!pending(context) && (task = ebbi_schedule_next(&schedule))) {
         if (task == &schedule.tasks[0])

@@ -39,7 +39,8 @@ struct content {
     int64_t waiters;    /* the pins whose holder has not yet taken the data's address */
     uint64_t last_use;  /* by the remat state's clock, for eviction's staleness */
     bool arms;          /* this content counts in its recipe's `armed` */
-    bool unsettled;     /* it is in the remat state's work list */
+    bool ends_long_chain; /* the lean mode dropped it with other saved values on its way back */
+    bool unsettled;       /* it is in the remat state's work list */
     struct content *next_unsettled, *next_to_arm;
 };
 
@@ -156,6 +157,12 @@ static inline size_t bitmask_bytes(const struct value *value)
 {
     return (size_t)(divide_up(count_bits(value), 64) + 1) * sizeof(uint64_t);
 }
+
+/* lean.c: drops a resident content if the lean mode's policy allows, and says whether it did. */
+bool ebbi_drop_if_cheap(ebb_context *context, struct content *content);
+
+/* lean.c: whether to drop again a saved value that was rebuilt on the way to another. */
+bool ebbi_should_drop_again(const ebb_context *context, const struct content *content);
 
 /* rebuild.c: makes a needed, absent content resident. */
 bool ebbi_rebuild(ebb_context *context, struct content *content);

@@ -1,50 +1,10 @@
 /* The remat hooks, which runtime/ calls when a value's holders go, and before its data is read
- * or written. The lean mode's policy is here: which saved activations are cheap enough to drop
- * and recompute. */
+ * or written. */
 #include "autograd/remat/remat.h"
 
 #include <string.h>
 
 #include "autograd/remat/content.h"
-
-/* The lean mode spends at most MOST_LEAN_WORK bytes of memory traffic to rebuild a byte. An op
- * with one input reads a byte and writes one, so that is a chain of about six ops. */
-enum { MOST_LEAN_WORK = 12, MOST_LEAN_RECIPES = 32 };
-
-static bool is_held_anyway(const struct content *content)
-{
-    return content->dependents > 0 || (content->value && content->value->node_holders > 0);
-}
-
-/* Whether a short chain of cheap recipes rebuilds the content from data that stays resident
- * anyway. An ingredient that only the user holds may go at any moment. If that ingredient is
- * cheap to rebuild, it counts as absent; if not, dropping the content would keep the ingredient
- * alive, and its bytes count against the saving. */
-static bool is_worth_dropping(const struct content *content)
-{
-    const struct recipe *waiting[MOST_LEAN_RECIPES] = {content->recipe};
-    double work = 0;
-    size_t held = 0;
-    for (int count = 1; count > 0;) {
-        const struct recipe *recipe = waiting[--count];
-        if (!recipe || !recipe->cheap ||
-            (work += recipe->work) > MOST_LEAN_WORK * (double)content->bytes)
-            return false;
-        for (int input = 0; input < recipe->call_copy->input_count; input++) {
-            const struct content *ingredient = recipe->inputs[input].content;
-            if (!ingredient || (content_data(ingredient) &&
-                                (recipe->inputs[input].keeps || is_held_anyway(ingredient))))
-                continue;
-            if (content_data(ingredient) && !(ingredient->recipe && ingredient->recipe->cheap))
-                held += ingredient->bytes;
-            else if (count < MOST_LEAN_RECIPES)
-                waiting[count++] = ingredient->recipe;
-            else
-                return false;
-        }
-    }
-    return held <= content->bytes / 2;
-}
 
 /* Only grad nodes hold the value now, so the lean mode may pack or drop its data. A value with
  * dependents stays, which bounds the length of their rebuilds. The exception is a value that was
@@ -60,8 +20,8 @@ static void reconsider(ebb_context *context, struct value *value)
         return;
     if (value->bitmask.holders == value->node_holders && !has_dependents(value))
         ebbi_pack(context, value);
-    else if (content && !value->in_demand && is_worth_dropping(content))
-        ebbi_content_drop(context, content);
+    else if (content && !value->in_demand)
+        ebbi_drop_if_cheap(context, content);
 }
 
 /* The value ends, and its content may outlive it as an ingredient. The content takes the buffer
@@ -76,10 +36,8 @@ static void vacate(ebb_context *context, struct value *value, bool offered)
     char *data = offered ? ebbi_content_take(context, content) : NULL;
     ebbi_content_unbind(content);
     ebbi_content_put(context, content, data);
-    if (data && content->dependents > 0 && content->pins == 0 && !value->in_demand &&
-        is_worth_dropping(content))
-        ebbi_content_drop(context, content);
-    else
+    if (!data || content->dependents == 0 || content->pins > 0 || value->in_demand ||
+        !ebbi_drop_if_cheap(context, content))
         ebbi_settle(context, content);
 }
 

@@ -246,6 +246,23 @@ static void finish(ebb_context *context, struct recipe *recipe)
     ebbi_settle_all(context);
 }
 
+/* As finish, in a long chain: a saved value that was rebuilt for this recipe may go again. */
+static void finish_and_thin(ebb_context *context, struct recipe *recipe)
+{
+    struct content *passed = NULL;
+    for (int input = 0; input < recipe->call_copy->input_count; input++)
+        if (recipe->inputs[input].hold == AWAITED && recipe->inputs[input].content->value)
+            passed = recipe->inputs[input].content;
+    if (passed)
+        passed->pins++;
+    finish(context, recipe);
+    if (!passed)
+        return;
+    passed->pins--;
+    if (!ebbi_should_drop_again(context, passed) || !ebbi_drop_if_cheap(context, passed))
+        ebbi_settle(context, passed);
+}
+
 /* A depth-first walk over the absent ingredients. The recipes that wait form a stack through
  * `caller`, since a chain can be too deep for recursion. */
 bool ebbi_rebuild(ebb_context *context, struct content *content)
@@ -260,6 +277,8 @@ bool ebbi_rebuild(ebb_context *context, struct content *content)
         if (missing) {
             set_hold(missing, AWAITED);
             next->caller = recipe;
+        } else if (content->ends_long_chain) {
+            finish_and_thin(context, recipe);
         } else {
             finish(context, recipe);
         }

@@ -1,6 +1,6 @@
 /* Rematerialization: holding less than backward needs, and rebuilding the rest on demand. This
  * is what apply/ and backward/ call; content.h has the model. The lean mode drops only what is
- * cheap to rebuild (hooks.c) or fits in a bitmask (bitmask.c). A budget evicts anything that has
+ * cheap to rebuild (lean.c) or fits in a bitmask (bitmask.c). A budget evicts anything that has
  * a recipe (eviction.c) or a file (file_backed.c). */
 #ifndef AUTOGRAD_REMAT_REMAT_H
 #define AUTOGRAD_REMAT_REMAT_H

@@ -54,6 +54,9 @@ typedef struct ebb_backward_options {
     bool allow_unused;     /* ebb_differentiate: an input that gets no gradient is no error */
     ebb_tensors gradients; /* in place of `gradient`, one per root */
     ebb_tensors inputs;    /* ebb_backward: if any are listed, only these accumulate */
+    /* ebb_differentiate: a result may be a view of a gradient that was given, as in PyTorch.
+     * Otherwise each result has memory of its own. */
+    bool allow_views;
 } ebb_backward_options;
 
 /* As ebb_backward, from a root of any shape if a gradient is given. */

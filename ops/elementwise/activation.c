@@ -51,11 +51,12 @@ static void rectifier_backward_backward(ebb_backward_call *call)
 static void squashing_backward_backward(ebb_backward_call *call)
 {
     if (ebb_wants_gradient(call, SAVED)) {
-        ebb_tensor bend = ebb_mul_scalar(lent_input(call, SAVED), -2);
-        if (call->op == &ebbi_op_sigmoid_backward)
-            bend = ebb_add_scalar(bend, 1);
-        bend = ebb_mul(bend, lent_gradient(call, 0));
-        ebb_give_gradient(call, SAVED, ebb_mul(bend, ebb_saved_input(call, GRADIENT)));
+        double shift = call->op == &ebbi_op_sigmoid_backward ? 1 : 0;
+        ebb_give_gradient(call, SAVED,
+                          APPLY(triple_product, EBB_VALUES({.real = -2}, {.real = shift}),
+                                lent_input(call, SAVED), lent_gradient(call, 0),
+                                ebb_saved_input(call, GRADIENT),
+                                ebb_take_partial_gradient(call, SAVED)));
     }
     give_through(call);
 }

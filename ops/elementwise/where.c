@@ -3,13 +3,15 @@
 #include <math.h>
 
 #include "autograd/backward/formula.h"
+#include "autograd/kernel_call.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernels/loops/bitmask.h"
 #include "runtime/dtype.h"
 
 enum { CONDITION, IF_TRUE, IF_FALSE };
 enum { X, MASK, VALUE };
 enum { Y = X + 1 };
-enum { LOW = X + 1, HIGH };
+enum { LOW = X + 1, HIGH, GRADIENT };
 
 static ebb_status choose(ebb_call *call, const ebb_array *condition, const ebb_array *yes,
                          const ebb_array *no)
@@ -211,6 +213,19 @@ static void clamp_backward(ebb_backward_call *call)
     }
 }
 
+/* Between numbers, the gradient is one pass, which reads the bitmask if x is kept as one. */
+static void clamp_fused_backward(ebb_backward_call *call)
+{
+    ebb_tensor low = lent_input(call, LOW), high = lent_input(call, HIGH);
+    if (!is_number(call, LOW, low) || !is_number(call, HIGH, high) ||
+        is_narrow(ebb_dtype_of(ebb_input_like(call, X))))
+        clamp_backward(call);
+    else
+        ebb_give_gradient(call, X,
+                          APPLY(clamp_backward, NULL, ebb_saved_input(call, X), low, high,
+                                ebb_output_gradient(call, 0)));
+}
+
 /* Moves an end of the range to the number next to a bound, on its inner side. */
 static bool find_bound(const ebb_array *bound, double *end)
 {
@@ -219,7 +234,7 @@ static bool find_bound(const ebb_array *bound, double *end)
     if (bound->shape.rank > 0)
         return false;
     double number = ebbi_load_real(bound->data, bound->dtype), inward = -*end;
-    *end = bound->dtype == EBB_FLOAT32 ? nextafterf((float)number, (float)inward)
+    *end = bound->dtype != EBB_FLOAT64 ? nextafterf((float)number, (float)inward)
                                        : nextafter(number, inward);
     return number != inward;
 }
@@ -245,8 +260,52 @@ const ebb_op ebbi_op_clamp = {
     .infer = clamp_infer,
     .forward = clamp_forward,
     .backward = clamp_backward,
+    .fused_backward = clamp_fused_backward,
     .find_range = find_bounds,
     .doc = "min(max(x, min), max).",
+};
+
+static ebb_status clamp_backward_infer(ebb_call *call)
+{
+    TRY(ebbi_check_floating(call, X, ALSO(LOW) | ALSO(HIGH) | ALSO(GRADIENT)));
+    for (int bound = LOW; bound <= HIGH; bound++)
+        TRY(ebbi_expect_shape(call, bound, &EBB_SCALAR_SHAPE));
+    TRY(ebbi_expect_shape(call, GRADIENT, &call->inputs[X]->shape));
+    return ebbi_infer_same(call);
+}
+
+static ebb_status clamp_backward_forward(ebb_call *call)
+{
+    const ebb_array *x = call->inputs[X];
+    const struct gating gating = {ebbi_input_bits(call, X), x->offset};
+    struct map map = {KERNELS(bitmask, machine_of(call), x->dtype)->zero_outside,
+                      &gating,
+                      {call->outputs[0], call->inputs[GRADIENT]}};
+    double range[2] = {-INFINITY, INFINITY};
+    if (!gating.bits) {
+        if (!find_bound(call->inputs[LOW], &range[0]) || !find_bound(call->inputs[HIGH], &range[1]))
+            range[0] = NAN; /* no number is within the bounds */
+        map.kernel = functions_of(call)->clamp_backward;
+        map.parameters = range;
+        map.operands[2] = x;
+    }
+    ebbi_map(machine_of(call), &map);
+    return EBB_OK;
+}
+
+/* The gradient where x is strictly between two numbers, and 0 elsewhere. */
+const ebb_op ebbi_op_clamp_backward = {
+    .name = "clamp_backward",
+    .flags = EBB_OP_ELEMENTWISE | FUSED,
+    .inputs =
+        {
+            [X] = {"x", MAPPED | TAKES_BITS},
+            [LOW] = {"min", EBB_DISPENSABLE},
+            [HIGH] = {"max", EBB_DISPENSABLE},
+            [GRADIENT] = {"gradient", MAPPED},
+        },
+    .infer = clamp_backward_infer,
+    .forward = clamp_backward_forward,
 };
 
 ebb_tensor ebb_where(ebb_tensor condition, ebb_tensor x, ebb_tensor y)

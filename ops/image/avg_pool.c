@@ -40,7 +40,7 @@ static double avg_pool2d_weight(const ebb_call *call, const struct windows *wind
                         maximum(start, -margin));
 }
 
-RESAMPLING_OPS(avg_pool2d, "The mean of each window of [batch, channels, h, w].",
+RESAMPLING_OPS(avg_pool2d, 0, "The mean of each window of [batch, channels, h, w].",
                AVERAGE_ATTRIBUTES, [DIVISOR] = {"divisor_override", EBB_ATTRIBUTE_INTEGER})
 
 static ebb_status adaptive_avg_pool2d_describe(const ebb_call *call, int images,
@@ -68,7 +68,7 @@ static double adaptive_avg_pool2d_weight(const ebb_call *call, const struct wind
     return 1 / (double)(range.end - range.first);
 }
 
-RESAMPLING_OPS(adaptive_avg_pool2d,
+RESAMPLING_OPS(adaptive_avg_pool2d, 0,
                "The means of as many windows as give the result this height and width.",
                SIZE_ATTRIBUTE)
 

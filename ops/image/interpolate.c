@@ -135,7 +135,8 @@ static double interpolate_weight(const ebb_call *call, const struct windows *win
 }
 
 RESAMPLING_OPS(
-    interpolate, "Resizes [batch, channels, h, w], which holds reals or uint8 pixels.",
+    interpolate, EBB_OP_CHEAP,
+    "Resizes [batch, channels, h, w], which holds reals or uint8 pixels.",
     [SIZE] = {"size", EBB_ATTRIBUTE_SIZES}, [SCALE_HEIGHT] = {"scale_height", EBB_ATTRIBUTE_REAL},
     [SCALE_WIDTH] = {"scale_width", EBB_ATTRIBUTE_REAL},
     [MODE] = {"mode", EBB_ATTRIBUTE_CHOICE, .choices = modes},

@@ -23,11 +23,11 @@ ebb_status ebbi_resample_forward(ebb_call *call);
 void ebbi_resample_backward(ebb_backward_call *call);
 
 /* Defines both descriptors, from NAME_describe, NAME_sources, NAME_weight and the attributes. */
-#define RESAMPLING_OPS(op_name, text, ...)                                                        \
+#define RESAMPLING_OPS(op_name, op_flags, text, ...)                                              \
     static const struct resampler op_name##_resampler = {                                         \
         &ebbi_op_##op_name, &ebbi_op_##op_name##_backward, op_name##_describe, op_name##_sources, \
         op_name##_weight};                                                                        \
-    RESAMPLING_OP(op_name, text, op_name##_resampler, 0, NULL, __VA_ARGS__)                       \
+    RESAMPLING_OP(op_name, text, op_name##_resampler, op_flags, NULL, __VA_ARGS__)                \
     RESAMPLING_OP(op_name##_backward, NULL, op_name##_resampler, EBB_OP_HELPER, "like", __VA_ARGS__)
 
 #define RESAMPLING_OP(op_name, text, resampler, op_flags, second_input, ...)   \

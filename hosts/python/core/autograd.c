@@ -146,6 +146,7 @@ static PyObject *run_backward(ebb_tensors roots, ebb_tensors inputs, ebb_backwar
         options.inputs = inputs;
         ebb_backward_all(roots, options);
     } else {
+        options.allow_views = true;
         ebb_differentiate_all(roots, inputs, results, options);
     }
     PyObject *tuple =

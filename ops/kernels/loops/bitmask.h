@@ -28,6 +28,7 @@ struct bitmask_kernels {
     range_task *expand;        /* to `high` and NaN */
     map_kernel *zero_inside;   /* 0 where the bit is set */
     map_kernel *scale_outside; /* times the slope where it is not */
+    map_kernel *zero_outside;  /* 0 where it is not */
 };
 
 DECLARE_KERNELS(bitmask);

@@ -29,6 +29,9 @@ struct function_kernels {
     map_kernel *lerp;            /* start, end, weight */
     map_kernel *swiglu;          /* gate, up */
     map_kernel *swiglu_backward; /* gradient, gate, up; it gives the gate's */
+    /* (scale * x + shift) * y * z, with those two parameters; the second adds a fourth operand */
+    map_kernel *triple_product, *add_triple_product;
+    map_kernel *clamp_backward; /* gradient, x; the parameters are the range that passes it */
 };
 
 DECLARE_KERNELS(function);

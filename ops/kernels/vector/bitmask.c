@@ -1,5 +1,5 @@
 /* Bitmask kernels: packing elements into a bit each, expanding the bits again, and gating a
- * gradient by them, as the backward of ReLU and leaky ReLU does. */
+ * gradient by them, as the backward of ReLU, leaky ReLU and clamp does. */
 #include "ops/kernels/loops/bitmask.h"
 
 #include "ops/kernels/vector/simd.h"
@@ -79,5 +79,7 @@ static void expand(void *job, int64_t begin, int64_t end, int part)
 
 GATING_KERNEL(zero_inside, splat(0), x)
 GATING_KERNEL(scale_outside, x, (x * (real)gating.slope))
+GATING_KERNEL(zero_outside, x, splat(0))
 
-const struct bitmask_kernels VARIANT(bitmask) = {pack, expand, zero_inside, scale_outside};
+const struct bitmask_kernels VARIANT(bitmask) = {pack, expand, zero_inside, scale_outside,
+                                                 zero_outside};

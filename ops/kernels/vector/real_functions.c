@@ -164,6 +164,13 @@ TERNARY_KERNEL(lerp, between(x, y, z))
 BINARY_KERNEL(swiglu, x / (1 + vector_exp(-x)) * y)
 TERNARY_KERNEL(swiglu_backward, (x * z * silu_slope(y)))
 
+#define TWO_FACTORS (multiply_add(x, splat(PARAMETER(0)), splat(PARAMETER(1))) * y)
+TERNARY_KERNEL(triple_product, (TWO_FACTORS * z))
+TERNARY_KERNEL(add_triple_product, multiply_add(TWO_FACTORS, z, OPERAND(4)))
+
+BINARY_KERNEL(clamp_backward,
+              choose(MASK(y >= PARAMETER(0)) & MASK(y <= PARAMETER(1)), x, splat(0)))
+
 const struct function_kernels VARIANT(function) = {
     .exp = exponential,
     .expm1 = exponential_less_one,
@@ -226,4 +233,7 @@ const struct function_kernels VARIANT(function) = {
     .softplus_backward = softplus_backward,
     .swiglu = swiglu,
     .swiglu_backward = swiglu_backward,
+    .triple_product = triple_product,
+    .add_triple_product = add_triple_product,
+    .clamp_backward = clamp_backward,
 };

@@ -18,6 +18,20 @@ static void only_the_paths_to_the_inputs_run_and_no_leaf_accumulates(void **stat
     assert_int_equal(op_count(), 1);
 }
 
+static void a_result_is_a_view_of_the_given_gradient_only_if_that_is_allowed(void **state)
+{
+    for (int allowed = 0; allowed <= 1; allowed++) {
+        ebb_tensor x = leaf(VECTOR(1, 2)), given = leaf(VECTOR(3, 4));
+        ebb_backward_options options = {.gradient = given, .allow_views = allowed};
+        ebb_tensor result = HOLD(ebb_differentiate(ebb_add_scalar(x, 1), x, options));
+        ebb_tensor product = HOLD(ebb_differentiate(ebb_mul_scalar(x, 2), x, options));
+        assert_false(ebb_requires_grad(result));
+        ebb_free(ebb_mul_scalar_(ebb_detach(given), 2));
+        assert_values(result, allowed ? 6 : 3, allowed ? 8 : 4);
+        assert_values(product, 6, 8);
+    }
+}
+
 static void an_input_that_gets_no_gradient_is_an_error_unless_allowed(void **state)
 {
     ebb_tensor x = leaf(VECTOR(1)), unused = leaf(VECTOR(2)), results[3];
@@ -185,7 +199,8 @@ static void running_out_of_memory_anywhere_leaks_nothing(void **state)
     assert_true(fail_each_allocation(take_two_orders, NULL) > 100);
 }
 
-TEST_MAIN(TEST(only_the_paths_to_the_inputs_run_and_no_leaf_accumulates),
+TEST_MAIN(TEST(a_result_is_a_view_of_the_given_gradient_only_if_that_is_allowed),
+          TEST(only_the_paths_to_the_inputs_run_and_no_leaf_accumulates),
           TEST(an_input_that_gets_no_gradient_is_an_error_unless_allowed),
           TEST(several_roots_add_up_even_when_one_leads_to_another),
           TEST(backward_can_be_held_to_some_inputs), TEST(a_quotient_has_its_second_derivatives),

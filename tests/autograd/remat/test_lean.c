@@ -128,6 +128,40 @@ static void a_long_chain_is_rebuilt_at_a_bounded_cost(void **state)
     assert_in_range(rebuilt_bytes(), MEBIBYTE, OPS * MEBIBYTE * 3);
 }
 
+static ebb_tensor with_resizing(ebb_tensor x, ebb_tensor weight)
+{
+    ebb_tensor image = ebb_view(ebb_gelu(LINEAR(x)), EBB_SHAPE(1, 1, 512, 512));
+    image = ebb_interpolate(image, (ebb_interpolate_options){.size = {1024, 512}});
+    return ebb_slice(ebb_view(LINEAR(image), EBB_SHAPE(1024, 512)), 0, 0, 512, 1);
+}
+
+static void a_resized_image_is_dropped_and_rebuilt(void **state)
+{
+    check_model(with_resizing, true, 3, 1);
+}
+
+static ebb_tensor residual_blocks(ebb_tensor x, ebb_tensor weight)
+{
+    ebb_tensor h = x;
+    for (int block = 0; block < 4; block++) {
+        ebb_tensor branch = ebb_layer_norm(LINEAR(ebb_borrow(h)), EBB_NONE, EBB_NONE, 1e-5);
+        h = ebb_relu(ebb_add(branch, h));
+    }
+    return LINEAR(h);
+}
+
+/* Each block's norm holds its input, and every block's output is rebuilt from those. */
+static void a_row_of_residual_blocks_keeps_none_of_their_outputs(void **state)
+{
+    check_model(residual_blocks, true, 8, 4);
+    ebb_tensor x = leaf(RANDOM(SQUARE)), weight = leaf(RANDOM(SQUARE));
+    ebb_tensor loss = ebb_sum(residual_blocks(x, weight));
+    size_t base = start_measuring(), before = rebuilt_bytes();
+    ebb_backward(loss);
+    assert_true(peak_above(base) <= 4 * MEBIBYTE + SLACK);
+    assert_true(rebuilt_bytes() - before <= 30 * MEBIBYTE);
+}
+
 static void data_below_the_threshold_stays_as_it_is(void **state)
 {
     ebb_set_memory_threshold(context, MEBIBYTE + 1);
@@ -235,6 +269,8 @@ static void running_out_of_memory_anywhere_leaks_nothing(void **state)
 TEST_MAIN(TEST(relu_keeps_a_bit_mask_alone_before_a_frozen_linear_and_none_before_a_trainable),
           TEST(clamp_where_and_their_kind_keep_bits), TEST(cheap_results_are_dropped_and_rebuilt),
           TEST(a_long_chain_is_rebuilt_at_a_bounded_cost),
+          TEST(a_resized_image_is_dropped_and_rebuilt),
+          TEST(a_row_of_residual_blocks_keeps_none_of_their_outputs),
           TEST(data_below_the_threshold_stays_as_it_is),
           TEST(bits_give_the_same_gradient_for_any_number_at_every_cpu_level),
           TEST(a_mask_is_never_made_from_changed_data),

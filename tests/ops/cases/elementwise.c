@@ -30,6 +30,10 @@ FORMULA(greater, fmax(X, Y))
 FORMULA(lesser, fmin(X, Y))
 FORMULA(chosen, X ? Y : element(arguments, 2, index, arguments->output.rank))
 FORMULA(filled, Y ? element(arguments, 2, index, 0) : X)
+FORMULA(of_three,
+        (arguments->attributes[0].real * X + arguments->attributes[1].real) * Y *
+                element(arguments, 2, index, arguments->output.rank) +
+            (arguments->values[3] ? element(arguments, 3, index, arguments->output.rank) : 0))
 FORMULA(of_abs, fabs(X))
 FORMULA(of_sign, (X > 0) - (X < 0))
 FORMULA(of_floor, floor(X))
@@ -93,6 +97,8 @@ const struct op_case elementwise_cases[] = {
     {"tanh", tangent, SIZES(N, 7), {REAL(N, 7)}},
     {"tanh", tangent, {0}, {REAL_SCALAR}},
     {"tanh_backward", NULL, SIZES(N, 7), {REAL(N, 7), REAL(N, 7)}},
+    {"triple_product", of_three, SIZES(N, 7), {REAL(N, 7), REAL(N, 7), REAL(N, 7), REAL(N, 7)},
+     {NUMBER(-2), NUMBER(0.5)}},
 
     {"add", scaled_sum, SIZES(N, 7), {REAL(N, 7), REAL(7)}, {NUMBER(-2.5)}},
     {"sub", scaled_difference, SIZES(N, 7), {WHOLE(EBB_INT32, 99, N, 7), WHOLE(EBB_INT32, 99, 7)}, {NUMBER(3)}},
@@ -105,6 +111,8 @@ const struct op_case elementwise_cases[] = {
     {"minimum", lesser, SIZES(N, 7), {REAL(N, 1), REAL(N, 7)}},
     {"clamp", RECORDED, SIZES(N, 7), {REAL(N, 7), REAL(7), POSITIVE(N, 1)}, .required = 2},
     {"clamp", RECORDED, SIZES(N, 7), {REAL(N, 7), REAL_SCALAR, REAL(N, 7)}, .required = 4},
+    {"clamp", RECORDED, SIZES(N, 7), {REAL(N, 7), REAL_SCALAR, REAL_SCALAR}, .required = 2},
+    {"clamp_backward", NULL, SIZES(N, 7), {REAL(N, 7), REAL_SCALAR, REAL_SCALAR, REAL(N, 7)}},
     {"where", chosen, SIZES(N, 7), {WHOLE(EBB_BOOL, 2, N, 7), REAL(N, 7), REAL(7)}},
     {"masked_fill", filled, SIZES(N, 7), {REAL(N, 7), WHOLE(EBB_BOOL, 2, 7), REAL_SCALAR}},
     UNARY(abs, REAL), UNARY(sign, REAL), UNARY(floor, REAL), UNARY(ceil, REAL), UNARY(round, REAL),
