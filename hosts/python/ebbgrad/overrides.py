@@ -146,7 +146,8 @@ def intercept(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     if has_torch_function(values):
         return handle_torch_function(callee, values, *args, **kwargs)
     out = kwargs.pop("out", None)
-    kwargs = {_NUMPY_NAMES.get(name, name): value for name, value in kwargs.items()}
+    if not isinstance(callee, _core.Op):  # which knows these names, or has them as its own
+        kwargs = {_NUMPY_NAMES.get(name, name): value for name, value in kwargs.items()}
     if out is None and isinstance(callee, _core.Op):
         args, kwargs = amp.cast_arguments(callee.__name__, args, kwargs)
     result = callee._direct(*args, **kwargs)
