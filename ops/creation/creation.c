@@ -95,18 +95,28 @@ struct sequence {
     ebb_dtype dtype;
     double start, step, last;
     int64_t middle, count;
+    struct machine machine;
 };
 
+/* The numbers are made as doubles, a buffer at a time, and then cast. */
 static void write_sequence(const struct chunk *chunk)
 {
-    const struct sequence *sequence = chunk->parameters;
-    size_t item_bytes = ebb_dtype_size(sequence->dtype);
-    for (int64_t index = 0, position = chunk->position; index < chunk->count; index++, position++)
-        ebbi_store_real((char *)chunk->operands[0] + (size_t)index * item_bytes, sequence->dtype,
-                        position < sequence->middle
-                            ? sequence->start + sequence->step * (double)position
-                            : sequence->last -
-                                  sequence->step * (double)(sequence->count - 1 - position));
+    enum { AT_ONCE = 2048 };
+    const struct sequence sequence = *(const struct sequence *)chunk->parameters;
+    double values[AT_ONCE];
+    for (int64_t done = 0; done < chunk->count; done += AT_ONCE) {
+        const int64_t first = chunk->position + done;
+        const int count = (int)minimum(AT_ONCE, chunk->count - done);
+        const int rising = (int)minimum(maximum(sequence.middle - first, 0), count);
+        const double before = (double)first, after = (double)(sequence.count - 1 - first);
+        for (int index = 0; index < rising; index++)
+            values[index] = sequence.start + sequence.step * (before + index);
+        for (int index = rising; index < count; index++)
+            values[index] = sequence.last - sequence.step * (after - index);
+        ebbi_cast_run(sequence.machine,
+                      (char *)chunk->operands[0] + done * item_size(sequence.dtype), sequence.dtype,
+                      values, EBB_FLOAT64, count);
+    }
 }
 
 static ebb_status sequence_forward(ebb_call *call)
@@ -120,6 +130,7 @@ static ebb_status sequence_forward(ebb_call *call)
         sequence = (struct sequence){
             output->dtype, trunc(sequence.start), trunc(sequence.step), trunc(sequence.last), count,
             count};
+    sequence.machine = machine_of(call);
     if (call->op == &ebbi_op_linspace) {
         sequence.step = count > 1 ? (sequence.last - sequence.start) / (double)(count - 1) : 0;
         sequence.middle = maximum(count / 2, 1);

@@ -24,6 +24,7 @@ kernel_sources = files(
   'loops/order.c',
   'loops/reduce.c',
   'loops/rows.c',
+  'loops/strided.c',
   'loops/walk.c',
 )
 
@@ -44,7 +45,7 @@ vector_sources = files(
   'vector/update.c',
 )
 
-float32_sources = files('vector/codec.c')
+float32_sources = files('vector/codec.c', 'vector/integers.c')
 
 # Each level's vector width in bytes, and its flags, which runtime/cpu.c checks for at run time.
 levels = {'portable': [0, []]}

@@ -6,8 +6,7 @@
 enum { X, TARGET, WEIGHT, POSITIVE_WEIGHT };
 enum { REDUCTION };
 
-/* PyTorch's bounds, which keep a certain and wrong answer finite. */
-#define LEAST_LOGARITHM (-100.0)
+/* PyTorch's bound, which keeps the gradient of a certain and wrong answer finite. */
 #define LEAST_VARIANCE 1e-12f
 
 /* Each target has its own term, so that neither the loss nor its gradient is a small difference. */
@@ -51,8 +50,24 @@ static ebb_status surprise_infer(ebb_call *call)
     return ebbi_infer_same(call);
 }
 
+/* A quick test for the usual dtypes. False if it cannot tell. */
+static bool holds_only_fractions(const ebb_array *array)
+{
+    const int64_t count = element_count(&array->shape);
+    const float *singles = array->data;
+    const double *doubles = array->data;
+    int all = !is_narrow(array->dtype);
+    for (int64_t index = 0; array->dtype == EBB_FLOAT32 && index < count; index++)
+        all &= (singles[index] >= 0) & (singles[index] <= 1);
+    for (int64_t index = 0; array->dtype == EBB_FLOAT64 && index < count; index++)
+        all &= (doubles[index] >= 0) & (doubles[index] <= 1);
+    return all;
+}
+
 static ebb_status surprise_forward(ebb_call *call)
 {
+    if (holds_only_fractions(call->inputs[X]) && holds_only_fractions(call->inputs[TARGET]))
+        return ebbi_run_map(call, functions_of(call)->surprise, true);
     const ebb_array *output = call->outputs[0];
     for (int64_t position = 0, count = element_count(&output->shape); position < count;
          position++) {
@@ -64,11 +79,8 @@ static ebb_status surprise_forward(ebb_call *call)
             return ebb_reject(call, EBB_ERROR_ARGUMENT, x_fits ? "target" : "x",
                               "%g, at place %" PRId64 ", is outside 0 to 1", x_fits ? target : x,
                               position);
-        ebbi_store_real(element_at(output, position), output->dtype,
-                        (target - 1) * fmax(log1p(-x), LEAST_LOGARITHM) -
-                            target * fmax(log(x), LEAST_LOGARITHM));
     }
-    return EBB_OK;
+    return ebbi_run_map(call, functions_of(call)->surprise, true);
 }
 
 static void surprise_backward(ebb_backward_call *call)

@@ -26,6 +26,7 @@ declared_calls = custom_target(
 programs = {
   'kernels/test_approximations': {'suite': 'kernels'},
   'kernels/test_gemm': {'suite': 'kernels'},
+  'kernels/test_loops': {'suite': 'kernels'},
   'test_bad_input': {'suite': 'kernels'},
   'test_declared_functions': {'sources': declared_calls, 'libraries': op_cases},
   'test_elementwise_calls': {},

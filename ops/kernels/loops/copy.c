@@ -5,15 +5,16 @@
 #include <string.h>
 
 #include "ops/kernels/codec.h"
-#include "ops/kernels/loops/map.h"
+#include "ops/kernels/loops/integer_kernels.h"
+#include "ops/kernels/loops/strided.h"
 #include "runtime/dtype.h"
 
 static void copy_same(const struct chunk *chunk)
 {
     const ebb_dtype *dtypes = chunk->parameters;
     if (chunk->operands[0] != chunk->operands[1])
-        memcpy(chunk->operands[0], chunk->operands[1],
-               (size_t)chunk->count * ebb_dtype_size(dtypes[0]));
+        ebbi_copy_run(chunk->operands[0], 1, chunk->operands[1], 1, chunk->count,
+                      (size_t)item_size(dtypes[0]));
 }
 
 /* A converter is a switch with a loop for each destination dtype, so the table is expanded within
@@ -59,16 +60,35 @@ static void encode_chunk(const struct chunk *chunk)
         ->encode(chunk->operands[0], chunk->operands[1], chunk->count);
 }
 
+#define CONVERTER_NAME(constant, name, ...) from_##name,
+static map_kernel *const converters[] = {EBB_FOR_EACH_DTYPE(CONVERTER_NAME)};
+
+void ebbi_cast_run(struct machine machine, void *to, ebb_dtype to_dtype, const void *from,
+                   ebb_dtype from_dtype, int64_t count)
+{
+    map_kernel *cast = integer_kernels_of(machine)->casts[from_dtype][to_dtype];
+    (cast ? cast : converters[from_dtype])(
+        &(struct chunk){{to, (void *)from}, count, .parameters = &to_dtype});
+}
+
 void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_array *source)
 {
-#define CONVERTER_NAME(constant, name, ...) from_##name,
-    static map_kernel *const converters[] = { EBB_FOR_EACH_DTYPE(CONVERTER_NAME) };
     ebb_dtype to = destination->dtype, from = source->dtype;
+    if (to == from && destination->data != source->data &&
+        !(ebbi_is_contiguous(destination) && ebbi_is_contiguous(source) &&
+          same_shape(&destination->shape, &source->shape))) {
+        ebbi_copy_strided(machine, destination, source);
+        return;
+    }
+    map_kernel *cast = integer_kernels_of(machine)->casts[computed_as(from)][computed_as(to)];
     struct map map = {
         to == from ? copy_same : converters[from], &to, {destination, source}, .as_stored = true};
     if ((to == EBB_FLOAT32 && is_narrow(from)) || (from == EBB_FLOAT32 && is_narrow(to))) {
         map.kernel = is_narrow(from) ? decode_chunk : encode_chunk;
         map.parameters = codec_of(machine, encoding_of_dtype(is_narrow(from) ? from : to));
+    } else if (cast && to != from) {
+        map.kernel = cast;
+        map.as_stored = false;
     }
     ebbi_map(machine, &map);
 }

@@ -3,27 +3,50 @@
 #include "ops/kernels/loops/map.h"
 
 #include "ops/kernels/codec.h"
+#include "ops/kernels/loops/strided.h"
 
 /* Operands that are not contiguous pass through buffers that stay in the first-level cache. Rows
  * shorter than SHORT_ROW are joined in them, since a kernel call per row would cost more. */
-enum { BUFFER_ELEMENTS = 512, SHORT_ROW = 64 };
+enum {
+    BUFFER_ELEMENTS = 512, /* of the widest dtype */
+    BUFFER_BYTES = BUFFER_ELEMENTS * sizeof(double),
+    SHORT_ROW = 64,
+    LONGEST_PERIOD = 128,
+    TILE_ROWS = 16,
+    TILE_BYTES = 32768, /* for all transposed operands together */
+};
 
 enum access {
     ACCESS_FLAT,     /* contiguous over the whole walk */
     ACCESS_ROW,      /* contiguous within a row */
-    ACCESS_CONSTANT, /* one element, so its buffer is filled once */
+    ACCESS_PERIODIC, /* a few elements over and over, or one, so its buffer is filled once */
+    ACCESS_TILED,    /* transposed, so several rows are gathered at once */
     ACCESS_BUFFERED,
+};
+
+struct stream {
+    char *data;
+    enum access access;
+    int64_t item_bytes;
+    int64_t period;
+    const struct codec *codec; /* if it is of 16 bits, and its buffer of float32 */
 };
 
 struct plan {
     const struct map *map;
-    struct machine machine;
     struct walk walk;
     int operand_count;
-    enum access access[MAX_OPERANDS];
-    size_t item_bytes[MAX_OPERANDS];
-    bool converted[MAX_OPERANDS]; /* it is of 16 bits, and its buffer of float32 */
-    bool by_row, buffered;
+    struct stream streams[MAX_OPERANDS];
+    bool by_row;
+    int64_t longest; /* chunk */
+    int tiled_dim;   /* along which a tile's rows follow each other, or 0 */
+};
+
+/* One thread's buffers. */
+struct buffers {
+    _Alignas(EBB_ALIGNMENT) char of[MAX_OPERANDS][BUFFER_BYTES + LONGEST_PERIOD * sizeof(double)];
+    char encoded[BUFFER_BYTES];
+    const char *tile_rows[MAX_OPERANDS];
 };
 
 static bool is_converted(const struct map *map, int operand)
@@ -31,101 +54,184 @@ static bool is_converted(const struct map *map, int operand)
     return !map->as_stored && is_narrow(map->operands[operand]->dtype);
 }
 
-static enum access choose_access(const struct walk *walk, int operand, bool by_row)
+static int64_t bytes_for_kernel(const struct stream *stream)
 {
+    return stream->codec ? (int64_t)sizeof(float) : stream->item_bytes;
+}
+
+static enum access choose_access(struct plan *plan, int operand)
+{
+    const struct walk *walk = &plan->walk;
     const int64_t *strides = walk->strides[operand];
-    bool flat = true, constant = true;
-    int64_t span = 1;
+    bool flat = true;
+    int64_t span = 1, period = 1;
     for (int dim = 0; dim < walk->rank; dim++) {
         flat &= strides[dim] == span;
-        constant &= strides[dim] == 0;
         span *= walk->sizes[dim];
+        period = strides[dim] ? span : period;
     }
     if (flat)
         return ACCESS_FLAT;
-    if (constant)
-        return ACCESS_CONSTANT;
-    return by_row && strides[0] == 1 ? ACCESS_ROW : ACCESS_BUFFERED;
+    const bool only_read = operand > plan->map->updated;
+    plan->streams[operand].period = period;
+    if (only_read && period <= LONGEST_PERIOD)
+        return ACCESS_PERIODIC;
+    if (walk->sizes[0] < SHORT_ROW)
+        return ACCESS_BUFFERED;
+    plan->by_row = true;
+    if (strides[0] == 1)
+        return ACCESS_ROW;
+    const int closest = ebbi_closest_dimension(walk, operand);
+    if (!only_read || !closest || (plan->tiled_dim && plan->tiled_dim != closest))
+        return ACCESS_BUFFERED;
+    plan->tiled_dim = closest;
+    return ACCESS_TILED;
 }
 
 static char *address(const struct plan *plan, int operand, int64_t position)
 {
-    int64_t offset = plan->access[operand] == ACCESS_FLAT
-                         ? position
-                         : walk_offset(&plan->walk, operand, position);
-    return (char *)plan->map->operands[operand]->data + offset * (int64_t)plan->item_bytes[operand];
+    const struct stream *stream = &plan->streams[operand];
+    int64_t offset =
+        stream->access == ACCESS_FLAT ? position : walk_offset(&plan->walk, operand, position);
+    return stream->data + offset * stream->item_bytes;
 }
 
-static void fill_buffer(const struct plan *plan, int operand, void *buffer, const void *memory,
-                        int64_t stride, int64_t count)
-{
-    if (plan->converted[operand])
-        ebbi_widen_run(plan->machine, buffer, memory, plan->map->operands[operand]->dtype, stride,
-                       count);
-    else
-        ebbi_copy_run(buffer, 1, memory, stride, count, plan->item_bytes[operand]);
-}
-
-/* Copies a chunk of one operand into its buffer, or back out. */
-static void transfer(const struct plan *plan, int operand, const struct chunk *chunk, bool back)
+/* Gathers a range of the walk from one operand into `packed`, or scatters it back. Whole rows that
+ * are evenly spaced go as one matrix. */
+static void transfer(const struct plan *plan, int operand, char *packed, int64_t position,
+                     int64_t count, bool back)
 {
     const struct walk *walk = &plan->walk;
-    size_t item_bytes = plan->converted[operand] ? sizeof(float) : plan->item_bytes[operand];
-    int64_t row = plan->access[operand] == ACCESS_FLAT ? walk->count : walk->sizes[0];
-    int64_t stride = walk->strides[operand][0], column = chunk->position % row;
-    for (int64_t done = 0; done < chunk->count; column = 0) {
-        int64_t count = minimum(chunk->count - done, row - column);
-        void *buffer = (char *)chunk->operands[operand] + (size_t)done * item_bytes;
-        char *memory = address(plan, operand, chunk->position + done);
-        if (!back)
-            fill_buffer(plan, operand, buffer, memory, stride, count);
-        else if (plan->converted[operand])
-            ebbi_narrow_run(plan->machine, memory, plan->map->operands[operand]->dtype, stride,
-                            buffer, count);
-        else
-            ebbi_copy_run(memory, stride, buffer, 1, count, item_bytes);
-        done += count;
+    const int64_t *strides = walk->strides[operand], length = walk->sizes[0];
+    const int64_t bytes = plan->streams[operand].item_bytes;
+    for (const int64_t end = position + count; position < end;) {
+        const int64_t columns = minimum(end - position, length - position % length);
+        int64_t rows = columns == length ? (end - position) / length : 1;
+        if (rows > 1)
+            rows = minimum(rows, walk->sizes[1] - position / length % walk->sizes[1]);
+        const struct strided_matrix dense = {packed, 1, columns};
+        const struct strided_matrix own = {address(plan, operand, position), strides[0],
+                                           rows > 1 ? strides[1] : 0};
+        ebbi_copy_matrix(back ? own : dense, back ? dense : own, columns, rows, bytes);
+        packed += rows * columns * bytes;
+        position += rows * columns;
     }
 }
 
-static bool is_transferred(const struct plan *plan, int operand)
+/* Where the kernel finds a chunk of an operand. It is read into a buffer if it has to be. */
+static void *fetch(const struct plan *plan, struct buffers *buffers, int operand, int64_t position,
+                   int64_t count)
 {
-    return plan->access[operand] == ACCESS_BUFFERED ||
-           (plan->converted[operand] && plan->access[operand] != ACCESS_CONSTANT);
+    const struct stream *stream = &plan->streams[operand];
+    char *buffer = buffers->of[operand], *stored = stream->codec ? buffers->encoded : buffer;
+    if (stream->access == ACCESS_PERIODIC)
+        return stream->period == 1 ? buffer
+                                   : buffer + position % stream->period * bytes_for_kernel(stream);
+    if (stream->access <= ACCESS_ROW)
+        stored = address(plan, operand, position);
+    else if (stream->access == ACCESS_TILED)
+        stored = (char *)buffers->tile_rows[operand];
+    else if (operand > 0)
+        transfer(plan, operand, stored, position, count, false);
+    if (stream->codec && operand > 0)
+        stream->codec->decode((float *)buffer, stored, count);
+    return stream->codec ? buffer : stored;
 }
 
-static void run_chunk(const struct plan *plan, struct chunk *chunk)
+static void run_chunk(const struct plan *plan, struct buffers *buffers, int64_t position,
+                      int64_t count)
+{
+    struct chunk chunk = {
+        .count = count, .position = position, .parameters = plan->map->parameters};
+    for (int operand = 0; operand < plan->operand_count; operand++)
+        chunk.operands[operand] = fetch(plan, buffers, operand, position, count);
+    plan->map->kernel(&chunk);
+    for (int operand = 0; operand <= plan->map->updated; operand++) {
+        const struct stream *stream = &plan->streams[operand];
+        const bool scattered = stream->access == ACCESS_BUFFERED;
+        if (stream->codec)
+            stream->codec->encode(scattered ? buffers->encoded : address(plan, operand, position),
+                                  chunk.operands[operand], count);
+        if (scattered)
+            transfer(plan, operand, stream->codec ? buffers->encoded : chunk.operands[operand],
+                     position, count, true);
+    }
+}
+
+static void fill_periodic(const struct plan *plan, struct buffers *buffers)
 {
     for (int operand = 0; operand < plan->operand_count; operand++) {
-        if (plan->access[operand] <= ACCESS_ROW && !plan->converted[operand])
-            chunk->operands[operand] = address(plan, operand, chunk->position);
-        else if (operand > 0 && is_transferred(plan, operand))
-            transfer(plan, operand, chunk, false);
+        const struct stream *stream = &plan->streams[operand];
+        if (stream->access != ACCESS_PERIODIC)
+            continue;
+        const int64_t count = minimum(plan->longest + stream->period - 1, plan->walk.count);
+        char *buffer = buffers->of[operand], *stored = stream->codec ? buffers->encoded : buffer;
+        if (stream->period == 1)
+            ebbi_copy_run(stored, 1, stream->data, 0, count, (size_t)stream->item_bytes);
+        else
+            transfer(plan, operand, stored, 0, count, false);
+        if (stream->codec)
+            stream->codec->decode((float *)buffer, stored, count);
     }
-    plan->map->kernel(chunk);
-    for (int operand = 0; operand <= plan->map->updated; operand++)
-        if (is_transferred(plan, operand))
-            transfer(plan, operand, chunk, true);
 }
 
 static void run_range(void *job, int64_t begin, int64_t end, int part)
 {
     const struct plan *plan = job;
-    _Alignas(EBB_ALIGNMENT) char buffers[MAX_OPERANDS][BUFFER_ELEMENTS * sizeof(double)];
-    struct chunk chunk = {.parameters = plan->map->parameters};
-    int64_t longest = plan->buffered ? minimum(BUFFER_ELEMENTS, end - begin) : end - begin;
-    for (int operand = 0; operand < plan->operand_count; operand++) {
-        chunk.operands[operand] = buffers[operand];
-        if (plan->access[operand] == ACCESS_CONSTANT)
-            fill_buffer(plan, operand, buffers[operand], plan->map->operands[operand]->data, 0,
-                        longest);
-    }
-    int64_t row = plan->walk.sizes[0];
-    for (chunk.position = begin; chunk.position < end; chunk.position += chunk.count) {
-        chunk.count = minimum(longest, end - chunk.position);
+    struct buffers buffers;
+    fill_periodic(plan, &buffers);
+    const int64_t row = plan->walk.sizes[0];
+    for (int64_t position = begin, count = 0; position < end; position += count) {
+        count = minimum(plan->longest, end - position);
         if (plan->by_row)
-            chunk.count = minimum(chunk.count, row - chunk.position % row);
-        run_chunk(plan, &chunk);
+            count = minimum(count, row - position % row);
+        run_chunk(plan, &buffers, position, count);
+    }
+}
+
+static int64_t pieces(int64_t count, int64_t size)
+{
+    return (count + size - 1) / size;
+}
+
+/* The tiles are numbered along a row, then through the dimensions before the tiled one, then along
+ * that, and then through the rest. */
+static void run_tiles(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct plan *plan = job;
+    const struct walk *walk = &plan->walk;
+    struct buffers buffers;
+    _Alignas(EBB_ALIGNMENT) char space[TILE_BYTES];
+    fill_periodic(plan, &buffers);
+    const int64_t length = walk->sizes[0], height = walk->sizes[plan->tiled_dim];
+    const int64_t across = pieces(length, plan->longest), down = pieces(height, TILE_ROWS);
+    int64_t between = 1;
+    for (int dim = 1; dim < plan->tiled_dim; dim++)
+        between *= walk->sizes[dim];
+    for (int64_t tile = begin; tile < end; tile++) {
+        const int64_t column = tile % across * plan->longest, strip = tile / across / between;
+        const int64_t top = strip % down * TILE_ROWS, rows = minimum(TILE_ROWS, height - top);
+        const int64_t columns = minimum(plan->longest, length - column);
+        const int64_t corner =
+            ((strip / down * height + top) * between + tile / across % between) * length + column;
+        char *unused = space;
+        for (int operand = 1; operand < plan->operand_count; operand++) {
+            const int64_t *strides = walk->strides[operand];
+            if (plan->streams[operand].access != ACCESS_TILED)
+                continue;
+            ebbi_copy_matrix((struct strided_matrix){unused, 1, plan->longest},
+                             (struct strided_matrix){address(plan, operand, corner), strides[0],
+                                                     strides[plan->tiled_dim]},
+                             columns, rows, plan->streams[operand].item_bytes);
+            buffers.tile_rows[operand] = unused;
+            unused += TILE_ROWS * plan->longest * plan->streams[operand].item_bytes;
+        }
+        for (int64_t row = 0; row < rows; row++) {
+            run_chunk(plan, &buffers, corner + row * between * length, columns);
+            for (int operand = 1; operand < plan->operand_count; operand++)
+                if (plan->streams[operand].access == ACCESS_TILED)
+                    buffers.tile_rows[operand] += plan->longest * plan->streams[operand].item_bytes;
+        }
     }
 }
 
@@ -147,7 +253,7 @@ static int64_t count_if_like(const ebb_array *array, const ebb_shape *shape)
  * cost. False for any other. */
 static bool run_as_one_chunk(const struct map *map)
 {
-    _Alignas(EBB_ALIGNMENT) char buffer[BUFFER_ELEMENTS * sizeof(double)];
+    _Alignas(EBB_ALIGNMENT) char buffer[BUFFER_BYTES];
     const ebb_array *result = map->operands[0], *number = NULL;
     struct chunk chunk = {
         {result->data}, count_if_like(result, &result->shape), .parameters = map->parameters};
@@ -176,21 +282,41 @@ SLOW_PATH void plan_and_run(struct machine machine, const struct map *map)
 {
     struct plan plan;
     plan.map = map;
-    plan.machine = machine;
     plan.operand_count = 1;
     while (plan.operand_count < MAX_OPERANDS && map->operands[plan.operand_count])
         plan.operand_count++;
     ebbi_plan_walk(&plan.walk, map->operands, plan.operand_count, 0);
-    plan.by_row = plan.walk.rank > 1 && plan.walk.sizes[0] >= SHORT_ROW;
-    plan.buffered = false;
+    plan.longest = plan.walk.count;
+    plan.by_row = false;
+    plan.tiled_dim = 0;
+    if (plan.walk.count == 0)
+        return;
+    int64_t tiled_bytes = 0;
     for (int operand = 0; operand < plan.operand_count; operand++) {
-        plan.access[operand] = choose_access(&plan.walk, operand, plan.by_row);
-        plan.item_bytes[operand] = ebb_dtype_size(map->operands[operand]->dtype);
-        plan.converted[operand] = is_converted(map, operand);
-        plan.buffered |= plan.access[operand] > ACCESS_ROW || plan.converted[operand];
+        const ebb_array *array = map->operands[operand];
+        struct stream *stream = &plan.streams[operand];
+        stream->data = array->data;
+        stream->item_bytes = item_size(array->dtype);
+        stream->codec =
+            is_converted(map, operand) ? codec_of(machine, encoding_of_dtype(array->dtype)) : NULL;
+        stream->access = choose_access(&plan, operand);
+        if (stream->access > ACCESS_ROW || stream->codec)
+            plan.longest =
+                minimum(plan.longest, BUFFER_BYTES / maximum(bytes_for_kernel(stream), 4));
+        tiled_bytes += stream->access == ACCESS_TILED ? stream->item_bytes : 0;
     }
-    ebbi_parallel_for(machine.pool, plan.walk.count, map->costly ? COSTLY_GRAIN : CHEAP_GRAIN,
-                      run_range, &plan);
+    const int64_t grain = map->costly ? COSTLY_GRAIN : CHEAP_GRAIN;
+    if (!tiled_bytes) {
+        ebbi_parallel_for(machine.pool, plan.walk.count, grain, run_range, &plan);
+        return;
+    }
+    const int64_t length = plan.walk.sizes[0], height = plan.walk.sizes[plan.tiled_dim];
+    plan.longest = minimum(plan.longest, TILE_BYTES / TILE_ROWS / tiled_bytes);
+    plan.longest = minimum(plan.longest, length);
+    const int64_t tiles = plan.walk.count / (length * height) * pieces(length, plan.longest) *
+                          pieces(height, TILE_ROWS);
+    ebbi_parallel_for(machine.pool, tiles, pieces(grain, plan.walk.count / tiles), run_tiles,
+                      &plan);
 }
 
 void ebbi_map(struct machine machine, const struct map *map)

@@ -8,12 +8,16 @@
 #define GELU_SCALE 0.7978845608028654 /* sqrt(2 / pi) */
 #define GELU_CUBIC 0.044715
 
+/* PyTorch's bound in the binary cross-entropy, which keeps a certain and wrong answer finite. */
+#define LEAST_LOGARITHM (-100)
+
 struct function_kernels {
     /* x */
     map_kernel *exp, *expm1, *log, *log1p, *sin, *cos, *erf;
     map_kernel *tan, *asin, *acos, *atan, *sinh, *cosh, *asinh, *acosh, *atanh;
     map_kernel *exp2, *log2, *log10, *erfc, *erfinv, *lgamma;
-    map_kernel *polygamma; /* the parameter is the order */
+    map_kernel *polygamma;    /* the parameter is the order */
+    map_kernel *rough_lgamma; /* to float32's digits; only in the vector tables of float64 */
     map_kernel *mish, *hardswish, *hardsigmoid, *logsigmoid;
     map_kernel *square, *cube, *sqrt, *rsqrt, *reciprocal;
     map_kernel *tanh, *sigmoid, *silu, *gelu, *gelu_tanh;
@@ -26,6 +30,7 @@ struct function_kernels {
     map_kernel *mish_backward, *hardswish_backward, *hardsigmoid_backward, *logsigmoid_backward;
     /* x, y */
     map_kernel *atan2, *hypot, *copysign, *logaddexp, *xlogy;
+    map_kernel *surprise;        /* a probability, its target: the binary cross-entropy */
     map_kernel *lerp;            /* start, end, weight */
     map_kernel *swiglu;          /* gate, up */
     map_kernel *swiglu_backward; /* gradient, gate, up; it gives the gate's */

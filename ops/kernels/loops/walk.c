@@ -59,21 +59,43 @@ static inline __attribute__((always_inline)) void copy_items(char *restrict to, 
                                                              int64_t from_stride, int64_t count,
                                                              size_t bytes)
 {
+    const int64_t size = (int64_t)bytes;
+    /* The compiler vectorises the loops whose strides it knows. */
     if (to_stride == 1 && from_stride == 0) {
         for (int64_t index = 0; index < count; index++)
-            memcpy(to + (size_t)index * bytes, from, bytes);
-        return;
+            memcpy(to + index * size, from, bytes);
+    } else if (to_stride == 1 && from_stride == -1) {
+        for (int64_t index = 0; index < count; index++)
+            memcpy(to + index * size, from - index * size, bytes);
+    } else if (to_stride == 1 && from_stride == 2) {
+        for (int64_t index = 0; index < count; index++)
+            memcpy(to + index * size, from + 2 * index * size, bytes);
+    } else {
+#pragma GCC unroll 4
+        for (int64_t index = 0; index < count; index++)
+            memcpy(to + index * to_stride * size, from + index * from_stride * size, bytes);
     }
-    for (int64_t index = 0; index < count; index++)
-        memcpy(to + index * to_stride * (int64_t)bytes, from + index * from_stride * (int64_t)bytes,
-               bytes);
+}
+
+/* For long runs memcpy uses `rep movsb`, which some CPUs run ten times slower if the two addresses
+ * are aligned differently. It does not for runs this short. */
+static void copy_bytes(char *to, const char *from, size_t count)
+{
+    enum { PIECE = 2048 };
+    if (((uintptr_t)to ^ (uintptr_t)from) % 32 != 0)
+        for (; count > PIECE; count -= PIECE, to += PIECE, from += PIECE) {
+            size_t piece = PIECE;
+            __asm__("" : "+r"(piece)); /* or the compiler would put `rep movs` here itself */
+            memcpy(to, from, piece);
+        }
+    memcpy(to, from, count);
 }
 
 void ebbi_copy_run(void *to, int64_t to_stride, const void *from, int64_t from_stride,
                    int64_t count, size_t item_bytes)
 {
     if (to_stride == 1 && from_stride == 1)
-        memcpy(to, from, (size_t)count * item_bytes);
+        copy_bytes(to, from, (size_t)count * item_bytes);
     else if (item_bytes == 4)
         copy_items(to, to_stride, from, from_stride, count, 4);
     else if (item_bytes == 8)

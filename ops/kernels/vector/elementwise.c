@@ -4,6 +4,7 @@
 #include "ops/kernels/loops/loops.h"
 #include "ops/kernels/vector/libm.h"
 #include "ops/kernels/vector/pointwise.h"
+#include "ops/kernels/vector/special.h"
 
 BINARY_KERNEL(add, x + y)
 BINARY_KERNEL(add_scaled, multiply_add(y, splat(PARAMETER(0)), x))
@@ -23,31 +24,54 @@ UNARY_KERNEL(round_down, ROUNDED(x, NEG_INF, vrndm, floor))
 UNARY_KERNEL(round_toward_zero, ROUNDED(x, ZERO, vrnd, trunc))
 UNARY_KERNEL(round_up, ROUNDED(x, POS_INF, vrndp, ceil))
 UNARY_KERNEL(round_to_even, ROUNDED(x, NEAREST_INT, vrndn, nearbyint))
-POINTWISE_KERNEL(where, mask condition = load_flags((const uint8_t *)operands[1] + index, lanes),
+
+/* Reads `lanes` bools. GCC would widen them one at a time, so x86 names the instruction. */
+INLINE mask load_conditions(const uint8_t *from, int lanes)
+{
+#if VECTOR_BYTES >= 32
+    __m128i bytes = {0};
+    memcpy(&bytes, from, (size_t)lanes);
+#if VECTOR_BYTES == 64
+    return MASK((mask)BY_PRECISION(_mm512_cvtepu8_epi32, _mm512_cvtepu8_epi64)(bytes) != 0);
+#else
+    return MASK((mask)BY_PRECISION(_mm256_cvtepu8_epi32, _mm256_cvtepu8_epi64)(bytes) != 0);
+#endif
+#else
+    return load_flags(from, lanes);
+#endif
+}
+
+POINTWISE_KERNEL(where,
+                 mask condition = load_conditions((const uint8_t *)operands[1] + index, lanes),
                  choose(condition, OPERAND(2), OPERAND(3)))
 
-/* The remainder has the sign of `y`, as in Python. */
-static real modulo(real x, real y)
+/* Whether a rest from fmod is a step of `y` short of Python's, which has the sign of `y`. */
+INLINE mask has_other_sign(vector rest, vector y)
 {
-    real rest = BY_PRECISION(fmodf, fmod)(x, y);
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    return MASK(rest != 0) & (MASK(rest < 0) ^ MASK(y < 0));
+}
+
+INLINE vector modulo(vector x, vector y)
+{
+    vector rest = vector_fmod(x, y);
+    return choose(has_other_sign(rest, y), rest + y, rest);
 }
 
 /* Floor division. floor(x / y) would be wrong where the true quotient is just under a whole number,
  * and rounds up to it. */
-static real divide_down(real x, real y)
+INLINE vector divide_down(vector x, vector y)
 {
-    real rest = BY_PRECISION(fmodf, fmod)(x, y);
-    real quotient = (x - rest) / y - (real)(rest != 0 && (rest < 0) != (y < 0));
-    return y == 0 ? x / y : BY_PRECISION(nearbyintf, nearbyint)(quotient);
+    vector rest = vector_fmod(x, y);
+    vector quotient = (x - rest) / y - choose(has_other_sign(rest, y), splat(1), splat(0));
+    return choose(MASK(y == 0), x / y, ROUNDED(quotient, NEAREST_INT, vrndn, nearbyint));
 }
 
-LOOP_KERNEL(floor_divide, real, real, 2, divide_down(x, y))
-LOOP_KERNEL(take_rest, real, real, 2, modulo(x, y))
-LOOP_KERNEL(take_signed_rest, real, real, 2, BY_PRECISION(fmodf, fmod)(x, y))
+BINARY_KERNEL(floor_divide, divide_down(x, y))
+BINARY_KERNEL(take_rest, modulo(x, y))
+BINARY_KERNEL(take_signed_rest, vector_fmod(x, y))
 LOOP_KERNEL(test_nan, uint8_t, real, 1, isnan(x) != 0)
-LOOP_KERNEL(test_infinite, uint8_t, real, 1, isinf(x) != 0)
-LOOP_KERNEL(test_finite, uint8_t, real, 1, isfinite(x) != 0)
+LOOP_KERNEL(test_infinite, uint8_t, real, 1, BY_PRECISION(fabsf, fabs)(x) == INFINITY)
+LOOP_KERNEL(test_finite, uint8_t, real, 1, BY_PRECISION(fabsf, fabs)(x) < INFINITY)
 RUNNING_SUM_KERNEL(cumsum, real, real, double, index)
 RUNNING_SUM_KERNEL(reverse_cumsum, real, real, double, count - 1 - index)
 ORDER_KERNELS(real, real)

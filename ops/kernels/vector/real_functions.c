@@ -3,10 +3,10 @@
 #include "ops/kernels/loops/real_functions.h"
 
 #include "ops/kernels/loops/loops.h"
-#include "ops/kernels/special.h"
 #include "ops/kernels/vector/exponential.h"
 #include "ops/kernels/vector/libm.h"
 #include "ops/kernels/vector/pointwise.h"
+#include "ops/kernels/vector/special.h"
 
 INLINE vector gaussian(vector x)
 {
@@ -95,6 +95,60 @@ INLINE vector between(vector start, vector end, vector weight)
                         choose(is_early, start, end));
 }
 
+#define ORDER ((int)*(const double *)chunk->parameters)
+
+#if VECTOR_BYTES && PRECISION == 32
+
+/* The gamma function's relatives lose digits to cancellation, so they are computed in float64. */
+static void in_float64(map_kernel *kernel, const struct chunk *chunk)
+{
+    enum { AT_ONCE = 512 };
+    double values[AT_ONCE];
+    for (int64_t done = 0; done < chunk->count; done += AT_ONCE) {
+        const int64_t count = minimum(AT_ONCE, chunk->count - done);
+        for (int64_t index = 0; index < count; index++)
+            values[index] = ((const real *)chunk->operands[1])[done + index];
+        kernel(&(struct chunk){{values, values}, count, .parameters = chunk->parameters});
+        for (int64_t index = 0; index < count; index++)
+            ((real *)chunk->operands[0])[done + index] = (real)values[index];
+    }
+}
+
+static void log_gamma(const struct chunk *chunk)
+{
+    in_float64(VARIANT_EXPANDED(function, LEVEL, 64).rough_lgamma, chunk);
+}
+
+static void polygamma(const struct chunk *chunk)
+{
+    in_float64(VARIANT_EXPANDED(function, LEVEL, 64).polygamma, chunk);
+}
+
+#elif VECTOR_BYTES
+
+LOOP_KERNEL(log_gamma, real, real, 1, ebbi_lgamma(x))
+UNARY_KERNEL(rough_lgamma, vector_rough_lgamma(x))
+LOOP_KERNEL(any_polygamma, real, real, 1, ebbi_polygamma(ORDER, x))
+
+static void polygamma(const struct chunk *chunk)
+{
+    if (ORDER > MOST_VECTOR_ORDER) {
+        any_polygamma(chunk);
+        return;
+    }
+    const struct polygamma_series series = polygamma_series(ORDER);
+    void *const *operands = chunk->operands;
+    FOR_VECTORS(chunk->count,
+                store((real *)operands[0] + index, vector_polygamma(&series, OPERAND(1)), lanes));
+}
+
+#else
+
+LOOP_KERNEL(log_gamma, real, real, 1, ebbi_lgamma(x))
+LOOP_KERNEL(polygamma, real, real, 1, ebbi_polygamma(ORDER, x))
+
+#endif
+
 UNARY_KERNEL(acos_kernel, vector_acos(x))
 UNARY_KERNEL(acosh_kernel, vector_acosh(x))
 UNARY_KERNEL(asin_kernel, vector_asin(x))
@@ -108,9 +162,7 @@ UNARY_KERNEL(log10_kernel, vector_log10(x))
 UNARY_KERNEL(log2_kernel, vector_log2(x))
 UNARY_KERNEL(sinh_kernel, vector_sinh(x))
 UNARY_KERNEL(tan_kernel, vector_tan(x))
-LOOP_KERNEL(erfinv, real, real, 1, ebbi_erfinv(x))
-LOOP_KERNEL(log_gamma, real, real, 1, ebbi_lgamma(x))
-LOOP_KERNEL(polygamma, real, real, 1, ebbi_polygamma((int)*(const double *)chunk->parameters, x))
+UNARY_KERNEL(erfinv, vector_erfinv(x))
 UNARY_KERNEL(mish, (x * mish_gate(x)))
 UNARY_KERNEL(hardswish, (x * ramp(x) / 6))
 UNARY_KERNEL(hardsigmoid, ramp(x) / 6)
@@ -158,6 +210,8 @@ BINARY_KERNEL(angle, vector_atan2(x, y))
 BINARY_KERNEL(hypotenuse, vector_hypot(x, y))
 BINARY_KERNEL(logaddexp, log_of_sum(x, y))
 BINARY_KERNEL(xlogy, choose(MASK(x == 0) & ~is_nan(y), splat(0), (x * vector_log(y))))
+BINARY_KERNEL(surprise, (y - 1) * at_least(vector_log1p(-x), splat(LEAST_LOGARITHM)) -
+                            y * at_least(vector_log(x), splat(LEAST_LOGARITHM)))
 LOOP_KERNEL(with_sign, real, real, 2, BY_PRECISION(copysignf, copysign)(x, y))
 TERNARY_KERNEL(lerp, between(x, y, z))
 
@@ -206,6 +260,10 @@ const struct function_kernels VARIANT(function) = {
     .hardsigmoid_backward = hardsigmoid_backward,
     .logsigmoid_backward = logsigmoid_backward,
     .lgamma = log_gamma,
+#if VECTOR_BYTES && PRECISION == 64
+    .rough_lgamma = rough_lgamma,
+#endif
+    .surprise = surprise,
     .atan2 = angle,
     .hypot = hypotenuse,
     .copysign = with_sign,

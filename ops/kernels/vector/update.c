@@ -1,6 +1,8 @@
 /* Fused SIMD kernels for the optimizers' steps, compiled once per CPU level and dtype. */
 #include "ops/kernels/update.h"
 
+#include <float.h>
+
 #include "ops/kernels/vector/simd.h"
 
 /* One vector's place in the operands. */
@@ -18,6 +20,15 @@ INLINE vector get(struct place at, int operand)
 INLINE vector put(struct place at, int operand, vector value)
 {
     store(at.operands[operand] + at.index, value, at.lanes);
+    return value;
+}
+
+/* As put, but stores 0 for a subnormal value if `flushes`. Rounding would keep a decaying state
+ * subnormal for ever, and arithmetic on those is slow on many CPUs. */
+INLINE vector put_decaying(struct place at, int operand, vector value, bool flushes)
+{
+    const vector least = splat((real)flushes * BY_PRECISION(FLT_MIN, DBL_MIN));
+    put(at, operand, choose(MASK(magnitude(value) < least), splat(0), value));
     return value;
 }
 
@@ -40,13 +51,16 @@ INLINE void descend(const struct update_start *start, struct place at, int state
 INLINE vector follow(struct place at, int state, vector value, double decay)
 {
     vector mean = get(at, state);
-    return put(at, state, multiply_add(value - mean, splat((real)(1 - decay)), mean));
+    return put_decaying(at, state, multiply_add(value - mean, splat((real)(1 - decay)), mean),
+                        true);
 }
 
-INLINE vector follow_square(struct place at, int state, vector value, double decay)
+/* The root of a subnormal number counts for nothing only beside a usual epsilon. */
+INLINE vector follow_square(struct place at, int state, vector value, double decay, double epsilon)
 {
-    return put(at, state,
-               multiply_add(value * (real)(1 - decay), value, get(at, state) * (real)decay));
+    return put_decaying(
+        at, state, multiply_add(value * (real)(1 - decay), value, get(at, state) * (real)decay),
+        epsilon >= 1e-10);
 }
 
 /* Local copies tell the compiler that no store changes the settings or the pointers. */
@@ -68,7 +82,7 @@ INLINE void sgd_step(const struct sgd_settings *settings, struct place at, int s
         if (!settings->first)
             velocity =
                 multiply_add(step, splat((real)(1 - settings->dampening)), get(at, 1) * momentum);
-        put(at, 1, velocity);
+        put_decaying(at, 1, velocity, true);
         step = settings->nesterov ? multiply_add(velocity, momentum, step) : velocity;
     }
     put(at, 0, multiply_add(step, splat((real)-settings->learning_rate), get(at, states + 1)));
@@ -87,7 +101,7 @@ INLINE void adam_step(const struct adam_settings *settings, struct place at,
                      greater(get(at, 2) * (real)settings->beta2,
                              magnitude(gradient) + (real)settings->epsilon));
     } else {
-        vector variance = follow_square(at, 2, gradient, settings->beta2);
+        vector variance = follow_square(at, 2, gradient, settings->beta2, settings->epsilon);
         if (variant == AMSGRAD)
             variance = put(at, 3, greater(get(at, 3), variance));
         spread =
@@ -111,24 +125,25 @@ INLINE void adagrad_step(const struct adaptive_settings *settings, struct place 
 INLINE void adadelta_step(const struct adaptive_settings *settings, struct place at, int states)
 {
     vector gradient = gradient_after(&settings->start, at, states);
-    vector spread =
-        square_root(follow_square(at, 1, gradient, settings->decay) + (real)settings->epsilon);
+    vector spread = square_root(follow_square(at, 1, gradient, settings->decay, settings->epsilon) +
+                                (real)settings->epsilon);
     vector step = square_root(get(at, 2) + (real)settings->epsilon) / spread * gradient;
-    follow_square(at, 2, step, settings->decay);
+    follow_square(at, 2, step, settings->decay, settings->epsilon);
     descend(&settings->start, at, states, (real)settings->step_size * step);
 }
 
 INLINE void rmsprop_step(const struct adaptive_settings *settings, struct place at, int states)
 {
     vector gradient = gradient_after(&settings->start, at, states);
-    vector variance = follow_square(at, 1, gradient, settings->decay);
+    vector variance = follow_square(at, 1, gradient, settings->decay, settings->epsilon);
     if (settings->is_centred) {
         vector mean = follow(at, states, gradient, settings->decay);
         variance = multiply_add(-mean, mean, variance);
     }
     vector step = gradient / (square_root(variance) + (real)settings->epsilon);
     if (settings->has_momentum)
-        step = put(at, 2, multiply_add(get(at, 2), splat((real)settings->momentum), step));
+        step = put_decaying(at, 2, multiply_add(get(at, 2), splat((real)settings->momentum), step),
+                            true);
     descend(&settings->start, at, states, (real)settings->step_size * step);
 }
 

@@ -88,15 +88,16 @@ STAND_IN unsigned _mm512_movepi32_mask(__m512i a)
 }
 
 #define ELEMENT(type, vector) (((const type *)&(vector))[i])
-#define CONVERSION(name, result_type, element_type, expression, ...)   \
-    STAND_IN result_type name(__VA_ARGS__)                             \
-    {                                                                  \
-        result_type result;                                            \
-        for (int i = 0; i < 16; i++)                                   \
-            ((element_type *)&result)[i] = (element_type)(expression); \
-        return result;                                                 \
+#define CONVERSION(name, result_type, element_type, expression, ...)          \
+    STAND_IN result_type name(__VA_ARGS__)                                    \
+    {                                                                         \
+        result_type result;                                                   \
+        for (int i = 0; i < (int)(sizeof result / sizeof(element_type)); i++) \
+            ((element_type *)&result)[i] = (element_type)(expression);        \
+        return result;                                                        \
     }
 
+CONVERSION(_mm512_cvtepu8_epi64, __m512i, int64_t, ELEMENT(uint8_t, a), __m128i a)
 CONVERSION(_mm512_cvtepu8_epi32, __m512i, int32_t, ELEMENT(uint8_t, a), __m128i a)
 CONVERSION(_mm512_cvtepi8_epi32, __m512i, int32_t, ELEMENT(int8_t, a), __m128i a)
 CONVERSION(_mm512_cvtepu16_epi32, __m512i, int32_t, ELEMENT(uint16_t, a), __m256i a)

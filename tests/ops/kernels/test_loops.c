@@ -1,0 +1,187 @@
+/* The strided loops and the vectorised special functions, against scalar references. */
+#include <float.h>
+
+#include "support/testing.h"
+
+static uint64_t seed = 1;
+
+static int64_t draw_below(int64_t limit)
+{
+    seed = seed * 6364136223846793005u + 1442695040888963407u;
+    return (int64_t)(seed >> 33) % limit;
+}
+
+static ebb_shape draw_shape(void)
+{
+    static const int64_t sizes[] = {1, 2, 2, 3, 4, 5, 8, 17, 33, 64, 70, 131, 300, 1100};
+    ebb_shape shape = {1 + (int)draw_below(4)};
+    for (int64_t dim = 0, count = 1; dim < shape.rank; count *= shape.sizes[dim++])
+        do
+            shape.sizes[dim] = sizes[draw_below(LENGTH(sizes))];
+        while (count * shape.sizes[dim] > 80000);
+    return shape;
+}
+
+/* Small whole numbers in a random order of dimensions, with random gaps, perhaps broadcast. */
+static ebb_tensor draw_operand(ebb_shape shape, ebb_dtype dtype, bool may_broadcast)
+{
+    int order[EBB_MAX_RANK] = {0};
+    const bool permutes = draw_below(2);
+    for (int dim = 0; dim < shape.rank; dim++) {
+        const int other = permutes ? (int)draw_below(dim + 1) : dim;
+        order[dim] = order[other];
+        order[other] = dim;
+    }
+    int64_t strides[EBB_MAX_RANK] = {0}, span = 1;
+    for (int place = shape.rank - 1; place >= 0; place--) {
+        if (may_broadcast && draw_below(4) == 0)
+            continue;
+        strides[order[place]] = draw_below(6) ? span : span + 1;
+        span = strides[order[place]] * shape.sizes[order[place]];
+    }
+    ebb_tensor numbers =
+        ebb_floor(ebb_mul_scalar(ebb_rand(context, EBB_SHAPE(span), EBB_FLOAT32), 60));
+    return HOLD(ebb_as_strided(ebb_cast(numbers, dtype), (ebb_integers){shape.sizes, shape.rank},
+                               (ebb_integers){strides, shape.rank}, 0));
+}
+
+static double number_at(const ebb_array *array, int64_t position)
+{
+    int64_t offset = 0;
+    for (int dim = array->shape.rank - 1; dim >= 0; position /= array->shape.sizes[dim--])
+        offset += position % array->shape.sizes[dim] * array->strides[dim];
+    switch (array->dtype) {
+    case EBB_FLOAT32:
+        return ((const float *)array->data)[offset];
+    case EBB_FLOAT64:
+        return ((const double *)array->data)[offset];
+    case EBB_INT64:
+        return (double)((const int64_t *)array->data)[offset];
+    case EBB_UINT8:
+        return ((const uint8_t *)array->data)[offset];
+    default: {
+        /* The numbers are whole, and none is negative. */
+        const int bits = ((const uint16_t *)array->data)[offset];
+        const int digits = array->dtype == EBB_FLOAT16 ? 10 : 7, bias = (1 << (14 - digits)) - 1;
+        return bits ? ldexp(bits % (1 << digits) + (1 << digits), (bits >> digits) - bias - digits)
+                    : 0;
+    }
+    }
+}
+
+/* Checks result = x + y, or x alone, at a sample of positions that includes both ends. */
+static void check_sum(ebb_tensor result, ebb_tensor x, ebb_tensor y, bool reversed)
+{
+    const int64_t count = ebb_element_count(x);
+    const ebb_array *sums = ebb_pin(HOLD(result), EBB_READ), *xs = ebb_pin(x, EBB_READ);
+    const ebb_array *ys = ebb_is_none(y) ? NULL : ebb_pin(y, EBB_READ);
+    assert_no_error();
+    for (int64_t at = 0; at < count; at += at < 600 || at > count - 600 ? 1 : 13)
+        if (number_at(sums, reversed ? count - 1 - at : at) !=
+            number_at(xs, at) + (ys ? number_at(ys, at) : 0))
+            fail_msg("element %d is wrong", (int)at);
+    ebb_unpin(sums);
+    ebb_unpin(xs);
+    if (ys)
+        ebb_unpin(ys);
+}
+
+static void every_layout_gives_the_same_elements(void **state)
+{
+    const ebb_dtype dtypes[] = {EBB_FLOAT32, EBB_FLOAT64,  EBB_INT64,
+                                EBB_UINT8,   EBB_BFLOAT16, EBB_FLOAT16};
+    const int64_t all_dims[] = {0, 1, 2, 3};
+    FOR_EACH_LEVEL {
+        for (int trial = 0; trial < 150; trial++) {
+            ebb_scope scope = ebb_scope_begin(context);
+            ebb_set_threads(context, trial % 4 ? 1 : 3);
+            const ebb_shape shape = draw_shape();
+            const ebb_dtype dtype = dtypes[trial % LENGTH(dtypes)];
+            ebb_tensor x = draw_operand(shape, dtype, true), y = draw_operand(shape, dtype, true);
+            ebb_tensor target = draw_operand(shape, dtype, false);
+            check_sum(ebb_add(x, y), x, y, false);
+            check_sum(ebb_contiguous(x), x, EBB_NONE, false);
+            check_sum(ebb_flip(y, (ebb_integers){all_dims, shape.rank}), y, EBB_NONE, true);
+            check_sum(ebb_cast(x, dtypes[draw_below(LENGTH(dtypes))]), x, EBB_NONE, false);
+            check_sum(ebb_where(ebb_gt(x, y), ebb_add(x, y), ebb_add(y, x)), x, y, false);
+            check_sum(ebb_copy_(target, x), x, EBB_NONE, false);
+            check_sum(ebb_add_(target, y), x, y, false);
+            ebb_scope_end(scope);
+        }
+    }
+}
+
+/* Numbers of either sign and of many magnitudes, and then the special ones. */
+static ebb_tensor wide_numbers(ebb_dtype dtype)
+{
+    ebb_tensor sizes = ebb_exp(ebb_mul_scalar(ebb_randn(context, EBB_SHAPE(4000), dtype), 6));
+    ebb_tensor numbers = ebb_mul(ebb_randn(context, EBB_SHAPE(4000), dtype), sizes);
+    ebb_tensor special =
+        tensor_of(dtype, EBB_SHAPE(9), NUMBERS(0, -0.0, 1, 2, -1, 1e-40, INFINITY, -INFINITY, NAN));
+    return HOLD(ebb_cat(EBB_TENSORS(numbers, special), 0));
+}
+
+/* Within so many units in the last place of the expected number, or of `floor`. */
+static void check_units(ebb_tensor actual, ebb_tensor expected, double units, double floor)
+{
+    const int64_t count = ebb_element_count(expected);
+    const double unit = units * (ebb_dtype_of(expected) == EBB_FLOAT32 ? FLT_EPSILON : DBL_EPSILON);
+    double *ours = read_doubles(actual), *exact = read_doubles(expected);
+    for (int64_t at = 0; at < count; at++)
+        if (isnan(exact[at]) ? !isnan(ours[at])
+            : ours[at] == exact[at]
+                ? !signbit(ours[at]) != !signbit(exact[at])
+                : !(fabs(ours[at] - exact[at]) <= unit * fmax(fabs(exact[at]), floor)))
+            fail_msg("element %d is %.17g, and not %.17g", (int)at, ours[at], exact[at]);
+    free(ours);
+    free(exact);
+}
+
+/* The portable level, which comes first, calls the scalar functions. */
+static void special_functions_agree_with_the_scalar_ones(void **state)
+{
+    for (ebb_dtype dtype = EBB_FLOAT32; dtype <= EBB_FLOAT64; dtype++) {
+        ebb_tensor x = wide_numbers(dtype), y = HOLD(ebb_unsqueeze(ebb_narrow(x, 0, 3990, 19), 1));
+        ebb_tensor multiples = HOLD(ebb_mul(ebb_round(x), y)), fractions = HOLD(ebb_tanh(x));
+        ebb_tensor expected[12];
+        FOR_EACH_LEVEL {
+            const struct {
+                ebb_tensor result;
+                double units, floor;
+            } rows[LENGTH(expected)] = {
+                {ebb_fmod(x, y)},
+                {ebb_fmod(multiples, y)},
+                {ebb_remainder(x, y)},
+                {ebb_floor_divide(x, y)},
+                {ebb_floor_divide(multiples, y)},
+                {ebb_erfinv(fractions), 4, FLT_MIN},
+                {ebb_lgamma(x), 1},
+                {ebb_polygamma(x, 0), 8, dtype == EBB_FLOAT64 ? 3 : 0}, /* log(20) cancels */
+                {ebb_polygamma(x, 1), 8},
+                {ebb_polygamma(x, 2), 12},
+                {ebb_polygamma(x, 4), 16},
+                {ebb_polygamma(x, 5)},
+            };
+            for (int row = 0; row < LENGTH(rows); row++) {
+                if (level == EBB_CPU_PORTABLE)
+                    expected[row] = HOLD(rows[row].result);
+                else
+                    check_units(rows[row].result, expected[row], rows[row].units, rows[row].floor);
+            }
+        }
+    }
+}
+
+static void a_sequence_is_the_same_in_every_dtype(void **state)
+{
+    FOR_EACH_LEVEL {
+        ebb_tensor steps = HOLD(ebb_sub_scalar(ebb_cumsum(ONES(5001), 0), 1));
+        for (ebb_dtype dtype = EBB_FLOAT32; dtype <= EBB_INT32; dtype++) {
+            assert_identical(ebb_arange(context, 0, 5001, 1, dtype), ebb_cast(steps, dtype));
+            assert_identical(ebb_linspace(context, 0, 5000, 5001, dtype), ebb_cast(steps, dtype));
+        }
+    }
+}
+
+TEST_MAIN(TEST(a_sequence_is_the_same_in_every_dtype), TEST(every_layout_gives_the_same_elements),
+          TEST(special_functions_agree_with_the_scalar_ones))
