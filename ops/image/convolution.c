@@ -155,7 +155,7 @@ const ebb_op ebbi_op_conv2d = {
     .name = "conv2d",
     .inputs =
         {
-            [X] = {"x", .read_for = EBB_GRAD_OF(WEIGHT)},
+            [X] = {"x", EBB_ANY_STRIDES, .read_for = EBB_GRAD_OF(WEIGHT)},
             [WEIGHT] = {"weight", .read_for = EBB_GRAD_OF(X)},
             [BIAS] = {"bias", EBB_DISPENSABLE | EBB_NO_NEED_BUFFER},
         },
@@ -228,7 +228,7 @@ const ebb_op ebbi_op_conv2d_weight_gradient = {
     .flags = EBB_OP_HELPER,
     .inputs =
         {
-            [X] = {"x", .read_for = EBB_GRAD_OF(GRADIENT)},
+            [X] = {"x", EBB_ANY_STRIDES, .read_for = EBB_GRAD_OF(GRADIENT)},
             [WEIGHT] = {"weight", EBB_SHAPE_ONLY | GIVES_DTYPE},
             [GRADIENT] = {"gradient", .read_for = EBB_GRAD_OF(X)},
         },

@@ -1,10 +1,11 @@
 /* The convolution kernels take float32 and float64. A convolution with 16-bit operands is cut into
  * tiles, each a small float32 convolution of widened copies. A tile has some groups; some of the
  * channels that are computed; some images; and a band of output rows, with the input rows that
- * those read, padding included. */
+ * those read, padding included. Tiles also serve an input whose strides no kernel takes. */
 #include "ops/image/convolve.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "autograd/kernel_call.h"
 #include "ops/kernels/loops/copy.h"
@@ -25,19 +26,70 @@ static bool is_finite_throughout(const ebb_call *call, const ebb_array *array)
     return isfinite(sum.real);
 }
 
-static void convolve_whole(ebb_call *call, struct convolution c, struct convolved arrays)
+/* Completes the geometry with the arrays. An input that is not contiguous has a rank of 3 or 4. */
+static struct convolution with_arrays(struct convolution c, struct convolved arrays)
 {
-    c.dtype = arrays.output->dtype;
-    c.input = arrays.input->data;
+    const ebb_array *input = arrays.input;
+    const int64_t pixels = area(c.windows.input);
+    const int64_t dense[4] = {c.groups * c.in_channels * pixels, pixels, c.windows.input[WIDTH], 1};
+    memcpy(c.input_strides, dense, sizeof dense);
+    if (!ebbi_is_contiguous(input))
+        memcpy(c.input_strides + 4 - input->shape.rank, input->strides,
+               (size_t)input->shape.rank * sizeof *input->strides);
+    c.dtype = computed_as(arrays.output->dtype);
+    c.input_dtype = input->dtype;
+    c.output_dtype = arrays.output->dtype;
+    c.input = input->data;
     c.weight = arrays.weight->data;
     c.output = arrays.output->data;
     c.bias = arrays.bias ? arrays.bias->data : NULL;
-    /* The direct kernel pads the gradient with zeros, which an infinite weight would make NaN. */
-    c.needs_im2col = c.result == RESULT_INPUT && !is_finite_throughout(call, arrays.weight);
-    const struct algorithm algorithm = choose_algorithm(machine_of(call), &c);
-    void *scratch = ebb_scratch(call, algorithm.scratch, ebb_dtype_size(c.dtype));
+    return c;
+}
+
+/* The direct kernels pad the gradient with zeros, which an infinite weight would make NaN. */
+static bool needs_im2col(const ebb_call *call, const struct convolution *c, const ebb_array *weight)
+{
+    return c->result == RESULT_INPUT && !is_finite_throughout(call, weight);
+}
+
+static void run(ebb_call *call, const struct convolution *c, struct algorithm algorithm)
+{
+    void *scratch = ebb_scratch(call, algorithm.scratch, ebb_dtype_size(c->dtype));
     if (scratch)
-        algorithm.run(machine_of(call), &c, scratch);
+        algorithm.run(machine_of(call), c, scratch);
+}
+
+/* For float32 and float64. Returns false if no algorithm takes the input's strides. */
+static bool convolve_whole(ebb_call *call, struct convolution c, struct convolved arrays)
+{
+    c = with_arrays(c, arrays);
+    c.needs_im2col = needs_im2col(call, &c, arrays.weight);
+    const struct algorithm algorithm = choose_algorithm(machine_of(call), &c);
+    if (algorithm.run == ebbi_convolve_im2col && !ebbi_is_contiguous(arrays.input))
+        return false;
+    run(call, &c, algorithm);
+    return true;
+}
+
+/* The depthwise kernel takes 16-bit images as they are, and its few weights are widened whole.
+ * Returns false if the convolution does not suit it. */
+static bool convolve_narrow_depthwise(ebb_call *call, struct convolution c, struct convolved arrays)
+{
+    c = with_arrays(c, arrays);
+    const int64_t scratch = ebbi_depthwise_scratch(machine_of(call), &c);
+    if (!scratch)
+        return false;
+    const bool is_gradient = c.result == RESULT_WEIGHT;
+    const ebb_array weight =
+        (is_gradient ? ebbi_wide_scratch : ebbi_wide_copy)(call, arrays.weight);
+    c.weight = weight.data;
+    c.bias = arrays.bias ? ebbi_wide_copy(call, arrays.bias).data : NULL;
+    if (ebb_check(call->context) || needs_im2col(call, &c, &weight))
+        return ebb_check(call->context) != EBB_OK;
+    run(call, &c, (struct algorithm){ebbi_convolve_depthwise, scratch});
+    if (is_gradient && !ebb_check(call->context))
+        ebbi_copy(machine_of(call), arrays.weight, &weight);
+    return true;
 }
 
 /* The part of a convolution that one set of weights serves. */
@@ -202,12 +254,11 @@ ebb_status ebbi_convolve(ebb_call *call, const struct convolution *geometry,
                          struct convolved arrays)
 {
     const struct convolution *c = geometry;
-    if (!ebbi_has_narrow_operand(call)) {
-        convolve_whole(call, *c, arrays);
+    if ((ebbi_has_narrow_operand(call) ? convolve_narrow_depthwise : convolve_whole)(call, *c,
+                                                                                     arrays))
         return ebb_check(call->context);
-    }
     const struct windows *w = &c->windows;
-    const struct layer layer = {
+    struct layer layer = {
         call,
         c,
         seen_as(arrays.input,
@@ -218,6 +269,11 @@ ebb_status ebbi_convolve(ebb_call *call, const struct convolution *geometry,
                                          w->output[WIDTH])),
         seen_as(arrays.bias, EBB_SHAPE(c->groups, c->out_channels)),
     };
+    const struct convolution whole = with_arrays(*c, arrays);
+    layer.input.strides[IMAGE] = whole.input_strides[IMAGE_STRIDE];
+    layer.input.strides[IMAGE_GROUP] = c->in_channels * whole.input_strides[CHANNEL_STRIDE];
+    memcpy(layer.input.strides + CHANNEL, whole.input_strides + CHANNEL_STRIDE,
+           3 * sizeof(int64_t));
     int64_t computed = c->result == RESULT_INPUT ? c->in_channels : c->out_channels;
     int64_t of_group = maximum(c->out_channels * c->in_channels * area(w->kernel), 1);
     int64_t channels =

@@ -5,7 +5,8 @@
 #include "ops/common/slabs.h"
 #include "ops/kernels/conv/convolution.h"
 
-/* Contiguous arrays. The one that is computed has elements, and `bias` may be NULL. */
+/* Only an input that is read may be strided. The array that is computed has elements, and `bias`
+ * may be NULL. */
 struct convolved {
     const ebb_array *input, *weight, *output, *bias;
 };

@@ -68,8 +68,19 @@ static ebb_status find_maxima(ebb_call *call)
                call->outputs[TAPS]);
 }
 
+/* Rows of 2x2 windows that fill a vector have a faster kernel of their own. */
 static ebb_status max_pool2d_forward(ebb_call *call)
 {
+    const ebb_array *x = call->inputs[X];
+    struct windows windows;
+    ebb_array taps;
+    TRY(describe(call, X, &windows, &taps));
+    const bool halves_rows = is_halving(&windows) && windows.output[WIDTH] >= 8 &&
+                             !is_narrow(x->dtype) && ebbi_is_contiguous(x);
+    if (!halves_rows &&
+        ebbi_try_planewise(call, &(struct planewise){x, call->outputs[0], .windows = &windows,
+                                                     call->outputs[TAPS]}))
+        return ebb_check(call->context);
     return ebbi_run_by_planes(call, find_maxima);
 }
 
@@ -86,7 +97,7 @@ static void max_pool2d_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_max_pool2d = {
     .name = "max_pool2d",
-    .inputs = {[X] = {"x", EBB_NO_NEED_BUFFER}},
+    .inputs = {[X] = {"x", EBB_NO_NEED_BUFFER | EBB_ANY_STRIDES}},
     .outputs =
         {{"output", EBB_NO_NEED_BUFFER}, [TAPS] = {"taps", EBB_NO_GRADIENT | EBB_DISPENSABLE}},
     .attributes = POOLING_ATTRIBUTES,
@@ -196,16 +207,20 @@ static void find_indices(const struct chunk *chunk)
 {
     const struct place_job *job = chunk->parameters;
     const struct windows *windows = &job->windows;
+    const int64_t first = chunk->position % area(windows->output);
+    int64_t row = first / windows->output[WIDTH], column = first % windows->output[WIDTH];
+    const uint32_t kernel_width = (uint32_t)windows->kernel[WIDTH];
     for (int64_t index = 0; index < chunk->count; index++) {
-        int64_t window = (chunk->position + index) % area(windows->output);
-        int64_t tap = job->dtype == EBB_UINT8 ? ((const uint8_t *)chunk->operands[1])[index]
-                                              : ((const int32_t *)chunk->operands[1])[index];
+        const uint32_t tap = job->dtype == EBB_UINT8
+                                 ? ((const uint8_t *)chunk->operands[1])[index]
+                                 : ((const uint32_t *)chunk->operands[1])[index];
         ((int64_t *)chunk->operands[0])[index] =
-            tap_coordinate(windows, HEIGHT, window / windows->output[WIDTH],
-                           tap / windows->kernel[WIDTH]) *
-                windows->input[WIDTH] +
-            tap_coordinate(windows, WIDTH, window % windows->output[WIDTH],
-                           tap % windows->kernel[WIDTH]);
+            tap_coordinate(windows, HEIGHT, row, tap / kernel_width) * windows->input[WIDTH] +
+            tap_coordinate(windows, WIDTH, column, tap % kernel_width);
+        if (++column == windows->output[WIDTH]) {
+            column = 0;
+            row = row + 1 == windows->output[HEIGHT] ? 0 : row + 1;
+        }
     }
 }
 

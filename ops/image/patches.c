@@ -123,6 +123,22 @@ COMPOSITE_OP(adaptive_max_pool, 0,
         sizes.sizes[axis] = size_in(call, X, rank - axes + axis);
     REQUIRE(element_count(&sizes) > 0, EBB_ERROR_SHAPE, "x", "it is %s, and has no pixels",
             SHAPE_TEXT(call->inputs[X]->shape));
+    /* Windows of one size that do not overlap are plain max pooling. */
+    int64_t kernel[2] = {1, 1};
+    bool is_regular = axes <= 2 && ebb_dtype_is_floating(call->inputs[X]->dtype) &&
+                      element_count(&sizes) <= INT32_MAX;
+    for (int axis = 0; is_regular && axis < axes; axis++) {
+        kernel[2 - axes + axis] = sizes.sizes[axis] / counts[axis];
+        is_regular = sizes.sizes[axis] % counts[axis] == 0;
+    }
+    if (is_regular) {
+        x = ebb_max_pool2d_with_indices(axes == 1 ? ebb_unsqueeze(x, -2) : x,
+                                        (ebb_pool2d_options){{kernel[0], kernel[1]}}, indices);
+        if (axes == 2)
+            return x;
+        *indices = ebb_select(*indices, -2, 0);
+        return ebb_select(x, -2, 0);
+    }
     /* The winners are found an axis at a time, from the last, so that the first of equals wins. */
     ebb_tensor values = ebb_detach(ebb_borrow(x));
     ebb_tensor places =

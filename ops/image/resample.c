@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "autograd/kernel_call.h"
 #include "ops/kernels/conv/resample.h"
 
 /* In a transposed op, X is the gradient and LIKE has the images' shape. */
@@ -182,8 +183,29 @@ static ebb_status resample(ebb_call *call)
     return ebb_check(call->context);
 }
 
+/* Global average pooling of planes this large is faster as a reduction. */
+enum { LEAST_REDUCED_PIXELS = 128 };
+
 ebb_status ebbi_resample_forward(ebb_call *call)
 {
+    const ebb_array *from = call->inputs[X], *to = call->outputs[0];
+    struct windows windows;
+    TRY(resampler_of(call->op)->describe(call, is_transposed(call->op) ? LIKE : X, &windows));
+    if (element_count(&to->shape) == 0)
+        return EBB_OK;
+    if (call->op == &ebbi_op_adaptive_avg_pool2d && area(windows.output) == 1 &&
+        area(windows.input) >= LEAST_REDUCED_PIXELS)
+        return ebbi_run_reduce(call, REDUCE_SUM, to->data, from, 3u << (from->shape.rank - 2),
+                               (double)area(windows.input));
+    if (resizes_pixels(call))
+        return ebbi_run_by_planes(call, resample);
+    const void *mark = ebbi_mark_scratch(call);
+    struct planewise work = {from, to};
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        work.sources[axis] = tabulate(call, &windows, axis);
+    if (ebb_check(call->context) || ebbi_try_planewise(call, &work))
+        return ebb_check(call->context);
+    ebbi_free_scratch_since(call, mark);
     return ebbi_run_by_planes(call, resample);
 }
 

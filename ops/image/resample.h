@@ -30,17 +30,17 @@ void ebbi_resample_backward(ebb_backward_call *call);
     RESAMPLING_OP(op_name, text, op_name##_resampler, op_flags, NULL, __VA_ARGS__)                \
     RESAMPLING_OP(op_name##_backward, NULL, op_name##_resampler, EBB_OP_HELPER, "like", __VA_ARGS__)
 
-#define RESAMPLING_OP(op_name, text, resampler, op_flags, second_input, ...)   \
-    const ebb_op ebbi_op_##op_name = {                                         \
-        .name = #op_name,                                                      \
-        .doc = (text),                                                         \
-        .flags = (op_flags),                                                   \
-        .inputs = {{"x", EBB_NO_NEED_BUFFER}, {second_input, EBB_SHAPE_ONLY}}, \
-        .attributes = {__VA_ARGS__},                                           \
-        .infer = ebbi_resample_infer,                                          \
-        .forward = ebbi_resample_forward,                                      \
-        .backward = ebbi_resample_backward,                                    \
-        .user_data = (void *)&(resampler),                                     \
+#define RESAMPLING_OP(op_name, text, resampler, op_flags, second_input, ...)                     \
+    const ebb_op ebbi_op_##op_name = {                                                           \
+        .name = #op_name,                                                                        \
+        .doc = (text),                                                                           \
+        .flags = (op_flags),                                                                     \
+        .inputs = {{"x", EBB_NO_NEED_BUFFER | EBB_ANY_STRIDES}, {second_input, EBB_SHAPE_ONLY}}, \
+        .attributes = {__VA_ARGS__},                                                             \
+        .infer = ebbi_resample_infer,                                                            \
+        .forward = ebbi_resample_forward,                                                        \
+        .backward = ebbi_resample_backward,                                                      \
+        .user_data = (void *)&(resampler),                                                       \
     };
 
 /* For a `describe`: checks the images' rank, and sets the input sizes, which must not be 0. */

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "ops/kernels/loops/copy.h"
+
 ebb_status ebbi_pair_attribute(const ebb_call *call, int attribute, int64_t lowest, int64_t pair[2])
 {
     ebb_integers list = call->attributes[attribute].integers;
@@ -111,9 +113,33 @@ ebb_status ebbi_compose_in_2d(ebb_call *call, const ebb_tensor *inputs, ebb_tens
 ebb_status ebbi_run_by_planes(ebb_call *call, ebb_status (*forward)(ebb_call *call))
 {
     const ebb_shape *shape = &call->outputs[0]->shape;
-    return ebbi_run_in_slabs(call, &(struct slabs){forward,
-                                                   size_product(shape, 0, shape->rank - 2),
-                                                   .kept_dims = 2,
-                                                   {CUT_LEADING, CUT_LEADING, CUT_LEADING},
-                                                   {CUT_LEADING, CUT_LEADING}});
+    const ebb_array *const *given = call->inputs, *inputs[3] = {0};
+    ebb_array dense = *given[0];
+    for (int input = 0; input < call->input_count; input++)
+        inputs[input] = input ? given[input] : &dense;
+    if (!ebbi_is_contiguous(&dense)) {
+        ebbi_set_contiguous(&dense);
+        dense.data = ebb_scratch(call, element_count(&dense.shape), ebb_dtype_size(dense.dtype));
+        TRY(ebb_check(call->context));
+        ebbi_copy(machine_of(call), &dense, given[0]);
+    }
+    call->inputs = inputs;
+    const ebb_status status =
+        ebbi_run_in_slabs(call, &(struct slabs){forward,
+                                                size_product(shape, 0, shape->rank - 2),
+                                                .kept_dims = 2,
+                                                {CUT_LEADING, CUT_LEADING, CUT_LEADING},
+                                                {CUT_LEADING, CUT_LEADING}});
+    call->inputs = given;
+    return status;
+}
+
+bool ebbi_try_planewise(ebb_call *call, const struct planewise *work)
+{
+    const int64_t count = ebbi_planewise_scratch(machine_of(call), work);
+    void *scratch =
+        count ? ebb_scratch(call, count, ebb_dtype_size(computed_as(work->from->dtype))) : NULL;
+    if (scratch)
+        ebbi_run_planewise(machine_of(call), work, scratch);
+    return count > 0;
 }

@@ -3,7 +3,7 @@
 #define OPS_IMAGE_WINDOWS_H
 
 #include "ops/common/slabs.h"
-#include "ops/kernels/conv/windows.h"
+#include "ops/kernels/conv/planewise.h"
 
 /* Reads an attribute of one number for both axes, or one for each, none below `lowest`. An empty
  * list leaves `pair` as it is. */
@@ -44,7 +44,11 @@ ebb_status ebbi_place_windows(const ebb_call *call, int input, bool ceil_mode,
                               struct windows *windows, ebb_shape *result);
 
 /* Runs a float32 or float64 kernel whose operands are all images, plane for plane. 16-bit ones pass
- * through it in slabs. */
+ * through it in slabs, and input 0 is copied if it is strided. */
 ebb_status ebbi_run_by_planes(ebb_call *call, ebb_status (*forward)(ebb_call *call));
+
+/* Runs work with a plane per vector lane, or returns false if it does not suit those kernels. A
+ * failure is left in the context. */
+bool ebbi_try_planewise(ebb_call *call, const struct planewise *work);
 
 #endif

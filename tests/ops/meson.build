@@ -27,6 +27,7 @@ programs = {
   'kernels/test_approximations': {'suite': 'kernels'},
   'kernels/test_gemm': {'suite': 'kernels'},
   'kernels/test_loops': {'suite': 'kernels'},
+  'kernels/test_images': {'suite': 'kernels'},
   'test_bad_input': {'suite': 'kernels'},
   'test_declared_functions': {'sources': declared_calls, 'libraries': op_cases},
   'test_elementwise_calls': {},

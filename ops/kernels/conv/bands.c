@@ -34,6 +34,7 @@ void ebbi_plan_bands(struct bands *bands, const struct windows *windows, bool ba
     bands->count = divide_up(height, bands->rows);
     plan_axis(bands, HEIGHT, bands->rows);
     plan_axis(bands, WIDTH, bands->target[WIDTH]);
+    bands->pixel_stride = 1;
     bands->plane_stride = spread_stride(area(bands->padded));
 }
 
@@ -64,7 +65,9 @@ static int32_t *list_pixels(const struct bands *bands, struct phase *phase, int6
     for (int64_t row = 0; row < bands->rows / bands->phases[HEIGHT]; row++) {
         int64_t first = (phase->first_row + row * bands->phases[HEIGHT]) * bands->target[WIDTH];
         for (int64_t column = 0; column < phase->width; column++) {
-            *pixels++ = (int32_t)(row * step[HEIGHT] * bands->padded[WIDTH] + column * step[WIDTH]);
+            *pixels++ =
+                (int32_t)((row * step[HEIGHT] * bands->padded[WIDTH] + column * step[WIDTH]) *
+                          bands->pixel_stride);
             *results++ =
                 (int32_t)((first + first_column + column * bands->phases[WIDTH]) * pixel_stride);
         }
@@ -91,7 +94,8 @@ static int32_t *list_taps(const struct bands *bands, struct phase *phase, int64_
             continue;
         for (int64_t channel = 0; channel < bands->channels; channel++) {
             phase->k_offsets[channel * phase->taps + index] =
-                (int32_t)(channel * bands->plane_stride + row * bands->padded[WIDTH] + column);
+                (int32_t)(channel * bands->plane_stride +
+                          (row * bands->padded[WIDTH] + column) * bands->pixel_stride);
             phase->weight_offsets[channel * phase->taps + index] =
                 (int32_t)(channel * weight_stride + tap);
         }

@@ -24,10 +24,12 @@ struct bands {
     int64_t channels; /* of the source */
     int64_t source[2], target[2];
     int64_t phases[2];
-    int64_t rows, count;  /* rows per band, where the last may have fewer; bands per image */
-    int64_t lead[2];      /* the source coordinates at which the first band's padded copy begins */
-    int64_t padded[2];    /* the sizes of that copy */
-    int64_t plane_stride; /* between the channels of that copy */
+    int64_t rows, count; /* rows per band, where the last may have fewer; bands per image */
+    int64_t lead[2];     /* the source coordinates at which the first band's padded copy begins */
+    int64_t padded[2];   /* the sizes of that copy */
+    /* Between the channels of that copy, and between its pixels. The copy is planned as a plane per
+     * channel. The caller may change both strides before it asks for the tables. */
+    int64_t plane_stride, pixel_stride;
 };
 
 /* The offset tables of one phase. pixel_offsets and result_offsets have an entry per pixel of the

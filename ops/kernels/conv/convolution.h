@@ -1,4 +1,4 @@
-/* 2-D convolution and its two gradients, on contiguous NCHW arrays.
+/* 2-D convolution and its two gradients, on NCHW arrays.
  *
  * The first of these algorithms that suits a convolution takes it:
  *
@@ -23,13 +23,18 @@ static inline bool is_within(const int64_t pair[2], int64_t least, int64_t most)
  * gradient, and `output` holds the output's gradient. */
 enum convolution_result { RESULT_OUTPUT, RESULT_INPUT, RESULT_WEIGHT };
 
+enum { IMAGE_STRIDE, CHANNEL_STRIDE, ROW_STRIDE, COLUMN_STRIDE };
+
 struct convolution {
     enum convolution_result result;
     ebb_dtype dtype;
     struct windows windows;
     int64_t batch, groups;
     int64_t in_channels, out_channels; /* of one group */
-    void *input, *weight, *output;
+    void *input, *weight, *output;     /* contiguous, and in `dtype`, but for the next two fields */
+    /* Between images, channels, rows and columns of an input that is read. */
+    int64_t input_strides[4];
+    ebb_dtype input_dtype, output_dtype; /* only depthwise.c takes 16-bit ones */
     /* Forbids direct convolution. Its input gradient multiplies weights by zero padding, which
      * gives NaN where a weight is not finite. */
     bool needs_im2col;
@@ -37,7 +42,8 @@ struct convolution {
 };
 
 /* The algorithms, and the elements of scratch that each needs. That is 0 for a convolution that the
- * algorithm does not take. im2col takes all, and needs INT64_MAX if the count overflows. */
+ * algorithm does not take. im2col takes all with a contiguous input, and needs INT64_MAX if the
+ * count overflows. */
 int64_t ebbi_depthwise_scratch(struct machine machine, const struct convolution *convolution);
 void ebbi_convolve_depthwise(struct machine machine, const struct convolution *convolution,
                              void *scratch);

@@ -23,6 +23,7 @@ enum { MOST_PAIRS = 64, MOST_PHASES = 256, DEPTHWISE_GRAIN = 1 << 13 };
 struct plan {
     const struct convolution *convolution;
     const struct lanes_kernels *kernels;
+    const struct lane_arithmetic_kernels *arithmetic;
     int64_t item_bytes, vector_bytes;
     int64_t channels, columns, k; /* of a group: the source's; the target's; channels times taps */
     struct windows tile;          /* the geometry, with the target as wide as a tile */
@@ -86,8 +87,8 @@ static void plan_tiles(struct plan *plan, bool backward)
     const int64_t reach = (windows->kernel[HEIGHT] - 1) * windows->dilation[HEIGHT];
     const int64_t least_rows =
         maximum(minimum(plan->target[HEIGHT], maximum(LEAST_ROWS, reach)), 1);
-    const int64_t width =
-        even_part(plan->target[WIDTH], maximum(pixels / least_rows, LEAST_COLUMNS), phases);
+    const int64_t width = maximum(
+        even_part(plan->target[WIDTH], maximum(pixels / least_rows, LEAST_COLUMNS), phases), 1);
     plan->tile = *windows;
     (backward ? plan->tile.input : plan->tile.output)[WIDTH] = width;
     ebbi_plan_bands(&plan->bands, &plan->tile, backward, plan->channels,
@@ -100,7 +101,8 @@ static void plan_tiles(struct plan *plan, bool backward)
 static bool make_plan(struct plan *plan, struct machine machine, const struct convolution *c)
 {
     const bool backward = c->result == RESULT_INPUT;
-    *plan = (struct plan){c, KERNELS(lanes, machine, c->dtype), item_size(c->dtype)};
+    *plan = (struct plan){c, KERNELS(lanes, machine, c->dtype),
+                          KERNELS(lane_arithmetic, machine, c->dtype), item_size(c->dtype)};
     plan->vector_bytes = plan->kernels->lanes * plan->item_bytes;
     plan->channels = backward ? c->out_channels : c->in_channels;
     plan->columns = backward ? c->in_channels : c->out_channels;
@@ -190,7 +192,7 @@ static void end_block(const struct plan *plan, const struct worker *worker, int6
 
 /* One item. A slice is one group of one image, and the item's lanes hold consecutive slices. */
 struct tile {
-    int64_t first_slice, slices;
+    int64_t image, group, slices;
     int64_t source[2]; /* the coordinates at which the padded copy begins */
     int64_t target[2], size[2];
 };
@@ -205,7 +207,8 @@ static struct tile tile_at(const struct plan *plan, int64_t item)
     const int64_t row = band * bands->rows, stride = c->windows.stride[WIDTH];
     const int64_t column = within % plan->column_tiles * bands->target[WIDTH];
     return (struct tile){
-        image * c->groups + block * plan->block_groups,
+        image,
+        block * plan->block_groups,
         groups_of(plan, block) * minimum(plan->block_images, c->batch - image),
         {first_source_row(bands, band),
          bands->lead[WIDTH] + (bands->backward ? column / stride : column * stride)},
@@ -220,17 +223,25 @@ static struct planes planes_of(const struct plan *plan, const struct tile *tile,
                                int64_t channel, const int64_t corner[2], const int64_t size[2])
 {
     const struct convolution *c = plan->convolution;
-    const int64_t *image = of_input ? c->windows.input : c->windows.output;
     const int64_t channels = of_input ? c->in_channels : c->out_channels;
-    const int64_t offset = (tile->first_slice * channels + channel) * area(image) +
-                           corner[HEIGHT] * image[WIDTH] + corner[WIDTH];
-    return (struct planes){advance(plan, of_input ? c->input : c->output, offset),
+    const int64_t pixels = area(c->windows.output);
+    const int64_t dense[4] = {c->groups * channels * pixels, pixels, c->windows.output[WIDTH], 1};
+    const int64_t *strides = of_input ? c->input_strides : dense;
+    const ebb_dtype dtype = of_input ? c->input_dtype : c->output_dtype;
+    const int64_t offset = tile->image * strides[IMAGE_STRIDE] +
+                           (tile->group * channels + channel) * strides[CHANNEL_STRIDE] +
+                           corner[HEIGHT] * strides[ROW_STRIDE] +
+                           corner[WIDTH] * strides[COLUMN_STRIDE];
+    return (struct planes){(char *)(of_input ? c->input : c->output) + offset * item_size(dtype),
+                           dtype,
                            tile->slices,
+                           c->groups,
                            size[HEIGHT],
                            size[WIDTH],
-                           channels * area(image),
-                           image[WIDTH],
-                           1};
+                           strides[IMAGE_STRIDE],
+                           channels * strides[CHANNEL_STRIDE],
+                           strides[ROW_STRIDE],
+                           strides[COLUMN_STRIDE]};
 }
 
 /* Zeroes the pixels of the padded buffer that the last tile filled and this one will not. */
@@ -289,7 +300,7 @@ static void make_target(const struct plan *plan, const struct worker *worker,
             .row_offsets = phase->pixel_offsets,
             .k_offsets = phase->k_offsets,
         };
-        plan->kernels->multiply(&product);
+        plan->arithmetic->multiply(&product);
         weights = vector_at(plan, weights, product.k);
     }
     const struct planes planes =
@@ -307,7 +318,7 @@ static void add_to_sums(const struct plan *plan, const struct worker *worker,
     plan->kernels->interleave(worker->target, width, &planes);
     const int64_t rows = planes.columns == width ? planes.rows : 1;
     for (int64_t row = 0; row < planes.rows; row += rows)
-        plan->kernels->multiply(&(struct lane_product){
+        plan->arithmetic->multiply(&(struct lane_product){
             plan->k,
             rows * planes.columns,
             .result = vector_at(plan, worker->weights, column * plan->k),

@@ -6,7 +6,7 @@
  *
  * The vector lanes hold channels and not pixels, so neither a narrow image nor a stride leaves
  * lanes empty. The price is that C comes out channels-last, and each band is transposed once into
- * NCHW. */
+ * NCHW. A channels-last input stays channels-last in the padded band: only the tables differ. */
 #include <string.h>
 
 #include "ops/kernels/conv/bands.h"
@@ -30,7 +30,9 @@ struct plan {
     struct bands bands;
     struct phase phases[MAX_PHASES];
     int64_t item_bytes;
-    int64_t columns, k; /* N and K: the target's channels; the source's times the taps */
+    int64_t strides[4];    /* of the source */
+    bool is_channels_last; /* the source, and so its padded copy */
+    int64_t columns, k;    /* N and K: the target's channels; the source's times the taps */
     int64_t packed_columns, item_count, grain;
     int part_count;
     int64_t tables_size, weights_size, padded_size, channels_last_size;
@@ -80,6 +82,31 @@ static void plan_bands(struct plan *plan, int64_t channels)
                     minimum(rows, divide_up(target[HEIGHT], least_bands)));
 }
 
+/* The source must have contiguous rows, or contiguous channels. */
+static bool plan_source(struct plan *plan)
+{
+    const struct convolution *c = plan->convolution;
+    struct bands *bands = &plan->bands;
+    const int64_t pixels = area(bands->source);
+    const int64_t dense[4] = {c->groups * bands->channels * pixels, pixels, bands->source[WIDTH],
+                              1};
+    memcpy(plan->strides, bands->backward ? dense : c->input_strides, sizeof plan->strides);
+    plan->is_channels_last = plan->strides[COLUMN_STRIDE] != 1;
+    if (bands->plane_stride > MAX_BAND_BYTES)
+        return false;
+    plan->padded_size = bands->channels * bands->plane_stride;
+    return !plan->is_channels_last || plan->strides[CHANNEL_STRIDE] == 1;
+}
+
+/* Pixels that lie a power of two apart would compete for a few cache sets. */
+static void lay_out_channels_last(struct plan *plan)
+{
+    struct bands *bands = &plan->bands;
+    bands->plane_stride = 1;
+    bands->pixel_stride = bands->channels + (bands->channels % (4L * LINE) ? 0 : LINE);
+    plan->padded_size = round_up(area(bands->padded) * bands->pixel_stride, LINE);
+}
+
 static bool make_plan(struct plan *plan, struct machine machine, const struct convolution *c)
 {
     int64_t channels = c->result == RESULT_INPUT ? c->out_channels : c->in_channels;
@@ -90,6 +117,8 @@ static bool make_plan(struct plan *plan, struct machine machine, const struct co
     if (!may_suit(plan, channels))
         return false;
     plan_bands(plan, channels);
+    if (!plan_source(plan))
+        return false;
     int64_t pixels = plan->bands.rows * plan->bands.target[WIDTH];
     plan->packed_columns = packed_columns(plan->kernels, plan->columns);
     plan->item_count = c->batch * c->groups * plan->bands.count;
@@ -97,11 +126,12 @@ static bool make_plan(struct plan *plan, struct machine machine, const struct co
     plan->part_count = ebbi_part_count(machine.pool, plan->item_count, plan->grain);
     plan->tables_size = round_up(ebbi_table_entries(&plan->bands), LINE);
     plan->weights_size = round_up(c->groups * plan->k * plan->packed_columns, LINE);
-    if (plan->bands.plane_stride > MAX_BAND_BYTES)
-        return false;
-    plan->padded_size = channels * plan->bands.plane_stride;
     plan->channels_last_size = round_up(pixels * plan->packed_columns, LINE);
-    return (plan->padded_size + plan->channels_last_size) * plan->item_bytes <= MAX_BAND_BYTES;
+    if ((plan->padded_size + plan->channels_last_size) * plan->item_bytes > MAX_BAND_BYTES)
+        return false;
+    if (plan->is_channels_last)
+        lay_out_channels_last(plan);
+    return true;
 }
 
 static int64_t weight_copies(const struct plan *plan)
@@ -136,19 +166,28 @@ static void pack_weights(void *job, int64_t begin, int64_t end, int part)
             char *panel = advance(plan, packed, first * k);
             if (count < width)
                 memset(panel, 0, (size_t)(k * width * plan->item_bytes));
-            for (int64_t row = 0; row < k; row++)
-                ebbi_copy_run(advance(plan, panel, row * width), 1,
-                              advance(plan, from, phase->weight_offsets[row]), stride, count,
-                              (size_t)plan->item_bytes);
+            /* With one phase, a target channel's weights lie in runs, which are transposed. */
+            int64_t run = area(plan->bands.phases) == 1 ? stride : 1;
+            for (int64_t row = 0; row < k; row += run) {
+                char *to = advance(plan, panel, row * width);
+                char *weights = advance(plan, from, phase->weight_offsets[row]);
+                if (run > 1)
+                    plan->kernels->transpose(to, width,
+                                             &(struct matrix){weights, count, run, stride, 1});
+                else
+                    ebbi_copy_run(to, 1, weights, stride, count, (size_t)plan->item_bytes);
+            }
             packed = advance(plan, packed, k * plan->packed_columns);
         }
     }
 }
 
-/* One item. `source` and `target` view the images in place, with a row per channel. */
+/* One item. `target` views its image in place, with a row per channel. `source` is only for
+ * prefetching, and is empty unless the source's rows adjoin. */
 struct band {
     int64_t group, rows;
     struct range source_rows; /* the padded copy's rows that lie inside the image */
+    char *first_source;
     struct matrix source, target;
 };
 
@@ -170,13 +209,19 @@ static struct band band_at(const struct plan *plan, int64_t item)
     struct band band = {slice % c->groups, minimum(bands->rows, bands->target[HEIGHT] - target_row),
                         inside};
     source_row = inside.first < inside.end ? source_row + inside.first : 0;
-    int64_t source =
-        slice * bands->channels * area(bands->source) + source_row * bands->source[WIDTH];
+    const int64_t *strides = plan->strides, rows = inside.end - inside.first;
+    int64_t source = slice / c->groups * strides[IMAGE_STRIDE] +
+                     band.group * bands->channels * strides[CHANNEL_STRIDE] +
+                     source_row * strides[ROW_STRIDE];
     int64_t target =
         slice * plan->columns * area(bands->target) + target_row * bands->target[WIDTH];
-    band.source =
-        row_major(advance(plan, bands->backward ? c->output : c->input, source), bands->channels,
-                  (inside.end - inside.first) * bands->source[WIDTH], area(bands->source));
+    band.first_source = advance(plan, bands->backward ? c->output : c->input, source);
+    if (strides[ROW_STRIDE] == bands->source[WIDTH] * strides[COLUMN_STRIDE])
+        band.source = plan->is_channels_last
+                          ? row_major(band.first_source, rows * bands->source[WIDTH],
+                                      bands->channels, strides[COLUMN_STRIDE])
+                          : row_major(band.first_source, bands->channels,
+                                      rows * bands->source[WIDTH], strides[CHANNEL_STRIDE]);
     band.target = row_major(advance(plan, bands->backward ? c->input : c->output, target),
                             plan->columns, band.rows * bands->target[WIDTH], area(bands->target));
     return band;
@@ -191,22 +236,32 @@ static void copy_source(const struct plan *plan, const struct band *band, char *
     int64_t width = bands->padded[WIDTH], height = bands->padded[HEIGHT];
     struct range rows = band->source_rows;
     struct range columns = steps_inside(bands->lead[WIDTH], 1, width, bands->source[WIDTH]);
-    for (int64_t channel = 0; channel < bands->channels; channel++) {
-        char *plane = advance(plan, padded, channel * bands->plane_stride);
-        if (bands->count > 1) {
-            memset(plane, 0, (size_t)(rows.first * width * plan->item_bytes));
-            memset(advance(plan, plane, rows.end * width), 0,
-                   (size_t)((height - rows.end) * width * plan->item_bytes));
-        }
-        if (rows.first == rows.end || columns.first == columns.end)
-            continue;
-        int64_t offset = channel * band->source.row_stride + bands->lead[WIDTH] + columns.first;
-        struct matrix inside =
-            row_major(advance(plan, band->source.data, offset), rows.end - rows.first,
-                      columns.end - columns.first, bands->source[WIDTH]);
-        plan->kernels->copy(advance(plan, plane, rows.first * width + columns.first), width,
-                            &inside);
+    const int64_t *strides = plan->strides, line = width * bands->pixel_stride;
+    const int64_t planes = plan->is_channels_last ? 1 : bands->channels;
+    for (int64_t plane = 0; plane < planes && bands->count > 1; plane++) {
+        char *first = advance(plan, padded, plane * bands->plane_stride);
+        memset(first, 0, (size_t)(rows.first * line * plan->item_bytes));
+        memset(advance(plan, first, rows.end * line), 0,
+               (size_t)((height - rows.end) * line * plan->item_bytes));
     }
+    if (rows.first == rows.end || columns.first == columns.end)
+        return;
+    char *to = advance(plan, padded, rows.first * line + columns.first * bands->pixel_stride);
+    char *from = advance(plan, band->first_source,
+                         (bands->lead[WIDTH] + columns.first) * strides[COLUMN_STRIDE]);
+    const int64_t row_count = rows.end - rows.first, column_count = columns.end - columns.first;
+    if (plan->is_channels_last)
+        for (int64_t row = 0; row < row_count; row++)
+            plan->kernels->copy(advance(plan, to, row * line), bands->pixel_stride,
+                                &(struct matrix){advance(plan, from, row * strides[ROW_STRIDE]),
+                                                 column_count, bands->channels,
+                                                 strides[COLUMN_STRIDE], 1});
+    else
+        for (int64_t plane = 0; plane < planes; plane++)
+            plan->kernels->copy(
+                advance(plan, to, plane * bands->plane_stride), width,
+                &(struct matrix){advance(plan, from, plane * strides[CHANNEL_STRIDE]), row_count,
+                                 column_count, strides[ROW_STRIDE], 1});
 }
 
 /* Multiplies a block in slices of at most KC along K. The block is steps [done, done + block.k) of

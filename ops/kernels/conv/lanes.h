@@ -1,17 +1,19 @@
 /* Kernels with a plane of an image in each vector lane, for work in which planes do not mix:
  * depthwise convolution, pooling and resampling. Their buffers are interleaved: they hold a vector
- * per pixel. */
+ * per pixel. Interleaving follows any strides and widens 16-bit elements, so these kernels never
+ * need a copy of a whole operand. */
 #ifndef OPS_KERNELS_CONV_LANES_H
 #define OPS_KERNELS_CONV_LANES_H
 
-#include "ops/kernels/machine.h"
+#include "ops/kernels/conv/resample.h"
 
-/* The same rectangle of each of `count` planes, which is at most a vector's lanes. Strides count
- * elements. */
+/* The same rectangle of each of `count` planes, which is at most a vector's lanes. Each image has
+ * `per_image` of those planes. Strides count elements. */
 struct planes {
     void *data;
-    int64_t count, rows, columns;
-    int64_t plane_stride, row_stride, column_stride;
+    ebb_dtype dtype;
+    int64_t count, per_image, rows, columns;
+    int64_t image_stride, plane_stride, row_stride, column_stride;
 };
 
 /* In each lane, result[i] = start + the sum over j of left[row_offsets[i] + k_offsets[j]] *
@@ -26,15 +28,36 @@ struct lane_product {
     const int32_t *row_offsets, *k_offsets;
 };
 
+/* A rectangle of the result, and the rectangle of the source that it reads. Each is held in a dense
+ * interleaved buffer. */
+struct lane_tile {
+    struct range from[2], to[2];
+    const void *source;
+    void *result;
+    void *extra; /* resampling's rows after the vertical pass, or max pooling's winning taps */
+};
+
+static inline int64_t length_of(struct range range)
+{
+    return range.end - range.first;
+}
+
 struct lanes_kernels {
     int64_t lanes;
     /* `row_stride` is the buffer's, in vectors. Lanes without a plane become 0. */
     void (*interleave)(void *buffer, int64_t row_stride, const struct planes *from);
-    /* The planes must have a column stride of 1. */
+    /* The planes must have a column stride of 1, and be evenly spaced. Their dtype may also be
+     * uint8 or int32, for lanes that hold such whole numbers. */
     void (*deinterleave)(const struct planes *to, const void *buffer, int64_t row_stride);
+};
+
+struct lane_arithmetic_kernels {
     void (*multiply)(const struct lane_product *product);
+    void (*resample)(const struct lane_tile *tile, const struct sources *const sources[2]);
+    void (*find_maxima)(const struct lane_tile *tile, const struct windows *windows);
 };
 
 DECLARE_KERNELS(lanes);
+DECLARE_KERNELS(lane_arithmetic);
 
 #endif

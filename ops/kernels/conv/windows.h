@@ -68,6 +68,17 @@ struct pooling {
     bool wide_taps; /* int32 and not uint8 */
 };
 
+/* Whether the windows are 2x2 with a stride of 2, and all lie inside the image. */
+static inline bool is_halving(const struct windows *windows)
+{
+    for (int axis = HEIGHT; axis <= WIDTH; axis++)
+        if (windows->kernel[axis] != 2 || windows->stride[axis] != 2 ||
+            windows->padding[axis] != 0 || windows->dilation[axis] != 1 ||
+            2 * windows->output[axis] > windows->input[axis])
+            return false;
+    return true;
+}
+
 /* Each is a range_task over planes, whose job is a struct pooling. */
 struct pooling_kernels {
     range_task *find_maxima; /* images to pooled and taps */

@@ -1,13 +1,65 @@
-/* Interleaving planes into vector lanes (the nChw16c layout of oneDNN) and back, and the
- * microkernel of depthwise convolution. Arithmetic on an interleaved buffer fills every lane,
- * however small the planes are and whatever the windows' stride is. */
+/* Interleaving planes into vector lanes (the nChw16c layout of oneDNN), and back. Arithmetic on an
+ * interleaved buffer fills every lane, however small the planes are and whatever the windows'
+ * stride is. */
 #include "ops/kernels/conv/lanes.h"
 
 #include "ops/kernels/vector/transpose.h"
+#if PRECISION == 32
+#include "ops/kernels/vector/decode.h"
+#endif
 
-/* Planes are read this many elements ahead: a hardware prefetcher is slow to pick up a short run in
+#define REAL_DTYPE BY_PRECISION(EBB_FLOAT32, EBB_FLOAT64)
+
+/* Planes are read this many bytes ahead: a hardware prefetcher is slow to pick up a short run in
  * each of many planes. */
-enum { AHEAD = 4 * PER_LINE };
+enum { AHEAD = 256 };
+enum { SQUARE = LANES * LANES };
+
+/* Reads `lanes` elements of a floating dtype. */
+INLINE vector load_as(ebb_dtype dtype, const char *from, int lanes)
+{
+#if PRECISION == 32
+    if (dtype != EBB_FLOAT32) {
+        uint16_t halves[LANES] = {0};
+        const uint8_t *bytes = lanes == LANES
+                                   ? (const uint8_t *)from
+                                   : memcpy(halves, from, (size_t)lanes * sizeof *halves);
+        return dtype == EBB_FLOAT16 ? load_float16(bytes)
+                                    : vector_of_bits((unsigned_bits)load_uint16(bytes) << 16);
+    }
+#endif
+    return load((const real *)from, lanes);
+}
+
+/* Converts a square to another dtype, which is no wider. The compiler vectorises these loops. */
+static void convert(ebb_dtype dtype, void *restrict to, const real *restrict from)
+{
+    if (dtype == EBB_UINT8)
+        for (int64_t index = 0; index < SQUARE; index++)
+            ((uint8_t *)to)[index] = (uint8_t)(int32_t)from[index];
+    if (dtype == EBB_INT32)
+        for (int64_t index = 0; index < SQUARE; index++)
+            ((int32_t *)to)[index] = (int32_t)from[index];
+#if PRECISION == 32
+    if (dtype == EBB_BFLOAT16)
+        for (int64_t index = 0; index < SQUARE; index++)
+            ((uint16_t *)to)[index] = narrow_to_bfloat16(from[index]);
+    for (int64_t index = 0; dtype == EBB_FLOAT16 && index < SQUARE; index += LANES) {
+#if VECTOR_BYTES == 64
+        const __m256i halves =
+            _mm512_cvtps_ph(load(from + index, LANES), _MM_FROUND_TO_NEAREST_INT);
+#elif VECTOR_BYTES == 32
+        const __m128i halves =
+            _mm256_cvtps_ph(load(from + index, LANES), _MM_FROUND_TO_NEAREST_INT);
+#else
+        uint16_t halves[LANES];
+        for (int place = 0; place < LANES; place++)
+            halves[place] = narrow_to_float16(from[index + place]);
+#endif
+        memcpy((uint16_t *)to + index, &halves, sizeof halves);
+    }
+#endif
+}
 
 /* Transposes a contiguous square of LANES by LANES elements. */
 INLINE void transpose_square(real *to, const real *from)
@@ -17,55 +69,74 @@ INLINE void transpose_square(real *to, const real *from)
         transpose_segments(to + first * LANES, LANES, from + first, LANES);
 }
 
-/* For planes whose rows are not contiguous, as in a channels-last image. */
-static void interleave_by_pixels(real *buffer, int64_t row_stride, struct planes from)
+/* The address may lie past the planes, which a prefetch allows and pointer arithmetic does not. */
+INLINE void prefetch_ahead(const char *run)
 {
+    __builtin_prefetch((const void *)((uintptr_t)run + AHEAD), 0, 2); /* NOLINT(*-int-to-ptr) */
+}
+
+/* For planes whose rows are not contiguous. In a channels-last image a pixel is a vector already.
+ * `starts` has each plane's offset in bytes. */
+static void interleave_by_pixels(real *buffer, int64_t row_stride, struct planes from,
+                                 const int64_t *starts)
+{
+    const int64_t size = item_size(from.dtype);
+    const bool adjoin = from.plane_stride == 1 && from.count <= from.per_image;
+    real gathered[LANES] = {0};
     for (int64_t row = 0; row < from.rows; row++)
         for (int64_t column = 0; column < from.columns; column++) {
-            const real *pixel =
-                (const real *)from.data + row * from.row_stride + column * from.column_stride;
+            const char *pixel = (const char *)from.data +
+                                (row * from.row_stride + column * from.column_stride) * size;
             real *to = buffer + (row * row_stride + column) * LANES;
-            store(to, from.plane_stride == 1 ? load(pixel, (int)from.count) : splat(0), LANES);
-            for (int64_t plane = 0; from.plane_stride != 1 && plane < from.count; plane++)
-                to[plane] = pixel[plane * from.plane_stride];
+            if (adjoin) {
+                store(to, load_as(from.dtype, pixel, (int)from.count), LANES);
+            } else if (from.dtype == REAL_DTYPE) {
+                store(to, splat(0), LANES);
+                for (int64_t plane = 0; plane < from.count; plane++)
+                    to[plane] = *(const real *)(pixel + starts[plane]);
+            } else {
+                for (int64_t plane = 0; plane < from.count; plane++)
+                    memcpy((char *)gathered + 2 * plane, pixel + starts[plane], 2);
+                store(to, load_as(from.dtype, (const char *)gathered, LANES), LANES);
+            }
         }
 }
 
 /* Pixels pass through a square on the stack. That reads each cache line once, which matters when
  * the planes' stride maps them all to one cache set. Rows that adjoin in the planes are read as one
- * run, so that narrow planes fill the square too. */
-static void interleave(void *buffer, int64_t row_stride, const struct planes *planes)
+ * run, so that narrow planes fill the square too. A run's last square overlaps the one before it.
+ */
+static void interleave_by_squares(real *buffer, int64_t row_stride, struct planes from,
+                                  const int64_t *starts)
 {
-    const struct planes from = *planes;
-    if (from.column_stride != 1) {
-        interleave_by_pixels(buffer, row_stride, from);
-        return;
-    }
-    _Alignas(64) real square[LANES * LANES], turned[LANES * LANES];
+    _Alignas(64) real square[SQUARE], turned[SQUARE];
     for (int64_t plane = from.count; plane < LANES; plane++)
         store(square + plane * LANES, splat(0), LANES);
     const int64_t run_rows = from.row_stride == from.columns ? from.rows : 1;
-    const int64_t length = run_rows * from.columns;
+    const int64_t length = run_rows * from.columns, size = item_size(from.dtype);
+    const int64_t width = row_stride == from.columns ? length : from.columns;
+    const int pixels = (int)minimum(LANES, length);
     for (int64_t row = 0; row < from.rows; row += run_rows) {
-        int64_t at = row * row_stride, left_in_row = from.columns;
-        for (int64_t first = 0; first < length; first += LANES) {
-            const real *run = (const real *)from.data + row * from.row_stride + first;
-            const int pixels = (int)minimum(LANES, length - first);
-            for (int64_t plane = 0; plane < from.count; plane++, run += from.plane_stride) {
-                __builtin_prefetch(run + AHEAD, 0, 2);
-                store(square + plane * LANES, load(run, pixels), LANES);
+        int64_t at = row * row_stride, left_in_row = width;
+        for (int64_t next = 0; next < length; next += LANES) {
+            const int64_t first = minimum(next, length - pixels);
+            const char *run = (const char *)from.data + (row * from.row_stride + first) * size;
+            for (int64_t plane = 0; plane < from.count; plane++) {
+                prefetch_ahead(run + starts[plane]);
+                store(square + plane * LANES, load_as(from.dtype, run + starts[plane], pixels),
+                      LANES);
             }
             const bool fits_row = left_in_row >= LANES;
-            transpose_square(fits_row ? (real *)buffer + at * LANES : turned, square);
-            for (int64_t pixel = 0; pixel < pixels;) {
+            transpose_square(fits_row ? buffer + at * LANES : turned, square);
+            for (int64_t pixel = next - first; pixel < pixels;) {
                 if (!fits_row)
-                    store((real *)buffer + at * LANES, load(turned + pixel * LANES, LANES), LANES);
+                    store(buffer + at * LANES, load(turned + pixel * LANES, LANES), LANES);
                 const int64_t step = fits_row ? LANES : 1;
                 pixel += step;
                 at += step;
                 left_in_row -= step;
                 if (left_in_row == 0) {
-                    left_in_row = from.columns;
+                    left_in_row = width;
                     at += row_stride - from.columns;
                 }
             }
@@ -73,20 +144,47 @@ static void interleave(void *buffer, int64_t row_stride, const struct planes *pl
     }
 }
 
-/* A run's last square overlaps the one before it, since masked stores are slow on some CPUs. */
-static void deinterleave_run(real *to, int64_t plane_stride, int64_t planes, const real *from,
-                             int64_t length)
+static void interleave(void *buffer, int64_t row_stride, const struct planes *from)
 {
-    _Alignas(64) real square[LANES * LANES], turned[LANES * LANES];
+    int64_t starts[LANES] = {0};
+    for (int64_t plane = 0, image = 0, channel = 0; plane < from->count; plane++) {
+        starts[plane] =
+            (image * from->image_stride + channel * from->plane_stride) * item_size(from->dtype);
+        if (++channel == from->per_image) {
+            channel = 0;
+            image++;
+        }
+    }
+    (from->column_stride == 1 ? interleave_by_squares : interleave_by_pixels)(buffer, row_stride,
+                                                                              *from, starts);
+}
+
+/* A copy of a constant size is one instruction, and one of a variable size is a call. */
+INLINE void store_converted(char *to, const char *from, int pixels, int64_t size)
+{
+    if (pixels == LANES && size == 1)
+        memcpy(to, from, LANES);
+    else if (pixels == LANES && size == 2)
+        memcpy(to, from, (size_t)2 * LANES);
+    else
+        memcpy(to, from, (size_t)(pixels * size));
+}
+
+/* A run's last square overlaps the one before it, since masked stores are slow on some CPUs. Whole
+ * segments of planes that need no conversion are transposed straight into place. */
+static void deinterleave_run(struct planes to, const real *from, int64_t length)
+{
+    _Alignas(64) real square[SQUARE], turned[SQUARE];
     const int pixels = (int)minimum(length, LANES);
-    const int64_t direct = pixels == LANES ? planes / SEGMENT * SEGMENT : 0;
+    const bool converts = to.dtype != REAL_DTYPE;
+    const int64_t direct = pixels == LANES && !converts ? to.count / SEGMENT * SEGMENT : 0;
     for (int64_t plane = 0; plane < direct; plane += SEGMENT)
         for (int64_t next = 0; next < length; next += LANES) {
             const int64_t first = minimum(next, length - LANES);
-            transpose_segments(to + plane * plane_stride + first, plane_stride,
+            transpose_segments((real *)to.data + plane * to.plane_stride + first, to.plane_stride,
                                from + first * LANES + plane, LANES);
         }
-    if (direct == planes)
+    if (direct == to.count)
         return;
     if (pixels < LANES) {
         for (int64_t pixel = 0; pixel < LANES; pixel++)
@@ -94,11 +192,20 @@ static void deinterleave_run(real *to, int64_t plane_stride, int64_t planes, con
                   LANES);
         from = square;
     }
+    _Alignas(64) char converted[sizeof turned];
+    const int64_t size = item_size(to.dtype);
     for (int64_t next = 0; next < length; next += LANES) {
         const int64_t first = minimum(next, length - pixels);
         transpose_square(turned, from + first * LANES);
-        for (int64_t plane = direct; plane < planes; plane++)
-            store(to + plane * plane_stride + first, load(turned + plane * LANES, LANES), pixels);
+        if (converts)
+            convert(to.dtype, converted, turned);
+        for (int64_t plane = direct; plane < to.count; plane++) {
+            char *run = (char *)to.data + (plane * to.plane_stride + first) * size;
+            if (converts)
+                store_converted(run, converted + plane * LANES * size, pixels, size);
+            else
+                store((real *)run, load(turned + plane * LANES, LANES), pixels);
+        }
     }
 }
 
@@ -106,54 +213,12 @@ static void deinterleave(const struct planes *to, const void *buffer, int64_t ro
 {
     const bool adjoin = to->row_stride == to->columns && row_stride == to->columns;
     const int64_t run_rows = adjoin ? to->rows : 1;
-    for (int64_t row = 0; row < to->rows; row += run_rows)
-        deinterleave_run((real *)to->data + row * to->row_stride, to->plane_stride, to->count,
-                         (const real *)buffer + row * row_stride * LANES, run_rows * to->columns);
-}
-
-/* The microkernel's rows: nine hide the latency of an FMA, and are the taps of a 3x3 filter. */
-enum { MOST_ROWS = 9, FEW_ROWS = 4 };
-
-/* `rows` is a compile-time constant. Rows past the product's last repeat it, and are not stored. */
-INLINE void multiply_rows(const struct lane_product *product, int64_t first, int rows)
-{
-    const real *left[MOST_ROWS], *right = product->right;
-    vector sums[MOST_ROWS];
-    const int64_t count = product->rows - first, k = product->k;
-    const vector start = product->bias ? load(product->bias, LANES) : splat(0);
-#pragma GCC unroll 9
-    for (int row = 0; row < rows; row++) {
-        const int64_t offset = product->row_offsets[first + minimum(row, count - 1)];
-        left[row] = (const real *)product->left + offset * LANES;
-        sums[row] = start;
-    }
-    const int32_t *k_offsets = product->k_offsets, *result_offsets = product->result_offsets;
-    for (int64_t step = 0; step < k; step++) {
-        const vector factor = load(right + step * LANES, LANES);
-        const int64_t offset = (int64_t)k_offsets[step] * LANES;
-#pragma GCC unroll 9
-        for (int row = 0; row < rows; row++)
-            sums[row] = multiply_add(load(left[row] + offset, LANES), factor, sums[row]);
-    }
-    real *result = product->result;
-    const bool adding = product->adding;
-#pragma GCC unroll 9
-    for (int row = 0; row < rows; row++) {
-        if (row >= count)
-            break;
-        real *to = result + (result_offsets ? result_offsets[first + row] : first + row) * LANES;
-        store(to, adding ? sums[row] + load(to, LANES) : sums[row], LANES);
+    for (int64_t row = 0; row < to->rows; row += run_rows) {
+        struct planes run = *to;
+        run.data = (char *)to->data + row * to->row_stride * item_size(to->dtype);
+        deinterleave_run(run, (const real *)buffer + row * row_stride * LANES,
+                         run_rows * to->columns);
     }
 }
 
-static void multiply(const struct lane_product *product)
-{
-    const struct lane_product own = *product;
-    int64_t first = 0;
-    for (; own.rows - first > FEW_ROWS; first += MOST_ROWS)
-        multiply_rows(&own, first, MOST_ROWS);
-    if (first < own.rows)
-        multiply_rows(&own, first, FEW_ROWS);
-}
-
-const struct lanes_kernels VARIANT(lanes) = {LANES, interleave, deinterleave, multiply};
+const struct lanes_kernels VARIANT(lanes) = {LANES, interleave, deinterleave};

@@ -12,22 +12,22 @@ static void set_tap(const struct pooling *pooling, int64_t window, int64_t tap)
         ((uint8_t *)pooling->taps)[window] = (uint8_t)tap;
 }
 
-/* The pixel that a window's winning tap reads, or NULL if there is none. */
-static real *winner(const struct pooling *pooling, int64_t window)
+/* The offset in its plane of the pixel that a window's winning tap reads, or -1 if there is none.
+ * `window` counts through all planes. */
+INLINE int64_t winner(const struct pooling *pooling, int64_t window, int64_t row, int64_t column)
 {
     const struct windows *windows = &pooling->windows;
-    int64_t tap = pooling->wide_taps ? ((const int32_t *)pooling->taps)[window]
-                                     : ((const uint8_t *)pooling->taps)[window];
-    if (tap < 0 || tap >= area(windows->kernel))
-        return NULL;
-    int64_t plane = window / area(windows->output), pixel = window % area(windows->output);
-    int64_t y = tap_coordinate(windows, HEIGHT, pixel / windows->output[WIDTH],
-                               tap / windows->kernel[WIDTH]);
-    int64_t x = tap_coordinate(windows, WIDTH, pixel % windows->output[WIDTH],
-                               tap % windows->kernel[WIDTH]);
+    const uint32_t tap = pooling->wide_taps ? ((const uint32_t *)pooling->taps)[window]
+                                            : ((const uint8_t *)pooling->taps)[window];
+    const uint32_t width = (uint32_t)windows->kernel[WIDTH];
+    const uint32_t tap_row = tap < width && windows->kernel[HEIGHT] == 1 ? 0 : tap / width;
+    if (tap_row >= windows->kernel[HEIGHT])
+        return -1;
+    int64_t y = tap_coordinate(windows, HEIGHT, row, tap_row);
+    int64_t x = tap_coordinate(windows, WIDTH, column, tap - tap_row * width);
     if (y < 0 || y >= windows->input[HEIGHT] || x < 0 || x >= windows->input[WIDTH])
-        return NULL;
-    return (real *)pooling->images + plane * area(windows->input) + y * windows->input[WIDTH] + x;
+        return -1;
+    return y * windows->input[WIDTH] + x;
 }
 
 static struct range taps_inside(const struct windows *windows, int axis, int64_t window)
@@ -90,17 +90,6 @@ static void find_in_row(const struct pooling *pooling, int64_t plane, int64_t ro
 #endif
 
 typedef uint8_t tap_bytes __attribute__((vector_size(LANES)));
-
-static bool is_halving(const struct pooling *pooling)
-{
-    const struct windows *windows = &pooling->windows;
-    for (int axis = HEIGHT; axis <= WIDTH; axis++)
-        if (windows->kernel[axis] != 2 || windows->stride[axis] != 2 ||
-            windows->padding[axis] != 0 || windows->dilation[axis] != 1 ||
-            2 * windows->output[axis] > windows->input[axis])
-            return false;
-    return true;
-}
 
 INLINE void find_in_vector(const real *top, int64_t width, real *pooled, uint8_t *taps, int lanes)
 {
@@ -165,7 +154,7 @@ INLINE void halve_planes(const struct pooling *pooling, int64_t begin, int64_t e
 /* Runs the 2x2 path, or returns false if the windows are of another kind. */
 INLINE bool halve(const struct pooling *pooling, int64_t begin, int64_t end, bool scattering)
 {
-    if (!is_halving(pooling))
+    if (!is_halving(&pooling->windows))
         return false;
     halve_planes(pooling, begin, end, scattering);
     return true;
@@ -185,30 +174,37 @@ static void find_maxima(void *job, int64_t begin, int64_t end, int part)
             find_in_row(pooling, plane, row);
 }
 
+/* Reads each window's winning pixel, or with `scattering` adds to it. */
+INLINE void visit_winners(const struct pooling *job, int64_t begin, int64_t end, bool scattering)
+{
+    const struct pooling pooling = *job;
+    const int64_t pixels = area(pooling.windows.input), *size = pooling.windows.output;
+    real *pooled = pooling.pooled;
+    for (int64_t plane = begin, window = begin * area(size); plane < end; plane++) {
+        real *image = (real *)pooling.images + plane * pixels;
+        if (scattering)
+            memset(image, 0, (size_t)pixels * sizeof *image);
+        for (int64_t row = 0; row < size[HEIGHT]; row++)
+            for (int64_t column = 0; column < size[WIDTH]; column++, window++) {
+                const int64_t pixel = winner(&pooling, window, row, column);
+                if (!scattering)
+                    pooled[window] = pixel < 0 ? 0 : image[pixel];
+                else if (pixel >= 0)
+                    image[pixel] += pooled[window];
+            }
+    }
+}
+
 static void gather(void *job, int64_t begin, int64_t end, int part)
 {
-    const struct pooling *pooling = job;
-    int64_t per_plane = area(pooling->windows.output);
-    for (int64_t window = begin * per_plane; window < end * per_plane; window++) {
-        const real *pixel = winner(pooling, window);
-        ((real *)pooling->pooled)[window] = pixel ? *pixel : 0;
-    }
+    visit_winners(job, begin, end, false);
 }
 
 static void scatter(void *job, int64_t begin, int64_t end, int part)
 {
     const struct pooling *pooling = job;
-    if (halve(pooling, begin, end, true))
-        return;
-    int64_t pixels = area(pooling->windows.input), per_plane = area(pooling->windows.output);
-    for (int64_t plane = begin; plane < end; plane++) {
-        memset((real *)pooling->images + plane * pixels, 0, (size_t)pixels * sizeof(real));
-        for (int64_t window = plane * per_plane; window < (plane + 1) * per_plane; window++) {
-            real *pixel = winner(pooling, window);
-            if (pixel)
-                *pixel += ((const real *)pooling->pooled)[window];
-        }
-    }
+    if (!halve(pooling, begin, end, true))
+        visit_winners(pooling, begin, end, true);
 }
 
 const struct pooling_kernels VARIANT(pooling) = {find_maxima, gather, scatter};

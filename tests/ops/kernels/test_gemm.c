@@ -194,13 +194,31 @@ static void convolve_plainly(struct convolution *c, ebb_tensor *expected)
     }
 }
 
+/* Contiguous, channels-last, a part of wider images, or transposed. */
+static ebb_tensor in_any_layout(ebb_tensor x)
+{
+    switch (draw(0, 5)) {
+    case 0:
+    case 1:
+        x = ebb_contiguous(ebb_permute(x, EBB_INTEGERS(0, 2, 3, 1)));
+        return ebb_permute(x, EBB_INTEGERS(0, 3, 1, 2));
+    case 2:
+        return ebb_narrow(ebb_pad(x, EBB_INTEGERS(1, 2), EBB_PAD_CONSTANT, 9), 3, 1,
+                          ebb_size(x, 3));
+    case 3:
+        return ebb_transpose(ebb_contiguous(ebb_transpose(x, 2, 3)), 2, 3);
+    default:
+        return x;
+    }
+}
+
 static void check_convolution(ebb_shape x, ebb_shape weight, ebb_conv2d_options options,
                               ebb_dtype dtype)
 {
     ebb_scope scope = ebb_scope_begin(context);
     struct convolution c = {options};
     ebb_tensor *operands = c.operands, expected[OPERANDS], gradients[UPSTREAM];
-    operands[X] = leaf(whole_numbers(x, dtype));
+    operands[X] = leaf(in_any_layout(whole_numbers(x, dtype)));
     operands[WEIGHT] = leaf(whole_numbers(weight, dtype));
     operands[BIAS] = leaf(whole_numbers(EBB_SHAPE(weight.sizes[0]), dtype));
     operands[UPSTREAM] = whole_numbers(
@@ -263,7 +281,8 @@ static void depthwise_convolutions_are_exact_for_any_geometry(void **state)
                 (least > 1 ? least : 1) +
                 (is_long && axis == (trial % 30 != 9) ? draw(400, 900) : draw(0, 9));
         }
-        check_convolution(x, weight, options, trial % 6 ? EBB_FLOAT32 : EBB_FLOAT64);
+        const ebb_dtype others[] = {EBB_FLOAT64, EBB_BFLOAT16, EBB_FLOAT16};
+        check_convolution(x, weight, options, draw(0, 1) ? EBB_FLOAT32 : others[draw(0, 2)]);
     }
 }
 
