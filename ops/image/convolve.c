@@ -59,10 +59,25 @@ static void run(ebb_call *call, const struct convolution *c, struct algorithm al
         algorithm.run(machine_of(call), c, scratch);
 }
 
+/* Returns whether the work is over: Winograd's algorithm gave finite results, or memory ran out. */
+static bool try_winograd(ebb_call *call, const struct convolution *c)
+{
+    const int64_t count = ebbi_winograd_scratch(machine_of(call), c);
+    if (!count)
+        return false;
+    const void *mark = ebbi_mark_scratch(call);
+    void *scratch = ebb_scratch(call, count, sizeof(float));
+    const bool is_over = !scratch || ebbi_convolve_winograd(machine_of(call), c, scratch);
+    ebbi_free_scratch_since(call, mark);
+    return is_over;
+}
+
 /* For float32 and float64. Returns false if no algorithm takes the input's strides. */
 static bool convolve_whole(ebb_call *call, struct convolution c, struct convolved arrays)
 {
     c = with_arrays(c, arrays);
+    if (try_winograd(call, &c))
+        return true;
     c.needs_im2col = needs_im2col(call, &c, arrays.weight);
     const struct algorithm algorithm = choose_algorithm(machine_of(call), &c);
     if (algorithm.run == ebbi_convolve_im2col && !ebbi_is_contiguous(arrays.input))
@@ -71,22 +86,25 @@ static bool convolve_whole(ebb_call *call, struct convolution c, struct convolve
     return true;
 }
 
-/* The depthwise kernel takes 16-bit images as they are, and its few weights are widened whole.
- * Returns false if the convolution does not suit it. */
-static bool convolve_narrow_depthwise(ebb_call *call, struct convolution c, struct convolved arrays)
+/* The depthwise and Winograd kernels take 16-bit images as they are, and their few weights are
+ * widened whole. Returns false if neither computed the result. */
+static bool convolve_narrow(ebb_call *call, struct convolution c, struct convolved arrays)
 {
     c = with_arrays(c, arrays);
-    const int64_t scratch = ebbi_depthwise_scratch(machine_of(call), &c);
-    if (!scratch)
+    const int64_t depthwise = ebbi_depthwise_scratch(machine_of(call), &c);
+    if (!depthwise && !ebbi_winograd_scratch(machine_of(call), &c))
         return false;
     const bool is_gradient = c.result == RESULT_WEIGHT;
     const ebb_array weight =
         (is_gradient ? ebbi_wide_scratch : ebbi_wide_copy)(call, arrays.weight);
     c.weight = weight.data;
     c.bias = arrays.bias ? ebbi_wide_copy(call, arrays.bias).data : NULL;
-    if (ebb_check(call->context) || needs_im2col(call, &c, &weight))
-        return ebb_check(call->context) != EBB_OK;
-    run(call, &c, (struct algorithm){ebbi_convolve_depthwise, scratch});
+    if (ebb_check(call->context))
+        return true;
+    if (depthwise ? needs_im2col(call, &c, &weight) : !try_winograd(call, &c))
+        return false;
+    if (depthwise)
+        run(call, &c, (struct algorithm){ebbi_convolve_depthwise, depthwise});
     if (is_gradient && !ebb_check(call->context))
         ebbi_copy(machine_of(call), arrays.weight, &weight);
     return true;
@@ -254,8 +272,7 @@ ebb_status ebbi_convolve(ebb_call *call, const struct convolution *geometry,
                          struct convolved arrays)
 {
     const struct convolution *c = geometry;
-    if ((ebbi_has_narrow_operand(call) ? convolve_narrow_depthwise : convolve_whole)(call, *c,
-                                                                                     arrays))
+    if ((ebbi_has_narrow_operand(call) ? convolve_narrow : convolve_whole)(call, *c, arrays))
         return ebb_check(call->context);
     const struct windows *w = &c->windows;
     struct layer layer = {

@@ -10,6 +10,7 @@ kernel_sources = files(
   'conv/direct.c',
   'conv/im2col.c',
   'conv/planewise.c',
+  'conv/winograd.c',
   'gemm/blas.c',
   'gemm/blocked.c',
   'gemm/dots.c',
@@ -47,7 +48,7 @@ vector_sources = files(
   'vector/update.c',
 )
 
-float32_sources = files('vector/codec.c', 'vector/integers.c')
+float32_sources = files('vector/codec.c', 'vector/integers.c', 'vector/winograd.c')
 
 # Each level's vector width in bytes, and its flags, which runtime/cpu.c checks for at run time.
 levels = {'portable': [0, []]}

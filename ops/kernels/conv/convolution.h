@@ -2,6 +2,7 @@
  *
  * The first of these algorithms that suits a convolution takes it:
  *
+ *   winograd.c    Winograd's F(4x4, 3x3), in float32
  *   depthwise.c   direct, with a group in each vector lane: for few channels per group
  *   direct.c      direct, as an implicit GEMM
  *   im2col.c      im2col and GEMM, for any geometry
@@ -34,7 +35,7 @@ struct convolution {
     void *input, *weight, *output;     /* contiguous, and in `dtype`, but for the next two fields */
     /* Between images, channels, rows and columns of an input that is read. */
     int64_t input_strides[4];
-    ebb_dtype input_dtype, output_dtype; /* only depthwise.c takes 16-bit ones */
+    ebb_dtype input_dtype, output_dtype; /* winograd.c and depthwise.c take 16 bits */
     /* Forbids direct convolution. Its input gradient multiplies weights by zero padding, which
      * gives NaN where a weight is not finite. */
     bool needs_im2col;
@@ -54,6 +55,13 @@ int64_t ebbi_im2col_scratch(struct machine machine, const struct convolution *co
 void ebbi_convolve_im2col(struct machine machine, const struct convolution *convolution,
                           void *scratch);
 
+/* Winograd's transforms would turn an infinity into NaN, and spread that over its tile. So this
+ * returns false if a result is not finite, and another algorithm must then compute them all. */
+int64_t ebbi_winograd_scratch(struct machine machine, const struct convolution *convolution);
+bool ebbi_convolve_winograd(struct machine machine, const struct convolution *convolution,
+                            void *scratch);
+
+/* One of the algorithms that always succeed. */
 struct algorithm {
     void (*run)(struct machine machine, const struct convolution *convolution, void *scratch);
     int64_t scratch;

@@ -1,5 +1,5 @@
-/* Pooling and resampling against plain loops, over sizes that reach every edge of a vector of
- * planes and of a tile, in each layout and dtype. */
+/* Pooling, resampling and Winograd convolution against simpler ways to the same results, over sizes
+ * that reach every edge of a vector of planes and of a tile, in each layout and dtype. */
 #include <math.h>
 
 #include "support/testing.h"
@@ -194,5 +194,94 @@ static void resampling_is_a_product_along_each_axis(void **state)
     }
 }
 
+enum { X, WEIGHT, BIAS, OUTPUT };
+
+/* The gradients of the three operands, and then the output. */
+static void convolve(const ebb_tensor *operands, ebb_conv2d_options options, ebb_tensor *results)
+{
+    results[OUTPUT] = HOLD(ebb_conv2d(operands[X], operands[WEIGHT], operands[BIAS], options));
+    ebb_differentiate_all(EBB_TENSORS(results[OUTPUT]), (ebb_tensors){operands, OUTPUT}, results,
+                          (ebb_backward_options){operands[OUTPUT]});
+    for (int index = 0; index < OUTPUT; index++)
+        results[index] = HOLD(results[index]);
+}
+
+/* The largest error, over the root mean square of the expected values. */
+static double relative_error(ebb_tensor actual, ebb_tensor expected)
+{
+    double *values = read_doubles(actual), *wanted = read_doubles(expected), worst = 0, squares = 0;
+    const int64_t count = ebb_element_count(expected);
+    for (int64_t index = 0; index < count; index++) {
+        const double error = fabs(values[index] - wanted[index]);
+        worst = isnan(error) ? INFINITY : fmax(worst, error);
+        squares += wanted[index] * wanted[index];
+    }
+    free(values);
+    free(wanted);
+    return worst / sqrt(squares / (double)count);
+}
+
+/* float64 is convolved directly, and test_gemm.c holds that to a plain loop. */
+static void winograd_convolution_keeps_its_error_bound(void **state)
+{
+    for (int trial = 0; trial < 40; trial++) {
+        ebb_scope scope = ebb_scope_begin(context);
+        const ebb_dtype dtype = trial % 8 == 3 ? EBB_BFLOAT16 : EBB_FLOAT32;
+        const ebb_conv2d_options options = {.padding = {draw(0, 3), draw(0, 3)}};
+        const int64_t channels = trial ? draw(16, 40) : 128, filters = trial ? draw(16, 70) : 128;
+        const ebb_shape to =
+            trial % 10 == 9 ? EBB_SHAPE(1, filters, draw(13, 20), draw(65, 90))
+                            : EBB_SHAPE(draw(1, trial ? 7 : 1), filters, draw(7, 12), draw(7, 12));
+        const ebb_shape from =
+            EBB_SHAPE(to.sizes[0], channels, to.sizes[2] + 2 - 2 * options.padding[0],
+                      to.sizes[3] + 2 - 2 * options.padding[1]);
+        ebb_tensor x = images_of(from, dtype, draw(0, 3));
+        ebb_tensor operands[] = {leaf(trial % 2 ? x : ebb_relu(x)),
+                                 leaf(ebb_cast(RANDOM(filters, channels, 3, 3), dtype)),
+                                 leaf(ebb_cast(RANDOM(filters), dtype)),
+                                 HOLD(ebb_randn(context, to, dtype))};
+        ebb_tensor wide[4], expected[4], results[4], again[4];
+        for (int index = 0; index <= OUTPUT; index++)
+            wide[index] =
+                index < OUTPUT ? leaf(widened(operands[index])) : HOLD(widened(operands[index]));
+        convolve(wide, options, expected);
+        FOR_EACH_LEVEL {
+            ebb_set_threads(context, 1);
+            convolve(operands, options, results);
+            ebb_set_threads(context, (int)draw(2, 16));
+            convolve(operands, options, again);
+            for (int index = 0; index <= OUTPUT; index++) {
+                const double bound = dtype == EBB_FLOAT32 ? 2e-5 : 3e-2;
+                assert_true(relative_error(results[index], expected[index]) < bound);
+                assert_true(relative_error(again[index], expected[index]) < bound);
+            }
+            assert_identical(again[OUTPUT], results[OUTPUT]);
+            assert_identical(again[X], results[X]);
+        }
+        ebb_scope_end(scope);
+    }
+}
+
+static void an_infinity_reaches_only_its_own_windows(void **state)
+{
+    const ebb_conv2d_options options = {.padding = {1, 1}};
+    ebb_tensor spike = ebb_pad(FLOATS(EBB_SHAPE(1, 1, 1, 1), INFINITY),
+                               EBB_INTEGERS(2, 5, 4, 3, 0, 15), EBB_PAD_CONSTANT, 1);
+    ebb_tensor operands[] = {leaf(spike), leaf(ONES(16, 16, 3, 3)), leaf(ONES(16)),
+                             HOLD(ONES(1, 16, 8, 8))};
+    ebb_tensor wide[4], expected[4], results[4];
+    for (int index = 0; index <= OUTPUT; index++)
+        wide[index] =
+            index < OUTPUT ? leaf(widened(operands[index])) : HOLD(widened(operands[index]));
+    convolve(wide, options, expected);
+    FOR_EACH_LEVEL {
+        convolve(operands, options, results);
+        assert_identical(widened(results[OUTPUT]), expected[OUTPUT]);
+        assert_identical(widened(results[WEIGHT]), expected[WEIGHT]);
+    }
+}
+
 TEST_MAIN(TEST(max_pooling_is_exact_for_any_geometry),
-          TEST(resampling_is_a_product_along_each_axis))
+          TEST(resampling_is_a_product_along_each_axis),
+          TEST(winograd_convolution_keeps_its_error_bound),
+          TEST(an_infinity_reaches_only_its_own_windows))
