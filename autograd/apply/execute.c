@@ -101,10 +101,14 @@ bool ebbi_run_kernel(struct invocation *invocation)
     if (!call->op->forward)
         return !ebb_reject(call, EBB_ERROR_ARGUMENT, NULL, "the result cannot be a view");
     bool may_rebuild = may_get_recipe(call);
-    bool succeeded = pin_inputs(invocation) &&
-                     (!may_rebuild || ebbi_begin_recipe(call, invocation->inputs)) &&
-                     ebbi_allocate_outputs(invocation) &&
-                     (!writes_inputs(invocation) || ebbi_begin_writes(invocation));
+    bool succeeded =
+        pin_inputs(invocation) && (!may_rebuild || ebbi_begin_recipe(call, invocation->inputs));
+    /* An input that is saved as a bitmask can still donate its buffer. */
+    if (succeeded && invocation->node)
+        ebbi_plan_bitmasks(&invocation->kernel, invocation->node, invocation->wanted, 0,
+                           call->input_count);
+    succeeded = succeeded && ebbi_allocate_outputs(invocation) &&
+                (!writes_inputs(invocation) || ebbi_begin_writes(invocation));
     for (int index = call->in_place; succeeded && index < call->output_count; index++)
         pin(call->context, &invocation->outputs[index], invocation->outputs[index].tensor);
     if (succeeded) {
@@ -113,7 +117,8 @@ bool ebbi_run_kernel(struct invocation *invocation)
         trace_span(call->context, SPAN_KERNEL, call->op, start);
     }
     if (succeeded && invocation->node)
-        ebbi_plan_bitmasks(&invocation->kernel, invocation->node, invocation->wanted);
+        ebbi_plan_bitmasks(&invocation->kernel, invocation->node, invocation->wanted,
+                           call->input_count, invocation->node->slot_count);
     if (may_rebuild)
         ebbi_finish_recipe(call, invocation->inputs, succeeded);
     for (int index = 0; index < call->input_count + call->output_count; index++)

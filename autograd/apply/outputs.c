@@ -3,6 +3,7 @@
  * a new allocation. */
 #include "autograd/apply/invocation.h"
 #include "autograd/remat/content.h"
+#include "autograd/remat/remat.h"
 
 /* The input whose memory format an elementwise result takes, or NULL for row-major order. The
  * choice depends on layouts alone, and never on who holds a buffer, so every memory mode
@@ -105,10 +106,10 @@ bool ebbi_alias_outputs(struct invocation *invocation)
     return true;
 }
 
-/* Buffer donation: whether output 0 can be computed in this input's buffer. Nothing but this
- * call may hold the tensor, every slot in which the tensor appears must be EBB_REUSABLE, each
- * element must lie at the address of its own result, and no dropped content may depend on the
- * data. */
+/* Buffer donation: whether output 0 can be computed in this input's buffer, if no grad node needs
+ * that. Nothing but this call may hold the tensor, every slot in which the tensor appears must be
+ * EBB_REUSABLE, each element must lie at the address of its own result, and no dropped content may
+ * depend on the data. */
 static bool can_donate(const struct invocation *invocation, const struct tensor *tensor)
 {
     int64_t uses = 0;
@@ -121,19 +122,36 @@ static bool can_donate(const struct invocation *invocation, const struct tensor 
         uses++;
     }
     const ebb_array *own = &tensor->array, *output = invocation->kernel.call.outputs[0];
+    const struct value *value = tensor->storage->current;
     return tensor->references == uses && own->dtype == output->dtype &&
            same_shape(&own->shape, &output->shape) && ebbi_same_strides(own, output) &&
-           ebbi_tensor_owns_buffer(tensor) && !has_dependents(tensor->storage->current);
+           tensor->storage->user_holders == 1 && !value->buffer.wrapped &&
+           value->buffer.bytes == array_bytes(own) && !has_dependents(value);
 }
 
-static struct tensor *find_donor(const struct invocation *invocation)
+/* Gives output 0's storage an input's buffer, if it can. The second choice is an input that grad
+ * nodes hold, if the lean mode would pack or drop it as soon as this call ends. */
+static bool take_donation(const struct invocation *invocation, struct storage *storage)
 {
-    for (int index = 0; index < invocation->kernel.call.input_count; index++) {
+    const ebb_call *call = &invocation->kernel.call;
+    struct value *saved = NULL;
+    for (int index = 0; index < call->input_count; index++) {
         const struct operand *input = &invocation->inputs[index];
-        if (input->pinned && (input->flags & EBB_REUSABLE) && can_donate(invocation, input->tensor))
-            return input->tensor;
+        if (!input->pinned || !(input->flags & EBB_REUSABLE) ||
+            !can_donate(invocation, input->tensor))
+            continue;
+        struct value *value = input->tensor->storage->current;
+        if (value->node_holders == 0) {
+            ebbi_storage_take_buffer(call->context, storage, value->storage);
+            return true;
+        }
+        if (!saved && (value->content || value->bitmask.holders))
+            saved = value;
     }
-    return NULL;
+    char *data = saved ? ebbi_yield_buffer(call->context, saved) : NULL;
+    if (data)
+        storage->current->buffer = (struct buffer){data, saved->buffer.bytes};
+    return data != NULL;
 }
 
 bool ebbi_allocate_outputs(struct invocation *invocation)
@@ -146,10 +164,8 @@ bool ebbi_allocate_outputs(struct invocation *invocation)
         output->storage = ebbi_storage_create(call->context);
         if (!output->storage)
             return false;
-        struct tensor *donor = index == 0 ? find_donor(invocation) : NULL;
-        if (donor)
-            ebbi_storage_take_buffer(call->context, output->storage, donor->storage);
-        else if (!ebbi_tensor_allocate(call->context, output))
+        if (!(index == 0 && take_donation(invocation, output->storage)) &&
+            !ebbi_tensor_allocate(call->context, output))
             return false;
     }
     return true;

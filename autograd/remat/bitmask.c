@@ -24,11 +24,11 @@ static bool find_range(const struct kernel_call *kernel, unsigned wanted,
 
 /* A value has one bitmask, for the first range that a slot asks about. A slot with another range
  * needs the elements. */
-void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted)
+void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted,
+                        int first, int end)
 {
     const ebb_context *context = kernel->call.context;
-    for (int index = 0; context->memory_mode == EBB_MEMORY_LEAN && index < node->slot_count;
-         index++) {
+    for (int index = first; context->memory_mode == EBB_MEMORY_LEAN && index < end; index++) {
         const struct operand *operand = &kernel->operands[index];
         struct saved_slot *slot = &node->slots[index];
         if (!operand->saved)
@@ -54,21 +54,22 @@ void ebbi_free_bits(ebb_context *context, struct value *value)
     value->bits = NULL;
 }
 
-void ebbi_pack(ebb_context *context, struct value *value)
+char *ebbi_pack(ebb_context *context, struct value *value)
 {
     value->storage->pins++;
     value->bits = ebbi_allocate_optional(context, bitmask_bytes(value));
     value->storage->pins--;
     if (!value->bits || has_dependents(value)) { /* that allocation may have evicted some */
         ebbi_free_bits(context, value);
-        return;
+        return NULL;
     }
     engine_ops(context)->pack(context, value->bits, value->buffer.data, count_bits(value),
                               &value->bitmask);
     if (value->content)
         ebbi_content_leave_value(context, value->content);
-    ebbi_release(context, value->buffer.data, value->buffer.bytes);
+    char *data = value->buffer.data;
     value->buffer.data = NULL;
+    return data;
 }
 
 bool ebbi_expand(ebb_context *context, struct value *value)

@@ -158,7 +158,9 @@ static inline size_t bitmask_bytes(const struct value *value)
     return (size_t)(divide_up(count_bits(value), 64) + 1) * sizeof(uint64_t);
 }
 
-/* lean.c: drops a resident content if the lean mode's policy allows, and says whether it did. */
+/* lean.c: makes a resident content absent if the lean mode's policy allows, and gives the caller
+ * its data, or else NULL. The second frees that data, and says whether there was any. */
+char *ebbi_take_if_cheap(ebb_context *context, struct content *content);
 bool ebbi_drop_if_cheap(ebb_context *context, struct content *content);
 
 /* lean.c: whether to drop again a saved value that was rebuilt on the way to another. */
@@ -186,9 +188,9 @@ struct file_range *ebbi_choose_streaming(const ebb_call *call, int input, unsign
  * thrashes. */
 bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe);
 
-/* bitmask.c: replace a value's buffer with a bitmask, and the reverse. Packing is optional, so
- * it raises no error. */
-void ebbi_pack(ebb_context *context, struct value *value);
+/* bitmask.c: replace a value's buffer with a bitmask, and the reverse. Packing gives the caller
+ * the buffer. It is optional, so it fails with NULL and no error. */
+char *ebbi_pack(ebb_context *context, struct value *value);
 bool ebbi_expand(ebb_context *context, struct value *value);
 void ebbi_free_bits(ebb_context *context, struct value *value);
 

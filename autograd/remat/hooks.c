@@ -6,22 +6,26 @@
 
 #include "autograd/remat/content.h"
 
-/* Only grad nodes hold the value now, so the lean mode may pack or drop its data. A value with
- * dependents stays, which bounds the length of their rebuilds. The exception is a value that was
- * itself rebuilt: its dependents did without it before, and a retained graph must not fill up as
- * backward passes through it. */
-static void reconsider(ebb_context *context, struct value *value)
+/* A value with dependents stays, which bounds the length of their rebuilds. The exception is a
+ * value that was itself rebuilt: its dependents did without it before, and a retained graph must
+ * not fill up as backward passes through it. */
+char *ebbi_yield_buffer(ebb_context *context, struct value *value)
 {
     struct content *content = value->content;
-    if (!value->buffer.data || value->buffer.wrapped || value->storage->pins > 0 ||
-        (content && content->pins > 0))
-        return;
-    if (has_dependents(value) && !value->was_rebuilt)
-        return;
+    if (!value->buffer.data || value->buffer.wrapped || (content && content->pins > 0) ||
+        (has_dependents(value) && !value->was_rebuilt))
+        return NULL;
     if (value->bitmask.holders == value->node_holders && !has_dependents(value))
-        ebbi_pack(context, value);
-    else if (content && !value->in_demand)
-        ebbi_drop_if_cheap(context, content);
+        return ebbi_pack(context, value);
+    return content && !value->in_demand ? ebbi_take_if_cheap(context, content) : NULL;
+}
+
+/* Only grad nodes hold the value now, so the lean mode may pack or drop its data. */
+static void reconsider(ebb_context *context, struct value *value)
+{
+    size_t bytes = value->buffer.bytes;
+    if (value->storage->pins == 0)
+        ebbi_release(context, ebbi_yield_buffer(context, value), bytes);
 }
 
 /* The value ends, and its content may outlive it as an ingredient. The content takes the buffer

@@ -64,18 +64,27 @@ static bool find_cost(const struct content *content, struct cost *cost)
     return true;
 }
 
-bool ebbi_drop_if_cheap(ebb_context *context, struct content *content)
+char *ebbi_take_if_cheap(ebb_context *context, struct content *content)
 {
     struct cost cost = {0};
     if (!find_cost(content, &cost) || cost.held > content->bytes / 2)
-        return false;
+        return NULL;
     double most = MOST_WORK * (double)content->bytes;
     bool is_long = cost.work > most;
     if (is_long && (cost.own_work > most || cost.revived > MOST_REVIVED * content->bytes))
-        return false;
+        return NULL;
     content->ends_long_chain = is_long;
-    ebbi_content_drop(context, content);
-    return true;
+    char *data = ebbi_content_take(context, content);
+    ebbi_settle(context, content);
+    return data;
+}
+
+bool ebbi_drop_if_cheap(ebb_context *context, struct content *content)
+{
+    size_t bytes = content->bytes; /* settling may free the content */
+    char *data = ebbi_take_if_cheap(context, content);
+    ebbi_release(context, data, bytes);
+    return data != NULL;
 }
 
 /* Such a value normally stays until its own nodes run, so that each is rebuilt once. It goes again

@@ -34,9 +34,15 @@ static inline bool may_get_recipe(const ebb_call *call)
 bool ebbi_begin_recipe(const ebb_call *call, struct operand *operands);
 void ebbi_finish_recipe(const ebb_call *call, struct operand *operands, bool succeeded);
 
-/* After a recorded kernel: marks the node's slots for which a bitmask would do. `wanted` has the
- * EBB_GRAD_OF bits of the inputs that need gradients. */
-void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted);
+/* For a recorded kernel whose inputs are pinned: marks the node's slots in [first, end) for which a
+ * bitmask would do. `wanted` has the EBB_GRAD_OF bits of the inputs that need gradients. */
+void ebbi_plan_bitmasks(const struct kernel_call *kernel, struct node *node, unsigned wanted,
+                        int first, int end);
+
+/* For a value that only grad nodes will hold from now on: packs or drops its data if the lean mode
+ * would, and gives the caller the buffer, which still has the elements. Else NULL, with no error.
+ */
+char *ebbi_yield_buffer(ebb_context *context, struct value *value);
 
 /* Resets the count of repeated work, by which a budget notices thrashing. Each backward ends
  * with this. */

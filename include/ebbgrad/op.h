@@ -197,7 +197,7 @@ struct ebb_op {
     void (*fused_backward)(ebb_backward_call *call);
     /* For a composite op with a variadic output: how many there are. Negative on failure. */
     int64_t (*count_outputs)(const ebb_call *call);
-    /* For an EBB_RANGE_ONLY slot. It runs right after the kernel, and may read the inputs that are
+    /* For an EBB_RANGE_ONLY slot. It runs next to the kernel, and may read the inputs that are
      * saved. False if, for these EBB_GRAD_OF bits, backward needs more than a range. */
     bool (*find_range)(const ebb_call *call, unsigned wanted, ebb_range *range);
     /* Optional: about how many multiplications a call takes, if that far exceeds its elements. A

@@ -162,6 +162,34 @@ static void a_row_of_residual_blocks_keeps_none_of_their_outputs(void **state)
     assert_true(rebuilt_bytes() - before <= 30 * MEBIBYTE);
 }
 
+/* The op after a relu finds its input saved as bits, a clamp saves its own so, and a silu saves one
+ * that a norm can rebuild. */
+static ebb_tensor after_saved_input(ebb_tensor x, ebb_tensor weight, int kind)
+{
+    ebb_tensor h = LINEAR(x);
+    return kind == 0   ? ebb_dropout(ebb_relu(h), 0.5, true)
+           : kind == 1 ? ebb_clamp_scalar(h, 0, 1)
+                       : ebb_silu(ebb_layer_norm(h, EBB_NONE, EBB_NONE, 1e-5));
+}
+
+static void an_input_that_is_about_to_be_packed_or_dropped_donates_its_buffer(void **state)
+{
+    for (int kind = 0; kind < 3; kind++) {
+        ebb_tensor gradients[2];
+        for (int lean = 0; lean <= 1; lean++) {
+            ebb_set_memory_mode(context, lean ? EBB_MEMORY_LEAN : EBB_MEMORY_FLAGS);
+            ebb_manual_seed(context, 3);
+            ebb_tensor x = leaf(RANDOM(8192, 32)), weight = leaf(RANDOM(32, 32));
+            size_t base = start_measuring();
+            ebb_tensor y = after_saved_input(x, weight, kind);
+            assert_mebibytes(peak_above(base), 2 + (kind == 2) - lean);
+            ebb_backward(ebb_sum(ebb_sin(y)));
+            gradients[lean] = HOLD(ebb_grad(x));
+        }
+        assert_identical(gradients[0], gradients[1]);
+    }
+}
+
 static void data_below_the_threshold_stays_as_it_is(void **state)
 {
     ebb_set_memory_threshold(context, MEBIBYTE + 1);
@@ -271,6 +299,7 @@ TEST_MAIN(TEST(relu_keeps_a_bit_mask_alone_before_a_frozen_linear_and_none_befor
           TEST(a_long_chain_is_rebuilt_at_a_bounded_cost),
           TEST(a_resized_image_is_dropped_and_rebuilt),
           TEST(a_row_of_residual_blocks_keeps_none_of_their_outputs),
+          TEST(an_input_that_is_about_to_be_packed_or_dropped_donates_its_buffer),
           TEST(data_below_the_threshold_stays_as_it_is),
           TEST(bits_give_the_same_gradient_for_any_number_at_every_cpu_level),
           TEST(a_mask_is_never_made_from_changed_data),
