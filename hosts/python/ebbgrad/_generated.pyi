@@ -13,6 +13,9 @@ _Dims: TypeAlias = int | Sequence[int] | None
 _Operand: TypeAlias = Tensor | float
 
 class TensorMethods(TensorBase):
+    def _open_numel(self) -> builtins.int:
+        """The number of elements."""
+
     def abs(self) -> Tensor:
         """|x|."""
 
@@ -1359,9 +1362,6 @@ class TensorMethods(TensorBase):
 
     def not_equal_(self, other: _Operand) -> Tensor:
         """x != y."""
-
-    def numel(self) -> builtins.int:
-        """The number of elements."""
 
     def one_hot(self, num_classes: builtins.int | None = -1) -> Tensor:
         """int64 rows with a 1 at each class's index."""
