@@ -277,7 +277,7 @@ static ebb_status multinomial_forward(ebb_call *call)
             classes,
             call->attributes[REPLACEMENT].flag
                 ? classes
-                : ebbi_order_workspace(classes, call->attributes[DRAWS].integer),
+                : ebbi_order_workspace(classes, call->attributes[DRAWS].integer, 0),
             .as_stored = true,
         });
 }

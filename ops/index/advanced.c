@@ -52,16 +52,17 @@ static ebb_status describe(const ebb_call *call, struct selection *selection)
     return ebbi_check_open_shape(call->context, call->op->name, "indices", gathered);
 }
 
-static void add_scaled_indices(const ebb_call *call, const ebb_array *offsets,
-                               const ebb_array *indices, int64_t stride)
+/* total = so_far + indices * stride */
+static void add_scaled_indices(const struct chunk *chunk)
 {
-    int64_t *numbers = indices->data;
-    for (int64_t position = 0; position < element_count(&indices->shape); position++)
-        numbers[position] *= stride;
-    ebbi_accumulate(call, offsets, indices);
+    const int64_t stride = *(const int64_t *)chunk->parameters;
+    const int64_t *so_far = chunk->operands[1], *indices = chunk->operands[2];
+    for (int64_t index = 0, count = chunk->count; index < count; index++)
+        ((int64_t *)chunk->operands[0])[index] = so_far[index] + indices[index] * stride;
 }
 
-/* Adds the indices up into offsets in `whole`, and lines the three arrays up. */
+/* Adds the indices up into offsets in `whole`, and lines the three arrays up. A single index serves
+ * as it is. */
 static ebb_status locate(ebb_call *call, const ebb_array *whole, const ebb_array *gathered,
                          struct indexed *indexed)
 {
@@ -70,18 +71,29 @@ static ebb_status locate(ebb_call *call, const ebb_array *whole, const ebb_array
     *indexed =
         (struct indexed){*gathered, *whole, {.dtype = EBB_INT64, .shape = selection.indices}, 1};
     ebb_array *offsets = &indexed->indices;
-    ebbi_set_contiguous(offsets);
-    offsets->data = ebb_scratch(call, element_count(&offsets->shape), sizeof(int64_t));
-    if (!offsets->data)
-        return ebb_check(call->context);
-    ebbi_fill(machine_of(call), offsets, 0);
+    const bool is_single = __builtin_popcount(selection.dims) == 1;
+    if (!is_single) {
+        ebbi_set_contiguous(offsets);
+        offsets->data = ebb_scratch(call, element_count(&offsets->shape), sizeof(int64_t));
+        if (!offsets->data)
+            return ebb_check(call->context);
+        ebbi_fill(machine_of(call), offsets, 0);
+    }
     for (int dim = whole->shape.rank - 1; dim >= 0; dim--) {
         ebb_array indices;
         if (!(selection.dims >> dim & 1))
             continue;
         TRY(ebbi_read_indices(call, call->inputs[selection.first_input + dim], "indices",
                               &whole->shape, dim, true, &indices));
-        add_scaled_indices(call, offsets, &indices, whole->strides[dim]);
+        if (is_single) {
+            *offsets = indices;
+            indexed->index_count = whole->shape.sizes[dim];
+            indexed->index_stride = whole->strides[dim];
+        } else {
+            ebbi_map(machine_of(call), &(struct map){.kernel = add_scaled_indices,
+                                                     .parameters = &whole->strides[dim],
+                                                     .operands = {offsets, offsets, &indices}});
+        }
         ebbi_remove_dim(&indexed->whole, dim);
     }
     for (int own = 0; own < selection.indices.rank; own++) {

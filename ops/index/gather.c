@@ -97,6 +97,7 @@ static ebb_status move_along(ebb_call *call, const ebb_array *whole, const ebb_a
     struct indexed indexed = {corner_of(gathered, index), corner_of(whole, index),
                               .dims = 1u << dim};
     indexed.index_stride = whole->shape.rank > 0 ? whole->strides[dim] : 0;
+    indexed.index_count = size_along(whole, dim);
     indexed.whole.strides[dim] = 0;
     TRY(ebbi_read_indices(call, index, "index", &whole->shape, dim, false, &indexed.indices));
     return ebbi_run_movement(call, X, &indexed, movement);

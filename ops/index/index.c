@@ -5,15 +5,23 @@
 enum { X };
 enum { INDICES = EBB_VARIADIC | EBB_DISPENSABLE | EBB_NO_GRADIENT | EBB_INDICES | EBB_FROM_END };
 
-static void list_indices(const ebb_array *flags, int64_t *indices)
+/* Lists the `count` true flags, a row at a time. Every position is written, and only a true one is
+ * kept, so no branch depends on a flag. */
+static void list_indices(const ebb_array *flags, int64_t *indices, int64_t count)
 {
-    int64_t index[EBB_MAX_RANK] = {0};
-    for (int64_t position = 0; position < element_count(&flags->shape); position++) {
-        for (int dim = 0; ((const uint8_t *)flags->data)[position] && dim < flags->shape.rank;
-             dim++)
-            *indices++ = index[dim];
-        for (int dim = flags->shape.rank - 1; dim >= 0 && ++index[dim] == flags->shape.sizes[dim];
-             dim--)
+    const int rank = flags->shape.rank, last = rank - 1;
+    const int64_t length = rank ? flags->shape.sizes[last] : 0;
+    int64_t index[EBB_MAX_RANK] = {0}, found = 0;
+    for (const uint8_t *row = flags->data; rank && found < count; row += length) {
+        const int64_t first = found;
+        for (int64_t at = 0; at < length && found < count; at++) {
+            indices[found * rank + last] = at;
+            found += row[at] != 0;
+        }
+        for (int dim = 0; dim < last; dim++)
+            for (int64_t entry = first; entry < found; entry++)
+                indices[entry * rank + dim] = index[dim];
+        for (int dim = last - 1; dim >= 0 && ++index[dim] == flags->shape.sizes[dim]; dim--)
             index[dim] = 0;
     }
 }
@@ -31,7 +39,7 @@ static ebb_status nonzero_compose(ebb_call *call, const ebb_tensor *inputs, ebb_
     outputs[0] = ebb_empty(call->context, EBB_SHAPE(count, call->inputs[X]->shape.rank), EBB_INT64);
     const ebb_array *flags = ebb_pin(mask, EBB_READ), *indices = ebb_pin(outputs[0], EBB_WRITE);
     if (flags && indices)
-        list_indices(flags, indices->data);
+        list_indices(flags, indices->data, count);
     ebb_unpin(flags);
     ebb_unpin(indices);
     return EBB_OK;
@@ -60,9 +68,36 @@ static ebb_status check_mask(const ebb_call *call, const ebb_shape *mask, int fi
                       SHAPE_TEXT(*whole), first_dim);
 }
 
+static bool is_mask(const ebb_array *index)
+{
+    return index && (index->dtype == EBB_BOOL || index->dtype == EBB_UINT8);
+}
+
+/* Writing one number by one mask needs no list of indices. */
+static bool is_masked_fill(const ebb_call *call)
+{
+    const ebb_array *values = call->inputs[PUT_VALUES];
+    return call->input_count == PUT_INDICES + 1 && is_mask(call->inputs[PUT_INDICES]) &&
+           !call->attributes[0].flag && values->shape.rank == 0 &&
+           values->dtype == call->inputs[X]->dtype;
+}
+
+static ebb_status fill_by_mask(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+{
+    const ebb_shape *shape = &call->inputs[PUT_INDICES]->shape;
+    TRY(check_mask(call, shape, 0));
+    ebb_tensor mask = in_dtype(inputs[PUT_INDICES], EBB_BOOL);
+    for (int dim = shape->rank; dim < call->inputs[X]->shape.rank; dim++)
+        mask = ebb_unsqueeze(mask, -1);
+    return give_output(outputs,
+                       APPLY_AS_CALLED(masked_fill, NULL, inputs[X], mask, inputs[PUT_VALUES]));
+}
+
 static ebb_status index_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     bool reading = call->op == &ebbi_op_index;
+    if (!reading && call->inputs[X]->shape.rank > 0 && is_masked_fill(call))
+        return fill_by_mask(call, inputs, outputs);
     int first = reading ? X + 1 : PUT_INDICES, count = first;
     ebb_tensor arguments[PUT_INDICES + EBB_MAX_RANK] = {inputs[X], inputs[X + 1]};
     for (int input = first; input < call->input_count; input++) {
@@ -70,7 +105,7 @@ static ebb_status index_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
         if (count - first == call->inputs[X]->shape.rank)
             return ebb_reject(call, EBB_ERROR_INDEX, "indices", "they are too many for shape %s",
                               SHAPE_TEXT(call->inputs[X]->shape));
-        if (!index || (index->dtype != EBB_BOOL && index->dtype != EBB_UINT8)) {
+        if (!is_mask(index)) {
             arguments[count++] = inputs[input];
             continue;
         }

@@ -12,30 +12,67 @@ ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *n
                       ebb_dtype_name(dtype));
 }
 
+/* A contiguous int64 copy in scratch, which has no data on failure. */
+static ebb_array copy_of(ebb_call *call, const ebb_array *index)
+{
+    ebb_array copy = {.dtype = EBB_INT64, .shape = index->shape};
+    ebbi_set_contiguous(&copy);
+    copy.data = ebb_scratch(call, element_count(&index->shape), sizeof(int64_t));
+    if (copy.data)
+        ebbi_copy(machine_of(call), &copy, index);
+    return copy;
+}
+
+/* Whether each index is in [0, size). Both differences are then not negative, and their sign bits
+ * are collected with no branch. */
+static bool are_in_range(const ebb_array *indices, int64_t size)
+{
+    struct walk walk;
+    ebbi_plan_walk(&walk, &indices, 1, 0);
+    const int64_t count = walk.sizes[0], stride = walk.strides[0][0];
+    uint64_t signs = 0;
+    for (int64_t position = 0; position < walk.count; position += count) {
+        const uint64_t *run = (const uint64_t *)indices->data + walk_offset(&walk, 0, position);
+        for (int64_t index = 0; index < count; index++)
+            signs |= run[index * stride] | ((uint64_t)size - 1 - run[index * stride]);
+    }
+    return !(signs >> 63);
+}
+
 ebb_status ebbi_read_indices(ebb_call *call, const ebb_array *index, const char *name,
                              const ebb_shape *whole, int dim, bool from_end, ebb_array *indices)
 {
-    int64_t count = element_count(&index->shape), size = whole->rank > 0 ? whole->sizes[dim] : 1;
+    const int64_t size = whole->rank > 0 ? whole->sizes[dim] : 1;
     *indices = *index;
-    indices->dtype = EBB_INT64;
-    ebbi_set_contiguous(indices);
-    if (from_end || index->dtype != EBB_INT64 || !ebbi_is_contiguous(index)) {
-        indices->data = ebb_scratch(call, count, sizeof(int64_t));
-        if (!indices->data)
+    for (int own = 0; own < index->shape.rank; own++) /* an expanded index is read once */
+        if (index->strides[own] == 0)
+            indices->shape.sizes[own] = minimum(index->shape.sizes[own], 1);
+    if (index->dtype != EBB_INT64 || !are_in_range(indices, size)) {
+        *indices = copy_of(call, indices);
+        int64_t *numbers = indices->data;
+        if (!numbers)
             return ebb_check(call->context);
-        ebbi_copy(machine_of(call), indices, index);
+        for (int64_t at = 0, count = element_count(&indices->shape); at < count; at++) {
+            if (numbers[at] < (from_end ? -size : 0) || numbers[at] >= size)
+                return ebb_reject(call, EBB_ERROR_INDEX, name,
+                                  "%" PRId64 ", at place %" PRId64
+                                  ", is out of range for dimension %d of %s",
+                                  numbers[at], at, dim, SHAPE_TEXT(*whole));
+            numbers[at] += numbers[at] < 0 ? size : 0;
+        }
     }
-    int64_t *numbers = indices->data;
-    for (int64_t position = 0; position < count; position++) {
-        if (numbers[position] < (from_end ? -size : 0) || numbers[position] >= size)
-            return ebb_reject(call, EBB_ERROR_INDEX, name,
-                              "%" PRId64 ", at place %" PRId64
-                              ", is out of range for dimension %d of %s",
-                              numbers[position], position, dim, SHAPE_TEXT(*whole));
-        if (numbers[position] < 0)
-            numbers[position] += size;
-    }
+    for (int own = 0; own < index->shape.rank; own++)
+        if (index->strides[own] == 0)
+            indices->strides[own] = 0;
+    indices->shape = index->shape;
     return EBB_OK;
+}
+
+ebb_status ebbi_make_indices_contiguous(ebb_call *call, ebb_array *indices)
+{
+    if (!ebbi_is_contiguous(indices))
+        *indices = copy_of(call, indices);
+    return ebb_check(call->context);
 }
 
 void ebbi_give_gathered(ebb_backward_call *call, int x, int dim, ebb_tensor index,

@@ -9,11 +9,14 @@ enum { INDEX_SLOT = EBB_NO_GRADIENT | EBB_INDICES | EBB_ANY_STRIDES };
 
 ebb_status ebbi_check_index_dtype(const ebb_call *call, int input, const char *name);
 
-/* Gives an input as contiguous int64 indices along dimension `dim` of `whole`, and checks that each
- * is in range. With `from_end`, negative ones are moved there, in scratch that the caller may
- * write. */
+/* Gives an input as int64 indices along dimension `dim` of `whole`, and checks that each is in
+ * range. With `from_end`, negative ones are moved there. The result has any strides, and is a copy
+ * only if it must be. */
 ebb_status ebbi_read_indices(ebb_call *call, const ebb_array *index, const char *name,
                              const ebb_shape *whole, int dim, bool from_end, ebb_array *indices);
+
+/* Copies what ebbi_read_indices gave to scratch, unless it is contiguous. */
+ebb_status ebbi_make_indices_contiguous(ebb_call *call, ebb_array *indices);
 
 /* The inputs of the op `put`, and of put_add, which adds `values` to `x` at the indices. */
 enum { PUT_X, PUT_VALUES, PUT_INDICES };

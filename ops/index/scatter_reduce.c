@@ -19,41 +19,21 @@ static ebb_status combine_infer(ebb_call *call)
     return ebbi_op_scatter.infer(call);
 }
 
-static void combine(void *total, const void *term, ebb_dtype dtype, ebb_combiner reduce)
-{
-    if (is_floating(dtype)) {
-        double a = ebbi_load_real(total, dtype), b = ebbi_load_real(term, dtype);
-        bool replaces = isnan(b) || (reduce == EBB_COMBINE_AMAX ? b > a : b < a);
-        ebbi_store_real(total, dtype, reduce == EBB_COMBINE_PROD ? a * b : replaces ? b : a);
-        return;
-    }
-    int64_t a = ebbi_load_integer(total, dtype), b = ebbi_load_integer(term, dtype);
-    ebbi_store_integer(total, dtype,
-                       reduce == EBB_COMBINE_PROD   ? (int64_t)((uint64_t)a * (uint64_t)b)
-                       : reduce == EBB_COMBINE_AMAX ? maximum(a, b)
-                                                    : minimum(a, b));
-}
-
 static ebb_status combine_forward(ebb_call *call)
 {
-    const ebb_array *result = call->outputs[0], *source = call->inputs[SOURCE];
+    const ebb_array *result = call->outputs[0];
     const int dim = wrap_dim(call->attributes[ALONG].integer, result->shape.rank);
-    ebb_array indices, corner = *result;
+    const int64_t reduce = call->attributes[REDUCE].integer;
+    struct indexed indexed = {*call->inputs[SOURCE], *result, .dims = 1u << dim};
     TRY(ebbi_read_indices(call, call->inputs[INDEX], "index", &result->shape, dim, false,
-                          &indices));
-    ebbi_start_from_partial(call, X);
-    const int64_t step = result->shape.rank ? result->strides[dim] : 0;
-    corner.shape = indices.shape;
-    corner.strides[dim] = 0;
-    struct walk walk;
-    ebbi_plan_walk(&walk, (const ebb_array *[]){&indices, source, &corner}, 3, 0);
-    for (int64_t position = 0; position < walk.count; position++) {
-        int64_t index = ((const int64_t *)indices.data)[walk_offset(&walk, 0, position)];
-        combine(element_at(result, walk_offset(&walk, 2, position) + index * step),
-                element_at(source, walk_offset(&walk, 1, position)), result->dtype,
-                (ebb_combiner)call->attributes[REDUCE].integer);
-    }
-    return EBB_OK;
+                          &indexed.indices));
+    indexed.index_stride = result->shape.rank ? result->strides[dim] : 0;
+    indexed.whole.shape = indexed.indices.shape;
+    indexed.whole.strides[dim] = 0;
+    return ebbi_run_movement(call, X, &indexed,
+                             reduce == EBB_COMBINE_PROD   ? MOVE_SCATTER_MUL
+                             : reduce == EBB_COMBINE_AMAX ? MOVE_SCATTER_MAX
+                                                          : MOVE_SCATTER_MIN);
 }
 
 static ebb_tensor as_numbers(ebb_tensor mask, ebb_tensor like)

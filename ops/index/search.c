@@ -16,37 +16,62 @@ static ebb_status search_infer(ebb_call *call)
     return set_output(call, EBB_INT64, &call->inputs[VALUES]->shape);
 }
 
-/* Whether a value belongs after an element. A NaN belongs after all. */
-static bool comes_after(const ebb_call *call, int64_t value, int64_t element)
-{
-    const ebb_array *sorted = call->inputs[SORTED], *values = call->inputs[VALUES];
-    const bool right = call->attributes[0].flag;
-    if (is_floating(sorted->dtype)) {
-        double a = ebbi_load_real(element_at(sorted, element), sorted->dtype),
-               b = ebbi_load_real(element_at(values, value), values->dtype);
-        return right ? !(a > b) : !(a >= b);
+/* Searches run side by side and take no branch on the data, so that their loads overlap. */
+enum { SEARCHES = 16 };
+
+/* Gives the places of `count` values, from `first` on, in a sorted row of `length`. A NaN belongs
+ * after all. */
+typedef void searcher(const void *sorted, int64_t length, const ebb_array *values, int64_t first,
+                      int64_t count, bool right, int64_t *places);
+
+/* Beside 16-bit elements, a value of rank 0 may be a float32. */
+#define SOUGHT(name, type, at) ((const type *)values->data)[at]
+#define SOUGHT_REAL SOUGHT
+#define SOUGHT_INTEGER SOUGHT
+#define SOUGHT_TRUTH(name, type, at) (SOUGHT(name, type, at) != 0)
+#define SOUGHT_NARROW(name, type, at) \
+    (values->dtype == EBB_FLOAT32 ? SOUGHT(name, float, at) : widen_##name(SOUGHT(name, type, at)))
+
+#define SEARCHER(constant, name, kind, class, type, ...)                                     \
+    static void search_##name(const void *sorted, int64_t length, const ebb_array *values,   \
+                              int64_t first, int64_t count, bool right, int64_t *places)     \
+    {                                                                                        \
+        int64_t sizes[SEARCHES], lows[SEARCHES];                                             \
+        __typeof__(DECODE_##class(name, *(const type *)sorted) + 0) sought[SEARCHES], a = 0; \
+        for (int64_t own = 0; own < count; own++) {                                          \
+            lows[own] = 0;                                                                   \
+            sizes[own] = length;                                                             \
+            sought[own] = SOUGHT_##class(name, type, first + own);                           \
+        }                                                                                    \
+        for (int64_t longest = length; longest > 0; longest /= 2) {                          \
+            for (int64_t own = 0; own < count; own++) {                                      \
+                const int64_t size = sizes[own],                                             \
+                              middle = minimum(lows[own] + (size >> 1), length - 1);         \
+                a = DECODE_##class(name, ((const type *)sorted)[middle]);                    \
+                const int64_t after =                                                        \
+                    (right ? !(a > sought[own]) : !(a >= sought[own])) & (size > 0);         \
+                lows[own] += -after & ((size >> 1) + 1);                                     \
+                sizes[own] = (size - after) >> 1;                                            \
+            }                                                                                \
+        }                                                                                    \
+        for (int64_t own = 0; own < count; own++)                                            \
+            places[own] = lows[own];                                                         \
     }
-    int64_t a = ebbi_load_integer(element_at(sorted, element), sorted->dtype),
-            b = ebbi_load_integer(element_at(values, value), values->dtype);
-    return right ? a <= b : a < b;
-}
+EBB_FOR_EACH_DTYPE(SEARCHER)
 
 static void search_part(void *job, int64_t begin, int64_t end, int part)
 {
+#define SEARCHER_ENTRY(constant, name, ...) [constant] = search_##name,
+    static searcher *const searchers[] = { EBB_FOR_EACH_DTYPE(SEARCHER_ENTRY) };
     const ebb_call *call = job;
-    const ebb_shape *sorted = &call->inputs[SORTED]->shape;
-    const int last = sorted->rank - 1;
-    for (int64_t value = begin; value < end; value++) {
-        int64_t row = last ? value / call->inputs[VALUES]->shape.sizes[last] : 0;
-        int64_t first = row * sorted->sizes[last], low = 0, high = sorted->sizes[last];
-        while (low < high) {
-            int64_t middle = low + (high - low) / 2;
-            if (comes_after(call, value, first + middle))
-                low = middle + 1;
-            else
-                high = middle;
-        }
-        ((int64_t *)call->outputs[0]->data)[value] = low;
+    const ebb_array *sorted = call->inputs[SORTED], *values = call->inputs[VALUES];
+    const int last = sorted->shape.rank - 1;
+    const int64_t length = sorted->shape.sizes[last], row = last ? values->shape.sizes[last] : end;
+    for (int64_t count = 0; begin < end; begin += count) {
+        count = minimum(minimum(SEARCHES, end - begin), row - begin % row);
+        searchers[sorted->dtype](length ? element_at(sorted, begin / row * length) : NULL, length,
+                                 values, begin, count, call->attributes[0].flag,
+                                 (int64_t *)call->outputs[0]->data + begin);
     }
 }
 
@@ -140,6 +165,26 @@ COMPOSITE_OP(bincount, EBB_OP_NO_GRADIENT,
     return ebb_scatter_add(ebb_zeros(call->context, EBB_SHAPE(length), dtype), 0, x, terms);
 }
 
+/* A bin is found in the elements' own precision, which decides those on an edge as PyTorch does. */
+#define COUNT_IN_BINS(type)                                                                       \
+    for (int64_t index = 0, count = x->shape.sizes[0]; index < count; index++) {                  \
+        const type value = ((const type *)x->data)[index * x->strides[0]];                        \
+        if (value >= (type)low && value <= (type)high)                                            \
+            counts[minimum(                                                                       \
+                maximum(truncate_real((value - (type)low) * (type)bins / (type)(high - low)), 0), \
+                bins - 1)]++;                                                                     \
+    }
+
+static void count_in_bins(const ebb_array *x, int64_t *restrict counts, int64_t bins, double low,
+                          double high)
+{
+    if (x->dtype == EBB_FLOAT32) {
+        COUNT_IN_BINS(float)
+    } else {
+        COUNT_IN_BINS(double)
+    }
+}
+
 COMPOSITE_OP(histc, EBB_OP_NO_GRADIENT,
              "How many elements fall into each of so many equal bins from min to max, in the dtype "
              "of x. Equal bounds mean the least and greatest element.",
@@ -159,12 +204,11 @@ COMPOSITE_OP(histc, EBB_OP_NO_GRADIENT,
     REQUIRE(isfinite(max - min) && min <= max, EBB_ERROR_ARGUMENT, NULL,
             "the range from %g to %g is not finite, or is reversed", min, max);
     const double margin = min == max;
-    ebb_tensor is_inside =
-        ebb_logical_and(ebb_ge_scalar(x, min - margin), ebb_le_scalar(x, max + margin));
-    ebb_tensor places =
-        ebb_mul_scalar(ebb_sub_scalar(ebb_masked_select(x, is_inside), min - margin), (double)bins);
-    places = ebb_cast(ebb_div_scalar(places, max - min + 2 * margin), EBB_INT64);
-    return ebb_cast(
-        ebb_bincount(ebb_minimum(places, ebb_integer_for(places, bins - 1)), EBB_NONE, bins),
-        dtype);
+    ebb_tensor counts = ebb_zeros(call->context, EBB_SHAPE(bins), EBB_INT64);
+    const ebb_array *elements = ebb_pin(x, EBB_READ), *totals = ebb_pin(counts, EBB_WRITE);
+    if (elements && totals)
+        count_in_bins(elements, totals->data, bins, min - margin, max + margin);
+    ebb_unpin(elements);
+    ebb_unpin(totals);
+    return ebb_cast(counts, dtype);
 }

@@ -3,7 +3,7 @@
 #include "ops/kernels/loops/order.h"
 
 enum { X };
-enum { DIM, DESCENDING, COUNT };
+enum { DIM, DESCENDING, COUNT, SKIPPED };
 enum { TOPK_COUNT, TOPK_DIM, LARGEST };
 
 /* clang-format off */
@@ -22,7 +22,11 @@ static ebb_status order_infer(ebb_call *call)
             return ebb_reject(call, EBB_ERROR_INDEX, "k",
                               "%" PRId64 " is out of range for dimension %d of %s", count, dim,
                               SHAPE_TEXT(shape));
-        shape.sizes[dim] = count;
+        const int64_t skipped = call->attributes[SKIPPED].integer;
+        if (skipped < 0 || (skipped > 0 && skipped >= count))
+            return ebb_reject(call, EBB_ERROR_INDEX, "skipped", "%" PRId64 " is not below k",
+                              skipped);
+        shape.sizes[dim] = count - skipped;
     }
     return set_output(call, EBB_INT64, &shape);
 }
@@ -31,17 +35,20 @@ static ebb_status order_forward(ebb_call *call)
 {
     const ebb_array *x = call->inputs[X];
     int dim = wrap_dim(call->attributes[DIM].integer, x->shape.rank);
-    return ebbi_run_rows(
-        call, &(struct rows){
-                  ebbi_order_row,
-                  &(struct ordering){x->dtype, size_along(call->outputs[0], dim),
-                                     call->attributes[DESCENDING].flag},
-                  {call->outputs[0], x},
-                  dim,
-                  size_along(x, dim),
-                  ebbi_order_workspace(size_along(x, dim), size_along(call->outputs[0], dim)),
-                  .as_stored = true,
-              });
+    const int64_t skipped =
+        call->op == &ebbi_op_first_places ? call->attributes[SKIPPED].integer : 0;
+    const int64_t wanted = skipped + size_along(call->outputs[0], dim);
+    return ebbi_run_rows(call,
+                         &(struct rows){
+                             ebbi_order_row,
+                             &(struct ordering){x->dtype, wanted, call->attributes[DESCENDING].flag,
+                                                .skipped = skipped},
+                             {call->outputs[0], x},
+                             dim,
+                             size_along(x, dim),
+                             ebbi_order_workspace(size_along(x, dim), wanted, skipped),
+                             .as_stored = true,
+                         });
 }
 
 const ebb_op ebbi_op_argsort = {
@@ -55,12 +62,13 @@ const ebb_op ebbi_op_argsort = {
     .doc = "The int64 indices that sort x along dim. The sort is stable.",
 };
 
-/* The first k of argsort's indices. */
+/* The first k of argsort's indices, less the first `skipped`. */
 const ebb_op ebbi_op_first_places = {
     .name = "first_places",
     .flags = EBB_OP_NO_GRADIENT | EBB_OP_HELPER,
     .inputs = {[X] = {"x", FORWARD_ONLY}},
-    .attributes = {ORDER_ATTRIBUTES, [COUNT] = {"k", EBB_ATTRIBUTE_INTEGER}},
+    .attributes = {ORDER_ATTRIBUTES, [COUNT] = {"k", EBB_ATTRIBUTE_INTEGER},
+                   [SKIPPED] = {"skipped", EBB_ATTRIBUTE_INTEGER}},
     .infer = order_infer,
     .forward = order_forward,
 };
@@ -90,9 +98,10 @@ const ebb_op ebbi_op_sort = {
 static ebb_status topk_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     const ebb_value *given = call->attributes;
-    return gather_in_order(&ebbi_op_first_places,
-                           EBB_VALUES(given[TOPK_DIM], given[LARGEST], given[TOPK_COUNT]),
-                           inputs[X], outputs);
+    return gather_in_order(
+        &ebbi_op_first_places,
+        EBB_VALUES(given[TOPK_DIM], given[LARGEST], given[TOPK_COUNT], {.integer = 0}), inputs[X],
+        outputs);
 }
 
 const ebb_op ebbi_op_topk = {

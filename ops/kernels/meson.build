@@ -23,6 +23,7 @@ kernel_sources = files(
   'loops/elementwise.c',
   'loops/indexed.c',
   'loops/map.c',
+  'loops/narrow_scatter.c',
   'loops/order.c',
   'loops/reduce.c',
   'loops/rows.c',
@@ -32,12 +33,14 @@ kernel_sources = files(
 
 vector_sources = files(
   'vector/bitmask.c',
+  'vector/column_norm.c',
   'vector/elementwise.c',
   'vector/im2col.c',
   'vector/lane_arithmetic.c',
   'vector/lanes.c',
   'vector/microkernel.c',
   'vector/normalization.c',
+  'vector/panels.c',
   'vector/pooling.c',
   'vector/random.c',
   'vector/real_functions.c',

@@ -31,9 +31,7 @@ struct channel_norm {
     /* In backward, zeros that get each channel's gradients of weight and bias: [channels][2], or
      * with groups [batch][channels][2]. */
     double *totals;
-    /* Scratch of shape [parts][2 * batch], for batch norm with length 1. A set is then a strided
-     * column, and is gathered here. Else NULL. */
-    void *columns;
+    bool has_statistics; /* forward reads the mean and inverse_spread, and does not find them */
 };
 
 /* Each is a range_task over rows or sets. */
@@ -43,5 +41,16 @@ struct normalization_kernels {
 };
 
 DECLARE_KERNELS(normalization);
+
+/* Batch norm whose length is from 1 to below SHORT_PLANE, as range_tasks over channels. A thread's
+ * share must be all of the channels if they have no more than SHARED_COLUMNS elements in a sample.
+ */
+enum { SHORT_PLANE = 16, SHARED_COLUMNS = 32 };
+
+struct column_norm_kernels {
+    range_task *columns, *columns_backward;
+};
+
+DECLARE_KERNELS(column_norm);
 
 #endif

@@ -12,6 +12,20 @@ struct targets {
     int64_t ignore_index;
 };
 
+/* Targets are int64 or uint8. */
+static inline int64_t target_at(const struct targets *targets, const void *data, int64_t position)
+{
+    return targets->dtype == EBB_INT64 ? ((const int64_t *)data)[position]
+                                       : ((const uint8_t *)data)[position];
+}
+
+/* A target's class, or -1 if it is ignored. */
+static inline int64_t class_at(const struct targets *targets, const void *data, int64_t position)
+{
+    const int64_t target = target_at(targets, data, position);
+    return target == targets->ignore_index ? -1 : target;
+}
+
 /* The parameters of the attention kernels. */
 struct scoring {
     double scale;

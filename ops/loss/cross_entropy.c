@@ -1,5 +1,6 @@
 /* The cross-entropy of class numbers, with no weights or smoothing. It saves the logits and builds
  * nothing else of their size. Once it is their only holder, their gradient is written over them. */
+#include "ops/kernels/panels.h"
 #include "ops/kernels/softmax.h"
 #include "ops/loss/loss.h"
 #include "runtime/dtype.h"
@@ -28,10 +29,9 @@ ebb_status ebbi_check_classes(const ebb_call *call)
     return ebbi_expect_shape(call, TARGET, &rows.shape);
 }
 
-static int64_t target_at(const ebb_call *call, int64_t position)
+static struct targets targets_of(const ebb_call *call)
 {
-    const ebb_array *target = call->inputs[TARGET];
-    return ebbi_load_integer(element_at(target, position), target->dtype);
+    return (struct targets){call->inputs[TARGET]->dtype, call->attributes[IGNORE_INDEX].integer};
 }
 
 /* Checks every target, and counts those that are not ignored. */
@@ -40,31 +40,34 @@ static ebb_status check_targets(const ebb_call *call, int64_t *counted)
     const ebb_shape *logits = &call->inputs[LOGITS]->shape;
     int64_t classes = logits->sizes[class_dim(logits->rank)];
     int64_t count = element_count(&call->inputs[TARGET]->shape);
-    *counted = 0;
+    const struct targets targets = targets_of(call);
+    const void *data = call->inputs[TARGET]->data;
+    int64_t ignored = 0;
     for (int64_t position = 0; position < count; position++) {
-        int64_t target = target_at(call, position);
-        if (target == call->attributes[IGNORE_INDEX].integer)
-            continue;
-        if (target < 0 || target >= classes)
+        int64_t target = target_at(&targets, data, position);
+        if (target == targets.ignore_index)
+            ignored++;
+        else if (target < 0 || target >= classes)
             return ebb_reject(call, EBB_ERROR_INDEX, "target",
                               "%" PRId64 ", at place %" PRId64 ", is not one of %" PRId64
                               " classes",
                               target, position, classes);
-        ++*counted;
     }
+    *counted = count - ignored;
     return EBB_OK;
 }
 
 /* Runs a kernel on each row of logits. Operands of the target's shape get a dimension of classes.
  */
-static ebb_status run_on_rows(ebb_call *call, map_kernel *kernel, const ebb_array *result,
-                              const ebb_array *scale)
+static ebb_status run_on_rows(ebb_call *call, map_kernel *kernel, panel_kernel *across,
+                              const ebb_array *result, const ebb_array *scale)
 {
     const ebb_array *logits = call->inputs[LOGITS], *target = call->inputs[TARGET];
     int dim = class_dim(logits->shape.rank);
-    struct targets targets = {target->dtype, call->attributes[IGNORE_INDEX].integer};
+    struct targets targets = targets_of(call);
     struct rows rows = {
-        kernel, &targets, {result, logits, target, scale}, dim, logits->shape.sizes[dim]};
+        kernel,          &targets, {result, logits, target, scale}, dim, logits->shape.sizes[dim],
+        .across = across};
     ebb_array widened[MAX_OPERANDS];
     for (int index = 0; rows.operands[index]; index++) {
         widened[index] = *rows.operands[index];
@@ -78,6 +81,11 @@ static ebb_status run_on_rows(ebb_call *call, map_kernel *kernel, const ebb_arra
 static const struct softmax_kernels *loss_kernels(const ebb_call *call)
 {
     return KERNELS(softmax, machine_of(call), call->inputs[LOGITS]->dtype);
+}
+
+static const struct panel_kernels *loss_panels(const ebb_call *call)
+{
+    return KERNELS(panel, machine_of(call), call->inputs[LOGITS]->dtype);
 }
 
 static ebb_status cross_entropy_infer(ebb_call *call)
@@ -94,14 +102,16 @@ static ebb_status cross_entropy_forward(ebb_call *call)
     int64_t counted = 0, reduction = call->attributes[REDUCTION].integer;
     TRY(check_targets(call, &counted));
     if (reduction == EBB_REDUCTION_NONE)
-        return run_on_rows(call, loss_kernels(call)->cross_entropy, output, NULL);
+        return run_on_rows(call, loss_kernels(call)->cross_entropy,
+                           loss_panels(call)->cross_entropy, output, NULL);
 
     ebb_array losses = {.dtype = computed_as(output->dtype), .shape = call->inputs[TARGET]->shape};
     ebbi_set_contiguous(&losses);
     losses.data = ebb_scratch(call, element_count(&losses.shape), ebb_dtype_size(losses.dtype));
     if (!losses.data)
         return ebb_check(call->context);
-    TRY(run_on_rows(call, loss_kernels(call)->cross_entropy, &losses, NULL));
+    TRY(run_on_rows(call, loss_kernels(call)->cross_entropy, loss_panels(call)->cross_entropy,
+                    &losses, NULL));
     return ebbi_run_reduce(call, REDUCE_SUM, output->data, &losses, ~0u,
                            reduction == EBB_REDUCTION_MEAN ? (double)counted : 1);
 }
@@ -154,9 +164,16 @@ static ebb_status loss_weights_forward(ebb_call *call)
     TRY(check_targets(call, &counted));
     double weight =
         call->attributes[REDUCTION].integer == EBB_REDUCTION_MEAN ? 1 / (double)counted : 1;
+    const struct targets targets = targets_of(call);
+    const void *data = call->inputs[TARGET]->data;
+    const bool is_double = weights->dtype == EBB_FLOAT64;
+    void *result = weights->data;
     for (int64_t position = 0; position < count; position++) {
-        bool ignored = target_at(call, position) == call->attributes[IGNORE_INDEX].integer;
-        ebbi_store_real(element_at(weights, position), weights->dtype, ignored ? 0 : weight);
+        const double own = class_at(&targets, data, position) < 0 ? 0 : weight;
+        if (is_double)
+            ((double *)result)[position] = own;
+        else
+            ((float *)result)[position] = (float)own;
     }
     return EBB_OK;
 }
@@ -183,7 +200,8 @@ static ebb_status gradient_forward(ebb_call *call)
 {
     int64_t counted = 0;
     TRY(check_targets(call, &counted));
-    return run_on_rows(call, loss_kernels(call)->cross_entropy_backward, call->outputs[0],
+    return run_on_rows(call, loss_kernels(call)->cross_entropy_backward,
+                       loss_panels(call)->cross_entropy_backward, call->outputs[0],
                        call->inputs[SCALE]);
 }
 

@@ -29,8 +29,7 @@ static ebb_status describe(const ebb_call *call, ebb_shape *statistics)
 }
 
 /* A slab may have only some of the groups, so their number is that of the statistics. */
-static ebb_status run(ebb_call *call, range_task *kernel, const ebb_array *statistics,
-                      struct channel_norm *norm)
+static ebb_status run(ebb_call *call, const ebb_array *statistics, struct channel_norm *norm)
 {
     const ebb_array *x = call->inputs[X];
     norm->x = x->data;
@@ -43,10 +42,13 @@ static ebb_status run(ebb_call *call, range_task *kernel, const ebb_array *stati
     int64_t sets = norm->groups ? norm->batch * norm->groups : norm->channels;
     int64_t grain =
         divide_up(COSTLY_GRAIN, maximum(element_count(&x->shape) / maximum(sets, 1), 1));
-    if (!norm->groups && norm->length == 1 && norm->batch > 0)
-        norm->columns =
-            ebb_scratch(call, 2 * norm->batch * ebbi_part_count(machine_of(call).pool, sets, grain),
-                        ebb_dtype_size(x->dtype));
+    const bool backward = call->op == &ebbi_op_channel_norm_backward;
+    range_task *kernel = backward ? norm_kernels(call)->sets_backward : norm_kernels(call)->sets;
+    if (!norm->groups && norm->length > 0 && norm->length < SHORT_PLANE && norm->batch > 0) {
+        const struct column_norm_kernels *across = KERNELS(column_norm, machine_of(call), x->dtype);
+        kernel = backward ? across->columns_backward : across->columns;
+        grain = maximum(grain, divide_up(SHARED_COLUMNS, norm->length));
+    }
     if (!ebb_check(call->context))
         ebbi_parallel_for(machine_of(call).pool, sets, grain, kernel, norm);
     return ebb_check(call->context);
@@ -64,7 +66,7 @@ static ebb_status channel_norm_infer(ebb_call *call)
 
 static ebb_status normalize_sets(ebb_call *call)
 {
-    return run(call, norm_kernels(call)->sets, call->outputs[MEAN],
+    return run(call, call->outputs[MEAN],
                &(struct channel_norm){
                    .bias = data_of(call, BIAS),
                    .result = call->outputs[0]->data,
@@ -190,7 +192,7 @@ static ebb_status differentiate_sets(ebb_call *call)
     const int64_t *sizes = call->inputs[X]->shape.sizes;
     int64_t samples = call->attributes[GROUPS].integer ? sizes[0] : 1;
     double *totals = ebbi_zeroed_scratch(call, 2 * samples * sizes[1], sizeof *totals);
-    TRY(run(call, norm_kernels(call)->sets_backward, call->inputs[SAVED_MEAN],
+    TRY(run(call, call->inputs[SAVED_MEAN],
             &(struct channel_norm){
                 .gradient = data_of(call, GRADIENT),
                 .result = call->attributes[WANTS_X].flag ? call->outputs[X]->data : NULL,

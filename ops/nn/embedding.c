@@ -41,8 +41,10 @@ static ebb_status embedding_forward(ebb_call *call)
     ebb_array indices;
     TRY(ebbi_read_indices(call, call->inputs[IDS], "x", &call->inputs[WEIGHT]->shape, 0, false,
                           &indices));
-    if (is_streamed(call, WEIGHT))
+    if (is_streamed(call, WEIGHT)) {
+        TRY(ebbi_make_indices_contiguous(call, &indices));
         return read_rows(call, indices.data, element_count(&indices.shape));
+    }
     ebbi_gather_along(call, call->inputs[WEIGHT], 0, &indices);
     return EBB_OK;
 }

@@ -2,6 +2,7 @@
 #include "ops/kernels/softmax.h"
 
 #include "ops/common/common.h"
+#include "ops/kernels/panels.h"
 
 enum { GRADIENT, RESULT };
 
@@ -9,12 +10,13 @@ enum { GRADIENT, RESULT };
 #define DIM_ATTRIBUTE {{"dim", EBB_ATTRIBUTE_DIM, .required = true}}
 /* clang-format on */
 
-static ebb_status run_along_dim(ebb_call *call, map_kernel *kernel)
+static ebb_status run_along_dim(ebb_call *call, map_kernel *kernel, panel_kernel *across)
 {
     const ebb_array *first = call->inputs[0];
     int dim = wrap_dim(call->attributes[0].integer, first->shape.rank);
     return ebbi_run_rows(call, &(struct rows){
                                    .kernel = kernel,
+                                   .across = across,
                                    .operands = {call->outputs[0], first,
                                                 call->input_count > 1 ? call->inputs[1] : NULL},
                                    .dim = dim,
@@ -22,10 +24,9 @@ static ebb_status run_along_dim(ebb_call *call, map_kernel *kernel)
                                });
 }
 
-static const struct softmax_kernels *softmax_kernels(const ebb_call *call)
-{
-    return KERNELS(softmax, machine_of(call), call->inputs[0]->dtype);
-}
+#define RUN_ALONG_DIM(call, name)                                                           \
+    run_along_dim(call, KERNELS(softmax, machine_of(call), (call)->inputs[0]->dtype)->name, \
+                  KERNELS(panel, machine_of(call), (call)->inputs[0]->dtype)->name)
 
 static ebb_status softmax_infer(ebb_call *call)
 {
@@ -37,7 +38,7 @@ static ebb_status softmax_infer(ebb_call *call)
 
 static ebb_status softmax_forward(ebb_call *call)
 {
-    return run_along_dim(call, softmax_kernels(call)->softmax);
+    return RUN_ALONG_DIM(call, softmax);
 }
 
 /* result * (gradient - sum(gradient * result)) */
@@ -72,7 +73,7 @@ static ebb_status softmax_backward_infer(ebb_call *call)
 
 static ebb_status softmax_backward_forward(ebb_call *call)
 {
-    return run_along_dim(call, softmax_kernels(call)->softmax_backward);
+    return RUN_ALONG_DIM(call, softmax_backward);
 }
 
 /* The mean of `x` along the rows, weighted by `result`. Borrows both. */
@@ -108,7 +109,7 @@ const ebb_op ebbi_op_softmax_backward = {
 
 static ebb_status log_softmax_forward(ebb_call *call)
 {
-    return run_along_dim(call, softmax_kernels(call)->log_softmax);
+    return RUN_ALONG_DIM(call, log_softmax);
 }
 
 static void log_softmax_backward(ebb_backward_call *call)
@@ -141,7 +142,7 @@ const ebb_op ebbi_op_log_softmax = {
 
 static ebb_status log_softmax_backward_forward(ebb_call *call)
 {
-    return run_along_dim(call, softmax_kernels(call)->log_softmax_backward);
+    return RUN_ALONG_DIM(call, log_softmax_backward);
 }
 
 const ebb_op ebbi_op_log_softmax_backward = {

@@ -1,5 +1,6 @@
 /* Prefix sums. Running sums, from the front and from the back. Each is the other's gradient. */
-#include "ops/elementwise/elementwise.h"
+#include "ops/kernels/panels.h"
+#include "ops/reduction/reduction.h"
 
 static ebb_status cumsum_infer(ebb_call *call)
 {
@@ -15,15 +16,16 @@ static ebb_status cumsum_forward(ebb_call *call)
 {
     const ebb_array *x = call->inputs[0];
     int dim = wrap_dim(call->attributes[0].integer, x->shape.rank);
-    const struct elementwise_kernels *kernels = ebbi_row_kernels(machine_of(call), x->dtype);
-    return ebbi_run_rows(
-        call, &(struct rows){
-                  .kernel = call->op == &ebbi_op_cumsum ? kernels->cumsum : kernels->reverse_cumsum,
-                  .operands = {call->outputs[0], x},
-                  .dim = dim,
-                  .as_stored = true,
-                  .length = size_along(x, dim),
-              });
+    const bool forward = call->op == &ebbi_op_cumsum, is_real = has_real_rows(x, dim);
+    const struct elementwise_kernels *kernels =
+        ebbi_row_kernels(machine_of(call), is_real ? computed_as(x->dtype) : x->dtype);
+    const struct panel_kernels *panels = KERNELS(panel, machine_of(call), x->dtype);
+    struct rows rows = {forward ? kernels->cumsum : kernels->reverse_cumsum,
+                        .operands = {call->outputs[0], x}, dim, size_along(x, dim),
+                        .as_stored = !is_real};
+    if (is_real)
+        rows.across = forward ? panels->cumsum : panels->reverse_cumsum;
+    return ebbi_run_rows(call, &rows);
 }
 
 static void cumsum_backward(ebb_backward_call *call)

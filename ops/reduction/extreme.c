@@ -1,5 +1,6 @@
 /* The greatest and least elements, and any and all, which are those of bools. The descriptors' user
  * data says which of the two an op seeks. */
+#include "ops/kernels/panels.h"
 #include "ops/reduction/reduction.h"
 
 enum { X };
@@ -100,15 +101,15 @@ static ebb_status place_forward(ebb_call *call)
     if (result.shape.rank < x->shape.rank)
         ebbi_insert_dim(&result, dim);
     const struct elementwise_kernels *kernels = ebbi_row_kernels(machine_of(call), x->dtype);
-    return ebbi_run_rows(
-        call,
-        &(struct rows){
-            .kernel = reducer_of(call->op) == REDUCE_GREATEST ? kernels->argmax : kernels->argmin,
-            .operands = {&result, x},
-            .dim = dim,
-            .as_stored = true,
-            .length = size_along(x, dim),
-        });
+    const struct panel_kernels *reals = KERNELS(panel, machine_of(call), x->dtype);
+    const bool is_max = reducer_of(call->op) == REDUCE_GREATEST;
+    struct rows rows = {is_max ? kernels->argmax : kernels->argmin, .operands = {&result, x}, dim,
+                        size_along(x, dim), .as_stored = !has_real_rows(x, dim)};
+    if (!rows.as_stored) {
+        rows.kernel = is_max ? reals->row_argmax : reals->row_argmin;
+        rows.across = is_max ? reals->argmax : reals->argmin;
+    }
+    return ebbi_run_rows(call, &rows);
 }
 
 /* Through gather, which saves only the indices. */

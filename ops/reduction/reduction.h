@@ -32,6 +32,17 @@ static inline ebb_tensor term_count(ebb_tensor like, const ebb_value *attributes
     return APPLY(reduced_count, attributes, like);
 }
 
+/* A contiguous array at `data` of the results of reducing `x`, with size 1 in the mask `dims`. */
+static inline ebb_array kept_results(void *data, ebb_dtype dtype, const ebb_array *x, unsigned dims)
+{
+    ebb_array kept = {.data = data, .dtype = dtype, .shape = x->shape};
+    for (int dim = 0; dim < x->shape.rank; dim++)
+        if (dims >> dim & 1)
+            kept.shape.sizes[dim] = 1;
+    ebbi_set_contiguous(&kept);
+    return kept;
+}
+
 /* Makes a reduction's terms from a part of `x` and the same part of `centre`. It consumes both. */
 typedef ebb_tensor term_function(const ebb_call *call, ebb_tensor x, ebb_tensor centre);
 
@@ -39,6 +50,13 @@ typedef ebb_tensor term_function(const ebb_call *call, ebb_tensor x, ebb_tensor 
  * `centre` is EBB_NONE, or has x's shape. A 16-bit `x` is widened a block at a time, so that terms
  * and sum are float32. Borrows `x`, and consumes `centre`. */
 ebb_tensor ebbi_sum_terms(ebb_call *call, ebb_tensor x, ebb_tensor centre, term_function *term);
+
+/* Whether a float32 or float64 kernel takes the rows of `x`. A 16-bit row is widened only if it is
+ * short, since a row may be a whole tensor. */
+static inline bool has_real_rows(const ebb_array *x, int dim)
+{
+    return is_floating(x->dtype) && (!is_narrow(x->dtype) || size_along(x, dim) <= 4096);
+}
 
 /* For each element, the product of the others along a dimension. */
 ebb_tensor ebbi_product_of_others(ebb_tensor x, int64_t dim);

@@ -3,10 +3,14 @@
 #include <math.h>
 
 #include "ops/common/composite.h"
+#include "ops/kernels/panels.h"
 #include "ops/reduction/reduction.h"
 
 enum { X, TERMS };
 enum { ALONG, REVERSE };
+
+/* A long product is made in this many parts, so that no multiplication waits for the one before. */
+enum { PARTIALS = 8 };
 
 /* A row of NAME_scan has factors, or factors and terms. NAME_product gives only the last entry. */
 #define SCAN_KERNELS(name, type, total_type)                               \
@@ -25,9 +29,19 @@ enum { ALONG, REVERSE };
     }                                                                      \
     static void name##_product(const struct chunk *row)                    \
     {                                                                      \
+        const type *factors = row->operands[1];                            \
         total_type total = 1;                                              \
-        for (int64_t at = 0; at < row->count; at++)                        \
-            total *= (total_type)((const type *)row->operands[1])[at];     \
+        int64_t at = 0;                                                    \
+        if (row->count >= 2 * (int64_t)PARTIALS) {                         \
+            total_type partials[PARTIALS] = {1, 1, 1, 1, 1, 1, 1, 1};      \
+            for (; at + PARTIALS <= row->count; at += PARTIALS)            \
+                for (int index = 0; index < PARTIALS; index++)             \
+                    partials[index] *= (total_type)factors[at + index];    \
+            for (int index = 0; index < PARTIALS; index++)                 \
+                total *= partials[index];                                  \
+        }                                                                  \
+        for (; at < row->count; at++)                                      \
+            total *= (total_type)factors[at];                              \
         *(type *)row->operands[0] = (type)total;                           \
     }
 
@@ -57,13 +71,16 @@ static ebb_status scan_forward(ebb_call *call)
     const ebb_array *x = call->inputs[X];
     const bool is_product = call->op == &ebbi_op_row_product;
     const int dim = wrap_dim(call->attributes[ALONG].integer, x->shape.rank);
+    const struct panel_kernels *panels = KERNELS(panel, machine_of(call), x->dtype);
+    panel_kernel *across = is_product ? panels->product : panels->linear_scan;
     return ebbi_run_rows(
         call,
         &(struct rows){kernels[is_product][x->dtype == EBB_INT64 ? 2 : x->dtype == EBB_FLOAT64],
                        is_product ? NULL : &call->attributes[REVERSE].flag,
                        {call->outputs[0], x, is_product ? NULL : call->inputs[TERMS]},
                        dim,
-                       size_along(x, dim)});
+                       size_along(x, dim),
+                       .across = x->dtype == EBB_INT64 ? NULL : across});
 }
 
 /* Moves each entry one step on in a scan's direction, and puts `first` in the gap. */
@@ -153,26 +170,24 @@ struct contest {
 };
 
 /* The last of equal elements leads, and so does the last NaN. */
-static bool takes_the_lead(const struct contest *contest, const void *own, const void *leader)
-{
-    if (is_floating(contest->dtype)) {
-        double a = ebbi_load_real(own, contest->dtype), b = ebbi_load_real(leader, contest->dtype);
-        return isnan(a) || contest->sign * a >= contest->sign * b;
-    }
-    int64_t a = ebbi_load_integer(own, contest->dtype),
-            b = ebbi_load_integer(leader, contest->dtype);
-    return contest->sign > 0 ? a >= b : a <= b;
-}
-
 static void find_leaders(const struct chunk *row)
 {
-    const struct contest *contest = row->parameters;
-    const char *x = row->operands[1];
-    const int64_t width = item_size(contest->dtype);
-    for (int64_t at = 0, leader = 0; at < row->count; at++) {
-        leader = takes_the_lead(contest, x + at * width, x + leader * width) ? at : leader;
-        ((int64_t *)row->operands[0])[at] = leader;
+    const struct contest contest = *(const struct contest *)row->parameters;
+    const void *x = row->operands[1];
+    int64_t *leaders = row->operands[0];
+#define FIND_LEADERS(constant, name, kind, class, type, ...)                                       \
+    if (contest.dtype == (constant)) {                                                             \
+        __typeof__(DECODE_##class(name, *(const type *)x) + 0) best = 0, own = 0;                  \
+        for (int64_t at = 0, leader = 0, count = row->count; at < count; at++) {                   \
+            own = DECODE_##class(name, ((const type *)x)[at]);                                     \
+            if (at == 0 || isnan((double)own) || (contest.sign > 0 ? own >= best : own <= best)) { \
+                best = own;                                                                        \
+                leader = at;                                                                       \
+            }                                                                                      \
+            leaders[at] = leader;                                                                  \
+        }                                                                                          \
     }
+    EBB_FOR_EACH_DTYPE(FIND_LEADERS)
 }
 
 static ebb_status leaders_infer(ebb_call *call)

@@ -18,8 +18,10 @@ static ebb_tensor take_places(ebb_tensor x, int axis, bool keepdim, ebb_tensor p
 /* The index of the element that has `rank` smaller ones before it. Consumes nothing. */
 static ebb_tensor place_of_rank(ebb_tensor x, int axis, int64_t rank)
 {
-    ebb_tensor order = ebb_argsort(ebb_borrow(x), axis, false);
-    return ebb_rank(x) ? ebb_clone(ebb_narrow(order, axis, rank, 1)) : order;
+    return APPLY(
+        first_places,
+        EBB_VALUES({.integer = axis}, {.flag = false}, {.integer = rank + 1}, {.integer = rank}),
+        ebb_borrow(x));
 }
 
 COMPOSITE_OP(kthvalue, 0, "The k-th smallest element along dim, counting from 1, and its index.",
@@ -42,10 +44,12 @@ COMPOSITE_OP(
     REQUIRE(size_in(call, X, axis) > 0, EBB_ERROR_INDEX, "x",
             "it is %s, and has no elements along dimension %d", SHAPE_TEXT(call->inputs[X]->shape),
             axis);
-    ebb_tensor is_nan = ebb_borrow(ebb_isnan(ebb_borrow(x)));
-    ebb_tensor places =
-        ebb_where(ebb_any_over(is_nan, EBB_INTEGERS(axis), true), ebb_argmax(is_nan, axis, true),
-                  place_of_rank(x, axis, (size_in(call, X, axis) - 1) / 2));
+    ebb_tensor places = place_of_rank(x, axis, (size_in(call, X, axis) - 1) / 2);
+    if (is_floating(call->inputs[X]->dtype)) { /* argmax finds the first NaN */
+        ebb_tensor peaks = ebb_borrow(ebb_argmax(ebb_borrow(x), axis, true));
+        places =
+            ebb_where(ebb_isnan(ebb_gather(ebb_detach(ebb_borrow(x)), axis, peaks)), peaks, places);
+    }
     return take_places(x, axis, keepdim, places, indices);
 }
 

@@ -1,4 +1,7 @@
-/* var and std. They save `x`, and none of what their composed forwards make on the way. */
+/* var and std, in two passes: the mean, and then the squares about it. Both are in double. */
+#include <math.h>
+
+#include "ops/kernels/loops/copy.h"
 #include "ops/reduction/reduction.h"
 
 enum { X };
@@ -16,26 +19,40 @@ static ebb_tensor degrees_of_freedom(ebb_tensor x, const ebb_value *attributes)
     return ebb_relu(ebb_sub_scalar(term_count(x, attributes), attributes[CORRECTION].real));
 }
 
-static ebb_tensor squared_offset(const ebb_call *call, ebb_tensor x, ebb_tensor mean)
+static ebb_status run_reduction(ebb_call *call, const struct reduction *reduction)
 {
-    ebb_tensor offsets = ebb_sub(x, mean);
-    return ebb_mul(offsets, offsets);
+    const int64_t count = ebbi_reduce_scratch(machine_of(call), reduction);
+    union total *scratch = count ? ebb_scratch(call, count, sizeof *scratch) : NULL;
+    TRY(ebb_check(call->context));
+    ebbi_reduce(machine_of(call), reduction, scratch);
+    return EBB_OK;
 }
 
-/* A mean that was rounded to 16 bits would be off by more than a small spread. */
-static ebb_tensor wide_mean(ebb_call *call, ebb_tensor x)
+static ebb_status variance_forward(ebb_call *call)
 {
-    if (!is_narrow(ebb_dtype_of(x)))
-        return APPLY(mean, call->attributes, x);
-    return ebb_div(APPLY(wide_sum, call->attributes, x), term_count(x, call->attributes));
-}
-
-static ebb_status variance_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
-{
-    ebb_tensor mean = APPLY(unreduce, call->attributes, wide_mean(call, inputs[X]), inputs[X]);
-    ebb_tensor squares = ebbi_sum_terms(call, inputs[X], mean, squared_offset);
-    ebb_tensor variance = ebb_div(squares, degrees_of_freedom(inputs[X], call->attributes));
-    return give_output(outputs, call->op == &ebbi_op_std ? ebb_sqrt(variance) : variance);
+    const ebb_array *x = call->inputs[X], *output = call->outputs[0];
+    const int64_t count = element_count(&output->shape);
+    unsigned dims = 0;
+    TRY(ebbi_reduced_dims(call, &x->shape, &dims));
+    if (count == 0)
+        return EBB_OK;
+    const int64_t terms = element_count(&x->shape) / count;
+    double *values = ebb_scratch(call, count, sizeof *values);
+    if (!values)
+        return ebb_check(call->context);
+    /* Each variance replaces its mean, which no other result reads. */
+    ebb_array kept = kept_results(values, EBB_FLOAT64, x, dims);
+    const double freedom = (double)terms - call->attributes[CORRECTION].real;
+    TRY(run_reduction(call, &(struct reduction){REDUCE_SUM, &kept, x, dims, (double)terms}));
+    TRY(run_reduction(call,
+                      &(struct reduction){REDUCE_SUM, &kept, x, dims, freedom < 0 ? 0 : freedom,
+                                          .squared = true, values}));
+    if (call->op == &ebbi_op_std)
+        for (int64_t index = 0; index < count; index++)
+            values[index] = sqrt(values[index]);
+    const ebb_array result = kept_results(output->data, output->dtype, x, dims);
+    ebbi_copy(machine_of(call), &result, &kept);
+    return EBB_OK;
 }
 
 /* `gradient` is that of half the variance. */
@@ -64,13 +81,13 @@ static void std_backward(ebb_backward_call *call)
     const ebb_op ebbi_op_##op = {                                                                 \
         .name = #op,                                                                              \
         .doc = (text),                                                                            \
-        .inputs = {[X] = {"x"}},                                                                  \
+        .inputs = {[X] = {"x", EBB_ANY_STRIDES}},                                                 \
         .outputs = {{"output", output_flags}},                                                    \
         .attributes = {REDUCTION_ATTRIBUTES, [CORRECTION] = {"correction",                        \
                                                              EBB_ATTRIBUTE_REAL,                  \
                                                              {.real = 1}}},                       \
         .infer = ebbi_infer_reduced_real,                                                         \
-        .compose = variance_compose,                                                              \
+        .forward = variance_forward,                                                              \
         .backward = op##_backward,                                                                \
     };                                                                                            \
     ebb_tensor ebb_##op(ebb_tensor x)                                                             \

@@ -2,203 +2,216 @@
  * order. */
 #include "ops/kernels/loops/indexed.h"
 
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
 
-#include "ops/kernels/codec.h"
 #include "ops/kernels/loops/elementwise.h"
-
-enum { GATHERED, WHOLE, INDICES };
+#include "ops/kernels/loops/indexed_walks.h"
 
 struct plan {
     const struct indexed *indexed;
     enum movement movement;
     map_kernel *add;
-    struct walk apart; /* what threads can share out, since no two of its positions meet */
-    struct walk along; /* the rest */
+    struct walk apart, along;
 };
 
-/* Some elements along the innermost dimension of a walk. */
-struct run {
+/* A dimension of a walk, or some of it. Its strides are those of GATHERED, WHOLE and INDICES. */
+struct axis {
+    int64_t count, strides[INDICES + 1];
+};
+
+/* Elements in two dimensions. */
+struct block {
     char *gathered, *whole;
     const int64_t *indices;
-    int64_t gathered_stride, whole_stride, indices_stride, index_stride, count;
+    int64_t index_stride;
+    struct axis inner, outer;
 };
 
-#define FOR_RUN(type, statement)                                                  \
-    for (int64_t index = 0; index < run.count; index++) {                         \
-        type *gathered = (type *)run.gathered + index * run.gathered_stride;      \
-        type *whole = (type *)run.whole + index * run.whole_stride +              \
-                      run.indices[index * run.indices_stride] * run.index_stride; \
-        statement;                                                                \
-    }                                                                             \
+/* A run shorter than SHORT_RUN is not worth a call, and one shorter than TINY_RUN not a loop of its
+ * own. Such runs are crossed, CROSSED_RUNS at a time. */
+enum { TINY_RUN = 5, SHORT_RUN = 16, CROSSED_RUNS = 128 };
+
+#define FOR_ELEMENTS(type, statement)                                                         \
+    for (int64_t run = 0; run < block.outer.count; run++) {                                   \
+        type *gathered = (type *)block.gathered + run * block.outer.strides[GATHERED];        \
+        type *first = (type *)block.whole + run * block.outer.strides[WHOLE];                 \
+        const int64_t *indices = block.indices + run * block.outer.strides[INDICES];          \
+        for (int64_t index = 0; index < block.inner.count; index++) {                         \
+            type *own = gathered + index * block.inner.strides[GATHERED];                     \
+            type *whole = first + index * block.inner.strides[WHOLE] +                        \
+                          indices[index * block.inner.strides[INDICES]] * block.index_stride; \
+            statement;                                                                        \
+        }                                                                                     \
+    }                                                                                         \
     break
 
-#define COPY_RUN(type) \
-    FOR_RUN(type, *(gathering ? gathered : whole) = *(gathering ? whole : gathered))
+#define COPY_BLOCK(type)                   \
+    if (gathering) {                       \
+        FOR_ELEMENTS(type, *own = *whole); \
+    }                                      \
+    FOR_ELEMENTS(type, *whole = *own)
 
-static void copy_run(struct run run, size_t item_bytes, bool gathering)
+static void copy_block(const struct block block, int64_t item_bytes, bool gathering)
 {
     switch (item_bytes) {
     case 8:
-        COPY_RUN(uint64_t);
+        COPY_BLOCK(uint64_t);
     case 4:
-        COPY_RUN(uint32_t);
+        COPY_BLOCK(uint32_t);
     case 2:
-        COPY_RUN(uint16_t);
+        COPY_BLOCK(uint16_t);
     default:
-        COPY_RUN(uint8_t);
-    }
-}
-
-static void add_real_run(struct run run, ebb_dtype dtype)
-{
-    switch (dtype) {
-    case EBB_FLOAT64:
-        FOR_RUN(double, *whole += *gathered);
-    default:
-        FOR_RUN(float, *whole += *gathered);
+        COPY_BLOCK(uint8_t);
     }
 }
 
 /* Integers of one size wrap around alike, signed or not. */
-static void add_integer_run(struct run run, ebb_dtype dtype)
+static void add_block(const struct block block, ebb_dtype dtype)
 {
-    switch (item_size(dtype)) {
+    switch (is_floating(dtype) ? -item_size(dtype) : item_size(dtype)) {
+    case -8:
+        FOR_ELEMENTS(double, *whole += *own);
+    case -4:
+        FOR_ELEMENTS(float, *whole += *own);
     case 8:
-        FOR_RUN(uint64_t, *whole += *gathered);
+        FOR_ELEMENTS(uint64_t, *whole += *own);
     case 4:
-        FOR_RUN(uint32_t, *whole += *gathered);
+        FOR_ELEMENTS(uint32_t, *whole += *own);
     case 2:
-        FOR_RUN(uint16_t, *whole = (uint16_t)(*whole + *gathered));
+        FOR_ELEMENTS(uint16_t, *whole = (uint16_t)(*whole + *own));
     default:
-        FOR_RUN(uint8_t,
-                *whole = (uint8_t)(dtype == EBB_BOOL ? *whole || *gathered : *whole + *gathered));
+        FOR_ELEMENTS(uint8_t,
+                     *whole = (uint8_t)(dtype == EBB_BOOL ? *whole || *own : *whole + *own));
     }
 }
 
-static void move_run(const struct plan *plan, const struct walk *inner, int64_t apart,
-                     int64_t along, int64_t count)
+static void combine(void *total, const void *term, ebb_dtype dtype, enum movement movement)
+{
+    if (is_floating(dtype)) {
+        double a = ebbi_load_real(total, dtype), b = ebbi_load_real(term, dtype);
+        bool replaces = isnan(b) || (movement == MOVE_SCATTER_MAX ? b > a : b < a);
+        ebbi_store_real(total, dtype, movement == MOVE_SCATTER_MUL ? a * b : replaces ? b : a);
+        return;
+    }
+    int64_t a = ebbi_load_integer(total, dtype), b = ebbi_load_integer(term, dtype);
+    ebbi_store_integer(total, dtype,
+                       movement == MOVE_SCATTER_MUL   ? (int64_t)((uint64_t)a * (uint64_t)b)
+                       : movement == MOVE_SCATTER_MAX ? maximum(a, b)
+                                                      : minimum(a, b));
+}
+
+/* The extreme is found before NaN is looked for, so that it takes no branch. */
+#define COMBINE_BLOCK(type)                                        \
+    if (movement == MOVE_SCATTER_MUL) {                            \
+        FOR_ELEMENTS(type, *whole *= *own);                        \
+    }                                                              \
+    if (movement == MOVE_SCATTER_MAX) {                            \
+        FOR_ELEMENTS(type, *whole = *own > *whole ? *own : *whole; \
+                     if (isnan(*own)) *whole = *own);              \
+    }                                                              \
+    FOR_ELEMENTS(type, *whole = *own < *whole ? *own : *whole; if (isnan(*own)) *whole = *own)
+
+static void combine_block(const struct block block, ebb_dtype dtype, enum movement movement)
+{
+    switch (is_of_class(dtype, CLASS_REAL) ? -item_size(dtype) : item_size(dtype)) {
+    case -8:
+        COMBINE_BLOCK(double);
+    case -4:
+        COMBINE_BLOCK(float);
+    case 8:
+        FOR_ELEMENTS(uint64_t, combine(whole, own, dtype, movement));
+    case 4:
+        FOR_ELEMENTS(uint32_t, combine(whole, own, dtype, movement));
+    case 2:
+        FOR_ELEMENTS(uint16_t, combine(whole, own, dtype, movement));
+    default:
+        FOR_ELEMENTS(uint8_t, combine(whole, own, dtype, movement));
+    }
+}
+
+/* Each run is contiguous at both ends, and has one index. */
+static void move_dense_runs(const struct plan *plan, const struct block *block, int64_t item_bytes)
+{
+    const int64_t *strides = block->outer.strides, count = block->inner.count;
+    for (int64_t run = 0; run < block->outer.count; run++) {
+        char *own = block->gathered + run * strides[GATHERED] * item_bytes;
+        char *whole = block->whole +
+                      item_bytes * (run * strides[WHOLE] +
+                                    block->indices[run * strides[INDICES]] * block->index_stride);
+        if (plan->movement == MOVE_SCATTER_ADD)
+            plan->add(&(struct chunk){{whole, whole, own}, count});
+        else if (plan->movement == MOVE_GATHER)
+            memcpy(own, whole, (size_t)(count * item_bytes));
+        else
+            memmove(whole, own, (size_t)(count * item_bytes));
+    }
+}
+
+/* Moves the block that begins at these positions of the two walks. Either order of its loops keeps
+ * the order of the terms for one destination, since only one of them is along `plan->along`. */
+static void move_block(const struct plan *plan, int64_t apart, int64_t along, struct axis inner,
+                       struct axis outer)
 {
     const struct indexed *indexed = plan->indexed;
+    const ebb_dtype dtype = indexed->gathered.dtype;
     int64_t offsets[INDICES + 1];
     for (int operand = GATHERED; operand <= INDICES; operand++)
         offsets[operand] =
             walk_offset(&plan->apart, operand, apart) + walk_offset(&plan->along, operand, along);
-    struct run run = {
-        element_at(&indexed->gathered, offsets[GATHERED]),
-        element_at(&indexed->whole, offsets[WHOLE]),
-        (const int64_t *)indexed->indices.data + offsets[INDICES],
-        inner->strides[GATHERED][0],
-        inner->strides[WHOLE][0],
-        inner->strides[INDICES][0],
-        indexed->index_stride,
+    const bool crossed = inner.count < TINY_RUN && inner.count < outer.count;
+    for (int64_t done = 0, runs = outer.count; done < runs; done += outer.count) {
+        outer.count = crossed ? minimum(CROSSED_RUNS, runs - done) : runs;
+        const struct block block = {
+            element_at(&indexed->gathered, offsets[GATHERED] + done * outer.strides[GATHERED]),
+            element_at(&indexed->whole, offsets[WHOLE] + done * outer.strides[WHOLE]),
+            (const int64_t *)indexed->indices.data + offsets[INDICES] +
+                done * outer.strides[INDICES],
+            indexed->index_stride,
+            crossed ? outer : inner,
+            crossed ? inner : outer};
+        const int64_t *strides = block.inner.strides;
+        if (plan->movement > MOVE_SCATTER_ADD)
+            combine_block(block, dtype, plan->movement);
+        else if (block.inner.count >= SHORT_RUN && strides[INDICES] == 0 &&
+                 strides[GATHERED] == 1 && strides[WHOLE] == 1)
+            move_dense_runs(plan, &block, item_size(dtype));
+        else if (plan->movement == MOVE_SCATTER_ADD)
+            add_block(block, dtype);
+        else
+            copy_block(block, item_size(dtype), plan->movement == MOVE_GATHER);
+    }
+}
+
+static struct axis axis_of(const struct walk *walk, int dim, int64_t count)
+{
+    return (struct axis){
         count,
-    };
-    size_t item_bytes = ebb_dtype_size(indexed->gathered.dtype);
-    bool dense = run.indices_stride == 0 && run.gathered_stride == 1 && run.whole_stride == 1;
-    char *first = run.whole + *run.indices * run.index_stride * (int64_t)item_bytes;
-    if (dense && plan->movement == MOVE_SCATTER_ADD)
-        plan->add(&(struct chunk){{first, first, run.gathered}, count});
-    else if (dense && plan->movement == MOVE_GATHER)
-        memcpy(run.gathered, first, (size_t)count * item_bytes);
-    else if (plan->movement == MOVE_SCATTER_ADD)
-        (is_floating(indexed->gathered.dtype) ? add_real_run
-                                              : add_integer_run)(run, indexed->gathered.dtype);
-    else
-        copy_run(run, item_bytes, plan->movement == MOVE_GATHER);
+        {walk->strides[GATHERED][dim], walk->strides[WHOLE][dim], walk->strides[INDICES][dim]}};
 }
 
 static void move_range(void *job, int64_t begin, int64_t end, int part)
 {
     const struct plan *plan = job;
     const struct walk *apart = &plan->apart, *along = &plan->along;
-    bool along_is_inner =
+    const int64_t row = apart->sizes[0];
+    const struct axis terms = axis_of(along, 0, along->sizes[0]);
+    const bool along_is_inner =
         along->count > 1 &&
-        (apart->count == 1 || along->strides[GATHERED][0] < apart->strides[GATHERED][0]);
+        (apart->count == 1 || terms.strides[GATHERED] < apart->strides[GATHERED][0]);
     while (begin < end) {
-        int64_t width =
-            along_is_inner ? 1 : minimum(end - begin, apart->sizes[0] - begin % apart->sizes[0]);
-        int64_t step = along_is_inner ? along->sizes[0] : 1;
-        for (int64_t position = 0; position < along->count; position += step)
-            move_run(plan, along_is_inner ? along : apart, begin, position, width * step);
-        begin += width;
-    }
-}
-
-static void plan_walks(struct plan *plan)
-{
-    const struct indexed *indexed = plan->indexed;
-    const ebb_array *operands[] = {&indexed->gathered, &indexed->whole, &indexed->indices};
-    unsigned along = plan->movement == MOVE_GATHER ? 0 : indexed->dims;
-    ebbi_plan_walk(&plan->apart, operands, INDICES + 1, along);
-    ebbi_plan_walk(&plan->along, operands, INDICES + 1, ~along);
-}
-
-static int compare_terms(const void *left, const void *right)
-{
-    const struct ordered_term *a = left, *b = right;
-    if (a->index != b->index)
-        return a->index < b->index ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
-}
-
-static void sort_terms(const struct plan *plan, const int64_t *indices, struct ordered_term *terms)
-{
-    for (int64_t position = 0; position < plan->along.count; position++)
-        terms[position] =
-            (struct ordered_term){indices[walk_offset(&plan->along, INDICES, position)], position};
-    qsort(terms, (size_t)plan->along.count, sizeof *terms, compare_terms);
-}
-
-enum { SUMS_AT_ONCE = 512 };
-
-/* Makes the sums of `width` neighbouring positions of `apart`, which share their indices. */
-static void add_in_order(struct machine machine, const struct plan *plan,
-                         const struct ordered_term *terms, int64_t apart, int64_t width)
-{
-    const struct indexed *indexed = plan->indexed;
-    const ebb_array *whole = &indexed->whole, *gathered = &indexed->gathered;
-    int64_t start = walk_offset(&plan->apart, GATHERED, apart),
-            base = walk_offset(&plan->apart, WHOLE, apart);
-    float sums[SUMS_AT_ONCE], added[SUMS_AT_ONCE];
-    for (const struct ordered_term *term = terms, *end = terms + plan->along.count; term < end;) {
-        const int64_t index = term->index;
-        char *total = element_at(whole, base + index * indexed->index_stride);
-        ebbi_widen_run(machine, sums, total, whole->dtype, plan->apart.strides[WHOLE][0], width);
-        for (; term < end && term->index == index; term++) {
-            ebbi_widen_run(
-                machine, added,
-                element_at(gathered, start + walk_offset(&plan->along, GATHERED, term->position)),
-                gathered->dtype, plan->apart.strides[GATHERED][0], width);
-            for (int64_t column = 0; column < width; column++)
-                sums[column] += added[column];
+        const struct axis across = axis_of(apart, 0, minimum(end - begin, row - begin % row));
+        if (along->count == 1 && apart->rank > 1 && across.count == row) {
+            const int64_t rows =
+                minimum((end - begin) / row, apart->sizes[1] - begin / row % apart->sizes[1]);
+            move_block(plan, begin, 0, across, axis_of(apart, 1, rows));
+            begin += rows * row;
+            continue;
         }
-        ebbi_narrow_run(machine, total, whole->dtype, plan->apart.strides[WHOLE][0], sums, width);
-    }
-}
-
-int64_t ebbi_count_ordered_terms(const struct indexed *indexed)
-{
-    struct plan plan = {.indexed = indexed, .movement = MOVE_SCATTER_ADD};
-    plan_walks(&plan);
-    return plan.apart.count ? plan.along.count : 0;
-}
-
-void ebbi_scatter_add_narrow(struct machine machine, const struct indexed *indexed,
-                             struct ordered_term *scratch)
-{
-    struct plan plan = {.indexed = indexed, .movement = MOVE_SCATTER_ADD};
-    plan_walks(&plan);
-    const int64_t row = plan.apart.sizes[0], *sorted = NULL;
-    for (int64_t apart = 0, width = 0; plan.along.count && apart < plan.apart.count;
-         apart += width) {
-        const int64_t *indices =
-            (const int64_t *)indexed->indices.data + walk_offset(&plan.apart, INDICES, apart);
-        if (indices != sorted)
-            sort_terms(&plan, sorted = indices, scratch);
-        width = plan.apart.strides[INDICES][0] ? 1 : minimum(SUMS_AT_ONCE, row - apart % row);
-        add_in_order(machine, &plan, scratch, apart, width);
+        for (int64_t position = 0; position < along->count; position += terms.count)
+            move_block(plan, begin, position, along_is_inner ? terms : across,
+                       along_is_inner ? across : terms);
+        begin += across.count;
     }
 }
 
@@ -210,7 +223,7 @@ void ebbi_move_indexed(struct machine machine, const struct indexed *indexed,
     struct plan plan = {.indexed = indexed, .movement = movement};
     if (movement == MOVE_SCATTER_ADD)
         plan.add = ebbi_elementwise_kernels(machine, indexed->gathered.dtype)->add;
-    plan_walks(&plan);
+    plan_walks(indexed, movement, &plan.apart, &plan.along);
     /* Narrower shares than a cache line would make the threads fight over it. */
     int64_t grain = maximum(divide_up(CHEAP_GRAIN, plan.along.count), EBB_ALIGNMENT);
     ebbi_parallel_for(machine.pool, plan.apart.count, grain, move_range, &plan);

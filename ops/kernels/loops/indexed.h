@@ -8,6 +8,10 @@ enum movement {
     MOVE_GATHER,      /* from `whole` to `gathered` */
     MOVE_SCATTER,     /* back; of the elements for one position, the last stays */
     MOVE_SCATTER_ADD, /* back, adding in a fixed order */
+    /* Back, and likewise multiplying or keeping an extreme, which a NaN is. */
+    MOVE_SCATTER_MUL,
+    MOVE_SCATTER_MAX,
+    MOVE_SCATTER_MIN,
 };
 
 /* The other two arrays broadcast to `gathered`. An element of `gathered` belongs with the one of
@@ -17,10 +21,11 @@ struct indexed {
     ebb_array indices; /* int64, and in range */
     int64_t index_stride;
     unsigned dims; /* the mask of those along which `whole` does not move, and indices can repeat */
+    int64_t index_count; /* the size of the one dimension that is indexed; or 0, as for several */
 };
 
-/* A scatter-add of 16-bit floats sorts its terms, so that each sum is made in float32 and is
- * rounded once. It needs this many of `struct ordered_term` as scratch. */
+/* A scatter-add of 16-bit floats makes each sum in float32, and rounds it
+ * once. It needs this many of `struct ordered_term` as scratch. */
 struct ordered_term {
     int64_t index, position;
 };

@@ -1,4 +1,4 @@
-/* Sorting, top-k and sampling along a row: a stable merge sort, a heap for a small k, and
+/* Sorting, top-k and sampling along a row: a stable LSD radix sort, a heap for a small k, and
  * multinomial draws. */
 #include "ops/kernels/loops/order.h"
 
@@ -21,7 +21,7 @@ static uint64_t key_of_real(double value)
     uint64_t bits = 0;
     value += 0; /* -0 becomes 0 */
     memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? UINT64_MAX : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+    return isnan(value) ? UINT64_MAX : bits ^ ((0 - (bits >> 63)) | SIGN_BIT);
 }
 
 static bool precedes(struct entry a, struct entry b)
@@ -29,23 +29,82 @@ static bool precedes(struct entry a, struct entry b)
     return a.key < b.key || (a.key == b.key && a.position < b.position);
 }
 
-/* Merge sort, between two arrays. Returns the one that the result is in. */
-static struct entry *sort(struct entry *from, struct entry *to, int64_t count)
+/* Gives the keys of the elements [first, first + count) of a row. */
+typedef void key_reader(const struct chunk *row, int64_t first, int64_t count, uint64_t *keys);
+
+/* An item packs the leading bits of a key above its element's position, so items never tie. A radix
+ * sort looks at KEY_BITS of a key at most, and up to FEW items are ranked by counting instead. */
+enum { DIGIT_BITS = 8, BUCKETS = 1 << DIGIT_BITS, KEY_BITS = 32, FEW = 32 };
+
+static int bit_width(uint64_t value)
 {
-    for (int64_t width = 1; width < count; width *= 2) {
-        for (int64_t start = 0; start < count; start += 2 * width) {
-            int64_t middle = minimum(start + width, count), end = minimum(middle + width, count);
-            for (int64_t left = start, right = middle, next = start; next < end; next++) {
-                bool from_left =
-                    right == end || (left < middle && precedes(from[left], from[right]));
-                to[next] = from[from_left ? left++ : right++];
-            }
-        }
-        struct entry *spare = from;
-        from = to;
-        to = spare;
+    return value ? 64 - __builtin_clzll(value) : 0;
+}
+
+static void sort_few(uint64_t *to, const uint64_t *items, int64_t count)
+{
+    for (int64_t own = 0; own < count; own++) {
+        int64_t rank = 0;
+        for (int64_t other = 0; other < count; other++)
+            rank += items[other] < items[own];
+        to[rank] = items[own];
     }
-    return from;
+}
+
+/* A stable sort by bits [low, high). Returns the array that the result is in. */
+static uint64_t *radix_sort(uint64_t *items, uint64_t *spare, int64_t count, int low, int high)
+{
+    for (int shift = low; shift < high; shift += DIGIT_BITS) {
+        int64_t starts[BUCKETS] = {0};
+        for (int64_t index = 0; index < count; index++)
+            starts[items[index] >> shift & (BUCKETS - 1)]++;
+        for (int64_t bucket = 0, start = 0; bucket < BUCKETS; bucket++) {
+            const int64_t size = starts[bucket];
+            starts[bucket] = start;
+            start += size;
+        }
+        for (int64_t index = 0; index < count; index++)
+            spare[starts[items[index] >> shift & (BUCKETS - 1)]++] = items[index];
+        uint64_t *sorted = spare;
+        spare = items;
+        items = sorted;
+    }
+    return items;
+}
+
+/* Sorts rising `positions` by their `keys`, which it overwrites. Positions whose keys differ only
+ * in bits that were left out are sorted again, by those. */
+static void sort_positions(const struct chunk *row, key_reader *read, uint64_t *positions,
+                           uint64_t *keys, int64_t count)
+{
+    uint64_t least = UINT64_MAX, varying = 0;
+    for (int64_t index = 0; index < count; index++)
+        least = keys[index] < least ? keys[index] : least;
+    for (int64_t index = 0; index < count; index++)
+        varying |= keys[index] - least;
+    if (!varying)
+        return;
+    const int low = bit_width((uint64_t)row->count - 1), width = bit_width(varying);
+    const int room = count <= FEW ? 64 - low : (int)minimum(KEY_BITS, 64 - low);
+    const int same = __builtin_ctzll(varying), dropped = (int)maximum(same, width - room);
+    for (int64_t index = 0; index < count; index++)
+        keys[index] = (keys[index] - least) >> dropped << low | positions[index];
+    const uint64_t *items = positions, position_bits = ((uint64_t)1 << low) - 1;
+    if (count <= FEW)
+        sort_few(positions, keys, count);
+    else
+        items = radix_sort(keys, positions, count, low, low + width - dropped);
+    for (int64_t first = 0, end = 0; first < count; first = end) {
+        const uint64_t leading = items[first] >> low;
+        do
+            positions[end] = items[end] & position_bits;
+        while (++end < count && (dropped == same || items[end] >> low == leading));
+        if (dropped == same || end - first == 1)
+            continue;
+        for (int64_t index = first; index < end; index++)
+            read(row, (int64_t)positions[index], 1, &keys[index]);
+        sort_positions(row, read, positions + first, keys + first, end - first);
+    }
 }
 
 /* In a heap whose top is its last entry in order. */
@@ -61,57 +120,135 @@ static void sink(struct entry *heap, int64_t count, int64_t position, struct ent
     heap[position] = entry;
 }
 
-/* Few of many are selected through a heap, in memory for those few alone. */
-static int64_t entries_held(int64_t count, int64_t wanted)
+/* Radix selection: keeps only the keys, with their positions, that share their leading digit with
+ * the one of rank `*rank`, until few are left or all are equal. Returns how many, and updates the
+ * rank. */
+static int64_t keep_near_rank(uint64_t *positions, uint64_t *keys, int64_t count, int64_t *rank)
 {
-    return wanted < count / 4 ? wanted : count;
-}
-
-int64_t ebbi_order_workspace(int64_t count, int64_t wanted)
-{
-    /* Merging takes a second array. */
-    return 2 * entries_held(count, wanted) * (int64_t)(sizeof(struct entry) / sizeof(double));
-}
-
-static inline void give_first_indices(const struct chunk *row,
-                                      uint64_t (*key_at)(const struct chunk *row, int64_t position))
-{
-    int64_t wanted = ((const struct ordering *)row->parameters)->wanted;
-    int64_t held = entries_held(row->count, wanted);
-    struct entry *entries = row->workspace;
-    for (int64_t position = 0; position < held; position++)
-        entries[position] = (struct entry){key_at(row, position), position};
-    for (int64_t position = held < row->count ? held / 2 : 0; position-- > 0;)
-        sink(entries, held, position, entries[position]);
-    for (int64_t position = held; held > 0 && position < row->count; position++) {
-        struct entry entry = {key_at(row, position), position};
-        if (precedes(entry, entries[0]))
-            sink(entries, held, 0, entry);
+    while (count > FEW) {
+        uint64_t varying = 0;
+        for (int64_t index = 0; index < count; index++)
+            varying |= keys[index] ^ keys[0];
+        if (!varying)
+            break;
+        const int shift = (int)maximum(bit_width(varying) - DIGIT_BITS, 0);
+        int64_t sizes[2][BUCKETS] = {0},
+                kept = 0; /* two, so that equal digits do not wait in line */
+        for (int64_t index = 0; index < count; index++)
+            sizes[index & 1][keys[index] >> shift & (BUCKETS - 1)]++;
+        uint64_t digit = 0;
+        for (; *rank >= sizes[0][digit] + sizes[1][digit]; digit++)
+            *rank -= sizes[0][digit] + sizes[1][digit];
+        for (int64_t index = 0; index < count; index++) {
+            const uint64_t key = keys[index];
+            keys[kept] = key;
+            positions[kept] = positions[index];
+            kept += (key >> shift & (BUCKETS - 1)) == digit;
+        }
+        count = kept;
     }
-    entries = sort(entries, entries + held, held);
-    for (int64_t position = 0; position < wanted; position++)
-        ((int64_t *)row->operands[0])[position] = entries[position].position;
+    return count;
+}
+
+/* Few of many are selected through a heap, in memory for those few alone. */
+static bool uses_heap(int64_t count, int64_t wanted)
+{
+    return wanted <= count / 16;
+}
+
+/* A full sort has the result as its second array. */
+int64_t ebbi_order_workspace(int64_t count, int64_t wanted, int64_t skipped)
+{
+    if (uses_heap(count, wanted))
+        return wanted * (int64_t)(sizeof(struct entry) / sizeof(double));
+    return wanted - skipped == count ? count : 2 * count;
+}
+
+static void select_by_heap(const struct chunk *row, key_reader *read, int64_t wanted,
+                           int64_t skipped)
+{
+    enum { KEYS_AT_ONCE = 256 };
+    uint64_t keys[KEYS_AT_ONCE] = {0};
+    struct entry *heap = row->workspace;
+    for (int64_t position = 0; position < wanted; position++) {
+        heap[position].position = position;
+        read(row, position, 1, &heap[position].key);
+    }
+    for (int64_t position = wanted / 2; position-- > 0;)
+        sink(heap, wanted, position, heap[position]);
+    for (int64_t first = wanted; first < row->count; first += KEYS_AT_ONCE) {
+        const int64_t count = minimum(KEYS_AT_ONCE, row->count - first);
+        read(row, first, count, keys);
+        uint64_t bound = heap->key;
+        for (int64_t index = 0; index < count; index++) {
+            if (keys[index] < bound) {
+                sink(heap, wanted, 0, (struct entry){keys[index], first + index});
+                bound = heap->key;
+            }
+        }
+    }
+    for (int64_t last = wanted - 1; last >= skipped; last--) {
+        ((int64_t *)row->operands[0])[last - skipped] = heap->position;
+        sink(heap, last, 0, heap[last]);
+    }
+}
+
+static void give_first_indices(const struct chunk *row, key_reader *read)
+{
+    const struct ordering *ordering = row->parameters;
+    const int64_t count = row->count, given = ordering->wanted - ordering->skipped;
+    if (uses_heap(count, ordering->wanted)) {
+        select_by_heap(row, read, ordering->wanted, ordering->skipped);
+        return;
+    }
+    uint64_t *keys = row->workspace, *positions = given == count ? row->operands[0] : keys + count;
+    for (int64_t position = 0; position < count; position++)
+        positions[position] = (uint64_t)position;
+    read(row, 0, count, keys);
+    int64_t rank = ordering->skipped;
+    sort_positions(row, read, positions, keys,
+                   given == 1 ? keep_near_rank(positions, keys, count, &rank) : count);
+    if (given < count)
+        memcpy(row->operands[0], positions + rank, (size_t)given * sizeof *positions);
 }
 
 static const void *element_of(const struct chunk *row, int64_t position)
 {
     const struct ordering *ordering = row->parameters;
-    return (const char *)row->operands[1] + (size_t)position * ebb_dtype_size(ordering->dtype);
+    return (const char *)row->operands[1] + position * item_size(ordering->dtype);
 }
 
-static uint64_t key_of_element(const struct chunk *row, int64_t position)
+/* As key_of_real, in 32 bits and with no branch. Negating the magnitude makes -0 equal 0, and keeps
+ * the zeros at the end of a widened 16-bit float, which a radix sort then skips. */
+static inline uint64_t key_of_float(float value)
+{
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    const uint32_t magnitude = bits & INT32_MAX, sign = 0 - (bits >> 31), infinity = 0x7f800000;
+    return magnitude > infinity ? 0xffff0000 : ((magnitude ^ sign) - sign) ^ 0x80000000;
+}
+
+#define KEY_REAL(value) \
+    (sizeof(value) == sizeof(float) ? key_of_float((float)(value)) : key_of_real(value))
+#define KEY_NARROW(value) key_of_float(value)
+#define KEY_INTEGER(value) ((uint64_t)(int64_t)(value) ^ SIGN_BIT)
+#define KEY_TRUTH KEY_INTEGER
+
+static void read_elements(const struct chunk *row, int64_t first, int64_t count, uint64_t *keys)
 {
     const struct ordering *ordering = row->parameters;
-    const void *element = element_of(row, position);
-    uint64_t key = is_floating(ordering->dtype)
-                       ? key_of_real(ebbi_load_real(element, ordering->dtype))
-                       : (uint64_t)ebbi_load_integer(element, ordering->dtype) ^ SIGN_BIT;
-    return ordering->descending ? ~key : key;
+    const uint64_t flip = ordering->descending ? UINT64_MAX : 0;
+    const void *elements = element_of(row, first);
+#define READ_KEYS(constant, name, kind, class, type, ...) \
+    if (ordering->dtype == (constant))                    \
+        for (int64_t index = 0; index < count; index++)   \
+            keys[index] = KEY_##class(DECODE_##class(name, ((const type *)elements)[index])) ^ flip;
+    EBB_FOR_EACH_DTYPE(READ_KEYS)
 }
 
 void ebbi_order_row(const struct chunk *row)
 {
-    give_first_indices(row, key_of_element);
+    give_first_indices(row, read_elements);
 }
 
 /* In (0, 1). */
@@ -143,15 +280,17 @@ void ebbi_draw_row(const struct chunk *row)
 }
 
 /* Each position waits for an exponential time at its own rate, and the first to come are drawn. */
-static uint64_t key_of_arrival(const struct chunk *row, int64_t position)
+static void read_arrivals(const struct chunk *row, int64_t first, int64_t count, uint64_t *keys)
 {
     const struct ordering *ordering = row->parameters;
-    double rate = ebbi_load_real(element_of(row, position), ordering->dtype);
-    double wait = -log(uniform(ordering->key, row->position * row->count + position));
-    return ~key_of_real(rate / wait);
+    for (int64_t position = first; position < first + count; position++) {
+        double rate = ebbi_load_real(element_of(row, position), ordering->dtype);
+        double wait = -log(uniform(ordering->key, row->position * row->count + position));
+        keys[position - first] = ~key_of_real(rate / wait);
+    }
 }
 
 void ebbi_draw_distinct_row(const struct chunk *row)
 {
-    give_first_indices(row, key_of_arrival);
+    give_first_indices(row, read_arrivals);
 }

@@ -6,14 +6,15 @@
 
 struct ordering {
     ebb_dtype dtype;
-    int64_t wanted; /* how many indices the result has */
+    int64_t wanted; /* the result has the indices up to this rank */
     bool descending;
     ebb_random_key key; /* for drawing */
+    int64_t skipped;    /* how many of the first indices the result leaves out */
 };
 
 /* The doubles of workspace that the first `wanted` of a row of `count` take. ebbi_draw_row needs
  * `count` instead. */
-int64_t ebbi_order_workspace(int64_t count, int64_t wanted);
+int64_t ebbi_order_workspace(int64_t count, int64_t wanted, int64_t skipped);
 
 /* The indices of the first elements in order. It is stable, and NaN is the greatest. */
 map_kernel ebbi_order_row;

@@ -9,45 +9,106 @@
 #include "ops/kernels/codec.h"
 
 /* 16-bit terms are widened WIDENED at a time. */
-enum { TILE_COLUMNS = 1024, WIDENED = 4 * TILE_COLUMNS };
+enum { WIDENED = 4 * TILE_COLUMNS };
+/* Fewer than SHORT_RUN terms are not worth a call per result. A dense matrix with so few columns
+ * has FOLD rows taken as one, to fill the vectors. */
+enum { SHORT_RUN = 32, FOLD = 16 };
 
-/* `combined` is made of `total` and `x`, which is `term` of an element. */
-#define INTEGER_REDUCER(name, type, term, combined)                                             \
+/* `term` is an expression in `element`, and `identity` is what `combine` ignores. */
+#define INTEGER_REDUCER(name, type, term, combine, identity)                                    \
     static void name##_columns(union total *totals, const void *data, int64_t columns,          \
                                int64_t column_stride, int64_t rows, int64_t row_stride)         \
     {                                                                                           \
         for (int64_t row = 0; row < rows; row++) {                                              \
             for (int64_t column = 0; column < columns; column++) {                              \
                 type element = ((const type *)data)[row * row_stride + column * column_stride]; \
-                int64_t x = (term), total = totals[column].integer;                             \
-                totals[column].integer = (combined);                                            \
+                totals[column].integer = combine(totals[column].integer, (term));               \
             }                                                                                   \
         }                                                                                       \
     }                                                                                           \
-    static void name##_run(union total *total, const void *x, int64_t count, int64_t stride)    \
+    static void name##_run(union total *total, const void *data, int64_t count, int64_t stride) \
     {                                                                                           \
-        union total local = *total;                                                             \
-        if (stride == 1) /* as a constant, which lets the loop be vectorised */                 \
-            name##_columns(&local, x, 1, 0, count, 1);                                          \
-        else                                                                                    \
-            name##_columns(&local, x, 1, 0, count, stride);                                     \
-        *total = local;                                                                         \
+        int64_t own = total->integer, other = identity, done = 0;                               \
+        const type *x = data;                                                                   \
+        /* An extreme is sought in two halves, so that no step waits for the one before. A sum  \
+         * stays one loop: the compiler vectorises that, and GCC 12 miscompiles several sums of                 \
+         * bytes. */                                                                            \
+        for (const int64_t half = (identity) ? count / 2 : 0; done < half; done++) {            \
+            type element = x[done * stride];                                                    \
+            own = combine(own, (term));                                                         \
+            element = x[(done + half) * stride];                                                \
+            other = combine(other, (term));                                                     \
+        }                                                                                       \
+        for (done *= 2; done < count; done++) {                                                 \
+            type element = x[done * stride];                                                    \
+            own = combine(own, (term));                                                         \
+        }                                                                                       \
+        total->integer = combine(own, other);                                                   \
     }
 
-#define INTEGER_REDUCERS(name, type, term)                                            \
-    INTEGER_REDUCER(name##_sum, type, term, (int64_t)((uint64_t)total + (uint64_t)x)) \
-    INTEGER_REDUCER(name##_greatest, type, term, maximum(total, x))                   \
-    INTEGER_REDUCER(name##_least, type, term, minimum(total, x))                      \
-    static const struct reduce_kernels name##_reducers = {{                           \
-        [REDUCE_SUM] = {name##_sum_run, name##_sum_columns},                          \
-        [REDUCE_GREATEST] = {name##_greatest_run, name##_greatest_columns},           \
-        [REDUCE_LEAST] = {name##_least_run, name##_least_columns},                    \
+static inline int64_t wrapping_sum(int64_t total, int64_t x)
+{
+    return (int64_t)((uint64_t)total + (uint64_t)x);
+}
+
+#define INTEGER_REDUCERS(name, type, term)                                  \
+    INTEGER_REDUCER(name##_sum, type, term, wrapping_sum, 0)                \
+    INTEGER_REDUCER(name##_greatest, type, term, maximum, INT64_MIN)        \
+    INTEGER_REDUCER(name##_least, type, term, minimum, INT64_MAX)           \
+    static const struct reduce_kernels name##_reducers = {{                 \
+        [REDUCE_SUM] = {name##_sum_run, name##_sum_columns},                \
+        [REDUCE_GREATEST] = {name##_greatest_run, name##_greatest_columns}, \
+        [REDUCE_LEAST] = {name##_least_run, name##_least_columns},          \
     }}
 
 #define REDUCERS_OF_DTYPE(constant, name, kind, class, type, ...) \
     IF_INTEGER_##class(INTEGER_REDUCERS(name, type, element);)
 EBB_FOR_EACH_DTYPE(REDUCERS_OF_DTYPE)
-INTEGER_REDUCERS(boolean, uint8_t, element != 0);
+INTEGER_REDUCER(flag_sum, uint8_t, element != 0, wrapping_sum, 0)
+INTEGER_REDUCER(flag_greatest, uint8_t, element != 0, maximum, INT64_MIN)
+INTEGER_REDUCER(flag_least, uint8_t, element != 0, minimum, INT64_MAX)
+
+/* Bools are counted in bytes, as many at a time as a byte can count. */
+enum { BYTE_COUNT = 240 };
+
+static void count_run(union total *total, const void *data, int64_t count, int64_t stride)
+{
+    const uint8_t *flags = data;
+    if (stride != 1) {
+        flag_sum_run(total, data, count, stride);
+        return;
+    }
+    for (int64_t done = 0; done < count; done += BYTE_COUNT) {
+        uint8_t sum = 0;
+        for (int64_t index = done, end = minimum(done + BYTE_COUNT, count); index < end; index++)
+            sum += flags[index] != 0;
+        total->integer += sum;
+    }
+}
+
+static void count_columns(union total *totals, const void *data, int64_t columns,
+                          int64_t column_stride, int64_t rows, int64_t row_stride)
+{
+    if (column_stride != 1) {
+        flag_sum_columns(totals, data, columns, column_stride, rows, row_stride);
+        return;
+    }
+    uint8_t sums[TILE_COLUMNS];
+    for (int64_t done = 0; done < rows; done += BYTE_COUNT) {
+        memset(sums, 0, (size_t)columns);
+        for (int64_t row = done; row < minimum(done + BYTE_COUNT, rows); row++)
+            for (int64_t column = 0; column < columns; column++)
+                sums[column] += ((const uint8_t *)data)[row * row_stride + column] != 0;
+        for (int64_t column = 0; column < columns; column++)
+            totals[column].integer += sums[column];
+    }
+}
+
+static const struct reduce_kernels boolean_reducers = {{
+    [REDUCE_SUM] = {count_run, count_columns},
+    [REDUCE_GREATEST] = {flag_greatest_run, flag_greatest_columns},
+    [REDUCE_LEAST] = {flag_least_run, flag_least_columns},
+}};
 
 /* A tile is one result, or a few neighbours when those are closer in memory than the terms are. */
 struct plan {
@@ -93,13 +154,15 @@ static void make_plan(struct plan *plan, struct machine machine, const struct re
     ebbi_plan_walk(&plan->terms, &reduction->x, 1, ~reduction->dims);
 
     int64_t row = maximum(plan->results.sizes[0], 1);
-    bool by_columns =
-        plan->terms.count == 1 || plan->results.strides[0][0] < plan->terms.strides[0][0];
+    bool is_short =
+        plan->terms.count < SHORT_RUN && plan->results.strides[0][0] >= plan->terms.strides[0][0];
+    bool by_columns = is_short || plan->terms.count == 1 ||
+                      plan->results.strides[0][0] < plan->terms.strides[0][0];
     plan->tile_width = by_columns ? minimum(row, TILE_COLUMNS) : 1;
     plan->tiles_per_row = divide_up(row, plan->tile_width);
     plan->tile_count = plan->results.count / row * plan->tiles_per_row;
     plan->term_grain = divide_up(CHEAP_GRAIN, maximum(plan->results.count, 1));
-    bool few_tiles = plan->tile_count < 4 * (int64_t)machine.pool->thread_count;
+    bool few_tiles = !is_short && plan->tile_count < 4 * (int64_t)machine.pool->thread_count;
     plan->term_parts =
         few_tiles ? ebbi_part_count(machine.pool, plan->terms.count, plan->term_grain) : 1;
 }
@@ -112,9 +175,50 @@ static struct tile tile_at(const struct plan *plan, int64_t index)
                          minimum(plan->tile_width, row - column)};
 }
 
+/* A matrix of terms, with a column for each total. */
+struct terms {
+    const char *x;
+    int64_t columns, column_stride, rows, row_stride;
+};
+
+static void add_matrix(const struct plan *plan, struct terms terms, union total *totals,
+                       const double *centres)
+{
+    if (plan->reduction->squared)
+        kernels_for(plan->machine, plan->reduction->x->dtype)
+            ->add_squares(totals, terms.x, terms.columns, terms.column_stride, terms.rows,
+                          terms.row_stride, centres);
+    else if (terms.columns == 1)
+        plan->kernels->add_run(totals, terms.x, terms.rows, terms.row_stride);
+    else
+        plan->kernels->add_columns(totals, terms.x, terms.columns, terms.column_stride, terms.rows,
+                                   terms.row_stride);
+}
+
+static void add_folded(const struct plan *plan, struct terms terms, union total *totals,
+                       const double *centres)
+{
+    const int64_t columns = terms.columns, width = FOLD * columns, rows = terms.rows / FOLD;
+    if (columns > 1 && columns < SHORT_RUN && terms.column_stride == 1 &&
+        terms.row_stride == columns && rows >= FOLD) {
+        union total folded[FOLD * SHORT_RUN];
+        double repeated[FOLD * SHORT_RUN];
+        for (int64_t column = 0; column < width; column++) {
+            folded[column] = plan->start;
+            repeated[column] = plan->reduction->squared ? centres[column % columns] : 0;
+        }
+        add_matrix(plan, (struct terms){terms.x, width, 1, rows, width}, folded, repeated);
+        plan->of_totals->add_columns(totals, folded, columns, 1, FOLD, columns);
+        terms.x += rows * width * item_size(computed_as(plan->reduction->x->dtype));
+        terms.rows %= FOLD;
+    }
+    add_matrix(plan, terms, totals, centres);
+}
+
 /* Adds `count` terms, `stride` apart, to each of a tile's totals. */
 SLOW_PATH void add_narrow_terms(const struct plan *plan, int64_t width, const char *x,
-                                int64_t count, int64_t stride, union total *totals)
+                                int64_t count, int64_t stride, union total *totals,
+                                const double *centres)
 {
     float terms[WIDENED];
     ebb_dtype dtype = plan->reduction->x->dtype;
@@ -128,10 +232,8 @@ SLOW_PATH void add_narrow_terms(const struct plan *plan, int64_t width, const ch
         for (int64_t row = 0; !is_dense && row < part; row++)
             ebbi_widen_run(plan->machine, terms + row * width, x + row * step, dtype, column_stride,
                            width);
-        if (width == 1)
-            plan->kernels->add_run(totals, terms, part, 1);
-        else
-            plan->kernels->add_columns(totals, terms, width, 1, part, width);
+        add_folded(plan, (struct terms){(const char *)terms, width, 1, part, width}, totals,
+                   centres);
     }
 }
 
@@ -142,37 +244,46 @@ static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, 
     int64_t start = walk_offset(&plan->results, 0, tile.first), stride = terms->strides[0][0];
     for (int64_t column = 0; column < tile.width; column++)
         totals[column] = plan->start;
+    const double *given = plan->reduction->centres;
+    double centres[TILE_COLUMNS];
+    if (given)
+        given += walk_offset(&plan->results, 1, tile.first);
+    for (int64_t column = 0; plan->reduction->squared && column < tile.width; column++)
+        centres[column] = given ? given[column * plan->results.strides[1][0]] : 0;
     while (begin < end) {
         int64_t count = minimum(end - begin, terms->sizes[0] - begin % terms->sizes[0]);
         const char *x = element_at(plan->reduction->x, start + walk_offset(terms, 0, begin));
         if (is_narrow(plan->reduction->x->dtype))
-            add_narrow_terms(plan, tile.width, x, count, stride, totals);
-        else if (plan->tile_width == 1)
-            plan->kernels->add_run(totals, x, count, stride);
+            add_narrow_terms(plan, tile.width, x, count, stride, totals, centres);
         else
-            plan->kernels->add_columns(totals, x, tile.width, plan->results.strides[0][0], count,
-                                       stride);
+            add_folded(plan,
+                       (struct terms){x, tile.width, plan->results.strides[0][0], count, stride},
+                       totals, centres);
         begin += count;
     }
 }
 
-static void store(const struct plan *plan, struct tile tile, const union total *totals)
+static void store(const struct plan *plan, struct tile tile, union total *totals)
 {
     const ebb_array *result = plan->reduction->result;
     void *first = element_at(result, walk_offset(&plan->results, 1, tile.first));
-    for (int64_t column = 0; column < tile.width; column++) {
-        int64_t offset = column * plan->results.strides[1][0];
-        if (result->dtype == EBB_FLOAT32)
-            ((float *)first)[offset] = (float)(totals[column].real / plan->reduction->divisor);
-        else if (result->dtype == EBB_FLOAT64)
-            ((double *)first)[offset] = totals[column].real / plan->reduction->divisor;
-        else if (is_narrow(result->dtype))
-            ebbi_store_real((char *)first + offset * item_size(result->dtype), result->dtype,
-                            totals[column].real / plan->reduction->divisor);
-        else
-            ebbi_store_integer((char *)first + offset * item_size(result->dtype), result->dtype,
+    const int64_t stride = plan->results.strides[1][0], step = stride * item_size(result->dtype);
+    const double divisor = plan->reduction->divisor;
+    if (is_floating(result->dtype) && divisor != 1)
+        for (int64_t column = 0; column < tile.width; column++)
+            totals[column].real /= divisor;
+    if (result->dtype == EBB_FLOAT32)
+        for (int64_t column = 0; column < tile.width; column++)
+            ((float *)first)[column * stride] = (float)totals[column].real;
+    else if (item_size(result->dtype) == sizeof *totals)
+        ebbi_copy_run(first, stride, totals, 1, tile.width, sizeof *totals);
+    else if (is_narrow(result->dtype))
+        for (int64_t column = 0; column < tile.width; column++)
+            ebbi_store_real((char *)first + column * step, result->dtype, totals[column].real);
+    else
+        for (int64_t column = 0; column < tile.width; column++)
+            ebbi_store_integer((char *)first + column * step, result->dtype,
                                totals[column].integer);
-    }
 }
 
 static void reduce_tiles(void *job, int64_t begin, int64_t end, int part)

@@ -12,6 +12,9 @@ union total {
 
 enum reducer { REDUCE_SUM, REDUCE_GREATEST, REDUCE_LEAST, REDUCER_COUNT };
 
+/* The most columns that a kernel is given. */
+enum { TILE_COLUMNS = 1024 };
+
 struct reducer_kernels {
     /* Brings a run of elements into one total. */
     void (*add_run)(union total *total, const void *x, int64_t count, int64_t stride);
@@ -22,6 +25,9 @@ struct reducer_kernels {
 
 struct reduce_kernels {
     struct reducer_kernels of[REDUCER_COUNT];
+    /* As a sum's add_columns, of the squared distances from each column's centre. For reals. */
+    void (*add_squares)(union total *totals, const void *x, int64_t columns, int64_t column_stride,
+                        int64_t rows, int64_t row_stride, const double *centres);
 };
 
 DECLARE_KERNELS(reduce);
@@ -33,6 +39,10 @@ struct reduction {
     const ebb_array *x;
     unsigned dims;  /* a mask */
     double divisor; /* of floating results */
+    /* A floating sum may be of the squared distances from centres, which lie as the results do, or
+     * are NULL for zeros. */
+    bool squared;
+    const double *centres;
 };
 
 /* How many totals of scratch ebbi_reduce needs; mostly none. */

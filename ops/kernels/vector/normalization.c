@@ -3,13 +3,14 @@
  * mean is large. */
 #include "ops/kernels/normalization.h"
 
-#include "ops/kernels/loops/walk.h"
 #include "ops/kernels/vector/simd.h"
 
 /* The weight's gradient is summed in `real` over this many rows, and those sums in double. */
 enum { ROWS_PER_PARTIAL = 32 };
 /* How many elements ahead a set is prefetched. */
 enum { AHEAD = 512 };
+/* How many vectors of short runs are summed in `real`, before their lanes are in double. */
+enum { SHARED_VECTORS = 32 };
 
 static double sum_of(const real *x, int64_t count)
 {
@@ -117,9 +118,10 @@ struct set {
     int64_t channel, channel_step;
     double count;
     int64_t runs_ahead;
+    int64_t runs_per_sum; /* short runs share their vector of partial sums */
 };
 
-static struct set open_set(const struct channel_norm *norm, int64_t number, int part)
+static struct set open_set(const struct channel_norm *norm, int64_t number)
 {
     struct set set = {.runs = norm->batch, norm->length, norm->channels * norm->length, number};
     int64_t start = number * norm->length;
@@ -132,25 +134,11 @@ static struct set open_set(const struct channel_norm *norm, int64_t number, int 
     }
     set.count = (double)(set.runs * set.length);
     set.runs_ahead = divide_up(AHEAD, maximum(set.length, 1));
+    set.runs_per_sum = SHARED_VECTORS / maximum(divide_up(set.length, LANES), 1);
     set.x = (const real *)norm->x + start;
     set.gradient = norm->gradient ? (const real *)norm->gradient + start : set.x; /* then unread */
     set.result = norm->result ? (real *)norm->result + start : NULL;
-    if (!norm->columns)
-        return set;
-
-    real *x = (real *)norm->columns + 2 * norm->batch * part, *gradient = x + norm->batch;
-    ebbi_copy_run(x, 1, set.x, set.stride, norm->batch, sizeof *x);
-    if (norm->gradient)
-        ebbi_copy_run(gradient, 1, set.gradient, set.stride, norm->batch, sizeof *x);
-    return (struct set){x, gradient, set.result ? x : NULL, 1, norm->batch, 0, number,
-                        0, set.count};
-}
-
-static void close_set(const struct channel_norm *norm, const struct set *set)
-{
-    if (norm->columns && norm->result)
-        ebbi_copy_run((real *)norm->result + set->channel, norm->channels, set->result, 1,
-                      norm->batch, sizeof(real));
+    return set;
 }
 
 static real of_channel(const void *values, const struct set *set, int64_t run, real absent)
@@ -175,22 +163,44 @@ INLINE void store_run(const struct set *set, int64_t run, int64_t index, vector 
     store(set->result + run * set->stride + index, value, lanes);
 }
 
+/* As ADD_UP, over all of a set. `term` is an expression in `run` too. */
+#define ADD_UP_SET(sum, set, term)                                                                \
+    for (int64_t run = 0; run < (set)->runs;) {                                                   \
+        if ((set)->runs_per_sum < 2) {                                                            \
+            ADD_UP(sum, (set)->length, term)                                                      \
+            run++;                                                                                \
+            continue;                                                                             \
+        }                                                                                         \
+        vector shared = splat(0);                                                                 \
+        for (int64_t last = minimum(run + (set)->runs_per_sum, (set)->runs); run < last; run++) { \
+            vector own = splat(0);                                                                \
+            FOR_VECTORS((set)->length, own += (term));                                            \
+            shared += own;                                                                        \
+        }                                                                                         \
+        (sum) += sum_of_lanes(shared);                                                            \
+    }
+
+static void find_statistics(const struct channel_norm *norm, const struct set set, int64_t number)
+{
+    double sum = 0, squares = 0;
+    ADD_UP_SET(sum, &set, load_run(&set, set.x, run, index, lanes))
+    real mean = ((real *)norm->mean)[number] = (real)(sum / set.count);
+#define CENTRED load_centred(set.x + run * set.stride + index, lanes, mean)
+    ADD_UP_SET(squares, &set, CENTRED * CENTRED)
+    ((real *)norm->inverse_spread)[number] = (real)(1 / sqrt(squares / set.count + norm->epsilon));
+    if (norm->variance)
+        ((real *)norm->variance)[number] = (real)(squares / (set.count - 1));
+}
+
 static void sets(void *job, int64_t begin, int64_t end, int part)
 {
     const struct channel_norm *norm = job;
     for (int64_t number = begin; number < end; number++) {
-        const struct set set = open_set(norm, number, part);
-        double sum = 0, squares = 0;
-        for (int64_t run = 0; run < set.runs; run++)
-            ADD_UP(sum, set.length, load_run(&set, set.x, run, index, lanes))
-        real mean = ((real *)norm->mean)[number] = (real)(sum / set.count);
-        for (int64_t run = 0; run < set.runs; run++)
-            squares += sum_of_squares(set.x + run * set.stride, set.length, mean);
-        real inverse_spread = (real)(1 / sqrt(squares / set.count + norm->epsilon));
-        ((real *)norm->inverse_spread)[number] = inverse_spread;
-        if (norm->variance)
-            ((real *)norm->variance)[number] = (real)(squares / (set.count - 1));
-
+        const struct set set = open_set(norm, number);
+        if (!norm->has_statistics)
+            find_statistics(norm, set, number);
+        const real mean = ((const real *)norm->mean)[number];
+        const real inverse_spread = ((const real *)norm->inverse_spread)[number];
         for (int64_t run = 0; set.result && run < set.runs; run++) {
             vector scale = splat(inverse_spread * of_channel(norm->weight, &set, run, 1));
             vector shift = splat(of_channel(norm->bias, &set, run, 0));
@@ -200,7 +210,6 @@ static void sets(void *job, int64_t begin, int64_t end, int part)
                                                scale, shift),
                                   lanes));
         }
-        close_set(norm, &set);
     }
 }
 
@@ -215,7 +224,14 @@ static void set_backward(const struct channel_norm *norm, const struct set *give
                statistics.inverse_spread,                                 \
            splat(0))
     double plain = 0, along_x = 0;
-    for (int64_t run = 0; run < set->runs; run++) {
+    const bool is_one_channel = set->channel_step == 0 && set->runs_per_sum > 1 && set->runs > 0;
+    if (is_one_channel) {
+        ADD_UP_SET(totals[0], set, GRADIENT * NORMALIZED)
+        ADD_UP_SET(totals[1], set, load(set->gradient + run * set->stride + index, lanes))
+        along_x = totals[0] * of_channel(norm->weight, set, 0, 1);
+        plain = totals[1] * of_channel(norm->weight, set, 0, 1);
+    }
+    for (int64_t run = 0; !is_one_channel && run < set->runs; run++) {
         double of_weight = 0;
         ADD_UP(of_weight, set->length, GRADIENT * NORMALIZED)
         double of_bias = sum_of(set->gradient + run * set->stride, set->length);
@@ -238,11 +254,10 @@ static void sets_backward(void *job, int64_t begin, int64_t end, int part)
 {
     const struct channel_norm *norm = job;
     for (int64_t number = begin; number < end; number++) {
-        const struct set set = open_set(norm, number, part);
+        const struct set set = open_set(norm, number);
         set_backward(norm, &set, norm->totals + 2 * number * (norm->groups ? set.runs : 1),
                      (struct statistics){((const real *)norm->mean)[number],
                                          ((const real *)norm->inverse_spread)[number]});
-        close_set(norm, &set);
     }
 }
 

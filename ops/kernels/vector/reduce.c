@@ -1,10 +1,11 @@
-/* The inner loops of the sum, max and min reductions. Sums accumulate in double. They are plain
- * loops that the compiler vectorises without reordering, so every CPU level gives the same bits. */
+/* The inner loops of the sum, sum of squares, max and min reductions. Sums accumulate in double.
+ * They are plain loops that the compiler vectorises without reordering, so every CPU level gives
+ * the same bits. */
 #include "ops/kernels/loops/reduce.h"
 
-#include "ops/kernels/vector/simd.h"
+#include "ops/kernels/vector/columns.h"
 
-enum { PARTIALS = 32, ROWS_AT_ONCE = 8, AHEAD_BYTES = 2048 };
+enum { PARTIALS = 32, FEW_PARTIALS = 8, ROWS_AT_ONCE = 8, AHEAD_BYTES = 2048 };
 
 /* The address may lie past the array, which a prefetch allows and pointer arithmetic does not. */
 INLINE void prefetch_ahead(const real *x, int64_t count)
@@ -12,75 +13,156 @@ INLINE void prefetch_ahead(const real *x, int64_t count)
     prefetch_run((const real *)((uintptr_t)x + AHEAD_BYTES), count); /* NOLINT(*-int-to-ptr) */
 }
 
-static void add_run(union total *total, const void *data, int64_t count, int64_t stride)
+/* An element, or its squared distance from a centre. */
+INLINE double term(real x, bool squared, const double *centres, int64_t column)
 {
-    const real *x = data;
-    int64_t done = 0;
-    double sum = 0;
-    if (stride == 1 && count >= PARTIALS) {
-        double partials[PARTIALS] = {0};
-        for (; done + PARTIALS <= count; done += PARTIALS) {
-            prefetch_ahead(x + done, PARTIALS);
-            for (int index = 0; index < PARTIALS; index++)
-                partials[index] += x[done + index];
-        }
-#pragma GCC unroll 8
-        for (int half = PARTIALS / 2; half > 0; half /= 2)
-            for (int index = 0; index < half; index++)
-                partials[index] += partials[half + index];
-        sum = partials[0];
-    }
-    for (; done < count; done++)
-        sum += x[done * stride];
-    total->real += sum;
+    return squared ? (x - centres[column]) * (x - centres[column]) : x;
 }
 
-static void add_columns(union total *totals, const void *data, int64_t columns,
-                        int64_t column_stride, int64_t rows, int64_t row_stride)
+/* Sums as many whole groups of `width` elements as there are, and moves `done` past them. */
+INLINE double sum_groups(const real *x, int64_t count, int64_t *done, int width, bool squared,
+                         double centre)
 {
-    double *restrict sums = &totals->real;
+    double partials[PARTIALS] = {0};
+    for (; *done + width <= count; *done += width) {
+        if (width == PARTIALS)
+            prefetch_ahead(x + *done, PARTIALS);
+        for (int index = 0; index < width; index++)
+            partials[index] += term(x[*done + index], squared, &centre, 0);
+    }
+#pragma GCC unroll 8
+    for (int half = width / 2; half > 0; half /= 2)
+        for (int index = 0; index < half; index++)
+            partials[index] += partials[half + index];
+    return partials[0];
+}
+
+INLINE double sum_run(const real *x, int64_t count, int64_t stride, bool squared, double centre)
+{
+    int64_t done = 0;
+    double sum = 0;
+    if (stride == 1 && count >= PARTIALS)
+        sum = sum_groups(x, count, &done, PARTIALS, squared, centre);
+    if (stride == 1 && count - done >= FEW_PARTIALS)
+        sum += sum_groups(x, count, &done, FEW_PARTIALS, squared, centre);
+    for (; done < count; done++)
+        sum += term(x[done * stride], squared, &centre, 0);
+    return sum;
+}
+
+INLINE void sum_columns(double *restrict sums, const real *data, int64_t columns,
+                        int64_t column_stride, int64_t rows, int64_t row_stride, bool squared,
+                        const double *restrict centres)
+{
+    if (column_stride != 1) {
+        for (int64_t top = 0; top < rows; top += PARTIALS) {
+            const int64_t bottom = minimum(top + PARTIALS, rows);
+            for (int64_t column = 0; column < columns; column++) {
+                double sum = sums[column];
+                FOR_LINES
+                    sum += term(data[line * row_stride + column * column_stride], squared, centres,
+                                column);
+                sums[column] = sum;
+            }
+        }
+        return;
+    }
     int64_t row = 0;
     /* Several rows at a time keep as many reads from memory under way. */
-    for (; column_stride == 1 && row + ROWS_AT_ONCE <= rows; row += ROWS_AT_ONCE) {
-        const real *restrict x = (const real *)data + row * row_stride;
+    for (; row + ROWS_AT_ONCE <= rows; row += ROWS_AT_ONCE) {
+        const real *restrict x = data + row * row_stride;
         for (int64_t column = 0; column < columns; column++) {
             double sum = sums[column];
 #pragma GCC unroll 8
             for (int64_t below = 0; below < ROWS_AT_ONCE; below++)
-                sum += x[below * row_stride + column];
+                sum += term(x[below * row_stride + column], squared, centres, column);
             sums[column] = sum;
         }
     }
     for (; row < rows; row++) {
-        const real *restrict x = (const real *)data + row * row_stride;
-        if (column_stride == 1)
-            for (int64_t column = 0; column < columns; column++)
-                sums[column] += x[column];
-        else
-            for (int64_t column = 0; column < columns; column++)
-                sums[column] += x[column * column_stride];
+        const real *restrict x = data + row * row_stride;
+        for (int64_t column = 0; column < columns; column++)
+            sums[column] += term(x[column], squared, centres, column);
     }
 }
 
-/* One step of a running max or min, which propagates NaN. */
-INLINE double extreme(double so_far, double x, bool greatest)
+static void add_run(union total *total, const void *x, int64_t count, int64_t stride)
 {
-    return (greatest ? x > so_far : x < so_far) || isnan(x) ? x : so_far;
+    total->real += sum_run(x, count, stride, false, 0);
+}
+
+static void add_columns(union total *totals, const void *x, int64_t columns, int64_t column_stride,
+                        int64_t rows, int64_t row_stride)
+{
+    sum_columns(&totals->real, x, columns, column_stride, rows, row_stride, false, NULL);
+}
+
+static void add_squares(union total *totals, const void *x, int64_t columns, int64_t column_stride,
+                        int64_t rows, int64_t row_stride, const double *centres)
+{
+    if (columns == 1)
+        totals->real += sum_run(x, rows, row_stride, true, *centres);
+    else
+        sum_columns(&totals->real, x, columns, column_stride, rows, row_stride, true, centres);
+}
+
+/* A max or min that propagates NaN. A NaN is noted apart, so that the comparison is one instruction
+ * and no branch. */
+INLINE double extreme_of(double so_far, const real *x, int64_t count, int64_t stride, bool greatest)
+{
+    bool has_nan = false;
+#pragma GCC unroll 1
+    for (int64_t index = 0; index < count; index++) {
+        const double value = x[index * stride];
+        has_nan |= isnan(value) != 0;
+        so_far = (greatest ? value > so_far : value < so_far) ? value : so_far;
+    }
+    return has_nan ? NAN : so_far;
 }
 
 INLINE void extreme_of_run(union total *total, const real *x, int64_t count, int64_t stride,
                            bool greatest)
 {
-    int64_t done = 0;
-    if (stride == 1 && count >= 2 * (int64_t)LANES) {
-        vector best = load(x, LANES);
-        for (done = LANES; done + LANES <= count; done += LANES)
-            best = (greatest ? greater : lesser)(best, load(x + done, LANES));
-        for (int index = 0; index < LANES; index++)
-            total->real = extreme(total->real, lane(best, index), greatest);
+    if (stride != 1 || count < 2 * (int64_t)LANES) {
+        total->real = extreme_of(total->real, x, count, stride, greatest);
+        return;
     }
-    for (; done < count; done++)
-        total->real = extreme(total->real, x[done * stride], greatest);
+    vector best = load(x + count - LANES, LANES); /* an element may count twice */
+    mask has_nan = is_nan(best);
+    for (int64_t done = 0; done + LANES <= count; done += LANES) {
+        const vector value = load(x + done, LANES);
+        best = greatest ? at_least(best, value) : at_most(best, value);
+        has_nan |= is_nan(value);
+    }
+    real each[LANES];
+    store(each, best, LANES);
+    total->real = all_lanes(~has_nan) ? extreme_of(total->real, each, LANES, 1, greatest) : NAN;
+}
+
+INLINE void extremes_of_columns(double *best, const real *x, int64_t columns, int64_t column_stride,
+                                int64_t rows, int64_t row_stride, bool greatest)
+{
+    if (column_stride != 1) {
+        for (int64_t top = 0; top < rows; top += PARTIALS)
+            for (int64_t column = 0; column < columns; column++)
+                best[column] =
+                    extreme_of(best[column], x + top * row_stride + column * column_stride,
+                               minimum(PARTIALS, rows - top), row_stride, greatest);
+        return;
+    }
+    real leaders[TILE_COLUMNS];
+    for (int64_t index = 0; index < columns; index += LANES)
+        store(leaders + index, splat(greatest ? -INFINITY : INFINITY), LANES);
+    FOR_LINE_BLOCKS(rows, columns, {
+        vector leader = load(leaders + index, LANES);
+        FOR_LINES {
+            const vector value = load(x + line * row_stride + index, lanes);
+            leader = greatest ? greater(leader, value) : lesser(leader, value);
+        }
+        store(leaders + index, leader, LANES);
+    })
+    for (int64_t column = 0; column < columns; column++)
+        best[column] = extreme_of(best[column], leaders + column, 1, 1, greatest);
 }
 
 #define EXTREME_KERNELS(name, greatest)                                                         \
@@ -91,19 +173,18 @@ INLINE void extreme_of_run(union total *total, const real *x, int64_t count, int
     static void name##_columns(union total *totals, const void *data, int64_t columns,          \
                                int64_t column_stride, int64_t rows, int64_t row_stride)         \
     {                                                                                           \
-        double *restrict best = &totals->real;                                                  \
-        for (int64_t row = 0; row < rows; row++) {                                              \
-            const real *restrict x = (const real *)data + row * row_stride;                     \
-            for (int64_t column = 0; column < columns; column++)                                \
-                best[column] = extreme(best[column], x[column * column_stride], greatest);      \
-        }                                                                                       \
+        extremes_of_columns(&totals->real, data, columns, column_stride, rows, row_stride,      \
+                            greatest);                                                          \
     }
 
 EXTREME_KERNELS(greatest, true)
 EXTREME_KERNELS(least, false)
 
-const struct reduce_kernels VARIANT(reduce) = {{
-    [REDUCE_SUM] = {add_run, add_columns},
-    [REDUCE_GREATEST] = {greatest_run, greatest_columns},
-    [REDUCE_LEAST] = {least_run, least_columns},
-}};
+const struct reduce_kernels VARIANT(reduce) = {
+    {
+        [REDUCE_SUM] = {add_run, add_columns},
+        [REDUCE_GREATEST] = {greatest_run, greatest_columns},
+        [REDUCE_LEAST] = {least_run, least_columns},
+    },
+    add_squares,
+};

@@ -3,7 +3,6 @@
 #include "ops/kernels/softmax.h"
 
 #include "ops/kernels/vector/exponential.h"
-#include "runtime/dtype.h"
 
 INLINE real greatest_lane(vector x)
 {
@@ -135,19 +134,11 @@ static void attend_backward(const struct chunk *row)
     through_softmax(row, (real)((const struct scoring *)row->parameters)->scale);
 }
 
-/* The row's class, or -1 if it is ignored. */
-static int64_t target_of(const struct chunk *row)
-{
-    const struct targets *targets = row->parameters;
-    int64_t target = ebbi_load_integer(row->operands[2], targets->dtype);
-    return target == targets->ignore_index ? -1 : target;
-}
-
 static void cross_entropy(const struct chunk *row)
 {
     real *loss = row->operands[0];
     const real *x = row->operands[1];
-    int64_t target = target_of(row);
+    int64_t target = class_at(row->parameters, row->operands[2], 0);
     if (target < 0) {
         *loss = 0;
         return;
@@ -161,7 +152,7 @@ static void cross_entropy(const struct chunk *row)
 static void cross_entropy_backward(const struct chunk *row)
 {
     real *result = row->operands[0];
-    int64_t target = target_of(row);
+    int64_t target = class_at(row->parameters, row->operands[2], 0);
     real scale = target < 0 ? 0 : *(const real *)row->operands[3];
     scaled_softmax(result, row->operands[1], row->count, row_maximum(row->operands[1], row->count),
                    scale);

@@ -1,0 +1,376 @@
+/* The kernels that work along a dimension, against plain loops, in seeded random layouts. */
+#include "support/testing.h"
+
+enum { DRAWS = 60 };
+
+static uint64_t seed;
+
+static int64_t below(int64_t limit)
+{
+    seed = seed * 6364136223846793005u + 1442695040888963407u;
+    return (int64_t)(seed >> 33) % limit;
+}
+
+/* Sizes on either side of a vector, a tile and a panel. */
+static ebb_shape draw_shape(void)
+{
+    static const int64_t sizes[] = {1, 1, 1, 2, 3, 7, 12, 13, 16, 17, 33, 49, 70, 130, 531, 1100};
+    for (;;) {
+        ebb_shape shape = {.rank = 3};
+        for (int dim = 0; dim < 3; dim++)
+            shape.sizes[dim] = sizes[below(LENGTH(sizes))];
+        if (shape.sizes[0] * shape.sizes[1] * shape.sizes[2] <= 20000)
+            return shape;
+    }
+}
+
+/* The same elements, contiguous, transposed or with gaps. */
+static ebb_tensor in_any_layout(ebb_tensor x)
+{
+    const int dim = (int)below(2);
+    switch (below(4)) {
+    case 0:
+        return HOLD(ebb_transpose(ebb_contiguous(ebb_transpose(x, dim, 2)), dim, 2));
+    case 1:
+        x = HOLD(x);
+        return HOLD(ebb_select(ebb_stack(EBB_TENSORS(x, x), 3), 3, 1));
+    default:
+        return HOLD(x);
+    }
+}
+
+static ebb_tensor draw_reals(ebb_shape shape, ebb_dtype dtype)
+{
+    return in_any_layout(ebb_cast(ebb_randn(context, shape, EBB_FLOAT32), dtype));
+}
+
+/* Whole numbers, so that there are ties and sums are exact. */
+static ebb_tensor draw_whole(ebb_shape shape, ebb_dtype dtype, bool with_nans)
+{
+    ebb_tensor x = HOLD(
+        ebb_round(ebb_mul_scalar(ebb_randn(context, shape, EBB_FLOAT32), below(2) ? 2 : 3000)));
+    if (with_nans && ebb_dtype_is_floating(dtype))
+        x = ebb_masked_fill(x, ebb_lt_scalar(ebb_rand(context, shape, EBB_FLOAT32), 0.01), NAN);
+    return in_any_layout(
+        ebb_cast(ebb_dtype_is_floating(dtype) ? x : ebb_cast(x, EBB_INT64), dtype));
+}
+
+static ebb_dtype any_dtype(void)
+{
+    static const ebb_dtype dtypes[] = {EBB_FLOAT32,  EBB_FLOAT32, EBB_FLOAT32, EBB_FLOAT64,
+                                       EBB_BFLOAT16, EBB_INT64,   EBB_INT8,    EBB_UINT8,
+                                       EBB_INT16,    EBB_INT32,   EBB_BOOL};
+    return dtypes[below(LENGTH(dtypes))];
+}
+
+static ebb_tensor wide(ebb_tensor x)
+{
+    return HOLD(ebb_contiguous(ebb_cast(x, EBB_FLOAT64)));
+}
+
+static ebb_tensor gradient_of(ebb_tensor y, ebb_tensor x, ebb_tensor upstream)
+{
+    return ebb_differentiate(y, x, (ebb_backward_options){upstream, .retain_graph = true});
+}
+
+static void for_each_draw(void (*check)(ebb_shape shape, int dim))
+{
+    seed = 1;
+    FOR_EACH_LEVEL {
+        for (int draw = 0; draw < DRAWS; draw++) {
+            const ebb_scope scope = ebb_scope_begin(context);
+            const ebb_shape shape = draw_shape();
+            ebb_set_threads(context, 1 + 2 * (draw % 2));
+            check(shape, (int)below(3));
+            assert_no_error();
+            ebb_scope_end(scope);
+        }
+    }
+}
+
+/* Where element `at` of a row is, in a contiguous array whose rows have `length` elements. */
+static int64_t place(ebb_shape shape, int dim, int64_t length, int64_t row, int64_t at)
+{
+    const int64_t inner = dim == 2 ? 1 : shape.sizes[2] * (dim == 0 ? shape.sizes[1] : 1);
+    return (row / inner * length + at) * inner + row % inner;
+}
+
+static void check_softmax(ebb_shape shape, int dim)
+{
+    const ebb_dtype dtype = below(2) ? EBB_FLOAT32 : EBB_FLOAT64;
+    const double tolerance = dtype == EBB_FLOAT32 ? 3e-5 : 1e-11;
+    ebb_tensor x = leaf(draw_reals(shape, dtype)), upstream = draw_reals(shape, dtype);
+    ebb_tensor powers = HOLD(ebb_exp(wide(x)));
+    ebb_tensor shares = HOLD(ebb_div(powers, ebb_sum_over(powers, EBB_INTEGERS(dim), true)));
+    for (int logarithm = 0; logarithm < 2; logarithm++) {
+        ebb_tensor actual = HOLD((logarithm ? ebb_log_softmax : ebb_softmax)(x, dim));
+        ebb_tensor expected = HOLD(logarithm ? ebb_log(shares) : shares);
+        assert_close(wide(actual), expected, tolerance);
+        if (shape.sizes[dim] >
+            1) /* else the gradient is 0, and the reference's only its rounding */
+            assert_close(gradient_of(actual, x, upstream), gradient_of(expected, x, wide(upstream)),
+                         tolerance);
+    }
+    ebb_tensor narrow = draw_reals(shape, EBB_FLOAT16);
+    assert_close(wide(ebb_softmax(narrow, dim)), ebb_softmax(wide(narrow), dim), 1e-3);
+}
+
+static void check_cross_entropy(ebb_shape shape, int dim)
+{
+    const ebb_shape rest = EBB_SHAPE(shape.sizes[0], shape.sizes[2]);
+    const ebb_dtype dtype = below(2) ? EBB_FLOAT32 : EBB_FLOAT64;
+    ebb_tensor x = leaf(draw_reals(shape, dtype)), upstream = HOLD(ebb_randn(context, rest, dtype));
+    ebb_tensor target = HOLD(ebb_argmax(ebb_randn(context, shape, dtype), 1, false));
+    ebb_tensor actual = HOLD(ebb_cross_entropy_with(
+        x, dim == 0 && shape.sizes[1] < 256 ? ebb_cast(target, EBB_UINT8) : target,
+        (ebb_cross_entropy_options){.ignore_index = EBB_GIVEN(1),
+                                    .reduction = EBB_REDUCTION_NONE}));
+    ebb_tensor chosen = ebb_select(ebb_gather(wide(x), 1, ebb_unsqueeze(target, 1)), 1, 0);
+    ebb_tensor expected =
+        HOLD(ebb_masked_fill(ebb_sub(ebb_logsumexp(wide(x), EBB_INTEGERS(1), false), chosen),
+                             ebb_eq_scalar(target, 1), 0));
+    assert_close(wide(actual), expected, 1e-5);
+    assert_close(gradient_of(actual, x, upstream), gradient_of(expected, x, wide(upstream)), 1e-5);
+}
+
+static void check_batch_norm(ebb_shape shape, int dim)
+{
+    shape.sizes[0] += 4;
+    shape.sizes[2] = dim == 0 ? 1 : shape.sizes[2];
+    const ebb_dtype dtype = below(2) ? EBB_FLOAT32 : EBB_FLOAT64;
+    const ebb_shape channels = EBB_SHAPE(shape.sizes[1]);
+    ebb_tensor inputs[] = {leaf(ebb_add_scalar(draw_reals(shape, dtype), 3)),
+                           leaf(ebb_randn(context, channels, dtype)),
+                           leaf(ebb_randn(context, channels, dtype))};
+    ebb_tensor upstream = draw_reals(shape, dtype), x = wide(inputs[0]);
+    ebb_tensor mean = HOLD(ebb_mean_over(x, EBB_INTEGERS(0, 2), true));
+    ebb_tensor variance = HOLD(ebb_var_over(x, EBB_INTEGERS(0, 2), 0, true));
+    for (int training = 1; training >= 0; training--) {
+        ebb_batch_norm_options options = {.training = training};
+        if (!training) {
+            mean = HOLD(ebb_detach(mean));
+            variance = HOLD(ebb_detach(variance));
+            options.running_mean = ebb_cast(ebb_flatten(mean, 0, -1), dtype);
+            options.running_var = ebb_cast(ebb_flatten(variance, 0, -1), dtype);
+        }
+        ebb_tensor actual = HOLD(ebb_batch_norm(inputs[0], inputs[1], inputs[2], options));
+        ebb_tensor unit = ebb_mul(ebb_sub(x, mean), ebb_rsqrt(ebb_add_scalar(variance, 1e-5)));
+        ebb_tensor expected =
+            HOLD(ebb_add(ebb_mul(unit, ebb_unsqueeze(inputs[1], 1)), ebb_unsqueeze(inputs[2], 1)));
+        const double tolerance = dtype == EBB_FLOAT32 ? 2e-4 : 1e-11;
+        assert_close(wide(actual), expected, tolerance);
+        for (int input = 0; input < 3; input++)
+            assert_close(gradient_of(actual, inputs[input], upstream),
+                         gradient_of(expected, inputs[input], wide(upstream)), tolerance);
+    }
+}
+
+static void check_extremes(ebb_shape shape, int dim)
+{
+    ebb_tensor x = draw_whole(shape, any_dtype(), below(2));
+    const int64_t length = shape.sizes[dim], rows = ebb_element_count(x) / length;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        double *values = read_doubles(x);
+        double *places = read_doubles((sign > 0 ? ebb_argmax : ebb_argmin)(x, dim, true));
+        double *extremes =
+            read_doubles((sign > 0 ? ebb_amax : ebb_amin)(x, EBB_INTEGERS(dim), true));
+        for (int64_t row = 0; row < rows; row++) {
+            int64_t leader = 0;
+            double best = values[place(shape, dim, length, row, 0)];
+            for (int64_t at = 1; at < length && !isnan(best); at++) {
+                const double value = values[place(shape, dim, length, row, at)];
+                if (!(sign * value <= sign * best)) {
+                    best = value;
+                    leader = at;
+                }
+            }
+            assert_int_equal(places[row], leader);
+            assert_true(is_close(extremes[row], best, 0, 0));
+        }
+        free(values);
+        free(places);
+        free(extremes);
+    }
+}
+
+static void check_sums(ebb_shape shape, int dim)
+{
+    const ebb_dtype dtype = any_dtype();
+    ebb_tensor x = draw_whole(shape, dtype, false);
+    const int64_t length = shape.sizes[dim], rows = ebb_element_count(x) / length;
+    const double tolerance = dtype == EBB_BFLOAT16 ? 1.0 / 256 : 0;
+    double *values = read_doubles(x), *running = read_doubles(ebb_cumsum(x, dim));
+    double *sums = read_doubles(ebb_sum_over(x, EBB_INTEGERS(dim), true)), all = 0;
+    for (int64_t row = 0; row < rows; row++) {
+        double total = 0;
+        for (int64_t at = 0; at < length; at++) {
+            total += values[place(shape, dim, length, row, at)];
+            assert_true(is_close(running[place(shape, dim, length, row, at)], total, tolerance, 0));
+        }
+        assert_true(is_close(sums[row], total, tolerance, 0));
+        all += total;
+    }
+    assert_true(is_close(take_item(ebb_sum(x)), all, tolerance, 0));
+    assert_close(wide(ebb_sum_over(x, EBB_INTEGERS(0, 2), true)),
+                 ebb_sum_over(ebb_sum_over(wide(x), EBB_INTEGERS(0), true), EBB_INTEGERS(2), true),
+                 tolerance);
+    free(values);
+    free(running);
+    free(sums);
+}
+
+static void check_products(ebb_shape shape, int dim)
+{
+    const ebb_dtype dtype = below(2) ? EBB_FLOAT32 : EBB_FLOAT64;
+    ebb_tensor x = in_any_layout(ebb_exp(ebb_mul_scalar(ebb_randn(context, shape, dtype), 0.05)));
+    ebb_tensor running = HOLD(ebb_exp(ebb_cumsum(ebb_log(wide(x)), dim)));
+    assert_close(wide(ebb_cumprod(x, dim)), running, 1e-6);
+    assert_close(wide(ebb_prod(x, EBB_INTEGERS(dim), false)), ebb_select(running, dim, -1), 1e-6);
+}
+
+static void check_spreads(ebb_shape shape, int dim)
+{
+    const ebb_dtype dtype = (ebb_dtype[]){EBB_FLOAT32, EBB_FLOAT64, EBB_FLOAT16}[below(3)];
+    const double tolerance = dtype == EBB_FLOAT16 ? 1e-3 : 1e-6;
+    const ebb_integers dims = below(4) ? EBB_INTEGERS(dim) : EBB_INTEGERS(0, 2);
+    ebb_tensor x = draw_reals(shape, dtype), exact = wide(x);
+    ebb_tensor offsets = HOLD(ebb_sub(exact, ebb_mean_over(exact, dims, true)));
+    assert_close(wide(ebb_std_over(x, dims, 0, false)),
+                 ebb_sqrt(ebb_mean_over(ebb_mul(offsets, offsets), dims, false)), tolerance);
+    assert_close(wide(ebb_vector_norm(x, 2, dims, false)),
+                 ebb_sqrt(ebb_sum_over(ebb_mul(exact, exact), dims, false)), tolerance);
+}
+
+/* NaN is the greatest. */
+static bool is_below(double a, double b)
+{
+    return !isnan(a) && (isnan(b) || a < b);
+}
+
+static void check_sorting(ebb_shape shape, int dim)
+{
+    ebb_tensor x = draw_whole(shape, any_dtype(), below(2));
+    if (below(3) == 0) /* keys that differ only in their last bits, beside some that are far off */
+        x = HOLD(ebb_add(ebb_mul_scalar(draw_reals(shape, EBB_FLOAT64), 1e-12), wide(x)));
+    const int64_t length = shape.sizes[dim], rows = ebb_element_count(x) / length;
+    const int64_t k = 1 + below(below(2) ? length : 1 + length / 16);
+    const bool descending = below(2);
+    ebb_tensor order = HOLD(ebb_argsort(x, dim, descending)), indices;
+    double *values = read_doubles(x), *places = read_doubles(order);
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t at = 1; at < length; at++) {
+            const int64_t first = (int64_t)places[place(shape, dim, length, row, at - 1)];
+            const int64_t second = (int64_t)places[place(shape, dim, length, row, at)];
+            const double a = values[place(shape, dim, length, row, descending ? second : first)];
+            const double b = values[place(shape, dim, length, row, descending ? first : second)];
+            assert_true(is_below(a, b) || (!is_below(b, a) && first < second));
+        }
+    }
+    free(values);
+    free(places);
+    ebb_consume(ebb_topk(x, k, dim, descending, &indices));
+    assert_identical(indices, ebb_narrow(order, dim, 0, k));
+    ebb_consume(ebb_kthvalue(x, k, dim, true, &indices));
+    assert_identical(indices, ebb_narrow(ebb_argsort(x, dim, false), dim, k - 1, 1));
+}
+
+static void check_searching(ebb_shape shape, int dim)
+{
+    const ebb_dtype dtype = any_dtype();
+    const int64_t rows = shape.sizes[0];
+    ebb_tensor sorted = HOLD(ebb_sort(
+        draw_whole((ebb_shape){3, {rows, 1, shape.sizes[1]}}, dtype, false), 2, false, NULL));
+    ebb_tensor values = draw_whole((ebb_shape){3, {rows, 1, shape.sizes[2]}}, dtype, false);
+    ebb_tensor before = HOLD((dim ? ebb_lt : ebb_le)(ebb_transpose(sorted, 1, 2), values));
+    assert_identical(ebb_searchsorted(sorted, values, !dim),
+                     ebb_sum_over(before, EBB_INTEGERS(1), true));
+
+    double *flags = read_doubles(before), *listed = read_doubles(ebb_nonzero(before));
+    const double *entry = listed;
+    for (int64_t position = 0; position < ebb_element_count(before); position++) {
+        if (flags[position] == 0)
+            continue;
+        assert_int_equal((entry[0] * (double)shape.sizes[1] + entry[1]) * (double)shape.sizes[2] +
+                             entry[2],
+                         position);
+        entry += 3;
+    }
+    free(flags);
+    free(listed);
+}
+
+static void check_indexing(ebb_shape shape, int dim)
+{
+    const ebb_dtype dtype = (ebb_dtype[]){EBB_FLOAT32, EBB_FLOAT64, EBB_INT32}[below(3)];
+    const int64_t length = shape.sizes[dim];
+    ebb_shape own = shape;
+    for (int other = 0; other < 3; other++)
+        own.sizes[other] = other == dim || below(2) ? shape.sizes[other] : 1;
+    ebb_tensor index = ebb_mul_scalar(ebb_rand(context, own, EBB_FLOAT64), (double)length);
+    index =
+        HOLD(ebb_expand(in_any_layout(ebb_cast(index, below(2) ? EBB_INT64 : EBB_INT32)), shape));
+    ebb_tensor x = draw_whole(shape, dtype, false), source = draw_whole(shape, dtype, false);
+    double *indices = read_doubles(index), *terms = read_doubles(source);
+    enum { GATHER, SCATTER, ADD, AMAX, MOVEMENTS };
+    for (int movement = 0; movement < MOVEMENTS; movement++) {
+        double *expected = read_doubles(x);
+        double *actual = read_doubles(
+            movement == GATHER ? ebb_gather(source, dim, index)
+            : movement == SCATTER
+                ? ebb_scatter(x, dim, index, source)
+                : ebb_scatter_reduce(x, dim, index, source,
+                                     movement == ADD ? EBB_COMBINE_SUM : EBB_COMBINE_AMAX, true));
+        for (int64_t row = 0; row < ebb_element_count(x) / length; row++) {
+            for (int64_t at = 0; at < length; at++) {
+                const int64_t from = place(shape, dim, length, row, at);
+                const int64_t to = place(shape, dim, length, row, (int64_t)indices[from]);
+                if (movement == GATHER)
+                    expected[from] = terms[to];
+                else
+                    expected[to] = movement == SCATTER ? terms[from]
+                                   : movement == ADD   ? expected[to] + terms[from]
+                                                       : fmax(expected[to], terms[from]);
+            }
+        }
+        for (int64_t position = 0, count = ebb_element_count(x); position < count; position++)
+            assert_true(actual[position] == expected[position]);
+        free(expected);
+        free(actual);
+    }
+    free(indices);
+    free(terms);
+    x = draw_whole(shape, EBB_BFLOAT16, false);
+    source = draw_whole(shape, EBB_BFLOAT16, false);
+    index = HOLD(ebb_narrow(index, dim, 0, 1 + below(length)));
+    assert_identical(ebb_scatter_add(x, dim, index, source),
+                     ebb_cast(ebb_scatter_add(wide(x), dim, index, wide(source)), EBB_BFLOAT16));
+}
+
+static void a_number_is_sought_among_narrow_elements(void **state)
+{
+    ebb_tensor sorted = HOLD(ebb_cast(VECTOR(1, 2, 3), EBB_BFLOAT16));
+    assert_values(ebb_searchsorted(sorted, FLOATS(EBB_SCALAR_SHAPE, 2.5), false), 2);
+}
+
+#define IN_ANY_LAYOUT(name)                        \
+    static void name##_in_any_layout(void **state) \
+    {                                              \
+        for_each_draw(check_##name);               \
+    }
+
+IN_ANY_LAYOUT(softmax)
+IN_ANY_LAYOUT(cross_entropy)
+IN_ANY_LAYOUT(batch_norm)
+IN_ANY_LAYOUT(extremes)
+IN_ANY_LAYOUT(sums)
+IN_ANY_LAYOUT(products)
+IN_ANY_LAYOUT(spreads)
+IN_ANY_LAYOUT(sorting)
+IN_ANY_LAYOUT(searching)
+IN_ANY_LAYOUT(indexing)
+
+TEST_MAIN(TEST(softmax_in_any_layout), TEST(cross_entropy_in_any_layout),
+          TEST(batch_norm_in_any_layout), TEST(extremes_in_any_layout), TEST(sums_in_any_layout),
+          TEST(products_in_any_layout), TEST(spreads_in_any_layout), TEST(sorting_in_any_layout),
+          TEST(searching_in_any_layout), TEST(indexing_in_any_layout),
+          TEST(a_number_is_sought_among_narrow_elements))
