@@ -2,7 +2,10 @@
  *
  * Large blocks are runs of mapped pages. Freed runs stay mapped, coalesce with their neighbours,
  * and are split again by best fit. Any part of a mapping can be unmapped, so a run need not
- * remember the mapping that it came from. Small blocks go to malloc. */
+ * remember the mapping that it came from. When no run is long enough, the pages of the shorter ones
+ * are remapped into one, so fragmentation hardly adds to the resident size. Small blocks go to
+ * malloc. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,6 +17,9 @@
 #include "runtime/alloc/allocators.h"
 
 #define SMALLEST_RUN ((size_t)64 << 10)
+/* Mappings start and end at multiples of this, so a granule never spans two. Older kernels'
+ * mremap refuses a range that does. */
+#define GRANULE ((size_t)1 << 20)
 #define MOST_FREED_SMALL ((size_t)2 << 20)
 enum { MAX_RUNS = 1024 };
 
@@ -27,6 +33,7 @@ struct pages {
     size_t small,
         small_peak; /* of the blocks from malloc; the second since it last gave pages back */
     const size_t *cap;
+    bool moves_singly; /* the kernel has refused to remap several granules at once */
     int run_count;
     struct run runs[MAX_RUNS]; /* the unused ones, by address */
 };
@@ -136,11 +143,75 @@ void ebbi_bound_pages(void *state)
     shrink_for(state, ((struct pages *)state)->in_use);
 }
 
+/* New pages at the start of a granule, or NULL. The highest such place is taken, since the kernel
+ * maps downwards, and the result then adjoins the mapping before it. */
+static char *map_granules(size_t bytes)
+{
+    char *start =
+        mmap(NULL, bytes + GRANULE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    size_t head = GRANULE - (uintptr_t)start % GRANULE;
+    munmap(start, head);
+    if (head < GRANULE)
+        munmap(start + head + bytes, GRANULE - head);
+    return start + head;
+}
+
+/* Takes `bytes` out of an unused run, from `offset` on. */
+static void cut_within(struct pages *pages, int index, size_t offset, size_t bytes)
+{
+    const struct run run = pages->runs[index];
+    pages->unused -= run.bytes;
+    remove_run(pages, index);
+    if (offset > 0)
+        add_run(pages, run.start, offset);
+    if (offset + bytes < run.bytes)
+        add_run(pages, run.start + offset + bytes, run.bytes - offset - bytes);
+}
+
+/* Fills a new mapping with whole granules of the unused runs, as far as they go. Only page tables
+ * change, so nothing is copied or faulted in. If the kernel refuses, the mapping is given up, and
+ * this returns false. */
+static bool move_unused(struct pages *pages, char *block, size_t bytes)
+{
+    size_t filled = 0;
+    for (int index = 0; index < pages->run_count && filled < bytes;) {
+        const struct run run = pages->runs[index];
+        size_t offset = -(uintptr_t)run.start % GRANULE;
+        if (offset + GRANULE > run.bytes) {
+            index++;
+            continue;
+        }
+        size_t length = pages->moves_singly ? GRANULE : (run.bytes - offset) / GRANULE * GRANULE;
+        length = length < bytes - filled ? length : bytes - filled;
+        bool moved = mremap(run.start + offset, length, length, MREMAP_MAYMOVE | MREMAP_FIXED,
+                            block + filled) != MAP_FAILED;
+        /* EFAULT comes before any page moves. After another error, some may have. */
+        if (moved || (errno != EFAULT && length > GRANULE))
+            cut_within(pages, index, offset, length);
+        if (!moved) {
+            /* The kernel may have unmapped the destination, and another thread mapped it since. */
+            munmap(block, filled);
+            munmap(block + filled + length, bytes - filled - length);
+            pages->moves_singly = true;
+            return false;
+        }
+        filled += length;
+    }
+    return true;
+}
+
 static void *map_run(struct pages *pages, size_t bytes)
 {
+    size_t mapped = (bytes + GRANULE - 1) / GRANULE * GRANULE;
+    char *block = map_granules(mapped);
+    for (int attempt = 0; block && attempt < 2 && !move_unused(pages, block, mapped); attempt++)
+        block = map_granules(mapped);
+    if (block && mapped > bytes)
+        add_run(pages, block + bytes, mapped - bytes);
     shrink_for(pages, pages->in_use + bytes);
-    void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return block == MAP_FAILED ? NULL : block;
+    return block;
 }
 
 static void *allocate_small(struct pages *pages, size_t bytes)

@@ -120,18 +120,24 @@ static void bad_settings_in_the_environment_are_named(void **state)
 }
 
 /* Every other block is freed, which leaves holes that the last one fits in none of. */
-static size_t growth_under(size_t budget)
+static size_t growth_under(size_t budget, int64_t hole_bytes)
 {
     ebb_context *other = context_with("EBB_ALLOCATOR", "pages");
     ebb_set_memory_budget(other, budget);
     size_t start = resident_bytes();
-    ebb_tensor blocks[15];
-    for (int index = 0; index < LENGTH(blocks); index++)
-        blocks[index] = ebb_ones(other, EBB_SHAPE(8 << 20), EBB_UINT8);
-    for (int index = 0; index < LENGTH(blocks); index += 2)
+    ebb_tensor blocks[240];
+    int count = (int)((120 << 20) / hole_bytes);
+    for (int index = 0; index < count; index++)
+        blocks[index] = ebb_full(other, EBB_SHAPE(hole_bytes), index, EBB_UINT8);
+    for (int index = 0; index < count; index += 2)
         ebb_free(blocks[index]);
-    ebb_ones(other, EBB_SHAPE(60 << 20), EBB_UINT8);
+    ebb_tensor last = ebb_ones(other, EBB_SHAPE(60 << 20), EBB_UINT8);
     size_t most = resident_bytes();
+    for (int index = 1; index < count; index += 2)
+        for (int64_t end = -1; end <= 0; end++)
+            assert_int_equal(ebb_item_integer(ebb_select(ebb_borrow(blocks[index]), 0, end)),
+                             index);
+    assert_int_equal(ebb_item_integer(ebb_select(last, 0, -1)), 1);
     assert_int_equal(ebb_check(other), EBB_OK);
     ebb_context_free(other);
     return most - start;
@@ -139,8 +145,14 @@ static size_t growth_under(size_t budget)
 
 static void a_budget_bounds_the_retained_pages_too(void **state)
 {
-    assert_true(growth_under(0) > 160 * MEBIBYTE);
-    assert_true(growth_under(128 * MEBIBYTE) < 150 * MEBIBYTE);
+    assert_true(growth_under(0, 1 << 19) > 160 * MEBIBYTE);
+    assert_true(growth_under(128 * MEBIBYTE, 1 << 19) < 150 * MEBIBYTE);
+}
+
+static void the_pages_of_large_holes_serve_a_block_that_fits_in_none(void **state)
+{
+    assert_true(growth_under(0, 8 << 20) < 128 * MEBIBYTE);
+    assert_true(growth_under(0, (8 << 20) + 12345) < 140 * MEBIBYTE);
 }
 
 TEST_MAIN(TEST(live_and_peak_bytes_are_exact), TEST(scratch_counts_toward_the_peak),
@@ -149,4 +161,5 @@ TEST_MAIN(TEST(live_and_peak_bytes_are_exact), TEST(scratch_counts_toward_the_pe
           TEST(pages_stay_near_the_peak_and_trim_returns_them),
           TEST(jemalloc_is_used_just_if_linked_and_stays_near_the_peak),
           TEST(bad_settings_in_the_environment_are_named),
-          TEST(a_budget_bounds_the_retained_pages_too))
+          TEST(a_budget_bounds_the_retained_pages_too),
+          TEST(the_pages_of_large_holes_serve_a_block_that_fits_in_none))
