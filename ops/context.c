@@ -6,6 +6,7 @@
 #include "autograd/graph/view_history.h"
 #include "autograd/remat/remat.h"
 #include "ops/common/common.h"
+#include "ops/common/fusion.h"
 #include "ops/kernels/codec.h"
 #include "ops/kernels/loops/bitmask.h"
 #include "ops/kernels/loops/copy.h"
@@ -78,6 +79,7 @@ static const struct engine_ops built_in_ops = {
 struct whole_context {
     ebb_context context;
     struct autograd autograd;
+    struct fusion fusion;
 };
 
 ebb_context *ebb_context_create_with(const ebb_allocator *allocator)
@@ -91,6 +93,7 @@ ebb_context *ebb_context_create_with(const ebb_allocator *allocator)
     ebbi_remat_open(&whole->context);
     whole->context.forget_history = ebbi_forget_history;
     whole->context.decode = decode;
+    whole->context.deferral.fusion = &whole->fusion;
     return &whole->context;
 }
 

@@ -6,6 +6,7 @@ ops_sources = files(
   'common/applying.c',
   'common/checks.c',
   'common/composite.c',
+  'common/fusion.c',
   'common/gradients.c',
   'common/launch.c',
   'common/slabs.c',

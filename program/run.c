@@ -2,6 +2,7 @@
  * use. */
 #include "program/run.h"
 #include "program/capture/capture.h"
+#include "runtime/deferral.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -276,7 +277,9 @@ ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs, ebb_l
         check_guard(context, &program->guards[index]);
     if (program && !pending(context)) {
         context->state->programs_running++;
+        open_deferral_window(context);
         run_program(program, &held, &outputs);
+        close_deferral_window(context);
         context->state->programs_running--;
     }
     ebb_list_free(&held);

@@ -61,6 +61,15 @@ struct ebb_context {
     struct handle_table handles;
     struct thread_pool threads;
     ebb_thread_state own_state;
+
+    /* See runtime/deferral.h. */
+    struct {
+        const struct deferral_hooks *pending; /* NULL unless a kernel is deferred */
+        struct fusion *fusion;
+        int windows;         /* that are open */
+        bool allowed;        /* the forward that is running may defer its kernel */
+        bool retains_blocks; /* that were released */
+    } deferral;
 };
 
 /* Sets up a zeroed context. A NULL allocator means a built-in one. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/context.h"
+#include "runtime/deferral.h"
 
 static struct value *add_value(ebb_context *context, struct storage *storage)
 {
@@ -126,6 +127,7 @@ bool ebbi_storage_preserve(ebb_context *context, struct storage *storage)
     char *copy = apart && bytes ? ebbi_allocate(context, bytes) : NULL;
     bool made = apart && (copy || !bytes);
     if (made) {
+        await_buffer(context, &old->buffer);
         /* The buffer stays where its tensors expect it. */
         apart->current->buffer = old->buffer;
         old->buffer = (struct buffer){bytes ? memcpy(copy, old->buffer.data, bytes) : NULL, bytes};

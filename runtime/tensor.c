@@ -2,6 +2,7 @@
 #include "runtime/tensor.h"
 
 #include "runtime/context.h"
+#include "runtime/deferral.h"
 
 struct tensor *ebbi_tensor_create(ebb_context *context, const ebb_array *layout)
 {
@@ -134,9 +135,17 @@ SLOW_PATH ebb_array *load_and_pin(ebb_context *context, struct tensor *tensor)
     return loaded ? pin_present(tensor) : NULL;
 }
 
-ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor)
+ebb_array *ebbi_tensor_pin_unawaited(ebb_context *context, struct tensor *tensor)
 {
     const struct value *value = tensor->storage->current;
     bool may_be_absent = value->content || value->bits || value->buffer.is_meta;
     return may_be_absent ? load_and_pin(context, tensor) : pin_present(tensor);
+}
+
+ebb_array *ebbi_tensor_pin(ebb_context *context, struct tensor *tensor)
+{
+    ebb_array *array = ebbi_tensor_pin_unawaited(context, tensor);
+    if (array)
+        await_buffer(context, &tensor->storage->current->buffer);
+    return array;
 }

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #include "autograd/apply/invocation.h"
+#include "autograd/fusible.h"
 #include "autograd/remat/content.h"
 #include "autograd/remat/remat.h"
 #include "autograd/trace.h"
@@ -21,9 +22,12 @@ static const uint8_t *usable_bits(const struct invocation *invocation, const str
     return usable ? input->tensor->storage->current->bits : NULL;
 }
 
+/* An op may read a number even if it defers its kernel. Other data is awaited later, if at all. */
 static bool pin(ebb_context *context, struct operand *operand, struct tensor *tensor)
 {
-    operand->pinned = ebbi_tensor_pin(context, tensor) ? tensor : NULL;
+    const ebb_array *array = tensor->array.shape.rank ? ebbi_tensor_pin_unawaited(context, tensor)
+                                                      : ebbi_tensor_pin(context, tensor);
+    operand->pinned = array ? tensor : NULL;
     return operand->pinned != NULL;
 }
 
@@ -95,6 +99,31 @@ static bool pin_inputs(struct invocation *invocation)
             pin(call->context, &invocation->outputs[0], invocation->outputs[0].tensor));
 }
 
+/* Memory that can change unseen must be read now, and so must a bitmask. */
+static bool defers_kernel(const struct invocation *invocation)
+{
+    const ebb_call *call = &invocation->kernel.call;
+    bool defers = may_defer(call);
+    for (int index = 0; defers && index < call->input_count; index++) {
+        const struct tensor *pinned = invocation->inputs[index].pinned;
+        defers = !invocation->inputs[index].bits &&
+                 !(pinned && storage_can_change_unseen(pinned->storage));
+    }
+    return defers;
+}
+
+/* Runs the deferred kernels, if they use data that the op's forward will touch at once. A donor's
+ * buffer has moved to the output. */
+static void await_operands(const struct invocation *invocation)
+{
+    const ebb_call *call = &invocation->kernel.call;
+    for (int index = 0; index < call->input_count + call->output_count; index++) {
+        const struct tensor *pinned = invocation->inputs[index].pinned;
+        if (pinned)
+            await_buffer(call->context, &pinned->storage->current->buffer);
+    }
+}
+
 bool ebbi_run_kernel(struct invocation *invocation)
 {
     ebb_call *call = &invocation->kernel.call;
@@ -112,8 +141,11 @@ bool ebbi_run_kernel(struct invocation *invocation)
     for (int index = call->in_place; succeeded && index < call->output_count; index++)
         pin(call->context, &invocation->outputs[index], invocation->outputs[index].tensor);
     if (succeeded) {
+        const bool defers = defers_kernel(invocation);
+        if (!defers && call->context->deferral.pending)
+            await_operands(invocation);
         double start = trace_clock(call->context);
-        succeeded = accept_status(&invocation->kernel, call->op->forward(call));
+        succeeded = accept_status(&invocation->kernel, call_forward(call, defers));
         trace_span(call->context, SPAN_KERNEL, call->op, start);
     }
     if (succeeded && invocation->node)
@@ -192,6 +224,7 @@ bool ebbi_run_composed_forward(struct invocation *invocation)
         return false;
 
     ebb_scope scope = ebb_scope_begin(context);
+    open_deferral_window(context);
     for (int index = 0; index < count; index++) {
         struct tensor *tensor = invocation->inputs[index].tensor;
         handles[index] =
@@ -206,6 +239,7 @@ bool ebbi_run_composed_forward(struct invocation *invocation)
         take_outputs(invocation, outputs);
     context->state->inside_op = inside_op;
     ebb_scope_end(scope);
+    close_deferral_window(context);
     ebbi_release(context, handles, (size_t)count * sizeof *handles);
 
     ebbi_blame(context, invocation->name);
@@ -240,6 +274,7 @@ bool ebbi_run_composite(struct invocation *invocation)
         return false;
     ebb_tensor *handles = (ebb_tensor *)&layouts[call->input_count];
     ebb_scope scope = ebb_scope_begin(context);
+    open_deferral_window(context);
     for (int index = 0; index < count; index++) {
         struct tensor *tensor = invocation->inputs[index].tensor;
         invocation->inputs[index].tensor = NULL;
@@ -254,6 +289,7 @@ bool ebbi_run_composite(struct invocation *invocation)
         accept_status(&invocation->kernel, call->op->compose(call, handles, outputs)))
         take_outputs(invocation, outputs);
     ebb_scope_end(scope);
+    close_deferral_window(context);
     ebbi_release(context, layouts, bytes);
     ebbi_blame(context, invocation->name);
     return !pending(context);

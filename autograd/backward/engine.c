@@ -5,6 +5,7 @@
 #include "autograd/graph/hooks.h"
 #include "autograd/graph/leaf.h"
 #include "autograd/remat/remat.h"
+#include "runtime/deferral.h"
 
 static bool has_gradient(const struct task *task)
 {
@@ -134,6 +135,7 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
     ebb_thread_state *state = context->state;
     if (state->passes++ == 0)
         context->autograd->remat.backward_level = context->memory.live_bytes;
+    open_deferral_window(context);
     ebb_device device = ebb_set_default_device(context, EBB_DEVICE_CPU);
     while (!pending(context) && (task = ebbi_schedule_next(&schedule))) {
         if (task == &schedule.tasks[0])
@@ -143,6 +145,7 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
         ebbi_schedule_finish(context, &schedule, task);
     }
     ebb_set_default_device(context, device);
+    close_deferral_window(context);
     state->passes--;
     ebbi_schedule_close(context, &schedule);
     ebbi_renew_allowance(context);

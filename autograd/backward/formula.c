@@ -195,12 +195,14 @@ SLOW_PATH ebb_tensor fit_gradient(const struct formula *formula, int input, ebb_
 }
 
 /* Adds to a total that nothing else sees, where the add op would do no more than that: with nothing
- * to record or to report, and nothing to rebuild. It spares small gradients the cost of a call. */
+ * to record or to report, and nothing to rebuild. It spares small gradients the cost of a call.
+ * The op can join a chain of deferred kernels, and so is preferred while there is one. */
 static bool add_directly(ebb_context *context, struct tensor *total, struct tensor *term)
 {
     const struct autograd *autograd = context->autograd;
-    if (!term || context->state->grad_enabled || capture_hooks_of(context) || autograd->observer ||
-        autograd->trace || context->state->region || pending(context) || total->references > 1 ||
+    if (!term || context->deferral.pending || context->state->grad_enabled ||
+        capture_hooks_of(context) || autograd->observer || autograd->trace ||
+        context->state->region || pending(context) || total->references > 1 ||
         total->history.edge.node || total->history.group)
         return false;
     const struct value *own = total->storage->current, *other = term->storage->current;

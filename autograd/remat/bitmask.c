@@ -3,6 +3,7 @@
  * will do. A bool tensor is packed in the same way. */
 #include "autograd/remat/content.h"
 #include "autograd/remat/remat.h"
+#include "runtime/deferral.h"
 
 /* Whether the operand's slot needs only a range, and which. */
 static bool find_range(const struct kernel_call *kernel, unsigned wanted,
@@ -63,6 +64,7 @@ char *ebbi_pack(ebb_context *context, struct value *value)
         ebbi_free_bits(context, value);
         return NULL;
     }
+    await_buffer(context, &value->buffer);
     engine_ops(context)->pack(context, value->bits, value->buffer.data, count_bits(value),
                               &value->bitmask);
     if (value->content)

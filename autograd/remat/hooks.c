@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "autograd/remat/content.h"
+#include "runtime/deferral.h"
 
 /* A value with dependents stays, which bounds the length of their rebuilds. The exception is a
  * value that was itself rebuilt: its dependents did without it before, and a retained graph must
@@ -61,6 +62,7 @@ static bool disown(ebb_context *context, struct value *value)
                  "was made. Let such results go earlier. %s",
                  error.message);
     }
+    await_buffer(context, &value->buffer);
     if (copy || !copies)
         ebbi_content_unbind(content);
     if (copy)

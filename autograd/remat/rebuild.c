@@ -3,6 +3,7 @@
  * tells no observer. */
 #include <string.h>
 
+#include "autograd/fusible.h"
 #include "autograd/kernel_call.h"
 #include "autograd/remat/content.h"
 #include "autograd/trace.h"
@@ -154,6 +155,20 @@ static void read_ingredients(struct rebuild *rebuild)
     }
 }
 
+static bool defers_kernel(const struct rebuild *rebuild)
+{
+    const ebb_call *call = &rebuild->kernel.call;
+    bool defers = may_defer(call);
+    for (int input = 0; defers && input < call->input_count; input++) {
+        const struct ingredient *ingredient = &rebuild->recipe->inputs[input];
+        /* A number may be one element of a deferred result. */
+        defers = !ingredient->copied && !ingredient->packed &&
+                 !(ingredient->content && call->inputs[input]->shape.rank == 0 &&
+                   ingredient->content->bytes >= LEAST_DEFERRED_ELEMENTS);
+    }
+    return defers;
+}
+
 static void run(struct rebuild *rebuild)
 {
     ebb_call *call = &rebuild->kernel.call;
@@ -161,6 +176,9 @@ static void run(struct rebuild *rebuild)
     read_ingredients(rebuild);
     if (pending(call->context))
         return;
+    const bool defers = defers_kernel(rebuild);
+    if (!defers)
+        run_deferred(call->context);
     find_donor(rebuild);
     for (int output = 0; output < call->output_count; output++)
         if (output == 0 || !pending(call->context))
@@ -169,8 +187,8 @@ static void run(struct rebuild *rebuild)
         if (call->inputs[input])
             prepare_input(rebuild, input);
     double start = trace_clock(call->context);
-    bool succeeded =
-        accept_status(&rebuild->kernel, pending(call->context) ? EBB_OK : call->op->forward(call));
+    bool succeeded = accept_status(&rebuild->kernel,
+                                   pending(call->context) ? EBB_OK : call_forward(call, defers));
     trace_span(call->context, SPAN_REBUILD, call->op, start);
     deliver(rebuild, succeeded);
 }
@@ -270,6 +288,7 @@ bool ebbi_rebuild(ebb_context *context, struct content *content)
     if (content->file)
         return ebbi_read_back(context, content);
     content->pins++;
+    open_deferral_window(context);
     content->recipe->caller = NULL;
     for (struct recipe *recipe = content->recipe; recipe;) {
         struct ingredient *missing = pending(context) ? NULL : deepest_absent(recipe);
@@ -284,6 +303,7 @@ bool ebbi_rebuild(ebb_context *context, struct content *content)
         }
         recipe = next;
     }
+    close_deferral_window(context);
     ebbi_unspill_all(context);
     content->pins--;
     return !pending(context);

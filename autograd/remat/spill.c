@@ -7,6 +7,7 @@
  *
  * Everything is read back before the rebuild returns, so what cannot be rebuilt must still fit. */
 #include "autograd/remat/content.h"
+#include "runtime/deferral.h"
 
 enum {
     /* Writing a byte and reading it back costs about as much as moving this many in memory. */
@@ -69,6 +70,7 @@ bool ebbi_spill_one(ebb_context *context, size_t shortfall)
     if ((!victim.value && !content) || victim.all_bytes < shortfall ||
         victim.bytes < shortfall / MOST_VICTIMS)
         return false;
+    run_deferred(context);
     struct file_range *file =
         write_out(content ? content_data(content) : victim.value->buffer.data, victim.bytes);
     if (file && !content) {

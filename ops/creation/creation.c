@@ -130,13 +130,13 @@ static ebb_status sequence_forward(ebb_call *call)
         sequence = (struct sequence){
             output->dtype, trunc(sequence.start), trunc(sequence.step), trunc(sequence.last), count,
             count};
+    sequence.dtype = computed_as(output->dtype);
     sequence.machine = machine_of(call);
     if (call->op == &ebbi_op_linspace) {
         sequence.step = count > 1 ? (sequence.last - sequence.start) / (double)(count - 1) : 0;
         sequence.middle = maximum(count / 2, 1);
     }
-    ebbi_map(machine_of(call),
-             &(struct map){write_sequence, &sequence, {output}, .costly = true, .as_stored = true});
+    ebbi_map(machine_of(call), &(struct map){write_sequence, &sequence, {output}, .costly = true});
     return EBB_OK;
 }
 

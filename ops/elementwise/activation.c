@@ -111,7 +111,7 @@ const ebb_op ebbi_op_relu = {
 
 const ebb_op ebbi_op_relu_backward = {
     .name = "relu_backward",
-    .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
+    .flags = ONE_MAP | EBB_OP_HELPER,
     .inputs = {[GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
                [SAVED] = {"result", MAPPED | EBB_RANGE_ONLY | TAKES_BITS, EBB_GRAD_OF(GRADIENT)}},
     .find_range = find_blocked,
@@ -137,7 +137,7 @@ const ebb_op ebbi_op_leaky_relu = {
 
 const ebb_op ebbi_op_leaky_relu_backward = {
     .name = "leaky_relu_backward",
-    .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
+    .flags = ONE_MAP | EBB_OP_HELPER,
     .inputs = {[GRADIENT] = {"gradient", MAPPED | EBB_NO_NEED_BUFFER},
                [SAVED] = {"x", MAPPED | EBB_RANGE_ONLY | TAKES_BITS, EBB_GRAD_OF(GRADIENT)}},
     .find_range = find_positive,
@@ -163,7 +163,7 @@ const ebb_op ebbi_op_leaky_relu_backward = {
     };                                                                                             \
     const ebb_op ebbi_op_##op##_backward = {                                                       \
         .name = #op "_backward",                                                                   \
-        .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,                                               \
+        .flags = ONE_MAP | EBB_OP_HELPER,                                                          \
         .inputs =                                                                                  \
             {[GRADIENT] = {"gradient", MAPPED, EBB_GRAD_OF(SAVED)}, [SAVED] = {"result", MAPPED}}, \
         .infer = ebbi_infer_pair,                                                                  \

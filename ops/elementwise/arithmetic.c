@@ -32,11 +32,11 @@ static ebb_status add_forward(ebb_call *call)
     const struct elementwise_kernels *kernels = kernels_of(call);
     double factor =
         call->inputs[X]->dtype == EBB_BOOL ? 1 : factor_of_y(call->op, call->attributes);
-    ebbi_map(machine_of(call), &(struct map){factor == 1    ? kernels->add
-                                             : factor == -1 ? kernels->sub
-                                                            : kernels->add_scaled,
-                                             (double[2]){factor},
-                                             {call->outputs[0], call->inputs[X], call->inputs[Y]}});
+    ebbi_launch_map(call, &(struct map){factor == 1    ? kernels->add
+                                        : factor == -1 ? kernels->sub
+                                                       : kernels->add_scaled,
+                                        (double[2]){factor},
+                                        {call->outputs[0], call->inputs[X], call->inputs[Y]}});
     return EBB_OK;
 }
 

@@ -3,7 +3,7 @@
 #include "ops/elementwise/elementwise.h"
 
 enum { X, Y, WEIGHT };
-enum { REAL_FUNCTION = EBB_OP_ELEMENTWISE | EBB_OP_FLOATING };
+enum { REAL_FUNCTION = ONE_MAP | EBB_OP_FLOATING };
 
 /* Defines NAME_forward and NAME_backward. The slopes are expressions in `x` and `y`. */
 #define WITH_SLOPES(op, along_x, along_y)                                      \
@@ -85,7 +85,7 @@ static void lerp_backward(ebb_backward_call *call)
             ebb_mul(gradient, ebb_sub(ebb_saved_input(call, Y), ebb_saved_input(call, X))));
 }
 
-KERNEL_OP_AND_IN_PLACE(lerp, EBB_OP_ELEMENTWISE, "x + weight * (end - x): linear interpolation.",
+KERNEL_OP_AND_IN_PLACE(lerp, ONE_MAP, "x + weight * (end - x): linear interpolation.",
                        SLOT(x, OPERAND, EBB_GRAD_OF(WEIGHT)),
                        SLOT(end, OPERAND, EBB_GRAD_OF(WEIGHT)),
                        SLOT(weight, OPERAND, EBB_GRAD_OF(X) | EBB_GRAD_OF(Y)),
@@ -103,13 +103,13 @@ static ebb_status shift_infer(ebb_call *call)
 ELEMENTWISE_FORWARD(bitwise_left_shift)
 ELEMENTWISE_FORWARD(bitwise_right_shift)
 
-KERNEL_OP_AND_IN_PLACE(bitwise_left_shift, EBB_OP_ELEMENTWISE | EBB_OP_NO_GRADIENT,
+KERNEL_OP_AND_IN_PLACE(bitwise_left_shift, ONE_MAP | EBB_OP_NO_GRADIENT,
                        "x << y. A shift that is negative or too long gives 0.",
                        SLOT(x, OPERAND | EBB_NO_NEED_BUFFER), SLOT(y, OPERAND | EBB_NO_NEED_BUFFER),
                        FUNCTIONS(.infer = shift_infer, .forward = bitwise_left_shift_forward));
 
 KERNEL_OP_AND_IN_PLACE(
-    bitwise_right_shift, EBB_OP_ELEMENTWISE | EBB_OP_NO_GRADIENT,
+    bitwise_right_shift, ONE_MAP | EBB_OP_NO_GRADIENT,
     "x >> y, which keeps the sign. A shift that is negative or too long leaves only that.",
     SLOT(x, OPERAND | EBB_NO_NEED_BUFFER), SLOT(y, OPERAND | EBB_NO_NEED_BUFFER),
     FUNCTIONS(.infer = shift_infer, .forward = bitwise_right_shift_forward));

@@ -52,6 +52,6 @@ ebb_status ebbi_run_map(ebb_call *call, map_kernel *kernel, bool costly)
     struct map map = {kernel, parameters, {call->outputs[0]}, .costly = costly};
     for (int input = 0; input < call->input_count; input++)
         map.operands[input + 1] = call->inputs[input];
-    ebbi_map(machine_of(call), &map);
+    ebbi_launch_map(call, &map);
     return EBB_OK;
 }

@@ -2,15 +2,18 @@
 #ifndef OPS_ELEMENTWISE_ELEMENTWISE_H
 #define OPS_ELEMENTWISE_ELEMENTWISE_H
 
+#include "autograd/fusible.h"
 #include "ops/common/common.h"
+#include "ops/common/fusion.h"
 #include "ops/kernels/loops/elementwise.h"
 #include "ops/kernels/loops/real_functions.h"
 
 enum {
     /* An operand of arithmetic. */
     OPERAND = MAPPED | EBB_BROADCAST | EBB_PROMOTED,
-    /* An elementwise op with an in-place form. */
-    POINTWISE = EBB_OP_ELEMENTWISE | EBB_OP_IN_PLACE,
+    /* An elementwise op whose kernel is one map, and such an op with an in-place form. */
+    ONE_MAP = EBB_OP_ELEMENTWISE | FUSIBLE,
+    POINTWISE = ONE_MAP | EBB_OP_IN_PLACE,
 };
 
 /* The kernels for the dtype of input 0. */

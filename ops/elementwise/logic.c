@@ -46,19 +46,19 @@ COMPARISON_OP(le, "x <= y.")
 COMPARISON_OP(gt, "x > y.")
 COMPARISON_OP(ge, "x >= y.")
 
-#define TEST_OP(op, text, kernel)                         \
-    ELEMENTWISE_FORWARD(kernel)                           \
-    const ebb_op ebbi_op_##op = {                         \
-        .name = #op,                                      \
-        .doc = (text),                                    \
-        .flags = EBB_OP_ELEMENTWISE | EBB_OP_NO_GRADIENT, \
-        .inputs = {[X] = {"x", FORWARD_ONLY}},            \
-        .infer = predicate_infer,                         \
-        .forward = kernel##_forward,                      \
-    };                                                    \
-    ebb_tensor ebb_##op(ebb_tensor x)                     \
-    {                                                     \
-        return APPLY(op, NULL, x);                        \
+#define TEST_OP(op, text, kernel)              \
+    ELEMENTWISE_FORWARD(kernel)                \
+    const ebb_op ebbi_op_##op = {              \
+        .name = #op,                           \
+        .doc = (text),                         \
+        .flags = ONE_MAP | EBB_OP_NO_GRADIENT, \
+        .inputs = {[X] = {"x", FORWARD_ONLY}}, \
+        .infer = predicate_infer,              \
+        .forward = kernel##_forward,           \
+    };                                         \
+    ebb_tensor ebb_##op(ebb_tensor x)          \
+    {                                          \
+        return APPLY(op, NULL, x);             \
     }
 
 TEST_OP(isnan, "Whether each element is NaN.", is_nan)

@@ -26,10 +26,10 @@ static ebb_status pow_forward(ebb_call *call)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "exponent",
                           "integers cannot be raised to %g: cast them first", exponent);
     map_kernel *kernel = floating ? kernel_for(functions_of(call), exponent) : NULL;
-    if (exponent == 1)
-        ebbi_start_from_partial(call, X);
-    else
-        ebbi_run_map(call, kernel ? kernel : kernels_of(call)->pow, !kernel);
+    if (exponent != 1)
+        return ebbi_run_map(call, kernel ? kernel : kernels_of(call)->pow, !kernel);
+    run_deferred(call->context);
+    ebbi_start_from_partial(call, X);
     return EBB_OK;
 }
 

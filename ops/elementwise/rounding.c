@@ -26,8 +26,11 @@ STEP_OP(trunc, "Rounds toward 0.", ebbi_infer_number)
 static ebb_status divide(ebb_call *call)
 {
     const struct elementwise_kernels *kernels = kernels_of(call);
-    if (!ebb_dtype_is_floating(call->inputs[Y]->dtype) &&
-        element_count(&call->outputs[0]->shape) > 0 && ebbi_contains(call->inputs[Y], 0))
+    const bool is_whole = !ebb_dtype_is_floating(call->inputs[Y]->dtype);
+    if (is_whole)
+        run_deferred(call->context);
+    if (is_whole && element_count(&call->outputs[0]->shape) > 0 &&
+        ebbi_contains(call->inputs[Y], 0))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "y",
                           "it has a 0, and integers cannot be divided by that");
     return ebbi_run_map(call,

@@ -127,7 +127,7 @@ static ebb_status gelu_backward_forward(ebb_call *call)
     };                                                                                         \
     const ebb_op ebbi_op_##op##_backward = {                                                   \
         .name = #op "_backward",                                                               \
-        .flags = EBB_OP_ELEMENTWISE | FUSED,                                                   \
+        .flags = ONE_MAP | FUSED,                                                              \
         .inputs = {{"gradient", MAPPED}, {"x", MAPPED}},                                       \
         .attributes = {__VA_ARGS__},                                                           \
         .infer = ebbi_infer_pair,                                                              \
@@ -185,7 +185,7 @@ static void swiglu_fused_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_swiglu = {
     .name = "swiglu",
-    .flags = EBB_OP_ELEMENTWISE,
+    .flags = ONE_MAP,
     .inputs = {[GATE] = {"gate", MAPPED | EBB_BROADCAST},
                [UP] = {"up", MAPPED | EBB_BROADCAST, EBB_GRAD_OF(GATE)}},
     .infer = swiglu_infer,
@@ -197,7 +197,7 @@ const ebb_op ebbi_op_swiglu = {
 
 const ebb_op ebbi_op_swiglu_backward = {
     .name = "swiglu_backward",
-    .flags = EBB_OP_ELEMENTWISE | FUSED,
+    .flags = ONE_MAP | FUSED,
     .inputs = {{"gradient", MAPPED}, {"gate", MAPPED}, {"up", MAPPED}},
     .infer = swiglu_infer,
     .forward = swiglu_backward_forward,

@@ -16,11 +16,11 @@ enum { LOW = X + 1, HIGH, GRADIENT };
 static ebb_status choose(ebb_call *call, const ebb_array *condition, const ebb_array *yes,
                          const ebb_array *no)
 {
-    ebbi_map(machine_of(call),
-             &(struct map){
-                 .kernel = ebbi_elementwise_kernels(machine_of(call), yes->dtype)->where,
-                 .operands = {call->outputs[0], condition, yes, no},
-             });
+    ebbi_launch_map(call,
+                    &(struct map){
+                        .kernel = ebbi_elementwise_kernels(machine_of(call), yes->dtype)->where,
+                        .operands = {call->outputs[0], condition, yes, no},
+                    });
     return EBB_OK;
 }
 
@@ -58,7 +58,7 @@ static void where_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_where = {
     .name = "where",
-    .flags = EBB_OP_ELEMENTWISE | EBB_OP_SELECTS,
+    .flags = ONE_MAP | EBB_OP_SELECTS,
     .inputs =
         {
             [CONDITION] = {"condition", EBB_ANY_STRIDES | EBB_NO_GRADIENT},
@@ -151,13 +151,13 @@ static ebb_status clamp_forward(ebb_call *call)
 {
     const struct elementwise_kernels *kernels = kernels_of(call);
     const ebb_array *low = call->inputs[LOW], *high = call->inputs[HIGH];
-    ebbi_map(machine_of(call), &(struct map){
-                                   .kernel = !high  ? kernels->maximum
-                                             : !low ? kernels->minimum
-                                                    : kernels->clamp,
-                                   .operands = {call->outputs[0], call->inputs[X], low ? low : high,
-                                                low ? high : NULL},
-                               });
+    ebbi_launch_map(call, &(struct map){
+                              .kernel = !high  ? kernels->maximum
+                                        : !low ? kernels->minimum
+                                               : kernels->clamp,
+                              .operands = {call->outputs[0], call->inputs[X], low ? low : high,
+                                           low ? high : NULL},
+                          });
     return EBB_OK;
 }
 
@@ -289,14 +289,14 @@ static ebb_status clamp_backward_forward(ebb_call *call)
         map.parameters = range;
         map.operands[2] = x;
     }
-    ebbi_map(machine_of(call), &map);
+    ebbi_launch_map(call, &map);
     return EBB_OK;
 }
 
 /* The gradient where x is strictly between two numbers, and 0 elsewhere. */
 const ebb_op ebbi_op_clamp_backward = {
     .name = "clamp_backward",
-    .flags = EBB_OP_ELEMENTWISE | FUSED,
+    .flags = ONE_MAP | FUSED,
     .inputs =
         {
             [X] = {"x", MAPPED | TAKES_BITS},

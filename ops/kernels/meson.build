@@ -19,6 +19,7 @@ kernel_sources = files(
   'gemm/mixed.c',
   'gemm/parallel.c',
   'loops/bitmask.c',
+  'loops/chain.c',
   'loops/copy.c',
   'loops/elementwise.c',
   'loops/indexed.c',

@@ -11,7 +11,7 @@
 enum { PARAMETER = EBB_UPDATE_PARAMETER, GRADIENT = EBB_UPDATE_GRADIENT };
 enum { LEARNING_RATE, WEIGHT_DECAY, STEP, FIRST_OWN_ATTRIBUTE };
 
-#define UPDATE_FLAGS (POINTWISE | EBB_OP_NO_GRADIENT | EBB_OP_HELPER)
+#define UPDATE_FLAGS (EBB_OP_ELEMENTWISE | EBB_OP_IN_PLACE | EBB_OP_NO_GRADIENT | EBB_OP_HELPER)
 #define UPDATE_INPUTS                                                                       \
     [PARAMETER] = {"parameter", MAPPED | EBB_NO_NEED_BUFFER | GIVES_DTYPE}, [GRADIENT] = {  \
                                                                                 "gradient", \

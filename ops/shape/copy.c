@@ -101,7 +101,7 @@ static void copy_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_copy = {
     .name = "copy",
-    .flags = POINTWISE | EBB_OP_ANY_DTYPE,
+    .flags = EBB_OP_ELEMENTWISE | EBB_OP_IN_PLACE | EBB_OP_ANY_DTYPE,
     .inputs =
         {
             [X] = {"x", FORWARD_ONLY | EBB_REUSABLE},

@@ -8,6 +8,7 @@
 
 #include "runtime/alloc/allocators.h"
 #include "runtime/context.h"
+#include "runtime/deferral.h"
 #include "runtime/limits.h"
 
 #define MAX_POOLED_BYTES ((size_t)4 << 20)
@@ -231,9 +232,18 @@ static void watch_peak(ebb_context *context, size_t arriving)
         watch->take_census(context, arriving);
 }
 
+/* Blocks that deferred kernels retain are counted as free, and must be so before memory is short.
+ */
+static void free_retained(ebb_context *context, size_t arriving)
+{
+    if (context->deferral.retains_blocks && arriving > (size_t)POOL_CLASSES * EBB_ALIGNMENT)
+        run_deferred(context);
+}
+
 SLOW_PATH void *allocate_afresh(ebb_context *context, size_t bytes)
 {
     struct memory *memory = &context->memory;
+    free_retained(context, bytes);
     if (!fits(memory, bytes)) {
         if (memory->on_pressure)
             memory->on_pressure(bytes, memory->pressure_data);
@@ -261,6 +271,7 @@ void *ebbi_allocate(ebb_context *context, size_t bytes)
 void *ebbi_allocate_optional(ebb_context *context, size_t bytes)
 {
     struct memory *memory = &context->memory;
+    free_retained(context, bytes);
     return make_room(context, bytes) ? counted(memory, try_allocate(memory, bytes), bytes) : NULL;
 }
 
@@ -277,6 +288,9 @@ void ebbi_release(ebb_context *context, void *block, size_t bytes)
         return;
     struct memory *memory = &context->memory;
     memory->live_bytes -= bytes;
+    if (bytes >= LEAST_DEFERRED_ELEMENTS && context->deferral.pending &&
+        context->deferral.pending->retains(context, block, bytes))
+        return;
     if (bytes <= memory->largest_pooled) {
         size_t class = class_of(bytes);
         bytes = class_bytes(class);

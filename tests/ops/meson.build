@@ -33,6 +33,7 @@ programs = {
   'test_declared_functions': {'sources': declared_calls, 'libraries': op_cases},
   'test_elementwise_calls': {},
   'test_functions': {'suite': 'kernels'},
+  'test_fusion': {'suite': 'kernels'},
   'test_networks': {'suite': 'kernels'},
   'test_registry': {'suite': 'kernels', 'libraries': op_cases, 'shares': 4, 'priority': 1},
   'test_tensor_calls': {},

@@ -24,10 +24,11 @@ static void copy_same(const struct chunk *chunk)
 #define INNER_TABLE TABLE_NAME NOTHING()()
 #define SCAN_AGAIN(...) __VA_ARGS__
 
-#define CONVERT_LOOP(constant, name, kind, class, type, ...)                       \
-    case constant:                                                                 \
-        for (int64_t index = 0; index < count; index++)                            \
-            ((type *)to)[index] = ENCODE_##class(name, type, decode(from[index])); \
+/* ebbi_map hands a converter 16-bit floats as float32, so those need no loops. */
+#define CONVERT_LOOP(constant, name, kind, class, type, ...)                             \
+    case constant:                                                                       \
+        for (int64_t index = 0; CLASS_##class != CLASS_NARROW && index < count; index++) \
+            ((type *)to)[index] = ENCODE_##class(name, type, decode(from[index]));       \
         break;
 
 #define CONVERTER(constant, name, kind, class, type, ...)                               \
@@ -40,7 +41,7 @@ static void copy_same(const struct chunk *chunk)
         __typeof__(decode_##name) *const decode = decode_##name;                        \
         void *to = chunk->operands[0];                                                  \
         const type *from = chunk->operands[1];                                          \
-        int64_t count = chunk->count;                                                   \
+        int64_t count = CLASS_##class == CLASS_NARROW ? 0 : chunk->count;               \
         switch (*(const ebb_dtype *)chunk->parameters) {                                \
             INNER_TABLE(CONVERT_LOOP)                                                   \
         }                                                                               \
@@ -60,15 +61,19 @@ static void encode_chunk(const struct chunk *chunk)
         ->encode(chunk->operands[0], chunk->operands[1], chunk->count);
 }
 
+static map_kernel *converter_for(struct machine machine, ebb_dtype to, ebb_dtype from)
+{
 #define CONVERTER_NAME(constant, name, ...) from_##name,
-static map_kernel *const converters[] = {EBB_FOR_EACH_DTYPE(CONVERTER_NAME)};
+    static map_kernel *const converters[] = { EBB_FOR_EACH_DTYPE(CONVERTER_NAME) };
+    map_kernel *cast = integer_kernels_of(machine)->casts[from][to];
+    return cast ? cast : converters[from];
+}
 
 void ebbi_cast_run(struct machine machine, void *to, ebb_dtype to_dtype, const void *from,
                    ebb_dtype from_dtype, int64_t count)
 {
-    map_kernel *cast = integer_kernels_of(machine)->casts[from_dtype][to_dtype];
-    (cast ? cast : converters[from_dtype])(
-        &(struct chunk){{to, (void *)from}, count, .parameters = &to_dtype});
+    converter_for(machine, to_dtype,
+                  from_dtype)(&(struct chunk){{to, (void *)from}, count, .parameters = &to_dtype});
 }
 
 void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_array *source)
@@ -80,14 +85,13 @@ void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_a
         ebbi_copy_strided(machine, destination, source);
         return;
     }
-    map_kernel *cast = integer_kernels_of(machine)->casts[computed_as(from)][computed_as(to)];
-    struct map map = {
-        to == from ? copy_same : converters[from], &to, {destination, source}, .as_stored = true};
+    struct map map = {copy_same, &to, {destination, source}, .as_stored = true};
     if ((to == EBB_FLOAT32 && is_narrow(from)) || (from == EBB_FLOAT32 && is_narrow(to))) {
         map.kernel = is_narrow(from) ? decode_chunk : encode_chunk;
         map.parameters = codec_of(machine, encoding_of_dtype(is_narrow(from) ? from : to));
-    } else if (cast && to != from) {
-        map.kernel = cast;
+    } else if (to != from) {
+        to = computed_as(to);
+        map.kernel = converter_for(machine, to, computed_as(from));
         map.as_stored = false;
     }
     ebbi_map(machine, &map);

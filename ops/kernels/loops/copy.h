@@ -7,7 +7,7 @@
 /* `source` broadcasts to `destination`, and is converted to its dtype. */
 void ebbi_copy(struct machine machine, const ebb_array *destination, const ebb_array *source);
 
-/* Converts contiguous elements, on this thread. */
+/* Converts contiguous elements, on this thread. Neither dtype is a 16-bit float. */
 void ebbi_cast_run(struct machine machine, void *to, ebb_dtype to_dtype, const void *from,
                    ebb_dtype from_dtype, int64_t count);
 

@@ -83,11 +83,8 @@ static void copy_bytes(char *to, const char *from, size_t count)
 {
     enum { PIECE = 2048 };
     if (((uintptr_t)to ^ (uintptr_t)from) % 32 != 0)
-        for (; count > PIECE; count -= PIECE, to += PIECE, from += PIECE) {
-            size_t piece = PIECE;
-            __asm__("" : "+r"(piece)); /* or the compiler would put `rep movs` here itself */
-            memcpy(to, from, piece);
-        }
+        for (; count > PIECE; count -= PIECE, to += PIECE, from += PIECE)
+            memcpy(to, from, PIECE);
     memcpy(to, from, count);
 }
 

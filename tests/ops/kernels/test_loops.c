@@ -143,7 +143,7 @@ static void special_functions_agree_with_the_scalar_ones(void **state)
     for (ebb_dtype dtype = EBB_FLOAT32; dtype <= EBB_FLOAT64; dtype++) {
         ebb_tensor x = wide_numbers(dtype), y = HOLD(ebb_unsqueeze(ebb_narrow(x, 0, 3990, 19), 1));
         ebb_tensor multiples = HOLD(ebb_mul(ebb_round(x), y)), fractions = HOLD(ebb_tanh(x));
-        ebb_tensor expected[12];
+        ebb_tensor expected[12] = {0};
         FOR_EACH_LEVEL {
             const struct {
                 ebb_tensor result;
