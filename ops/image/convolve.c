@@ -38,6 +38,7 @@ static struct convolution with_arrays(struct convolution c, struct convolved arr
                (size_t)input->shape.rank * sizeof *input->strides);
     c.dtype = computed_as(arrays.output->dtype);
     c.input_dtype = input->dtype;
+    c.weight_dtype = arrays.weight->dtype;
     c.output_dtype = arrays.output->dtype;
     c.input = input->data;
     c.weight = arrays.weight->data;
@@ -86,25 +87,26 @@ static bool convolve_whole(ebb_call *call, struct convolution c, struct convolve
     return true;
 }
 
-/* The depthwise and Winograd kernels take 16-bit images as they are, and their few weights are
+/* The Winograd and depthwise kernels take 16-bit images as they are. The latter's few weights are
  * widened whole. Returns false if neither computed the result. */
 static bool convolve_narrow(ebb_call *call, struct convolution c, struct convolved arrays)
 {
     c = with_arrays(c, arrays);
-    const int64_t depthwise = ebbi_depthwise_scratch(machine_of(call), &c);
-    if (!depthwise && !ebbi_winograd_scratch(machine_of(call), &c))
+    c.bias = arrays.bias ? ebbi_wide_copy(call, arrays.bias).data : NULL;
+    if (ebb_check(call->context) || try_winograd(call, &c))
+        return true;
+    const int64_t scratch = ebbi_depthwise_scratch(machine_of(call), &c);
+    if (!scratch)
         return false;
     const bool is_gradient = c.result == RESULT_WEIGHT;
     const ebb_array weight =
         (is_gradient ? ebbi_wide_scratch : ebbi_wide_copy)(call, arrays.weight);
     c.weight = weight.data;
-    c.bias = arrays.bias ? ebbi_wide_copy(call, arrays.bias).data : NULL;
     if (ebb_check(call->context))
         return true;
-    if (depthwise ? needs_im2col(call, &c, &weight) : !try_winograd(call, &c))
+    if (needs_im2col(call, &c, &weight))
         return false;
-    if (depthwise)
-        run(call, &c, (struct algorithm){ebbi_convolve_depthwise, depthwise});
+    run(call, &c, (struct algorithm){ebbi_convolve_depthwise, scratch});
     if (is_gradient && !ebb_check(call->context))
         ebbi_copy(machine_of(call), arrays.weight, &weight);
     return true;

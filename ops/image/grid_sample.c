@@ -95,18 +95,17 @@ static int find_line_taps(const ebb_call *call, double coordinate, int64_t size,
     return count;
 }
 
-static double load(const ebb_array *array, int64_t index)
+static inline double load(ebb_dtype dtype, const void *data, int64_t index)
 {
-    return array->dtype == EBB_FLOAT32 ? ((const float *)array->data)[index]
-                                       : ((const double *)array->data)[index];
+    return dtype == EBB_FLOAT32 ? ((const float *)data)[index] : ((const double *)data)[index];
 }
 
-static void store(const ebb_array *array, int64_t index, double value)
+static inline void store(ebb_dtype dtype, void *data, int64_t index, double value)
 {
-    if (array->dtype == EBB_FLOAT32)
-        ((float *)array->data)[index] = (float)value;
+    if (dtype == EBB_FLOAT32)
+        ((float *)data)[index] = (float)value;
     else
-        ((double *)array->data)[index] = value;
+        ((double *)data)[index] = value;
 }
 
 /* A point's coordinates begin with the one along the last dimension. */
@@ -120,17 +119,19 @@ static int find_taps(const ebb_call *call, int64_t point, struct tap *taps)
     for (int axis = 0; axis < axes; axis++) {
         struct tap line[4], before[MOST_TAPS];
         const int64_t size = shape->sizes[shape->rank - 1 - axis];
-        const int length =
-            find_line_taps(call, load(call->inputs[GRID], point * axes + axis), size, line);
+        const int length = find_line_taps(
+            call, load(call->inputs[GRID]->dtype, call->inputs[GRID]->data, point * axes + axis),
+            size, line);
         memcpy(before, taps, (size_t)count * sizeof *taps);
-        for (int index = 0; index < count * length; index++) {
-            const struct tap *old = &before[index % count], *own = &line[index / count];
-            taps[index] =
-                (struct tap){old->offset + own->offset * stride, old->weight * own->weight};
-            for (int other = 0; other < axis; other++)
-                taps[index].slopes[other] = old->slopes[other] * own->weight;
-            taps[index].slopes[axis] = old->weight * own->slopes[0];
-        }
+        for (int step = 0, index = 0; step < length; step++)
+            for (const struct tap *old = before, *own = &line[step]; old < before + count;
+                 old++, index++) {
+                taps[index] =
+                    (struct tap){old->offset + own->offset * stride, old->weight * own->weight};
+                for (int other = 0; other < axis; other++)
+                    taps[index].slopes[other] = old->slopes[other] * own->weight;
+                taps[index].slopes[axis] = old->weight * own->slopes[0];
+            }
         count *= length;
         stride *= size;
     }
@@ -148,53 +149,131 @@ static struct extents extents_of(const ebb_call *call)
                             size_product(grid, 1, grid->rank - 1)};
 }
 
-static void sample_points(void *job, int64_t begin, int64_t end, int part)
+/* The taps of a run of points of one sample. Planes are visited PLANE_GROUP at a time for a whole
+ * run, so that they share each tap's loads, and neighbouring points share cache lines. */
+enum { RUN_TAPS = 512, PLANE_GROUP = 4 };
+
+struct run {
+    int64_t first, count; /* the points, counted through all samples */
+    uint8_t tap_counts[RUN_TAPS];
+    struct tap taps[RUN_TAPS];
+    double of_weights[RUN_TAPS]; /* the gradient of each tap's weight */
+};
+
+/* Takes as many of the points [first, end) as fit. */
+static void find_run(const ebb_call *call, struct run *run, int64_t first, int64_t end)
+{
+    run->first = first;
+    const int64_t most = minimum(end - first, RUN_TAPS);
+    int used = 0;
+    for (run->count = 0; run->count < most && used + MOST_TAPS <= RUN_TAPS; run->count++) {
+        run->tap_counts[run->count] =
+            (uint8_t)find_taps(call, first + run->count, run->taps + used);
+        used += run->tap_counts[run->count];
+    }
+    memset(run->of_weights, 0, (size_t)used * sizeof *run->of_weights);
+}
+
+/* SAMPLE reads images and writes points, SPREAD adds points to images, and WEIGH reads both. */
+enum pass { SAMPLE, SPREAD, WEIGH };
+
+/* One pass over `planes` planes. The pass, the dtype and that count are compile-time constants. */
+static inline __attribute__((always_inline)) void visit_planes(enum pass pass, ebb_dtype dtype,
+                                                               int planes, struct run *run,
+                                                               struct extents own, void *image_data,
+                                                               void *point_data)
+{
+    for (int64_t point = 0, tap = 0; point < run->count; point++) {
+        double values[PLANE_GROUP];
+        for (int plane = 0; plane < planes; plane++)
+            values[plane] =
+                pass == SAMPLE ? 0 : load(dtype, point_data, plane * own.points + point);
+        for (const int64_t end = tap + run->tap_counts[point]; tap < end; tap++) {
+            const double weight = run->taps[tap].weight;
+            int64_t pixel = run->taps[tap].offset;
+            for (int plane = 0; plane < planes; plane++, pixel += own.pixels) {
+                const double old = load(dtype, image_data, pixel);
+                if (pass == SAMPLE)
+                    values[plane] += weight * old;
+                else if (pass == SPREAD)
+                    store(dtype, image_data, pixel, old + values[plane] * weight);
+                else
+                    run->of_weights[tap] += values[plane] * old;
+            }
+        }
+        for (int plane = 0; pass == SAMPLE && plane < planes; plane++)
+            store(dtype, point_data, plane * own.points + point, values[plane]);
+    }
+}
+
+/* One pass over some planes of the run's sample. They count through all samples. */
+static inline __attribute__((always_inline)) void visit(enum pass pass, struct run *run,
+                                                        struct extents own, const ebb_array *images,
+                                                        const ebb_array *points, int64_t plane,
+                                                        int64_t end)
+{
+    while (plane < end) {
+        void *image_data = element_at(images, plane * own.pixels);
+        void *point_data = element_at(points, plane * own.points + run->first % own.points);
+        const bool is_group = images->dtype == EBB_FLOAT32 && end - plane >= PLANE_GROUP;
+        if (is_group)
+            visit_planes(pass, EBB_FLOAT32, PLANE_GROUP, run, own, image_data, point_data);
+        else if (images->dtype == EBB_FLOAT32)
+            visit_planes(pass, EBB_FLOAT32, 1, run, own, image_data, point_data);
+        else
+            visit_planes(pass, EBB_FLOAT64, 1, run, own, image_data, point_data);
+        plane += is_group ? PLANE_GROUP : 1;
+    }
+}
+
+static void store_grid_gradient(const ebb_call *call, const struct run *run)
+{
+    const ebb_array *of_grid = call->outputs[GRID];
+    const int axes = of_grid->shape.rank - 2;
+    for (int64_t point = 0, first = 0; point < run->count; first += run->tap_counts[point++])
+        for (int axis = 0; axis < axes; axis++) {
+            double total = 0;
+            for (int64_t tap = first; tap < first + run->tap_counts[point]; tap++)
+                total += run->of_weights[tap] * run->taps[tap].slopes[axis];
+            store(of_grid->dtype, of_grid->data, (run->first + point) * axes + axis, total);
+        }
+}
+
+/* The result, or the grid's gradient. Each point has its own, so threads share out the points. */
+static void gather_points(void *job, int64_t begin, int64_t end, int part)
 {
     const ebb_call *call = job;
     const struct extents own = extents_of(call);
-    for (int64_t point = begin; point < end; point++) {
-        struct tap taps[MOST_TAPS];
-        const int count = find_taps(call, point, taps);
-        for (int64_t plane = point / own.points * own.channels, last = plane + own.channels;
-             plane < last; plane++) {
-            double total = 0;
-            for (int tap = 0; tap < count; tap++)
-                total +=
-                    taps[tap].weight * load(call->inputs[X], plane * own.pixels + taps[tap].offset);
-            store(call->outputs[0], plane * own.points + point % own.points, total);
+    struct run run;
+    for (int64_t point = begin; point < end; point += run.count) {
+        const int64_t sample = point / own.points, plane = sample * own.channels;
+        find_run(call, &run, point, minimum(end, (sample + 1) * own.points));
+        if (call->op == &ebbi_op_grid_sample) {
+            visit(SAMPLE, &run, own, call->inputs[X], call->outputs[0], plane,
+                  plane + own.channels);
+        } else {
+            visit(WEIGH, &run, own, call->inputs[X], call->inputs[GRADIENT], plane,
+                  plane + own.channels);
+            store_grid_gradient(call, &run);
         }
     }
 }
 
-/* A thread takes whole samples, since their points add to the same pixels. */
-static void spread_samples(void *job, int64_t begin, int64_t end, int part)
+/* The images' gradient. Threads share out whole planes, since points add to the same pixels. */
+static void spread_planes(void *job, int64_t begin, int64_t end, int part)
 {
     const ebb_call *call = job;
     const struct extents own = extents_of(call);
     const ebb_array *of_x = call->outputs[X];
-    const int axes = of_x->shape.rank - 2;
-    for (int64_t index = begin * own.channels * own.pixels; index < end * own.channels * own.pixels;
-         index++)
-        store(of_x, index, 0);
-    for (int64_t point = begin * own.points; point < end * own.points; point++) {
-        struct tap taps[MOST_TAPS];
-        const int count = find_taps(call, point, taps);
-        double of_weights[MOST_TAPS] = {0};
-        for (int64_t plane = point / own.points * own.channels, last = plane + own.channels;
-             plane < last; plane++) {
-            const double gradient =
-                load(call->inputs[GRADIENT], plane * own.points + point % own.points);
-            for (int tap = 0; tap < count; tap++) {
-                const int64_t pixel = plane * own.pixels + taps[tap].offset;
-                store(of_x, pixel, load(of_x, pixel) + gradient * taps[tap].weight);
-                of_weights[tap] += gradient * load(call->inputs[X], pixel);
-            }
-        }
-        for (int axis = 0; axis < axes; axis++) {
-            double total = 0;
-            for (int tap = 0; tap < count; tap++)
-                total += of_weights[tap] * taps[tap].slopes[axis];
-            store(call->outputs[GRID], point * axes + axis, total);
+    struct run run;
+    for (int64_t plane = begin, last; plane < end; plane = last) {
+        const int64_t sample = plane / own.channels, stop = (sample + 1) * own.points;
+        last = minimum(end, (sample + 1) * own.channels);
+        memset(element_at(of_x, plane * own.pixels), 0,
+               (size_t)((last - plane) * own.pixels * item_size(of_x->dtype)));
+        for (int64_t point = sample * own.points; point < stop; point += run.count) {
+            find_run(call, &run, point, stop);
+            visit(SPREAD, &run, own, of_x, call->inputs[GRADIENT], plane, last);
         }
     }
 }
@@ -202,13 +281,12 @@ static void spread_samples(void *job, int64_t begin, int64_t end, int part)
 static ebb_status run_wide(ebb_call *call)
 {
     const struct extents own = extents_of(call);
-    const int64_t samples = call->inputs[X]->shape.sizes[0],
-                  grain = divide_up(COSTLY_GRAIN, own.channels + MOST_TAPS);
-    if (call->op == &ebbi_op_grid_sample)
-        ebbi_parallel_for(machine_of(call).pool, samples * own.points, grain, sample_points, call);
-    else
-        ebbi_parallel_for(machine_of(call).pool, samples, divide_up(grain, own.points + 1),
-                          spread_samples, call);
+    const int64_t samples = call->inputs[X]->shape.sizes[0];
+    ebbi_parallel_for(machine_of(call).pool, samples * own.points,
+                      divide_up(COSTLY_GRAIN, own.channels + MOST_TAPS), gather_points, call);
+    if (call->op != &ebbi_op_grid_sample)
+        ebbi_parallel_for(machine_of(call).pool, samples * own.channels,
+                          divide_up(COSTLY_GRAIN, own.points + 1), spread_planes, call);
     return EBB_OK;
 }
 

@@ -10,6 +10,7 @@ kernel_sources = files(
   'conv/direct.c',
   'conv/im2col.c',
   'conv/planewise.c',
+  'conv/pointwise.c',
   'conv/winograd.c',
   'gemm/blas.c',
   'gemm/blocked.c',

@@ -4,6 +4,7 @@
  *
  *   winograd.c    Winograd's F(4x4, 3x3), in float32
  *   depthwise.c   direct, with a group in each vector lane: for few channels per group
+ *   pointwise.c   GEMMs on the images in place: for 1x1 filters on large planes
  *   direct.c      direct, as an implicit GEMM
  *   im2col.c      im2col and GEMM, for any geometry
  *
@@ -32,10 +33,11 @@ struct convolution {
     struct windows windows;
     int64_t batch, groups;
     int64_t in_channels, out_channels; /* of one group */
-    void *input, *weight, *output;     /* contiguous, and in `dtype`, but for the next two fields */
+    void *input, *weight, *output;     /* contiguous, and in `dtype`, but as the next fields say */
     /* Between images, channels, rows and columns of an input that is read. */
     int64_t input_strides[4];
-    ebb_dtype input_dtype, output_dtype; /* winograd.c and depthwise.c take 16 bits */
+    /* winograd.c takes 16 bits for each of these, and depthwise.c for the images. */
+    ebb_dtype input_dtype, weight_dtype, output_dtype;
     /* Forbids direct convolution. Its input gradient multiplies weights by zero padding, which
      * gives NaN where a weight is not finite. */
     bool needs_im2col;
@@ -47,6 +49,9 @@ struct convolution {
  * count overflows. */
 int64_t ebbi_depthwise_scratch(struct machine machine, const struct convolution *convolution);
 void ebbi_convolve_depthwise(struct machine machine, const struct convolution *convolution,
+                             void *scratch);
+int64_t ebbi_pointwise_scratch(struct machine machine, const struct convolution *convolution);
+void ebbi_convolve_pointwise(struct machine machine, const struct convolution *convolution,
                              void *scratch);
 int64_t ebbi_direct_scratch(struct machine machine, const struct convolution *convolution);
 void ebbi_convolve_directly(struct machine machine, const struct convolution *convolution,
@@ -72,6 +77,9 @@ static inline struct algorithm choose_algorithm(struct machine machine, const st
     int64_t scratch = ebbi_depthwise_scratch(machine, c);
     if (scratch)
         return (struct algorithm){ebbi_convolve_depthwise, scratch};
+    scratch = ebbi_pointwise_scratch(machine, c);
+    if (scratch)
+        return (struct algorithm){ebbi_convolve_pointwise, scratch};
     scratch = ebbi_direct_scratch(machine, c);
     if (scratch)
         return (struct algorithm){ebbi_convolve_directly, scratch};

@@ -14,13 +14,15 @@
 #include "ops/kernels/gemm/microkernel.h"
 #include "ops/kernels/loops/elementwise.h"
 
-/* With fewer than LEAST_CHANNELS on either side, the transforms cost more than they save. The
- * transformed weights are four times as large as the weights, so MOST_PAIRS bounds the product of
- * the channel counts. */
-enum { LEAST_CHANNELS = 16, MOST_PAIRS = 1 << 14 };
+/* With fewer than LEAST_CHANNELS source channels, the transforms cost more than they save. A sum
+ * over them is one chain of FMAs, which MOST_CHANNELS keeps short. The transformed weights are four
+ * times as large as the weights, so the target's channels are taken in slices of about SLICE_PAIRS
+ * filters. */
+enum { LEAST_CHANNELS = 16, MOST_CHANNELS = 512, SLICE_PAIRS = 1 << 14, SLICE_STEP = 32 };
 /* The points of the tiles that are transformed together aim at CHUNK_BYTES. Fewer than LEAST_TILES
  * would not repay reading the weights. */
 enum { CHUNK_BYTES = 192 << 10, LEAST_TILES = 18, MOST_TILES = 48, PATCH_COLUMNS = 16 };
+enum { MOST_AHEAD = 12 };
 enum { TAPS = FILTER_SIDE * FILTER_SIDE, FILTER_RUN = 16, WINOGRAD_GRAIN = 1 << 13 };
 
 /* The images on one side of the convolution. */
@@ -41,7 +43,8 @@ struct plan {
     const struct lanes_kernels *interleaving;
     const struct gemm_kernels *gemm;
     map_kernel *add;
-    struct side sides[2];
+    struct side sides[2];          /* the target is one slice */
+    int64_t columns, first_column; /* all the target's channels; the slice's first */
     int64_t lanes, tiles[2], patch[2], patches[2], chunk_patches, item_count, grain;
     int part_count;
     int64_t weight_stride; /* between the points of the transformed weights */
@@ -51,7 +54,16 @@ struct plan {
     bool failed[EBB_MAX_THREADS]; /* a part wrote a number that is not finite */
 };
 
+/* One side of a patch. `planes` is the part that lies inside the image, from its first channel. */
+struct patch {
+    int64_t tiles[2];
+    struct range inside[2];
+    struct planes planes;
+};
+
 struct worker {
+    struct patch ahead[2][MOST_AHEAD]; /* of each side: the patches that it will move next */
+    int64_t ahead_count[2];
     float *pixels[2], *points[2];
     struct range filled[2][2]; /* each side's pixels are 0 outside these rows and columns */
 };
@@ -62,12 +74,13 @@ static bool suits(struct machine machine, const struct convolution *c)
 {
     const struct windows *windows = &c->windows;
     const int64_t *size = windows->output;
+    const int64_t channels = c->result == RESULT_INPUT ? c->out_channels : c->in_channels;
     return machine.level != EBB_CPU_PORTABLE && c->dtype == EBB_FLOAT32 && c->groups == 1 &&
            c->batch > 0 && is_within(windows->kernel, FILTER_SIDE, FILTER_SIDE) &&
            is_within(windows->stride, 1, 1) && is_within(windows->dilation, 1, 1) &&
            is_within(size, POINT_SIDE + 1, 1 << 20) && is_within(windows->input, 1, 1 << 20) &&
-           is_within((int64_t[]){c->in_channels, c->out_channels}, LEAST_CHANNELS, MOST_PAIRS) &&
-           c->in_channels * c->out_channels <= MOST_PAIRS &&
+           channels >= LEAST_CHANNELS && channels <= MOST_CHANNELS &&
+           minimum(c->in_channels, c->out_channels) > 1 &&
            5 * area(size) >=
                3 * round_up(size[HEIGHT], TILE_SIDE) * round_up(size[WIDTH], TILE_SIDE);
 }
@@ -103,6 +116,10 @@ static void describe_sides(struct plan *plan)
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
         source->lead[axis] =
             backward ? windows->padding[axis] - source->halo : -windows->padding[axis];
+    const int64_t most = SLICE_PAIRS / source->planes.per_image / SLICE_STEP * SLICE_STEP;
+    plan->columns = plan->sides[TARGET].planes.per_image;
+    plan->sides[TARGET].planes.per_image =
+        even_part(plan->columns, minimum(most, MOST_CHANNELS), SLICE_STEP);
     for (int which = SOURCE; which <= TARGET; which++)
         plan->sides[which].width = round_up(plan->sides[which].planes.per_image, plan->lanes);
 }
@@ -162,16 +179,18 @@ static void convert_weights(void *job, int64_t begin, int64_t end, int part)
     for (int64_t item = begin; item < end; item++) {
         const int64_t channel = item / blocks * FILTER_RUN, column = item % blocks * plan->lanes;
         struct planes filters = {NULL,
-                                 EBB_FLOAT32,
+                                 c->weight_dtype,
                                  minimum(plan->lanes, columns - column),
                                  columns,
                                  minimum(FILTER_RUN, channels - channel),
                                  TAPS,
                                  .plane_stride = backward ? TAPS : channels * TAPS,
-                                 .row_stride = backward ? columns * TAPS : TAPS,
+                                 .row_stride = backward ? plan->columns * TAPS : TAPS,
                                  .column_stride = 1};
         filters.data =
-            (float *)c->weight + column * filters.plane_stride + channel * filters.row_stride;
+            (char *)c->weight +
+            item_size(filters.dtype) * ((plan->first_column + column) * filters.plane_stride +
+                                        channel * filters.row_stride);
         const struct tile_grid grid = {filters.rows,
                                        1,
                                        taps,
@@ -217,6 +236,30 @@ static void clear_padding(const struct plan *plan, struct worker *worker, int wh
     memcpy(filled, inside, 2 * sizeof *inside);
 }
 
+static struct patch patch_at(const struct plan *plan, int which, int64_t item)
+{
+    const struct side *side = &plan->sides[which];
+    const int64_t size[2] = {side->planes.rows, side->planes.columns};
+    const int64_t strides[2] = {side->planes.row_stride, side->planes.column_stride};
+    struct patch patch = {.planes = side->planes};
+    int64_t offset = 0;
+    for (int axis = WIDTH; axis >= HEIGHT; item /= plan->patches[axis--]) {
+        const int64_t first = item % plan->patches[axis] * plan->patch[axis];
+        const int64_t start = first * TILE_SIDE + side->lead[axis];
+        patch.tiles[axis] = minimum(plan->patch[axis], plan->tiles[axis] - first);
+        patch.inside[axis] =
+            steps_inside(start, 1, patch.tiles[axis] * TILE_SIDE + side->halo, size[axis]);
+        offset += (start + patch.inside[axis].first) * strides[axis];
+    }
+    patch.planes.rows = length_of(patch.inside[HEIGHT]);
+    patch.planes.columns = length_of(patch.inside[WIDTH]);
+    offset = patch.planes.rows > 0 && patch.planes.columns > 0
+                 ? offset + item * side->planes.image_stride
+                 : 0;
+    patch.planes.data = (char *)side->planes.data + offset * item_size(side->planes.dtype);
+    return patch;
+}
+
 /* Transforms one side of a patch into the points from `first_tile` on, or out of them into a
  * target that is computed. Returns the patch's tiles. */
 static int64_t transform_patch(struct plan *plan, struct worker *worker, int part, int which,
@@ -224,19 +267,10 @@ static int64_t transform_patch(struct plan *plan, struct worker *worker, int par
 {
     const struct side *side = &plan->sides[which];
     const bool is_result = which == TARGET && plan->convolution->result != RESULT_WEIGHT;
-    const int64_t size[2] = {side->planes.rows, side->planes.columns};
-    int64_t tiles[2], corner[2];
-    struct range inside[2];
-    for (int axis = WIDTH; axis >= HEIGHT; item /= plan->patches[axis--]) {
-        const int64_t first = item % plan->patches[axis] * plan->patch[axis];
-        const int64_t start = first * TILE_SIDE + side->lead[axis];
-        tiles[axis] = minimum(plan->patch[axis], plan->tiles[axis] - first);
-        inside[axis] = steps_inside(start, 1, tiles[axis] * TILE_SIDE + side->halo, size[axis]);
-        corner[axis] = start + inside[axis].first;
-    }
-    struct planes planes = side->planes;
-    planes.rows = length_of(inside[HEIGHT]);
-    planes.columns = length_of(inside[WIDTH]);
+    const struct patch patch = patch_at(plan, which, item);
+    const int64_t *tiles = patch.tiles;
+    const struct range *inside = patch.inside;
+    struct planes planes = patch.planes;
     _Alignas(64) float bias[LINE] = {0};
     struct tile_grid grid = {tiles[HEIGHT],
                              tiles[WIDTH],
@@ -249,16 +283,13 @@ static int64_t transform_patch(struct plan *plan, struct worker *worker, int par
     if (!is_result)
         clear_padding(plan, worker, which, inside);
     for (int64_t channel = 0; channel < planes.per_image; channel += plan->lanes) {
-        const int64_t offset = item * planes.image_stride + channel * planes.plane_stride +
-                               corner[HEIGHT] * planes.row_stride +
-                               corner[WIDTH] * planes.column_stride;
         planes.count = minimum(plan->lanes, planes.per_image - channel);
         grid.points = worker->points[which] + first_tile * side->width + channel;
-        if (planes.rows > 0 && planes.columns > 0)
-            planes.data = (char *)side->planes.data + offset * item_size(planes.dtype);
+        planes.data =
+            (char *)patch.planes.data + channel * planes.plane_stride * item_size(planes.dtype);
         if (is_result) {
             if (plan->convolution->bias)
-                memcpy(bias, (const float *)plan->convolution->bias + channel,
+                memcpy(bias, (const float *)plan->convolution->bias + plan->first_column + channel,
                        (size_t)planes.count * sizeof *bias);
             plan->failed[part] |= !plan->transforms->to_results(&grid);
             plan->interleaving->deinterleave(&planes, grid.pixels, grid.row_stride);
@@ -272,6 +303,29 @@ static int64_t transform_patch(struct plan *plan, struct worker *worker, int par
                          : plan->transforms->from_gradients)(&grid);
     }
     return area(tiles);
+}
+
+/* The share of some patches' pixels to prefetch during one point's GEMM: some channels if a patch's
+ * rows adjoin, and otherwise one row. */
+static struct matrix share_of_patches(const struct patch *patches, int64_t count, int64_t point)
+{
+    if (count == 0)
+        return (struct matrix){0};
+    const int64_t shares = divide_up(POINTS, count), share = point % shares;
+    const struct planes *planes = &patches[point / shares].planes;
+    struct matrix row =
+        row_major(planes->data, planes->per_image, planes->columns, planes->plane_stride);
+    if (planes->dtype != EBB_FLOAT32 || planes->column_stride != 1 || planes->columns == 0)
+        return (struct matrix){0};
+    if (planes->row_stride == planes->columns) {
+        row.columns *= planes->rows;
+        return share_of_rows(row, sizeof(float), share, share + 1, shares);
+    }
+    const int64_t cuts = maximum(shares / maximum(planes->rows, 1), 1);
+    if (share / cuts >= planes->rows)
+        return (struct matrix){0};
+    row.data = (float *)row.data + share / cuts * planes->row_stride;
+    return share_of_rows(row, sizeof(float), share % cuts, share % cuts + 1, cuts);
 }
 
 /* B is row-major, which is a set of panels that share their rows. */
@@ -296,6 +350,8 @@ static void multiply_points(const struct plan *plan, const struct worker *worker
             .row_stride = of_weight ? 1 : source->width,
             .k_stride = of_weight ? source->width : 1,
             .right = {of_weight ? targets : weights, target->width, plan->gemm->panel_width},
+            .ahead = {share_of_patches(worker->ahead[SOURCE], worker->ahead_count[SOURCE], point),
+                      share_of_patches(worker->ahead[TARGET], worker->ahead_count[TARGET], point)},
         };
         plan->gemm->macrokernel(&block);
     }
@@ -321,6 +377,13 @@ static void run_items(void *job, int64_t begin, int64_t end, int part)
                 transform_patch(plan, &worker, part, TARGET, item, tiles);
             tiles += transform_patch(plan, &worker, part, SOURCE, item, tiles);
         }
+        for (int which = SOURCE; which <= TARGET; which++) {
+            const int64_t soon = which == TARGET && !of_weight ? first : last;
+            worker.ahead_count[which] =
+                minimum(minimum(plan->chunk_patches, MOST_AHEAD), end - soon);
+            for (int64_t index = 0; index < worker.ahead_count[which]; index++)
+                worker.ahead[which][index] = patch_at(plan, which, soon + index);
+        }
         multiply_points(plan, &worker, part, tiles, first == begin);
         tiles = 0;
         for (int64_t item = first; item < last && !of_weight; item++)
@@ -343,6 +406,21 @@ int64_t ebbi_winograd_scratch(struct machine machine, const struct convolution *
     return weights_size(&plan) + plan.part_count * plan.part_size;
 }
 
+static void convolve_slice(struct thread_pool *pool, struct plan *plan)
+{
+    const bool of_weight = plan->convolution->result == RESULT_WEIGHT;
+    const int64_t runs = divide_up(plan->sides[SOURCE].planes.per_image, FILTER_RUN) *
+                         (plan->sides[TARGET].width / plan->lanes);
+    if (!of_weight)
+        ebbi_parallel_for(pool, runs, 2, convert_weights, plan);
+    ebbi_parallel_for(pool, plan->item_count, plan->grain, run_items, plan);
+    if (!of_weight)
+        return;
+    ebbi_parallel_for(pool, POINTS, divide_up(CHEAP_GRAIN, plan->part_count * plan->weight_stride),
+                      add_partials, plan);
+    ebbi_parallel_for(pool, runs, 2, convert_weights, plan);
+}
+
 bool ebbi_convolve_winograd(struct machine machine, const struct convolution *convolution,
                             void *scratch)
 {
@@ -350,16 +428,14 @@ bool ebbi_convolve_winograd(struct machine machine, const struct convolution *co
     make_plan(&plan, machine, convolution);
     plan.weights = scratch;
     plan.buffers = plan.weights + weights_size(&plan);
-    const int64_t runs = divide_up(plan.sides[SOURCE].planes.per_image, FILTER_RUN) *
-                         (plan.sides[TARGET].width / plan.lanes);
-    if (convolution->result != RESULT_WEIGHT)
-        ebbi_parallel_for(machine.pool, runs, 2, convert_weights, &plan);
-    ebbi_parallel_for(machine.pool, plan.item_count, plan.grain, run_items, &plan);
-    if (convolution->result == RESULT_WEIGHT) {
-        ebbi_parallel_for(machine.pool, POINTS,
-                          divide_up(CHEAP_GRAIN, plan.part_count * plan.weight_stride),
-                          add_partials, &plan);
-        ebbi_parallel_for(machine.pool, runs, 2, convert_weights, &plan);
+    struct side *target = &plan.sides[TARGET];
+    const struct planes first = target->planes;
+    for (; plan.first_column < plan.columns; plan.first_column += first.per_image) {
+        target->planes.data =
+            (char *)first.data + plan.first_column * first.plane_stride * item_size(first.dtype);
+        target->planes.per_image = minimum(first.per_image, plan.columns - plan.first_column);
+        target->width = round_up(target->planes.per_image, plan.lanes);
+        convolve_slice(machine.pool, &plan);
     }
     return !memchr(plan.failed, true, sizeof plan.failed);
 }

@@ -102,42 +102,65 @@ static void interleave_by_pixels(real *buffer, int64_t row_stride, struct planes
         }
 }
 
+/* Reads a row of a square from each plane. */
+INLINE void stage(real *square, const char *run, const int64_t *starts, struct planes from,
+                  int pixels)
+{
+    if (from.dtype == REAL_DTYPE && pixels == LANES && from.count == LANES) {
+#pragma GCC unroll 16
+        for (int64_t plane = 0; plane < LANES; plane++) {
+            prefetch_ahead(run + starts[plane]);
+            store(square + plane * LANES, load((const real *)(run + starts[plane]), LANES), LANES);
+        }
+        return;
+    }
+    for (int64_t plane = 0; plane < from.count; plane++) {
+        prefetch_ahead(run + starts[plane]);
+        store(square + plane * LANES, load_as(from.dtype, run + starts[plane], pixels), LANES);
+    }
+}
+
 /* Pixels pass through a square on the stack. That reads each cache line once, which matters when
  * the planes' stride maps them all to one cache set. Rows that adjoin in the planes are read as one
- * run, so that narrow planes fill the square too. A run's last square overlaps the one before it.
- */
+ * run, so that narrow planes fill the square too. A run's last square overlaps the one before it,
+ * and only its segments with new pixels are transposed. */
 static void interleave_by_squares(real *buffer, int64_t row_stride, struct planes from,
                                   const int64_t *starts)
 {
-    _Alignas(64) real square[SQUARE], turned[SQUARE];
+    _Alignas(64) real square[SQUARE];
     for (int64_t plane = from.count; plane < LANES; plane++)
         store(square + plane * LANES, splat(0), LANES);
     const int64_t run_rows = from.row_stride == from.columns ? from.rows : 1;
     const int64_t length = run_rows * from.columns, size = item_size(from.dtype);
     const int64_t width = row_stride == from.columns ? length : from.columns;
+    const int64_t gap = row_stride - from.columns;
     const int pixels = (int)minimum(LANES, length);
     for (int64_t row = 0; row < from.rows; row += run_rows) {
         int64_t at = row * row_stride, left_in_row = width;
         for (int64_t next = 0; next < length; next += LANES) {
             const int64_t first = minimum(next, length - pixels);
-            const char *run = (const char *)from.data + (row * from.row_stride + first) * size;
-            for (int64_t plane = 0; plane < from.count; plane++) {
-                prefetch_ahead(run + starts[plane]);
-                store(square + plane * LANES, load_as(from.dtype, run + starts[plane], pixels),
-                      LANES);
-            }
-            const bool fits_row = left_in_row >= LANES;
-            transpose_square(fits_row ? buffer + at * LANES : turned, square);
+            stage(square, (const char *)from.data + (row * from.row_stride + first) * size, starts,
+                  from, pixels);
             for (int64_t pixel = next - first; pixel < pixels;) {
-                if (!fits_row)
-                    store(buffer + at * LANES, load(turned + pixel * LANES, LANES), LANES);
-                const int64_t step = fits_row ? LANES : 1;
+                int64_t step = 1;
+                if (left_in_row >= SEGMENT && pixel + SEGMENT <= pixels) {
+                    transpose_segments(buffer + at * LANES, LANES, square + pixel, LANES);
+                    step = SEGMENT;
+                } else {
+                    _Alignas(64) real turned[SEGMENT * LANES];
+                    const int64_t start = minimum(pixel, LANES - SEGMENT);
+                    transpose_segments(turned, LANES, square + start, LANES);
+                    step = minimum(left_in_row, pixels - pixel);
+                    for (int64_t index = 0; index < SEGMENT - 1 && index < step; index++)
+                        store(buffer + (at + index) * LANES,
+                              load(turned + (pixel - start + index) * LANES, LANES), LANES);
+                }
                 pixel += step;
                 at += step;
                 left_in_row -= step;
                 if (left_in_row == 0) {
                     left_in_row = width;
-                    at += row_stride - from.columns;
+                    at += gap;
                 }
             }
         }

@@ -286,6 +286,18 @@ static void depthwise_convolutions_are_exact_for_any_geometry(void **state)
     }
 }
 
+static void pointwise_convolutions_are_exact_across_runs(void **state)
+{
+    for (int trial = 0; trial < 24; trial++) {
+        const int64_t few = draw(1, 20), many = draw(1, 80), in = trial % 2 ? few : many;
+        const int64_t height = trial % 5 ? draw(2, 20) : 1;
+        check_convolution(EBB_SHAPE(draw(1, 2), in, height, draw(212, 700) / height),
+                          EBB_SHAPE(few + many - in, in, 1, 1),
+                          (ebb_conv2d_options){{1, 1}, {0, 0}, {1, 1}, 1},
+                          trial % 3 ? EBB_FLOAT32 : EBB_FLOAT64);
+    }
+}
+
 static void convolutions_are_exact_across_bands_and_panels(void **state)
 {
     const ebb_conv2d_options plain = {{1, 1}, {1, 1}, {1, 1}, 1},
@@ -398,6 +410,7 @@ TEST_MAIN(TEST(small_gemms_are_exact_at_every_edge_of_a_tile),
           TEST(an_infinity_reaches_its_own_row_and_no_other),
           TEST(convolutions_are_exact_for_any_geometry),
           TEST(depthwise_convolutions_are_exact_for_any_geometry),
+          TEST(pointwise_convolutions_are_exact_across_runs),
           TEST(convolutions_are_exact_across_bands_and_panels),
           TEST(attention_packs_the_keys_and_values_of_each_head),
           TEST(recurrent_layers_pack_their_weights),

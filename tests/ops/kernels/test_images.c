@@ -194,6 +194,37 @@ static void resampling_is_a_product_along_each_axis(void **state)
     }
 }
 
+/* Sampling at the pixels' centres of a finer or coarser image is bilinear interpolation. The grid's
+ * gradient is the sum of those from each channel alone. */
+static void grid_sampling_agrees_with_interpolation(void **state)
+{
+    for (int trial = 0; trial < 20; trial++) {
+        ebb_scope scope = ebb_scope_begin(context);
+        const ebb_dtype dtype = trial % 3 ? EBB_FLOAT32 : EBB_FLOAT64;
+        const ebb_shape from = EBB_SHAPE(draw(1, 3), draw(1, 10), draw(2, 12), draw(2, 12));
+        const ebb_shape to = EBB_SHAPE(from.sizes[0], from.sizes[1], draw(2, 25), draw(2, 25));
+        ebb_tensor theta = ebb_expand(tensor_of(dtype, EBB_SHAPE(2, 3), NUMBERS(1, 0, 0, 0, 1, 0)),
+                                      EBB_SHAPE(from.sizes[0], 2, 3));
+        ebb_tensor grid = leaf(ebb_affine_grid(theta, (ebb_integers){to.sizes, 4}, false));
+        ebb_tensor x = leaf(images_of(from, dtype, draw(0, 3))), upstream = images_of(to, dtype, 0);
+        ebb_tensor expected =
+            HOLD(ebb_interpolate(x, (ebb_interpolate_options){.size = {to.sizes[2], to.sizes[3]},
+                                                              .mode = EBB_INTERPOLATE_BILINEAR}));
+        ebb_set_threads(context, (int)draw(1, 16));
+#define SAMPLED(images) ebb_grid_sample(images, grid, EBB_SAMPLE_BILINEAR, EBB_BORDER_REPEAT, false)
+        assert_close(SAMPLED(x), expected, 1e-4);
+        assert_close(gradient_of(SAMPLED(x), x, upstream), gradient_of(expected, x, upstream),
+                     1e-3);
+        ebb_tensor total = ebb_zeros(context, ebb_shape_of(grid), dtype);
+        for (int64_t channel = 0; channel < from.sizes[1]; channel++)
+            total =
+                ebb_add(total, gradient_of(SAMPLED(ebb_narrow(HOLD(ebb_detach(x)), 1, channel, 1)),
+                                           grid, ebb_narrow(upstream, 1, channel, 1)));
+        assert_close(gradient_of(SAMPLED(x), grid, upstream), total, 1e-3);
+        ebb_scope_end(scope);
+    }
+}
+
 enum { X, WEIGHT, BIAS, OUTPUT };
 
 /* The gradients of the three operands, and then the output. */
@@ -228,7 +259,7 @@ static void winograd_convolution_keeps_its_error_bound(void **state)
         ebb_scope scope = ebb_scope_begin(context);
         const ebb_dtype dtype = trial % 8 == 3 ? EBB_BFLOAT16 : EBB_FLOAT32;
         const ebb_conv2d_options options = {.padding = {draw(0, 3), draw(0, 3)}};
-        const int64_t channels = trial ? draw(16, 40) : 128, filters = trial ? draw(16, 70) : 128;
+        const int64_t channels = trial ? draw(16, 40) : 512, filters = trial ? draw(2, 70) : 75;
         const ebb_shape to =
             trial % 10 == 9 ? EBB_SHAPE(1, filters, draw(13, 20), draw(65, 90))
                             : EBB_SHAPE(draw(1, trial ? 7 : 1), filters, draw(7, 12), draw(7, 12));
@@ -283,5 +314,6 @@ static void an_infinity_reaches_only_its_own_windows(void **state)
 
 TEST_MAIN(TEST(max_pooling_is_exact_for_any_geometry),
           TEST(resampling_is_a_product_along_each_axis),
+          TEST(grid_sampling_agrees_with_interpolation),
           TEST(winograd_convolution_keeps_its_error_bound),
           TEST(an_infinity_reaches_only_its_own_windows))
