@@ -6,6 +6,7 @@
 #define FOR_EACH_DECLARED_OP(OP) \
     OP(adaptive_avg_pool3d) \
     OP(adaptive_max_pool) \
+    OP(add_rows) \
     OP(addcdiv) \
     OP(addcmul) \
     OP(addmm) \
@@ -24,6 +25,7 @@
     OP(block_diag) \
     OP(cdist) \
     OP(celu) \
+    OP(channel_affine) \
     OP(channel_shuffle) \
     OP(cholesky) \
     OP(cholesky_solve) \

@@ -151,14 +151,27 @@ COMPOSITE_OP(embedding_bag, 0,
           ebbi_expect_shape(call, SCALES, &call->inputs[X]->shape));
     const int64_t bags = size_in(call, OFFSETS, 0);
     x = ebb_borrow(x);
-    ebb_tensor rows = ebb_embedding(x, weight);
-    if (call->inputs[SCALES])
-        rows = ebb_mul(rows, ebb_unsqueeze(per_sample_weights, 1));
     /* What does not count goes to a bag before the first. */
     ebb_tensor bag = ebb_searchsorted(offsets, count_up(call, size_in(call, X, 0)), true);
     bag = zero_where(bag, ebb_eq(x, ebb_integer_for(x, padding_idx)));
-    ebb_tensor totals =
-        ebb_zeros(call->context, EBB_SHAPE(bags + 1, size_in(call, WEIGHT, 1)), ebb_dtype_of(rows));
+    const ebb_shape shape = EBB_SHAPE(bags + 1, size_in(call, WEIGHT, 1));
+    const ebb_dtype dtype = call->inputs[WEIGHT]->dtype;
+    if ((mode == EBB_COMBINE_SUM || mode == EBB_COMBINE_MEAN) && !call->inputs[SCALES] &&
+        is_of_class(dtype, CLASS_REAL)) {
+        CHECK(ebbi_check_index_dtype(call, X, "x"));
+        ebb_tensor sums = APPLY(add_rows, NULL, ebb_zeros(call->context, shape, dtype), weight, x,
+                                ebb_borrow(bag));
+        if (mode == EBB_COMBINE_MEAN) {
+            ebb_tensor counts = ebb_zeros(call->context, EBB_SHAPE(bags + 1), EBB_INT32);
+            counts = ebb_scatter_add(counts, 0, bag, ebb_integer_for(counts, 1));
+            sums = ebb_div(sums, ebb_unsqueeze(ebb_maximum(counts, ebb_integer_for(counts, 1)), 1));
+        }
+        return ebb_slice(sums, 0, 1, EBB_END, 1);
+    }
+    ebb_tensor rows = ebb_embedding(x, weight);
+    if (call->inputs[SCALES])
+        rows = ebb_mul(rows, ebb_unsqueeze(per_sample_weights, 1));
+    ebb_tensor totals = ebb_zeros(call->context, shape, ebb_dtype_of(rows));
     bag = ebb_expand_as(ebb_unsqueeze(bag, 1), ebb_borrow(rows));
     return ebb_slice(ebb_scatter_reduce(totals, 0, bag, rows, mode, false), 0, 1, EBB_END, 1);
 }

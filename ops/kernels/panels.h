@@ -11,6 +11,7 @@ struct panel_kernels {
     panel_kernel *argmax, *argmin, *cumsum, *reverse_cumsum;
     panel_kernel *product, *linear_scan; /* the second's parameter is a bool: whether to reverse */
     map_kernel *row_argmax, *row_argmin; /* for one row, which is not empty */
+    map_kernel *whole_argmax, *whole_argmin; /* likewise, of signed integers of the reals' size */
 };
 
 DECLARE_KERNELS(panel);

@@ -24,6 +24,15 @@ static ebb_tensor use_running_statistics(const ebb_call *call, const ebb_tensor 
         call->attributes[EPS].real));
     if (call->inputs[WEIGHT])
         scale = ebb_mul(scale, inputs[WEIGHT]);
+    const ebb_array *x = call->inputs[X];
+    if (ebbi_is_contiguous(x) && x->shape.rank < EBB_MAX_RANK) {
+        const ebb_dtype dtype = computed_as(x->dtype);
+        /* The mean is copied, since training may move it before backward reads it. */
+        ebb_tensor mean = ebb_clone(in_dtype(ebb_detach(inputs[RUNNING_MEAN]), dtype));
+        return APPLY(channel_affine, NULL, inputs[X], in_dtype(scale, dtype),
+                     call->inputs[BIAS] ? in_dtype(inputs[BIAS], dtype) : EBB_NONE, mean);
+    }
+    /* Elementwise ops take any other layout with no copy. */
     ebb_tensor centred = ebb_sub(inputs[X], per_channel(call, ebb_detach(inputs[RUNNING_MEAN])));
     ebb_tensor result = ebb_mul(centred, per_channel(call, scale));
     return call->inputs[BIAS] ? ebb_add(result, per_channel(call, inputs[BIAS])) : result;

@@ -28,17 +28,13 @@ static ebb_status describe(const ebb_call *call, ebb_shape *statistics)
     return ebbi_expect_shape(call, WEIGHT, &EBB_SHAPE(shape->sizes[1]));
 }
 
-/* A slab may have only some of the groups, so their number is that of the statistics. */
-static ebb_status run(ebb_call *call, const ebb_array *statistics, struct channel_norm *norm)
+ebb_status ebbi_run_channel_norm(ebb_call *call, struct channel_norm *norm)
 {
     const ebb_array *x = call->inputs[X];
     norm->x = x->data;
-    norm->weight = data_of(call, WEIGHT);
     norm->batch = x->shape.sizes[0];
     norm->channels = x->shape.sizes[1];
     norm->length = size_product(&x->shape, 2, x->shape.rank);
-    norm->groups = call->attributes[GROUPS].integer ? statistics->shape.sizes[1] : 0;
-    norm->epsilon = call->attributes[EPS].real;
     int64_t sets = norm->groups ? norm->batch * norm->groups : norm->channels;
     int64_t grain =
         divide_up(COSTLY_GRAIN, maximum(element_count(&x->shape) / maximum(sets, 1), 1));
@@ -52,6 +48,15 @@ static ebb_status run(ebb_call *call, const ebb_array *statistics, struct channe
     if (!ebb_check(call->context))
         ebbi_parallel_for(machine_of(call).pool, sets, grain, kernel, norm);
     return ebb_check(call->context);
+}
+
+/* A slab may have only some of the groups, so their number is that of the statistics. */
+static ebb_status run(ebb_call *call, const ebb_array *statistics, struct channel_norm *norm)
+{
+    norm->weight = data_of(call, WEIGHT);
+    norm->groups = call->attributes[GROUPS].integer ? statistics->shape.sizes[1] : 0;
+    norm->epsilon = call->attributes[EPS].real;
+    return ebbi_run_channel_norm(call, norm);
 }
 
 static ebb_status channel_norm_infer(ebb_call *call)
@@ -99,12 +104,6 @@ static ebb_status channel_norm_forward(ebb_call *call)
                               cuts.units,
                               .inputs = {cuts.images, cuts.parameters, cuts.parameters},
                               {cuts.images, cuts.statistics, cuts.statistics, cuts.statistics}});
-}
-
-static ebb_tensor sum_per_channel(ebb_tensor x)
-{
-    static const int64_t others[EBB_MAX_RANK] = {0, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
-    return ebb_sum_over(x, (ebb_integers){others, (int)maximum(ebb_rank(x) - 1, 1)}, false);
 }
 
 static ebb_tensor in_groups(ebb_tensor x, int dim, int64_t groups)

@@ -33,6 +33,15 @@ static inline ebb_tensor weight_if_read(ebb_backward_call *call)
     return ebb_wants_gradient(call, X) ? ebb_saved_input(call, WEIGHT) : EBB_NONE;
 }
 
+static inline ebb_tensor sum_per_channel(ebb_tensor x)
+{
+    static const int64_t others[EBB_MAX_RANK] = {0, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+    return ebb_sum_over(x, (ebb_integers){others, (int)maximum(ebb_rank(x) - 1, 1)}, false);
+}
+
+/* Runs the kernel that suits the shape of `x`, from which it fills in the data and the sizes. */
+ebb_status ebbi_run_channel_norm(ebb_call *call, struct channel_norm *norm);
+
 struct norm_gradients {
     ebb_tensor of_x;
     ebb_tensor of_weight; /* in the shape of `x`, and yet to be summed */

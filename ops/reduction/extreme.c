@@ -101,13 +101,16 @@ static ebb_status place_forward(ebb_call *call)
     if (result.shape.rank < x->shape.rank)
         ebbi_insert_dim(&result, dim);
     const struct elementwise_kernels *kernels = ebbi_row_kernels(machine_of(call), x->dtype);
-    const struct panel_kernels *reals = KERNELS(panel, machine_of(call), x->dtype);
+    const struct panel_kernels *reals =
+        KERNELS(panel, machine_of(call), x->dtype == EBB_INT64 ? EBB_FLOAT64 : x->dtype);
     const bool is_max = reducer_of(call->op) == REDUCE_GREATEST;
     struct rows rows = {is_max ? kernels->argmax : kernels->argmin, .operands = {&result, x}, dim,
                         size_along(x, dim), .as_stored = !has_real_rows(x, dim)};
     if (!rows.as_stored) {
         rows.kernel = is_max ? reals->row_argmax : reals->row_argmin;
         rows.across = is_max ? reals->argmax : reals->argmin;
+    } else if (x->dtype == EBB_INT64 || x->dtype == EBB_INT32) {
+        rows.kernel = is_max ? reals->whole_argmax : reals->whole_argmin;
     }
     return ebbi_run_rows(call, &rows);
 }

@@ -130,7 +130,9 @@ COMPOSITE_OP(count_nonzero, EBB_OP_NO_GRADIENT, "How many elements over dim are 
 COMPOSITE_OP(nansum, 0, "The sum over dim, in which NaN counts as 0.", TENSOR(x), ANY_DIMS(dim),
              FLAG(keepdim, false))
 {
-    return ebb_sum_over(zero_where(x, ebb_isnan(ebb_borrow(x))), dim, keepdim);
+    if (is_floating(call->inputs[X]->dtype))
+        x = zero_where(x, ebb_isnan(ebb_borrow(x)));
+    return ebb_sum_over(x, dim, keepdim);
 }
 
 COMPOSITE_OP(nanmean, 0, "The mean over dim of the elements that are not NaN.", TENSOR(x),

@@ -32,7 +32,7 @@ struct block {
  * own. Such runs are crossed, CROSSED_RUNS at a time. */
 enum { TINY_RUN = 5, SHORT_RUN = 16, CROSSED_RUNS = 128 };
 
-#define FOR_ELEMENTS(type, statement)                                                         \
+#define FOR_ELEMENTS(type, ...)                                                               \
     for (int64_t run = 0; run < block.outer.count; run++) {                                   \
         type *gathered = (type *)block.gathered + run * block.outer.strides[GATHERED];        \
         type *first = (type *)block.whole + run * block.outer.strides[WHOLE];                 \
@@ -41,7 +41,7 @@ enum { TINY_RUN = 5, SHORT_RUN = 16, CROSSED_RUNS = 128 };
             type *own = gathered + index * block.inner.strides[GATHERED];                     \
             type *whole = first + index * block.inner.strides[WHOLE] +                        \
                           indices[index * block.inner.strides[INDICES]] * block.index_stride; \
-            statement;                                                                        \
+            __VA_ARGS__;                                                                      \
         }                                                                                     \
     }                                                                                         \
     break
@@ -86,47 +86,30 @@ static void add_block(const struct block block, ebb_dtype dtype)
     }
 }
 
-static void combine(void *total, const void *term, ebb_dtype dtype, enum movement movement)
-{
-    if (is_floating(dtype)) {
-        double a = ebbi_load_real(total, dtype), b = ebbi_load_real(term, dtype);
-        bool replaces = isnan(b) || (movement == MOVE_SCATTER_MAX ? b > a : b < a);
-        ebbi_store_real(total, dtype, movement == MOVE_SCATTER_MUL ? a * b : replaces ? b : a);
-        return;
-    }
-    int64_t a = ebbi_load_integer(total, dtype), b = ebbi_load_integer(term, dtype);
-    ebbi_store_integer(total, dtype,
-                       movement == MOVE_SCATTER_MUL   ? (int64_t)((uint64_t)a * (uint64_t)b)
-                       : movement == MOVE_SCATTER_MAX ? maximum(a, b)
-                                                      : minimum(a, b));
-}
+#define PRODUCT_REAL(a, b) ((a) * (b))
+#define PRODUCT_NARROW PRODUCT_REAL
+#define PRODUCT_INTEGER(a, b) (int64_t)((uint64_t)(a) * (uint64_t)(b))
+#define PRODUCT_TRUTH PRODUCT_INTEGER
 
-/* The extreme is found before NaN is looked for, so that it takes no branch. */
-#define COMBINE_BLOCK(type)                                        \
-    if (movement == MOVE_SCATTER_MUL) {                            \
-        FOR_ELEMENTS(type, *whole *= *own);                        \
-    }                                                              \
-    if (movement == MOVE_SCATTER_MAX) {                            \
-        FOR_ELEMENTS(type, *whole = *own > *whole ? *own : *whole; \
-                     if (isnan(*own)) *whole = *own);              \
-    }                                                              \
-    FOR_ELEMENTS(type, *whole = *own < *whole ? *own : *whole; if (isnan(*own)) *whole = *own)
+/* An extreme is chosen between two addresses, so that no branch depends on the data. */
+#define COMBINE_CASE(constant, name, kind, class, type, ...)                                   \
+    case constant:                                                                             \
+        FOR_ELEMENTS(type, {                                                                   \
+            const __typeof__(DECODE_##class(name, *own) + 0) a = DECODE_##class(name, *whole); \
+            const __typeof__(a) b = DECODE_##class(name, *own);                                \
+            const type *const choices[] = {whole, own};                                        \
+            *whole = movement == MOVE_SCATTER_MUL                                              \
+                         ? ENCODE_##class(name, type, PRODUCT_##class(a, b))                   \
+                         : *choices[(movement == MOVE_SCATTER_MAX ? b > a : b < a) |           \
+                                    (isnan((double)b) != 0)];                                  \
+        });
 
 static void combine_block(const struct block block, ebb_dtype dtype, enum movement movement)
 {
-    switch (is_of_class(dtype, CLASS_REAL) ? -item_size(dtype) : item_size(dtype)) {
-    case -8:
-        COMBINE_BLOCK(double);
-    case -4:
-        COMBINE_BLOCK(float);
-    case 8:
-        FOR_ELEMENTS(uint64_t, combine(whole, own, dtype, movement));
-    case 4:
-        FOR_ELEMENTS(uint32_t, combine(whole, own, dtype, movement));
-    case 2:
-        FOR_ELEMENTS(uint16_t, combine(whole, own, dtype, movement));
+    switch (dtype) {
+        EBB_FOR_EACH_DTYPE(COMBINE_CASE) /* NOLINT(*-narrowing-conversions) */
     default:
-        FOR_ELEMENTS(uint8_t, combine(whole, own, dtype, movement));
+        break;
     }
 }
 

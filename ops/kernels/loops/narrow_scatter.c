@@ -3,9 +3,11 @@
  * they are few, they are sorted by destination, and only the elements that they reach are touched.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "ops/kernels/codec.h"
 #include "ops/kernels/loops/indexed_walks.h"
+#include "ops/kernels/loops/order.h"
 
 /* A strip has STRIP_SUMS sums, unless that would leave it narrower than a cache line. */
 enum { SUMS_AT_ONCE = 512, STRIP_SUMS = 1 << 16, NARROWEST_STRIP = 32 };
@@ -30,7 +32,8 @@ static void make_plan(struct plan *plan, const struct indexed *indexed)
                                          : minimum(minimum(row, SUMS_AT_ONCE),
                                                    maximum(STRIP_SUMS / size, NARROWEST_STRIP));
     /* Sorting is cheap where one order serves a wide row, so it is not worth a large strip. */
-    if (width == 1 || size <= STRIP_SUMS / width || plan->apart.strides[INDICES][0] != 0)
+    if (width == 1 || plan->apart.strides[INDICES][0] != 0 ||
+        (width == row && size <= STRIP_SUMS / width))
         plan->strip_width = width;
 }
 
@@ -42,6 +45,27 @@ static int compare_terms(const void *left, const void *right)
     return (a->position > b->position) - (a->position < b->position);
 }
 
+/* By radix, if the terms are many and each packs into one word. Their memory holds both arrays. */
+static bool sort_packed(struct ordered_term *terms, int64_t count)
+{
+    uint64_t *words = (uint64_t *)terms, bits = 1;
+    for (int64_t position = 0; position < count; position++)
+        bits |= (uint64_t)terms[position].index;
+    const int low = 64 - __builtin_clzll((uint64_t)count), high = low + 64 - __builtin_clzll(bits);
+    if (count < 64 || high > 64)
+        return false;
+    for (int64_t position = 0; position < count; position++)
+        words[position] = (uint64_t)terms[position].index << low | (uint64_t)position;
+    memmove(words, ebbi_radix_sort(words, words + count, count, low, high),
+            (size_t)count * sizeof *words);
+    for (int64_t rank = count; rank-- > 0;) {
+        const uint64_t word = words[rank];
+        terms[rank] = (struct ordered_term){(int64_t)(word >> low),
+                                            (int64_t)(word & (((uint64_t)1 << low) - 1))};
+    }
+    return true;
+}
+
 static void sort_terms(const struct plan *plan, const int64_t *indices, struct ordered_term *terms)
 {
     for (int64_t position = 0; position < plan->along.count; position++)
@@ -50,7 +74,7 @@ static void sort_terms(const struct plan *plan, const int64_t *indices, struct o
     bool is_sorted = true; /* as the indices of a mask are */
     for (int64_t position = 1; is_sorted && position < plan->along.count; position++)
         is_sorted = terms[position - 1].index <= terms[position].index;
-    if (!is_sorted)
+    if (!is_sorted && !sort_packed(terms, plan->along.count))
         qsort(terms, (size_t)plan->along.count, sizeof *terms, compare_terms);
 }
 

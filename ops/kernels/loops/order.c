@@ -51,8 +51,7 @@ static void sort_few(uint64_t *to, const uint64_t *items, int64_t count)
     }
 }
 
-/* A stable sort by bits [low, high). Returns the array that the result is in. */
-static uint64_t *radix_sort(uint64_t *items, uint64_t *spare, int64_t count, int low, int high)
+uint64_t *ebbi_radix_sort(uint64_t *items, uint64_t *spare, int64_t count, int low, int high)
 {
     for (int shift = low; shift < high; shift += DIGIT_BITS) {
         int64_t starts[BUCKETS] = {0};
@@ -93,7 +92,7 @@ static void sort_positions(const struct chunk *row, key_reader *read, uint64_t *
     if (count <= FEW)
         sort_few(positions, keys, count);
     else
-        items = radix_sort(keys, positions, count, low, low + width - dropped);
+        items = ebbi_radix_sort(keys, positions, count, low, low + width - dropped);
     for (int64_t first = 0, end = 0; first < count; first = end) {
         const uint64_t leading = items[first] >> low;
         do

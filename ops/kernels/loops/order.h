@@ -16,6 +16,10 @@ struct ordering {
  * `count` instead. */
 int64_t ebbi_order_workspace(int64_t count, int64_t wanted, int64_t skipped);
 
+/* A stable sort of `items` by their bits [low, high), above which they must be 0. Returns the one
+ * of the two arrays that the result is in. */
+uint64_t *ebbi_radix_sort(uint64_t *items, uint64_t *spare, int64_t count, int low, int high);
+
 /* The indices of the first elements in order. It is stable, and NaN is the greatest. */
 map_kernel ebbi_order_row;
 

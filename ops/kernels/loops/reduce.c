@@ -13,6 +13,9 @@ enum { WIDENED = 4 * TILE_COLUMNS };
 /* Fewer than SHORT_RUN terms are not worth a call per result. A dense matrix with so few columns
  * has FOLD rows taken as one, to fill the vectors. */
 enum { SHORT_RUN = 32, FOLD = 16 };
+/* Results that are summed as runs go so many to a tile, to share the cost of finding their places.
+ */
+enum { TILE_RUNS = 16 };
 
 /* `term` is an expression in `element`, and `identity` is what `combine` ignores. */
 #define INTEGER_REDUCER(name, type, term, combine, identity)                                    \
@@ -31,7 +34,7 @@ enum { SHORT_RUN = 32, FOLD = 16 };
         int64_t own = total->integer, other = identity, done = 0;                               \
         const type *x = data;                                                                   \
         /* An extreme is sought in two halves, so that no step waits for the one before. A sum  \
-         * stays one loop: the compiler vectorises that, and GCC 12 miscompiles several sums of                 \
+         * stays one loop: the compiler vectorises that, and GCC 12 miscompiles several sums of \
          * bytes. */                                                                            \
         for (const int64_t half = (identity) ? count / 2 : 0; done < half; done++) {            \
             type element = x[done * stride];                                                    \
@@ -117,6 +120,7 @@ struct plan {
     const struct reducer_kernels *kernels, *of_totals;
     union total start;
     struct walk results, terms; /* operand 0 is x, and operand 1 the result */
+    bool by_columns;            /* else each result of a tile is summed as runs of its own */
     int64_t tile_width, tiles_per_row, tile_count;
     int64_t term_grain;
     int term_parts;
@@ -129,10 +133,15 @@ struct tile {
 
 static const struct reduce_kernels *kernels_for(struct machine machine, ebb_dtype dtype)
 {
-#define ENTRY(constant, name, kind, class, ...) IF_INTEGER_##class([constant] = &name##_reducers, )
+    /* The wider integers have kernels at each CPU level. */
+#define ENTRY(constant, name, kind, class, type, ...) \
+    IF_INTEGER_##class([constant] = sizeof(type) < 4 ? &name##_reducers : NULL, )
     static const struct reduce_kernels *const of_integers[DTYPE_COUNT] = {
         EBB_FOR_EACH_DTYPE(ENTRY)[EBB_BOOL] = &boolean_reducers
     };
+    if (dtype == EBB_INT64 || dtype == EBB_INT32)
+        return KERNELS(reduce, machine, dtype == EBB_INT64 ? EBB_FLOAT64 : EBB_FLOAT32)
+            ->of_integers;
     return of_integers[dtype] ? of_integers[dtype] : KERNELS(reduce, machine, dtype);
 }
 
@@ -156,9 +165,10 @@ static void make_plan(struct plan *plan, struct machine machine, const struct re
     int64_t row = maximum(plan->results.sizes[0], 1);
     bool is_short =
         plan->terms.count < SHORT_RUN && plan->results.strides[0][0] >= plan->terms.strides[0][0];
-    bool by_columns = is_short || plan->terms.count == 1 ||
-                      plan->results.strides[0][0] < plan->terms.strides[0][0];
-    plan->tile_width = by_columns ? minimum(row, TILE_COLUMNS) : 1;
+    plan->by_columns = is_short || plan->terms.count == 1 ||
+                       plan->results.strides[0][0] < plan->terms.strides[0][0];
+    bool many_results = plan->results.count >= 8 * (int64_t)TILE_RUNS * machine.pool->thread_count;
+    plan->tile_width = minimum(row, plan->by_columns ? TILE_COLUMNS : many_results ? TILE_RUNS : 1);
     plan->tiles_per_row = divide_up(row, plan->tile_width);
     plan->tile_count = plan->results.count / row * plan->tiles_per_row;
     plan->term_grain = divide_up(CHEAP_GRAIN, maximum(plan->results.count, 1));
@@ -241,6 +251,7 @@ static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, 
                       union total *totals)
 {
     const struct walk *terms = &plan->terms;
+    const ebb_dtype dtype = plan->reduction->x->dtype;
     int64_t start = walk_offset(&plan->results, 0, tile.first), stride = terms->strides[0][0];
     for (int64_t column = 0; column < tile.width; column++)
         totals[column] = plan->start;
@@ -253,12 +264,19 @@ static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, 
     while (begin < end) {
         int64_t count = minimum(end - begin, terms->sizes[0] - begin % terms->sizes[0]);
         const char *x = element_at(plan->reduction->x, start + walk_offset(terms, 0, begin));
-        if (is_narrow(plan->reduction->x->dtype))
-            add_narrow_terms(plan, tile.width, x, count, stride, totals, centres);
-        else
-            add_folded(plan,
-                       (struct terms){x, tile.width, plan->results.strides[0][0], count, stride},
-                       totals, centres);
+        const int64_t width = plan->by_columns ? tile.width : 1,
+                      spacing = plan->results.strides[0][0];
+        for (int64_t column = 0; column < tile.width; column += width) {
+            const char *first = x + column * spacing * item_size(dtype);
+            const struct terms matrix = {first, width, spacing, count, stride};
+            if (is_narrow(dtype))
+                add_narrow_terms(plan, width, first, count, stride, totals + column,
+                                 centres + column);
+            else if (width > 1)
+                add_folded(plan, matrix, totals, centres);
+            else
+                add_matrix(plan, matrix, totals + column, centres + column);
+        }
         begin += count;
     }
 }

@@ -28,6 +28,8 @@ struct reduce_kernels {
     /* As a sum's add_columns, of the squared distances from each column's centre. For reals. */
     void (*add_squares)(union total *totals, const void *x, int64_t columns, int64_t column_stride,
                         int64_t rows, int64_t row_stride, const double *centres);
+    /* At a CPU level, the table for the signed integers of the reals' size. */
+    const struct reduce_kernels *of_integers;
 };
 
 DECLARE_KERNELS(reduce);

@@ -217,7 +217,7 @@ static void run_rows(void *job, int64_t begin, int64_t end, int part)
             plan->rows->across(&tile);
         else
             run_each_row(plan, &tile, begin, buffers);
-        if (buffers && plan->operands[0].buffered)
+        if (buffers && memory[0] && plan->operands[0].buffered)
             transfer(plan, 0, tile.operands[0], memory[0], tile.width);
     }
 }

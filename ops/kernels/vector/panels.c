@@ -209,6 +209,29 @@ static void row_argmin(const struct chunk *row)
     find_in_row(row, -1);
 }
 
+/* Complementing the bits reverses the order of integers, and cannot overflow. */
+static void find_in_whole_row(const struct chunk *row, real_bits flip)
+{
+    const real_bits *x = row->operands[1];
+    real_bits best = x[0] ^ flip;
+    for (int64_t index = 0, count = row->count; index < count; index++)
+        best = (x[index] ^ flip) > best ? x[index] ^ flip : best;
+    int64_t place = 0;
+    while (place + 1 < row->count && x[place] != (best ^ flip))
+        place++;
+    *(int64_t *)row->operands[0] = place;
+}
+
+static void whole_argmax(const struct chunk *row)
+{
+    find_in_whole_row(row, 0);
+}
+
+static void whole_argmin(const struct chunk *row)
+{
+    find_in_whole_row(row, -1);
+}
+
 /* In double and in order, so the bits are those of the kernel for one row. */
 static void running_sum(const struct panel *given, bool reverse)
 {
@@ -281,4 +304,6 @@ const struct panel_kernels VARIANT(panel) = {
     .linear_scan = linear_scan,
     .row_argmax = row_argmax,
     .row_argmin = row_argmin,
+    .whole_argmax = whole_argmax,
+    .whole_argmin = whole_argmin,
 };

@@ -180,6 +180,41 @@ INLINE void extremes_of_columns(double *best, const real *x, int64_t columns, in
 EXTREME_KERNELS(greatest, true)
 EXTREME_KERNELS(least, false)
 
+/* Signed integers of the size of `real`. Their sums wrap around. */
+#define WHOLE_KERNELS(name, total_type, combined)                                                \
+    static void name##_run(union total *result, const void *data, int64_t count, int64_t stride) \
+    {                                                                                            \
+        total_type total = (total_type)result->integer;                                          \
+        for (int64_t index = 0; index < count; index++) {                                        \
+            const total_type x = (total_type)((const real_bits *)data)[index * stride];          \
+            total = (combined);                                                                  \
+        }                                                                                        \
+        result->integer = (int64_t)total;                                                        \
+    }                                                                                            \
+    static void name##_columns(union total *totals, const void *data, int64_t columns,           \
+                               int64_t column_stride, int64_t rows, int64_t row_stride)          \
+    {                                                                                            \
+        int64_t *restrict results = &totals->integer;                                            \
+        for (int64_t row = 0; row < rows; row++) {                                               \
+            const real_bits *restrict line = (const real_bits *)data + row * row_stride;         \
+            for (int64_t column = 0; column < columns; column++) {                               \
+                const total_type x = (total_type)line[column * column_stride],                   \
+                                 total = (total_type)results[column];                            \
+                results[column] = (int64_t)(combined);                                           \
+            }                                                                                    \
+        }                                                                                        \
+    }
+
+WHOLE_KERNELS(whole_sum, uint64_t, total + x)
+WHOLE_KERNELS(whole_greatest, int64_t, x > total ? x : total)
+WHOLE_KERNELS(whole_least, int64_t, x < total ? x : total)
+
+static const struct reduce_kernels of_integers = {{
+    [REDUCE_SUM] = {whole_sum_run, whole_sum_columns},
+    [REDUCE_GREATEST] = {whole_greatest_run, whole_greatest_columns},
+    [REDUCE_LEAST] = {whole_least_run, whole_least_columns},
+}};
+
 const struct reduce_kernels VARIANT(reduce) = {
     {
         [REDUCE_SUM] = {add_run, add_columns},
@@ -187,4 +222,5 @@ const struct reduce_kernels VARIANT(reduce) = {
         [REDUCE_LEAST] = {least_run, least_columns},
     },
     add_squares,
+    &of_integers,
 };

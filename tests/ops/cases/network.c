@@ -237,6 +237,8 @@ const struct op_case network_cases[] = {
     {"rms_norm", RECORDED, SIZES(N, 19), {REAL(N, 19), REAL(19)}, NORM({0})},
     {"layer_norm_backward", NULL, SIZES(N, 19), {REAL(N, 19), REAL(19), REAL(N, 19)},
      {INTEGER(1), NUMBER(0.01), FLAG(true), FLAG(true), FLAG(true)}},
+    {"channel_affine", NULL, SIZES(N, 4, 17), {REAL(N, 4, 17), CHANNELS, REAL(4)}},
+    {"channel_affine", NULL, SIZES(7, N), {REAL(7, N), REAL(N), REAL(N), REAL(N)}},
     {"channel_norm", NULL, SIZES(N, 4, 5), {REAL(N, 4, 5), CHANNELS}, {INTEGER(0), NUMBER(0.01)}},
     {"channel_norm", NULL, SIZES(7, N), {REAL(7, N), REAL(N), REAL(N)}, {INTEGER(0), NUMBER(0.01)}},
     {"group_norm", RECORDED, SIZES(N, 4, 2, 3), {REAL(N, 4, 2, 3), CHANNELS}, {INTEGER(2), NUMBER(0.01)}},

@@ -341,6 +341,13 @@ static void check_indexing(ebb_shape shape, int dim)
     free(terms);
     x = draw_whole(shape, EBB_BFLOAT16, false);
     source = draw_whole(shape, EBB_BFLOAT16, false);
+    ebb_tensor other = HOLD(ebb_remainder(index, ebb_integer_for(index, shape.sizes[1])));
+    ebb_tensor first = HOLD(ebb_remainder(index, ebb_integer_for(index, shape.sizes[0])));
+    ebb_tensor plane = HOLD(ebb_select(x, 2, 0));
+    assert_identical(
+        ebb_index_put(plane, EBB_TENSORS(first, other), source, true),
+        ebb_cast(ebb_index_put(wide(plane), EBB_TENSORS(first, other), wide(source), true),
+                 EBB_BFLOAT16));
     index = HOLD(ebb_narrow(index, dim, 0, 1 + below(length)));
     assert_identical(ebb_scatter_add(x, dim, index, source),
                      ebb_cast(ebb_scatter_add(wide(x), dim, index, wide(source)), EBB_BFLOAT16));
