@@ -39,6 +39,10 @@ enum { RANDOM_UNLESS_ZERO = 1 << 26 };
 /* An op flag of built-in composite ops: the in-place form copies a new result to its target. */
 enum { COPIES_BACK = 1 << 25 };
 
+/* An op flag of built-in ops with one output: the kernel copies each input to its own part of the
+ * output, and skips an input whose data is NULL. A rebuild then needs one input at a time. */
+enum { JOINS_INPUTS = 1 << 19 };
+
 /* The lengths of a descriptor's lists. */
 struct arity {
     int inputs, outputs, attributes;

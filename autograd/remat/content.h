@@ -51,6 +51,7 @@ struct ingredient {
     bool keeps;              /* the content is small, or a snapshot, so the recipe retains it */
     bool copied;             /* the kernel reads a contiguous copy */
     bool packed;             /* the content is a bitmask */
+    bool joined;             /* a rebuild that is under way has copied it to its place */
     enum hold { UNHELD, AWAITED, PINNED } hold; /* by a rebuild that is under way */
 };
 
@@ -68,7 +69,11 @@ struct recipe {
     bool is_inference;     /* recording was off, so no backward waits for its outputs */
     bool cheap;            /* the lean mode may use this recipe, and not only a budget */
     struct recipe *caller; /* during a rebuild: the recipe that waits for this one */
-    uint64_t walk;         /* marks it as visited */
+    /* During a rebuild of an op with JOINS_INPUTS: its output so far, and the one ingredient that
+     * is being copied there, or NULL for all that remain. */
+    char *partial;
+    const struct ingredient *joining;
+    uint64_t walk; /* marks it as visited */
     struct ingredient inputs[];
 };
 

@@ -24,6 +24,12 @@ struct rebuild {
     char *donated;         /* that buffer */
 };
 
+static bool is_skipped(const struct ingredient *ingredient)
+{
+    const struct ingredient *joining = ingredient->recipe ? ingredient->recipe->joining : NULL;
+    return ingredient->joined || (joining && joining != ingredient);
+}
+
 static void point_into(ebb_array *array, char *buffer)
 {
     static _Alignas(EBB_ALIGNMENT) char nothing[EBB_ALIGNMENT];
@@ -86,6 +92,8 @@ static void prepare_output(struct rebuild *rebuild, int output)
     struct part *part = &rebuild->parts[recipe->call_copy->input_count + output];
     if (output == 0 && rebuild->donor) {
         part->buffer = rebuild->donated;
+    } else if (recipe->partial) {
+        part->buffer = recipe->partial;
     } else if (part->bytes) {
         part->buffer = ebbi_allocate(rebuild->kernel.call.context, part->bytes);
         if (part->buffer && output == 0 && recipe->in_place)
@@ -99,6 +107,8 @@ static void prepare_input(struct rebuild *rebuild, int input)
     ebb_call *call = &rebuild->kernel.call;
     const struct ingredient *ingredient = &rebuild->recipe->inputs[input];
     ebb_array *array = &rebuild->parts[input].array;
+    if (is_skipped(ingredient))
+        return;
     char *data = !ingredient->content                    ? NULL
                  : ingredient->content == rebuild->donor ? rebuild->donated
                                                          : content_data(ingredient->content);
@@ -125,8 +135,8 @@ static void deliver(const struct rebuild *rebuild, bool succeeded)
     for (int output = 0; output < recipe->call_copy->output_count; output++) {
         const struct part *part = &rebuild->parts[recipe->call_copy->input_count + output];
         struct content *content = recipe->outputs[output];
-        if (!succeeded || !content || content_data(content) || content->file) {
-            ebbi_release(context, part->buffer, part->bytes);
+        if (!succeeded || !content || content_data(content) || content->file || recipe->joining) {
+            ebbi_release(context, recipe->partial ? NULL : part->buffer, part->bytes);
             continue;
         }
         ebbi_content_put(context, content, part->buffer);
@@ -145,7 +155,7 @@ static void read_ingredients(struct rebuild *rebuild)
     for (int input = 0; input < call->input_count && !pending(call->context); input++) {
         const struct ingredient *ingredient = &rebuild->recipe->inputs[input];
         struct file_range **file = &rebuild->kernel.operands[input].file;
-        if (!ingredient->content)
+        if (!ingredient->content || is_skipped(ingredient))
             continue;
         *file = ebbi_choose_streaming(call, input,
                                       ebbi_declared_slot(rebuild->recipe->call_copy, input)->flags,
@@ -234,11 +244,36 @@ static struct ingredient *deepest_absent(struct recipe *recipe)
     struct ingredient *deepest = NULL;
     for (int input = 0; input < recipe->call_copy->input_count; input++) {
         const struct content *content = recipe->inputs[input].content;
-        if (content && !content_data(content) && !content->file &&
+        if (content && !content_data(content) && !content->file && !recipe->inputs[input].joined &&
             (!deepest || content->recipe->depth > deepest->content->recipe->depth))
             deepest = &recipe->inputs[input];
     }
     return deepest;
+}
+
+/* Before another ingredient of a concatenation is rebuilt, copies those that were rebuilt for it
+ * alone to their places, and drops them. The output and the largest ingredient are then resident
+ * together, and not all of them. A budget evicts and spills by its own rules. */
+static void join_early(ebb_context *context, struct recipe *recipe)
+{
+    if (!(recipe->call_copy->op->flags & JOINS_INPUTS) || has_budget(&context->memory) ||
+        !is_built_in(context, recipe->call_copy->op) || !deepest_absent(recipe))
+        return;
+    for (int input = 0; input < recipe->call_copy->input_count && !pending(context); input++) {
+        struct ingredient *ingredient = &recipe->inputs[input];
+        struct content *content = ingredient->content;
+        if (ingredient->hold != AWAITED || !content->data || !content->recipe ||
+            content->dependents > 1 || content->pins > 1)
+            continue;
+        if (!recipe->partial &&
+            !(recipe->partial = ebbi_allocate(context, recipe->outputs[0]->bytes)))
+            return;
+        recipe->joining = ingredient;
+        run_recipe(context, recipe);
+        recipe->joining = NULL;
+        ingredient->joined = true;
+        ebbi_content_drop(context, content);
+    }
 }
 
 /* Runs a recipe whose ingredients are resident or in files, unless an error is pending, and
@@ -254,9 +289,13 @@ static void finish(ebb_context *context, struct recipe *recipe)
         run_recipe(context, recipe);
     swap_arithmetic(context, usual);
     remat_of(context)->rebuilding = outer;
+    if (recipe->partial && recipe->partial != content_data(recipe->outputs[0]))
+        ebbi_release(context, recipe->partial, recipe->outputs[0]->bytes);
+    recipe->partial = NULL;
     for (int input = 0; input < recipe->call_copy->input_count; input++) {
         struct content *content = recipe->inputs[input].content;
         set_hold(&recipe->inputs[input], UNHELD);
+        recipe->inputs[input].joined = false;
         if (content)
             content->last_use = remat_of(context)->clock;
         ebbi_unsettle(remat_of(context), content);
@@ -291,6 +330,7 @@ bool ebbi_rebuild(ebb_context *context, struct content *content)
     open_deferral_window(context);
     content->recipe->caller = NULL;
     for (struct recipe *recipe = content->recipe; recipe;) {
+        join_early(context, recipe);
         struct ingredient *missing = pending(context) ? NULL : deepest_absent(recipe);
         struct recipe *next = missing ? missing->content->recipe : recipe->caller;
         if (missing) {

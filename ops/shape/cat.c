@@ -79,7 +79,8 @@ static ebb_status cat_forward(ebb_call *call)
             continue;
         place_part(call, call->outputs[0], &part, &start);
         part.data = element_at(&part, part.offset);
-        ebbi_copy(machine_of(call), &part, call->inputs[input]);
+        if (call->inputs[input]->data)
+            ebbi_copy(machine_of(call), &part, call->inputs[input]);
     }
     return EBB_OK;
 }
@@ -103,7 +104,7 @@ static void cat_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_cat = {
     .name = "cat",
-    .flags = EBB_OP_CHEAP,
+    .flags = EBB_OP_CHEAP | JOINS_INPUTS,
     .inputs = {{"tensors", FORWARD_ONLY | EBB_PROMOTED | EBB_VARIADIC}},
     .attributes = DIM_ATTRIBUTE,
     .infer = cat_infer,

@@ -190,6 +190,26 @@ static void an_input_that_is_about_to_be_packed_or_dropped_donates_its_buffer(vo
     }
 }
 
+static ebb_tensor with_cat(ebb_tensor x, ebb_tensor weight)
+{
+    ebb_tensor h = ebb_borrow(LINEAR(x));
+    ebb_tensor joined = ebb_cat(EBB_TENSORS(ebb_gelu(h), ebb_silu(h), h, ebb_sin(h)), 0);
+    ebb_free(h);
+    int64_t rows = ebb_shape_of(weight).sizes[0];
+    return ebb_slice(LINEAR(joined), 0, rows / 2, rows / 2 + 3 * rows, 3);
+}
+
+static void a_concatenation_is_rebuilt_from_one_part_at_a_time(void **state)
+{
+    check_model(with_cat, true, 5, 1);
+    ebb_tensor h = leaf(RANDOM(SQUARE)), weight = leaf(RANDOM(1, 512));
+    ebb_tensor parts[] = {ebb_gelu(h), ebb_silu(h), ebb_sin(h), ebb_cos(h)};
+    ebb_tensor loss = ebb_sum(LINEAR(ebb_cat((ebb_tensors){parts, LENGTH(parts)}, 0)));
+    size_t base = start_measuring();
+    HOLD(ebb_differentiate(loss, weight, (ebb_backward_options){0}));
+    assert_mebibytes(peak_above(base), 5);
+}
+
 static void data_below_the_threshold_stays_as_it_is(void **state)
 {
     ebb_set_memory_threshold(context, MEBIBYTE + 1);
@@ -283,7 +303,8 @@ static void a_write_to_an_ingredient_changes_nothing_that_is_made_from_it(void *
 static void attempt_step(void *unused)
 {
     ebb_tensor weight = leaf(RANDOM(8, 8));
-    ebb_tensor h = with_batch_norm(with_gelu(weight, weight), weight);
+    ebb_tensor h = with_batch_norm(with_cat(with_gelu(weight, weight), weight), weight);
+    h = residual_blocks(h, weight);
     ebb_backward(ebb_sum(ebb_relu(ebb_mul_scalar_(h, 2))));
 }
 
@@ -300,6 +321,7 @@ TEST_MAIN(TEST(relu_keeps_a_bit_mask_alone_before_a_frozen_linear_and_none_befor
           TEST(a_resized_image_is_dropped_and_rebuilt),
           TEST(a_row_of_residual_blocks_keeps_none_of_their_outputs),
           TEST(an_input_that_is_about_to_be_packed_or_dropped_donates_its_buffer),
+          TEST(a_concatenation_is_rebuilt_from_one_part_at_a_time),
           TEST(data_below_the_threshold_stays_as_it_is),
           TEST(bits_give_the_same_gradient_for_any_number_at_every_cpu_level),
           TEST(a_mask_is_never_made_from_changed_data),
