@@ -131,7 +131,10 @@ const ebb_op ebbi_op_div = {
     .doc = "x / y. Integers give reals.",
 };
 
-ELEMENTWISE_FORWARD(neg)
+static ebb_status neg_forward(ebb_call *call)
+{
+    return ebbi_run_sign_change(call, true);
+}
 
 static void neg_backward(ebb_backward_call *call)
 {

@@ -65,18 +65,20 @@ COMPOSITE_OP_AND_IN_PLACE(nan_to_num, KEEPS_SIZES | COPIES_BACK,
 COMPOSITE_OP(isposinf, KEEPS_SIZES | EBB_OP_NO_GRADIENT, "Whether each element is infinity.",
              TENSOR(x))
 {
-    return ebb_eq_scalar(x, INFINITY);
+    return is_floating(ebb_dtype_of(x)) ? ebb_eq_scalar(x, INFINITY) : ebb_isinf(x);
 }
 
 COMPOSITE_OP(isneginf, KEEPS_SIZES | EBB_OP_NO_GRADIENT, "Whether each element is minus infinity.",
              TENSOR(x))
 {
-    return ebb_eq_scalar(x, -INFINITY);
+    return is_floating(ebb_dtype_of(x)) ? ebb_eq_scalar(x, -INFINITY) : ebb_isinf(x);
 }
 
 COMPOSITE_OP(signbit, KEEPS_SIZES | EBB_OP_NO_GRADIENT,
              "Whether each element has its sign bit set, as -0 does.", TENSOR(x))
 {
+    if (!is_floating(ebb_dtype_of(x)))
+        return ebb_lt_scalar(x, 0);
     ebb_tensor one = ebb_real_for(x, 1);
     return ebb_lt_scalar(ebb_copysign(one, ebb_detach(x)), 0);
 }
@@ -145,6 +147,8 @@ COMPOSITE_OP_AND_IN_PLACE(logit, KEEPS_SIZES | COPIES_BACK | EBB_OP_FLOATING,
 static ebb_tensor unless_nan(ebb_tensor (*choose)(ebb_tensor, ebb_tensor), ebb_tensor x,
                              ebb_tensor y)
 {
+    if (!is_floating(ebb_dtype_of(x)))
+        return choose(x, y);
     return ebb_where(ebb_isnan(y), x, ebb_where(ebb_isnan(x), y, choose(x, y)));
 }
 

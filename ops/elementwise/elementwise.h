@@ -40,6 +40,9 @@ ebb_status ebbi_infer_numbers(ebb_call *call);
 /* Runs a kernel on output 0 and all the inputs. Its parameters are the op's real attributes. */
 ebb_status ebbi_run_map(ebb_call *call, map_kernel *kernel, bool costly);
 
+/* The forward of neg or abs, which for 16-bit floats changes a bit and converts nothing. */
+ebb_status ebbi_run_sign_change(ebb_call *call, bool negates);
+
 /* Each defines NAME_forward, which runs the kernel of that name. */
 #define ELEMENTWISE_FORWARD(name)                                 \
     static ebb_status name##_forward(ebb_call *call)              \

@@ -81,7 +81,10 @@ FUNCTION_OP(atanh, "The inverse hyperbolic tangent.", SAVES_INPUT,
 FUNCTION_OP(lgamma, "The logarithm of the gamma function's magnitude.", SAVES_INPUT,
             ebb_mul(gradient, ebb_digamma(saved)))
 
-ELEMENTWISE_FORWARD(abs)
+static ebb_status abs_forward(ebb_call *call)
+{
+    return ebbi_run_sign_change(call, false);
+}
 
 static void abs_backward(ebb_backward_call *call)
 {

@@ -1,6 +1,7 @@
 /* gather, scatter and index_select. Reading and writing along one dimension. Each op saves only
  * its index. */
 #include "ops/index/indices.h"
+#include "ops/kernels/loops/copy.h"
 
 enum { X, INDEX, SOURCE };
 
@@ -25,6 +26,39 @@ static ebb_status index_select_infer(ebb_call *call)
     return set_output(call, call->inputs[X]->dtype, &shape);
 }
 
+/* Indices that are a few arithmetic progressions, as those of a padded border are, select strided
+ * slices, which are copied faster than gathered. False for others, with nothing done. */
+static bool copy_progressions(ebb_call *call, const ebb_array *indices)
+{
+    enum { MOST_PROGRESSIONS = 4, FEWEST_INDICES = 16 };
+    const int64_t *places = indices->data, count = indices->shape.sizes[0];
+    ebb_array from = *call->inputs[X], to = *call->outputs[0];
+    if (count < FEWEST_INDICES || indices->strides[0] != 1 || from.shape.rank == 0 ||
+        element_count(&to.shape) < CHEAP_GRAIN)
+        return false;
+    int64_t starts[MOST_PROGRESSIONS + 1] = {0};
+    int found = 0;
+    for (int64_t end = 0; end < count; starts[++found] = end) {
+        if (found == MOST_PROGRESSIONS)
+            return false;
+        const int64_t start = end;
+        for (end = minimum(start + 2, count);
+             end < count && places[end] - places[end - 1] == places[start + 1] - places[start];)
+            end++;
+    }
+    const int dim = dim_of(call);
+    const int64_t stride = from.strides[dim];
+    for (int index = 0; index < found; index++) {
+        const int64_t start = starts[index], length = starts[index + 1] - start;
+        from.shape.sizes[dim] = to.shape.sizes[dim] = length;
+        from.strides[dim] = length > 1 ? stride * (places[start + 1] - places[start]) : 0;
+        from.data = element_at(call->inputs[X], places[start] * stride);
+        to.data = element_at(call->outputs[0], start * to.strides[dim]);
+        ebbi_copy(machine_of(call), &to, &from);
+    }
+    return true;
+}
+
 static ebb_status index_select_forward(ebb_call *call)
 {
     ebb_array indices;
@@ -32,7 +66,8 @@ static ebb_status index_select_forward(ebb_call *call)
                           false, &indices));
     if (indices.shape.rank == 0)
         ebbi_insert_dim(&indices, 0);
-    ebbi_gather_along(call, call->inputs[X], dim_of(call), &indices);
+    if (!copy_progressions(call, &indices))
+        ebbi_gather_along(call, call->inputs[X], dim_of(call), &indices);
     return EBB_OK;
 }
 

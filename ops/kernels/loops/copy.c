@@ -111,8 +111,9 @@ bool ebbi_contains(const ebb_array *array, double value)
     for (int64_t row = 0; row < walk.count; row += walk.sizes[0]) {
         int64_t start = walk_offset(&walk, 0, row);
         for (int64_t column = 0; column < walk.sizes[0]; column++) {
-            double element = ebbi_load_real(element_at(array, start + column * walk.strides[0][0]),
-                                            array->dtype);
+            const void *own = element_at(array, start + column * walk.strides[0][0]);
+            double element = array->dtype == EBB_INT64 ? (double)*(const int64_t *)own
+                                                       : ebbi_load_real(own, array->dtype);
             if (isnan(value) ? isnan(element) : element == value)
                 return true;
         }

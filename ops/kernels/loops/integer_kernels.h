@@ -87,6 +87,8 @@ static inline void always(const struct chunk *chunk)
 /* The kernels that are built for each CPU level. Where an entry is NULL, a portable one serves. */
 struct integer_kernels {
     const struct elementwise_kernels *of_int64;
+    /* Repeats an element of 4 or 8 bytes. `to` has room for whole vectors. */
+    void (*fill)(void *to, const void *element, int64_t count, int64_t item_bytes);
     map_kernel *casts[DTYPE_COUNT][DTYPE_COUNT]; /* from, to */
 };
 

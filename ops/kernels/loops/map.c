@@ -3,6 +3,7 @@
 #include "ops/kernels/loops/map.h"
 
 #include "ops/kernels/codec.h"
+#include "ops/kernels/loops/integer_kernels.h"
 #include "ops/kernels/loops/strided.h"
 
 /* Operands that are not contiguous pass through buffers that stay in the first-level cache. Rows
@@ -21,6 +22,7 @@ enum access {
     ACCESS_ROW,      /* contiguous within a row */
     ACCESS_PERIODIC, /* a few elements over and over, or one, so its buffer is filled once */
     ACCESS_TILED,    /* transposed, so several rows are gathered at once */
+    ACCESS_COLUMN,   /* one element for each row */
     ACCESS_BUFFERED,
 };
 
@@ -34,6 +36,7 @@ struct stream {
 
 struct plan {
     const struct map *map;
+    const struct integer_kernels *plain;
     struct walk walk;
     int operand_count;
     struct stream streams[MAX_OPERANDS];
@@ -81,6 +84,9 @@ static enum access choose_access(struct plan *plan, int operand)
     plan->by_row = true;
     if (strides[0] == 1)
         return ACCESS_ROW;
+    if (strides[0] == 0 && only_read && plan->plain->fill &&
+        bytes_for_kernel(&plan->streams[operand]) >= 4)
+        return ACCESS_COLUMN;
     const int closest = ebbi_closest_dimension(walk, operand);
     if (!only_read || !closest || (plan->tiled_dim && plan->tiled_dim != closest))
         return ACCESS_BUFFERED;
@@ -127,6 +133,15 @@ static void *fetch(const struct plan *plan, struct buffers *buffers, int operand
     if (stream->access == ACCESS_PERIODIC)
         return stream->period == 1 ? buffer
                                    : buffer + position % stream->period * bytes_for_kernel(stream);
+    if (stream->access == ACCESS_COLUMN) {
+        const void *element = address(plan, operand, position);
+        float widened = 0;
+        if (stream->codec)
+            stream->codec->decode(&widened, element, 1);
+        plan->plain->fill(buffer, stream->codec ? &widened : element, count,
+                          bytes_for_kernel(stream));
+        return buffer;
+    }
     if (stream->access <= ACCESS_ROW)
         stored = address(plan, operand, position);
     else if (stream->access == ACCESS_TILED)
@@ -282,6 +297,7 @@ SLOW_PATH void plan_and_run(struct machine machine, const struct map *map)
 {
     struct plan plan;
     plan.map = map;
+    plan.plain = integer_kernels_of(machine);
     plan.operand_count = 1;
     while (plan.operand_count < MAX_OPERANDS && map->operands[plan.operand_count])
         plan.operand_count++;

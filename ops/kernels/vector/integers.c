@@ -23,8 +23,25 @@ CASTS_FROM(float64, double, x)
 CASTS_FROM(int64, int64_t, x)
 CASTS_FROM(bool, uint8_t, x != 0)
 
+static void fill(void *to, const void *element, int64_t count, int64_t item_bytes)
+{
+    uint32_t word = 0;
+    uint64_t double_word = 0;
+    if (item_bytes == sizeof word) {
+        memcpy(&word, element, sizeof word);
+        double_word = (uint64_t)word << 32 | word;
+    } else {
+        memcpy(&double_word, element, sizeof double_word);
+    }
+    typedef uint64_t pattern __attribute__((vector_size(VECTOR_BYTES)));
+    const pattern repeated = double_word + (pattern){0};
+    for (int64_t done = 0; done < count * item_bytes; done += VECTOR_BYTES)
+        memcpy((char *)to + done, &repeated, sizeof repeated);
+}
+
 const struct integer_kernels VARIANT(integer) = {
     &of_int64,
+    fill,
     {
         [EBB_FLOAT32] = CAST_ENTRIES(float32),
         [EBB_FLOAT64] = CAST_ENTRIES(float64),

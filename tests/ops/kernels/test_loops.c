@@ -104,6 +104,10 @@ static void every_layout_gives_the_same_elements(void **state)
             check_sum(ebb_flip(y, (ebb_integers){all_dims, shape.rank}), y, EBB_NONE, true);
             check_sum(ebb_cast(x, dtypes[draw_below(LENGTH(dtypes))]), x, EBB_NONE, false);
             check_sum(ebb_where(ebb_gt(x, y), ebb_add(x, y), ebb_add(y, x)), x, y, false);
+            check_sum(ebb_abs(ebb_neg(ebb_neg(x))), x, EBB_NONE, false);
+            if (dtype != EBB_UINT8)
+                check_sum(ebb_abs(ebb_neg(y)), y, EBB_NONE, false);
+            check_sum(ebb_sub(x, ebb_neg(y)), x, y, false);
             check_sum(ebb_copy_(target, x), x, EBB_NONE, false);
             check_sum(ebb_add_(target, y), x, y, false);
             ebb_scope_end(scope);
@@ -183,5 +187,28 @@ static void a_sequence_is_the_same_in_every_dtype(void **state)
     }
 }
 
-TEST_MAIN(TEST(a_sequence_is_the_same_in_every_dtype), TEST(every_layout_gives_the_same_elements),
+/* gather takes its indices one by one. */
+static void progressions_select_what_gather_does(void **state)
+{
+    for (int trial = 0; trial < 40; trial++) {
+        ebb_scope scope = ebb_scope_begin(context);
+        const int dim = trial % 3;
+        ebb_tensor x =
+            draw_operand(EBB_SHAPE(41, 41, 41), trial % 2 ? EBB_FLOAT32 : EBB_FLOAT16, true);
+        int64_t places[60], count = 0;
+        while (count < 25)
+            for (int64_t step = draw_below(5) - 2, at = draw_below(41), left = 1 + draw_below(30);
+                 left > 0 && at >= 0 && at < 41; left--, at += step)
+                places[count++] = at;
+        ebb_shape along = EBB_SHAPE(1, 1, 1), shape = ebb_shape_of(x);
+        along.sizes[dim] = shape.sizes[dim] = count;
+        ebb_tensor indices = HOLD(ebb_from_data(context, places, EBB_SHAPE(count), EBB_INT64));
+        assert_identical(ebb_index_select(x, dim, indices),
+                         ebb_gather(x, dim, ebb_expand(ebb_reshape(indices, along), shape)));
+        ebb_scope_end(scope);
+    }
+}
+
+TEST_MAIN(TEST(progressions_select_what_gather_does), TEST(a_sequence_is_the_same_in_every_dtype),
+          TEST(every_layout_gives_the_same_elements),
           TEST(special_functions_agree_with_the_scalar_ones))
