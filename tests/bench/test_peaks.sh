@@ -9,13 +9,13 @@ export EBB_THREADS=2 EBB_CPU_LEVEL=avx2
 
 # The lean mode's peak in bytes. A step may take 1% more. Lower a figure when its peak falls.
 declare -A peaks=(
-    [mlp]=30157296
+    [mlp]=27533328
     [cnn]=36215160
-    [resnet]=122304856
+    [resnet]=108883424
     [gpt]=332099488
     [lora]=303405248
     [lstm]=106377040
-    [pinn]=48364432
+    [pinn]=44173464
     [tiny]=1591852
 )
 
