@@ -201,26 +201,33 @@ static ebb_status indices_infer(ebb_call *call)
 struct place_job {
     struct windows windows;
     ebb_dtype dtype;
+    int64_t offsets[UINT8_MAX + 1]; /* of each uint8 tap, from its window's first pixel */
 };
+
+static int64_t tap_offset(const struct windows *windows, int64_t tap)
+{
+    return tap / windows->kernel[WIDTH] * windows->dilation[HEIGHT] * windows->input[WIDTH] +
+           tap % windows->kernel[WIDTH] * windows->dilation[WIDTH];
+}
 
 static void find_indices(const struct chunk *chunk)
 {
     const struct place_job *job = chunk->parameters;
-    const struct windows *windows = &job->windows;
-    const int64_t first = chunk->position % area(windows->output);
-    int64_t row = first / windows->output[WIDTH], column = first % windows->output[WIDTH];
-    const uint32_t kernel_width = (uint32_t)windows->kernel[WIDTH];
-    for (int64_t index = 0; index < chunk->count; index++) {
-        const uint32_t tap = job->dtype == EBB_UINT8
-                                 ? ((const uint8_t *)chunk->operands[1])[index]
-                                 : ((const uint32_t *)chunk->operands[1])[index];
-        ((int64_t *)chunk->operands[0])[index] =
-            tap_coordinate(windows, HEIGHT, row, tap / kernel_width) * windows->input[WIDTH] +
-            tap_coordinate(windows, WIDTH, column, tap % kernel_width);
-        if (++column == windows->output[WIDTH]) {
-            column = 0;
-            row = row + 1 == windows->output[HEIGHT] ? 0 : row + 1;
-        }
+    const struct windows windows = job->windows;
+    const int64_t first = chunk->position % area(windows.output), count = chunk->count;
+    int64_t row = first / windows.output[WIDTH], column = first % windows.output[WIDTH];
+    int64_t *indices = chunk->operands[0];
+    const void *taps = chunk->operands[1];
+    const bool is_byte = job->dtype == EBB_UINT8;
+    for (int64_t index = 0; index < count; column = 0) {
+        int64_t corner = tap_coordinate(&windows, HEIGHT, row, 0) * windows.input[WIDTH] +
+                         tap_coordinate(&windows, WIDTH, column, 0);
+        const int64_t end = minimum(count, index + windows.output[WIDTH] - column);
+        for (; index < end; index++, corner += windows.stride[WIDTH])
+            indices[index] =
+                corner + (is_byte ? job->offsets[((const uint8_t *)taps)[index]]
+                                  : tap_offset(&windows, ((const int32_t *)taps)[index]));
+        row = row + 1 == windows.output[HEIGHT] ? 0 : row + 1;
     }
 }
 
@@ -229,6 +236,8 @@ static ebb_status indices_forward(ebb_call *call)
     struct place_job job = {.dtype = call->inputs[TAPS]->dtype};
     ebb_array taps;
     TRY(describe(call, X, &job.windows, &taps));
+    for (int64_t tap = 0; tap < minimum(area(job.windows.kernel), UINT8_MAX + 1); tap++)
+        job.offsets[tap] = tap_offset(&job.windows, tap);
     ebbi_map(
         machine_of(call),
         &(struct map){find_indices, &job, {call->outputs[0], call->inputs[TAPS]}, .costly = true});

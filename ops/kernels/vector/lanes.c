@@ -31,20 +31,21 @@ INLINE vector load_as(ebb_dtype dtype, const char *from, int lanes)
     return load((const real *)from, lanes);
 }
 
-/* Converts a square to another dtype, which is no wider. The compiler vectorises these loops. */
-static void convert(ebb_dtype dtype, void *restrict to, const real *restrict from)
+/* Converts some vectors to another dtype, which is no wider. The compiler vectorises these loops.
+ */
+static void convert(ebb_dtype dtype, void *restrict to, const real *restrict from, int64_t vectors)
 {
     if (dtype == EBB_UINT8)
-        for (int64_t index = 0; index < SQUARE; index++)
+        for (int64_t index = 0; index < vectors * LANES; index++)
             ((uint8_t *)to)[index] = (uint8_t)(int32_t)from[index];
     if (dtype == EBB_INT32)
-        for (int64_t index = 0; index < SQUARE; index++)
+        for (int64_t index = 0; index < vectors * LANES; index++)
             ((int32_t *)to)[index] = (int32_t)from[index];
 #if PRECISION == 32
     if (dtype == EBB_BFLOAT16)
-        for (int64_t index = 0; index < SQUARE; index++)
+        for (int64_t index = 0; index < vectors * LANES; index++)
             ((uint16_t *)to)[index] = narrow_to_bfloat16(from[index]);
-    for (int64_t index = 0; dtype == EBB_FLOAT16 && index < SQUARE; index += LANES) {
+    for (int64_t index = 0; dtype == EBB_FLOAT16 && index < vectors * LANES; index += LANES) {
 #if VECTOR_BYTES == 64
         const __m256i halves =
             _mm512_cvtps_ph(load(from + index, LANES), _MM_FROUND_TO_NEAREST_INT);
@@ -75,8 +76,19 @@ INLINE void prefetch_ahead(const char *run)
     __builtin_prefetch((const void *)((uintptr_t)run + AHEAD), 0, 2); /* NOLINT(*-int-to-ptr) */
 }
 
-/* For planes whose rows are not contiguous. In a channels-last image a pixel is a vector already.
- * `starts` has each plane's offset in bytes. */
+/* In a channels-last image, a pixel's channels are a vector already. */
+static void copy_pixels(real *buffer, int64_t row_stride, struct planes from)
+{
+    for (int64_t row = 0; row < from.rows; row++) {
+        const real *line = (const real *)from.data + row * from.row_stride;
+        real *to = buffer + row * row_stride * LANES;
+#pragma GCC unroll 4
+        for (int64_t column = 0; column < from.columns; column++)
+            store(to + column * LANES, load(line + column * from.column_stride, LANES), LANES);
+    }
+}
+
+/* For other planes whose rows are not contiguous. `starts` has each plane's offset in bytes. */
 static void interleave_by_pixels(real *buffer, int64_t row_stride, struct planes from,
                                  const int64_t *starts)
 {
@@ -169,6 +181,11 @@ static void interleave_by_squares(real *buffer, int64_t row_stride, struct plane
 
 static void interleave(void *buffer, int64_t row_stride, const struct planes *from)
 {
+    if (from->plane_stride == 1 && from->count == LANES && from->dtype == REAL_DTYPE &&
+        (from->per_image >= LANES || from->image_stride == from->per_image)) {
+        copy_pixels(buffer, row_stride, *from);
+        return;
+    }
     int64_t starts[LANES] = {0};
     for (int64_t plane = 0, image = 0, channel = 0; plane < from->count; plane++) {
         starts[plane] =
@@ -221,7 +238,7 @@ static void deinterleave_run(struct planes to, const real *from, int64_t length)
         const int64_t first = minimum(next, length - pixels);
         transpose_square(turned, from + first * LANES);
         if (converts)
-            convert(to.dtype, converted, turned);
+            convert(to.dtype, converted, turned, LANES);
         for (int64_t plane = direct; plane < to.count; plane++) {
             char *run = (char *)to.data + (plane * to.plane_stride + first) * size;
             if (converts)
@@ -234,6 +251,15 @@ static void deinterleave_run(struct planes to, const real *from, int64_t length)
 
 static void deinterleave(const struct planes *to, const void *buffer, int64_t row_stride)
 {
+    if (to->plane_stride == 1) { /* planes of one pixel, which a vector holds in their order */
+        _Alignas(64) char converted[LANES * sizeof(real)] = {0};
+        convert(to->dtype, converted, buffer, 1);
+        if (to->dtype == REAL_DTYPE)
+            store(to->data, load(buffer, LANES), (int)to->count);
+        else
+            store_converted(to->data, converted, (int)to->count, item_size(to->dtype));
+        return;
+    }
     const bool adjoin = to->row_stride == to->columns && row_stride == to->columns;
     const int64_t run_rows = adjoin ? to->rows : 1;
     for (int64_t row = 0; row < to->rows; row += run_rows) {
