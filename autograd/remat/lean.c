@@ -11,8 +11,6 @@ enum {
     MOST_LONG_WORK = 32,
     MOST_REVIVED = 3,
     MOST_WAITING = 32,
-    /* A formula needs room for about this many gradients of a saved value's size. */
-    GRADIENTS_IN_FLIGHT = 2,
 };
 
 /* What rebuilding a content would take. */
@@ -88,12 +86,11 @@ bool ebbi_drop_if_cheap(ebb_context *context, struct content *content)
 }
 
 /* Such a value normally stays until its own nodes run, so that each is rebuilt once. It goes again
- * only if keeping it could lift backward above the level at which it began. */
+ * only while backward is above the level at which it began. */
 bool ebbi_should_drop_again(const ebb_context *context, const struct content *content)
 {
     const struct value *value = content->value;
     return is_saved(content) && value->buffer.data && content->recipe && content->recipe->cheap &&
            value->storage->user_holders == 0 && !value->in_demand && !content_is_pinned(content) &&
-           context->memory.live_bytes + GRADIENTS_IN_FLIGHT * content->bytes >
-               remat_of(context)->backward_level;
+           context->memory.live_bytes > remat_of(context)->backward_level;
 }

@@ -11,7 +11,7 @@ export EBB_THREADS=2 EBB_CPU_LEVEL=avx2
 declare -A peaks=(
     [mlp]=27533328
     [cnn]=36215160
-    [resnet]=108883424
+    [resnet]=110322272
     [gpt]=332099488
     [lora]=303405248
     [lstm]=106377040
