@@ -51,7 +51,7 @@ static void triple_product_backward(ebb_backward_call *call)
 
 const ebb_op ebbi_op_triple_product = {
     .name = "triple_product",
-    .flags = EBB_OP_ELEMENTWISE | EBB_OP_HELPER,
+    .flags = ONE_MAP | EBB_OP_HELPER,
     .inputs =
         {
             [X] = {"x", MAPPED, EBB_GRAD_OF(Y) | EBB_GRAD_OF(Z)},

@@ -5,7 +5,7 @@
 
 #include "ops/kernels/loops/map.h"
 
-enum { MOST_STEPS = 24, MOST_CHAIN_ARRAYS = 20, MOST_STEP_OPERANDS = 4 };
+enum { MOST_STEPS = 24, MOST_CHAIN_ARRAYS = 20, MOST_STEP_OPERANDS = 5 };
 
 struct chain_array {
     enum {

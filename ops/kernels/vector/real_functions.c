@@ -2,6 +2,8 @@
  * kernels. In a backward kernel, `x` is the gradient and `y` is the saved input or output. */
 #include "ops/kernels/loops/real_functions.h"
 
+#define SHARED_TAILS
+
 #include "ops/kernels/loops/loops.h"
 #include "ops/kernels/vector/exponential.h"
 #include "ops/kernels/vector/libm.h"
@@ -220,7 +222,8 @@ TERNARY_KERNEL(swiglu_backward, (x * z * silu_slope(y)))
 
 #define TWO_FACTORS (multiply_add(x, splat(PARAMETER(0)), splat(PARAMETER(1))) * y)
 TERNARY_KERNEL(triple_product, (TWO_FACTORS * z))
-TERNARY_KERNEL(add_triple_product, multiply_add(TWO_FACTORS, z, OPERAND(4)))
+KERNEL_OF_REALS(add_triple_product, 4, vector x = OPERAND(1); vector y = OPERAND(2);
+                vector z = OPERAND(3), multiply_add(TWO_FACTORS, z, OPERAND(4)))
 
 BINARY_KERNEL(clamp_backward,
               choose(MASK(y >= PARAMETER(0)) & MASK(y <= PARAMETER(1)), x, splat(0)))
