@@ -91,17 +91,23 @@ static void add_block(const struct block block, ebb_dtype dtype)
 #define PRODUCT_INTEGER(a, b) (int64_t)((uint64_t)(a) * (uint64_t)(b))
 #define PRODUCT_TRUTH PRODUCT_INTEGER
 
-/* An extreme is chosen between two addresses, so that no branch depends on the data. */
+/* The extreme is found before NaN is looked for, so that it can be one instruction and no branch.
+ */
 #define COMBINE_CASE(constant, name, kind, class, type, ...)                                   \
     case constant:                                                                             \
         FOR_ELEMENTS(type, {                                                                   \
             const __typeof__(DECODE_##class(name, *own) + 0) a = DECODE_##class(name, *whole); \
             const __typeof__(a) b = DECODE_##class(name, *own);                                \
-            const type *const choices[] = {whole, own};                                        \
-            *whole = movement == MOVE_SCATTER_MUL                                              \
-                         ? ENCODE_##class(name, type, PRODUCT_##class(a, b))                   \
-                         : *choices[(movement == MOVE_SCATTER_MAX ? b > a : b < a) |           \
-                                    (isnan((double)b) != 0)];                                  \
+            const type kept = *whole;                                                          \
+            const type term = *own;                                                            \
+            if (movement == MOVE_SCATTER_MUL)                                                  \
+                *whole = ENCODE_##class(name, type, PRODUCT_##class(a, b));                    \
+            else if (movement == MOVE_SCATTER_MAX)                                             \
+                *whole = b > a ? term : kept;                                                  \
+            else                                                                               \
+                *whole = b < a ? term : kept;                                                  \
+            if (isnan((double)b))                                                              \
+                *whole = term;                                                                 \
         });
 
 static void combine_block(const struct block block, ebb_dtype dtype, enum movement movement)

@@ -247,6 +247,22 @@ SLOW_PATH void add_narrow_terms(const struct plan *plan, int64_t width, const ch
     }
 }
 
+/* The same for `width` totals whose runs lie end to end, and are widened several at a time. */
+SLOW_PATH void add_narrow_runs(const struct plan *plan, int64_t width, const char *x, int64_t count,
+                               union total *totals, const double *centres)
+{
+    float terms[WIDENED];
+    const ebb_dtype dtype = plan->reduction->x->dtype;
+    for (int64_t done = 0, runs = 0; done < width; done += runs) {
+        runs = minimum(WIDENED / count, width - done);
+        ebbi_widen_run(plan->machine, terms, x + done * count * item_size(dtype), dtype, 1,
+                       runs * count);
+        for (int64_t run = 0; run < runs; run++)
+            add_matrix(plan, (struct terms){(const char *)(terms + run * count), 1, 1, count, 1},
+                       totals + done + run, centres + done + run);
+    }
+}
+
 static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, int64_t end,
                       union total *totals)
 {
@@ -266,6 +282,12 @@ static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, 
         const char *x = element_at(plan->reduction->x, start + walk_offset(terms, 0, begin));
         const int64_t width = plan->by_columns ? tile.width : 1,
                       spacing = plan->results.strides[0][0];
+        if (is_narrow(dtype) && !plan->by_columns && stride == 1 && spacing == count &&
+            count <= WIDENED) {
+            add_narrow_runs(plan, tile.width, x, count, totals, centres);
+            begin += count;
+            continue;
+        }
         for (int64_t column = 0; column < tile.width; column += width) {
             const char *first = x + column * spacing * item_size(dtype);
             const struct terms matrix = {first, width, spacing, count, stride};

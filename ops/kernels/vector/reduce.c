@@ -19,16 +19,15 @@ INLINE double term(real x, bool squared, const double *centres, int64_t column)
     return squared ? (x - centres[column]) * (x - centres[column]) : x;
 }
 
-/* Sums as many whole groups of `width` elements as there are, and moves `done` past them. */
-INLINE double sum_groups(const real *x, int64_t count, int64_t *done, int width, bool squared,
-                         double centre)
+/* Sums `count` elements, which are whole groups of `width`. */
+INLINE double sum_groups(const real *x, int64_t count, int width, bool squared, double centre)
 {
     double partials[PARTIALS] = {0};
-    for (; *done + width <= count; *done += width) {
+    for (int64_t done = 0; done < count; done += width) {
         if (width == PARTIALS)
-            prefetch_ahead(x + *done, PARTIALS);
+            prefetch_ahead(x + done, PARTIALS);
         for (int index = 0; index < width; index++)
-            partials[index] += term(x[*done + index], squared, &centre, 0);
+            partials[index] += term(x[done + index], squared, &centre, 0);
     }
 #pragma GCC unroll 8
     for (int half = width / 2; half > 0; half /= 2)
@@ -37,17 +36,18 @@ INLINE double sum_groups(const real *x, int64_t count, int64_t *done, int width,
     return partials[0];
 }
 
+/* The three parts are summed apart, so that their chains of additions overlap. */
 INLINE double sum_run(const real *x, int64_t count, int64_t stride, bool squared, double centre)
 {
-    int64_t done = 0;
-    double sum = 0;
-    if (stride == 1 && count >= PARTIALS)
-        sum = sum_groups(x, count, &done, PARTIALS, squared, centre);
-    if (stride == 1 && count - done >= FEW_PARTIALS)
-        sum += sum_groups(x, count, &done, FEW_PARTIALS, squared, centre);
-    for (; done < count; done++)
-        sum += term(x[done * stride], squared, &centre, 0);
-    return sum;
+    const int64_t body = stride == 1 ? count & -PARTIALS : 0;
+    const int64_t grouped = stride == 1 ? count & -FEW_PARTIALS : 0;
+    const double sum = body ? sum_groups(x, body, PARTIALS, squared, centre) : 0;
+    double rest = 0;
+    for (int64_t done = grouped; done < count; done++)
+        rest += term(x[done * stride], squared, &centre, 0);
+    if (grouped > body)
+        rest += sum_groups(x + body, grouped - body, FEW_PARTIALS, squared, centre);
+    return sum + rest;
 }
 
 INLINE void sum_columns(double *restrict sums, const real *data, int64_t columns,
