@@ -23,26 +23,19 @@ kernel_sources = files(
   'loops/chain.c',
   'loops/copy.c',
   'loops/elementwise.c',
-  'loops/indexed.c',
   'loops/map.c',
-  'loops/narrow_scatter.c',
-  'loops/order.c',
-  'loops/reduce.c',
-  'loops/rows.c',
   'loops/strided.c',
   'loops/walk.c',
 )
 
 vector_sources = files(
   'vector/bitmask.c',
-  'vector/column_norm.c',
   'vector/elementwise.c',
   'vector/im2col.c',
   'vector/lane_arithmetic.c',
   'vector/lanes.c',
   'vector/microkernel.c',
   'vector/normalization.c',
-  'vector/panels.c',
   'vector/pooling.c',
   'vector/random.c',
   'vector/real_functions.c',
@@ -51,6 +44,25 @@ vector_sources = files(
   'vector/resample.c',
   'vector/softmax.c',
   'vector/update.c',
+)
+
+# These have many short loops, which GCC's -O3 peels and copies into twice the code.
+compact_sources = files('vector/column_norm.c', 'vector/panels.c')
+compact_loops = files(
+  'loops/indexed.c',
+  'loops/narrow_scatter.c',
+  'loops/order.c',
+  'loops/reduce.c',
+  'loops/rows.c',
+)
+is_compacted = compiler.get_id() == 'gcc' and get_option('optimization') == '3'
+compact_args = compiler.get_supported_arguments(
+  is_compacted ? [
+    '-ftree-vectorize',
+    '-fvect-cost-model=dynamic',
+    '-fversion-loops-for-strides',
+    '--param=vect-epilogues-nomask=0',
+  ] : [],
 )
 
 float32_sources = files('vector/codec.c', 'vector/integers.c', 'vector/winograd.c')
@@ -66,18 +78,40 @@ elif host_machine.cpu_family() == 'aarch64'
   levels += {'neon': [16, []]}
 endif
 
-kernel_variants = []
+kernel_variants = [
+  static_library(
+    'kernels_compact_loops',
+    compact_loops,
+    c_args: library_args + (is_compacted ? ['-funswitch-loops', '-fvect-cost-model=cheap'] : []),
+    override_options: is_compacted ? ['optimization=2'] : [],
+    include_directories: private_includes,
+    implicit_include_directories: false,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ),
+]
 foreach level, settings : levels
   foreach precision : [32, 64]
+    variant_args = library_args + settings[1] + [
+      f'-DLEVEL=@level@',
+      f'-DPRECISION=@precision@',
+      '-DVECTOR_BYTES=@0@'.format(settings[0]),
+    ]
+    kernel_variants += static_library(
+      f'kernels_compact_@level@_@precision@',
+      compact_sources,
+      c_args: variant_args + (level == 'portable' ? [] : compact_args),
+      override_options: is_compacted ? ['optimization=2'] : [],
+      include_directories: private_includes,
+      implicit_include_directories: false,
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    )
     kernel_variants += static_library(
       f'kernels_@level@_@precision@',
       vector_sources,
       precision == 32 ? float32_sources : [],
-      c_args: library_args + settings[1] + [
-        f'-DLEVEL=@level@',
-        f'-DPRECISION=@precision@',
-        '-DVECTOR_BYTES=@0@'.format(settings[0]),
-      ],
+      c_args: variant_args,
       include_directories: private_includes,
       implicit_include_directories: false,
       gnu_symbol_visibility: 'hidden',

@@ -97,7 +97,7 @@ static void normalize(const struct channel_norm *norm, const struct tile tile)
 {
     const real *x = norm->x;
     real *result = norm->result;
-    real values[TILE_WIDTH], means[TILE_WIDTH], scales[TILE_WIDTH], shifts[TILE_WIDTH];
+    real values[TILE_WIDTH] = {0}, means[TILE_WIDTH], scales[TILE_WIDTH], shifts[TILE_WIDTH];
     spread(&tile, means, (const real *)norm->mean + tile.channel);
     for (int64_t channel = 0; channel < tile.channels; channel++)
         values[channel] = ((const real *)norm->inverse_spread)[tile.channel + channel] *
@@ -153,7 +153,7 @@ static void tile_backward(const struct channel_norm *norm, const struct tile til
     if (!result)
         return;
     enum { SLOPE, SHIFT, SCALE, FACTORS };
-    real values[TILE_WIDTH], factors[FACTORS][TILE_WIDTH];
+    real values[TILE_WIDTH] = {0}, factors[FACTORS][TILE_WIDTH];
     for (int factor = 0; factor < FACTORS; factor++) {
         for (int64_t channel = 0; channel < tile.channels; channel++)
             values[channel] = factor == SCALE

@@ -4,6 +4,7 @@ foreach precision : [32, 64]
   lowered_variants += static_library(
     f'kernels_lowered_@precision@',
     vector_sources,
+    compact_sources,
     precision == 32 ? float32_sources : [],
     c_args: library_args + [
       '-DLEVEL=avx512',
