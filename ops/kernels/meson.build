@@ -68,7 +68,8 @@ compact_args = compiler.get_supported_arguments(
 float32_sources = files('vector/codec.c', 'vector/integers.c', 'vector/winograd.c')
 
 # Each level's vector width in bytes, and its flags, which runtime/cpu.c checks for at run time.
-levels = {'portable': [0, []]}
+# The portable level is the reference, and -O3 would double its size.
+levels = {'portable': [0, get_option('optimization') == '3' ? ['-O2'] : []]}
 if host_machine.cpu_family() == 'x86_64'
   levels += {
     'avx2': [32, ['-mavx2', '-mfma', '-mf16c']],
