@@ -33,12 +33,20 @@ static size_t largest_output(const ebb_call *call, const struct operand *operand
     return largest;
 }
 
+/* A product with one multiplication per element, which sums nothing, is an outer product. */
+static bool is_outer_product(const ebb_call *call)
+{
+    return call->op->count_products &&
+           call->op->count_products(call) <= (double)element_count(&call->outputs[0]->shape);
+}
+
 static bool is_cheap(const ebb_call *call)
 {
     const ebb_context *context = call->context;
     return context->memory_mode == EBB_MEMORY_LEAN && context->state->grad_enabled &&
            ((call->op->flags & EBB_OP_CHEAP) ||
-            ((call->op->flags & EBB_OP_ELEMENTWISE) && is_built_in(context, call->op)));
+            (((call->op->flags & EBB_OP_ELEMENTWISE) || is_outer_product(call)) &&
+             is_built_in(context, call->op)));
 }
 
 /* Whether a budget may evict the call's outputs. With recording off, the ops of a backward and
