@@ -45,7 +45,8 @@ static ebb_status sample_infer(ebb_call *call)
 }
 
 /* Brings a coordinate into the image as the padding mode says. `slope` follows its derivative. */
-static double bring_inside(const ebb_call *call, double at, int64_t size, double *slope)
+static __attribute__((noinline)) double bring_inside(const ebb_call *call, double at, int64_t size,
+                                                     double *slope)
 {
     const double last = (double)(size - 1), margin = call->attributes[ALIGN_CORNERS].flag ? 0 : 0.5,
                  span = last + 2 * margin;
@@ -66,7 +67,8 @@ struct tap {
 };
 
 /* The taps along one axis that lie in the image. Only slopes[0] is set. */
-static int find_line_taps(const ebb_call *call, double coordinate, int64_t size, struct tap *taps)
+static __attribute__((noinline)) int find_line_taps(const ebb_call *call, double coordinate,
+                                                    int64_t size, struct tap *taps)
 {
     const int64_t mode = call->attributes[MODE].integer;
     const bool aligned = call->attributes[ALIGN_CORNERS].flag;
@@ -79,6 +81,7 @@ static int find_line_taps(const ebb_call *call, double coordinate, int64_t size,
     const int reach = mode == EBB_SAMPLE_BICUBIC ? 4 : mode == EBB_SAMPLE_BILINEAR ? 2 : 1;
     const double first = reach == 1 ? nearbyint(at) : floor(at) - (reach == 4);
     int count = 0;
+#pragma GCC unroll 1
     for (int tap = 0; tap < reach; tap++) {
         const double distance = at - (first + tap);
         const double place =
@@ -116,6 +119,7 @@ static int find_taps(const ebb_call *call, int64_t point, struct tap *taps)
     int count = 1;
     int64_t stride = 1;
     taps[0] = (struct tap){0, 1};
+#pragma GCC unroll 1
     for (int axis = 0; axis < axes; axis++) {
         struct tap line[4], before[MOST_TAPS];
         const int64_t size = shape->sizes[shape->rank - 1 - axis];
@@ -123,6 +127,7 @@ static int find_taps(const ebb_call *call, int64_t point, struct tap *taps)
             call, load(call->inputs[GRID]->dtype, call->inputs[GRID]->data, point * axes + axis),
             size, line);
         memcpy(before, taps, (size_t)count * sizeof *taps);
+#pragma GCC unroll 1
         for (int step = 0, index = 0; step < length; step++)
             for (const struct tap *old = before, *own = &line[step]; old < before + count;
                  old++, index++) {

@@ -42,6 +42,14 @@ static inline int64_t length_of(struct range range)
     return range.end - range.first;
 }
 
+/* At the portable level a vector is one number, and unrolling these kernels gains little. The
+ * attribute asks the compiler to optimise for size. */
+#if defined(VECTOR_BYTES) && VECTOR_BYTES == 0
+#define SMALL_IF_PORTABLE __attribute__((cold))
+#else
+#define SMALL_IF_PORTABLE
+#endif
+
 struct lanes_kernels {
     int64_t lanes;
     /* `row_stride` is the buffer's, in vectors. Lanes without a plane become 0. */

@@ -38,7 +38,7 @@ INLINE void multiply_rows(const struct lane_product *product, int64_t first, int
     }
 }
 
-static void multiply(const struct lane_product *product)
+static SMALL_IF_PORTABLE void multiply(const struct lane_product *product)
 {
     const struct lane_product own = *product;
     int64_t first = 0;
@@ -71,8 +71,9 @@ INLINE void blend_lines(real *to, int64_t to_across, struct lines from,
 }
 
 /* One pass, along `count` lines. `origin` is the source index at which those of `from` begin. */
-static void resample_lines(struct lines to, struct lines from, int64_t count,
-                           const struct sources *table, struct range indices, int64_t origin)
+static SMALL_IF_PORTABLE void resample_lines(struct lines to, struct lines from, int64_t count,
+                                             const struct sources *table, struct range indices,
+                                             int64_t origin)
 {
     for (int64_t index = indices.first; index < indices.end; index++, to.data += to.along) {
         const struct sources sources = table[index];
@@ -88,7 +89,8 @@ static void resample_lines(struct lines to, struct lines from, int64_t count,
     }
 }
 
-static void resample(const struct lane_tile *tile, const struct sources *const sources[2])
+static SMALL_IF_PORTABLE void resample(const struct lane_tile *tile,
+                                       const struct sources *const sources[2])
 {
     const int64_t columns = length_of(tile->from[WIDTH]), width = columns * LANES;
     const struct sources *row = &sources[HEIGHT][tile->to[HEIGHT].first];
@@ -104,6 +106,13 @@ static void resample(const struct lane_tile *tile, const struct sources *const s
                    tile->from[WIDTH].first);
 }
 
+static __attribute__((noinline)) struct range taps_at_edge(int64_t start, int64_t dilation,
+                                                           int64_t count, int64_t size)
+{
+    return dilation == 1 ? steps_inside(start, 1, count, size)
+                         : steps_inside(start, dilation, count, size);
+}
+
 /* The taps of a window that lie inside the image. Most windows lie wholly inside, and need no
  * division. */
 INLINE struct range taps_inside(const struct windows *windows, int axis, int64_t start)
@@ -111,12 +120,12 @@ INLINE struct range taps_inside(const struct windows *windows, int axis, int64_t
     const int64_t count = windows->kernel[axis], dilation = windows->dilation[axis];
     if (start >= 0 && start + (count - 1) * dilation < windows->input[axis])
         return (struct range){0, count};
-    return dilation == 1 ? steps_inside(start, 1, count, windows->input[axis])
-                         : steps_inside(start, dilation, count, windows->input[axis]);
+    return taps_at_edge(start, dilation, count, windows->input[axis]);
 }
 
 /* As in PyTorch, the first of equal values wins, and so does the last NaN. */
-static void find_maxima(const struct lane_tile *tile, const struct windows *geometry)
+static SMALL_IF_PORTABLE void find_maxima(const struct lane_tile *tile,
+                                          const struct windows *geometry)
 {
     const struct windows windows = *geometry;
     const struct lane_tile own = *tile;

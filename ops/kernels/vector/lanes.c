@@ -15,37 +15,50 @@
 enum { AHEAD = 256 };
 enum { SQUARE = LANES * LANES };
 
+#if PRECISION == 32
+INLINE vector load_halves(ebb_dtype dtype, const uint8_t *from)
+{
+    return dtype == EBB_FLOAT16 ? load_float16(from)
+                                : vector_of_bits((unsigned_bits)load_uint16(from) << 16);
+}
+
+static __attribute__((noinline)) void pad_halves(uint16_t *halves, const char *from, int lanes)
+{
+    memset(halves, 0, LANES * sizeof *halves);
+    memcpy(halves, from, (size_t)lanes * sizeof *halves);
+}
+#endif
+
 /* Reads `lanes` elements of a floating dtype. */
 INLINE vector load_as(ebb_dtype dtype, const char *from, int lanes)
 {
 #if PRECISION == 32
     if (dtype != EBB_FLOAT32) {
-        uint16_t halves[LANES] = {0};
-        const uint8_t *bytes = lanes == LANES
-                                   ? (const uint8_t *)from
-                                   : memcpy(halves, from, (size_t)lanes * sizeof *halves);
-        return dtype == EBB_FLOAT16 ? load_float16(bytes)
-                                    : vector_of_bits((unsigned_bits)load_uint16(bytes) << 16);
+        uint16_t halves[LANES];
+        if (lanes < LANES)
+            pad_halves(halves, from, lanes);
+        return load_halves(dtype, lanes < LANES ? (const uint8_t *)halves : (const uint8_t *)from);
     }
 #endif
     return load((const real *)from, lanes);
 }
 
-/* Converts some vectors to another dtype, which is no wider. The compiler vectorises these loops.
+/* Converts a square to another dtype, which is no wider. The compiler vectorises these loops.
  */
-static void convert(ebb_dtype dtype, void *restrict to, const real *restrict from, int64_t vectors)
+static SMALL_IF_PORTABLE __attribute__((noinline)) void convert(ebb_dtype dtype, void *restrict to,
+                                                                const real *restrict from)
 {
     if (dtype == EBB_UINT8)
-        for (int64_t index = 0; index < vectors * LANES; index++)
+        for (int64_t index = 0; index < SQUARE; index++)
             ((uint8_t *)to)[index] = (uint8_t)(int32_t)from[index];
     if (dtype == EBB_INT32)
-        for (int64_t index = 0; index < vectors * LANES; index++)
+        for (int64_t index = 0; index < SQUARE; index++)
             ((int32_t *)to)[index] = (int32_t)from[index];
 #if PRECISION == 32
     if (dtype == EBB_BFLOAT16)
-        for (int64_t index = 0; index < vectors * LANES; index++)
+        for (int64_t index = 0; index < SQUARE; index++)
             ((uint16_t *)to)[index] = narrow_to_bfloat16(from[index]);
-    for (int64_t index = 0; dtype == EBB_FLOAT16 && index < vectors * LANES; index += LANES) {
+    for (int64_t index = 0; dtype == EBB_FLOAT16 && index < SQUARE; index += LANES) {
 #if VECTOR_BYTES == 64
         const __m256i halves =
             _mm512_cvtps_ph(load(from + index, LANES), _MM_FROUND_TO_NEAREST_INT);
@@ -65,7 +78,7 @@ static void convert(ebb_dtype dtype, void *restrict to, const real *restrict fro
 /* Transposes a contiguous square of LANES by LANES elements. */
 INLINE void transpose_square(real *to, const real *from)
 {
-#pragma GCC unroll 4
+#pragma GCC unroll 1
     for (int64_t first = 0; first < LANES; first += SEGMENT)
         transpose_segments(to + first * LANES, LANES, from + first, LANES);
 }
@@ -77,7 +90,7 @@ INLINE void prefetch_ahead(const char *run)
 }
 
 /* In a channels-last image, a pixel's channels are a vector already. */
-static void copy_pixels(real *buffer, int64_t row_stride, struct planes from)
+static SMALL_IF_PORTABLE void copy_pixels(real *buffer, int64_t row_stride, struct planes from)
 {
     for (int64_t row = 0; row < from.rows; row++) {
         const real *line = (const real *)from.data + row * from.row_stride;
@@ -89,8 +102,8 @@ static void copy_pixels(real *buffer, int64_t row_stride, struct planes from)
 }
 
 /* For other planes whose rows are not contiguous. `starts` has each plane's offset in bytes. */
-static void interleave_by_pixels(real *buffer, int64_t row_stride, struct planes from,
-                                 const int64_t *starts)
+static SMALL_IF_PORTABLE void interleave_by_pixels(real *buffer, int64_t row_stride,
+                                                   struct planes from, const int64_t *starts)
 {
     const int64_t size = item_size(from.dtype);
     const bool adjoin = from.plane_stride == 1 && from.count <= from.per_image;
@@ -104,9 +117,11 @@ static void interleave_by_pixels(real *buffer, int64_t row_stride, struct planes
                 store(to, load_as(from.dtype, pixel, (int)from.count), LANES);
             } else if (from.dtype == REAL_DTYPE) {
                 store(to, splat(0), LANES);
+#pragma GCC unroll 1
                 for (int64_t plane = 0; plane < from.count; plane++)
                     to[plane] = *(const real *)(pixel + starts[plane]);
             } else {
+#pragma GCC unroll 1
                 for (int64_t plane = 0; plane < from.count; plane++)
                     memcpy((char *)gathered + 2 * plane, pixel + starts[plane], 2);
                 store(to, load_as(from.dtype, (const char *)gathered, LANES), LANES);
@@ -119,13 +134,14 @@ INLINE void stage(real *square, const char *run, const int64_t *starts, struct p
                   int pixels)
 {
     if (from.dtype == REAL_DTYPE && pixels == LANES && from.count == LANES) {
-#pragma GCC unroll 16
+#pragma GCC unroll 4
         for (int64_t plane = 0; plane < LANES; plane++) {
             prefetch_ahead(run + starts[plane]);
             store(square + plane * LANES, load((const real *)(run + starts[plane]), LANES), LANES);
         }
         return;
     }
+#pragma GCC unroll 1
     for (int64_t plane = 0; plane < from.count; plane++) {
         prefetch_ahead(run + starts[plane]);
         store(square + plane * LANES, load_as(from.dtype, run + starts[plane], pixels), LANES);
@@ -136,10 +152,11 @@ INLINE void stage(real *square, const char *run, const int64_t *starts, struct p
  * the planes' stride maps them all to one cache set. Rows that adjoin in the planes are read as one
  * run, so that narrow planes fill the square too. A run's last square overlaps the one before it,
  * and only its segments with new pixels are transposed. */
-static void interleave_by_squares(real *buffer, int64_t row_stride, struct planes from,
-                                  const int64_t *starts)
+static SMALL_IF_PORTABLE void interleave_by_squares(real *buffer, int64_t row_stride,
+                                                    struct planes from, const int64_t *starts)
 {
     _Alignas(64) real square[SQUARE];
+#pragma GCC unroll 1
     for (int64_t plane = from.count; plane < LANES; plane++)
         store(square + plane * LANES, splat(0), LANES);
     const int64_t run_rows = from.row_stride == from.columns ? from.rows : 1;
@@ -163,6 +180,7 @@ static void interleave_by_squares(real *buffer, int64_t row_stride, struct plane
                     const int64_t start = minimum(pixel, LANES - SEGMENT);
                     transpose_segments(turned, LANES, square + start, LANES);
                     step = minimum(left_in_row, pixels - pixel);
+#pragma GCC unroll 1
                     for (int64_t index = 0; index < SEGMENT - 1 && index < step; index++)
                         store(buffer + (at + index) * LANES,
                               load(turned + (pixel - start + index) * LANES, LANES), LANES);
@@ -179,7 +197,8 @@ static void interleave_by_squares(real *buffer, int64_t row_stride, struct plane
     }
 }
 
-static void interleave(void *buffer, int64_t row_stride, const struct planes *from)
+static SMALL_IF_PORTABLE void interleave(void *buffer, int64_t row_stride,
+                                         const struct planes *from)
 {
     if (from->plane_stride == 1 && from->count == LANES && from->dtype == REAL_DTYPE &&
         (from->per_image >= LANES || from->image_stride == from->per_image)) {
@@ -187,6 +206,7 @@ static void interleave(void *buffer, int64_t row_stride, const struct planes *fr
         return;
     }
     int64_t starts[LANES] = {0};
+#pragma GCC unroll 1
     for (int64_t plane = 0, image = 0, channel = 0; plane < from->count; plane++) {
         starts[plane] =
             (image * from->image_stride + channel * from->plane_stride) * item_size(from->dtype);
@@ -212,7 +232,8 @@ INLINE void store_converted(char *to, const char *from, int pixels, int64_t size
 
 /* A run's last square overlaps the one before it, since masked stores are slow on some CPUs. Whole
  * segments of planes that need no conversion are transposed straight into place. */
-static void deinterleave_run(struct planes to, const real *from, int64_t length)
+static SMALL_IF_PORTABLE __attribute__((noinline)) void
+deinterleave_run(struct planes to, const real *from, int64_t length)
 {
     _Alignas(64) real square[SQUARE], turned[SQUARE];
     const int pixels = (int)minimum(length, LANES);
@@ -227,6 +248,7 @@ static void deinterleave_run(struct planes to, const real *from, int64_t length)
     if (direct == to.count)
         return;
     if (pixels < LANES) {
+#pragma GCC unroll 1
         for (int64_t pixel = 0; pixel < LANES; pixel++)
             store(square + pixel * LANES, load(from + minimum(pixel, pixels - 1) * LANES, LANES),
                   LANES);
@@ -238,7 +260,8 @@ static void deinterleave_run(struct planes to, const real *from, int64_t length)
         const int64_t first = minimum(next, length - pixels);
         transpose_square(turned, from + first * LANES);
         if (converts)
-            convert(to.dtype, converted, turned, LANES);
+            convert(to.dtype, converted, turned);
+#pragma GCC unroll 1
         for (int64_t plane = direct; plane < to.count; plane++) {
             char *run = (char *)to.data + (plane * to.plane_stride + first) * size;
             if (converts)
@@ -249,15 +272,11 @@ static void deinterleave_run(struct planes to, const real *from, int64_t length)
     }
 }
 
-static void deinterleave(const struct planes *to, const void *buffer, int64_t row_stride)
+static SMALL_IF_PORTABLE void deinterleave(const struct planes *to, const void *buffer,
+                                           int64_t row_stride)
 {
-    if (to->plane_stride == 1) { /* planes of one pixel, which a vector holds in their order */
-        _Alignas(64) char converted[LANES * sizeof(real)] = {0};
-        convert(to->dtype, converted, buffer, 1);
-        if (to->dtype == REAL_DTYPE)
-            store(to->data, load(buffer, LANES), (int)to->count);
-        else
-            store_converted(to->data, converted, (int)to->count, item_size(to->dtype));
+    if (to->plane_stride == 1 && to->dtype == REAL_DTYPE) { /* planes of one pixel */
+        store(to->data, load(buffer, LANES), (int)to->count);
         return;
     }
     const bool adjoin = to->row_stride == to->columns && row_stride == to->columns;

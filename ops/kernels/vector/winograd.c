@@ -7,6 +7,8 @@
 
 #include "ops/kernels/vector/simd.h"
 
+#if VECTOR_BYTES
+
 #define NEAR 0.625F
 #define FAR 1.5F
 #define NEAR2 (NEAR * NEAR)
@@ -16,11 +18,10 @@
 #define SCALE_NEAR (1 / (2 * NEAR2 * (NEAR2 - FAR2)))
 #define SCALE_FAR (1 / (2 * FAR2 * (FAR2 - NEAR2)))
 
-#if VECTOR_BYTES
+/* A line's loops are unrolled, so that it stays in registers. The loops over lines are not, which
+ * keeps the code a quarter of the size. */
 #define UNROLLED _Pragma("GCC unroll 6")
-#else
-#define UNROLLED
-#endif
+#define ROLLED _Pragma("GCC unroll 1")
 
 enum transform { B_TRANSPOSED, G_PLAIN, A_PLAIN, A_TRANSPOSED, G_TRANSPOSED };
 
@@ -80,14 +81,14 @@ INLINE vector transform_square(enum transform kind, struct square to, struct squ
                                vector bias)
 {
     vector middle[POINT_SIDE][POINT_SIDE], x[POINT_SIDE], y[POINT_SIDE], poison = splat(0);
-    UNROLLED for (int64_t column = 0; column < from.side; column++)
+    ROLLED for (int64_t column = 0; column < from.side; column++)
     {
         UNROLLED for (int64_t row = 0; row < from.side; row++) x[row] =
             load(from.data + row * from.row_stride + column * from.column_stride, LANES);
         transform_line(kind, y, x);
         UNROLLED for (int64_t row = 0; row < to.side; row++) middle[row][column] = y[row];
     }
-    UNROLLED for (int64_t row = 0; row < to.side; row++)
+    ROLLED for (int64_t row = 0; row < to.side; row++)
     {
         transform_line(kind, y, middle[row]);
         vector sum = splat(0);
@@ -157,3 +158,8 @@ static bool to_filters(const struct tile_grid *grid)
 
 const struct winograd_kernels VARIANT(winograd) = {from_sources, from_filters, from_gradients,
                                                    to_results, to_filters};
+
+#else
+/* The portable level is the reference, and never takes this algorithm. */
+const struct winograd_kernels VARIANT(winograd) = {0};
+#endif
