@@ -33,6 +33,7 @@ LAYERS = {
     "hosts/python/": "hosts/common/",
     "examples/": "",
     "bench/": "",
+    "bench/modelled_cores.": "runtime/layout. runtime/thread_pool.",  # it stands in for the pool
 }
 
 # No objects in these folders use each other in a circle. Ops do, since formulas are made of ops.

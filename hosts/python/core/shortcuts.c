@@ -68,7 +68,7 @@ static int read_index(PyObject *index, int rank, struct index_part *parts)
     return count;
 }
 
-/* With a gradient, the order of several cuts decides backward's memory, and Python chooses it. */
+/* With a gradient, the order of the views decides backward's memory, and Python chooses it. */
 static PyObject *plain_view(PyObject *module, PyObject *const *arguments, Py_ssize_t given)
 {
     const struct tensor_object *self = given == 2 ? as_tensor(arguments[0]) : NULL;
@@ -77,13 +77,13 @@ static PyObject *plain_view(PyObject *module, PyObject *const *arguments, Py_ssi
         self && !any_capture() ? read_index(arguments[1], self->is.shape.rank, parts) : -1;
     if (count < 0)
         Py_RETURN_NONE;
-    int cuts = 0;
-    for (int place = 0; place < count; place++)
-        cuts += parts[place].kind != NEW_DIM;
+    bool cuts_late = false;
+    for (int place = 1; place < count; place++)
+        cuts_late |= parts[place].kind != NEW_DIM;
     struct session session;
     enter(&session, 0);
     ebb_tensor x = self->is.handle;
-    if (cuts > 1 && ebb_requires_grad(x))
+    if (cuts_late && ebb_requires_grad(x))
         return leave_with_none(&session);
     for (const struct index_part *part = parts; part < parts + count; part++)
         x = part->kind == NEW_DIM  ? ebb_unsqueeze(x, part->dim)
