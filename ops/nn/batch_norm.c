@@ -25,7 +25,7 @@ static ebb_tensor use_running_statistics(const ebb_call *call, const ebb_tensor 
     if (call->inputs[WEIGHT])
         scale = ebb_mul(scale, inputs[WEIGHT]);
     const ebb_array *x = call->inputs[X];
-    if (ebbi_is_contiguous(x) && x->shape.rank < EBB_MAX_RANK) {
+    if (has_values(call) && ebbi_is_contiguous(x) && x->shape.rank < EBB_MAX_RANK) {
         const ebb_dtype dtype = computed_as(x->dtype);
         /* The mean is copied, since training may move it before backward reads it. */
         ebb_tensor mean = ebb_clone(in_dtype(ebb_detach(inputs[RUNNING_MEAN]), dtype));
