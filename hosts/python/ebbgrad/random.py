@@ -69,7 +69,7 @@ class Generator(_core.GeneratorBase):
 
     def set_state(self, new_state: Tensor) -> Self:
         """Goes on from a state. One of PyTorch's gives other numbers than there, but fixed ones."""
-        if new_state.shape == (2,) and new_state.dtype is _types.int64:  # as version 0.2 gave it
+        if new_state.shape == (2,) and new_state.dtype is _types.int64:  # as version 0.1 gave it
             self._set(*new_state.tolist())
         elif new_state.shape == (_STATE.size,) and new_state.dtype is _types.uint8:
             data = bytes(new_state._memory())

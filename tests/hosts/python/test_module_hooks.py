@@ -97,7 +97,7 @@ def test_state_hooks_rename_keys_and_a_failed_load_changes_nothing(tmp_path):
     assert loaded[1:] == [[3, 4], [2, 3]]
 
 
-def test_a_pickle_with_the_attributes_of_version_0_2_runs():
+def test_a_pickle_with_the_attributes_of_version_0_1_runs():
     state = {k: x for k, x in vars(Scale()).items() if "hooks" not in k}
     state.update(_unsaved_buffers=state.pop("_non_persistent_buffers_set"), _forward_hooks={})
     model = Scale.__new__(Scale)

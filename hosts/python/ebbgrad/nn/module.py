@@ -69,7 +69,7 @@ class Module(Hooked):
     def __setstate__(self, state: dict[str, Any]) -> None:
         own = vars(self)
         own.update(state)
-        # A pickle from version 0.2 has another name for that set, and two plain tables.
+        # A pickle from version 0.1 has another name for that set, and two plain tables.
         own.setdefault("_non_persistent_buffers_set", own.pop("_unsaved_buffers", set()))
         for name in TABLES:
             if not isinstance(own.get(name), OrderedDict):
