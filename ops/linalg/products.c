@@ -121,7 +121,8 @@ COMPOSITE_OP(
 {
     enum { ENDS = 2 };
     CHECK(ebbi_check_floating(call, X, ALSO(Y)) || ebbi_expect_rank(call, X, 2, 3) ||
-          ebbi_expect_rank(call, Y, 2, 3) || ebbi_expect_rank(call, ENDS, 1, 1));
+          ebbi_expect_rank(call, Y, 2, 3) ||
+          (call->inputs[ENDS] && ebbi_expect_rank(call, ENDS, 1, 1)));
     const bool cuts_x = rank_in(call, X) == 2, cuts_y = rank_in(call, Y) == 2;
     REQUIRE((cuts_x || cuts_y) == (call->inputs[ENDS] != NULL), EBB_ERROR_ARGUMENT, "offs",
             "give it exactly if an operand is of rank 2");

@@ -42,7 +42,7 @@ static ebb_tensor sum_of_squares(ebb_call *call, ebb_tensor x)
 
 static ebb_status power_norm_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
-    if (call->attributes[POWER].real == 2)
+    if (call->attributes[POWER].real == 2 && has_values(call))
         return give_output(outputs, ebb_sqrt(sum_of_squares(call, inputs[X])));
     ebb_tensor sum = ebbi_sum_terms(call, inputs[X], EBB_NONE, raised);
     return give_output(outputs, ebb_pow_scalar(sum, 1 / call->attributes[POWER].real));

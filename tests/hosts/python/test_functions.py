@@ -248,3 +248,8 @@ def test_attention_in_16_bits_keeps_its_accuracy_when_the_mask_learns():
         return eb.autograd.grad(F.scaled_dot_product_attention(*leaves).sum(), leaves[0])[0]
 
     assert gradient(eb.bfloat16).double().allclose(gradient(eb.float64), 0.01, 0.01)
+
+
+def test_grouped_mm_of_two_batches_takes_no_offsets():
+    x = eb.ones(2, 3, 3)
+    assert eb.nn.functional.grouped_mm(x, x).equal(x @ x)
