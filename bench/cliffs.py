@@ -147,7 +147,9 @@ def prepare(library: Any, case: Case, backward: bool) -> Callable[[], object]:
     result = forward()
     if not backward:
         return forward
-    pick = (lambda: forward()[0]) if isinstance(result, tuple | list) else forward
+    pick: Callable[[], Any] = (
+        (lambda: forward()[0]) if isinstance(result, tuple | list) else forward
+    )
     leaves = [x for x in own.values() if getattr(x, "requires_grad", False)]
     gradient = library.ones_like(pick()).contiguous()
     leaves += [x for name in set(LAYERS) & {*names} for x in scope[name].parameters()]

@@ -252,4 +252,4 @@ def test_attention_in_16_bits_keeps_its_accuracy_when_the_mask_learns():
 
 def test_grouped_mm_of_two_batches_takes_no_offsets():
     x = eb.ones(2, 3, 3)
-    assert eb.nn.functional.grouped_mm(x, x).equal(x @ x)
+    assert F.grouped_mm(x, x).equal(x @ x)

@@ -175,6 +175,6 @@ def test_adapters_of_a_real_layer_are_real():
 
 
 def test_norms_and_variances_need_no_data():
-    x = eb.empty(3, 4, 5, device="meta")
+    x = ebbgrad.empty(3, 4, 5, device="meta")
     for result in (x.norm(2, (0, 1)), x.norm(3, (0, 1)), x.var((0, 1)), x.std((0, 1))):
         assert (result.is_meta, result.shape) == (True, (5,))
