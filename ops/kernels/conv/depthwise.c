@@ -128,7 +128,7 @@ static bool make_plan(struct plan *plan, struct machine machine, const struct co
     plan->items_per_block =
         divide_up(c->batch, plan->block_images) * plan->bands.count * plan->column_tiles;
     plan->item_count = divide_up(c->groups, plan->block_groups) * plan->items_per_block;
-    plan->grain = divide_up(DEPTHWISE_GRAIN, plan->tile_pixels * plan->weights_size);
+    plan->grain = divide_up(DEPTHWISE_GRAIN, maximum(plan->tile_pixels * plan->weights_size, 1));
     plan->part_count = ebbi_part_count(machine.pool, plan->item_count, plan->grain);
     return true;
 }

@@ -145,11 +145,12 @@ static SMALL_IF_PORTABLE void find_maxima(const struct lane_tile *tile,
                     (top + y * windows.dilation[HEIGHT] - own.from[HEIGHT].first) * width + left -
                     own.from[WIDTH].first;
                 vector tap = first_tap;
-                for (int64_t x = columns.first; x < columns.end; x++, tap += 1) {
+                for (int64_t x = columns.first; x < columns.end; x++) {
                     const int64_t pixel = line + x * windows.dilation[WIDTH];
                     const vector value = load((const real *)own.source + pixel * LANES, LANES);
                     best = choose(MASK(value > greatest) | is_nan(value), tap, best);
                     greatest = greater(greatest, value);
+                    tap += 1;
                 }
                 first_tap += (real)windows.kernel[WIDTH];
             }

@@ -118,11 +118,11 @@ static SMALL_IF_PORTABLE void interleave_by_pixels(real *buffer, int64_t row_str
             } else if (from.dtype == REAL_DTYPE) {
                 store(to, splat(0), LANES);
 #pragma GCC unroll 1
-                for (int64_t plane = 0; plane < from.count; plane++)
+                for (int64_t plane = 0; plane < from.count && plane < LANES; plane++)
                     to[plane] = *(const real *)(pixel + starts[plane]);
             } else {
 #pragma GCC unroll 1
-                for (int64_t plane = 0; plane < from.count; plane++)
+                for (int64_t plane = 0; plane < from.count && plane < LANES; plane++)
                     memcpy((char *)gathered + 2 * plane, pixel + starts[plane], 2);
                 store(to, load_as(from.dtype, (const char *)gathered, LANES), LANES);
             }
@@ -142,7 +142,7 @@ INLINE void stage(real *square, const char *run, const int64_t *starts, struct p
         return;
     }
 #pragma GCC unroll 1
-    for (int64_t plane = 0; plane < from.count; plane++) {
+    for (int64_t plane = 0; plane < from.count && plane < LANES; plane++) {
         prefetch_ahead(run + starts[plane]);
         store(square + plane * LANES, load_as(from.dtype, run + starts[plane], pixels), LANES);
     }
