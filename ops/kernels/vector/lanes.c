@@ -105,7 +105,7 @@ static SMALL_IF_PORTABLE void copy_pixels(real *buffer, int64_t row_stride, stru
 static SMALL_IF_PORTABLE void interleave_by_pixels(real *buffer, int64_t row_stride,
                                                    struct planes from, const int64_t *starts)
 {
-    const int64_t size = item_size(from.dtype);
+    const int64_t size = item_size(from.dtype), count = minimum(from.count, LANES);
     const bool adjoin = from.plane_stride == 1 && from.count <= from.per_image;
     real gathered[LANES] = {0};
     for (int64_t row = 0; row < from.rows; row++)
@@ -118,11 +118,11 @@ static SMALL_IF_PORTABLE void interleave_by_pixels(real *buffer, int64_t row_str
             } else if (from.dtype == REAL_DTYPE) {
                 store(to, splat(0), LANES);
 #pragma GCC unroll 1
-                for (int64_t plane = 0; plane < from.count && plane < LANES; plane++)
+                for (int64_t plane = 0; plane < count; plane++)
                     to[plane] = *(const real *)(pixel + starts[plane]);
             } else {
 #pragma GCC unroll 1
-                for (int64_t plane = 0; plane < from.count && plane < LANES; plane++)
+                for (int64_t plane = 0; plane < count; plane++)
                     memcpy((char *)gathered + 2 * plane, pixel + starts[plane], 2);
                 store(to, load_as(from.dtype, (const char *)gathered, LANES), LANES);
             }
@@ -141,8 +141,9 @@ INLINE void stage(real *square, const char *run, const int64_t *starts, struct p
         }
         return;
     }
+    const int64_t count = minimum(from.count, LANES);
 #pragma GCC unroll 1
-    for (int64_t plane = 0; plane < from.count && plane < LANES; plane++) {
+    for (int64_t plane = 0; plane < count; plane++) {
         prefetch_ahead(run + starts[plane]);
         store(square + plane * LANES, load_as(from.dtype, run + starts[plane], pixels), LANES);
     }
