@@ -126,12 +126,16 @@ static ebb_status layer_forward(ebb_call *call)
                   .outputs = {[STATES] = CUT_DIM_1, [GATES] = CUT_DIM_1, [LAST_CELL] = CUT_DIM_0}});
 }
 
-static void give_product(ebb_backward_call *call, int weight, int bias, ebb_tensor gradient,
-                         ebb_tensor multiplied)
+/* An LSTM's two biases have the same gradient, so it is summed once. */
+static void give_biases(ebb_backward_call *call, ebb_tensor of_input, ebb_tensor of_hidden)
 {
-    if (ebb_wants_gradient(call, weight))
-        ebbi_give_weight_gradient(call, weight, gradient, multiplied);
-    ebb_give_gradient(call, bias, gradient);
+    if (is_lstm(call->op) && ebb_wants_gradient(call, INPUT_BIAS) &&
+        ebb_wants_gradient(call, HIDDEN_BIAS)) {
+        of_input = ebb_sum_over(of_input, EBB_INTEGERS(0, 1), false);
+        of_hidden = ebb_borrow(of_input);
+    }
+    ebb_give_gradient(call, HIDDEN_BIAS, of_hidden);
+    ebb_give_gradient(call, INPUT_BIAS, of_input);
 }
 
 /* The GEMMs over all steps at once, from what going back through them gave. */
@@ -144,10 +148,13 @@ static void give_gradients(ebb_backward_call *call, const ebb_tensor *unrolled)
         of_hidden = ebb_cat(EBB_TENSORS(parts[0], parts[1], parts[3]), -1);
         of_input = ebb_borrow(APPLY(resize_as, NULL, of_input, ebb_borrow(of_hidden)));
     }
-    give_product(call, HIDDEN_WEIGHT, HIDDEN_BIAS, ebb_borrow(of_hidden), unrolled[STATES_BEFORE]);
+    if (ebb_wants_gradient(call, HIDDEN_WEIGHT))
+        ebbi_give_weight_gradient(call, HIDDEN_WEIGHT, ebb_borrow(of_hidden),
+                                  unrolled[STATES_BEFORE]);
+    give_biases(call, of_input, ebb_borrow(of_hidden));
     ebb_consume(of_hidden);
-    give_product(call, INPUT_WEIGHT, INPUT_BIAS, of_input,
-                 ebb_wants_gradient(call, INPUT_WEIGHT) ? ebb_saved_input(call, X) : EBB_NONE);
+    if (ebb_wants_gradient(call, INPUT_WEIGHT))
+        ebbi_give_weight_gradient(call, INPUT_WEIGHT, of_input, ebb_saved_input(call, X));
     if (ebb_wants_gradient(call, X))
         ebb_give_gradient(call, X, ebb_matmul(of_input, ebb_saved_input(call, INPUT_WEIGHT)));
     for (int input = FIRST_HIDDEN; input < call->input_count; input++)

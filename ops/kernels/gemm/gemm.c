@@ -7,10 +7,10 @@
 #include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/gemm/blocked.h"
 
-/* OpenBLAS takes a GEMM whose M, N and K all reach this size. With AVX2 that is where it measures
- * faster than our microkernel. At the other levels the microkernel has not been timed, so it takes
+/* OpenBLAS takes a GEMM whose M, N and K all reach this size. With AVX2 and AVX-512, our
+ * microkernel measures faster below it. With NEON the microkernel has not been timed, so it takes
  * only small or thin GEMMs. */
-enum { LARGE_SIDE_AVX2 = 1024, LARGE_SIDE = 128 };
+enum { LARGE_SIDE = 1024, LARGE_SIDE_NEON = 128 };
 
 /* The leading dimension with which BLAS can read a matrix as row-major, or 0 if there is none. BLAS
  * takes 32-bit sizes, and rejects a stride that is shorter than a row even where there is only one
@@ -49,7 +49,7 @@ static bool blas_gemm(const struct gemm *gemm)
 static bool suits_blas(struct machine machine, const struct gemm *gemm)
 {
     int64_t side = minimum(minimum(gemm->result.rows, gemm->result.columns), gemm->left.columns);
-    bool large = side >= (machine.level == EBB_CPU_AVX2 ? LARGE_SIDE_AVX2 : LARGE_SIDE) &&
+    bool large = side >= (machine.level == EBB_CPU_NEON ? LARGE_SIDE_NEON : LARGE_SIDE) &&
                  !gemm->panels.data && ebbi_blas_is_fast();
     return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(gemm->result) &&
            ebbi_has_blas_layout(&gemm->left) && ebbi_has_blas_layout(&gemm->right);
