@@ -3,7 +3,7 @@
  * last as long as its slowest part. */
 #include <time.h>
 
-#include "runtime/layout.h"
+#include "runtime/partition.h"
 #include "runtime/thread_pool.h"
 
 /* Since the process began. cores.py reads them. */
@@ -24,9 +24,9 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* The cuts are those of thread_pool.c. A balanced loop's next run goes to the part that would be
- * free first. */
-static void run_in_turn(int parts, int64_t count, int64_t shortest, range_task *task, void *job)
+/* A balanced loop's next run goes to the part that would be free first. */
+static void run_in_turn(int parts, int64_t count, int64_t grain, bool balanced, range_task *task,
+                        void *job)
 {
     if (parts == 1) {
         if (count > 0)
@@ -35,12 +35,11 @@ static void run_in_turn(int parts, int64_t count, int64_t shortest, range_task *
     }
     double busy[EBB_MAX_THREADS] = {0}, slowest = 0;
     for (int64_t begin = 0, run = 0; begin < count; run++) {
-        int part = shortest ? 0 : (int)run;
-        for (int other = 0; shortest && other < parts; other++)
+        int part = balanced ? 0 : (int)run;
+        for (int other = 0; balanced && other < parts; other++)
             part = busy[other] < busy[part] ? other : part;
-        const int64_t length = shortest ? maximum((count - begin) / (2L * parts), shortest)
-                                        : count / parts + (part < count % parts);
-        const int64_t end = minimum(begin + length, count);
+        const int64_t end = balanced ? guided_run_end(count, parts, grain, begin)
+                                     : part_begin(count, parts, part + 1);
         const double start = now();
         task(job, begin, end, part);
         busy[part] += now() - start;
@@ -57,12 +56,12 @@ static void run_in_turn(int parts, int64_t count, int64_t shortest, range_task *
 void __wrap_ebbi_parallel_for(struct thread_pool *pool, int64_t count, int64_t grain,
                               range_task *task, void *job)
 {
-    run_in_turn(ebbi_part_count(pool, count, grain), count, 0, task, job);
+    run_in_turn(ebbi_part_count(pool, count, grain), count, grain, false, task, job);
 }
 
 void __wrap_ebbi_parallel_for_balanced(struct thread_pool *pool, int64_t count, int64_t grain,
                                        range_task *task, void *job)
 {
-    run_in_turn(ebbi_part_count(pool, count, grain), count, maximum(grain, 1), task, job);
+    run_in_turn(ebbi_part_count(pool, count, grain), count, grain, true, task, job);
 }
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl*) */

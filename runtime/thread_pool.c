@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "runtime/layout.h"
+#include "runtime/partition.h"
 
 /* Ops follow each other within microseconds, and waking a sleeper takes tens of them. So a waiting
  * thread spins, then yields, which keeps more threads than cores usable, and only then sleeps. */
@@ -38,10 +39,8 @@ static void wait_briefly(int64_t attempt)
 
 static void run_part(const struct thread_pool *pool, int part)
 {
-    int64_t share = pool->item_count / pool->part_count;
-    int64_t extra = pool->item_count % pool->part_count;
-    int64_t begin = part * share + minimum(part, extra);
-    pool->task(pool->job, begin, begin + share + (part < extra), part);
+    pool->task(pool->job, part_begin(pool->item_count, pool->part_count, part),
+               part_begin(pool->item_count, pool->part_count, part + 1), part);
 }
 
 static bool run_unclaimed_part(struct thread_pool *pool)
@@ -174,7 +173,7 @@ void ebbi_parallel_for(struct thread_pool *pool, int64_t count, int64_t grain, r
 struct balanced_job {
     range_task *task;
     void *job;
-    int64_t count, shortest, parts;
+    int64_t count, grain, parts;
     _Atomic int64_t next;
 };
 
@@ -182,8 +181,7 @@ static void claim_runs(void *argument, int64_t unused_begin, int64_t unused_end,
 {
     struct balanced_job *job = argument;
     for (int64_t begin = job->next; begin < job->count;) {
-        int64_t length = maximum((job->count - begin) / (2 * job->parts), job->shortest);
-        int64_t end = minimum(begin + length, job->count);
+        int64_t end = guided_run_end(job->count, job->parts, job->grain, begin);
         if (atomic_compare_exchange_weak(&job->next, &begin, end)) {
             job->task(job->job, begin, end, part);
             begin = job->next;
@@ -199,5 +197,5 @@ void ebbi_parallel_for_balanced(struct thread_pool *pool, int64_t count, int64_t
         ebbi_parallel_for(pool, count, grain, task, job);
     else
         ebbi_parallel_for(pool, parts, 1, claim_runs,
-                          &(struct balanced_job){task, job, count, maximum(grain, 1), parts});
+                          &(struct balanced_job){task, job, count, grain, parts});
 }
