@@ -8,6 +8,7 @@
 #include "runtime/context.h"
 #include "runtime/dtype.h"
 #include "runtime/io/file_range.h"
+#include "runtime/sharing.h"
 
 static struct tensor *resolve_data(ebb_tensor x, const char *op)
 {
@@ -210,7 +211,7 @@ static ebb_status mark(ebb_tensor x, const char *op, bool before_write)
         return failure(x);
     ebb_context *context = ebb_context_of(x);
     tensor_retain(tensor);
-    bool pinned = ebbi_tensor_pin(context, tensor) != NULL;
+    bool pinned = ebbi_unshare_buffer(context, tensor->storage) && ebbi_tensor_pin(context, tensor);
     bool marked = pinned && (!before_write || ebbi_storage_preserve(context, tensor->storage)) &&
                   ebbi_storage_begin_write(context, tensor->storage);
     if (pinned)
@@ -248,7 +249,8 @@ const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
     ebb_array layout = source->array;
     struct tensor *tensor = ebbi_tensor_over(context, source->storage, &layout);
     struct pin *pin = tensor ? ebbi_allocate(context, sizeof *pin) : NULL;
-    if (!pin || !ebbi_tensor_pin(context, tensor)) {
+    if (!pin || !ebbi_unshare_buffer(context, tensor->storage) ||
+        !ebbi_tensor_pin(context, tensor)) {
         ebbi_release(context, pin, sizeof *pin);
         tensor_release(context, tensor);
         return NULL;

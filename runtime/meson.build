@@ -11,6 +11,7 @@ runtime_sources = files(
   'print.c',
   'query.c',
   'random.c',
+  'sharing.c',
   'storage.c',
   'tensor.c',
   'text.c',

@@ -1,6 +1,7 @@
 /* The stages of apply for in-place ops and written state: refusing a write that would corrupt a
  * gradient, copying the inputs that overlap the target, and raising the version counter. */
 #include "autograd/apply/invocation.h"
+#include "runtime/sharing.h"
 
 static bool is_target(const struct invocation *invocation, int input)
 {
@@ -64,6 +65,8 @@ static bool is_clobbered_save(const struct operand *input, struct tensor *writte
 static bool protect_inputs(struct invocation *invocation, int written)
 {
     struct tensor *tensor = invocation->inputs[written].tensor;
+    if (!ebbi_unshare_buffer(invocation->kernel.call.context, tensor->storage))
+        return false;
     for (int index = 0; index < invocation->kernel.call.input_count; index++) {
         struct operand *input = &invocation->inputs[index];
         if (!input->tensor || input->copy || (input->flags & EBB_SHAPE_ONLY))
@@ -93,7 +96,9 @@ bool ebbi_begin_writes(struct invocation *invocation)
         if (!is_written(invocation, input))
             continue;
         struct storage *storage = invocation->inputs[input].tensor->storage;
-        if (!ebbi_storage_preserve(context, storage) || !ebbi_storage_begin_write(context, storage))
+        /* The pressure callback may have shared the buffer again before it was pinned. */
+        if (!ebbi_unshare_buffer(context, storage) || !ebbi_storage_preserve(context, storage) ||
+            !ebbi_storage_begin_write(context, storage))
             return false;
     }
     return true;

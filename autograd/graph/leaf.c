@@ -2,6 +2,7 @@
 #include "autograd/graph/leaf.h"
 
 #include "autograd/graph/view_history.h"
+#include "runtime/sharing.h"
 
 /* Whether a recorded write through the tensor's view group has yet to reach its edge. */
 static bool is_behind(const struct tensor *tensor)
@@ -145,8 +146,25 @@ static void replace_gradient(ebb_context *context, struct tensor *tensor, struct
     tensor_release(context, old);
 }
 
+/* Whether a gradient needs a copy that may wait for a write. A recorded or captured copy must be an
+ * op, and a small one is cheaper than the bookkeeping. */
+static bool copies_on_write(ebb_context *context, const struct tensor *gradient)
+{
+    return gradient && gradient->storage && !context->state->grad_enabled &&
+           !capture_hooks_of(context) && !pending(context) &&
+           gradient->storage->current->buffer.bytes >= context->memory.threshold &&
+           !(gradient->references == 1 && ebbi_tensor_owns_buffer(gradient));
+}
+
 struct tensor *ebbi_finish_gradient(ebb_context *context, struct tensor *gradient)
 {
+    if (copies_on_write(context, gradient)) {
+        struct tensor *twin = ebbi_share_buffer(context, gradient);
+        if (twin || pending(context)) {
+            tensor_release(context, gradient);
+            return twin;
+        }
+    }
     gradient = ebbi_make_private(context, gradient);
     if (gradient && !context->state->grad_enabled)
         ebbi_forget_history(context, gradient);
@@ -171,7 +189,9 @@ void ebbi_accumulate_gradient(ebb_context *context, struct tensor *tensor, struc
     } else {
         if (old)
             gradient = take_result(context, ops->add(total, ebbi_handle_create(context, gradient)));
-        if (gradient && !ebbi_is_contiguous(&gradient->array))
+        /* Either order suits an optimizer, and PyTorch gives a gradient its leaf's. */
+        if (gradient && !ebbi_is_contiguous(&gradient->array) &&
+            !ebbi_same_strides(&gradient->array, &tensor->array))
             gradient = take_result(context, ops->contiguous(ebbi_handle_create(context, gradient)));
         gradient = ebbi_finish_gradient(context, gradient);
         if (pending(context))

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "autograd/remat/content.h"
+#include "runtime/sharing.h"
 
 const char *const ebbi_holder_names[HOLDER_COUNT] = {
     "file-backed weights",
@@ -22,7 +23,8 @@ static size_t count_once(struct value *value)
 {
     bool counted = value->is_counted;
     value->is_counted = true;
-    if (counted || value->buffer.wrapped || is_file_backed(value->content))
+    if (counted || (value->buffer.wrapped && !ebbi_is_first_sharer(&value->buffer)) ||
+        is_file_backed(value->content))
         return 0;
     return value->bits ? bitmask_bytes(value) : value->buffer.data ? value->buffer.bytes : 0;
 }

@@ -8,6 +8,7 @@
 
 #include "runtime/capture_hooks.h"
 #include "runtime/io/tensor_file.h"
+#include "runtime/sharing.h"
 
 struct filling {
     ebb_tensor target;
@@ -60,7 +61,7 @@ static bool can_be_replaced(const struct tensor *target)
 {
     const struct buffer *buffer = &target->storage->current->buffer;
     return buffer->bytes == array_bytes(&target->array) && target->storage->pins == 0 &&
-           !buffer->wrapped;
+           (!buffer->wrapped || ebbi_buffer_is_shared(buffer));
 }
 
 /* Into an array that has data, or else only to see that the data can be read. */

@@ -8,6 +8,7 @@ programs = {
   'graph/test_custom_nodes': {},
   'graph/test_hooks': {},
   'graph/test_release': {},
+  'graph/test_shared_gradients': {},
   'graph/test_transient_grad': {},
   'inspect/test_reports': {},
   'remat/test_activation_checkpoint': {},
