@@ -47,12 +47,13 @@ vector_sources = files(
 )
 
 # These have many short loops, which GCC's -O3 peels and copies into twice the code.
-compact_sources = files('vector/column_norm.c', 'vector/panels.c')
+compact_sources = files('vector/column_norm.c', 'vector/panels.c', 'vector/sums.c')
 compact_loops = files(
   'loops/indexed.c',
   'loops/narrow_scatter.c',
   'loops/order.c',
   'loops/reduce.c',
+  'loops/reducers.c',
   'loops/rows.c',
 )
 is_compacted = compiler.get_id() == 'gcc' and get_option('optimization') == '3'

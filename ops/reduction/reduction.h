@@ -51,6 +51,15 @@ typedef ebb_tensor term_function(const ebb_call *call, ebb_tensor x, ebb_tensor 
  * and sum are float32. Borrows `x`, and consumes `centre`. */
 ebb_tensor ebbi_sum_terms(ebb_call *call, ebb_tensor x, ebb_tensor centre, term_function *term);
 
+/* For a composed forward: a sum over the call's dimensions and with its keepdim, in one pass with
+ * no tensor of terms and no gradient. It is of x's squares, in float32 at least, or of its elements
+ * other than NaN. `x` must be floating and have values, and is borrowed. */
+enum direct_terms { SQUARES, NUMBERS };
+ebb_tensor ebbi_sum_directly(ebb_call *call, ebb_tensor x, enum direct_terms kind);
+
+/* The shape of a reduction's result. */
+ebb_status ebbi_reduced_shape(const ebb_call *call, const ebb_shape *shape, ebb_shape *result);
+
 /* Whether a float32 or float64 kernel takes the rows of `x`. A 16-bit row is widened only if it is
  * short, since a row may be a whole tensor. */
 static inline bool has_real_rows(const ebb_array *x, int dim)

@@ -3,16 +3,14 @@
 #include <math.h>
 
 #include "ops/common/composite.h"
+#include "ops/kernels/loops/sums.h"
 #include "ops/kernels/panels.h"
 #include "ops/reduction/reduction.h"
 
 enum { X, TERMS };
 enum { ALONG, REVERSE };
 
-/* A long product is made in this many parts, so that no multiplication waits for the one before. */
-enum { PARTIALS = 8 };
-
-/* A row of NAME_scan has factors, or factors and terms. NAME_product gives only the last entry. */
+/* A row of NAME_scan has factors, or factors and terms. */
 #define SCAN_KERNELS(name, type, total_type)                               \
     static void name##_scan(const struct chunk *row)                       \
     {                                                                      \
@@ -26,28 +24,24 @@ enum { PARTIALS = 8 };
                 total = (done ? total : 0) + (total_type)terms[at];        \
             ((type *)row->operands[0])[at] = (type)total;                  \
         }                                                                  \
-    }                                                                      \
-    static void name##_product(const struct chunk *row)                    \
-    {                                                                      \
-        const type *factors = row->operands[1];                            \
-        total_type total = 1;                                              \
-        int64_t at = 0;                                                    \
-        if (row->count >= 2 * (int64_t)PARTIALS) {                         \
-            total_type partials[PARTIALS] = {1, 1, 1, 1, 1, 1, 1, 1};      \
-            for (; at + PARTIALS <= row->count; at += PARTIALS)            \
-                for (int index = 0; index < PARTIALS; index++)             \
-                    partials[index] *= (total_type)factors[at + index];    \
-            for (int index = 0; index < PARTIALS; index++)                 \
-                total *= partials[index];                                  \
-        }                                                                  \
-        for (; at < row->count; at++)                                      \
-            total *= (total_type)factors[at];                              \
-        *(type *)row->operands[0] = (type)total;                           \
     }
 
 SCAN_KERNELS(single, float, double)
 SCAN_KERNELS(twice, double, double)
 SCAN_KERNELS(whole, int64_t, uint64_t)
+
+static void whole_product(const struct chunk *row)
+{
+    const int64_t *factors = row->operands[1];
+    uint64_t totals[4] = {1, 1, 1, 1}; /* so that no multiplication waits for the one before */
+    int64_t at = 0;
+    for (; at + 4 <= row->count; at += 4)
+        for (int index = 0; index < 4; index++)
+            totals[index] *= (uint64_t)factors[at + index];
+    for (; at < row->count; at++)
+        totals[0] *= (uint64_t)factors[at];
+    *(int64_t *)row->operands[0] = (int64_t)(totals[0] * totals[1] * totals[2] * totals[3]);
+}
 
 static ebb_status scan_infer(ebb_call *call)
 {
@@ -66,9 +60,10 @@ static ebb_status scan_infer(ebb_call *call)
 
 static ebb_status scan_forward(ebb_call *call)
 {
-    static map_kernel *const kernels[2][3] = {{single_scan, twice_scan, whole_scan},
-                                              {single_product, twice_product, whole_product}};
     const ebb_array *x = call->inputs[X];
+    map_kernel *const product = KERNELS(sum, machine_of(call), x->dtype)->row_product;
+    map_kernel *const kernels[2][3] = {{single_scan, twice_scan, whole_scan},
+                                       {product, product, whole_product}};
     const bool is_product = call->op == &ebbi_op_row_product;
     const int dim = wrap_dim(call->attributes[ALONG].integer, x->shape.rank);
     const struct panel_kernels *panels = KERNELS(panel, machine_of(call), x->dtype);

@@ -2,9 +2,14 @@
 #include <math.h>
 
 #include "ops/common/composite.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/reduction/reduction.h"
 
 enum { X, Q };
+
+static bool is_recorded(const ebb_call *call, ebb_tensor x)
+{
+    return ebb_is_grad_enabled(call->context) && ebb_requires_grad(x);
+}
 
 /* Gathers the elements at `places`, which have size 1 along the axis. */
 static ebb_tensor take_places(ebb_tensor x, int axis, bool keepdim, ebb_tensor places,
@@ -130,9 +135,11 @@ COMPOSITE_OP(count_nonzero, EBB_OP_NO_GRADIENT, "How many elements over dim are 
 COMPOSITE_OP(nansum, 0, "The sum over dim, in which NaN counts as 0.", TENSOR(x), ANY_DIMS(dim),
              FLAG(keepdim, false))
 {
-    if (is_floating(call->inputs[X]->dtype))
-        x = zero_where(x, ebb_isnan(ebb_borrow(x)));
-    return ebb_sum_over(x, dim, keepdim);
+    if (!is_floating(call->inputs[X]->dtype))
+        return ebb_sum_over(x, dim, keepdim);
+    if (has_values(call) && !is_recorded(call, x))
+        return ebbi_sum_directly(call, x, NUMBERS);
+    return ebb_sum_over(zero_where(x, ebb_isnan(ebb_borrow(x))), dim, keepdim);
 }
 
 COMPOSITE_OP(nanmean, 0, "The mean over dim of the elements that are not NaN.", TENSOR(x),

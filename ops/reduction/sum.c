@@ -13,7 +13,7 @@ ebb_status ebbi_reduced_dims(const ebb_call *call, const ebb_shape *shape, unsig
     return EBB_OK;
 }
 
-static ebb_status reduce_shape(const ebb_call *call, const ebb_shape *shape, ebb_shape *result)
+ebb_status ebbi_reduced_shape(const ebb_call *call, const ebb_shape *shape, ebb_shape *result)
 {
     unsigned dims = 0;
     result->rank = 0;
@@ -38,7 +38,7 @@ static int64_t count_terms(const ebb_shape *shape, unsigned dims)
 ebb_status ebbi_infer_reduced(ebb_call *call)
 {
     call->outputs[0]->dtype = call->inputs[X]->dtype;
-    return reduce_shape(call, &call->inputs[X]->shape, &call->outputs[0]->shape);
+    return ebbi_reduced_shape(call, &call->inputs[X]->shape, &call->outputs[0]->shape);
 }
 
 ebb_status ebbi_infer_reduced_real(ebb_call *call)
@@ -51,7 +51,7 @@ static ebb_status sum_infer(ebb_call *call)
 {
     const ebb_array *x = call->inputs[X];
     call->outputs[0]->dtype = ebb_dtype_is_floating(x->dtype) ? x->dtype : EBB_INT64;
-    return reduce_shape(call, &x->shape, &call->outputs[0]->shape);
+    return ebbi_reduced_shape(call, &x->shape, &call->outputs[0]->shape);
 }
 
 static ebb_status reduce(ebb_call *call, bool averaged)
@@ -149,7 +149,7 @@ const ebb_op ebbi_op_reduced_count = {
 static ebb_status unreduce_infer(ebb_call *call)
 {
     ebb_shape reduced;
-    TRY(reduce_shape(call, &call->inputs[LIKE]->shape, &reduced));
+    TRY(ebbi_reduced_shape(call, &call->inputs[LIKE]->shape, &reduced));
     TRY(ebbi_expect_shape(call, X, &reduced));
     return set_output(call, call->inputs[X]->dtype, &call->inputs[LIKE]->shape);
 }

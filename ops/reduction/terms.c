@@ -1,6 +1,7 @@
 /* Sums of a function of the elements, such as of their squares. In 16 bits such terms would
  * overflow or lose digits, so a 16-bit tensor is halved again and again, into blocks that are small
  * enough to widen. */
+#include "ops/kernels/loops/sums.h"
 #include "ops/reduction/reduction.h"
 
 enum { BLOCK_ELEMENTS = 1 << 17 };
@@ -44,4 +45,34 @@ ebb_tensor ebbi_sum_terms(ebb_call *call, ebb_tensor x, ebb_tensor centre, term_
     unsigned dims = 0;
     ebbi_reduced_dims(call, &call->inputs[0]->shape, &dims);
     return ebb_reshape(sum_blocks(call, dims, x, centre, term), call->outputs[0]->shape);
+}
+
+ebb_tensor ebbi_sum_directly(ebb_call *call, ebb_tensor x, enum direct_terms kind)
+{
+    const ebb_array *given = call->inputs[0];
+    unsigned dims = 0;
+    ebb_shape shape;
+    if (ebbi_reduced_dims(call, &given->shape, &dims) ||
+        ebbi_reduced_shape(call, &given->shape, &shape))
+        return ebb_failed(call->context);
+    const ebb_dtype dtype = kind == SQUARES ? computed_as(given->dtype) : given->dtype;
+    ebb_tensor sums = ebb_empty(call->context, shape, dtype);
+    const ebb_array *terms = ebb_pin(ebb_borrow(x), EBB_READ), *results = ebb_pin(sums, EBB_WRITE);
+    if (terms && results) {
+        const ebb_array kept = kept_results(results->data, dtype, terms, dims);
+        const struct reduction reduction = {REDUCE_SUM, &kept, terms,
+                                            dims,       1,     .squared = kind == SQUARES};
+        const int64_t count = ebbi_reduce_scratch(machine_of(call), &reduction);
+        ebb_tensor spare =
+            count ? ebb_empty(call->context, EBB_SHAPE(count), EBB_FLOAT64) : EBB_NONE;
+        const ebb_array *scratch = count ? ebb_pin(spare, EBB_WRITE) : NULL;
+        if (scratch || !count)
+            (kind == SQUARES ? ebbi_reduce : ebbi_sum_skipping_nan)(machine_of(call), &reduction,
+                                                                    scratch ? scratch->data : NULL);
+        ebb_unpin(scratch);
+        ebb_consume(spare);
+    }
+    ebb_unpin(terms);
+    ebb_unpin(results);
+    return sums;
 }

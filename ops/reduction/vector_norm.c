@@ -15,35 +15,10 @@ static ebb_tensor raised(const ebb_call *call, ebb_tensor x, ebb_tensor centre)
     return ebb_pow_scalar(ebb_abs(x), power);
 }
 
-/* In one pass, with no tensor of squares. Borrows `x`. */
-static ebb_tensor sum_of_squares(ebb_call *call, ebb_tensor x)
-{
-    unsigned dims = 0;
-    ebbi_reduced_dims(call, &call->inputs[X]->shape, &dims);
-    const ebb_dtype dtype = computed_as(call->inputs[X]->dtype);
-    ebb_tensor sums = ebb_empty(call->context, call->outputs[0]->shape, dtype);
-    const ebb_array *terms = ebb_pin(ebb_borrow(x), EBB_READ), *results = ebb_pin(sums, EBB_WRITE);
-    if (terms && results) {
-        const ebb_array kept = kept_results(results->data, dtype, terms, dims);
-        const struct reduction reduction = {REDUCE_SUM, &kept, terms, dims, 1, .squared = true};
-        const int64_t count = ebbi_reduce_scratch(machine_of(call), &reduction);
-        ebb_tensor spare =
-            count ? ebb_empty(call->context, EBB_SHAPE(count), EBB_FLOAT64) : EBB_NONE;
-        const ebb_array *scratch = count ? ebb_pin(spare, EBB_WRITE) : NULL;
-        if (scratch || !count)
-            ebbi_reduce(machine_of(call), &reduction, scratch ? scratch->data : NULL);
-        ebb_unpin(scratch);
-        ebb_consume(spare);
-    }
-    ebb_unpin(terms);
-    ebb_unpin(results);
-    return sums;
-}
-
 static ebb_status power_norm_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     if (call->attributes[POWER].real == 2 && has_values(call))
-        return give_output(outputs, ebb_sqrt(sum_of_squares(call, inputs[X])));
+        return give_output(outputs, ebb_sqrt(ebbi_sum_directly(call, inputs[X], SQUARES)));
     ebb_tensor sum = ebbi_sum_terms(call, inputs[X], EBB_NONE, raised);
     return give_output(outputs, ebb_pow_scalar(sum, 1 / call->attributes[POWER].real));
 }

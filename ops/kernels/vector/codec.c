@@ -48,7 +48,11 @@ INLINE void decode(enum encoding encoding, float *restrict to, const uint8_t *fr
             FOR_GROUP(store(to + place + at, load_values(encoding, &block, group, at), LANES))
     }
     const int64_t first = whole_groups(count);
-    if (first < count) {
+    if (block_values(encoding) == 1 && first > 0 && first < count) { /* the last group overlaps */
+        struct block block;
+        unpack(encoding, &block, from + encoded_bytes(encoding, count - GROUP));
+        FOR_GROUP(store(to + count - GROUP + at, load_values(encoding, &block, 0, at), LANES))
+    } else if (first < count) {
         float rest[GROUP];
         decode_rest(encoding, from, first, count, rest);
         memcpy(to + first, rest, (size_t)(count - first) * sizeof *to);

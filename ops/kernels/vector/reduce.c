@@ -1,6 +1,6 @@
-/* The inner loops of the sum, sum of squares, max and min reductions. Sums accumulate in double.
- * They are plain loops that the compiler vectorises without reordering, so every CPU level gives
- * the same bits. */
+/* The inner loops of the sum, sum of squares, max and min reductions. These sums widen every
+ * term to double, and take what sums.c does not. They are plain loops that the compiler vectorises
+ * without reordering, so every CPU level gives the same bits. */
 #include "ops/kernels/loops/reduce.h"
 
 #include "ops/kernels/vector/columns.h"
@@ -129,14 +129,24 @@ INLINE void extreme_of_run(union total *total, const real *x, int64_t count, int
     }
     vector best = load(x + count - LANES, LANES); /* an element may count twice */
     mask has_nan = is_nan(best);
+    vector other = best; /* two leaders take turns, so that neither waits */
+#pragma GCC unroll 2
     for (int64_t done = 0; done + LANES <= count; done += LANES) {
         const vector value = load(x + done, LANES);
-        best = greatest ? at_least(best, value) : at_most(best, value);
+        const vector leader = greatest ? at_least(other, value) : at_most(other, value);
+        other = best;
+        best = leader;
         has_nan |= is_nan(value);
     }
     real each[LANES];
-    store(each, best, LANES);
-    total->real = all_lanes(~has_nan) ? extreme_of(total->real, each, LANES, 1, greatest) : NAN;
+    store(each, greatest ? at_least(best, other) : at_most(best, other), LANES);
+#pragma GCC unroll 4
+    for (int half = LANES / 2; half > 0; half /= 2)
+        for (int index = 0; index < half; index++) {
+            const real a = each[index], b = each[half + index];
+            each[index] = (greatest ? b > a : b < a) ? b : a;
+        }
+    total->real = all_lanes(~has_nan) ? extreme_of(total->real, each, 1, 1, greatest) : NAN;
 }
 
 INLINE void extremes_of_columns(double *best, const real *x, int64_t columns, int64_t column_stride,

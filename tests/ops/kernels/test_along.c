@@ -219,6 +219,51 @@ static void check_sums(ebb_shape shape, int dim)
     free(sums);
 }
 
+/* Whole numbers times a power of two, so that sums are exact in double and overflow in float32. */
+static void check_huge_sums(ebb_shape shape, int dim)
+{
+    ebb_tensor x = draw_whole(shape, below(2) ? EBB_FLOAT32 : EBB_BFLOAT16, false);
+    x = in_any_layout(ebb_mul_scalar(ebb_clamp_scalar(x, -3, 3), 0x1p126));
+    assert_close(wide(ebb_mean_over(x, EBB_INTEGERS(dim), false)),
+                 ebb_mean_over(wide(x), EBB_INTEGERS(dim), false),
+                 ebb_dtype_of(x) == EBB_FLOAT32 ? 1e-7 : 1.0 / 256);
+}
+
+static void check_nansum(ebb_shape shape, int dim)
+{
+    ebb_tensor x = draw_whole(shape, any_dtype(), true);
+    const ebb_integers dims = below(4) ? EBB_INTEGERS(dim) : EBB_INTEGERS(0, 2);
+    assert_identical(ebb_nansum(x, dims, dim),
+                     ebb_sum_over(ebb_masked_fill(x, ebb_ne(x, x), 0), dims, dim));
+}
+
+/* The blocks that are added in float32 must not move with the threads' parts. */
+static void sums_keep_their_bits_on_any_threads(void **state)
+{
+    static const int64_t widths[] = {1, 3, 31, 40, 700, 1025, 50001};
+    FOR_EACH_LEVEL {
+        for (int draw = 0; draw < 2 * (int)LENGTH(widths); draw++) {
+            const ebb_scope scope = ebb_scope_begin(context);
+            const ebb_shape shape = EBB_SHAPE(150011 / widths[draw / 2], widths[draw / 2]);
+            ebb_tensor x = HOLD(ebb_cast(ebb_randn(context, shape, EBB_FLOAT32),
+                                         draw % 2 ? EBB_FLOAT16 : EBB_FLOAT32));
+            ebb_tensor tenths = HOLD(ebb_full_like(x, 0.1));
+            for (int dim = 0; dim < 2; dim++) {
+                ebb_set_threads(context, 1);
+                ebb_tensor alone = HOLD(ebb_sum_over(x, EBB_INTEGERS(dim), false));
+                ebb_set_threads(context, 3);
+                assert_identical(ebb_sum_over(x, EBB_INTEGERS(dim), false), alone);
+                assert_close(wide(ebb_mean_over(ebb_abs(x), EBB_INTEGERS(dim), false)),
+                             ebb_mean_over(ebb_abs(wide(x)), EBB_INTEGERS(dim), false),
+                             draw % 2 ? 1e-3 : 0x1p-22);
+                assert_identical(ebb_mean_over(tenths, EBB_INTEGERS(dim), false),
+                                 ebb_select(tenths, dim, 0));
+            }
+            ebb_scope_end(scope);
+        }
+    }
+}
+
 static void check_products(ebb_shape shape, int dim)
 {
     const ebb_dtype dtype = below(2) ? EBB_FLOAT32 : EBB_FLOAT64;
@@ -370,6 +415,8 @@ IN_ANY_LAYOUT(cross_entropy)
 IN_ANY_LAYOUT(batch_norm)
 IN_ANY_LAYOUT(extremes)
 IN_ANY_LAYOUT(sums)
+IN_ANY_LAYOUT(huge_sums)
+IN_ANY_LAYOUT(nansum)
 IN_ANY_LAYOUT(products)
 IN_ANY_LAYOUT(spreads)
 IN_ANY_LAYOUT(sorting)
@@ -378,6 +425,7 @@ IN_ANY_LAYOUT(indexing)
 
 TEST_MAIN(TEST(softmax_in_any_layout), TEST(cross_entropy_in_any_layout),
           TEST(batch_norm_in_any_layout), TEST(extremes_in_any_layout), TEST(sums_in_any_layout),
-          TEST(products_in_any_layout), TEST(spreads_in_any_layout), TEST(sorting_in_any_layout),
-          TEST(searching_in_any_layout), TEST(indexing_in_any_layout),
-          TEST(a_number_is_sought_among_narrow_elements))
+          TEST(huge_sums_in_any_layout), TEST(nansum_in_any_layout),
+          TEST(sums_keep_their_bits_on_any_threads), TEST(products_in_any_layout),
+          TEST(spreads_in_any_layout), TEST(sorting_in_any_layout), TEST(searching_in_any_layout),
+          TEST(indexing_in_any_layout), TEST(a_number_is_sought_among_narrow_elements))
