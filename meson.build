@@ -63,6 +63,8 @@ jemalloc = dependency('jemalloc', required: get_option('jemalloc'))
 
 public_includes = include_directories('include')
 private_includes = include_directories('include', '.')
+# GCC would clear small structs with a string instruction, which is slow to start.
+quick_clearing = compiler.get_supported_arguments('-mstringop-strategy=libcall')
 library_args = [
   # A result must not depend on what a compiler chooses to fuse.
   '-ffp-contract=off',
@@ -70,8 +72,7 @@ library_args = [
   # Buffers and pooled blocks are reused under other types.
   '-fno-strict-aliasing',
   '-fno-semantic-interposition',
-  # GCC would clear small structs with a string instruction, which is slow to start.
-  compiler.get_supported_arguments('-mstringop-strategy=libcall'),
+  quick_clearing,
   '-DEBB_VERSION="@0@"'.format(meson.project_version()),
   '-DEBB_SANITIZED=@0@'.format(sanitized.to_int()),
   '-DEBB_HAVE_JANSSON=@0@'.format(jansson.found().to_int()),

@@ -48,10 +48,11 @@ ebb_dtype ebb_dtype_of(ebb_tensor x)
 ebb_array ebb_layout_of(ebb_tensor x)
 {
     const ebb_array *own = layout(x, "layout_of");
-    ebb_array array = {
-        .dtype = own->dtype, .shape = tidy_shape(&own->shape), .offset = own->offset};
-    for (int dim = 0; dim < own->shape.rank; dim++)
-        array.strides[dim] = own->strides[dim];
+    ebb_array array = *own;
+    array.data = NULL;
+    for (int dim = 0; dim < EBB_MAX_RANK; dim++)
+        if (dim >= own->shape.rank)
+            array.shape.sizes[dim] = array.strides[dim] = 0;
     return array;
 }
 

@@ -71,7 +71,7 @@ void defer_disposal(void *owner);
 
 /* module.c: what the Python layer installs. */
 
-extern PyObject *tensor_class, *dtype_objects, *error_classes, *size_class;
+extern PyObject *tensor_class, *parameter_class, *dtype_objects, *error_classes, *size_class;
 extern ebb_dtype default_dtype;
 
 /* Whether any thread is capturing. Sizes may then be symbolic, which only Python's layer knows. */
@@ -99,9 +99,18 @@ struct tensor_object {
 extern PyTypeObject *tensor_base;
 extern PyType_Spec tensor_spec;
 
+/* Whether it is a Tensor or a Parameter, and of no other subclass. */
+static inline bool is_plain_tensor(PyObject *object)
+{
+    const PyObject *class = (PyObject *)Py_TYPE(object);
+    return class == tensor_class || class == parameter_class;
+}
+
 static inline struct tensor_object *as_tensor(PyObject *object)
 {
-    return PyObject_TypeCheck(object, tensor_base) ? (struct tensor_object *)object : NULL;
+    return is_plain_tensor(object) || PyObject_TypeCheck(object, tensor_base)
+               ? (struct tensor_object *)object
+               : NULL;
 }
 
 static inline ebb_tensor handle_of(PyObject *tensor)
@@ -130,6 +139,9 @@ static inline PyObject *leave_with_none(struct session *session)
 
 /* Ends the turn, and gives `x` as wrap_result does, or NULL. */
 PyObject *leave_with(struct session *session, ebb_tensor x);
+
+/* The same for a kept handle, which the Tensor takes over. */
+PyObject *leave_with_kept(struct session *session, ebb_tensor x);
 
 /* Ends the turn, and gives a tuple of what leave_with would for each, or NULL. Consumes them. */
 PyObject *leave_with_all(struct session *session, ebb_tensors tensors);
@@ -177,10 +189,10 @@ ebb_warning_callback warn_in_python;
 
 extern PyMethodDef function_functions[];
 
-/* op.c */
+/* op.c and op_arguments.c */
 
-extern PyTypeObject *op_type;
-extern PyType_Spec op_spec;
+extern PyTypeObject *op_type, *op_method_type;
+extern PyType_Spec op_spec, op_method_spec;
 extern PyMethodDef op_functions[];
 
 /* A converter for PyArg_ParseTuple, from an Op or None to its descriptor or NULL. */
@@ -196,6 +208,13 @@ extern PyType_Spec function_spec;
 extern PyMethodDef intercept_functions[];
 extern int autocast_blocks; /* that are open in any thread */
 
+/* A quick test for the commonest arguments, which never override __torch_function__. */
+static inline bool is_usual_argument(PyObject *object)
+{
+    return is_plain_tensor(object) || object == Py_None || PyFloat_CheckExact(object) ||
+           PyLong_CheckExact(object);
+}
+
 /* Whether a call has an argument that overrides __torch_function__, or a keyword such as `out`. */
 bool is_intercepted(PyObject *arguments, PyObject *keywords);
 
@@ -204,6 +223,10 @@ PyObject *intercept(PyObject *callable, PyObject *arguments, PyObject *keywords)
 
 /* A tp_descr_get. */
 PyObject *bind_method(PyObject *callable, PyObject *instance, PyObject *class);
+
+/* nn_module.c */
+
+extern PyMethodDef nn_module_functions[];
 
 /* shortcuts.c */
 

@@ -8,15 +8,13 @@
 PyTypeObject *function_type;
 int autocast_blocks;
 
-static PyObject *handler, *parameter_class, *special_keywords;
+static PyObject *handler, *special_keywords;
 
 static bool is_plain(PyObject *object)
 {
-    PyObject *class = (PyObject *)Py_TYPE(object);
-    return class == tensor_class || class == parameter_class || object == Py_None ||
-           PyLong_Check(object) || PyFloat_Check(object) || PyUnicode_Check(object) ||
-           PySlice_Check(object) || object == Py_Ellipsis ||
-           class == (PyObject *)Py_TYPE(PyTuple_GetItem(dtype_objects, 0));
+    return is_usual_argument(object) || PyLong_Check(object) || PyFloat_Check(object) ||
+           PyUnicode_Check(object) || PySlice_Check(object) || object == Py_Ellipsis ||
+           Py_TYPE(object) == Py_TYPE(PyTuple_GetItem(dtype_objects, 0));
 }
 
 /* As in PyTorch, the items of a list count too. */

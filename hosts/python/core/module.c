@@ -1,7 +1,7 @@
 /* The extension module's initialisation, and the context's settings. */
 #include "host.h"
 
-PyObject *tensor_class, *dtype_objects, *error_classes, *size_class;
+PyObject *tensor_class, *parameter_class, *dtype_objects, *error_classes, *size_class;
 ebb_dtype default_dtype = EBB_FLOAT32;
 
 static PyObject *captures;
@@ -159,15 +159,19 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = open_context() ? PyModule_Create(&definition) : NULL;
     bool built = module && add_type(module, &tensor_spec, &tensor_base) &&
                  add_type(module, &op_spec, &op_type) &&
+                 (op_method_type = (PyTypeObject *)PyType_FromSpecWithBases(&op_method_spec,
+                                                                            (PyObject *)op_type)) &&
+                 PyModule_AddType(module, op_method_type) == 0 &&
                  add_type(module, &function_spec, &function_type) &&
                  add_type(module, &generator_spec, &generator_type) &&
                  add_type(module, &export_spec, &export_type) &&
                  PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
-    PyMethodDef *lists[] = {
-        autograd_functions, function_functions,    op_functions,        exchange_functions,
-        file_functions,     dlpack_functions,      memory_functions,    program_functions,
-        control_functions,  distributed_functions, optimizer_functions, saving_functions,
-        gguf_functions,     model_functions,       intercept_functions, shortcut_functions};
+    PyMethodDef *lists[] = {autograd_functions,    function_functions,  op_functions,
+                            exchange_functions,    file_functions,      dlpack_functions,
+                            memory_functions,      program_functions,   control_functions,
+                            distributed_functions, optimizer_functions, saving_functions,
+                            gguf_functions,        model_functions,     intercept_functions,
+                            shortcut_functions,    nn_module_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

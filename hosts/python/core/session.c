@@ -8,7 +8,7 @@
 ebb_context *context;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_key_t state_key, session_key;
+static pthread_key_t state_key;  /* only for its destructor */
 static struct owner *disposable; /* under the lock */
 
 struct release {
@@ -20,6 +20,8 @@ struct release {
 static _Atomic(struct release *) waiting_releases;
 
 static _Thread_local bool holds_lock, locked_for_fork;
+static _Thread_local struct session *innermost_session;
+static _Thread_local ebb_thread_state *own_state;
 
 static void lock_context(void)
 {
@@ -59,14 +61,14 @@ static void free_thread_state(void *state)
 {
     lock_context();
     ebb_thread_state_free(state);
+    own_state = NULL;
     unlock_context();
 }
 
 bool open_context(void)
 {
     context = ebb_context_create();
-    if (ebb_check(context) || pthread_key_create(&state_key, free_thread_state) ||
-        pthread_key_create(&session_key, NULL)) {
+    if (ebb_check(context) || pthread_key_create(&state_key, free_thread_state)) {
         PyErr_Format(PyExc_ImportError, "ebbgrad cannot start: %s", ebb_error_message(context));
         ebb_context_free(context);
         context = NULL;
@@ -96,8 +98,8 @@ static void take_turn(struct session *session, bool long_call)
         session->suspended = PyEval_SaveThread();
         lock_context();
     }
-    ebb_thread_state *state = pthread_getspecific(state_key);
-    if (!state && (state = ebb_thread_state_create(context)))
+    ebb_thread_state *state = own_state;
+    if (!state && (state = own_state = ebb_thread_state_create(context)))
         pthread_setspecific(state_key, state);
     ebb_thread_state_swap(context, state);
     if (!state)
@@ -144,8 +146,8 @@ static void end_turn(PyThreadState *suspended)
 
 void enter(struct session *session, int64_t elements)
 {
-    *session = (struct session){.outer = pthread_getspecific(session_key)};
-    pthread_setspecific(session_key, session);
+    *session = (struct session){.outer = innermost_session};
+    innermost_session = session;
     take_turn(session, elements >= LONG_CALL);
 }
 
@@ -168,10 +170,11 @@ bool leave(struct session *session)
     ebb_status status = error ? error->code : EBB_OK;
     int system_error = status == EBB_ERROR_FILE ? error->system_error : 0;
     char message[1024];
-    if (error)
+    if (error) {
         snprintf(message, sizeof message, "%s", error->message);
-    ebb_clear_error(context);
-    pthread_setspecific(session_key, session->outer);
+        ebb_clear_error(context);
+    }
+    innermost_session = session->outer;
     end_turn(session->suspended);
 
     if (session->exception[0]) {
@@ -233,13 +236,13 @@ PyObject *print_to_text(void (*print)(const void *subject, FILE *stream), const 
 
 void suspend_for_python(void)
 {
-    const struct session *session = pthread_getspecific(session_key);
+    const struct session *session = innermost_session;
     end_turn(session->suspended);
 }
 
 void resume_after_python(void)
 {
-    struct session *session = pthread_getspecific(session_key);
+    struct session *session = innermost_session;
     bool raised = PyErr_Occurred() != NULL;
     if (raised)
         PyErr_Fetch(&session->exception[0], &session->exception[1], &session->exception[2]);

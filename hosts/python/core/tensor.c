@@ -3,15 +3,22 @@
 
 PyTypeObject *tensor_base;
 
+static void describe(struct result *result, ebb_tensor x)
+{
+    *result = (struct result){x, 1};
+    if (!ebb_is_valid(x))
+        return;
+    const ebb_array layout = ebb_layout_of(x); /* which a capture allows */
+    result->dtype = layout.dtype;
+    result->shape.rank = layout.shape.rank;
+    for (int axis = 0; axis < layout.shape.rank; axis++)
+        result->elements *= result->shape.sizes[axis] = layout.shape.sizes[axis];
+}
+
 struct result keep_result(ebb_tensor x)
 {
-    x = ebb_keep(x);
-    if (!ebb_is_valid(x))
-        return (struct result){x};
-    ebb_array layout = ebb_layout_of(x); /* which a capture allows */
-    struct result result = {x, 1, layout.shape, layout.dtype};
-    for (int axis = 0; axis < layout.shape.rank; axis++)
-        result.elements *= layout.shape.sizes[axis];
+    struct result result;
+    describe(&result, ebb_keep(x));
     return result;
 }
 
@@ -34,7 +41,13 @@ PyObject *wrap_result(struct result result)
 
 PyObject *leave_with(struct session *session, ebb_tensor x)
 {
-    struct result result = keep_result(x);
+    return leave_with_kept(session, ebb_keep(x));
+}
+
+PyObject *leave_with_kept(struct session *session, ebb_tensor x)
+{
+    struct result result;
+    describe(&result, x);
     if (ebb_check(context))
         ebb_free(result.handle);
     return leave(session) ? wrap_result(result) : NULL;

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast
 
 from ._core import Function, Op, TensorBase, list_ops
-from ._types import Naming
+from ._types import Alias
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -54,5 +54,5 @@ def public(function: Callee, needs_tensor: bool = False) -> Callee:
 
 def missing_attribute(module: str, name: str) -> Callable[..., Tensor]:
     """A module's __getattr__, which also tells type checkers what the generated names are."""
-    path = Naming.package + module.removeprefix("ebbgrad")
+    path = Alias.package() + module.removeprefix("ebbgrad")
     raise AttributeError(f"module {path!r} has no attribute {name!r}: ebbgrad lacks it", name=name)

@@ -10,10 +10,15 @@ from . import _core
 from ._core import list_block_types, list_dtypes
 
 
-class Naming:
-    """Libraries parse the text of a dtype, so under the torch alias it has PyTorch's prefix."""
+class Alias:
+    """Whether `import torch` gives this package."""
 
-    package = "ebbgrad"
+    is_on = False
+
+    @classmethod
+    def package(cls) -> str:
+        """The name to show. Libraries parse a dtype's text, and expect PyTorch's prefix."""
+        return "torch" if cls.is_on else "ebbgrad"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +58,7 @@ class dtype:
         return (-limit if self._kind == "i" else 0) <= lowest and highest < limit
 
     def __repr__(self) -> str:
-        return f"{Naming.package}.{self.name}"
+        return f"{Alias.package()}.{self.name}"
 
     def __reduce__(self) -> str:
         return "bool_" if self.name == "bool" else self.name
@@ -163,7 +168,7 @@ class _Constant:
     name: str
 
     def __repr__(self) -> str:
-        return f"{Naming.package}.{self.name}"
+        return f"{Alias.package()}.{self.name}"
 
     def __reduce__(self) -> str:
         return self.name
@@ -200,7 +205,7 @@ class Size(tuple[int, ...]):
         return Size(super().__add__(other))
 
     def __repr__(self) -> str:
-        return f"{Naming.package}.Size({list(self)})"
+        return f"{Alias.package()}.Size({list(self)})"
 
 
 class ArgumentError(ValueError, RuntimeError):

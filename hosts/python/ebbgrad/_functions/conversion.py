@@ -54,20 +54,15 @@ def clone(input: Tensor, *, memory_format: Any = None) -> Tensor:
     return contiguous(input, memory_format)
 
 
-class FileCopies:
-    """A program under the alias has not asked for lazy tensors, and may overwrite a file whose
-    tensors it has copied. So there only a budget, which needs it, leaves a copy unread."""
-
-    need_budget = False
-
-
 def _unread_copy(x: Tensor, dtype: _types.dtype) -> Tensor | None:
     """A copy that is file-backed too, unless it would need a history."""
     if not x.is_file_backed:
         return None
     settings = _core.get_settings()
     has_history = x.requires_grad and settings["grad_enabled"]
-    if has_history or (FileCopies.need_budget and not settings["budget"]):
+    # A program under the alias has not asked for lazy tensors, and may overwrite a file whose
+    # tensors it has copied. So there only a budget, which needs it, leaves a copy unread.
+    if has_history or (_types.Alias.is_on and not settings["budget"]):
         return None
     return _core.file_backed_copy(x, dtype)
 

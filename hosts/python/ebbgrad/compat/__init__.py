@@ -10,7 +10,6 @@ import sys
 from typing import Any
 
 from .. import _types, distributed
-from .._functions.conversion import FileCopies
 from .finder import VERSION, AliasFinder, aliased
 from .placeholders import add_placeholders
 
@@ -36,8 +35,7 @@ def install() -> None:
         )
     add_placeholders()
     vars(_PACKAGE)["__version__"] = VERSION
-    FileCopies.need_budget = True
-    _types.Naming.package = "torch"
+    _types.Alias.is_on = True
     sys.meta_path.insert(0, AliasFinder())
     # At once, since importing a path would make it an attribute, in place of any of that name.
     for name, module in list(sys.modules.items()):

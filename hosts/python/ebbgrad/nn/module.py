@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, cast
 
-from .. import _devices, _types
+from .. import _core, _devices, _types
 from .._creation import empty_like
 from .._symbolic import CAPTURES, is_capturing
 from .._tensor import Tensor
@@ -66,6 +66,14 @@ class Module(Hooked):
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # Module's __getattribute__ is only a shortcut, and must not hide that of a later base.
+        others = (base for base in cls.__mro__[:-1] if base is not Module)
+        definer: Any = next((base for base in others if "__getattribute__" in vars(base)), None)
+        if definer and cls.__getattribute__ is Module.__getattribute__:
+            builtins.type.__setattr__(cls, "__getattribute__", definer.__getattribute__)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         own = vars(self)
         own.update(state)
@@ -76,7 +84,7 @@ class Module(Hooked):
                 own[name] = OrderedDict(own.get(name, ()))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call_impl(*args, **kwargs)
+        return self._call_impl(*args, **kwargs)  # core/nn_module.c has a quicker one
 
     _wrapped_call_impl = __call__
 
@@ -93,7 +101,7 @@ class Module(Hooked):
         return (vars(self)[name] for name in _REGISTRIES if name in vars(self))
 
     def __getattr__(self, name: str) -> Any:
-        own = self.__dict__  # with no generator, since every use of a parameter comes here
+        own = self.__dict__
         for registry in _REGISTRIES:
             if name in own.get(registry, ()):
                 return own[registry][name]
@@ -452,3 +460,6 @@ class Module(Hooked):
             return f"{self._get_name()}({self.extra_repr()})"
         body = "\n".join([*self.extra_repr().splitlines(), *lines]).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
+
+
+_core.speed_up_module(Module)
