@@ -1,13 +1,17 @@
 /* The convolution kernels take float32 and float64. A convolution with 16-bit operands is cut into
  * tiles, each a small float32 convolution of widened copies. A tile has some groups; some of the
  * channels that are computed; some images; and a band of output rows, with the input rows that
- * those read, padding included. Tiles also serve an input whose strides no kernel takes. */
+ * those read, padding included. Tiles also serve an input whose strides no kernel takes.
+ *
+ * Where the CPU multiplies bfloat16 pairs, the two arrays that a tile reads are paired instead of
+ * widened, along a dimension that is summed over: channels, or images for the weight's gradient. */
 #include "ops/image/convolve.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "autograd/kernel_call.h"
+#include "ops/kernels/gemm/pairs.h"
 #include "ops/kernels/loops/copy.h"
 
 /* About the most elements of a tile's weights, and of its images. */
@@ -24,6 +28,16 @@ static bool is_finite_throughout(const ebb_call *call, const ebb_array *array)
         ->of[REDUCE_SUM]
         .add_run(&sum, array->data, element_count(&array->shape), 1);
     return isfinite(sum.real);
+}
+
+static bool are_finite_pairs(const ebb_array *pairs)
+{
+    enum { EXPONENT = 0x7f80 };
+    const uint16_t *halves = pairs->data;
+    int found = 0;
+    for (int64_t index = 0, count = 2 * element_count(&pairs->shape); index < count; index++)
+        found |= (halves[index] & EXPONENT) == EXPONENT;
+    return !found;
 }
 
 /* Completes the geometry with the arrays. An input that is not contiguous has a rank of 3 or 4. */
@@ -50,7 +64,8 @@ static struct convolution with_arrays(struct convolution c, struct convolved arr
 /* The direct kernels pad the gradient with zeros, which an infinite weight would make NaN. */
 static bool needs_im2col(const ebb_call *call, const struct convolution *c, const ebb_array *weight)
 {
-    return c->result == RESULT_INPUT && !is_finite_throughout(call, weight);
+    return c->result == RESULT_INPUT &&
+           !(c->of_pairs ? are_finite_pairs(weight) : is_finite_throughout(call, weight));
 }
 
 static void run(ebb_call *call, const struct convolution *c, struct algorithm algorithm)
@@ -77,7 +92,7 @@ static bool try_winograd(ebb_call *call, const struct convolution *c)
 static bool convolve_whole(ebb_call *call, struct convolution c, struct convolved arrays)
 {
     c = with_arrays(c, arrays);
-    if (try_winograd(call, &c))
+    if (!c.of_pairs && try_winograd(call, &c))
         return true;
     c.needs_im2col = needs_im2col(call, &c, arrays.weight);
     const struct algorithm algorithm = choose_algorithm(machine_of(call), &c);
@@ -135,10 +150,42 @@ static struct range rows_reading(const struct windows *windows, struct range inp
                         windows->output[HEIGHT], inputs.end - inputs.first + span);
 }
 
-/* Copies the rows that two arrays have in common. Each has the rows of an image from its `first`.
+enum { UNPAIRED = -1 };
+
+/* The dimension along which a tile's images are paired, if they are read. */
+static int paired_dim(const struct convolution *c)
+{
+    return !c->of_pairs ? UNPAIRED : c->result == RESULT_WEIGHT ? IMAGE : CHANNEL;
+}
+
+/* Room for an array as the kernels read it: in float32, or as pairs along `dim`. */
+static ebb_array staging_for(ebb_call *call, ebb_array like, int dim)
+{
+    if (dim != UNPAIRED)
+        like.shape.sizes[dim] = divide_up(like.shape.sizes[dim], 2);
+    return ebbi_wide_scratch(call, &like);
+}
+
+static void stage(const ebb_call *call, const ebb_array *to, const ebb_array *from, int dim)
+{
+    if (dim == UNPAIRED)
+        ebbi_copy(machine_of(call), to, from);
+    else
+        ebbi_pair_array(machine_of(call), to, from, dim);
+}
+
+static ebb_array staged_copy(ebb_call *call, const ebb_array *array, int dim)
+{
+    const ebb_array copy = staging_for(call, *array, dim);
+    if (copy.data)
+        stage(call, &copy, array, dim);
+    return copy;
+}
+
+/* Stages the rows that two arrays have in common. Each has the rows of an image from its `first`.
  */
 static void copy_common_rows(const ebb_call *call, ebb_array to, int64_t to_first, ebb_array from,
-                             int64_t from_first)
+                             int64_t from_first, int dim)
 {
     int64_t first = maximum(to_first, from_first);
     int64_t count =
@@ -147,10 +194,10 @@ static void copy_common_rows(const ebb_call *call, ebb_array to, int64_t to_firs
         return;
     to = slice_of(to, ROW, first - to_first, count);
     from = slice_of(from, ROW, first - from_first, count);
-    ebbi_copy(machine_of(call), &to, &from);
+    stage(call, &to, &from, dim);
 }
 
-/* `input` has the image's rows from `input_first` on. The weights, and the bias, are in float32. */
+/* `input` has the image's rows from `input_first` on. The weights and the bias are staged. */
 static void convolve_tile(const struct layer *layer, ebb_array input, int64_t input_first,
                           ebb_array output, struct range rows)
 {
@@ -159,21 +206,22 @@ static void convolve_tile(const struct layer *layer, ebb_array input, int64_t in
     struct range read = rows_read(&c.windows, rows);
     ebb_array band = input;
     band.shape.sizes[ROW] = c.windows.input[HEIGHT] = read.end - read.first;
-    band = ebbi_wide_scratch(call, &band);
+    band = staging_for(call, band, c.result == RESULT_INPUT ? UNPAIRED : paired_dim(&c));
     output = slice_of(output, ROW, rows.first, c.windows.output[HEIGHT] = rows.end - rows.first);
-    ebb_array wide_output =
-        (c.result == RESULT_OUTPUT ? ebbi_wide_scratch : ebbi_wide_copy)(call, &output);
+    ebb_array wide_output = c.result == RESULT_OUTPUT ? ebbi_wide_scratch(call, &output)
+                                                      : staged_copy(call, &output, paired_dim(&c));
     if (ebb_check(call->context))
         return;
     if (c.result != RESULT_INPUT) {
-        ebbi_fill(machine_of(call), &band, 0);
-        copy_common_rows(call, band, read.first, input, input_first);
+        if (read.first < input_first || read.end > input_first + input.shape.sizes[ROW])
+            ebbi_fill(machine_of(call), &band, 0);
+        copy_common_rows(call, band, read.first, input, input_first, paired_dim(&c));
     }
     c.windows.padding[HEIGHT] = c.windows.more_padding[HEIGHT] = 0;
     c.batch = band.shape.sizes[IMAGE];
     c.groups = band.shape.sizes[IMAGE_GROUP];
     c.in_channels = band.shape.sizes[CHANNEL];
-    c.out_channels = output.shape.sizes[CHANNEL];
+    c.out_channels = wide_output.shape.sizes[CHANNEL];
     ebb_array term =
         c.result == RESULT_WEIGHT ? ebbi_wide_scratch(call, &layer->weight) : layer->weight;
     if (term.data)
@@ -185,7 +233,7 @@ static void convolve_tile(const struct layer *layer, ebb_array input, int64_t in
     if (c.result == RESULT_OUTPUT)
         ebbi_copy(machine_of(call), &output, &wide_output);
     else if (c.result == RESULT_INPUT)
-        copy_common_rows(call, input, input_first, band, read.first);
+        copy_common_rows(call, input, input_first, band, read.first, UNPAIRED);
     else
         ebbi_accumulate(call, &layer->weight, &term);
 }
@@ -217,6 +265,7 @@ static void convolve_images(struct layer layer)
                    size_product(&layer.output.shape, IMAGE_GROUP, ROW + 2);
     layer.rows = divide_up(height, divide_up(maximum(each, 1), TILE_ELEMENTS));
     layer.images = maximum(TILE_ELEMENTS / maximum(each, 1), 1);
+    layer.images *= paired_dim(c) == IMAGE ? 2 : 1;
     const void *mark = ebbi_mark_scratch(layer.call);
     for (int64_t image = 0; image < c->batch; image += layer.images) {
         int64_t count = minimum(layer.images, c->batch - image);
@@ -232,9 +281,12 @@ static void convolve_with_weights(struct layer layer)
 {
     ebb_call *call = layer.call;
     const ebb_array stored = layer.weight;
-    bool is_gradient = layer.geometry->result == RESULT_WEIGHT;
+    const struct convolution *c = layer.geometry;
+    const bool is_gradient = c->result == RESULT_WEIGHT;
+    const int summed = c->result == RESULT_INPUT ? FILTER : WEIGHT_CHANNEL;
     const void *mark = ebbi_mark_scratch(call);
-    layer.weight = (is_gradient ? ebbi_wide_scratch : ebbi_wide_copy)(call, &stored);
+    layer.weight = is_gradient ? ebbi_wide_scratch(call, &stored)
+                               : staged_copy(call, &stored, c->of_pairs ? summed : UNPAIRED);
     if (layer.bias.data)
         layer.bias = ebbi_wide_copy(call, &layer.bias);
     if (ebb_check(call->context))
@@ -270,12 +322,25 @@ static ebb_array seen_as(const ebb_array *array, ebb_shape shape)
     return view;
 }
 
+static bool suits_pairs(const ebb_call *call, const struct convolution *c, struct convolved arrays)
+{
+    const ebb_array *one = c->result == RESULT_INPUT ? arrays.output : arrays.input;
+    const ebb_array *other = c->result == RESULT_WEIGHT ? arrays.output : arrays.weight;
+    const int64_t summed = c->result == RESULT_OUTPUT  ? c->in_channels
+                           : c->result == RESULT_INPUT ? c->out_channels
+                                                       : c->batch;
+    return one->dtype == EBB_BFLOAT16 && other->dtype == EBB_BFLOAT16 && summed > 1 &&
+           ebbi_multiplies_pairs(machine_of(call));
+}
+
 ebb_status ebbi_convolve(ebb_call *call, const struct convolution *geometry,
                          struct convolved arrays)
 {
-    const struct convolution *c = geometry;
+    struct convolution tiled = *geometry;
+    const struct convolution *c = &tiled;
     if ((ebbi_has_narrow_operand(call) ? convolve_narrow : convolve_whole)(call, *c, arrays))
         return ebb_check(call->context);
+    tiled.of_pairs = suits_pairs(call, c, arrays);
     const struct windows *w = &c->windows;
     struct layer layer = {
         call,

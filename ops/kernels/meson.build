@@ -49,6 +49,7 @@ vector_sources = files(
 # These have many short loops, which GCC's -O3 peels and copies into twice the code.
 compact_sources = files('vector/column_norm.c', 'vector/panels.c', 'vector/sums.c')
 compact_loops = files(
+  'gemm/pairs.c',
   'loops/indexed.c',
   'loops/narrow_scatter.c',
   'loops/order.c',
@@ -121,3 +122,22 @@ foreach level, settings : levels
     )
   endforeach
 endforeach
+
+# The microkernel once more, for bfloat16 pairs. gemm/pairs.c checks for the feature at run time.
+if 'avx512' in levels and compiler.has_argument('-mavx512bf16')
+  kernel_variants += static_library(
+    'kernels_pairs',
+    files('vector/microkernel.c', 'vector/pairs.c'),
+    c_args: library_args + levels['avx512'][1] + [
+      '-mavx512bf16',
+      '-DBFLOAT16_PAIRS',
+      '-DPRECISION=32',
+      '-DVECTOR_BYTES=64',
+    ],
+    override_options: is_compacted ? ['optimization=2'] : [],
+    include_directories: private_includes,
+    implicit_include_directories: false,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+endif

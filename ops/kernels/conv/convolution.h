@@ -41,6 +41,9 @@ struct convolution {
     /* Forbids direct convolution. Its input gradient multiplies weights by zero padding, which
      * gives NaN where a weight is not finite. */
     bool needs_im2col;
+    /* The two arrays that are read hold the bfloat16 pairs of gemm/pairs.h, and the size that is
+     * summed over counts pairs. Only the algorithms that are built on the GEMM take those. */
+    bool of_pairs;
     void *bias; /* or NULL; only for RESULT_OUTPUT */
 };
 
@@ -74,7 +77,7 @@ struct algorithm {
 
 static inline struct algorithm choose_algorithm(struct machine machine, const struct convolution *c)
 {
-    int64_t scratch = ebbi_depthwise_scratch(machine, c);
+    int64_t scratch = c->of_pairs ? 0 : ebbi_depthwise_scratch(machine, c);
     if (scratch)
         return (struct algorithm){ebbi_convolve_depthwise, scratch};
     scratch = ebbi_pointwise_scratch(machine, c);

@@ -11,7 +11,7 @@
 
 #include "ops/kernels/conv/bands.h"
 #include "ops/kernels/conv/convolution.h"
-#include "ops/kernels/gemm/microkernel.h"
+#include "ops/kernels/gemm/pairs.h"
 #include "ops/kernels/loops/elementwise.h"
 
 /* A band's padded source and channels-last target together aim at BAND_BYTES. A band grows towards
@@ -110,7 +110,7 @@ static void lay_out_channels_last(struct plan *plan)
 static bool make_plan(struct plan *plan, struct machine machine, const struct convolution *c)
 {
     int64_t channels = c->result == RESULT_INPUT ? c->out_channels : c->in_channels;
-    *plan = (struct plan){c, machine, KERNELS(gemm, machine, c->dtype),
+    *plan = (struct plan){c, machine, ebbi_gemm_kernels(machine, c->dtype, c->of_pairs),
                           .item_bytes = item_size(c->dtype)};
     plan->columns = c->result == RESULT_INPUT ? c->in_channels : c->out_channels;
     plan->k = channels * area(c->windows.kernel);

@@ -69,6 +69,14 @@ static char *weights_of_part(const struct plan *plan, int part)
                : c->weight;
 }
 
+static void multiply(const struct plan *plan, struct matrix result, struct matrix left,
+                     struct matrix right, struct matrix start)
+{
+    const struct convolution *c = plan->convolution;
+    ebbi_gemm_on_this_thread(plan->machine, &(struct gemm){c->dtype, result, left, right, start,
+                                                           .of_pairs = c->of_pairs});
+}
+
 static void run_tile(const struct plan *plan, int64_t tile, int part)
 {
     const struct convolution *c = plan->convolution;
@@ -99,20 +107,17 @@ static void run_tile(const struct plan *plan, int64_t tile, int part)
             start =
                 (struct matrix){advance(plan, c->bias, group * c->out_channels), .row_stride = 1};
         plan->kernels->im2col(&patches);
-        ebbi_gemm_on_this_thread(plan->machine,
-                                 &(struct gemm){c->dtype, output, weight, patch_matrix, start});
+        multiply(plan, output, weight, patch_matrix, start);
         break;
     case RESULT_INPUT:
         if (first == 0)
             memset(patches.image, 0, (size_t)image_size * plan->item_bytes);
-        ebbi_gemm_on_this_thread(plan->machine, &(struct gemm){c->dtype, patch_matrix,
-                                                               transposed(weight), output, start});
+        multiply(plan, patch_matrix, transposed(weight), output, start);
         plan->kernels->col2im(&patches);
         break;
     case RESULT_WEIGHT:
         plan->kernels->im2col(&patches);
-        ebbi_gemm_on_this_thread(plan->machine, &(struct gemm){c->dtype, weight, output,
-                                                               transposed(patch_matrix), weight});
+        multiply(plan, weight, output, transposed(patch_matrix), weight);
         break;
     }
 }

@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "ops/kernels/conv/convolution.h"
-#include "ops/kernels/gemm/microkernel.h"
+#include "ops/kernels/gemm/pairs.h"
 #include "ops/kernels/loops/elementwise.h"
 
 /* A packed run aims at RUN_BYTES. Its pixels are a multiple of RUN_STEP, a panel's greatest width.
@@ -47,7 +47,7 @@ static void make_plan(struct plan *plan, struct machine machine, const struct co
 {
     const bool of_weight = c->result == RESULT_WEIGHT;
     *plan =
-        (struct plan){c, KERNELS(gemm, machine, c->dtype),
+        (struct plan){c, ebbi_gemm_kernels(machine, c->dtype, c->of_pairs),
                       of_weight ? c->in_channels <= c->out_channels : c->result == RESULT_OUTPUT,
                       item_size(c->dtype), area(c->windows.output)};
     const int64_t packed = plan->packs_input ? c->in_channels : c->out_channels;

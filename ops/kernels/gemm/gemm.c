@@ -6,6 +6,7 @@
 
 #include "ops/kernels/gemm/blas.h"
 #include "ops/kernels/gemm/blocked.h"
+#include "ops/kernels/gemm/pairs.h"
 
 /* OpenBLAS takes a GEMM whose M, N and K all reach this size. With AVX2 and AVX-512, our
  * microkernel measures faster below it. With NEON the microkernel has not been timed, so it takes
@@ -50,7 +51,7 @@ static bool suits_blas(struct machine machine, const struct gemm *gemm)
 {
     int64_t side = minimum(minimum(gemm->result.rows, gemm->result.columns), gemm->left.columns);
     bool large = side >= (machine.level == EBB_CPU_NEON ? LARGE_SIDE_NEON : LARGE_SIDE) &&
-                 !gemm->panels.data && ebbi_blas_is_fast();
+                 !gemm->panels.data && !gemm->of_pairs && ebbi_blas_is_fast();
     return (large || machine.level == EBB_CPU_PORTABLE) && leading_dimension(gemm->result) &&
            ebbi_has_blas_layout(&gemm->left) && ebbi_has_blas_layout(&gemm->right);
 }
@@ -72,7 +73,7 @@ static void fill_with_start(const struct gemm *gemm)
 
 void ebbi_serial_gemm(struct machine machine, const struct gemm *gemm, void *scratch)
 {
-    const struct gemm_kernels *kernels = KERNELS(gemm, machine, gemm->dtype);
+    const struct gemm_kernels *kernels = ebbi_gemm_kernels(machine, gemm->dtype, gemm->of_pairs);
     const struct matrix *start = &gemm->start;
     if (gemm->result.rows == 0 || gemm->result.columns == 0)
         return;

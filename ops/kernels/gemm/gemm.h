@@ -28,6 +28,8 @@ struct gemm {
     /* Optional: B already packed by ebbi_pack_right, for a B that serves many GEMMs. The packed
      * matrix may be larger than B, if B is its top left corner. */
     struct panels panels;
+    /* A and B hold the bfloat16 pairs of pairs.h. Only ebbi_gemm_on_this_thread takes those. */
+    bool of_pairs;
 };
 
 /* A GEMM whose M, N and K are all within this gains nothing from threads, scratch or blocking. */

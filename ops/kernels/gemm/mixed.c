@@ -1,10 +1,15 @@
 /* The blocked mixed-precision GEMM. Threads share out tiles of C. For each block of K, a thread
  * decodes B's block and packs it, and passes strips of A over it with the float32 microkernel. A
  * tile of a 16-bit C is summed in float32 and rounded once. Scratch is about a megabyte per thread,
- * whatever the operands' sizes, and no sum's order depends on the threads. */
+ * whatever the operands' sizes, and no sum's order depends on the threads.
+ *
+ * Where the CPU can, two bfloat16 operands are not decoded, and are multiplied as the pairs of
+ * pairs.h. That choice never depends on the sizes, so a slice of a product has the whole's bits. */
 #include "ops/kernels/gemm/mixed.h"
 
 #include <string.h>
+
+#include "ops/kernels/gemm/pairs.h"
 
 /* B's block is decoded once per tile, so tall tiles make that cheap. Each size is a whole number of
  * quantized blocks. */
@@ -28,6 +33,8 @@ struct plan {
     const struct walk *batch;
     int64_t rows, columns, k; /* of a tile, and of a block of K */
     int64_t down, across, count, grain;
+    bool of_pairs;
+    int64_t strip_rows; /* of A that are decoded at once: more if they are short */
     /* Where each buffer begins in a part's scratch, after B's decoded block; and the size of that.
      */
     int64_t panels_at, strip_at, sums_at, floats_each;
@@ -74,6 +81,12 @@ static void cut_tiles(struct plan *plan, int64_t products)
     plan->across = divide_up(result->columns, plan->columns);
 }
 
+/* With one block of K, a strip of C is finished at once, so no tile of sums has to be kept. */
+static bool is_one_block(const struct plan *plan)
+{
+    return plan->k == plan->first->left.matrix.columns;
+}
+
 static void make_plan(struct plan *plan, struct machine machine, const struct mixed_gemm *first,
                       const struct walk *batch)
 {
@@ -81,13 +94,19 @@ static void make_plan(struct plan *plan, struct machine machine, const struct mi
     cut_tiles(plan, batch ? batch->count : 1);
     double work = (double)(plan->rows * plan->columns) * (double)first->left.matrix.columns;
     plan->grain = (int64_t)(MIXED_GRAIN / (work + 1)) + 1;
-    int64_t k = spread_stride(plan->k), columns = spread_stride(plan->columns);
-    plan->panels_at = k * columns;
+    plan->of_pairs = first->left.encoding == ENCODED_bfloat16 &&
+                     first->right.encoding == ENCODED_bfloat16 && ebbi_multiplies_pairs(machine);
+    const int64_t steps = plan->of_pairs ? divide_up(plan->k, 2) : plan->k;
+    const int64_t k = spread_stride(steps), columns = spread_stride(plan->columns);
+    plan->strip_rows =
+        minimum(plan->rows, STRIP_ROWS * maximum(1, SHORT_ROW / maximum(k, columns)));
+    plan->panels_at = k * (plan->of_pairs ? minimum(columns, spread_stride(4L * LINE)) : columns);
     plan->strip_at = plan->panels_at +
-                     round_up(ebbi_packed_size(machine, EBB_FLOAT32, plan->k, plan->columns), LINE);
-    plan->sums_at = plan->strip_at + k * spread_stride(minimum(STRIP_ROWS, plan->rows));
+                     round_up(ebbi_packed_size(machine, EBB_FLOAT32, steps, plan->columns), LINE);
+    plan->sums_at = plan->strip_at + k * spread_stride(plan->strip_rows);
+    const int64_t sums_rows = is_one_block(plan) ? plan->strip_rows : plan->rows;
     plan->floats_each =
-        plan->sums_at + (first->result.encoding == ENCODED_float32 ? 0 : plan->rows * columns);
+        plan->sums_at + (first->result.encoding == ENCODED_float32 ? 0 : sums_rows * columns);
 }
 
 static struct matrix decode_rows(struct machine machine, struct coded_matrix from, float *buffer)
@@ -154,31 +173,36 @@ void ebbi_finish_sums(struct machine machine, const struct mixed_gemm *gemm, int
     }
 }
 
-/* sums = A B over one block of K, or sums += A B. */
-static void multiply_block(const struct plan *plan, const struct mixed_gemm *tile, int64_t inner,
-                           struct matrix sums, bool adds, float *scratch)
+/* A GEMM with only its B, which is packed in scratch. */
+static struct gemm with_right(const struct plan *plan, struct coded_matrix right, float *scratch)
 {
-    int64_t k = minimum(plan->k, tile->left.matrix.columns - inner);
-    struct coded_matrix right = coded_part(tile->right, inner, k, 0, sums.columns);
-    struct gemm gemm = {EBB_FLOAT32};
-    gemm.right = right.encoding == ENCODED_float32 ? right.matrix
-                                                   : decode_block(plan->machine, right, scratch);
-    gemm.panels =
-        ebbi_pack_right(plan->machine, EBB_FLOAT32, gemm.right, scratch + plan->panels_at);
-    bool in_place = tile->left.encoding == ENCODED_float32 && lies_by_rows(&tile->left.matrix);
-    int64_t step = in_place ? sums.rows : STRIP_ROWS;
-    for (int64_t row = 0; row < sums.rows; row += step) {
-        struct coded_matrix left =
-            coded_part(tile->left, row, minimum(step, sums.rows - row), inner, k);
-        gemm.left =
-            in_place ? left.matrix : decode_block(plan->machine, left, scratch + plan->strip_at);
-        gemm.result = part_of(sums, sizeof(float), row, left.matrix.rows, 0, sums.columns);
-        gemm.start = adds ? gemm.result : (struct matrix){0};
-        ebbi_gemm_on_this_thread(plan->machine, &gemm);
+    struct gemm gemm = {EBB_FLOAT32, .right = right.matrix, .of_pairs = plan->of_pairs};
+    float *panels = scratch + plan->panels_at;
+    if (plan->of_pairs) {
+        gemm.panels = ebbi_pack_pairs(right.matrix, panels, scratch);
+        gemm.right = (struct matrix){NULL, divide_up(right.matrix.rows, 2), right.matrix.columns};
+        return gemm;
     }
+    if (right.encoding != ENCODED_float32)
+        gemm.right = decode_block(plan->machine, right, scratch);
+    gemm.panels = ebbi_pack_right(plan->machine, EBB_FLOAT32, gemm.right, panels);
+    return gemm;
 }
 
-/* ebbi_finish_sums for a whole tile of short rows, whose start is a bias or nothing. */
+static bool is_read_in_place(struct coded_matrix left)
+{
+    return left.encoding == ENCODED_float32 && lies_by_rows(&left.matrix);
+}
+
+static struct matrix strip_of(const struct plan *plan, struct coded_matrix left, float *scratch)
+{
+    if (plan->of_pairs)
+        return ebbi_pair_rows(left.matrix, scratch + plan->strip_at);
+    return is_read_in_place(left) ? left.matrix
+                                  : decode_block(plan->machine, left, scratch + plan->strip_at);
+}
+
+/* ebbi_finish_sums for a whole strip of short rows, whose start is a bias or nothing. */
 static void finish_run(struct machine machine, const struct mixed_gemm *tile, struct matrix sums)
 {
     float bias[SHORT_ROW] = {0}, *all = sums.data;
@@ -192,26 +216,55 @@ static void finish_run(struct machine machine, const struct mixed_gemm *tile, st
         ->encode(tile->result.matrix.data, all, sums.rows * sums.columns);
 }
 
+static bool finishes_as_one_run(const struct mixed_gemm *tile)
+{
+    return tile->result.encoding != ENCODED_float32 && is_one_run(&tile->result.matrix) &&
+           (!tile->start.matrix.data || tile->start.matrix.row_stride == 0);
+}
+
+/* Finishes the tile's rows from `first` on, whose sums are complete. */
+static void finish_strip(struct machine machine, struct mixed_gemm tile, int64_t first,
+                         struct matrix sums)
+{
+    if (finishes_as_one_run(&tile)) {
+        tile.result = coded_part(tile.result, first, sums.rows, 0, sums.columns);
+        finish_run(machine, &tile, sums);
+        return;
+    }
+    for (int64_t row = 0; row < sums.rows; row++)
+        ebbi_finish_sums(machine, &tile, first + row, 0, sums.columns,
+                         (float *)sums.data + row * sums.row_stride);
+}
+
 static void multiply_tile(const struct plan *plan, struct mixed_gemm tile, float *scratch)
 {
     struct matrix sums = tile.result.matrix;
-    bool is_narrow = tile.result.encoding != ENCODED_float32;
-    bool accumulates = !is_narrow && tile.start.matrix.data == sums.data;
-    bool as_one_run = is_narrow && is_one_run(&sums) && plan->k > 0 &&
-                      (!tile.start.matrix.data || tile.start.matrix.row_stride == 0);
+    const int64_t all = tile.left.matrix.columns;
+    const bool is_narrow = tile.result.encoding != ENCODED_float32;
+    const bool accumulates = !is_narrow && tile.start.matrix.data == sums.data;
+    const bool keeps_tile = !is_narrow || !is_one_block(plan);
+    const int64_t step = keeps_tile && is_read_in_place(tile.left) ? sums.rows : plan->strip_rows;
     if (is_narrow)
         sums = row_major(scratch + plan->sums_at, sums.rows, sums.columns,
-                         as_one_run ? sums.columns : spread_stride(sums.columns));
-    for (int64_t inner = 0; inner < tile.left.matrix.columns; inner += plan->k)
-        multiply_block(plan, &tile, inner, sums, accumulates || inner > 0, scratch);
-    if (as_one_run)
-        finish_run(plan->machine, &tile, sums);
-    for (int64_t row = 0; !as_one_run && !accumulates && row < sums.rows; row++) {
-        float *of_row = (float *)sums.data + row * sums.row_stride;
-        if (plan->k == 0)
-            memset(of_row, 0, (size_t)sums.columns * sizeof *of_row);
-        ebbi_finish_sums(plan->machine, &tile, row, 0, sums.columns, of_row);
-    }
+                         finishes_as_one_run(&tile) ? sums.columns : spread_stride(sums.columns));
+    int64_t inner = 0;
+    do {
+        const int64_t k = minimum(plan->k, all - inner);
+        struct gemm gemm = {EBB_FLOAT32};
+        if (k > 0)
+            gemm = with_right(plan, coded_part(tile.right, inner, k, 0, sums.columns), scratch);
+        for (int64_t row = 0; row < sums.rows; row += step) {
+            const int64_t rows = minimum(step, sums.rows - row);
+            if (k > 0)
+                gemm.left = strip_of(plan, coded_part(tile.left, row, rows, inner, k), scratch);
+            gemm.result = part_of(sums, sizeof(float), keeps_tile ? row : 0, rows, 0, sums.columns);
+            gemm.start = accumulates || inner > 0 ? gemm.result : (struct matrix){0};
+            ebbi_gemm_on_this_thread(plan->machine, &gemm);
+            if (inner + k == all && !accumulates)
+                finish_strip(plan->machine, tile, row, gemm.result);
+        }
+        inner += k;
+    } while (inner < all);
 }
 
 static struct mixed_gemm tile_at(const struct plan *plan, int64_t number)

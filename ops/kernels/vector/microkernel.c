@@ -1,7 +1,9 @@
 /* The MR x NR GEMM microkernel, the macrokernel that loops over it, and the packing of B.
- * gemm/microkernel.h describes the scheme. */
+ * gemm/microkernel.h describes the scheme. With BFLOAT16_PAIRS, the elements of A and B are the
+ * pairs of gemm/pairs.h. */
 #include "ops/kernels/gemm/microkernel.h"
 
+#include "ops/kernels/gemm/pairs.h"
 #include "ops/kernels/vector/transpose.h"
 
 /* NR is chosen so that a tile's MR x NR_VECTORS accumulators, one row of B and one broadcast
@@ -9,6 +11,39 @@
 enum { NR_VECTORS = VECTOR_BYTES == 32 ? 2 : 4, NR = NR_VECTORS * LANES };
 
 #define UNROLLED _Pragma("GCC unroll 6")
+
+#ifdef BFLOAT16_PAIRS
+/* A pair is loaded as an integer, since as a float it could be a signalling NaN. */
+INLINE vector broadcast(const real *element)
+{
+    int32_t pair = 0;
+    memcpy(&pair, element, sizeof pair);
+    return (vector)_mm512_set1_epi32(pair);
+}
+
+INLINE vector add_product(vector left, vector right, vector sum)
+{
+    return _mm512_dpbf16_ps(sum, (__m512bh)left, (__m512bh)right);
+}
+
+/* This build is kept small. Its CPUs hide the overhead of the loop over K, and of masked stores. */
+enum { HAS_UNMASKED_EPILOGUE = false };
+#define UNROLLED_K(count) _Pragma("GCC unroll 1")
+#else
+INLINE vector broadcast(const real *element)
+{
+    return splat(*element);
+}
+
+INLINE vector add_product(vector left, vector right, vector sum)
+{
+    return multiply_add(left, right, sum);
+}
+
+enum { HAS_UNMASKED_EPILOGUE = true };
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLLED_K(count) PRAGMA(GCC unroll count)
+#endif
 
 /* A strip is MR rows of A and the same rows of C, which a row of tiles shares. In a block's last
  * strip, the pointers past `rows` repeat the last row: the microkernel may read that row twice, and
@@ -30,9 +65,9 @@ INLINE void add_outer_product(tile_sums sums, int rows, int vectors, const real 
         load(right + column * LANES, LANES);
     UNROLLED for (int row = 0; row < rows; row++)
     {
-        vector factor = splat(left[row][offset]);
+        vector factor = broadcast(left[row] + offset);
         UNROLLED for (int column = 0; column < vectors; column++) sums[row][column] =
-            multiply_add(factor, factors[column], sums[row][column]);
+            add_product(factor, factors[column], sums[row][column]);
     }
 }
 
@@ -83,11 +118,11 @@ INLINE void microkernel(int rows, int vectors, const struct gemm_block *block,
     const int64_t k = block->k, step = block->right.row_stride;
     if (block->k_offsets) {
         const int32_t *offsets = block->k_offsets;
-#pragma GCC unroll 2
+        UNROLLED_K(2)
         for (int64_t inner = 0; inner < k; inner++)
             add_outer_product(sums, rows, vectors, left, offsets[inner], right + inner * step);
     } else if (block->k_stride == 1 || k == 1) {
-#pragma GCC unroll 4
+        UNROLLED_K(4)
         for (int64_t inner = 0; inner < k; inner++)
             add_outer_product(sums, rows, vectors, left, inner, right + inner * step);
     } else {
@@ -95,15 +130,15 @@ INLINE void microkernel(int rows, int vectors, const struct gemm_block *block,
          * pointer register each. The last row keeps its pointer, since it may be a repeat. */
         const int64_t stride = block->k_stride;
         UNROLLED for (int row = 1; row < rows - 1; row++) left[row] = left[0] + row;
-#pragma GCC unroll 4
+        UNROLLED_K(4)
         for (int64_t inner = 0; inner < k; inner++)
             add_outer_product(sums, rows, vectors, left, inner * stride, right + inner * step);
     }
     int64_t last_lanes = block->columns - first - (vectors - 1L) * LANES;
-    if (last_lanes >= LANES)
+    if (HAS_UNMASKED_EPILOGUE && last_lanes >= LANES)
         store_tile(sums, rows, vectors, block, strip, first, LANES);
     else
-        store_tile(sums, rows, vectors, block, strip, first, (int)last_lanes);
+        store_tile(sums, rows, vectors, block, strip, first, (int)minimum(last_lanes, LANES));
 }
 
 typedef void sized_microkernel(const struct gemm_block *block, const struct strip *strip,
@@ -217,6 +252,15 @@ static void macrokernel(const struct gemm_block *block)
     }
 }
 
+#ifdef BFLOAT16_PAIRS
+
+void ebbi_pairs_macrokernel(const struct gemm_block *block)
+{
+    macrokernel(block);
+}
+
+#else
+
 static void copy(void *destination, int64_t to_stride, const struct matrix *matrix)
 {
     const struct matrix source = *matrix;
@@ -320,3 +364,5 @@ static struct panels pack_panels(void *buffer, const struct matrix *right)
 }
 
 const struct gemm_kernels VARIANT(gemm) = {LANES, NR, macrokernel, pack_panels, copy, transpose};
+
+#endif

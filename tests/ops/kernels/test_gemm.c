@@ -126,11 +126,15 @@ static void a_batch_of_gemms_is_each_on_its_own(void **state)
 
 static void an_infinity_reaches_its_own_row_and_no_other(void **state)
 {
-    ebb_tensor x = HOLD(ONES(7, 300));
-    ebb_copy_(ebb_select(ebb_select(x, 0, 5), 0, 299), ebb_real_for(x, INFINITY));
-    FOR_EACH_MACHINE
-    assert_values(ebb_amin(ebb_matmul(x, ONES(300, 19)), EBB_INTEGERS(1), false), 300, 300, 300,
-                  300, 300, INFINITY, 300);
+    for (int trial = 0; trial < 2; trial++) {
+        const ebb_dtype dtype = trial ? EBB_BFLOAT16 : EBB_FLOAT32;
+        ebb_tensor x = HOLD(ebb_ones(context, EBB_SHAPE(7, 300), dtype));
+        ebb_tensor y = HOLD(ebb_ones(context, EBB_SHAPE(300, 19), dtype));
+        ebb_copy_(ebb_select(ebb_select(x, 0, 5), 0, 299), ebb_real_for(x, INFINITY));
+        FOR_EACH_MACHINE
+        assert_values(ebb_amin(ebb_matmul(x, y), EBB_INTEGERS(1), false), 300, 300, 300, 300, 300,
+                      INFINITY, 300);
+    }
 }
 
 enum { X, WEIGHT, BIAS, UPSTREAM, OPERANDS };
@@ -307,6 +311,26 @@ static void convolutions_are_exact_across_bands_and_panels(void **state)
     check_convolution(EBB_SHAPE(3, 70, 5, 6), EBB_SHAPE(67, 70, 3, 3), plain, EBB_FLOAT32);
 }
 
+/* Where the CPU multiplies bfloat16 pairs, odd sizes and offsets reach each way to make them. */
+static void bfloat16_products_are_exact_for_any_sizes(void **state)
+{
+    for (int trial = 0; trial < 200; trial++)
+        check_linear(draw(1, trial % 8 ? 14 : 600), draw(1, trial % 5 ? 70 : 600),
+                     draw(1, trial % 7 ? 70 : 300), (int)draw(0, 3), EBB_BFLOAT16);
+    for (int trial = 0; trial < 120; trial++) {
+        const int64_t side = trial % 3 ? draw(1, 2) : 1, stride = draw(1, trial % 4 ? 1 : 6);
+        const int64_t padding = side > 1 ? draw(0, 2) : 0, groups = trial % 5 ? 1 : 2;
+        const int64_t in = draw(1, 20), most = trial % 40 ? 20 : 150;
+        check_convolution(
+            EBB_SHAPE(draw(1, 3), groups * in, draw(most / 10, most), draw(most / 10, most)),
+            EBB_SHAPE(groups * draw(1, 20), in, side, side),
+            (ebb_conv2d_options){{stride, stride}, {padding, padding}, {1, 1}, groups},
+            EBB_BFLOAT16);
+    }
+    check_convolution(EBB_SHAPE(3, 9, 130, 120), EBB_SHAPE(11, 9, 3, 2),
+                      (ebb_conv2d_options){{1, 1}, {1, 1}, {1, 1}, 1}, EBB_BFLOAT16);
+}
+
 /* The portable level packs nothing, and multiplies with OpenBLAS. */
 static void check_against_portable(ebb_tensor (*function)(const ebb_tensor *inputs),
                                    ebb_tensors inputs)
@@ -395,7 +419,12 @@ static void the_largest_gemms_are_exact_too(void **state)
 static void an_infinite_weight_spoils_only_the_pixels_that_it_reaches(void **state)
 {
     ebb_tensor weight = HOLD(ebb_expand_as(VECTOR(INFINITY, 1), ONES(1, 16, 1, 2)));
+    ebb_tensor paired =
+        HOLD(ebb_cast(ebb_cat(EBB_TENSORS(weight, ONES(1, 16, 1, 2)), 0), EBB_BFLOAT16));
     FOR_EACH_LEVEL {
+        ebb_tensor narrow = leaf(ebb_cast(ONES(1, 16, 1, 3), EBB_BFLOAT16));
+        ebb_backward(ebb_sum(ebb_conv2d(narrow, paired, EBB_NONE, (ebb_conv2d_options){0})));
+        assert_values(ebb_select(ebb_grad(narrow), 1, 15), INFINITY, INFINITY, 2);
         ebb_tensor x = leaf(ONES(1, 16, 1, 3));
         ebb_backward(ebb_sum(ebb_conv2d(x, weight, EBB_NONE, (ebb_conv2d_options){0})));
         assert_values(ebb_select(ebb_grad(x), 1, 15), INFINITY, INFINITY, 1);
@@ -412,6 +441,7 @@ TEST_MAIN(TEST(small_gemms_are_exact_at_every_edge_of_a_tile),
           TEST(depthwise_convolutions_are_exact_for_any_geometry),
           TEST(pointwise_convolutions_are_exact_across_runs),
           TEST(convolutions_are_exact_across_bands_and_panels),
+          TEST(bfloat16_products_are_exact_for_any_sizes),
           TEST(attention_packs_the_keys_and_values_of_each_head),
           TEST(recurrent_layers_pack_their_weights),
           TEST(results_repeat_to_the_bit_at_each_thread_count),

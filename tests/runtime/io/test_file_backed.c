@@ -88,11 +88,8 @@ static void a_host_loads_its_own_model_lazily(void **state)
     ebb_dict_free(tensors);
 }
 
-static void a_streamed_weight_gives_the_same_bits_at_each_level(void **state)
+static void check_streaming(ebb_tensor x, ebb_tensor resident, ebb_dict *dict)
 {
-    ebb_tensor resident = save_weight(ebb_cast(RANDOM(20011, 1024), EBB_BFLOAT16));
-    ebb_tensor x = leaf(RANDOM(6, 1024));
-    ebb_dict *dict = load_lazily();
     FOR_EACH_LEVEL {
         ebb_tensor results[2][2];
         for (int is_lazy = 0; is_lazy < 2; is_lazy++) {
@@ -107,6 +104,14 @@ static void a_streamed_weight_gives_the_same_bits_at_each_level(void **state)
         assert_identical(results[1][0], results[0][0]);
         assert_identical(results[1][1], results[0][1]);
     }
+}
+
+static void a_streamed_weight_gives_the_same_bits_at_each_level(void **state)
+{
+    ebb_tensor resident = save_weight(ebb_cast(RANDOM(20011, 1024), EBB_BFLOAT16));
+    ebb_dict *dict = load_lazily();
+    check_streaming(leaf(RANDOM(6, 1024)), resident, dict);
+    check_streaming(leaf(ebb_cast(RANDOM(6, 1024), EBB_BFLOAT16)), resident, dict);
     ebb_dict_free(dict);
 }
 
