@@ -197,9 +197,9 @@ def _like(
     elif dtype is not None and dtype is not input.dtype:
         input = zeros((), dtype=dtype, device=input.device).expand_as(input)
     result = OPS[op](input, *args, **kwargs)
-    if memory_format not in (None, _types.preserve_format):
+    if memory_format is not None and memory_format != _types.preserve_format:
         result = result.contiguous(memory_format)
-    return result.requires_grad_(requires_grad)
+    return result if requires_grad is False else result.requires_grad_(requires_grad)
 
 
 @public
