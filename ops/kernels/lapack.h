@@ -25,9 +25,16 @@ int ebbi_lapack_solve_lu(int n, int columns, const double *factors, const int *p
 int ebbi_lapack_solve_triangle(int n, int columns, const double *a, double *b, bool upper,
                                bool unit);
 
-/* For m >= n. The first n columns of `q`, [m, width], are the matrix, and `r` is [width, n]. */
-int ebbi_lapack_qr(int m, int n, int width, double *q, double *r, double *scales,
-                   struct workspace *work);
+/* The inverse, from the LU factors. */
+int ebbi_lapack_invert_lu(int n, const double *factors, const int *pivots, double *inverse);
+
+/* Householder QR, for m >= n. The first n columns of `q`, [m, width], are the matrix.
+ * ebbi_lapack_qr leaves R and the reflectors there, and ebbi_lapack_form_q turns those into Q. The
+ * first function sets how much room the other two need. */
+int ebbi_lapack_qr_room(int m, int n, int width, struct workspace *work);
+int ebbi_lapack_qr(int m, int n, double *q, double *scales, struct workspace *work);
+int ebbi_lapack_form_q(int m, int n, int width, double *q, const double *scales,
+                       struct workspace *work);
 
 /* Destroys `a`. With `full`, `u` and `vh` are square. */
 int ebbi_lapack_svd(int m, int n, bool full, double *a, double *u, double *s, double *vh,

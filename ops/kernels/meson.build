@@ -2,7 +2,6 @@ kernel_sources = files(
   'attention.c',
   'blocks.c',
   'codec.c',
-  'lapack.c',
   'recurrence.c',
   'special.c',
   'conv/bands.c',
@@ -49,6 +48,7 @@ vector_sources = files(
 # These have many short loops, which GCC's -O3 peels and copies into twice the code.
 compact_sources = files('vector/column_norm.c', 'vector/panels.c', 'vector/sums.c')
 compact_loops = files(
+  'lapack.c',
   'gemm/pairs.c',
   'loops/indexed.c',
   'loops/narrow_scatter.c',

@@ -1,7 +1,6 @@
 /* QR, the singular value and symmetric eigenvalue decompositions, and what is built on them. The
  * gradients are those of Seeger et al. (2017) and Townsend (2016). */
 #include <math.h>
-#include <string.h>
 
 #include "ops/linalg/factoring.h"
 
@@ -45,18 +44,21 @@ static ebb_status qr_infer(ebb_call *call)
 
 static int find_qr(struct factoring *job)
 {
-    if (job->work.reals)
-        memcpy(job->outputs[0], job->inputs[X],
-               (size_t)job->rows * (size_t)job->columns * sizeof(double));
-    return ebbi_lapack_qr(job->rows, job->columns,
-                          job->call->attributes[0].flag ? job->rows : job->columns, job->outputs[0],
-                          job->outputs[1], job->vector, &job->work);
+    const int m = job->rows, n = job->columns, width = job->call->attributes[0].flag ? m : n;
+    double *q = job->outputs[0];
+    if (!job->work.reals)
+        return ebbi_lapack_qr_room(m, n, width, &job->work);
+    ebbi_lapack_qr(m, n, q, job->vector, &job->work);
+    ebbi_store_upper_triangle(job, 1, q, m);
+    return ebbi_lapack_form_q(m, n, width, q, job->vector, &job->work);
 }
 
 static ebb_status qr_forward(ebb_call *call)
 {
-    return ebbi_factor_each(
-        call, &(struct routine){find_qr, "cannot be factored", .asks_for_room = true}, NULL);
+    return ebbi_factor_each(call,
+                            &(struct routine){find_qr, "cannot be factored", .asks_for_room = true,
+                                              .in_place = true, .stored_outputs = 1u << 1},
+                            NULL);
 }
 
 static void qr_backward(ebb_backward_call *call)
@@ -180,16 +182,15 @@ static ebb_status eigh_infer(ebb_call *call)
 
 static int find_eigh(struct factoring *job)
 {
-    if (job->work.reals)
-        memcpy(job->outputs[1], job->inputs[X],
-               (size_t)job->rows * (size_t)job->rows * sizeof(double));
     return ebbi_lapack_eigh(job->rows, job->call->attributes[0].flag, job->outputs[1],
                             job->outputs[0], &job->work);
 }
 
 static ebb_status eigh_forward(ebb_call *call)
 {
-    return ebbi_factor_each(call, &(struct routine){find_eigh, "does not converge", true, true},
+    return ebbi_factor_each(call,
+                            &(struct routine){find_eigh, "does not converge", true, true,
+                                              .in_place = true, .written = 1},
                             NULL);
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ops/kernels/gemm/blas.h"
+#include "ops/kernels/loops/walk.h"
 
 /* LAPACK counts the room that it needs, up to 4 * side^2, in 32 bits. */
 enum { LONGEST_SIDE = 20000, MOST_ELEMENTS = LONGEST_SIDE * LONGEST_SIDE };
@@ -33,34 +34,76 @@ void ebbi_set_batched(ebb_call *call, int output, ebb_shape sizes)
         result->shape.sizes[result->shape.rank++] = sizes.sizes[dim];
 }
 
-/* Copies item `index` of a batch, to which the array's first `own_rank` dimensions broadcast, to
- * column-major doubles or from them. An item is a matrix, a vector or a number. */
-static void exchange(const ebb_array *array, int own_rank, const ebb_shape *batch, int64_t index,
-                     double *copy, bool writes_array)
+/* A matrix, a vector or a number of a batch. */
+struct item {
+    void *data;
+    int64_t rows, columns, row_stride, column_stride;
+};
+
+/* Item `index` of a batch, to which the array's first `own_rank` dimensions broadcast. */
+static struct item item_of(const ebb_array *array, int own_rank, const ebb_shape *batch,
+                           int64_t index)
 {
     int64_t offset = 0, sizes[2] = {1, 1}, strides[2] = {0, 0};
     for (int back = 1; back <= own_rank; back++) {
         const int64_t size = batch->sizes[batch->rank - back];
-        offset += array->shape.sizes[own_rank - back] == 1
-                      ? 0
-                      : index % size * array->strides[own_rank - back];
-        index /= size;
+        const bool is_outermost = back == batch->rank;
+        if (array->shape.sizes[own_rank - back] != 1)
+            offset += (is_outermost ? index : index % size) * array->strides[own_rank - back];
+        index = is_outermost ? 0 : index / size;
     }
     for (int dim = own_rank; dim < array->shape.rank; dim++) {
         sizes[dim - own_rank] = array->shape.sizes[dim];
         strides[dim - own_rank] = array->strides[dim];
     }
-    for (int64_t column = 0; column < sizes[1]; column++) {
-        for (int64_t row = 0; row < sizes[0]; row++, copy++) {
-            const int64_t at = offset + row * strides[0] + column * strides[1];
-            if (array->dtype == EBB_FLOAT32 && writes_array)
-                ((float *)array->data)[at] = (float)*copy;
-            else if (array->dtype == EBB_FLOAT32)
-                *copy = ((const float *)array->data)[at];
-            else if (writes_array)
-                ((double *)array->data)[at] = *copy;
+    return (struct item){sizes[0] && sizes[1] ? element_at(array, offset) : NULL, sizes[0],
+                         sizes[1], strides[0], strides[1]};
+}
+
+/* Copies rows [first, end) of an item to column-major doubles, or from them. */
+static inline void exchange_rows(struct item item, int64_t first, int64_t end, double *copy,
+                                 bool is_single, bool writes_item)
+{
+    for (int64_t column = 0; column < item.columns; column++, copy += item.rows) {
+        for (int64_t row = first; row < end; row++) {
+            const int64_t at = row * item.row_stride + column * item.column_stride;
+            if (is_single && writes_item)
+                ((float *)item.data)[at] = (float)copy[row];
+            else if (is_single)
+                copy[row] = ((const float *)item.data)[at];
+            else if (writes_item)
+                ((double *)item.data)[at] = copy[row];
             else
-                *copy = ((const double *)array->data)[at];
+                copy[row] = ((const double *)item.data)[at];
+        }
+    }
+}
+
+/* A row-major item is transposed, so it goes by a few rows, whose cache lines stay resident. */
+static void exchange(const ebb_array *array, int own_rank, const struct factoring *job,
+                     double *copy, bool writes_array)
+{
+    enum { ROWS = 8 };
+    const struct item item = item_of(array, own_rank, job->batch, job->index);
+    const int64_t step = item.row_stride == 1 ? item.rows : ROWS;
+    for (int64_t first = 0; first < item.rows; first += step)
+        exchange_rows(item, first, minimum(first + step, item.rows), copy,
+                      array->dtype == EBB_FLOAT32, writes_array);
+}
+
+void ebbi_store_upper_triangle(const struct factoring *job, int output, const double *from,
+                               int64_t stride)
+{
+    const ebb_array *array = job->call->outputs[output];
+    const struct item item = item_of(array, job->batch->rank, job->batch, job->index);
+    for (int64_t row = 0; row < item.rows; row++) {
+        for (int64_t column = 0; column < item.columns; column++) {
+            const int64_t at = row * item.row_stride + column * item.column_stride;
+            const double value = row <= column ? from[column * stride + row] : 0;
+            if (array->dtype == EBB_FLOAT32)
+                ((float *)item.data)[at] = (float)value;
+            else
+                ((double *)item.data)[at] = value;
         }
     }
 }
@@ -106,9 +149,10 @@ static ebb_status factor_one(struct batch *batch, int64_t index)
 {
     ebb_call *call = batch->call;
     struct factoring *job = &batch->job;
+    job->index = index;
     for (int input = 0; input < call->input_count; input++)
-        exchange(call->inputs[input], call->inputs[input]->shape.rank - 2, &batch->shape, index,
-                 job->inputs[input], false);
+        exchange(call->inputs[input], call->inputs[input]->shape.rank - 2, job, job->inputs[input],
+                 false);
     const int64_t count = (int64_t)job->rows * job->columns;
     if (batch->routine->needs_finite && !is_finite(job->inputs[0], count))
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "x",
@@ -119,8 +163,8 @@ static ebb_status factor_one(struct batch *batch, int64_t index)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "x", "matrix %" PRId64 " %s", index,
                           batch->routine->complaint);
     for (int output = 0; output < call->output_count; output++)
-        exchange(call->outputs[output], batch->shape.rank, &batch->shape, index,
-                 job->outputs[output], true);
+        if (job->outputs[output])
+            exchange(call->outputs[output], batch->shape.rank, job, job->outputs[output], true);
     return EBB_OK;
 }
 
@@ -133,9 +177,9 @@ static void factor_all(void *argument)
         work->reals = ebb_scratch(batch->call, work->real_count, sizeof(double));
         work->integers = ebb_scratch(batch->call, work->integer_count + 1, sizeof(int));
     }
-    for (int64_t index = 0;
-         index < element_count(&batch->shape) && !ebb_check(batch->call->context); index++)
-        factor_one(batch, index);
+    ebb_status status = ebb_check(batch->call->context);
+    for (int64_t index = 0, count = element_count(&batch->shape); index < count && !status; index++)
+        status = factor_one(batch, index);
 }
 
 ebb_status ebbi_factor_each(ebb_call *call, const struct routine *routine,
@@ -149,11 +193,16 @@ ebb_status ebbi_factor_each(ebb_call *call, const struct routine *routine,
         results += element_count(&call->outputs[output]->shape);
     if (results == 0)
         return EBB_OK;
+    const bool is_empty = size_product(own, own->rank - 2, own->rank) == 0;
+    for (int output = 0; output < call->output_count; output++)
+        if (is_empty || !(routine->stored_outputs >> output & 1))
+            batch.job.outputs[output] = room_for(call, call->outputs[output], batch.shape.rank);
     for (int input = 0; input < call->input_count; input++)
         batch.job.inputs[input] =
-            room_for(call, call->inputs[input], call->inputs[input]->shape.rank - 2);
-    for (int output = 0; output < call->output_count; output++)
-        batch.job.outputs[output] = room_for(call, call->outputs[output], batch.shape.rank);
+            routine->in_place && input == routine->read
+                ? batch.job.outputs[routine->written]
+                : room_for(call, call->inputs[input], call->inputs[input]->shape.rank - 2);
+    batch.job.batch = &batch.shape;
     TRY(ebb_check(call->context));
     batch.job.rows = (int)minimum(own->sizes[own->rank - 2], MOST_ELEMENTS);
     batch.job.columns = (int)minimum(own->sizes[own->rank - 1], MOST_ELEMENTS);

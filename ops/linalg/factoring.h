@@ -17,6 +17,8 @@ struct factoring {
     int *pivots;                                            /* room for the lesser of those two */
     double *vector;                                         /* likewise */
     struct workspace work;
+    const ebb_shape *batch;
+    int64_t index; /* in the batch */
 };
 
 struct routine {
@@ -25,7 +27,15 @@ struct routine {
     const char *complaint; /* about a matrix for which `info` is positive */
     bool asks_for_room;
     bool needs_finite; /* LAPACK would print a message, or never end */
+    /* If `in_place`, the copy of input `read` is made in the room of output `written`. */
+    bool in_place;
+    int read, written;
+    unsigned stored_outputs; /* a mask of those that get no room, since `run` stores them */
 };
+
+/* Stores an output matrix from the upper triangle of `from`, whose columns are `stride` apart. */
+void ebbi_store_upper_triangle(const struct factoring *job, int output, const double *from,
+                               int64_t stride);
 
 /* An output has the batch's dimensions, and then those of a matrix, a vector or a number. If input
  * 0 has empty matrices, each output matrix is the identity, and each number is `empty_numbers`'. */

@@ -1,6 +1,5 @@
 /* Linear systems, inverses and determinants. The gradients are those of Giles (2008). */
 #include <math.h>
-#include <string.h>
 
 #include "ops/linalg/factoring.h"
 #include "ops/reduction/reduction.h"
@@ -31,8 +30,9 @@ static int solve_system(struct factoring *job)
     const ebb_call *call = job->call;
     const int n = job->rows,
               columns = (int)size_along(call->outputs[0], call->outputs[0]->shape.rank - 1);
-    for (int64_t index = 0; index < (int64_t)n * columns; index++)
-        job->outputs[0][index] = job->inputs[B] ? job->inputs[B][index] : index % (n + 1) == 0;
+    if (!job->inputs[B])
+        return ebbi_lapack_lu(n, job->inputs[X], job->pivots) ||
+               ebbi_lapack_invert_lu(n, job->inputs[X], job->pivots, job->outputs[0]);
     if (call->op == &ebbi_op_solve_triangular)
         return ebbi_lapack_solve_triangle(n, columns, job->inputs[X], job->outputs[0],
                                           call->attributes[UPPER].flag,
@@ -43,7 +43,8 @@ static int solve_system(struct factoring *job)
 
 static ebb_status system_forward(ebb_call *call)
 {
-    return ebbi_factor_each(call, &(struct routine){solve_system, "is singular"}, NULL);
+    return ebbi_factor_each(
+        call, &(struct routine){solve_system, "is singular", .in_place = true, .read = B}, NULL);
 }
 
 static void system_backward(ebb_backward_call *call)
@@ -100,14 +101,13 @@ KERNEL_OP(inverse, KEEPS_SIZES, "The inverse of each square matrix. It fails for
 
 static int find_cholesky(struct factoring *job)
 {
-    memcpy(job->outputs[0], job->inputs[X], (size_t)job->rows * (size_t)job->rows * sizeof(double));
     return ebbi_lapack_cholesky(job->rows, job->outputs[0]);
 }
 
 static ebb_status cholesky_forward(ebb_call *call)
 {
-    return ebbi_factor_each(call, &(struct routine){find_cholesky, "is not positive-definite"},
-                            NULL);
+    return ebbi_factor_each(
+        call, &(struct routine){find_cholesky, "is not positive-definite", .in_place = true}, NULL);
 }
 
 /* Murray (2016). The input counts as symmetric, and so is its gradient. */
