@@ -4,6 +4,7 @@ ops_sources = files(
   'context.c',
   'registry.c',
   'common/applying.c',
+  'common/blockwise.c',
   'common/checks.c',
   'common/composite.c',
   'common/fusion.c',

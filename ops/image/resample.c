@@ -184,7 +184,7 @@ static ebb_status resample(ebb_call *call)
 }
 
 /* Global average pooling of planes this large is faster as a reduction. */
-enum { LEAST_REDUCED_PIXELS = 128 };
+enum { LEAST_REDUCED_PIXELS = 32 };
 
 ebb_status ebbi_resample_forward(ebb_call *call)
 {

@@ -1,6 +1,6 @@
 /* Convolution and pooling of volumes [batch, channels, depth, h, w], as composites of the ops on
  * images; and conv_transpose1d. The batch dimension may be missing. */
-#include "ops/common/composite.h"
+#include "ops/common/blockwise.h"
 
 enum { X, WEIGHT };
 enum { DEPTH, AXES = 3 };
@@ -172,9 +172,11 @@ static ebb_tensor as_columns(const ebb_call *call, ebb_tensor planes, ebb_shape 
 {
     const ebb_shape *own = &call->inputs[X]->shape;
     *plane = EBB_SHAPE(ebb_size(planes, -2), ebb_size(planes, -1));
-    return ebb_flatten(
-        ebb_unflatten(planes, -3, EBB_SHAPE(own->sizes[own->rank - 4], own->sizes[own->rank - 3])),
-        -2, -1);
+    const int64_t depth = own->sizes[own->rank - 3];
+    /* With values, the planes may be those of only some channels. */
+    const int64_t channels =
+        has_values(call) && depth > 0 ? ebb_size(planes, -3) / depth : own->sizes[own->rank - 4];
+    return ebb_flatten(ebb_unflatten(planes, -3, EBB_SHAPE(channels, depth)), -2, -1);
 }
 
 #define ALONG_DEPTH(values, other)                       \
@@ -230,12 +232,24 @@ COMPOSITE_OP(max_pool3d, 0, "The greatest element of each window of a volume.", 
     return pool_greatest(call, x, NULL);
 }
 
+static void pool_channels(ebb_call *call, ebb_tensor x, int64_t first, const void *parameters,
+                          ebb_tensor *results)
+{
+    results[1] = EBB_NONE;
+    results[0] = pool_greatest(call, x, &results[1]);
+}
+
 COMPOSITE_OP(max_pool3d_with_indices, 0, "max_pool3d, and each winner's int64 index in its volume.",
              TENSOR(x), INTEGERS(kernel_size), INTEGERS(stride), INTEGERS(padding),
              INTEGERS(dilation), FLAG(ceil_mode, false), RETURNS(output, 0),
              RESULT(indices, EBB_INDICES))
 {
-    return pool_greatest(call, x, indices);
+    CHECK(ebbi_expect_rank(call, X, AXES + 1, AXES + 2));
+    ebb_tensor results[2];
+    ebbi_by_blocks(call, x, &(struct blockwise){pool_channels, NULL, 2, -AXES - 1, 1 << 16},
+                   results);
+    *indices = results[1];
+    return results[0];
 }
 
 COMPOSITE_OP(avg_pool3d, 0, "The mean of each window of a volume.", TENSOR(x),

@@ -1,8 +1,9 @@
 /* Binary search, and what is built on sorting: membership, distinct values and histograms. */
 #include <math.h>
 
-#include "ops/common/composite.h"
+#include "ops/common/blockwise.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernels/codec.h"
 
 enum { SORTED, VALUES };
 
@@ -90,6 +91,20 @@ KERNEL_OP(searchsorted, EBB_OP_NO_GRADIENT,
           RETURNS(output, EBB_NO_NEED_BUFFER | EBB_INDICES),
           FUNCTIONS(.infer = search_infer, .forward = search_forward));
 
+struct membership {
+    ebb_tensor sorted, bounds;
+    bool invert;
+};
+
+static void test_membership(ebb_call *call, ebb_tensor elements, int64_t first,
+                            const void *parameters, ebb_tensor *results)
+{
+    const struct membership *set = parameters;
+    ebb_tensor places = ebb_searchsorted(set->bounds, ebb_borrow(elements), false);
+    *results =
+        (set->invert ? ebb_ne : ebb_eq)(ebb_index(set->sorted, EBB_TENSORS(places)), elements);
+}
+
 COMPOSITE_OP(
     isin, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
     "Whether each of `elements` is among test_elements; or with `invert`, whether it is not.",
@@ -104,13 +119,23 @@ COMPOSITE_OP(
     ebb_tensor ordered = is_floating(ebb_dtype_of(sorted))
                              ? ebb_masked_fill(sorted, ebb_isnan(sorted), INFINITY)
                              : sorted;
-    ebb_tensor places = ebb_searchsorted(ebb_slice(ordered, 0, 0, -1, 1), elements, false);
-    return (invert ? ebb_ne : ebb_eq)(ebb_index(sorted, EBB_TENSORS(places)), elements);
+    const struct membership set = {sorted, ebb_borrow(ebb_slice(ordered, 0, 0, -1, 1)), invert};
+    const ebb_shape *shape = &call->inputs[0]->shape;
+    int dim = 0; /* an outer one, unless another can be cut much finer */
+    for (int other = 1; other < shape->rank; other++)
+        dim = shape->sizes[other] > 4 * minimum(shape->sizes[dim], INT32_MAX) ? other : dim;
+    ebb_tensor result;
+    ebbi_by_blocks(call, ebb_detach(elements),
+                   &(struct blockwise){test_membership, &set, 1, dim - shape->rank, 1 << 15},
+                   &result);
+    return result;
 }
 
 /* The order of the rows of a matrix, by a stable sort on each column from the last. */
 static ebb_tensor order_of_rows(const ebb_call *call, ebb_tensor rows)
 {
+    if (ebb_size(rows, 1) == 1)
+        return ebb_argsort(ebb_select(rows, 1, 0), 0, false);
     ebb_tensor order = count_up(call, ebb_size(rows, 0));
     for (int64_t column = ebb_size(rows, 0) > 1 ? ebb_size(rows, 1) : 0;
          column-- > 0 && !ebb_check(call->context);) {
@@ -133,8 +158,10 @@ COMPOSITE_OP(unique, EBB_OP_NO_GRADIENT,
     ebb_tensor order = ebb_borrow(consecutive ? count_up(call, count) : order_of_rows(call, rows));
     rows = ebb_borrow(ebb_index_select(rows, 0, order));
     ebb_tensor differs = ebb_ne(ebb_slice(rows, 0, 1, EBB_END, 1), ebb_slice(rows, 0, 0, -1, 1));
-    ebb_tensor is_first = ebb_borrow(ebb_pad(ebb_any_over(differs, EBB_INTEGERS(1), false),
-                                             EBB_INTEGERS(count > 0, 0), EBB_PAD_CONSTANT, 1));
+    ebb_tensor is_first =
+        ebb_borrow(ebb_pad(ebb_size(rows, 1) == 1 ? ebb_select(differs, 1, 0)
+                                                  : ebb_any_over(differs, EBB_INTEGERS(1), false),
+                           EBB_INTEGERS(count > 0, 0), EBB_PAD_CONSTANT, 1));
     ebb_tensor groups = ebb_borrow(ebb_sub_integer(ebb_cumsum(is_first, 0), 1));
     *inverse = ebb_scatter(groups, 0, order, groups);
     *counts = ebb_bincount(groups, EBB_NONE, 0);
@@ -175,13 +202,23 @@ COMPOSITE_OP(bincount, EBB_OP_NO_GRADIENT,
                 bins - 1)]++;                                                                     \
     }
 
-static void count_in_bins(const ebb_array *x, int64_t *restrict counts, int64_t bins, double low,
-                          double high)
+static void count_in_bins(struct machine machine, const ebb_array *x, int64_t *restrict counts,
+                          int64_t bins, double low, double high)
 {
+    enum { WIDENED = 1024 };
     if (x->dtype == EBB_FLOAT32) {
         COUNT_IN_BINS(float)
-    } else {
+    } else if (x->dtype == EBB_FLOAT64) {
         COUNT_IN_BINS(double)
+    } else {
+        float wide[WIDENED];
+        for (int64_t done = 0; done < x->shape.sizes[0]; done += WIDENED) {
+            const ebb_array part = {
+                wide, EBB_FLOAT32, {1, {minimum(WIDENED, x->shape.sizes[0] - done)}}, {1}};
+            ebbi_widen_run(machine, wide, element_at(x, done * x->strides[0]), x->dtype,
+                           x->strides[0], part.shape.sizes[0]);
+            count_in_bins(machine, &part, counts, bins, low, high);
+        }
     }
 }
 
@@ -195,8 +232,8 @@ COMPOSITE_OP(histc, EBB_OP_NO_GRADIENT,
             "%" PRId64 " is not from 1 to 2^31 - 2", bins);
     if (!has_values(call))
         return ebb_zeros(call->context, EBB_SHAPE(bins), dtype);
-    x = ebb_borrow(ebb_cast(ebb_flatten(ebb_detach(x), 0, -1),
-                            is_floating(dtype) ? computed_as(dtype) : EBB_FLOAT64));
+    x = ebb_borrow(
+        ebb_cast(ebb_flatten(ebb_detach(x), 0, -1), is_floating(dtype) ? dtype : EBB_FLOAT64));
     if (min == max && ebb_size(x, 0) > 0) {
         min = ebb_take_item(ebb_min(x));
         max = ebb_take_item(ebb_max(x));
@@ -207,7 +244,7 @@ COMPOSITE_OP(histc, EBB_OP_NO_GRADIENT,
     ebb_tensor counts = ebb_zeros(call->context, EBB_SHAPE(bins), EBB_INT64);
     const ebb_array *elements = ebb_pin(x, EBB_READ), *totals = ebb_pin(counts, EBB_WRITE);
     if (elements && totals)
-        count_in_bins(elements, totals->data, bins, min - margin, max + margin);
+        count_in_bins(machine_of(call), elements, totals->data, bins, min - margin, max + margin);
     ebb_unpin(elements);
     ebb_unpin(totals);
     return ebb_cast(counts, dtype);

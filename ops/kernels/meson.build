@@ -51,11 +51,13 @@ compact_loops = files(
   'lapack.c',
   'gemm/pairs.c',
   'loops/indexed.c',
+  'loops/leaders.c',
   'loops/narrow_scatter.c',
   'loops/order.c',
   'loops/reduce.c',
   'loops/reducers.c',
   'loops/rows.c',
+  'loops/short_norm.c',
 )
 is_compacted = compiler.get_id() == 'gcc' and get_option('optimization') == '3'
 compact_args = compiler.get_supported_arguments(

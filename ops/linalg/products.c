@@ -1,7 +1,7 @@
 /* Products and distances that are composites of matmul and the elementwise ops. */
 #include <math.h>
 
-#include "ops/common/composite.h"
+#include "ops/common/blockwise.h"
 #include "ops/elementwise/elementwise.h"
 
 enum { X, Y };
@@ -205,22 +205,48 @@ static ebb_tensor distances_by_matmul(ebb_tensor x, ebb_tensor y)
     return zero_where(ebb_sqrt(ebb_masked_fill(squares, is_zero, 1)), is_zero);
 }
 
-/* The rows of x are halved until their differences from all of y are few enough to hold. */
-static ebb_tensor distances_by_blocks(ebb_tensor x, ebb_tensor y, double p)
+/* The other operand of distances. Its rows lie across the vectors if it has more rows than columns.
+ */
+struct points {
+    ebb_tensor y;
+    bool is_transposed;
+    double p;
+};
+
+static void measure_distances(ebb_call *call, ebb_tensor x, int64_t first, const void *parameters,
+                              ebb_tensor *results)
 {
-    enum { MOST_DIFFERENCES = 1 << 20 };
-    const ebb_array own = ebb_layout_of(x), other = ebb_layout_of(y);
+    const struct points *points = parameters;
+    ebb_tensor differences =
+        ebb_sub(ebb_unsqueeze(x, points->is_transposed ? -1 : -2), ebb_unsqueeze(points->y, -3));
+    *results = ebb_vector_norm(differences, points->p,
+                               EBB_INTEGERS(points->is_transposed ? -2 : -1), false);
+}
+
+/* The rows of x are halved until their differences from all of y are few enough to hold. */
+static ebb_tensor distances_by_blocks(ebb_call *call, ebb_tensor x, const struct points *points)
+{
+    enum { MOST_DIFFERENCES = 1 << 16, MOST_RECORDED = 1 << 18 };
+    const ebb_array own = ebb_layout_of(x), other = ebb_layout_of(points->y);
     const int64_t rows = ebb_size(x, -2),
-                  each = ebbi_known_product(&other.shape, 0, other.shape.rank);
-    if (rows <= 1 || !is_known(each) ||
-        !is_known(ebbi_known_product(&own.shape, 0, own.shape.rank)) ||
-        each <= MOST_DIFFERENCES / rows)
-        return ebb_vector_norm(ebb_sub(ebb_unsqueeze(x, -2), ebb_unsqueeze(y, -3)), p,
-                               EBB_INTEGERS(-1), false);
-    ebb_tensor first = distances_by_blocks(ebb_borrow(ebb_slice(x, -2, 0, rows / 2, 1)), y, p);
+                  each = ebbi_known_product(&other.shape, 0, other.shape.rank),
+                  count = ebbi_known_product(&own.shape, 0, own.shape.rank);
+    ebb_tensor result;
+    if (rows <= 1 || !is_known(each) || !is_known(count) || each <= MOST_RECORDED / rows) {
+        measure_distances(call, x, 0, points, &result);
+        return result;
+    }
+    if (!is_recorded(call, x) && !is_recorded(call, points->y)) {
+        ebbi_by_blocks(call, x,
+                       &(struct blockwise){measure_distances, points, 1, -2,
+                                           count / rows * maximum(MOST_DIFFERENCES / each, 1)},
+                       &result);
+        return result;
+    }
+    result = distances_by_blocks(call, ebb_borrow(ebb_slice(x, -2, 0, rows / 2, 1)), points);
     return ebb_cat(
-        EBB_TENSORS(first,
-                    distances_by_blocks(ebb_borrow(ebb_slice(x, -2, rows / 2, EBB_END, 1)), y, p)),
+        EBB_TENSORS(result, distances_by_blocks(
+                                call, ebb_borrow(ebb_slice(x, -2, rows / 2, EBB_END, 1)), points)),
         -2);
 }
 
@@ -238,5 +264,8 @@ COMPOSITE_OP(cdist, 0,
             SHAPE_TEXT(call->inputs[Y]->shape), SHAPE_TEXT(call->inputs[X]->shape));
     if (p == 2 && by_matmul)
         return distances_by_matmul(ebb_borrow(x1), ebb_borrow(x2));
-    return distances_by_blocks(ebb_borrow(x1), ebb_borrow(x2), ebb_size(x1, -1) ? p : 2);
+    const bool is_tall = ebb_size(x2, -2) > ebb_size(x2, -1);
+    const struct points points = {ebb_borrow(is_tall ? ebb_contiguous(transposed(x2)) : x2),
+                                  is_tall, ebb_size(x1, -1) ? p : 2};
+    return distances_by_blocks(call, ebb_borrow(x1), &points);
 }

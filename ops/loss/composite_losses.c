@@ -1,7 +1,7 @@
 /* Divergences, margin losses and likelihoods that are composites of other ops. */
 #include <math.h>
 
-#include "ops/common/composite.h"
+#include "ops/common/blockwise.h"
 #include "ops/loss/loss.h"
 
 enum { X, TARGET };
@@ -117,6 +117,28 @@ COMPOSITE_OP(multilabel_soft_margin_loss, 0,
         reduction);
 }
 
+struct margins {
+    ebb_tensor places; /* of the targets, as a column */
+    double margin;
+    bool squared;
+};
+
+/* Gives a column of each row's loss. */
+static void average_excess(ebb_call *call, ebb_tensor x, int64_t first, const void *parameters,
+                           ebb_tensor *results)
+{
+    const struct margins *margins = parameters;
+    x = ebb_borrow(x);
+    ebb_tensor places = margins->places;
+    if (has_values(call) && ebb_size(x, 0) < ebb_size(places, 0))
+        places = ebb_borrow(ebb_narrow(places, 0, first, ebb_size(x, 0)));
+    ebb_tensor excess =
+        ebb_relu(ebb_add_scalar(ebb_sub(x, ebb_gather(x, 1, places)), margins->margin));
+    excess = ebb_scatter(excess, 1, places, scalar_beside(x, 0));
+    *results =
+        ebb_mean_over(margins->squared ? ebb_mul(excess, excess) : excess, EBB_INTEGERS(1), true);
+}
+
 COMPOSITE_OP(multi_margin_loss, 0,
              "For scores [n, classes]: the sum over the other classes of max(0, margin - the "
              "target's score + theirs) ^ p, over the number of classes, times the target's weight.",
@@ -132,11 +154,10 @@ COMPOSITE_OP(multi_margin_loss, 0,
             "target", "it is %s, for scores of %s", SHAPE_TEXT(call->inputs[TARGET]->shape),
             SHAPE_TEXT(call->inputs[X]->shape));
     target = ebb_borrow(with_a_dim(target));
-    ebb_tensor places = ebb_borrow(ebb_unsqueeze(target, 1));
-    ebb_tensor excess = ebb_relu(ebb_add_scalar(ebb_sub(x, ebb_gather(x, 1, places)), margin));
-    excess = ebb_scatter(excess, 1, places, scalar_beside(x, 0));
-    ebb_tensor losses =
-        ebb_mean_over(p == 2 ? ebb_mul(excess, excess) : excess, EBB_INTEGERS(1), false);
+    const struct margins margins = {ebb_borrow(ebb_unsqueeze(target, 1)), margin, p == 2};
+    ebb_tensor losses;
+    ebbi_by_blocks(call, x, &(struct blockwise){average_excess, &margins, 1, -2, 1 << 16}, &losses);
+    losses = ebb_squeeze(losses, EBB_INTEGERS(1));
     if (call->inputs[2])
         losses = ebb_mul(losses, ebb_index_select(weight, 0, target));
     return reduced(rank_in(call, TARGET) ? losses : ebb_select(losses, 0, 0), reduction);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/kernels/loops/short_norm.h"
 #include "ops/nn/normalization.h"
 
 enum { SHAPE, EPS };
@@ -69,6 +70,13 @@ static struct rows_of_x rows_of(const ebb_call *call, int rank)
                               divide_up(COSTLY_GRAIN, maximum(length, 1))};
 }
 
+static range_task *row_kernel(const ebb_call *call, int64_t length, bool backward)
+{
+    if (length < SHORT_NORM)
+        return ebbi_short_norm(call->inputs[X]->dtype, backward);
+    return backward ? norm_kernels(call)->rows_backward : norm_kernels(call)->rows;
+}
+
 static ebb_status normalize_rows(ebb_call *call)
 {
     struct rows_of_x rows = rows_of(call, rank_in_call(call));
@@ -81,8 +89,8 @@ static ebb_status normalize_rows(ebb_call *call)
         .epsilon = epsilon_for(call->attributes, call->inputs[X]->dtype),
         .centred = call->op == &ebbi_op_layer_norm,
     };
-    ebbi_parallel_for(machine_of(call).pool, rows.count, rows.grain, norm_kernels(call)->rows,
-                      &norm);
+    ebbi_parallel_for(machine_of(call).pool, rows.count, rows.grain,
+                      row_kernel(call, rows.length, false), &norm);
     return EBB_OK;
 }
 
@@ -214,7 +222,7 @@ static ebb_status differentiate_rows(ebb_call *call)
         !(norm.totals = ebbi_zeroed_scratch(call, parts * 2 * rows.length, sizeof(double))))
         return ebb_check(call->context);
     ebbi_parallel_for(machine_of(call).pool, rows.count, rows.grain,
-                      norm_kernels(call)->rows_backward, &norm);
+                      row_kernel(call, rows.length, true), &norm);
     if (!norm.totals)
         return EBB_OK;
     const ebb_array totals = {

@@ -173,9 +173,27 @@ static ebb_status along_compose(ebb_call *call, const ebb_tensor *inputs, ebb_te
 ARG_OPS(max, greatest)
 ARG_OPS(min, least)
 
-/* By counting, which has an answer for no elements too. */
+/* Whether each result has from 1 to 7 terms. Its int64 count would then be larger than they are. */
+static bool has_few_terms(const ebb_call *call)
+{
+    const ebb_shape *shape = &call->inputs[X]->shape;
+    unsigned dims = 0;
+    int64_t terms = 1;
+    ebbi_reduced_dims(call, shape, &dims);
+    for (int dim = 0; dim < shape->rank; dim++)
+        if (dims >> dim & 1)
+            terms =
+                is_known(shape->sizes[dim]) ? minimum(terms * minimum(shape->sizes[dim], 8), 8) : 0;
+    return terms > 0 && terms < 8;
+}
+
+/* Mostly by counting, which has an answer for no elements too. */
 static ebb_status logic_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
+    if (has_few_terms(call))
+        return give_output(outputs,
+                           ebb_apply(call->op == &ebbi_op_any ? &ebbi_op_amax : &ebbi_op_amin,
+                                     EBB_TENSORS(ebb_cast(inputs[X], EBB_BOOL)), call->attributes));
     if (call->op == &ebbi_op_any)
         return give_output(
             outputs, ebb_ne_scalar(APPLY(sum, call->attributes, ebb_cast(inputs[X], EBB_BOOL)), 0));

@@ -2,7 +2,8 @@
  * where a factor is 0. */
 #include <math.h>
 
-#include "ops/common/composite.h"
+#include "ops/common/blockwise.h"
+#include "ops/kernels/loops/leaders.h"
 #include "ops/kernels/loops/sums.h"
 #include "ops/kernels/panels.h"
 #include "ops/reduction/reduction.h"
@@ -159,32 +160,6 @@ COMPOSITE_OP_AND_IN_PLACE(cumprod, KEEPS_SIZES | COPIES_BACK,
     return ebb_linear_scan(as_factors(x), EBB_NONE, dim, false);
 }
 
-struct contest {
-    ebb_dtype dtype;
-    int sign; /* 1 seeks the greatest, and -1 the least */
-};
-
-/* The last of equal elements leads, and so does the last NaN. */
-static void find_leaders(const struct chunk *row)
-{
-    const struct contest contest = *(const struct contest *)row->parameters;
-    const void *x = row->operands[1];
-    int64_t *leaders = row->operands[0];
-#define FIND_LEADERS(constant, name, kind, class, type, ...)                                       \
-    if (contest.dtype == (constant)) {                                                             \
-        __typeof__(DECODE_##class(name, *(const type *)x) + 0) best = 0, own = 0;                  \
-        for (int64_t at = 0, leader = 0, count = row->count; at < count; at++) {                   \
-            own = DECODE_##class(name, ((const type *)x)[at]);                                     \
-            if (at == 0 || isnan((double)own) || (contest.sign > 0 ? own >= best : own <= best)) { \
-                best = own;                                                                        \
-                leader = at;                                                                       \
-            }                                                                                      \
-            leaders[at] = leader;                                                                  \
-        }                                                                                          \
-    }
-    EBB_FOR_EACH_DTYPE(FIND_LEADERS)
-}
-
 static ebb_status leaders_infer(ebb_call *call)
 {
     int dim = 0;
@@ -196,13 +171,8 @@ static ebb_status leaders_forward(ebb_call *call)
 {
     const ebb_array *x = call->inputs[X];
     const int dim = wrap_dim(call->attributes[ALONG].integer, x->shape.rank);
-    return ebbi_run_rows(
-        call, &(struct rows){find_leaders,
-                             &(struct contest){x->dtype, call->attributes[1].flag ? 1 : -1},
-                             {call->outputs[0], x},
-                             dim,
-                             size_along(x, dim),
-                             .as_stored = true});
+    ebbi_find_leaders(machine_of(call), call->outputs[0], NULL, x, dim, call->attributes[1].flag);
+    return EBB_OK;
 }
 
 KERNEL_DESCRIPTOR(running_extreme_indices, EBB_OP_HELPER | EBB_OP_NO_GRADIENT | EBB_OP_ANY_DTYPE,
@@ -210,8 +180,28 @@ KERNEL_DESCRIPTOR(running_extreme_indices, EBB_OP_HELPER | EBB_OP_NO_GRADIENT | 
                   FLAG(greatest, true),
                   FUNCTIONS(.infer = leaders_infer, .forward = leaders_forward));
 
-static ebb_tensor running_extreme(ebb_tensor x, int64_t dim, bool greatest, ebb_tensor *indices)
+/* Values and indices in one pass, for when no gradient is recorded. */
+static ebb_tensor find_both(ebb_call *call, ebb_tensor x, int dim, bool greatest,
+                            ebb_tensor *indices)
 {
+    const ebb_array *given = call->inputs[X];
+    ebb_tensor values = ebb_empty(call->context, given->shape, given->dtype);
+    *indices = ebb_empty(call->context, given->shape, EBB_INT64);
+    const ebb_array *arrays[] = {ebb_pin(*indices, EBB_WRITE), ebb_pin(values, EBB_WRITE),
+                                 ebb_pin(x, EBB_READ)};
+    if (arrays[0] && arrays[1] && arrays[2])
+        ebbi_find_leaders(machine_of(call), arrays[0], arrays[1], arrays[2], dim, greatest);
+    for (int index = 0; index < 3; index++)
+        ebb_unpin(arrays[index]);
+    return values;
+}
+
+static ebb_tensor running_extreme(ebb_call *call, ebb_tensor x, int64_t dim, bool greatest,
+                                  ebb_tensor *indices)
+{
+    CHECKED_DIM(axis, dim, rank_in(call, X));
+    if (has_values(call) && !is_recorded(call, x))
+        return find_both(call, ebb_borrow(x), axis, greatest, indices);
     const ebb_value settings[] = {{.integer = dim}, {.flag = greatest}};
     *indices = APPLY(running_extreme_indices, settings, ebb_borrow(x));
     return APPLY(gather, settings, x, ebb_borrow(*indices));
@@ -220,13 +210,13 @@ static ebb_tensor running_extreme(ebb_tensor x, int64_t dim, bool greatest, ebb_
 COMPOSITE_OP(cummax, KEEPS_SIZES, "The greatest element so far along dim, and its index.",
              TENSOR(x), DIM(dim, -1), RETURNS(values, 0), RESULT(indices, EBB_INDICES))
 {
-    return running_extreme(x, dim, true, indices);
+    return running_extreme(call, x, dim, true, indices);
 }
 
 COMPOSITE_OP(cummin, KEEPS_SIZES, "The least element so far along dim, and its index.", TENSOR(x),
              DIM(dim, -1), RETURNS(values, 0), RESULT(indices, EBB_INDICES))
 {
-    return running_extreme(x, dim, false, indices);
+    return running_extreme(call, x, dim, false, indices);
 }
 
 COMPOSITE_OP(

@@ -1,15 +1,10 @@
 /* Order statistics, and reductions that count or skip elements. */
 #include <math.h>
 
-#include "ops/common/composite.h"
+#include "ops/common/blockwise.h"
 #include "ops/reduction/reduction.h"
 
 enum { X, Q };
-
-static bool is_recorded(const ebb_call *call, ebb_tensor x)
-{
-    return ebb_is_grad_enabled(call->context) && ebb_requires_grad(x);
-}
 
 /* Gathers the elements at `places`, which have size 1 along the axis. */
 static ebb_tensor take_places(ebb_tensor x, int axis, bool keepdim, ebb_tensor places,
@@ -67,9 +62,8 @@ COMPOSITE_OP(median, 0,
     if (ebb_size(x, 0) == 0 && is_floating(call->inputs[X]->dtype))
         return ebb_mean(x);
     ebb_tensor middle = ebb_median_along(ebb_detach(x), 0, false, NULL);
-    return is_floating(call->inputs[X]->dtype)
-               ? ebb_max(ebb_masked_fill(x, ebb_gt(x, middle), -INFINITY))
-               : middle;
+    return is_recorded(call, x) ? ebb_max(ebb_masked_fill(x, ebb_gt(x, middle), -INFINITY))
+                                : middle;
 }
 
 static const char *const quantile_methods[] = {
@@ -77,20 +71,35 @@ static const char *const quantile_methods[] = {
     [EBB_QUANTILE_HIGHER] = "higher",   [EBB_QUANTILE_MIDPOINT] = "midpoint",
     [EBB_QUANTILE_NEAREST] = "nearest", NULL};
 
-/* `ranks` count among the sorted elements along the last dimension, and need not be whole. */
-static ebb_tensor read_between(ebb_tensor sorted, ebb_tensor ranks, ebb_quantile_method method)
+/* `ranks` count among the sorted elements along the last dimension, and need not be whole. `sorted`
+ * begins at rank `first`. */
+static ebb_tensor read_between(ebb_tensor sorted, int64_t first, ebb_tensor ranks,
+                               ebb_quantile_method method)
 {
     if (method != EBB_QUANTILE_LINEAR && method != EBB_QUANTILE_MIDPOINT) {
         ranks = (method == EBB_QUANTILE_LOWER    ? ebb_floor
                  : method == EBB_QUANTILE_HIGHER ? ebb_ceil
                                                  : ebb_round)(ranks);
-        return ebb_gather(sorted, -1, ebb_cast(ranks, EBB_INT64));
+        ranks = ebb_cast(ranks, EBB_INT64);
+        return ebb_gather(sorted, -1, first ? ebb_sub_integer(ranks, first) : ranks);
     }
     ebb_tensor share = method == EBB_QUANTILE_LINEAR
                            ? in_dtype(ebb_frac(ranks), ebb_dtype_of(sorted))
                            : scalar_beside(sorted, 0.5);
-    ebb_tensor below = read_between(sorted, ranks, EBB_QUANTILE_LOWER);
-    return ebb_lerp(below, read_between(sorted, ranks, EBB_QUANTILE_HIGHER), share);
+    ebb_tensor below = read_between(sorted, first, ranks, EBB_QUANTILE_LOWER);
+    return ebb_lerp(below, read_between(sorted, first, ranks, EBB_QUANTILE_HIGHER), share);
+}
+
+/* One quantile of a row of so many elements or more is selected, with no sort. */
+enum { LEAST_SELECTED = 32 };
+
+/* The elements of ranks `first` and `first` + 1 along the last dimension, and then the greatest,
+ * which is NaN if any is. */
+static ebb_tensor select_neighbours(ebb_tensor x, int64_t first)
+{
+    ebb_tensor places[] = {place_of_rank(x, -1, first), place_of_rank(x, -1, first + 1),
+                           ebb_argmax(ebb_borrow(x), -1, true)};
+    return ebb_gather(x, -1, ebb_cat((ebb_tensors){places, 3}, -1));
 }
 
 COMPOSITE_OP(quantile, 0,
@@ -111,15 +120,23 @@ COMPOSITE_OP(quantile, 0,
                                      ebb_logical_and(ebb_ge_scalar(q, 0), ebb_le_scalar(q, 1)))),
             EBB_ERROR_ARGUMENT, "q", "one is not from 0 to 1");
     x = ebb_movedim(with_a_dim(x), EBB_INTEGERS(axis), EBB_INTEGERS(-1));
-    ebb_tensor sorted = ebb_borrow(ebb_sort(x, -1, false, NULL));
+    const bool selects = has_values(call) && !ignore_nan && count >= LEAST_SELECTED &&
+                         element_count(&call->inputs[Q]->shape) == 1;
+    int64_t first = 0;
+    if (selects) /* the same product as gives the ranks below, so that it is rounded alike */
+        first = minimum((int64_t)ebb_take_item(ebb_mul_scalar(ebb_detach(q), (double)(count - 1))),
+                        count - 2);
+    ebb_tensor sorted =
+        ebb_borrow(selects ? select_neighbours(x, first) : ebb_sort(x, -1, false, NULL));
     /* NaN is sorted last, so the last rank gives it. */
     ebb_tensor nans = ebb_borrow(ebb_sum_over(ebb_isnan(sorted), EBB_INTEGERS(-1), true));
     ebb_tensor last =
         ebb_relu(ebb_add_integer(ebb_mul_integer(nans, -(int64_t)ignore_nan), count - 1));
     ebb_tensor ranks = ebb_mul(q, last);
     if (!ignore_nan)
-        ranks = ebb_masked_fill(ranks, ebb_gt_scalar(nans, 0), (double)(count - 1));
-    ebb_tensor result = ebb_movedim(read_between(sorted, ebb_borrow(ranks), interpolation),
+        ranks = ebb_masked_fill(ranks, ebb_gt_scalar(nans, 0),
+                                (double)(selects ? first + 2 : count - 1));
+    ebb_tensor result = ebb_movedim(read_between(sorted, first, ebb_borrow(ranks), interpolation),
                                     EBB_INTEGERS(-1), EBB_INTEGERS(0));
     if (keepdim && rank_in(call, X))
         result = ebb_unsqueeze(result, axis + 1);

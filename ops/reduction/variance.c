@@ -1,6 +1,8 @@
 /* var and std, in two passes: the mean, and then the squares about it. Both are in double. */
 #include <math.h>
 
+#include "autograd/kernel_call.h"
+#include "ops/common/slabs.h"
 #include "ops/kernels/loops/copy.h"
 #include "ops/reduction/reduction.h"
 
@@ -28,14 +30,11 @@ static ebb_status run_reduction(ebb_call *call, const struct reduction *reductio
     return EBB_OK;
 }
 
-static ebb_status variance_forward(ebb_call *call)
+/* `result` has x's rank, and some elements. */
+static ebb_status find_spreads(ebb_call *call, const ebb_array *result, const ebb_array *x,
+                               unsigned dims)
 {
-    const ebb_array *x = call->inputs[X], *output = call->outputs[0];
-    const int64_t count = element_count(&output->shape);
-    unsigned dims = 0;
-    TRY(ebbi_reduced_dims(call, &x->shape, &dims));
-    if (count == 0)
-        return EBB_OK;
+    const int64_t count = element_count(&result->shape);
     const int64_t terms = element_count(&x->shape) / count;
     double *values = ebb_scratch(call, count, sizeof *values);
     if (!values)
@@ -50,8 +49,32 @@ static ebb_status variance_forward(ebb_call *call)
     if (call->op == &ebbi_op_std)
         for (int64_t index = 0; index < count; index++)
             values[index] = sqrt(values[index]);
+    ebbi_copy(machine_of(call), result, &kept);
+    return EBB_OK;
+}
+
+/* Many results are found a slab at a time, so that their doubles take little memory. */
+static ebb_status variance_forward(ebb_call *call)
+{
+    enum { SLAB_RESULTS = 1 << 15 };
+    const ebb_array *x = call->inputs[X], *output = call->outputs[0];
+    const int64_t count = element_count(&output->shape);
+    unsigned dims = 0;
+    TRY(ebbi_reduced_dims(call, &x->shape, &dims));
     const ebb_array result = kept_results(output->data, output->dtype, x, dims);
-    ebbi_copy(machine_of(call), &result, &kept);
+    if (count <= SLAB_RESULTS)
+        return count ? find_spreads(call, &result, x, dims) : EBB_OK;
+    int dim = 0;
+    while (result.shape.sizes[dim] == 1)
+        dim++;
+    const int64_t size = result.shape.sizes[dim], step = divide_up(SLAB_RESULTS, count / size);
+    const void *mark = ebbi_mark_scratch(call);
+    for (int64_t first = 0; first < size; first += step) {
+        const ebb_array part = slice_of(result, dim, first, minimum(step, size - first));
+        const ebb_array terms = slice_of(*x, dim, first, part.shape.sizes[dim]);
+        TRY(find_spreads(call, &part, &terms, dims));
+        ebbi_free_scratch_since(call, mark);
+    }
     return EBB_OK;
 }
 

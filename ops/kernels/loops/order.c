@@ -155,9 +155,19 @@ static bool uses_heap(int64_t count, int64_t wanted)
     return wanted <= count / 16;
 }
 
+/* One rank of a long row is found in several passes over it, in memory for CANDIDATES keys. */
+enum { CANDIDATES = 1 << 13, KEYS_AT_ONCE = 256 };
+
+static bool uses_passes(int64_t count, int64_t wanted, int64_t skipped)
+{
+    return wanted - skipped == 1 && wanted > KEYS_AT_ONCE && count > CANDIDATES;
+}
+
 /* A full sort has the result as its second array. */
 int64_t ebbi_order_workspace(int64_t count, int64_t wanted, int64_t skipped)
 {
+    if (uses_passes(count, wanted, skipped))
+        return 2 * (int64_t)CANDIDATES;
     if (uses_heap(count, wanted))
         return wanted * (int64_t)(sizeof(struct entry) / sizeof(double));
     return wanted - skipped == count ? count : 2 * count;
@@ -166,7 +176,6 @@ int64_t ebbi_order_workspace(int64_t count, int64_t wanted, int64_t skipped)
 static void select_by_heap(const struct chunk *row, key_reader *read, int64_t wanted,
                            int64_t skipped)
 {
-    enum { KEYS_AT_ONCE = 256 };
     uint64_t keys[KEYS_AT_ONCE] = {0};
     struct entry *heap = row->workspace;
     for (int64_t position = 0; position < wanted; position++) {
@@ -192,10 +201,54 @@ static void select_by_heap(const struct chunk *row, key_reader *read, int64_t wa
     }
 }
 
+/* Runs a statement for each key of a row, which is `keys[at]`, at position `first + at`. */
+#define FOR_KEYS(statement)                                               \
+    for (int64_t first = 0; first < row->count; first += KEYS_AT_ONCE) {  \
+        const int64_t filled = minimum(KEYS_AT_ONCE, row->count - first); \
+        read(row, first, filled, keys);                                   \
+        for (int64_t at = 0; at < filled; at++) {                         \
+            statement;                                                    \
+        }                                                                 \
+    }
+
+/* Radix selection by histograms, which narrow the range [low, low + span] that has the wanted key,
+ * until the keys in it are few or all equal. */
+static void select_in_passes(const struct chunk *row, key_reader *read, int64_t rank)
+{
+    enum { BIN_BITS = 12 };
+    uint64_t keys[KEYS_AT_ONCE] = {0}, low = UINT64_MAX, high = 0;
+    FOR_KEYS(low = keys[at] < low ? keys[at] : low; high = keys[at] > high ? keys[at] : high)
+    uint64_t span = high - low, *kept = row->workspace, *positions = kept + CANDIDATES;
+    int64_t inside = row->count, *sizes = row->workspace, count = 0;
+    while (inside > CANDIDATES && span > 0) {
+        const int shift = (int)maximum(bit_width(span) - BIN_BITS, 0);
+        memset(sizes, 0, sizeof *sizes << BIN_BITS);
+        FOR_KEYS(if (keys[at] - low <= span) sizes[(keys[at] - low) >> shift]++)
+        uint64_t bin = 0;
+        for (; rank >= sizes[bin]; bin++)
+            rank -= sizes[bin];
+        inside = sizes[bin];
+        low += bin << shift;
+        span = span >> shift == bin ? span - (bin << shift) : ((uint64_t)1 << shift) - 1;
+    }
+    int64_t passed = inside > CANDIDATES ? rank : 0; /* equal keys are in order already */
+    rank -= passed;
+    FOR_KEYS(if (keys[at] - low <= span && passed-- <= 0 && count < CANDIDATES) {
+        kept[count] = keys[at];
+        positions[count++] = (uint64_t)(first + at);
+    })
+    sort_positions(row, read, positions, kept, keep_near_rank(positions, kept, count, &rank));
+    *(uint64_t *)row->operands[0] = positions[rank];
+}
+
 static void give_first_indices(const struct chunk *row, key_reader *read)
 {
     const struct ordering *ordering = row->parameters;
     const int64_t count = row->count, given = ordering->wanted - ordering->skipped;
+    if (uses_passes(count, ordering->wanted, ordering->skipped)) {
+        select_in_passes(row, read, ordering->skipped);
+        return;
+    }
     if (uses_heap(count, ordering->wanted)) {
         select_by_heap(row, read, ordering->wanted, ordering->skipped);
         return;

@@ -15,7 +15,8 @@ enum { WIDENED = 4 * TILE_COLUMNS };
 /* Fewer than SHORT_RUN terms are not worth a call per result. A dense matrix with so few columns
  * has FOLD rows taken as one, to fill the vectors. */
 enum { SHORT_RUN = 32, FOLD = 16 };
-/* Results that are summed as runs go so many to a tile, to share the cost of finding their places.
+/* Results that are summed as runs go so many to a tile, or more if they are short, to share the
+ * cost of finding their places.
  */
 enum { TILE_RUNS = 16 };
 /* A kernel is given a segment of about this many elements at most. Threads' parts begin where
@@ -69,8 +70,10 @@ static void make_plan(struct plan *plan, struct machine machine, const struct re
         plan->terms.count < SHORT_RUN && plan->results.strides[0][0] >= plan->terms.strides[0][0];
     plan->by_columns = is_short || plan->terms.count == 1 ||
                        plan->results.strides[0][0] < plan->terms.strides[0][0];
-    bool many_results = plan->results.count >= 8 * (int64_t)TILE_RUNS * machine.pool->thread_count;
-    plan->tile_width = minimum(row, plan->by_columns ? TILE_COLUMNS : many_results ? TILE_RUNS : 1);
+    const int64_t runs =
+        minimum(plan->results.count / (8 * (int64_t)machine.pool->thread_count),
+                maximum(TILE_RUNS, WIDENED / maximum(plan->terms.count, SHORT_RUN)));
+    plan->tile_width = minimum(row, plan->by_columns ? TILE_COLUMNS : runs >= TILE_RUNS ? runs : 1);
     const int64_t width = plan->by_columns ? plan->tile_width : 1;
     const int64_t block = width < SHORT_RUN ? FOLD * SUM_BLOCK : SUM_BLOCK;
     plan->segment = is_blocked ? divide_up(SEGMENT / width, block) * block : INT64_MAX;
@@ -260,6 +263,9 @@ static void store(const struct plan *plan, struct tile tile, const union total *
     const int64_t stride = plan->results.strides[1][0], step = stride * item_size(result->dtype);
     if (is_floating(result->dtype))
         store_reals(plan, first, stride, totals, tile.width);
+    else if (result->dtype == EBB_BOOL)
+        for (int64_t column = 0, width = tile.width; column < width; column++)
+            ((uint8_t *)first)[column * stride] = totals[column].integer != 0;
     else if (item_size(result->dtype) == sizeof *totals)
         ebbi_copy_run(first, stride, totals, 1, tile.width, sizeof *totals);
     else
