@@ -83,6 +83,7 @@ ops_sources = files(
   'nn/recurrent_formula.c',
   'nn/recurrent_layer.c',
   'nn/rope.c',
+  'nn/segmented_norm.c',
   'nn/softmax.c',
   'optim/adam.c',
   'optim/adaptive.c',

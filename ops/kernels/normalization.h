@@ -32,6 +32,8 @@ struct channel_norm {
      * with groups [batch][channels][2]. */
     double *totals;
     bool has_statistics; /* forward reads the mean and inverse_spread, and does not find them */
+    /* For a column kernel's backward: 0, or the samples over which `totals` is already summed. */
+    int64_t totalled_batch;
 };
 
 /* Each is a range_task over rows or sets. */

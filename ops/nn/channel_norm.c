@@ -43,6 +43,8 @@ ebb_status ebbi_run_channel_norm(ebb_call *call, struct channel_norm *norm)
     if (!norm->groups && norm->length > 0 && norm->length < SHORT_PLANE && norm->batch > 0) {
         const struct column_norm_kernels *across = KERNELS(column_norm, machine_of(call), x->dtype);
         kernel = backward ? across->columns_backward : across->columns;
+        if (ebbi_count_norm_segments(norm) > 1 && !ebb_check(call->context))
+            return ebbi_run_norm_segments(call, norm, kernel);
         grain = maximum(grain, divide_up(SHARED_COLUMNS, norm->length));
     }
     if (!ebb_check(call->context))

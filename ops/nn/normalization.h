@@ -66,4 +66,10 @@ static inline struct norm_gradients through_norm(ebb_tensor x, ebb_tensor weight
     return (struct norm_gradients){ebb_mul(of_x, inverse), ebb_mul(gradient, unit)};
 }
 
+/* segmented_norm.c: into how many segments of samples batch norm with a short plane is cut; and
+ * running one of the column kernels so, if they are several. */
+int64_t ebbi_count_norm_segments(const struct channel_norm *norm);
+ebb_status ebbi_run_norm_segments(ebb_call *call, const struct channel_norm *norm,
+                                  range_task *kernel);
+
 #endif

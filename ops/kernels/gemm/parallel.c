@@ -22,16 +22,22 @@ struct split {
     char *scratch;                      /* every piece's own scratch, and then the partial Cs */
 };
 
-static int64_t parts_worth(struct machine machine, double multiplications)
-{
-    double parts = multiplications / GEMM_GRAIN;
-    return parts < machine.pool->thread_count ? maximum((int64_t)parts, 1)
-                                              : machine.pool->thread_count;
-}
-
 static double multiplications_of(const struct gemm *gemm)
 {
     return (double)gemm->result.rows * (double)gemm->result.columns * (double)gemm->left.columns;
+}
+
+/* A GEMM with a very short side, such as an outer product, is bound by memory. It is worth as many
+ * threads as a pass over its largest matrix. */
+static int64_t parts_worth(struct machine machine, const struct gemm *gemm)
+{
+    const int64_t rows = gemm->result.rows, columns = gemm->result.columns, k = gemm->left.columns;
+    const int64_t largest = maximum(rows * columns, k * maximum(rows, columns));
+    const int64_t passes = rows && columns ? largest / CHEAP_GRAIN : 0;
+    const double parts = multiplications_of(gemm) / GEMM_GRAIN;
+    const int64_t threads = machine.pool->thread_count;
+    return parts < (double)threads ? minimum(maximum(maximum((int64_t)parts, passes), 1), threads)
+                                   : threads;
 }
 
 /* Chooses the grid whose largest piece is estimated to take the least time. Beside its elements of
@@ -136,7 +142,7 @@ static void add_partials(void *job, int64_t begin, int64_t end, int part)
 
 int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm)
 {
-    int64_t parts = parts_worth(machine, multiplications_of(gemm));
+    int64_t parts = parts_worth(machine, gemm);
     if (parts == 1)
         return ebbi_serial_gemm_scratch(machine, gemm);
     struct split split;
@@ -146,7 +152,7 @@ int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm)
 
 void ebbi_gemm(struct machine machine, const struct gemm *gemm, void *scratch)
 {
-    int64_t parts = parts_worth(machine, multiplications_of(gemm));
+    int64_t parts = parts_worth(machine, gemm);
     if (parts == 1) {
         ebbi_serial_gemm(machine, gemm, scratch);
         return;
@@ -155,9 +161,10 @@ void ebbi_gemm(struct machine machine, const struct gemm *gemm, void *scratch)
     plan_split(&split, machine, gemm, parts, scratch != NULL);
     split.scratch = scratch;
     ebbi_parallel_for(machine.pool, split.count, 1, multiply_pieces, &split);
+    /* The partial Cs lie in other cores' caches, so adding them is costly. */
     if (split.partial_each)
         ebbi_parallel_for(machine.pool, split.rows,
-                          divide_up(CHEAP_GRAIN, split.columns * split.count), add_partials,
+                          divide_up(COSTLY_GRAIN, split.columns * split.count), add_partials,
                           &split);
 }
 

@@ -124,17 +124,15 @@ static void columns(void *job, int64_t begin, int64_t end, int part)
     }
 }
 
-static void tile_backward(const struct channel_norm *norm, const struct tile tile)
+#define NORMALIZED (CENTRED * OF_COLUMN(inverses))
+
+static void find_totals(const struct channel_norm *norm, const struct tile tile, const real *means,
+                        const real *inverses)
 {
     const real *x = norm->x, *gradient = norm->gradient;
-    const double count = (double)(norm->batch * norm->length);
-    real *result = norm->result, means[TILE_WIDTH], inverses[TILE_WIDTH];
     double of_weight[TILE_WIDTH], of_bias[TILE_WIDTH], *totals = norm->totals + 2 * tile.channel;
-    spread(&tile, means, (const real *)norm->mean + tile.channel);
-    spread(&tile, inverses, (const real *)norm->inverse_spread + tile.channel);
     clear(&tile, of_weight);
     clear(&tile, of_bias);
-#define NORMALIZED (CENTRED * OF_COLUMN(inverses))
     FOR_BANDS
         FOR_LINE_BLOCKS(band->height, band->width, {
             vector along_x = splat(0);
@@ -150,6 +148,18 @@ static void tile_backward(const struct channel_norm *norm, const struct tile til
         totals[2 * channel] = total_of(&tile, of_weight, channel);
         totals[2 * channel + 1] = total_of(&tile, of_bias, channel);
     }
+}
+
+static void tile_backward(const struct channel_norm *norm, const struct tile tile)
+{
+    const real *x = norm->x, *gradient = norm->gradient;
+    const double count = (double)(maximum(norm->totalled_batch, norm->batch) * norm->length);
+    const double *totals = norm->totals + 2 * tile.channel;
+    real *result = norm->result, means[TILE_WIDTH], inverses[TILE_WIDTH];
+    spread(&tile, means, (const real *)norm->mean + tile.channel);
+    spread(&tile, inverses, (const real *)norm->inverse_spread + tile.channel);
+    if (!norm->totalled_batch)
+        find_totals(norm, tile, means, inverses);
     if (!result)
         return;
     enum { SLOPE, SHIFT, SCALE, FACTORS };

@@ -165,6 +165,30 @@ static void check_batch_norm(ebb_shape shape, int dim)
     }
 }
 
+/* Such a batch is cut into segments of samples. */
+static void tall_batch_norm_agrees_and_ignores_the_thread_count(void **state)
+{
+    const ebb_shape shapes[] = {EBB_SHAPE(23001, 3, 1), EBB_SHAPE(1031, 70, 1),
+                                EBB_SHAPE(509, 150, 1), EBB_SHAPE(777, 45, 3)};
+    const ebb_batch_norm_options training = {.training = true};
+    FOR_EACH_LEVEL {
+        for (int index = 0; index < LENGTH(shapes); index++) {
+            const ebb_scope scope = ebb_scope_begin(context);
+            check_batch_norm(shapes[index], 1);
+            ebb_tensor x = leaf(ebb_randn(context, shapes[index], EBB_FLOAT32));
+            ebb_tensor upstream = draw_reals(shapes[index], EBB_FLOAT32), results[2], gradients[2];
+            for (int run = 0; run < 2; run++) {
+                ebb_set_threads(context, run ? 5 : 1);
+                results[run] = HOLD(ebb_batch_norm(x, EBB_NONE, EBB_NONE, training));
+                gradients[run] = gradient_of(results[run], x, upstream);
+            }
+            assert_identical(results[0], results[1]);
+            assert_identical(gradients[0], gradients[1]);
+            ebb_scope_end(scope);
+        }
+    }
+}
+
 static void check_extremes(ebb_shape shape, int dim)
 {
     ebb_tensor x = draw_whole(shape, any_dtype(), below(2));
@@ -423,9 +447,10 @@ IN_ANY_LAYOUT(sorting)
 IN_ANY_LAYOUT(searching)
 IN_ANY_LAYOUT(indexing)
 
-TEST_MAIN(TEST(softmax_in_any_layout), TEST(cross_entropy_in_any_layout),
-          TEST(batch_norm_in_any_layout), TEST(extremes_in_any_layout), TEST(sums_in_any_layout),
-          TEST(huge_sums_in_any_layout), TEST(nansum_in_any_layout),
-          TEST(sums_keep_their_bits_on_any_threads), TEST(products_in_any_layout),
-          TEST(spreads_in_any_layout), TEST(sorting_in_any_layout), TEST(searching_in_any_layout),
-          TEST(indexing_in_any_layout), TEST(a_number_is_sought_among_narrow_elements))
+TEST_MAIN(TEST(tall_batch_norm_agrees_and_ignores_the_thread_count), TEST(softmax_in_any_layout),
+          TEST(cross_entropy_in_any_layout), TEST(batch_norm_in_any_layout),
+          TEST(extremes_in_any_layout), TEST(sums_in_any_layout), TEST(huge_sums_in_any_layout),
+          TEST(nansum_in_any_layout), TEST(sums_keep_their_bits_on_any_threads),
+          TEST(products_in_any_layout), TEST(spreads_in_any_layout), TEST(sorting_in_any_layout),
+          TEST(searching_in_any_layout), TEST(indexing_in_any_layout),
+          TEST(a_number_is_sought_among_narrow_elements))
