@@ -78,6 +78,10 @@ static ebb_status locate(ebb_call *call, const ebb_array *whole, const ebb_array
         if (!offsets->data)
             return ebb_check(call->context);
         ebbi_fill(machine_of(call), offsets, 0);
+        /* Offsets in the last dimensions of a contiguous array are indices into one flat run. */
+        const int first = __builtin_ctz(selection.dims), rank = whole->shape.rank;
+        if (ebbi_is_contiguous(whole) && __builtin_popcount(selection.dims) == rank - first)
+            indexed->index_count = size_product(&whole->shape, first, rank);
     }
     for (int dim = whole->shape.rank - 1; dim >= 0; dim--) {
         ebb_array indices;

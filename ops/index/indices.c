@@ -84,6 +84,17 @@ void ebbi_give_gathered(ebb_backward_call *call, int x, int dim, ebb_tensor inde
         call, x, ebb_apply(&ebbi_op_put_add, (ebb_tensors){inputs, PUT_INDICES + dim + 1}, NULL));
 }
 
+ebb_tensor ebbi_number_runs(const ebb_call *call, ebb_tensor boundaries, int64_t count)
+{
+    ebb_tensor marks =
+        ebb_zeros(call->context, EBB_SHAPE(is_known(count) ? count + 1 : count), EBB_INT64);
+    boundaries = ebb_cast(boundaries, EBB_INT64);
+    boundaries =
+        ebb_clamp(boundaries, ebb_integer_for(marks, 0), ebb_integer_for(marks, maximum(count, 0)));
+    marks = ebb_scatter_add(marks, 0, boundaries, ebb_integer_for(marks, 1));
+    return ebb_slice(ebb_cumsum(marks, 0), 0, 0, -1, 1);
+}
+
 void ebbi_gather_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *indices)
 {
     struct indexed indexed = {*call->outputs[0], *whole, *indices, whole->strides[dim]};

@@ -29,6 +29,10 @@ void ebbi_give_gathered(ebb_backward_call *call, int x, int dim, ebb_tensor inde
  * position. */
 void ebbi_gather_along(ebb_call *call, const ebb_array *whole, int dim, const ebb_array *indices);
 
+/* For each position below `count`, how many of the `boundaries`, a vector of integers, are at or
+ * before it: the number of its run. It takes linear time, where a search for each would not. */
+ebb_tensor ebbi_number_runs(const ebb_call *call, ebb_tensor boundaries, int64_t count);
+
 /* Moves elements. A scatter starts its output as the input `first`, once nothing can fail. */
 ebb_status ebbi_run_movement(ebb_call *call, int first, const struct indexed *indexed,
                              enum movement movement);

@@ -137,6 +137,23 @@ COMPOSITE_OP_AND_IN_PLACE(scatter_reduce, KEEPS_SIZES | COPIES_BACK,
         call->inputs[X]->dtype);
 }
 
+/* The terms in each bag, and first those in none. */
+static ebb_tensor count_terms(const ebb_call *call, ebb_tensor offsets, ebb_tensor bag,
+                              int64_t bags, bool has_padding)
+{
+    if (has_padding) {
+        ebb_tensor counts = ebb_zeros(call->context, EBB_SHAPE(bags + 1), EBB_INT32);
+        return ebb_scatter_add(counts, 0, bag, ebb_integer_for(counts, 1));
+    }
+    const int64_t terms = maximum(size_in(call, X, 0), 0);
+    ebb_consume(bag);
+    offsets = ebb_cast(offsets, EBB_INT64);
+    offsets = ebb_borrow(
+        ebb_clamp(offsets, ebb_integer_for(offsets, 0), ebb_integer_for(offsets, terms)));
+    return ebb_sub(ebb_pad(offsets, EBB_INTEGERS(0, 1), EBB_PAD_CONSTANT, (double)terms),
+                   ebb_pad(offsets, EBB_INTEGERS(1, 0), EBB_PAD_CONSTANT, 0));
+}
+
 COMPOSITE_OP(embedding_bag, 0,
              "Combines the rows of `weight` that the vector x names, in bags that begin at "
              "`offsets`. Each row may first be scaled. An empty bag gives zeros, and row "
@@ -152,18 +169,18 @@ COMPOSITE_OP(embedding_bag, 0,
     const int64_t bags = size_in(call, OFFSETS, 0);
     x = ebb_borrow(x);
     /* What does not count goes to a bag before the first. */
-    ebb_tensor bag = ebb_searchsorted(offsets, count_up(call, size_in(call, X, 0)), true);
-    bag = zero_where(bag, ebb_eq(x, ebb_integer_for(x, padding_idx)));
+    ebb_tensor bag = ebbi_number_runs(call, ebb_borrow(offsets), size_in(call, X, 0));
+    if (padding_idx >= 0)
+        bag = zero_where(bag, ebb_eq(x, ebb_integer_for(x, padding_idx)));
     const ebb_shape shape = EBB_SHAPE(bags + 1, size_in(call, WEIGHT, 1));
     const ebb_dtype dtype = call->inputs[WEIGHT]->dtype;
     if ((mode == EBB_COMBINE_SUM || mode == EBB_COMBINE_MEAN) && !call->inputs[SCALES] &&
-        is_of_class(dtype, CLASS_REAL)) {
+        is_floating(dtype)) {
         CHECK(ebbi_check_index_dtype(call, X, "x"));
         ebb_tensor sums = APPLY(add_rows, NULL, ebb_zeros(call->context, shape, dtype), weight, x,
                                 ebb_borrow(bag));
         if (mode == EBB_COMBINE_MEAN) {
-            ebb_tensor counts = ebb_zeros(call->context, EBB_SHAPE(bags + 1), EBB_INT32);
-            counts = ebb_scatter_add(counts, 0, bag, ebb_integer_for(counts, 1));
+            ebb_tensor counts = count_terms(call, offsets, bag, bags, padding_idx >= 0);
             sums = ebb_div(sums, ebb_unsqueeze(ebb_maximum(counts, ebb_integer_for(counts, 1)), 1));
         }
         return ebb_slice(sums, 0, 1, EBB_END, 1);

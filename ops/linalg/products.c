@@ -56,6 +56,30 @@ COMPOSITE_OP(outer, 0, "The matrix of each element of one vector times each of a
     return ebb_mul(ebb_unsqueeze(x, 1), vec2);
 }
 
+/* Whether the elementwise loop would gather both operands again for each short row of the result,
+ * when repeating them along their last dimensions once takes a small share of its memory. */
+static bool has_short_rows(const ebb_call *call)
+{
+    enum { SHORT_ROW = 64, FEWEST_ROWS = 16 };
+    for (int input = X; input <= Y; input++) {
+        const ebb_shape *shape = &call->inputs[input]->shape;
+        if (!has_values(call) || shape->rank < 2 ||
+            size_product(shape, 0, shape->rank - 1) < FEWEST_ROWS)
+            return false;
+    }
+    return size_in(call, Y, -1) < SHORT_ROW;
+}
+
+static ebb_tensor with_last_sizes(ebb_tensor x, int64_t before_last, int64_t last)
+{
+    ebb_shape shape = ebb_shape_of(x);
+    if (shape.rank >= 2) { /* unless x has failed */
+        shape.sizes[shape.rank - 2] = before_last;
+        shape.sizes[shape.rank - 1] = last;
+    }
+    return ebb_contiguous(ebb_expand(x, shape));
+}
+
 COMPOSITE_OP(kron, 0, "The Kronecker product: a copy of y for each element of x, times that.",
              TENSOR(x), TENSOR(y))
 {
@@ -66,6 +90,11 @@ COMPOSITE_OP(kron, 0, "The Kronecker product: a copy of y for each element of x,
         x = ebb_unsqueeze(dim < rank - rank_in(call, X) ? ebb_unsqueeze(x, 2 * dim) : x,
                           2 * dim + 1);
         y = ebb_unsqueeze(dim < rank - rank_in(call, Y) ? ebb_unsqueeze(y, 2 * dim) : y, 2 * dim);
+    }
+    if (has_short_rows(call)) {
+        const int64_t x_size = size_in(call, X, -1), y_size = size_in(call, Y, -1);
+        x = with_last_sizes(x, x_size, y_size);
+        y = with_last_sizes(y, x_size, y_size);
     }
     ebb_tensor product = ebb_mul(x, y);
     for (int dim = 0; dim < rank; dim++)

@@ -1,5 +1,6 @@
 /* tril and triu. Each is its own gradient. */
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernels/loops/strided.h"
 
 struct triangle {
     const ebb_array *matrices;
@@ -8,23 +9,43 @@ struct triangle {
     bool lower;
 };
 
+/* Clears the triangle in rows [begin, end) of one matrix. Those that the diagonal misses are either
+ * left alone, or cleared as one block. */
+static void clear_in_matrix(const struct triangle *triangle, int64_t offset, int64_t begin,
+                            int64_t end)
+{
+    static uint64_t zero;
+    const ebb_array *array = triangle->matrices;
+    const int64_t *strides = &array->strides[array->shape.rank - 2],
+                  bytes = item_size(array->dtype);
+    const int64_t columns = array->shape.sizes[array->shape.rank - 1];
+    const int64_t shift = triangle->diagonal + triangle->lower; /* from a row to its edge */
+    const int64_t top = minimum(maximum(1 - shift, begin), end),
+                  bottom = minimum(maximum(columns - shift, top), end);
+    for (int64_t row = top; row < bottom; row++) {
+        const int64_t edge = row + shift, first = triangle->lower ? edge : 0;
+        ebbi_copy_run(element_at(array, offset + row * strides[0] + first * strides[1]), strides[1],
+                      &zero, 0, triangle->lower ? columns - edge : edge, (size_t)bytes);
+    }
+    const int64_t first = triangle->lower ? begin : bottom,
+                  rows = triangle->lower ? top - begin : end - bottom;
+    if (rows == 0)
+        return;
+    char *block = element_at(array, offset + first * strides[0]);
+    if (strides[0] == columns * strides[1])
+        ebbi_copy_run(block, strides[1], &zero, 0, rows * columns, (size_t)bytes);
+    else
+        ebbi_copy_matrix((struct strided_matrix){block, strides[1], strides[0]},
+                         (struct strided_matrix){(char *)&zero}, columns, rows, bytes);
+}
+
 static void clear_rows(void *job, int64_t begin, int64_t end, int part)
 {
-    static const uint64_t zero;
     const struct triangle *triangle = job;
-    const ebb_array *array = triangle->matrices;
-    const int64_t *sizes = &array->shape.sizes[array->shape.rank - 2],
-                  *strides = &array->strides[array->shape.rank - 2];
-    for (int64_t number = begin; number < end; number++) {
-        int64_t row = number % sizes[0];
-        int64_t edge = minimum(maximum(row + triangle->diagonal + triangle->lower, 0), sizes[1]);
-        int64_t first = triangle->lower ? edge : 0,
-                count = triangle->lower ? sizes[1] - edge : edge;
-        int64_t offset = walk_offset(&triangle->batch, 0, number / sizes[0]) + row * strides[0];
-        if (count > 0)
-            ebbi_copy_run(element_at(array, offset + first * strides[1]), strides[1], &zero, 0,
-                          count, ebb_dtype_size(array->dtype));
-    }
+    const int64_t rows = triangle->matrices->shape.sizes[triangle->matrices->shape.rank - 2];
+    for (int64_t matrix = begin / rows; matrix * rows < end; matrix++)
+        clear_in_matrix(triangle, walk_offset(&triangle->batch, 0, matrix),
+                        maximum(begin - matrix * rows, 0), minimum(end - matrix * rows, rows));
 }
 
 static ebb_status triangle_infer(ebb_call *call)

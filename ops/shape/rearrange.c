@@ -1,5 +1,6 @@
 /* Moving, rolling, repeating and joining entries, as composites of the basic shape ops. */
 #include "ops/common/composite.h"
+#include "ops/index/indices.h"
 
 enum { X };
 
@@ -95,8 +96,8 @@ COMPOSITE_OP(repeat_each, 0,
     repeats = ebb_borrow(repeats);
     REQUIRE(!ebb_take_item_integer(ebb_any(ebb_lt_scalar(repeats, 0))), EBB_ERROR_ARGUMENT,
             "repeats", "one is negative");
-    ebb_tensor positions = count_up(call, ebb_take_item_integer(ebb_sum(repeats)));
-    return ebb_index_select(x, axis, ebb_searchsorted(ebb_cumsum(repeats, 0), positions, true));
+    const int64_t count = ebb_take_item_integer(ebb_sum(repeats));
+    return ebb_index_select(x, axis, ebbi_number_runs(call, ebb_cumsum(repeats, 0), count));
 }
 
 /* Joins the tensors, each with dimensions in front until it has `rank`. */

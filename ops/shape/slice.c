@@ -1,11 +1,14 @@
 /* slice and select. Their gradient is added into a slice of the gradient so far, so any number of
  * slices of one tensor share one gradient buffer, and each costs only its own size. */
 #include "ops/common/common.h"
+#include "ops/common/slabs.h"
+#include "ops/kernels/loops/copy.h"
 
 enum { X };
 enum { GRADIENT, LIKE, ONTO };
 enum { DIM, START, END, STEP };
 enum { INDEX = DIM + 1 };
+enum { WIDE_SLICE = 64 }; /* elements in a row */
 
 #define SLICE_ATTRIBUTES                                                              \
     {                                                                                 \
@@ -101,6 +104,24 @@ static ebb_status slice_backward_infer(ebb_call *call)
     return set_output(call, call->inputs[GRADIENT]->dtype, whole);
 }
 
+/* Clears what the slice leaves out. Where that is not two wide blocks, it is faster to clear all.
+ */
+static void clear_around_slice(const ebb_call *call)
+{
+    const ebb_array *whole = call->outputs[0];
+    const int dim = wrap_dim(call->attributes[DIM].integer, whole->shape.rank);
+    const int64_t size = whole->shape.sizes[dim], length = slice_length(call->attributes, size);
+    if (call->attributes[STEP].integer > 1 || length * whole->strides[dim] < WIDE_SLICE) {
+        ebbi_fill(machine_of(call), whole, 0);
+        return;
+    }
+    const int64_t start = clamp_bound(call->attributes[START].integer, size), end = start + length;
+    const ebb_array before = slice_of(*whole, dim, 0, start),
+                    after = slice_of(*whole, dim, end, size - end);
+    ebbi_fill(machine_of(call), &before, 0);
+    ebbi_fill(machine_of(call), &after, 0);
+}
+
 static ebb_status slice_backward_forward(ebb_call *call)
 {
     if (!is_known(slice_length(call->attributes, 0)))
@@ -108,8 +129,13 @@ static ebb_status slice_backward_forward(ebb_call *call)
     ebb_array part = *call->outputs[0];
     narrow(&part, call->attributes);
     part.data = element_at(&part, part.offset);
-    ebbi_start_from_partial(call, ONTO);
-    ebbi_accumulate(call, &part, call->inputs[GRADIENT]);
+    if (call->inputs[ONTO]) {
+        ebbi_start_from_partial(call, ONTO);
+        ebbi_accumulate(call, &part, call->inputs[GRADIENT]);
+    } else {
+        clear_around_slice(call);
+        ebbi_copy(machine_of(call), &part, call->inputs[GRADIENT]);
+    }
     return EBB_OK;
 }
 

@@ -21,7 +21,7 @@ struct indexed {
     ebb_array indices; /* int64, and in range */
     int64_t index_stride;
     unsigned dims; /* the mask of those along which `whole` does not move, and indices can repeat */
-    int64_t index_count; /* the size of the one dimension that is indexed; or 0, as for several */
+    int64_t index_count; /* how many elements the indices can name, if evenly spaced; or 0 */
 };
 
 /* A scatter-add of 16-bit floats makes each sum in float32, and rounds it

@@ -11,6 +11,7 @@ enum {
     SEGMENT_BYTES = 16,
     FEW_COLUMNS = 16, /* with fewer, the inner loop runs down a column */
     STRIP_ROWS = 256, /* so many short rows stay in the cache while each column is copied */
+    MEDIUM_BYTES = 256,
     TILE_SIDE = 64,
     TILE_ELEMENTS = TILE_SIDE * TILE_SIDE,
 };
@@ -141,12 +142,48 @@ INLINE void copy_short_rows(struct strided_matrix to, struct strided_matrix from
     }
 }
 
+/* The same for rows of a few cache lines, for which a call would cost more than the moves. */
+static void copy_medium_rows(struct strided_matrix to, struct strided_matrix from, int64_t length,
+                             int64_t rows, int64_t bytes)
+{
+    enum { WIDTH = 4 * SEGMENT_BYTES };
+    for (int64_t row = 0; row < rows; row++) {
+        char *target = item_at(to, 0, row, bytes);
+        const char *source = item_at(from, 0, row, bytes);
+        memcpy(target, source, WIDTH);
+        if (length > 2L * WIDTH)
+            memcpy(target + WIDTH, source + WIDTH, WIDTH);
+        if (length > 3L * WIDTH)
+            memcpy(target + 2L * WIDTH, source + 2L * WIDTH, WIDTH);
+        memcpy(target + length - WIDTH, source + length - WIDTH, WIDTH);
+    }
+}
+
+/* Fills each contiguous row, of a segment or more, with one item. The last store may overlap. */
+INLINE void fill_rows(struct strided_matrix to, struct strided_matrix from, int64_t length,
+                      int64_t rows, int64_t bytes)
+{
+    for (int64_t row = 0; row < rows; row++) {
+        char *target = item_at(to, 0, row, bytes);
+        segment repeated = {0};
+        memcpy(&repeated, item_at(from, 0, row, bytes), (size_t)bytes);
+        repeated = bytes == 8   ? SHUFFLE(segment_of_8, repeated, repeated, 0, 0)
+                   : bytes == 4 ? SHUFFLE(segment_of_4, repeated, repeated, 0, 0, 0, 0)
+                                : SHUFFLE(segment_of_2, repeated, repeated, 0, 0, 0, 0, 0, 0, 0, 0);
+        for (int64_t done = 0; done < length - SEGMENT_BYTES; done += SEGMENT_BYTES)
+            memcpy(target + done, &repeated, SEGMENT_BYTES);
+        memcpy(target + length - SEGMENT_BYTES, &repeated, SEGMENT_BYTES);
+    }
+}
+
 void ebbi_copy_matrix(struct strided_matrix to, struct strided_matrix from, int64_t columns,
                       int64_t rows, int64_t item_bytes)
 {
     const int64_t length = columns * item_bytes;
-    if (to.column_stride == 1 && from.column_stride == 1 && length >= 4 && length <= 64) {
-        if (length >= 32)
+    if (to.column_stride == 1 && from.column_stride == 1 && length >= 4 && length <= MEDIUM_BYTES) {
+        if (length > 64)
+            copy_medium_rows(to, from, length, rows, item_bytes);
+        else if (length >= 32)
             copy_short_rows(to, from, length, rows, item_bytes, 32);
         else if (length >= 16)
             copy_short_rows(to, from, length, rows, item_bytes, 16);
@@ -154,6 +191,14 @@ void ebbi_copy_matrix(struct strided_matrix to, struct strided_matrix from, int6
             copy_short_rows(to, from, length, rows, item_bytes, 8);
         else
             copy_short_rows(to, from, length, rows, item_bytes, 4);
+    } else if (to.column_stride == 1 && from.column_stride == 0 && item_bytes > 1 &&
+               length >= SEGMENT_BYTES && length <= MEDIUM_BYTES) {
+        if (item_bytes == 4)
+            fill_rows(to, from, length, rows, 4);
+        else if (item_bytes == 8)
+            fill_rows(to, from, length, rows, 8);
+        else
+            fill_rows(to, from, length, rows, 2);
     } else if (to.column_stride == 1 && from.column_stride != 1 && from.row_stride == 1 &&
                (from.column_stride != 0 || columns < FEW_COLUMNS)) {
         if (item_bytes == 4)

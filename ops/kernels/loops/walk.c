@@ -88,11 +88,35 @@ static void copy_bytes(char *to, const char *from, size_t count)
     memcpy(to, from, count);
 }
 
+/* The C library's loops have this CPU's widest stores, and this file has the baseline's. */
+enum { LONG_FILL_BYTES = 1024 };
+
+/* Continues a fill whose first `done` bytes are written, by copying what the cache still has. */
+static void extend_fill(char *to, size_t done, size_t count)
+{
+    enum { LONGEST_PIECE = 2048 };
+    if (memcmp(to, to + 1, sizeof(double)) == 0) {
+        memset(to + done, *to, count - done);
+        return;
+    }
+    for (size_t piece = 0; done < count; done += piece) {
+        piece = (size_t)minimum(minimum((int64_t)done, LONGEST_PIECE), (int64_t)(count - done));
+        memcpy(to + done, to, piece);
+    }
+}
+
 void ebbi_copy_run(void *to, int64_t to_stride, const void *from, int64_t from_stride,
                    int64_t count, size_t item_bytes)
 {
+    const size_t bytes = (size_t)count * item_bytes;
+    if (to_stride == 1 && from_stride == 0 && bytes >= LONG_FILL_BYTES) {
+        const size_t first = LONG_FILL_BYTES / 4;
+        ebbi_copy_run(to, 1, from, 0, (int64_t)(first / item_bytes), item_bytes);
+        extend_fill(to, first, bytes);
+        return;
+    }
     if (to_stride == 1 && from_stride == 1)
-        copy_bytes(to, from, (size_t)count * item_bytes);
+        copy_bytes(to, from, bytes);
     else if (item_bytes == 4)
         copy_items(to, to_stride, from, from_stride, count, 4);
     else if (item_bytes == 8)

@@ -209,6 +209,133 @@ static void progressions_select_what_gather_does(void **state)
     }
 }
 
-TEST_MAIN(TEST(progressions_select_what_gather_does), TEST(a_sequence_is_the_same_in_every_dtype),
-          TEST(every_layout_gives_the_same_elements),
+static const ebb_dtype floating[] = {EBB_FLOAT32, EBB_FLOAT64, EBB_BFLOAT16, EBB_FLOAT16};
+
+static ebb_tensor count_to(int64_t count)
+{
+    return ebb_arange(context, 0, (double)count, 1, EBB_INT64);
+}
+
+static ebb_tensor draw_indices(int64_t count, int64_t limit)
+{
+    ebb_tensor shares = ebb_rand(context, EBB_SHAPE(count), EBB_FLOAT64);
+    return HOLD(ebb_cast(ebb_mul_scalar(shares, (double)limit), EBB_INT64));
+}
+
+static void for_each_trial(void (*check)(ebb_dtype dtype))
+{
+    FOR_EACH_LEVEL {
+        for (int trial = 0; trial < 24; trial++) {
+            ebb_scope scope = ebb_scope_begin(context);
+            ebb_set_threads(context, trial % 3 ? 1 : 3);
+            check(floating[trial % LENGTH(floating)]);
+            ebb_scope_end(scope);
+        }
+    }
+}
+
+static void check_fill(ebb_dtype dtype)
+{
+    const int64_t count = draw_below(5000), start = draw_below(9), value = draw_below(3);
+    ebb_tensor x = HOLD(ebb_full(context, EBB_SHAPE(count + 20), 7, dtype));
+    ebb_fill_(ebb_narrow(x, 0, start, count), (double)value);
+    double *elements = read_doubles(x);
+    for (int64_t at = 0; at < count + 20; at++)
+        assert_true(elements[at] == (double)(at >= start && at < start + count ? value : 7));
+    free(elements);
+}
+
+static void check_triangles(ebb_dtype dtype)
+{
+    const int64_t rows = 1 + draw_below(300), columns = 1 + draw_below(draw_below(2) ? 5 : 150);
+    const int64_t diagonal = draw_below(rows + columns + 4) - rows - 2;
+    const ebb_shape shape = EBB_SHAPE(3, rows, columns);
+    ebb_tensor x = draw_operand(shape, dtype, false), zero = HOLD(ebb_zeros_like(x));
+    ebb_tensor offsets = HOLD(ebb_sub(count_to(columns), ebb_unsqueeze(count_to(rows), 1)));
+    ebb_tensor lower = ebb_where(ebb_gt_scalar(offsets, (double)diagonal), zero, x);
+    ebb_tensor upper = ebb_where(ebb_lt_scalar(offsets, (double)diagonal), zero, x);
+    assert_identical(ebb_tril(x, diagonal), lower);
+    assert_identical(ebb_triu_(x, diagonal), upper);
+}
+
+static void check_slice_gradient(ebb_dtype dtype)
+{
+    const ebb_shape shape = draw_shape();
+    const int dim = (int)draw_below(shape.rank);
+    const int64_t size = shape.sizes[dim], start = draw_below(size), step = 1 + draw_below(4) / 3;
+    const int64_t end = start + draw_below(size + 1);
+    ebb_tensor x = leaf(ebb_zeros(context, shape, dtype)), expected = HOLD(ebb_zeros_like(x));
+    ebb_tensor part = HOLD(ebb_slice(x, dim, start, end, step));
+    ebb_tensor given = draw_operand(ebb_shape_of(part), dtype, true);
+    ebb_copy_into(ebb_slice(expected, dim, start, end, step), given);
+    assert_identical(ebb_differentiate(part, x, (ebb_backward_options){given}), expected);
+}
+
+/* The sums of whole numbers are exact, and so are rounded once at most. */
+static void check_bags(ebb_dtype dtype)
+{
+    enum { BAGS = 9, ROWS = 40 };
+    const int64_t width = 1 + draw_below(draw_below(4) ? 100 : 700);
+    int64_t offsets[BAGS] = {0}, sizes[BAGS], count = 0;
+    for (int bag = 0; bag < BAGS; count += sizes[bag++]) {
+        offsets[bag] = count;
+        sizes[bag] = draw_below(11);
+    }
+    ebb_tensor weight = leaf(ebb_clone(draw_operand(EBB_SHAPE(ROWS, width), dtype, false)));
+    ebb_tensor picks = draw_indices(count, ROWS);
+    ebb_tensor starts = HOLD(ebb_from_data(context, offsets, EBB_SHAPE(BAGS), EBB_INT64));
+    ebb_tensor bags = HOLD(ebb_repeat_each(
+        count_to(BAGS), ebb_from_data(context, sizes, EBB_SHAPE(BAGS), EBB_INT64), 0));
+    assert_identical(bags,
+                     ebb_searchsorted(ebb_slice(starts, 0, 1, EBB_END, 1), count_to(count), true));
+    ebb_tensor actual =
+        HOLD(ebb_embedding_bag(picks, weight, starts, EBB_NONE, EBB_COMBINE_SUM, -1));
+    ebb_tensor expected = HOLD(
+        ebb_cast(ebb_index_add(ebb_zeros(context, EBB_SHAPE(BAGS, width), EBB_FLOAT64), 0, bags,
+                               ebb_index_select(ebb_cast(weight, EBB_FLOAT64), 0, picks), 1),
+                 dtype));
+    assert_identical(actual, expected);
+    /* No term names row ROWS, but with a padding index the terms are counted one by one. */
+    assert_identical(ebb_embedding_bag(picks, weight, starts, EBB_NONE, EBB_COMBINE_MEAN, -1),
+                     ebb_embedding_bag(picks, weight, starts, EBB_NONE, EBB_COMBINE_MEAN, ROWS));
+    const ebb_backward_options options = {draw_operand(EBB_SHAPE(BAGS, width), dtype, true)};
+    assert_identical(ebb_differentiate(actual, weight, options),
+                     ebb_differentiate(expected, weight, options));
+}
+
+static void check_adding_by_two_indices(ebb_dtype dtype)
+{
+    const int64_t count = draw_below(300), rows = 1 + draw_below(20), columns = 1 + draw_below(20);
+    const int64_t matrices = 1 + draw_below(12);
+    ebb_tensor x = draw_operand(EBB_SHAPE(matrices, rows, columns), dtype, false);
+    ebb_tensor terms = draw_operand(EBB_SHAPE(matrices, count), dtype, true);
+    const ebb_tensors indices =
+        EBB_TENSORS(EBB_NONE, draw_indices(count, rows), draw_indices(count, columns));
+    ebb_tensor exact =
+        ebb_index_put(ebb_cast(x, EBB_FLOAT64), indices, ebb_cast(terms, EBB_FLOAT64), true);
+    assert_identical(ebb_index_put(x, indices, terms, true), ebb_cast(exact, dtype));
+}
+
+static void check_kronecker_product(ebb_dtype dtype)
+{
+    const ebb_shape outer = EBB_SHAPE(12 + draw_below(12), 1 + draw_below(4));
+    const ebb_shape inner = EBB_SHAPE(12 + draw_below(12), 1 + draw_below(80));
+    ebb_tensor x = draw_operand(outer, dtype, true), y = draw_operand(inner, dtype, true);
+    ebb_tensor blocks =
+        ebb_repeat_interleave(ebb_repeat_interleave(x, inner.sizes[0], 0), inner.sizes[1], 1);
+    assert_identical(ebb_kron(x, y), ebb_mul(blocks, ebb_tile(y, (ebb_integers){outer.sizes, 2})));
+}
+
+static void block_moves_agree_with_elementwise_ones(void **state)
+{
+    for_each_trial(check_fill);
+    for_each_trial(check_triangles);
+    for_each_trial(check_slice_gradient);
+    for_each_trial(check_bags);
+    for_each_trial(check_adding_by_two_indices);
+    for_each_trial(check_kronecker_product);
+}
+
+TEST_MAIN(TEST(block_moves_agree_with_elementwise_ones), TEST(progressions_select_what_gather_does),
+          TEST(a_sequence_is_the_same_in_every_dtype), TEST(every_layout_gives_the_same_elements),
           TEST(special_functions_agree_with_the_scalar_ones))
