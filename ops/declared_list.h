@@ -57,6 +57,7 @@
     OP(eigh) \
     OP(einsum) \
     OP(embedding_bag) \
+    OP(exponential_draws) \
     OP(exponential_like) \
     OP(fmax) \
     OP(fmin) \
@@ -95,7 +96,9 @@
     OP(local_response_norm) \
     OP(logaddexp) \
     OP(logdet) \
+    OP(logistic_loss) \
     OP(logit) \
+    OP(logit_backward) \
     OP(lora) \
     OP(lora_merged_weight) \
     OP(margin_ranking_loss) \
@@ -117,6 +120,7 @@
     OP(newton_schulz) \
     OP(normal_like) \
     OP(normalize) \
+    OP(one_pass) \
     OP(orthogonal_like) \
     OP(outer) \
     OP(pad_sequence) \

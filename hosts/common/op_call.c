@@ -91,7 +91,8 @@ static void check_fits(const struct op_call *call, int index, ebb_tensor beside)
     const ebb_dtype_traits *traits = ebb_traits_of(ebb_dtype_of(model));
     const int64_t number = call->operands[index].integer;
     const int bits = 8 * (int)ebb_dtype_size(ebb_dtype_of(model));
-    if (traits->kind == EBB_KIND_UNSIGNED ? number >> bits
+    /* As in PyTorch, a negative number wraps into an unsigned dtype that holds its magnitude. */
+    if (traits->kind == EBB_KIND_UNSIGNED ? number / ((int64_t)1 << bits)
                                           : (number < 0 ? ~number : number) >> (bits - 1))
         ebb_fail(ebb_context_of(model), EBB_ERROR_OVERFLOW, call->op->name, slot->name,
                  "%lld does not fit %s", (long long)number, traits->name);

@@ -66,9 +66,6 @@ EBB_API ebb_tensor ebb_baddbmm(ebb_tensor x, ebb_tensor batch1, ebb_tensor batch
 EBB_API ebb_tensor ebb_baddbmm_(ebb_tensor x, ebb_tensor batch1, ebb_tensor batch2, double beta,
                                 double alpha);
 
-/* 1 with each probability in x, and else 0, in the dtype of x. */
-EBB_API ebb_tensor ebb_bernoulli(ebb_tensor x);
-
 /* x @ weight[k] @ y + bias[k] for each k: x [..., m], y [..., n] and weight [out, m, n] give
  * [..., out]. These may be EBB_NONE: bias. */
 EBB_API ebb_tensor ebb_bilinear(ebb_tensor x, ebb_tensor y, ebb_tensor weight, ebb_tensor bias);
@@ -200,10 +197,6 @@ EBB_API ebb_tensor ebb_fmax(ebb_tensor x, ebb_tensor y);
 /* The lesser of x and y, or the other where one is NaN. */
 EBB_API ebb_tensor ebb_fmin(ebb_tensor x, ebb_tensor y);
 
-/* x less its whole part, which keeps the sign. */
-EBB_API ebb_tensor ebb_frac(ebb_tensor x);
-EBB_API ebb_tensor ebb_frac_(ebb_tensor x);
-
 /* The negative log-likelihood of targets, for normal distributions with means x and variances of
  * at least eps. `full` adds the constant term. */
 EBB_API ebb_tensor ebb_gaussian_nll_loss(ebb_tensor x, ebb_tensor target, ebb_tensor var, bool full,
@@ -307,11 +300,6 @@ EBB_API ebb_tensor ebb_local_response_norm(ebb_tensor x, int64_t size, double al
 
 /* The logarithm of each square matrix's determinant; NaN if that is negative. */
 EBB_API ebb_tensor ebb_logdet(ebb_tensor x);
-
-/* log(x / (1 - x)), the inverse of sigmoid. Unless eps is NaN, x is first clamped to the range
- * from eps to 1 - eps. */
-EBB_API ebb_tensor ebb_logit(ebb_tensor x, double eps);
-EBB_API ebb_tensor ebb_logit_(ebb_tensor x, double eps);
 
 /* Adds a low-rank correction to `base`, the output of a frozen layer for x: base + linear(scale
  * * linear(dropout(x), lora_a), lora_b). */
@@ -499,10 +487,6 @@ EBB_API ebb_tensor ebb_selu_(ebb_tensor x);
 
 /* Whether each element has its sign bit set, as -0 does. */
 EBB_API ebb_tensor ebb_signbit(ebb_tensor x);
-
-/* sin(pi x) / (pi x), and 1 at 0. */
-EBB_API ebb_tensor ebb_sinc(ebb_tensor x);
-EBB_API ebb_tensor ebb_sinc_(ebb_tensor x);
 
 /* The Huber loss with delta = beta, divided by beta: quadratic for a difference below beta, and
  * the L1 loss less beta / 2 from there on. */

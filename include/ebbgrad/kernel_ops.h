@@ -13,6 +13,9 @@
 EBB_API ebb_tensor ebb_atan2(ebb_tensor x, ebb_tensor y);
 EBB_API ebb_tensor ebb_atan2_(ebb_tensor x, ebb_tensor y);
 
+/* 1 with each probability in x, and else 0, in the dtype of x. */
+EBB_API ebb_tensor ebb_bernoulli(ebb_tensor x);
+
 /* x << y. A shift that is negative or too long gives 0. */
 EBB_API ebb_tensor ebb_bitwise_left_shift(ebb_tensor x, ebb_tensor y);
 EBB_API ebb_tensor ebb_bitwise_left_shift_(ebb_tensor x, ebb_tensor y);
@@ -35,6 +38,10 @@ EBB_API ebb_tensor ebb_det(ebb_tensor x);
 /* The eigenvalues of symmetric matrices in ascending order, and their eigenvectors as columns.
  * It reads only the lower triangle, or the upper. */
 EBB_API ebb_tensor ebb_eigh(ebb_tensor x, bool upper, ebb_tensor *eigenvectors);
+
+/* x less its whole part, which keeps the sign. */
+EBB_API ebb_tensor ebb_frac(ebb_tensor x);
+EBB_API ebb_tensor ebb_frac_(ebb_tensor x);
 
 /* Samples x [n, channels, h, w] at the points of grid [n, rows, columns, 2], each an x and a y
  * from -1 to 1; or likewise volumes. It has no second gradient. */
@@ -59,6 +66,11 @@ EBB_API ebb_tensor ebb_linear_scan(ebb_tensor x, ebb_tensor terms, int64_t dim, 
 /* log(exp(x) + exp(y)), with no overflow. */
 EBB_API ebb_tensor ebb_logaddexp(ebb_tensor x, ebb_tensor y);
 
+/* log(x / (1 - x)), the inverse of sigmoid. Unless eps is NaN, x is first clamped to the range
+ * from eps to 1 - eps. */
+EBB_API ebb_tensor ebb_logit(ebb_tensor x, double eps);
+EBB_API ebb_tensor ebb_logit_(ebb_tensor x, double eps);
+
 /* The pseudoinverse. Singular values up to max(atol, rtol * the greatest) count as 0. An rtol of
  * NaN means 0 if there is an atol, and else the dtype's precision times the longer side. */
 EBB_API ebb_tensor ebb_pinv(ebb_tensor x, double atol, double rtol);
@@ -70,6 +82,10 @@ EBB_API ebb_tensor ebb_polygamma_(ebb_tensor x, int64_t n);
 /* The int64 index at which each value would go into a sorted vector, or into its own row of
  * sorted ones: before equal elements, or if `right` after them. */
 EBB_API ebb_tensor ebb_searchsorted(ebb_tensor sorted_sequence, ebb_tensor x, bool right);
+
+/* sin(pi x) / (pi x), and 1 at 0. */
+EBB_API ebb_tensor ebb_sinc(ebb_tensor x);
+EBB_API ebb_tensor ebb_sinc_(ebb_tensor x);
 
 /* The sign of each square matrix's determinant, and the logarithm of its magnitude. */
 EBB_API ebb_tensor ebb_slogdet(ebb_tensor x, ebb_tensor *logabsdet);

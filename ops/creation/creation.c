@@ -11,8 +11,11 @@ enum { START, END, STEP, STEPS = STEP, SEQUENCE_DTYPE };
 enum { LIKE_OP = EBB_OP_NO_GRADIENT | EBB_OP_ELEMENTWISE };
 enum { ROWS, COLUMNS, EYE_DTYPE };
 
+/* As in PyTorch, a negative whole number wraps into an unsigned dtype that holds its magnitude. */
 static bool can_hold(ebb_dtype dtype, double value)
 {
+    if (ebb_traits_of(dtype)->kind == EBB_KIND_UNSIGNED && value == trunc(value))
+        value = fabs(value);
     return !is_of_class(dtype, CLASS_INTEGER) ||
            (value >= -0x1p63 && value < 0x1p63 &&
             ebbi_holds_integer(dtype, (int64_t)floor(value)) &&

@@ -53,12 +53,6 @@ COMPOSITE_OP(
                    : draw_like(call, like, true, 0, deviation);
 }
 
-/* Uniform in [0, 1), with float32's digits at least. */
-static ebb_tensor fine_uniform(const ebb_call *call)
-{
-    return ebb_rand(call->context, call->inputs[0]->shape, computed_as(call->inputs[0]->dtype));
-}
-
 COMPOSITE_OP(truncated_normal_like, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
              "Normal draws with this mean and standard deviation, given that they lie from low to "
              "high, in the shape and dtype of `like`.",
@@ -86,24 +80,7 @@ COMPOSITE_OP(exponential_like, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
 {
     CHECK(ebbi_check_floating(call, 0, 0));
     REQUIRE(rate > 0, EBB_ERROR_ARGUMENT, "rate", "%g is not positive", rate);
-    const ebb_dtype dtype = call->inputs[0]->dtype;
-    const double least = ldexp(1, -ebb_traits_of(computed_as(dtype))->digits);
-    ebb_tensor draws = ebb_log(ebb_clamp_scalar(fine_uniform(call), least / 2, 1));
-    return in_dtype(ebb_div_scalar(draws, -rate), dtype);
-}
-
-COMPOSITE_OP(bernoulli, EBB_OP_NO_GRADIENT | KEEPS_SIZES,
-             "1 with each probability in x, and else 0, in the dtype of x.", TENSOR(x))
-{
-    CHECK(ebbi_check_floating(call, 0, 0));
-    x = ebb_borrow(ebb_detach(x));
-    if (has_values(call)) {
-        ebb_tensor is_valid = ebb_logical_and(ebb_ge_scalar(x, 0), ebb_le_scalar(x, 1));
-        REQUIRE(ebb_take_item_integer(ebb_all(is_valid)), EBB_ERROR_ARGUMENT, "x",
-                "a probability is not from 0 to 1");
-    }
-    ebb_tensor uniform = call->context->state->shapes_only ? x : fine_uniform(call);
-    return ebb_cast(ebb_lt(uniform, x), call->inputs[0]->dtype);
+    return APPLY(exponential_draws, EBB_VALUES({.real = rate}), like);
 }
 
 COMPOSITE_OP(orthogonal_like, EBB_OP_NO_GRADIENT | KEEPS_SIZES,

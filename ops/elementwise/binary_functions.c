@@ -1,13 +1,13 @@
 /* Real functions of two or three operands, and the shifts. */
 #include "ops/common/declaring.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernels/loops/narrow.h"
 
 enum { X, Y, WEIGHT };
 enum { REAL_FUNCTION = ONE_MAP | EBB_OP_FLOATING };
 
-/* Defines NAME_forward and NAME_backward. The slopes are expressions in `x` and `y`. */
+/* Defines NAME_backward. The slopes are expressions in `x` and `y`. */
 #define WITH_SLOPES(op, along_x, along_y)                                      \
-    FUNCTION_FORWARD(op)                                                       \
     static void op##_backward(ebb_backward_call *call)                         \
     {                                                                          \
         ebb_tensor gradient = lent_gradient(call, 0), x = lent_input(call, X), \
@@ -30,6 +30,23 @@ static ebb_tensor guarded_log(ebb_tensor x, ebb_tensor y)
 {
     ebb_tensor is_flat = ebb_logical_and(ebb_eq_scalar(x, 0), ebb_le_scalar(y, 0));
     return ebb_log(ebb_masked_fill(y, is_flat, 1));
+}
+
+FUNCTION_FORWARD(atan2)
+FUNCTION_FORWARD(hypot)
+FUNCTION_FORWARD(logaddexp)
+FUNCTION_FORWARD(xlogy)
+
+/* Among 16-bit floats of one dtype it copies a bit, and converts nothing. */
+static ebb_status copysign_forward(ebb_call *call)
+{
+    const ebb_array *output = call->outputs[0], *x = call->inputs[X], *y = call->inputs[Y];
+    if (!is_narrow(output->dtype) || x->dtype != output->dtype || y->dtype != output->dtype)
+        return ebbi_run_map(call, functions_of(call)->copysign, true);
+    run_deferred(call->context);
+    ebbi_map(machine_of(call), &(struct map){narrow_kernels_of(machine_of(call))->copy_signs,
+                                             .operands = {output, x, y}, .as_stored = true});
+    return EBB_OK;
 }
 
 WITH_SLOPES(atan2, over_squared_radius(y, x), ebb_neg(over_squared_radius(x, y)))

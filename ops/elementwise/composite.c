@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/common/composite.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/one_pass.h"
 
 COMPOSITE_OP(
     isclose, EBB_OP_NO_GRADIENT,
@@ -14,8 +14,11 @@ COMPOSITE_OP(
             "the tolerances, %g and %g, must be at least 0", rtol, atol);
     x = ebb_borrow(ebb_detach(x));
     y = ebb_borrow(ebb_detach(y));
-    ebb_tensor close = ebb_eq(x, y);
-    if (rtol || atol) { /* with neither, integers must be equal: float64 cannot tell all apart */
+    const bool are_alike = is_floating(ebb_dtype_of(x)) && ebb_dtype_of(x) == ebb_dtype_of(y);
+    ebb_tensor close =
+        are_alike ? ebbi_one_pass(PASS_isclose, x, y, rtol, atol, false) : ebb_eq(x, y);
+    /* With no tolerance, integers must be equal: float64 cannot tell all apart. */
+    if (!are_alike && (rtol || atol)) {
         ebb_tensor reference = ebb_borrow(ebb_cast(y, EBB_FLOAT64));
         ebb_tensor gap = ebb_borrow(ebb_abs(ebb_sub(ebb_cast(x, EBB_FLOAT64), reference)));
         ebb_tensor room = ebb_add_scalar(ebb_mul_scalar(ebb_abs(reference), rtol), atol);
@@ -56,10 +59,10 @@ COMPOSITE_OP_AND_IN_PLACE(nan_to_num, KEEPS_SIZES | COPIES_BACK,
     if (!is_floating(dtype))
         return ebb_clone(x);
     x = ebb_borrow(x);
-    ebb_tensor others = ebb_masked_fill(ebb_full_like(x, nan), ebb_isposinf(x),
-                                        isnan(posinf) ? largest_of(dtype) : posinf);
-    others = ebb_masked_fill(others, ebb_isneginf(x), isnan(neginf) ? -largest_of(dtype) : neginf);
-    return ebb_where(ebb_isfinite(x), x, others);
+    ebb_tensor mended = ebbi_one_pass(PASS_nan_to_num, x, scalar_beside(x, nan),
+                                      isnan(posinf) ? largest_of(dtype) : posinf,
+                                      isnan(neginf) ? -largest_of(dtype) : neginf, false);
+    return is_recorded(call, x) ? ebb_where(ebb_isfinite(x), x, mended) : mended;
 }
 
 COMPOSITE_OP(isposinf, KEEPS_SIZES | EBB_OP_NO_GRADIENT, "Whether each element is infinity.",
@@ -79,8 +82,7 @@ COMPOSITE_OP(signbit, KEEPS_SIZES | EBB_OP_NO_GRADIENT,
 {
     if (!is_floating(ebb_dtype_of(x)))
         return ebb_lt_scalar(x, 0);
-    ebb_tensor one = ebb_real_for(x, 1);
-    return ebb_lt_scalar(ebb_copysign(one, ebb_detach(x)), 0);
+    return ebbi_one_pass(PASS_signbit, x, EBB_NONE, 0, 0, false);
 }
 
 COMPOSITE_OP_AND_IN_PLACE(round_decimals, KEEPS_SIZES | COPIES_BACK,
@@ -91,18 +93,12 @@ COMPOSITE_OP_AND_IN_PLACE(round_decimals, KEEPS_SIZES | COPIES_BACK,
     CHECK(ebbi_check_floating(call, 0, 0));
     const ebb_dtype dtype = call->inputs[0]->dtype;
     const double scale = pow(10, fabs((double)decimals));
+    if (!is_recorded(call, x))
+        return ebbi_one_pass(PASS_round_decimals, x, EBB_NONE, scale, decimals < 0, false);
     x = in_dtype(x, computed_as(dtype)); /* the scaled number needs more digits than x has */
     x = decimals < 0 ? ebb_mul_scalar(ebb_round(ebb_div_scalar(x, scale)), scale)
                      : ebb_div_scalar(ebb_round(ebb_mul_scalar(x, scale)), scale);
     return in_dtype(x, dtype);
-}
-
-COMPOSITE_OP_AND_IN_PLACE(frac, KEEPS_SIZES, "x less its whole part, which keeps the sign.",
-                          TENSOR(x))
-{
-    CHECK(ebbi_check_floating(call, 0, 0));
-    ebb_tensor whole = ebb_trunc(ebb_detach(ebb_borrow(x)));
-    return APPLY_AS_CALLED(sub, NULL, x, whole);
 }
 
 COMPOSITE_OP_AND_IN_PLACE(deg2rad, KEEPS_SIZES, "Degrees as radians.", TENSOR(x))
@@ -115,53 +111,27 @@ COMPOSITE_OP_AND_IN_PLACE(rad2deg, KEEPS_SIZES, "Radians as degrees.", TENSOR(x)
     return APPLY_AS_CALLED(mul, NULL, x, scalar_beside(x, 180 / M_PI));
 }
 
-COMPOSITE_OP_AND_IN_PLACE(sinc, KEEPS_SIZES | COPIES_BACK | EBB_OP_FLOATING,
-                          "sin(pi x) / (pi x), and 1 at 0.", PROMOTED(x))
-{
-    ebb_tensor angle = ebb_borrow(ebb_mul_scalar(x, M_PI));
-    /* Near 0 the quotient's derivatives cancel, so a series takes its place. */
-    ebb_tensor is_small = ebb_borrow(
-        ebb_lt_scalar(ebb_abs(ebb_detach(angle)), is_narrow(ebb_dtype_of(angle)) ? 1 : 0.1));
-    ebb_tensor far = ebb_borrow(ebb_masked_fill(angle, is_small, 1));
-    ebb_tensor near = ebb_where(is_small, angle, scalar_beside(angle, 0));
-    ebb_tensor square = ebb_borrow(ebb_mul(near, near)), series = ebb_ones_like(square);
-    for (int power = 10; power > 0; power -= 2)
-        series = complement(ebb_div_scalar(ebb_mul(series, square), power * (power + 1)));
-    return ebb_where(is_small, series, ebb_div(ebb_sin(far), far));
-}
-
-COMPOSITE_OP_AND_IN_PLACE(logit, KEEPS_SIZES | COPIES_BACK | EBB_OP_FLOATING,
-                          "log(x / (1 - x)), the inverse of sigmoid. Unless eps is NaN, x is first "
-                          "clamped to the range from eps to 1 - eps.",
-                          PROMOTED(x), REAL(eps, NAN))
-{
-    x = ebb_borrow(x);
-    if (eps >= 0) {
-        ebb_tensor capped = ebb_masked_fill(x, ebb_gt_scalar(x, 1 - eps), 1 - eps);
-        x = ebb_borrow(ebb_masked_fill(capped, ebb_lt_scalar(x, eps), eps));
-    }
-    return ebb_log(ebb_div(x, complement(x)));
-}
-
 /* Equal operands share the gradient, as they do in maximum and minimum. */
-static ebb_tensor unless_nan(ebb_tensor (*choose)(ebb_tensor, ebb_tensor), ebb_tensor x,
-                             ebb_tensor y)
+static ebb_tensor unless_nan(const ebb_call *call, enum pass pass, ebb_tensor x, ebb_tensor y)
 {
+    ebb_tensor (*choose)(ebb_tensor, ebb_tensor) = pass == PASS_fmax ? ebb_maximum : ebb_minimum;
     if (!is_floating(ebb_dtype_of(x)))
         return choose(x, y);
+    if (!is_recorded(call, x) && !is_recorded(call, y))
+        return ebbi_one_pass(pass, x, y, 0, 0, false);
     return ebb_where(ebb_isnan(y), x, ebb_where(ebb_isnan(x), y, choose(x, y)));
 }
 
 COMPOSITE_OP(fmax, 0, "The greater of x and y, or the other where one is NaN.", PROMOTED(x),
              PROMOTED(y))
 {
-    return unless_nan(ebb_maximum, ebb_borrow(x), ebb_borrow(y));
+    return unless_nan(call, PASS_fmax, ebb_borrow(x), ebb_borrow(y));
 }
 
 COMPOSITE_OP(fmin, 0, "The lesser of x and y, or the other where one is NaN.", PROMOTED(x),
              PROMOTED(y))
 {
-    return unless_nan(ebb_minimum, ebb_borrow(x), ebb_borrow(y));
+    return unless_nan(call, PASS_fmin, ebb_borrow(x), ebb_borrow(y));
 }
 
 COMPOSITE_OP(heaviside, EBB_OP_NO_GRADIENT,

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/common/composite.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/one_pass.h"
 
 /* As in PyTorch, an integer tensor stays one, and its bounds are truncated. */
 static ebb_tensor bound_for(ebb_tensor x, double bound)
@@ -65,20 +65,34 @@ COMPOSITE_OP_AND_IN_PLACE(threshold, KEEPS_SIZES,
                           "x where that is above the threshold, and else `value`.", TENSOR(x),
                           REAL(threshold, 0), REAL(value, 0))
 {
-    ebb_tensor is_low = ebb_le_scalar(ebb_borrow(x), threshold);
+    const ebb_dtype dtype = call->inputs[0]->dtype;
+    if (is_floating(dtype) && !is_recorded(call, x))
+        return ebbi_one_pass(PASS_threshold, x, EBB_NONE, ebbi_rounded_to(dtype, threshold), value,
+                             call->in_place);
+    const bool is_whole = is_of_class(dtype, CLASS_INTEGER);
+    const bool wraps = ebb_traits_of(dtype)->kind == EBB_KIND_UNSIGNED; /* a negative number */
+    REQUIRE(!is_whole || (can_bound(dtype, wraps ? fabs(threshold) : threshold) &&
+                          can_bound(dtype, wraps ? fabs(value) : value)),
+            EBB_ERROR_OVERFLOW, NULL, "%s cannot hold %g and %g", ebb_dtype_name(dtype), threshold,
+            value);
+    ebb_tensor is_low =
+        ebb_le(ebb_borrow(x), is_whole ? bound_for(x, threshold) : scalar_beside(x, threshold));
     return (call->in_place ? ebb_masked_fill_ : ebb_masked_fill)(x, is_low, value);
 }
 
-static ebb_tensor is_within(ebb_tensor x, double bound)
+/* One of the kernels that compare |x| with lambd. */
+static ebb_tensor beside_lambd(enum pass pass, ebb_tensor x, double lambd)
 {
-    return ebb_le_scalar(ebb_abs(ebb_detach(x)), bound);
+    return ebbi_one_pass(pass, x, EBB_NONE, ebbi_rounded_to(ebb_dtype_of(x), lambd), lambd, false);
 }
 
 COMPOSITE_OP(hardshrink, KEEPS_SIZES, "0 where |x| is at most lambd, and else x.", TENSOR(x),
              REAL(lambd, 0.5))
 {
     CHECK(ebbi_check_floating(call, 0, 0));
-    return zero_where(x, is_within(ebb_borrow(x), lambd));
+    if (!is_recorded(call, x))
+        return beside_lambd(PASS_hardshrink, x, lambd);
+    return zero_where(x, beside_lambd(PASS_is_within, ebb_borrow(x), lambd));
 }
 
 COMPOSITE_OP(softshrink, KEEPS_SIZES, "x moved toward 0 by lambd, and no further than to 0.",
@@ -86,8 +100,11 @@ COMPOSITE_OP(softshrink, KEEPS_SIZES, "x moved toward 0 by lambd, and no further
 {
     CHECK(ebbi_check_floating(call, 0, 0));
     REQUIRE(lambd >= 0, EBB_ERROR_ARGUMENT, "lambd", "%g is negative", lambd);
+    if (!is_recorded(call, x))
+        return beside_lambd(PASS_softshrink, x, lambd);
     x = ebb_borrow(x);
-    return zero_where(ebb_add_scaled(x, ebb_sign(ebb_detach(x)), -lambd), is_within(x, lambd));
+    return zero_where(ebb_add_scaled(x, ebb_sign(ebb_detach(x)), -lambd),
+                      beside_lambd(PASS_is_within, x, lambd));
 }
 
 COMPOSITE_OP(tanhshrink, KEEPS_SIZES, "x - tanh(x).", TENSOR(x))
@@ -114,6 +131,8 @@ COMPOSITE_OP(prelu, KEEPS_SIZES,
         weight = ebb_reshape(weight, EBB_SCALAR_SHAPE);
     for (int dim = 2; dim < rank; dim++)
         weight = ebb_unsqueeze(weight, -1);
+    if (!is_recorded(call, x) && !is_recorded(call, weight))
+        return ebbi_one_pass(PASS_prelu, x, weight, 0, 0, false);
     x = ebb_borrow(x);
     return ebb_where(ebb_gt_scalar(x, 0), x, ebb_mul(x, weight));
 }
@@ -129,8 +148,12 @@ COMPOSITE_OP(
     REQUIRE(size % 2 == 0, EBB_ERROR_SHAPE, "x",
             "it has %" PRId64 " entries, which cannot be halved", size);
     x = ebb_borrow(x);
-    ebb_tensor gate = ebb_sigmoid(ebb_narrow(x, axis, size / 2, size / 2));
-    return ebb_mul(ebb_narrow(x, axis, 0, size / 2), gate);
+    ebb_tensor values = ebb_narrow(x, axis, 0, size / 2);
+    ebb_tensor gate = ebb_narrow(x, axis, size / 2, size / 2);
+    /* The composition rounds a 16-bit sigmoid, which the kernel would not. */
+    if (!is_recorded(call, x) && !is_narrow(call->inputs[0]->dtype))
+        return ebbi_one_pass(PASS_glu, values, gate, 0, 0, false);
+    return ebb_mul(values, ebb_sigmoid(gate));
 }
 
 COMPOSITE_OP(gumbel_softmax, KEEPS_SIZES,

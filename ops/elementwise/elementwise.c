@@ -1,6 +1,8 @@
 /* Broadcasting and kernel launch, as every elementwise op does them. */
 #include "ops/elementwise/elementwise.h"
 
+#include "ops/kernels/loops/narrow.h"
+
 ebb_status ebbi_check_number(const ebb_call *call)
 {
     if (call->inputs[0]->dtype != EBB_BOOL)
@@ -56,16 +58,6 @@ ebb_status ebbi_run_map(ebb_call *call, map_kernel *kernel, bool costly)
     return EBB_OK;
 }
 
-/* The parameters are the bits to keep, and then those to flip. */
-static void change_sign_bits(const struct chunk *chunk)
-{
-    const uint16_t *masks = chunk->parameters, kept = masks[0], flipped = masks[1];
-    const uint16_t *x = chunk->operands[1];
-    uint16_t *result = chunk->operands[0];
-    for (int64_t index = 0, count = chunk->count; index < count; index++)
-        result[index] = (uint16_t)((x[index] & kept) ^ flipped);
-}
-
 ebb_status ebbi_run_sign_change(ebb_call *call, bool negates)
 {
     const ebb_array *x = call->inputs[0];
@@ -73,7 +65,9 @@ ebb_status ebbi_run_sign_change(ebb_call *call, bool negates)
         return ebbi_run_map(call, negates ? kernels_of(call)->neg : kernels_of(call)->abs, false);
     run_deferred(call->context);
     const uint16_t masks[] = {negates ? 0xffff : 0x7fff, negates ? 0x8000 : 0};
-    ebbi_map(machine_of(call),
-             &(struct map){change_sign_bits, masks, {call->outputs[0], x}, .as_stored = true});
+    ebbi_map(machine_of(call), &(struct map){narrow_kernels_of(machine_of(call))->change_signs,
+                                             masks,
+                                             {call->outputs[0], x},
+                                             .as_stored = true});
     return EBB_OK;
 }

@@ -1,5 +1,4 @@
 /* The derivatives of lgamma, and draws from the gamma distribution. */
-#include <float.h>
 #include <math.h>
 
 #include "ops/common/composite.h"
@@ -52,24 +51,14 @@ static double quantile_slope(double shape, double probability)
            (2 * step);
 }
 
-/* A draw is never 0, so that its logarithm is finite. NaN stays. */
-static double draw(double shape, double probability, double least)
-{
-    double quantile = ebbi_gamma_quantile(shape, probability);
-    return quantile < least ? least : quantile;
-}
-
-LOOP_KERNEL(quantile_32, float, float, 2, draw(x, y, FLT_MIN))
-LOOP_KERNEL(quantile_64, double, double, 2, draw(x, y, DBL_MIN))
 LOOP_KERNEL(slope_32, float, float, 2, quantile_slope(x, y))
 LOOP_KERNEL(slope_64, double, double, 2, quantile_slope(x, y))
 
 static ebb_status quantile_forward(ebb_call *call)
 {
-    static map_kernel *const kernels[2][2] = {{quantile_32, quantile_64}, {slope_32, slope_64}};
+    map_kernel *slope = call->inputs[0]->dtype == EBB_FLOAT64 ? slope_64 : slope_32;
     return ebbi_run_map(
-        call,
-        kernels[call->op == &ebbi_op_gamma_quantile_slope][call->inputs[0]->dtype == EBB_FLOAT64],
+        call, call->op == &ebbi_op_gamma_quantile ? functions_of(call)->gamma_quantile : slope,
         true);
 }
 

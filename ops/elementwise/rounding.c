@@ -1,5 +1,6 @@
 /* Step functions, and the divisions that round. A step's gradient is 0, and it saves nothing. */
-#include "ops/elementwise/elementwise.h"
+#include "ops/common/declaring.h"
+#include "ops/elementwise/one_pass.h"
 #include "ops/kernels/loops/copy.h"
 
 enum { X, Y };
@@ -71,3 +72,18 @@ DIVISION_OP(remainder, "What floor_divide leaves, which has the sign of y.", 0, 
             remainder_backward)
 DIVISION_OP(fmod, "What trunc_divide leaves, which has the sign of x.", 0, EBB_GRAD_OF(Y),
             remainder_backward)
+
+static ebb_status frac_forward(ebb_call *call)
+{
+    return ebbi_run_map(call, composed_of(call)->frac, false);
+}
+
+static void frac_backward(ebb_backward_call *call)
+{
+    ebb_give_gradient(call, 0, ebb_output_gradient(call, 0));
+}
+
+KERNEL_OP_AND_IN_PLACE(frac, ONE_MAP, "x less its whole part, which keeps the sign.",
+                       SLOT(x, MAPPED | EBB_NO_NEED_BUFFER),
+                       FUNCTIONS(.infer = ebbi_infer_real, .forward = frac_forward,
+                                 .backward = frac_backward));

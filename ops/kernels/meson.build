@@ -46,7 +46,12 @@ vector_sources = files(
 )
 
 # These have many short loops, which GCC's -O3 peels and copies into twice the code.
-compact_sources = files('vector/column_norm.c', 'vector/panels.c', 'vector/sums.c')
+compact_sources = files(
+  'vector/column_norm.c',
+  'vector/composed.c',
+  'vector/panels.c',
+  'vector/sums.c',
+)
 compact_loops = files(
   'lapack.c',
   'gemm/pairs.c',
@@ -69,7 +74,12 @@ compact_args = compiler.get_supported_arguments(
   ] : [],
 )
 
-float32_sources = files('vector/codec.c', 'vector/integers.c', 'vector/winograd.c')
+float32_sources = files(
+  'vector/codec.c',
+  'vector/integers.c',
+  'vector/narrow.c',
+  'vector/winograd.c',
+)
 
 # Each level's vector width in bytes, and its flags, which runtime/cpu.c checks for at run time.
 # The portable level is the reference, and -O3 would double its size.

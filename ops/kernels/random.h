@@ -17,6 +17,8 @@ struct draw {
 /* For ebbi_map, with a struct draw as parameters. Only dropout has an operand beside its result. */
 struct random_kernels {
     map_kernel *uniform, *normal, *integers, *dropout;
+    /* Sets float32's normal numbers for a whole block. Only in the vector tables of float64. */
+    void (*float32_normals)(const union random_block *block, float *values);
 };
 
 DECLARE_KERNELS(random);

@@ -1,15 +1,66 @@
 /* Cross-entropy between two classes, from logits or from probabilities. */
 #include <math.h>
 
+#include "ops/common/declaring.h"
+#include "ops/elementwise/one_pass.h"
 #include "ops/loss/loss.h"
 
 enum { X, TARGET, WEIGHT, POSITIVE_WEIGHT };
+enum { TARGETS_WEIGHT = TARGET + 1 }; /* of logistic_loss */
 enum { REDUCTION };
 
 /* PyTorch's bound, which keeps the gradient of a certain and wrong answer finite. */
 #define LEAST_VARIANCE 1e-12f
 
-/* Each target has its own term, so that neither the loss nor its gradient is a small difference. */
+static ebb_status logistic_infer(ebb_call *call)
+{
+    TRY(ebbi_check_floating(call, X, 0));
+    return ebbi_infer_broadcast(call);
+}
+
+static ebb_status logistic_forward(ebb_call *call)
+{
+    const struct composed_kernels *kernels = composed_of(call);
+    return ebbi_run_map(call,
+                        call->inputs[TARGETS_WEIGHT] ? kernels->weighted_logistic_loss
+                                                     : kernels->logistic_loss,
+                        true);
+}
+
+/* Each target has its own term, so that the gradient of the logits is no small difference. */
+static void logistic_backward(ebb_backward_call *call)
+{
+    const bool is_weighted = ebb_has_input(call, TARGETS_WEIGHT);
+    ebb_tensor x = lent_input(call, X), gradient = lent_gradient(call, 0);
+    if (ebb_wants_gradient(call, X)) {
+        ebb_tensor target = lent_input(call, TARGET);
+        ebb_tensor of_one = ebb_mul(ebb_sigmoid(ebb_neg(x)), target);
+        if (is_weighted)
+            of_one = ebb_mul(of_one, lent_input(call, TARGETS_WEIGHT));
+        ebb_tensor of_zero = ebb_mul(ebb_sigmoid(x), complement(target));
+        ebb_give_gradient(call, X, ebb_mul(ebb_sub(of_zero, of_one), gradient));
+    }
+    if (ebb_wants_gradient(call, TARGET)) {
+        ebb_tensor slope =
+            is_weighted ? ebb_sub(ebb_logsigmoid(ebb_neg(x)),
+                                  ebb_mul(ebb_logsigmoid(x), lent_input(call, TARGETS_WEIGHT)))
+                        : ebb_neg(x);
+        ebb_give_gradient(call, TARGET, ebb_mul(slope, gradient));
+    }
+    if (is_weighted && ebb_wants_gradient(call, TARGETS_WEIGHT)) {
+        ebb_tensor slope = ebb_mul(ebb_neg(ebb_logsigmoid(x)), lent_input(call, TARGET));
+        ebb_give_gradient(call, TARGETS_WEIGHT, ebb_mul(slope, gradient));
+    }
+}
+
+KERNEL_DESCRIPTOR(logistic_loss, ONE_MAP | EBB_OP_HELPER,
+                  "pos_weight * target * softplus(-logits) + (1 - target) * softplus(logits).",
+                  SLOT(logits, OPERAND),
+                  SLOT(target, OPERAND, EBB_GRAD_OF(X) | EBB_GRAD_OF(TARGETS_WEIGHT)),
+                  SLOT(pos_weight, OPERAND | EBB_DISPENSABLE, EBB_GRAD_OF(X) | EBB_GRAD_OF(TARGET)),
+                  FUNCTIONS(.infer = logistic_infer, .forward = logistic_forward,
+                            .backward = logistic_backward));
+
 static ebb_status binary_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     const ebb_shape *shape = &call->inputs[X]->shape;
@@ -18,11 +69,8 @@ static ebb_status binary_compose(ebb_call *call, const ebb_tensor *inputs, ebb_t
     TRY(ebbi_expect_shape(call, TARGET, shape));
     TRY(ebbi_expect_broadcast(call, WEIGHT, shape));
     TRY(ebbi_expect_broadcast(call, POSITIVE_WEIGHT, shape));
-    ebb_tensor of_one = ebb_mul(ebb_softplus(ebb_neg(ebb_borrow(inputs[X])), 1, INFINITY),
-                                ebb_borrow(inputs[TARGET]));
-    ebb_tensor of_zero = ebb_mul(ebb_softplus(inputs[X], 1, INFINITY), complement(inputs[TARGET]));
-    ebb_tensor losses = ebb_add(
-        call->inputs[POSITIVE_WEIGHT] ? ebb_mul(of_one, inputs[POSITIVE_WEIGHT]) : of_one, of_zero);
+    ebb_tensor losses = APPLY(logistic_loss, NULL, inputs[X], inputs[TARGET],
+                              call->inputs[POSITIVE_WEIGHT] ? inputs[POSITIVE_WEIGHT] : EBB_NONE);
     if (call->inputs[WEIGHT])
         losses = ebb_mul(losses, inputs[WEIGHT]);
     return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));

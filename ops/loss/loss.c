@@ -3,6 +3,7 @@
 #include "ops/loss/loss.h"
 
 #include "ops/common/composite.h"
+#include "ops/elementwise/one_pass.h"
 
 enum { X, TARGET, WEIGHT };
 enum { REDUCTION, DELTA };
@@ -19,11 +20,9 @@ static ebb_tensor clipped(ebb_tensor x, const ebb_value *delta)
     return ebb_clamp_scalar(x, -delta->real, delta->real);
 }
 
-static ebb_status huber_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
+static ebb_status huber_forward(ebb_call *call)
 {
-    ebb_tensor slope = clipped(inputs[X], call->attributes);
-    ebb_tensor rest = ebb_add_scaled(inputs[X], ebb_borrow(slope), -0.5);
-    return give_output(outputs, ebb_mul(slope, rest));
+    return ebbi_run_map(call, composed_of(call)->huber, false);
 }
 
 static void huber_backward(ebb_backward_call *call)
@@ -36,11 +35,11 @@ static void huber_backward(ebb_backward_call *call)
 /* x^2 / 2 up to `delta`, and from there on in a line. */
 const ebb_op ebbi_op_huber = {
     .name = "huber",
-    .flags = EBB_OP_HELPER,
-    .inputs = {[X] = {"x"}},
+    .flags = ONE_MAP | EBB_OP_HELPER,
+    .inputs = {[X] = {"x", MAPPED}},
     .attributes = {{"delta", EBB_ATTRIBUTE_REAL}},
     .infer = ebbi_infer_real,
-    .compose = huber_compose,
+    .forward = huber_forward,
     .backward = huber_backward,
 };
 

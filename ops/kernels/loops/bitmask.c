@@ -5,47 +5,14 @@
 
 #include "ops/kernels/codec.h"
 
-/* Bit 0 of each of a word's bytes. */
-#define LOW_BITS 0x0101010101010101u
-
-/* Eight bools at a time: the product moves each byte's lowest bit to its place in the top byte. */
-static void pack_bools(void *job, int64_t begin, int64_t end, int part)
-{
-    const struct packing *packing = job;
-    for (int64_t first = begin * WORD_BITS; first < end * WORD_BITS; first += 8) {
-        uint64_t bools = 0;
-        if (first + 8 <= packing->count)
-            memcpy(&bools, (const char *)packing->elements + first, 8);
-        else if (first < packing->count)
-            memcpy(&bools, (const char *)packing->elements + first,
-                   (size_t)(packing->count - first));
-        bools = (((bools & 0x7f * LOW_BITS) + 0x7f * LOW_BITS) | bools) >> 7 & LOW_BITS;
-        ((uint8_t *)packing->words)[first / 8] = (uint8_t)(bools * 0x0102040810204080u >> 56);
-    }
-}
-
-static void expand_bools(void *job, int64_t begin, int64_t end, int part)
-{
-    const struct packing *packing = job;
-    for (int64_t first = begin * WORD_BITS; first < minimum(end * WORD_BITS, packing->count);
-         first += 8) {
-        uint64_t own_bit =
-            ((const uint8_t *)packing->words)[first / 8] * LOW_BITS & 0x8040201008040201u;
-        uint64_t bools = (own_bit + 0x7f * LOW_BITS) >> 7 & LOW_BITS;
-        if (first + 8 <= packing->count)
-            memcpy((char *)packing->elements + first, &bools, 8);
-        else
-            memcpy((char *)packing->elements + first, &bools, (size_t)(packing->count - first));
-    }
-}
-
 static void run(struct machine machine, range_task *task, struct packing *packing)
 {
     ebbi_parallel_for(machine.pool, divide_up(packing->count, WORD_BITS), CHEAP_GRAIN / WORD_BITS,
                       task, packing);
 }
 
-/* A packing of 16-bit floats, which pass through a float32 kernel some words at a time. */
+/* A packing of bools, or of 16-bit floats, which pass through a float32 kernel some words at a
+ * time. */
 struct narrow_packing {
     struct packing packing; /* first, so that it converts */
     const struct bitmask_kernels *kernels;
@@ -73,16 +40,34 @@ static void convert_words(void *job, int64_t begin, int64_t end, int part)
     }
 }
 
+/* A last word that is not whole passes through a buffer. */
+static void convert_bools(void *job, int64_t begin, int64_t end, int part)
+{
+    const struct narrow_packing *narrow = job;
+    const int64_t whole = minimum(end, narrow->packing.count / WORD_BITS);
+    const size_t rest = whole < end ? (size_t)(narrow->packing.count % WORD_BITS) : 0;
+    uint8_t *bits = (uint8_t *)narrow->packing.words, *bools = narrow->packing.elements;
+    uint8_t last[WORD_BITS] = {0};
+    if (narrow->packs) {
+        narrow->kernels->pack_bools(bits + 8 * begin, bools + WORD_BITS * begin, whole - begin);
+        memcpy(last, bools + WORD_BITS * whole, rest);
+        narrow->kernels->pack_bools(bits + 8 * whole, last, end - whole);
+    } else {
+        narrow->kernels->expand_bools(bools + WORD_BITS * begin, bits + 8 * begin, whole - begin);
+        narrow->kernels->expand_bools(last, bits + 8 * whole, end - whole);
+        memcpy(bools + WORD_BITS * whole, last, rest);
+    }
+}
+
 static void convert(struct machine machine, ebb_dtype dtype, struct packing packing, bool packs)
 {
     struct narrow_packing job = {packing, KERNELS(bitmask, machine, dtype),
                                  codec_of(machine, encoding_of_dtype(dtype)), packs};
-    range_task *of_reals = packs ? job.kernels->pack : job.kernels->expand,
-               *of_bools = packs ? pack_bools : expand_bools;
+    range_task *of_reals = packs ? job.kernels->pack : job.kernels->expand;
     run(machine,
         is_narrow(dtype)     ? convert_words
         : is_floating(dtype) ? of_reals
-                             : of_bools,
+                             : convert_bools,
         &job.packing);
 }
 

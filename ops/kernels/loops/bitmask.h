@@ -29,6 +29,9 @@ struct bitmask_kernels {
     map_kernel *zero_inside;   /* 0 where the bit is set */
     map_kernel *scale_outside; /* times the slope where it is not */
     map_kernel *zero_outside;  /* 0 where it is not */
+    /* For whole words only. */
+    void (*pack_bools)(uint8_t *bits, const uint8_t *bools, int64_t words);
+    void (*expand_bools)(uint8_t *bools, const uint8_t *bits, int64_t words);
 };
 
 DECLARE_KERNELS(bitmask);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/kernels/codec.h"
+#include "ops/kernels/loops/narrow.h"
 
 /* The chunks of a few arrays fit in the first-level cache together. */
 enum { CHUNK_BYTES = 4096 };
@@ -89,61 +90,74 @@ bool ebbi_chain_append(struct chain *chain, const struct map *map)
 
 struct run {
     const struct chain *chain;
-    int64_t longest; /* chunk */
-    /* Of the 16-bit arrays, whose chunks are held as float32. */
-    const struct codec *codecs[MOST_CHAIN_ARRAYS];
+    int64_t longest;                               /* chunk */
+    const struct codec *codecs[MOST_CHAIN_ARRAYS]; /* of the 16-bit arrays */
     int64_t item_bytes[MOST_CHAIN_ARRAYS];
+    const struct narrow_kernels *narrow;
+    int twins[MOST_STEPS]; /* of the steps with a 16-bit operand; else NO_TWIN */
+};
+
+/* Where one chunk of each array is. A 16-bit array's is decoded when a kernel first needs that. */
+struct places {
+    char *stored[MOST_CHAIN_ARRAYS], *decoded[MOST_CHAIN_ARRAYS];
+    bool is_decoded[MOST_CHAIN_ARRAYS];
 };
 
 /* A 16-bit result is rounded after each step, as it is when the steps run apart. */
+static void run_step(const struct run *run, int number, struct places *places, struct chunk *chunk)
+{
+    const struct chain_step *step = &run->chain->steps[number];
+    const int twin = run->twins[number], result = step->operands[0];
+    ebb_dtype dtypes[MOST_STEP_OPERANDS];
+    for (int operand = 0; operand < step->operand_count; operand++) {
+        const int index = step->operands[operand];
+        dtypes[operand] = run->chain->arrays[index].dtype;
+        chunk->operands[operand] = (twin == NO_TWIN ? places->decoded : places->stored)[index];
+        if (twin == NO_TWIN && operand > 0 && !places->is_decoded[index]) {
+            run->codecs[index]->decode((float *)places->decoded[index], places->stored[index],
+                                       chunk->count);
+            places->is_decoded[index] = true;
+        }
+    }
+    chunk->parameters = step->parameters;
+    if (twin == NO_TWIN)
+        step->kernel(chunk);
+    else
+        run->narrow->run_twin(twin, chunk, dtypes);
+    if (twin == NO_TWIN && run->codecs[result])
+        run->codecs[result]->encode(places->stored[result], (const float *)places->decoded[result],
+                                    chunk->count);
+    places->is_decoded[result] = !run->codecs[result];
+}
+
 static void run_range(void *job, int64_t begin, int64_t end, int part)
 {
     const struct run *run = job;
     const struct chain *chain = run->chain;
-    _Alignas(EBB_ALIGNMENT) char held[MOST_CHAIN_ARRAYS][CHUNK_BYTES], encoded[CHUNK_BYTES];
+    /* A 16-bit array's chunk has its encoded form after its decoded one. */
+    _Alignas(EBB_ALIGNMENT) char held[MOST_CHAIN_ARRAYS][CHUNK_BYTES + CHUNK_BYTES / 2];
+    struct places places;
     for (int index = 0; index < chain->array_count; index++) {
-        const struct chain_array *array = &chain->arrays[index];
-        if (array->kind == ARRAY_CONSTANT && run->codecs[index])
-            ebbi_copy_run(encoded, 1, &array->element, 0, run->longest, sizeof(uint16_t));
-        if (array->kind == ARRAY_CONSTANT && run->codecs[index])
-            run->codecs[index]->decode((float *)held[index], encoded, run->longest);
-        else if (array->kind == ARRAY_CONSTANT)
-            ebbi_copy_run(held[index], 1, &array->element, 0, run->longest,
+        places.decoded[index] = held[index];
+        places.stored[index] = held[index] + (run->codecs[index] ? CHUNK_BYTES : 0);
+        places.is_decoded[index] = !run->codecs[index];
+        if (chain->arrays[index].kind == ARRAY_CONSTANT)
+            ebbi_copy_run(places.stored[index], 1, &chain->arrays[index].element, 0, run->longest,
                           (size_t)run->item_bytes[index]);
     }
     struct chunk chunk = {.position = begin};
     for (; chunk.position < end; chunk.position += chunk.count) {
         chunk.count = minimum(run->longest, end - chunk.position);
-        char *stored[MOST_CHAIN_ARRAYS], *seen[MOST_CHAIN_ARRAYS];
-        bool is_decoded[MOST_CHAIN_ARRAYS];
         for (int index = 0; index < chain->array_count; index++) {
             const struct chain_array *array = &chain->arrays[index];
-            const bool in_memory = array->kind == ARRAY_IN_MEMORY;
-            stored[index] =
-                in_memory ? array->data + chunk.position * run->item_bytes[index] : encoded;
-            seen[index] = in_memory && !run->codecs[index] ? stored[index] : held[index];
-            is_decoded[index] = !in_memory || !run->codecs[index];
-        }
-        for (int number = 0; number < chain->step_count; number++) {
-            const struct chain_step *step = &chain->steps[number];
-            for (int operand = 0; operand < step->operand_count; operand++) {
-                const int index = step->operands[operand];
-                chunk.operands[operand] = seen[index];
-                if (operand > 0 && !is_decoded[index]) {
-                    run->codecs[index]->decode((float *)held[index], stored[index], chunk.count);
-                    is_decoded[index] = true;
-                }
-            }
-            chunk.parameters = step->parameters;
-            step->kernel(&chunk);
-            const int result = step->operands[0];
-            if (!run->codecs[result])
+            if (array->kind != ARRAY_IN_MEMORY)
                 continue;
-            run->codecs[result]->encode(stored[result], (const float *)held[result], chunk.count);
-            is_decoded[result] = chain->arrays[result].kind == ARRAY_CONTRACTED;
-            if (is_decoded[result])
-                run->codecs[result]->decode((float *)held[result], encoded, chunk.count);
+            places.stored[index] = array->data + chunk.position * run->item_bytes[index];
+            places.decoded[index] = run->codecs[index] ? held[index] : places.stored[index];
+            places.is_decoded[index] = !run->codecs[index];
         }
+        for (int number = 0; number < chain->step_count; number++)
+            run_step(run, number, &places, &chunk);
     }
 }
 
@@ -155,6 +169,14 @@ void ebbi_chain_run(struct machine machine, struct chain *chain)
         run.codecs[index] = is_narrow(dtype) ? codec_of(machine, encoding_of_dtype(dtype)) : NULL;
         run.item_bytes[index] = item_size(dtype);
         run.longest = minimum(run.longest, CHUNK_BYTES / item_size(dtype));
+    }
+    run.narrow = narrow_kernels_of(machine);
+    for (int number = 0; number < chain->step_count; number++) {
+        const struct chain_step *step = &chain->steps[number];
+        bool converts = false;
+        for (int operand = 0; operand < step->operand_count; operand++)
+            converts |= run.codecs[step->operands[operand]] != NULL;
+        run.twins[number] = converts ? run.narrow->find_twin(step->kernel) : NO_TWIN;
     }
     if (chain->step_count > 0)
         ebbi_parallel_for(machine.pool, chain->count, COSTLY_GRAIN, run_range, &run);

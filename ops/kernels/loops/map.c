@@ -2,8 +2,11 @@
  * hands a kernel contiguous chunks. */
 #include "ops/kernels/loops/map.h"
 
+#include <string.h>
+
 #include "ops/kernels/codec.h"
 #include "ops/kernels/loops/integer_kernels.h"
+#include "ops/kernels/loops/narrow.h"
 #include "ops/kernels/loops/strided.h"
 
 /* Operands that are not contiguous pass through buffers that stay in the first-level cache. Rows
@@ -43,6 +46,9 @@ struct plan {
     bool by_row;
     int64_t longest; /* chunk */
     int tiled_dim;   /* along which a tile's rows follow each other, or 0 */
+    const struct narrow_kernels *narrow;
+    int twin;                       /* that runs in the kernel's place, or NO_TWIN */
+    ebb_dtype dtypes[MAX_OPERANDS]; /* as the twin sees the operands */
 };
 
 /* One thread's buffers. */
@@ -81,12 +87,12 @@ static enum access choose_access(struct plan *plan, int operand)
         return ACCESS_PERIODIC;
     if (walk->sizes[0] < SHORT_ROW)
         return ACCESS_BUFFERED;
-    plan->by_row = true;
-    if (strides[0] == 1)
-        return ACCESS_ROW;
     if (strides[0] == 0 && only_read && plan->plain->fill &&
         bytes_for_kernel(&plan->streams[operand]) >= 4)
         return ACCESS_COLUMN;
+    plan->by_row = true;
+    if (strides[0] == 1)
+        return ACCESS_ROW;
     const int closest = ebbi_closest_dimension(walk, operand);
     if (!only_read || !closest || (plan->tiled_dim && plan->tiled_dim != closest))
         return ACCESS_BUFFERED;
@@ -124,6 +130,24 @@ static void transfer(const struct plan *plan, int operand, char *packed, int64_t
     }
 }
 
+/* Repeats each row's element over its part of a chunk. Chunks may then span rows, and so keep the
+ * other operands' alignment. */
+static void spread_column(const struct plan *plan, int operand, char *buffer, int64_t position,
+                          int64_t count)
+{
+    const struct stream *stream = &plan->streams[operand];
+    const int64_t length = plan->walk.sizes[0], bytes = bytes_for_kernel(stream);
+    int64_t left_in_row = length - position % length;
+    for (int64_t done = 0; done < count; done += left_in_row, left_in_row = length) {
+        const void *element = address(plan, operand, position + done);
+        float widened = 0;
+        if (stream->codec)
+            stream->codec->decode(&widened, element, 1);
+        plan->plain->fill(buffer + done * bytes, stream->codec ? &widened : element,
+                          minimum(left_in_row, count - done), bytes);
+    }
+}
+
 /* Where the kernel finds a chunk of an operand. It is read into a buffer if it has to be. */
 static void *fetch(const struct plan *plan, struct buffers *buffers, int operand, int64_t position,
                    int64_t count)
@@ -134,12 +158,7 @@ static void *fetch(const struct plan *plan, struct buffers *buffers, int operand
         return stream->period == 1 ? buffer
                                    : buffer + position % stream->period * bytes_for_kernel(stream);
     if (stream->access == ACCESS_COLUMN) {
-        const void *element = address(plan, operand, position);
-        float widened = 0;
-        if (stream->codec)
-            stream->codec->decode(&widened, element, 1);
-        plan->plain->fill(buffer, stream->codec ? &widened : element, count,
-                          bytes_for_kernel(stream));
+        spread_column(plan, operand, buffer, position, count);
         return buffer;
     }
     if (stream->access <= ACCESS_ROW)
@@ -160,7 +179,10 @@ static void run_chunk(const struct plan *plan, struct buffers *buffers, int64_t 
         .count = count, .position = position, .parameters = plan->map->parameters};
     for (int operand = 0; operand < plan->operand_count; operand++)
         chunk.operands[operand] = fetch(plan, buffers, operand, position, count);
-    plan->map->kernel(&chunk);
+    if (plan->twin == NO_TWIN)
+        plan->map->kernel(&chunk);
+    else
+        plan->narrow->run_twin(plan->twin, &chunk, plan->dtypes);
     for (int operand = 0; operand <= plan->map->updated; operand++) {
         const struct stream *stream = &plan->streams[operand];
         const bool scattered = stream->access == ACCESS_BUFFERED;
@@ -175,6 +197,7 @@ static void run_chunk(const struct plan *plan, struct buffers *buffers, int64_t 
 
 static void fill_periodic(const struct plan *plan, struct buffers *buffers)
 {
+    memset(buffers->tile_rows, 0, sizeof buffers->tile_rows);
     for (int operand = 0; operand < plan->operand_count; operand++) {
         const struct stream *stream = &plan->streams[operand];
         if (stream->access != ACCESS_PERIODIC)
@@ -307,6 +330,11 @@ SLOW_PATH void plan_and_run(struct machine machine, const struct map *map)
     plan.tiled_dim = 0;
     if (plan.walk.count == 0)
         return;
+    bool converts = false;
+    for (int operand = 0; operand < plan.operand_count; operand++)
+        converts |= is_converted(map, operand);
+    plan.narrow = narrow_kernels_of(machine);
+    plan.twin = converts ? plan.narrow->find_twin(map->kernel) : NO_TWIN;
     int64_t tiled_bytes = 0;
     for (int operand = 0; operand < plan.operand_count; operand++) {
         const ebb_array *array = map->operands[operand];
@@ -316,6 +344,11 @@ SLOW_PATH void plan_and_run(struct machine machine, const struct map *map)
         stream->codec =
             is_converted(map, operand) ? codec_of(machine, encoding_of_dtype(array->dtype)) : NULL;
         stream->access = choose_access(&plan, operand);
+        /* An element that is repeated is still best decoded once. */
+        if (plan.twin != NO_TWIN && stream->access != ACCESS_PERIODIC &&
+            stream->access != ACCESS_COLUMN)
+            stream->codec = NULL;
+        plan.dtypes[operand] = stream->codec ? EBB_FLOAT32 : array->dtype;
         if (stream->access > ACCESS_ROW || stream->codec)
             plan.longest =
                 minimum(plan.longest, BUFFER_BYTES / maximum(bytes_for_kernel(stream), 4));

@@ -30,7 +30,9 @@ struct function_kernels {
     map_kernel *mish_backward, *hardswish_backward, *hardsigmoid_backward, *logsigmoid_backward;
     /* x, y */
     map_kernel *atan2, *hypot, *copysign, *logaddexp, *xlogy;
-    map_kernel *surprise;        /* a probability, its target: the binary cross-entropy */
+    map_kernel *surprise; /* a probability, its target: the binary cross-entropy */
+    /* a shape, a probability; the result is at least the dtype's least normal number */
+    map_kernel *gamma_quantile;
     map_kernel *lerp;            /* start, end, weight */
     map_kernel *swiglu;          /* gate, up */
     map_kernel *swiglu_backward; /* gradient, gate, up; it gives the gate's */

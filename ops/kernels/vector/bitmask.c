@@ -81,5 +81,62 @@ GATING_KERNEL(zero_inside, splat(0), x)
 GATING_KERNEL(scale_outside, x, (x * (real)gating.slope))
 GATING_KERNEL(zero_outside, x, splat(0))
 
-const struct bitmask_kernels VARIANT(bitmask) = {pack, expand, zero_inside, scale_outside,
-                                                 zero_outside};
+/* Eight bools in each lane. */
+#if VECTOR_BYTES
+enum { OCTETS = VECTOR_BYTES / 8 };
+typedef uint64_t octets __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t octet_bytes __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t octet_bits __attribute__((vector_size(OCTETS)));
+#define LOW_BYTES(x) __builtin_convertvector(x, octet_bits)
+#else
+enum { OCTETS = 1 };
+typedef uint64_t octets;
+typedef uint8_t octet_bits;
+#define LOW_BYTES(x) ((octet_bits)(x))
+#endif
+
+/* Bit i of byte i. */
+#define OWN_BITS 0x8040201008040201u
+
+/* All ones in each byte that is not 0. */
+INLINE octets nonzero_bytes(octets x)
+{
+#if VECTOR_BYTES
+    return (octets)((octet_bytes)x != 0);
+#else
+    const uint64_t low_seven = 0x7f7f7f7f7f7f7f7fu;
+    return ((((x & low_seven) + low_seven) | x) >> 7 & 0x0101010101010101u) * 0xff;
+#endif
+}
+
+static void pack_bools(uint8_t *bits, const uint8_t *bools, int64_t words)
+{
+    for (int64_t byte = 0; byte < 8 * words; byte += OCTETS) {
+        octets x;
+        memcpy(&x, bools + 8 * byte, sizeof x);
+        x = nonzero_bytes(x) & OWN_BITS;
+        x |= x >> 32;
+        x |= x >> 16;
+        const octet_bits packed = LOW_BYTES(x | x >> 8);
+        memcpy(bits + byte, &packed, sizeof packed);
+    }
+}
+
+static void expand_bools(uint8_t *bools, const uint8_t *bits, int64_t words)
+{
+    static const uint64_t places[] = {0, 8, 16, 24, 32, 40, 48, 56};
+    octets shifts;
+    memcpy(&shifts, places, sizeof shifts);
+    for (int64_t byte = 0; byte < 8 * words; byte += OCTETS) {
+        uint64_t some = 0;
+        memcpy(&some, bits + byte, OCTETS);
+        octets x = (some + (octets){0}) >> shifts & 0xff;
+        x |= x << 8;
+        x |= x << 16;
+        x = nonzero_bytes((x | x << 32) & OWN_BITS) & 0x0101010101010101u;
+        memcpy(bools + 8 * byte, &x, sizeof x);
+    }
+}
+
+const struct bitmask_kernels VARIANT(bitmask) = {
+    pack, expand, zero_inside, scale_outside, zero_outside, pack_bools, expand_bools};

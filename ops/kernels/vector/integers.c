@@ -35,7 +35,10 @@ static void fill(void *to, const void *element, int64_t count, int64_t item_byte
     }
     typedef uint64_t pattern __attribute__((vector_size(VECTOR_BYTES)));
     const pattern repeated = double_word + (pattern){0};
-    for (int64_t done = 0; done < count * item_bytes; done += VECTOR_BYTES)
+    /* After the first store, none spans two cache lines. */
+    memcpy(to, &repeated, sizeof repeated);
+    for (int64_t done = VECTOR_BYTES - (int64_t)((uintptr_t)to % VECTOR_BYTES);
+         done < count * item_bytes; done += VECTOR_BYTES)
         memcpy((char *)to + done, &repeated, sizeof repeated);
 }
 

@@ -2,7 +2,7 @@
  * dropout. A block is the output of 16 consecutive counters, as runtime/random.h lays it out. */
 #include "ops/kernels/random.h"
 
-#include "ops/kernels/vector/simd.h"
+#include "ops/kernels/vector/libm.h"
 
 #if VECTOR_BYTES
 
@@ -88,15 +88,126 @@ static void uniform(const struct chunk *chunk)
     for_blocks(chunk, BY_PRECISION(BLOCK_WORDS, BLOCK_DOUBLE_WORDS), use_uniform);
 }
 
-/* The Box-Muller transform: each pair of items gives two normal numbers. */
+/* The Box-Muller transform: each pair of items gives two normal numbers, from a radius and an
+ * angle. libm's functions define them. */
+INLINE double radius_of(uint64_t item)
+{
+    return sqrt(-2 * log((double)((item >> 11) + 1) * 0x1p-53));
+}
+
+#define ANGLE_STEP (0x1p-52 * M_PI)
+
+/* The vector form relies on a bound on the error of sinf and cosf, which is known for glibc. */
+#if VECTOR_BYTES && defined(__GLIBC__)
+#define HAS_VECTOR_NORMALS 1
+#else
+#define HAS_VECTOR_NORMALS 0
+#endif
+
+#if HAS_VECTOR_NORMALS && PRECISION == 64
+
+enum { PAIRS = BLOCK_DOUBLE_WORDS / 2 };
+typedef float singles __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+/* Whether a number is within `margin` ulp of halfway between two float32 numbers. */
+INLINE mask is_near_tie(vector x, double margin)
+{
+    const uint64_t reach = (uint64_t)(margin * 0x1p29);
+    return MASK((mask)(((words)x + reach - (1 << 28)) & ((1 << 29) - 1)) < (int64_t)(2 * reach));
+}
+
+/* For angles from 0 to 2 pi, to 11 digits: Taylor series about the nearest multiple of pi / 2. */
+INLINE void find_cosine_and_sine(vector angle, vector *cosine, vector *sine)
+{
+    const vector rounder = splat(0x1.8p52), shifted = multiply_add(angle, splat(M_2_PI), rounder);
+    const vector turns = shifted - rounder;
+    const vector r = multiply_add(turns, splat(-6.123233995736766e-17), /* what M_PI_2 lacks */
+                                  multiply_add(turns, splat(-M_PI_2), angle));
+    static const double factorials[] = {1,    1,     2,      6,       24,       120,      720,
+                                        5040, 40320, 362880, 3628800, 39916800, 479001600};
+    vector even = splat(1 / factorials[12]), odd = splat(0);
+#pragma GCC unroll 6
+    for (int power = 10; power >= 0; power -= 2) {
+        even = multiply_add(even, -r * r, splat(1 / factorials[power]));
+        odd = multiply_add(odd, -r * r, splat(1 / factorials[power + 1]));
+    }
+    const words quadrant = (words)shifted;
+    const mask swaps = MASK((quadrant & 1) != 0);
+    *cosine = (vector)((words)choose(swaps, odd * r, even) ^ ((quadrant + 1) & 2) << 62);
+    *sine = (vector)((words)choose(swaps, even, odd * r) ^ (quadrant & 2) << 62);
+}
+
+/* Gives libm's numbers by Ziv's rounding test. Each factor is computed in float64 and rounded, and
+ * libm is asked only where that is near a tie. glibc's sinf and cosf err by less than 0.57 ulp, so
+ * elsewhere they round as the exact value does. */
+static void draw_float32_normals(const union random_block *block, float *values)
+{
+    enum { RADIUS, COSINE, SINE, FACTORS };
+    uint64_t items[2][PAIRS];
+    float factors[FACTORS][PAIRS], angles[PAIRS];
+    for (int64_t pair = 0; pair < PAIRS; pair++) {
+        items[0][pair] = (block->double_words[2 * pair] >> 11) + 1;
+        items[1][pair] = block->double_words[2 * pair + 1] >> 11;
+    }
+    mask doubts = {0}; /* in some lane: a bit for each radius, and then for each angle */
+    for (int first = 0; first < PAIRS; first += LANES) {
+        static const int64_t bits[] = {1, 2, 4, 8, 16, 32, 64, 128};
+        mask height, turn, own_bit;
+        memcpy(&height, &items[0][first], sizeof height);
+        memcpy(&turn, &items[1][first], sizeof turn);
+        memcpy(&own_bit, bits, sizeof own_bit);
+        vector exact[FACTORS];
+        exact[RADIUS] =
+            square_root(-2 * vector_log(__builtin_convertvector(height, vector) * 0x1p-53));
+        const singles angle =
+            __builtin_convertvector(__builtin_convertvector(turn, vector) * ANGLE_STEP, singles);
+        memcpy(&angles[first], &angle, sizeof angle);
+        find_cosine_and_sine(__builtin_convertvector(angle, vector), &exact[COSINE], &exact[SINE]);
+#pragma GCC unroll 3
+        for (int factor = 0; factor < FACTORS; factor++) {
+            const singles rounded = __builtin_convertvector(exact[factor], singles);
+            memcpy(&factors[factor][first], &rounded, sizeof rounded);
+            doubts |= (is_near_tie(exact[factor], factor == RADIUS ? 1e-6 : 0.07) & own_bit)
+                      << (factor == RADIUS ? first : PAIRS + first);
+        }
+    }
+    uint64_t left = 0;
+    for (int index = 0; index < LANES; index++)
+        left |= (uint64_t)doubts[index];
+    for (; left; left &= left - 1) {
+        const int64_t pair = __builtin_ctzll(left) % PAIRS;
+        if (__builtin_ctzll(left) < PAIRS) {
+            factors[RADIUS][pair] = (float)radius_of(block->double_words[2 * pair]);
+        } else {
+            const float angle = angles[pair];
+            factors[COSINE][pair] = cosf(angle);
+            factors[SINE][pair] = sinf(angle);
+        }
+    }
+    for (int64_t pair = 0; pair < PAIRS; pair++) {
+        values[2 * pair] = factors[RADIUS][pair] * factors[COSINE][pair];
+        values[2 * pair + 1] = factors[RADIUS][pair] * factors[SINE][pair];
+    }
+}
+
+#else
+#define draw_float32_normals NULL
+#endif
+
 static void use_normal(const struct chunk *chunk, const union random_block *block, int64_t done,
                        int first, int count)
 {
     real values[BLOCK_DOUBLE_WORDS];
+#if HAS_VECTOR_NORMALS && PRECISION == 32
+    if (count > BLOCK_DOUBLE_WORDS / 4) { /* a few numbers are not worth a whole block */
+        VARIANT_EXPANDED(random, LEVEL, 64).float32_normals(block, values);
+        memcpy((real *)chunk->operands[0] + done, values + first, (size_t)count * sizeof(real));
+        return;
+    }
+#endif
     for (int pair = first & ~1; pair < first + count; pair += 2) {
-        double above_zero = (double)((block->double_words[pair] >> 11) + 1) * 0x1p-53;
-        real angle = (real)((double)(block->double_words[pair + 1] >> 11) * (0x1p-52 * M_PI));
-        real radius = (real)sqrt(-2 * log(above_zero));
+        real angle = (real)((double)(block->double_words[pair + 1] >> 11) * ANGLE_STEP);
+        real radius = (real)radius_of(block->double_words[pair]);
         values[pair] = radius * BY_PRECISION(cosf, cos)(angle);
         values[pair + 1] = radius * BY_PRECISION(sinf, sin)(angle);
     }
@@ -146,4 +257,5 @@ static void dropout(const struct chunk *chunk)
     for_blocks(chunk, BLOCK_WORDS, use_dropout);
 }
 
-const struct random_kernels VARIANT(random) = {uniform, normal, integers, dropout};
+const struct random_kernels VARIANT(random) = {uniform, normal, integers, dropout,
+                                               draw_float32_normals};

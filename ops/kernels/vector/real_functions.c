@@ -2,11 +2,14 @@
  * kernels. In a backward kernel, `x` is the gradient and `y` is the saved input or output. */
 #include "ops/kernels/loops/real_functions.h"
 
+#include <float.h>
+
 #define SHARED_TAILS
 
 #include "ops/kernels/loops/loops.h"
 #include "ops/kernels/vector/exponential.h"
 #include "ops/kernels/vector/libm.h"
+#include "ops/kernels/vector/piecewise.h"
 #include "ops/kernels/vector/pointwise.h"
 #include "ops/kernels/vector/special.h"
 
@@ -89,47 +92,61 @@ INLINE vector log_of_sum(vector x, vector y)
     return greater(x, y) + vector_log1p(vector_exp(-gap));
 }
 
-/* From the nearer end, so that a weight of 0 or 1 gives that end exactly. */
-INLINE vector between(vector start, vector end, vector weight)
+/* libmvec takes the lanes outside the domain one at a time, so it gets none of them. */
+INLINE vector inverse_tanh(vector x)
 {
-    mask is_early = MASK(magnitude(weight) < (real)0.5);
-    return multiply_add(choose(is_early, weight, weight - 1), end - start,
-                        choose(is_early, start, end));
+    const mask is_outside = MASK(magnitude(x) >= 1);
+    const vector edge = x * choose(MASK(magnitude(x) == 1), splat(INFINITY), splat(NAN));
+    return choose(is_outside, edge, vector_atanh(choose(is_outside, splat(0), x)));
 }
 
 #define ORDER ((int)*(const double *)chunk->parameters)
 
+/* A gamma draw is never 0, so that its logarithm is finite. */
+#define LEAST BY_PRECISION(FLT_MIN, DBL_MIN)
+
 #if VECTOR_BYTES && PRECISION == 32
 
 /* The gamma function's relatives lose digits to cancellation, so they are computed in float64. */
-static void in_float64(map_kernel *kernel, const struct chunk *chunk)
+static void in_float64(map_kernel *kernel, const struct chunk *chunk, int inputs)
 {
     enum { AT_ONCE = 512 };
-    double values[AT_ONCE];
+    double values[2][AT_ONCE];
     for (int64_t done = 0; done < chunk->count; done += AT_ONCE) {
         const int64_t count = minimum(AT_ONCE, chunk->count - done);
+        for (int input = 0; input < inputs; input++)
+            for (int64_t index = 0; index < count; index++)
+                values[input][index] = ((const real *)chunk->operands[input + 1])[done + index];
+        kernel(&(struct chunk){
+            {values[0], values[0], values[1]}, count, .parameters = chunk->parameters});
         for (int64_t index = 0; index < count; index++)
-            values[index] = ((const real *)chunk->operands[1])[done + index];
-        kernel(&(struct chunk){{values, values}, count, .parameters = chunk->parameters});
-        for (int64_t index = 0; index < count; index++)
-            ((real *)chunk->operands[0])[done + index] = (real)values[index];
+            ((real *)chunk->operands[0])[done + index] = (real)values[0][index];
     }
+}
+
+static void gamma_quantile(const struct chunk *chunk)
+{
+    in_float64(VARIANT_EXPANDED(function, LEVEL, 64).gamma_quantile, chunk, 2);
+    real *result = chunk->operands[0];
+    FOR_VECTORS(chunk->count,
+                store(result + index, at_least(load(result + index, lanes), splat(LEAST)), lanes));
 }
 
 static void log_gamma(const struct chunk *chunk)
 {
-    in_float64(VARIANT_EXPANDED(function, LEVEL, 64).rough_lgamma, chunk);
+    in_float64(VARIANT_EXPANDED(function, LEVEL, 64).rough_lgamma, chunk, 1);
 }
 
 static void polygamma(const struct chunk *chunk)
 {
-    in_float64(VARIANT_EXPANDED(function, LEVEL, 64).polygamma, chunk);
+    in_float64(VARIANT_EXPANDED(function, LEVEL, 64).polygamma, chunk, 1);
 }
 
 #elif VECTOR_BYTES
 
 LOOP_KERNEL(log_gamma, real, real, 1, ebbi_lgamma(x))
 UNARY_KERNEL(rough_lgamma, vector_rough_lgamma(x))
+BINARY_KERNEL(gamma_quantile, at_least(vector_gamma_quantile(x, y), splat(LEAST)))
 LOOP_KERNEL(any_polygamma, real, real, 1, ebbi_polygamma(ORDER, x))
 
 static void polygamma(const struct chunk *chunk)
@@ -147,6 +164,7 @@ static void polygamma(const struct chunk *chunk)
 #else
 
 LOOP_KERNEL(log_gamma, real, real, 1, ebbi_lgamma(x))
+LOOP_KERNEL(gamma_quantile, real, real, 2, at_least((real)ebbi_gamma_quantile(x, y), LEAST))
 LOOP_KERNEL(polygamma, real, real, 1, ebbi_polygamma(ORDER, x))
 
 #endif
@@ -156,7 +174,7 @@ UNARY_KERNEL(acosh_kernel, vector_acosh(x))
 UNARY_KERNEL(asin_kernel, vector_asin(x))
 UNARY_KERNEL(asinh_kernel, vector_asinh(x))
 UNARY_KERNEL(atan_kernel, vector_atan(x))
-UNARY_KERNEL(atanh_kernel, vector_atanh(x))
+UNARY_KERNEL(atanh_kernel, inverse_tanh(x))
 UNARY_KERNEL(cosh_kernel, vector_cosh(x))
 UNARY_KERNEL(erfc_kernel, vector_erfc(x))
 UNARY_KERNEL(exp2_kernel, vector_exp2(x))
@@ -253,6 +271,7 @@ const struct function_kernels VARIANT(function) = {
     .polygamma = polygamma,
     .logaddexp = logaddexp,
     .xlogy = xlogy,
+    .gamma_quantile = gamma_quantile,
     .lerp = lerp,
     .mish = mish,
     .hardswish = hardswish,

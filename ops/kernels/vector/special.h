@@ -35,26 +35,48 @@ OUT_OF_LINE vector vector_fmod(vector x, vector y)
     return rest;
 }
 
-/* Winitzki's approximation has three digits, and each round of the inverse's Taylor series
- * multiplies them by about four. Near 1 the residual comes from erfc, since erf has no digits left
- * there. */
+/* erfinv of a number from 0 to below 1, in the form of Giles (2010): that number times a polynomial
+ * in w = -log(1 - size^2), or from 5 on in the root of w. These are least-squares fits with a
+ * relative error of 7e-9, but of 1e-6 in float64's longer tail. */
+INLINE vector estimate_erfinv(vector size)
+{
+    static const double centre[] = {
+        1.50140936,     0.2466402785,    -0.004177388474, -0.001252725227, 0.0002183458868,
+        -4.97306967e-6, -3.463093069e-6, 4.682669737e-7,  2.326480011e-8,  -8.94141409e-9};
+#if PRECISION == 32
+    static const double tail[] = {
+        2.832976793,     1.001675088,    0.009445820898, -0.007639486278,  0.005682049095,
+        -0.003586267024, 0.001498816325, -7.8791523e-5,  -0.0003211719904, 0.0001309702935};
+#else
+    static const double tail[] = {2.832975556,    1.001687207,    0.00947279118,  -0.007760341997,
+                                  0.005655901532, -0.00324580679, 0.001261363504, -0.0003018924823,
+                                  3.95678982e-5,  -2.141318073e-6};
+#endif
+    const vector w = -vector_log(multiply_add(-size, size, splat(1)));
+    const mask is_central = MASK(w < 5);
+    const vector at = choose(is_central, w - (real)2.5, square_root(w) - 3);
+    vector series = splat(0);
+#pragma GCC unroll 10
+    for (int power = 9; power >= 0; power--)
+        series = multiply_add(
+            series, at, choose(is_central, splat((real)centre[power]), splat((real)tail[power])));
+    return series * size;
+}
+
+/* For float64, four terms of the inverse's Taylor series multiply the estimate's digits by about
+ * four. Near 1 the residual comes from erfc, since erf has no digits left there. */
 OUT_OF_LINE vector vector_erfinv(vector y)
 {
-    const real shape = (real)0.147, slope = (real)(1 / M_2_SQRTPI);
     const mask usual = MASK(magnitude(y) < 1);
     const vector size = choose(usual, magnitude(y), splat(0));
-    const vector logarithm = vector_log((1 - size) * (1 + size)), excess = logarithm * (-1 / shape);
-    const vector middle = (real)(2 / M_PI) / shape + logarithm * (real)0.5;
-    vector x = choose(MASK(size < (real)0.03), size * slope,
-                      square_root(excess / (square_root(middle * middle + excess) + middle)));
-    for (int round = 0; round < BY_PRECISION(1, 2); round++) {
-        const vector residual =
-            choose(MASK(size < (real)0.5), size - vector_erf(x), vector_erfc(x) - (1 - size));
-        const vector square = x * x, step = residual * slope * vector_exp(square);
-        const vector third = (1 + 4 * square) * (real)(1.0 / 3);
-        const vector fourth = x * (7 + 12 * square) * (real)(1.0 / 6);
-        x += step * (1 + step * (x + step * (third + step * fourth)));
-    }
+    vector x = estimate_erfinv(size);
+#if PRECISION == 64
+    const vector residual =
+        choose(MASK(size < 0.5), size - vector_erf(x), vector_erfc(x) - (1 - size));
+    const vector square = x * x, step = residual * (1 / M_2_SQRTPI) * vector_exp(square);
+    const vector third = (1 + 4 * square) * (1.0 / 3), fourth = x * (7 + 12 * square) * (1.0 / 6);
+    x += step * (1 + step * (x + step * (third + step * fourth)));
+#endif
     x = (vector)((mask)x | sign_of(y));
     MEND_LANES(x, usual, ebbi_erfinv(y[index]));
     return x;
@@ -156,6 +178,62 @@ OUT_OF_LINE vector vector_rough_lgamma(vector given)
     total = choose(MASK(x == 1) | MASK(x == 2), splat(0), total);
     MEND_LANES(total, usual, ebbi_lgamma(given[index]));
     return total;
+}
+
+/* The sum over k of x^k / ((shape + 1) ... (shape + k)). It is kept as a fraction, which needs no
+ * division for each term, and whose parts are scaled so that they do not overflow. A lane stops
+ * when its own terms vanish. */
+INLINE vector lower_gamma_series(vector shape, vector x)
+{
+    const vector scale = 1 / (x + 1), ratio = at_least(x, splat(1e-20)) * scale;
+    vector numerator = splat(1), denominator = splat(1), power = splat(1);
+    mask is_done = {0};
+    for (int first = 1; !all_lanes(is_done); first += 8) {
+        vector above = numerator, below = denominator, last = power;
+#pragma GCC unroll 8
+        for (int term = 0; term < 8; term++) {
+            const vector factor = (shape + (double)(first + term)) * scale;
+            last *= ratio;
+            above = multiply_add(above, factor, last);
+            below *= factor;
+        }
+        numerator = choose(is_done, numerator, above);
+        denominator = choose(is_done, denominator, below);
+        power = choose(is_done, power, last);
+        is_done = ~MASK(power > numerator * 1e-16);
+    }
+    return numerator / denominator;
+}
+
+/* Halley's method for the logarithm of the lower tail, in log x, from the scalar function's start.
+ * The lower tail alone leaves about 11 digits up to a probability of 0.999. */
+OUT_OF_LINE vector vector_gamma_quantile(vector given_shape, vector given_probability)
+{
+    const mask usual = MASK(given_shape >= 0.01) & MASK(given_shape <= 100) &
+                       MASK(given_probability >= 1e-12) & MASK(given_probability <= 0.999);
+    const vector shape = choose(usual, given_shape, splat(1));
+    const vector probability = choose(usual, given_probability, splat(0.5));
+    const vector size = estimate_erfinv(magnitude(2 * probability - 1)) * M_SQRT2;
+    const vector normal = choose(MASK(probability < 0.5), -size, size);
+    const vector spread = 1 / (3 * square_root(shape));
+    const vector root = at_least(1 + spread * (normal - spread), splat(0));
+    const vector wanted = vector_log(probability) + vector_rough_lgamma(shape + 1);
+    const vector cube = shape * root * root * root;
+    vector at = choose(MASK(cube > 0), vector_log(at_least(cube, splat(1e-300))), splat(-INFINITY));
+    at = at_least(at, wanted / shape);
+    mask is_done = {0};
+    for (int round = 0; round < 12 && !all_lanes(is_done); round++) {
+        const vector x = vector_exp(at_most(at, splat(5.5))), series = lower_gamma_series(shape, x);
+        const vector excess = shape * at - x + vector_log(series) - wanted;
+        const vector slope = shape / series, bend = shape - x - slope;
+        const vector step = excess / at_least(slope - 0.5 * excess * bend, 0.5 * slope);
+        at = choose(is_done, at, at - at_most(at_least(step, splat(-1)), splat(1)));
+        is_done |= MASK(magnitude(excess) * (1 + magnitude(bend) + slope) < 1e-4 * slope);
+    }
+    vector quantile = vector_exp(at);
+    MEND_LANES(quantile, usual & is_done,
+               ebbi_gamma_quantile(given_shape[index], given_probability[index]));
+    return quantile;
 }
 
 #endif

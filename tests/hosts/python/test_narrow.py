@@ -223,12 +223,25 @@ def test_a_number_that_would_wrap_is_no_bound_and_no_element():
     assert x.clamp(-128, 127).item() == 100
     for call in (
         lambda: x.clamp(max=200),
-        lambda: x.to(ebbgrad.uint8).clamp(-1, 5),
+        lambda: x.to(ebbgrad.uint8).clamp(-256, 5),
+        lambda: x.to(ebbgrad.uint8).clamp(max=256),
         lambda: x.masked_fill(x > 0, 128),
         lambda: ebbgrad.where(x > 0, -129, x),
     ):
         with pytest.raises(RuntimeError, match="does not fit"):
             call()
+
+
+def test_a_negative_number_wraps_into_uint8_as_in_pytorch():
+    x = ebbgrad.tensor([0, 100], dtype=ebbgrad.uint8)
+    assert x.clamp(min=-1).tolist() == [255, 255]
+    assert x.clamp(max=-255).tolist() == [0, 1]
+    assert x.masked_fill(x > 0, -2).tolist() == [0, 254]
+    assert ebbgrad.where(x > 0, x, -2).tolist() == [254, 100]
+    assert ebbgrad.full_like(x, -1).tolist() == [255, 255]
+    assert ebbgrad.threshold(x, 5, -1).tolist() == [255, 100]
+    with pytest.raises(RuntimeError, match="cannot hold"):
+        ebbgrad.threshold(x, 5, 256)
 
 
 def test_pruned_weights_stay_zero():

@@ -41,6 +41,10 @@ const struct op_case function_cases[] = {
     ON(REAL, "gumbel_softmax", NUMBER(2), FLAG(false), INTEGER(1)),
     ON(REAL, "alpha_dropout", NUMBER(0.3), FLAG(true)),
 
+    {"logit_backward", NULL, SIZES(N, 7), {REAL(N, 7), FRACTION(N, 7)}, {NUMBER(0.25)}},
+    {"logistic_loss", NULL, SIZES(N, 7), {REAL(N, 7), FRACTION(N, 7), POSITIVE(7)}},
+    {"one_pass", NULL, SIZES(N, 7), {REAL(N, 7), REAL(7)}, {NUMBER(0.5), NUMBER(0.5), INTEGER(5)}, .required = 1 << 1},
+    {"exponential_draws", NULL, SIZES(N, 7), {REAL(N, 7)}, {NUMBER(2)}},
     ON(FRACTION, "bernoulli", {0}), ON(REAL, "exponential_like", NUMBER(2)),
     ON(REAL, "truncated_normal_like", NUMBER(0), NUMBER(1), NUMBER(-1), NUMBER(2)),
     ON(REAL, "orthogonal_like", NUMBER(2)),

@@ -1,3 +1,5 @@
+#include <float.h>
+
 #include "support/testing.h"
 
 static ebb_tensor start(void)
@@ -46,6 +48,48 @@ static void adam_and_adamw_follow_pytorch(void **state)
     check_five_steps(
         p, ebb_adamw(context, EBB_TENSORS(p), 0.01, (ebb_adam_options){.weight_decay = 0.3}),
         NUMBERS(0.935517499751688, -2.01989721353507, 0.443095409313139));
+}
+
+/* Halves the states of an update op, by a step with a gradient of 0. */
+static void halve(const char *name, ebb_tensor first, ebb_tensor second, double epsilon)
+{
+    const ebb_op *op = ebb_find_op(name);
+    ebb_value values[EBB_MAX_ATTRIBUTES];
+    for (int index = 0; index < EBB_MAX_ATTRIBUTES && op->attributes[index].name; index++) {
+        const char *setting = op->attributes[index].name;
+        values[index] = op->attributes[index].default_value;
+        if (strncmp(setting, "beta", 4) == 0 || strcmp(setting, "momentum") == 0)
+            values[index].real = 0.5;
+        else if (strcmp(setting, "epsilon") == 0)
+            values[index].real = epsilon;
+        else if (strcmp(setting, "step") == 0)
+            values[index].integer = 2;
+    }
+    ebb_tensor parameter = HOLD(ebb_ones_like(first));
+    ebb_apply_in_place(op, EBB_TENSORS(parameter, ebb_zeros_like(first), first, second), values);
+}
+
+static void a_moment_that_decays_to_a_subnormal_is_stored_as_0(void **state)
+{
+    FOR_EACH_LEVEL {
+        for (ebb_dtype dtype = EBB_FLOAT32; dtype <= EBB_FLOAT64; dtype++) {
+            const double least = dtype == EBB_FLOAT32 ? FLT_MIN : DBL_MIN;
+            const ebb_shape shape = EBB_SHAPE(9, 2); /* whole vectors and a tail */
+            ebb_tensor pair = tensor_of(dtype, EBB_SHAPE(2), NUMBERS(least, 2 * least));
+            ebb_tensor before = HOLD(ebb_mul(ebb_ones(context, shape, dtype), pair));
+            ebb_tensor flushed = HOLD(ebb_sub_scalar(before, least));
+            for (int is_usual = 0; is_usual < 2; is_usual++) {
+                ebb_tensor mean = HOLD(ebb_neg(before)), variance = HOLD(ebb_clone(before));
+                halve("adam_update", mean, variance, is_usual ? 1e-10 : 1e-11);
+                assert_true(ebb_allclose(mean, ebb_neg(flushed), 0, 0));
+                assert_true(
+                    ebb_allclose(variance, is_usual ? flushed : ebb_mul_scalar(before, 0.5), 0, 0));
+            }
+            ebb_tensor velocity = HOLD(ebb_clone(before));
+            halve("sgd_update", velocity, EBB_NONE, 0);
+            assert_true(ebb_allclose(velocity, flushed, 0, 0));
+        }
+    }
 }
 
 static void a_step_skips_what_has_no_gradient_and_waits_on_an_error(void **state)
@@ -231,6 +275,7 @@ static void a_16_bit_parameter_keeps_what_rounding_loses(void **state)
 
 TEST_MAIN(TEST(sgd_follows_pytorch), TEST(a_16_bit_parameter_keeps_what_rounding_loses),
           TEST(adam_and_adamw_follow_pytorch),
+          TEST(a_moment_that_decays_to_a_subnormal_is_stored_as_0),
           TEST(a_step_skips_what_has_no_gradient_and_waits_on_an_error),
           TEST(a_step_makes_an_older_graph_stale),
           TEST(a_step_that_runs_out_of_memory_changes_no_parameter),
