@@ -20,6 +20,7 @@ struct job {
     static void bernoulli_##type(const struct chunk *chunk)                                    \
     {                                                                                          \
         const struct job *job = chunk->parameters;                                             \
+        static const type outcomes[] = {0, 1}; /* a branch would be mispredicted */            \
         type draws[AT_ONCE];                                                                   \
         int are_valid = 1;                                                                     \
         for (int64_t done = 0; done < chunk->count; done += AT_ONCE) {                         \
@@ -28,7 +29,7 @@ struct job {
             job->uniform(&(struct chunk){{draws}, count, chunk->position + done, &job->draw}); \
             for (int64_t index = 0; index < count; index++) {                                  \
                 are_valid &= (chances[index] >= 0) & (chances[index] <= 1);                    \
-                draws[index] = (type)(draws[index] < chances[index]);                          \
+                draws[index] = outcomes[draws[index] < chances[index]];                        \
             }                                                                                  \
             memcpy((type *)chunk->operands[0] + done, draws, (size_t)count * sizeof *draws);   \
         }                                                                                      \

@@ -21,23 +21,18 @@ kernel_sources = files(
   'loops/bitmask.c',
   'loops/chain.c',
   'loops/copy.c',
-  'loops/elementwise.c',
   'loops/map.c',
   'loops/strided.c',
   'loops/walk.c',
 )
 
 vector_sources = files(
-  'vector/bitmask.c',
-  'vector/elementwise.c',
   'vector/im2col.c',
   'vector/lane_arithmetic.c',
   'vector/lanes.c',
   'vector/microkernel.c',
   'vector/normalization.c',
   'vector/pooling.c',
-  'vector/random.c',
-  'vector/real_functions.c',
   'vector/recurrence.c',
   'vector/reduce.c',
   'vector/resample.c',
@@ -47,14 +42,19 @@ vector_sources = files(
 
 # These have many short loops, which GCC's -O3 peels and copies into twice the code.
 compact_sources = files(
+  'vector/bitmask.c',
   'vector/column_norm.c',
   'vector/composed.c',
+  'vector/elementwise.c',
   'vector/panels.c',
+  'vector/random.c',
+  'vector/real_functions.c',
   'vector/sums.c',
 )
 compact_loops = files(
-  'lapack.c',
   'gemm/pairs.c',
+  'lapack.c',
+  'loops/elementwise.c',
   'loops/indexed.c',
   'loops/leaders.c',
   'loops/narrow_scatter.c',
@@ -74,12 +74,8 @@ compact_args = compiler.get_supported_arguments(
   ] : [],
 )
 
-float32_sources = files(
-  'vector/codec.c',
-  'vector/integers.c',
-  'vector/narrow.c',
-  'vector/winograd.c',
-)
+float32_sources = files('vector/codec.c', 'vector/winograd.c')
+compact_float32_sources = files('vector/integers.c', 'vector/narrow.c')
 
 # Each level's vector width in bytes, and its flags, which runtime/cpu.c checks for at run time.
 # The portable level is the reference, and -O3 would double its size.
@@ -115,6 +111,7 @@ foreach level, settings : levels
     kernel_variants += static_library(
       f'kernels_compact_@level@_@precision@',
       compact_sources,
+      precision == 32 ? compact_float32_sources : [],
       c_args: variant_args + (level == 'portable' ? [] : compact_args),
       override_options: is_compacted ? ['optimization=2'] : [],
       include_directories: private_includes,

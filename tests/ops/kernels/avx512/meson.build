@@ -5,7 +5,7 @@ foreach precision : [32, 64]
     f'kernels_lowered_@precision@',
     vector_sources,
     compact_sources,
-    precision == 32 ? float32_sources : [],
+    precision == 32 ? float32_sources + compact_float32_sources : [],
     c_args: library_args + [
       '-DLEVEL=avx512',
       f'-DPRECISION=@precision@',
