@@ -66,6 +66,7 @@ struct codec {
 
 struct codec_kernels {
     struct codec of[ENCODING_COUNT];
+    double (*dot_of_floats)(const float *x, const float *y, int64_t count);
 };
 
 DECLARE_KERNELS(codec);

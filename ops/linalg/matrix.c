@@ -112,6 +112,8 @@ ebb_status ebbi_run_gemm(ebb_call *call, struct gemm *gemm, struct stored_as dty
     }
     if (!batch && gemm->dtype != EBB_FLOAT64 && ebbi_suits_gemv(&mixed))
         return run_gemv(call, &mixed);
+    if (batch && gemm->dtype != EBB_FLOAT64 && ebbi_try_batched_gemv(machine, &mixed, batch))
+        return EBB_OK;
     if (is_mixed(dtypes))
         return ebbi_run_blocked_mixed_gemm(call, &mixed, batch);
     TRY(take_scratch(call,

@@ -3,8 +3,6 @@
  * A long K is cut into spans, which threads share out. Each span is summed a block at a time in
  * float32, and the blocks and spans are added in float64, in an order that no thread count changes.
  */
-#include <string.h>
-
 #include "ops/kernels/gemm/mixed.h"
 
 enum { BLOCK = 1024, SPAN = 64 * BLOCK, LEAST_K = 16 };
@@ -24,25 +22,27 @@ bool ebbi_suits_dots(const struct mixed_gemm *gemm)
            gemm->right.matrix.row_stride == 1 && block_values(gemm->right.encoding) == 1;
 }
 
+/* A run as floats: in place, or decoded into the buffer. */
+static const float *floats_of(struct machine machine, struct coded_matrix run, int64_t count,
+                              float *buffer)
+{
+    if (run.encoding == ENCODED_float32)
+        return run.matrix.data;
+    codec_of(machine, run.encoding)->decode(buffer, run.matrix.data, count);
+    return buffer;
+}
+
 static double sum_span(const struct plan *plan, const struct mixed_gemm *gemm, int64_t first)
 {
-    _Alignas(EBB_ALIGNMENT) float x[BLOCK];
+    _Alignas(EBB_ALIGNMENT) float x[BLOCK], y[BLOCK];
+    const struct machine machine = plan->machine;
     const int64_t end = minimum(first + SPAN, plan->k);
     double total = 0;
     for (int64_t at = first; at < end; at += BLOCK) {
         const int64_t count = minimum(BLOCK, end - at);
-        const float *left = coded_part(gemm->left, 0, 1, at, count).matrix.data;
-        const uint8_t *right = coded_part(gemm->right, at, count, 0, 1).matrix.data;
-        if (gemm->left.encoding != ENCODED_float32 || count % GROUP) {
-            codec_of(plan->machine, gemm->left.encoding)->decode(x, left, count);
-            memset(x + count, 0, (size_t)(round_up(count, GROUP) - count) * sizeof *x);
-            left = x;
-        }
-        /* The kernel takes four rows, and the repeats come from the cache. */
-        float sums[GEMV_ROWS];
-        codec_of(plan->machine, gemm->right.encoding)
-            ->dot(sums, &(struct weight_rows){{right, right, right, right}, count}, left);
-        total += sums[0];
+        const float *left = floats_of(machine, coded_part(gemm->left, 0, 1, at, count), count, x);
+        const float *right = floats_of(machine, coded_part(gemm->right, at, count, 0, 1), count, y);
+        total += KERNELS(codec, machine, EBB_FLOAT32)->dot_of_floats(left, right, count);
     }
     return total;
 }

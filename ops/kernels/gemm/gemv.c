@@ -225,3 +225,47 @@ void ebbi_gemv(struct machine machine, const struct mixed_gemm *gemm, float *scr
     if (plan.k_parts > 1)
         ebbi_parallel_for(machine.pool, plan.tiles, 1, join_parts, &plan);
 }
+
+/* A batch of products of one row, as in attention to a cache of keys. A thread takes whole
+ * products, each by dot products, with its row of A on the stack. */
+enum { LONGEST_BATCHED_ROW = 2048 };
+
+struct batch_job {
+    struct machine machine;
+    const struct mixed_gemm *first;
+    const struct walk *batch;
+};
+
+static bool is_row_of_dots(const struct mixed_gemm *gemm)
+{
+    const struct matrix *left = &gemm->left.matrix, *right = &gemm->right.matrix;
+    return left->rows == 1 && left->column_stride == 1 && right->row_stride == 1 &&
+           right->columns > 1 && left->columns >= GROUP && left->columns <= LONGEST_BATCHED_ROW &&
+           left->columns % GROUP == 0;
+}
+
+static void run_batch(void *argument, int64_t begin, int64_t end, int part)
+{
+    const struct batch_job *job = argument;
+    _Alignas(EBB_ALIGNMENT) float x[LONGEST_BATCHED_ROW];
+    struct plan plan = {job->machine, .codec = codec_of(job->machine, job->first->right.encoding),
+                        .rows = 1, .columns = job->first->result.matrix.columns, .scratch = x};
+    for (int64_t position = begin; position < end; position++) {
+        plan.gemm = mixed_gemm_at(job->first, job->batch, position);
+        const struct coded_matrix *left = &plan.gemm.left;
+        codec_of(job->machine, left->encoding)->decode(x, left->matrix.data, left->matrix.columns);
+        run_dots(&plan, 0, divide_up(plan.columns, GEMV_ROWS), part);
+    }
+}
+
+bool ebbi_try_batched_gemv(struct machine machine, const struct mixed_gemm *first,
+                           const struct walk *batch)
+{
+    if (!is_row_of_dots(first))
+        return false;
+    struct batch_job job = {machine, first, batch};
+    const struct matrix *right = &first->right.matrix;
+    ebbi_parallel_for(machine.pool, batch->count,
+                      divide_up(GEMV_GRAIN, right->rows * right->columns), run_batch, &job);
+    return true;
+}

@@ -194,12 +194,19 @@ static bool is_read_in_place(struct coded_matrix left)
     return left.encoding == ENCODED_float32 && lies_by_rows(&left.matrix);
 }
 
-static struct matrix strip_of(const struct plan *plan, struct coded_matrix left, float *scratch)
+/* Completes the GEMM with a strip of A, and runs it. */
+static void multiply_strip(const struct plan *plan, struct gemm *gemm, struct coded_matrix left,
+                           float *scratch)
 {
-    if (plan->of_pairs)
-        return ebbi_pair_rows(left.matrix, scratch + plan->strip_at);
-    return is_read_in_place(left) ? left.matrix
-                                  : decode_block(plan->machine, left, scratch + plan->strip_at);
+    float *buffer = scratch + plan->strip_at;
+    if (!plan->of_pairs)
+        gemm->left =
+            is_read_in_place(left) ? left.matrix : decode_block(plan->machine, left, buffer);
+    else if (!gemm->start.data && ebbi_multiply_thin_pairs(gemm->result, left.matrix, gemm->panels))
+        return;
+    else
+        gemm->left = ebbi_pair_rows(left.matrix, buffer);
+    ebbi_gemm_on_this_thread(plan->machine, gemm);
 }
 
 /* ebbi_finish_sums for a whole strip of short rows, whose start is a bias or nothing. */
@@ -255,11 +262,12 @@ static void multiply_tile(const struct plan *plan, struct mixed_gemm tile, float
             gemm = with_right(plan, coded_part(tile.right, inner, k, 0, sums.columns), scratch);
         for (int64_t row = 0; row < sums.rows; row += step) {
             const int64_t rows = minimum(step, sums.rows - row);
-            if (k > 0)
-                gemm.left = strip_of(plan, coded_part(tile.left, row, rows, inner, k), scratch);
             gemm.result = part_of(sums, sizeof(float), keeps_tile ? row : 0, rows, 0, sums.columns);
             gemm.start = accumulates || inner > 0 ? gemm.result : (struct matrix){0};
-            ebbi_gemm_on_this_thread(plan->machine, &gemm);
+            if (k > 0)
+                multiply_strip(plan, &gemm, coded_part(tile.left, row, rows, inner, k), scratch);
+            else /* which clears the sums */
+                ebbi_gemm_on_this_thread(plan->machine, &gemm);
             if (inner + k == all && !accumulates)
                 finish_strip(plan->machine, tile, row, gemm.result);
         }

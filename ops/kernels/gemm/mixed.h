@@ -71,7 +71,12 @@ bool ebbi_suits_gemv(const struct mixed_gemm *gemm);
 int64_t ebbi_gemv_scratch(struct machine machine, const struct mixed_gemm *gemm);
 void ebbi_gemv(struct machine machine, const struct mixed_gemm *gemm, float *scratch);
 
-/* dots.c: the same for products of one row and one column. Their scratch counts doubles. */
+/* Runs a batch of products if each is one row of short dot products, and returns whether it did. */
+bool ebbi_try_batched_gemv(struct machine machine, const struct mixed_gemm *first,
+                           const struct walk *batch);
+
+/* dots.c: the test, the scratch and the kernel for products of one row and one column. Their
+ * scratch counts doubles. */
 bool ebbi_suits_dots(const struct mixed_gemm *gemm);
 int64_t ebbi_dots_scratch(const struct mixed_gemm *first, const struct walk *batch);
 void ebbi_dots(struct machine machine, const struct mixed_gemm *first, const struct walk *batch,

@@ -109,6 +109,20 @@ struct panels ebbi_pack_pairs(struct matrix right, void *panels, void *buffer)
     return (struct panels){panels, width, width * pairs};
 }
 
+static bool has_no_gaps(const struct matrix *m)
+{
+    return m->row_stride == m->columns && (m->column_stride == 1 || m->columns == 1);
+}
+
+bool ebbi_multiply_thin_pairs(struct matrix result, struct matrix left, struct panels right)
+{
+    if (left.columns > THIN_K || result.columns > THIN_N || !has_no_gaps(&left) ||
+        !has_no_gaps(&result))
+        return false;
+    pairing->multiply_thin(result.data, &left, right, result.columns);
+    return true;
+}
+
 /* An item is one matrix, made of the walk's two innermost dimensions. */
 struct interleaving {
     const ebb_array *to, *low;

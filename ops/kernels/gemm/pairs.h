@@ -27,6 +27,12 @@ struct matrix ebbi_pair_rows(struct matrix from, void *buffer);
 /* Packs a bfloat16 B as panels of pairs. `buffer` is as for ebbi_pair_rows, on one panel. */
 struct panels ebbi_pack_pairs(struct matrix right, void *panels, void *buffer);
 
+/* C = A B for a bfloat16 A, if the product is thin: K and N are within these bounds, and A and C
+ * are row-major with no gaps. It gives the microkernel's bits. Returns false for any other product.
+ */
+enum { THIN_K = 16, THIN_N = 8 };
+bool ebbi_multiply_thin_pairs(struct matrix result, struct matrix left, struct panels right);
+
 /* Pairs a bfloat16 array along `dim`, on all threads. `to` is float32, with half the size there. */
 void ebbi_pair_array(struct machine machine, const ebb_array *to, const ebb_array *from, int dim);
 
@@ -36,6 +42,8 @@ struct pair_kernels {
     void (*interleave)(void *to, int64_t to_stride, const struct matrix *low, const void *high);
     /* to[i][j] = (from[i][2 j], from[i][2 j + 1]) */
     void (*copy)(void *to, int64_t to_stride, const struct matrix *from);
+    void (*multiply_thin)(float *result, const struct matrix *left, struct panels right,
+                          int64_t columns);
 };
 
 extern const struct pair_kernels ebbi_pair_kernels;

@@ -134,32 +134,49 @@ INLINE vector add_products(enum encoding encoding, vector sums, const struct blo
     return sums;
 }
 
-INLINE void dot(enum encoding encoding, float *results, const struct weight_rows *given,
+/* A horizontal sum by pairs, in float32. For short rows it is much of a dot product's cost. */
+INLINE float fold_lanes(vector x)
+{
+#if VECTOR_BYTES
+    typedef float quartet __attribute__((vector_size(16)));
+    union {
+        vector whole;
+        quartet parts[LANES / 4];
+    } split = {x};
+    _Pragma("GCC unroll 2") for (int half = LANES / 8; half > 0; half /= 2)
+        _Pragma("GCC unroll 2") for (int index = 0; index < half; index++)
+            split.parts[index] += split.parts[half + index];
+    return (split.parts[0][0] + split.parts[0][2]) + (split.parts[0][1] + split.parts[0][3]);
+#else
+    return x;
+#endif
+}
+
+INLINE void dot(enum encoding encoding, float *results, const struct weight_rows *weights,
                 const float *x)
 {
-    const struct weight_rows weights = *given;
-    const int64_t whole = whole_groups(weights.length);
+    const int64_t whole = whole_groups(weights->length);
     double totals[GEMV_ROWS] = {0};
     for (int64_t start = 0; start < whole; start += VALUES_PER_PARTIAL) {
         vector sums[GEMV_ROWS] = {0};
         FOR_BLOCKS (start, minimum(start + VALUES_PER_PARTIAL, whole)) {
             struct block blocks[GEMV_ROWS];
-            unpack_rows(encoding, blocks, &weights, offset);
+            unpack_rows(encoding, blocks, weights, offset);
             FOR_GROUPS_IN_BLOCK
                 FOR_WEIGHT_ROWS
                     sums[row] = add_products(encoding, sums[row], &blocks[row], group, x + place);
         }
         FOR_WEIGHT_ROWS
-            totals[row] += sum_of_lanes(sums[row]);
+            totals[row] += fold_lanes(sums[row]);
     }
-    for (int row = 0; row < GEMV_ROWS; row++) {
+    for (int row = 0; row < GEMV_ROWS && whole < weights->length; row++) {
         float rest[GROUP];
-        if (whole < weights.length)
-            decode_rest(encoding, weights.rows[row], whole, weights.length, rest);
-        for (int64_t index = whole; index < weights.length; index++)
+        decode_rest(encoding, weights->rows[row], whole, weights->length, rest);
+        for (int64_t index = whole; index < weights->length; index++)
             totals[row] += (double)rest[index - whole] * x[index];
-        results[row] = (float)totals[row];
     }
+    FOR_WEIGHT_ROWS
+        results[row] = (float)totals[row];
 }
 
 INLINE vector add_multiple(enum encoding encoding, vector sums, const struct block *block,
@@ -201,6 +218,13 @@ INLINE void axpy(enum encoding encoding, float *restrict totals, const struct we
     }
 }
 
+static double dot_of_floats(const float *x, const float *y, int64_t count)
+{
+    double sum = 0;
+    ADD_UP(sum, count, load(x + index, lanes) * load(y + index, lanes))
+    return sum;
+}
+
 #define CODEC(constant, name, ...)                                                                \
     static void decode_##name##_run(float *to, const void *from, int64_t count)                   \
     {                                                                                             \
@@ -227,5 +251,5 @@ const struct codec_kernels VARIANT(codec) = {{
     ENTRY(float16, encode_float16)
     ENTRY(bfloat16, encode_bfloat16)
     EBB_FOR_EACH_BLOCK_TYPE(BLOCK_ENTRY)
-}};
+}, dot_of_floats};
 /* clang-format on */

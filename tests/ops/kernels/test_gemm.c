@@ -95,6 +95,20 @@ static void dot_products_and_short_rows_are_exact_in_each_encoding(void **state)
     }
 }
 
+static void batches_of_one_row_are_exact_in_each_encoding(void **state)
+{
+    const ebb_dtype dtypes[] = {EBB_FLOAT32, EBB_BFLOAT16, EBB_FLOAT16};
+    for (int trial = 0; trial < 24; trial++) {
+        const ebb_dtype dtype = dtypes[trial % 3];
+        const int64_t k = 32 * draw(1, 4), count = draw(2, 9);
+        ebb_tensor x = whole_numbers(EBB_SHAPE(count, 1, k), dtype);
+        ebb_tensor keys = whole_numbers(EBB_SHAPE(count, draw(2, 150), k), dtype);
+        FOR_EACH_MACHINE assert_identical(
+            ebb_matmul(x, ebb_transpose(keys, 1, 2)),
+            ebb_unsqueeze(ebb_sum_over(ebb_mul(x, keys), EBB_INTEGERS(2), false), 1));
+    }
+}
+
 static void a_shared_weight_adds_each_gradient_onto_the_last(void **state)
 {
     ebb_tensor x = whole_numbers(EBB_SHAPE(3000, 70), EBB_FLOAT32);
@@ -317,6 +331,15 @@ static void bfloat16_products_are_exact_for_any_sizes(void **state)
     for (int trial = 0; trial < 200; trial++)
         check_linear(draw(1, trial % 8 ? 14 : 600), draw(1, trial % 5 ? 70 : 600),
                      draw(1, trial % 7 ? 70 : 300), (int)draw(0, 3), EBB_BFLOAT16);
+    for (int trial = 0; trial < 17 * 9; trial++) {
+        const int64_t k = 1 + trial % 17, columns = 1 + trial / 17;
+        ebb_tensor x = whole_numbers(EBB_SHAPE(draw(1, trial % 4 ? 40 : 900), k), EBB_BFLOAT16);
+        ebb_tensor weight = matrix_of(columns, k, trial % 2, EBB_BFLOAT16);
+        ebb_tensor bias = whole_numbers(EBB_SHAPE(columns), EBB_BFLOAT16);
+        ebb_tensor expected = plain_linear(x, weight, bias);
+        FOR_EACH_LEVEL
+            assert_identical(ebb_linear(x, weight, bias), expected);
+    }
     for (int trial = 0; trial < 120; trial++) {
         const int64_t side = trial % 3 ? draw(1, 2) : 1, stride = draw(1, trial % 4 ? 1 : 6);
         const int64_t padding = side > 1 ? draw(0, 2) : 0, groups = trial % 5 ? 1 : 2;
@@ -434,6 +457,7 @@ static void an_infinite_weight_spoils_only_the_pixels_that_it_reaches(void **sta
 TEST_MAIN(TEST(small_gemms_are_exact_at_every_edge_of_a_tile),
           TEST(large_gemms_are_exact_across_blocks_and_threads),
           TEST(dot_products_and_short_rows_are_exact_in_each_encoding),
+          TEST(batches_of_one_row_are_exact_in_each_encoding),
           TEST(a_shared_weight_adds_each_gradient_onto_the_last),
           TEST(a_batch_of_gemms_is_each_on_its_own),
           TEST(an_infinity_reaches_its_own_row_and_no_other),
