@@ -1,6 +1,8 @@
 /* NumPy's advanced indexing, as the ops pick, put and put_add: reading and writing by integer
  * indices, one or none for each dimension. They save only the indices. index and index_put bring
  * masks to this form. */
+#include "autograd/kernel_call.h"
+#include "ops/common/slabs.h"
 #include "ops/index/indices.h"
 #include "ops/kernels/loops/copy.h"
 
@@ -134,12 +136,59 @@ static ebb_status pick_infer(ebb_call *call)
     return set_output(call, call->inputs[X]->dtype, &selection.gathered);
 }
 
-static ebb_status pick_forward(ebb_call *call)
+static ebb_status pick_at_once(ebb_call *call)
 {
     struct indexed indexed;
     TRY(locate(call, call->inputs[X], call->outputs[0], &indexed));
     ebbi_move_indexed(machine_of(call), &indexed, MOVE_GATHER);
     return EBB_OK;
+}
+
+/* Several indices are added up into offsets, which can be larger than the result. So many of them
+ * are taken in slabs along their first dimension, after all have been checked. */
+static ebb_status pick_in_slabs(ebb_call *call, const struct selection *selection, int64_t step)
+{
+    const ebb_call given = *call;
+    const ebb_array *inputs[PICK_INDICES + EBB_MAX_RANK] = {given.inputs[X]};
+    ebb_array checked[EBB_MAX_RANK] = {0}, slabs[EBB_MAX_RANK], result, *output = &result;
+    const int count = (int)minimum(given.input_count - PICK_INDICES, EBB_MAX_RANK);
+    for (int dim = 0; dim < count; dim++) {
+        const ebb_array *index = given.inputs[PICK_INDICES + dim];
+        if (!index)
+            continue;
+        TRY(ebbi_read_indices(call, index, "indices", &inputs[X]->shape, dim, true, &checked[dim]));
+        slabs[dim] = checked[dim];
+        inputs[PICK_INDICES + dim] = &slabs[dim];
+    }
+    const void *mark = ebbi_mark_scratch(call);
+    const int64_t rows = selection->indices.sizes[0];
+    call->inputs = inputs;
+    call->input_count = PICK_INDICES + count;
+    call->outputs = &output;
+    for (int64_t first = 0; first < rows && !ebb_check(call->context); first += step) {
+        const int64_t length = minimum(step, rows - first);
+        for (int dim = 0; dim < count; dim++)
+            if (inputs[PICK_INDICES + dim] && checked[dim].shape.rank == selection->indices.rank &&
+                checked[dim].shape.sizes[0] == rows)
+                slabs[dim] = slice_of(checked[dim], 0, first, length);
+        result = slice_of(*given.outputs[0], selection->start, first, length);
+        pick_at_once(call);
+        ebbi_free_scratch_since(call, mark);
+    }
+    *call = given;
+    return ebb_check(call->context);
+}
+
+static ebb_status pick_forward(ebb_call *call)
+{
+    struct selection selection;
+    TRY(describe(call, &selection));
+    const int64_t count = element_count(&selection.indices);
+    const int64_t most = (int64_t)CHEAP_GRAIN * machine_of(call).pool->thread_count;
+    if (__builtin_popcount(selection.dims) == 1 || count <= 2 * most)
+        return pick_at_once(call);
+    return pick_in_slabs(call, &selection,
+                         divide_up(selection.indices.sizes[0], divide_up(count, most)));
 }
 
 static void pick_backward(ebb_backward_call *call)

@@ -316,6 +316,26 @@ static void check_adding_by_two_indices(ebb_dtype dtype)
     assert_identical(ebb_index_put(x, indices, terms, true), ebb_cast(exact, dtype));
 }
 
+/* So many are taken in slabs. One flat index is not. */
+static void many_pairs_of_indices_pick_what_flat_ones_do(void **state)
+{
+    ebb_set_threads(context, 1);
+    ebb_tensor x = HOLD(RANDOM(2, 30, 40)), rows = draw_indices(70001, 30);
+    ebb_tensor columns = HOLD(ebb_cast(draw_indices(70001, 40), EBB_INT32));
+    for (int broadcasts = 0; broadcasts < 2; broadcasts++) {
+        if (broadcasts) {
+            rows = HOLD(ebb_unsqueeze(draw_indices(263, 30), 1));
+            columns = draw_indices(263, 40);
+        }
+        ebb_tensor flat = ebb_add(ebb_mul(rows, INDICES(40)), columns);
+        assert_identical(ebb_index(x, EBB_TENSORS(EBB_NONE, ebb_sub(rows, INDICES(30)), columns)),
+                         ebb_index(ebb_flatten(x, 1, 2), EBB_TENSORS(EBB_NONE, flat)));
+    }
+    ebb_index(x,
+              EBB_TENSORS(EBB_NONE, INDICES(0), ebb_floor_divide(count_to(80001), INDICES(2000))));
+    assert_error(EBB_ERROR_INDEX, "at place 80000");
+}
+
 static void check_kronecker_product(ebb_dtype dtype)
 {
     const ebb_shape outer = EBB_SHAPE(12 + draw_below(12), 1 + draw_below(4));
@@ -336,6 +356,7 @@ static void block_moves_agree_with_elementwise_ones(void **state)
     for_each_trial(check_kronecker_product);
 }
 
-TEST_MAIN(TEST(block_moves_agree_with_elementwise_ones), TEST(progressions_select_what_gather_does),
+TEST_MAIN(TEST(many_pairs_of_indices_pick_what_flat_ones_do),
+          TEST(block_moves_agree_with_elementwise_ones), TEST(progressions_select_what_gather_does),
           TEST(a_sequence_is_the_same_in_every_dtype), TEST(every_layout_gives_the_same_elements),
           TEST(special_functions_agree_with_the_scalar_ones))
