@@ -118,6 +118,41 @@ COMPOSITE_OP(cross, 0, "The cross products of vectors of three elements along di
     return ebb_roll(ebb_sub(first, ebb_mul(ebb_roll(x, back, along), y)), back, along);
 }
 
+/* For a weight [out * m, n]. Its product with y is [..., out, m]. */
+static ebb_tensor bilinear_form(ebb_tensor x, ebb_tensor y, ebb_tensor weight, const int64_t *sizes)
+{
+    ebb_tensor half =
+        ebb_unflatten(ebb_linear(y, weight, EBB_NONE), -1, EBB_SHAPE(sizes[0], sizes[1]));
+    return ebb_select(ebb_matmul(half, ebb_unsqueeze(x, -1)), -1, 0);
+}
+
+/* Many rows go in blocks, so that their product with the weight is small, or as large as the weight
+ * itself, which each block reads. */
+static ebb_tensor bilinear_in_blocks(ebb_call *call, ebb_tensor x, ebb_tensor y, ebb_tensor weight)
+{
+    enum { BLOCK_ELEMENTS = 1 << 16 };
+    const int64_t *sizes = call->inputs[2]->shape.sizes;
+    ebb_shape shape = call->inputs[X]->shape;
+    if (!has_values(call) || element_count(&call->inputs[2]->shape) == 0)
+        return bilinear_form(x, y, weight, sizes);
+    const int64_t rows = size_product(&shape, 0, shape.rank - 1);
+    const int64_t step = maximum(BLOCK_ELEMENTS / (sizes[0] * sizes[1]), sizes[2]);
+    const int64_t count = divide_up(rows, step);
+    if (count <= 1 || count > INT32_MAX)
+        return bilinear_form(x, y, weight, sizes);
+    ebb_tensor *blocks = ebb_scratch(call, count, sizeof *blocks);
+    x = ebb_borrow(ebb_flatten(x, 0, -2));
+    y = ebb_borrow(ebb_flatten(y, 0, -2));
+    for (int64_t block = 0; blocks && block < count; block++) {
+        const int64_t first = block * step;
+        blocks[block] =
+            bilinear_form(ebb_slice(x, 0, first, first + step, 1),
+                          ebb_slice(y, 0, first, first + step, 1), ebb_borrow(weight), sizes);
+    }
+    shape.sizes[shape.rank - 1] = sizes[0];
+    return blocks ? ebb_reshape(ebb_cat((ebb_tensors){blocks, (int)count}, 0), shape) : EBB_NONE;
+}
+
 COMPOSITE_OP(bilinear, 0,
              "x @ weight[k] @ y + bias[k] for each k: x [..., m], y [..., n] and weight [out, m, "
              "n] give [..., out].",
@@ -128,9 +163,7 @@ COMPOSITE_OP(bilinear, 0,
     ebb_shape wanted = call->inputs[X]->shape;
     wanted.sizes[wanted.rank - 1] = sizes[2];
     CHECK(ebbi_expect_shape(call, Y, &wanted) || ebbi_expect_shape(call, 3, &EBB_SHAPE(sizes[0])));
-    ebb_tensor half = ebb_unflatten(ebb_linear(y, ebb_flatten(weight, 0, 1), EBB_NONE), -1,
-                                    EBB_SHAPE(sizes[0], sizes[1]));
-    ebb_tensor result = ebb_select(ebb_matmul(half, ebb_unsqueeze(x, -1)), -1, 0);
+    ebb_tensor result = bilinear_in_blocks(call, x, y, ebb_flatten(weight, 0, 1));
     return call->inputs[3] ? ebb_add(result, bias) : result;
 }
 

@@ -111,14 +111,20 @@ static ebb_status run_layer(ebb_call *call)
     return recur(call, &layer);
 }
 
-/* Slabs are of sequences, and have enough of those for each step's GEMM to run at speed. */
-enum { LEAST_SEQUENCES = 4 * MR };
+/* Slabs are of sequences, and have enough of those for each step's GEMM to run at speed. That takes
+ * fewer if the recurrent weight stays in the L2 cache. */
+static int64_t least_sequences(const ebb_array *weight)
+{
+    enum { CACHED_ELEMENTS = 1 << 16 };
+    return element_count(&weight->shape) <= CACHED_ELEMENTS ? 2 * MR : 4 * MR;
+}
 
 static ebb_status layer_forward(ebb_call *call)
 {
     return ebbi_run_in_slabs(
         call, &(struct slabs){
-                  run_layer, call->inputs[X]->shape.sizes[1], LEAST_SEQUENCES,
+                  run_layer, call->inputs[X]->shape.sizes[1],
+                  least_sequences(call->inputs[HIDDEN_WEIGHT]),
                   .inputs = {[X] = CUT_DIM_1,
                              [INPUT_WEIGHT] = CUT_AS_STORED,
                              [FIRST_HIDDEN] = CUT_DIM_0,
@@ -274,17 +280,18 @@ static ebb_status run_back(ebb_call *call)
 
 static ebb_status fused_forward(ebb_call *call)
 {
-    return ebbi_run_in_slabs(
-        call, &(struct slabs){run_back, call->inputs[SAVED_GATES]->shape.sizes[1], LEAST_SEQUENCES,
-                              .inputs = {[SAVED_GATES] = CUT_DIM_1,
-                                         [SAVED_HIDDEN] = CUT_DIM_0,
-                                         [SAVED_CELL] = CUT_DIM_0,
-                                         [GRADIENT] = CUT_DIM_1,
-                                         [CELL_GRADIENT] = CUT_DIM_0},
-                              .outputs = {[OF_GATES] = CUT_DIM_1,
-                                          [STATES_BEFORE] = CUT_DIM_1,
-                                          [OF_HIDDEN] = CUT_DIM_0,
-                                          [OF_CELL] = CUT_DIM_0}});
+    return ebbi_run_in_slabs(call,
+                             &(struct slabs){run_back, call->inputs[SAVED_GATES]->shape.sizes[1],
+                                             least_sequences(call->inputs[SAVED_WEIGHT]),
+                                             .inputs = {[SAVED_GATES] = CUT_DIM_1,
+                                                        [SAVED_HIDDEN] = CUT_DIM_0,
+                                                        [SAVED_CELL] = CUT_DIM_0,
+                                                        [GRADIENT] = CUT_DIM_1,
+                                                        [CELL_GRADIENT] = CUT_DIM_0},
+                                             .outputs = {[OF_GATES] = CUT_DIM_1,
+                                                         [STATES_BEFORE] = CUT_DIM_1,
+                                                         [OF_HIDDEN] = CUT_DIM_0,
+                                                         [OF_CELL] = CUT_DIM_0}});
 }
 
 /* Goes back through the steps of either layer, in the gates' own buffer if it can. */

@@ -46,7 +46,10 @@ static void make_plan(struct plan *plan, struct machine machine, const struct co
     };
     int64_t longest =
         maximum(TILE_BYTES / (int64_t)plan->item_bytes / maximum(plan->k, 1), MIN_TILE);
-    plan->tile_length = divide_up(positions, divide_up(positions, longest));
+    /* Whole panels leave no vector lanes empty but in the last tile. */
+    const int64_t panel = KERNELS(gemm, machine, c->dtype)->panel_width;
+    const int64_t unit = longest < panel ? LINE : panel;
+    plan->tile_length = even_part(positions, longest / unit * unit, unit);
     plan->tiles_per_image = divide_up(positions, plan->tile_length);
     plan->tiles_per_item = c->result == RESULT_INPUT ? plan->tiles_per_image : 1;
     plan->item_count = c->batch * c->groups * (plan->tiles_per_image / plan->tiles_per_item);

@@ -109,6 +109,23 @@ static void batches_of_one_row_are_exact_in_each_encoding(void **state)
     }
 }
 
+static void a_bilinear_form_is_exact_across_blocks_of_rows(void **state)
+{
+    ebb_tensor x = leaf(whole_numbers(EBB_SHAPE(3, 67, 30), EBB_FLOAT32));
+    ebb_tensor y = leaf(whole_numbers(EBB_SHAPE(3, 67, 5), EBB_FLOAT32));
+    ebb_tensor weight = leaf(whole_numbers(EBB_SHAPE(29, 30, 5), EBB_FLOAT32)), gradients[2][3];
+    ebb_tensor outer = ebb_flatten(ebb_mul(ebb_unsqueeze(x, -1), ebb_unsqueeze(y, -2)), -2, -1);
+    ebb_tensor results[] = {HOLD(ebb_bilinear(x, y, weight, EBB_NONE)),
+                            HOLD(ebb_linear(outer, ebb_flatten(weight, 1, 2), EBB_NONE))};
+    ebb_tensor upstream = whole_numbers(EBB_SHAPE(3, 67, 29), EBB_FLOAT32);
+    assert_identical(results[0], results[1]);
+    for (int which = 0; which < 2; which++)
+        ebb_differentiate_all(EBB_TENSORS(results[which]), EBB_TENSORS(x, y, weight),
+                              gradients[which], (ebb_backward_options){upstream});
+    for (int input = 0; input < 3; input++)
+        assert_identical(gradients[0][input], gradients[1][input]);
+}
+
 static void a_shared_weight_adds_each_gradient_onto_the_last(void **state)
 {
     ebb_tensor x = whole_numbers(EBB_SHAPE(3000, 70), EBB_FLOAT32);
@@ -458,6 +475,7 @@ TEST_MAIN(TEST(small_gemms_are_exact_at_every_edge_of_a_tile),
           TEST(large_gemms_are_exact_across_blocks_and_threads),
           TEST(dot_products_and_short_rows_are_exact_in_each_encoding),
           TEST(batches_of_one_row_are_exact_in_each_encoding),
+          TEST(a_bilinear_form_is_exact_across_blocks_of_rows),
           TEST(a_shared_weight_adds_each_gradient_onto_the_last),
           TEST(a_batch_of_gemms_is_each_on_its_own),
           TEST(an_infinity_reaches_its_own_row_and_no_other),
