@@ -63,6 +63,7 @@ static void open_operand(ebb_call *call, const struct slabs *slabs, enum cut cut
                    : cut == CUT_DIM_1 ? 1
                                       : -1;
     operand->staged = *whole;
+    operand->total.data = NULL;
     if (operand->dim >= 0 || cut == CUT_AS_STORED)
         return;
     if (operand->use == READ && is_narrow(whole->dtype))
@@ -96,6 +97,8 @@ static void deliver(const ebb_call *call, const struct operand_slabs *output, bo
             ebbi_copy(machine, &output->part, &output->staged);
         return;
     }
+    if (!output->total.data) /* it was written as it is stored, or is empty */
+        return;
     if (is_first)
         ebbi_copy(machine, &output->total, &output->staged);
     else

@@ -13,7 +13,7 @@ enum cut {
     CUT_DIM_0, /* a dimension's size is a multiple of the units */
     CUT_DIM_1,
     CUT_LEADING, /* it is contiguous, and all but its last `kept_dims` dimensions count the units */
-    CUT_AS_STORED, /* an input that the kernel takes whole, in its own dtype */
+    CUT_AS_STORED, /* the kernel takes it whole, in its own dtype */
 };
 
 enum { MOST_SLAB_OPERANDS = 8 };

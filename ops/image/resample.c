@@ -5,6 +5,8 @@
 
 #include "autograd/kernel_call.h"
 #include "ops/kernels/conv/resample.h"
+#include "ops/kernels/loops/copy.h"
+#include "runtime/dtype.h"
 
 /* In a transposed op, X is the gradient and LIKE has the images' shape. */
 enum { X, LIKE };
@@ -184,7 +186,25 @@ static ebb_status resample(ebb_call *call)
 }
 
 /* Global average pooling of planes this large is faster as a reduction. */
-enum { LEAST_REDUCED_PIXELS = 32 };
+enum { LEAST_REDUCED_PIXELS = 32, LEAST_SPREAD_PIXELS = 256 };
+
+/* Its gradient fills each plane with one number. */
+static ebb_status spread_means(ebb_call *call, int64_t pixels)
+{
+    const ebb_array *gradient = call->inputs[X], *to = call->outputs[0];
+    const int64_t count = element_count(&gradient->shape);
+    ebb_array shares = {ebb_scratch(call, count, ebb_dtype_size(to->dtype)), to->dtype,
+                        gradient->shape};
+    TRY(ebb_check(call->context));
+    ebbi_set_contiguous(&shares);
+    ebbi_copy(machine_of(call), &shares, gradient);
+    for (int64_t plane = 0; plane < count; plane++) {
+        void *share = element_at(&shares, plane);
+        ebbi_store_real(share, to->dtype, ebbi_load_real(share, to->dtype) / (double)pixels);
+    }
+    ebbi_copy(machine_of(call), to, &shares);
+    return EBB_OK;
+}
 
 ebb_status ebbi_resample_forward(ebb_call *call)
 {
@@ -197,6 +217,9 @@ ebb_status ebbi_resample_forward(ebb_call *call)
         area(windows.input) >= LEAST_REDUCED_PIXELS)
         return ebbi_run_reduce(call, REDUCE_SUM, to->data, from, 3u << (from->shape.rank - 2),
                                (double)area(windows.input));
+    if (call->op == resampler_of(&ebbi_op_adaptive_avg_pool2d)->transposed &&
+        area(windows.output) == 1 && area(windows.input) >= LEAST_SPREAD_PIXELS)
+        return spread_means(call, area(windows.input));
     if (resizes_pixels(call))
         return ebbi_run_by_planes(call, resample);
     const void *mark = ebbi_mark_scratch(call);

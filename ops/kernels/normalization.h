@@ -34,6 +34,11 @@ struct channel_norm {
     bool has_statistics; /* forward reads the mean and inverse_spread, and does not find them */
     /* For a column kernel's backward: 0, or the samples over which `totals` is already summed. */
     int64_t totalled_batch;
+    /* For column_norm_kernels alone: NULL, or WIDENED_BAND floats for each part, if `x`, `gradient`
+     * and `result` are of the 16-bit `dtype`. */
+    void *widened;
+    ebb_dtype dtype;
+    struct machine machine;
 };
 
 /* Each is a range_task over rows or sets. */
@@ -44,10 +49,11 @@ struct normalization_kernels {
 
 DECLARE_KERNELS(normalization);
 
-/* Batch norm whose length is from 1 to below SHORT_PLANE, as range_tasks over channels. A thread's
- * share must be all of the channels if they have no more than SHARED_COLUMNS elements in a sample.
+/* Batch norm whose length is from 1 to below 4 * SHORT_PLANE, as range_tasks over channels. A
+ * thread's share must be all of the channels if they have no more than SHARED_COLUMNS elements in a
+ * sample.
  */
-enum { SHORT_PLANE = 16, SHARED_COLUMNS = 32 };
+enum { SHORT_PLANE = 16, SHARED_COLUMNS = 32, WIDENED_BAND = 1 << 14 };
 
 struct column_norm_kernels {
     range_task *columns, *columns_backward;

@@ -259,10 +259,12 @@ static ebb_tensor squared_lengths(ebb_tensor rows)
 }
 
 /* |a|^2 - 2 a.b + |b|^2. A distance of 0 has no gradient. */
-static ebb_tensor distances_by_matmul(ebb_tensor x, ebb_tensor y)
+static ebb_tensor distances_by_matmul(const ebb_call *call, ebb_tensor x, ebb_tensor y)
 {
     ebb_tensor squares = ebb_add_scaled(squared_lengths(x), ebb_matmul(x, transposed(y)), -2);
     squares = ebb_add(squares, transposed(squared_lengths(y)));
+    if (!is_recorded(call, x) && !is_recorded(call, y))
+        return ebb_sqrt(ebb_relu(squares));
     ebb_tensor is_zero = ebb_borrow(ebb_le_scalar(ebb_borrow(squares), 0));
     return zero_where(ebb_sqrt(ebb_masked_fill(squares, is_zero, 1)), is_zero);
 }
@@ -325,7 +327,7 @@ COMPOSITE_OP(cdist, 0,
             "it is %s, and its rows are not as long as those of %s",
             SHAPE_TEXT(call->inputs[Y]->shape), SHAPE_TEXT(call->inputs[X]->shape));
     if (p == 2 && by_matmul)
-        return distances_by_matmul(ebb_borrow(x1), ebb_borrow(x2));
+        return distances_by_matmul(call, ebb_borrow(x1), ebb_borrow(x2));
     const bool is_tall = ebb_size(x2, -2) > ebb_size(x2, -1);
     const struct points points = {ebb_borrow(is_tall ? ebb_contiguous(transposed(x2)) : x2),
                                   is_tall, ebb_size(x1, -1) ? p : 2};

@@ -157,7 +157,7 @@ COMPOSITE_OP(multi_margin_loss, 0,
     const struct margins margins = {ebb_borrow(ebb_unsqueeze(target, 1)), margin, p == 2};
     ebb_tensor losses;
     ebbi_by_blocks(call, x, &(struct blockwise){average_excess, &margins, 1, -2, 1 << 16}, &losses);
-    losses = ebb_squeeze(losses, EBB_INTEGERS(1));
+    losses = ebb_sum_over(losses, EBB_INTEGERS(1), false); /* a view would refuse some writes */
     if (call->inputs[2])
         losses = ebb_mul(losses, ebb_index_select(weight, 0, target));
     return reduced(rank_in(call, TARGET) ? losses : ebb_select(losses, 0, 0), reduction);

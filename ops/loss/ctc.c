@@ -62,9 +62,28 @@ static double log_prob(const struct sequence *own, int64_t step, int64_t class)
     return ebbi_load_real(entry_of(own, x, step, class), x->dtype);
 }
 
+/* log1p(x) for x from 0 to 2. The rounding of 1 + x is added back, which costs less than libm's. */
+static double log_of_one_plus(double x)
+{
+    const double sum = 1 + x;
+    return log(sum) + (x - (sum - 1)) / sum;
+}
+
 static double log_sum(double a, double b)
 {
-    return a == -INFINITY ? b : b == -INFINITY ? a : (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+    return a == -INFINITY   ? b
+           : b == -INFINITY ? a
+                            : (a > b ? a : b) + log_of_one_plus(exp(-fabs(a - b)));
+}
+
+/* With one logarithm. The other two terms are at most the greatest, so the sum keeps its digits. */
+static double log_sum_of_three(double a, double b, double c)
+{
+    const double greater = a > b ? a : b, lesser = a > b ? b : a;
+    const double top = greater > c ? greater : c, middle = greater > c ? c : greater;
+    if (lesser == -INFINITY)
+        return log_sum(greater, c);
+    return top + log_of_one_plus(exp(lesser - top) + exp(middle - top));
 }
 
 /* The paths that reach a state from `row`: from itself, its neighbour, and over a blank between two
@@ -72,10 +91,9 @@ static double log_sum(double a, double b)
 static double arrivals(const struct sequence *own, const double *row, int64_t state, int way)
 {
     const int64_t near = state + way, far = near + way;
-    double total = near >= 0 && near < own->states ? log_sum(row[state], row[near]) : row[state];
-    return far >= 0 && far < own->states && class_of(own, far) != class_of(own, state)
-               ? log_sum(total, row[far])
-               : total;
+    if (far >= 0 && far < own->states && class_of(own, far) != class_of(own, state))
+        return log_sum_of_three(row[state], row[near], row[far]);
+    return near >= 0 && near < own->states ? log_sum(row[state], row[near]) : row[state];
 }
 
 /* Row t + 1 of `alpha` gets the paths up to step t. Returns the log-likelihood. */

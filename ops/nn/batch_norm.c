@@ -16,6 +16,15 @@ static ebb_tensor per_channel(const ebb_call *call, ebb_tensor values)
     return values;
 }
 
+static bool has_channels_last(ebb_array x)
+{
+    const int64_t size = x.shape.sizes[1], stride = x.strides[1];
+    ebbi_remove_dim(&x, 1);
+    x.shape.sizes[x.shape.rank] = size;
+    x.strides[x.shape.rank++] = stride;
+    return ebbi_is_contiguous(&x);
+}
+
 /* With a frozen weight this keeps only a factor per channel. */
 static ebb_tensor use_running_statistics(const ebb_call *call, const ebb_tensor *inputs)
 {
@@ -25,12 +34,21 @@ static ebb_tensor use_running_statistics(const ebb_call *call, const ebb_tensor 
     if (call->inputs[WEIGHT])
         scale = ebb_mul(scale, inputs[WEIGHT]);
     const ebb_array *x = call->inputs[X];
-    if (has_values(call) && ebbi_is_contiguous(x) && x->shape.rank < EBB_MAX_RANK) {
+    if (has_values(call) && (ebbi_is_contiguous(x) || has_channels_last(*x)) &&
+        x->shape.rank < EBB_MAX_RANK) {
         const ebb_dtype dtype = computed_as(x->dtype);
         /* The mean is copied, since training may move it before backward reads it. */
         ebb_tensor mean = ebb_clone(in_dtype(ebb_detach(inputs[RUNNING_MEAN]), dtype));
-        return APPLY(channel_affine, NULL, inputs[X], in_dtype(scale, dtype),
-                     call->inputs[BIAS] ? in_dtype(inputs[BIAS], dtype) : EBB_NONE, mean);
+        ebb_tensor bias = call->inputs[BIAS] ? in_dtype(inputs[BIAS], dtype) : EBB_NONE;
+        if (ebbi_is_contiguous(x))
+            return APPLY(channel_affine, NULL, inputs[X], in_dtype(scale, dtype), bias, mean);
+        ebb_tensor pixels = ebb_movedim(inputs[X], EBB_INTEGERS(1), EBB_INTEGERS(-1));
+        const ebb_shape shape = ebb_layout_of(pixels).shape;
+        pixels = APPLY(channel_affine, NULL, ebb_flatten(pixels, 0, -2), in_dtype(scale, dtype),
+                       bias, mean);
+        pixels = ebb_movedim(ebb_reshape(pixels, shape), EBB_INTEGERS(-1), EBB_INTEGERS(1));
+        /* A view that is made with recording off would refuse later writes that are recorded. */
+        return ebb_is_grad_enabled(call->context) ? pixels : ebb_detach(pixels);
     }
     /* Elementwise ops take any other layout with no copy. */
     ebb_tensor centred = ebb_sub(inputs[X], per_channel(call, ebb_detach(inputs[RUNNING_MEAN])));

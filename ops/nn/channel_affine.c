@@ -20,9 +20,9 @@ static ebb_status transform_channels(ebb_call *call)
     struct channel_norm norm = {
         .bias = data_of(call, BIAS),
         .result = call->outputs[0]->data,
-        .mean = call->inputs[MEAN]
-                    ? call->inputs[MEAN]->data
-                    : ebbi_zeroed_scratch(call, x->shape.sizes[1], ebb_dtype_size(x->dtype)),
+        .mean = call->inputs[MEAN] ? call->inputs[MEAN]->data
+                                   : ebbi_zeroed_scratch(call, x->shape.sizes[1],
+                                                         ebb_dtype_size(computed_as(x->dtype))),
         .inverse_spread = call->inputs[SCALE]->data,
         .has_statistics = true,
     };
@@ -32,6 +32,10 @@ static ebb_status transform_channels(ebb_call *call)
 static ebb_status affine_forward(ebb_call *call)
 {
     const int64_t *sizes = call->inputs[X]->shape.sizes;
+    if (ebbi_batch_norm_widens(call->inputs[X], call->outputs[0]))
+        return ebbi_run_in_slabs(
+            call,
+            &(struct slabs){transform_channels, 1, .inputs = {CUT_AS_STORED}, {CUT_AS_STORED}});
     if (sizes[0] >= sizes[1] || call->inputs[X]->shape.rank == 2)
         return ebbi_run_in_slabs(
             call,
@@ -59,10 +63,30 @@ static void affine_backward(ebb_backward_call *call)
                           APPLY(channel_affine, NULL, gradient, ebb_saved_input(call, SCALE)));
 }
 
+/* Batch norm's kernel sums both parameters' gradients in one pass, given a spread of 1. */
+static void affine_fused_backward(ebb_backward_call *call)
+{
+    if (!ebb_wants_gradient(call, SCALE) || !ebb_has_input(call, MEAN)) {
+        affine_backward(call);
+        return;
+    }
+    ebb_tensor gradient = ebb_output_gradient(call, 0), sums[BIAS + 1];
+    apply_into(&ebbi_op_channel_norm_backward,
+               EBB_TENSORS(ebb_saved_input(call, X), EBB_NONE, ebb_borrow(gradient),
+                           ebb_saved_input(call, MEAN), ebb_ones_like(ebb_input_like(call, SCALE))),
+               EBB_VALUES({.integer = 0}, {.real = 0}, {.flag = false}), sums, BIAS + 1);
+    ebb_give_gradient(call, SCALE, sums[SCALE]);
+    if (ebb_wants_gradient(call, BIAS))
+        ebb_give_gradient(call, BIAS, sums[BIAS]);
+    if (ebb_wants_gradient(call, X))
+        ebb_give_gradient(call, X,
+                          APPLY(channel_affine, NULL, gradient, ebb_saved_input(call, SCALE)));
+}
+
 KERNEL_DESCRIPTOR(channel_affine, EBB_OP_HELPER | EBB_OP_CHEAP | KEEPS_SIZES,
                   "(x - mean) * scale + bias, with each of those per channel.",
                   SLOT(x, EBB_REUSABLE | GIVES_DTYPE, EBB_GRAD_OF(SCALE)),
                   SLOT(scale, 0, EBB_GRAD_OF(X)), SLOT(bias, EBB_DISPENSABLE | EBB_NO_NEED_BUFFER),
                   SLOT(mean, EBB_DISPENSABLE | EBB_NO_GRADIENT, EBB_GRAD_OF(SCALE)),
                   FUNCTIONS(.infer = affine_infer, .forward = affine_forward,
-                            .backward = affine_backward));
+                            .backward = affine_backward, .fused_backward = affine_fused_backward));

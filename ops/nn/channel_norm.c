@@ -28,10 +28,35 @@ static ebb_status describe(const ebb_call *call, ebb_shape *statistics)
     return ebbi_expect_shape(call, WEIGHT, &EBB_SHAPE(shape->sizes[1]));
 }
 
+/* Whether batch norm runs its vectors across the channels. A plane of a few vectors has a costly
+ * tail, and so goes that way too, if there are samples enough to pay for spreading the statistics.
+ */
+static bool goes_by_columns(const ebb_shape *shape)
+{
+    const int64_t batch = shape->sizes[0], length = size_product(shape, 2, shape->rank);
+    return batch > 0 && length > 0 &&
+           length < (batch >= SHORT_PLANE ? 4 * (int64_t)SHORT_PLANE : SHORT_PLANE);
+}
+
+bool ebbi_batch_norm_widens(const ebb_array *x, const ebb_array *other)
+{
+    return is_narrow(x->dtype) && other->dtype == x->dtype && goes_by_columns(&x->shape);
+}
+
+void ebbi_provide_bands(ebb_call *call, struct channel_norm *norm, int64_t items, int64_t grain)
+{
+    if (is_narrow(norm->dtype) && items > 0 && !ebb_check(call->context))
+        norm->widened = ebb_scratch(
+            call, (int64_t)ebbi_part_count(norm->machine.pool, items, grain) * WIDENED_BAND,
+            sizeof(float));
+}
+
 ebb_status ebbi_run_channel_norm(ebb_call *call, struct channel_norm *norm)
 {
     const ebb_array *x = call->inputs[X];
     norm->x = x->data;
+    norm->dtype = x->dtype;
+    norm->machine = machine_of(call);
     norm->batch = x->shape.sizes[0];
     norm->channels = x->shape.sizes[1];
     norm->length = size_product(&x->shape, 2, x->shape.rank);
@@ -40,13 +65,14 @@ ebb_status ebbi_run_channel_norm(ebb_call *call, struct channel_norm *norm)
         divide_up(COSTLY_GRAIN, maximum(element_count(&x->shape) / maximum(sets, 1), 1));
     const bool backward = call->op == &ebbi_op_channel_norm_backward;
     range_task *kernel = backward ? norm_kernels(call)->sets_backward : norm_kernels(call)->sets;
-    if (!norm->groups && norm->length > 0 && norm->length < SHORT_PLANE && norm->batch > 0) {
+    if (!norm->groups && goes_by_columns(&x->shape)) {
         const struct column_norm_kernels *across = KERNELS(column_norm, machine_of(call), x->dtype);
         kernel = backward ? across->columns_backward : across->columns;
         if (ebbi_count_norm_segments(norm) > 1 && !ebb_check(call->context))
             return ebbi_run_norm_segments(call, norm, kernel);
         grain = maximum(grain, divide_up(SHARED_COLUMNS, norm->length));
     }
+    ebbi_provide_bands(call, norm, sets, grain);
     if (!ebb_check(call->context))
         ebbi_parallel_for(machine_of(call).pool, sets, grain, kernel, norm);
     return ebb_check(call->context);
@@ -89,9 +115,12 @@ struct norm_cuts {
     enum cut images, parameters, statistics;
 };
 
-static struct norm_cuts choose_cuts(const ebb_call *call)
+static struct norm_cuts choose_cuts(const ebb_call *call, const ebb_array *other)
 {
     const int64_t *sizes = call->inputs[X]->shape.sizes, groups = call->attributes[GROUPS].integer;
+    if (groups == 0 && other->dtype == call->outputs[0]->dtype &&
+        ebbi_batch_norm_widens(call->inputs[X], other))
+        return (struct norm_cuts){1, CUT_AS_STORED, CUT_NEVER, CUT_NEVER};
     if (groups == 0)
         return (struct norm_cuts){sizes[1], CUT_DIM_1, CUT_DIM_0, CUT_DIM_0};
     return groups > sizes[0] ? (struct norm_cuts){groups, CUT_DIM_1, CUT_DIM_0, CUT_DIM_1}
@@ -100,7 +129,7 @@ static struct norm_cuts choose_cuts(const ebb_call *call)
 
 static ebb_status channel_norm_forward(ebb_call *call)
 {
-    struct norm_cuts cuts = choose_cuts(call);
+    struct norm_cuts cuts = choose_cuts(call, call->outputs[0]);
     return ebbi_run_in_slabs(
         call, &(struct slabs){normalize_sets,
                               cuts.units,
@@ -201,19 +230,19 @@ static ebb_status differentiate_sets(ebb_call *call)
                 .inverse_spread = call->inputs[SAVED_SPREAD]->data,
                 .totals = totals,
             }));
-    for (int output = WEIGHT; output <= BIAS; output++)
-        TRY(ebbi_run_reduce(call, REDUCE_SUM, call->outputs[output]->data,
-                            &(ebb_array){totals + (output - WEIGHT),
-                                         EBB_FLOAT64,
-                                         {2, {samples, sizes[1]}},
-                                         {2 * sizes[1], 2}},
-                            1, 1));
+    for (int output = WEIGHT; output <= BIAS; output++) {
+        const ebb_array *result = call->outputs[output];
+        const ebb_array terms = {
+            totals + (output - WEIGHT), EBB_FLOAT64, {2, {samples, sizes[1]}}, {2 * sizes[1], 2}};
+        const ebb_array sums = {result->data, result->dtype, {2, {1, sizes[1]}}, {sizes[1], 1}};
+        ebbi_reduce(machine_of(call), &(struct reduction){REDUCE_SUM, &sums, &terms, 1, 1}, NULL);
+    }
     return EBB_OK;
 }
 
 static ebb_status fused_forward(ebb_call *call)
 {
-    struct norm_cuts cuts = choose_cuts(call);
+    struct norm_cuts cuts = choose_cuts(call, call->inputs[GRADIENT]);
     return ebbi_run_in_slabs(
         call, &(struct slabs){differentiate_sets,
                               cuts.units,

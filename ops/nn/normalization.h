@@ -42,6 +42,12 @@ static inline ebb_tensor sum_per_channel(ebb_tensor x)
 /* Runs the kernel that suits the shape of `x`, from which it fills in the data and the sizes. */
 ebb_status ebbi_run_channel_norm(ebb_call *call, struct channel_norm *norm);
 
+/* For a 16-bit `x`, gives the norm its scratch for a parallel loop over so many items. */
+void ebbi_provide_bands(ebb_call *call, struct channel_norm *norm, int64_t items, int64_t grain);
+
+/* Whether batch norm's kernel takes a 16-bit `x`, and `other` of its shape, as they are stored. */
+bool ebbi_batch_norm_widens(const ebb_array *x, const ebb_array *other);
+
 struct norm_gradients {
     ebb_tensor of_x;
     ebb_tensor of_weight; /* in the shape of `x`, and yet to be summed */

@@ -14,8 +14,8 @@ enum { LEAST_SAMPLES = 256, LEAST_ELEMENTS = 1 << 15, MOST_SEGMENTS = 64 };
 struct segments {
     struct channel_norm norm;
     range_task *kernel;
-    ebb_dtype dtype;
-    int64_t count, strips, strip_channels;
+    ebb_dtype dtype; /* of the statistics */
+    int64_t count, strips, strip_channels, grain;
     /* While the segments' own statistics or totals are found: a row of them for each. */
     char *statistics;
     double *totals;
@@ -49,7 +49,7 @@ static struct channel_norm segment_at(const struct segments *segments, int64_t s
 {
     struct channel_norm own = segments->norm;
     const int64_t start =
-        first_sample(segments, segment) * own.channels * own.length * item_size(segments->dtype);
+        first_sample(segments, segment) * own.channels * own.length * item_size(own.dtype);
     own.batch = samples_in(segments, segment);
     own.x = (const char *)own.x + start;
     own.gradient = own.gradient ? (const char *)own.gradient + start : NULL;
@@ -79,9 +79,8 @@ static void run_strips(void *job, int64_t begin, int64_t end, int part)
 
 static void run_all(const ebb_call *call, struct segments *segments)
 {
-    ebbi_parallel_for(machine_of(call).pool, segments->count * segments->strips,
-                      divide_up(segments->strips * COSTLY_GRAIN, LEAST_ELEMENTS), run_strips,
-                      segments);
+    ebbi_parallel_for(machine_of(call).pool, segments->count * segments->strips, segments->grain,
+                      run_strips, segments);
 }
 
 static double statistic_at(const struct segments *segments, int64_t segment, int statistic,
@@ -155,10 +154,13 @@ static ebb_status find_totals(ebb_call *call, struct segments segments)
 ebb_status ebbi_run_norm_segments(ebb_call *call, const struct channel_norm *norm,
                                   range_task *kernel)
 {
-    struct segments segments = {*norm, kernel, call->inputs[X]->dtype,
+    struct segments segments = {*norm, kernel, computed_as(norm->dtype),
                                 ebbi_count_norm_segments(norm),
                                 .strip_channels = maximum(2L * SHARED_COLUMNS / norm->length, 1)};
     segments.strips = divide_up(norm->channels, segments.strip_channels);
+    segments.grain = divide_up(segments.strips * COSTLY_GRAIN, LEAST_ELEMENTS);
+    ebbi_provide_bands(call, &segments.norm, segments.count * segments.strips, segments.grain);
+    TRY(ebb_check(call->context));
     if (norm->gradient)
         TRY(find_totals(call, segments));
     else if (!norm->has_statistics)

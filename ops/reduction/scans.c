@@ -31,6 +31,25 @@ SCAN_KERNELS(single, float, double)
 SCAN_KERNELS(twice, double, double)
 SCAN_KERNELS(whole, int64_t, uint64_t)
 
+/* A running product takes two float32 factors a step, which halves its chain of multiplications.
+ * Their own product is exact in double. */
+static void single_running_product(const struct chunk *row)
+{
+    const int64_t count = row->count, step = *(const bool *)row->parameters ? -1 : 1;
+    const float *factors = row->operands[1];
+    float *results = row->operands[0];
+    double total = 1;
+    int64_t at = step > 0 ? 0 : count - 1;
+    for (int64_t pairs = count / 2; pairs > 0; pairs--, at += 2 * step) {
+        const double first = factors[at], both = first * factors[at + step];
+        results[at] = (float)(total * first);
+        total *= both;
+        results[at + step] = (float)total;
+    }
+    if (count % 2)
+        results[at] = (float)(total * factors[at]);
+}
+
 static void whole_product(const struct chunk *row)
 {
     const int64_t *factors = row->operands[1];
@@ -63,8 +82,10 @@ static ebb_status scan_forward(ebb_call *call)
 {
     const ebb_array *x = call->inputs[X];
     map_kernel *const product = KERNELS(sum, machine_of(call), x->dtype)->row_product;
-    map_kernel *const kernels[2][3] = {{single_scan, twice_scan, whole_scan},
-                                       {product, product, whole_product}};
+    const bool has_terms = call->input_count > TERMS && call->inputs[TERMS];
+    map_kernel *const kernels[2][3] = {
+        {has_terms ? single_scan : single_running_product, twice_scan, whole_scan},
+        {product, product, whole_product}};
     const bool is_product = call->op == &ebbi_op_row_product;
     const int dim = wrap_dim(call->attributes[ALONG].integer, x->shape.rank);
     const struct panel_kernels *panels = KERNELS(panel, machine_of(call), x->dtype);

@@ -63,7 +63,7 @@ COMPOSITE_OP(median, 0,
         return ebb_mean(x);
     ebb_tensor middle = ebb_median_along(ebb_detach(x), 0, false, NULL);
     return is_recorded(call, x) ? ebb_max(ebb_masked_fill(x, ebb_gt(x, middle), -INFINITY))
-                                : middle;
+                                : ebb_clone(middle);
 }
 
 static const char *const quantile_methods[] = {

@@ -8,6 +8,7 @@
 #include "ops/kernels/codec.h"
 #include "ops/kernels/loops/indexed_walks.h"
 #include "ops/kernels/loops/order.h"
+#include "runtime/dtype.h"
 
 /* A strip has STRIP_SUMS sums, unless that would leave it narrower than a cache line. */
 enum { SUMS_AT_ONCE = 512, STRIP_SUMS = 1 << 16, NARROWEST_STRIP = 32 };
@@ -90,6 +91,16 @@ static void add_in_order(struct machine machine, const struct plan *plan,
     for (const struct ordered_term *term = terms, *end = terms + plan->along.count; term < end;) {
         const int64_t index = term->index;
         char *total = element_at(whole, base + index * indexed->index_stride);
+        if (width == 1) { /* not worth the calls of the vector kernels */
+            float sum = (float)ebbi_load_real(total, whole->dtype);
+            for (; term < end && term->index == index; term++)
+                sum += (float)ebbi_load_real(
+                    element_at(gathered,
+                               start + walk_offset(&plan->along, GATHERED, term->position)),
+                    gathered->dtype);
+            ebbi_store_real(total, whole->dtype, sum);
+            continue;
+        }
         ebbi_widen_run(machine, sums, total, whole->dtype, plan->apart.strides[WHOLE][0], width);
         for (; term < end && term->index == index; term++) {
             ebbi_widen_run(

@@ -241,10 +241,33 @@ static void select_in_passes(const struct chunk *row, key_reader *read, int64_t 
     *(uint64_t *)row->operands[0] = positions[rank];
 }
 
+/* Up to TINY elements are ranked by their whole keys, since packing them would cost more. */
+enum { TINY = 8 };
+
+static void rank_tiny(const struct chunk *row, key_reader *read)
+{
+    const struct ordering *ordering = row->parameters;
+    uint64_t keys[TINY] = {0};
+    int64_t order[TINY] = {0}, *result = row->operands[0];
+    read(row, 0, row->count, keys);
+    for (int64_t own = 0; own < row->count; own++) {
+        int64_t rank = 0;
+        for (int64_t other = 0; other < row->count; other++)
+            rank += (keys[other] < keys[own]) | ((keys[other] == keys[own]) & (other < own));
+        order[rank] = own;
+    }
+    for (int64_t rank = ordering->skipped; rank < ordering->wanted; rank++)
+        result[rank - ordering->skipped] = order[rank];
+}
+
 static void give_first_indices(const struct chunk *row, key_reader *read)
 {
     const struct ordering *ordering = row->parameters;
     const int64_t count = row->count, given = ordering->wanted - ordering->skipped;
+    if (count <= TINY) {
+        rank_tiny(row, read);
+        return;
+    }
     if (uses_passes(count, ordering->wanted, ordering->skipped)) {
         select_in_passes(row, read, ordering->skipped);
         return;

@@ -277,7 +277,7 @@ static void store(const struct plan *plan, struct tile tile, const union total *
 static void reduce_tiles(void *job, int64_t begin, int64_t end, int part)
 {
     const struct plan *plan = job;
-    union total totals[TILE_COLUMNS];
+    _Alignas(64) union total totals[TILE_COLUMNS];
     for (int64_t index = begin; index < end; index++) {
         struct tile tile = tile_at(plan, index);
         add_terms(plan, tile, 0, plan->terms.count, totals);
@@ -300,7 +300,7 @@ static void reduce_some_terms(void *job, int64_t begin, int64_t end, int part)
 {
     /* Added up on the stack, since neighbouring partials share a cache line. */
     const struct plan *plan = job;
-    union total totals[TILE_COLUMNS];
+    _Alignas(64) union total totals[TILE_COLUMNS];
     for (int64_t index = 0; index < plan->tile_count; index++) {
         struct tile tile = tile_at(plan, index);
         add_terms(plan, tile, segment_start(plan, begin), segment_start(plan, end), totals);

@@ -84,6 +84,10 @@ static void make_plan(struct plan *plan, struct machine machine, const struct ro
     plan->tile_rows =
         rows_that_fit(plan, plan->in_panels,
                       plan->in_panels || rows->length <= SHORT_ROW ? PANEL_WIDTH : TILE_ROWS);
+    /* A panel that is cut short by its buffers keeps to whole vectors and cache lines. */
+    if (plan->in_panels && plan->tile_rows < plan->walk.sizes[0] &&
+        plan->tile_rows > 2 * (int64_t)TILE_ROWS)
+        plan->tile_rows -= plan->tile_rows % (2 * (int64_t)TILE_ROWS);
     plan->grain = divide_up(COSTLY_GRAIN, maximum(rows->length, 1));
     if (plan->in_panels)
         plan->grain = maximum(plan->grain, TILE_ROWS);

@@ -1,39 +1,91 @@
 /* Batch norm with no plane or a tiny one, where a channel's runs would not fill a vector. The batch
  * is a matrix with a line per sample, and vectors run across the channels. As in normalization.c,
  * the variance takes two passes. */
+#include "ops/kernels/codec.h"
 #include "ops/kernels/normalization.h"
 #include "ops/kernels/vector/columns.h"
 
 /* A matrix that is no wider than FOLDED_WIDTH has several samples folded into each line. */
 enum { TILE_WIDTH = 512, FOLDED_WIDTH = SHARED_COLUMNS, FOLD = 16 };
+_Static_assert(WIDENED_BAND == 2 * LINES_AT_ONCE * TILE_WIDTH,
+               "a band is a block of lines of two operands");
 
 /* Some neighbouring channels, which take `width` columns of each of `fold` samples in a line. */
 struct tile {
     int64_t channel, channels, length, width, fold, step;
-    /* The whole lines, and then a short one of the samples that folding left over. */
-    struct band {
-        int64_t start, height, width;
-    } bands[2];
+    int64_t height, rest; /* the whole lines, and the samples that folding left over */
+    real *buffer;         /* NULL, or where 16-bit operands are widened */
 };
 
-static struct tile tile_at(const struct channel_norm *norm, int64_t channel, int64_t end)
+static struct tile tile_at(const struct channel_norm *norm, int64_t channel, int64_t end, int part)
 {
     const int64_t length = norm->length, sample = norm->channels * length;
     const int64_t channels = minimum(end - channel, TILE_WIDTH / length), width = channels * length;
     const int64_t fold = sample <= FOLDED_WIDTH && norm->batch >= 4 * (int64_t)FOLD ? FOLD : 1;
-    const int64_t height = norm->batch / fold, rest = norm->batch % fold;
     return (struct tile){channel,
                          channels,
                          length,
                          width,
                          fold,
                          fold * sample,
-                         {{channel * length, height, fold * width},
-                          {height * fold * sample, rest > 0, rest * width}}};
+                         norm->batch / fold,
+                         norm->batch % fold,
+                         norm->widened ? (real *)norm->widened + (int64_t)part * WIDENED_BAND
+                                       : NULL};
 }
 
-#define FOR_BANDS for (const struct band *band = tile.bands; band < tile.bands + 2; band++)
-#define AT(data) load((data) + band->start + line * tile.step + index, lanes)
+/* Some lines of a tile. The bands are its whole lines, a block at a time if they are widened, and
+ * then a short one of the samples left over. */
+struct band {
+    const real *x, *gradient;
+    real *result;
+    int64_t first, height, width, step;
+};
+
+static int64_t start_of(const struct tile *tile, int64_t line)
+{
+    return tile->channel * tile->length + line * tile->step;
+}
+
+/* Rounds the last band's result into place, if it `writes` one, and moves on to the next. */
+static __attribute__((noinline)) bool
+advance(const struct channel_norm *norm, const struct tile *tile, struct band *band, bool writes)
+{
+    const bool widens = PRECISION == 32 && tile->buffer;
+    for (int64_t line = 0; widens && writes && line < band->height; line++)
+        ebbi_narrow_run(norm->machine,
+                        (uint16_t *)norm->result + start_of(tile, band->first + line), norm->dtype,
+                        1, (const float *)band->result + line * band->step, band->width);
+    band->first += band->height;
+    const int64_t left = tile->height - band->first, start = start_of(tile, band->first);
+    if (left < 0 || (left == 0 && tile->rest == 0))
+        return false;
+    band->height = left == 0 ? 1 : widens ? minimum(left, LINES_AT_ONCE) : left;
+    band->width = (left == 0 ? tile->rest : tile->fold) * tile->width;
+    if (!widens) {
+        band->x = (const real *)norm->x + start;
+        band->gradient = norm->gradient ? (const real *)norm->gradient + start : band->x;
+        band->result = writes ? (real *)norm->result + start : NULL;
+        band->step = tile->step;
+        return true;
+    }
+    real *const wide[] = {tile->buffer, tile->buffer + WIDENED_BAND / 2};
+    const uint16_t *const narrow[] = {norm->x, norm->gradient};
+    band->x = band->result = wide[0];
+    band->gradient = wide[1];
+    band->step = divide_up(band->width, LANES) * LANES;
+    for (int operand = 0; operand < 2 && narrow[operand]; operand++)
+        for (int64_t line = 0; line < band->height; line++)
+            ebbi_widen_run(norm->machine, (float *)wide[operand] + line * band->step,
+                           narrow[operand] + start + line * tile->step, norm->dtype, 1,
+                           band->width);
+    return true;
+}
+
+/* `band` is a copy, which no store can change. */
+#define FOR_BANDS(writes) \
+    for (struct band next = {0}, band; advance(norm, &tile, &next, writes) && (band = next, true);)
+#define AT(data) load(band.data + line * band.step + index, lanes)
 #define OF_COLUMN(values) load((values) + index, LANES)
 /* The lanes past a short line belong to other columns, and must add nothing to them. */
 #define CENTRED choose(first_lanes(lanes), AT(x) - OF_COLUMN(means), splat(0))
@@ -71,19 +123,18 @@ static real of_channel(const void *values, int64_t channel, real absent)
 
 static void find_statistics(const struct channel_norm *norm, const struct tile tile)
 {
-    const real *x = norm->x;
     const double count = (double)(norm->batch * norm->length);
     real *mean = (real *)norm->mean + tile.channel, means[TILE_WIDTH];
     double totals[TILE_WIDTH];
     clear(&tile, totals);
-    FOR_BANDS
-        ADD_UP_COLUMNS(totals, band->height, band->width, AT(x));
+    FOR_BANDS (false)
+        ADD_UP_COLUMNS(totals, band.height, band.width, AT(x));
     for (int64_t channel = 0; channel < tile.channels; channel++)
         mean[channel] = (real)(total_of(&tile, totals, channel) / count);
     spread(&tile, means, mean);
     clear(&tile, totals);
-    FOR_BANDS
-        ADD_UP_COLUMNS(totals, band->height, band->width, CENTRED * CENTRED);
+    FOR_BANDS (false)
+        ADD_UP_COLUMNS(totals, band.height, band.width, CENTRED * CENTRED);
     for (int64_t channel = 0; channel < tile.channels; channel++) {
         const double squares = total_of(&tile, totals, channel);
         ((real *)norm->inverse_spread)[tile.channel + channel] =
@@ -95,8 +146,6 @@ static void find_statistics(const struct channel_norm *norm, const struct tile t
 
 static void normalize(const struct channel_norm *norm, const struct tile tile)
 {
-    const real *x = norm->x;
-    real *result = norm->result;
     real values[TILE_WIDTH] = {0}, means[TILE_WIDTH], scales[TILE_WIDTH], shifts[TILE_WIDTH];
     spread(&tile, means, (const real *)norm->mean + tile.channel);
     for (int64_t channel = 0; channel < tile.channels; channel++)
@@ -106,8 +155,8 @@ static void normalize(const struct channel_norm *norm, const struct tile tile)
     for (int64_t channel = 0; channel < tile.channels; channel++)
         values[channel] = of_channel(norm->bias, tile.channel + channel, 0);
     spread(&tile, shifts, values);
-    FOR_BANDS
-        STORE_COLUMNS(result + band->start, tile.step, band->height, band->width,
+    FOR_BANDS (true)
+        STORE_COLUMNS(band.result, band.step, band.height, band.width,
                       multiply_add(AT(x) - OF_COLUMN(means), OF_COLUMN(scales), OF_COLUMN(shifts)));
 }
 
@@ -115,7 +164,7 @@ static void columns(void *job, int64_t begin, int64_t end, int part)
 {
     const struct channel_norm *norm = job;
     while (begin < end) {
-        const struct tile tile = tile_at(norm, begin, end);
+        const struct tile tile = tile_at(norm, begin, end, part);
         if (!norm->has_statistics)
             find_statistics(norm, tile);
         if (norm->result)
@@ -129,12 +178,11 @@ static void columns(void *job, int64_t begin, int64_t end, int part)
 static void find_totals(const struct channel_norm *norm, const struct tile tile, const real *means,
                         const real *inverses)
 {
-    const real *x = norm->x, *gradient = norm->gradient;
     double of_weight[TILE_WIDTH], of_bias[TILE_WIDTH], *totals = norm->totals + 2 * tile.channel;
     clear(&tile, of_weight);
     clear(&tile, of_bias);
-    FOR_BANDS
-        FOR_LINE_BLOCKS(band->height, band->width, {
+    FOR_BANDS (false)
+        FOR_LINE_BLOCKS(band.height, band.width, {
             vector along_x = splat(0);
             vector plain = splat(0);
             FOR_LINES {
@@ -152,15 +200,14 @@ static void find_totals(const struct channel_norm *norm, const struct tile tile,
 
 static void tile_backward(const struct channel_norm *norm, const struct tile tile)
 {
-    const real *x = norm->x, *gradient = norm->gradient;
     const double count = (double)(maximum(norm->totalled_batch, norm->batch) * norm->length);
     const double *totals = norm->totals + 2 * tile.channel;
-    real *result = norm->result, means[TILE_WIDTH], inverses[TILE_WIDTH];
+    real means[TILE_WIDTH], inverses[TILE_WIDTH];
     spread(&tile, means, (const real *)norm->mean + tile.channel);
     spread(&tile, inverses, (const real *)norm->inverse_spread + tile.channel);
     if (!norm->totalled_batch)
         find_totals(norm, tile, means, inverses);
-    if (!result)
+    if (!norm->result)
         return;
     enum { SLOPE, SHIFT, SCALE, FACTORS };
     real values[TILE_WIDTH] = {0}, factors[FACTORS][TILE_WIDTH];
@@ -172,9 +219,9 @@ static void tile_backward(const struct channel_norm *norm, const struct tile til
                                   : (real)(totals[2 * channel + factor] / count);
         spread(&tile, factors[factor], values);
     }
-    FOR_BANDS
+    FOR_BANDS (true)
         STORE_COLUMNS(
-            result + band->start, tile.step, band->height, band->width,
+            band.result, band.step, band.height, band.width,
             (AT(gradient) - OF_COLUMN(factors[SHIFT]) - NORMALIZED * OF_COLUMN(factors[SLOPE])) *
                 OF_COLUMN(factors[SCALE]));
 }
@@ -182,7 +229,7 @@ static void tile_backward(const struct channel_norm *norm, const struct tile til
 static void columns_backward(void *job, int64_t begin, int64_t end, int part)
 {
     while (begin < end) {
-        const struct tile tile = tile_at(job, begin, end);
+        const struct tile tile = tile_at(job, begin, end, part);
         tile_backward(job, tile);
         begin += tile.channels;
     }

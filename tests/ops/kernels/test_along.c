@@ -189,6 +189,59 @@ static void tall_batch_norm_agrees_and_ignores_the_thread_count(void **state)
     }
 }
 
+/* A 16-bit batch norm is the float32 one, rounded. */
+static void check_narrow_batch_norm(ebb_shape shape, int dim)
+{
+    shape.sizes[0] += 4;
+    shape.sizes[2] = dim == 0 ? 1 : shape.sizes[2];
+    const ebb_dtype dtype = below(2) ? EBB_BFLOAT16 : EBB_FLOAT16;
+    const ebb_shape channels = EBB_SHAPE(shape.sizes[1]);
+    ebb_tensor x = leaf(ebb_contiguous(draw_reals(shape, dtype))),
+               upstream = draw_reals(shape, dtype);
+    ebb_tensor single = leaf(ebb_cast(ebb_detach(x), EBB_FLOAT32));
+    ebb_tensor weight = leaf(ebb_cast(ebb_randn(context, channels, EBB_FLOAT32), dtype));
+    ebb_tensor single_weight = leaf(ebb_cast(ebb_detach(weight), EBB_FLOAT32));
+    ebb_batch_norm_options options = {.training = below(2)};
+    if (!options.training) {
+        options.running_mean = HOLD(ebb_cast(ebb_randn(context, channels, EBB_FLOAT32), dtype));
+        options.running_var = HOLD(ebb_ones_like(options.running_mean));
+    }
+    ebb_tensor actual = HOLD(ebb_batch_norm(x, weight, EBB_NONE, options));
+    ebb_tensor expected = HOLD(ebb_batch_norm(single, single_weight, EBB_NONE, options));
+    ebb_tensor same = HOLD(ebb_cast(upstream, EBB_FLOAT32));
+    assert_close(wide(actual), wide(expected), 1.0 / 128);
+    assert_close(wide(gradient_of(actual, x, upstream)), wide(gradient_of(expected, single, same)),
+                 1.0 / 128);
+    assert_close(wide(gradient_of(actual, weight, upstream)),
+                 wide(gradient_of(expected, single_weight, same)), 1.0 / 128);
+}
+
+static void tall_narrow_batch_norm_agrees(void **state)
+{
+    FOR_EACH_LEVEL {
+        for (int draw = 0; draw < 6; draw++) {
+            const ebb_scope scope = ebb_scope_begin(context);
+            ebb_set_threads(context, 1 + draw);
+            check_narrow_batch_norm(draw % 2 ? EBB_SHAPE(23001, 3, 1) : EBB_SHAPE(777, 45, 3), 1);
+            ebb_scope_end(scope);
+        }
+    }
+}
+
+/* Global average pooling is a mean, and so is its gradient. */
+static void check_global_pooling(ebb_shape shape, int dim)
+{
+    const ebb_dtype dtype = (ebb_dtype[]){EBB_FLOAT32, EBB_FLOAT64, EBB_BFLOAT16}[dim];
+    const double tolerance = dtype == EBB_BFLOAT16 ? 1.0 / 128 : 1e-5;
+    ebb_tensor x = leaf(draw_reals(shape, dtype));
+    ebb_tensor upstream = draw_reals(EBB_SHAPE(shape.sizes[0], 1, 1), dtype);
+    ebb_tensor actual = HOLD(ebb_adaptive_avg_pool2d(x, 1, 1));
+    ebb_tensor expected = HOLD(ebb_mean_over(wide(x), EBB_INTEGERS(1, 2), true));
+    assert_close(wide(actual), expected, tolerance);
+    assert_close(gradient_of(actual, x, upstream), gradient_of(expected, x, wide(upstream)),
+                 tolerance);
+}
+
 static void check_extremes(ebb_shape shape, int dim)
 {
     ebb_tensor x = draw_whole(shape, any_dtype(), below(2));
@@ -437,6 +490,8 @@ static void a_number_is_sought_among_narrow_elements(void **state)
 IN_ANY_LAYOUT(softmax)
 IN_ANY_LAYOUT(cross_entropy)
 IN_ANY_LAYOUT(batch_norm)
+IN_ANY_LAYOUT(narrow_batch_norm)
+IN_ANY_LAYOUT(global_pooling)
 IN_ANY_LAYOUT(extremes)
 IN_ANY_LAYOUT(sums)
 IN_ANY_LAYOUT(huge_sums)
@@ -449,8 +504,9 @@ IN_ANY_LAYOUT(indexing)
 
 TEST_MAIN(TEST(tall_batch_norm_agrees_and_ignores_the_thread_count), TEST(softmax_in_any_layout),
           TEST(cross_entropy_in_any_layout), TEST(batch_norm_in_any_layout),
-          TEST(extremes_in_any_layout), TEST(sums_in_any_layout), TEST(huge_sums_in_any_layout),
-          TEST(nansum_in_any_layout), TEST(sums_keep_their_bits_on_any_threads),
-          TEST(products_in_any_layout), TEST(spreads_in_any_layout), TEST(sorting_in_any_layout),
-          TEST(searching_in_any_layout), TEST(indexing_in_any_layout),
-          TEST(a_number_is_sought_among_narrow_elements))
+          TEST(narrow_batch_norm_in_any_layout), TEST(tall_narrow_batch_norm_agrees),
+          TEST(global_pooling_in_any_layout), TEST(extremes_in_any_layout),
+          TEST(sums_in_any_layout), TEST(huge_sums_in_any_layout), TEST(nansum_in_any_layout),
+          TEST(sums_keep_their_bits_on_any_threads), TEST(products_in_any_layout),
+          TEST(spreads_in_any_layout), TEST(sorting_in_any_layout), TEST(searching_in_any_layout),
+          TEST(indexing_in_any_layout), TEST(a_number_is_sought_among_narrow_elements))
