@@ -34,7 +34,6 @@ vector_sources = files(
   'vector/normalization.c',
   'vector/pooling.c',
   'vector/recurrence.c',
-  'vector/reduce.c',
   'vector/resample.c',
   'vector/softmax.c',
   'vector/update.c',
@@ -49,7 +48,7 @@ compact_sources = files(
   'vector/panels.c',
   'vector/random.c',
   'vector/real_functions.c',
-  'vector/sums.c',
+  'vector/reduce.c', 'vector/sums.c',
 )
 compact_loops = files(
   'gemm/pairs.c',

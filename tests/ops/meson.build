@@ -25,6 +25,7 @@ declared_calls = custom_target(
 
 programs = {
   'kernels/test_along': {'suite': 'kernels'},
+  'kernels/test_batch_norm': {'suite': 'kernels'},
   'kernels/test_statistics': {'suite': 'kernels'},
   'kernels/test_approximations': {'suite': 'kernels'},
   'kernels/test_factoring': {},

@@ -98,6 +98,10 @@ static void add_matrix(const struct plan *plan, struct terms terms, union total 
 {
     if (plan->sums)
         plan->sums->add(totals, &terms, plan->skips_nan);
+    else if (plan->reduction->squared && !plan->reduction->centres && terms.columns == 1 &&
+             terms.row_stride == 1)
+        totals->real += KERNELS(sum, plan->machine, plan->reduction->x->dtype)
+                            ->sum_squares(terms.x, terms.rows);
     else if (plan->reduction->squared)
         ebbi_reducers_for(plan->machine, plan->reduction->x->dtype)
             ->add_squares(totals, terms.x, terms.columns, terms.column_stride, terms.rows,
@@ -195,8 +199,9 @@ SLOW_PATH void add_narrow_runs(const struct plan *plan, int64_t width, const cha
         runs = minimum(WIDENED / count, width - done);
         ebbi_widen_run(plan->machine, terms, x + done * count * item_size(dtype), dtype, 1,
                        runs * count);
-        add_runs(plan, (struct terms){(const char *)terms, runs, count, count, 1}, totals + done,
-                 centres + done);
+        (plan->by_columns ? add_matrix : add_runs)(
+            plan, (struct terms){(const char *)terms, runs, count, count, 1}, totals + done,
+            centres + done);
     }
 }
 
@@ -228,7 +233,7 @@ static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, 
             (across ? add_folded : add_runs)(plan, matrix, totals, centres);
         else if (across && tile.width < SHORT_RUN && spacing == 1 && stride == tile.width)
             add_narrow_terms(plan, tile.width, x, count, stride, totals, centres);
-        else if (stride == 1 && spacing == count && count <= WIDENED && count >= SUM_BLOCK)
+        else if (stride == 1 && spacing == count && count <= WIDENED)
             add_narrow_runs(plan, tile.width, x, count, totals, centres);
         else if (across)
             add_narrow_strips(plan, matrix, totals, centres);

@@ -17,6 +17,8 @@ struct terms {
 struct sum_kernels {
     /* Adds each column to its total. It is fast if either stride is 1. */
     void (*add)(union total *totals, const struct terms *terms, bool skips_nan);
+    /* The sum of a contiguous run's squares. They are doubles, so a float32's cannot overflow. */
+    double (*sum_squares)(const void *x, int64_t count);
     /* Divides totals, and rounds them to the table's precision. */
     void (*finish)(void *results, const union total *totals, int64_t count, double divisor);
     map_kernel *row_product; /* for ebbi_map_rows */

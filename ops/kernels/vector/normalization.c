@@ -204,11 +204,19 @@ static void sets(void *job, int64_t begin, int64_t end, int part)
         for (int64_t run = 0; set.result && run < set.runs; run++) {
             vector scale = splat(inverse_spread * of_channel(norm->weight, &set, run, 1));
             vector shift = splat(of_channel(norm->bias, &set, run, 0));
-            FOR_VECTORS(set.length,
-                        store_run(&set, run, index,
-                                  multiply_add(load_run(&set, set.x, run, index, lanes) - mean,
-                                               scale, shift),
-                                  lanes));
+#define SCALED(index, lanes) \
+    multiply_add(load_run(&set, set.x, run, index, lanes) - mean, scale, shift)
+            if (set.length < LANES) {
+                FOR_VECTORS(set.length, store_run(&set, run, index, SCALED(index, lanes), lanes));
+                continue;
+            }
+            /* The last vector overlaps the one before, since masked stores are slow on some CPUs.
+             * It is read first, as the result may alias `x`. */
+            const int64_t last = set.length - LANES;
+            const vector tail = SCALED(last, LANES);
+            for (int64_t index = 0; index < last; index += LANES)
+                store_run(&set, run, index, SCALED(index, LANES), LANES);
+            store_run(&set, run, last, tail, LANES);
         }
     }
 }

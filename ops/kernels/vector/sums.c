@@ -175,6 +175,22 @@ static void add(union total *totals, const struct terms *terms, bool skips_nan)
         add_in_double(totals, *terms, skips_nan);
 }
 
+static double sum_squares(const void *data, int64_t count)
+{
+    const real *x = data;
+    doubles sums[2] = {0}, others[2] = {0}; /* they take turns, so that neither waits */
+    FOR_VECTORS(count, {
+        const vector value = load_term(x + index, lanes, false);
+        FOR_REGISTERS
+        {
+            const doubles added = others[half] + widened(value, half) * widened(value, half);
+            others[half] = sums[half];
+            sums[half] = added;
+        }
+    });
+    return sum_of_doubles((sums[0] + sums[1]) + (others[0] + others[1]));
+}
+
 static void finish(void *results, const union total *totals, int64_t count, double divisor)
 {
     real *restrict to = results;
@@ -224,4 +240,4 @@ static void row_product(const struct chunk *row)
     *(real *)row->operands[0] = (real)total;
 }
 
-const struct sum_kernels VARIANT(sum) = {add, finish, row_product};
+const struct sum_kernels VARIANT(sum) = {add, sum_squares, finish, row_product};

@@ -1,99 +1,5 @@
 /* The kernels that work along a dimension, against plain loops, in seeded random layouts. */
-#include "support/testing.h"
-
-enum { DRAWS = 60 };
-
-static uint64_t seed;
-
-static int64_t below(int64_t limit)
-{
-    seed = seed * 6364136223846793005u + 1442695040888963407u;
-    return (int64_t)(seed >> 33) % limit;
-}
-
-/* Sizes on either side of a vector, a tile and a panel. */
-static ebb_shape draw_shape(void)
-{
-    static const int64_t sizes[] = {1, 1, 1, 2, 3, 7, 12, 13, 16, 17, 33, 49, 70, 130, 531, 1100};
-    for (;;) {
-        ebb_shape shape = {.rank = 3};
-        for (int dim = 0; dim < 3; dim++)
-            shape.sizes[dim] = sizes[below(LENGTH(sizes))];
-        if (shape.sizes[0] * shape.sizes[1] * shape.sizes[2] <= 20000)
-            return shape;
-    }
-}
-
-/* The same elements, contiguous, transposed or with gaps. */
-static ebb_tensor in_any_layout(ebb_tensor x)
-{
-    const int dim = (int)below(2);
-    switch (below(4)) {
-    case 0:
-        return HOLD(ebb_transpose(ebb_contiguous(ebb_transpose(x, dim, 2)), dim, 2));
-    case 1:
-        x = HOLD(x);
-        return HOLD(ebb_select(ebb_stack(EBB_TENSORS(x, x), 3), 3, 1));
-    default:
-        return HOLD(x);
-    }
-}
-
-static ebb_tensor draw_reals(ebb_shape shape, ebb_dtype dtype)
-{
-    return in_any_layout(ebb_cast(ebb_randn(context, shape, EBB_FLOAT32), dtype));
-}
-
-/* Whole numbers, so that there are ties and sums are exact. */
-static ebb_tensor draw_whole(ebb_shape shape, ebb_dtype dtype, bool with_nans)
-{
-    ebb_tensor x = HOLD(
-        ebb_round(ebb_mul_scalar(ebb_randn(context, shape, EBB_FLOAT32), below(2) ? 2 : 3000)));
-    if (with_nans && ebb_dtype_is_floating(dtype))
-        x = ebb_masked_fill(x, ebb_lt_scalar(ebb_rand(context, shape, EBB_FLOAT32), 0.01), NAN);
-    return in_any_layout(
-        ebb_cast(ebb_dtype_is_floating(dtype) ? x : ebb_cast(x, EBB_INT64), dtype));
-}
-
-static ebb_dtype any_dtype(void)
-{
-    static const ebb_dtype dtypes[] = {EBB_FLOAT32,  EBB_FLOAT32, EBB_FLOAT32, EBB_FLOAT64,
-                                       EBB_BFLOAT16, EBB_INT64,   EBB_INT8,    EBB_UINT8,
-                                       EBB_INT16,    EBB_INT32,   EBB_BOOL};
-    return dtypes[below(LENGTH(dtypes))];
-}
-
-static ebb_tensor wide(ebb_tensor x)
-{
-    return HOLD(ebb_contiguous(ebb_cast(x, EBB_FLOAT64)));
-}
-
-static ebb_tensor gradient_of(ebb_tensor y, ebb_tensor x, ebb_tensor upstream)
-{
-    return ebb_differentiate(y, x, (ebb_backward_options){upstream, .retain_graph = true});
-}
-
-static void for_each_draw(void (*check)(ebb_shape shape, int dim))
-{
-    seed = 1;
-    FOR_EACH_LEVEL {
-        for (int draw = 0; draw < DRAWS; draw++) {
-            const ebb_scope scope = ebb_scope_begin(context);
-            const ebb_shape shape = draw_shape();
-            ebb_set_threads(context, 1 + 2 * (draw % 2));
-            check(shape, (int)below(3));
-            assert_no_error();
-            ebb_scope_end(scope);
-        }
-    }
-}
-
-/* Where element `at` of a row is, in a contiguous array whose rows have `length` elements. */
-static int64_t place(ebb_shape shape, int dim, int64_t length, int64_t row, int64_t at)
-{
-    const int64_t inner = dim == 2 ? 1 : shape.sizes[2] * (dim == 0 ? shape.sizes[1] : 1);
-    return (row / inner * length + at) * inner + row % inner;
-}
+#include "ops/kernels/layouts.h"
 
 static void check_softmax(ebb_shape shape, int dim)
 {
@@ -131,101 +37,6 @@ static void check_cross_entropy(ebb_shape shape, int dim)
                              ebb_eq_scalar(target, 1), 0));
     assert_close(wide(actual), expected, 1e-5);
     assert_close(gradient_of(actual, x, upstream), gradient_of(expected, x, wide(upstream)), 1e-5);
-}
-
-static void check_batch_norm(ebb_shape shape, int dim)
-{
-    shape.sizes[0] += 4;
-    shape.sizes[2] = dim == 0 ? 1 : shape.sizes[2];
-    const ebb_dtype dtype = below(2) ? EBB_FLOAT32 : EBB_FLOAT64;
-    const ebb_shape channels = EBB_SHAPE(shape.sizes[1]);
-    ebb_tensor inputs[] = {leaf(ebb_add_scalar(draw_reals(shape, dtype), 3)),
-                           leaf(ebb_randn(context, channels, dtype)),
-                           leaf(ebb_randn(context, channels, dtype))};
-    ebb_tensor upstream = draw_reals(shape, dtype), x = wide(inputs[0]);
-    ebb_tensor mean = HOLD(ebb_mean_over(x, EBB_INTEGERS(0, 2), true));
-    ebb_tensor variance = HOLD(ebb_var_over(x, EBB_INTEGERS(0, 2), 0, true));
-    for (int training = 1; training >= 0; training--) {
-        ebb_batch_norm_options options = {.training = training};
-        if (!training) {
-            mean = HOLD(ebb_detach(mean));
-            variance = HOLD(ebb_detach(variance));
-            options.running_mean = ebb_cast(ebb_flatten(mean, 0, -1), dtype);
-            options.running_var = ebb_cast(ebb_flatten(variance, 0, -1), dtype);
-        }
-        ebb_tensor actual = HOLD(ebb_batch_norm(inputs[0], inputs[1], inputs[2], options));
-        ebb_tensor unit = ebb_mul(ebb_sub(x, mean), ebb_rsqrt(ebb_add_scalar(variance, 1e-5)));
-        ebb_tensor expected =
-            HOLD(ebb_add(ebb_mul(unit, ebb_unsqueeze(inputs[1], 1)), ebb_unsqueeze(inputs[2], 1)));
-        const double tolerance = dtype == EBB_FLOAT32 ? 2e-4 : 1e-11;
-        assert_close(wide(actual), expected, tolerance);
-        for (int input = 0; input < 3; input++)
-            assert_close(gradient_of(actual, inputs[input], upstream),
-                         gradient_of(expected, inputs[input], wide(upstream)), tolerance);
-    }
-}
-
-/* Such a batch is cut into segments of samples. */
-static void tall_batch_norm_agrees_and_ignores_the_thread_count(void **state)
-{
-    const ebb_shape shapes[] = {EBB_SHAPE(23001, 3, 1), EBB_SHAPE(1031, 70, 1),
-                                EBB_SHAPE(509, 150, 1), EBB_SHAPE(777, 45, 3)};
-    const ebb_batch_norm_options training = {.training = true};
-    FOR_EACH_LEVEL {
-        for (int index = 0; index < LENGTH(shapes); index++) {
-            const ebb_scope scope = ebb_scope_begin(context);
-            check_batch_norm(shapes[index], 1);
-            ebb_tensor x = leaf(ebb_randn(context, shapes[index], EBB_FLOAT32));
-            ebb_tensor upstream = draw_reals(shapes[index], EBB_FLOAT32), results[2], gradients[2];
-            for (int run = 0; run < 2; run++) {
-                ebb_set_threads(context, run ? 5 : 1);
-                results[run] = HOLD(ebb_batch_norm(x, EBB_NONE, EBB_NONE, training));
-                gradients[run] = gradient_of(results[run], x, upstream);
-            }
-            assert_identical(results[0], results[1]);
-            assert_identical(gradients[0], gradients[1]);
-            ebb_scope_end(scope);
-        }
-    }
-}
-
-/* A 16-bit batch norm is the float32 one, rounded. */
-static void check_narrow_batch_norm(ebb_shape shape, int dim)
-{
-    shape.sizes[0] += 4;
-    shape.sizes[2] = dim == 0 ? 1 : shape.sizes[2];
-    const ebb_dtype dtype = below(2) ? EBB_BFLOAT16 : EBB_FLOAT16;
-    const ebb_shape channels = EBB_SHAPE(shape.sizes[1]);
-    ebb_tensor x = leaf(ebb_contiguous(draw_reals(shape, dtype))),
-               upstream = draw_reals(shape, dtype);
-    ebb_tensor single = leaf(ebb_cast(ebb_detach(x), EBB_FLOAT32));
-    ebb_tensor weight = leaf(ebb_cast(ebb_randn(context, channels, EBB_FLOAT32), dtype));
-    ebb_tensor single_weight = leaf(ebb_cast(ebb_detach(weight), EBB_FLOAT32));
-    ebb_batch_norm_options options = {.training = below(2)};
-    if (!options.training) {
-        options.running_mean = HOLD(ebb_cast(ebb_randn(context, channels, EBB_FLOAT32), dtype));
-        options.running_var = HOLD(ebb_ones_like(options.running_mean));
-    }
-    ebb_tensor actual = HOLD(ebb_batch_norm(x, weight, EBB_NONE, options));
-    ebb_tensor expected = HOLD(ebb_batch_norm(single, single_weight, EBB_NONE, options));
-    ebb_tensor same = HOLD(ebb_cast(upstream, EBB_FLOAT32));
-    assert_close(wide(actual), wide(expected), 1.0 / 128);
-    assert_close(wide(gradient_of(actual, x, upstream)), wide(gradient_of(expected, single, same)),
-                 1.0 / 128);
-    assert_close(wide(gradient_of(actual, weight, upstream)),
-                 wide(gradient_of(expected, single_weight, same)), 1.0 / 128);
-}
-
-static void tall_narrow_batch_norm_agrees(void **state)
-{
-    FOR_EACH_LEVEL {
-        for (int draw = 0; draw < 6; draw++) {
-            const ebb_scope scope = ebb_scope_begin(context);
-            ebb_set_threads(context, 1 + draw);
-            check_narrow_batch_norm(draw % 2 ? EBB_SHAPE(23001, 3, 1) : EBB_SHAPE(777, 45, 3), 1);
-            ebb_scope_end(scope);
-        }
-    }
 }
 
 /* Global average pooling is a mean, and so is its gradient. */
@@ -481,16 +292,8 @@ static void a_number_is_sought_among_narrow_elements(void **state)
     assert_values(ebb_searchsorted(sorted, FLOATS(EBB_SCALAR_SHAPE, 2.5), false), 2);
 }
 
-#define IN_ANY_LAYOUT(name)                        \
-    static void name##_in_any_layout(void **state) \
-    {                                              \
-        for_each_draw(check_##name);               \
-    }
-
 IN_ANY_LAYOUT(softmax)
 IN_ANY_LAYOUT(cross_entropy)
-IN_ANY_LAYOUT(batch_norm)
-IN_ANY_LAYOUT(narrow_batch_norm)
 IN_ANY_LAYOUT(global_pooling)
 IN_ANY_LAYOUT(extremes)
 IN_ANY_LAYOUT(sums)
@@ -502,9 +305,7 @@ IN_ANY_LAYOUT(sorting)
 IN_ANY_LAYOUT(searching)
 IN_ANY_LAYOUT(indexing)
 
-TEST_MAIN(TEST(tall_batch_norm_agrees_and_ignores_the_thread_count), TEST(softmax_in_any_layout),
-          TEST(cross_entropy_in_any_layout), TEST(batch_norm_in_any_layout),
-          TEST(narrow_batch_norm_in_any_layout), TEST(tall_narrow_batch_norm_agrees),
+TEST_MAIN(TEST(softmax_in_any_layout), TEST(cross_entropy_in_any_layout),
           TEST(global_pooling_in_any_layout), TEST(extremes_in_any_layout),
           TEST(sums_in_any_layout), TEST(huge_sums_in_any_layout), TEST(nansum_in_any_layout),
           TEST(sums_keep_their_bits_on_any_threads), TEST(products_in_any_layout),

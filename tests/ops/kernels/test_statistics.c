@@ -1,14 +1,6 @@
 /* The paths that large inputs take through order statistics, scans and blockwise composites,
  * against the same results from a sort or from plain ops. */
-#include "support/testing.h"
-
-static uint64_t seed = 1;
-
-static int64_t below(int64_t limit)
-{
-    seed = seed * 6364136223846793005u + 1442695040888963407u;
-    return (int64_t)(seed >> 33) % limit;
-}
+#include "ops/kernels/layouts.h"
 
 /* A matrix, contiguous or transposed. Its elements are all apart, or tie more or less often. */
 static ebb_tensor draw(int64_t rows, int64_t columns, ebb_dtype dtype)
@@ -20,13 +12,6 @@ static ebb_tensor draw(int64_t rows, int64_t columns, ebb_dtype dtype)
         x = ebb_cast(ebb_mul_scalar(x, below(2) ? 1 : 1e4), EBB_INT64);
     x = ebb_cast(x, dtype);
     return HOLD(is_transposed ? ebb_transpose(x, 0, 1) : x);
-}
-
-static ebb_dtype any_dtype(void)
-{
-    static const ebb_dtype dtypes[] = {EBB_FLOAT32, EBB_FLOAT64, EBB_BFLOAT16,
-                                       EBB_INT64,   EBB_INT8,    EBB_BOOL};
-    return dtypes[below(LENGTH(dtypes))];
 }
 
 static ebb_tensor with_nans(ebb_tensor x, double share)
