@@ -10,7 +10,7 @@ from ._core import TensorBase, plain_view
 from ._devices import CPU, META
 from ._ops import OPS
 from ._symbolic import SymbolicNumber, is_capturing
-from ._types import bool_, uint8
+from ._types import bool_, iinfo, uint8
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -142,7 +142,17 @@ def _leads_with_one(x: Any) -> bool:
     return x._sizes[:1] == (1,) and isinstance(x.size(0), int)  # and not just in an example
 
 
+def _check_fits(x: Tensor, number: int) -> None:
+    """As in PyTorch, a negative number wraps into an unsigned dtype that holds its magnitude."""
+    if x.dtype._kind in "iu" and x.dtype.itemsize < 8:
+        limits = iinfo(x.dtype)
+        if not (limits.min or -limits.max) <= number <= limits.max:
+            raise RuntimeError(f"{number} does not fit {x.dtype.name}")
+
+
 def put(x: Tensor, index: Any, value: Any) -> None:
+    if type(value) is int and not -128 <= value <= 127:
+        _check_fits(x, value)
     plain = plain_view(x, index)
     view, tensors = _view(x, index) if plain is None else (plain, [])
     if not isinstance(value, (TensorBase, int, float)):

@@ -226,6 +226,8 @@ def test_a_number_that_would_wrap_is_no_bound_and_no_element():
         lambda: x.to(ebbgrad.uint8).clamp(-256, 5),
         lambda: x.to(ebbgrad.uint8).clamp(max=256),
         lambda: x.masked_fill(x > 0, 128),
+        lambda: x.fill_(128),
+        lambda: x.__setitem__(x > 0, -129),
         lambda: ebbgrad.where(x > 0, -129, x),
     ):
         with pytest.raises(RuntimeError, match="does not fit"):
@@ -239,6 +241,7 @@ def test_a_negative_number_wraps_into_uint8_as_in_pytorch():
     assert x.masked_fill(x > 0, -2).tolist() == [0, 254]
     assert ebbgrad.where(x > 0, x, -2).tolist() == [254, 100]
     assert ebbgrad.full_like(x, -1).tolist() == [255, 255]
+    assert x.clone().fill_(-255).tolist() == [1, 1]
     assert ebbgrad.threshold(x, 5, -1).tolist() == [255, 100]
     with pytest.raises(RuntimeError, match="cannot hold"):
         ebbgrad.threshold(x, 5, 256)
