@@ -1,6 +1,8 @@
 /* Real functions of two or three operands, and the shifts. */
+#include <math.h>
+
 #include "ops/common/declaring.h"
-#include "ops/elementwise/elementwise.h"
+#include "ops/elementwise/one_pass.h"
 #include "ops/kernels/loops/narrow.h"
 
 enum { X, Y, WEIGHT };
@@ -87,7 +89,20 @@ static ebb_status lerp_infer(ebb_call *call)
     return ebbi_infer_broadcast(call);
 }
 
-FUNCTION_FORWARD(lerp)
+/* The general kernel starts from the nearer end. For a weight that is a number, that is chosen
+ * once. */
+static ebb_status lerp_forward(ebb_call *call)
+{
+    const ebb_array *weight = call->inputs[WEIGHT];
+    if (weight->shape.rank > 0)
+        return ebbi_run_map(call, functions_of(call)->lerp, true);
+    const double number = ebbi_load_real(weight->data, weight->dtype);
+    const bool is_early = fabs(number) < 0.5;
+    ebbi_launch_map(call, &(struct map){composed_of(call)->lerp_by_number,
+                                        (double[2]){is_early ? number : number - 1, !is_early},
+                                        {call->outputs[0], call->inputs[X], call->inputs[Y]}});
+    return EBB_OK;
+}
 
 static void lerp_backward(ebb_backward_call *call)
 {

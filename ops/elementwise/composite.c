@@ -91,14 +91,12 @@ COMPOSITE_OP_AND_IN_PLACE(round_decimals, KEEPS_SIZES | COPIES_BACK,
                           TENSOR(x), INTEGER(decimals))
 {
     CHECK(ebbi_check_floating(call, 0, 0));
-    const ebb_dtype dtype = call->inputs[0]->dtype;
-    const double scale = pow(10, fabs((double)decimals));
-    if (!is_recorded(call, x))
-        return ebbi_one_pass(PASS_round_decimals, x, EBB_NONE, scale, decimals < 0, false);
-    x = in_dtype(x, computed_as(dtype)); /* the scaled number needs more digits than x has */
-    x = decimals < 0 ? ebb_mul_scalar(ebb_round(ebb_div_scalar(x, scale)), scale)
-                     : ebb_div_scalar(ebb_round(ebb_mul_scalar(x, scale)), scale);
-    return in_dtype(x, dtype);
+    const bool records = is_recorded(call, x);
+    ebb_tensor rounded = ebbi_one_pass(PASS_round_decimals, ebb_borrow_if(x, records), EBB_NONE,
+                                       pow(10, fabs((double)decimals)), decimals < 0, false);
+    /* Never choosing x gives it a step function's gradient of 0. */
+    return records ? ebb_where(ebb_zeros(call->context, EBB_SCALAR_SHAPE, EBB_BOOL), x, rounded)
+                   : rounded;
 }
 
 COMPOSITE_OP_AND_IN_PLACE(deg2rad, KEEPS_SIZES, "Degrees as radians.", TENSOR(x))

@@ -29,8 +29,10 @@ struct composed_kernels {
     map_kernel *frac, *sinc;
     map_kernel *logit;          /* x is first clamped to the range from a to b, unless a is NaN */
     map_kernel *logit_backward; /* gradient, x; likewise */
-    map_kernel *huber;          /* a is delta */
-    map_kernel *logistic_loss;  /* logits, targets */
+    map_kernel
+        *lerp_by_number;       /* start, end; a * (end - start), plus end if b is not 0, or start */
+    map_kernel *huber;         /* a is delta */
+    map_kernel *logistic_loss; /* logits, targets */
     map_kernel *weighted_logistic_loss; /* those, and the weight of the targets' term */
 };
 

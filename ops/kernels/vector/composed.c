@@ -85,6 +85,7 @@ UNARY_KERNEL(frac, x - ROUNDED(x, ZERO, vrnd, trunc))
 UNARY_KERNEL(sinc, sine_ratio((x * (real)M_PI)))
 UNARY_KERNEL(logit, log_odds(x, A, B))
 BINARY_KERNEL(logit_backward, choose(MASK(y < A) | MASK(y > B), splat(0), x / (y * (1 - y))))
+BINARY_KERNEL(lerp_by_number, multiply_add(A, y - x, parameters[1] != 0 ? y : x))
 UNARY_KERNEL(huber, huber_of(x, A))
 BINARY_KERNEL(logistic_loss, logistic_loss_of(x, y, splat(1)))
 TERNARY_KERNEL(weighted_logistic_loss, logistic_loss_of(x, y, z))
@@ -97,6 +98,7 @@ const struct composed_kernels VARIANT(composed) = {
     .sinc = sinc,
     .logit = logit,
     .logit_backward = logit_backward,
+    .lerp_by_number = lerp_by_number,
     .huber = huber,
     .logistic_loss = logistic_loss,
     .weighted_logistic_loss = weighted_logistic_loss,

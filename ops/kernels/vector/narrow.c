@@ -54,6 +54,8 @@ LOOP_KERNEL(copy_signs, uint16_t, uint16_t, 2, (x & 0x7fff) | (y & 0x8000))
     TWIN(reciprocal, VARIANT(function).reciprocal, 1, 1 / X)                                 \
     TWIN(leaky_relu, VARIANT(function).leaky_relu, 1, choose(MASK(X > 0), X, (X * a)))       \
     TWIN(lerp, VARIANT(function).lerp, 3, between(X, Y, Z))                                  \
+    TWIN(lerp_by_number, VARIANT(composed).lerp_by_number, 2,                                \
+         multiply_add(a, Y - X, choose(MASK(b != 0), Y, X)))                                 \
     TWIN(hardshrink, VARIANT(composed).passes[PASS_hardshrink], 1,                           \
          choose(MASK(magnitude(X) <= a), splat(0), X))                                       \
     TWIN(softshrink, VARIANT(composed).passes[PASS_softshrink], 1, shrink(X, a, b))          \

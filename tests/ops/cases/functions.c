@@ -23,7 +23,7 @@ const struct op_case function_cases[] = {
     ON(POSITIVE, "log2", {0}), ON(POSITIVE, "log10", {0}), ON(POSITIVE, "lgamma", {0}), ON(POSITIVE, "digamma", {0}),
     ON(POSITIVE, "polygamma", INTEGER(1)),
     {"acosh", RECORDED, SIZES(N, 1, 1), {DEFINITE(N, 1, 1)}},
-    {"round_decimals", RECORDED, SIZES(N, 7), {REAL(N, 7)}, {INTEGER(1)}, .widens = true},
+    {"round_decimals", RECORDED, SIZES(N, 7), {REAL(N, 7)}, {INTEGER(1)}},
     ON_TWO("atan2", POSITIVE), ON_TWO("hypot", POSITIVE), ON_TWO("logaddexp", REAL), ON_TWO("xlogy", POSITIVE),
     ON_TWO("copysign", REAL), ON_TWO("fmod", POSITIVE), ON_TWO("fmax", REAL), ON_TWO("fmin", REAL),
     ON_TWO("heaviside", REAL), ON_TWO("ldexp", REAL),

@@ -138,6 +138,12 @@ static void one_pass_gives_the_bits_of_the_recorded_composition(void **state)
             ebb_tensor other = HOLD(ebb_cast(y, dtype == EBB_FLOAT64 ? EBB_FLOAT32 : EBB_FLOAT64));
             check_bits(ebb_isclose(x, ebb_cast(other, dtype), 0.5, 0.1, trial % 3),
                        ebb_isclose(x, other, 0.5, 0.1, trial % 3), -2);
+            ebb_tensor weight =
+                HOLD(ebb_full(context, EBB_SCALAR_SHAPE, 0.13 * trial - 0.2, dtype));
+            check_bits(ebb_lerp(x, y, weight), ebb_lerp(x, y, ebb_unsqueeze(weight, 0)), -4);
+            ebb_tensor scaled = ebb_mul_scalar(dtype == EBB_FLOAT64 ? x : widened(x), 100);
+            check_bits(ebb_round_decimals(x, 2),
+                       ebb_cast(ebb_div_scalar(ebb_round(scaled), 100), dtype), -5);
             check_bits(ebb_hardshrink(x, 0.3),
                        ebb_masked_fill(x, ebb_le_scalar(ebb_abs(x), 0.3), 0), -3);
         }
