@@ -28,6 +28,7 @@ programs = {
   'kernels/test_batch_norm': {'suite': 'kernels'},
   'kernels/test_statistics': {'suite': 'kernels'},
   'kernels/test_approximations': {'suite': 'kernels'},
+  'kernels/test_convolution': {'suite': 'kernels'},
   'kernels/test_factoring': {},
   'kernels/test_gemm': {'suite': 'kernels'},
   'kernels/test_loops': {'suite': 'kernels'},

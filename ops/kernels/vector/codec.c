@@ -98,7 +98,8 @@ INLINE void prefetch_block(enum encoding encoding, const struct block *block, in
         __builtin_prefetch((const void *)(address + (uintptr_t)line), 0, 2);
 }
 
-#define FOR_WEIGHT_ROWS _Pragma("GCC unroll 4") for (int row = 0; row < GEMV_ROWS; row++)
+/* The portable level is the reference, and unrolling would multiply its size. */
+#define FOR_WEIGHT_ROWS UNROLLED_VECTORS for (int row = 0; row < GEMV_ROWS; row++)
 
 INLINE void unpack_rows(enum encoding encoding, struct block *blocks,
                         const struct weight_rows *weights, int64_t offset)

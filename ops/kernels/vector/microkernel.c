@@ -204,30 +204,71 @@ INLINE void find_strip(struct strip *strip, const struct gemm_block *block, int6
     }
 }
 
-/* Software prefetching into L2: walks a matrix by cache lines, an equal number before each tile. */
+/* Software prefetching into L2: walks a matrix by cache lines, an equal number for each tile. */
 struct prefetcher {
     const real *row;
-    int64_t rows_left, column, lines_per_tile;
+    int64_t rows_left, column, columns, row_stride, lines_per_tile, lines_per_stretch;
 };
 
-INLINE struct prefetcher start_prefetching(const struct matrix *ahead, int64_t tiles)
+/* The steps of K between two turns of prefetching, in a tile that spreads those out. */
+enum { STRETCH = 16 };
+
+INLINE struct prefetcher start_prefetching(const struct matrix *ahead, int64_t tiles, int64_t k)
 {
     if (ahead->rows == 0)
         return (struct prefetcher){0};
-    int64_t lines = ahead->rows * divide_up(ahead->columns, PER_LINE);
-    return (struct prefetcher){ahead->data, ahead->rows, 0, divide_up(lines, tiles)};
+    const int64_t lines = divide_up(ahead->rows * divide_up(ahead->columns, PER_LINE), tiles);
+    return (struct prefetcher){ahead->data,
+                               ahead->rows,
+                               0,
+                               ahead->columns,
+                               ahead->row_stride,
+                               lines,
+                               divide_up(lines, maximum(k / STRETCH, 1))};
 }
 
-INLINE void prefetch_some(struct prefetcher *at, const struct matrix *ahead)
+INLINE void prefetch_lines(struct prefetcher *at, int64_t lines)
 {
-    for (int64_t line = 0; line < at->lines_per_tile && at->rows_left > 0; line++) {
+    for (int64_t line = 0; line < lines && at->rows_left > 0; line++) {
         __builtin_prefetch(at->row + at->column, 0, 2);
         at->column += PER_LINE;
-        if (at->column >= ahead->columns) {
+        if (at->column >= at->columns) {
             at->column = 0;
-            at->row += --at->rows_left ? ahead->row_stride : 0;
+            at->row += --at->rows_left ? at->row_stride : 0;
         }
     }
+}
+
+/* The microkernel for a whole tile, a row-major A and a K of at least MR stretches. A burst of
+ * prefetches stalls once the cache's miss buffers are full, so this issues a few per stretch. */
+static __attribute__((noinline)) void prefetching_microkernel(const struct gemm_block *block,
+                                                              const struct strip *strip,
+                                                              const real *right, int64_t first,
+                                                              struct prefetcher *ahead)
+{
+    tile_sums sums;
+    const real *left[MR];
+    UNROLLED for (int row = 0; row < MR; row++)
+    {
+        left[row] = strip->left[row];
+        UNROLLED for (int column = 0; column < NR_VECTORS; column++) sums[row][column] = splat(0);
+    }
+    const int64_t k = block->k, step = block->right.row_stride;
+    int64_t inner = 0;
+    for (int64_t stretch = 0; stretch < k / STRETCH; stretch++, inner += STRETCH) {
+        if (stretch < MR)
+            UNROLLED for (int column = 0; column < NR; column += PER_LINE)
+                __builtin_prefetch(strip->result[stretch] + first + column, 1);
+        prefetch_lines(&ahead[0], ahead[0].lines_per_stretch);
+        prefetch_lines(&ahead[1], ahead[1].lines_per_stretch);
+        UNROLLED_K(4)
+        for (int64_t at = inner; at < inner + STRETCH; at++)
+            add_outer_product(sums, MR, NR_VECTORS, left, at, right + at * step);
+    }
+    UNROLLED_K(1)
+    for (; inner < k; inner++)
+        add_outer_product(sums, MR, NR_VECTORS, left, inner, right + inner * step);
+    store_tile(sums, MR, NR_VECTORS, block, strip, first, LANES);
 }
 
 /* The two loops around the microkernel. A strip of A stays in the L1 cache while all of B's panels
@@ -236,18 +277,25 @@ static void macrokernel(const struct gemm_block *block)
 {
     int64_t strips = divide_up(block->rows, MR);
     int64_t tiles = strips * divide_up(block->columns, NR);
-    struct prefetcher one = start_prefetching(&block->ahead[0], tiles);
-    struct prefetcher other = start_prefetching(&block->ahead[1], tiles);
+    struct prefetcher ahead[] = {start_prefetching(&block->ahead[0], tiles, block->k),
+                                 start_prefetching(&block->ahead[1], tiles, block->k)};
+    /* Spreading the prefetches measures faster only with AVX-512. */
+    const bool spreads =
+        VECTOR_BYTES == 64 && !block->k_offsets && block->k_stride == 1 && block->k / STRETCH >= MR;
     for (int64_t number = 0; number < strips; number++) {
         struct strip strip;
         find_strip(&strip, block, number * MR);
         const real *right = block->right.data;
         for (int64_t first = 0; first < block->columns; first += NR) {
+            const real *panel = right + first / NR * block->right.panel_stride;
+            if (spreads && strip.rows == MR && first + NR <= block->columns) {
+                prefetching_microkernel(block, &strip, panel, first, ahead);
+                continue;
+            }
             int64_t vectors = divide_up(minimum(NR, block->columns - first), LANES);
-            prefetch_some(&one, &block->ahead[0]);
-            prefetch_some(&other, &block->ahead[1]);
-            microkernels[vectors - 1][(strip.rows - 1) / 2](
-                block, &strip, right + first / NR * block->right.panel_stride, first);
+            prefetch_lines(&ahead[0], ahead[0].lines_per_tile);
+            prefetch_lines(&ahead[1], ahead[1].lines_per_tile);
+            microkernels[vectors - 1][(strip.rows - 1) / 2](block, &strip, panel, first);
         }
     }
 }

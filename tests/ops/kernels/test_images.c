@@ -252,7 +252,7 @@ static double relative_error(ebb_tensor actual, ebb_tensor expected)
     return worst / sqrt(squares / (double)count);
 }
 
-/* float64 is convolved directly, and test_gemm.c holds that to a plain loop. */
+/* float64 is convolved directly, and test_convolution.c holds that to a plain loop. */
 static void winograd_convolution_keeps_its_error_bound(void **state)
 {
     for (int trial = 0; trial < 40; trial++) {
