@@ -69,6 +69,7 @@ struct autograd {
     struct link nodes;
     struct remat_state remat;
     struct trace *trace;
+    struct layer_table *layers; /* NULL until it is needed */
     ebb_observer *observer;
     void *observer_data;
     bool check_saved_data, detect_anomalies;

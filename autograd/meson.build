@@ -24,6 +24,7 @@ autograd_sources = files(
   'graph/view_history.c',
   'inspect/describe.c',
   'inspect/dot.c',
+  'inspect/layers.c',
   'inspect/peak.c',
   'inspect/report.c',
   'inspect/trace_file.c',

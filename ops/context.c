@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "autograd/graph/view_history.h"
+#include "autograd/inspect/layers.h"
 #include "autograd/remat/remat.h"
 #include "ops/common/common.h"
 #include "ops/common/fusion.h"
@@ -108,5 +109,6 @@ void ebb_context_free(ebb_context *context)
         return;
     ebb_trace_end(context, NULL);
     ebbi_context_close(context);
+    ebbi_free_layer_table(context);
     free(context);
 }

@@ -28,6 +28,7 @@ struct ebb_thread_state {
     ebb_device device; /* of new tensors: the user's default, or inside an op that op's */
     bool inside_meta_op;
     int programs_running;
+    int layer;               /* see ebb_running_layer */
     ebb_random_key last_key; /* of a random op */
     struct link temporaries; /* of handle slots, oldest first */
     const char *operation;   /* the call that an allocation failure is blamed on */

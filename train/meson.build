@@ -14,6 +14,7 @@ train_sources = files(
   'nn/members.c',
   'nn/module.c',
   'nn/norm_layers.c',
+  'nn/paths.c',
   'nn/plain_layers.c',
   'nn/quantize.c',
   'nn/recurrent_layers.c',

@@ -48,7 +48,8 @@ static struct node *allocate_slots(ebb_context *context, const ebb_op *op, int i
                               .bytes = bytes,
                               .input_count = input_count,
                               .output_count = output_count,
-                              .slot_count = slot_count};
+                              .slot_count = slot_count,
+                              .layer = context->state->layer};
     return node;
 }
 

@@ -45,6 +45,7 @@ struct node {
     size_t bytes;
     int input_count, output_count;
     int slot_count; /* with those that ebb_record saved */
+    int layer;      /* that was running when the node was made */
     ebb_value *attributes;
     void *state;
     ebb_deleter *deleter;

@@ -106,6 +106,11 @@ EBB_API ebb_status ebb_forward_list(const ebb_module *module, ebb_tensors inputs
 EBB_API ebb_tensor ebb_forward_child_list(const ebb_module *module, const char *path,
                                           ebb_tensors inputs);
 
+/* The id of the module's path, for ebb_running_layer in inspect.h. The forwards above set that by
+ * themselves. Of several paths, it takes the oldest that leads through the running layer. A module
+ * that is in no container belongs to the running layer. Cannot fail. */
+EBB_API int ebb_module_layer(const ebb_module *module);
+
 /* The parameters of a module and then of its children, frozen ones too, each once. The module owns
  * the list, which can be read for as long as the module lasts, and the handles, each of which is
  * valid until its parameter is replaced. */

@@ -40,8 +40,12 @@ static void attention_list_forward(const ebb_module *module, ebb_tensors inputs,
 ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb_tensor key,
                                  ebb_tensor value, ebb_attention_masks masks)
 {
-    if (module && module->forward == attention_forward)
-        return attend(module, query, key, value, masks);
+    if (module && module->forward == attention_forward) {
+        struct layer_visit visit = enter_layer(module);
+        ebb_tensor result = attend(module, query, key, value, masks);
+        leave_layer(visit);
+        return result;
+    }
     ebb_context *context = module ? module->context : ebb_context_of(query);
     ebb_fail(context, EBB_ERROR_ARGUMENT, "forward_attention", "module",
              "it is no attention layer");

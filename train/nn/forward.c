@@ -49,6 +49,14 @@ static ebb_tensor first_result(const ebb_module *module, ebb_tensors inputs, ebb
     return first;
 }
 
+static ebb_tensor run_forward(const ebb_module *module, ebb_tensor x)
+{
+    struct layer_visit visit = enter_layer(module);
+    x = module->forward(module, x);
+    leave_layer(visit);
+    return x;
+}
+
 ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x)
 {
     ebb_context *context = module ? module->context : ebb_context_of(x);
@@ -59,7 +67,7 @@ ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x)
     else if (!module->forward)
         ebb_fail(context, EBB_ERROR_ARGUMENT, "forward", "module", "it has no forward function");
     else if (!ebb_check(context)) /* so no forward meets a module that is half built */
-        return module->forward(module, x);
+        return run_forward(module, x);
     ebb_consume(x);
     return ebb_failed(context);
 }
@@ -105,10 +113,12 @@ ebb_status ebb_forward_list(const ebb_module *module, ebb_tensors inputs, ebb_li
         ebbi_expect_inputs(module, inputs, 1);
     if (module && !ebb_check(context)) {
         ebb_scope scope = ebb_scope_begin(context);
+        struct layer_visit visit = enter_layer(module);
         if (module->list_forward)
             module->list_forward(module, (ebb_tensors){held.items, held.count}, &made);
         else if (held.items)
             ebb_list_append(&made, ebb_forward(module, ebb_move(held.items[0])));
+        leave_layer(visit);
         ebb_scope_end(scope);
     }
     ebb_list_free(&held);

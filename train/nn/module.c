@@ -50,6 +50,7 @@ static void free_if_unheld(ebb_module *module)
     if (module->unclaimed || module->references || module->containers)
         return;
     for (int index = 0; index < module->member_count; index++) {
+        ebbi_unlink_container(module->members[index].child, module->members[index].link);
         leave_container(module->members[index].child);
         ebb_free(module->members[index].tensor);
     }
@@ -103,6 +104,7 @@ struct name {
     const char *text;
     size_t length;
     int position;
+    struct container_link link; /* here since, unlike the members, it never moves */
 };
 
 static int compare_names(const void *left, const void *right)
@@ -205,9 +207,10 @@ static struct member *add_member(ebb_module *module, const char *text, enum memb
         free(name);
         return NULL;
     }
+    name->link = (struct container_link){module, name->text};
     if (kind == CHILD)
         module->children[module->child_count++] = module->member_count;
-    module->members[module->member_count] = (struct member){name->text, kind};
+    module->members[module->member_count] = (struct member){name->text, kind, .link = &name->link};
     return &module->members[module->member_count++];
 }
 
@@ -278,6 +281,8 @@ ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *chil
         return NULL;
     }
     ebb_module *old = member->child;
+    ebbi_unlink_container(old, member->link);
+    ebbi_link_container(child, member->link);
     member->child = child;
     deepen(child, module->depth + 1);
     leave_container(old);

@@ -6,11 +6,19 @@
 
 enum member_kind { PARAMETER = 1, BUFFER = 2, CHILD = 4 };
 
+/* A place in a container, in the list of the child that fills it. */
+struct container_link {
+    const ebb_module *container;
+    const char *name;
+    struct container_link *older, **place; /* `place` is what points to this link */
+};
+
 struct member {
     const char *name;
     enum member_kind kind;
     ebb_tensor tensor; /* kept */
     ebb_module *child;
+    struct container_link *link;
 };
 
 struct parameter_list {
@@ -28,6 +36,9 @@ struct ebb_module {
     int references; /* from ebb_module_keep */
     int containers;
     int depth; /* no fewer than the containers on any path down to it */
+    struct container_link *newest_container;
+    bool has_layer; /* `layer` is the id of its path when it is called from `caller_layer` */
+    int layer, caller_layer;
     struct member *members;
     int *children; /* their positions among the members */
     int member_count, child_count, room;
@@ -51,6 +62,28 @@ ebb_dict *ebbi_parameter_paths(const ebb_module *module);
 static inline ebb_dtype drawn_as(ebb_dtype dtype)
 {
     return ebb_dtype_is_floating(dtype) ? ebb_traits_of(dtype)->computed_as : EBB_FLOAT32;
+}
+
+/* paths.c. The second accepts a NULL child. */
+void ebbi_link_container(ebb_module *child, struct container_link *link);
+void ebbi_unlink_container(ebb_module *child, struct container_link *link);
+
+/* Ops belong to the module from enter_layer until leave_layer. */
+struct layer_visit {
+    int *running, outer;
+};
+
+static inline struct layer_visit enter_layer(const ebb_module *module)
+{
+    int *running = ebb_running_layer(module->context);
+    const struct layer_visit visit = {running, *running};
+    *running = ebb_module_layer(module);
+    return visit;
+}
+
+static inline void leave_layer(struct layer_visit visit)
+{
+    *visit.running = visit.outer;
 }
 
 /* forward.c: fails if a list forward got more inputs than this. */

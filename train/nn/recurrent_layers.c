@@ -88,7 +88,10 @@ ebb_tensor ebb_forward_recurrent(const ebb_module *module, ebb_tensor x, ebb_rec
 {
     if (module && module->forward == recurrent_forward) {
         const struct recurrence *recurrence = ebb_module_settings(module);
-        return (recurrence->is_cell ? run_cell : run_layers)(module, x, state);
+        struct layer_visit visit = enter_layer(module);
+        x = (recurrence->is_cell ? run_cell : run_layers)(module, x, state);
+        leave_layer(visit);
+        return x;
     }
     ebb_context *context = module ? module->context : ebb_context_of(x);
     ebb_fail(context, EBB_ERROR_ARGUMENT, "forward_recurrent", "module", "it is no LSTM or GRU");

@@ -69,6 +69,46 @@ static void a_stream_that_fails_is_an_error(void **state)
     fclose(stream);
 }
 
-TEST_MAIN(TEST(the_peak_report_names_holders_that_are_gone),
+static void a_path_has_one_id(void **state)
+{
+    int id = ebb_layer_id(context, "blocks.3");
+    assert_int_not_equal(ebb_layer_id(context, "blocks.4"), id);
+    assert_int_equal(ebb_layer_id(context, "blocks.3"), id);
+    assert_string_equal(ebb_layer_path(context, id), "blocks.3");
+    assert_string_equal(ebb_layer_path(context, -1), "");
+    assert_string_equal(ebb_layer_path(context, id + 2), "");
+    assert_int_equal(ebb_layer_id(context, "") | ebb_layer_id(NULL, "a"), 0);
+    assert_int_equal(*ebb_running_layer(context), 0);
+    assert_null(ebb_running_layer(NULL));
+}
+
+static const char *path_of(const ebb_module *module)
+{
+    return ebb_layer_path(context, ebb_module_layer(module));
+}
+
+static void a_modules_path_follows_its_containers(void **state)
+{
+    ebb_module *layer = ebb_module_keep(ebb_nn_linear(context, 2, 2));
+    assert_string_equal(path_of(layer), "");
+    ebb_module *model = ebb_nn_module(context, NULL);
+    ebb_module *first = ebb_set_child(model, "first", ebb_nn_module(context, NULL));
+    ebb_module *second = ebb_set_child(model, "second", ebb_nn_module(context, NULL));
+    ebb_set_child(first, "a", layer);
+    ebb_set_child(second, "b", layer);
+    assert_string_equal(path_of(layer), "first.a");
+    *ebb_running_layer(context) = ebb_module_layer(second);
+    assert_string_equal(path_of(layer), "second.b");
+    *ebb_running_layer(context) = 0;
+    assert_string_equal(path_of(layer), "first.a");
+    ebb_set_child(first, "a", ebb_nn_linear(context, 2, 2));
+    assert_string_equal(path_of(layer), "second.b");
+    ebb_module_free(model);
+    assert_string_equal(path_of(layer), "");
+    ebb_module_free(layer);
+}
+
+TEST_MAIN(TEST(a_modules_path_follows_its_containers), TEST(a_path_has_one_id),
+          TEST(the_peak_report_names_holders_that_are_gone),
           TEST(the_report_counts_the_live_bytes_and_names_the_slots),
           TEST(the_graph_shows_which_slot_holds_data), TEST(a_stream_that_fails_is_an_error))
