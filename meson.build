@@ -56,6 +56,18 @@ has_vector_math = vector_math.found() and compiler.has_function(
 threads = dependency('threads')
 dynamic_loader = compiler.find_library('dl', required: false)
 openblas = dependency('openblas', include_type: 'system')
+# A bundled shared OpenBLAS would bind its own internal symbols to any other OpenBLAS that the process
+# has loaded globally, whatever that one's version. A host hides the symbols of a static one.
+if get_option('static_openblas')
+  openblas = declare_dependency(
+    dependencies: [
+      openblas.partial_dependency(compile_args: true),
+      compiler.find_library('openblas', dirs: openblas.get_variable('libdir'), static: true),
+    ],
+    # For LAPACK. Only a Fortran compiler brings the name without a version.
+    link_args: '-l:libgfortran.so.5',
+  )
+endif
 zlib = dependency('zlib', required: get_option('zlib'))
 jansson = dependency('jansson', required: get_option('jansson'), include_type: 'system')
 minizip = dependency('minizip', required: get_option('minizip'), include_type: 'system')
@@ -121,6 +133,7 @@ endif
 mpi_library_flag = '-DMPI_LIBRARY="libebbgrad-mpi.so.@0@"'.format(soversion)
 subdir('train/distributed/mpi')
 subdir('models')
+subdir('cli')
 subdir('hosts')
 if for_python
   subdir_done()
@@ -139,15 +152,14 @@ if jemalloc.found() and not sanitized
   )
 endif
 
-subdir('cli')
 ebb_tool = executable(
   'ebb',
-  cli_sources,
+  cli_sources + (has_models ? files('hosts/common/transport.c') : []),
   # It loads that library only under mpirun, and looks where it is built and installed.
   c_args: mpi_library_flag,
   build_rpath: '$ORIGIN/train/distributed/mpi',
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
-  dependencies: cli_dependencies,
+  dependencies: [ebbgrad_dep, ebbgrad_models_dep, program_allocator, cli_dependencies],
   install: true,
 )
 

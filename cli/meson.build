@@ -6,10 +6,9 @@ cli_sources = files(
   'run.c',
   'text.c',
 )
-cli_dependencies = [ebbgrad_dep, ebbgrad_models_dep, program_allocator, math]
+cli_dependencies = [math]
 if has_models
   cli_sources += files(
-    '../hosts/common/transport.c',
     'models/common.c',
     'models/evaluate.c',
     'models/export.c',

@@ -28,6 +28,21 @@ core_sources = files(
   'core/tensor.c',
 )
 
+# The installed package carries the ebb tool inside its extension: see tool/launcher.c.
+built_in_tool = []
+if for_python
+  core_sources += files('tool/entry.c')
+  built_in_tool = static_library(
+    'tool',
+    cli_sources,
+    c_args: ['-Dmain=run_tool', '-Wno-missing-prototypes', '-DMPI_LIBRARY="$ORIGIN/libebbgrad-mpi.so"'],
+    include_directories: private_includes,
+    dependencies: [built_in_models_dep.partial_dependency(compile_args: true, includes: true), cli_dependencies],
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+endif
+
 # On the stable ABI of Python 3.11. extension_module has that only from meson 1.3, and Debian 12's
 # meson is older.
 core = shared_module(
@@ -37,6 +52,7 @@ core = shared_module(
   name_suffix: 'abi3.so',
   c_args: ['-DPy_LIMITED_API=0x030B0000', '-DEBB_HAVE_DLPACK=@0@'.format(has_dlpack.to_int())],
   dependencies: [host_dep, python.dependency().as_system().partial_dependency(compile_args: true)],
+  link_whole: built_in_tool,
   gnu_symbol_visibility: 'hidden',
   install: for_python,
   install_dir: package,
@@ -44,6 +60,20 @@ core = shared_module(
 
 if for_python
   install_subdir('ebbgrad', install_dir: python.get_install_dir(), exclude_directories: '__pycache__')
+  placeholders = custom_target(
+    output: 'placeholders.c',
+    command: [python, files('tool/placeholders.py'), find_program('nm'), core],
+    capture: true,
+  )
+  executable(
+    '_ebb',
+    ['tool/launcher.c', placeholders],
+    dependencies: dynamic_loader,
+    export_dynamic: true,
+    install: true,
+    install_dir: package,
+  )
+  python.install_sources('tool/_ebbgrad_tool.py', pure: false)
   if mpi.found()
     shared_module('ebbgrad-mpi', install_dir: package, kwargs: mpi_settings)
   endif

@@ -15,6 +15,17 @@
 
 #include "op_call.h"
 
+/* Some headers of Python 3.12 and 3.13 take no reference here even for the stable ABI of 3.11,
+ * where these objects are not immortal. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_NOTIMPLEMENTED
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_NOTIMPLEMENTED return Py_NewRef(Py_NotImplemented)
+#define Py_RETURN_TRUE return Py_NewRef(Py_True)
+#define Py_RETURN_FALSE return Py_NewRef(Py_False)
+
 /* session.c */
 
 extern ebb_context *context;
