@@ -35,6 +35,29 @@ foreach name : ['autoencoder', 'sequence-classifier', 'policy-gradient']
   )
 endforeach
 
+tutorial = get_option('tutorial').require(jansson.found(), error_message: 'the tutorial saves safetensors')
+libcsv = compiler.find_library('csv', has_headers: 'csv.h', required: tutorial)
+stb = dependency('stb', required: tutorial, include_type: 'system')
+libexif = dependency('libexif', required: tutorial, include_type: 'system')
+tutorial_shared = static_library('tutorial', 'tutorial/classifier.c', 'tutorial/support.c', dependencies: ebbgrad_dep)
+tutorial_programs = []
+if libcsv.found()
+  tutorial_programs += executable(
+    'classify-table',
+    ['tutorial/classify_table.c', 'tutorial/columns.c', 'tutorial/csv_file.c'],
+    link_with: tutorial_shared,
+    dependencies: [ebbgrad_dep, program_allocator, math, libcsv],
+  )
+endif
+if stb.found() and libexif.found()
+  tutorial_programs += executable(
+    'classify-images',
+    ['tutorial/classify_images.c', 'tutorial/image_files.c'],
+    link_with: tutorial_shared,
+    dependencies: [ebbgrad_dep, program_allocator, stb, libexif],
+  )
+endif
+
 if has_models
   finetune_example = executable('finetune-lm', 'finetune/main.c', dependencies: [ebbgrad_models_dep, program_allocator])
 endif

@@ -3,7 +3,8 @@
 
 # shellcheck disable=SC2034 # read by the script that sources this one
 build_packages=(gcc libc6-dev binutils meson ninja-build pkg-config libopenblas-dev libjemalloc-dev
-    zlib1g-dev libminizip-dev libjansson-dev libpcre2-dev libutf8proc-dev libcmocka-dev liblua5.4-dev)
+    zlib1g-dev libminizip-dev libjansson-dev libpcre2-dev libutf8proc-dev libcmocka-dev liblua5.4-dev
+    libcsv-dev libstb-dev libexif-dev)
 # shellcheck disable=SC2034
 mpi_packages=(libopenmpi-dev openmpi-bin)
 # shellcheck disable=SC2034
@@ -26,6 +27,9 @@ is_present() {
     libjansson-dev) pkg-config --exists jansson ;;
     libpcre2-dev) pkg-config --exists libpcre2-8 ;;
     libutf8proc-dev) pkg-config --exists libutf8proc ;;
+    libcsv-dev) echo '#include <csv.h>' | cc -E - ;;
+    libstb-dev) pkg-config --exists stb ;;
+    libexif-dev) pkg-config --exists libexif ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     liblua5.4-dev) pkg-config --exists lua5.4 || pkg-config --exists lua-5.4 ;;
     libdlpack-dev) echo '#include <dlpack/dlpack.h>' | cc -E - ;;

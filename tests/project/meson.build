@@ -9,6 +9,10 @@ scripts = {
 if has_files
   scripts += {'test_examples': [gpt, oscillator, small_examples]}
 endif
+if tutorial_programs.length() == 2
+  convert_image = executable('convert-image', 'convert_image.c', dependencies: stb)
+  scripts += {'test_tutorial': [root, shared, tutorial_programs, convert_image, compiler.cmd_array(), sanitizer_flags]}
+endif
 if get_option('b_sanitize') == 'address,undefined'
   scripts += {'test_sanitizers': [executable('misbehave', 'misbehave.c', dependencies: ebbgrad_dep)]}
 endif
