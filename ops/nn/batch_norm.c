@@ -34,13 +34,15 @@ static ebb_tensor use_running_statistics(const ebb_call *call, const ebb_tensor 
     if (call->inputs[WEIGHT])
         scale = ebb_mul(scale, inputs[WEIGHT]);
     const ebb_array *x = call->inputs[X];
-    if (has_values(call) && (ebbi_is_contiguous(x) || has_channels_last(*x)) &&
+    /* Elementwise ops would round the statistics, and each step, to a 16-bit x's dtype. */
+    if (has_values(call) &&
+        (is_narrow(x->dtype) || ebbi_is_contiguous(x) || has_channels_last(*x)) &&
         x->shape.rank < EBB_MAX_RANK) {
         const ebb_dtype dtype = computed_as(x->dtype);
         /* The mean is copied, since training may move it before backward reads it. */
         ebb_tensor mean = ebb_clone(in_dtype(ebb_detach(inputs[RUNNING_MEAN]), dtype));
         ebb_tensor bias = call->inputs[BIAS] ? in_dtype(inputs[BIAS], dtype) : EBB_NONE;
-        if (ebbi_is_contiguous(x))
+        if (ebbi_is_contiguous(x) || !has_channels_last(*x))
             return APPLY(channel_affine, NULL, inputs[X], in_dtype(scale, dtype), bias, mean);
         ebb_tensor pixels = ebb_movedim(inputs[X], EBB_INTEGERS(1), EBB_INTEGERS(-1));
         const ebb_shape shape = ebb_layout_of(pixels).shape;

@@ -64,8 +64,7 @@ static void check_narrow_batch_norm(ebb_shape shape, int dim)
     shape.sizes[2] = dim == 0 ? 1 : shape.sizes[2];
     const ebb_dtype dtype = below(2) ? EBB_BFLOAT16 : EBB_FLOAT16;
     const ebb_shape channels = EBB_SHAPE(shape.sizes[1]);
-    ebb_tensor x = leaf(ebb_contiguous(draw_reals(shape, dtype))),
-               upstream = draw_reals(shape, dtype);
+    ebb_tensor x = leaf(draw_reals(shape, dtype)), upstream = draw_reals(shape, dtype);
     ebb_tensor single = leaf(ebb_cast(ebb_detach(x), EBB_FLOAT32));
     ebb_tensor weight = leaf(ebb_cast(ebb_randn(context, channels, EBB_FLOAT32), dtype));
     ebb_tensor single_weight = leaf(ebb_cast(ebb_detach(weight), EBB_FLOAT32));
@@ -96,9 +95,26 @@ static void tall_narrow_batch_norm_agrees(void **state)
     }
 }
 
+/* The mean lies between two bfloat16 numbers, and each output is 0.25 above it. */
+static void strided_narrow_batch_norm_keeps_float32_statistics(void **state)
+{
+    const ebb_shape channels = EBB_SHAPE(3);
+    ebb_tensor whole = ebb_full(context, EBB_SHAPE(5, 3, 9), 100.5, EBB_BFLOAT16);
+    ebb_tensor x = HOLD(ebb_narrow(whole, 2, 1, 7));
+    ebb_tensor weight = leaf(ebb_ones(context, channels, EBB_FLOAT32));
+    const ebb_batch_norm_options options = {
+        .running_mean = HOLD(ebb_full(context, channels, 100.25, EBB_FLOAT32)),
+        .running_var = HOLD(ebb_ones(context, channels, EBB_FLOAT32))};
+    ebb_tensor actual = HOLD(ebb_batch_norm(x, weight, EBB_NONE, options));
+    assert_close(wide(actual), ebb_full(context, EBB_SHAPE(5, 3, 7), 0.25, EBB_FLOAT64), 1e-4);
+    assert_close(wide(gradient_of(actual, weight, HOLD(ebb_ones_like(x)))),
+                 ebb_full(context, channels, 35 * 0.25, EBB_FLOAT64), 1e-4);
+}
+
 IN_ANY_LAYOUT(batch_norm)
 IN_ANY_LAYOUT(narrow_batch_norm)
 
 TEST_MAIN(TEST(batch_norm_in_any_layout), TEST(narrow_batch_norm_in_any_layout),
           TEST(tall_batch_norm_agrees_and_ignores_the_thread_count),
-          TEST(tall_narrow_batch_norm_agrees))
+          TEST(tall_narrow_batch_norm_agrees),
+          TEST(strided_narrow_batch_norm_keeps_float32_statistics))
