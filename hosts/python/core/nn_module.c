@@ -19,7 +19,9 @@ static const char *const texts[NAMES] = {"__getattribute__",
                                          "_backward_pre_hooks",
                                          "_backward_hooks"};
 
-static PyObject *names[NAMES], *own_methods[METHODS];
+static PyObject *names[NAMES], *own_methods[METHODS], *python_call;
+
+static PyObject *call(PyObject *self, PyObject *arguments, PyObject *keywords);
 
 static bool inherits(PyObject *self, enum name method)
 {
@@ -46,6 +48,19 @@ static bool class_lacks(PyTypeObject *type, PyObject *name)
     return lacks;
 }
 
+/* Exchanges a bound __call__ for the one written in Python. deepcopy takes a built-in method for a
+ * constant, so a copied model that kept `layer.__call__` would run the original's layer. */
+static PyObject *as_python_method(PyObject *found)
+{
+    if (!found || !PyCFunction_Check(found) ||
+        PyCFunction_GetFunction(found) != (PyCFunction)(void (*)(void))call)
+        return found;
+    PyObject *method =
+        PyObject_CallMethod(python_call, "__get__", "(O)", PyCFunction_GetSelf(found));
+    Py_DECREF(found);
+    return method;
+}
+
 /* Python 3.11 reaches __getattr__ only by raising an AttributeError, which costs as much as a small
  * op. So a parameter, buffer or child is found here first. */
 static PyObject *get_attribute(PyObject *self, PyObject *name)
@@ -63,7 +78,7 @@ static PyObject *get_attribute(PyObject *self, PyObject *name)
     if (member && class_lacks(Py_TYPE(self), name) && inherits(self, GETATTR))
         return member;
     Py_XDECREF(member);
-    return PyErr_Occurred() ? NULL : PyObject_GenericGetAttr(self, name);
+    return PyErr_Occurred() ? NULL : as_python_method(PyObject_GenericGetAttr(self, name));
 }
 
 static bool has_no_call_hooks(PyObject *self)
@@ -112,7 +127,8 @@ static PyObject *speed_up_module(PyObject *unused, PyObject *class)
     for (int index = 0; index < NAMES; index++)
         if (!(names[index] = PyUnicode_InternFromString(texts[index])))
             return NULL;
-    bool done = true;
+    python_call = PyObject_GetAttrString(class, "__call__");
+    bool done = python_call != NULL;
     for (size_t index = 0; done && index < sizeof methods / sizeof *methods; index++) {
         PyObject *method = PyDescr_NewMethod((PyTypeObject *)class, &methods[index]);
         done = method && PyObject_SetAttrString(class, methods[index].ml_name, method) == 0;

@@ -95,3 +95,14 @@ def test_modules_and_operators_can_still_be_inspected_and_copied():
     for duplicate in (copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))):
         assert duplicate(eb.Tensor.__rsub__)(eb.ones(1), 3).item() == 2
         assert duplicate(nn.Linear(2, 3))(eb.ones(2)).shape == (3,)
+
+
+def test_a_copy_rebinds_a_call_that_the_model_kept():
+    model = nn.Sequential(nn.Linear(1, 1, bias=False))
+    model.run = model[0].__call__
+    nn.init.ones_(model[0].weight)
+    duplicate = copy.deepcopy(model)
+    nn.init.constant_(duplicate[0].weight, 3)
+    assert duplicate.run(eb.ones(1)).item() == 3
+    assert model.run(eb.ones(1)).item() == 1
+    assert model.run.__func__(duplicate[0], eb.ones(1)).item() == 3
