@@ -50,7 +50,9 @@ static bool goes_on(ebb_context *context, const struct loop *loop, ebb_tensors v
 
 void ebbi_run_loop(ebb_context *context, struct loop *loop, ebb_list *current)
 {
-    while (goes_on(context, loop, (ebb_tensors){current->items, current->count})) {
+    /* A loop may be endless, so it is polled even in work that must otherwise finish. */
+    while (poll_interrupt(context, "while_loop") &&
+           goes_on(context, loop, (ebb_tensors){current->items, current->count})) {
         ebb_list next;
         ebbi_call(context, loop->body, (ebb_tensors){current->items, current->count},
                   loop->user_data, &next);

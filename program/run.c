@@ -78,6 +78,9 @@ static void run_op(const struct run *run, const struct instruction *instruction,
     int count = instruction->inputs.count;
     for (int input = 0; input < count; input++)
         handles[input] = read_cell(run, instruction->inputs.items[input], instruction->op->name);
+    const struct tensor *target = instruction->in_place ? handle_peek(handles[0]) : NULL;
+    if (target && target->storage && target->storage->serial <= run->last_older_storage)
+        run->context->state->must_finish = true;
     offer_dead_inputs(run, instruction, handles);
     const ebb_random_key *key =
         instruction->key_source == ABSENT ? NULL : &run->cells[instruction->key_source].key;
@@ -231,7 +234,7 @@ static void run_program(const ebb_program *program, ebb_list *inputs, ebb_list *
     bool grad_enabled = ebb_is_grad_enabled(context);
     struct run run = {program, context,
                       calloc((size_t)program->variable_count + 1, sizeof *run.cells),
-                      grad_enabled || program->differentiates};
+                      grad_enabled || program->differentiates, context->last_storage};
     if (!run.cells) {
         ebb_fail(context, EBB_ERROR_MEMORY, OP, NULL, "out of memory");
         return;
@@ -281,6 +284,7 @@ ebb_status ebb_program_run(const ebb_program *program, ebb_tensors inputs, ebb_l
         run_program(program, &held, &outputs);
         close_deferral_window(context);
         context->state->programs_running--;
+        allow_interrupts_if_outermost(context->state);
     }
     ebb_list_free(&held);
     ebb_status status = ebbi_deliver(context, &outputs, results);

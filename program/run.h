@@ -14,6 +14,7 @@ struct run {
         ebb_random_key key; /* the random key that the defining op drew */
     } * cells;
     bool grad_enabled;
+    uint64_t last_older_storage; /* up to this serial, a storage is a weight's or an input's */
 };
 
 /* The cell's kept handle, or EBB_NONE for ABSENT. Reading an undefined variable fails. */

@@ -28,7 +28,9 @@ struct ebb_thread_state {
     ebb_device device; /* of new tensors: the user's default, or inside an op that op's */
     bool inside_meta_op;
     int programs_running;
-    int layer;               /* see ebb_running_layer */
+    int layer;        /* see ebb_running_layer */
+    int depth;        /* ops and grad nodes in progress, whose own ops are not interrupted */
+    bool must_finish; /* the backward or program in progress has begun to change parameters */
     ebb_random_key last_key; /* of a random op */
     struct link temporaries; /* of handle slots, oldest first */
     const char *operation;   /* the call that an allocation failure is blamed on */
@@ -47,6 +49,8 @@ struct ebb_context {
     uint64_t last_capture;
     ebb_warning_callback *on_warning;
     void *warning_data;
+    ebb_interrupt_callback *wants_interrupt;
+    void *interrupt_data;
 
     /* Set by the layer above, which this one knows nothing else of. */
     struct autograd *autograd;
@@ -89,6 +93,34 @@ static inline bool enter(ebb_context *context, const char *operation)
         return false;
     context->state->operation = operation;
     return true;
+}
+
+/* Polls the interrupt callback. False with an error pending. */
+static inline bool poll_interrupt(ebb_context *context, const char *operation)
+{
+    if (context->wants_interrupt && !pending(context) &&
+        context->wants_interrupt(context->interrupt_data))
+        ebb_fail(context, EBB_ERROR_INTERRUPTED, operation, NULL, "interrupted");
+    return !pending(context);
+}
+
+/* The same, unless stopping would leave some parameters changed and others not. */
+static inline bool may_go_on(ebb_context *context, const char *operation)
+{
+    return context->state->must_finish ? !pending(context) : poll_interrupt(context, operation);
+}
+
+/* Comes after each backward and each run of a program. */
+static inline void allow_interrupts_if_outermost(ebb_thread_state *state)
+{
+    state->must_finish &= state->passes > 0 || state->programs_running > 0;
+}
+
+/* Whether an error says nothing about the call's arguments, so that no caller may hide or rename
+ * it. */
+static inline bool is_incidental(ebb_status code)
+{
+    return code == EBB_ERROR_MEMORY || code == EBB_ERROR_INTERRUPTED;
 }
 
 ebb_status ebbi_fail_with(ebb_context *context, ebb_status code, const char *op,

@@ -148,6 +148,15 @@ void ebb_set_warning_callback(ebb_context *context, ebb_warning_callback *callba
     context->warning_data = user_data;
 }
 
+void ebb_set_interrupt_callback(ebb_context *context, ebb_interrupt_callback *callback,
+                                void *user_data)
+{
+    if (!context)
+        return;
+    context->wants_interrupt = callback;
+    context->interrupt_data = user_data;
+}
+
 void ebbi_warn(ebb_context *context, const char *format, ...)
 {
     char message[1024];

@@ -186,6 +186,22 @@ static bool run(struct invocation *invocation, const ebb_random_key *key)
     return !pending(context);
 }
 
+/* An interrupt comes only where a lack of memory could: before a call that computes new tensors.
+ * So whatever is all or nothing when memory runs out is so here too. */
+static bool run_unless_interrupted(struct invocation *invocation, const ebb_random_key *key)
+{
+    const ebb_call *call = &invocation->kernel.call;
+    ebb_thread_state *state = call->context->state;
+    if (state->depth == 0 && !writes_inputs(invocation) && !call->op->view && !state->shapes_only &&
+        !may_go_on(call->context, invocation->name))
+        return false;
+    state->depth++;
+    const bool succeeded = invocation->meets_meta ? ebbi_run_on_own_device(invocation, key, run)
+                                                  : run(invocation, key);
+    state->depth--;
+    return succeeded;
+}
+
 /* Gives the caller handles for outputs [first, count). */
 static bool hand_over(struct invocation *invocation, ebb_tensor *outputs, int first, int count)
 {
@@ -251,9 +267,7 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     bool has_array = options->outputs && options->output_count > 0;
     ebb_tensor *outputs = has_array ? options->outputs : &result;
     int count = has_array ? options->output_count : 1;
-    succeeded = succeeded &&
-                (invocation.meets_meta ? ebbi_run_on_own_device(&invocation, options->key, run)
-                                       : run(&invocation, options->key)) &&
+    succeeded = succeeded && run_unless_interrupted(&invocation, options->key) &&
                 hand_over(&invocation, outputs, options->in_place ? 1 : 0,
                           (int)minimum(count, invocation.kernel.call.output_count));
     for (int output = 0; !succeeded && output < count; output++)

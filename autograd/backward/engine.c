@@ -24,6 +24,7 @@ static void run_leaf(ebb_context *context, const struct task *task)
     ebbi_accumulate_gradient(context, tensor_retain(leaf), gradient);
     ebbi_run_accumulation_hooks(context, task->node, leaf);
     if (task->node->transient) {
+        context->state->must_finish = true;
         gradient = leaf->history.gradient;
         leaf->history.gradient = NULL;
         tensor_release(context, gradient);
@@ -131,22 +132,25 @@ void ebbi_run_pass(ebb_context *context, const struct pass *pass)
     node_release(context, pass->root);
     if (!opened)
         return;
-    struct task *task = NULL;
     ebb_thread_state *state = context->state;
     if (state->passes++ == 0)
         context->autograd->remat.backward_level = context->memory.live_bytes;
     open_deferral_window(context);
     ebb_device device = ebb_set_default_device(context, EBB_DEVICE_CPU);
-    while (!pending(context) && (task = ebbi_schedule_next(&schedule))) {
+    state->depth++;
+    while (schedule.ready_count > 0 && may_go_on(context, "backward")) {
+        struct task *task = ebbi_schedule_next(&schedule);
         if (task == &schedule.tasks[0])
             give_root_gradients(context, pass, &schedule, task);
         else
             run_task(context, pass, &schedule, task);
         ebbi_schedule_finish(context, &schedule, task);
     }
+    state->depth--;
     ebb_set_default_device(context, device);
     close_deferral_window(context);
     state->passes--;
+    allow_interrupts_if_outermost(state);
     ebbi_schedule_close(context, &schedule);
     ebbi_renew_allowance(context);
 }

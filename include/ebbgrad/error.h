@@ -29,6 +29,7 @@ typedef enum ebb_status {
     EBB_ERROR_ANOMALY,     /* anomaly detection found a NaN */
     EBB_ERROR_CAPTURE,     /* a captured function did what no program can repeat */
     EBB_ERROR_WORLD,       /* another rank failed, or the ranks cannot reach each other */
+    EBB_ERROR_INTERRUPTED, /* the interrupt callback asked to stop */
 } ebb_status;
 
 typedef struct ebb_error {
@@ -76,5 +77,16 @@ typedef void ebb_warning_callback(const char *message, void *user_data);
  * `user_data`. */
 EBB_API void ebb_set_warning_callback(ebb_context *context, ebb_warning_callback *callback,
                                       void *user_data);
+
+/* Returns true to end the work in progress with EBB_ERROR_INTERRUPTED. It runs often, on the thread
+ * that called the library, so it should do little more than read a flag or a clock. */
+typedef bool ebb_interrupt_callback(void *user_data);
+
+/* Sets the context's one interrupt callback, or with NULL none. It is polled before each op that
+ * computes a new tensor, each node of a backward and each pass of a loop. It is never polled within
+ * an op or before a write. Once a backward or a program has begun to change parameters, only its
+ * loops poll. So a training step is whole or not at all. The caller owns `user_data`. */
+EBB_API void ebb_set_interrupt_callback(ebb_context *context, ebb_interrupt_callback *callback,
+                                        void *user_data);
 
 #endif

@@ -64,13 +64,28 @@ static ebb_tensor make_input(const ebb_program *program, const ebb_list *example
 }
 
 /* An error is no silent difference, and the function may only work under a capture. So any error
- * but a lack of memory is forgotten, and makes this return false. */
+ * but a lack of memory or an interrupt is forgotten, and makes this return false. */
 static bool forget_error(ebb_context *context)
 {
     bool succeeded = !pending(context);
-    if (pending(context) != EBB_ERROR_MEMORY)
+    if (!is_incidental(pending(context)))
         ebb_clear_error(context);
     return succeeded;
+}
+
+/* It sets a pending error aside, since that would stop the copies. */
+static void restore_weights(const struct check *check)
+{
+    ebb_thread_state *state = check->program->context->state;
+    const ebb_error error = state->error;
+    const struct error_text text = state->error_text;
+    ebb_clear_error(state->context);
+    for (int index = 0; index < check->saved.count; index++)
+        ebb_copy_(check->written.items[index], check->saved.items[index]);
+    if (error.code) {
+        state->error = error;
+        state->error_text = text;
+    }
 }
 
 /* Gives the results, and then the written weights' new values. It leaves the weights and the random
@@ -98,10 +113,9 @@ static int64_t observe(const struct check *check, const ebb_list *examples, enum
         if (ebb_is_valid(*result))
             *result = ebb_keep(ebb_clone(ebb_move(*result)));
     }
-    for (int index = 0; index < check->saved.count; index++) {
+    for (int index = 0; index < check->saved.count; index++)
         ebb_list_append(outcome, ebb_clone(check->written.items[index]));
-        ebb_copy_(check->written.items[index], check->saved.items[index]);
-    }
+    restore_weights(check);
     ebb_set_grad_enabled(context, recording);
     uint64_t draws = ebb_get_random_state(context).stream - before.stream;
     ebb_set_random_state(context, before);

@@ -182,7 +182,7 @@ static void define_outputs(const struct call *call)
     bool known = inferences && instruction->outputs.count > instruction->in_place &&
                  ebbi_infer_instruction(capture->program, instruction, inferences);
     /* The op ran, so what its shape rule says against unknown sizes is no error. */
-    if (pending(capture->context) != EBB_ERROR_MEMORY)
+    if (!is_incidental(pending(capture->context)))
         ebb_clear_error(capture->context);
     for (int output = instruction->in_place;
          output < instruction->outputs.count && !pending(capture->context); output++) {

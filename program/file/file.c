@@ -135,7 +135,7 @@ ebb_program *ebb_program_load(ebb_context *context, const char *path)
     ebb_program *program = dict ? read_program(context, dict) : NULL;
     ebb_error error = context->state->error;
     if (dict && error.code) {
-        bool is_damage = error.code != EBB_ERROR_MEMORY && error.code != EBB_ERROR_UNSUPPORTED;
+        bool is_damage = !is_incidental(error.code) && error.code != EBB_ERROR_UNSUPPORTED;
         ebb_clear_error(context);
         ebb_fail(context, is_damage ? EBB_ERROR_FORMAT : error.code, op, "path", "%.400s: %s", path,
                  error.message);

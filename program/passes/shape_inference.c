@@ -86,7 +86,7 @@ bool ebbi_infer_instruction(ebb_program *program, const struct instruction *inst
     }
     bool is_refusal =
         instruction->op->infer && !instruction->op->compose && instruction->binding_count == 0;
-    if (!is_refusal && pending(context) != EBB_ERROR_MEMORY)
+    if (!is_refusal && !is_incidental(pending(context)))
         ebb_clear_error(context);
     ebb_scope_end(scope);
     free(handles);

@@ -4,6 +4,7 @@ programs = {
   'test_as_eager': {},
   'test_capture': {},
   'test_control': {},
+  'test_interrupts': {},
   'test_plugins': {'args': [along_axis, stale_plugin]},
   'test_queries': {},
 }

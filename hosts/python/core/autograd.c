@@ -141,7 +141,7 @@ static PyObject *run_backward(ebb_tensors roots, ebb_tensors inputs, ebb_backwar
     if (!results)
         return PyErr_NoMemory();
     struct session session;
-    enter(&session, LONG_CALL);
+    enter_interruptible(&session);
     if (accumulates) {
         options.inputs = inputs;
         ebb_backward_all(roots, options);

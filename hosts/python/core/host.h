@@ -36,6 +36,7 @@ struct session {
     struct session *outer;    /* the turn whose callback this one runs in */
     PyObject *exception[3];   /* what a callback raised */
     PyObject *error_class;    /* unless NULL, the exception for the pending error */
+    double next_poll;         /* when to run signal handlers, in seconds; 0 for never */
 };
 
 /* Elements from which a call is long enough to let other threads run. */
@@ -43,6 +44,10 @@ enum { LONG_CALL = 4096 };
 
 bool open_context(void);
 void enter(struct session *session, int64_t elements);
+
+/* Begins a long turn, in which Python's signal handlers run now and then between ops and grad
+ * nodes. Other threads can take turns at those points, as they can in a hook. */
+void enter_interruptible(struct session *session);
 
 /* Ends the turn. False if it failed, and then an exception is set. */
 bool leave(struct session *session);

@@ -142,7 +142,7 @@ static PyObject *run_on_two(PyObject *arguments,
                           parse_optional_tensor, &other))
         return NULL;
     struct session session;
-    enter(&session, LONG_CALL);
+    enter_interruptible(&session);
     return leave_with(&session, run(lm, ids, other));
 }
 
@@ -238,7 +238,7 @@ static PyObject *next_piece(PyObject *module, PyObject *capsule)
     if (!parse_generation(capsule, &generation))
         return NULL;
     struct session session;
-    enter(&session, LONG_CALL);
+    enter_interruptible(&session);
     ebb_piece piece;
     if (!ebb_generation_next(generation, &piece))
         return leave_with_none(&session);
@@ -260,7 +260,7 @@ static PyObject *evaluate_lm(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&yLp", parse_lm, &lm, &data, &length, &special))
         return NULL;
     struct session session;
-    enter(&session, LONG_CALL);
+    enter_interruptible(&session);
     ebb_data_summary summary;
     const double loss = ebb_lm_evaluate(lm, data, (ebb_data_options){length, special}, &summary);
     return leave(&session) ? Py_BuildValue("dN", loss, describe_data(summary)) : NULL;
@@ -297,7 +297,7 @@ static PyObject *step_tuning(PyObject *module, PyObject *capsule)
     if (!parse_tuning(capsule, &tuning))
         return NULL;
     struct session session;
-    enter(&session, LONG_CALL);
+    enter_interruptible(&session);
     if (!ebb_tuning_step(tuning))
         return leave_with_none(&session);
     const ebb_tuning_state state = *ebb_tuning_state_of(tuning);

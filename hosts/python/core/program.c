@@ -73,7 +73,7 @@ static PyObject *run(PyObject *module, PyObject *arguments)
         parse_tensors(tensors, &inputs)) {
         ebb_list results = {0};
         struct session session;
-        enter(&session, LONG_CALL);
+        enter_interruptible(&session);
         ebb_program_run(program, inputs, &results);
         outputs = leave_with_list(&session, &results);
     }

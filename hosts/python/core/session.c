@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <time.h>
 
 ebb_context *context;
 
@@ -65,6 +66,32 @@ static void free_thread_state(void *state)
     unlock_context();
 }
 
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* Signals show only to a holder of the GIL, and a busy thread keeps that for 5 ms. */
+#define POLL_SECONDS 0.1
+
+/* The interrupt callback. What a handler raises, such as KeyboardInterrupt, ends the turn's work.
+ */
+static bool run_signal_handlers(void *unused)
+{
+    struct session *session = innermost_session;
+    if (!session || session->next_poll == 0 || seconds_now() < session->next_poll)
+        return false;
+    suspend_for_python();
+    const bool raised = PyErr_CheckSignals() != 0;
+    if (raised)
+        PyErr_Fetch(&session->exception[0], &session->exception[1], &session->exception[2]);
+    resume_after_python();
+    session->next_poll = seconds_now() + POLL_SECONDS;
+    return raised;
+}
+
 bool open_context(void)
 {
     context = ebb_context_create();
@@ -75,6 +102,7 @@ bool open_context(void)
         return false;
     }
     ebb_set_warning_callback(context, warn_in_python, NULL);
+    ebb_set_interrupt_callback(context, run_signal_handlers, NULL);
     pthread_atfork(before_fork, after_fork, after_fork);
     return true;
 }
@@ -149,6 +177,12 @@ void enter(struct session *session, int64_t elements)
     *session = (struct session){.outer = innermost_session};
     innermost_session = session;
     take_turn(session, elements >= LONG_CALL);
+}
+
+void enter_interruptible(struct session *session)
+{
+    enter(session, LONG_CALL);
+    session->next_poll = seconds_now() + POLL_SECONDS;
 }
 
 /* OSError chooses its subclass by errno. */

@@ -239,6 +239,7 @@ ERRORS: tuple[type[Exception], ...] = (
     RuntimeError,  # anomaly
     RuntimeError,  # capture
     RuntimeError,  # world
+    RuntimeError,  # interrupted, though the signal handler's own exception comes first
 )
 
 

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, Self, TypeVar, cast
+from typing import NamedTuple, Self, TypeVar, TypeVarTuple, cast
 
 from . import _core, _dicts
 from ._creation import tensor
@@ -28,6 +29,8 @@ _Path = str | os.PathLike[str]
 _Ids = Sequence[int] | Tensor
 _Messages = Sequence[Mapping[str, str]]
 _Number = TypeVar("_Number", int, float)
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
 
 
 class Piece(NamedTuple):
@@ -95,6 +98,25 @@ def _warn_of_lost_rows(path: _Path | None, summary: tuple[int, ...]) -> None:
         warnings.warn(f"{path}: {skipped} rows have no token that counts", stacklevel=3)
 
 
+class _Turns:
+    """A model's long calls let other threads run while they look for Ctrl-C. This keeps those
+    threads from changing a model, or its cache, in mid-call."""
+
+    lock = threading.RLock()
+
+    @classmethod
+    def take(cls, call: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+        with cls.lock:
+            return call(*arguments)
+
+    @classmethod
+    def reset(cls) -> None:
+        cls.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_Turns.reset)
+
+
 class Tokenizer:
     """Gives the ids that the `tokenizers` package would, or refuses the file.
 
@@ -149,7 +171,7 @@ class LanguageModel:
 
     def __call__(self, ids: Tensor, cache: Tensor | None = None) -> Tensor:
         """Ids [batch, length] give float32 logits [batch, length, vocabulary]."""
-        return _core.lm_logits(self._lm, ids, cache)
+        return _Turns.take(_core.lm_logits, self._lm, ids, cache)
 
     def cache(self, batch: int, length: int) -> Tensor:
         """A KV cache. Call the model with `cache[..., :n, :]`, where n counts the new ids too."""
@@ -157,8 +179,8 @@ class LanguageModel:
 
     def loss(self, ids: _Ids, labels: _Ids | None = None) -> Tensor:
         """The mean cross-entropy of each next token, as in transformers, with few logits held."""
-        return _core.lm_loss(
-            self._lm, _as_tensor(ids), None if labels is None else _as_tensor(labels)
+        return _Turns.take(
+            _core.lm_loss, self._lm, _as_tensor(ids), None if labels is None else _as_tensor(labels)
         )
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
@@ -171,7 +193,7 @@ class LanguageModel:
 
     def train(self, mode: bool = True) -> Self:
         """Turns dropout on, if the model or its adapter has any."""
-        _core.set_lm_training(self._lm, mode)
+        _Turns.take(_core.set_lm_training, self._lm, mode)
         return self
 
     def eval(self) -> Self:
@@ -186,15 +208,15 @@ class LanguageModel:
         targets: str | Sequence[str] | None = None,
     ) -> None:
         """Adds a LoRA adapter that changes nothing yet."""
-        _core.add_adapter(self._lm, _adapter_options(rank, alpha, targets))
+        _Turns.take(_core.add_adapter, self._lm, _adapter_options(rank, alpha, targets))
 
     def load_adapter(self, folder: _Path) -> None:
         """Adds the LoRA adapter in a folder, as PEFT saves it."""
-        _core.transfer_adapter(self._lm, os.fsencode(folder), False)
+        _Turns.take(_core.transfer_adapter, self._lm, os.fsencode(folder), False)
 
     def save_adapter(self, folder: _Path) -> None:
         """Saves the adapter as PEFT does."""
-        _core.transfer_adapter(self._lm, os.fsencode(folder), True)
+        _Turns.take(_core.transfer_adapter, self._lm, os.fsencode(folder), True)
 
     def stream(
         self,
@@ -213,7 +235,8 @@ class LanguageModel:
             prompt = self.tokenizer.encode_chat(
                 cast(_Messages, prompt), generation_prompt=True, special=special
             )
-        generation = _core.begin_generation(
+        generation = _Turns.take(
+            _core.begin_generation,
             self._lm,
             _as_tensor(cast(_Ids, prompt)),
             _positive("tokens", tokens),
@@ -221,7 +244,9 @@ class LanguageModel:
             _positive("top_p", top_p),
             seed,
         )
-        return (Piece(*piece) for piece in iter(lambda: _core.next_piece(generation), None))
+        return (
+            Piece(*piece) for piece in iter(lambda: _Turns.take(_core.next_piece, generation), None)
+        )
 
     def generate(
         self,
@@ -243,8 +268,8 @@ class LanguageModel:
         self, data: _Path, *, context: int | None = None, special: bool = False
     ) -> Evaluation:
         """The loss on a file of plain text or JSON rows."""
-        loss, summary = _core.evaluate_lm(
-            self._lm, os.fsencode(data), _positive("context", context), special
+        loss, summary = _Turns.take(
+            _core.evaluate_lm, self._lm, os.fsencode(data), _positive("context", context), special
         )
         _warn_of_lost_rows(data, summary)
         return Evaluation(loss, summary[2])
@@ -273,7 +298,8 @@ class LanguageModel:
         The folder gets the adapter and a checkpoint, from which a run that was stopped resumes.
         After `distributed.init_process_group` the ranks share the work.
         """
-        tuning, own, other = _core.begin_tuning(
+        tuning, own, other = _Turns.take(
+            _core.begin_tuning,
             self._lm,
             os.fsencode(data),
             _optional_path(folder),
@@ -292,7 +318,7 @@ class LanguageModel:
         try:
             _warn_of_lost_rows(data, own)
             _warn_of_lost_rows(validation, other)
-            while state := _core.step_tuning(tuning):
+            while state := _Turns.take(_core.step_tuning, tuning):
                 taken.append(Step(*state[:-1], None if math.isnan(state[-1]) else state[-1]))
                 if on_step:
                     on_step(taken[-1])
@@ -302,4 +328,4 @@ class LanguageModel:
 
     def export(self, path: _Path, *, type: str | None = None, adapter_only: bool = False) -> None:
         """Writes the model with its adapter merged in: a folder, or a file that ends in .gguf."""
-        _core.export_lm(self._lm, os.fsencode(path), type, adapter_only)
+        _Turns.take(_core.export_lm, self._lm, os.fsencode(path), type, adapter_only)

@@ -73,6 +73,48 @@ def test_ctrl_c_stops_a_training_loop_between_whole_steps(run_python):
     assert output.strip() == "True"
 
 
+def test_ctrl_c_stops_an_endless_program_and_a_handler_that_returns_does_not(run_python):
+    output = run_python("""
+        import os, signal, threading, ebbgrad as eb
+        loop = lambda x: eb.while_loop(lambda y: y > 0, lambda y: (y * 1,), (x,))
+        program, one, calls = eb.program.capture(loop, [eb.tensor(0.0)]), eb.tensor(1.0), []
+        def handler(*_):
+            calls.append((one + 1).item())
+            if len(calls) == 1:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+        signal.signal(signal.SIGALRM, handler)
+        before = eb.memory.stats()["live_bytes"]
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        try:
+            program(one)
+        except KeyboardInterrupt:
+            print(calls, eb.memory.stats()["live_bytes"] - before, eb.is_grad_enabled())
+    """)
+    assert output.strip() == "[2.0] 0 True"
+
+
+def test_ctrl_c_stops_a_long_backward(run_python):
+    # Forward makes only views, and backward would fill and sum 64 MiB for each pair of them.
+    output = run_python("""
+        import os, signal, threading, ebbgrad as eb
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        weight = eb.ones((), requires_grad=True)
+        before = eb.memory.stats()["live_bytes"]
+        h = weight * 1
+        for _ in range(50_000):
+            h = h.expand(1 << 24)[0]
+        try:
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+            h.backward()
+        except KeyboardInterrupt:
+            pass
+        del h
+        print(weight.grad, eb.memory.stats()["live_bytes"] - before)
+    """)
+    assert output.split() == ["None", "0"]
+
+
 def test_fork_works_even_while_another_thread_is_in_a_kernel(run_python):
     output = run_python("""
         import os, signal, threading, warnings, numpy, ebbgrad as eb
