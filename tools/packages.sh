@@ -42,6 +42,7 @@ is_present() {
     ca-certificates) [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
     openmpi-bin) command -v mpirun ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
+    debootstrap) PATH=$PATH:/usr/sbin command -v debootstrap ;;
     llvm) command -v llvm-symbolizer ;;
     qemu-user) command -v qemu-aarch64 ;;
     lua-check) command -v luacheck ;;

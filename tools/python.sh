@@ -24,7 +24,7 @@ enter_python_environment() {
 clear_site_packages() {
     local site
     site=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-    rm -rf "$site"/ebbgrad "$site"/ebbgrad-*.dist-info
+    rm -rf "$site"/ebbgrad{,.libs,-*.dist-info} "$site/_ebbgrad_tool.py" "$site/../../../bin/ebb"
     echo "$site"
 }
 
@@ -50,14 +50,6 @@ install_python_package() {
     build_extension
     enter_python_environment
     copy_python_package
-}
-
-# As a user would install it, but keeping the build folder, so that the next time is quick.
-pip_install_python_package() {
-    enter_python_environment
-    clear_site_packages >/dev/null
-    quietly pip install --no-build-isolation --config-settings=build-dir="$root/build/python" \
-        --config-settings=setup-args=-D{mpi=enabled,dlpack=enabled,werror=true} "$root"
 }
 
 # Prints a Python that has PyTorch: $PYTORCH_PYTHON, or else that of conda-forge's CPU build, which

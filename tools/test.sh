@@ -85,12 +85,17 @@ test_aarch64() {
     run_meson_tests build-aarch64 --suite kernels
 }
 
-# Each way of installing, and the Python tests on what pip installs. Each compiles the library again.
+# Each way of installing, and the Python tests on the wheel. The subproject, the wheel and pip's
+# build from git each compile the library again.
 test_packaging() {
     local status=0 log=$root/build/install.log
-    build_for_tests g++ cmake git
+    build_for_tests g++ cmake git debootstrap
     "$root/tests/release/test_install.sh" "$root" "$root/build" | tee "$log" || status=$?
     tally_tap "$status" "$log"
-    pip_install_python_package
+    make_minimal_root
+    enter_python_environment
+    build_wheel
+    clear_site_packages >/dev/null
+    quietly pip install --no-index "$root"/build/dist/*.whl
     run_python_tests tests
 }
