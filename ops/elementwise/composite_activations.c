@@ -66,17 +66,19 @@ COMPOSITE_OP_AND_IN_PLACE(threshold, KEEPS_SIZES,
                           REAL(threshold, 0), REAL(value, 0))
 {
     const ebb_dtype dtype = call->inputs[0]->dtype;
+    /* As in PyTorch, a 16-bit x is compared with a float32 threshold. */
+    const double bound = is_floating(dtype) ? ebbi_rounded_to(computed_as(dtype), threshold) : 0;
     if (is_floating(dtype) && !is_recorded(call, x))
-        return ebbi_one_pass(PASS_threshold, x, EBB_NONE, ebbi_rounded_to(dtype, threshold), value,
-                             call->in_place);
+        return ebbi_one_pass(PASS_threshold, x, EBB_NONE, bound, value, call->in_place);
     const bool is_whole = is_of_class(dtype, CLASS_INTEGER);
     const bool wraps = ebb_traits_of(dtype)->kind == EBB_KIND_UNSIGNED; /* a negative number */
     REQUIRE(!is_whole || (can_bound(dtype, wraps ? fabs(threshold) : threshold) &&
                           can_bound(dtype, wraps ? fabs(value) : value)),
             EBB_ERROR_OVERFLOW, NULL, "%s cannot hold %g and %g", ebb_dtype_name(dtype), threshold,
             value);
-    ebb_tensor is_low =
-        ebb_le(ebb_borrow(x), is_whole ? bound_for(x, threshold) : scalar_beside(x, threshold));
+    const bool rounds_up = is_floating(dtype) && ebbi_rounded_to(dtype, threshold) > bound;
+    ebb_tensor is_low = (rounds_up ? ebb_lt : ebb_le)(
+        ebb_borrow(x), is_whole ? bound_for(x, threshold) : scalar_beside(x, threshold));
     return (call->in_place ? ebb_masked_fill_ : ebb_masked_fill)(x, is_low, value);
 }
 

@@ -244,7 +244,20 @@ static void gamma_quantiles_agree_with_the_scalar_ones(void **state)
     }
 }
 
-TEST_MAIN(TEST(a_16_bit_result_is_the_float32_one_rounded),
+/* In both 16-bit dtypes 0.3 rounds up, and 0.2 up in bfloat16 alone. */
+static void a_threshold_is_not_rounded_to_16_bits(void **state)
+{
+    for (int trial = 0; trial < 8; trial++) {
+        const double bound = trial & 2 ? 0.3 : 0.2;
+        ebb_tensor x = HOLD(ebb_full(context, EBB_SHAPE(1), bound, dtypes[trial % 2]));
+        const double element = ebb_item(x);
+        ebb_set_requires_grad(x, trial >= 4);
+        assert_true(ebb_item(HOLD(ebb_threshold(x, bound, 7))) == (element > bound ? element : 7));
+    }
+}
+
+TEST_MAIN(TEST(a_threshold_is_not_rounded_to_16_bits),
+          TEST(a_16_bit_result_is_the_float32_one_rounded),
           TEST(one_pass_gives_the_bits_of_the_recorded_composition),
           TEST(edges_of_the_domain_are_those_of_libm), TEST(a_mask_comes_back_from_its_bits),
           TEST(normal_draws_are_the_same_at_every_level),
