@@ -234,7 +234,46 @@ static void one_rank_saves_and_all_resume_to_the_same_bits(void **state)
     assert_sound(2, resume, (void *)scratch_path());
 }
 
-TEST_MAIN(TEST(ranks_follow_one_rank_with_buckets_of_any_size),
+/* Both leaves get one transposed gradient, which they share with the caller by copy-on-write. */
+static void reduce_shared(struct rank *rank)
+{
+    ebb_context *own = rank->context;
+    ebb_set_memory_threshold(own, 0);
+    ebb_module *model = ebb_nn_module(own, NULL);
+    const char *names[] = {"a", "b"};
+    for (int index = 0; index < LENGTH(names); index++)
+        ebb_set_parameter(model, names[index],
+                          ebb_transpose(ebb_ones(own, EBB_SHAPE(5, 3), EBB_FLOAT32), 0, 1));
+    ebb_parallel *parallel = ebb_parallel_create(rank->world, model, (ebb_parallel_options){64});
+    const double value = 1 + rank->number;
+    ebb_tensor given =
+        ebb_borrow(ebb_transpose(ebb_full(own, EBB_SHAPE(5, 3), value, EBB_FLOAT32), 0, 1));
+    for (int is_parallel = 0; is_parallel < 2; is_parallel++) {
+        if (is_parallel)
+            ebb_parallel_begin(parallel);
+        ebb_backward_with(ebb_add(ebb_member(model, "a"), ebb_member(model, "b")),
+                          (ebb_backward_options){.gradient = given});
+        if (is_parallel)
+            ebb_parallel_end(parallel);
+        else
+            ebb_world_sum(rank->world, ebb_grad(ebb_member(model, "a")));
+        EXPECT(rank, has_gradient(model, "a", is_parallel ? 1.5 : 3));
+        EXPECT(rank, has_gradient(model, "b", is_parallel ? 1.5 : value));
+        EXPECT(rank, ebb_allclose(given, ebb_real_for(given, value), 0, 0));
+        for (int index = 0; index < LENGTH(names); index++)
+            ebb_set_grad(ebb_member(model, names[index]), EBB_NONE);
+    }
+    ebb_parallel_free(parallel);
+    ebb_module_free(model);
+}
+
+static void an_all_reduce_leaves_the_sharers_of_a_gradient_alone(void **state)
+{
+    assert_sound(2, reduce_shared, NULL);
+}
+
+TEST_MAIN(TEST(an_all_reduce_leaves_the_sharers_of_a_gradient_alone),
+          TEST(ranks_follow_one_rank_with_buckets_of_any_size),
           TEST(a_gradient_that_some_ranks_lack_counts_as_zeros),
           TEST(gradients_leave_during_backward_with_no_second_copy), TEST(a_budget_changes_no_bit),
           TEST(each_example_goes_to_one_rank_and_a_short_batch_is_filled),
