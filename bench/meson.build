@@ -12,7 +12,7 @@ bench_dep = declare_dependency(
 
 bench_memory = executable('bench-memory', 'measure.c', 'memory.c', dependencies: bench_dep)
 executable('bench-loop', 'loop.c', dependencies: bench_dep)
-speed_worker = executable('speed-worker', 'speed_worker.c', dependencies: [bench_dep, openblas])
+speed_worker = executable('speed-worker', 'speed_worker.c', dependencies: bench_dep)
 executable('bandwidth', 'bandwidth.c', dependencies: [bench_dep, threads])
 
 if is_variable('core')

@@ -14,11 +14,10 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from floors import OPERATIONS
 from single_kernels import KERNELS
 
-IN_C = (*OPERATIONS, "tiny")
-WORKLOADS = (*OPERATIONS, "mobile", "tabular", "unet", "tiny")
+PYTHON_ONLY = ("mobile", "tabular", "unet")
+WORKLOADS = ("mlp", "cnn", "resnet", "gpt", "lora", "lstm", "pinn", *PYTHON_ONLY, "tiny")
 OURS, THEIRS = ("C", "Python"), ("PyTorch", "tuned")
 # From PyTorch's tuning guide: freed pages stay, and so do not fault again.
 TUNED_JEMALLOC = (
@@ -62,7 +61,6 @@ class Benchmark:
         python = [sys.executable, str(Path(__file__).with_name("speed_worker.py"))]
         plain = dict.fromkeys(THREAD_SETTINGS, str(threads))
         self.contenders = {
-            "sgemm": ([c_worker], plain),
             "C": ([c_worker], plain),
             "Python": ([*python, "ebbgrad"], plain),
         }
@@ -90,8 +88,7 @@ class Benchmark:
         times: Times = {name: [] for name in workers}
         for number in range(-1, self.rounds):
             for name in list(workers)[:: -1 if number % 2 else 1]:
-                asked = "sgemm" if name == "sgemm" else case
-                answer = workers[name].ask(asked, seconds if number >= 0 else 0)
+                answer = workers[name].ask(case, seconds if number >= 0 else 0)
                 times[name] += [float(answer)] * (number >= 0)
         return times
 
@@ -108,22 +105,21 @@ class Benchmark:
         timed = [name for name in (*OURS, *THEIRS) if name in self.contenders]
         print(f"\nMedians of {self.rounds} rounds: ms per step, and how many times as fast we are")
         speedup_names = [f"{ours[:2]}/{theirs}" for ours, theirs in pairs]
-        print_row("", [*timed, "floor", "GFLOP/s", "C/floor", *speedup_names])
+        print_row("", [*timed, *speedup_names])
         speedups: dict[tuple[str, str], list[float]] = {pair: [] for pair in pairs}
         for workload in workloads:
-            running = ["sgemm", *timed] if workload in IN_C else [x for x in timed if x != "C"]
+            running = [name for name in timed if name != "C" or workload not in PYTHON_ONLY]
             with self.workers(*running) as workers:
                 times = self.take_turns(workers, workload, TURN_SECONDS["workload"])
             ratios = {x: ratio(times[x[1]], times[x[0]]) for x in pairs if x[0] in times}
             medians = {name: statistics.median(own) * 1e3 for name, own in times.items()}
             cells = [f"{medians[name]:.1f}" if name in times else "" for name in timed]
-            cells += floor_cells(workload, times)
             print_row(workload, cells + [f"{ratios[x]:.2f}" if x in ratios else "" for x in pairs])
             for pair, value in ratios.items():
                 speedups[pair] += [value] * (workload != "tiny")
         if any(speedups.values()):
             means = [f"{statistics.geometric_mean(x):.2f}" if x else "" for x in speedups.values()]
-            print_row("mean", [""] * (len(timed) + 3) + means)
+            print_row("mean", [""] * len(timed) + means)
             print("The mean is geometric, and leaves tiny out.")
 
     def time_kernels(self, kernels: Sequence[str]) -> None:
@@ -143,18 +139,6 @@ def ratio(numerators: list[float], denominators: list[float]) -> float:
     return statistics.median(
         above / below for above, below in zip(numerators, denominators, strict=True)
     )
-
-
-def floor_cells(workload: str, times: Times) -> list[str]:
-    """sgemm's worker answers with its time per operation."""
-    if workload not in OPERATIONS:
-        return [""] * 3
-    floors = [OPERATIONS[workload] * each for each in times["sgemm"]]
-    return [
-        f"{statistics.median(floors) * 1e3:.1f}",
-        f"{1e-9 / statistics.median(times['sgemm']):.0f}",
-        f"{ratio(times['C'], floors):.2f}",
-    ]
 
 
 def print_row(name: str, cells: Sequence[str], width: int = 7) -> None:

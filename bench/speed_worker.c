@@ -1,22 +1,20 @@
 /* The C side of the speed benchmark, which speed.py drives.
  *
- * Each line of input has a workload's name, or "sgemm", and a time in seconds. The answer is the
+ * Each line of input has a workload's name and a time in seconds. The answer is the
  * median time of the steps that fit in it. The line "machine" gets a description instead.
  */
-#include <cblas.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "child.h"
 #include "workloads.h"
 
-enum { WARM_UP_STEPS = 2, MAX_STEPS = 1000, SGEMM_SIDE = 2048 };
+enum { WARM_UP_STEPS = 2, MAX_STEPS = 1000 };
 
 struct worker {
     ebb_context *context;
     const struct workload *workload;
     struct training training;
-    float *matrices;
 };
 
 static void train(struct worker *worker)
@@ -26,38 +24,16 @@ static void train(struct worker *worker)
     ebb_zero_grad(worker->training.optimizer);
 }
 
-/* With OpenBLAS's own threads, so that the floor owes nothing to our code. */
-static void multiply(struct worker *worker)
-{
-    const int side = SGEMM_SIDE;
-    float *left = worker->matrices, *right = left + (size_t)side * side;
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, side, side, side, 1, left, side, right,
-                side, 0, right + (size_t)side * side, side);
-}
-
-static double time_steps(struct worker *worker, void (*step)(struct worker *), double duration)
+static double time_steps(struct worker *worker, double duration)
 {
     double times[MAX_STEPS], start = seconds(), now = start;
     size_t count = 0;
     do {
-        step(worker);
+        train(worker);
         times[count] = seconds() - now;
         now += times[count++];
     } while (count < MAX_STEPS && now - start < duration);
     return median(times, count);
-}
-
-static void answer_sgemm(struct worker *worker, double duration)
-{
-    const size_t count = (size_t)3 * SGEMM_SIDE * SGEMM_SIDE;
-    if (!worker->matrices && (worker->matrices = malloc(count * sizeof(float))))
-        for (size_t index = 0; index < count; index++)
-            worker->matrices[index] = (float)(index % 61) / 61;
-    if (!worker->matrices)
-        ebb_fail(worker->context, EBB_ERROR_MEMORY, "sgemm", NULL, "out of memory");
-    else
-        printf("%.9g\n", time_steps(worker, multiply, duration) / (2.0 * SGEMM_SIDE) / SGEMM_SIDE /
-                             SGEMM_SIDE);
 }
 
 static void answer_workload(struct worker *worker, const char *name, double duration)
@@ -74,7 +50,7 @@ static void answer_workload(struct worker *worker, const char *name, double dura
         for (int step = 0; step < WARM_UP_STEPS; step++)
             train(worker);
     }
-    double time = time_steps(worker, train, duration);
+    double time = time_steps(worker, duration);
     if (!ebb_check(worker->context))
         printf("%.9g\n", time);
 }
@@ -100,8 +76,6 @@ int main(void)
         *rest = '\0';
         if (strcmp(line, "machine") == 0)
             describe(worker.context);
-        else if (strcmp(line, "sgemm") == 0)
-            answer_sgemm(&worker, duration);
         else
             answer_workload(&worker, line, duration);
         fflush(stdout);
@@ -109,7 +83,6 @@ int main(void)
     bool failed = ebb_check(worker.context) != EBB_OK;
     if (failed)
         fprintf(stderr, "%s\n", ebb_error_message(worker.context));
-    free(worker.matrices);
     free_training(&worker.training);
     ebb_context_free(worker.context);
     return failed;

@@ -4,6 +4,7 @@ import importlib
 import itertools
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,12 +14,13 @@ MEBIBYTE = 1 << 20
 
 
 class Training:
-    """A workload of models.py, on the one library that this process uses for it."""
+    """A workload of models.py, on one library."""
 
     def __init__(self, library: str, workload: str) -> None:
         os.environ["LIB"] = library
         self.library: Any = importlib.import_module(library)
         self.library.manual_seed(1)
+        sys.modules.pop("models", None)  # it chooses its library when it is imported
         build = importlib.import_module("models").WORKLOADS[workload]
         self.model, self.compute_loss, self.optimizer = build()
 
@@ -31,15 +33,20 @@ class Training:
         return loss.detach()
 
 
-def pytorch_peak(torch: Any, call: Callable[[], object]) -> int:
-    """From its profiler's memory events, which begin at the base."""
+def pytorch_levels(torch: Any, call: Callable[[], object]) -> list[tuple[float, int]]:
+    """Seconds and bytes above the base, from its profiler's memory events."""
     with torch.profiler.profile(profile_memory=True) as profile:
         call()
     events = [
         event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"
     ]
     events.sort(key=lambda event: event.start_ns())
-    return int(max(itertools.accumulate(event.nbytes() for event in events), default=0))
+    seconds = ((event.start_ns() - events[0].start_ns()) / 1e9 for event in events)
+    return [*zip(seconds, itertools.accumulate(event.nbytes() for event in events), strict=True)]
+
+
+def pytorch_peak(torch: Any, call: Callable[[], object]) -> int:
+    return max((level for _, level in pytorch_levels(torch, call)), default=0)
 
 
 @dataclass
