@@ -103,7 +103,7 @@ static double log_tail_ratio(double shape, double x, int is_upper)
 double ebbi_gamma_quantile(double shape, double probability)
 {
     if (!(shape > 0 && probability > 0 && probability < 1))
-        return shape > 0 && probability == 0 ? 0 : NAN;
+        return shape == 0 || (shape > 0 && probability == 0) ? 0 : NAN;
     const double normal = M_SQRT2 * ebbi_erfinv(2 * probability - 1), constant = ebbi_lgamma(shape);
     const double root = 1 - 1 / (9 * shape) + normal / (3 * sqrt(shape));
     if (shape > 1e4)

@@ -74,10 +74,18 @@ static ebb_status difference_compose(ebb_call *call, const ebb_tensor *inputs, e
                           call->attributes[DELTA].real);
     TRY(ebbi_expect_shape(call, WEIGHT, &call->inputs[X]->shape));
     TRY(check_target(call));
-    ebb_tensor difference = ebb_sub(inputs[X], inputs[TARGET]);
+    /* With a delta below 1, float16 can hold the loss of a difference that it cannot hold. */
+    const bool widens = is_huber && call->attributes[DELTA].real < 1 &&
+                        call->inputs[X]->dtype == EBB_FLOAT16 &&
+                        call->inputs[TARGET]->dtype == EBB_FLOAT16;
+    ebb_tensor difference =
+        widens ? ebb_sub(ebb_cast(inputs[X], EBB_FLOAT32), ebb_cast(inputs[TARGET], EBB_FLOAT32))
+               : ebb_sub(inputs[X], inputs[TARGET]);
     ebb_tensor losses = is_huber ? APPLY(huber, &call->attributes[DELTA], difference)
                         : call->op == &ebbi_op_l1_loss ? ebb_abs(difference)
                                                        : ebb_pow_scalar(difference, 2);
+    if (widens)
+        losses = ebb_cast(losses, EBB_FLOAT16);
     if (!call->inputs[WEIGHT])
         return give_output(outputs, reduce_losses(losses, call->attributes[REDUCTION]));
     losses = ebb_mul(losses, ebb_borrow(inputs[WEIGHT]));

@@ -192,3 +192,9 @@ def test_pytorchs_module_paths_import():
     for path, name in (("normal", "Normal"), ("studentT", "StudentT"), ("kl", "kl_divergence")):
         module = importlib.import_module(f"ebbgrad.distributions.{path}")
         assert getattr(module, name) is getattr(kinds, name)
+
+
+def test_a_gamma_draw_of_no_concentration_is_the_least_normal_number():
+    for count in (1, 100):
+        draws = eb.standard_gamma(eb.zeros(count))
+        assert draws.tolist() == [eb.finfo(eb.float32).tiny] * count

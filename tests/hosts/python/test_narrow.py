@@ -261,3 +261,9 @@ def test_a_hook_on_an_adapter_changes_no_dtype():
     layer = nn.LoRA(nn.Linear(2, 2, dtype=bfloat16))
     layer.lora_A.register_forward_hook(lambda *arguments: None)
     assert layer(ebbgrad.ones(2, dtype=bfloat16)).dtype is bfloat16
+
+
+def test_a_float16_huber_loss_survives_a_difference_that_overflows():
+    x = ebbgrad.tensor([60000.0], dtype=float16)
+    loss = F.huber_loss(x, -x, delta=0.125)
+    assert (loss.dtype, loss.item()) == (float16, 15000)
