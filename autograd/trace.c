@@ -50,6 +50,9 @@ void ebbi_trace_span(ebb_context *context, enum span_kind kind, const ebb_op *op
 {
     struct trace *trace = context->autograd->trace;
     double now = ebbi_trace_clock(trace);
-    append(trace, (struct event){op, kind, start, now});
+    const ebb_thread_state *state = context->state;
+    append(trace,
+           (struct event){op, kind, start, now, .layer = state->layer,
+                          .is_engines = kind == SPAN_KERNEL && state->passes && !state->layer});
     sample_since(context, start, now);
 }

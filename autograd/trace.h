@@ -11,6 +11,8 @@ struct event {
     enum span_kind kind;
     double start, end; /* in microseconds */
     size_t bytes;
+    int layer;
+    bool is_engines; /* a kernel that backward runs between formulas, as to add gradients up */
 };
 
 struct trace {

@@ -279,14 +279,17 @@ void ebbi_run_formula(ebb_context *context, struct formula *formula)
     ebb_scope scope = ebb_scope_begin(context);
     bool inside_op = context->state->inside_op;
     const struct node *outer = context->state->running_node;
+    int layer = context->state->layer;
     context->state->inside_op = true;
     context->state->running_node = node;
+    context->state->layer = node->layer;
     bool fused = node->op->fused_backward && !context->state->grad_enabled;
     double start = trace_clock(context);
     (fused ? node->op->fused_backward : node->op->backward)(&formula->call);
     trace_span(context, SPAN_FORMULA, node->op, start);
     context->state->inside_op = inside_op;
     context->state->running_node = outer;
+    context->state->layer = layer;
     ebb_scope_end(scope);
     check_formula(formula);
 }

@@ -1,6 +1,8 @@
 /* Describing saved slots and names, for the memory report, the graph and the trace. */
 #include "autograd/inspect/describe.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "autograd/remat/content.h"
@@ -26,6 +28,32 @@ enum fate ebbi_slot_fate(const struct saved_slot *slot, size_t *bytes)
     if (value->storage->user_holders > 0 || value->buffer.wrapped)
         return FATE_SHARED;
     return value->was_rebuilt ? FATE_REBUILT : FATE_HELD;
+}
+
+void ebbi_count_slot(const struct saved_slot *slot, uint64_t walk, size_t sums[FATE_COUNT])
+{
+    size_t bytes = 0;
+    enum fate fate = ebbi_slot_fate(slot, &bytes);
+    if (fate == FATE_RELEASED || !slot->value || slot->value->walk != walk)
+        sums[fate] += bytes;
+    if (slot->value)
+        slot->value->walk = walk;
+}
+
+/* In whole tenths, since %f would follow the locale. */
+struct size_text ebbi_size_text(size_t bytes)
+{
+    struct size_text size;
+    const char *unit = "KMGTPE";
+    double tenths = (double)bytes * 10 / 1024;
+    for (; tenths >= 10239.5; unit++)
+        tenths /= 1024;
+    unsigned rounded = (unsigned)lround(tenths);
+    if (bytes < 1024)
+        snprintf(size.text, sizeof size.text, "%zu B", bytes);
+    else
+        snprintf(size.text, sizeof size.text, "%u.%u %ciB", rounded / 10, rounded % 10, *unit);
+    return size;
 }
 
 struct plain_name ebbi_plain_name(const char *name)

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "ebbgrad/inspect.h"
-
 /* Paths are never freed, so a program that invents them without end must meet a limit. */
 enum { MOST_LAYERS = 1 << 18 };
 
@@ -31,6 +29,20 @@ struct layer *ebbi_find_layer(const ebb_context *context, int id)
 struct plain_name ebbi_plain_path(const ebb_context *context, int id)
 {
     return ebbi_plain_name(ebb_layer_path(context, id));
+}
+
+struct plain_name ebbi_path_pattern(const ebb_context *context, int id)
+{
+    struct plain_name path = ebbi_plain_path(context, id), pattern = {{0}};
+    char *end = pattern.text;
+    for (const char *name = path.text; *name;) {
+        size_t length = strcspn(name, ".");
+        end = is_number(name, length) ? mempcpy(end, "#", 1) : mempcpy(end, name, length);
+        name += length;
+        if (*name)
+            *end++ = *name++;
+    }
+    return pattern;
 }
 
 int ebb_layer_id(ebb_context *context, const char *path)

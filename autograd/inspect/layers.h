@@ -3,7 +3,10 @@
 #ifndef AUTOGRAD_INSPECT_LAYERS_H
 #define AUTOGRAD_INSPECT_LAYERS_H
 
+#include <string.h>
+
 #include "autograd/inspect/describe.h"
+#include "ebbgrad/inspect.h"
 #include "runtime/io/table.h"
 
 struct layer {
@@ -18,6 +21,7 @@ struct layer_table {
     struct plain_name peak_op;
     int peak_layer;
     bool peak_in_backward;
+    size_t unnamed_at_peak; /* the bytes that ops outside any layer had saved */
 };
 
 /* Makes the context's table if need be. NULL, with no error, without memory. */
@@ -29,5 +33,13 @@ struct layer *ebbi_find_layer(const ebb_context *context, int id);
 
 /* A layer's path, safe to print. It is empty for no layer. */
 struct plain_name ebbi_plain_path(const ebb_context *context, int id);
+
+/* The same with "#" for each name that is a number, so that a list's layers look alike. */
+struct plain_name ebbi_path_pattern(const ebb_context *context, int id);
+
+static inline bool is_number(const char *name, size_t length)
+{
+    return length && strspn(name, "0123456789") == length;
+}
 
 #endif

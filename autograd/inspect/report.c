@@ -1,95 +1,80 @@
-/* The memory report: the live bytes by their holders, and the saved tensors by op. */
+/* The memory report: the live bytes by their holders, and the saved tensors by layer and by op. */
+#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "autograd/inspect/describe.h"
-#include "autograd/remat/holders.h"
-#include "ebbgrad/inspect.h"
-#include "runtime/io/table.h"
+#include "autograd/inspect/tables.h"
 
-/* One slot of one op, over all of its nodes. */
-struct row {
-    const char *name; /* the table's */
-    size_t count, bytes[FATE_COUNT];
-};
-
-static bool add_slot(struct table *rows, struct node *node, int index, uint64_t walk)
+static void add_node(struct saved_row *row, const size_t bytes[FATE_COUNT])
 {
-    const struct saved_slot *slot = &node->slots[index];
+    row->nodes++;
+    for (int fate = 0; fate < FATE_COUNT; fate++)
+        row->bytes[fate] += bytes[fate];
+}
+
+/* By layer, only data that costs memory or a rebuild is of interest. False without memory. */
+static bool add_slot(struct table *by_op, struct table *by_layer, const struct node *node,
+                     int index, uint64_t walk)
+{
     char name[2 * NAME_BYTES];
     snprintf(name, sizeof name, "%s.%s", ebbi_plain_name(node->op->name).text,
              ebbi_plain_name(ebbi_declared_slot(node, index)->name).text);
-    struct row *row = ebbi_table_place(rows, name, sizeof *row);
+    size_t bytes[FATE_COUNT] = {0};
+    ebbi_count_slot(&node->slots[index], walk, bytes);
+    struct saved_row *row = ebbi_saved_row(by_op, 0, name);
     if (!row)
         return false;
-    size_t bytes = 0;
-    enum fate fate = ebbi_slot_fate(slot, &bytes);
-    row->count++;
-    if (fate == FATE_RELEASED || !slot->value || slot->value->walk != walk)
-        row->bytes[fate] += bytes;
-    if (slot->value)
-        slot->value->walk = walk;
-    return true;
+    add_node(row, bytes);
+    bytes[FATE_SHARED] = bytes[FATE_RELEASED] = 0;
+    if (!own_bytes(bytes) && !bytes[FATE_DROPPED])
+        return true;
+    row = ebbi_saved_row(by_layer, node->layer, name);
+    if (row)
+        add_node(row, bytes);
+    return row != NULL;
 }
 
-static size_t own_bytes(const struct row *row)
+/* False without memory. */
+static bool print_saved(ebb_context *context, FILE *stream)
 {
-    return row->bytes[FATE_HELD] + row->bytes[FATE_PACKED] + row->bytes[FATE_REBUILT];
-}
-
-static int compare_rows(const void *left, const void *right)
-{
-    const struct row *a = *(void *const *)left, *b = *(void *const *)right;
-    return own_bytes(a) != own_bytes(b) ? (own_bytes(a) < own_bytes(b) ? 1 : -1)
-                                        : strcmp(a->name, b->name);
-}
-
-static void print_row(const struct row *row, FILE *stream)
-{
-    fprintf(stream, "%-40s %6zu", row->name, row->count);
-    for (int fate = 0; fate < FATE_COUNT; fate++)
-        fprintf(stream, " %11zu", row->bytes[fate]);
-    fputc('\n', stream);
-}
-
-/* Sorting leaves the table fit only to be freed. */
-static void print_rows(struct table *rows, FILE *stream)
-{
-    struct row total = {"all"};
-    qsort(rows->entries, (size_t)rows->count, sizeof *rows->entries, compare_rows);
-    fprintf(stream, "\n%-40s %6s", "op.slot", "nodes");
-    for (int fate = 0; fate < FATE_COUNT; fate++)
-        fprintf(stream, " %11s", ebbi_fate_names[fate]);
-    fputc('\n', stream);
-    for (int index = 0; index < rows->count; index++) {
-        const struct row *row = rows->entries[index];
-        print_row(row, stream);
-        total.count += row->count;
-        for (int fate = 0; fate < FATE_COUNT; fate++)
-            total.bytes[fate] += row->bytes[fate];
+    const struct link *nodes = &context->autograd->nodes;
+    uint64_t walk = ++context->autograd->last_walk;
+    struct table by_op = {0}, by_layer = {0};
+    bool whole = true;
+    for (const struct link *link = nodes->next; link != nodes; link = link->next) {
+        const struct node *node = (const struct node *)link;
+        for (int index = 0; whole && index < node->slot_count; index++)
+            whole = node->slots[index].state == SLOT_ABSENT ||
+                    add_slot(&by_op, &by_layer, node, index, walk);
     }
-    print_row(&total, stream);
+    whole = whole && ebbi_print_by_layer(context, &by_layer, INT_MAX, stream);
+    if (whole)
+        ebbi_print_by_op(&by_op, stream);
+    ebbi_table_free(&by_op);
+    ebbi_table_free(&by_layer);
+    return whole;
 }
 
 static void print_census(ebb_context *context, FILE *stream)
 {
+    const struct memory *memory = &context->memory;
     size_t bytes[HOLDER_COUNT];
     ebbi_take_census(context, bytes);
-    fprintf(stream, "%12zu bytes are live; the peak is %zu, and %zu were rebuilt so far\n",
-            context->memory.live_bytes, context->memory.peak_bytes, context->memory.rebuilt_bytes);
-    for (int holder = 0; holder < HOLDER_COUNT; holder++)
-        if (bytes[holder])
-            fprintf(stream, "%12zu %s\n", bytes[holder], ebbi_holder_names[holder]);
+    fprintf(stream, "%s are live (%zu bytes); the peak is %s", SIZE_TEXT(memory->live_bytes),
+            memory->live_bytes, SIZE_TEXT(memory->peak_bytes));
+    if (memory->rebuilt_bytes)
+        fprintf(stream, ", and %s were rebuilt so far", SIZE_TEXT(memory->rebuilt_bytes));
+    fputc('\n', stream);
+    ebbi_print_holders(bytes, stream);
 }
 
 static void print_files(const struct memory *memory, FILE *stream)
 {
     if (memory->file_backed_bytes)
         fprintf(stream,
-                "\n%12zu bytes are file-backed\n%12zu of them are resident\n"
-                "%12zu bytes were read so far\n%12zu of them were read again\n",
-                memory->file_backed_bytes, memory->resident_file_bytes, memory->read_bytes,
-                memory->reread_bytes);
+                "\n%10s are file-backed\n%10s of them are resident\n"
+                "%10s were read so far\n%10s of them were read again\n",
+                SIZE_TEXT(memory->file_backed_bytes), SIZE_TEXT(memory->resident_file_bytes),
+                SIZE_TEXT(memory->read_bytes), SIZE_TEXT(memory->reread_bytes));
 }
 
 struct temporaries {
@@ -100,7 +85,7 @@ struct temporaries {
 static int compare_temporaries(const void *left, const void *right)
 {
     const struct temporaries *a = *(void *const *)left, *b = *(void *const *)right;
-    return a->count != b->count ? (a->count < b->count ? 1 : -1) : strcmp(a->maker, b->maker);
+    return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : strcmp(a->maker, b->maker);
 }
 
 /* Between two steps, a temporary that is still live was forgotten. False without memory. */
@@ -121,11 +106,10 @@ static bool print_temporaries(const ebb_context *context, FILE *stream)
     }
     if (whole && rows.count) {
         qsort(rows.entries, (size_t)rows.count, sizeof *rows.entries, compare_temporaries);
-        fprintf(stream, "\n%-40s %7s %11s\n", "unconsumed temporaries, by their maker", "handles",
-                "bytes");
+        fputs("\nUnconsumed temporaries:\n      size  handles  made by\n", stream);
         for (int index = 0; index < rows.count; index++) {
             const struct temporaries *row = rows.entries[index];
-            fprintf(stream, "%-40s %7zu %11zu\n", row->maker, row->count, row->bytes);
+            fprintf(stream, "%10s  %7zu  %s\n", SIZE_TEXT(row->bytes), row->count, row->maker);
         }
     }
     ebbi_table_free(&rows);
@@ -138,18 +122,7 @@ ebb_status ebb_print_memory_report(ebb_context *context, FILE *stream)
     if (!context || !stream)
         return ebb_fail(context, EBB_ERROR_ARGUMENT, op, "stream", "it is NULL");
     print_census(context, stream);
-    struct link *nodes = &context->autograd->nodes;
-    uint64_t walk = ++context->autograd->last_walk;
-    struct table rows = {0};
-    bool whole = true;
-    for (struct link *link = nodes->next; link != nodes; link = link->next) {
-        struct node *node = (struct node *)link;
-        for (int index = 0; whole && index < node->slot_count; index++)
-            whole = node->slots[index].state == SLOT_ABSENT || add_slot(&rows, node, index, walk);
-    }
-    if (whole && rows.count)
-        print_rows(&rows, stream);
-    ebbi_table_free(&rows);
+    bool whole = print_saved(context, stream);
     print_files(&context->memory, stream);
     if (!whole || !print_temporaries(context, stream))
         return ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");

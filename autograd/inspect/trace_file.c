@@ -1,9 +1,8 @@
 /* Starting a trace, and saving it in the Trace Event Format that Perfetto opens. */
 #include <stdlib.h>
 
-#include "autograd/inspect/describe.h"
-#include "autograd/trace.h"
-#include "ebbgrad/inspect.h"
+#include "autograd/inspect/layer_track.h"
+#include "autograd/inspect/layers.h"
 #include "runtime/io/output_file.h"
 
 ebb_status ebb_trace_begin(ebb_context *context)
@@ -22,19 +21,30 @@ ebb_status ebb_trace_begin(ebb_context *context)
     return EBB_OK;
 }
 
-/* Times are whole nanoseconds with an exponent, since %f would follow the locale. */
-static void print_event(const struct event *event, FILE *stream)
+static void print_event(const ebb_context *context, const struct event *event, FILE *stream)
 {
     static const char *const categories[] = {"op", "backward", "rebuild"};
-    static const char *const prefixes[] = {"", "backward of ", "rebuild "};
-    long long start = (long long)(event->start * 1e3), end = (long long)(event->end * 1e3);
-    fprintf(stream, ",\n{\"pid\":1,\"tid\":1,\"ts\":%llde-3,", start);
-    if (event->op)
-        fprintf(stream, "\"ph\":\"X\",\"dur\":%llde-3,\"cat\":\"%s\",\"name\":\"%s%s\"}",
-                end - start, categories[event->kind], prefixes[event->kind],
-                ebbi_plain_name(event->op->name).text);
-    else
-        fprintf(stream, "\"ph\":\"C\",\"name\":\"live\",\"args\":{\"bytes\":%zu}}", event->bytes);
+    if (!event->op) {
+        fprintf(stream,
+                ",\n{\"pid\":1,\"tid\":1,\"ts\":%llde-3,\"ph\":\"C\",\"name\":\"live\","
+                "\"args\":{\"bytes\":%zu}}",
+                (long long)(event->start * 1e3), event->bytes);
+        return;
+    }
+    ebbi_print_span(stream, OP_TRACK, event, categories[event->kind],
+                    ebbi_plain_name(event->op->name).text);
+    if (ebbi_find_layer(context, event->layer))
+        fprintf(stream, ",\"args\":{\"layer\":\"%s\"}",
+                ebbi_plain_path(context, event->layer).text);
+    fputc('}', stream);
+}
+
+static void name_track(int track, const char *name, FILE *stream)
+{
+    fprintf(stream,
+            ",\n{\"pid\":1,\"tid\":%d,\"ph\":\"M\",\"name\":\"thread_name\","
+            "\"args\":{\"name\":\"%s\"}}",
+            track, name);
 }
 
 static void save(ebb_context *context, const struct trace *trace, const char *path)
@@ -47,8 +57,11 @@ static void save(ebb_context *context, const struct trace *trace, const char *pa
         fputs("{\"traceEvents\":[\n{\"pid\":1,\"ph\":\"M\",\"name\":\"process_name\",\"args\":{"
               "\"name\":\"ebbgrad\"}}",
               stream);
+        name_track(OP_TRACK, "ops", stream);
+        name_track(LAYER_TRACK, "layers", stream);
         for (size_t index = 0; index < trace->count; index++)
-            print_event(&trace->events[index], stream);
+            print_event(context, &trace->events[index], stream);
+        ebbi_print_layer_track(context, trace, stream);
         fputs("\n]}\n", stream);
         written = !ferror(stream);
         written &= fclose(stream) == 0;

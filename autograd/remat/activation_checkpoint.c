@@ -6,6 +6,7 @@
 
 #include "autograd/graph/custom_node.h"
 #include "autograd/graph/region.h"
+#include "autograd/trace.h"
 
 static const ebb_op checkpoint_op = {.name = "checkpoint"};
 
@@ -227,7 +228,12 @@ void ebbi_recompute(ebb_context *context, struct node *owner)
     bool grad_enabled = ebb_set_grad_enabled(context, again.repeats->grad_enabled);
     state->region = &again;
     struct arithmetic usual = swap_arithmetic(context, again.repeats->arithmetic);
+    int layer = state->layer;
+    state->layer = owner->layer;
+    double start = trace_clock(context);
     ebb_free(run_block(context, again.repeats, (ebb_tensors){0}));
+    trace_span(context, SPAN_REBUILD, &checkpoint_op, start);
+    state->layer = layer;
     swap_arithmetic(context, usual);
     while (state->region != &again) /* the block left one open */
         ebb_checkpoint_end(context);

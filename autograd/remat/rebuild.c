@@ -215,6 +215,8 @@ static void run_recipe(ebb_context *context, const struct recipe *recipe)
     memset(parts, 0, bytes);
     struct operand *operands = (struct operand *)&parts[count];
     ebb_array **arrays = (ebb_array **)&operands[count];
+    int layer = context->state->layer;
+    context->state->layer = call_copy->layer;
     run(&(struct rebuild){
         {{context, call_copy->op, (const ebb_array *const *)arrays, call_copy->input_count,
           arrays + call_copy->input_count, call_copy->output_count, call_copy->attributes,
@@ -224,6 +226,7 @@ static void run_recipe(ebb_context *context, const struct recipe *recipe)
         recipe,
         parts,
     });
+    context->state->layer = layer;
     ebbi_release(context, parts, bytes);
 }
 

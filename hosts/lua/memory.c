@@ -87,14 +87,15 @@ static int push_text(lua_State *lua)
     return 1;
 }
 
-/* The graph behind `root`, or for EBB_NONE the report. */
-static int describe(lua_State *lua, ebb_context *context, ebb_tensor root)
+/* What `print` writes, or if that is NULL the graph behind `root`. */
+static int describe(lua_State *lua, ebb_context *context,
+                    ebb_status (*print)(ebb_context *, FILE *), ebb_tensor root)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
-    if (stream && ebb_is_none(root))
-        ebb_print_memory_report(context, stream);
+    if (stream && print)
+        print(context, stream);
     else if (stream)
         ebb_print_graph(root, stream);
     bool whole = stream && fclose(stream) == 0;
@@ -112,13 +113,24 @@ static int describe(lua_State *lua, ebb_context *context, ebb_tensor root)
 
 static int report(lua_State *lua)
 {
-    return describe(lua, begin(lua), EBB_NONE);
+    return describe(lua, begin(lua), ebb_print_memory_report, EBB_NONE);
+}
+
+static int watch_peak(lua_State *lua)
+{
+    ebb_watch_peak(begin(lua), lua_isnoneornil(lua, 1) || lua_toboolean(lua, 1));
+    return 0;
+}
+
+static int describe_peak(lua_State *lua)
+{
+    return describe(lua, begin(lua), ebb_print_peak_report, EBB_NONE);
 }
 
 static int graph(lua_State *lua)
 {
     ebb_context *context = begin(lua);
-    return describe(lua, context, check_box(lua, 1)->handle);
+    return describe(lua, context, NULL, check_box(lua, 1)->handle);
 }
 
 static int trace_begin(lua_State *lua)
@@ -146,6 +158,8 @@ void open_memory(lua_State *lua)
         {"budget", budget},
         {"threshold", threshold},
         {"report", report},
+        {"watch_peak", watch_peak},
+        {"describe_peak", describe_peak},
         {"graph", graph},
         {"trace_begin", trace_begin},
         {"trace_end", trace_end},

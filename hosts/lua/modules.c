@@ -140,6 +140,22 @@ static int call_attention(lua_State *lua, const ebb_module *module)
     return 1;
 }
 
+/* Calls the function at index 1 with all above it, as the module's layer. An error is caught and
+ * raised again, since the outer layer must be restored on its way. */
+static int call_as_layer(lua_State *lua, const ebb_module *module)
+{
+    int *running = ebb_running_layer(find_host(lua)->context);
+    const int outer = *running;
+    *running = ebb_module_layer(module);
+    if (*running == outer) {
+        lua_call(lua, lua_gettop(lua) - 1, LUA_MULTRET);
+        return lua_gettop(lua);
+    }
+    int status = lua_pcall(lua, lua_gettop(lua) - 1, LUA_MULTRET, 0);
+    *running = outer;
+    return status == LUA_OK ? lua_gettop(lua) : lua_error(lua);
+}
+
 static int layer_forward(lua_State *lua)
 {
     const ebb_module *module = check_module(lua, 1);
@@ -149,8 +165,7 @@ static int layer_forward(lua_State *lua)
         lua_getfield(lua, -1, "forward");
         lua_insert(lua, 1);
         lua_pop(lua, 1);
-        lua_call(lua, lua_gettop(lua) - 1, LUA_MULTRET);
-        return lua_gettop(lua);
+        return call_as_layer(lua, module);
     case LAYER_RECURRENT:
         return call_recurrent(lua, module);
     case LAYER_ATTENTION:

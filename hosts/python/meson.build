@@ -14,6 +14,7 @@ core_sources = files(
   'core/generator.c',
   'core/gguf.c',
   'core/intercept.c',
+  'core/layer_ids.c',
   'core/memory.c',
   'core/models.c',
   'core/module.c',

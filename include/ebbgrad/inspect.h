@@ -1,4 +1,4 @@
-/* Seeing where memory and time go. docs/memory.md explains what these show. */
+/* Seeing where memory and time go. docs/inspect.md explains what these show. */
 #ifndef EBBGRAD_INSPECT_H
 #define EBBGRAD_INSPECT_H
 

@@ -52,6 +52,9 @@ void enter_interruptible(struct session *session);
 /* Ends the turn. False if it failed, and then an exception is set. */
 bool leave(struct session *session);
 
+/* This thread's ebb_running_layer, which is used between turns; or NULL, with an exception. */
+int *running_layer(void);
+
 /* Frees an object in a turn of its own, and leaves any exception as it is. */
 void free_in_turn(void (*free_object)(void *object), void *object);
 
@@ -239,6 +242,13 @@ PyObject *intercept(PyObject *callable, PyObject *arguments, PyObject *keywords)
 
 /* A tp_descr_get. */
 PyObject *bind_method(PyObject *callable, PyObject *instance, PyObject *class);
+
+/* layer_ids.c */
+
+extern PyMethodDef layer_id_functions[];
+
+/* The id of a Module's path when it is called from the layer `caller`; or -1, with an exception. */
+int layer_of_module(PyObject *module, int caller);
 
 /* nn_module.c */
 

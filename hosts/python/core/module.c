@@ -171,7 +171,7 @@ PyMODINIT_FUNC PyInit__core(void)
                             memory_functions,      program_functions,   control_functions,
                             distributed_functions, optimizer_functions, saving_functions,
                             gguf_functions,        model_functions,     intercept_functions,
-                            shortcut_functions,    nn_module_functions};
+                            shortcut_functions,    nn_module_functions, layer_id_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

@@ -109,8 +109,14 @@ static PyObject *find_callee(PyObject *self)
 
 static PyObject *call(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
+    int *running = running_layer();
+    const int caller = running ? *running : 0, layer = running ? layer_of_module(self, caller) : -1;
+    if (layer < 0)
+        return NULL;
+    *running = layer;
     PyObject *callee = find_callee(self);
     PyObject *result = callee ? PyObject_Call(callee, arguments, keywords) : NULL;
+    *running = caller;
     Py_XDECREF(callee);
     return result;
 }

@@ -23,6 +23,7 @@ static _Atomic(struct release *) waiting_releases;
 static _Thread_local bool holds_lock, locked_for_fork;
 static _Thread_local struct session *innermost_session;
 static _Thread_local ebb_thread_state *own_state;
+static _Thread_local int *own_layer; /* in own_state */
 
 static void lock_context(void)
 {
@@ -63,6 +64,7 @@ static void free_thread_state(void *state)
     lock_context();
     ebb_thread_state_free(state);
     own_state = NULL;
+    own_layer = NULL;
     unlock_context();
 }
 
@@ -221,6 +223,16 @@ bool leave(struct session *session)
                                              : PyExc_RuntimeError,
                         system_error, message);
     return !status;
+}
+
+int *running_layer(void)
+{
+    if (own_layer)
+        return own_layer;
+    struct session session;
+    enter(&session, 0);
+    int *layer = ebb_running_layer(context);
+    return own_layer = leave(&session) ? layer : NULL;
 }
 
 void free_in_turn(void (*free_object)(void *object), void *object)

@@ -94,7 +94,7 @@ def threshold(size: int | str) -> Iterator[None]:
 
 
 def report() -> str:
-    """Who holds the live bytes, and what has become of the data of each op's slots."""
+    """Who holds the live bytes, and what has become of the saved data, by layer and by op."""
     return _core.describe()
 
 
@@ -110,13 +110,13 @@ def describe_peak() -> str:
 
 
 def graph(root: Tensor) -> str:
-    """The graph behind a tensor in Graphviz's DOT, with each slot's flags and bytes."""
+    """The graph behind a tensor in Graphviz's DOT, coloured by what is held, repeats folded."""
     return _core.describe(root)
 
 
 @contextmanager
 def trace(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Saves each op's time and the live bytes for Perfetto, even if the block raises."""
+    """Saves each op's time and layer and the live bytes for Perfetto, even if the block raises."""
     name = os.fsencode(path)
     if b"\0" in name:
         raise ValueError("the path has a NUL")

@@ -102,8 +102,27 @@ test("the report, the graph and a trace name the ops", function()
     local file <close> = assert(io.open(path))
     os.remove(path)
     assert(file:read("a"):find('"name":"tanh"', 1, true))
-    assert(ebb.memory.report():find("linear.weight +12 "), ebb.memory.report())
+    assert(ebb.memory.report():find(" 12  linear.weight\n"), ebb.memory.report())
     assert(ebb.memory.graph(loss):find("^digraph .*no_need_buffer"))
+end)
+
+test("layers are named by their paths, also after an error", function()
+    local function block()
+        local module = ebb.nn.Module(function(self, x) return self.fc(x):sin() end)
+        module.fc = ebb.nn.Linear(256, 256)
+        return module
+    end
+    local model = ebb.nn.Module(function(self, x) return self.rest(self.first(x)) end)
+    model.first, model.rest = block(), ebb.nn.Sequential(block())
+    expect.error("linear", model, ebb.ones {3})
+    ebb.memory.reset_peak()
+    ebb.memory.watch_peak()
+    local graph = ebb.memory.graph(model(ebb.ones {4096, 256}):sum())
+    ebb.memory.watch_peak(false)
+    for _, label in ipairs {"linear in first.fc", "sin in first", "sin in rest.0", "sum"} do
+        assert(graph:find('"' .. label .. "\\n", 1, true), label)
+    end
+    assert(ebb.memory.describe_peak():find("4.0 MiB  first\n", 1, true), ebb.memory.describe_peak())
 end)
 
 test("an optimizer can step in backward", function()

@@ -89,29 +89,26 @@ def small_graph():
 
 
 def report_rows():
-    header, *rows = (line.split() for line in memory.report().split("\n\n")[1].splitlines())
-    return {row[0]: dict(zip(header[1:], map(int, row[1:]), strict=True)) for row in rows}
+    table = memory.report().partition("by op:\n")[2].partition("\n\n")[0]
+    header, *rows = (re.split(r"  +", line.strip()) for line in table.splitlines())
+    return {row[-1]: dict(zip(header, row, strict=True)) for row in rows}
 
 
 def test_the_report_says_what_became_of_each_slot():
     loss = small_graph()
-    total, *holders = (
-        int(line.split()[0]) for line in memory.report().split("\n\n")[0].split("\n")
-    )
+    total, *holders = map(int, re.findall(r"\((\d+) bytes\)", memory.report()))
     assert total == sum(holders) == live()
+    assert holders == sorted(holders, reverse=True)
     rows = report_rows()
-    assert (
-        MEBIBYTE // 32
-        <= sum(row["packed"] for name, row in rows.items() if "relu" in name)
-        < MEBIBYTE // 30
-    )
-    assert rows["gelu.x"]["held"] == MEBIBYTE
-    assert rows["linear.x"]["nodes"] == 3
-    assert rows["linear.x"]["dropped"] == MEBIBYTE
-    assert rows["linear.x"]["released"] == 2 * MEBIBYTE
-    assert rows["linear.weight"]["held"] == 2 * MEBIBYTE  # one of them serves two nodes
+    assert [row["packed"] for name, row in rows.items() if "relu" in name] == ["32.0 KiB"]
+    assert rows["gelu.x"]["held"] == "1.0 MiB"
+    assert rows["linear.x"]["nodes"] == "3"
+    assert rows["linear.x"]["dropped"] == "1.0 MiB"
+    assert rows["linear.x"]["released"] == "2.0 MiB"
+    assert rows["linear.weight"]["held"] == "2.0 MiB"  # one of them serves two nodes
+    assert "sum.x" not in rows and "rebuilt" not in rows["all"]
     loss.backward()
-    assert report_rows()["all"]["held"] == 0
+    assert "Saved for backward" not in memory.report()
 
 
 def test_the_graph_has_each_slots_flags_and_bytes():

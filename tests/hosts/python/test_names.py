@@ -17,7 +17,11 @@ def assert_plain(text):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_an_ops_name_in_dot_svg_json_and_the_report(name, tmp_path):
-    methods = {"forward": lambda ctx, x: x * 2, "backward": lambda ctx, gradient: gradient * 2}
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * 2
+
+    methods = {"forward": forward, "backward": lambda ctx, gradient: gradient * 2}
     function = type(name, (eb.autograd.Function,), {k: staticmethod(f) for k, f in methods.items()})
     with eb.memory.trace(tmp_path / "trace.json"):
         loss = function.apply(eb.ones((), requires_grad=True))

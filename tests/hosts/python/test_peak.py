@@ -1,5 +1,7 @@
 """The holders of the live bytes at their peak."""
 
+import re
+
 import pytest
 
 import ebbgrad as torch
@@ -17,10 +19,10 @@ def watching():
 
 
 def read_report():
-    peak, counted, *holders = (
-        line.split(maxsplit=1) for line in memory.describe_peak().splitlines()
-    )
-    return int(peak[0]), int(counted[0]), {name: int(count) for count, name in holders}
+    text = memory.describe_peak()
+    peak, counted, *_ = map(int, re.findall(r"\((\d+) bytes\)", text))
+    holders = re.findall(r"%  (.*) \((\d+) bytes\)", text)
+    return peak, counted, {name: int(count) for name, count in holders}
 
 
 def gradients(budget):

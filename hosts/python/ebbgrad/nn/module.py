@@ -14,6 +14,7 @@ from .._creation import empty_like
 from .._symbolic import CAPTURES, is_capturing
 from .._tensor import Tensor
 from ..autograd import no_grad
+from ._layer_paths import note_child, note_children
 from .hooks import TABLES, Hooked, call_with_hooks, has_call_hooks
 from .parameter import Buffer, Parameter
 from .state import EXTRA_STATE, IncompatibleKeys, load_own, load_tree, overrides, saved_members
@@ -82,6 +83,7 @@ class Module(Hooked):
         for name in TABLES:
             if not isinstance(own.get(name), OrderedDict):
                 own[name] = OrderedDict(own.get(name, ()))
+        note_children(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._call_impl(*args, **kwargs)  # core/nn_module.c has a quicker one
@@ -132,6 +134,7 @@ class Module(Hooked):
                 self.register_parameter(name, value)
             else:
                 home[name] = value
+                note_child(self, name, value)
             return
         if isinstance(value, Buffer) and name not in self._parameters:
             vars(self).pop(name, None)
@@ -189,6 +192,7 @@ class Module(Hooked):
     def add_module(self, name: str, module: Module | None) -> None:
         """Adds a child."""
         self._register(self._modules, name, module, Module)
+        note_child(self, name, module)
 
     register_module = add_module
 
