@@ -5,7 +5,6 @@ import functools
 import importlib
 import inspect
 import json
-import os
 import re
 import time
 import warnings
@@ -21,7 +20,6 @@ from stepping import pytorch_peak
 import ebbgrad
 from ebbgrad._ops import FACTORIES, OPS
 
-os.environ["KINETO_LOG_LEVEL"] = "6"  # or its profiler prints two lines for each case
 torch: Any = importlib.import_module("torch")
 
 Arrays = dict[str, Any]

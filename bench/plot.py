@@ -90,6 +90,7 @@ def draw_finetuning(axes: Any) -> None:
         xlabel="the whole process's peak resident MiB",
         xlim=(0, 1.4 * runs[-1][1]),
     )
+    axes.locator_params(axis="x", nbins=4)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 MEBIBYTE = 1 << 20
+os.environ["KINETO_LOG_LEVEL"] = "6"  # or PyTorch's profiler prints two lines for each use
 
 
 class Training:
