@@ -50,11 +50,15 @@ def own_members(kind: type, public: set[int]) -> Iterator[str]:
             yield name
 
 
-def list_names() -> Iterator[str]:
+def public_modules() -> list[ModuleType]:
     names = ["ebbgrad", *(f"ebbgrad.{name}" for name in MODULES.split())]
+    return [importlib.import_module(name) for name in names]
+
+
+def list_names() -> Iterator[str]:
     values = {
         (module.__name__, name): getattr(module, name)
-        for module in map(importlib.import_module, names)
+        for module in public_modules()
         for name in public_names(module)
     }
     public = set(map(id, values.values()))

@@ -1,4 +1,4 @@
-"""Regenerates the record of names, the op table and Python's stub, unless a name is broken.
+"""Regenerates the record of names, op table, stub and reference, unless a name is broken.
 
 A record maps each owner, such as "op conv2d" or "lua ebbgrad.nn", to its words. The other programs
 in this folder print lines of the form "OWNER: WORDS". They need build/ to be up to date.
@@ -112,6 +112,7 @@ def main() -> None:
     RECORD.write_text(render(present))
     OP_PAGE.write_text(present_op_page())
     STUB.write_text(present_stub())
+    subprocess.run([sys.executable, TOOLS / "reference.py"], check=True)
 
 
 if __name__ == "__main__":

@@ -105,6 +105,7 @@ class SymbolicNumber:
 
     @property
     def is_real(self) -> bool:
+        """Whether it stands for a float, and not an int."""
         return self.tensor.is_floating_point()
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:

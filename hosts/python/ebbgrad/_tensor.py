@@ -279,6 +279,7 @@ class Tensor(_Base):
 
     @property
     def grad_fn(self) -> Node | None:
+        """Names the op that made it; None for a leaf."""
         return None if (op := self._producer) is None else Node(op)
 
     def _clear_grad(self, set_to_none: builtins.bool) -> None:
@@ -323,6 +324,7 @@ class Tensor(_Base):
 
     @property
     def data(self) -> Tensor:
+        """A view with no history. Assigning to it replaces the data, and keeps the tensor."""
         return self.detach()
 
     @data.setter

@@ -35,14 +35,17 @@ class dtype:
 
     @property
     def is_floating_point(self) -> bool:
+        """Whether it is a floating type, whose tensors can have gradients."""
         return self._kind in "fB"
 
     @property
     def is_complex(self) -> bool:
+        """False for every dtype that a tensor can have."""
         return self._kind == "c"
 
     @property
     def is_signed(self) -> bool:
+        """Whether it holds negative numbers."""
         return self._kind not in "ub"
 
     @property
@@ -195,6 +198,7 @@ class Size(tuple[int, ...]):
     __slots__ = ()
 
     def numel(self) -> int:
+        """The product of the sizes."""
         return math.prod(self)
 
     def __getitem__(self, index: Any) -> Any:

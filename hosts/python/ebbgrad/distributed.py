@@ -30,6 +30,8 @@ _membership: tuple[int, int] | None = None
 
 
 class ReduceOp(enum.Enum):
+    """How all_reduce combines the ranks' tensors."""
+
     SUM = enum.auto()
     AVG = enum.auto()
 
@@ -40,10 +42,12 @@ def is_available() -> bool:
 
 
 def is_initialized() -> bool:
+    """Whether this process has joined the other ranks, and not left them."""
     return _membership is not None
 
 
 def init_process_group(backend: str | None = None) -> None:
+    """Joins the other ranks. Each rank calls it once, first. The one backend is "mpi"."""
     global _membership
     if backend not in (None, "mpi"):
         raise NotImplementedError(f"the one backend is 'mpi', not {backend!r}: start it by mpirun")
@@ -81,22 +85,27 @@ def _get_membership() -> tuple[int, int]:
 
 
 def get_rank() -> int:
+    """This process's number, from 0."""
     return _get_membership()[0]
 
 
 def get_world_size() -> int:
+    """The number of ranks."""
     return _get_membership()[1]
 
 
 def barrier() -> None:
+    """Waits until every rank has called it."""
     _core.barrier()
 
 
 def broadcast(tensor: Tensor, src: int) -> None:
+    """Overwrites each rank's tensor with that of rank `src`."""
     _core.exchange(tensor, src)
 
 
 def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM) -> None:
+    """Overwrites each rank's tensor with the sum, or the mean, over all ranks."""
     if not isinstance(op, ReduceOp) or (op is ReduceOp.AVG and not tensor.is_floating_point()):
         raise ValueError(f"op must be SUM, or AVG for a floating tensor, not {op!r}")
     _core.exchange(tensor)

@@ -52,6 +52,7 @@ def backward(
     *,
     inputs: Tensors | None = None,
 ) -> None:
+    """Adds the gradients of `tensors` to the `grad` of each leaf, or only of `inputs`."""
     run_backward(tensors, grad_tensors, retain_graph, create_graph, inputs)
 
 
@@ -66,6 +67,7 @@ def grad(
     *,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`, as a tuple. No `grad` changes."""
     if not only_inputs or (materialize_grads and allow_unused is False):
         raise ValueError("only_inputs cannot be False, nor can allow_unused with materialize_grads")
     wanted = as_tuple(inputs)

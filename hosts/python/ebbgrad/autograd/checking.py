@@ -11,7 +11,7 @@ from .._tensor import Tensor, as_tuple
 
 
 class GradcheckError(RuntimeError):
-    pass
+    """A gradient differs from its finite difference."""
 
 
 def _floating_results(func: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Tensor, ...]:

@@ -87,6 +87,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Runs forward, and records one grad node that calls backward."""
         arguments = _complete(cls, args, kwargs)
         inputs = tuple(map(_tensor_or_none, arguments))
         recording = is_grad_enabled()

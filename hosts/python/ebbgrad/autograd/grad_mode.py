@@ -147,5 +147,6 @@ class set_detect_anomaly:
 
 @contextlib.contextmanager
 def detect_anomaly() -> Iterator[None]:
+    """A with block in which the first op or backward formula that gives a NaN raises."""
     with set_detect_anomaly(True):
         yield

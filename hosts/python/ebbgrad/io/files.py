@@ -20,6 +20,7 @@ def load_idx(path: Path) -> Tensor:
 
 
 def load_npy(path: Path) -> Tensor:
+    """The array of a NumPy file, gzipped or not."""
     return _core.load_npy(os.fsencode(path))
 
 
@@ -58,6 +59,7 @@ class TensorFile:
         return self._file
 
     def read(self, name: str) -> Tensor:
+        """Reads the tensor of this name."""
         return _core.read_tensor(self._opened(), name)
 
     def block_type(self, name: str) -> str | None:
@@ -69,6 +71,7 @@ class TensorFile:
         _core.fill_tensors(self._opened(), pack(targets))
 
     def close(self) -> None:
+        """Closes the file. Tensors that were read from it stay valid."""
         self._file = None
 
     def __enter__(self) -> Self:

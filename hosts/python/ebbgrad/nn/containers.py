@@ -92,6 +92,7 @@ class _List(Module):
         raise NotImplementedError
 
     def append(self, module: Module) -> Self:
+        """Adds a module at the end."""
         number = len(self)
         while str(number) in self._modules:
             number += 1
@@ -99,6 +100,7 @@ class _List(Module):
         return self
 
     def insert(self, index: int, module: Module) -> Self:
+        """Adds a module before `index`."""
         if not isinstance(module, Module):  # before the others are taken out
             raise TypeError(f"only a Module can be inserted, not a {type(module).__name__}")
         modules = list(self)
@@ -107,6 +109,7 @@ class _List(Module):
         return self.extend(modules)
 
     def pop(self, index: int = -1) -> Any:
+        """Removes the module at `index`, and returns it."""
         module = self[index]
         del self[index]
         return module
@@ -118,6 +121,7 @@ class _List(Module):
         return self._part([(str(place), x) for place, x in enumerate((*self, *modules))])
 
     def extend(self, modules: Iterable[Module]) -> Self:
+        """Adds each of the modules at the end."""
         for module in list(modules):
             self.append(module)
         return self
@@ -161,21 +165,27 @@ class _Dict(Module):
         return key in self._members_by_name()
 
     def keys(self) -> KeysView[str]:
+        """The members' names, in order."""
         return self._members_by_name().keys()
 
     def values(self) -> ValuesView[Any]:
+        """The members, in order."""
         return self._members_by_name().values()
 
     def items(self) -> ItemsView[str, Any]:
+        """Each name with its member, in order."""
         return self._members_by_name().items()
 
     def pop(self, key: str) -> Any:
+        """Removes the member of this name, and returns it."""
         return self._members_by_name().pop(key)
 
     def clear(self) -> None:
+        """Removes all members."""
         self._members_by_name().clear()
 
     def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
+        """Adds or replaces members, from a mapping or from pairs."""
         for key, member in dict(members).items():
             self[key] = member
 
@@ -204,6 +214,7 @@ class ParameterDict(_Dict):
         self.register_parameter(key, _as_parameter(member))
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The parameter of this name, or `default`."""
         return self._parameters.get(key, default)
 
     def update(self, members: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
@@ -236,10 +247,12 @@ class ParameterList(Module):
         self.register_parameter(_name_at(self._parameters, index), _as_parameter(value))
 
     def append(self, value: Tensor) -> Self:
+        """Adds a parameter at the end. A plain tensor becomes one."""
         self.register_parameter(str(len(self)), _as_parameter(value))
         return self
 
     def extend(self, values: Iterable[Tensor]) -> Self:
+        """Appends each of the values."""
         for value in list(values):
             self.append(value)
         return self
@@ -280,6 +293,7 @@ class Sequential(_List):
                 yield module
 
     def forward(self, input: Any) -> Any:
+        """Calls each module in turn."""
         # A result that passes from one built-in layer to the next is known to nobody else, so it is
         # moved as in C: the next op can take over its buffer.
         private = False

@@ -46,6 +46,7 @@ class LoRA(Module):
         self.train(base_layer.training)
 
     def forward(self, input: Tensor) -> Any:
+        """The base layer's result, plus the scaled correction."""
         base, down, up = self.base_layer(input), self.lora_A, self.lora_B
         if _is_bare(down) and _is_bare(up):
             return OPS["lora"](

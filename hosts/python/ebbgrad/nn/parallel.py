@@ -131,6 +131,7 @@ class DistributedDataParallel(Module):
         return self._replica
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the wrapped module. Backward then averages its gradients over the ranks."""
         if is_grad_enabled() and (self._replica or any(x.requires_grad for x in self.parameters())):
             replica = self._get_replica()
             replica.watch()
@@ -158,4 +159,5 @@ class DataParallel(Module):
         self.module, self.device_ids = module, list[int]()
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """Calls the wrapped module."""
         return self.module(*inputs, **kwargs)

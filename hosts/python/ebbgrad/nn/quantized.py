@@ -26,6 +26,7 @@ class _Quantized(Module):
 
     @property
     def block_type(self) -> str:
+        """The format of the weight's blocks, such as "q8_0"."""
         return _BY_BYTES[self.weight.size(2)]
 
     def dequantize(self) -> Tensor:
@@ -40,11 +41,15 @@ class _Quantized(Module):
 
 
 class QuantizedLinear(_Quantized, Linear):
+    """A Linear whose weight is frozen, quantized blocks. Only nn.quantize makes one."""
+
     def forward(self, input: Tensor) -> Tensor:
         return OPS["quantized_linear"](input, self.weight.flatten(1), self.bias, self.block_type)
 
 
 class QuantizedEmbedding(_Quantized, Embedding):
+    """An Embedding whose weight is frozen, quantized blocks. Only nn.quantize makes one."""
+
     _dtype: _types.dtype  # of its rows, which follows Module.to as a weight's would
 
     def forward(self, input: Tensor) -> Tensor:

@@ -93,6 +93,7 @@ class ParametrizationList(ModuleList):
             getattr(self, name).data = x
 
     def forward(self) -> Any:
+        """Computes the tensor from its originals, through each parametrization in turn."""
         values = [getattr(self, name) for name in self._names()]
         for module in self:
             values = [module(*values)]
