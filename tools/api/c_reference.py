@@ -19,6 +19,7 @@ PLUMBING = (
     r"|^/\* clang-format o\w+ \*/\n"
 )
 CPP_BRANCH = r"^#ifdef __cplusplus\n(?:(?!^#endif).)*?(?:^#else\n(.*?))?^#endif\n"
+INLINE = "static inline"
 DECLARATORS = (
     r"^#define (\w+)",
     r"^(?:EBB_API|static inline|typedef) [^;{(]*?(\w+)\(",
@@ -53,7 +54,11 @@ def parse(header: str) -> tuple[str, list[Entry]]:
     for paragraph in re.split(r"\n\n+(?=\S)|\n(?=/\*)", body.strip()):
         comment = re.match(COMMENT, paragraph, flags)
         code = paragraph[comment.end() if comment else 0 :].strip()
-        entries.append(Entry(prose_of(comment[0]) if comment else "", code))
+        # Definitions have a blank line between them even where they share a comment.
+        if not comment and code.startswith(INLINE) and entries and INLINE in entries[-1].code:
+            entries[-1].code += f"\n\n{code}"
+        else:
+            entries.append(Entry(prose_of(comment[0]) if comment else "", code))
     return prose_of(opening[0]) if opening else "", entries
 
 

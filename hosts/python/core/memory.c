@@ -159,10 +159,12 @@ PyMethodDef memory_functions[] = {
     {"auto_budget", auto_budget, METH_NOARGS},
     {"parse_bytes", parse_bytes, METH_VARARGS},
     {"stats", stats, METH_NOARGS,
-     "A dict of live_bytes, peak_bytes, live_nodes and rebuilt_bytes; and for lazy tensors "
+     "stats()\n--\n\nA dict of live_bytes, peak_bytes, live_nodes and rebuilt_bytes; and for lazy "
+     "tensors "
      "file_backed_bytes, resident_file_bytes, read_bytes and reread_bytes."},
-    {"reset_peak", reset_peak, METH_NOARGS, "Lowers peak_bytes to live_bytes."},
-    {"trim", trim, METH_NOARGS, "Returns the memory that is retained for reuse to the system."},
+    {"reset_peak", reset_peak, METH_NOARGS, "reset_peak()\n--\n\nLowers peak_bytes to live_bytes."},
+    {"trim", trim, METH_NOARGS,
+     "trim()\n--\n\nReturns the memory that is retained for reuse to the system."},
     {"describe", describe, METH_VARARGS},
     {"watch_peak", watch_peak, METH_O},
     {"describe_peak", describe_peak, METH_NOARGS},

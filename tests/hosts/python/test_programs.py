@@ -117,6 +117,8 @@ def test_the_lora_example_names_the_byte_that_is_not_utf_8(root, tmp_path):
     [
         ("python.md", "peak_bytes"),
         ("files.md", "3"),
+        ("alias.md", "torch.float32"),
+        ("weights.md", "ile-backed"),
         ("memory.md", "dropped"),
         ("programs.md", "[?, 2]"),
     ],
