@@ -27,6 +27,12 @@ bool start_child(struct child *child)
     return child->id == 0;
 }
 
+const char *lua_interpreter(void)
+{
+    const char *name = getenv("LUA");
+    return name && *name ? name : "lua5.4";
+}
+
 void run_script(const char *interpreter, const char *script, const char *const *arguments)
 {
     char path[4096];

@@ -33,4 +33,7 @@ struct number_text {
 
 struct number_text as_text(long long number);
 
+/* $LUA, such as luajit, or else lua5.4. */
+const char *lua_interpreter(void);
+
 #endif

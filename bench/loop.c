@@ -11,7 +11,7 @@ static _Noreturn void run_loop(int host)
 {
     struct number_text side = as_text(SIDE), passes = as_text(PASSES);
     if (host == IN_LUA)
-        run_script("lua5.4", "loop.lua", (const char *[]){side.text, passes.text, NULL});
+        run_script(lua_interpreter(), "loop.lua", (const char *[]){side.text, passes.text, NULL});
     ebb_context *context = ebb_context_create();
     ebb_tensor x = ebb_keep(ebb_ones(context, EBB_SHAPE(SIDE, SIDE), EBB_FLOAT32));
     for (int pass = 0; pass < PASSES; pass++)

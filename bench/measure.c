@@ -57,7 +57,7 @@ static _Noreturn void run_steps(const struct row *row)
                                NULL};
     if (row->host == HOST_PYTHON)
         run_script("python3", "steps.py", arguments);
-    run_script("lua5.4", "steps.lua", arguments);
+    run_script(lua_interpreter(), "steps.lua", arguments);
 }
 
 bool measure(struct row *row)

@@ -31,11 +31,12 @@ function workloads.cnn(scale)
 end
 
 local function convolution(inputs, outputs, side, stride)
-    return nn.Conv2d(inputs, outputs, side, {stride = stride, padding = side // 2, bias = false})
+    local padding = math.floor(side / 2)
+    return nn.Conv2d(inputs, outputs, side, {stride = stride, padding = padding, bias = false})
 end
 
 local function residual(inputs, outputs)
-    local stride = outputs // inputs
+    local stride = outputs / inputs
     local block = nn.Module(function(self, x)
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)):relu())) + self.shortcut(x)):relu()
     end)

@@ -32,7 +32,7 @@ lint() {
     [ $# -eq 0 ] || reformat
     sources '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
     sources '*.sh' | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR dev .ci/run
-    sources '*.lua' | xargs -0 luacheck --quiet --std lua54 --max-line-length 100
+    sources '*.lua' | xargs -0 luacheck --quiet --std min --max-line-length 100
     ruff check --quiet
     ruff format --quiet --check
     mypy

@@ -6,6 +6,8 @@ build_packages=(gcc libc6-dev binutils meson ninja-build pkg-config libopenblas-
     zlib1g-dev libminizip-dev libjansson-dev libpcre2-dev libutf8proc-dev libcmocka-dev liblua5.4-dev
     libcsv-dev libstb-dev libexif-dev)
 # shellcheck disable=SC2034
+luajit_packages=(luajit libluajit-5.1-dev lua-compat53-dev)
+# shellcheck disable=SC2034
 mpi_packages=(libopenmpi-dev openmpi-bin)
 # shellcheck disable=SC2034
 python_packages=(ca-certificates python3-dev python3-venv libdlpack-dev)
@@ -32,6 +34,11 @@ is_present() {
     libexif-dev) pkg-config --exists libexif ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     liblua5.4-dev) pkg-config --exists lua5.4 || pkg-config --exists lua-5.4 ;;
+    liblua5.[23]-dev) pkg-config --exists "${1:3:6}" ;;
+    liblua5.1-0-dev) pkg-config --exists lua5.1 ;;
+    libluajit-5.1-dev) pkg-config --exists luajit ;;
+    lua-compat53-dev) pkg-config --exists lua5.1-compat53-string ;;
+    tcl-dev) pkg-config --exists tcl ;;
     libdlpack-dev) echo '#include <dlpack/dlpack.h>' | cc -E - ;;
     python3-dev) [ -f "$(python_headers)/Python.h" ] ;;
     python3-venv) python3 -c 'import ensurepip' ;;

@@ -42,7 +42,7 @@ run_python_tests() {
 
 # build_for_tests [MORE PACKAGES]
 build_for_tests() {
-    require "${build_packages[@]}" "${mpi_packages[@]}" "${python_packages[@]}" lua5.4 graphviz "$@"
+    require "${build_packages[@]}" "${mpi_packages[@]}" "${python_packages[@]}" "${luajit_packages[@]}" lua5.4 graphviz "$@"
     configure build
     compile build
 }
@@ -98,4 +98,11 @@ test_packaging() {
     clear_site_packages >/dev/null
     quietly pip install --no-index "$root"/build/dist/*.whl
     run_python_tests tests
+}
+
+test_rock() {
+    local status=0 log=$root/build/rock.log
+    build_for_tests luarocks dataset-fashion-mnist lua5.{1,2,3} liblua5.{1-0,2,3}-dev
+    "$root/tests/release/test_rock.sh" "$root" | tee "$log" || status=$?
+    tally_tap "$status" "$log"
 }

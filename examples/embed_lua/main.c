@@ -33,8 +33,12 @@ static int run(lua_State *lua)
 {
     const char *script = lua_touserdata(lua, 1);
     luaL_openlibs(lua);
-    luaL_requiref(lua, "ebbgrad", luaopen_ebbgrad, 0);
-    if (luaL_loadfile(lua, script) != LUA_OK)
+    lua_getglobal(lua, "package");
+    lua_getfield(lua, -1, "loaded");
+    lua_pushcfunction(lua, luaopen_ebbgrad);
+    lua_call(lua, 0, 1);
+    lua_setfield(lua, -2, "ebbgrad");
+    if (luaL_loadfile(lua, script) != 0)
         return lua_error(lua);
     lua_call(lua, 0, 1);
 
@@ -66,7 +70,7 @@ int main(int argc, char **argv)
     make_data();
     lua_pushcfunction(lua, run);
     lua_pushlightuserdata(lua, argv[1]);
-    bool failed = lua_pcall(lua, 1, 0, 0) != LUA_OK;
+    bool failed = lua_pcall(lua, 1, 0, 0) != 0;
     if (failed)
         fprintf(stderr, "%s\n",
                 lua_isstring(lua, -1) ? lua_tostring(lua, -1) : "the script failed");

@@ -1,5 +1,5 @@
--- Trains a convolutional network on Fashion-MNIST:
---   LUA_CPATH='build/hosts/lua/?.so' lua5.4 examples/lua/fashion_mnist.lua [DATA [EPOCHS [BUDGET]]]
+-- Trains a convolutional network on Fashion-MNIST, in any Lua that has the module:
+--   luajit examples/lua/fashion_mnist.lua [DATA [EPOCHS [BUDGET]]]
 local ebb = require "ebbgrad"
 local nn = ebb.nn
 

@@ -1,7 +1,7 @@
 -- Fine-tunes a language model with LoRA in 1 GiB, and lets it answer.
 local ebb = require "ebbgrad"
 local path, data, folder, question = ...
-assert(question, "usage: lua5.4 finetune.lua MODEL DATA DIR QUESTION")
+assert(question, "usage: lua finetune.lua MODEL DATA DIR QUESTION")
 
 ebb.memory.budget("1G")
 local model = ebb.models.open(path) -- it reads no weight yet
@@ -17,7 +17,8 @@ model:finetune(data, folder, {
 
 model:generate({{role = "user", content = question}}, {
     on_text = function(text)
-        io.write(text):flush()
+        io.write(text)
+        io.flush()
     end,
 })
 print()

@@ -131,7 +131,7 @@ static struct callback *hold_callback(lua_State *lua, int index, int count, bool
 
 static int remove_hook(lua_State *lua)
 {
-    ebb_remove_hook(begin(lua), (ebb_hook_id)lua_tointeger(lua, lua_upvalueindex(1)));
+    ebb_remove_hook(begin(lua), *(ebb_hook_id *)lua_touserdata(lua, lua_upvalueindex(1)));
     return 0;
 }
 
@@ -145,7 +145,7 @@ static int add_hook(lua_State *lua, bool after_accumulation)
     ebb_hook_id id = (after_accumulation ? ebb_add_accumulation_hook : ebb_add_hook)(
         box->handle, run_hook, callback, delete_callback);
     check(lua);
-    lua_pushinteger(lua, (lua_Integer)id);
+    *(ebb_hook_id *)lua_newuserdatauv(lua, sizeof id, 0) = id; /* a double could round it */
     lua_pushcclosure(lua, remove_hook, 1);
     return 1;
 }

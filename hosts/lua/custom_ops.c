@@ -45,7 +45,7 @@ static void read_slot_entry(lua_State *lua, const ebb_op *op, ebb_slot *slot)
                  {"dispensable", EBB_DISPENSABLE},
                  {"no_gradient", EBB_NO_GRADIENT},
                  {"broadcast", EBB_BROADCAST}};
-    if (lua_isinteger(lua, -2) && lua_tointeger(lua, -2) == 1)
+    if (is_integer(lua, -2) && lua_tointeger(lua, -2) == 1)
         return;
     const char *key = lua_type(lua, -2) == LUA_TSTRING ? lua_tostring(lua, -2) : "";
     for (size_t index = 0; index < sizeof flags / sizeof *flags; index++) {

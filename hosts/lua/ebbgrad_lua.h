@@ -1,4 +1,4 @@
-/* For an application that runs Lua 5.4 itself, and passes tensors to and from its scripts.
+/* For an application that runs Lua itself, and passes tensors to and from its scripts.
  *
  * Each lua_State gets one context, which lua_close frees with all of its tensors. Like Lua's own
  * API, the functions that say so raise Lua errors.

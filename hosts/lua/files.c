@@ -19,7 +19,7 @@ ebb_dict **push_dict_holder(lua_State *lua)
     ebb_dict **dict = lua_newuserdatauv(lua, sizeof *dict, 0);
     *dict = NULL;
     luaL_setmetatable(lua, HOLDER_CLASS);
-    lua_toclose(lua, -1);
+    close_on_return(lua);
     return dict;
 }
 
@@ -108,7 +108,7 @@ static int load_npz(lua_State *lua)
     const char *path = check_path(lua, 1);
     ebb_dict **dict = push_dict_holder(lua);
     push_dict(lua, *dict = ebb_load_npz(context, path));
-    return 1;
+    return close_holders(lua, 1);
 }
 
 static int save_npy(lua_State *lua)
@@ -134,7 +134,7 @@ static int load_safetensors(lua_State *lua)
                         ebb_dict_metadata_bytes(*dict, key));
         lua_setfield(lua, -2, key);
     }
-    return 2;
+    return close_holders(lua, 2);
 }
 
 static int save_safetensors(lua_State *lua)
@@ -150,7 +150,8 @@ static int save_safetensors(lua_State *lua)
     if (!lua_isnil(lua, 3))
         fill_dict(lua, *dict, 3, true);
     ebb_save_safetensors(*dict, path);
-    return return_nothing(lua);
+    check(lua);
+    return close_holders(lua, 0);
 }
 
 static int move_weights(lua_State *lua, bool saves)
@@ -209,7 +210,8 @@ static int save_checkpoint(lua_State *lua)
     if (!lua_isnil(lua, EXTRA))
         fill_dict(lua, training.extra, EXTRA, false);
     ebb_save_checkpoint(ebb_lua_context(lua), lua_tostring(lua, 1), training);
-    return return_nothing(lua);
+    check(lua);
+    return close_holders(lua, 0);
 }
 
 /* Returns the extra tensors. */
@@ -221,7 +223,7 @@ static int load_checkpoint(lua_State *lua)
     if (training.batches)
         resume_batches(lua, BATCHES);
     push_dict(lua, training.extra);
-    return 1;
+    return close_holders(lua, 1);
 }
 
 void open_files(lua_State *lua)
@@ -239,7 +241,6 @@ void open_files(lua_State *lua)
         {"save_checkpoint", save_checkpoint},
         {0},
     };
-    define_class(lua, HOLDER_CLASS,
-                 (const luaL_Reg[]){{"__close", close_holder}, {"__gc", close_holder}, {0}});
+    define_holder_class(lua, HOLDER_CLASS, close_holder);
     luaL_setfuncs(lua, functions, 0);
 }

@@ -12,11 +12,11 @@ static int close_gguf(lua_State *lua)
     return 0;
 }
 
-/* The contents are freed when the running function ends, however it ends. */
+/* The contents are freed when the running function ends. */
 static struct owner *push_holder(lua_State *lua)
 {
     struct owner *holder = push_owner(lua, GGUF_CLASS);
-    lua_toclose(lua, -1);
+    close_on_return(lua);
     return holder;
 }
 
@@ -53,7 +53,7 @@ static void push_item(lua_State *lua, const ebb_gguf_value *value, size_t index)
         break;
     default:
         memcpy(&bits, item, size);
-        lua_pushinteger(lua, low_bytes(bits, size, is_signed(value->type)));
+        push_exact_integer(lua, low_bytes(bits, size, is_signed(value->type)));
     }
 }
 
@@ -93,7 +93,7 @@ static int load_gguf(lua_State *lua)
             lua_setfield(lua, -3, name);
         }
     }
-    return 4;
+    return close_holders(lua, 4);
 }
 
 enum { TENSORS = 1, PATH, METADATA, BLOCK_TYPES, VALUE_TYPES };
@@ -113,10 +113,10 @@ static ebb_gguf_type usual_type(lua_State *lua, int index, const ebb_gguf_value 
     ebb_gguf_type type = value->count ? EBB_GGUF_INT32 : EBB_GGUF_STRING;
     for (size_t position = 0; position < value->count; position++) {
         int kind = push_given(lua, index, value, position);
-        bool is_integer = lua_isinteger(lua, -1);
-        lua_Integer number = is_integer ? lua_tointeger(lua, -1) : 0;
+        bool is_whole = is_integer(lua, -1);
+        lua_Integer number = is_whole ? lua_tointeger(lua, -1) : 0;
         lua_pop(lua, 1);
-        if (!is_integer)
+        if (!is_whole)
             return kind == LUA_TSTRING    ? EBB_GGUF_STRING
                    : kind == LUA_TBOOLEAN ? EBB_GGUF_BOOL
                                           : EBB_GGUF_FLOAT32;
@@ -210,13 +210,13 @@ static int save_gguf(lua_State *lua)
         lua_pop(lua, 1);
     }
     ebb_save_gguf(gguf, path);
-    return return_nothing(lua);
+    check(lua);
+    return close_holders(lua, 0);
 }
 
 void open_gguf(lua_State *lua)
 {
-    define_class(lua, GGUF_CLASS,
-                 (const luaL_Reg[]){{"__close", close_gguf}, {"__gc", close_gguf}, {0}});
+    define_holder_class(lua, GGUF_CLASS, close_gguf);
     luaL_setfuncs(lua, (const luaL_Reg[]){{"load_gguf", load_gguf}, {"save_gguf", save_gguf}, {0}},
                   0);
 }

@@ -1,15 +1,14 @@
 /* The Lua module.
  *
- * A Lua error is a longjmp, and none may pass over the runtime's frames. So a function reads all of
- * its arguments, calls the runtime, and only then raises; and callbacks run under lua_pcall.
+ * A Lua error unwinds the C stack, and none may pass over the runtime's frames. So a function reads
+ * all of its arguments, calls the runtime, and only then raises; and callbacks run under lua_pcall.
  */
 #ifndef HOSTS_LUA_HOST_H
 #define HOSTS_LUA_HOST_H
 
-#include <lauxlib.h>
-#include <lua.h>
 #include <string.h>
 
+#include "compat.h"
 #include "ebbgrad_lua.h"
 #include "op_call.h"
 
@@ -17,20 +16,38 @@
 
 extern const char *const device_names[]; /* by ebb_device */
 
+/* collector.c */
+
+struct pacing {
+    size_t settled_bytes; /* the fewest live bytes since a cycle of the collector last ended */
+    size_t stepped_bytes; /* likewise, since a step was last considered */
+    size_t settled_heap;  /* Lua's own bytes when that cycle ended */
+    size_t stepped_heap;  /* Lua's own bytes after the last step */
+    size_t pressed_bytes; /* asked for beyond the budget since the last full collection */
+    size_t step_spacing;  /* how much of that must lie between two steps */
+    size_t next_step;     /* the pressed bytes at which one is due */
+};
+
+struct host;
+
+/* Runs the collector if tensors have piled up. It raises nothing. */
+void collect_if_due(struct host *host);
+
+/* Makes the context run the collector before it evicts, and before an allocation fails. */
+void watch_memory_pressure(struct host *host);
+
 /* state.c */
 
 struct host {
     ebb_context *context;
     lua_State *callbacks; /* a thread of our own, so that callbacks need not know who is running */
-    size_t settled_bytes; /* the fewest live bytes since the last collection */
-    size_t stepped_bytes; /* likewise, since its last step */
-    size_t settled_heap;  /* Lua's own bytes after the last collection */
-    size_t pressed_bytes; /* asked for beyond the budget since then */
-    size_t step_spacing;  /* how much of that must lie between two steps */
-    size_t next_step;     /* the pressed bytes at which one is due */
-    bool relieving;       /* the pressure callback is running finalizers */
-    bool raised;          /* a callback's error value is waiting to be raised again */
+    struct pacing pacing;
+    bool relieving; /* the pressure callback is running finalizers */
+    bool raised;    /* a callback's error value is waiting to be raised again */
 };
+
+/* An ebb_warning_callback. Before Lua 5.4, it calls the global `warn` if there is one. */
+void emit_warning(const char *message, void *host);
 
 void open_host(lua_State *lua);
 
@@ -93,6 +110,15 @@ double read_real(lua_State *lua, int index, const char *what);
 bool read_flag(lua_State *lua, int index, const char *what);
 ebb_dtype read_dtype(lua_State *lua, int index, const char *what);
 ebb_block_type read_block_type(lua_State *lua, int index, const char *what);
+
+/* Raises if this Lua's numbers cannot hold the value exactly. */
+void push_exact_integer(lua_State *lua, int64_t value);
+
+/* For messages: before Lua 5.3, lua_pushfstring has no format for 64 bits. */
+struct integer_text {
+    char text[24];
+};
+struct integer_text format_integer(int64_t value);
 
 /* The length of the list at `index`. Raises for a table that has any other key. */
 int list_length(lua_State *lua, int index, const char *what);
@@ -219,6 +245,14 @@ struct owner *owner_at(lua_State *lua, int index, const char *class);
 /* The first argument's object, for its finalizer to free; NULL if it or its context has gone. */
 void *disown(lua_State *lua, const char *class);
 
+/* A holder is a userdata that owns what a function needs only while it runs. The function pushes
+ * it, calls close_on_return, and returns through close_holders. In Lua 5.4 a holder is a
+ * to-be-closed slot. Elsewhere close_holders closes it, as `check` does before it raises, and any
+ * other error leaves it to the collector. */
+void define_holder_class(lua_State *lua, const char *name, lua_CFunction close);
+void close_on_return(lua_State *lua);
+int close_holders(lua_State *lua, int results); /* returns `results` */
+
 /* distributed.c */
 
 ebb_world *check_world(lua_State *lua, int index);
@@ -233,7 +267,7 @@ void resume_batches(lua_State *lua, int index);
 
 /* files.c */
 
-/* A holder for a dict, which is freed when the running function ends, however it ends. */
+/* A holder for a dict, which is freed when the running function ends. */
 ebb_dict **push_dict_holder(lua_State *lua);
 
 /* Pushes a table of the dict's tensors, after raising any pending error. */

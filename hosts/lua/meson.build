@@ -1,4 +1,18 @@
-lua = dependency('lua5.4', 'lua-5.4', 'lua54', required: get_option('lua'), include_type: 'system')
+lua_version = get_option('lua_version')
+lua_includes = get_option('lua_includes')
+if lua_includes != ''
+  lua = declare_dependency(compile_args: ['-isystem', lua_includes])
+elif lua_version == 'jit'
+  lua = dependency('luajit', required: get_option('lua'), include_type: 'system')
+else
+  lua = dependency(
+    'lua' + lua_version,
+    'lua-' + lua_version,
+    'lua' + lua_version.replace('.', ''),
+    required: get_option('lua'),
+    include_type: 'system',
+  )
+endif
 if not lua.found()
   subdir_done()
 endif
@@ -6,6 +20,7 @@ endif
 lua_sources = files(
   'autograd.c',
   'callbacks.c',
+  'collector.c',
   'custom_ops.c',
   'distributed.c',
   'files.c',
@@ -31,7 +46,7 @@ lua_sources = files(
 lua_headers = lua.partial_dependency(compile_args: true, includes: true)
 
 # Lua's own search path has PREFIX/lib/lua/5.4, with no multiarch folder in it.
-lua_folder = (get_option('libdir') == 'lib64' ? 'lib64' : 'lib') / 'lua' / '5.4'
+lua_folder = (get_option('libdir') == 'lib64' ? 'lib64' : 'lib') / 'lua' / (lua_version == 'jit' ? '5.1' : lua_version)
 
 # For require "ebbgrad".
 lua_module = shared_module(
@@ -48,6 +63,13 @@ lua_module = shared_module(
   install_dir: lua_folder,
 )
 
+# LuaRocks has headers and no library, and wants the module alone.
+if lua_includes != ''
+  lua = dependency('', required: false)
+  subdir_done()
+endif
+subdir('jit')
+
 # For an application, which shares one copy of the runtime with its scripts.
 lua_library = shared_library(
   'ebbgrad-lua',
@@ -63,11 +85,12 @@ lua_library = shared_library(
 install_headers('ebbgrad_lua.h')
 pkgconfig.generate(
   lua_library,
-  description: 'Shares ebbgrad tensors with the scripts of a Lua 5.4 state',
+  description: 'Shares ebbgrad tensors with the scripts of a Lua state',
   requires: [library, lua],
 )
+lua_host_includes = include_directories('.')
 ebbgrad_lua_dep = declare_dependency(
-  include_directories: include_directories('.'),
+  include_directories: lua_host_includes,
   link_with: lua_library,
   dependencies: [ebbgrad_dep, lua],
 )

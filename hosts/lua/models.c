@@ -220,12 +220,29 @@ static void push_callback(lua_State *lua, int index, const char *name)
         luaL_error(lua, "%s must be a function", name);
 }
 
-/* The stack of a running generate. Both loops are continuations, so a callback may yield. */
+static bool has_failed(int status)
+{
+    return status != LUA_OK && status != LUA_YIELD;
+}
+
+/* Raises a callback's error again. The model is free for other work by then. */
+static int raise_again(lua_State *lua)
+{
+    close_holders(lua, 1);
+    return lua_error(lua);
+}
+
+/* Both loops are continuations, so that from Lua 5.2 on a callback may yield. */
+DECLARE_CONTINUATION(continue_generating);
+DECLARE_CONTINUATION(continue_tuning);
+
+/* The stack of a running generate. */
 enum { PROMPT = 2, GENERATE_OPTIONS, ON_TEXT, GENERATION, PIECES, NEW_IDS };
 
 static int continue_generating(lua_State *lua, int status, lua_KContext unused)
 {
     for (ebb_piece piece;
+         !has_failed(status) &&
          ebb_generation_next(owner_at(lua, GENERATION, GENERATION_CLASS)->object, &piece);) {
         lua_pushinteger(lua, piece.id + 1);
         lua_rawseti(lua, NEW_IDS, (lua_Integer)lua_rawlen(lua, NEW_IDS) + 1);
@@ -235,8 +252,10 @@ static int continue_generating(lua_State *lua, int status, lua_KContext unused)
             continue;
         lua_pushvalue(lua, ON_TEXT);
         lua_rawgeti(lua, PIECES, (lua_Integer)lua_rawlen(lua, PIECES));
-        lua_callk(lua, 1, 0, 0, continue_generating);
+        status = lua_pcallk(lua, 1, 0, 0, 0, continue_generating);
     }
+    if (has_failed(status))
+        return raise_again(lua);
     check(lua);
     luaL_Buffer text;
     luaL_buffinit(lua, &text);
@@ -254,7 +273,7 @@ static int continue_generating(lua_State *lua, int status, lua_KContext unused)
     }
     ebb_lua_push(lua, ebb_from_data(begin(lua), ids, EBB_SHAPE(count), EBB_INT64));
     lua_remove(lua, -2);
-    return 2;
+    return close_holders(lua, 2);
 }
 
 static ebb_tensor tokenize_prompt(lua_State *lua, bool special)
@@ -285,7 +304,7 @@ static int generate(lua_State *lua)
     lua_settop(lua, GENERATE_OPTIONS);
     push_callback(lua, GENERATE_OPTIONS, "on_text");
     struct owner *holder = push_owner(lua, GENERATION_CLASS);
-    lua_toclose(lua, GENERATION);
+    close_on_return(lua);
     lua_newtable(lua);
     lua_newtable(lua);
     holder->object = ebb_generation_begin(lm, tokenize_prompt(lua, special), options);
@@ -350,16 +369,18 @@ static void push_state(lua_State *lua, const ebb_tuning_state *state)
 static int continue_tuning(lua_State *lua, int status, lua_KContext unused)
 {
     ebb_tuning *tuning = owner_at(lua, TUNING, TUNING_CLASS)->object;
-    while (ebb_tuning_step(tuning)) {
+    while (!has_failed(status) && ebb_tuning_step(tuning)) {
         if (lua_isnil(lua, ON_STEP))
             continue;
         lua_pushvalue(lua, ON_STEP);
         push_state(lua, ebb_tuning_state_of(tuning));
-        lua_callk(lua, 1, 0, 0, continue_tuning);
+        status = lua_pcallk(lua, 1, 0, 0, 0, continue_tuning);
     }
+    if (has_failed(status))
+        return raise_again(lua);
     check(lua);
     push_state(lua, ebb_tuning_state_of(tuning));
-    return 1;
+    return close_holders(lua, 1);
 }
 
 static int finetune(lua_State *lua)
@@ -382,7 +403,7 @@ static int finetune(lua_State *lua)
     lua_pop(lua, 1);
     push_callback(lua, TUNING_OPTIONS, "on_step");
     struct owner *holder = push_owner(lua, TUNING_CLASS);
-    lua_toclose(lua, TUNING);
+    close_on_return(lua);
     holder->object = ebb_tuning_begin(lm, data, folder, options);
     check(lua);
     return continue_tuning(lua, LUA_OK, 0);
@@ -423,10 +444,10 @@ static int close_tuning(lua_State *lua)
     return 0;
 }
 
-#define CLOSED_BY(function) \
-    {"__gc", function},     \
-    {                       \
-        "__close", function \
+#define CLOSED_BY(function)                 \
+    {"free", function}, {"__gc", function}, \
+    {                                       \
+        "__close", function                 \
     }
 #define TOKENIZER_METHODS                             \
     {"encode", encode}, {"encode_chat", encode_chat}, \
@@ -458,8 +479,8 @@ void open_models(lua_State *lua)
     define_class(lua, LM_CLASS, lm_methods);
     define_class(lua, TOKENIZER_CLASS,
                  (const luaL_Reg[]){CLOSED_BY(close_tokenizer), TOKENIZER_METHODS, {0}});
-    define_class(lua, GENERATION_CLASS, (const luaL_Reg[]){CLOSED_BY(close_generation), {0}});
-    define_class(lua, TUNING_CLASS, (const luaL_Reg[]){CLOSED_BY(close_tuning), {0}});
+    define_holder_class(lua, GENERATION_CLASS, close_generation);
+    define_holder_class(lua, TUNING_CLASS, close_tuning);
     luaL_newlib(lua, functions);
     lua_setfield(lua, -2, "models");
 }

@@ -182,7 +182,7 @@ static const char *name_of_key(lua_State *lua, const ebb_module *module)
 {
     if (lua_type(lua, 2) == LUA_TSTRING)
         return check_path(lua, 2);
-    lua_Integer position = lua_isinteger(lua, 2) ? lua_tointeger(lua, 2) : 0;
+    lua_Integer position = is_integer(lua, 2) ? lua_tointeger(lua, 2) : 0;
     return position > 0 && position <= INT32_MAX ? ebb_child_name(module, (int)position - 1) : NULL;
 }
 

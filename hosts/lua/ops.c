@@ -77,7 +77,7 @@ static struct operand read_operand(lua_State *lua, int index, const ebb_op *op,
                    takes_numbers(slot) ? " or a number" : "", luaL_typename(lua, index));
     if (lua_isboolean(lua, index))
         return (struct operand){OPERAND_BOOL, .integer = lua_toboolean(lua, index)};
-    if (lua_isinteger(lua, index))
+    if (is_integer(lua, index))
         return (struct operand){OPERAND_INTEGER, .integer = lua_tointeger(lua, index)};
     return (struct operand){OPERAND_REAL, .real = lua_tonumber(lua, index)};
 }
@@ -217,6 +217,22 @@ static void read_attribute(lua_State *lua, struct op_call *call, int number)
         value->integer--;
 }
 
+/* Where all numbers are doubles, negating the integer 0 gives -0. That is a float only beside
+ * a tensor of floats, so that it promotes no integers. */
+static void settle_negative_zeros(struct op_call *call)
+{
+    struct operand *zero = NULL;
+    for (int index = 0; index < call->operand_count; index++)
+        if (call->operands[index].kind == OPERAND_REAL && call->operands[index].real == 0)
+            zero = &call->operands[index];
+    for (int index = 0; zero && index < call->operand_count; index++)
+        if (call->operands[index].kind == OPERAND_TENSOR &&
+            ebb_dtype_is_floating(ebb_dtype_of(call->operands[index].tensor)))
+            return;
+    if (zero)
+        *zero = (struct operand){OPERAND_INTEGER, .integer = 0};
+}
+
 static int list_outputs(lua_State *lua, struct op_call *call)
 {
     call->output_count = count_op_outputs(call);
@@ -263,6 +279,8 @@ int call_op(lua_State *lua, const ebb_op *op, bool in_place)
         else
             operands[call.operand_count++] = read_operand(lua, input + 1, op, &op->inputs[input]);
     }
+    if (!HAS_INTEGERS)
+        settle_negative_zeros(&call);
 
     if (call.signature.lists_outputs)
         return list_outputs(lua, &call);

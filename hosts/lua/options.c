@@ -1,4 +1,5 @@
 /* Reading plain values. Nothing is converted silently: "2" is no number, and 0 is no flag. */
+#include <inttypes.h>
 #include <strings.h>
 
 #include "host.h"
@@ -52,13 +53,29 @@ ebb_block_type read_block_type(lua_State *lua, int index, const char *what)
     return type;
 }
 
+struct integer_text format_integer(int64_t value)
+{
+    struct integer_text result;
+    snprintf(result.text, sizeof result.text, "%" PRId64, value);
+    return result;
+}
+
+void push_exact_integer(lua_State *lua, int64_t value)
+{
+    double rounded = (double)value;
+    if (!HAS_INTEGERS && (rounded >= 0x1p63 || (int64_t)rounded != value))
+        luaL_error(lua, "this Lua's numbers are doubles, which cannot hold the integer %s",
+                   format_integer(value).text);
+    lua_pushinteger(lua, value);
+}
+
 int list_length(lua_State *lua, int index, const char *what)
 {
     expect(lua, index, lua_istable(lua, index), what, "a list");
     index = lua_absindex(lua, index);
     lua_Unsigned length = lua_rawlen(lua, index);
     for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1))
-        if (!lua_isinteger(lua, -2) || (lua_Unsigned)lua_tointeger(lua, -2) - 1 >= length ||
+        if (!is_integer(lua, -2) || (lua_Unsigned)lua_tointeger(lua, -2) - 1 >= length ||
             length > INT32_MAX / 8)
             luaL_error(
                 lua,

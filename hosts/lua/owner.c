@@ -25,3 +25,32 @@ void *disown(lua_State *lua, const char *class)
     owner->object = NULL;
     return ebb_lua_context(lua) ? object : NULL;
 }
+
+void define_holder_class(lua_State *lua, const char *name, lua_CFunction close)
+{
+    define_class(
+        lua, name,
+        (const luaL_Reg[]){{"__gc", close}, {"__close", close}, {"close_holder", close}, {0}});
+}
+
+void close_on_return(lua_State *lua)
+{
+#if LUA_VERSION_NUM >= 504
+    lua_toclose(lua, -1);
+#endif
+}
+
+int close_holders(lua_State *lua, int results)
+{
+#if LUA_VERSION_NUM < 504
+    luaL_checkstack(lua, 2, NULL);
+    for (int index = lua_gettop(lua) - results; index > 0; index--) {
+        if (lua_type(lua, index) == LUA_TUSERDATA &&
+            luaL_getmetafield(lua, index, "close_holder") != LUA_TNIL) {
+            lua_pushvalue(lua, index);
+            lua_call(lua, 1, 0);
+        }
+    }
+#endif
+    return results;
+}

@@ -7,7 +7,7 @@
 #define PROGRAM_CLASS "ebbgrad.Program"
 #define WORK_CLASS "ebbgrad.Work"
 
-/* What a call holds outside Lua. It is closed when the call ends, however that does. */
+/* A holder for what a call keeps outside Lua. */
 struct work {
     struct host *host;
     int functions[2]; /* references */
@@ -34,7 +34,7 @@ static struct work *push_work(lua_State *lua, int first, int count)
     struct work *work = lua_newuserdatauv(lua, sizeof *work, 0);
     *work = (struct work){find_host(lua), {LUA_NOREF, LUA_NOREF}};
     luaL_setmetatable(lua, WORK_CLASS);
-    lua_toclose(lua, -1);
+    close_on_return(lua);
     for (int index = 0; index < count; index++) {
         lua_pushvalue(lua, first + index);
         work->functions[index] = luaL_ref(lua, LUA_REGISTRYINDEX);
@@ -110,7 +110,7 @@ static int cond(lua_State *lua)
     ebb_tensors operands = check_values(lua, 4);
     struct work *work = push_work(lua, 2, 2);
     ebb_cond(predicate, call_first, call_second, operands, work, &work->results);
-    return push_results(lua, work);
+    return close_holders(lua, push_results(lua, work));
 }
 
 static int while_loop(lua_State *lua)
@@ -121,7 +121,7 @@ static int while_loop(lua_State *lua)
     ebb_tensors variables = check_values(lua, 3);
     struct work *work = push_work(lua, 1, 2);
     ebb_while_loop(context, call_first, call_second, variables, work, &work->results);
-    return push_results(lua, work);
+    return close_holders(lua, push_results(lua, work));
 }
 
 /* It is made first, so that no Lua error comes between a program and its owner. */
@@ -200,7 +200,7 @@ static int capture(lua_State *lua)
     *program = ebb_capture_with(context, call_first, examples, dynamic, work,
                                 (ebb_capture_options){.opaque_symbols = true});
     check(lua);
-    return 1;
+    return close_holders(lua, 1);
 }
 
 static int run(lua_State *lua)
@@ -209,7 +209,7 @@ static int run(lua_State *lua)
     ebb_tensors inputs = check_values(lua, 2);
     struct work *work = push_work(lua, 0, 0);
     ebb_program_run(program, inputs, &work->results);
-    return push_results(lua, work);
+    return close_holders(lua, push_results(lua, work));
 }
 
 /* All `count`, if the option is not given. */
@@ -275,7 +275,7 @@ static int program_text(lua_State *lua)
     if (!whole)
         luaL_error(lua, "out of memory");
     lua_pushlstring(lua, work->text, length - 1); /* without the last newline */
-    return 1;
+    return close_holders(lua, 1);
 }
 
 static int save(lua_State *lua)
@@ -334,8 +334,7 @@ void open_programs(lua_State *lua)
         {"is_capturing", is_capturing},
         {0},
     };
-    define_class(lua, WORK_CLASS,
-                 (const luaL_Reg[]){{"__close", close_work}, {"__gc", close_work}, {0}});
+    define_holder_class(lua, WORK_CLASS, close_work);
     define_class(lua, PROGRAM_CLASS, methods);
     luaL_setfuncs(lua, (const luaL_Reg[]){{"cond", cond}, {"while_loop", while_loop}, {0}}, 0);
     luaL_newlib(lua, functions);

@@ -25,18 +25,27 @@ static bool is_or_holds(lua_State *lua, int outer, int inner)
     return holds;
 }
 
+/* A key for a tensor. It is a string, since not every Lua has keys of 64 bits. */
+static void push_identity(lua_State *lua, ebb_tensor x)
+{
+    uint64_t identity = ebb_identity_of(x);
+    lua_pushlstring(lua, (const char *)&identity, sizeof identity);
+}
+
 static bool is_parameter(lua_State *lua, struct search *search, ebb_tensor x)
 {
     if (!search->knows_parameters) {
         ebb_tensors all =
             ebb_parameters(((struct layer *)lua_touserdata(lua, search->root))->module);
         for (int index = 0; index < all.count; index++) {
+            push_identity(lua, all.items[index]);
             lua_pushboolean(lua, true);
-            lua_rawseti(lua, search->seen, (lua_Integer)ebb_identity_of(all.items[index]));
+            lua_rawset(lua, search->seen);
         }
         search->knows_parameters = true;
     }
-    bool known = lua_rawgeti(lua, search->seen, (lua_Integer)ebb_identity_of(x)) != LUA_TNIL;
+    push_identity(lua, x);
+    bool known = lua_rawget(lua, search->seen) != LUA_TNIL;
     lua_pop(lua, 1);
     return known;
 }

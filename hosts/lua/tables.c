@@ -32,10 +32,12 @@ static ebb_shape measure(lua_State *lua)
 
 static void read_element(lua_State *lua, struct reader *reader)
 {
-    bool flag = lua_isboolean(lua, -1), whole = flag || lua_isinteger(lua, -1);
+    bool flag = lua_isboolean(lua, -1), whole = flag || is_integer(lua, -1);
     reader->reals[reader->count] =
         flag ? lua_toboolean(lua, -1) : read_real(lua, -1, "tensor: an element");
-    reader->integers[reader->count++] = flag ? lua_toboolean(lua, -1) : lua_tointeger(lua, -1);
+    reader->integers[reader->count++] = flag    ? lua_toboolean(lua, -1)
+                                        : whole ? lua_tointeger(lua, -1)
+                                                : 0;
     reader->has_real |= !whole;
     reader->has_integer |= !flag;
 }
@@ -48,8 +50,8 @@ static void read_level(lua_State *lua, struct reader *reader, int dim)
     }
     int64_t size = reader->shape.sizes[dim];
     if (!lua_istable(lua, -1) || list_length(lua, -1, "tensor: the data") != size)
-        luaL_error(lua, "tensor: the tables at depth %d are not all of length %I", dim + 1,
-                   (lua_Integer)size);
+        luaL_error(lua, "tensor: the tables at depth %d are not all of length %s", dim + 1,
+                   format_integer(size).text);
     for (int64_t place = 1; place <= size; place++) {
         lua_rawgeti(lua, -1, place);
         read_level(lua, reader, dim + 1);
@@ -97,7 +99,7 @@ static void push_element(lua_State *lua, ebb_dtype dtype, union element element)
     else if (dtype == EBB_BOOL)
         lua_pushboolean(lua, element.integer != 0);
     else
-        lua_pushinteger(lua, element.integer);
+        push_exact_integer(lua, element.integer);
 }
 
 static const union element *push_level(lua_State *lua, const ebb_array *layout, int dim,

@@ -123,8 +123,8 @@ static int push_size(lua_State *lua, int64_t given)
     ebb_shape shape = ebb_layout_of(self(lua)).shape;
     int64_t dim = from_one(lua, given, "dim");
     if (dim < -shape.rank || dim >= shape.rank)
-        luaL_error(lua, "shape %s has no dimension %I", ebb_format_shape(&shape).text,
-                   (lua_Integer)given);
+        luaL_error(lua, "shape %s has no dimension %s", ebb_format_shape(&shape).text,
+                   format_integer(given).text);
     push_one_size(lua, (int)dim);
     return 1;
 }

@@ -29,7 +29,7 @@ end
 function expect.error(phrase, action, ...)
     local succeeded, message = pcall(action, ...)
     if succeeded or not tostring(message):find(phrase, 1, true) then
-        error(("expected an error with %q, and got %s"):format(phrase, message), 2)
+        error(("expected an error with %q, and got %s"):format(phrase, tostring(message)), 2)
     end
 end
 
@@ -45,7 +45,7 @@ end
 local count = 0
 local function test(name, body)
     count = count + 1
-    local passed, message = xpcall(run, debug.traceback, body)
+    local passed, message = xpcall(function() run(body) end, debug.traceback)
     print(("%sok %d - %s"):format(passed and "" or "not ", count, name))
     if not passed then
         print("# " .. tostring(message):gsub("\n", "\n# "))

@@ -50,13 +50,15 @@ static int negate(lua_State *lua)
     return 1;
 }
 
-/* Two thirds of the machine's memory, which nobody touches. Two of these cannot be live at once. */
+/* Bytes that nobody touches, and no budget can evict: as many as are asked for, or else two thirds
+ * of the machine's memory, so that two of these cannot be live at once. */
 static int reserve(lua_State *lua)
 {
     struct sysinfo machine;
     sysinfo(&machine);
     int64_t bytes = (int64_t)((machine.totalram + machine.totalswap) * machine.mem_unit / 3 * 2);
-    ebb_lua_push(lua, ebb_empty(ebb_lua_context(lua), EBB_SHAPE(bytes), EBB_UINT8));
+    ebb_lua_push(
+        lua, ebb_empty(ebb_lua_context(lua), EBB_SHAPE(luaL_optinteger(lua, 1, bytes)), EBB_UINT8));
     return 1;
 }
 
@@ -67,11 +69,22 @@ static int in_child(lua_State *lua)
     pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        _exit(lua_pcall(lua, 0, 0, 0) != LUA_OK);
+        _exit(lua_pcall(lua, 0, 0, 0) != 0);
     }
     int status = -1;
     waitpid(child, &status, 0);
     lua_pushboolean(lua, status == 0);
+    return 1;
+}
+
+/* A userdata whose finalizer is the given function. Before Lua 5.2 a table cannot have one. */
+static int with_finalizer(lua_State *lua)
+{
+    lua_newuserdata(lua, 1);
+    lua_newtable(lua);
+    lua_pushvalue(lua, 1);
+    lua_setfield(lua, -2, "__gc");
+    lua_setmetatable(lua, -2);
     return 1;
 }
 
@@ -91,16 +104,24 @@ int main(int argc, char **argv)
         {"reserve", reserve},
         {"in_child", in_child},
         {"handles", count_handles},
+        {"with_finalizer", with_finalizer},
         {0},
     };
     lua_State *lua = luaL_newstate();
     luaL_openlibs(lua);
-    luaL_requiref(lua, "ebbgrad", luaopen_ebbgrad, 0);
-    bool failed = argc != 3 || luaL_loadfile(lua, argv[1]) != LUA_OK;
+    lua_getglobal(lua, "package");
+    lua_getfield(lua, -1, "preload");
+    lua_pushcfunction(lua, luaopen_ebbgrad);
+    lua_setfield(lua, -2, "ebbgrad");
+    bool failed = argc != 3 || luaL_loadfile(lua, argv[1]) != 0;
     if (!failed) {
         lua_pushstring(lua, argv[2]);
-        luaL_newlib(lua, application);
-        failed = lua_pcall(lua, 2, 0, 0) != LUA_OK;
+        lua_newtable(lua);
+        for (const luaL_Reg *entry = application; entry->name; entry++) {
+            lua_pushcfunction(lua, entry->func);
+            lua_setfield(lua, -2, entry->name);
+        }
+        failed = lua_pcall(lua, 2, 0, 0) != 0;
     }
     if (failed)
         fprintf(stderr, "%s\n", lua_tostring(lua, -1));

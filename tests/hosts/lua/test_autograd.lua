@@ -50,11 +50,11 @@ end)
 test("a hook cannot yield through backward, but can run coroutines and backward", function()
     local x, other = leaf {1}, leaf {3}
     local remove = x:register_hook(coroutine.yield)
-    expect.error("yield", coroutine.wrap(x.backward), x)
+    expect.error("yield", coroutine.wrap(function() x:backward() end))
     remove()
     local inner = other * other
     inner:register_hook(function(gradient) return -gradient end)
-    x:register_hook(function() coroutine.wrap(inner.backward)(inner) end)
+    x:register_hook(function() coroutine.wrap(function() inner:backward() end)() end)
     x:backward()
     expect.equal(other:grad(), {-6})
     x:free()

@@ -15,14 +15,6 @@ test("free is at once, harmless twice, and use after it is an error", function()
     expect.equal(tostring(x), "<freed tensor>")
 end)
 
-test("a to-be-closed tensor goes with its block, on an error too", function()
-    expect.error("stop", function()
-        local x <close> = ebb.ones {1000}
-        error("stop " .. #x)
-    end)
-    assert(live_bytes() == 0)
-end)
-
 test("a moved tensor gives the op its buffer", function()
     local x = ebb.ones {100000}
     ebb.memory.reset_peak()
@@ -69,7 +61,8 @@ end)
 
 test("what a finalizer brings back is an error to use, not a crash", function()
     local back
-    setmetatable({ebb.nn.Linear(2, 2), ebb.ones {2}}, {__gc = function(self) back = self end})
+    local function abandon(objects) application.with_finalizer(function() back = objects end) end
+    abandon {ebb.nn.Linear(2, 2), ebb.ones {2}}
     collectgarbage()
     expect.error("was freed", back[1].parameters, back[1])
     expect.error("was freed", back[2].sum, back[2])
@@ -84,18 +77,4 @@ test("both sides of a fork can multiply", function()
     multiply()
     assert(application.in_child(multiply))
     multiply()
-end)
-
-test("old garbage of Lua's own does not pile up behind our steps", function()
-    local mode = collectgarbage("generational")
-    local x, recent, most = ebb.ones {512, 1024}, {}, 0
-    collectgarbage()
-    local base = collectgarbage("count")
-    for pass = 1, 600 do
-        recent[pass % 8] = string.rep("x", 4000) .. pass -- it lives long enough to grow old
-        local _ = x + x
-        most = math.max(most, collectgarbage("count"))
-    end
-    collectgarbage(mode)
-    assert(#recent[0] > 4000 and most < 4 * base, most)
 end)

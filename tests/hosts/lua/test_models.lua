@@ -11,7 +11,8 @@ test("ids count from 1, and labels keep -100", function()
     local ids, labels = tokenizer:encode_chat(chat)
     expect.equal(tokenizer:decode(ids), "user\nHi\nassistant\n the\n")
     labels = labels:totable()
-    expect.equal({table.unpack(labels, #labels - 3)}, {-100, 262, 3, -100})
+    local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
+    expect.equal({unpack(labels, #labels - 3)}, {-100, 262, 3, -100})
     expect.error("no option 'name'", tokenizer.encode_chat, tokenizer,
         {{role = "user", content = "", name = "n"}})
     expect.error("must be a string", tokenizer.encode, tokenizer, 5)
@@ -53,8 +54,15 @@ end)
 test("callbacks may yield, fail, and free the model", function()
     local model, steps = ebb.models.open(path), {}
     local options = {steps = 3, validation = data, on_step = coroutine.yield}
-    for state in coroutine.wrap(function() model:finetune(data, nil, options) end) do
-        steps[state.step] = state
+    local function tune() model:finetune(data, nil, options) end
+    if _VERSION == "Lua 5.1" then -- its C functions have no continuations
+        expect.error("yield across", coroutine.wrap(tune))
+        options.on_step = function(state) steps[state.step] = state end
+        tune()
+    else
+        for state in coroutine.wrap(tune) do
+            steps[state.step] = state
+        end
     end
     expect.equal({#steps, steps[3].validation_loss, steps[1].data.sequences},
         {3, (model:evaluate(data)), 3})
@@ -63,7 +71,7 @@ test("callbacks may yield, fail, and free the model", function()
     local expected, pieces = model:generate(chat, {tokens = 6}), {}
     local text = model:generate(chat, {tokens = 6, on_text = function(piece)
         pieces[#pieces + 1] = piece
-        getmetatable(model).__close(model)
+        model:free()
     end})
     expect.equal({text, table.concat(pieces)}, {expected, expected})
     expect.error("was freed", model.encode, model, "a")

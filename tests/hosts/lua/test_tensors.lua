@@ -21,9 +21,9 @@ test("shapes are tables, and operators take numbers on either side", function()
 end)
 
 test("dtypes follow the values and the options", function()
-    local large = math.maxinteger - 1
-    local x = ebb.tensor({large}, {dtype = "int64"}) + 1
-    assert(x:dtype() == "int64" and x:item() == math.maxinteger)
+    local largest = rawget(math, "maxinteger") or 2 ^ 53
+    local x = ebb.tensor({largest - 1}, {dtype = "int64"}) + 1
+    assert(x:dtype() == "int64" and x:item() == largest)
     expect.equal((x * 0.5):dtype(), "float32")
     expect.equal(ebb.tensor {true, false}, {true, false})
     expect.equal(ebb.full({1}, 200, "uint8") / 400, {0.5})
@@ -77,7 +77,7 @@ end)
 
 test("an error has the shapes, leaks nothing, and the next op works", function()
     expect.error("x is [2, 3] and y is [4, 5]", ebb.matmul, ebb.ones {2, 3}, ebb.ones {4, 5})
-    expect.error("out of memory", ebb.ones, {1 << 44})
+    expect.error("out of memory", ebb.ones, {2 ^ 44})
     expect.equal(ebb.ones({1, 2}):matmul(ebb.ones {2}), {2})
 end)
 
