@@ -76,3 +76,16 @@ if lua.found()
     dependencies: [ebbgrad_lua_dep, program_allocator, math],
   )
 endif
+
+# A stock interpreter cannot load a sanitized module.
+tcl = dependency('tcl', version: ['>=8.6', '<9'], required: false, include_type: 'system')
+binds_tcl = tcl.found() and not sanitized
+if binds_tcl
+  tcl_binding = shared_module(
+    'ebbtcl',
+    'bind_tcl/binding.c',
+    name_prefix: '',
+    c_args: '-DUSE_TCL_STUBS',
+    dependencies: [ebbgrad_dep, tcl],
+  )
+endif

@@ -42,7 +42,7 @@ run_python_tests() {
 
 # build_for_tests [MORE PACKAGES]
 build_for_tests() {
-    require "${build_packages[@]}" "${mpi_packages[@]}" "${python_packages[@]}" "${luajit_packages[@]}" lua5.4 graphviz "$@"
+    require "${build_packages[@]}" "${mpi_packages[@]}" "${python_packages[@]}" "${luajit_packages[@]}" lua5.4 tcl-dev graphviz "$@"
     configure build
     compile build
 }

@@ -16,3 +16,6 @@ endif
 if get_option('b_sanitize') == 'address,undefined'
   scripts += {'test_sanitizers': [executable('misbehave', 'misbehave.c', dependencies: ebbgrad_dep)]}
 endif
+if binds_tcl and find_program('tclsh', required: false).found()
+  scripts += {'test_binding': [root, tcl_binding]}
+endif
