@@ -53,6 +53,11 @@ static bool is_empty(const struct saved_row *row)
     return !measure(row, OWN) && !measure(row, DROPPED) && !measure(row, SHARED);
 }
 
+static size_t weight_of(const struct saved_row *row)
+{
+    return measure(row, OWN) + measure(row, DROPPED);
+}
+
 static int compare_rows(const void *left, const void *right)
 {
     const struct saved_row *a = *(void *const *)left, *b = *(void *const *)right;
@@ -176,7 +181,7 @@ bool ebbi_print_by_layer(const ebb_context *context, struct table *rows, int mos
     fputs(total.nodes ? "layer: op.slot\n" : "layer\n", stream);
     for (int index = 0; index < count; index++) {
         const struct saved_row *row = rows->entries[index];
-        if (index < most) {
+        if (index < most && weight_of(row) >= weight_of(&total) / 1000) {
             print_cells(row, &total, stream);
             print_layer(context, row, stream);
         } else {
@@ -186,7 +191,7 @@ bool ebbi_print_by_layer(const ebb_context *context, struct table *rows, int mos
     }
     if (rest.lookalikes) {
         print_cells(&rest, &total, stream);
-        fprintf(stream, "(%zu more)\n", rest.lookalikes);
+        fprintf(stream, "(%zu smaller ones)\n", rest.lookalikes);
     }
     return true;
 }

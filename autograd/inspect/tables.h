@@ -22,8 +22,8 @@ struct saved_row {
 struct saved_row *ebbi_saved_row(struct table *rows, int layer, const char *slot);
 
 /* Print the rows that have any data, the largest first, and leave the table fit only to be freed.
- * The second folds layers that differ only in their numbers, sums the rows after the first `most`,
- * and returns false without memory. */
+ * The second folds layers that differ only in their numbers, sums the rows that are after the first
+ * `most` or under a thousandth of the total, and returns false without memory. */
 void ebbi_print_by_op(struct table *rows, FILE *stream);
 bool ebbi_print_by_layer(const ebb_context *context, struct table *rows, int most, FILE *stream);
 

@@ -137,6 +137,14 @@ def test_the_report_is_largest_first_and_folds_like_layers():
     assert "blocks" not in memory.report()
 
 
+def test_the_report_sums_tiny_rows():
+    model = nn.Sequential(nn.Linear(64, 1024), nn.BatchNorm1d(1024))
+    result = model(torch.ones(2048, 64))
+    table = memory.report().partition("by op")[0]
+    assert result.requires_grad and "1: channel_norm.x" in table and ".mean" not in table
+    assert re.search(r"8.0 KiB +2  \(2 smaller ones\)", table)
+
+
 def test_the_peak_names_its_layer_and_those_that_hold_the_most():
     memory.reset_peak()
     memory.watch_peak()
