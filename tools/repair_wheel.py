@@ -75,7 +75,7 @@ def main(wheel: str, destination: str) -> None:
         add_licenses(tree)
         (description,) = tree.glob("*.dist-info/WHEEL")
         tag = f"Tag: {oldest_python_tag()}-abi3-"
-        description.write_text(re.sub(r"Tag: cp\d+-abi3-", tag, description.read_text()))
+        description.write_text(re.sub(r"Tag: \w+-\w+-", tag, description.read_text()))
         run_module("wheel", "pack", "--dest-dir", destination, tree)
 
 
