@@ -49,7 +49,7 @@ def parse(header: str) -> tuple[str, list[Entry]]:
     body = header[opening.end() if opening else 0 :]
     body = re.sub(CPP_BRANCH, lambda branch: branch[1] or "", body, flags=flags)
     body = re.sub(PLUMBING, "", body, flags=flags)
-    entries = []
+    entries: list[Entry] = []
     # A blank line inside a struct is followed by an indented line.
     for paragraph in re.split(r"\n\n+(?=\S)|\n(?=/\*)", body.strip()):
         comment = re.match(COMMENT, paragraph, flags)
