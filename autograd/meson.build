@@ -15,6 +15,8 @@ autograd_sources = files(
   'backward/engine.c',
   'backward/formula.c',
   'backward/schedule.c',
+  'benchmark/benchmark.c',
+  'benchmark/table.c',
   'graph/custom_node.c',
   'graph/hook_list.c',
   'graph/hooks.c',

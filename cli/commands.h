@@ -20,7 +20,7 @@ struct arguments {
     const char *adapter, *budget, *system, *targets, *type, *validation;
     int64_t accumulate, batch, context, epochs, rank, steps, threads, tokens;
     double alpha, lr, temperature, top_p;
-    bool adapter_only, chat, json, special;
+    bool adapter_only, as_is, chat, json, special;
 };
 
 /* A command gets as many operands as its row allows, and a context with the plugins loaded or with
@@ -28,7 +28,7 @@ struct arguments {
  * 0, or MISUSED once it has said what is wrong with the arguments. */
 typedef int command_function(ebb_context *context, const struct arguments *arguments);
 
-command_function info_command, inspect_command, run_command;
+command_function bench_command, info_command, inspect_command, run_command;
 
 /* These are built with libebbgrad-models. */
 command_function evaluate_command, export_command, finetune_command, generate_command,

@@ -37,6 +37,8 @@ static const struct command {
      "plugin"},
     {"run", "PROGRAM INPUT.npy... -o OUTPUT.npy...", "run a program", run_command, 1, INT_MAX, 0,
      INT_MAX, "output plugin seed threads"},
+    {"bench", "PROGRAM INPUT.npy...", "measure a step's memory in each mode", bench_command, 1,
+     INT_MAX, 0, 0, "steps as-is plugin seed threads json"},
     {"info", "", "print the versions, the CPU level and the BLAS", info_command, 0, 0, 0, 0,
      "plugin"},
 };

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'bench.c',
   'info.c',
   'inspect.c',
   'main.c',

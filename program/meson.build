@@ -25,4 +25,5 @@ program_sources = files(
   'passes/liveness.c',
   'passes/prune.c',
   'passes/shape_inference.c',
+  'passes/trainable.c',
 )

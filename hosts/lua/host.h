@@ -226,6 +226,14 @@ void drop_replaced_children(lua_State *lua, int index);
 /* Adds the containers to the table on top. */
 void open_modules(lua_State *lua);
 
+/* memory.c and benchmark.c */
+
+/* The bytes of the budget at `index`: a number, a size such as "512M", or "auto". An error blames
+ * the function's argument of this number. */
+size_t check_budget(lua_State *lua, int index, int argument);
+
+int benchmark(lua_State *lua);
+
 /* owner.c */
 
 /* A userdata that owns one C object. It is made first, so that no Lua error can strand the object.

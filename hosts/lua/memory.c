@@ -51,17 +51,22 @@ static int mode(lua_State *lua)
     return 1;
 }
 
+size_t check_budget(lua_State *lua, int index, int argument)
+{
+    int64_t bytes = lua_type(lua, index) == LUA_TSTRING
+                        ? (int64_t)ebb_parse_budget(ebb_lua_context(lua), check_path(lua, index))
+                        : read_integer(lua, index, "budget");
+    luaL_argcheck(lua, bytes > 0, argument, "it is not positive, \"auto\" or a size such as 512M");
+    return (size_t)bytes;
+}
+
 /* Returns the budget that was in use, or false, and sets another if it is given one, or false. */
 static int budget(lua_State *lua)
 {
     ebb_context *context = begin(lua);
     size_t previous = ebb_get_memory_budget(context);
     if (lua_toboolean(lua, 1)) {
-        int64_t bytes = lua_type(lua, 1) == LUA_TSTRING
-                            ? (int64_t)ebb_parse_budget(context, check_path(lua, 1))
-                            : read_integer(lua, 1, "budget");
-        luaL_argcheck(lua, bytes > 0, 1, "it is not positive, \"auto\" or a size such as 512M");
-        ebb_set_memory_budget(context, (size_t)bytes);
+        ebb_set_memory_budget(context, check_budget(lua, 1, 1));
     } else if (!lua_isnoneornil(lua, 1)) {
         ebb_set_memory_budget(context, 0);
     }
@@ -157,6 +162,7 @@ void open_memory(lua_State *lua)
         {"mode", mode},
         {"budget", budget},
         {"threshold", threshold},
+        {"benchmark", benchmark},
         {"report", report},
         {"watch_peak", watch_peak},
         {"describe_peak", describe_peak},

@@ -19,6 +19,7 @@ endif
 
 lua_sources = files(
   'autograd.c',
+  'benchmark.c',
   'callbacks.c',
   'collector.c',
   'custom_ops.c',

@@ -5,6 +5,7 @@ package = python.get_install_dir() / 'ebbgrad'
 
 core_sources = files(
   'core/autograd.c',
+  'core/benchmark.c',
   'core/control.c',
   'core/distributed.c',
   'core/dlpack.c',

@@ -5,6 +5,7 @@
 #include "activation.h"
 #include "autograd.h"
 #include "base.h"
+#include "benchmark.h"
 #include "composite.h"
 #include "context.h"
 #include "control.h"

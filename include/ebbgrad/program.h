@@ -95,6 +95,11 @@ EBB_API int ebb_program_output_count(const ebb_program *program);
 /* The weights, in the order of their first use. The program owns the handles. */
 EBB_API ebb_tensors ebb_program_weights(const ebb_program *program);
 
+/* Lists the weights that a training step around the program would train: the floating ones that it
+ * reads with grad mode on, and neither writes nor takes as running statistics. There are none if it
+ * trains itself: if it has an update op, or writes to a floating weight of rank 2 or more. */
+EBB_API ebb_status ebb_program_trainable_weights(const ebb_program *program, ebb_list *weights);
+
 /* The name of an op, with a _ if it works in place, or NULL out of range. The ops of a branch or a
  * loop follow its "cond" or "while_loop". The program owns the text. */
 EBB_API const char *ebb_program_op_name(const ebb_program *program, int index);

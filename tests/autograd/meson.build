@@ -5,6 +5,7 @@ programs = {
   'backward/test_differentiate': {},
   'backward/test_engine': {},
   'backward/test_formula_calls': {},
+  'benchmark/test_benchmark': {},
   'graph/test_custom_nodes': {},
   'graph/test_hooks': {},
   'graph/test_release': {},

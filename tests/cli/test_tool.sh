@@ -36,7 +36,12 @@ it_runs_an_exported_model() {
     write_ids "$scratch/ids.npy" 5
     "$ebb" run "$scratch/gpt" "$scratch/ids.npy" -o "$scratch/logits.npy"
     grep -aE "'shape': \(1, 5, 4,? ?\)" "$scratch/logits.npy"
+    "$ebb" bench "$scratch/gpt" "$scratch/ids.npy" --steps 2 --threads 1 --as-is >"$scratch/table"
+    grep -E '^lean( +[0-9.]+){6} +1.00 ' "$scratch/table"
+    grep -xE 'The budget is [0-9]+K.' "$scratch/table"
+    expect_failure 2 'needs 1 input files' "$ebb" bench "$scratch/gpt"
     write_ids "$scratch/ids.npy" 65
+    expect_failure 1 'at most 64' "$ebb" bench "$scratch/gpt" "$scratch/ids.npy"
     expect_failure 1 'at most 64' "$ebb" run "$scratch/gpt" "$scratch/ids.npy" -o "$scratch/never"
     [ ! -e "$scratch/never" ]
     expect_failure 2 '1 of -o' "$ebb" run "$scratch/gpt" "$scratch/ids.npy"

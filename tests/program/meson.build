@@ -7,6 +7,7 @@ programs = {
   'test_interrupts': {},
   'test_plugins': {'args': [along_axis, stale_plugin]},
   'test_queries': {},
+  'test_trainable': {},
 }
 if has_files
   programs += {

@@ -22,6 +22,7 @@ LAYERS = {
     "autograd/apply/": "runtime/ autograd/",
     "autograd/backward/": "runtime/ autograd/",
     "autograd/inspect/": "runtime/ autograd/",
+    "autograd/benchmark/": "runtime/ autograd/",
     "ops/": "runtime/ autograd/ ops/",
     "program/": "runtime/ autograd/",
     "train/": "",

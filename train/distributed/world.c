@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The signatures' sum over any number of ranks fits an int64. */
 enum { SIGNATURE_BITS = 32, RANKS_PER_WORD = 62 };
@@ -96,6 +97,9 @@ static void compare_calls(ebb_world *world, const char *op, int64_t own)
 
 bool ebbi_error_check(ebb_world *world, const char *op, uint64_t signature)
 {
+    /* A forked child would speak for its parent's rank, and put that out of step. */
+    if (world->process != getpid() && !*world->ending)
+        ebbi_check_transport(world, op, "this is a forked copy of it, such as a benchmark runs in");
     if (*world->ending)
         return report_ending(world, op);
     if (world->sending)
@@ -168,7 +172,8 @@ ebb_world *ebb_world_join(ebb_context *context, ebb_transport transport)
     /* Without memory, this rank must still tell the others. */
     const struct ranks ranks = {context,        transport.rank,    transport.size,
                                 ebb_world_keep, ebb_world_release, agree};
-    ebb_world joining = {ranks, transport, .holders = 1}, *world = malloc(sizeof *world);
+    ebb_world joining = {ranks, transport, .holders = 1, .process = getpid()},
+              *world = malloc(sizeof *world);
     if (!world)
         ebb_fail(context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
     if (ebbi_error_check(&joining, op, 0) && world)

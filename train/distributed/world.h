@@ -8,6 +8,8 @@
 #ifndef TRAIN_DISTRIBUTED_WORLD_H
 #define TRAIN_DISTRIBUTED_WORLD_H
 
+#include <sys/types.h>
+
 #include "train/data/ranks.h"
 
 enum { REPORT_BYTES = 1024 };
@@ -16,6 +18,7 @@ struct ebb_world {
     struct ranks ranks; /* first, for ranks_of */
     ebb_transport transport;
     int holders;
+    pid_t process;                                    /* that joined */
     int64_t models;                                   /* how many parallel ones it has made */
     ebb_parallel *sending;                            /* between its begin and its end */
     ebb_status (*end_sending)(ebb_parallel *sending); /* for a rank that leaves in between */

@@ -290,8 +290,8 @@ void append_or_clear(PyObject **list, PyObject *item);
 /* The tuple keeps the texts valid. The list ends with NULL, and PyMem_Free frees it. */
 const char **parse_texts(PyObject *tuple);
 
-/* memory.c */
-extern PyMethodDef memory_functions[];
+/* memory.c and benchmark.c */
+extern PyMethodDef memory_functions[], benchmark_functions[];
 
 /* distributed.c */
 

@@ -166,12 +166,12 @@ PyMODINIT_FUNC PyInit__core(void)
                  add_type(module, &generator_spec, &generator_type) &&
                  add_type(module, &export_spec, &export_type) &&
                  PyModule_AddStringConstant(module, "version", ebb_version()) == 0;
-    PyMethodDef *lists[] = {autograd_functions,    function_functions,  op_functions,
-                            exchange_functions,    file_functions,      dlpack_functions,
-                            memory_functions,      program_functions,   control_functions,
-                            distributed_functions, optimizer_functions, saving_functions,
-                            gguf_functions,        model_functions,     intercept_functions,
-                            shortcut_functions,    nn_module_functions, layer_id_functions};
+    PyMethodDef *lists[] = {
+        autograd_functions,  function_functions,    op_functions,        exchange_functions,
+        file_functions,      dlpack_functions,      memory_functions,    program_functions,
+        control_functions,   distributed_functions, optimizer_functions, saving_functions,
+        gguf_functions,      model_functions,       intercept_functions, shortcut_functions,
+        nn_module_functions, layer_id_functions,    benchmark_functions};
     for (size_t index = 0; built && index < sizeof lists / sizeof *lists; index++)
         built = PyModule_AddFunctions(module, lists[index]) == 0;
     if (!built)

@@ -1,5 +1,6 @@
 """How much memory tensors take, and what grad nodes keep. All of it is process-wide."""
 
+import gc
 import operator
 import os
 import threading
@@ -8,10 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import _core
+from ._benchmark import Benchmark, BenchmarkRow, adapt
 from ._core import reset_peak, stats, trim
 from ._tensor import Tensor
 
 __all__ = [
+    "Benchmark",
+    "BenchmarkRow",
+    "benchmark",
     "budget",
     "describe_peak",
     "graph",
@@ -91,6 +96,28 @@ def threshold(size: int | str) -> Iterator[None]:
     """Never packs or drops data of fewer bytes. The default is 16 KiB."""
     with _THRESHOLD.set_to(_bytes_in(size, "a threshold", 0)):
         yield
+
+
+def benchmark(
+    step: Callable[[], object],
+    *,
+    steps: int = 5,
+    budget: int | str | None = None,
+    patience: float = 60,
+) -> Benchmark:
+    """Measures a whole training step, which may return its loss: in each mode, and under `budget`
+    or else the lowest budget that works. Each row takes `steps` steps in a forked copy of the
+    process, so the model and all other objects stay as they are. A step that raises, or that waits
+    for `patience` seconds without computing, is a RuntimeError here."""
+    if not callable(step):
+        raise TypeError(f"step is a function, not {type(step).__name__}")
+    if steps < 2 or not patience > 0:
+        raise ValueError(f"steps is at least 2 and patience above 0, not {steps} and {patience}")
+    if budget == "auto":
+        budget = _core.auto_budget()
+    cap = 0 if budget is None else _bytes_in(budget, "a budget", 1)
+    gc.collect()  # garbage would count in the base, and its finalizers would run in every child
+    return Benchmark(*_core.benchmark(adapt(step), steps, cap, patience))
 
 
 def report() -> str:

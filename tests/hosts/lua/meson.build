@@ -9,6 +9,7 @@ callers += lua_runner
 lua_tests = {
   'test_autograd': {},
   'test_collector': {},
+  'test_benchmark': {},
   'test_engine': {},
   'test_lifetime': {},
   # The allocator that a stock interpreter gets, in a sanitizer build too.

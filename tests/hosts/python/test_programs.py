@@ -119,6 +119,7 @@ def test_the_lora_example_names_the_byte_that_is_not_utf_8(root, tmp_path):
         ("files.md", "3"),
         ("alias.md", "torch.float32"),
         ("weights.md", "ile-backed"),
+        ("measuring.md", "The budget is"),
         ("memory.md", "dropped"),
         ("programs.md", "[?, 2]"),
     ],
