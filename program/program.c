@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ebbgrad/program_export.h"
+
 const char *const ebbi_kind_names[KIND_COUNT] = {"apply",         "cond",         "while_loop",
                                                  "differentiate", "require_grad", "opaque"};
 
@@ -119,6 +121,14 @@ int ebbi_add_value(ebb_program *program, ebb_tensor value, bool is_constant)
     return number;
 }
 
+void ebbi_name_variable(ebb_program *program, int variable, const char *name)
+{
+    char *copy =
+        name && variable != ABSENT ? ebbi_program_allocate(program, strlen(name) + 1, 1) : NULL;
+    if (copy)
+        program->variables[variable].name = memcpy(copy, name, strlen(name) + 1);
+}
+
 struct instruction *ebbi_instruction_create(ebb_program *program, enum instruction_kind kind,
                                             int input_count, int output_count)
 {
@@ -178,6 +188,25 @@ int ebb_program_output_count(const ebb_program *program)
 ebb_tensors ebb_program_weights(const ebb_program *program)
 {
     return program ? program->weights : (ebb_tensors){0};
+}
+
+const char *ebb_program_weight_name(const ebb_program *program, int index)
+{
+    for (int number = 0; program && index >= 0 && number < program->variable_count; number++)
+        if (program->variables[number].role == VARIABLE_WEIGHT && index-- == 0)
+            return program->variables[number].name;
+    return NULL;
+}
+
+ebb_tensor ebb_program_value(const ebb_program *program, int variable)
+{
+    ebb_context *context = program ? program->context : NULL;
+    if (program && variable >= 0 && variable < program->variable_count &&
+        program->variables[variable].role != VARIABLE_COMPUTED)
+        return ebb_borrow(program->variables[variable].value);
+    ebb_fail(context, EBB_ERROR_INDEX, "program_value", "variable",
+             "%d is neither a weight nor a constant", variable);
+    return ebb_failed(context);
 }
 
 const char *ebb_program_op_name(const ebb_program *program, int index)

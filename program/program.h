@@ -36,6 +36,7 @@ struct variable {
      * was made inside the captured function, so every run must find it unchanged. */
     enum { VARIABLE_COMPUTED, VARIABLE_WEIGHT, VARIABLE_CONSTANT } role;
     ebb_tensor value; /* a kept handle, for a weight or a constant */
+    const char *name; /* a weight's, in the arena, or NULL */
 
     /* Liveness, from ebbi_program_finish. `last_use` is the last instruction that needs the
      * variable, if only for its shape, and `last_read` the last that reads its data. A use inside
@@ -156,6 +157,9 @@ int ebbi_add_variable(ebb_program *program, const ebb_array *layout);
 /* Adds a weight or a constant, and consumes `value`. */
 int ebbi_add_value(ebb_program *program, ebb_tensor value, bool is_constant);
 
+/* Gives a variable a copy of this name, unless that is NULL. */
+void ebbi_name_variable(ebb_program *program, int variable, const char *name);
+
 /* A new instruction, whose lists are all ABSENT and which is in no block yet. */
 struct instruction *ebbi_instruction_create(ebb_program *program, enum instruction_kind kind,
                                             int input_count, int output_count);
@@ -205,6 +209,29 @@ ebb_program *ebbi_program_finish(ebb_program *program);
 
 /* passes/prune.c: a copy with all the inputs, outputs and writes to weights, and no dead code. */
 ebb_program *ebbi_program_copy(const ebb_program *program);
+
+/* passes/rewrite.c */
+
+/* A copy for a pass to edit. */
+ebb_program *ebbi_begin_rewrite(const ebb_program *program, const char *op);
+
+/* Takes ownership of that copy, and gives the pass's result, or NULL if an error is pending. */
+ebb_program *ebbi_end_rewrite(ebb_program *edited, const ebb_program *original);
+
+/* Appends a built-in op with its default attributes and one output, which is still ABSENT. */
+struct instruction *ebbi_emit_op(ebb_program *program, struct block *block, const char *name,
+                                 const int *inputs, int count);
+
+/* passes/trace_body.c */
+
+/* Fills `body` with what the plain form of a composite op applies, and with its results. A write
+ * there becomes the plain op and a copy_. Returns false, with no error unless memory ran out, if
+ * the body cannot be traced. */
+bool ebbi_trace_body(ebb_program *program, const struct instruction *instruction,
+                     struct block *body);
+
+/* Appends target.copy_(source). */
+void ebbi_emit_write(ebb_program *program, struct block *block, int target, int source);
 
 /* passes/shape_inference.c: what holds of an op's outputs at every dynamic size. */
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "autograd/apply/invocation.h"
+#include "autograd/apply/untraced.h"
 #include "autograd/graph/region.h"
 #include "autograd/trace.h"
 
@@ -242,6 +243,12 @@ ebb_tensor ebb_apply_with(const ebb_op *op, ebb_tensors inputs, const ebb_value 
     ebb_context *context = find_context(inputs, options);
     if (capture_hooks_of(context))
         return capture_hooks_of(context)->apply(context, op, inputs, attributes, options);
+    return ebbi_apply_untraced(context, op, inputs, attributes, options);
+}
+
+ebb_tensor ebbi_apply_untraced(ebb_context *context, const ebb_op *op, ebb_tensors inputs,
+                               const ebb_value *attributes, const ebb_apply_options *options)
+{
     const char *outer_operation = context ? context->state->operation : NULL;
 
     /* The invocation is not zeroed as a whole: its inline arrays are large, and this runs for

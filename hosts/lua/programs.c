@@ -2,6 +2,7 @@
  * nil for one that is undefined. */
 #include <stdlib.h>
 
+#include "ebbgrad/program_export.h"
 #include "host.h"
 
 #define PROGRAM_CLASS "ebbgrad.Program"
@@ -262,6 +263,22 @@ static int list_weights(lua_State *lua)
     return 1;
 }
 
+/* False stands for a weight with no name, so that the list has no holes. */
+static int list_weight_names(lua_State *lua)
+{
+    const ebb_program *program = check_program(lua);
+    lua_newtable(lua);
+    for (int index = 0; index < ebb_program_weights(program).count; index++) {
+        const char *name = ebb_program_weight_name(program, index);
+        if (name)
+            lua_pushstring(lua, name);
+        else
+            lua_pushboolean(lua, false);
+        lua_rawseti(lua, -2, index + 1);
+    }
+    return 1;
+}
+
 static int program_text(lua_State *lua)
 {
     const ebb_program *program = check_program(lua);
@@ -324,6 +341,7 @@ void open_programs(lua_State *lua)
         {"prune", prune},
         {"ops", list_ops},
         {"weights", list_weights},
+        {"weight_names", list_weight_names},
         {"save", save},
         {0},
     };

@@ -126,6 +126,7 @@ static ebb_program *capture_with(struct capture *capture, ebb_function *function
     ebb_list_free(&inputs);
     for (int index = 0; index < capture->symbol_count; index++)
         ebb_free(capture->symbols[index].value);
+    ebbi_label_weights(capture);
     context->state->capture = NULL;
     ebb_program *program = ebbi_program_copy(capture->program);
     if (program && capture->needs_check)

@@ -47,6 +47,12 @@ struct symbol {
     uint64_t version;
 };
 
+/* A name for a tensor that may become a weight. It has room for a suffix. */
+struct label {
+    ebb_tensor tensor; /* kept */
+    char *name;
+};
+
 struct capture {
     ebb_context *context;
     ebb_program *program;
@@ -61,7 +67,8 @@ struct capture {
     struct symbol *symbols;
     /* Per grad node made since the capture began: the instruction that made only it, or NULL. */
     const struct instruction **producers;
-    int fact_room, symbol_count, symbol_room, producer_room;
+    struct label *labels;
+    int fact_room, symbol_count, symbol_room, producer_room, label_count, label_room;
 };
 
 static inline struct capture *capture_of(const ebb_context *context)
@@ -113,6 +120,9 @@ bool ebbi_may_be_view(ebb_context *context, const struct tensor *tensor);
 /* Makes the variables of these tensors a block's results. */
 void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results,
                           const char *op);
+
+/* names.c: gives the weights their names, and frees the labels. */
+void ebbi_label_weights(struct capture *capture);
 
 /* sizes.c */
 

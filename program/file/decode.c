@@ -50,8 +50,8 @@ static ebb_tensor reorder(const struct decoding *decoding, ebb_tensor x, const j
 static void decode_value(const struct decoding *decoding, const json_t *entry, ebb_dict *tensors)
 {
     const char *name = text_of(json_object_get(entry, "name"));
-    const json_t *order = json_object_get(entry, "order");
-    expect_keys(decoding, entry, " name order ");
+    const json_t *order = json_object_get(entry, "order"), *label = json_object_get(entry, "label");
+    expect_keys(decoding, entry, " name label order ");
     struct variable like = {.role = strncmp(name, "weight", 6) == 0 ? VARIABLE_WEIGHT
                                                                     : VARIABLE_CONSTANT};
     if (!expect(decoding,
@@ -62,7 +62,25 @@ static void decode_value(const struct decoding *decoding, const json_t *entry, e
     if (order) /* it replaces the dict's, so that only one weight exists twice at a time */
         ebb_dict_set(tensors, name,
                      ebb_detach(reorder(decoding, ebb_dict_get(tensors, name), order)));
-    ebbi_add_value(decoding->program, ebb_dict_get(tensors, name), like.role == VARIABLE_CONSTANT);
+    int number = ebbi_add_value(decoding->program, ebb_dict_get(tensors, name),
+                                like.role == VARIABLE_CONSTANT);
+    if (label &&
+        expect(decoding, like.role == VARIABLE_WEIGHT && *text_of(label), "a weight's label"))
+        ebbi_name_variable(decoding->program, number, text_of(label));
+}
+
+static void check_labels_differ(const struct decoding *decoding)
+{
+    const ebb_program *program = decoding->program;
+    json_t *seen = json_object();
+    for (int number = 0; number < program->variable_count && !pending(program->context); number++) {
+        const char *name = program->variables[number].name;
+        if (name &&
+            expect(decoding, !json_object_get(seen, name), "a label that two weights have") &&
+            json_object_set_new(seen, name, json_true()) != 0)
+            ebb_fail(program->context, EBB_ERROR_MEMORY, "graph", NULL, "out of memory");
+    }
+    json_decref(seen);
 }
 
 static void decode_graph(struct decoding *decoding, const json_t *graph, ebb_dict *tensors)
@@ -77,6 +95,7 @@ static void decode_graph(struct decoding *decoding, const json_t *graph, ebb_dic
         decode_input(decoding, json_array_get(inputs, (size_t)input), input);
     for (int index = 0; index < length_of(decoding, values, "its values"); index++)
         decode_value(decoding, json_array_get(values, (size_t)index), tensors);
+    check_labels_differ(decoding);
     expect(decoding, (size_t)ebb_dict_count(tensors) == json_array_size(values) + 1,
            "a tensor that it does not name");
     decoding->op_count = length_of(decoding, operators, "its ops");

@@ -187,6 +187,8 @@ static json_t *encode_value(struct encoding *encoding, int number)
 {
     const struct variable *variable = &encoding->program->variables[number];
     json_t *entry = json_pack("{s:s}", "name", value_name(variable, number).text);
+    if (variable->name)
+        put(encoding, entry, "label", json_string(variable->name));
     ebb_array layout = ebb_layout_of(variable->value);
     int order[EBB_MAX_RANK], count = 0;
     bool is_usual = true;
@@ -206,7 +208,27 @@ static json_t *encode_value(struct encoding *encoding, int number)
     return entry;
 }
 
-char *ebbi_encode_program(const ebb_program *program)
+static json_t *encode_types(struct encoding *encoding)
+{
+    json_t *types = json_array();
+    for (int number = 0; number < encoding->program->variable_count; number++) {
+        const struct variable *variable = &encoding->program->variables[number];
+        json_t *shape = variable->shape.rank == UNKNOWN_RANK ? NULL : json_array();
+        for (int dim = 0; dim < variable->shape.rank; dim++)
+            push(encoding, shape,
+                 variable->shape.sizes[dim] == EBB_UNKNOWN_SIZE
+                     ? json_null()
+                     : json_integer(variable->shape.sizes[dim]));
+        push(
+            encoding, types,
+            variable->shape.rank == UNKNOWN_RANK
+                ? json_null()
+                : json_pack("{s:s,s:o}", "dtype", ebb_dtype_name(variable->dtype), "shape", shape));
+    }
+    return types;
+}
+
+char *ebbi_encode_program(const ebb_program *program, bool typed)
 {
     struct encoding encoding = {
         program, json_array(),
@@ -224,6 +246,8 @@ char *ebbi_encode_program(const ebb_program *program)
     if (encoding.ops)
         encode_block(&encoding, &program->root, graph);
     put(&encoding, graph, "structure", json_string(program->structure));
+    if (typed)
+        put(&encoding, graph, "types", encode_types(&encoding));
     char *text = encoding.ops && !encoding.incomplete && !pending(program->context)
                      ? ebbi_format_json(graph)
                      : NULL;
@@ -238,7 +262,7 @@ char *ebbi_encode_program(const ebb_program *program)
 
 #else
 
-char *ebbi_encode_program(const ebb_program *program)
+char *ebbi_encode_program(const ebb_program *program, bool typed)
 {
     ebb_fail(program->context, EBB_ERROR_UNSUPPORTED, OP, NULL, "this build has no Jansson");
     return NULL;

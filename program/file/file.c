@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define VERSION "1"
+#include "ebbgrad/program_export.h"
+
 #define GRAPH "graph"
 
 /* Without zlib there would be no checksum. */
@@ -16,12 +17,21 @@ static bool can_use_files(ebb_context *context, const char *op)
     return enter(context, op) && !refused_in_capture(context, op, "do it outside the capture");
 }
 
+/* Version 2 adds the weights' labels. A file has the lowest version that can hold its program. */
+static const char *version_for(const ebb_program *program)
+{
+    for (int number = 0; number < program->variable_count; number++)
+        if (program->variables[number].name)
+            return "2";
+    return "1";
+}
+
 static void fill_dict(const ebb_program *program, ebb_dict *dict)
 {
-    char *graph = ebbi_encode_program(program);
+    char *graph = ebbi_encode_program(program, false);
     if (!graph)
         return;
-    ebb_dict_set_metadata(dict, EBB_PROGRAM_KEY, VERSION);
+    ebb_dict_set_metadata(dict, EBB_PROGRAM_KEY, version_for(program));
     ebb_dict_set_metadata(dict, EBB_CHECKSUM_KEY, "");
     ebb_dict_set(
         dict, GRAPH,
@@ -103,15 +113,29 @@ ebb_status ebb_program_save(const ebb_program *program, const char *path)
     return pending(context);
 }
 
+ebb_status ebb_program_describe(const ebb_program *program, FILE *stream)
+{
+    const char *op = "program_describe";
+    if (!program || !stream)
+        return ebb_fail(program ? program->context : NULL, EBB_ERROR_ARGUMENT, op, "stream",
+                        "it is NULL");
+    char *graph = enter(program->context, op) ? ebbi_encode_program(program, true) : NULL;
+    if (graph && fputs(graph, stream) < 0)
+        ebb_fail(program->context, EBB_ERROR_FILE, op, "stream", "it cannot be written");
+    free(graph);
+    ebbi_blame(program->context, op);
+    return pending(program->context);
+}
+
 static ebb_program *read_program(ebb_context *context, ebb_dict *dict)
 {
     const char *version = ebb_dict_get_metadata(dict, EBB_PROGRAM_KEY);
     ebb_tensor graph = ebb_dict_has(dict, GRAPH) ? ebb_dict_get(dict, GRAPH) : EBB_NONE;
     if (!version)
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it holds tensors, and is no program");
-    else if (strcmp(version, VERSION) != 0)
+    else if (strcmp(version, "1") != 0 && strcmp(version, "2") != 0)
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL,
-                 "it has version %.20s, and this release reads up to " VERSION, version);
+                 "it has version %.20s, and this release reads up to 2", version);
     else if (!ebb_dict_get_metadata(dict, EBB_CHECKSUM_KEY))
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it has no checksum");
     else if (ebb_is_none(graph) || ebb_dtype_of(graph) != EBB_UINT8)
@@ -121,6 +145,8 @@ static ebb_program *read_program(ebb_context *context, ebb_dict *dict)
         text ? ebbi_decode_program(context, text->data, (size_t)element_count(&text->shape), dict)
              : NULL;
     ebb_unpin(text);
+    if (program && version && strcmp(version, version_for(program)) < 0)
+        ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it has labels, which version 1 lacks");
     if (program)
         ebbi_check_shapes(program);
     return ebbi_program_finish(program);

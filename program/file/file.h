@@ -17,8 +17,9 @@ static inline struct value_name value_name(const struct variable *variable, int 
     return name;
 }
 
-/* encode.c: the graph, in memory from malloc; NULL on failure. */
-char *ebbi_encode_program(const ebb_program *program);
+/* encode.c: the graph, in memory from malloc; NULL on failure. `typed` adds what
+ * ebb_program_describe has beyond a file. */
+char *ebbi_encode_program(const ebb_program *program, bool typed);
 
 /* decode.c: an unfinished program, which is sound in its structure; NULL on failure. Its errors do
  * not name the file. */

@@ -138,10 +138,12 @@ static int define(struct pruning *pruning, int variable)
         return ABSENT;
     const struct variable *own = &pruning->source->variables[variable];
     ebb_array layout = variable_layout(pruning->source, variable);
-    return pruning->needs[variable].number =
-               own->role == VARIABLE_COMPUTED
-                   ? ebbi_add_variable(pruning->copy, &layout)
-                   : ebbi_add_value(pruning->copy, own->value, own->role == VARIABLE_CONSTANT);
+    int number = pruning->needs[variable].number =
+        own->role == VARIABLE_COMPUTED
+            ? ebbi_add_variable(pruning->copy, &layout)
+            : ebbi_add_value(pruning->copy, own->value, own->role == VARIABLE_CONSTANT);
+    ebbi_name_variable(pruning->copy, number, own->name);
+    return number;
 }
 
 static void copy_op(struct pruning *pruning, const struct instruction *from, struct instruction *to)

@@ -6,6 +6,7 @@
  */
 #include <inttypes.h>
 
+#include "ebbgrad/program_export.h"
 #include "fuzz.h"
 #include "support/families.h"
 
@@ -38,7 +39,7 @@ static void assemble(ebb_context *context, char *text, ebb_list *inputs)
     }
     ebb_dict_set(dict, "graph",
                  ebb_from_data(context, text, EBB_SHAPE((int64_t)strlen(text)), EBB_UINT8));
-    ebb_dict_set_metadata(dict, EBB_PROGRAM_KEY, "1");
+    ebb_dict_set_metadata(dict, EBB_PROGRAM_KEY, "2");
     ebb_dict_set_metadata(dict, EBB_CHECKSUM_KEY, "");
     ebb_save_safetensors(dict, fuzz_path(0));
     ebb_dict_free(dict);
@@ -96,6 +97,10 @@ static void run_program(ebb_context *context, struct bytes input)
     if (program && can_be_stopped(program))
         run_and_differentiate(context, program, &inputs);
     ebb_program_free(ebb_program_prune(program, EBB_INTEGERS(0), EBB_INTEGERS(0)));
+    take_error(context);
+    ebb_program *plain = ebb_program_decompose(program, NULL);
+    ebb_program_free(ebb_program_functionalize(plain));
+    ebb_program_free(plain);
     ebb_set_observer(context, NULL, NULL);
     ebb_program_free(program);
     ebb_list_free(&inputs);

@@ -13,5 +13,6 @@ if has_files
   programs += {
     'test_every_op': {'libraries': op_cases, 'sources': no_fsync},
     'test_files': {'sources': no_fsync},
+    'test_passes': {'sources': no_fsync},
   }
 endif

@@ -208,11 +208,11 @@ static void a_file_of_another_kind_version_or_shape_is_named(void **state)
     ebb_save_safetensors(dict, scratch_path());
     assert_null(ebb_program_load(context, scratch_path()));
     assert_error(EBB_ERROR_FORMAT, "mul", "[5]");
-    ebb_dict_set_metadata(dict, EBB_PROGRAM_KEY, "2");
+    ebb_dict_set_metadata(dict, EBB_PROGRAM_KEY, "3");
     ebb_save_safetensors(dict, scratch_path());
     ebb_dict_free(dict);
     assert_null(ebb_program_load(context, scratch_path()));
-    assert_error(EBB_ERROR_FORMAT, "version 2");
+    assert_error(EBB_ERROR_FORMAT, "version 3");
     dict = ebb_dict_create(context);
     ebb_save_safetensors(dict, scratch_path());
     ebb_dict_free(dict);

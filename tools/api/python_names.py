@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 MODULES = """amp autograd compat compiler cuda distributed distributions
-    distributions.constraints distributions.transforms hub io jit linalg memory models
+    distributions.constraints distributions.transforms hub io jit linalg memory models onnx
     nn nn.attention nn.functional nn.init nn.parallel nn.utils nn.utils.parametrizations
     nn.utils.parametrize nn.utils.rnn optim optim.lr_scheduler overrides program random
     return_types serialization special storage testing utils.checkpoint utils.data

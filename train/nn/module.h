@@ -114,4 +114,7 @@ bool ebbi_unfold_blocks(ebb_tensor *weight, ebb_block_type *type);
 /* lora.c */
 bool ebbi_is_lora(const ebb_module *module);
 
+/* In a capture, names the module's tensors by their paths. It accepts NULL. */
+void ebbi_name_weights(const ebb_module *module);
+
 #endif

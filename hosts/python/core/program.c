@@ -1,6 +1,8 @@
 /* Programs, as capsules. Paths come as bytes. */
 #include "host.h"
 
+#include "ebbgrad/program_export.h"
+
 #define PROGRAM "ebbgrad.program"
 
 static void free_program(void *program)
@@ -169,6 +171,78 @@ static PyObject *format(PyObject *module, PyObject *capsule)
     return parse_program(capsule, &program) ? print_to_text(print_program, program) : NULL;
 }
 
+static PyObject *name_weight(PyObject *module, PyObject *arguments)
+{
+    ebb_tensor x = EBB_NONE;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&s", parse_optional_tensor, &x, &name))
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    ebb_name_weight(x, name);
+    return leave_with_none(&session);
+}
+
+static PyObject *list_weight_names(PyObject *module, PyObject *capsule)
+{
+    ebb_program *program = NULL;
+    PyObject *names = parse_program(capsule, &program) ? PyList_New(0) : NULL;
+    for (int index = 0; names && index < ebb_program_weights(program).count; index++) {
+        const char *name = ebb_program_weight_name(program, index);
+        if (name ? !append_text(names, name) : PyList_Append(names, Py_None) != 0)
+            Py_CLEAR(names);
+    }
+    return names;
+}
+
+static PyObject *decompose(PyObject *module, PyObject *arguments)
+{
+    ebb_program *program = NULL;
+    PyObject *names = NULL;
+    const char **kept = PyArg_ParseTuple(arguments, "O&O", parse_program, &program, &names)
+                            ? parse_texts(names)
+                            : NULL;
+    if (!kept)
+        return NULL;
+    struct session session;
+    enter(&session, LONG_CALL);
+    PyObject *capsule = leave_with_program(&session, ebb_program_decompose(program, kept));
+    PyMem_Free((void *)kept);
+    return capsule;
+}
+
+static PyObject *functionalize(PyObject *module, PyObject *capsule)
+{
+    ebb_program *program = NULL;
+    if (!parse_program(capsule, &program))
+        return NULL;
+    struct session session;
+    enter(&session, LONG_CALL);
+    return leave_with_program(&session, ebb_program_functionalize(program));
+}
+
+static void print_json(const void *program, FILE *stream)
+{
+    ebb_program_describe(program, stream);
+}
+
+static PyObject *format_json(PyObject *module, PyObject *capsule)
+{
+    ebb_program *program = NULL;
+    return parse_program(capsule, &program) ? print_to_text(print_json, program) : NULL;
+}
+
+static PyObject *value(PyObject *module, PyObject *arguments)
+{
+    ebb_program *program = NULL;
+    int variable = 0;
+    if (!PyArg_ParseTuple(arguments, "O&i", parse_program, &program, &variable))
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    return leave_with(&session, ebb_detach(ebb_program_value(program, variable)));
+}
+
 static PyObject *load_plugin(PyObject *module, PyObject *arguments)
 {
     const char *path = NULL;
@@ -193,6 +267,12 @@ PyMethodDef program_functions[] = {
     {"set_structure", set_structure, METH_VARARGS},
     {"describe_program", describe, METH_O, "Its ops, weights, two counts and structure."},
     {"format_program", format, METH_O},
+    {"name_weight", name_weight, METH_VARARGS},
+    {"weight_names", list_weight_names, METH_O},
+    {"decompose_program", decompose, METH_VARARGS, "Takes the names of the ops to keep."},
+    {"functionalize_program", functionalize, METH_O},
+    {"program_json", format_json, METH_O},
+    {"program_value", value, METH_VARARGS},
     {"load_plugin", load_plugin, METH_VARARGS, "Gives the names of its ops."},
     {0},
 };

@@ -30,6 +30,7 @@ from . import (
     linalg as linalg,
     memory as memory,
     nn as nn,
+    onnx as onnx,
     optim as optim,
     overrides as overrides,
     program as program,

@@ -18,6 +18,7 @@ from .. import _devices, _types, hub, nn, overrides
 from .._paths import add_paths
 from .._tensor import Tensor
 from ..compiler import is_compiling, reset, unchanged
+from ..onnx import Dim
 
 # Classes and functions, by their modules. One can be a base class, an annotation or the subject of
 # isinstance, and cannot be called.
@@ -47,7 +48,7 @@ _LACKING = {
     "nn.attention.flex_attention": "AuxRequest BlockMask create_block_mask flex_attention",
     "nn.parameter": "UninitializedParameter",
     "nn.utils.fusion": "fuse_conv_bn_eval",
-    "onnx": "export symbolic_opset11",
+    "onnx": "symbolic_opset11",
     "profiler": "ProfilerActivity profile",
     "utils._pytree": "_dict_flatten_with_keys",
     "utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe",
@@ -155,6 +156,7 @@ def _values() -> dict[str, dict[str, Any]]:
         },
         "_dynamo.config": {},
         "_dynamo.utils": {"is_compile_supported": lambda device_type: False},
+        "export": {"Dim": Dim},
         "fx._pytree": {"register_pytree_flatten_spec": _do_nothing},
         "fx.graph_module": {"_USER_PRESERVED_ATTRIBUTES_KEY": "_user_preserved_attributes"},
         "hub": {"urlparse": urlparse},

@@ -14,6 +14,7 @@ from .. import _core
 from .._symbolic import CAPTURES, Capture, SymbolicNumber, is_capturing
 from .._tensor import Tensor, TrainingSteps
 from .._types import ArgumentError
+from .names import find_names
 from .structure import Leaves, count_leaves, flatten, rebuild
 
 __all__ = ["Program", "SymbolicNumber", "capture", "is_capturing", "load", "load_plugin"]
@@ -58,6 +59,25 @@ class Program:
     def weights(self) -> list[Tensor]:
         """The tensors that the function closed over, in the order of their first use."""
         return list(self._weights)
+
+    @property
+    def weight_names(self) -> list[str | None]:
+        """Each weight's path in its module, or None if it has no name."""
+        return _core.weight_names(self._handle)
+
+    def decompose(self, keep: Iterable[str] = ()) -> Program:
+        """A program in which composite ops, but for those named, are the ops that they apply. One
+        that depends on a dynamic size, on strides or on data stays."""
+        return self._rewritten(_core.decompose_program(self._handle, tuple(keep)))
+
+    def functionalize(self) -> Program:
+        """A program with the same results that writes to no tensor, not even to its inputs."""
+        return self._rewritten(_core.functionalize_program(self._handle))
+
+    def _rewritten(self, handle: object) -> Program:
+        program = Program(handle)
+        program._guards, program._trains = self._guards, self._trains
+        return program
 
     def __call__(self, *inputs: Tensor) -> Any:
         _check_tensors("input", inputs)
@@ -112,18 +132,23 @@ def capture(
     fn: Callable[..., Any],
     example_inputs: Tensor | Sequence[Tensor],
     dynamic: Dynamic | None = None,
+    names: Mapping[str, Tensor] | None = None,
 ) -> Program:
     """Runs `fn` once, on copies of the examples, and keeps the ops that lead to its results or
     write to its weights and inputs.
 
     `dynamic` lists by input the dimensions whose sizes may differ from the example's, as in
     {0: [0]}, or gives each its least and greatest size, as in {0: {0: None, 1: (1, 64)}}.
+
+    Weights get their `names`, and else their paths in a module that `fn` is or refers to.
     """
     examples = (example_inputs,) if isinstance(example_inputs, Tensor) else tuple(example_inputs)
     _check_tensors("example", examples)
     dims, structures = tuple(_list_dims(dynamic or {})), []
 
     def run(*inputs: Tensor) -> Leaves:
+        for name, x in (*(names or {}).items(), *find_names(fn)):
+            _core.name_weight(x, name)
         leaves, structure = flatten(fn(*inputs))
         structures.append(structure)
         return leaves
