@@ -23,6 +23,7 @@
     OP(bitwise_left_shift) \
     OP(bitwise_right_shift) \
     OP(block_diag) \
+    OP(border_pad) \
     OP(cdist) \
     OP(celu) \
     OP(channel_affine) \
@@ -51,6 +52,7 @@
     OP(diag) \
     OP(diag_embed) \
     OP(diagonal) \
+    OP(diagonal_blocks) \
     OP(diff) \
     OP(digamma) \
     OP(dropout2d) \
@@ -123,6 +125,7 @@
     OP(one_pass) \
     OP(orthogonal_like) \
     OP(outer) \
+    OP(pack_by_mask) \
     OP(pad_sequence) \
     OP(pairwise_distance) \
     OP(pinv) \
@@ -158,6 +161,7 @@
     OP(softsign) \
     OP(solve) \
     OP(solve_triangular) \
+    OP(spread_by_mask) \
     OP(standard_gamma) \
     OP(strided_view) \
     OP(svd) \

@@ -45,6 +45,7 @@ ops_sources = files(
   'index/add_rows.c',
   'index/advanced.c',
   'index/along.c',
+  'index/compaction.c',
   'index/gather.c',
   'index/index.c',
   'index/indices.c',

@@ -89,6 +89,8 @@ static ebb_status scaled_draws_forward(ebb_call *call)
         return run_narrow_draw(call, is_uniform, offset, scale);
     run_draw(call, is_uniform ? random_kernels(call)->uniform : random_kernels(call)->normal,
              (struct draw){0});
+    if (scale == 1 && offset == 0)
+        return EBB_OK;
     const struct elementwise_kernels *kernels =
         ebbi_elementwise_kernels(machine_of(call), output->dtype);
     double element = 0;
@@ -251,7 +253,7 @@ static ebb_status check_weights(const ebb_call *call, int64_t classes)
             double weight =
                 ebbi_load_real(element_at(weights, row * classes + position), weights->dtype);
             total += weight;
-            least = fmin(least, weight);
+            least = weight < least ? weight : least;
         }
         if (least < 0 || total == 0 || !isfinite(total))
             return ebb_reject(

@@ -3,17 +3,13 @@
 #ifndef OPS_ELEMENTWISE_ONE_PASS_H
 #define OPS_ELEMENTWISE_ONE_PASS_H
 
+#include "ops/common/blockwise.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/kernels/loops/composed.h"
 
 static inline const struct composed_kernels *composed_of(const ebb_call *call)
 {
     return KERNELS(composed, machine_of(call), call->inputs[0]->dtype);
-}
-
-static inline bool is_recorded(const ebb_call *call, ebb_tensor x)
-{
-    return ebb_is_grad_enabled(call->context) && ebb_requires_grad(x);
 }
 
 /* Applies a kernel of FOR_EACH_PASS to floating operands. `y` is EBB_NONE for a kernel of one. */

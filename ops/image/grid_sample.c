@@ -66,16 +66,22 @@ struct tap {
     double weight, slopes[MOST_AXES]; /* the weight's derivatives along the grid's coordinates */
 };
 
+/* A coordinate from -1 to 1 as a position in pixels, and the derivative of that. */
+static inline double to_pixels(const ebb_call *call, double coordinate, int64_t size, double *slope)
+{
+    const bool aligned = call->attributes[ALIGN_CORNERS].flag;
+    *slope = (double)(size - aligned) / 2;
+    if (call->inputs[X]->dtype == EBB_FLOAT32) /* as PyTorch rounds, which decides ties */
+        return ((float)coordinate + 1) * (float)*slope - (aligned ? 0 : 0.5F);
+    return (coordinate + 1) * *slope - (aligned ? 0 : 0.5);
+}
+
 /* The taps along one axis that lie in the image. Only slopes[0] is set. */
 static __attribute__((noinline)) int find_line_taps(const ebb_call *call, double coordinate,
                                                     int64_t size, struct tap *taps)
 {
     const int64_t mode = call->attributes[MODE].integer;
-    const bool aligned = call->attributes[ALIGN_CORNERS].flag;
-    double slope = (double)(size - aligned) / 2,
-           at = (coordinate + 1) * slope - (aligned ? 0 : 0.5), unused = 0;
-    if (call->inputs[X]->dtype == EBB_FLOAT32) /* as PyTorch rounds, which decides ties */
-        at = ((float)coordinate + 1) * (float)slope - (aligned ? 0 : 0.5F);
+    double slope = 0, unused = 0, at = to_pixels(call, coordinate, size, &slope);
     if (mode != EBB_SAMPLE_BICUBIC)
         at = bring_inside(call, at, size, &slope);
     const int reach = mode == EBB_SAMPLE_BICUBIC ? 4 : mode == EBB_SAMPLE_BILINEAR ? 2 : 1;
@@ -111,9 +117,43 @@ static inline void store(ebb_dtype dtype, void *data, int64_t index, double valu
         ((double *)data)[index] = value;
 }
 
+/* The four taps of the usual point: a bilinear one that lies between an image's outermost pixels,
+ * where no padding mode but reflection moves it. False for any other. */
+static bool find_inner_taps(const ebb_call *call, int64_t point, struct tap *taps)
+{
+    const ebb_shape *shape = &call->inputs[X]->shape;
+    if (shape->rank != 4 || call->attributes[MODE].integer != EBB_SAMPLE_BILINEAR ||
+        call->attributes[PADDING_MODE].integer == EBB_BORDER_REFLECT)
+        return false;
+    int64_t first[2];
+    double weights[2][2], slopes[2];
+    for (int axis = 0; axis < 2; axis++) {
+        const int64_t size = shape->sizes[3 - axis];
+        const double at = to_pixels(
+            call, load(call->inputs[GRID]->dtype, call->inputs[GRID]->data, 2 * point + axis), size,
+            &slopes[axis]);
+        if (!(at > 0 && at < (double)(size - 1)))
+            return false;
+        first[axis] = (int64_t)at;
+        weights[axis][0] = 1 - (at - (double)first[axis]);
+        weights[axis][1] = 1 - ((double)(first[axis] + 1) - at);
+    }
+#pragma GCC unroll 4
+    for (int tap = 0; tap < 4; tap++) {
+        const int column = tap % 2, row = tap / 2;
+        taps[tap] = (struct tap){(first[1] + row) * shape->sizes[3] + first[0] + column,
+                                 weights[0][column] * weights[1][row],
+                                 {(column ? slopes[0] : -slopes[0]) * weights[1][row],
+                                  weights[0][column] * (row ? slopes[1] : -slopes[1])}};
+    }
+    return true;
+}
+
 /* A point's coordinates begin with the one along the last dimension. */
 static int find_taps(const ebb_call *call, int64_t point, struct tap *taps)
 {
+    if (find_inner_taps(call, point, taps))
+        return 4;
     const ebb_shape *shape = &call->inputs[X]->shape;
     const int axes = shape->rank - 2;
     int count = 1;

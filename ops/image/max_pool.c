@@ -219,6 +219,13 @@ static void find_indices(const struct chunk *chunk)
     int64_t *indices = chunk->operands[0];
     const void *taps = chunk->operands[1];
     const bool is_byte = job->dtype == EBB_UINT8;
+    if (is_byte && area(windows.output) == 1) {
+        const int64_t corner =
+            -windows.padding[HEIGHT] * windows.input[WIDTH] - windows.padding[WIDTH];
+        for (int64_t index = 0; index < count; index++)
+            indices[index] = corner + job->offsets[((const uint8_t *)taps)[index]];
+        return;
+    }
     for (int64_t index = 0; index < count; column = 0) {
         int64_t corner = tap_coordinate(&windows, HEIGHT, row, 0) * windows.input[WIDTH] +
                          tap_coordinate(&windows, WIDTH, column, 0);

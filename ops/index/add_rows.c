@@ -53,24 +53,40 @@ static void add_term(const struct row_sums *sums, int64_t term, int64_t first)
 }
 
 /* GEMV's axpy kernel adds several terms of one total in their order, with the total in registers
- * and their loads overlapping. False if these terms are not such, with nothing done. */
-static bool add_terms_together(const struct row_sums *sums, int64_t first)
+ * and their loads overlapping. Its arguments are all listed before the first call, since a wide
+ * load of what was only just stored would stall. Returns how many terms from `first` on were added
+ * so, to rows in [begin, end). */
+static int64_t add_terms_together(const struct row_sums *sums, int64_t first, int64_t begin,
+                                  int64_t end)
 {
+    enum { MOST_CALLS = 32 };
     static const float ones[GEMV_ROWS] = {1, 1, 1, 1};
-    const int64_t width = sums->totals->shape.sizes[1], row = row_at(&sums->to, first);
-    if (!sums->codec || width < GROUP || first + GEMV_ROWS > sums->to.shape.sizes[0])
-        return false;
-    struct weight_rows terms = {.length = width / GROUP * GROUP};
-    for (int own = 0; own < GEMV_ROWS; own++) {
-        if (row_at(&sums->to, first + own) != row)
-            return false;
-        terms.rows[own] =
-            (const uint8_t *)element_at(sums->source, row_at(&sums->from, first + own) * width);
+    const int64_t width = sums->totals->shape.sizes[1], length = width / GROUP * GROUP;
+    if (!sums->codec || length == 0)
+        return 0;
+    const int64_t most = minimum(MOST_CALLS, (sums->to.shape.sizes[0] - first) / GEMV_ROWS);
+    const int64_t row_bytes = width * item_size(sums->source->dtype);
+    struct weight_rows terms[MOST_CALLS];
+    int64_t calls = 0;
+    for (; calls < most; calls++) {
+        const int64_t term = first + calls * GEMV_ROWS, row = row_at(&sums->to, term);
+        bool fits = row >= begin && row < end;
+        terms[calls] = (struct weight_rows){.length = length};
+        for (int own = 0; own < GEMV_ROWS; own++) {
+            fits &= row_at(&sums->to, term + own) == row;
+            terms[calls].rows[own] =
+                (const uint8_t *)sums->source->data + row_at(&sums->from, term + own) * row_bytes;
+        }
+        if (!fits)
+            break;
     }
-    sums->codec->axpy((float *)element_at(sums->totals, row * width), &terms, ones);
-    for (int own = 0; own < GEMV_ROWS && terms.length < width; own++)
-        add_term(sums, first + own, terms.length);
-    return true;
+    for (int64_t call = 0, term = first; call < calls; call++, term += GEMV_ROWS) {
+        sums->codec->axpy((float *)sums->totals->data + row_at(&sums->to, term) * width,
+                          &terms[call], ones);
+        for (int own = 0; own < GEMV_ROWS && length < width; own++)
+            add_term(sums, term + own, length);
+    }
+    return calls * GEMV_ROWS;
 }
 
 /* A thread owns some rows of the totals, so each sum has the order of its terms. */
@@ -81,8 +97,9 @@ static void add_to_rows(void *job, int64_t begin, int64_t end, int part)
         const int64_t row = row_at(&sums->to, term);
         if (row < begin || row >= end)
             continue;
-        if (add_terms_together(sums, term))
-            term += GEMV_ROWS - 1;
+        const int64_t added = add_terms_together(sums, term, begin, end);
+        if (added)
+            term += added - 1;
         else
             add_term(sums, term, 0);
     }

@@ -217,8 +217,41 @@ static ebb_status put_infer(ebb_call *call)
     return ebbi_infer_same(call);
 }
 
+/* Many 16-bit terms for single elements would need an offset each, and a float32 sum for each
+ * element. Instead the offsets are found on the way, in one pass for each half of the result. */
+static bool suits_two_passes(const ebb_call *call, const struct selection *selection)
+{
+    const ebb_array *result = call->outputs[0];
+    const int rank = result->shape.rank;
+    const int64_t terms = element_count(&selection->indices);
+    return call->op == &ebbi_op_put_add && is_narrow(result->dtype) && rank > 1 &&
+           rank < MAX_OPERANDS - 1 && __builtin_popcount(selection->dims) == rank &&
+           ebbi_is_contiguous(result) && terms > CHEAP_GRAIN &&
+           terms >= element_count(&result->shape) / 4;
+}
+
+static ebb_status add_in_two_passes(ebb_call *call, const struct selection *selection)
+{
+    const ebb_array *result = call->outputs[0];
+    const int rank = result->shape.rank;
+    ebb_array indices[MAX_OPERANDS];
+    for (int dim = 0; dim < rank; dim++)
+        TRY(ebbi_read_indices(call, call->inputs[PUT_INDICES + dim], "indices", &result->shape, dim,
+                              true, &indices[dim]));
+    float *sums = ebb_scratch(call, ebbi_count_half_sums(result), sizeof *sums);
+    TRY(ebb_check(call->context));
+    ebbi_start_from_partial(call, X);
+    ebbi_add_to_elements(machine_of(call), result, call->inputs[PUT_VALUES], indices,
+                         &selection->indices, sums);
+    return EBB_OK;
+}
+
 static ebb_status put_forward(ebb_call *call)
 {
+    struct selection selection;
+    if (is_narrow(call->outputs[0]->dtype) && !describe(call, &selection) &&
+        suits_two_passes(call, &selection))
+        return add_in_two_passes(call, &selection);
     struct indexed indexed;
     TRY(locate(call, call->outputs[0], call->inputs[PUT_VALUES], &indexed));
     return ebbi_run_movement(call, X, &indexed,

@@ -1,4 +1,5 @@
 /* Reading and writing entries by a vector of indices or by a mask, as composites. */
+#include "ops/common/blockwise.h"
 #include "ops/common/composite.h"
 #include "ops/index/indices.h"
 
@@ -53,6 +54,9 @@ COMPOSITE_OP_AND_IN_PLACE(index_fill, KEEPS_SIZES | EBB_OP_SELECTS,
 {
     CHECKED_DIM(axis, dim, rank_in(call, X));
     CHECK(ebbi_expect_rank(call, SOURCE, 0, 0));
+    if (axis < rank_in(call, X) - 1 && !is_recorded(call, value) &&
+        call->inputs[SOURCE]->dtype == call->inputs[X]->dtype)
+        return put_along(call, &ebbi_op_put, x, axis, index, value);
     /* By a mask, so that an index that repeats gives `value` one gradient. */
     ebb_tensor mask =
         ebb_zeros(call->context, EBB_SHAPE(size_along(call->inputs[X], axis)), EBB_BOOL);
@@ -98,13 +102,9 @@ COMPOSITE_OP_AND_IN_PLACE(masked_scatter, COPIES_BACK,
             SHAPE_TEXT(call->inputs[1]->shape), SHAPE_TEXT(call->inputs[X]->shape));
     if (!has_values(call))
         return ebb_clone(ebb_expand(x, shape));
-    mask = ebb_borrow(ebb_flatten(ebb_expand(mask, shape), 0, -1));
-    const int64_t count = ebb_take_item_integer(ebb_sum(mask)),
-                  given = element_count(&call->inputs[SOURCE]->shape);
-    REQUIRE(count <= given, EBB_ERROR_SHAPE, "source",
-            "it has %" PRId64 " elements, and the mask takes %" PRId64, given, count);
-    source = ebb_narrow(ebb_flatten(source, 0, -1), 0, 0, count);
-    return ebb_reshape(
-        ebb_index_put(ebb_flatten(ebb_expand(x, shape), 0, -1), EBB_TENSORS(mask), source, false),
-        shape);
+    if (!same_shape(&call->inputs[X]->shape, &shape))
+        x = ebb_expand(x, shape);
+    if (!same_shape(&call->inputs[1]->shape, &shape))
+        mask = ebb_expand(mask, shape);
+    return APPLY(spread_by_mask, NULL, x, mask, source);
 }

@@ -20,11 +20,13 @@ void dgeqrf_(size, size, double *, size, double *, double *, size, int *);
 void dorgqr_(size, size, size, double *, size, const double *, double *, size, int *);
 void dgesdd_(option, size, size, double *, size, double *, double *, size, double *, size, double *,
              size, int *, int *, size_t);
+void sgesdd_(option, size, size, float *, size, float *, float *, size, float *, size, float *,
+             size, int *, int *, size_t);
 void dsyevd_(option, option, size, double *, size, double *, double *, size, int *, size, int *,
              size_t, size_t);
 
 #define FOR_EACH_ROUTINE(DO) \
-    DO(dpotrf_) DO(dgetrf_) DO(dtrsm_) DO(dgeqrf_) DO(dorgqr_) DO(dgesdd_) DO(dsyevd_)
+    DO(dpotrf_) DO(dgetrf_) DO(dtrsm_) DO(dgeqrf_) DO(dorgqr_) DO(dgesdd_) DO(sgesdd_) DO(dsyevd_)
 #define MEMBER(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define LINKED(name) name,
 #define REBOUND(name) ebbi_bind_own_blas(#name, (void *)&routines.name);
@@ -219,6 +221,20 @@ int ebbi_lapack_svd(int m, int n, bool full, double *a, double *u, double *s, do
                       work->reals ? work->reals : &count, work->reals ? &work->real_count : &query,
                       work->reals ? work->integers : &unused, &info, 1);
     return work->reals ? info : note_counts(work, count, 8 * least);
+}
+
+int ebbi_lapack_single_svd(int m, int n, bool full, float *a, float *u, float *s, float *vh,
+                           struct workspace *work)
+{
+    const int least = m < n ? m : n, vh_rows = full ? n : least;
+    const int room = work->reals ? 2 * work->real_count : query;
+    int info = 0, unused = 0;
+    float count = 0; /* which may be rounded down */
+    lapack()->sgesdd_(full ? "A" : "S", &m, &n, a, &m, s, u, &m, vh, &vh_rows,
+                      work->reals ? (float *)work->reals : &count, &room,
+                      work->reals ? work->integers : &unused, &info, 1);
+    return work->reals ? info
+                       : note_counts(work, fmin(count * 0.500001 + 1, 0x1p30 - 1), 8 * least);
 }
 
 int ebbi_lapack_eigh(int n, bool upper, double *a, double *values, struct workspace *work)

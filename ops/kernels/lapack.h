@@ -39,6 +39,8 @@ int ebbi_lapack_form_q(int m, int n, int width, double *q, const double *scales,
 /* Destroys `a`. With `full`, `u` and `vh` are square. */
 int ebbi_lapack_svd(int m, int n, bool full, double *a, double *u, double *s, double *vh,
                     struct workspace *work);
+int ebbi_lapack_single_svd(int m, int n, bool full, float *a, float *u, float *s, float *vh,
+                           struct workspace *work);
 
 /* From one triangle of `a`, which becomes the eigenvectors. */
 int ebbi_lapack_eigh(int n, bool upper, double *a, double *values, struct workspace *work);

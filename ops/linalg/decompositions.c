@@ -1,7 +1,9 @@
 /* QR, the singular value and symmetric eigenvalue decompositions, and what is built on them. The
  * gradients are those of Seeger et al. (2017) and Townsend (2016). */
 #include <math.h>
+#include <string.h>
 
+#include "ops/kernels/loops/strided.h"
 #include "ops/linalg/factoring.h"
 
 enum { X };
@@ -119,9 +121,57 @@ static int find_svd(struct factoring *job)
                            &job->work);
 }
 
+/* Turns a column-major matrix into a row-major one. `spare` has room for one that is not square. */
+static void make_row_major(float *matrix, int64_t rows, int64_t columns, float *spare,
+                           int64_t spare_count)
+{
+    if (rows * columns <= spare_count) {
+        memcpy(spare, matrix, (size_t)(rows * columns) * sizeof *spare);
+        ebbi_copy_matrix((struct strided_matrix){(char *)matrix, 1, columns},
+                         (struct strided_matrix){(char *)spare, rows, 1}, columns, rows,
+                         sizeof *spare);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = 0; column < row; column++) {
+            const float kept = matrix[row * rows + column];
+            matrix[row * rows + column] = matrix[column * rows + row];
+            matrix[column * rows + row] = kept;
+        }
+}
+
+/* The input's copy is narrowed where it lies, and LAPACK writes straight to the outputs. */
+static int find_single_svd(struct factoring *job)
+{
+    const int64_t m = job->rows, n = job->columns, least = minimum(m, n);
+    const bool full = job->call->attributes[0].flag;
+    const int64_t width = full ? m : least, height = full ? n : least;
+    ebb_array *const *outputs = job->call->outputs;
+    float *a = (float *)job->inputs[X], *u = (float *)outputs[LEFT]->data + job->index * m * width,
+          *s = (float *)outputs[VALUES]->data + job->index * least,
+          *vh = (float *)outputs[RIGHT]->data + job->index * height * n;
+    if (!job->work.reals)
+        return ebbi_lapack_single_svd(job->rows, job->columns, full, a, u, s, vh, &job->work);
+    for (int64_t index = 0; index < m * n; index++)
+        memcpy(a + index, &(float){(float)job->inputs[X][index]}, sizeof *a);
+    const int info = ebbi_lapack_single_svd(job->rows, job->columns, full, a, u, s, vh, &job->work);
+    make_row_major(u, m, width, a, 2 * m * n);
+    make_row_major(vh, height, n, a, 2 * m * n);
+    return info;
+}
+
+/* In float64, the copies and the workspace are twelve times the size of a float32 matrix. So only a
+ * small one is widened. */
 static ebb_status svd_forward(ebb_call *call)
 {
-    return ebbi_factor_each(call, &(struct routine){find_svd, "does not converge", true, true},
+    enum { MOST_WIDENED = 64 };
+    int64_t rows = 0, columns = 0, least = 0;
+    read_sides(call, &rows, &columns, &least);
+    const bool is_single = call->inputs[X]->dtype == EBB_FLOAT32 && least > MOST_WIDENED;
+    return ebbi_factor_each(call,
+                            &(struct routine){is_single ? find_single_svd : find_svd,
+                                              "does not converge", true, true,
+                                              .stored_outputs = is_single ? ~0u : 0},
                             NULL);
 }
 

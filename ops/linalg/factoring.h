@@ -1,5 +1,6 @@
 /* Running a LAPACK routine on each matrix of a batch. It works on float64 copies, whatever the
- * dtype is, so a float32 result is off by little more than its rounding. */
+ * dtype is, so a float32 result is off by little more than its rounding. Only a large
+ * SVD narrows its copy again. */
 #ifndef OPS_LINALG_FACTORING_H
 #define OPS_LINALG_FACTORING_H
 

@@ -241,7 +241,11 @@ COMPOSITE_OP(matrix_power, KEEPS_SIZES,
              "Each square matrix to the power n. A negative power is that of the inverse.",
              TENSOR(x), INTEGER(n))
 {
-    CHECK(ebbi_check_matrices(call, X, true));
+    CHECK(ebbi_expect_rank(call, X, 2, EBB_MAX_RANK));
+    const ebb_shape *shape = &call->inputs[X]->shape;
+    REQUIRE(sizes_agree(shape->sizes[shape->rank - 2], shape->sizes[shape->rank - 1]),
+            EBB_ERROR_SHAPE, "x", "it is %s, and must hold square matrices", SHAPE_TEXT(*shape));
+    CHECK(n < 0 && ebbi_check_matrices(call, X, true));
     if (n == 0) { /* the identity still has a history, and a gradient of 0 */
         ebb_tensor always = ebb_ones(call->context, EBB_SCALAR_SHAPE, EBB_BOOL);
         return ebb_diag_embed(ebb_masked_fill(ebb_diagonal(x, 0, -2, -1), always, 1), 0, -2, -1);

@@ -41,7 +41,8 @@ static ebb_tensor of_classes(const ebb_call *call, ebb_tensor scores, const ebb_
     losses = ebb_squeeze(losses, EBB_INTEGERS(dim));
     ebb_tensor counts = ebb_borrow(ebb_is_none(weight) ? ebb_ones_like(ebb_borrow(losses))
                                                        : APPLY(pick, NULL, weight, target));
-    losses = ebb_mul(losses, counts);
+    if (!ebb_is_none(weight))
+        losses = ebb_mul(losses, counts);
     if (smoothing > 0) {
         ebb_tensor classes = class_count(scores, dim);
         ebb_tensor spread = ebb_div(

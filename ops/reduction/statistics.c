@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/common/blockwise.h"
+#include "ops/elementwise/one_pass.h"
 #include "ops/reduction/reduction.h"
 
 enum { X, Q };
@@ -184,6 +185,8 @@ COMPOSITE_OP_AND_IN_PLACE(renorm, KEEPS_SIZES | COPIES_BACK,
         others[other] = other + (other >= axis);
     ebb_tensor norms = ebb_borrow(
         ebb_vector_norm(ebb_borrow(x), p, (ebb_integers){others, rank_in(call, X) - 1}, true));
+    if (!is_recorded(call, norms) && !is_narrow(call->inputs[X]->dtype))
+        return ebb_mul(x, ebbi_one_pass(PASS_norm_limit, norms, EBB_NONE, maxnorm, 1e-7, false));
     ebb_tensor is_small = ebb_borrow(ebb_le_scalar(norms, maxnorm));
     ebb_tensor factors = ebb_div(scalar_beside(norms, maxnorm),
                                  ebb_add_scalar(ebb_masked_fill(norms, is_small, 1), 1e-7));

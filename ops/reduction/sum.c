@@ -230,9 +230,37 @@ const ebb_op ebbi_op_reduce_as = {
     .doc = "Sums x down to the shape of `like`: the reverse of broadcasting.",
 };
 
+/* As in PyTorch, integers and bools give int64, unless there is nothing to sum. */
+static ebb_status sum_whole_to_size(ebb_call *call, ebb_tensor x, ebb_tensor like,
+                                    ebb_tensor *outputs)
+{
+    TRY(ebb_check(call->context));
+    const ebb_shape *shape = &call->inputs[X]->shape, wanted = ebb_layout_of(like).shape;
+    if (!ebbi_broadcasts_to(&wanted, shape))
+        return ebb_reject(call, EBB_ERROR_SHAPE, "x", "it is %s, which cannot be summed down to %s",
+                          SHAPE_TEXT(*shape), SHAPE_TEXT(wanted));
+    int64_t dims[EBB_MAX_RANK];
+    int count = 0;
+    for (int dim = 0, own = wanted.rank - shape->rank; dim < shape->rank; dim++, own++)
+        if (own < 0 || (wanted.sizes[own] == 1 && shape->sizes[dim] != 1))
+            dims[count++] = dim;
+    return give_output(
+        outputs,
+        ebb_reshape_as(count ? ebb_sum_over(x, (ebb_integers){dims, count}, true) : x, like));
+}
+
 static ebb_status sum_to_size_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
+    const ebb_array *x = call->inputs[X];
+    const ebb_integers size = call->attributes[0].integers;
+    bool is_same = size.count == x->shape.rank;
+    for (int dim = 0; is_same && dim < size.count; dim++)
+        is_same = size.items[dim] == x->shape.sizes[dim] && is_known(size.items[dim]);
+    if (is_same)
+        return give_output(outputs, ebb_cast(inputs[X], x->dtype));
     ebb_tensor like = APPLY(expand, call->attributes, ebb_real_for(inputs[X], 0));
+    if (!is_floating(x->dtype))
+        return sum_whole_to_size(call, inputs[X], like, outputs);
     return give_output(outputs, ebb_reduce_as(inputs[X], like));
 }
 

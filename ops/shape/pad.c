@@ -1,5 +1,7 @@
 /* pad. A constant border saves nothing; any other selects entries, and saves their indices. */
-#include "ops/common/common.h"
+#include "ops/common/blockwise.h"
+#include "ops/common/composite.h"
+#include "ops/common/slabs.h"
 #include "ops/kernels/loops/copy.h"
 
 enum { X, LIKE };
@@ -176,20 +178,26 @@ static ebb_status pad_indices_infer(ebb_call *call)
     return set_output(call, EBB_INT64, &EBB_SHAPE(shape.sizes[dim]));
 }
 
+/* The entry of `x` that an entry of the padded tensor shows. */
+static __attribute__((noinline)) int64_t shown_entry(const ebb_call *call, int dim, int64_t index)
+{
+    const int64_t mode = call->attributes[MODE].integer;
+    const struct ring ring = ring_of(call, dim);
+    const int64_t last = ring.count - 1;
+    int64_t position = index - amounts_of(call, dim)[0] - ring.first;
+    if (mode == EBB_PAD_REFLECT)
+        position = position < 0 ? -position : minimum(position, 2 * last - position);
+    else if (mode == EBB_PAD_CIRCULAR)
+        position = (position + ring.count) % ring.count;
+    return ring.first + minimum(maximum(position, 0), last);
+}
+
 static ebb_status pad_indices_forward(ebb_call *call)
 {
-    int dim = wrap_dim(call->attributes[INDICES_DIM].integer, call->inputs[X]->shape.rank);
-    int64_t mode = call->attributes[MODE].integer, *indices = call->outputs[0]->data;
-    struct ring ring = ring_of(call, dim);
-    for (int64_t index = 0, last = ring.count - 1; index < call->outputs[0]->shape.sizes[0];
-         index++) {
-        int64_t position = index - amounts_of(call, dim)[0] - ring.first;
-        if (mode == EBB_PAD_REFLECT)
-            position = position < 0 ? -position : minimum(position, 2 * last - position);
-        else if (mode == EBB_PAD_CIRCULAR)
-            position = (position + ring.count) % ring.count;
-        indices[index] = ring.first + minimum(maximum(position, 0), last);
-    }
+    const int dim = wrap_dim(call->attributes[INDICES_DIM].integer, call->inputs[X]->shape.rank);
+    int64_t *indices = call->outputs[0]->data;
+    for (int64_t index = 0; index < call->outputs[0]->shape.sizes[0]; index++)
+        indices[index] = shown_entry(call, dim, index);
     return EBB_OK;
 }
 
@@ -203,6 +211,62 @@ const ebb_op ebbi_op_pad_places = {
     .forward = pad_indices_forward,
 };
 
+/* Whether each border is so thin that its entries are best copied one by one. */
+static bool has_thin_borders(const ebb_call *call)
+{
+    enum { THICKEST = 4 };
+    const ebb_array *x = call->inputs[X];
+    for (int dim = 0; dim < x->shape.rank; dim++) {
+        const int64_t *amounts = amounts_of(call, dim);
+        if (minimum(amounts[0], amounts[1]) < 0 ||
+            maximum(amounts[0], amounts[1]) >
+                minimum(THICKEST, maximum(x->shape.sizes[dim] - 1, 0)))
+            return false;
+    }
+    return true;
+}
+
+/* Copies `x` to the middle of the result, and grows that by the borders of one dimension at a time.
+ */
+SLOW_PATH void copy_with_borders(const ebb_call *call, const ebb_array *result, const ebb_array *x)
+{
+    ebb_array done = *result;
+    for (int dim = 0; dim < x->shape.rank; dim++)
+        done = slice_of(done, dim, amounts_of(call, dim)[0], x->shape.sizes[dim]);
+    ebbi_copy(machine_of(call), &done, x);
+    for (int dim = x->shape.rank - 1; dim >= 0; dim--) {
+        const int64_t before = amounts_of(call, dim)[0], after = amounts_of(call, dim)[1];
+        done = slice_of(done, dim, -before, result->shape.sizes[dim]);
+        for (int64_t border = 0; border < before + after; border++) {
+            const int64_t index = border < before ? border : border + x->shape.sizes[dim];
+            const ebb_array to = slice_of(done, dim, index, 1),
+                            from = slice_of(done, dim, before + shown_entry(call, dim, index), 1);
+            ebbi_copy(machine_of(call), &to, &from);
+        }
+    }
+}
+
+static ebb_status border_pad_infer(ebb_call *call)
+{
+    TRY(constant_pad_infer(call));
+    if (call->attributes[MODE].integer == EBB_PAD_CONSTANT ||
+        (has_values(call) && !has_thin_borders(call)))
+        return ebb_reject(call, EBB_ERROR_ARGUMENT, "pad", "its borders must be thin copies of x");
+    return EBB_OK;
+}
+
+static ebb_status border_pad_forward(ebb_call *call)
+{
+    if (element_count(&call->outputs[0]->shape) > 0)
+        copy_with_borders(call, call->outputs[0], call->inputs[X]);
+    return EBB_OK;
+}
+
+KERNEL_DESCRIPTOR(border_pad, EBB_OP_HELPER | EBB_OP_ANY_DTYPE | EBB_OP_NO_GRADIENT,
+                  "pad in one pass, for thin borders and a call that records no gradient.",
+                  SLOT(x, FORWARD_ONLY), INTEGERS(pad), CHOICE(mode, ebb_pad_mode, modes),
+                  FUNCTIONS(.infer = border_pad_infer, .forward = border_pad_forward));
+
 static ebb_status pad_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     const ebb_value *given = call->attributes;
@@ -215,6 +279,8 @@ static ebb_status pad_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tens
     if (given[VALUE].real != 0)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "value", "mode %s takes none",
                           modes[given[MODE].integer]);
+    if (has_values(call) && !is_recorded(call, x) && has_thin_borders(call))
+        return give_output(outputs, APPLY(border_pad, given, x));
     ebb_tensor indices[EBB_MAX_RANK];
     int count = given[AMOUNTS].integers.count / 2;
     for (int back = 0; back < count; back++)

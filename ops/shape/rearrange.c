@@ -1,6 +1,8 @@
 /* Moving, rolling, repeating and joining entries, as composites of the basic shape ops. */
 #include "ops/common/composite.h"
+#include "ops/common/slabs.h"
 #include "ops/index/indices.h"
+#include "ops/kernels/loops/copy.h"
 
 enum { X };
 
@@ -127,33 +129,93 @@ COMPOSITE_OP(vstack, 0, "Joins tensors along dimension 0. A vector counts as one
     return join_with_rank(call, tensors, 2, 0);
 }
 
+static int64_t block_rows(const ebb_shape *shape)
+{
+    return shape->rank == 2 ? shape->sizes[0] : 1;
+}
+
+static int64_t block_columns(const ebb_shape *shape)
+{
+    return shape->rank ? shape->sizes[shape->rank - 1] : 1;
+}
+
+static ebb_status blocks_infer(ebb_call *call)
+{
+    ebb_shape shape = {2};
+    for (int index = 0; index < call->input_count; index++) {
+        TRY(ebbi_expect_rank(call, index, 0, 2));
+        const ebb_shape *own = &call->inputs[index]->shape;
+        const int64_t sizes[] = {block_rows(own), block_columns(own)};
+        for (int dim = 0; dim < 2; dim++)
+            shape.sizes[dim] = is_known(shape.sizes[dim]) && is_known(sizes[dim])
+                                   ? minimum(shape.sizes[dim] + sizes[dim], 2 * MAX_ELEMENTS)
+                                   : EBB_UNKNOWN_SIZE;
+    }
+    TRY(ebbi_check_open_shape(call->context, call->op->name, "tensors", &shape));
+    return set_output(call, call->inputs[0]->dtype, &shape);
+}
+
+static ebb_status blocks_forward(ebb_call *call)
+{
+    ebbi_fill(machine_of(call), call->outputs[0], 0);
+    for (int64_t index = 0, row = 0, column = 0; index < call->input_count; index++) {
+        const ebb_array *block = call->inputs[index];
+        const int64_t rows = block_rows(&block->shape), columns = block_columns(&block->shape);
+        if (rows > 0 && columns > 0) {
+            const ebb_array place =
+                slice_of(slice_of(*call->outputs[0], 0, row, rows), 1, column, columns);
+            ebbi_copy(machine_of(call), &place, block);
+        }
+        row += rows;
+        column += columns;
+    }
+    return EBB_OK;
+}
+
+static void blocks_backward(ebb_backward_call *call)
+{
+    ebb_tensor gradient = lent_gradient(call, 0);
+    int64_t row = 0, column = 0;
+    for (int index = 0; index < call->input_count && !ebb_check(call->context); index++) {
+        ebb_tensor like = ebb_borrow(ebb_input_like(call, index));
+        const ebb_shape shape = ebb_layout_of(like).shape;
+        const int64_t rows = block_rows(&shape), columns = block_columns(&shape);
+        if (ebb_wants_gradient(call, index))
+            ebb_give_gradient(
+                call, index,
+                ebb_reshape_as(ebb_narrow(ebb_narrow(gradient, 0, row, rows), 1, column, columns),
+                               like));
+        row += rows;
+        column += columns;
+    }
+}
+
+KERNEL_DESCRIPTOR(diagonal_blocks, EBB_OP_HELPER, "block_diag, with the promotion of cat.",
+                  SLOT(tensors, FORWARD_ONLY | EBB_PROMOTED | EBB_VARIADIC),
+                  FUNCTIONS(.infer = blocks_infer, .forward = blocks_forward,
+                            .backward = blocks_backward));
+
 COMPOSITE_OP(
     block_diag, 0,
     "A matrix with these along its diagonal, and zeros elsewhere. A vector counts as one row.",
     TENSORS(tensors))
 {
-    ebb_shape shape = {2};
     ebb_dtype dtype = EBB_BOOL, of_scalars = EBB_BOOL;
     for (int index = 0; index < tensors.count; index++) {
         CHECK(ebbi_expect_rank(call, index, 0, 2));
-        shape.sizes[0] += rank_in(call, index) == 2 ? size_in(call, index, 0) : 1;
-        shape.sizes[1] += size_in(call, index, -1);
-        CHECK(ebbi_check_shape(call->context, call->op->name, "tensors", &shape));
         ebb_dtype *promoted = rank_in(call, index) ? &dtype : &of_scalars;
         *promoted = ebbi_promote(*promoted, call->inputs[index]->dtype);
     }
     /* As in arithmetic, a tensor of rank 0 counts only if it is of a higher kind. */
     if (dtype == EBB_BOOL || (is_floating(of_scalars) && !is_floating(dtype)))
         dtype = of_scalars;
-    ebb_tensor result = ebb_zeros(call->context, shape, dtype);
-    for (int64_t index = 0, row = 0, column = 0; index < tensors.count; index++) {
-        int64_t rows = rank_in(call, (int)index) == 2 ? size_in(call, (int)index, 0) : 1,
-                columns = size_in(call, (int)index, -1);
-        ebb_copy_into(ebb_narrow(ebb_narrow(ebb_borrow(result), 0, row, rows), 1, column, columns),
-                      tensors.items[index]);
-        row += rows;
-        column += columns;
-    }
+    ebb_tensor *blocks = allocate_handles(call->context, tensors.count);
+    CHECK(!blocks);
+    for (int index = 0; index < tensors.count; index++)
+        blocks[index] = in_dtype(tensors.items[index], dtype);
+    ebb_tensor result =
+        ebb_apply(&ebbi_op_diagonal_blocks, (ebb_tensors){blocks, tensors.count}, NULL);
+    release_handles(call->context, blocks, tensors.count);
     return result;
 }
 
@@ -194,5 +256,13 @@ COMPOSITE_OP(channel_shuffle, KEEPS_SIZES,
              INTEGER(groups))
 {
     CHECK(ebbi_expect_rank(call, X, 3, EBB_MAX_RANK - 1));
+    const ebb_array *given = call->inputs[X];
+    /* As in PyTorch, a channels-last image stays so, which saves transposing it. */
+    if (has_values(call) && given->shape.rank == 4 && given->strides[1] == 1 &&
+        given->strides[3] == given->shape.sizes[1] && !ebbi_is_contiguous(given)) {
+        x = split_off(call, ebb_permute(x, EBB_INTEGERS(0, 2, 3, 1)), 3, groups, false);
+        x = ebb_clone(ebb_flatten(ebb_transpose(x, 3, 4), 3, 4));
+        return ebb_permute(x, EBB_INTEGERS(0, 3, 1, 2));
+    }
     return ebb_clone(ebb_flatten(ebb_transpose(split_off(call, x, 1, groups, false), 1, 2), 1, 2));
 }

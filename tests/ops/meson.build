@@ -32,6 +32,7 @@ programs = {
   'kernels/test_factoring': {},
   'kernels/test_gemm': {'suite': 'kernels'},
   'kernels/test_loops': {'suite': 'kernels'},
+  'kernels/test_movement': {'suite': 'kernels'},
   'kernels/test_pointwise': {'suite': 'kernels'},
   'kernels/test_images': {'suite': 'kernels'},
   'test_bad_input': {'suite': 'kernels'},

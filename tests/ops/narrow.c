@@ -125,7 +125,7 @@ static void check_mix(const struct op_case *source, int64_t n, enum layout layou
     /* As in PyTorch, ops that only move elements want one dtype. */
     if (!is_whole && ebb_check(context) &&
         (strstr(source->op, "scatter") || strstr(source->op, "put") ||
-         strstr(source->op, "index_"))) {
+         strstr(source->op, "index_") || strstr(source->op, "spread_by_mask"))) {
         assert_error(EBB_ERROR_DTYPE, "must be");
         return;
     }

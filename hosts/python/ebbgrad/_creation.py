@@ -204,18 +204,18 @@ def _like(
 
 @public
 def zeros_like(input: Tensor, **keywords: Any) -> Tensor:
-    return _like("zeros_like", input, **keywords)
+    return _like("zeros_like", input, **keywords) if keywords else OPS["zeros_like"](input)
 
 
 @public
 def empty_like(input: Tensor, **keywords: Any) -> Tensor:
     """As zeros_like."""
-    return _like("zeros_like", input, **keywords)
+    return _like("zeros_like", input, **keywords) if keywords else OPS["zeros_like"](input)
 
 
 @public
 def ones_like(input: Tensor, **keywords: Any) -> Tensor:
-    return _like("ones_like", input, **keywords)
+    return _like("ones_like", input, **keywords) if keywords else OPS["ones_like"](input)
 
 
 @public
@@ -228,12 +228,12 @@ def full_like(input: Tensor, fill_value: float, **keywords: Any) -> Tensor:
 
 @public
 def rand_like(input: Tensor, **keywords: Any) -> Tensor:
-    return _like("rand_like", input, **keywords)
+    return _like("rand_like", input, **keywords) if keywords else OPS["rand_like"](input)
 
 
 @public
 def randn_like(input: Tensor, **keywords: Any) -> Tensor:
-    return _like("randn_like", input, **keywords)
+    return _like("randn_like", input, **keywords) if keywords else OPS["randn_like"](input)
 
 
 @public

@@ -35,6 +35,7 @@ struct lane_tile {
     const void *source;
     void *result;
     void *extra; /* resampling's rows after the vertical pass, or max pooling's winning taps */
+    int64_t strides[2]; /* of max pooling's source, in elements: it may be the image itself */
 };
 
 static inline int64_t length_of(struct range range)

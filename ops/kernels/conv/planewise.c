@@ -168,13 +168,24 @@ static void run_item(const struct plan *plan, int64_t item, char *buffers)
     from.count = minimum(plan->block_planes, plan->run - in_run);
     from.rows = length_of(tile.from[HEIGHT]);
     from.columns = length_of(tile.from[WIDTH]);
+    const int64_t lanes = plan->kernels->lanes;
+    tile.strides[HEIGHT] = from.columns * lanes;
+    tile.strides[WIDTH] = lanes;
     if (from.rows > 0 && from.columns > 0) {
         from.data = (char *)from.data +
                     item_size(from.dtype) * (plane / from.per_image * from.image_stride +
                                              plane % from.per_image * from.plane_stride +
                                              tile.from[HEIGHT].first * from.row_stride +
                                              tile.from[WIDTH].first * from.column_stride);
-        plan->kernels->interleave(buffers, from.columns, &from);
+        /* In a channels-last image, a pixel's channels are a vector already. */
+        if (work->windows && from.plane_stride == 1 && from.count == lanes &&
+            from.per_image >= lanes && !is_narrow(from.dtype)) {
+            tile.source = from.data;
+            tile.strides[HEIGHT] = from.row_stride;
+            tile.strides[WIDTH] = from.column_stride;
+        } else {
+            plan->kernels->interleave(buffers, from.columns, &from);
+        }
     }
     if (work->windows) {
         plan->arithmetic->find_maxima(&tile, work->windows);

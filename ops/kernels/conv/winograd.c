@@ -47,6 +47,8 @@ struct plan {
     int64_t columns, first_column; /* all the target's channels; the slice's first */
     int64_t lanes, tiles[2], patch[2], patches[2], chunk_patches, item_count, grain;
     int part_count;
+    /* So few tiles are transformed once for all slices, and smaller slices then cost nothing. */
+    bool is_one_chunk;
     int64_t weight_stride; /* between the points of the transformed weights */
     int64_t part_size;
     float *weights; /* transformed; or each part's partial sum of their transformed gradient */
@@ -116,7 +118,13 @@ static void describe_sides(struct plan *plan)
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
         source->lead[axis] =
             backward ? windows->padding[axis] - source->halo : -windows->padding[axis];
-    const int64_t most = SLICE_PAIRS / source->planes.per_image / SLICE_STEP * SLICE_STEP;
+    const struct planes *target = &plan->sides[TARGET].planes;
+    plan->is_one_chunk =
+        c->result != RESULT_WEIGHT &&
+        c->batch * divide_up(target->rows, TILE_SIDE) * divide_up(target->columns, TILE_SIDE) <=
+            LEAST_TILES;
+    const int64_t pairs = plan->is_one_chunk ? SLICE_PAIRS / 2 : SLICE_PAIRS;
+    const int64_t most = maximum(pairs / source->planes.per_image / SLICE_STEP, 1) * SLICE_STEP;
     plan->columns = plan->sides[TARGET].planes.per_image;
     plan->sides[TARGET].planes.per_image =
         even_part(plan->columns, minimum(most, MOST_CHANNELS), SLICE_STEP);
@@ -140,7 +148,9 @@ static void plan_patches(struct plan *plan, int thread_count)
     plan->patch[HEIGHT] = maximum(even_part(plan->tiles[HEIGHT], maximum(rows, 1), 1), 1);
     plan->patches[HEIGHT] = divide_up(plan->tiles[HEIGHT], plan->patch[HEIGHT]);
     plan->item_count = strips * plan->patches[HEIGHT];
-    plan->chunk_patches = minimum(divide_up(most - MR, area(plan->patch)), plan->item_count);
+    plan->chunk_patches = plan->is_one_chunk
+                              ? plan->item_count
+                              : minimum(divide_up(most - MR, area(plan->patch)), plan->item_count);
     plan->grain = divide_up(WINOGRAD_GRAIN, area(plan->patch) * source->width * target->width);
 }
 
@@ -375,7 +385,9 @@ static void run_items(void *job, int64_t begin, int64_t end, int part)
         for (int64_t item = first; item < last; item++) {
             if (of_weight)
                 transform_patch(plan, &worker, part, TARGET, item, tiles);
-            tiles += transform_patch(plan, &worker, part, SOURCE, item, tiles);
+            tiles += plan->is_one_chunk && plan->first_column > 0
+                         ? area(patch_at(plan, SOURCE, item).tiles)
+                         : transform_patch(plan, &worker, part, SOURCE, item, tiles);
         }
         for (int which = SOURCE; which <= TARGET; which++) {
             const int64_t soon = which == TARGET && !of_weight ? first : last;

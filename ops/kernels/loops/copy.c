@@ -104,16 +104,29 @@ void ebbi_fill(struct machine machine, const ebb_array *destination, double valu
     ebbi_copy(machine, destination, &(ebb_array){.data = &element, .dtype = destination->dtype});
 }
 
+/* Only 0 has a sign bit that is clear, and is set once 1 is subtracted. */
+static bool has_zero(const uint64_t *run, int64_t stride, int64_t count)
+{
+    uint64_t signs = 0;
+    for (int64_t index = 0; index < count; index++)
+        signs |= ~run[index * stride] & (run[index * stride] - 1);
+    return signs >> 63;
+}
+
 bool ebbi_contains(const ebb_array *array, double value)
 {
     struct walk walk;
     ebbi_plan_walk(&walk, &array, 1, 0);
     for (int64_t row = 0; row < walk.count; row += walk.sizes[0]) {
         int64_t start = walk_offset(&walk, 0, row);
+        if (array->dtype == EBB_INT64 && value == 0) {
+            if (has_zero((const uint64_t *)array->data + start, walk.strides[0][0], walk.sizes[0]))
+                return true;
+            continue;
+        }
         for (int64_t column = 0; column < walk.sizes[0]; column++) {
-            const void *own = element_at(array, start + column * walk.strides[0][0]);
-            double element = array->dtype == EBB_INT64 ? (double)*(const int64_t *)own
-                                                       : ebbi_load_real(own, array->dtype);
+            const double element = ebbi_load_real(
+                element_at(array, start + column * walk.strides[0][0]), array->dtype);
             if (isnan(value) ? isnan(element) : element == value)
                 return true;
         }

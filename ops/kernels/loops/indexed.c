@@ -110,8 +110,37 @@ static void add_block(const struct block block, ebb_dtype dtype)
                 *whole = term;                                                                 \
         });
 
+/* 16-bit floats are ordered as their sign and magnitude are, so an extreme needs no decoding. */
+static inline int signed_magnitude(int16_t bits)
+{
+    return bits < 0 ? INT16_MIN - bits : bits;
+}
+
+/* For the least, `flip` is the sign bit. */
+static void keep_narrow_extremes(const struct block block, ebb_dtype dtype, int16_t flip)
+{
+    const unsigned infinity = dtype == EBB_FLOAT16 ? 0x7c00 : 0x7f80;
+    do {
+        FOR_ELEMENTS(int16_t, {
+            const int16_t kept = *whole;
+            const int16_t term = *own;
+            const int old = signed_magnitude((int16_t)(kept ^ flip));
+            const int new = signed_magnitude((int16_t)(term ^ flip));
+            *whole = (int16_t)(new > old ? term : kept);
+            if (__builtin_expect((unsigned)new + infinity > 2 * infinity, 0))
+                *whole = term;
+            else if (__builtin_expect((unsigned)old + infinity > 2 * infinity, 0))
+                *whole = kept;
+        });
+    } while (0);
+}
+
 static void combine_block(const struct block block, ebb_dtype dtype, enum movement movement)
 {
+    if (is_narrow(dtype) && movement != MOVE_SCATTER_MUL) {
+        keep_narrow_extremes(block, dtype, movement == MOVE_SCATTER_MAX ? 0 : INT16_MIN);
+        return;
+    }
     switch (dtype) {
         EBB_FOR_EACH_DTYPE(COMBINE_CASE) /* NOLINT(*-narrowing-conversions) */
     default:

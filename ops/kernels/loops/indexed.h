@@ -33,6 +33,12 @@ int64_t ebbi_count_ordered_terms(const struct indexed *indexed);
 void ebbi_scatter_add_narrow(struct machine machine, const struct indexed *indexed,
                              struct ordered_term *scratch);
 
+/* The same for single elements of a contiguous `whole`, by an array of indices for each of its
+ * dimensions. Those and the terms broadcast to `shape`. It needs this many floats as scratch. */
+int64_t ebbi_count_half_sums(const ebb_array *whole);
+void ebbi_add_to_elements(struct machine machine, const ebb_array *whole, const ebb_array *terms,
+                          const ebb_array *indices, const ebb_shape *shape, float *sums);
+
 /* Every other movement. */
 void ebbi_move_indexed(struct machine machine, const struct indexed *indexed,
                        enum movement movement);

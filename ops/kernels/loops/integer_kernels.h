@@ -29,7 +29,8 @@ static inline int64_t modulo(int64_t x, int64_t y)
 
 static inline int64_t divide_down(int64_t x, int64_t y)
 {
-    return divide_toward_zero(x, y) - (modulo(x, y) != 0 && (x < 0) != (y < 0));
+    const int64_t quotient = divide_toward_zero(x, y);
+    return quotient - (((uint64_t)quotient * (uint64_t)y != (uint64_t)x) & ((x ^ y) < 0));
 }
 
 static inline int64_t sign_of(int64_t x)
@@ -89,6 +90,9 @@ struct integer_kernels {
     const struct elementwise_kernels *of_int64;
     /* Repeats an element of 4 or 8 bytes. `to` has room for whole vectors. */
     void (*fill)(void *to, const void *element, int64_t count, int64_t item_bytes);
+    /* Transposes elements of 4 bytes. Both of the result's sizes are multiples of 16. */
+    void (*transpose)(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                      int64_t columns, int64_t rows);
     map_kernel *casts[DTYPE_COUNT][DTYPE_COUNT]; /* from, to */
 };
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "ops/kernels/codec.h"
+#include "ops/kernels/loops/composed.h"
 #include "ops/kernels/loops/integer_kernels.h"
 #include "ops/kernels/loops/narrow.h"
 #include "ops/kernels/loops/strided.h"
@@ -15,6 +16,7 @@ enum {
     BUFFER_ELEMENTS = 512, /* of the widest dtype */
     BUFFER_BYTES = BUFFER_ELEMENTS * sizeof(double),
     SHORT_ROW = 64,
+    LONG_ROW = 256,
     LONGEST_PERIOD = 128,
     TILE_ROWS = 16,
     TILE_BYTES = 32768, /* for all transposed operands together */
@@ -22,7 +24,7 @@ enum {
 
 enum access {
     ACCESS_FLAT,     /* contiguous over the whole walk */
-    ACCESS_ROW,      /* contiguous within a row */
+    ACCESS_ROW,      /* contiguous within a row; or one number, if the kernel takes one */
     ACCESS_PERIODIC, /* a few elements over and over, or one, so its buffer is filled once */
     ACCESS_TILED,    /* transposed, so several rows are gathered at once */
     ACCESS_COLUMN,   /* one element for each row */
@@ -39,6 +41,7 @@ struct stream {
 
 struct plan {
     const struct map *map;
+    map_kernel *kernel;
     const struct integer_kernels *plain;
     struct walk walk;
     int operand_count;
@@ -98,6 +101,23 @@ static enum access choose_access(struct plan *plan, int operand)
         return ACCESS_BUFFERED;
     plan->tiled_dim = closest;
     return ACCESS_TILED;
+}
+
+/* An operand that is constant along a row needs no buffer if the kernel has a form for a number. */
+static void try_as_number(struct machine machine, struct plan *plan, int operand)
+{
+    struct stream *stream = &plan->streams[operand];
+    const bool is_constant = stream->access == ACCESS_PERIODIC && stream->period == 1;
+    const bool is_column = stream->access == ACCESS_COLUMN && plan->walk.sizes[0] >= LONG_ROW;
+    map_kernel *kernel =
+        is_constant || is_column
+            ? KERNELS(composed, machine, EBB_FLOAT32)->with_number(plan->kernel, operand)
+            : NULL;
+    if (!kernel)
+        return;
+    plan->kernel = kernel;
+    plan->by_row |= is_column;
+    stream->access = ACCESS_ROW;
 }
 
 static char *address(const struct plan *plan, int operand, int64_t position)
@@ -180,7 +200,7 @@ static void run_chunk(const struct plan *plan, struct buffers *buffers, int64_t 
     for (int operand = 0; operand < plan->operand_count; operand++)
         chunk.operands[operand] = fetch(plan, buffers, operand, position, count);
     if (plan->twin == NO_TWIN)
-        plan->map->kernel(&chunk);
+        plan->kernel(&chunk);
     else
         plan->narrow->run_twin(plan->twin, &chunk, plan->dtypes);
     for (int operand = 0; operand <= plan->map->updated; operand++) {
@@ -320,6 +340,7 @@ SLOW_PATH void plan_and_run(struct machine machine, const struct map *map)
 {
     struct plan plan;
     plan.map = map;
+    plan.kernel = map->kernel;
     plan.plain = integer_kernels_of(machine);
     plan.operand_count = 1;
     while (plan.operand_count < MAX_OPERANDS && map->operands[plan.operand_count])
@@ -344,6 +365,8 @@ SLOW_PATH void plan_and_run(struct machine machine, const struct map *map)
         stream->codec =
             is_converted(map, operand) ? codec_of(machine, encoding_of_dtype(array->dtype)) : NULL;
         stream->access = choose_access(&plan, operand);
+        if (!converts)
+            try_as_number(machine, &plan, operand);
         /* An element that is repeated is still best decoded once. */
         if (plan.twin != NO_TWIN && stream->access != ACCESS_PERIODIC &&
             stream->access != ACCESS_COLUMN)

@@ -202,3 +202,51 @@ void ebbi_scatter_add_narrow(struct machine machine, const struct indexed *index
             add_across(machine, &plan, (float *)scratch, whole, gathered, indices, width);
     }
 }
+
+int64_t ebbi_count_half_sums(const ebb_array *whole)
+{
+    return divide_up(element_count(&whole->shape), 2) + SUMS_AT_ONCE;
+}
+
+/* A term of the other half goes to a spare sum, so that no branch depends on an index. */
+void ebbi_add_to_elements(struct machine machine, const ebb_array *whole, const ebb_array *terms,
+                          const ebb_array *indices, const ebb_shape *shape, float *sums)
+{
+    enum { ORDER, TERMS, FIRST_INDEX };
+    const int rank = whole->shape.rank;
+    ebb_array order = {.shape = *shape};
+    ebbi_set_contiguous(&order);
+    const ebb_array *operands[MAX_OPERANDS] = {[ORDER] = &order, [TERMS] = terms};
+    for (int dim = 0; dim < rank; dim++)
+        operands[FIRST_INDEX + dim] = &indices[dim];
+    struct walk walk;
+    ebbi_plan_walk(&walk, operands, FIRST_INDEX + rank, 0);
+    const int64_t total = element_count(&whole->shape), half = divide_up(total, 2);
+    for (int64_t first = 0; first < total; first += half) {
+        const int64_t size = minimum(half, total - first);
+        ebbi_widen_run(machine, sums, element_at(whole, first), whole->dtype, 1, size);
+        memset(sums + size, 0, SUMS_AT_ONCE * sizeof *sums);
+        for (int64_t done = 0, count = 0; done < walk.count; done += count) {
+            float added[SUMS_AT_ONCE];
+            int64_t offsets[SUMS_AT_ONCE];
+            count = minimum(SUMS_AT_ONCE, walk.sizes[0] - done % walk.sizes[0]);
+            for (int64_t term = 0; term < count; term++)
+                offsets[term] = -first;
+            for (int dim = 0; dim < rank; dim++) {
+                const int64_t *own = (const int64_t *)indices[dim].data +
+                                     walk_offset(&walk, FIRST_INDEX + dim, done);
+                const int64_t spacing = walk.strides[FIRST_INDEX + dim][0],
+                              stride = whole->strides[dim];
+                for (int64_t term = 0; term < count; term++)
+                    offsets[term] += own[term * spacing] * stride;
+            }
+            ebbi_widen_run(machine, added, element_at(terms, walk_offset(&walk, TERMS, done)),
+                           terms->dtype, walk.strides[TERMS][0], count);
+            for (int64_t term = 0; term < count; term++) {
+                const int64_t is_outside = -(int64_t)((uint64_t)offsets[term] >= (uint64_t)size);
+                sums[(offsets[term] & ~is_outside) | ((size + term) & is_outside)] += added[term];
+            }
+        }
+        ebbi_narrow_run(machine, element_at(whole, first), whole->dtype, 1, sums, size);
+    }
+}

@@ -220,8 +220,10 @@ static void add_terms(const struct plan *plan, struct tile tile, int64_t begin, 
     double centres[TILE_COLUMNS];
     if (given)
         given += walk_offset(&plan->results, 1, tile.first);
-    for (int64_t column = 0; plan->reduction->squared && column < tile.width; column++)
-        centres[column] = given ? given[column * plan->results.strides[1][0]] : 0;
+    if (plan->reduction->squared && given)
+        ebbi_copy_run(centres, 1, given, plan->results.strides[1][0], tile.width, sizeof *centres);
+    else if (plan->reduction->squared)
+        memset(centres, 0, (size_t)tile.width * sizeof *centres);
     const int64_t spacing = plan->results.strides[0][0];
     for (int64_t count = 0; begin < end; begin += count) {
         count =

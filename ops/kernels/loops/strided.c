@@ -1,9 +1,12 @@
 /* Strided copies: cache-blocked transposition, and loop interchange for short rows. The shuffles
- * are those of 128-bit vectors, which every supported CPU has. */
+ * here are those of 128-bit vectors, which every supported CPU has. Large tiles go to the CPU
+ * level's kernels. */
 #include "ops/kernels/loops/strided.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "ops/kernels/loops/integer_kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -12,6 +15,8 @@ enum {
     FEW_COLUMNS = 16, /* with fewer, the inner loop runs down a column */
     STRIP_ROWS = 256, /* so many short rows stay in the cache while each column is copied */
     MEDIUM_BYTES = 256,
+    WIDEST_VECTOR = 64,
+    SQUARE_SIDE = WIDEST_VECTOR / 4,
     TILE_SIDE = 64,
     TILE_ELEMENTS = TILE_SIDE * TILE_SIDE,
 };
@@ -159,17 +164,29 @@ static void copy_medium_rows(struct strided_matrix to, struct strided_matrix fro
     }
 }
 
+/* Eight bytes that repeat an item. */
+INLINE uint64_t pattern_of(const char *item, int64_t bytes)
+{
+    uint16_t half = 0;
+    uint32_t word = 0;
+    uint64_t whole = 0;
+    if (bytes == 2)
+        memcpy(&half, item, sizeof half);
+    else if (bytes == 4)
+        memcpy(&word, item, sizeof word);
+    else
+        memcpy(&whole, item, sizeof whole);
+    return whole | word * 0x100000001U | half * 0x1000100010001U;
+}
+
 /* Fills each contiguous row, of a segment or more, with one item. The last store may overlap. */
 INLINE void fill_rows(struct strided_matrix to, struct strided_matrix from, int64_t length,
                       int64_t rows, int64_t bytes)
 {
     for (int64_t row = 0; row < rows; row++) {
         char *target = item_at(to, 0, row, bytes);
-        segment repeated = {0};
-        memcpy(&repeated, item_at(from, 0, row, bytes), (size_t)bytes);
-        repeated = bytes == 8   ? SHUFFLE(segment_of_8, repeated, repeated, 0, 0)
-                   : bytes == 4 ? SHUFFLE(segment_of_4, repeated, repeated, 0, 0, 0, 0)
-                                : SHUFFLE(segment_of_2, repeated, repeated, 0, 0, 0, 0, 0, 0, 0, 0);
+        const segment_of_8 repeated =
+            pattern_of(item_at(from, 0, row, bytes), bytes) + (segment_of_8){0};
         for (int64_t done = 0; done < length - SEGMENT_BYTES; done += SEGMENT_BYTES)
             memcpy(target + done, &repeated, SEGMENT_BYTES);
         memcpy(target + length - SEGMENT_BYTES, &repeated, SEGMENT_BYTES);
@@ -234,7 +251,41 @@ struct tiling {
     struct walk tiles;
     struct strided_matrix matrices[2];
     int64_t columns, rows, tile_columns, tile_rows, item_bytes;
+    const struct integer_kernels *wide;
 };
+
+/* As ebbi_copy_matrix, with the widest vectors for long fills and for whole squares of words. */
+static void copy_tile(const struct tiling *tiling, struct strided_matrix to,
+                      struct strided_matrix from, int64_t columns, int64_t rows)
+{
+    const struct integer_kernels *wide = tiling->wide;
+    const int64_t bytes = tiling->item_bytes;
+    const bool is_wide = wide->fill && to.column_stride == 1;
+    if (is_wide && from.column_stride == 0 && bytes > 1 && columns * bytes > MEDIUM_BYTES) {
+        const int64_t tail = WIDEST_VECTOR / bytes; /* into which the kernel's last store may run */
+        for (int64_t row = 0; row < rows; row++) {
+            const uint64_t pattern = pattern_of(item_at(from, 0, row, bytes), bytes);
+            wide->fill(item_at(to, 0, row, bytes), &pattern,
+                       divide_up((columns - tail) * bytes, 8) - 1, 8);
+        }
+        ebbi_copy_matrix(starting_at(to, columns - 2 * tail, 0, bytes), from, 2 * tail, rows,
+                         bytes);
+        return;
+    }
+    if (!is_wide || bytes != 4 || from.row_stride != 1 || from.column_stride <= 1 ||
+        minimum(columns, rows) < SQUARE_SIDE) {
+        ebbi_copy_matrix(to, from, columns, rows, bytes);
+        return;
+    }
+    const int64_t width = columns - columns % SQUARE_SIDE, height = rows - rows % SQUARE_SIDE;
+    wide->transpose(to.data, to.row_stride, from.data, from.column_stride, width, height);
+    if (width < columns)
+        ebbi_copy_matrix(starting_at(to, width, 0, bytes), starting_at(from, width, 0, bytes),
+                         columns - width, height, bytes);
+    if (height < rows)
+        ebbi_copy_matrix(starting_at(to, 0, height, bytes), starting_at(from, 0, height, bytes),
+                         columns, rows - height, bytes);
+}
 
 static void copy_tiles(void *job, int64_t begin, int64_t end, int part)
 {
@@ -249,11 +300,10 @@ static void copy_tiles(void *job, int64_t begin, int64_t end, int part)
     for (int64_t tile = begin; tile < end; tile++) {
         to.data = tiling->matrices[TO].data + to_offset * tiling->item_bytes;
         from.data = tiling->matrices[FROM].data + from_offset * tiling->item_bytes;
-        ebbi_copy_matrix(
-            to, from,
+        copy_tile(
+            tiling, to, from,
             minimum(tiling->tile_columns, tiling->columns - indices[0] * tiling->tile_columns),
-            minimum(tiling->tile_rows, tiling->rows - indices[1] * tiling->tile_rows),
-            tiling->item_bytes);
+            minimum(tiling->tile_rows, tiling->rows - indices[1] * tiling->tile_rows));
         for (int dim = 0; dim < tiles->rank; dim++) {
             int64_t step = ++indices[dim] < tiles->sizes[dim] ? 1 : 1 - tiles->sizes[dim];
             to_offset += step * tiles->strides[TO][dim];
@@ -302,6 +352,7 @@ void ebbi_copy_strided(struct machine machine, const ebb_array *destination,
     swap(walk->sizes, 1, partner);
     tiling.columns = walk->sizes[0];
     tiling.rows = walk->sizes[1];
+    tiling.wide = integer_kernels_of(machine);
     tiling.item_bytes = item_size(source->dtype);
     tiling.tile_columns = minimum(
         tiling.columns, transposes ? TILE_ELEMENTS / minimum(tiling.rows, TILE_SIDE) : CHEAP_GRAIN);

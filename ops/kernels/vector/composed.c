@@ -3,6 +3,7 @@
 
 #define SHARED_TAILS
 
+#include "ops/kernels/loops/elementwise.h"
 #include "ops/kernels/vector/exponential.h"
 #include "ops/kernels/vector/libm.h"
 #include "ops/kernels/vector/piecewise.h"
@@ -22,6 +23,7 @@ UNARY_KERNEL(softshrink_pass, shrink(x, A, B))
 UNARY_KERNEL(threshold_pass, choose(MASK(x <= A), B, x))
 BINARY_KERNEL(nan_to_num_pass, made_finite(x, y, A, B))
 UNARY_KERNEL(round_decimals_pass, round_to_multiple(x, A, parameters[1] != 0))
+UNARY_KERNEL(norm_limit_pass, choose(MASK(x <= A), splat(1), A / (x + B)))
 BINARY_KERNEL(prelu_pass, choose(MASK(x > 0), x, (x * y)))
 BINARY_KERNEL(glu_pass, (x * vector_sigmoid(y)))
 BINARY_KERNEL(fmax_pass, choose(is_nan(x) & ~is_nan(y), y, at_least(x, y)))
@@ -90,10 +92,44 @@ UNARY_KERNEL(huber, huber_of(x, A))
 BINARY_KERNEL(logistic_loss, logistic_loss_of(x, y, splat(1)))
 TERNARY_KERNEL(weighted_logistic_loss, logistic_loss_of(x, y, z))
 
+#if VECTOR_BYTES && PRECISION == 32
+
+#define NUMBER(operand) splat(*(const real *)operands[operand])
+#define FOR_EACH_WITH_NUMBER(DO)                        \
+    DO(add, x + y)                                      \
+    DO(add_scaled, multiply_add(y, A, x))               \
+    DO(sub, x - y)                                      \
+    DO(mul, (x * y))                                    \
+    DO(div, x / y)                                      \
+    DO(trunc_divide, ROUNDED(x / y, ZERO, vrnd, trunc)) \
+    DO(maximum, greater(x, y))                          \
+    DO(minimum, lesser(x, y))
+#define NUMBER_KERNEL(name, expression) \
+    KERNEL_OF_REALS(name##_number, 1, vector x = OPERAND(1); vector y = NUMBER(2), expression)
+#define NUMBER_CHOICE(name, expression) kernel == VARIANT(elementwise).name ? name##_number:
+
+FOR_EACH_WITH_NUMBER(NUMBER_KERNEL)
+POINTWISE_KERNEL(number_mul, vector x = NUMBER(1), (x * OPERAND(2)))
+
+static map_kernel *with_number(map_kernel *kernel, int operand)
+{
+    if (operand == 1)
+        return kernel == VARIANT(elementwise).mul ? number_mul : NULL;
+    return FOR_EACH_WITH_NUMBER(NUMBER_CHOICE) NULL;
+}
+
+#else
+static map_kernel *with_number(map_kernel *kernel, int operand)
+{
+    return NULL;
+}
+#endif
+
 #define PASS_ENTRY(name, ...) name##_pass,
 
 const struct composed_kernels VARIANT(composed) = {
     .passes = {FOR_EACH_PASS(PASS_ENTRY)},
+    .with_number = with_number,
     .frac = frac,
     .sinc = sinc,
     .logit = logit,

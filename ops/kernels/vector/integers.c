@@ -1,7 +1,8 @@
 /* The kernels of int64, and the casts among the usual dtypes, as plain loops that the
- * compiler vectorises for each CPU level. Built once per level. */
+ * compiler vectorises for each CPU level. Also the fill and the transposition of
+ * strided copies. Built once per level. */
 #include "ops/kernels/loops/integer_kernels.h"
-#include "ops/kernels/vector/simd.h"
+#include "ops/kernels/vector/transpose.h"
 
 #if VECTOR_BYTES
 
@@ -42,9 +43,29 @@ static void fill(void *to, const void *element, int64_t count, int64_t item_byte
         memcpy((char *)to + done, &repeated, sizeof repeated);
 }
 
+/* Each square passes through the stack. That reads each cache line once, which matters when the
+ * source's stride maps its rows to a few cache sets. */
+static void transpose(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                      int64_t columns, int64_t rows)
+{
+    _Alignas(64) real square[LANES * LANES];
+    for (int64_t row = 0; row < rows; row += LANES)
+        for (int64_t column = 0; column < columns; column += LANES) {
+            const real *corner = (const real *)from + column * from_stride + row;
+#pragma GCC unroll 4
+            for (int64_t line = 0; line < LANES; line++)
+                store(square + line * LANES, load(corner + line * from_stride, LANES), LANES);
+#pragma GCC unroll 1
+            for (int64_t first = 0; first < LANES; first += SEGMENT)
+                transpose_segments((real *)to + (row + first) * to_stride + column, to_stride,
+                                   square + first, LANES);
+        }
+}
+
 const struct integer_kernels VARIANT(integer) = {
     &of_int64,
     fill,
+    transpose,
     {
         [EBB_FLOAT32] = CAST_ENTRIES(float32),
         [EBB_FLOAT64] = CAST_ENTRIES(float64),

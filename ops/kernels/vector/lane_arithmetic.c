@@ -123,13 +123,14 @@ INLINE struct range taps_inside(const struct windows *windows, int axis, int64_t
     return taps_at_edge(start, dilation, count, windows->input[axis]);
 }
 
-/* As in PyTorch, the first of equal values wins, and so does the last NaN. */
+/* As in PyTorch, the first of equal values wins, and so does the last NaN. NaNs are tracked
+ * apart, so that each step waits for only one instruction of the step before. */
 static SMALL_IF_PORTABLE void find_maxima(const struct lane_tile *tile,
                                           const struct windows *geometry)
 {
     const struct windows windows = *geometry;
     const struct lane_tile own = *tile;
-    const int64_t width = length_of(own.from[WIDTH]);
+    const int64_t step = windows.dilation[WIDTH] * own.strides[WIDTH];
     real *result = own.result, *taps = own.extra;
     for (int64_t row = own.to[HEIGHT].first; row < own.to[HEIGHT].end; row++) {
         const int64_t top = tap_coordinate(&windows, HEIGHT, row, 0);
@@ -139,23 +140,25 @@ static SMALL_IF_PORTABLE void find_maxima(const struct lane_tile *tile,
             const struct range columns = taps_inside(&windows, WIDTH, left);
             vector greatest = splat(-INFINITY);
             vector first_tap = splat((real)(rows.first * windows.kernel[WIDTH] + columns.first));
-            vector best = first_tap;
+            vector best = first_tap, last_nan = splat(0), nan_tap = splat(0);
             for (int64_t y = rows.first; y < rows.end; y++) {
-                const int64_t line =
-                    (top + y * windows.dilation[HEIGHT] - own.from[HEIGHT].first) * width + left -
-                    own.from[WIDTH].first;
+                const int64_t line = (top + y * windows.dilation[HEIGHT] - own.from[HEIGHT].first) *
+                                         own.strides[HEIGHT] +
+                                     (left - own.from[WIDTH].first) * own.strides[WIDTH];
                 vector tap = first_tap;
                 for (int64_t x = columns.first; x < columns.end; x++) {
-                    const int64_t pixel = line + x * windows.dilation[WIDTH];
-                    const vector value = load((const real *)own.source + pixel * LANES, LANES);
-                    best = choose(MASK(value > greatest) | is_nan(value), tap, best);
-                    greatest = greater(greatest, value);
+                    const int64_t pixel = line + x * step;
+                    const vector value = load((const real *)own.source + pixel, LANES);
+                    best = choose(MASK(value > greatest), tap, best);
+                    greatest = at_least(greatest, value);
+                    last_nan = choose(is_nan(value), value, last_nan);
+                    nan_tap = choose(is_nan(value), tap, nan_tap);
                     tap += 1;
                 }
                 first_tap += (real)windows.kernel[WIDTH];
             }
-            store(result, greatest, LANES);
-            store(taps, best, LANES);
+            store(result, choose(is_nan(last_nan), last_nan, greatest), LANES);
+            store(taps, choose(is_nan(last_nan), nan_tap, best), LANES);
             result += LANES;
             taps += LANES;
         }

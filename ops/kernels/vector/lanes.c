@@ -280,6 +280,11 @@ static SMALL_IF_PORTABLE void deinterleave(const struct planes *to, const void *
         store(to->data, load(buffer, LANES), (int)to->count);
         return;
     }
+    if (to->plane_stride == 1 && to->dtype == EBB_UINT8) {
+        for (int64_t plane = 0, count = to->count; plane < count; plane++)
+            ((uint8_t *)to->data)[plane] = (uint8_t)(int32_t)((const real *)buffer)[plane];
+        return;
+    }
     const bool adjoin = to->row_stride == to->columns && row_stride == to->columns;
     const int64_t run_rows = adjoin ? to->rows : 1;
     for (int64_t row = 0; row < to->rows; row += run_rows) {

@@ -262,7 +262,14 @@ static void product(const struct panel *given)
     double totals[PANEL_WIDTH] = {0};
     for (int64_t column = 0; column < panel.width; column++)
         totals[column] = 1;
-    for (int64_t line = 0; line < panel.count; line++)
+    int64_t line = 0;
+    for (const int64_t step = panel.steps[1]; line + 4 <= panel.count; line += 4) {
+        const real *factors = LINE_OF(1); /* four lines share a total's load and store */
+        for (int64_t column = 0; column < panel.width; column++)
+            totals[column] = totals[column] * factors[column] * factors[step + column] *
+                             factors[2 * step + column] * factors[3 * step + column];
+    }
+    for (; line < panel.count; line++)
         for (int64_t column = 0; column < panel.width; column++)
             totals[column] *= LINE_OF(1)[column];
     for (int64_t column = 0; column < panel.width; column++)
@@ -278,12 +285,15 @@ static void linear_scan(const struct panel *given)
         totals[column] = panel.operands[2] ? 0 : 1;
     for (int64_t done = 0; done < panel.count; done++) {
         const int64_t line = reverse ? panel.count - 1 - done : done;
-        if (done > 0 || !panel.operands[2])
+        if (!panel.operands[2]) {
             for (int64_t column = 0; column < panel.width; column++)
-                totals[column] *= LINE_OF(1)[column];
-        if (panel.operands[2])
-            for (int64_t column = 0; column < panel.width; column++)
-                totals[column] += LINE_OF(2)[column];
+                LINE_OF(0)[column] = (real)(totals[column] *= LINE_OF(1)[column]);
+            continue;
+        }
+        for (int64_t column = 0; done > 0 && column < panel.width; column++)
+            totals[column] *= LINE_OF(1)[column];
+        for (int64_t column = 0; column < panel.width; column++)
+            totals[column] += LINE_OF(2)[column];
         for (int64_t column = 0; column < panel.width; column++)
             LINE_OF(0)[column] = (real)totals[column];
     }

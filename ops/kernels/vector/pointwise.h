@@ -34,7 +34,9 @@ static __attribute__((noinline)) void run_tail(map_kernel *kernel, const struct 
     void *const *operands = chunk->operands;
     vector padded[MAX_OPERANDS];
     padded[0] = splat(0);
-    struct chunk whole = {{padded}, LANES, .parameters = chunk->parameters};
+    struct chunk whole = *chunk;
+    whole.operands[0] = padded;
+    whole.count = LANES;
     for (int input = 1; input <= inputs; input++) {
         padded[input] = OPERAND(input);
         whole.operands[input] = &padded[input];

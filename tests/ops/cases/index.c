@@ -30,6 +30,8 @@ const struct op_case index_cases[] = {
     {"scatter_reduce", RECORDED, SIZES(N, 4), {REAL(N, 4), PLACES(4, N, 3), REAL(N, 5)},
      {INTEGER(1), INTEGER(EBB_COMBINE_AMIN), FLAG(false)}},
     {"scatter_combine", NULL, SIZES(N, 4), {POSITIVE(N, 4), PLACES(4, N, 3), POSITIVE(N, 3)}, {INTEGER(1), INTEGER(EBB_COMBINE_PROD)}},
+    {"spread_by_mask", NULL, SIZES(N, 4), {REAL(N, 4), MASK(N, 4), REAL(N, 5)}},
+    {"pack_by_mask", NULL, SIZES(N, 5), {REAL(N, 4), MASK(N, 4), REAL(N, 5)}},
     {"add_rows", NULL, SIZES(3, N), {REAL(3, N), REAL(4, N), PLACES(4, 7), PLACES(3, 7)}},
     {"embedding_bag", RECORDED, SIZES(VARIES, VARIES), {PLACES(4, 5), REAL(4, N), RISING(2, 3), REAL(5)},
      {INTEGER(EBB_COMBINE_MEAN), INTEGER(1)}},

@@ -140,6 +140,7 @@ const struct op_case shape_cases[] = {
     {"pad", RECORDED, SIZES(N, 6, 5), {REAL(N, 3, 4)}, {LIST(2, -1, 1, 2), INTEGER(EBB_PAD_REFLECT)}},
     {"pad", RECORDED, SIZES(N, 9), {REAL(N, 3)}, {LIST(3, 3), INTEGER(EBB_PAD_CIRCULAR)}},
     {"constant_pad", NULL, SIZES(VARIES, 5), {REAL(N, 4)}, {LIST(2, -1, 1, 0), NUMBER(0.5)}},
+    {"border_pad", NULL, SIZES(N, 6, 7), {REAL(N, 3, 4)}, {LIST(2, 1, 1, 2), INTEGER(EBB_PAD_REFLECT)}},
     {"pad_places", NULL, SIZES(VARIES), {REAL(N)}, {LIST(2, 1), INTEGER(EBB_PAD_REPLICATE), INTEGER(0)}, .needs_elements = true},
     {"resize_as", NULL, SIZES(N, 2, 5), {REAL(N, 3, 4), REAL(N, 2, 5)}},
 
@@ -168,7 +169,8 @@ const struct op_case shape_cases[] = {
     {"repeat_interleave", RECORDED, SIZES(N, 6), {REAL(N, 3)}, {INTEGER(2), INTEGER(1)}},
     {"hstack", RECORDED, SIZES(N, 5), {REAL(N, 3), REAL(N, 2)}},
     {"vstack", RECORDED, SIZES(3, N), {REAL(N), REAL(2, N)}},
-    {"block_diag", RECORDED, SIZES(VARIES, VARIES), {REAL(N, 2), REAL(3)}},
+    {"diagonal_blocks", NULL, SIZES(VARIES, 5), {REAL(N, 2), REAL(3)}},
+    {"block_diag", RECORDED, SIZES(VARIES, 5), {REAL(N, 2), REAL(3)}},
     {"pixel_shuffle", RECORDED, SIZES(N, 1, 4, 2), {REAL(N, 4, 2, 1)}, {INTEGER(2)}},
     {"pixel_unshuffle", RECORDED, SIZES(N, 4, 2, 1), {REAL(N, 1, 4, 2)}, {INTEGER(2)}},
     {"channel_shuffle", RECORDED, SIZES(N, 6, 2), {REAL(N, 6, 2)}, {INTEGER(2)}},

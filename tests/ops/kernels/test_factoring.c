@@ -50,6 +50,37 @@ static void factors_multiply_to_their_matrix(void **state)
     }
 }
 
+static void a_float32_svd_agrees_with_the_float64_one(void **state)
+{
+    static const int64_t sides[][2] = {{64, 70}, {65, 65}, {66, 90}, {150, 67}, {65, 140}};
+    for (int trial = 0; trial < 2 * LENGTH(sides); trial++) {
+        const int64_t *own = sides[trial / 2], least = own[own[0] > own[1]];
+        ebb_tensor x =
+            HOLD(ebb_cast(ebb_select(matrices(own[0], own[1], trial / 2), 1, 0), EBB_FLOAT32));
+        ebb_tensor s, vh, exact, u = HOLD(ebb_svd(x, trial % 2, &s, &vh));
+        ebb_svd(ebb_cast(x, EBB_FLOAT64), false, &exact, NULL);
+        s = HOLD(s);
+        assert_close(s, ebb_cast(exact, EBB_FLOAT32), 2e-5);
+        assert_close(ebb_matmul(ebb_mul(ebb_narrow(u, -1, 0, least), ebb_unsqueeze(s, -2)),
+                                ebb_narrow(vh, -2, 0, least)),
+                     x, 5e-5);
+        ebb_tensor gram = HOLD(ebb_matmul(turned(u), u));
+        assert_close(gram, ebb_diag_embed(ebb_ones_like(ebb_select(gram, -1, 0)), 0, -2, -1), 1e-5);
+    }
+}
+
+static void a_matrix_power_takes_any_dtype_that_a_product_does(void **state)
+{
+    for (int trial = 0; trial < 2; trial++) {
+        ebb_tensor x =
+            HOLD(tensor_of(trial ? EBB_INT64 : EBB_BFLOAT16, EBB_SHAPE(2, 2), NUMBERS(1, 1, 1, 0)));
+        assert_values(ebb_matrix_power(x, 5), 8, 5, 5, 3);
+        assert_values(ebb_matrix_power(x, 0), 1, 0, 0, 1);
+        ebb_matrix_power(x, -1);
+        assert_error(EBB_ERROR_DTYPE, "matrix_power");
+    }
+}
+
 static void the_last_step_can_find_a_matrix_unfit(void **state)
 {
     for (int index = 0; index < LENGTH(orders); index++) {
@@ -65,4 +96,6 @@ static void the_last_step_can_find_a_matrix_unfit(void **state)
 }
 
 TEST_MAIN(TEST(solutions_and_inverses_satisfy_their_systems),
-          TEST(factors_multiply_to_their_matrix), TEST(the_last_step_can_find_a_matrix_unfit))
+          TEST(factors_multiply_to_their_matrix), TEST(a_float32_svd_agrees_with_the_float64_one),
+          TEST(a_matrix_power_takes_any_dtype_that_a_product_does),
+          TEST(the_last_step_can_find_a_matrix_unfit))

@@ -122,6 +122,23 @@ static void a_16_bit_result_is_the_float32_one_rounded(void **state)
     }
 }
 
+static void a_number_or_a_column_gives_the_bits_of_its_expansion(void **state)
+{
+    FOR_EACH_LEVEL {
+        for (int trial = 0; trial < 8; trial++) {
+            const int64_t rows = 2 + below(20), columns = 240 + below(300);
+            ebb_tensor x = draw(rows, columns, EBB_FLOAT32, false);
+            ebb_tensor y = draw(trial % 4 ? rows : 1, 1, EBB_FLOAT32, false);
+            ebb_tensor whole = HOLD(ebb_contiguous(ebb_expand_as(y, x)));
+            for (int number = COMPOSITES; number < COMPOSITES + 7; number++)
+                check_bits(apply(number, x, y, y, true), apply(number, x, whole, y, true), number);
+            check_bits(ebb_sub(x, y), ebb_sub(x, whole), -1);
+            check_bits(ebb_mul(y, x), ebb_mul(whole, x), -2);
+            check_bits(ebb_trunc_divide(x, y), ebb_trunc_divide(x, whole), -3);
+        }
+    }
+}
+
 static void one_pass_gives_the_bits_of_the_recorded_composition(void **state)
 {
     FOR_EACH_LEVEL {
@@ -133,6 +150,8 @@ static void one_pass_gives_the_bits_of_the_recorded_composition(void **state)
             for (int number = 0; number < COMPOSITES; number++)
                 check_bits(apply(number, x, y, y, false),
                            ebb_detach(apply(number, recorded, y, y, false)), number);
+            check_bits(ebb_renorm(x, 2, trial % 2, 2.3),
+                       ebb_detach(ebb_renorm(recorded, 2, trial % 2, 2.3)), -2);
             check_bits(ebb_signbit(x), ebb_lt_scalar(ebb_copysign(ebb_ones_like(x), x), 0), -1);
             /* Operands of two dtypes are compared by the composition. */
             ebb_tensor other = HOLD(ebb_cast(y, dtype == EBB_FLOAT64 ? EBB_FLOAT32 : EBB_FLOAT64));
@@ -258,6 +277,7 @@ static void a_threshold_is_not_rounded_to_16_bits(void **state)
 
 TEST_MAIN(TEST(a_threshold_is_not_rounded_to_16_bits),
           TEST(a_16_bit_result_is_the_float32_one_rounded),
+          TEST(a_number_or_a_column_gives_the_bits_of_its_expansion),
           TEST(one_pass_gives_the_bits_of_the_recorded_composition),
           TEST(edges_of_the_domain_are_those_of_libm), TEST(a_mask_comes_back_from_its_bits),
           TEST(normal_draws_are_the_same_at_every_level),

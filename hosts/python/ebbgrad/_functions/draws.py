@@ -31,6 +31,8 @@ def normal_(
     self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Source = None
 ) -> Tensor:
     """Overwrites it with normal draws."""
+    if generator is None:  # a keyword costs more than a small tensor's draws
+        return self.copy_(OPS["normal_like"](self, mean, std))
     return self.copy_(OPS["normal_like"](self, mean, std, generator=generator))
 
 
