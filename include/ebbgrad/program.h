@@ -42,6 +42,7 @@ typedef struct ebb_capture_options {
     bool opaque_symbols;
 } ebb_capture_options;
 
+/* As ebb_capture, with options. */
 EBB_API ebb_program *ebb_capture_with(ebb_context *context, ebb_function *function,
                                       ebb_tensors examples, ebb_dynamic_dims dynamic,
                                       void *user_data, ebb_capture_options options);
@@ -89,6 +90,7 @@ EBB_API ebb_tensor ebb_program_forward(const ebb_program *program, ebb_tensor x)
 EBB_API ebb_program *ebb_program_prune(const ebb_program *program, ebb_integers inputs,
                                        ebb_integers outputs);
 
+/* How many tensors a run takes, and how many it gives. */
 EBB_API int ebb_program_input_count(const ebb_program *program);
 EBB_API int ebb_program_output_count(const ebb_program *program);
 

@@ -70,6 +70,7 @@ EBB_API int ebb_saving_count(const ebb_saving *saving);
 /* Writes the file, atomically, with its version and checksum. */
 EBB_API ebb_status ebb_saving_write(ebb_saving *saving, const char *path);
 
+/* Frees it, written or not. */
 EBB_API void ebb_saving_free(ebb_saving *saving);
 
 /* A load in progress. Its calls check the file and plan what to fill, and nothing changes before
@@ -117,6 +118,7 @@ EBB_API ebb_status ebb_loading_reject(ebb_loading *loading, const char *format, 
  * nothing. */
 EBB_API ebb_status ebb_loading_commit(ebb_loading *loading);
 
+/* Frees it. What was planned and not committed is dropped. */
 EBB_API void ebb_loading_free(ebb_loading *loading);
 
 /* How a data set is cut into batches. */

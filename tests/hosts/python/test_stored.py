@@ -69,3 +69,18 @@ def test_a_version_1_program_runs_as_its_function_does(root, sign):
         results.append([*result["gradients"], *result["rest"]])
     for actual, expected in zip(*results, strict=True):
         assert actual.dtype is expected.dtype and eb.allclose(actual, expected)
+
+
+def named_model():
+    """What program-2 was captured from."""
+    model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)).eval()
+    for number, weight in enumerate(model.state_dict().values()):
+        weight.copy_(eb.arange(weight.numel()).view(weight.shape).cos() + number)
+    return model
+
+
+def test_a_version_2_program_keeps_its_weights_and_their_names(root):
+    program, model = eb.program.load(root / "tests/stored/program-2.safetensors"), named_model()
+    x = eb.arange(10.0).view(5, 2)
+    assert eb.allclose(program(x), model(x))
+    assert set(program.weight_names) == set(model.state_dict()) - {"1.num_batches_tracked"}
