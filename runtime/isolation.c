@@ -27,16 +27,31 @@ struct verdict {
     struct error_text text;
 };
 
-static void leave_at_once(void)
+/* The child's id and its end of the pipe. Only a child sets them, for its exit handler. */
+static pid_t child_id;
+static int verdict_channel;
+
+/* The parent ends the child, together with its workers, once it has heard from it. */
+static _Noreturn void send_verdict(const struct verdict *verdict, void *answer, size_t answer_bytes)
 {
-    _exit(EXIT_FAILURE);
+    const struct iovec parts[] = {{(void *)verdict, sizeof *verdict}, {answer, answer_bytes}};
+    (void)!writev(verdict_channel, parts, 2);
+    for (;;)
+        pause();
+}
+
+/* A verdict with no answer says that the function called exit. */
+static void report_exit(void)
+{
+    if (getpid() == child_id) /* and not a process that the function forked */
+        send_verdict(&(struct verdict){0}, NULL, 0);
 }
 
 /* The application's exit and signal handlers belong to the real process: they may save a checkpoint
  * or remove its files. */
 static void drop_handlers(void)
 {
-    atexit(leave_at_once);
+    atexit(report_exit);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
@@ -62,7 +77,9 @@ static _Noreturn void run_child(ebb_context *context, const struct isolated_call
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
-        leave_at_once();
+        raise(SIGKILL); /* the parent died before the signal was asked for */
+    child_id = getpid();
+    verdict_channel = channel;
     drop_handlers();
     volunteer_for_oom_killer();
     if (!ebbi_make_resources_private(channel))
@@ -73,8 +90,7 @@ static _Noreturn void run_child(ebb_context *context, const struct isolated_call
         call->function(call->argument, call->answer);
     struct verdict verdict = {pending(context), context->state->error.system_error,
                               context->state->error_text};
-    const struct iovec parts[] = {{&verdict, sizeof verdict}, {call->answer, call->answer_bytes}};
-    _exit(writev(channel, parts, 2) < 0);
+    send_verdict(&verdict, call->answer, call->answer_bytes);
 }
 
 /* Negative if the system does not say. */
@@ -134,11 +150,12 @@ static void receive(ebb_context *context, const struct isolated_call *call, int 
     struct verdict verdict;
     const struct error_text *text = &verdict.text;
     const struct iovec parts[] = {{&verdict, sizeof verdict}, {call->answer, call->answer_bytes}};
-    if (readv(channel, parts, 2) == (ssize_t)(sizeof verdict + call->answer_bytes)) {
+    const ssize_t received = readv(channel, parts, 2);
+    if (received == (ssize_t)(sizeof verdict + call->answer_bytes)) {
         if (verdict.code)
             ebb_raise(context, (ebb_error){verdict.code, text->op, text->argument, NULL,
                                            text->cause, text->module, verdict.system_error});
-    } else if (!WIFSIGNALED(status)) {
+    } else if (received > 0 || !WIFSIGNALED(status)) {
         ebb_fail(context, EBB_ERROR_CALLBACK, call->caller, NULL, "the step ended its process");
     } else if (WTERMSIG(status) == SIGKILL) {
         ebb_fail(context, EBB_ERROR_MEMORY, call->caller, NULL,
