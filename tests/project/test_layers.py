@@ -34,7 +34,8 @@ LAYERS = {
     "hosts/python/": "hosts/common/",
     "examples/": "",
     "bench/": "",
-    "bench/modelled_cores.": "runtime/layout. runtime/thread_pool.",  # it stands in for the pool
+    # It stands in for the thread pool.
+    "bench/modelled_cores.": "runtime/layout. runtime/partition. runtime/thread_pool.",
 }
 
 # No objects in these folders use each other in a circle. Ops do, since formulas are made of ops.
