@@ -37,16 +37,17 @@ endforeach
 
 tutorial = get_option('tutorial').require(jansson.found(), error_message: 'the tutorial saves safetensors')
 libcsv = compiler.find_library('csv', has_headers: 'csv.h', required: tutorial)
+composer = dependency('libutf8proc', required: tutorial, include_type: 'system')
 stb = dependency('stb', required: tutorial, include_type: 'system')
 libexif = dependency('libexif', required: tutorial, include_type: 'system')
 tutorial_shared = static_library('tutorial', 'tutorial/classifier.c', 'tutorial/support.c', dependencies: ebbgrad_dep)
 tutorial_programs = []
-if libcsv.found()
+if libcsv.found() and composer.found()
   tutorial_programs += executable(
     'classify-table',
     ['tutorial/classify_table.c', 'tutorial/columns.c', 'tutorial/csv_file.c'],
     link_with: tutorial_shared,
-    dependencies: [ebbgrad_dep, program_allocator, math, libcsv],
+    dependencies: [ebbgrad_dep, program_allocator, math, libcsv, composer],
   )
 endif
 if stb.found() and libexif.found()

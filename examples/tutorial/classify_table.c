@@ -1,4 +1,5 @@
 /* Learns to predict one column of a CSV file from the others. docs/tutorial.md walks through it. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "classifier.h"
@@ -17,7 +18,7 @@ static ebb_module *build_model(ebb_context *context, const ebb_dict *names)
 static void learn(ebb_context *context, const char *csv_path, const char *model_path,
                   const char *label, char **columns)
 {
-    struct csv_file file = read_csv(csv_path, label);
+    struct csv_file file = read_csv(csv_path, label, true);
     ebb_dict *names = ebb_dict_create(context);
     choose_inputs(names, &file, label, columns);
     ebb_tensor inputs = read_inputs(context, names, &file);
@@ -37,7 +38,10 @@ static void classify(ebb_context *context, const char *model_path, const char *c
     ebb_module *model = build_model(context, names);
     load(context, model, model_path);
 
-    struct csv_file file = read_csv(csv_path, name_at(names, "column", 0));
+    const char *first = name_at(names, "column", 0);
+    const char *last = name_at(names, "column", count_names(names, "column") - 1);
+    struct csv_file file = read_csv(csv_path, first, strcmp(first, last) != 0);
+    check_rows_have_inputs(names, &file);
     ebb_tensor inputs = read_inputs(context, names, &file);
     for (int row = 0; row < file.count; row++) {
         char title[32];
@@ -63,7 +67,11 @@ int main(int argc, char **argv)
     check(context);
     if (learns) {
         check_destination(argv[3]);
+        for (int index = 4; index < argc; index++)
+            argv[index] = composed(argv[index]);
         learn(context, argv[2], argv[3], argv[4], argv + 5);
+        for (int index = 4; index < argc; index++)
+            free(argv[index]);
     } else {
         classify(context, argv[2], argv[3]);
     }

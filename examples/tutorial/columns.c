@@ -106,6 +106,19 @@ static double value_of(const ebb_dict *names, const struct csv_file *file, const
     return number;
 }
 
+void check_rows_have_inputs(const ebb_dict *names, const struct csv_file *file)
+{
+    for (const struct row *row = file->rows; row < file->rows + file->count; row++) {
+        const char *name = NULL;
+        for (int input = 0; (name = name_at(names, "column", input)); input++)
+            if (!is_missing(row->cells[find_column(file, name)]))
+                break;
+        if (!name)
+            die("%s, line %d: every input is missing. Fill one in, or delete the row", file->path,
+                row->line);
+    }
+}
+
 ebb_tensor read_inputs(ebb_context *context, const ebb_dict *names, const struct csv_file *file)
 {
     int width = count_names(names, "column"), missing = 0;
@@ -140,7 +153,8 @@ ebb_tensor read_labels(ebb_context *context, ebb_dict *names, const struct csv_f
             die("%s, line %d: \"%s\" is missing", file->path, file->rows[row].line, label);
         if ((indices[row] = find_name(names, "class", cell)) < 0) {
             if (report_count(file, column, row) == 1)
-                die("%s: a class needs more than one row. Is that one mistyped?", file->path);
+                die("%s, line %d: no other row has the class \"%s\". Is it mistyped?", file->path,
+                    file->rows[row].line, cell);
             add_name(names, "class", cell);
             indices[row] = classes++;
         }

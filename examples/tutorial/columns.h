@@ -10,6 +10,9 @@
  * every named column but `label`. */
 void choose_inputs(ebb_dict *names, const struct csv_file *file, const char *label, char **chosen);
 
+/* Refuses a row whose inputs are all missing, such as one of units below the header. */
+void check_rows_have_inputs(const ebb_dict *names, const struct csv_file *file);
+
 /* float64 [rows, inputs], with NaN for a missing cell. Columns are found by name. */
 ebb_tensor read_inputs(ebb_context *context, const ebb_dict *names, const struct csv_file *file);
 

@@ -8,8 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <utf8proc.h>
 
-/* The file's text in UTF-8, with no byte-order mark. The caller frees it. */
+char *composed(const char *text)
+{
+    char *result = (char *)utf8proc_NFC((const utf8proc_uint8_t *)text);
+    if (!result)
+        die("a name is not UTF-8, or memory ran out");
+    return result;
+}
+
+/* The file's text in composed UTF-8, with no byte-order mark. The caller frees it. */
 static char *read_text(const char *path)
 {
     FILE *stream = fopen(path, "rb");
@@ -33,14 +42,16 @@ static char *read_text(const char *path)
     iconv_close(decoder);
     free(bytes);
     *out = 0;
-    return text;
+    char *result = composed(text);
+    free(text);
+    return result;
 }
 
 struct reader {
     struct csv_file file;
     struct row row; /* the one being read */
     const char *column;
-    int line, capacity;
+    int least_names, line, capacity;
 };
 
 static void free_row(struct row *row)
@@ -77,14 +88,15 @@ static void on_row(int terminator, void *user_data)
     struct csv_file *file = &reader->file;
     struct row row = reader->row;
     reader->row = (struct row){0};
-    bool blank = true, has_column = false;
+    bool has_column = false;
+    int filled = 0;
     for (int index = 0; index < row.count; index++) {
-        blank &= !*row.cells[index];
+        filled += *row.cells[index] != 0;
         has_column |= !strcasecmp(row.cells[index], reader->column);
     }
-    if (!file->header.count && has_column) {
+    if (!file->header.count && has_column && filled >= reader->least_names) {
         file->header = row;
-    } else if (blank || !file->header.count) {
+    } else if (!filled || !file->header.count) {
         free_row(&row);
     } else {
         if (file->count == reader->capacity) {
@@ -96,9 +108,10 @@ static void on_row(int terminator, void *user_data)
 }
 
 /* The result has no header if `column` is not found with this delimiter. */
-static struct csv_file parse(const char *path, const char *text, char delimiter, const char *column)
+static struct csv_file parse(const char *path, const char *text, char delimiter, const char *column,
+                             int least_names)
 {
-    struct reader reader = {.file.path = path, .column = column};
+    struct reader reader = {.file.path = path, .column = column, .least_names = least_names};
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
     csv_set_delim(&parser, (unsigned char)delimiter);
@@ -130,16 +143,18 @@ static char proven_mark(const char *cell)
     return (char)(may_group ? 0 : *mark);
 }
 
-struct csv_file read_csv(const char *path, const char *column)
+struct csv_file read_csv(const char *path, const char *column, bool has_others)
 {
     char *text = read_text(path);
     struct csv_file file = {0};
     const char *delimiter = ",;\t|";
-    while (*delimiter && !(file = parse(path, text, *delimiter, column)).header.count)
+    while (*delimiter &&
+           !(file = parse(path, text, *delimiter, column, 1 + has_others)).header.count)
         delimiter++;
     free(text);
     if (!file.header.count)
-        die("%s has no header row with a column \"%s\"", path, column);
+        die("%s has no header row with a column \"%s\"%s", path, column,
+            has_others ? " and others" : "");
     if (!file.count)
         die("%s has no rows below its header, in line %d", path, file.header.line);
 

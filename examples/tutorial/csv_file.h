@@ -16,8 +16,13 @@ struct csv_file {
     char decimal_mark; /* 0 if the file does not show which it uses */
 };
 
-/* The header is the first row that has a cell `column`. That also tells the delimiter. */
-struct csv_file read_csv(const char *path, const char *column);
+/* A copy in Unicode's composed form (NFC), in which a file's cells are given. An accent can be
+ * written in two ways that look alike. The caller frees it. */
+char *composed(const char *text);
+
+/* The header is the first row that has a cell `column`, and with `has_others` another cell, which
+ * a title lacks. That also tells the delimiter. */
+struct csv_file read_csv(const char *path, const char *column, bool has_others);
 void free_csv(struct csv_file *file);
 
 /* The index of the one column of this name. */

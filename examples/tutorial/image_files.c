@@ -37,12 +37,54 @@ static ebb_tensor put_on_white(ebb_tensor image)
     return ebb_add_scalar(ebb_mul(ebb_sub_scalar(colours, 1), alpha), 1);
 }
 
+/* stb_image makes up the end of a BMP or GIF file that was cut. So it reads through these three,
+ * which note that it wanted more. */
+struct source {
+    FILE *stream;
+    bool is_cut;
+};
+
+static int read_bytes(void *user_data, char *bytes, int size)
+{
+    struct source *source = user_data;
+    int count = (int)fread(bytes, 1, (size_t)size, source->stream);
+    source->is_cut |= count == 0 && size > 0;
+    return count;
+}
+
+static void skip_bytes(void *user_data, int count)
+{
+    fseek(((struct source *)user_data)->stream, count, SEEK_CUR);
+}
+
+static int is_at_end(void *user_data)
+{
+    FILE *stream = ((struct source *)user_data)->stream;
+    return ungetc(getc(stream), stream) == EOF;
+}
+
+/* PNM, which begins with a P, is refused: stb_image ignores the range of its values. */
+static stbi_uc *decode(const char *path, int *width, int *height)
+{
+    struct source source = {fopen(path, "rb")};
+    if (!source.stream)
+        die("%s: %s", path, strerror(errno));
+    if (ungetc(getc(source.stream), source.stream) == 'P')
+        die("%s does not open as PNG, JPEG, BMP or GIF: convert it", path);
+    stbi_uc *pixels =
+        stbi_load_from_callbacks(&(stbi_io_callbacks){read_bytes, skip_bytes, is_at_end}, &source,
+                                 width, height, &(int){0}, 4);
+    if (!pixels || source.is_cut)
+        die("%s does not open as PNG, JPEG, BMP or GIF: %s", path,
+            pixels ? "it is cut short" : stbi_failure_reason());
+    fclose(source.stream);
+    return pixels;
+}
+
 ebb_tensor read_image(ebb_context *context, const char *path)
 {
     int width = 0, height = 0;
-    stbi_uc *pixels = stbi_load(path, &width, &height, &(int){0}, 4); /* as RGBA, even if grey */
-    if (!pixels)
-        die("%s does not open as PNG, JPEG, BMP, GIF or PNM: %s", path, stbi_failure_reason());
+    stbi_uc *pixels = decode(path, &width, &height); /* as RGBA, even if grey */
     ebb_tensor image = ebb_from_data(context, pixels, EBB_SHAPE(1, height, width, 4), EBB_UINT8);
     stbi_image_free(pixels);
 

@@ -62,6 +62,21 @@ a_table_as_people_save_it_gives_the_same_model() {
     cmp table.safetensors clean.safetensors
 }
 
+a_title_may_be_the_labels_name() {
+    local script
+    for script in '1s/^/Fruit\n/' '1s/^/Fruit,,,\n/' 's/,/;/g; 1s/^/Fruit\n/'; do
+        edited "$script" | learn
+        cmp table.safetensors clean.safetensors
+    done
+}
+
+an_accent_may_be_a_combining_mark() {
+    edited 's/lemon/lim\xc3\xb3n/; s/width/di\xc3\xa1metro/' | learn
+    mv table.safetensors composed.safetensors
+    edited '1,30s/lemon/limo\xcc\x81n/; s/lemon/lim\xc3\xb3n/; s/width/dia\xcc\x81metro/' | learn weight $'dia\xcc\x81metro' colour
+    cmp table.safetensors composed.safetensors
+}
+
 a_bad_table_is_refused_with_its_cause() {
     edited '3s/^[0-9]+/12 g/' | expect_failure 1 'line 3: "12 g" in "weight" is not clearly a number' learn
     edited '3s/^[0-9]+/"1,234"/' | expect_failure 1 'line 3: "1,234" in "weight"' learn
@@ -88,6 +103,8 @@ prediction_finds_columns_by_name_and_fills_gaps() {
     grep 'missing cells.*: 3$' notes
     printf 'weight,width,colour\n175,7,blue\n' >rows.csv
     expect_failure 1 'line 2: "colour" was never "blue"' "${predict[@]}"
+    printf 'weight,width,colour\n-,-,\n175,7,red\n' >rows.csv
+    expect_failure 1 'line 2: every input is missing' "${predict[@]}"
     echo $'weight,width\n175,7' >rows.csv
     expect_failure 1 'no column "colour"' "${predict[@]}"
     expect_failure 1 'not a model that this program saved' "$table" predict build/shapes.safetensors rows.csv
@@ -154,9 +171,14 @@ a_bad_folder_is_refused_with_its_cause() {
     expect_failure 1 'messy/nw/cut.png does not open' "$images" train messy model.safetensors
     mv messy/nw/{cut.png,phone.HEIC}
     expect_failure 1 'messy/nw/phone.HEIC does not open' "$images" train messy model.safetensors
+    head -c 400 messy/ne/16.png >cut.bmp
+    expect_failure 1 'cut short' "$images" predict clean.safetensors cut.bmp
+    printf 'P5 1 1 15\n\x0f' >white.pgm
+    expect_failure 1 'white.pgm does not open' "$images" predict clean.safetensors white.pgm
 }
 
 run_tests the_pages_commands_train_and_predict the_pages_code_is_the_programs \
     a_table_as_people_save_it_gives_the_same_model a_bad_table_is_refused_with_its_cause \
+    a_title_may_be_the_labels_name an_accent_may_be_a_combining_mark \
     prediction_finds_columns_by_name_and_fills_gaps a_column_that_was_constant_in_training_is_ignored \
     a_folder_as_people_keep_it_gives_the_same_model a_photograph_is_turned_upright a_bad_folder_is_refused_with_its_cause
