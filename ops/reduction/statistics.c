@@ -187,7 +187,7 @@ COMPOSITE_OP_AND_IN_PLACE(renorm, KEEPS_SIZES | COPIES_BACK,
         ebb_vector_norm(ebb_borrow(x), p, (ebb_integers){others, rank_in(call, X) - 1}, true));
     if (!is_recorded(call, norms) && !is_narrow(call->inputs[X]->dtype))
         return ebb_mul(x, ebbi_one_pass(PASS_norm_limit, norms, EBB_NONE, maxnorm, 1e-7, false));
-    ebb_tensor is_small = ebb_borrow(ebb_le_scalar(norms, maxnorm));
+    ebb_tensor is_small = ebb_borrow(ebb_logical_not(ebb_gt_scalar(norms, maxnorm))); /* or NaN */
     ebb_tensor factors = ebb_div(scalar_beside(norms, maxnorm),
                                  ebb_add_scalar(ebb_masked_fill(norms, is_small, 1), 1e-7));
     return ebb_mul(x, ebb_masked_fill(factors, is_small, 1));

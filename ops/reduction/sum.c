@@ -230,7 +230,7 @@ const ebb_op ebbi_op_reduce_as = {
     .doc = "Sums x down to the shape of `like`: the reverse of broadcasting.",
 };
 
-/* As in PyTorch, integers and bools give int64, unless there is nothing to sum. */
+/* As in PyTorch, integers and bools give int64, unless the size is that of x and not empty. */
 static ebb_status sum_whole_to_size(ebb_call *call, ebb_tensor x, ebb_tensor like,
                                     ebb_tensor *outputs)
 {
@@ -244,16 +244,18 @@ static ebb_status sum_whole_to_size(ebb_call *call, ebb_tensor x, ebb_tensor lik
     for (int dim = 0, own = wanted.rank - shape->rank; dim < shape->rank; dim++, own++)
         if (own < 0 || (wanted.sizes[own] == 1 && shape->sizes[dim] != 1))
             dims[count++] = dim;
-    return give_output(
-        outputs,
-        ebb_reshape_as(count ? ebb_sum_over(x, (ebb_integers){dims, count}, true) : x, like));
+    return give_output(outputs,
+                       ebb_reshape_as(count || wanted.rank == 0
+                                          ? ebb_sum_over(x, (ebb_integers){dims, count}, true)
+                                          : x,
+                                      like));
 }
 
 static ebb_status sum_to_size_compose(ebb_call *call, const ebb_tensor *inputs, ebb_tensor *outputs)
 {
     const ebb_array *x = call->inputs[X];
     const ebb_integers size = call->attributes[0].integers;
-    bool is_same = size.count == x->shape.rank;
+    bool is_same = size.count == x->shape.rank && (size.count > 0 || is_floating(x->dtype));
     for (int dim = 0; is_same && dim < size.count; dim++)
         is_same = size.items[dim] == x->shape.sizes[dim] && is_known(size.items[dim]);
     if (is_same)

@@ -20,7 +20,7 @@
     PASS(is_within, 1, true) /* |x| <= a */                                              \
     PASS(signbit, 1, true)                                                               \
     PASS(isclose, 2, true)     /* a and b are the relative and the absolute tolerance */ \
-    PASS(norm_limit, 1, false) /* a / (x + b), or 1 where x is at most a */
+    PASS(norm_limit, 1, false) /* a / (x + b) where x is above a, and else 1 */
 
 #define PASS_CONSTANT(name, ...) PASS_##name,
 enum pass { FOR_EACH_PASS(PASS_CONSTANT) PASS_COUNT };

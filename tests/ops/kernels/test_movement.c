@@ -120,7 +120,24 @@ static void many_16_bit_terms_are_added_as_in_float32(void **state)
     }
 }
 
-TEST_MAIN(TEST(copies_in_any_layout), TEST(a_channels_last_image_is_shuffled_as_any_other),
-          TEST(borders_in_any_layout), TEST(masks_in_any_layout),
-          TEST(narrow_extremes_in_any_layout), TEST(whole_numbers_in_any_layout),
-          TEST(many_16_bit_terms_are_added_as_in_float32))
+static void renorm_leaves_an_entry_whose_norm_is_nan(void **state)
+{
+    for (int is_recorded = 0; is_recorded < 2; is_recorded++) {
+        ebb_tensor x = tensor_of(EBB_FLOAT32, EBB_SHAPE(2, 2), NUMBERS(NAN, 7, 0, 4));
+        ebb_tensor result = ebb_renorm(is_recorded ? leaf(x) : x, 2, 0, 2);
+        assert_values(ebb_select(result, 1, 1), 7, 2);
+    }
+}
+
+static void an_integer_that_is_summed_to_no_size_is_int64(void **state)
+{
+    ebb_tensor x = ebb_ones(context, EBB_SCALAR_SHAPE, EBB_INT8);
+    assert_identical(ebb_sum_to_size(x, EBB_SCALAR_SHAPE),
+                     ebb_ones(context, EBB_SCALAR_SHAPE, EBB_INT64));
+}
+
+TEST_MAIN(TEST(renorm_leaves_an_entry_whose_norm_is_nan),
+          TEST(an_integer_that_is_summed_to_no_size_is_int64), TEST(copies_in_any_layout),
+          TEST(a_channels_last_image_is_shuffled_as_any_other), TEST(borders_in_any_layout),
+          TEST(masks_in_any_layout), TEST(narrow_extremes_in_any_layout),
+          TEST(whole_numbers_in_any_layout), TEST(many_16_bit_terms_are_added_as_in_float32))
