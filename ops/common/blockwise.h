@@ -5,10 +5,18 @@
 
 #include "ops/common/composite.h"
 
-/* Whether backward will need what is computed from `x`, which may be EBB_NONE. */
+/* Whether the body's calls are becoming a program's instructions, for ebb_program_decompose. */
+static inline bool is_decomposing(const ebb_call *call)
+{
+    return call->context->state->shapes_only && call->context->state->capture_hooks;
+}
+
+/* Whether backward may need what is computed from `x`, which may be EBB_NONE. Any run of a
+ * decomposed program may ask for a gradient. */
 static inline bool is_recorded(const ebb_call *call, ebb_tensor x)
 {
-    return !ebb_is_none(x) && ebb_is_grad_enabled(call->context) && ebb_requires_grad(x);
+    return !ebb_is_none(x) &&
+           (is_decomposing(call) || (ebb_is_grad_enabled(call->context) && ebb_requires_grad(x)));
 }
 
 enum { MOST_BLOCK_RESULTS = 2 };

@@ -58,9 +58,18 @@ COMPOSITE_OP_AND_IN_PLACE(index_fill, KEEPS_SIZES | EBB_OP_SELECTS,
         call->inputs[SOURCE]->dtype == call->inputs[X]->dtype)
         return put_along(call, &ebbi_op_put, x, axis, index, value);
     /* By a mask, so that an index that repeats gives `value` one gradient. */
+    CHECK(ebbi_expect_rank(call, INDEX, 0, 1) || ebbi_check_index_dtype(call, INDEX, "index"));
+    if (is_decomposing(call) && rank_in(call, X) > 0) { /* a mask like x needs none of its sizes */
+        ebb_tensor inputs[PUT_INDICES + EBB_MAX_RANK] = {
+            ebb_cast(ebb_zeros_like(ebb_borrow(x)), EBB_BOOL),
+            ebb_ones(call->context, EBB_SCALAR_SHAPE, EBB_BOOL)};
+        inputs[PUT_INDICES + axis] = with_a_dim(index);
+        ebb_tensor mask =
+            ebb_apply(&ebbi_op_put, (ebb_tensors){inputs, PUT_INDICES + axis + 1}, NULL);
+        return APPLY_AS_CALLED(masked_fill, NULL, x, mask, value);
+    }
     ebb_tensor mask =
         ebb_zeros(call->context, EBB_SHAPE(size_along(call->inputs[X], axis)), EBB_BOOL);
-    CHECK(ebbi_expect_rank(call, INDEX, 0, 1) || ebbi_check_index_dtype(call, INDEX, "index"));
     mask = APPLY(put, NULL, mask, ebb_ones(call->context, EBB_SCALAR_SHAPE, EBB_BOOL),
                  with_a_dim(index));
     for (int later = axis + 1; later < rank_in(call, X); later++)

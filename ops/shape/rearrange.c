@@ -1,4 +1,5 @@
 /* Moving, rolling, repeating and joining entries, as composites of the basic shape ops. */
+#include "ops/common/blockwise.h"
 #include "ops/common/composite.h"
 #include "ops/common/slabs.h"
 #include "ops/index/indices.h"
@@ -195,6 +196,31 @@ KERNEL_DESCRIPTOR(diagonal_blocks, EBB_OP_HELPER, "block_diag, with the promotio
                   FUNCTIONS(.infer = blocks_infer, .forward = blocks_forward,
                             .backward = blocks_backward));
 
+/* block_diag in the basic ops, which an exporter knows. It fails for a dynamic size, and the
+ * program then keeps block_diag whole: the backward formula of diagonal_blocks reads sizes, so a
+ * capture must never meet that op outside block_diag. */
+static ebb_tensor write_blocks(ebb_call *call, ebb_tensors blocks, ebb_dtype dtype)
+{
+    ebb_shape shape = {2};
+    for (int index = 0; index < blocks.count; index++) {
+        const ebb_shape *own = &call->inputs[index]->shape;
+        REQUIRE(is_known(block_rows(own)) && is_known(block_columns(own)), EBB_ERROR_UNSUPPORTED,
+                "tensors", "a size is dynamic");
+        shape.sizes[0] += block_rows(own);
+        shape.sizes[1] += block_columns(own);
+        CHECK(ebbi_check_shape(call->context, call->op->name, "tensors", &shape));
+    }
+    ebb_tensor result = ebb_zeros(call->context, shape, dtype);
+    for (int64_t index = 0, row = 0, column = 0; index < blocks.count; index++) {
+        const ebb_shape *own = &call->inputs[index]->shape;
+        ebb_tensor rows = ebb_narrow(ebb_borrow(result), 0, row, block_rows(own));
+        ebb_copy_into(ebb_narrow(rows, 1, column, block_columns(own)), blocks.items[index]);
+        row += block_rows(own);
+        column += block_columns(own);
+    }
+    return result;
+}
+
 COMPOSITE_OP(
     block_diag, 0,
     "A matrix with these along its diagonal, and zeros elsewhere. A vector counts as one row.",
@@ -209,6 +235,8 @@ COMPOSITE_OP(
     /* As in arithmetic, a tensor of rank 0 counts only if it is of a higher kind. */
     if (dtype == EBB_BOOL || (is_floating(of_scalars) && !is_floating(dtype)))
         dtype = of_scalars;
+    if (is_decomposing(call))
+        return write_blocks(call, tensors, dtype);
     ebb_tensor *blocks = allocate_handles(call->context, tensors.count);
     CHECK(!blocks);
     for (int index = 0; index < tensors.count; index++)

@@ -154,6 +154,25 @@ static void claim_output(ebb_program *program, struct block *body, int output, i
     }
 }
 
+/* Makes the body of an in-place op read a copy of its target, since its nodes may save what the
+ * write then destroys. */
+static void read_a_copy(ebb_program *program, struct block *body, int target)
+{
+    struct block first = {0};
+    struct instruction *copy = ebbi_emit_op(program, &first, "clone", &target, 1);
+    if (!copy)
+        return;
+    const ebb_array layout = variable_layout(program, target);
+    const int own = copy->outputs.items[0] = ebbi_add_variable(program, &layout);
+    for (struct instruction *at = body->first; at; at = at->next) {
+        replace_in(at->inputs, target, own);
+        replace_in(at->aliases, target, own);
+    }
+    copy->next = body->first;
+    body->first = copy;
+    body->last = body->last ? body->last : copy;
+}
+
 /* Gives the instructions that replace this one, or returns false. */
 static bool expand(ebb_program *program, const struct instruction *instruction,
                    const char *const *kept, struct block *body)
@@ -167,6 +186,8 @@ static bool expand(ebb_program *program, const struct instruction *instruction,
         !holds_at_any_size(program, instruction, &trace))
         return false;
     *body = trace.body;
+    if (instruction->in_place && !instruction->no_grad)
+        read_a_copy(program, body, instruction->inputs.items[0]);
     if (instruction->in_place)
         ebbi_emit_write(program, body, instruction->inputs.items[0], body->results.items[0]);
     for (int output = instruction->in_place; output < body->results.count; output++) {

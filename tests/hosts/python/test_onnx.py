@@ -195,6 +195,18 @@ def test_a_model_too_large_for_protobuf_gets_external_data(tmp_path, monkeypatch
     assert sorted(file.name for file in path.iterdir()) == ["m.onnx", "m.onnx.data"]
 
 
+def test_composite_ops_that_have_a_faster_helper_are_exported():
+    def scaled(x):
+        return x.renorm(2, 0, 1), x.index_fill(0, eb.tensor([0, 0]), 3.0)
+
+    def blocks(x):
+        return eb.block_diag(x, x[0])
+
+    model = export(scaled, eb.ones(2, 3), dynamic_shapes=BATCH)
+    assert_matches(start(model), scaled, eb.randn(5, 3))
+    assert_matches(start(export(blocks, eb.ones(2, 3))), blocks, eb.randn(2, 3))
+
+
 def test_training_mode_is_refused_and_leaves_the_model_as_it_was():
     for layer, name in ((nn.BatchNorm1d(3), "writes to the weight"), (nn.Dropout(), "dropout")):
         before = {key: x.clone() for key, x in layer.eval().state_dict().items()}
