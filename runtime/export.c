@@ -1,4 +1,6 @@
 /* Giving the caller a tensor's data. */
+#include "runtime/export.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -232,7 +234,7 @@ struct pin {
     struct tensor *tensor;
 };
 
-const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
+static const ebb_array *pin_data(ebb_tensor x, ebb_access access, bool may_change)
 {
     ebb_context *context = ebb_context_of(x);
     const struct tensor *source = ebbi_resolve_for_reading(x, "pin");
@@ -258,10 +260,20 @@ const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
     *pin = (struct pin){tensor->array, context, tensor};
     struct value *value = tensor->storage->current;
     tensor->storage->exports++;
-    if (!value->content || context->remat_hooks->disown(context, value))
+    if (!may_change || !value->content || context->remat_hooks->disown(context, value))
         return &pin->array;
     ebb_unpin(&pin->array);
     return NULL;
+}
+
+const ebb_array *ebb_pin(ebb_tensor x, ebb_access access)
+{
+    return pin_data(x, access, true);
+}
+
+const ebb_array *ebbi_pin_briefly(ebb_tensor x)
+{
+    return pin_data(x, EBB_READ, false);
 }
 
 void ebb_unpin(const ebb_array *pinned)

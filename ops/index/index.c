@@ -1,6 +1,7 @@
 /* index, index_put, and nonzero, which turns their masks into indices. */
 #include "ops/common/composite.h"
 #include "ops/index/indices.h"
+#include "runtime/export.h"
 
 enum { X };
 enum { INDICES = EBB_VARIADIC | EBB_DISPENSABLE | EBB_NO_GRADIENT | EBB_INDICES | EBB_FROM_END };
@@ -37,7 +38,7 @@ static ebb_status nonzero_compose(ebb_call *call, const ebb_tensor *inputs, ebb_
     ebb_tensor mask = ebb_borrow(ebb_contiguous(ebb_cast(inputs[X], EBB_BOOL)));
     int64_t count = ebb_item_integer(ebb_sum(mask));
     outputs[0] = ebb_empty(call->context, EBB_SHAPE(count, call->inputs[X]->shape.rank), EBB_INT64);
-    const ebb_array *flags = ebb_pin(mask, EBB_READ), *indices = ebb_pin(outputs[0], EBB_WRITE);
+    const ebb_array *flags = ebbi_pin_briefly(mask), *indices = ebb_pin(outputs[0], EBB_WRITE);
     if (flags && indices)
         list_indices(flags, indices->data, count);
     ebb_unpin(flags);

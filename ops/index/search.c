@@ -4,6 +4,7 @@
 #include "ops/common/blockwise.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/kernels/codec.h"
+#include "runtime/export.h"
 
 enum { SORTED, VALUES };
 
@@ -242,7 +243,7 @@ COMPOSITE_OP(histc, EBB_OP_NO_GRADIENT,
             "the range from %g to %g is not finite, or is reversed", min, max);
     const double margin = min == max;
     ebb_tensor counts = ebb_zeros(call->context, EBB_SHAPE(bins), EBB_INT64);
-    const ebb_array *elements = ebb_pin(x, EBB_READ), *totals = ebb_pin(counts, EBB_WRITE);
+    const ebb_array *elements = ebbi_pin_briefly(x), *totals = ebb_pin(counts, EBB_WRITE);
     if (elements && totals)
         count_in_bins(machine_of(call), elements, totals->data, bins, min - margin, max + margin);
     ebb_unpin(elements);

@@ -7,6 +7,7 @@
 #include "ops/kernels/loops/sums.h"
 #include "ops/kernels/panels.h"
 #include "ops/reduction/reduction.h"
+#include "runtime/export.h"
 
 enum { X, TERMS };
 enum { ALONG, REVERSE };
@@ -209,7 +210,7 @@ static ebb_tensor find_both(ebb_call *call, ebb_tensor x, int dim, bool greatest
     ebb_tensor values = ebb_empty(call->context, given->shape, given->dtype);
     *indices = ebb_empty(call->context, given->shape, EBB_INT64);
     const ebb_array *arrays[] = {ebb_pin(*indices, EBB_WRITE), ebb_pin(values, EBB_WRITE),
-                                 ebb_pin(x, EBB_READ)};
+                                 ebbi_pin_briefly(x)};
     if (arrays[0] && arrays[1] && arrays[2])
         ebbi_find_leaders(machine_of(call), arrays[0], arrays[1], arrays[2], dim, greatest);
     for (int index = 0; index < 3; index++)

@@ -3,6 +3,7 @@
  * enough to widen. */
 #include "ops/kernels/loops/sums.h"
 #include "ops/reduction/reduction.h"
+#include "runtime/export.h"
 
 enum { BLOCK_ELEMENTS = 1 << 17 };
 
@@ -57,7 +58,7 @@ ebb_tensor ebbi_sum_directly(ebb_call *call, ebb_tensor x, enum direct_terms kin
         return ebb_failed(call->context);
     const ebb_dtype dtype = kind == SQUARES ? computed_as(given->dtype) : given->dtype;
     ebb_tensor sums = ebb_empty(call->context, shape, dtype);
-    const ebb_array *terms = ebb_pin(ebb_borrow(x), EBB_READ), *results = ebb_pin(sums, EBB_WRITE);
+    const ebb_array *terms = ebbi_pin_briefly(ebb_borrow(x)), *results = ebb_pin(sums, EBB_WRITE);
     if (terms && results) {
         const ebb_array kept = kept_results(results->data, dtype, terms, dims);
         const struct reduction reduction = {REDUCE_SUM, &kept, terms,

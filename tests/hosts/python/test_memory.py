@@ -218,3 +218,29 @@ def test_a_budget_evicts_the_small_tensors_of_a_loop():
             h = layer(h).tanh()
         h.sum().backward()
     assert layer.bias.grad.abs().sum() > 0
+
+
+READERS = [torch.norm, torch.nansum, torch.histc, lambda x: x.detach().cummax(0)[0]]
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_an_op_that_reads_a_tensor_leaves_it_evictable(read):
+    def gradient():
+        x = leaf = torch.linspace(-1, 1, 65536).requires_grad_()
+        for _ in range(24):
+            x = x.tanh()
+            read(x)
+        x.sum().backward()
+        return leaf.grad
+
+    expected = gradient()
+    with memory.budget(live() + 4 * MEBIBYTE):  # 6 MiB are saved
+        assert torch.equal(gradient(), expected)
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_an_op_that_reads_a_weight_leaves_it_in_its_file(read, tmp_path):
+    torch.io.save_safetensors({"w": torch.randn(256, 256)}, tmp_path / "w.safetensors")
+    weight = torch.io.load_safetensors(tmp_path / "w.safetensors", lazy=True)["w"]
+    read(weight)
+    assert weight.is_file_backed
