@@ -1,4 +1,5 @@
-"""Linear algebra. Factorisations take float32 and float64, and are computed in float64."""
+"""Linear algebra. Factorisations take float32 and float64. All but a large float32 SVD are
+computed in float64."""
 
 from __future__ import annotations
 
