@@ -245,6 +245,19 @@ struct inferred_output {
 bool ebbi_infer_instruction(ebb_program *program, const struct instruction *instruction,
                             struct inferred_output *outputs);
 
+/* For an op whose outputs cannot be inferred: their dtypes and ranks, which are the same in every
+ * run, from inference at sample sizes and numbers. All their sizes are unknown. Returns false, with
+ * no error unless memory ran out, if no sample serves. */
+bool ebbi_probe_ranks(ebb_program *program, const struct instruction *instruction,
+                      struct inferred_output *outputs);
+
+enum { USUAL_SIZE = 60 }; /* a sample size that most numbers divide */
+
+/* Sets to `size` each of the variables' sizes that is unknown in `shapes`, their own shapes.
+ * EBB_UNKNOWN_SIZE undoes it. */
+void ebbi_fix_dynamic_sizes(ebb_program *program, struct variables variables,
+                            const ebb_shape *shapes, int64_t size);
+
 /* Makes the bound numbers unknown in `attributes`. Returns false if one of them is of a type that a
  * shape rule cannot take as unknown. */
 bool ebbi_blank_bindings(const struct instruction *instruction, ebb_value *attributes);

@@ -10,9 +10,13 @@ COMPOSITE_OP(rnn_layer, 0,
              OPTIONAL(input_bias), OPTIONAL(hidden_bias), FLAG(relu, false), FLAG(reverse, false))
 {
     CHECK(ebbi_expect_rank(call, X, 3, 3) || ebbi_expect_rank(call, INPUT_WEIGHT, 2, 2));
-    const int64_t steps = size_in(call, X, 0), width = call->inputs[INPUT_WEIGHT]->shape.sizes[0];
+    const int64_t steps = call->inputs[X]->shape.sizes[0];
+    const int64_t width = call->inputs[INPUT_WEIGHT]->shape.sizes[0];
     CHECK(ebbi_expect_shape(call, HIDDEN, &EBB_SHAPE(call->inputs[X]->shape.sizes[1], width)) ||
           ebbi_expect_shape(call, HIDDEN_WEIGHT, &EBB_SHAPE(width, width)));
+    if (!is_known(steps)) /* for shape inference: the states have this shape and dtype */
+        return ebb_tanh(ebb_add(ebb_linear(x, input_weight, input_bias),
+                                ebb_linear(hidden, hidden_weight, hidden_bias)));
     REQUIRE(steps > 0 && steps < INT32_MAX, EBB_ERROR_SHAPE, "x",
             "it is %s, and has no steps or too many", SHAPE_TEXT(call->inputs[X]->shape));
     ebb_tensor driven = ebb_borrow(ebb_linear(x, input_weight, input_bias));

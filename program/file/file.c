@@ -147,8 +147,10 @@ static ebb_program *read_program(ebb_context *context, ebb_dict *dict)
     ebb_unpin(text);
     if (program && version && strcmp(version, version_for(program)) < 0)
         ebb_fail(context, EBB_ERROR_FORMAT, "format", NULL, "it has labels, which version 1 lacks");
-    if (program)
+    if (program) {
         ebbi_check_shapes(program);
+        ebbi_complete_types(program);
+    }
     return ebbi_program_finish(program);
 }
 

@@ -29,4 +29,7 @@ ebb_program *ebbi_decode_program(ebb_context *context, const char *text, size_t 
 /* check.c: infers each variable's shape, and fails where an op could run at no size. */
 void ebbi_check_shapes(ebb_program *program);
 
+/* After that check: finds the dtypes and ranks that the shape rules could not tell. */
+void ebbi_complete_types(ebb_program *program);
+
 #endif

@@ -85,16 +85,10 @@ static bool are_same(const ebb_program *program, const struct trace *a, const st
 static bool trace_at(ebb_program *program, const struct instruction *instruction,
                      const ebb_shape *shapes, int64_t size, struct trace *trace)
 {
-    struct variables inputs = instruction->inputs;
-    for (int input = 0; input < inputs.count; input++)
-        for (int dim = 0; dim < shapes[input].rank; dim++)
-            if (shapes[input].sizes[dim] == EBB_UNKNOWN_SIZE)
-                program->variables[inputs.items[input]].shape.sizes[dim] = size;
+    ebbi_fix_dynamic_sizes(program, instruction->inputs, shapes, size);
     trace->first_new = program->variable_count;
     bool traced = ebbi_trace_body(program, instruction, &trace->body);
-    for (int input = 0; input < inputs.count; input++)
-        if (inputs.items[input] != ABSENT)
-            program->variables[inputs.items[input]].shape = shapes[input];
+    ebbi_fix_dynamic_sizes(program, instruction->inputs, shapes, EBB_UNKNOWN_SIZE);
     return traced;
 }
 
@@ -102,7 +96,6 @@ static bool trace_at(ebb_program *program, const struct instruction *instruction
 static bool holds_at_any_size(ebb_program *program, const struct instruction *instruction,
                               const struct trace *open)
 {
-    enum { USUAL_SIZE = 60 };
     int count = instruction->inputs.count;
     ebb_shape *shapes = ebbi_program_allocate(program, (size_t)count, sizeof *shapes);
     bool is_dynamic = false;

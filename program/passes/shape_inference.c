@@ -4,6 +4,7 @@
  * each dynamic size unknown. The example's sizes do not appear, so none of them can pass for a
  * fixed one. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "program/program.h"
 
@@ -90,6 +91,60 @@ bool ebbi_infer_instruction(ebb_program *program, const struct instruction *inst
         ebb_clear_error(context);
     ebb_scope_end(scope);
     free(handles);
+    ebbi_attributes_close(&filled);
+    return known;
+}
+
+/* Infers with each dynamic size of the inputs at `size`. `shapes` are the inputs' own. */
+static bool infer_at(ebb_program *program, const struct instruction *instruction,
+                     const ebb_shape *shapes, int64_t size, struct inferred_output *outputs)
+{
+    ebbi_fix_dynamic_sizes(program, instruction->inputs, shapes, size);
+    bool known = ebbi_infer_instruction(program, instruction, outputs);
+    ebbi_fix_dynamic_sizes(program, instruction->inputs, shapes, EBB_UNKNOWN_SIZE);
+    if (!is_incidental(pending(program->context)))
+        ebb_clear_error(program->context);
+    return known;
+}
+
+void ebbi_fix_dynamic_sizes(ebb_program *program, struct variables variables,
+                            const ebb_shape *shapes, int64_t size)
+{
+    for (int index = 0; index < variables.count; index++)
+        for (int dim = 0; dim < shapes[index].rank; dim++)
+            if (shapes[index].sizes[dim] == EBB_UNKNOWN_SIZE)
+                program->variables[variables.items[index]].shape.sizes[dim] = size;
+}
+
+bool ebbi_probe_ranks(ebb_program *program, const struct instruction *instruction,
+                      struct inferred_output *outputs)
+{
+    struct filled_attributes filled;
+    if (pending(program->context) || !ebbi_attributes_open(program->context, instruction, &filled))
+        return false;
+    for (int index = 0; index < instruction->binding_count; index++) {
+        struct binding binding = instruction->bindings[index];
+        if (binds_real(instruction->op, binding))
+            filled.values[binding.attribute].real = 1;
+        else
+            *ebbi_bound_integer(instruction->op, filled.values, binding) = 1;
+    }
+    struct instruction sample = *instruction;
+    sample.binding_count = 0;
+    memcpy(sample.attributes, filled.values, sizeof sample.attributes);
+
+    ebb_shape *shapes = calloc((size_t)sample.inputs.count + 1, sizeof *shapes);
+    if (!shapes)
+        ebb_fail(program->context, EBB_ERROR_MEMORY, sample.op->name, NULL, "out of memory");
+    for (int input = 0; shapes && input < sample.inputs.count; input++)
+        shapes[input] = variable_layout(program, sample.inputs.items[input]).shape;
+    bool known = shapes && (infer_at(program, &sample, shapes, EBB_UNKNOWN_SIZE, outputs) ||
+                            infer_at(program, &sample, shapes, USUAL_SIZE, outputs) ||
+                            infer_at(program, &sample, shapes, 1, outputs));
+    for (int output = 0; known && output < sample.outputs.count; output++)
+        for (int dim = 0; dim < outputs[output].layout.shape.rank; dim++)
+            outputs[output].layout.shape.sizes[dim] = EBB_UNKNOWN_SIZE;
+    free(shapes);
     ebbi_attributes_close(&filled);
     return known;
 }
