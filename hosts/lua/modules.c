@@ -1,5 +1,6 @@
 /* Modules as userdata: their members, calling them, and the containers. A Sequential runs wholly in
  * C, so its intermediates never wait for Lua's collector. */
+#include "ebbgrad/program_export.h"
 #include "host.h"
 
 #define KNOWN_LAYERS "ebbgrad.layers" /* a weak table from modules to their userdata */
@@ -156,11 +157,27 @@ static int call_as_layer(lua_State *lua, const ebb_module *module)
     return status == LUA_OK ? lua_gettop(lua) : lua_error(lua);
 }
 
+/* A module that is written in Lua does not pass through ebb_forward, which names the weights of any
+ * other in a capture. */
+static void name_weights(lua_State *lua, const ebb_module *module)
+{
+    if (!ebb_is_capturing(find_host(lua)->context))
+        return;
+    ebb_dict *tensors = ebb_state_dict(module);
+    for (int index = 0; index < ebb_dict_count(tensors); index++) {
+        const char *path = ebb_dict_name(tensors, index);
+        ebb_name_weight(ebb_dict_get(tensors, path), path);
+    }
+    ebb_dict_free(tensors);
+    check(lua);
+}
+
 static int layer_forward(lua_State *lua)
 {
     const ebb_module *module = check_module(lua, 1);
     switch (check_layer(lua, 1)->kind) {
     case LAYER_IN_LUA:
+        name_weights(lua, module);
         lua_getiuservalue(lua, 1, FIELDS);
         lua_getfield(lua, -1, "forward");
         lua_insert(lua, 1);

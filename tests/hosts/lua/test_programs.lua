@@ -22,6 +22,14 @@ test("a model is captured, saved and run at another size", function()
     expect.error("at most 8", program, ebb.ones {9, 3})
 end)
 
+test("a module that is written in Lua gives its weights their paths", function()
+    local model = ebb.nn.Module(function(self, x) return self.head(self.body(x) * self.gain) end)
+    model.body, model.head = ebb.nn.Linear(3, 4), ebb.nn.Linear(4, 2)
+    model.gain = ebb.parameter(ebb.ones {1})
+    expect.equal(reloaded(ebb.program.capture(model, {ebb.ones {1, 3}})):weight_names(),
+                 {"body.weight", "body.bias", "gain", "head.weight", "head.bias"})
+end)
+
 test("a dynamic size is a tensor that ops take as a size or a place", function()
     local function ends(x)
         local count = #x
