@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _types
@@ -41,6 +41,12 @@ def sizes_of(x: Tensor) -> tuple[Any, ...]:
     return tuple(
         known[0] if size is None else SymbolicNumber(size, *known) for size, *known in found
     )
+
+
+def surely_differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether two shapes differ in every run. For a check that the ops repeat when they run."""
+    pairs = zip(first, second, strict=False)
+    return len(first) != len(second) or any((a != b) is True for a, b in pairs)
 
 
 def _operands(first: Any, second: Any, real: bool) -> list[Any]:

@@ -48,7 +48,10 @@ def contiguous(self: Tensor, memory_format: Any = None) -> Tensor:
 
 @offered
 def clone(input: Tensor, *, memory_format: Any = None) -> Tensor:
-    if memory_format in (None, _types.preserve_format) or is_contiguous(input, memory_format):
+    keeps_order = memory_format in (None, _types.preserve_format)
+    if not keeps_order and is_capturing():  # a run may have other strides than the example
+        return contiguous(OPS["clone"](input), memory_format)
+    if keeps_order or is_contiguous(input, memory_format):
         unread = _unread_copy(input, input.dtype)
         return OPS["clone"](input) if unread is None else unread
     return contiguous(input, memory_format)
@@ -98,9 +101,11 @@ def to(
             )
         return _creation.empty_like(self, dtype=dtype, device=device).copy_(self)
     result = _cast(self, dtype or self.dtype)
+    if copy and result is self:
+        return clone(self, memory_format=memory_format)
     if memory_format is not None and memory_format is not _types.preserve_format:
         result = contiguous(result, memory_format)
-    return clone(self) if copy and result is self else result
+    return result
 
 
 def _add_cast(name: str, dtype: _types.dtype) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from .. import _types
 from .._creation import zeros
 from .._ops import OPS, several
+from .._symbolic import surely_differ
 from .._tensor import Tensor
 from . import init
 from .layer import Builtin
@@ -164,7 +165,7 @@ class RNNBase(_Recurrent):
             given, (self.proj_size or self.hidden_size, self.hidden_size), strict=False
         ):
             shape = (len(suffixes), runs[0].size(1), width)
-            if state is not None and state.shape != shape:
+            if state is not None and surely_differ(state.shape, shape):
                 raise RuntimeError(
                     f"the first state is {list(state.shape)}, and must be {list(shape)}"
                 )
@@ -188,7 +189,7 @@ class RNNBase(_Recurrent):
     def _advance(self, run: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
         """One run. The sequences that are not in it keep their state."""
         size = run.size(1)
-        if size == state[0].size(0):
+        if not surely_differ([size], state[0].shape[:1]):  # only packed runs differ
             return self._scan(run, state, suffix)
         output, moved = self._scan(run, tuple(x[:size] for x in state), suffix)
         return output, tuple(

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import _types
 from .._creation import full
+from .._symbolic import surely_differ
 from .._tensor import Tensor
 from . import functional, init
 from .activations import Dropout
@@ -287,7 +288,7 @@ class Transformer(Builtin):
         memory_is_causal: bool = False,
     ) -> Any:
         batch = 0 if self.batch_first else 1
-        if src.dim() == 3 and src.size(batch) != tgt.size(batch):
+        if src.dim() == 3 and surely_differ([src.size(batch)], [tgt.size(batch)]):
             raise RuntimeError("src and tgt must have the same batch size")
         memory = self.encoder(
             src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal

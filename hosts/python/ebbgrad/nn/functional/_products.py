@@ -7,6 +7,7 @@ from typing import Any
 from ... import _types
 from ..._creation import arange, ones
 from ..._ops import OPS, public
+from ..._symbolic import surely_differ
 from ..._tensor import Tensor
 from ..._types import ArgumentError, refuse
 from ...autograd import no_grad
@@ -156,7 +157,7 @@ def embedding_bag(
     scales = per_sample_weights
     if mode not in ("sum", "mean", "max"):
         raise ArgumentError(f"mode must be 'sum', 'mean' or 'max', not {mode!r}")
-    if scales is not None and (mode != "sum" or scales.shape != input.shape):
+    if scales is not None and (mode != "sum" or surely_differ(scales.shape, input.shape)):
         raise ArgumentError("per_sample_weights needs mode='sum', and the input's shape")
     if input.dim() != (2 if offsets is None else 1):
         raise ArgumentError("embedding_bag takes a matrix of indices, or a vector and offsets")
@@ -165,7 +166,7 @@ def embedding_bag(
     if max_norm is not None:
         _limit_norms(input, weight, max_norm, norm_type)
     if offsets is None:
-        offsets = arange(len(input), device=input.device) * input.size(1)
+        offsets = arange(input.size(0), device=input.device) * input.size(1)
         input, scales = input.flatten(), None if scales is None else scales.flatten()
     elif include_last_offset:
         used, offsets = slice(int(offsets[-1])), offsets[:-1]
