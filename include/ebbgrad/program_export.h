@@ -12,6 +12,10 @@
  * Consumes nothing, and does nothing outside a capture. Fails for an empty name. */
 EBB_API ebb_status ebb_name_weight(ebb_tensor x, const char *name);
 
+/* In a capture, makes each later op that would write to a weight fail before it does, with
+ * EBB_ERROR_CAPTURE, so that the capture leaves the model as it was. Does nothing outside one. */
+EBB_API ebb_status ebb_protect_weights(ebb_context *context);
+
 /* The name of one of ebb_program_weights, or NULL if it has none. The program owns the text. */
 EBB_API const char *ebb_program_weight_name(const ebb_program *program, int index);
 

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "autograd/autograd.h"
+#include "ebbgrad/program_export.h"
 
 #define OP "capture"
 
@@ -37,6 +38,15 @@ ebb_status ebb_guard_program(ebb_tensor witness, const char *reason)
         ebbi_add_guard(capture_of(context)->program,
                        (struct guard){witness, ebb_version_of(witness), false,
                                       reason ? reason : "a guard failed"});
+    return pending(context);
+}
+
+ebb_status ebb_protect_weights(ebb_context *context)
+{
+    if (!context)
+        return EBB_ERROR_ARGUMENT;
+    if (capture_of(context))
+        capture_of(context)->protects_weights = true;
     return pending(context);
 }
 

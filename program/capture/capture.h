@@ -60,8 +60,9 @@ struct capture {
     uint64_t last_storage, last_node; /* serial numbers from before the capture began */
     struct nest *nest, root;
     int last_identity;
-    bool opaque_symbols; /* see ebb_capture_options */
-    bool needs_check;    /* the function held a number that it could have computed with */
+    bool opaque_symbols;   /* see ebb_capture_options */
+    bool protects_weights; /* see ebb_protect_weights */
+    bool needs_check;      /* the function held a number that it could have computed with */
 
     struct facts *facts; /* per variable */
     struct symbol *symbols;
@@ -121,7 +122,12 @@ bool ebbi_may_be_view(ebb_context *context, const struct tensor *tensor);
 void ebbi_capture_results(struct capture *capture, struct block *block, const ebb_list *results,
                           const char *op);
 
-/* names.c: gives the weights their names, and frees the labels. */
+/* names.c */
+
+/* The name that was given to a tensor with this one's storage, or NULL. */
+const char *ebbi_name_of_storage(const struct capture *capture, const struct tensor *tensor);
+
+/* Gives the weights their names, and frees the labels. */
 void ebbi_label_weights(struct capture *capture);
 
 /* sizes.c */

@@ -34,6 +34,14 @@ ebb_status ebb_name_weight(ebb_tensor x, const char *name)
     return pending(context);
 }
 
+const char *ebbi_name_of_storage(const struct capture *capture, const struct tensor *tensor)
+{
+    for (int index = 0; index < capture->label_count; index++)
+        if (handle_peek(capture->labels[index].tensor)->storage == tensor->storage)
+            return capture->labels[index].name;
+    return NULL;
+}
+
 static bool is_taken(const ebb_program *program, const char *name)
 {
     for (int number = 0; number < program->variable_count; number++)

@@ -1,5 +1,7 @@
 /* Tracing one op: it runs on the example's tensors, and becomes an instruction with its writes, its
  * aliases and its inferred shapes. */
+#include <string.h>
+
 #include "autograd/graph/node.h"
 #include "program/capture/capture.h"
 
@@ -33,6 +35,36 @@ static bool check_update(const struct capture *capture, const struct instruction
             return !REFUSE(capture->context, op->name,
                            "this optimizer counts its steps in the host, so the program would keep "
                            "the example's count: capture the gradients, and step outside");
+    return true;
+}
+
+/* Batch norm and instance norm are composite, so they cannot declare that they write their running
+ * statistics. Each does when its first attribute, a flag, is set. */
+static bool will_write(const struct instruction *instruction, int input)
+{
+    const ebb_op *op = instruction->op;
+    const ebb_slot *slot = input_slot(op, ebbi_arity(op), input);
+    if (op == ebb_find_op("batch_norm") || op == ebb_find_op("instance_norm"))
+        return instruction->attributes[0].flag && strstr(slot->name, "running_");
+    return (input == 0 && instruction->in_place) || (slot->flags & EBB_WRITTEN);
+}
+
+/* Refuses, before it runs, an op that would write to memory that is older than the capture. */
+static bool spares_weights(const struct call *call)
+{
+    const struct instruction *instruction = call->instruction;
+    const ebb_op *op = instruction->op;
+    for (int input = 0; input < instruction->inputs.count; input++) {
+        const struct tensor *tensor = call->inputs[input].tensor;
+        if (!tensor || !tensor->storage || !will_write(instruction, input) ||
+            tensor->storage->serial > call->capture->last_storage)
+            continue;
+        const char *name = ebbi_name_of_storage(call->capture, tensor);
+        return !REFUSE(
+            call->capture->context, op->name,
+            "it writes to the weight %.200s, and a pure function has no state that lasts",
+            name ? name : "that it is given");
+    }
     return true;
 }
 
@@ -77,6 +109,7 @@ static bool describe(struct call *call, const ebb_op *op, ebb_tensors inputs,
     }
     return ebbi_copy_attributes(program, instruction, checked.attributes) &&
            ebbi_bind_symbols(capture, instruction, &call->example) &&
+           (!capture->protects_weights || spares_weights(call)) &&
            (!op->update || check_update(capture, instruction));
 }
 

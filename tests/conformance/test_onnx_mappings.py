@@ -35,6 +35,10 @@ def spread(name):
 
 
 CASES = {**run.CASES, "var": spread("var"), "std": spread("std")}
+CASES["adaptive_max_pool without indices"] = (
+    lambda draw: draw.F.adaptive_max_pool2d(draw.real([2, 5, 4]), draw.choice((1, 3, (2, 7)))),
+    {"special": True},
+)
 CASES["idle dropout2d"] = (lambda draw: draw.F.dropout2d(draw.real([2, 3, 1, 2]), 0.5, False), {})
 CASES["idle alpha_dropout"] = (lambda draw: draw.F.alpha_dropout(draw.real([2, 3]), 0.5), {})
 

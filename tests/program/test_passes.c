@@ -137,6 +137,45 @@ static void a_write_that_cannot_be_removed_is_refused(void **state)
     ebb_free(count);
 }
 
+FUNCTION(counts_while_protected)
+{
+    ebb_protect_weights(context);
+    ebb_free(ebb_add_scalar_(ebb_borrow(ebb_exp(INPUT(0))), 1));
+    assert_no_error();
+    counts_in_a_weight(inputs, results, user_data);
+}
+
+static void a_protected_weight_is_not_written(void **state)
+{
+    ebb_tensor count = ebb_keep(ONES(4));
+    assert_null(capture_rows(counts_while_protected, &count));
+    assert_error(EBB_ERROR_CAPTURE, "add", "the weight count");
+    assert_int_equal(ebb_protect_weights(NULL), EBB_ERROR_ARGUMENT);
+    assert_int_equal(ebb_protect_weights(context), EBB_OK);
+    assert_true(ebb_take_item(ebb_sum(ebb_add_scalar_(count, 1))) == 8);
+    ebb_free(count);
+}
+
+FUNCTION(counts_rows)
+{
+    double rows = (double)ebb_symbolic_size(INPUT(0), 0);
+    RETURN(ebb_unsqueeze(ebb_arange(context, 0, rows, 1, EBB_INT64), 0));
+}
+
+static void a_loaded_program_has_the_ranks_that_no_shape_rule_tells(void **state)
+{
+    ebb_program *program = capture_rows(counts_rows, NULL);
+    ebb_program_save(program, scratch_path());
+    ebb_program *loaded = ebb_program_load(context, scratch_path());
+    char text[4096] = "";
+    FILE *stream = fmemopen(text, sizeof text - 1, "w");
+    assert_int_equal(ebb_program_describe(loaded, stream), EBB_OK);
+    fclose(stream);
+    assert_non_null(strstr(text, "{\"dtype\":\"int64\",\"shape\":[1,null]}"));
+    ebb_program_free(loaded);
+    ebb_program_free(program);
+}
+
 static void a_description_has_types_and_leads_to_the_values(void **state)
 {
     ebb_tensor count = ebb_keep(ONES(4));
@@ -178,5 +217,7 @@ static void running_out_of_memory_in_a_pass_leaks_nothing(void **state)
 TEST_MAIN(TEST(weights_keep_their_paths_in_a_file),
           TEST(composite_ops_go_unless_kept_or_dependent_on_a_dynamic_size),
           TEST(writes_go_and_every_view_sees_them), TEST(a_write_that_cannot_be_removed_is_refused),
+          TEST(a_protected_weight_is_not_written),
+          TEST(a_loaded_program_has_the_ranks_that_no_shape_rule_tells),
           TEST(a_description_has_types_and_leads_to_the_values),
           TEST(running_out_of_memory_in_a_pass_leaks_nothing))

@@ -183,6 +183,14 @@ static PyObject *name_weight(PyObject *module, PyObject *arguments)
     return leave_with_none(&session);
 }
 
+static PyObject *protect_weights(PyObject *module, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    ebb_protect_weights(context);
+    return leave_with_none(&session);
+}
+
 static PyObject *list_weight_names(PyObject *module, PyObject *capsule)
 {
     ebb_program *program = NULL;
@@ -268,6 +276,7 @@ PyMethodDef program_functions[] = {
     {"describe_program", describe, METH_O, "Its ops, weights, two counts and structure."},
     {"format_program", format, METH_O},
     {"name_weight", name_weight, METH_VARARGS},
+    {"protect_weights", protect_weights, METH_NOARGS},
     {"weight_names", list_weight_names, METH_O},
     {"decompose_program", decompose, METH_VARARGS, "Takes the names of the ops to keep."},
     {"functionalize_program", functionalize, METH_O},

@@ -2,6 +2,8 @@
 
 import importlib.util
 import io
+import math
+import os
 import subprocess
 import sys
 
@@ -106,6 +108,104 @@ def test_loops_and_branches_carry_over(through_a_file, tmp_path):
         assert_matches(session, program, eb.randn(batch, 4), eb.tensor(count))
 
 
+def exports_of(function, examples, dynamic, folder):
+    """Sessions of the captured program, and of that program once saved and loaded."""
+    program = eb.program.capture(function, examples, dynamic)
+    program.save(folder / "program")
+    return [start(export(program)), start(export(eb.program.load(folder / "program")))]
+
+
+def test_a_loop_keeps_the_sizes_that_it_does_not_change(tmp_path):
+    def function(x):
+        def step(i, column):
+            return i + 1, column + column.squeeze(1).cumsum(-1).reshape(-1, 1)
+
+        return eb.while_loop(lambda i, _: i < 2, step, (0, x.sum(1, keepdim=True)))[1]
+
+    for session in exports_of(function, eb.randn(2, 3), {0: [0, 1]}, tmp_path):
+        assert_matches(session, function, eb.randn(5, 4))
+
+
+def test_a_generating_loop_with_few_positions_converts_from_its_file(tmp_path):
+    words, positions, head = nn.Embedding(5, 4), nn.Embedding(8, 4), nn.Linear(4, 5)
+
+    def step(tokens):
+        hidden = words(tokens) + positions(eb.arange(tokens.size(1)))
+        return (eb.cat([tokens, head(hidden.mean(1)).argmax(-1, keepdim=True)], 1),)
+
+    def function(tokens):
+        return eb.while_loop(lambda tokens: tokens.size(1) < 8, step, (tokens,))[0]
+
+    for session in exports_of(function, eb.randint(0, 5, (2, 3)), {0: [0, 1]}, tmp_path):
+        for shape in ((1, 1), (4, 6), (3, 8)):
+            assert_matches(session, eb.program.load(tmp_path / "program"), eb.randint(0, 5, shape))
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
+def test_recurrent_layers_take_any_batch_even_an_empty_one(kind, tmp_path):
+    model = kind(3, 2, 2, bidirectional=True, batch_first=True)
+
+    def function(x, first):
+        output, last = model(x, (first, first) if kind is nn.LSTM else first)
+        return output, last[0] if kind is nn.LSTM else last
+
+    examples = (eb.randn(2, 5, 3), eb.randn(4, 2, 2))
+    for session in exports_of(function, examples, {0: [0, 1], 1: [1]}, tmp_path):
+        for batch, steps in ((0, 3), (1, 1), (3, 7)):
+            assert_matches(session, function, eb.randn(batch, steps, 3), eb.randn(4, batch, 2))
+
+
+def test_a_whole_transformer_takes_any_batch_and_lengths():
+    model = nn.Transformer(8, 2, 1, 1, 16, batch_first=True).eval()
+    shapes = [{0: "batch", 1: "source"}, {0: "batch", 1: "target"}]
+    session = start(export(model, (eb.randn(2, 3, 8), eb.randn(2, 4, 8)), dynamic_shapes=shapes))
+    assert_matches(session, model, eb.randn(5, 7, 8), eb.randn(5, 1, 8))
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_embedding_bags_take_any_sizes(mode):
+    model = nn.EmbeddingBag(4, 3, mode=mode, padding_idx=0)
+    session = start(export(model, eb.ones(2, 3).long(), dynamic_shapes=[{0: "bags", 1: "words"}]))
+    assert_matches(session, model, eb.tensor([[0, 0], [1, 0], [3, 2]]))
+
+
+def test_windows_follow_the_size_and_keep_infinities():
+    def function(x):
+        area = F.interpolate(x.clamp(min=-1), scale_factor=0.7, mode="area")
+        return F.max_pool2d(x, 2, 1, 1), F.adaptive_max_pool2d(x, 3), F.unfold(x, 2, 1, 1, 2), area
+
+    session = start(export(function, eb.randn(1, 2, 4, 4), dynamic_shapes=[list("bchw")]))
+    x = eb.randn(2, 3, 7, 5)
+    x[:, 0, :4] = -math.inf
+    x[1, 1, 2, 2] = math.nan
+    assert_matches(session, function, x)
+
+
+def test_the_greatest_magnitude_of_nothing_is_0():
+    def function(x):
+        return eb.cdist(x, x, p=math.inf)
+
+    session = start(export(function, eb.ones(2, 3), dynamic_shapes=[["rows", "width"]]))
+    assert_matches(session, function, eb.ones(2, 0))
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x: x.clone(memory_format=eb.contiguous_format),
+        lambda x: x.to(memory_format=eb.contiguous_format, copy=True),
+    ],
+)
+@pytest.mark.parametrize("example", [eb.ones(2, 3), eb.ones(3, 2).t()])
+def test_a_copy_is_one_whatever_strides_the_example_had(copy, example):
+    def function(x):
+        return copy(x).add_(1), x
+
+    program, x = eb.program.capture(function, example), eb.zeros(2, 3)
+    assert [result.sum().item() for result in program(x)] == [6, 0]
+    assert_matches(start(export(program)), function, x)
+
+
 def test_transformer_layers_take_any_batch_and_length():
     model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
     session = start(export(model, eb.randn(2, 3, 8), dynamic_shapes=[{0: "batch", 1: "time"}]))
@@ -136,6 +236,12 @@ def test_integers_stay_exact():
     x, y = eb.tensor([7, -7, 7, -7, 2**61 + 1]), eb.tensor([2, 2, -2, -2, 7])
     actual = start(export(function, (x, y))).run(None, {"x": x.numpy(), "y": y.numpy()})
     assert [got.tolist() for got in actual] == [want.tolist() for want in function(x, y)]
+
+
+def test_a_product_of_integers_is_exact():
+    session = start(export(lambda x: x.prod(1), eb.ones(1, 2).long(), dynamic_shapes=[["b", "n"]]))
+    for rows, products in (([[3**20, 3**19], [-2, 5]], [3**39, -10]), ([[], []], [1, 1])):
+        assert session.run(None, {"x": np.array(rows, np.int64)})[0].tolist() == products
 
 
 @pytest.mark.parametrize("dtype", [eb.float16, eb.bfloat16])
@@ -170,6 +276,34 @@ def test_names_keywords_and_nests():
     session = start(export(nn.ReLU(), (x,), dynamic_axes=axes, opset_version=14, **names))
     assert [(entry.name, entry.shape[1]) for entry in session.get_outputs()] == [("é", 3)]
     assert_matches(session, F.relu, eb.randn(7, 3))
+
+
+def test_a_dict_at_the_end_holds_keywords_if_the_model_takes_them():
+    x = eb.ones(2)
+    for function, args, names in (
+        (lambda a, other=None, b=None: a + b, (x, {"b": x}), ["a", "b"]),
+        (lambda batch: batch["b"] + 1, ({"b": x},), ["batch_b"]),
+        (lambda b: b["b"] + 1, ({"b": x}, {}), ["b_b"]),
+    ):
+        assert [entry.name for entry in export(function, args).graph.input] == names
+
+
+def test_two_models_keep_their_paths():
+    first, second = (nn.Sequential(nn.Linear(2, 2, bias=False)) for _ in range(2))
+    graph = export(lambda x: second(first(x)), eb.ones(2)).graph
+    assert {"0.weight", "0.weight_2"} <= {entry.name for entry in graph.initializer}
+
+
+def test_a_link_and_a_pipe_are_written_through(tmp_path):
+    (tmp_path / "link").symlink_to("private")
+    (tmp_path / "private").touch(0o600)
+    expected = export(F.relu, eb.ones(2), tmp_path / "link").SerializeToString()
+    assert (tmp_path / "private").read_bytes() == expected
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        export(F.relu, eb.ones(2), tmp_path / "pipe")
+        assert reader.read() == expected
 
 
 def test_weights_can_be_inputs():
@@ -216,11 +350,58 @@ def test_training_mode_is_refused_and_leaves_the_model_as_it_was():
         assert all(eb.equal(x, before[key]) for key, x in layer.state_dict().items())
 
 
+class Stateful(nn.Module):
+    def __init__(self, action):
+        super().__init__()
+        self.action, self.rows = action, None
+        self.words, self.norm = nn.Embedding(4, 3, max_norm=0.1), nn.BatchNorm1d(3)
+        self.register_buffer("count", eb.zeros(()))
+
+    def forward(self, x):
+        self.rows = x.size(0)
+        self.action(self, x)
+        return x + self.count
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda m, x: eb.rand_like(x), None),
+        (lambda m, x: m.words(x.long()), "writes to the weight words.weight"),
+        (lambda m, x: m.words.weight.data[0].zero_(), "writes to the weight words.weight"),
+        (lambda m, x: setattr(m, "count", m.count + 1), "Stateful.count"),
+        (
+            lambda m, x: F.instance_norm(x.T[None], m.norm.running_mean, m.norm.running_var),
+            "instance_norm: .*writes to the weight norm.running_mean",
+        ),
+        (
+            lambda m, x: F.batch_norm(x, m.norm.running_mean, m.norm.running_var, training=True),
+            "batch_norm: .*writes to the weight norm.running_mean",
+        ),
+    ],
+)
+def test_the_model_and_the_random_state_stay_as_they_were(action, message, is_wrapped):
+    model = Stateful(action)
+    before, state = {key: x.clone() for key, x in model.state_dict().items()}, eb.get_rng_state()
+    subject = (lambda x: model(x)) if is_wrapped else model
+    if message:
+        with pytest.raises(OnnxExporterError, match=message):
+            export(subject, eb.ones(2, 3), dynamic_shapes=BATCH)
+    else:
+        export(subject, eb.ones(2, 3), dynamic_shapes=BATCH)
+    assert all(eb.equal(x, before[key]) for key, x in model.state_dict().items())
+    assert model.rows is None and model.training and model.norm.training
+    assert eb.equal(eb.get_rng_state(), state)
+
+
 @pytest.mark.parametrize(
     ("function", "options", "message"),
     [
         (eb.lgamma, {}, "lgamma cannot be exported to ONNX: it has no mapping"),
         (eb.rand_like, {}, "rand_like"),
+        (lambda x: eb.einsum("ij->i", x.long()), {}, "einsum .* integers"),
+        (lambda x: x if x.sum() > 0 else -x, {}, "Branch with cond"),
         (lambda x: eb.cond(x.sum() > 0, lambda: (x, x), lambda: (x, None)), {}, "None in some"),
         (F.relu, {"opset_version": 9}, "opset_version"),
         (F.relu, {"verify": True}, "verify"),

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import importlib.util
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
-from .._symbolic import SymbolicNumber
-from .._tensor import Tensor
-from ..autograd.grad_mode import no_grad
 from ..nn.module import Module
-from ..program import Program, capture
-from ..program.names import find_names
-from ._arguments import Dim, Input, list_inputs, map_tensors
+from ..program import Program
+from ._arguments import Dim, list_inputs, split_keywords
+from ._capturing import capture_model
 from ._errors import OnnxExporterError
 
 if TYPE_CHECKING:
@@ -45,52 +41,6 @@ class TrainingMode(enum.Enum):
     EVAL = 0
     PRESERVE = 1
     TRAINING = 2
-
-
-@contextlib.contextmanager
-def _borrowed(model: Any, training: TrainingMode) -> Iterator[None]:
-    """A capture runs the model, so its modes and its buffers are put back afterwards."""
-    modes = [(x, x.training) for x in model.modules()] if isinstance(model, Module) else []
-    buffers = [(x, x._version, x.detach().clone()) for x in model.buffers()] if modes else []
-    try:
-        if modes and training is not TrainingMode.PRESERVE:
-            model.train(training is TrainingMode.TRAINING)
-        yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
-        for buffer, version, before in buffers:
-            if buffer._version != version:
-                buffer.detach().copy_(before)
-
-
-def _leaves(value: Any) -> list[Tensor]:
-    """The tensors and dynamic sizes among a model's results."""
-    if isinstance(value, (Tensor, SymbolicNumber)):
-        return [value if isinstance(value, Tensor) else value.tensor]
-    if isinstance(value, (Mapping, tuple, list)):
-        parts = value.values() if isinstance(value, Mapping) else value
-        return [leaf for part in parts for leaf in _leaves(part)]
-    if value is None or isinstance(value, (bool, int, float, str)):
-        return []
-    raise OnnxExporterError(f"a result is a {type(value).__name__}, which ONNX cannot return")
-
-
-def _capture(model: Callable[..., Any], arguments: Any, inputs: list[Input]) -> Program:
-    def run(*tensors: Tensor) -> list[Tensor]:
-        supply = iter(tensors)
-        args, kwargs = map_tensors(arguments, lambda _: next(supply))
-        with no_grad():
-            return _leaves(model(*args, **kwargs))
-
-    dynamic = {
-        number: {dim: (size.min, size.max) for dim, size in entry.dims.items()}
-        for number, entry in enumerate(inputs)
-    }
-    names: dict[str, Tensor] = {}
-    for name, x in find_names(model):
-        names.setdefault(name, x)
-    return capture(run, [entry.example.detach() for entry in inputs], dynamic, names)
 
 
 def export(
@@ -146,9 +96,10 @@ def export(
         program = model
     else:
         function = model.forward if isinstance(model, Module) else model
-        inputs = list_inputs(function, args, kwargs or {}, names, dynamic_shapes, dims)
-        with _borrowed(model, training):
-            program = _capture(model, (args, kwargs or {}), inputs)
+        args, kwargs = (args, kwargs) if kwargs else split_keywords(function, args)
+        inputs = list_inputs(function, args, kwargs, names, dynamic_shapes, dims)
+        mode = None if training is TrainingMode.PRESERVE else training is TrainingMode.TRAINING
+        program = capture_model(model, (args, kwargs), inputs, mode)
         names = [entry.name for entry in inputs]
         for entry in inputs:
             dims[entry.name] = {dim: size.name for dim, size in entry.dims.items() if size.name}

@@ -84,6 +84,19 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return [*names[:count], *(f"input_{place}" for place in range(len(names), count))]
 
 
+def split_keywords(
+    function: Callable[..., Any], args: tuple[Any, ...]
+) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+    """As in PyTorch, a dict at the end holds the keyword arguments, if the function takes them."""
+    if not args or not isinstance(args[-1], dict):
+        return args, {}
+    try:
+        inspect.signature(function).bind(*args[:-1], **args[-1])
+    except (TypeError, ValueError):
+        return args, {}
+    return args[:-1], args[-1]
+
+
 def list_inputs(
     function: Callable[..., Any],
     args: Sequence[Any],

@@ -10,12 +10,12 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from .. import _core, _creation, _types
+from .. import _core
 from .._tensor import Tensor
-from ..program import Program, capture
+from ..program import Program
 from ._builder import ELEMENT_TYPES, Builder, Value, type_info
 from ._convert import Converter
-from ._errors import OnnxExporterError
+from ._errors import OnnxExporterError, refusing
 from ._mappings import MAPPINGS
 
 OPSETS = range(14, 24)
@@ -26,36 +26,6 @@ DimNames = Mapping[str, Mapping[int, str]]
 def _describe(program: Program) -> dict[str, Any]:
     graph: dict[str, Any] = json.loads(_core.program_json(program._handle))
     return graph
-
-
-def _with_types(program: Program) -> Program:
-    """A file holds no types, and inference cannot pass an op that computes with a dynamic size.
-    Capturing a run finds them, but is not tried with a loop, which might not end on zeros."""
-    graph = _describe(program)
-    if None not in graph["types"] or "while_loop" in program.ops:
-        return program
-    examples, dynamic = [], {}
-    for number, entry in enumerate(graph["inputs"]):
-        ranges = {dim: tuple(n) for dim, n in enumerate(entry["shape"]) if isinstance(n, list)}
-        sizes = [
-            min(max(n[0], 32), n[1] or 2**62) if isinstance(n, list) else n for n in entry["shape"]
-        ]
-        examples.append(_creation.zeros(sizes, dtype=_types.DTYPES[entry["dtype"]]))
-        dynamic[number] = ranges
-    pairs = zip(program.weight_names, program.weights, strict=True)
-    return capture(program, examples, dynamic, {name: x for name, x in pairs if name})
-
-
-def _simplify(program: Program) -> Program:
-    """Writes go first, so that a program that changes its weights is never run."""
-    try:
-        if None in _describe(program)["types"]:
-            program.decompose(MAPPINGS).functionalize()
-        return _with_types(program).decompose(MAPPINGS).functionalize()
-    except RuntimeError as error:
-        if isinstance(error, MemoryError):
-            raise
-        raise OnnxExporterError(f"the program cannot be exported to ONNX: {error}") from error
 
 
 def _complete(given: Sequence[str], stem: str, count: int) -> list[str]:
@@ -82,7 +52,8 @@ def build_model(
     """The model, and the tensors that are still to become its initializers."""
     if opset not in OPSETS:
         raise OnnxExporterError(f"opset_version is {opset}, and must be from 14 to 23")
-    program = _simplify(program)
+    with refusing("the program"):
+        program = program.decompose(MAPPINGS).functionalize()
     graph = _describe(program)
     results = [variable for variable in graph["results"] if variable is not None]
     if not results:

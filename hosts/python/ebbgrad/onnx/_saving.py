@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import secrets
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import IO, Any
 
 import numpy as np
 import onnx
 
 from .._tensor import Tensor
+from ..serialization._replacing import replacing
 from ._errors import OnnxExporterError
 from ._model import describe_tensor
 
@@ -29,20 +28,6 @@ def _bytes_of(x: Tensor) -> Any:
     else:
         array = x.numpy()
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A failure leaves what was there."""
-    temporary = path.with_name(f".{secrets.token_hex(8)}.onnx-part")
-    try:
-        with temporary.open("xb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _add_weights(
@@ -80,11 +65,11 @@ def save(
         if f is not None:
             f.write(model.SerializeToString())
         return
-    path = Path(f)
-    beside = path.with_name(f"{path.name}.data")
-    with _replacing(path) as stream, contextlib.ExitStack() as stack:
+    path = os.fsdecode(f)
+    beside = f"{path}.data"
+    with replacing(path) as stream, contextlib.ExitStack() as stack:
         is_external = external_data or size > LARGEST_MESSAGE
-        data = stack.enter_context(_replacing(beside)) if is_external else None
-        _add_weights(model, tensors, data, beside.name)
+        data = stack.enter_context(replacing(beside)) if is_external else None
+        _add_weights(model, tensors, data, os.path.basename(beside))
         stream.write(model.SerializeToString())
         stream.flush()  # so that a full disk is found before either file is replaced

@@ -25,17 +25,22 @@ def _referents(fn: Any) -> list[Any]:
     return found + [fn.__globals__.get(name) for name in fn.__code__.co_names]
 
 
-def find_names(fn: Any) -> Iterator[tuple[str, Tensor]]:
-    """The largest module comes first, so that a part of a model does not shorten its paths."""
+def find_modules(fn: Any) -> list[Module]:
+    """The modules that `fn` is or refers to, without their children."""
     queue, seen, modules = [fn], {id(fn)}, []
     for subject in queue:
         if issubclass(type(subject), Module):
-            named = itertools.chain(subject.named_parameters(), subject.named_buffers())
-            modules.append(list(named))
+            modules.append(subject)
             continue
         for other in _referents(subject):
             if id(other) not in seen:
                 seen.add(id(other))
                 queue.append(other)
-    modules.sort(key=len, reverse=True)
-    return itertools.chain.from_iterable(modules)
+    return modules
+
+
+def find_names(fn: Any) -> Iterator[tuple[str, Tensor]]:
+    """The largest module comes first, so that a part of a model does not shorten its paths."""
+    named = [[*x.named_parameters(), *x.named_buffers()] for x in find_modules(fn)]
+    named.sort(key=len, reverse=True)
+    return itertools.chain.from_iterable(named)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._builder import Builder, Value, is_real, require
+from .reductions import extreme
+from .shapes import is_fixed
 from .table import maps
 
 
@@ -102,9 +104,10 @@ def _max_pool(
     greatest = _batched(g, x, axes, pool)
     if not is_real(x.dtype):
         return greatest
-    # A NaN wins its window, which ONNX leaves open.
-    has_nan = _batched(g, g.IsNaN(x).shaped(x.shape).to(x.dtype), axes, pool) > 0
-    return g.Where(has_nan, math.nan, greatest)
+    # A NaN wins its window, which ONNX leaves open, and onnxruntime makes a window of -inf finite.
+    kinds = g.IsNaN(x).to(x.dtype) - g.Equal(x, -math.inf).to(x.dtype)
+    kind = _batched(g, kinds.shaped(x.shape), axes, pool)
+    return g.Where(kind > 0, math.nan, g.Where(kind < 0, -math.inf, greatest))
 
 
 @maps("avg_pool1d avg_pool2d avg_pool3d", promote=True)
@@ -139,22 +142,61 @@ def _avg_pool(
     return _batched(g, x, axes, pool)
 
 
-@maps("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", promote=True)
-def _adaptive_avg_pool(g: Builder, x: Value, output_size: list[int] | int) -> Value:
+def _adaptive_windows(g: Builder, size: Any, count: Any) -> tuple[Value, Value]:
+    """[count, longest]: each window's indices, which may run past its end. [count, 1]: the ends."""
+    size, windows = g.scalar(size), g.count(count).unsqueeze(1)
+    count = g.Max(count, 1) if isinstance(count, Value) else max(count, 1)
+    starts, ends = windows * size // count, ((windows + 1) * size + (count - 1)) // count
+    longest = g.reduce("ReduceMax", g.Concat(ends - starts, g.constant([[1]]), axis=0), [0, 1])
+    return starts + g.count(longest), ends
+
+
+@maps("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", "output_size", promote=True)
+def _adaptive_avg_pool(g: Builder, x: Value, output_size: Any) -> Value:
     axes, result = int(g.op[-2]), x
-    counts = _per_axis([output_size] if isinstance(output_size, int) else output_size, axes, 1)
-    if set(counts) == {1}:
+    counts = _per_axis(output_size if isinstance(output_size, list) else [output_size], axes, 1)
+    if all(is_fixed(count, 1) for count in counts):
         return g.reduce("ReduceMean", x, range(x.rank - axes, x.rank), True)
     for dim, count in enumerate(counts, x.rank - axes):
-        size, windows = g.scalar(x.size(dim)), g.count(count).unsqueeze(1)
-        starts, ends = windows * size // count, ((windows + 1) * size + (count - 1)) // count
-        taps = starts + g.count(g.reduce("ReduceMax", ends - starts, [0, 1]))
-        trailing = range(2, 1 + x.rank - dim)
-        gathered = g.Gather(result, g.Min(taps, size - 1), axis=dim)
-        inside = g.Where((taps < ends).unsqueeze(*trailing), gathered, 0)
-        lengths = (ends - starts).to(x.dtype).reshape([count, *[1] * len(trailing)])
+        taps, ends = _adaptive_windows(g, x.size(dim), count)
+        counted = (taps < ends).unsqueeze(*range(2, 1 + x.rank - dim))
+        inside = g.Where(counted, g.Gather(result, g.Min(taps, ends - 1), axis=dim), 0)
+        lengths = g.reduce("ReduceSum", counted.to(x.dtype), [1])
         result = g.reduce("ReduceSum", inside, [dim + 1]) / lengths
     return result
+
+
+@maps("adaptive_max_pool", symbolic="output_size", promote=True)
+def _adaptive_max_pool(g: Builder, x: Value, output_size: list[Any]) -> Value:
+    result = x
+    for dim, count in enumerate(output_size, x.rank - len(output_size)):
+        taps, ends = _adaptive_windows(g, x.size(dim), count)
+        windows = g.Gather(result, g.Min(taps, ends - 1), axis=dim)
+        result = extreme(g, "ReduceMax", windows, [dim + 1], False)
+    return result
+
+
+@maps("im2col")
+def _im2col(
+    g: Builder,
+    x: Value,
+    kernel_size: list[int],
+    dilation: list[int],
+    padding: list[int],
+    stride: list[int],
+) -> Value:
+    kernel, pads = _per_axis(kernel_size, 2, 1), _per_axis(padding, 2, 0)
+    strides, dilations = _per_axis(stride, 2, 1), _per_axis(dilation, 2, 1)
+    (*lead, channels, height, width), at = x.sizes(), x.rank - 2
+    windows, count = g.Pad(x.widened(), [*[0] * at, *pads] * 2), 1
+    for axis, size in ((1, width), (0, height)):
+        span = dilations[axis] * (kernel[axis] - 1) + 1
+        places = (size + (2 * pads[axis] - span)) // strides[axis] + 1
+        offsets = (g.count(kernel[axis]) * dilations[axis]).unsqueeze(1)
+        windows = g.Gather(windows, offsets + g.count(places) * strides[axis], axis=at + axis)
+        count = places * count
+    columns = windows.permute([*range(at + 1), at + 2, at + 1, at + 3])
+    return columns.reshape([*lead, channels * math.prod(kernel), count])
 
 
 def _cubic_weight(distance: Value, is_near: bool) -> Value:

@@ -5,7 +5,7 @@ import math
 import operator
 from typing import Any
 
-from .._builder import Builder, Value
+from .._builder import Builder, Value, require
 from .shapes import flatten
 from .table import maps
 
@@ -17,6 +17,42 @@ def with_a_dim(x: Value) -> Value:
 @maps("embedding")
 def _embedding(g: Builder, x: Value, weight: Value, **for_backward: Any) -> Value:
     return g.Gather(weight, x)
+
+
+@maps("embedding_bag")
+def _embedding_bag(
+    g: Builder,
+    x: Value,
+    weight: Value,
+    offsets: Value,
+    per_sample_weights: Value | None,
+    mode: str,
+    padding_idx: int,
+) -> Value:
+    """An index's bag is the count of offsets up to it, less 1. Padding goes to a spare last bag."""
+    count, bags, x = x.size(0), offsets.size(0), x.to("int64")
+    ones = g.full([bags], 1, "int64")
+    starts = _scatter_into(g, g.full([count + 1], 0, "int64"), offsets, ones, 0, True)
+    own = g.CumSum(starts, g.constant(0)).cut(0, 0, count) - 1
+    targets = g.Where(g.Equal(x, padding_idx), g.scalar(bags), own).unsqueeze(1)
+    rows = g.Gather(weight, x).widened()
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.to(rows.dtype).unsqueeze(1)
+
+    def combined(values: Value, first: float, reduction: str = "add") -> Value:
+        width = values.size(1)
+        start = g.full([bags + 1, width], first, values.dtype)
+        index = g.Expand(targets, g.Shape(values))
+        return g.ScatterElements(start, index, values, reduction=reduction).cut(0, 0, bags)
+
+    if mode == "sum":
+        return combined(rows, 0)
+    sizes = combined(g.full([count, 1], 1, rows.dtype), 0)
+    if mode == "mean":
+        return combined(rows, 0) / g.Max(sizes, 1)
+    require(mode == "amax" and g.opset >= 18, "its mode must be sum, mean, or from opset 18 max")
+    has_nan = combined(g.IsNaN(rows).to(rows.dtype), 0) > 0
+    return g.Where(has_nan, math.nan, g.Where(sizes > 0, combined(rows, -math.inf, "max"), 0))
 
 
 @maps("index_select")

@@ -44,7 +44,10 @@ def _einsum(g: Builder, *operands: Value, equation: list[int]) -> Value:
     if not arrow:
         right = "..." + "".join(sorted(x for x in left if x.isalpha() and left.count(x) == 1))
     terms = [t.replace("...", dots[len(dots) - n :]) for t, n in zip(terms, counts, strict=True)]
-    return g.Einsum(*operands, equation=f"{','.join(terms)}->{right.replace('...', dots)}")
+    right = right.replace("...", dots)
+    is_exact = is_real(operands[0].dtype) or set("".join(terms)) <= set(right)
+    require(is_exact, "runtimes round its sums of integers: use matmul or sum")
+    return g.Einsum(*operands, equation=f"{','.join(terms)}->{right}")
 
 
 def _affine(x: Value, weight: Value | None, bias: Value | None, trailing: int = 0) -> Value:
@@ -63,7 +66,7 @@ def _normalized_dims(x: Value, shape: list[int], *parameters: Value | None) -> r
     return range(x.rank - count, x.rank)
 
 
-@maps("layer_norm", promote=True)
+@maps("layer_norm", symbolic="normalized_shape", promote=True)
 def _layer_norm(
     g: Builder,
     x: Value,
@@ -79,7 +82,7 @@ def _layer_norm(
     return _affine(_standardize(g, x, dims, eps), weight, bias)
 
 
-@maps("rms_norm", promote=True)
+@maps("rms_norm", symbolic="normalized_shape", promote=True)
 def _rms_norm(
     g: Builder, x: Value, weight: Value | None, normalized_shape: list[int], eps: float
 ) -> Value:

@@ -18,6 +18,7 @@ def _layer(
     x: Value,
     weights: Sequence[Any],
     states: Sequence[Value | None],
+    may_be_empty: bool,
     **attributes: Any,
 ) -> list[Value]:
     """`weights` has four for each direction. It gives [steps, directions, batch, width] and the
@@ -35,8 +36,13 @@ def _layer(
 
     if kind == "GRU":
         attributes["linear_before_reset"] = 1
+    if may_be_empty:  # onnxruntime aborts on an empty batch, so that gets a row of zeros
+        batch = g.scalar(x.size(1))
+        pads = g.vector([0, 0, 0, 0, g.Max(1 - batch, 0), 0])
+        x, states = g.Pad(x, pads), [None if h is None else g.Pad(h, pads) for h in states]
     operands = (x, stacked(0), stacked(1), g.Concat(stacked(2), stacked(3), axis=1), None, *states)
-    return g.multiple(kind, 1 + len(states), *operands, hidden_size=width, **attributes)
+    results = g.multiple(kind, 1 + len(states), *operands, hidden_size=width, **attributes)
+    return [result.cut(-2, 0, batch) for result in results] if may_be_empty else results
 
 
 @maps("lstm gru", promote=True)
@@ -54,6 +60,7 @@ def _layers(
     weights += [None] * (-len(weights) % 4)
     layers = len(weights) // (4 * directions)
     refuse_dropout(dropout, training and layers > 1)
+    may_be_empty = is_batched and not x.shape[0 if batch_first else 1]
     if not is_batched:
         x, *states = (None if part is None else part.unsqueeze(1) for part in (x, *states))  # type: ignore[assignment]
     elif batch_first:
@@ -64,7 +71,7 @@ def _layers(
         firsts = [None if state is None else state.cut(0, start, end) for state in states]
         direction = "bidirectional" if bidirectional else "forward"
         own = weights[4 * start : 4 * end]
-        x, *last = _layer(g, g.op.upper(), x, own, firsts, direction=direction)
+        x, *last = _layer(g, g.op.upper(), x, own, firsts, may_be_empty, direction=direction)
         x = g.Reshape(x.permute([0, 2, 1, 3]), [0, 0, directions * own[1].shape[1]])
         lasts.append(last)
     finals = [g.Concat(*parts, axis=0) for parts in zip(*lasts, strict=True)]
@@ -82,7 +89,8 @@ def _rnn_layer(
         "direction": "reverse" if reverse else "forward",
         "activations": ["Relu" if relu else "Tanh"],
     }
-    return g.Squeeze(_layer(g, "RNN", x, weights, [hidden.unsqueeze(0)], **options)[0], [1])
+    results = _layer(g, "RNN", x, weights, [hidden.unsqueeze(0)], not x.shape[1], **options)
+    return g.Squeeze(results[0], [1])
 
 
 def _gates(

@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
-from .._builder import Builder, Value, is_real, require
+from onnx import helper
+
+from .._builder import Builder, Value, is_real, require, type_info
 from .elementwise import is_infinite
 from .indexing import with_a_dim
 from .table import maps
@@ -53,7 +55,21 @@ def _cosine_similarity(g: Builder, x: Value, y: Value, dim: int, eps: float) -> 
 
 @maps("prod", promote=True)
 def _prod(g: Builder, x: Value, dim: list[int], keepdim: bool) -> Value:
-    return g.reduce("ReduceProd", x, _dims(x, dim), keepdim)
+    """onnxruntime's ReduceProd multiplies integers as float64. A Scan is exact."""
+    dims, rank = _dims(x, dim), x.rank
+    if is_real(x.dtype):
+        return g.reduce("ReduceProd", x, dims, keepdim)
+    for along in dims:
+        names = [g.fresh_name() for _ in range(3)]
+        typed = [type_info(name, x.dtype, [None] * rank) for name in names]
+        step = helper.make_node("Mul", names[:2], names[2:])
+        body = helper.make_graph([step], g.fresh_name(), typed[:2], typed[2:])
+        # A Scan needs at least one step.
+        x = g.Pad(x, [int(at == along) for at in range(2 * rank)], g.constant(1, x.dtype))
+        factors = x.unsqueeze(along)
+        options = {"body": body, "num_scan_inputs": 1, "scan_input_axes": [along + 1]}
+        x = g.Scan(x.cut(along, 0, 1), factors, **options)
+    return g.Squeeze(x, dims) if dims and not keepdim else x
 
 
 @maps("mean", promote=True)
@@ -82,7 +98,7 @@ def _quantifier(g: Builder, x: Value, dim: list[int], keepdim: bool) -> Value:
     return ~_any(g, ~x.to("bool"), _dims(x, dim), keepdim)
 
 
-def _extreme(g: Builder, name: str, x: Value, dims: list[int], keepdim: bool) -> Value:
+def extreme(g: Builder, name: str, x: Value, dims: list[int], keepdim: bool) -> Value:
     """ONNX leaves open what a NaN does here."""
     result = g.reduce(name, x, dims, keepdim)
     if is_real(x.dtype):
@@ -92,7 +108,7 @@ def _extreme(g: Builder, name: str, x: Value, dims: list[int], keepdim: bool) ->
 
 @maps("amax amin max min", promote=True)
 def _extremes(g: Builder, x: Value, dim: list[int] | None = None, keepdim: bool = False) -> Value:
-    return _extreme(g, f"Reduce{g.op[-3:].title()}", x, _dims(x, dim or []), keepdim)
+    return extreme(g, f"Reduce{g.op[-3:].title()}", x, _dims(x, dim or []), keepdim)
 
 
 @maps("argmax argmin")
@@ -121,7 +137,8 @@ def _logsumexp(g: Builder, x: Value, dim: list[int], keepdim: bool) -> Value:
 def _vector_norm(g: Builder, x: Value, ord: float, dim: list[int], keepdim: bool) -> Value:
     dims = _dims(x, dim)
     if math.isinf(ord):
-        return _extreme(g, "ReduceMax" if ord > 0 else "ReduceMin", g.Abs(x), dims, keepdim)
+        result = extreme(g, "ReduceMax" if ord > 0 else "ReduceMin", g.Abs(x), dims, keepdim)
+        return g.Where(result < 0, 0, result)  # the greatest of nothing
     if ord == 0:
         return _total(g, (~g.Equal(x, 0)).to(x.dtype), dims, keepdim)
     if ord == 2:
