@@ -400,6 +400,7 @@ def test_the_model_and_the_random_state_stay_as_they_were(action, message, is_wr
     [
         (eb.lgamma, {}, "lgamma cannot be exported to ONNX: it has no mapping"),
         (eb.rand_like, {}, "rand_like"),
+        (lambda x: x.cummax(0), {}, "^cummax applies"),
         (lambda x: eb.einsum("ij->i", x.long()), {}, "einsum .* integers"),
         (lambda x: x if x.sum() > 0 else -x, {}, "Branch with cond"),
         (lambda x: eb.cond(x.sum() > 0, lambda: (x, x), lambda: (x, None)), {}, "None in some"),

@@ -28,6 +28,15 @@ def _describe(program: Program) -> dict[str, Any]:
     return graph
 
 
+def _origin(original: Program, op: str) -> str | None:
+    """The composite op that brought in `op`, if the program did not apply that itself."""
+    own = set(original.ops)
+    for name in [] if op in own else sorted(own - set(MAPPINGS)):
+        if op in original.decompose({*MAPPINGS, *own} - {name}).ops:
+            return name
+    return None
+
+
 def _complete(given: Sequence[str], stem: str, count: int) -> list[str]:
     if len(given) > count:
         raise OnnxExporterError(f"there are {len(given)} {stem} names for {count} {stem}s")
@@ -52,6 +61,7 @@ def build_model(
     """The model, and the tensors that are still to become its initializers."""
     if opset not in OPSETS:
         raise OnnxExporterError(f"opset_version is {opset}, and must be from 14 to 23")
+    original = program
     with refusing("the program"):
         program = program.decompose(MAPPINGS).functionalize()
     graph = _describe(program)
@@ -82,7 +92,12 @@ def build_model(
             tensors[name] = _core.program_value(program._handle, variable)
         if is_weight and (weights_as_inputs or not export_params):
             declared.append(_declare(name, *converter.type_of(variable), {}))
-    converter.convert(graph)
+    try:
+        converter.convert(graph)
+    except OnnxExporterError as error:
+        if origin := _origin(original, g.op):
+            raise OnnxExporterError(f"{origin} applies {g.op}, and {error}") from None
+        raise
 
     returned = []
     for name, variable in zip(outputs, results, strict=True):
