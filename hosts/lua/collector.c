@@ -70,7 +70,7 @@ static void settle(struct host *host)
     pacing->settled_heap = pacing->stepped_heap = heap_bytes(host);
 }
 
-static void collect(struct host *host)
+void collect_fully(struct host *host)
 {
     run_collector(host, LUA_GCCOLLECT, 0);
     settle(host);
@@ -137,14 +137,14 @@ void collect_if_due(struct host *host)
     pacing->stepped_bytes = live_bytes(host);
     growth = growth_since(pacing->stepped_bytes, &pacing->settled_bytes);
     if (has_heap_doubled(host, heap) || growth >= 64 * heap || growth >= 3 * heap + 16 * MEBIBYTE)
-        collect(host);
+        collect_fully(host);
 }
 
 static void collect_before_failing(size_t bytes, void *argument)
 {
     struct host *host = argument;
     host->relieving = true;
-    collect(host);
+    collect_fully(host);
     host->relieving = false;
 }
 
@@ -170,7 +170,7 @@ static void relieve_pressure(size_t bytes, void *argument)
     host->pacing.pressed_bytes += bytes;
     host->relieving = true;
     if (host->pacing.pressed_bytes >= 32 * heap_bytes(host))
-        collect(host);
+        collect_fully(host);
     else if (host->pacing.pressed_bytes >= host->pacing.next_step)
         step_under_pressure(host, bytes);
     host->relieving = false;

@@ -33,6 +33,9 @@ struct host;
 /* Runs the collector if tensors have piled up. It raises nothing. */
 void collect_if_due(struct host *host);
 
+/* A full collection, which raises no error and leaves a stopped collector stopped. */
+void collect_fully(struct host *host);
+
 /* Makes the context run the collector before it evicts, and before an allocation fails. */
 void watch_memory_pressure(struct host *host);
 

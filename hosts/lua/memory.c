@@ -116,9 +116,17 @@ static int describe(lua_State *lua, ebb_context *context,
     return status == LUA_OK ? 1 : lua_error(lua);
 }
 
+/* A tensor that waits for the collector would show as one that the user holds, and in no layer. */
+static ebb_context *begin_without_garbage(lua_State *lua)
+{
+    ebb_context *context = begin(lua);
+    collect_fully(find_host(lua));
+    return context;
+}
+
 static int report(lua_State *lua)
 {
-    return describe(lua, begin(lua), ebb_print_memory_report, EBB_NONE);
+    return describe(lua, begin_without_garbage(lua), ebb_print_memory_report, EBB_NONE);
 }
 
 static int watch_peak(lua_State *lua)
@@ -134,7 +142,7 @@ static int describe_peak(lua_State *lua)
 
 static int graph(lua_State *lua)
 {
-    ebb_context *context = begin(lua);
+    ebb_context *context = begin_without_garbage(lua);
     return describe(lua, context, NULL, check_box(lua, 1)->handle);
 }
 
