@@ -31,16 +31,17 @@ struct plain_name ebbi_plain_path(const ebb_context *context, int id)
     return ebbi_plain_name(ebb_layer_path(context, id));
 }
 
-struct plain_name ebbi_path_pattern(const ebb_context *context, int id)
+struct plain_name ebbi_path_pattern(const ebb_context *context, int id, enum numbers ignored)
 {
     struct plain_name path = ebbi_plain_path(context, id), pattern = {{0}};
     char *end = pattern.text;
-    for (const char *name = path.text; *name;) {
-        size_t length = strcspn(name, ".");
-        end = is_number(name, length) ? mempcpy(end, "#", 1) : mempcpy(end, name, length);
-        name += length;
-        if (*name)
-            *end++ = *name++;
+    for (const char *next = path.text; *next;) {
+        const size_t digits = strspn(next, DIGITS), length = digits ? digits : 1;
+        const bool is_index =
+            (next == path.text || next[-1] == '.') && is_number(next, strcspn(next, "."));
+        const bool is_ignored = digits && (is_index || ignored == ALL_NUMBERS);
+        end = is_ignored ? mempcpy(end, "#", 1) : mempcpy(end, next, length);
+        next += length;
     }
     return pattern;
 }

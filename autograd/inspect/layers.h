@@ -34,12 +34,17 @@ struct layer *ebbi_find_layer(const ebb_context *context, int id);
 /* A layer's path, safe to print. It is empty for no layer. */
 struct plain_name ebbi_plain_path(const ebb_context *context, int id);
 
-/* The same with "#" for each name that is a number, so that a list's layers look alike. */
-struct plain_name ebbi_path_pattern(const ebb_context *context, int id);
+/* Which numbers of a path are ignored: the 3 of "blocks.3.norm1", or the 1 too. */
+enum numbers { LIST_INDICES, ALL_NUMBERS };
+
+/* The same with "#" for each such number, so that a stack's layers look alike. */
+struct plain_name ebbi_path_pattern(const ebb_context *context, int id, enum numbers ignored);
+
+#define DIGITS "0123456789"
 
 static inline bool is_number(const char *name, size_t length)
 {
-    return length && strspn(name, "0123456789") == length;
+    return length && strspn(name, DIGITS) == length;
 }
 
 #endif

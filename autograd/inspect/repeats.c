@@ -19,7 +19,8 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return hash;
 }
 
-/* The length of a path up to the end of its first number, or 0 if it has none. */
+/* The length of a path up to the end of its first index, or else of its first number, as in
+ * "block3.norm1". It is 0 if there is neither. */
 static size_t block_length(const char *path)
 {
     for (const char *name = path; *name; name += *name == '.') {
@@ -28,7 +29,8 @@ static size_t block_length(const char *path)
             return (size_t)(name - path) + length;
         name += length;
     }
-    return 0;
+    const size_t start = strcspn(path, DIGITS);
+    return path[start] ? start + strspn(path + start, DIGITS) : 0;
 }
 
 static bool begins_block(const char *path, const char *previous)
@@ -94,7 +96,7 @@ void ebbi_fold_repeats(const ebb_context *context, struct step *steps, size_t co
         struct node *node = steps[index].node;
         const char *path = ebb_layer_path(context, node->layer);
         uint64_t signature = hash_text(hash_text(0xcbf29ce484222325, node->op->name),
-                                       ebbi_path_pattern(context, node->layer).text);
+                                       ebbi_path_pattern(context, node->layer, ALL_NUMBERS).text);
         steps[index] =
             (struct step){node, signature, index, .begins_block = begins_block(path, previous)};
         previous = path;

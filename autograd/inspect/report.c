@@ -16,8 +16,10 @@ static bool add_slot(struct table *by_op, struct table *by_layer, const struct n
                      int index, uint64_t walk)
 {
     char name[2 * NAME_BYTES];
-    snprintf(name, sizeof name, "%s.%s", ebbi_plain_name(node->op->name).text,
-             ebbi_plain_name(ebbi_declared_slot(node, index)->name).text);
+    const char *slot = ebbi_declared_slot(node, index)->name;
+    const bool is_phrase = strchr(slot, ' '); /* as for a slot that the op does not declare */
+    snprintf(name, sizeof name, is_phrase ? "%s (%s)" : "%s.%s",
+             ebbi_plain_name(node->op->name).text, ebbi_plain_name(slot).text);
     size_t bytes[FATE_COUNT] = {0};
     ebbi_count_slot(&node->slots[index], walk, bytes);
     struct saved_row *row = ebbi_saved_row(by_op, 0, name);

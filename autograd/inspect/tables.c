@@ -124,24 +124,26 @@ struct likeness {
 };
 
 static struct likeness *likeness_of(const ebb_context *context, struct table *kinds,
-                                    const struct saved_row *row)
+                                    const struct saved_row *row, enum numbers ignored)
 {
     char key[4 * NAME_BYTES];
     snprintf(key, sizeof key, "%zu %zu %zu %zu %s %s", row->nodes, row->bytes[FATE_HELD],
-             measure(row, OWN), measure(row, DROPPED), ebbi_path_pattern(context, row->layer).text,
-             row->slot);
+             measure(row, OWN), measure(row, DROPPED),
+             ebbi_path_pattern(context, row->layer, ignored).text, row->slot);
     return ebbi_table_place(kinds, key, sizeof(struct likeness));
 }
 
-/* Adds each row to the first of its likeness, and empties it. */
-static bool fold_lookalikes(const ebb_context *context, struct table *rows)
+/* Adds each row to the first of its likeness, and empties it. Earlier folds stay apart. */
+static bool fold_lookalikes(const ebb_context *context, struct table *rows, enum numbers ignored)
 {
     struct table kinds = {0};
     bool whole = true;
     for (int pass = 0; pass < 2; pass++)
         for (int index = 0; whole && index < rows->count; index++) {
             struct saved_row *row = rows->entries[index];
-            struct likeness *kind = likeness_of(context, &kinds, row);
+            if (row->lookalikes || is_empty(row))
+                continue;
+            struct likeness *kind = likeness_of(context, &kinds, row, ignored);
             whole = kind != NULL;
             if (kind && pass == 0) {
                 kind->first = kind->count++ ? kind->first : row;
@@ -172,7 +174,9 @@ bool ebbi_print_by_layer(const ebb_context *context, struct table *rows, int mos
     }
     if (!has_layers)
         return true;
-    if (!fold_lookalikes(context, rows))
+    /* A list's norm1 and norm2 keep a row each, and block1 to block30 share one. */
+    if (!fold_lookalikes(context, rows, LIST_INDICES) ||
+        !fold_lookalikes(context, rows, ALL_NUMBERS))
         return false;
     struct saved_row total = {0}, rest = {0};
     int count = sort_rows(rows, &total);
@@ -191,7 +195,7 @@ bool ebbi_print_by_layer(const ebb_context *context, struct table *rows, int mos
     }
     if (rest.lookalikes) {
         print_cells(&rest, &total, stream);
-        fprintf(stream, "(%zu smaller ones)\n", rest.lookalikes);
+        fprintf(stream, "(%zu smaller one%s)\n", rest.lookalikes, rest.lookalikes > 1 ? "s" : "");
     }
     return true;
 }

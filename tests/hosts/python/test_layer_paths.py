@@ -8,6 +8,7 @@ import re
 import subprocess
 import threading
 import weakref
+from collections import OrderedDict
 
 import pytest
 
@@ -168,6 +169,33 @@ def test_the_graph_folds_repeats_and_colours_what_is_held():
     drawn = subprocess.run(["dot", "-Tplain"], input=text, capture_output=True, text=True)
     assert (drawn.returncode, drawn.stderr) == (0, "")
     assert (drawn.stdout.count("\nnode "), drawn.stdout.count("\nedge ")) == (7, 6)
+
+
+def test_layers_fold_whose_names_end_in_numbers():
+    def block():
+        return nn.Sequential(OrderedDict(fc1=nn.Linear(64, 64), act=nn.GELU()))
+
+    model = nn.Sequential(OrderedDict((f"block{number}", block()) for number in range(30)))
+    loss = model(data()).sum()
+    first = ["linear in block0.fc1", "gelu in block0.act"]
+    assert ops(loss) == [*first, "the block of 2 ops, 29 more times", "sum"]
+    assert re.search(r"1.9 MiB +- +30  block0.act and 29 like it: gelu.x", memory.report())
+
+
+def test_a_lists_numbered_members_keep_a_row_each():
+    def block():
+        return nn.Sequential(OrderedDict(norm1=nn.LayerNorm(64), norm2=nn.LayerNorm(64)))
+
+    with memory.mode("flags"):
+        loss = nn.Sequential(*[block() for _ in range(5)])(data()).sum()
+    assert "0.norm2 and 4 like it: layer_norm.x" in memory.report()
+    del loss
+
+
+def test_the_report_names_a_slot_that_no_op_declares():
+    loss = checkpoint(lambda x: x.exp().sin(), data().requires_grad_() + 1, use_reentrant=False)
+    assert "  checkpoint (a saved tensor)\n" in memory.report()
+    del loss
 
 
 def test_loops_fold_inside_loops_with_no_modules():
