@@ -75,6 +75,8 @@ static void bench_program(struct subject *subject, const struct arguments *argum
     ebb_benchmark result;
     ebb_benchmark_options options = {.steps = arguments->steps < INT_MAX ? (int)arguments->steps
                                                                          : INT_MAX};
+    if (arguments->budget)
+        options.budget = ebb_parse_budget(context, arguments->budget);
     if (ebb_benchmark_step(context, take_step, subject, options, &result) != EBB_OK)
         return;
     if (!arguments->json && trained)

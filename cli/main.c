@@ -38,7 +38,7 @@ static const struct command {
     {"run", "PROGRAM INPUT.npy... -o OUTPUT.npy...", "run a program", run_command, 1, INT_MAX, 0,
      INT_MAX, "output plugin seed threads"},
     {"bench", "PROGRAM INPUT.npy...", "measure a step's memory in each mode", bench_command, 1,
-     INT_MAX, 0, 0, "steps as-is plugin seed threads json"},
+     INT_MAX, 0, 0, "steps budget as-is plugin seed threads json"},
     {"info", "", "print the versions, the CPU level and the BLAS", info_command, 0, 0, 0, 0,
      "plugin"},
 };
@@ -145,14 +145,15 @@ static int dispatch(struct arguments *arguments, int argc, char **argv)
                       name);
     arguments->operands =
         (struct words){arguments->operands.items + 1, arguments->operands.count - 1};
+    if (!arguments->budget && command->function != bench_command) /* which searches for one */
+        arguments->budget = "auto";
     return check_fit(command, arguments, given) ? MISUSED : run(command, arguments);
 }
 
 int main(int argc, char **argv)
 {
     char **room = calloc(2 * (size_t)argc, sizeof *room);
-    struct arguments arguments = {
-        .outputs = {room}, .plugins = {room + argc}, .budget = "auto", .temperature = 0.7};
+    struct arguments arguments = {.outputs = {room}, .plugins = {room + argc}, .temperature = 0.7};
     int status = room ? dispatch(&arguments, argc, argv) : FAILED;
     free(room);
     return status;

@@ -59,7 +59,7 @@ static const struct row {
      "a special token in the text, such as <|im_end|>, is that token"},
     {"seed", "N", SEED, AT(seed), "of the random numbers (default 0)"},
     {"budget", "SIZE", SIZE, AT(budget),
-     "the most memory for the whole process, such as 512M (default auto)"},
+     "caps the whole process, such as 512M (default auto); in bench, the tensors"},
     {"threads", "N", COUNT, AT(threads), "(default one for each core)"},
     {"json", "", FLAG, AT(json), "print one JSON object on each line"},
     {"plugin", "LIBRARY", LIST, AT(plugins), "load a program's own ops first; may be repeated"},

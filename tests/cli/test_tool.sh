@@ -39,6 +39,9 @@ it_runs_an_exported_model() {
     "$ebb" bench "$scratch/gpt" "$scratch/ids.npy" --steps 2 --threads 1 --as-is >"$scratch/table"
     grep -E '^lean( +[0-9.]+){6} +1.00 ' "$scratch/table"
     grep -xE 'The budget is [0-9]+K.' "$scratch/table"
+    "$ebb" bench "$scratch/gpt" "$scratch/ids.npy" --steps 2 --as-is --budget 1K >"$scratch/table"
+    grep -x 'budget  does not fit' "$scratch/table"
+    grep -x 'The budget is 1K.' "$scratch/table"
     expect_failure 2 'needs 1 input files' "$ebb" bench "$scratch/gpt"
     write_ids "$scratch/ids.npy" 65
     expect_failure 1 'at most 64' "$ebb" bench "$scratch/gpt" "$scratch/ids.npy"
