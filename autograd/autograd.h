@@ -50,10 +50,12 @@ struct remat_state {
     struct operand *unfinished_outputs;
     struct recipe *rebuilding; /* the one that runs now, with its callers behind it */
     bool has_spilled;
-    uint64_t refusals;     /* of allocations, by the budget */
-    size_t retained_bytes; /* of contents that no value has */
-    size_t backward_level; /* the live bytes when the latest backward began */
-    uint64_t clock;        /* counts the uses of contents */
+    bool has_one_allowance; /* of repeated work, even in a host that collects: see eviction.c */
+    uint64_t refusals;      /* of allocations, by the budget */
+    size_t retained_bytes;  /* of contents that no value has */
+    size_t backward_level;  /* the live bytes when the latest backward began */
+    size_t forward_level;   /* the same, without that backward's schedule */
+    uint64_t clock;         /* counts the uses of contents */
     size_t recipe_count;
     double live_work; /* of all recipes */
     /* Since a backward last ended: the work of the ops' first runs, and of rebuilds. */

@@ -126,6 +126,8 @@ static void give_root_gradients(ebb_context *context, const struct pass *pass,
 
 void ebbi_run_pass(ebb_context *context, const struct pass *pass)
 {
+    if (context->state->passes == 0)
+        context->autograd->remat.forward_level = context->memory.live_bytes;
     struct schedule schedule;
     bool opened =
         ebbi_schedule_open(context, &schedule, pass->root, pass->targets, pass->target_count);

@@ -66,7 +66,7 @@ static double measure_step(const struct subject *subject, ebb_benchmark_row *row
     ebbi_take_census(context, holders);
     size_t base = context->memory.live_bytes - holders[HOLDER_GRADIENTS];
     ebb_reset_peak(context);
-    remat->backward_level = 0;
+    remat->forward_level = 0;
     ebb_scope scope = ebb_scope_begin(context);
     double start = now();
     row->loss = subject->step(subject->user_data);
@@ -74,7 +74,7 @@ static double measure_step(const struct subject *subject, ebb_benchmark_row *row
     ebb_scope_end(scope);
     if (context->memory.peak_bytes >= row->base_bytes + row->peak_bytes) {
         row->base_bytes = base;
-        row->held_bytes = above(remat->backward_level, base);
+        row->held_bytes = above(remat->forward_level, base);
         row->peak_bytes = above(context->memory.peak_bytes, base);
     }
     return seconds;
@@ -101,6 +101,17 @@ static void check_budget_held(const struct subject *subject, const ebb_benchmark
     }
 }
 
+/* A host's garbage would count in the base, and hide a part of the peak by going during the step.
+ * In a plain loop that garbage can cost a step one allowance of repeated work (eviction.c), so the
+ * search accepts only a budget for which the other allowance is enough. */
+static void start_without_garbage(const struct subject *subject)
+{
+    const struct memory *memory = &subject->context->memory;
+    subject->context->autograd->remat.has_one_allowance = !subject->options.budget;
+    if (memory->on_last_resort)
+        memory->on_last_resort(0, memory->last_resort_data);
+}
+
 /* This runs in the child. The row comes with its mode and its budget. */
 static void run_trial(void *argument, void *answer)
 {
@@ -119,6 +130,8 @@ static void run_trial(void *argument, void *answer)
     for (int step = 0; step < steps && !pending(context); step++) {
         if (step == warm_up)
             row->base_bytes = row->peak_bytes = 0;
+        if (step >= warm_up)
+            start_without_garbage(subject);
         times[step] = measure_step(subject, row);
     }
     row->step_seconds = median(times + warm_up, steps - warm_up);

@@ -167,11 +167,26 @@ void ebbi_renew_allowance(ebb_context *context)
     remat->repeated_work = 0;
 }
 
-bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe)
+/* In a host with a tracing collector, a step may have thrashed only because garbage took its room:
+ * while eviction succeeds, no allocation runs the last resort. So that callback runs when the
+ * allowance is spent, and the step gets a second allowance. */
+static bool spend_allowance(ebb_context *context, double work)
 {
     struct remat_state *remat = remat_of(context);
-    if (!has_budget(&context->memory) ||
-        (remat->repeated_work += recipe->work) <= MOST_REBUILD_FACTOR * remat->first_work)
+    const double allowance = MOST_REBUILD_FACTOR * remat->first_work, spent = remat->repeated_work;
+    remat->repeated_work += work;
+    if (remat->repeated_work <= allowance)
+        return true;
+    if (!context->memory.on_last_resort || remat->has_one_allowance)
+        return false;
+    if (spent <= allowance)
+        context->memory.on_last_resort(0, context->memory.last_resort_data);
+    return remat->repeated_work <= 2 * allowance;
+}
+
+bool ebbi_allow_rebuild(ebb_context *context, const struct recipe *recipe)
+{
+    if (!has_budget(&context->memory) || spend_allowance(context, recipe->work))
         return true;
     char holders[CENSUS_TEXT_BYTES];
     ebbi_describe_census(context, holders);

@@ -8,15 +8,32 @@
 
 struct step {
     struct host *host;
-    int function; /* a reference in the registry */
+    int values; /* a reference to a table: the function, and then its latest results */
     double loss;
 };
+
+/* In `loss = step()` a result and its graph live through the next step, and a budget needs room.
+ * So the results go in the table at index 2, and the first, or nil, is left on top. */
+static void hold_results(lua_State *lua)
+{
+    const int count = lua_gettop(lua) - 2;
+    luaL_checkstack(lua, LUA_MINSTACK, NULL);
+    lua_createtable(lua, count, 0);
+    lua_insert(lua, 3);
+    for (int place = count; place > 0; place--)
+        lua_rawseti(lua, 3, place);
+    lua_pushvalue(lua, 3);
+    lua_rawseti(lua, 2, 2);
+    lua_rawgeti(lua, 3, 1);
+}
 
 static int call_step(lua_State *lua)
 {
     struct step *step = lua_touserdata(lua, 1);
-    lua_rawgeti(lua, LUA_REGISTRYINDEX, step->function);
-    lua_call(lua, 0, 1);
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, step->values);
+    lua_rawgeti(lua, 2, 1);
+    lua_call(lua, 0, LUA_MULTRET);
+    hold_results(lua);
     if (lua_type(lua, -1) == LUA_TNUMBER) {
         step->loss = lua_tonumber(lua, -1);
     } else if (luaL_testudata(lua, -1, TENSOR_CLASS)) {
@@ -124,12 +141,14 @@ int benchmark(lua_State *lua)
     lua_settop(lua, 2);
     ebb_benchmark_options options = read_benchmark_options(lua, 2);
     /* Garbage would count in the base, and its finalizers would run in every child. */
-    lua_gc(lua, LUA_GCCOLLECT, 0);
+    collect_fully(find_host(lua));
+    lua_createtable(lua, 2, 0);
     lua_pushvalue(lua, 1);
+    lua_rawseti(lua, -2, 1);
     struct step step = {find_host(lua), luaL_ref(lua, LUA_REGISTRYINDEX)};
     ebb_benchmark result;
     ebb_benchmark_step(context, take_step, &step, options, &result);
-    luaL_unref(lua, LUA_REGISTRYINDEX, step.function);
+    luaL_unref(lua, LUA_REGISTRYINDEX, step.values);
     check(lua);
 
     lua_newtable(lua);

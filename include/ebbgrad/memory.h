@@ -54,8 +54,8 @@ typedef void ebb_pressure_callback(size_t bytes, void *user_data);
 EBB_API void ebb_set_pressure_callback(ebb_context *context, ebb_pressure_callback *callback,
                                        void *user_data);
 
-/* Likewise, for a callback that runs only when the allocation would else fail: after eviction. It
- * suits what is too slow to do at each eviction, such as a full garbage collection. */
+/* Likewise, for a callback that runs only after eviction: when the allocation would else fail, or
+ * with 0 bytes when a budget thrashes. It suits slow work, such as a full garbage collection. */
 EBB_API void ebb_set_last_resort_callback(ebb_context *context, ebb_pressure_callback *callback,
                                           void *user_data);
 

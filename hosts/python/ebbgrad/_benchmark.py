@@ -54,12 +54,15 @@ def adapt(step: Callable[[], object]) -> Callable[[], tuple[float, bool, str | N
     """Makes a step give its loss, whether it ran out of memory, and the text of its exception."""
     # The random module reseeds itself in a forked child, and the rows must see the same data.
     states = [random.getstate()]
+    # In `loss = step()` a result and its graph live through the next step, and a budget needs room.
+    latest: object = None
 
     def adapted() -> tuple[float, bool, str | None]:
+        nonlocal latest
         if states:
             random.setstate(states.pop())
         try:
-            loss = step()
+            loss = latest = step()
             if isinstance(loss, Tensor) and loss.numel() == 1:
                 loss = loss.item()
             return float(loss) if isinstance(loss, int | float) else math.nan, False, None

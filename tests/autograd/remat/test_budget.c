@@ -102,6 +102,39 @@ static void thrashing_is_an_error(void **state)
     assert_true(rebuilt_bytes() <= (size_t)11 * OPS * BYTES);
 }
 
+static void free_garbage(size_t bytes, void *garbage)
+{
+    ebb_free(*(ebb_tensor *)garbage);
+    *(ebb_tensor *)garbage = EBB_NONE;
+}
+
+/* With no room to gain, the second allowance ends in the same error. */
+static void thrashing_beside_garbage_runs_the_last_resort(void **state)
+{
+    enum { OPS = 400, BYTES = 64 * 512 * 4 };
+    for (int64_t room = 0; room <= 64; room += 64) {
+        ebb_set_memory_budget(context, 0);
+        ebb_tensor garbage = ebb_keep(ONES(room, 64, 512)), h = leaf(RANDOM(64, 512));
+        ebb_set_memory_budget(context, 1024 * MEBIBYTE);
+        for (int step = 0; step < OPS; step++)
+            h = ebb_sin(h);
+        ebb_tensor loss = ebb_sum(h);
+        evict_all();
+        const size_t rebuilt_before = rebuilt_bytes();
+        ebb_set_memory_budget(context, live_bytes() + (size_t)3 * BYTES + BYTES / 2);
+        ebb_set_last_resort_callback(context, free_garbage, &garbage);
+        ebb_backward(loss);
+        ebb_set_last_resort_callback(context, NULL, NULL);
+        if (room)
+            assert_no_error();
+        else
+            assert_error(EBB_ERROR_MEMORY, "more than 10 times");
+        assert_true(ebb_is_none(garbage));
+        assert_in_range(rebuilt_bytes() - rebuilt_before, (size_t)9 * OPS * BYTES,
+                        (size_t)21 * OPS * BYTES);
+    }
+}
+
 static void *rebuild_a_deep_chain(void *x)
 {
     ebb_tensor h = *(ebb_tensor *)x;
@@ -305,6 +338,7 @@ static void a_write_that_has_no_room_for_a_copy_says_why(void **state)
 
 TEST_MAIN(TEST(a_step_fits_in_a_third_and_gives_the_same_bits),
           TEST(a_step_that_cannot_fit_says_why_and_changes_nothing), TEST(thrashing_is_an_error),
+          TEST(thrashing_beside_garbage_runs_the_last_resort),
           TEST(a_deep_chain_is_rebuilt_without_recursion),
           TEST(an_endless_loop_piles_up_no_recipes),
           TEST(a_replay_draws_nothing_and_moves_no_statistics),

@@ -63,3 +63,52 @@ test("a benchmark measures a given budget, and names what is wrong", function()
     expect.error("too few", ebb.memory.benchmark, step, {steps = 1})
     expect.error("a size such as", ebb.memory.benchmark, step, {budget = "much"})
 end)
+
+-- Beside these tables the collector seldom runs, and the step leaves it every activation.
+local function with_littering_step(body)
+    local tables, model = {}, nn.Sequential()
+    for index = 1, 50000 do tables[index] = {} end
+    for _ = 1, 20 do
+        model:append(nn.Linear(32, 32))
+        model:append(nn.GELU())
+    end
+    local optimizer, x = ebb.optim.Adam(model:parameters(), {lr = 1e-3}), ebb.randn {256, 32}
+    body(function()
+        optimizer:zero_grad()
+        local y = x
+        for index = 1, #model do y = model[index](y) end
+        local loss = (y * y):mean()
+        loss:backward()
+        optimizer:step()
+        return loss
+    end)
+    assert(#tables > 0)
+end
+
+test("garbage is no part of the base", function()
+    with_littering_step(function(step)
+        local result = ebb.memory.benchmark(step, {steps = 3, budget = "1G"})
+        local loss, gradient_bytes = step(), 20 * (32 * 32 + 32) * 4
+        collectgarbage()
+        expect.equal(result.lean.base_bytes, ebb.memory.stats().live_bytes - gradient_bytes)
+        loss:free()
+    end)
+end)
+
+test("the lowest budget works in a plain loop, which leaves garbage and holds its loss", function()
+    with_littering_step(function(step)
+        local budget, loss = ebb.memory.benchmark(step).budget.budget_bytes, nil
+        ebb.memory.budget(budget)
+        local worked, message = pcall(function()
+            for _ = 1, 30 do loss = step() end
+        end)
+        ebb.memory.budget(false)
+        assert(worked and loss, message)
+    end)
+end)
+
+test("a step may return anything", function()
+    local function loss_of(step) return ebb.memory.benchmark(step, {steps = 2, budget = "1G"}).lean.loss end
+    assert(loss_of(function() end) == nil and loss_of(function() return nil, 2 end) == nil)
+    assert(loss_of(function() return 2.5, nil, {} end) == 2.5)
+end)

@@ -86,6 +86,41 @@ def test_the_result_is_data_and_a_table():
     assert (small.fits, small.budget_bytes, small.peak_bytes) == (False, 1000, None)
 
 
+def test_the_budget_has_room_for_the_previous_result():
+    model = nn.Sequential(*[layer for _ in range(20) for layer in (nn.Linear(32, 32), nn.GELU())])
+    optimizer, x = torch.optim.Adam(model.parameters()), torch.randn(256, 32)
+
+    def step():
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    row = torch.memory.benchmark(step, steps=3).budget
+    with torch.memory.budget(row.budget_bytes):
+        for _ in range(3):
+            loss = step()
+    assert loss.item() == row.loss
+
+
+def test_held_is_what_forward_left():
+    weight = torch.ones(2, requires_grad=True)
+
+    def forward():
+        x = weight
+        for _ in range(1000):
+            x = x + 1
+        return x.sum()
+
+    row = torch.memory.benchmark(lambda: forward().backward(), steps=2, budget="1G").lean
+    forward().backward()
+    base = torch.memory.stats()["live_bytes"]
+    loss = forward()
+    assert row.held_bytes == pytest.approx(torch.memory.stats()["live_bytes"] - base, rel=0.01)
+    del loss
+
+
 def test_a_graph_from_before_is_still_good():
     weight = torch.ones(4, requires_grad=True)
     loss = weight.square().sum()
