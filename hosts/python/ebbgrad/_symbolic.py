@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,12 +29,20 @@ class Capture:
         # Each raises if a run of the program would not do what the captured function would.
         self.guards: list[Callable[[], None]] = []
         self.rebound: list[tuple[str, Any]] = []  # attributes of modules, with their old tensors
+        self.is_export = False  # for ONNX
         self.settings = {key: x for describe in WATCHED for key, x in describe().items()}
 
 
 def is_capturing() -> bool:
     """Whether this thread's ops are being captured."""
     return bool(CAPTURES) and _core.is_capturing()
+
+
+def is_tracing() -> bool:
+    """Whether this thread is capturing a model for ONNX. Libraries then skip their shortcuts that
+    read a tensor's values."""
+    capture = CAPTURES.get(threading.get_ident())
+    return capture is not None and capture.is_export
 
 
 def sizes_of(x: Tensor) -> tuple[Any, ...]:

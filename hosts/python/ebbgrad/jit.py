@@ -2,6 +2,7 @@
 
 from typing import Any, Final
 
+from ._symbolic import is_tracing
 from .compiler import is_compiling, unchanged
 
 __all__ = [
@@ -17,7 +18,7 @@ __all__ = [
 
 script = script_if_tracing = _script_if_tracing = export = ignore = unused = unchanged
 interface = _overload = _overload_method = unchanged
-is_scripting = is_tracing = is_compiling
+is_scripting = is_compiling
 
 
 def annotate(the_type: Any, the_value: Any) -> Any:

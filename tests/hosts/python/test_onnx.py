@@ -288,6 +288,15 @@ def test_a_dict_at_the_end_holds_keywords_if_the_model_takes_them():
         assert [entry.name for entry in export(function, args).graph.input] == names
 
 
+def test_a_model_can_tell_that_it_is_being_exported():
+    def function(x, mask):
+        return x if not eb.jit.is_tracing() and mask.all() else x * mask
+
+    session = start(export(function, (eb.ones(2), eb.ones(2))))
+    assert not eb.jit.is_tracing()
+    assert_matches(session, function, eb.ones(2), eb.tensor([0.0, 1.0]))
+
+
 def test_two_models_keep_their_paths():
     first, second = (nn.Sequential(nn.Linear(2, 2, bias=False)) for _ in range(2))
     graph = export(lambda x: second(first(x)), eb.ones(2)).graph

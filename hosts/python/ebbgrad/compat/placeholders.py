@@ -18,6 +18,7 @@ from .. import _devices, _types, hub, nn, overrides
 from .._paths import add_paths
 from .._tensor import Tensor
 from ..compiler import is_compiling, reset, unchanged
+from ..jit import is_tracing
 from ..onnx import Dim
 
 # Classes and functions, by their modules. One can be a base class, an annotation or the subject of
@@ -170,7 +171,7 @@ def _values() -> dict[str, dict[str, Any]]:
             name: getattr(multiprocessing, name) for name in multiprocessing.__all__
         },
         "nn.attention.flex_attention": {"_DEFAULT_SPARSE_BLOCK_SIZE": 128},
-        "onnx": {"is_in_onnx_export": is_compiling, "register_custom_op_symbolic": _do_nothing},
+        "onnx": {"is_in_onnx_export": is_tracing, "register_custom_op_symbolic": _do_nothing},
         "ops": {"load_library": _load_library},
         "profiler": {"record_function": nullcontext},
         "types": {

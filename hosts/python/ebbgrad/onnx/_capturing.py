@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .. import _core
-from .._symbolic import SymbolicNumber
+from .._symbolic import CAPTURES, SymbolicNumber
 from .._tensor import Tensor
 from ..autograd.grad_mode import no_grad
 from ..nn.module import Module
@@ -52,6 +53,7 @@ def capture_model(
 
     def run(*tensors: Tensor) -> list[Tensor]:
         _core.protect_weights()
+        CAPTURES[threading.get_ident()].is_export = True
         supply = iter(tensors)
         args, kwargs = map_tensors(arguments, lambda _: next(supply))
         with no_grad():
