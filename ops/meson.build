@@ -104,6 +104,7 @@ ops_sources = files(
   'reduction/terms.c',
   'reduction/variance.c',
   'reduction/vector_norm.c',
+  'shape/block_diag.c',
   'shape/cat.c',
   'shape/copy.c',
   'shape/expand.c',

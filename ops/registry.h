@@ -239,6 +239,7 @@
     OP(sort) \
     OP(split) \
     OP(split_as) \
+    OP(split_diagonal) \
     OP(split_with_sizes) \
     OP(sqrt) \
     OP(squeeze) \

@@ -1,8 +1,7 @@
 /* cat and stack save nothing. Their inputs' gradients are views of the result's. */
 #include "ops/common/common.h"
 #include "ops/kernels/loops/copy.h"
-
-enum { WHOLE, LIKES };
+#include "ops/shape/joining.h"
 
 /* clang-format off */
 #define DIM_ATTRIBUTE {{"dim", EBB_ATTRIBUTE_DIM}}
@@ -85,7 +84,7 @@ static ebb_status cat_forward(ebb_call *call)
     return EBB_OK;
 }
 
-static void cat_backward(ebb_backward_call *call)
+void ebbi_split_gradient(ebb_backward_call *call, const ebb_op *split)
 {
     int count = call->input_count;
     ebb_tensor *inputs = allocate_handles(call->context, 2 * (int64_t)count + 1);
@@ -95,11 +94,15 @@ static void cat_backward(ebb_backward_call *call)
     inputs[WHOLE] = ebb_output_gradient(call, 0);
     for (int input = 0; input < count; input++)
         inputs[LIKES + input] = ebb_input_like(call, input);
-    apply_into(&ebbi_op_split_as, (ebb_tensors){inputs, LIKES + count}, call->attributes, parts,
-               count);
+    apply_into(split, (ebb_tensors){inputs, LIKES + count}, call->attributes, parts, count);
     for (int input = 0; input < count; input++)
         ebb_give_gradient(call, input, parts[input]);
     release_handles(call->context, inputs, 2 * (int64_t)count + 1);
+}
+
+static void cat_backward(ebb_backward_call *call)
+{
+    ebbi_split_gradient(call, &ebbi_op_split_as);
 }
 
 const ebb_op ebbi_op_cat = {
@@ -113,16 +116,22 @@ const ebb_op ebbi_op_cat = {
     .doc = "The tensors end to end along dim.",
 };
 
-static ebb_status split_as_infer(ebb_call *call)
+ebb_status ebbi_infer_parts(ebb_call *call)
 {
-    ebb_shape whole;
     if (call->output_count != call->input_count - LIKES)
         return ebb_reject(call, EBB_ERROR_ARGUMENT, "outputs", "there must be one for each like");
-    TRY(joined_shape(call, LIKES, &whole));
     for (int part = 0; part < call->output_count; part++) {
         call->outputs[part]->dtype = call->inputs[WHOLE]->dtype;
         call->outputs[part]->shape = call->inputs[LIKES + part]->shape;
     }
+    return EBB_OK;
+}
+
+static ebb_status split_as_infer(ebb_call *call)
+{
+    ebb_shape whole;
+    TRY(ebbi_infer_parts(call));
+    TRY(joined_shape(call, LIKES, &whole));
     return ebbi_expect_shape(call, WHOLE, &whole);
 }
 
@@ -134,7 +143,7 @@ static bool split_as_view(ebb_call *call)
     return true;
 }
 
-static void split_as_backward(ebb_backward_call *call)
+void ebbi_join_gradients(ebb_backward_call *call, const ebb_op *join)
 {
     ebb_tensor *parts = allocate_handles(call->context, call->output_count);
     for (int part = 0; parts && part < call->output_count; part++)
@@ -142,8 +151,13 @@ static void split_as_backward(ebb_backward_call *call)
     if (parts)
         ebb_give_gradient(
             call, WHOLE,
-            ebb_apply(&ebbi_op_cat, (ebb_tensors){parts, call->output_count}, call->attributes));
+            ebb_apply(join, (ebb_tensors){parts, call->output_count}, call->attributes));
     release_handles(call->context, parts, call->output_count);
+}
+
+static void split_as_backward(ebb_backward_call *call)
+{
+    ebbi_join_gradients(call, &ebbi_op_cat);
 }
 
 /* The views of `whole` that cat would have made it from, if they were like these. */

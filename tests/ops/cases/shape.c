@@ -170,6 +170,8 @@ const struct op_case shape_cases[] = {
     {"hstack", RECORDED, SIZES(N, 5), {REAL(N, 3), REAL(N, 2)}},
     {"vstack", RECORDED, SIZES(3, N), {REAL(N), REAL(2, N)}},
     {"diagonal_blocks", NULL, SIZES(VARIES, 5), {REAL(N, 2), REAL(3)}},
+    {"split_diagonal", NULL, SIZES(2, N), {REAL(3, N), REAL(2, N), REAL(1, 0)}, .outputs = 2},
+    {"split_diagonal", NULL, SIZES(2), {REAL(4, 6), REAL(2), REAL_SCALAR, REAL(2, 3)}, .outputs = 3},
     {"block_diag", RECORDED, SIZES(VARIES, 5), {REAL(N, 2), REAL(3)}},
     {"pixel_shuffle", RECORDED, SIZES(N, 1, 4, 2), {REAL(N, 4, 2, 1)}, {INTEGER(2)}},
     {"pixel_unshuffle", RECORDED, SIZES(N, 4, 2, 1), {REAL(N, 1, 4, 2)}, {INTEGER(2)}},
