@@ -124,7 +124,7 @@ COMPOSITE_OP(
     const ebb_shape *shape = &call->inputs[0]->shape;
     int dim = 0; /* an outer one, unless another can be cut much finer */
     for (int other = 1; other < shape->rank; other++)
-        dim = shape->sizes[other] > 4 * minimum(shape->sizes[dim], INT32_MAX) ? other : dim;
+        dim = shape->sizes[other] / 4 > shape->sizes[dim] ? other : dim;
     ebb_tensor result;
     ebbi_by_blocks(call, ebb_detach(elements),
                    &(struct blockwise){test_membership, &set, 1, dim - shape->rank, 1 << 15},

@@ -218,9 +218,9 @@ static bool has_thin_borders(const ebb_call *call)
     const ebb_array *x = call->inputs[X];
     for (int dim = 0; dim < x->shape.rank; dim++) {
         const int64_t *amounts = amounts_of(call, dim);
-        if (minimum(amounts[0], amounts[1]) < 0 ||
-            maximum(amounts[0], amounts[1]) >
-                minimum(THICKEST, maximum(x->shape.sizes[dim] - 1, 0)))
+        const int64_t size = x->shape.sizes[dim];
+        const int64_t most = is_known(size) ? minimum(THICKEST, maximum(size - 1, 0)) : THICKEST;
+        if (minimum(amounts[0], amounts[1]) < 0 || maximum(amounts[0], amounts[1]) > most)
             return false;
     }
     return true;
