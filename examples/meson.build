@@ -78,10 +78,10 @@ if lua.found()
   )
 endif
 
-# A stock interpreter cannot load a sanitized module.
+# A stock interpreter cannot load a sanitized module, which is built only so that it is linted.
 tcl = dependency('tcl', version: ['>=8.6', '<9'], required: false, include_type: 'system')
 binds_tcl = tcl.found() and not sanitized
-if binds_tcl
+if tcl.found()
   tcl_binding = shared_module(
     'ebbtcl',
     'bind_tcl/binding.c',

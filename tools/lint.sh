@@ -26,7 +26,7 @@ reformat() {
 
 # lint [--fix]
 lint() {
-    configure_asan "${mpi_packages[@]}" "${python_packages[@]}" clang-format clang-tidy shellcheck lua-check
+    configure_asan "${mpi_packages[@]}" "${python_packages[@]}" clang-format clang-tidy shellcheck lua-check tcl-dev
     compile build-asan build.ninja # so that the compile commands know every file
     enter_python_environment
     [ $# -eq 0 ] || reformat

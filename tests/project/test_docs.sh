@@ -59,7 +59,7 @@ each_c_name_in_the_manual_exists() {
 each_link_leads_to_a_page_and_a_heading() {
     local page file anchor
     for page in "$root"/README.md "$root"/docs/*.md "$root"/docs/reference/README.md; do
-        { sed '/^```/,/^```/d' "$page" | grep -oP '\]\(\K[^):]+(?=\))' || true; } | while IFS='#' read -r file anchor; do
+        { sed '/^`\{3\}/,//d' "$page" | grep -oP '\]\(\K[^):]+(?=\))' || true; } | while IFS='#' read -r file anchor; do
             file=${page%/*}/${file:-${page##*/}}
             [ -f "$file" ] || echo "$page: $file"
             [ -z "$anchor" ] || sed -n 's/^#\+ //p' "$file" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-' |

@@ -32,8 +32,9 @@ static double multiplications_of(const struct gemm *gemm)
 static int64_t parts_worth(struct machine machine, const struct gemm *gemm)
 {
     const int64_t rows = gemm->result.rows, columns = gemm->result.columns, k = gemm->left.columns;
-    const int64_t largest = maximum(rows * columns, k * maximum(rows, columns));
-    const int64_t passes = rows && columns ? largest / CHEAP_GRAIN : 0;
+    if (rows < 1 || columns < 1)
+        return 1;
+    const int64_t passes = maximum(rows * columns, k * maximum(rows, columns)) / CHEAP_GRAIN;
     const double parts = multiplications_of(gemm) / GEMM_GRAIN;
     const int64_t threads = machine.pool->thread_count;
     return parts < (double)threads ? minimum(maximum(maximum((int64_t)parts, passes), 1), threads)
@@ -143,7 +144,7 @@ static void add_partials(void *job, int64_t begin, int64_t end, int part)
 int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm)
 {
     int64_t parts = parts_worth(machine, gemm);
-    if (parts == 1)
+    if (parts <= 1)
         return ebbi_serial_gemm_scratch(machine, gemm);
     struct split split;
     plan_split(&split, machine, gemm, parts, true);
@@ -153,7 +154,7 @@ int64_t ebbi_gemm_scratch(struct machine machine, const struct gemm *gemm)
 void ebbi_gemm(struct machine machine, const struct gemm *gemm, void *scratch)
 {
     int64_t parts = parts_worth(machine, gemm);
-    if (parts == 1) {
+    if (parts <= 1) {
         ebbi_serial_gemm(machine, gemm, scratch);
         return;
     }

@@ -108,7 +108,9 @@ test("the lowest budget works in a plain loop, which leaves garbage and holds it
 end)
 
 test("a step may return anything", function()
-    local function loss_of(step) return ebb.memory.benchmark(step, {steps = 2, budget = "1G"}).lean.loss end
+    local function loss_of(step)
+        return ebb.memory.benchmark(step, {steps = 2, budget = "1G"}).lean.loss
+    end
     assert(loss_of(function() end) == nil and loss_of(function() return nil, 2 end) == nil)
     assert(loss_of(function() return 2.5, nil, {} end) == 2.5)
 end)
