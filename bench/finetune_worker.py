@@ -38,6 +38,8 @@ def prepare_peft(folder: str, adapter: str, ids: str, mode: str) -> Callable[[],
 
 def prepare_llama_cpp(path: str, long: str, short: str, count: str) -> Callable[[], str]:
     """Each answer is the seconds per token of the long prompt, and then of generating."""
+    # conda's sqlite3 needs conda's libstdc++. llama.cpp would first load the system's older one.
+    importlib.import_module("sqlite3")
     library: Any = importlib.import_module("llama_cpp")
     threads = int(os.environ["EBB_THREADS"])
     # As its own llama-bench does, it runs with flash attention and leaves sampling out.
