@@ -88,11 +88,15 @@ static bool step(struct host *host, size_t bytes)
         lua_gc(host->callbacks, LUA_GCRESTART, 0);
     if (run_collector(host, LUA_GCSTEP, 0))
         return true;
-    /* At its default multiplier, Lua 5.4 traverses 100 bytes for each that it is told of, and a MiB
-     * in a basic step. Lua 5.2 and 5.3 traverse one byte for each, and 5.1 and LuaJIT two. */
-    size_t size = LUA_VERSION_NUM >= 504   ? (bytes - MEBIBYTE) / 100
-                  : LUA_VERSION_NUM == 501 ? bytes / 2
-                                           : bytes;
+    /* Lua 5.2 and 5.3 traverse one byte for each that they are told of, and 5.1 and LuaJIT two. */
+    size_t size = LUA_VERSION_NUM == 501 ? bytes / 2 : bytes;
+    if (LUA_VERSION_NUM >= 504) {
+        /* At its default multiplier, 5.4 traverses 100, and a MiB in a basic step. Under a
+         * hundredth of the heap starts no second minor collection, in which live tensors would grow
+         * old. */
+        const size_t heap = heap_bytes(host), most = bytes < heap ? bytes : heap;
+        size = most > MEBIBYTE ? (most - MEBIBYTE) / 100 : 0;
+    }
     return size >= 1024 && run_collector(host, LUA_GCSTEP, size);
 }
 

@@ -60,6 +60,14 @@ for _, mode in ipairs(has_modes and {"incremental", "generational"} or {"increme
     end)
 end
 
+-- A tensor that lives through two minor collections is old, and waits for a major one.
+test("a call runs at most one minor collection", function()
+    with_heap("generational", 0, function(cycles)
+        for _ = 1, 20 do ebb.ones {2 * MEBIBYTE} end
+        assert(cycles() > 0 and cycles() <= 20, cycles())
+    end)
+end)
+
 test("a cycle over a large heap is spread over many calls", function()
     with_heap("incremental", 300000, function()
         local probe = setmetatable({}, {__mode = "v"}) -- it is emptied when marking ends
