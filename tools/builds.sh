@@ -16,8 +16,9 @@ quietly() {
 configure() {
     local folder=$root/$1 extension=false state
     ! has_python || extension=true
-    local options=(-Dmpi="$(mpi_feature)" -Dextension="$extension" "${@:2}")
-    state="${options[*]} $(command -v lua5.4 luajit || true) $(pkg-config --modversion luajit tcl 2>/dev/null || true)"
+    local options=(-Dmpi="$(feature_of libopenmpi-dev)" -Dluajit_tests="$(feature_of "${luajit_packages[@]}")"
+        -Dextension="$extension" "${@:2}")
+    state="${options[*]} $(command -v lua5.4 || true) $(pkg-config --modversion tcl 2>/dev/null || true)"
     if [ ! -f "$folder/build.ninja" ]; then
         quietly meson setup "$folder" "$root" -Dauto_features=enabled ${CI:+-Dwerror=true} "${options[@]}"
     elif [ "$(cat "$folder/packages" 2>/dev/null)" != "$state" ]; then

@@ -37,7 +37,7 @@ is_present() {
     liblua5.[23]-dev) pkg-config --exists "${1:3:6}" ;;
     liblua5.1-0-dev) pkg-config --exists lua5.1 ;;
     libluajit-5.1-dev) pkg-config --exists luajit ;;
-    lua-compat53-dev) pkg-config --exists lua5.1-compat53-string ;;
+    lua-compat53-dev) printf '#if !__has_include(<lua5.1/compat-5.3.h>)\n#error\n#endif\n' | cc -E - ;;
     tcl-dev) pkg-config --exists tcl ;;
     libdlpack-dev) echo '#include <dlpack/dlpack.h>' | cc -E - ;;
     python3-dev) [ -f "$(python_headers)/Python.h" ] ;;
@@ -58,8 +58,13 @@ is_present() {
     esac >/dev/null 2>&1
 }
 
-mpi_feature() {
-    if is_present libopenmpi-dev; then echo enabled; else echo disabled; fi
+# feature_of PACKAGE...: the value of a meson feature that needs them all.
+feature_of() {
+    local package
+    for package in "$@"; do
+        is_present "$package" || { echo disabled; return; }
+    done
+    echo enabled
 }
 
 # Whether the Python extension can be built.
@@ -87,4 +92,7 @@ require() {
     "${as_root[@]}" apt-get update -qq >&2 || true
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+    for package in "${missing[@]}"; do
+        is_present "$package" || { echo "$package is installed, and the build does not find it." >&2; exit 1; }
+    done
 }

@@ -1,7 +1,9 @@
 # The same module for LuaJIT, uninstalled, for the tests and the benchmarks.
-luajit = dependency('luajit', required: false, include_type: 'system')
-has_compat = compiler.has_header('lua5.1/compat-5.3.h')
-builds_for_luajit = luajit.found() and has_compat and not sanitized and not meson.is_subproject()
+# meson remembers a missing header for good, so it looks for none while the feature is disabled.
+luajit_tests = get_option('luajit_tests')
+luajit = dependency('luajit', required: luajit_tests, include_type: 'system')
+has_luajit = luajit.found() and compiler.has_header('lua5.1/compat-5.3.h', required: luajit_tests)
+builds_for_luajit = has_luajit and not sanitized and not meson.is_subproject()
 if builds_for_luajit
   luajit_module = shared_module(
     'ebbgrad',
