@@ -1,5 +1,4 @@
 /* block_diag, and the pair of helper ops that are each other's backward formula. */
-#include "ops/common/blockwise.h"
 #include "ops/common/composite.h"
 #include "ops/common/slabs.h"
 #include "ops/kernels/loops/copy.h"
@@ -108,30 +107,6 @@ const ebb_op ebbi_op_split_diagonal = {
     .doc = "Views of the blocks along the diagonal, in the shapes of the likes.",
 };
 
-/* block_diag in the basic ops, which an exporter knows. It fails for a dynamic size, and the
- * program then keeps block_diag whole. */
-static ebb_tensor write_blocks(ebb_call *call, ebb_tensors blocks, ebb_dtype dtype)
-{
-    ebb_shape shape = {2};
-    for (int index = 0; index < blocks.count; index++) {
-        const ebb_shape *own = &call->inputs[index]->shape;
-        REQUIRE(is_known(block_rows(own)) && is_known(block_columns(own)), EBB_ERROR_UNSUPPORTED,
-                "tensors", "a size is dynamic");
-        shape.sizes[0] += block_rows(own);
-        shape.sizes[1] += block_columns(own);
-        CHECK(ebbi_check_shape(call->context, call->op->name, "tensors", &shape));
-    }
-    ebb_tensor result = ebb_zeros(call->context, shape, dtype);
-    for (int64_t index = 0, row = 0, column = 0; index < blocks.count; index++) {
-        const ebb_shape *own = &call->inputs[index]->shape;
-        ebb_tensor rows = ebb_narrow(ebb_borrow(result), 0, row, block_rows(own));
-        ebb_copy_into(ebb_narrow(rows, 1, column, block_columns(own)), blocks.items[index]);
-        row += block_rows(own);
-        column += block_columns(own);
-    }
-    return result;
-}
-
 COMPOSITE_OP(
     block_diag, 0,
     "A matrix with these along its diagonal, and zeros elsewhere. A vector counts as one row.",
@@ -146,8 +121,6 @@ COMPOSITE_OP(
     /* As in arithmetic, a tensor of rank 0 counts only if it is of a higher kind. */
     if (dtype == EBB_BOOL || (is_floating(of_scalars) && !is_floating(dtype)))
         dtype = of_scalars;
-    if (is_decomposing(call))
-        return write_blocks(call, tensors, dtype);
     ebb_tensor *blocks = allocate_handles(call->context, tensors.count);
     CHECK(!blocks);
     for (int index = 0; index < tensors.count; index++)

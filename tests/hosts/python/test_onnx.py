@@ -347,7 +347,8 @@ def test_composite_ops_that_have_a_faster_helper_are_exported():
 
     model = export(scaled, eb.ones(2, 3), dynamic_shapes=BATCH)
     assert_matches(start(model), scaled, eb.randn(5, 3))
-    assert_matches(start(export(blocks, eb.ones(2, 3))), blocks, eb.randn(2, 3))
+    model = export(blocks, eb.ones(2, 3), dynamic_shapes=({0: "rows", 1: "columns"},))
+    assert_matches(start(model), blocks, eb.randn(5, 4))
 
 
 def test_training_mode_is_refused_and_leaves_the_model_as_it_was():

@@ -1,5 +1,6 @@
 """Views, copies, joining and splitting, padding, and new tensors."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -135,6 +136,15 @@ def _cat(g: Builder, *tensors: Value, dim: int) -> Value:
     """As in PyTorch, an empty vector may stand among tensors of any rank."""
     rank = max(x.rank for x in tensors)
     return g.Concat(*(x.to(g.dtype) for x in tensors if x.rank == rank), axis=dim)
+
+
+@maps("diagonal_blocks")
+def _diagonal_blocks(g: Builder, *tensors: Value) -> Value:
+    """Each block is padded to the whole width, and a vector or a number is one row."""
+    blocks = [x.to(g.dtype).reshape([1, 1, *x.sizes()][-2:]).widened() for x in tensors]
+    edges = list(itertools.accumulate((x.size(1) for x in blocks), initial=0))
+    rows = (g.Pad(x, [0, edges[at], 0, edges[-1] - edges[at + 1]]) for at, x in enumerate(blocks))
+    return g.Concat(*rows, axis=0)
 
 
 @maps("split_with_sizes", symbolic="sizes")
