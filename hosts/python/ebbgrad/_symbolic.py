@@ -29,6 +29,7 @@ class Capture:
         # Each raises if a run of the program would not do what the captured function would.
         self.guards: list[Callable[[], None]] = []
         self.rebound: list[tuple[str, Any]] = []  # attributes of modules, with their old tensors
+        self.twins: dict[int, Any] = {}  # by a tensor's id; see _twins.py
         self.is_export = False  # for ONNX
         self.settings = {key: x for describe in WATCHED for key, x in describe().items()}
 

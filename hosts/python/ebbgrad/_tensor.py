@@ -15,6 +15,7 @@ from ._core import Op
 from ._functions import METHODS, with_aliases
 from ._ops import OPS, public
 from ._symbolic import CAPTURES, is_capturing, sizes_of
+from ._twins import reaches_twins
 from ._types import Size
 from .storage import UntypedStorage
 
@@ -256,6 +257,7 @@ class Tensor(_Base):
 
     H, mH, real = T, mT, property(__pos__, doc="The tensor itself, since none is complex.")
 
+    @reaches_twins
     def detach_(self) -> Self:
         """Forgets the history."""
         if not self.is_leaf:

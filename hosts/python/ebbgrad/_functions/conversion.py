@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _core, _creation, _devices, _types
 from .._ops import OPS
 from .._symbolic import is_capturing
+from .._twins import note_twins
 from .listing import method, offered
 
 if TYPE_CHECKING:
@@ -40,10 +41,15 @@ def is_contiguous(self: Tensor, memory_format: Any = None) -> builtins.bool:
 @method
 def contiguous(self: Tensor, memory_format: Any = None) -> Tensor:
     """The tensor itself if is_contiguous holds, and else such a copy."""
-    if memory_format not in _CHANNELS_LAST:
-        return self if self._contiguous and not is_capturing() else OPS["contiguous"](self)
-    ordered = _in_format(self, memory_format)
-    return self if ordered._contiguous else OPS["contiguous"](ordered).movedim(-1, 1)
+    ordered = self if memory_format is None else _in_format(self, memory_format)
+    if ordered._contiguous and not is_capturing():  # a run may have other strides than the example
+        return self
+    result: Tensor = OPS["contiguous"](ordered)
+    if ordered is not self:
+        result = result.movedim(-1, 1)
+    if ordered._contiguous:
+        note_twins(self, result)
+    return result
 
 
 @offered

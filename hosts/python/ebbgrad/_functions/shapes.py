@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _core, _creation, _types
 from .._ops import OPS, is_tensor, several, sizes_from
 from .._symbolic import is_capturing
+from .._twins import reaches_twins
 from .listing import function, method, offered
 
 if TYPE_CHECKING:
@@ -285,21 +286,25 @@ def _become(self: Tensor, view: Tensor) -> Tensor:
 
 
 @method
+@reaches_twins
 def unsqueeze_(self: Tensor, dim: int) -> Tensor:
     return _become(self, self.unsqueeze(dim))
 
 
 @method
+@reaches_twins
 def squeeze_(self: Tensor, *dims: Any, dim: Any = None) -> Tensor:
     return _become(self, squeeze(self, *dims, dim=dim))
 
 
 @method
+@reaches_twins
 def transpose_(self: Tensor, dim0: int, dim1: int) -> Tensor:
     return _become(self, self.transpose(dim0, dim1))
 
 
 @method
+@reaches_twins
 def as_strided_(
     self: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
@@ -307,12 +312,14 @@ def as_strided_(
 
 
 @method
+@reaches_twins
 def t_(self: Tensor) -> Tensor:
     """t, in place."""
     return _become(self, t(self))
 
 
 @method
+@reaches_twins
 def resize_(self: Tensor, *sizes: Any, memory_format: Any = None) -> Tensor:
     """Takes this shape over the same storage, in row-major order. If the storage is too short, the
     tensor moves to a longer copy of it."""

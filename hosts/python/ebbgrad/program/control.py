@@ -1,6 +1,7 @@
 """cond and while_loop, with PyTorch's arguments."""
 
 import numbers
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from .. import _core
 from .._creation import tensor
 from .._symbolic import SymbolicNumber, is_capturing
 from .._tensor import Tensor
+from .._twins import note_twins
 from .._types import float64
 from .structure import Leaves, flatten, rebuild
 
@@ -56,6 +58,7 @@ def cond(
     if isinstance(pred, numbers.Real) or not is_capturing():
         return true_fn(*operands) if pred else false_fn(*operands)
     structures = []
+    returned: list[tuple[int, weakref.ref[Tensor]]] = []
 
     def run(branch: Callable[..., Any]) -> Leaves:
         leaves, structure = flatten(_call(branch, operands), _as_symbolic)
@@ -64,9 +67,13 @@ def cond(
             raise RuntimeError(
                 f"cond: the true branch gives {structures[0]}, and the false one {structure}"
             )
+        returned.extend((at, weakref.ref(x)) for at, x in enumerate(leaves) if x is not None)
         return leaves
 
     results = _core.cond(_as_tensor(pred), lambda: run(true_fn), lambda: run(false_fn))
+    for at, reference in returned:
+        if (original := reference()) is not None and (result := results[at]) is not None:
+            note_twins(original, result, depends_on_branch=True)
     return rebuild(structures[0], iter(results))
 
 
