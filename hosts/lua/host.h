@@ -150,6 +150,9 @@ struct box *check_box(lua_State *lua, int index);
 /* The handle to pass to a call that consumes: a temporary if the script moved it. */
 ebb_tensor pass(struct box *box);
 
+/* The handle of the tensor at `index`, or EBB_NONE for nil. */
+ebb_tensor pass_optional(lua_State *lua, int index);
+
 /* Takes over a kept handle. */
 void push_kept(lua_State *lua, ebb_tensor kept);
 
@@ -200,14 +203,6 @@ struct layer {
  * long. */
 enum { FIELDS = 1, CHILDREN };
 
-/* strays.c */
-
-/* Raises if the value, which is to be a field of the layer, is a table with a stray in it. */
-void check_field(lua_State *lua, int layer, const char *name, int value);
-
-/* check_module, for a call that must reach all of a model's layers and parameters. */
-ebb_module *check_model(lua_State *lua, int index);
-
 /* An empty userdata. It is made first, so that no Lua error comes between a module and its owner.
  */
 struct layer *push_layer(lua_State *lua);
@@ -215,10 +210,11 @@ struct layer *push_layer(lua_State *lua);
 /* Gives a new module to the userdata on top, or raises the pending error. Returns 1. */
 int adopt(lua_State *lua, ebb_module *module);
 
+struct layer *check_layer(lua_State *lua, int index);
 ebb_module *check_module(lua_State *lua, int index);
 
-/* The handle of the tensor at `index`, or EBB_NONE for nil. */
-ebb_tensor pass_optional(lua_State *lua, int index);
+/* Pushes the module's userdata, if it has one. */
+bool push_known_layer(lua_State *lua, const ebb_module *module);
 
 /* Pushes a list of the module's parameters, or raises the pending error. Returns 1. */
 int push_parameters(lua_State *lua, const ebb_module *module);
@@ -228,6 +224,22 @@ void drop_replaced_children(lua_State *lua, int index);
 
 /* Adds the containers to the table on top. */
 void open_modules(lua_State *lua);
+
+/* forward.c */
+
+/* Calls the layer at index 1 with the values above it. */
+int layer_forward(lua_State *lua);
+
+/* The forward of a module that is written in Lua. Its settings are the address of the host. */
+ebb_tensor forward_in_lua(const ebb_module *module, ebb_tensor x);
+
+/* strays.c */
+
+/* Raises if the value, which is to be a field of the layer, is a table with a stray in it. */
+void check_field(lua_State *lua, int layer, const char *name, int value);
+
+/* check_module, for a call that must reach all of a model's layers and parameters. */
+ebb_module *check_model(lua_State *lua, int index);
 
 /* memory.c and benchmark.c */
 

@@ -25,6 +25,7 @@ lua_sources = files(
   'custom_ops.c',
   'distributed.c',
   'files.c',
+  'forward.c',
   'gguf.c',
   'helpers.c',
   'layers.c',

@@ -1,6 +1,4 @@
-/* Modules as userdata: their members, calling them, and the containers. A Sequential runs wholly in
- * C, so its intermediates never wait for Lua's collector. */
-#include "ebbgrad/program_export.h"
+/* Modules as userdata: their members and methods, and the containers. */
 #include "host.h"
 
 #define KNOWN_LAYERS "ebbgrad.layers" /* a weak table from modules to their userdata */
@@ -35,7 +33,7 @@ int adopt(lua_State *lua, ebb_module *module)
     return hold(lua, module);
 }
 
-static bool push_known(lua_State *lua, const ebb_module *module)
+bool push_known_layer(lua_State *lua, const ebb_module *module)
 {
     lua_getfield(lua, LUA_REGISTRYINDEX, KNOWN_LAYERS);
     bool known = lua_rawgetp(lua, -1, module) != LUA_TNIL;
@@ -44,7 +42,7 @@ static bool push_known(lua_State *lua, const ebb_module *module)
     return known;
 }
 
-static struct layer *check_layer(lua_State *lua, int index)
+struct layer *check_layer(lua_State *lua, int index)
 {
     struct layer *layer = luaL_checkudata(lua, index, LAYER_CLASS);
     if (!layer->module)
@@ -95,105 +93,6 @@ void drop_replaced_children(lua_State *lua, int index)
     lua_pop(lua, 1);
 }
 
-ebb_tensor pass_optional(lua_State *lua, int index)
-{
-    return lua_isnoneornil(lua, index) ? EBB_NONE : check_box(lua, index)->handle;
-}
-
-/* (x, hidden, cell) gives the output and the last states. A cell's output is its hidden state. */
-static int call_recurrent(lua_State *lua, const ebb_module *module)
-{
-    expect_at_most(lua, 4);
-    ebb_recurrent_state state = {pass_optional(lua, 3), pass_optional(lua, 4)};
-    ebb_tensor output = ebb_forward_recurrent(module, pass(check_box(lua, 2)), &state);
-    check(lua);
-    bool is_cell = ebb_has_member(module, "weight_ih");
-    if (is_cell)
-        ebb_consume(output);
-    else
-        ebb_lua_push(lua, output);
-    ebb_lua_push(lua, state.hidden);
-    if (!ebb_is_none(state.cell))
-        ebb_lua_push(lua, state.cell);
-    return !is_cell + 1 + !ebb_is_none(state.cell);
-}
-
-static ebb_tensor one_mask(lua_State *lua, ebb_tensors given)
-{
-    luaL_argcheck(lua, given.count <= 1, 5, "a mask is one tensor");
-    return given.count ? given.items[0] : EBB_NONE;
-}
-
-/* (query, key, value, masks), where the key defaults to the query and the value to the key. */
-static int call_attention(lua_State *lua, const ebb_module *module)
-{
-    expect_at_most(lua, 5);
-    lua_settop(lua, 5);
-    ebb_tensors mask = {0}, padding = {0};
-    READ_OPTIONS(5, {"allowed", OPTION_TENSORS, &mask},
-                 {"key_padding_mask", OPTION_TENSORS, &padding});
-    ebb_attention_masks masks = {one_mask(lua, mask), one_mask(lua, padding)};
-    ebb_tensor query = check_box(lua, 2)->handle, key = pass_optional(lua, 3),
-               value = pass_optional(lua, 4);
-    key = ebb_is_none(key) ? query : key;
-    ebb_lua_push(
-        lua, ebb_forward_attention(module, query, key, ebb_is_none(value) ? key : value, masks));
-    return 1;
-}
-
-/* Calls the function at index 1 with all above it, as the module's layer. An error is caught and
- * raised again, since the outer layer must be restored on its way. */
-static int call_as_layer(lua_State *lua, const ebb_module *module)
-{
-    int *running = ebb_running_layer(find_host(lua)->context);
-    const int outer = *running;
-    *running = ebb_module_layer(module);
-    if (*running == outer) {
-        lua_call(lua, lua_gettop(lua) - 1, LUA_MULTRET);
-        return lua_gettop(lua);
-    }
-    int status = lua_pcall(lua, lua_gettop(lua) - 1, LUA_MULTRET, 0);
-    *running = outer;
-    return status == LUA_OK ? lua_gettop(lua) : lua_error(lua);
-}
-
-/* A module that is written in Lua does not pass through ebb_forward, which names the weights of any
- * other in a capture. */
-static void name_weights(lua_State *lua, const ebb_module *module)
-{
-    if (!ebb_is_capturing(find_host(lua)->context))
-        return;
-    ebb_dict *tensors = ebb_state_dict(module);
-    for (int index = 0; index < ebb_dict_count(tensors); index++) {
-        const char *path = ebb_dict_name(tensors, index);
-        ebb_name_weight(ebb_dict_get(tensors, path), path);
-    }
-    ebb_dict_free(tensors);
-    check(lua);
-}
-
-static int layer_forward(lua_State *lua)
-{
-    const ebb_module *module = check_module(lua, 1);
-    switch (check_layer(lua, 1)->kind) {
-    case LAYER_IN_LUA:
-        name_weights(lua, module);
-        lua_getiuservalue(lua, 1, FIELDS);
-        lua_getfield(lua, -1, "forward");
-        lua_insert(lua, 1);
-        lua_pop(lua, 1);
-        return call_as_layer(lua, module);
-    case LAYER_RECURRENT:
-        return call_recurrent(lua, module);
-    case LAYER_ATTENTION:
-        return call_attention(lua, module);
-    default:
-        expect_at_most(lua, 2);
-        ebb_lua_push(lua, ebb_forward(module, pass(check_box(lua, 2))));
-        return 1;
-    }
-}
-
 /* The name that the key at index 2 stands for, or NULL. A number is a child's index. */
 static const char *name_of_key(lua_State *lua, const ebb_module *module)
 {
@@ -216,7 +115,7 @@ static int layer_index(lua_State *lua)
         lua_getiuservalue(lua, 1, FIELDS);
         lua_pushvalue(lua, 2);
         lua_rawget(lua, -2);
-    } else if (!push_known(lua, ebb_child(module, name))) {
+    } else if (!push_known_layer(lua, ebb_child(module, name))) {
         push_layer(lua);
         hold(lua, ebb_module_keep(ebb_child(module, name)));
         anchor(lua, 1, name, -1);
@@ -373,36 +272,6 @@ static int layer_set_trainable(lua_State *lua)
     bool trainable = lua_isnoneornil(lua, 2) || read_flag(lua, 2, "requires_grad");
     ebb_set_trainable(check_model(lua, 1), trainable);
     return return_self(lua);
-}
-
-struct call {
-    const ebb_module *module;
-    ebb_tensor x, result;
-};
-
-static int run_in_lua(lua_State *lua)
-{
-    struct call *call = lua_touserdata(lua, 1);
-    lua_pushcfunction(lua, layer_forward);
-    if (!push_known(lua, call->module))
-        return luaL_error(lua, "this layer was freed");
-    ebb_lua_push(lua, call->x);
-    lua_call(lua, 2, 1);
-    if (!luaL_testudata(lua, -1, TENSOR_CLASS))
-        luaL_error(lua, "in a Sequential, forward must return a tensor, not %s",
-                   luaL_typename(lua, -1));
-    call->result = ebb_temporary(pass(check_box(lua, -1)));
-    return 0;
-}
-
-/* How a container in C runs a module that is written in Lua. */
-static ebb_tensor forward_in_lua(const ebb_module *module, ebb_tensor x)
-{
-    struct host *host = *(struct host *const *)ebb_module_settings(module);
-    struct call call = {module, x, ebb_failed(host->context)};
-    call_protected(host, run_in_lua, &call);
-    ebb_consume(x);
-    return call.result;
 }
 
 /* nn.Module(forward), or with no function a module that only holds things. */

@@ -22,6 +22,11 @@ static struct box *push_box(lua_State *lua)
     return box;
 }
 
+ebb_tensor pass_optional(lua_State *lua, int index)
+{
+    return lua_isnoneornil(lua, index) ? EBB_NONE : check_box(lua, index)->handle;
+}
+
 void push_kept(lua_State *lua, ebb_tensor kept)
 {
     push_box(lua)->handle = kept;

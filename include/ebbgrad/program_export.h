@@ -5,12 +5,21 @@
 #define EBBGRAD_PROGRAM_EXPORT_H
 
 #include "dict.h"
+#include "module.h"
 #include "program.h"
 
 /* In a capture, names `x` in case it becomes a weight. Its first name stands, and one that another
  * weight has gets a suffix, such as "_2". Calling a module names its tensors by their paths.
  * Consumes nothing, and does nothing outside a capture. Fails for an empty name. */
 EBB_API ebb_status ebb_name_weight(ebb_tensor x, const char *name);
+
+/* ebb_name_weight for each of the module's tensors, by its path, for a host whose modules do not
+ * run through ebb_forward. A capture walks each module once. Does nothing outside one, or for NULL.
+ */
+EBB_API void ebb_name_weights(const ebb_module *module);
+
+/* A number that no other capture in this context has had, or 0 where ebb_is_capturing is false. */
+EBB_API uint64_t ebb_capture_id(const ebb_context *context);
 
 /* In a capture, makes each later op that would write to a weight fail before it does, with
  * EBB_ERROR_CAPTURE, so that the capture leaves the model as it was. Does nothing outside one. */

@@ -29,6 +29,11 @@ bool ebb_is_capturing(const ebb_context *context)
     return capture_hooks_of(context) != NULL;
 }
 
+uint64_t ebb_capture_id(const ebb_context *context)
+{
+    return ebb_is_capturing(context) ? capture_of(context)->first_mark >> 32 : 0;
+}
+
 ebb_status ebb_guard_program(ebb_tensor witness, const char *reason)
 {
     ebb_context *context = ebb_context_of(witness);

@@ -47,12 +47,6 @@ struct symbol {
     uint64_t version;
 };
 
-/* A name for a tensor that may become a weight. It has room for a suffix. */
-struct label {
-    ebb_tensor tensor; /* kept */
-    char *name;
-};
-
 struct capture {
     ebb_context *context;
     ebb_program *program;
@@ -68,8 +62,9 @@ struct capture {
     struct symbol *symbols;
     /* Per grad node made since the capture began: the instruction that made only it, or NULL. */
     const struct instruction **producers;
-    struct label *labels;
-    int fact_room, symbol_count, symbol_room, producer_room, label_count, label_room;
+    int fact_room, symbol_count, symbol_room, producer_room;
+    struct label *newest_label; /* see names.c */
+    void *labels;               /* the same, in a tsearch tree by tensor */
 };
 
 static inline struct capture *capture_of(const ebb_context *context)

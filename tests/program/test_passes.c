@@ -68,6 +68,74 @@ static void weights_keep_their_paths_in_a_file(void **state)
     ebb_module_free(models[1]);
 }
 
+enum { LAYERS = 3000 };
+
+struct model_and_id {
+    ebb_module *model;
+    bool by_path;
+    uint64_t capture;
+};
+
+FUNCTION(each_child)
+{
+    struct model_and_id *subject = user_data;
+    subject->capture = ebb_capture_id(context);
+    ebb_tensor x = INPUT(0);
+    for (int index = 0; index < LAYERS; index++) {
+        const char *name = ebb_child_name(subject->model, index);
+        x = subject->by_path ? ebb_forward_child(subject->model, name, x)
+                             : ebb_forward(ebb_child(subject->model, name), x);
+    }
+    RETURN(x);
+}
+
+/* With a search per name, or a walk of the model per child, this would take minutes. */
+static void each_capture_names_thousands_of_weights_anew(void **state)
+{
+    struct model_and_id subject = {ebb_nn_module(context, NULL)};
+    for (int index = 0; index < LAYERS; index++)
+        ebb_append(subject.model, ebb_nn_linear(context, 4, 4));
+    const char *const last[] = {"bias_3000", "2999.bias"};
+    for (int by_path = 0; by_path < 2; by_path++) {
+        const uint64_t before = subject.capture;
+        subject.by_path = by_path;
+        ebb_name_weights(subject.model); /* outside a capture, so it does nothing */
+        ebb_program *program = capture_rows(each_child, &subject);
+        assert_string_equal(ebb_program_weight_name(program, 2 * LAYERS - 1), last[by_path]);
+        assert_true(subject.capture != before && ebb_capture_id(context) == 0);
+        ebb_program_free(program);
+    }
+    ebb_name_weights(NULL);
+    ebb_module_free(subject.model);
+}
+
+FUNCTION(named_alike)
+{
+    const ebb_tensor *weights = user_data;
+    const char *const names[] = {"w", "w_2", "w", "w_3", "w"};
+    ebb_tensor x = INPUT(0);
+    for (int index = 0; index < 5; index++) {
+        ebb_name_weight(weights[index], names[index]);
+        ebb_name_weight(weights[index], "too late");
+        x = ebb_mul(x, weights[index]);
+    }
+    RETURN(x);
+}
+
+static void a_suffix_passes_over_the_names_that_are_taken(void **state)
+{
+    ebb_tensor weights[5];
+    for (int index = 0; index < 5; index++)
+        weights[index] = ebb_keep(ramp(1));
+    ebb_program *program = capture_rows(named_alike, weights);
+    const char *const names[] = {"w", "w_2", "w_3", "w_3_2", "w_4"};
+    for (int index = 0; index < 5; index++) {
+        assert_string_equal(ebb_program_weight_name(program, index), names[index]);
+        ebb_free(weights[index]);
+    }
+    ebb_program_free(program);
+}
+
 FUNCTION(composites)
 {
     RETURN(ebb_softsign(ebb_tanhshrink(INPUT(0))));
@@ -215,6 +283,8 @@ static void running_out_of_memory_in_a_pass_leaks_nothing(void **state)
 }
 
 TEST_MAIN(TEST(weights_keep_their_paths_in_a_file),
+          TEST(each_capture_names_thousands_of_weights_anew),
+          TEST(a_suffix_passes_over_the_names_that_are_taken),
           TEST(composite_ops_go_unless_kept_or_dependent_on_a_dynamic_size),
           TEST(writes_go_and_every_view_sees_them), TEST(a_write_that_cannot_be_removed_is_refused),
           TEST(a_protected_weight_is_not_written),

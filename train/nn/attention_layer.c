@@ -40,7 +40,7 @@ static void attention_list_forward(const ebb_module *module, ebb_tensors inputs,
 ebb_tensor ebb_forward_attention(const ebb_module *module, ebb_tensor query, ebb_tensor key,
                                  ebb_tensor value, ebb_attention_masks masks)
 {
-    ebbi_name_weights(module);
+    ebb_name_weights(module);
     if (module && module->forward == attention_forward) {
         struct layer_visit visit = enter_layer(module);
         ebb_tensor result = attend(module, query, key, value, masks);

@@ -1,11 +1,20 @@
 /* Calling modules, with one tensor or with a list, and the sequential container. */
-#include "ebbgrad/program_export.h"
 #include "train/nn/module.h"
 
-/* A weight's first name stands, so its path starts at the outermost module that is called. */
-void ebbi_name_weights(const ebb_module *module)
+static void mark_as_named(ebb_module *module, uint64_t capture)
 {
-    if (!module || !ebb_is_capturing(module->context) || ebb_check(module->context))
+    if (!module || module->named_in == capture)
+        return;
+    module->named_in = capture;
+    for (int index = 0; index < module->member_count; index++)
+        mark_as_named(module->members[index].child, capture);
+}
+
+/* A weight's first name stands, so its path starts at the outermost module that is called. */
+void ebb_name_weights(const ebb_module *module)
+{
+    const uint64_t capture = module ? ebb_capture_id(module->context) : 0;
+    if (!capture || module->named_in == capture || ebb_check(module->context))
         return;
     ebb_dict *tensors = ebb_state_dict(module);
     for (int index = 0; index < ebb_dict_count(tensors); index++) {
@@ -13,6 +22,7 @@ void ebbi_name_weights(const ebb_module *module)
         ebb_name_weight(ebb_dict_get(tensors, path), path);
     }
     ebb_dict_free(tensors);
+    mark_as_named((ebb_module *)module, capture);
 }
 
 /* The pending error's path grows outward, by one child's name for each forward that it ends.
@@ -74,7 +84,7 @@ static ebb_tensor run_forward(const ebb_module *module, ebb_tensor x)
 ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x)
 {
     ebb_context *context = module ? module->context : ebb_context_of(x);
-    ebbi_name_weights(module);
+    ebb_name_weights(module);
     if (!module || ebb_is_none(x))
         ebb_fail(context, EBB_ERROR_ARGUMENT, "forward", module ? "x" : "module", "it is missing");
     else if (!module->forward && module->list_forward)
@@ -89,7 +99,7 @@ ebb_tensor ebb_forward(const ebb_module *module, ebb_tensor x)
 
 ebb_tensor ebb_forward_child(const ebb_module *module, const char *path, ebb_tensor x)
 {
-    ebbi_name_weights(module);
+    ebb_name_weights(module);
     return forward_named(ebb_child(module, path), path, x);
 }
 
@@ -127,7 +137,7 @@ ebb_status ebb_forward_list(const ebb_module *module, ebb_tensors inputs, ebb_li
                  "it is missing");
     else if (!module->list_forward)
         ebbi_expect_inputs(module, inputs, 1);
-    ebbi_name_weights(module);
+    ebb_name_weights(module);
     if (module && !ebb_check(context)) {
         ebb_scope scope = ebb_scope_begin(context);
         struct layer_visit visit = enter_layer(module);
@@ -149,7 +159,7 @@ ebb_status ebb_forward_list(const ebb_module *module, ebb_tensors inputs, ebb_li
 
 ebb_tensor ebb_forward_child_list(const ebb_module *module, const char *path, ebb_tensors inputs)
 {
-    ebbi_name_weights(module);
+    ebb_name_weights(module);
     const ebb_module *child = ebb_child(module, path);
     bool may_be_blamed = child && !ebb_check(child->context);
     ebb_tensor result = first_result(child, inputs, module ? module->context : NULL);

@@ -3,6 +3,7 @@
 #define TRAIN_NN_MODULE_H
 
 #include "ebbgrad/ebbgrad.h"
+#include "ebbgrad/program_export.h"
 
 enum member_kind { PARAMETER = 1, BUFFER = 2, CHILD = 4 };
 
@@ -39,6 +40,7 @@ struct ebb_module {
     struct container_link *newest_container;
     bool has_layer; /* `layer` is the id of its path when it is called from `caller_layer` */
     int layer, caller_layer;
+    uint64_t named_in; /* the id of the last capture in which its tensors were named */
     struct member *members;
     int *children; /* their positions among the members */
     int member_count, child_count, room;
@@ -113,8 +115,5 @@ bool ebbi_unfold_blocks(ebb_tensor *weight, ebb_block_type *type);
 
 /* lora.c */
 bool ebbi_is_lora(const ebb_module *module);
-
-/* In a capture, names the module's tensors by their paths. It accepts NULL. */
-void ebbi_name_weights(const ebb_module *module);
 
 #endif

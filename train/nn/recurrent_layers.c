@@ -86,7 +86,7 @@ static ebb_tensor recurrent_forward(const ebb_module *module, ebb_tensor x)
 
 ebb_tensor ebb_forward_recurrent(const ebb_module *module, ebb_tensor x, ebb_recurrent_state *state)
 {
-    ebbi_name_weights(module);
+    ebb_name_weights(module);
     if (module && module->forward == recurrent_forward) {
         const struct recurrence *recurrence = ebb_module_settings(module);
         struct layer_visit visit = enter_layer(module);
