@@ -13,7 +13,7 @@ build = {
     build_command = [[
         meson setup build-rock $(test ! -f build-rock/build.ninja || echo --reconfigure) \
             -Dlua_includes="$(LUA_INCDIR)" -Dtests=disabled -Dmpi=disabled \
-            -Djansson=enabled -Dzlib=enabled -Dminizip=enabled &&
+            -Djansson=enabled -Dzlib=enabled &&
         ninja -C build-rock hosts/lua/ebbgrad.so]],
     install = {lib = {ebbgrad = "build-rock/hosts/lua/ebbgrad.so"}},
     copy_directories = {},

@@ -70,7 +70,6 @@ if get_option('static_openblas')
 endif
 zlib = dependency('zlib', required: get_option('zlib'))
 jansson = dependency('jansson', required: get_option('jansson'), include_type: 'system')
-minizip = dependency('minizip', required: get_option('minizip'), include_type: 'system')
 jemalloc = dependency('jemalloc', required: get_option('jemalloc'))
 
 public_includes = include_directories('include')
@@ -90,7 +89,6 @@ library_args = [
   '-DEBB_HAVE_JANSSON=@0@'.format(jansson.found().to_int()),
   '-DEBB_HAVE_JEMALLOC=@0@'.format(jemalloc.found().to_int()),
   '-DEBB_HAVE_LIBMVEC=@0@'.format(has_vector_math.to_int()),
-  '-DEBB_HAVE_MINIZIP=@0@'.format(minizip.found().to_int()),
   '-DEBB_HAVE_ZLIB=@0@'.format(zlib.found().to_int()),
 ]
 
@@ -102,7 +100,7 @@ subdir('train')
 
 # Only jemalloc's header: Debian's build of it cannot be loaded by dlopen, so a library that linked
 # it could not be either.
-library_dependencies = [vector_math, math, threads, dynamic_loader, openblas, jansson, minizip, zlib]
+library_dependencies = [vector_math, math, threads, dynamic_loader, openblas, jansson, zlib]
 library_sources = runtime_sources + autograd_sources + ops_sources + kernel_sources + program_sources + train_sources
 library = both_libraries(
   'ebbgrad',

@@ -17,6 +17,8 @@ if not cmocka.found()
 endif
 
 root = meson.project_source_root()
+# The tests' zip archives come from a writer that shares nothing with the library's reader.
+minizip = dependency('minizip', required: get_option('tests').enabled() and zlib.found(), include_type: 'system')
 has_files = jansson.found() and zlib.found() and minizip.found()
 testing = static_library(
   'testing',

@@ -95,7 +95,7 @@ EBB_API ebb_status ebb_tensor_file_fill(ebb_tensor_file *file, const ebb_dict *t
 EBB_API ebb_tensor ebb_load_npy(ebb_context *context, const char *path);
 
 /* The arrays of a NumPy archive, compressed or not, in a dict that the caller frees. Fails with
- * NULL. It needs a build with minizip. */
+ * NULL. It needs a build with zlib. */
 EBB_API ebb_dict *ebb_load_npz(ebb_context *context, const char *path);
 
 /* NumPy has no bfloat16, so that is saved as float32, which loses nothing. */

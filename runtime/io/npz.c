@@ -1,95 +1,152 @@
-/* An npz file is a zip archive with a member NAME.npy for each array. minizip unpacks it. */
-#include <errno.h>
+/* An npz file is a zip archive with a member NAME.npy for each array, stored or deflated. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/io/npy.h"
+#include "runtime/io/zip_directory.h"
 
-#if EBB_HAVE_MINIZIP
+#if EBB_HAVE_ZLIB
 
-#include <unzip.h>
+#include <zlib.h>
 
 #define SUFFIX ".npy"
-enum { MOST_NAME_BYTES = 4096, MOST_READ = 1 << 30 };
+enum { MOST_INFLATED = 1 << 30 }; /* at once, since zlib counts in 32 bits */
 
-/* minizip gives one failure for damage and for a lack of memory. */
-static bool reject(const struct input_file *file, const char *cause)
+struct npz_reader {
+    struct input_file *archive;
+    ebb_dict *dict;
+    /* What the file has beyond the members so far. Members that overlap could make a small file
+     * stand for any number of large arrays. */
+    uint64_t unclaimed;
+
+    /* The member that is being read. */
+    uint64_t unread; /* of its bytes in the archive */
+    uint32_t crc;    /* of what it has delivered */
+    z_stream inflater;
+    Bytef deflated[1 << 16];
+};
+
+static size_t read_raw(struct npz_reader *reader, void *destination, size_t bytes)
 {
-    return errno == ENOMEM ? ebbi_file_reject(file, EBB_ERROR_MEMORY, "out of memory")
-                           : ebbi_file_reject(file, EBB_ERROR_FORMAT, "%s", cause);
+    const size_t count = bytes < reader->unread ? bytes : reader->unread;
+    reader->unread -= count;
+    return ebbi_file_read(reader->archive, destination, count, "a member") ? count : 0;
 }
 
-static size_t read_member(const struct input_file *file, void *destination, size_t bytes)
+static size_t read_stored(const struct input_file *member, void *destination, size_t bytes)
 {
-    size_t count = 0;
-    for (int part = 1; count < bytes && part > 0; count += part > 0 ? (size_t)part : 0) {
-        part =
-            unzReadCurrentFile(file->stream, (char *)destination + count,
-                               bytes - count < MOST_READ ? (unsigned)(bytes - count) : MOST_READ);
-        if (part < 0)
-            reject(file, "its compressed data is corrupt");
-    }
+    struct npz_reader *reader = member->stream;
+    const size_t count = read_raw(reader, destination, bytes);
+    reader->crc = (uint32_t)crc32_z(reader->crc, destination, count);
     return count;
 }
 
-/* `unread` is what the file has beyond the members so far. Members that overlap could make a small
- * file stand for any number of large arrays. */
-static void add_array(const struct input_file *archive, unzFile zip, uint64_t *unread,
-                      ebb_dict *dict)
+static size_t read_deflated(const struct input_file *member, void *destination, size_t bytes)
 {
-    char name[MOST_NAME_BYTES] = "", path[640];
-    unz_file_info64 info;
-    if (unzGetCurrentFileInfo64(zip, &info, name, sizeof name - 1, NULL, 0, NULL, 0) != UNZ_OK ||
-        info.size_filename != strlen(name) || info.compressed_size > *unread ||
-        unzOpenCurrentFile(zip) != UNZ_OK) {
-        reject(archive, "its list of members is corrupt, or names an unknown compression");
-        return;
+    struct npz_reader *reader = member->stream;
+    z_stream *inflater = &reader->inflater;
+    inflater->next_out = destination;
+    size_t count = 0;
+    int code = Z_OK;
+    while (count < bytes && code == Z_OK) {
+        if (inflater->avail_in == 0) {
+            inflater->next_in = reader->deflated;
+            inflater->avail_in = (uInt)read_raw(reader, reader->deflated, sizeof reader->deflated);
+        }
+        inflater->avail_out = bytes - count < MOST_INFLATED ? (uInt)(bytes - count) : MOST_INFLATED;
+        code = inflate(inflater, Z_NO_FLUSH);
+        count = (size_t)(inflater->next_out - (Bytef *)destination);
     }
-    *unread -= info.compressed_size;
-    snprintf(path, sizeof path, "%.400s: %.200s", archive->path, name);
+    if (code == Z_MEM_ERROR)
+        ebbi_file_reject(member, EBB_ERROR_MEMORY, "out of memory");
+    else if (code != Z_OK && code != Z_STREAM_END)
+        ebbi_file_reject(member, EBB_ERROR_FORMAT, "its compressed data is corrupt");
+    reader->crc = (uint32_t)crc32_z(reader->crc, destination, count);
+    return count;
+}
+
+static bool claim(struct npz_reader *reader, const struct zip_member *zipped)
+{
+    if (!zipped->name[0])
+        return ebbi_file_reject(reader->archive, EBB_ERROR_FORMAT,
+                                "a member's name is corrupt, or above the limit of %zu bytes",
+                                sizeof zipped->name - 1);
+    if (zipped->packing == ZIP_UNREADABLE)
+        return ebbi_file_reject(reader->archive, EBB_ERROR_FORMAT,
+                                "%.200s is encrypted, or compressed otherwise than by deflate",
+                                zipped->name);
+    if (zipped->bytes > reader->unclaimed)
+        return ebbi_file_reject(reader->archive, EBB_ERROR_FORMAT,
+                                "it is corrupt: its members overlap");
+    reader->unclaimed -= zipped->bytes;
+    return true;
+}
+
+static bool add_array(const struct zip_member *zipped, void *data)
+{
+    struct npz_reader *reader = data;
+    struct input_file *archive = reader->archive;
+    if (!claim(reader, zipped))
+        return false;
+    archive->position = zipped->begin;
+    reader->unread = zipped->bytes;
+    reader->crc = 0;
+    reader->inflater.avail_in = 0;
+    inflateReset(&reader->inflater);
+
+    char name[sizeof zipped->name], path[640];
+    snprintf(path, sizeof path, "%.400s: %.200s", archive->path, zipped->name);
     struct input_file member = {archive->context,
                                 archive->op,
                                 path,
-                                .stream = zip,
-                                .read = read_member,
-                                .own_bytes = info.compressed_size,
-                                .most_bytes = info.compressed_size * BEST_COMPRESSION};
+                                .stream = reader,
+                                .read = zipped->packing == ZIP_STORED ? read_stored : read_deflated,
+                                .own_bytes = zipped->bytes,
+                                .most_bytes = zipped->bytes * BEST_COMPRESSION};
     ebb_tensor tensor = ebbi_read_npy(&member);
     ebbi_file_finish(&member, true);
     ebbi_file_forget_ahead(&member);
-    if (unzCloseCurrentFile(zip) != UNZ_OK)
-        reject(&member, "it is corrupt: its checksum is wrong");
+    if (reader->crc != zipped->crc)
+        ebbi_file_reject(&member, EBB_ERROR_FORMAT, "it is corrupt: its checksum is wrong");
+
+    memcpy(name, zipped->name, sizeof name);
     char *suffix = strrchr(name, '.');
     if (suffix && strcmp(suffix, SUFFIX) == 0)
         *suffix = 0;
-    ebb_dict_set(dict, name, ebbi_file_result(&member, tensor));
+    ebb_dict_set(reader->dict, name, ebbi_file_result(&member, tensor));
+    return !ebb_check(archive->context);
 }
 
 static void read_archive(struct input_file *archive, ebb_dict *dict)
 {
-    errno = 0;
-    unzFile zip = unzOpen64(archive->path);
-    unz_global_info64 info = {0};
-    if (!zip || unzGetGlobalInfo64(zip, &info) != UNZ_OK)
-        reject(archive, "it is cut, or not an npz archive");
-    uint64_t unread = archive->own_bytes;
-    for (uint64_t index = 0; index < info.number_entry && !ebb_check(archive->context); index++) {
-        if ((index ? unzGoToNextFile(zip) : unzGoToFirstFile(zip)) == UNZ_OK)
-            add_array(archive, zip, &unread, dict);
-        else
-            reject(archive, "its list of members is corrupt");
+    char start[8];
+    if (!ebbi_file_read(archive, start, sizeof start, "the header"))
+        return;
+    if (memcmp(start, "PK", 2) != 0) {
+        ebbi_file_reject(archive, EBB_ERROR_FORMAT, "it is not an npz archive%s",
+                         ebbi_guess_format(start));
+        return;
     }
-    if (zip)
-        unzClose(zip);
+    struct npz_reader *reader = calloc(1, sizeof *reader);
+    /* A negative window size means deflate with no zlib header, as zip has it. */
+    if (reader && inflateInit2(&reader->inflater, -MAX_WBITS) == Z_OK) {
+        reader->archive = archive;
+        reader->dict = dict;
+        reader->unclaimed = archive->own_bytes;
+        ebbi_list_zip(archive, add_array, reader);
+        inflateEnd(&reader->inflater);
+    } else {
+        ebbi_file_reject(archive, EBB_ERROR_MEMORY, "out of memory");
+    }
+    free(reader);
 }
 
 #else
 
 static void read_archive(struct input_file *archive, ebb_dict *dict)
 {
-    ebbi_file_reject(
-        archive, EBB_ERROR_UNSUPPORTED,
-        "this build has no zip library: install minizip (libminizip-dev) and build again");
+    ebbi_file_reject(archive, EBB_ERROR_UNSUPPORTED,
+                     "this build has no zlib: install it (zlib1g-dev) and build again");
 }
 
 #endif

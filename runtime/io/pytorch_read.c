@@ -136,7 +136,7 @@ static bool read_member(const struct zip_member *zipped, void *data)
         return reject(reader, "it is a TorchScript program: save the model's state_dict");
     if (!is_pickle && !is_storage && strcmp(name, "byteorder") != 0)
         return true;
-    if (zipped->is_packed)
+    if (zipped->packing != ZIP_STORED)
         return reject(reader,
                       "it is compressed, as a state dict of torch.save never is: load it in "
                       "Python, and save it again");

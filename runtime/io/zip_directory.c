@@ -6,7 +6,7 @@
 
 /* The fixed lengths of the records. */
 enum { END_BYTES = 22, LOCATOR_BYTES = 20, END64_BYTES = 56, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
-enum { FIELD_HEADER_BYTES = 4, ZIP64_FIELD = 1, ENCRYPTED_FLAG = 1 };
+enum { FIELD_HEADER_BYTES = 4, ZIP64_FIELD = 1, ENCRYPTED_FLAG = 1, DEFLATE_METHOD = 8 };
 
 struct directory {
     struct input_file *file;
@@ -88,6 +88,13 @@ static void widen(uint64_t *numbers, int count, const uint8_t *fields, size_t by
     }
 }
 
+static enum zip_packing packing_of(uint64_t flags, uint64_t method)
+{
+    if (flags & ENCRYPTED_FLAG)
+        return ZIP_UNREADABLE;
+    return method == 0 ? ZIP_STORED : method == DEFLATE_METHOD ? ZIP_DEFLATED : ZIP_UNREADABLE;
+}
+
 static bool read_entry(struct directory *directory, struct zip_member *member)
 {
     enum { UNPACKED, STORED, HEADER, NUMBERS };
@@ -100,11 +107,13 @@ static bool read_entry(struct directory *directory, struct zip_member *member)
     directory->position = name_at + name_bytes + extra_bytes + number_at(entry + 32, 2);
     *member = (struct zip_member){
         .crc = (uint32_t)number_at(entry + 16, 4),
-        .is_packed = (entry[8] & ENCRYPTED_FLAG) || number_at(entry + 10, 2) != 0,
+        .packing = packing_of(number_at(entry + 8, 2), number_at(entry + 10, 2)),
     };
     if (!read_at(file, name_at, member->name, name_bytes < sizeof member->name ? name_bytes : 0) ||
         !read_at(file, name_at + name_bytes, directory->buffer, extra_bytes))
         return false;
+    if (strlen(member->name) != name_bytes)
+        member->name[0] = 0;
     uint64_t numbers[NUMBERS] = {[UNPACKED] = number_at(entry + 24, 4),
                                  [STORED] = number_at(entry + 20, 4),
                                  [HEADER] = number_at(entry + 42, 4)};

@@ -5,11 +5,14 @@
 
 #include "runtime/io/input_file.h"
 
+/* A member is unreadable if it is encrypted, or compressed in any other way. */
+enum zip_packing { ZIP_STORED, ZIP_DEFLATED, ZIP_UNREADABLE };
+
 struct zip_member {
-    char name[1024];       /* empty if it is longer */
+    char name[1024];       /* empty if it is longer, or has a NUL */
     uint64_t begin, bytes; /* as they are stored; they lie within the file */
     uint32_t crc;
-    bool is_packed; /* compressed or encrypted */
+    enum zip_packing packing;
 };
 
 /* Calls `visit` for each member, until that returns false, having raised an error. It may move the

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -200,9 +201,13 @@ def test_an_npy_file_may_go_on(path):
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_an_npz_archive_loads(tmp_path, save):
+@pytest.mark.parametrize("zip64_from", [100, zipfile.ZIP64_LIMIT])
+def test_an_npz_archive_loads(tmp_path, save, zip64_from, monkeypatch):
+    """With a low limit, the archive has the zip64 fields of one above 4 GiB."""
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", zip64_from)
     path = tmp_path / "a.npz"
     arrays = {"é.x": np.arange(6.0).reshape(2, 3).T, "large": np.zeros(1 << 19), "none": np.ones(0)}
+    arrays["noise"] = np.random.default_rng(0).random(50_000)
     save(path, **arrays)
     loaded = io.load_npz(path)
     assert list(loaded) == list(arrays)
@@ -213,6 +218,28 @@ def test_an_npz_archive_loads(tmp_path, save):
         path.write_bytes(damaged)
         with pytest.raises(RuntimeError, match=r"a\.npz.*(corrupt|cut)"):
             io.load_npz(path)
+
+
+def test_what_is_no_npz_archive_is_named(tmp_path):
+    path, member = tmp_path / "a.npz", tmp_path / "a.npy"
+    np.savez(path)
+    assert io.load_npz(path) == {}
+    np.save(member, np.arange(3))
+    with pytest.raises(RuntimeError, match=r"not an npz archive \(it is an npy file"):
+        io.load_npz(member)
+    for name, method, cause in [
+        ("a.npy", zipfile.ZIP_BZIP2, "a.npy is encrypted, or compressed otherwise"),
+        ("a" * 1024, zipfile.ZIP_STORED, "above the limit of 1023 bytes"),
+    ]:
+        with zipfile.ZipFile(path, "w", method) as archive:
+            archive.write(member, name)
+        with pytest.raises(RuntimeError, match=cause):
+            io.load_npz(path)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.write(member, "a.npy")
+        archive.filelist *= 50
+    with pytest.raises(RuntimeError, match="its members overlap"):
+        io.load_npz(path)
 
 
 def interrupted_at(count, function):
