@@ -88,6 +88,8 @@ static bool add_array(const struct zip_member *zipped, void *data)
     struct input_file *archive = reader->archive;
     if (!claim(reader, zipped))
         return false;
+    if (zipped->name[strlen(zipped->name) - 1] == '/') /* a folder, as zip -r lists them */
+        return true;
     archive->position = zipped->begin;
     reader->unread = zipped->bytes;
     reader->crc = 0;

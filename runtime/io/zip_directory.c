@@ -6,11 +6,13 @@
 
 /* The fixed lengths of the records. */
 enum { END_BYTES = 22, LOCATOR_BYTES = 20, END64_BYTES = 56, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
+enum { END64_UNCOUNTED_BYTES = 12 }; /* which its own length leaves out */
 enum { FIELD_HEADER_BYTES = 4, ZIP64_FIELD = 1, ENCRYPTED_FLAG = 1, DEFLATE_METHOD = 8 };
 
 struct directory {
     struct input_file *file;
     uint64_t position, count;               /* of the entries that are left */
+    uint64_t end;                           /* where the first of the end records begins */
     uint8_t buffer[END_BYTES + UINT16_MAX]; /* for the end with its comment, or for extra fields */
 };
 
@@ -60,13 +62,18 @@ static bool find_entries(struct directory *directory)
     if (at < 0)
         return corrupt(file);
     const uint8_t *end = directory->buffer + at;
+    directory->end = file->own_bytes - tail + (uint64_t)at;
     directory->count = number_at(end + 10, 2);
     directory->position = number_at(end + 16, 4);
     if (at < LOCATOR_BYTES || memcmp(end - LOCATOR_BYTES, "PK\6\7", 4) != 0)
         return true;
     uint8_t end64[END64_BYTES] = {0};
-    if (!read_record(file, number_at(end - LOCATOR_BYTES + 8, 8), end64, sizeof end64, "PK\6\6"))
+    const uint64_t locator_at = directory->end - LOCATOR_BYTES;
+    directory->end = number_at(end - LOCATOR_BYTES + 8, 8);
+    if (!read_record(file, directory->end, end64, sizeof end64, "PK\6\6"))
         return false;
+    if (directory->end + END64_UNCOUNTED_BYTES + number_at(end64 + 4, 8) != locator_at)
+        return corrupt(file);
     directory->count = number_at(end64 + 32, 8);
     directory->position = number_at(end64 + 48, 8);
     return true;
@@ -109,18 +116,24 @@ static bool read_entry(struct directory *directory, struct zip_member *member)
         .crc = (uint32_t)number_at(entry + 16, 4),
         .packing = packing_of(number_at(entry + 8, 2), number_at(entry + 10, 2)),
     };
-    if (!read_at(file, name_at, member->name, name_bytes < sizeof member->name ? name_bytes : 0) ||
+    const size_t kept_bytes = name_bytes < sizeof member->name ? name_bytes : 0;
+    if (!read_at(file, name_at, member->name, kept_bytes) ||
         !read_at(file, name_at + name_bytes, directory->buffer, extra_bytes))
         return false;
-    if (strlen(member->name) != name_bytes)
-        member->name[0] = 0;
     uint64_t numbers[NUMBERS] = {[UNPACKED] = number_at(entry + 24, 4),
                                  [STORED] = number_at(entry + 20, 4),
                                  [HEADER] = number_at(entry + 42, 4)};
     widen(numbers, NUMBERS, directory->buffer, extra_bytes);
-    /* The local header has a name and extra fields of its own, and then the bytes. */
-    if (!read_record(file, numbers[HEADER], local, sizeof local, "PK\3\4"))
+    /* The local header has the name again, extra fields of its own, and then the bytes. No checksum
+     * covers a name, so only its copy shows damage. */
+    if (!read_record(file, numbers[HEADER], local, sizeof local, "PK\3\4") ||
+        !read_at(file, numbers[HEADER] + sizeof local, directory->buffer, kept_bytes))
         return false;
+    if (number_at(local + 26, 2) != name_bytes ||
+        memcmp(directory->buffer, member->name, kept_bytes) != 0)
+        return corrupt(file);
+    if (strlen(member->name) != name_bytes)
+        member->name[0] = 0;
     member->begin =
         numbers[HEADER] + sizeof local + number_at(local + 26, 2) + number_at(local + 28, 2);
     member->bytes = numbers[STORED];
@@ -138,6 +151,8 @@ bool ebbi_list_zip(struct input_file *file, bool (*visit)(const struct zip_membe
     bool valid = find_entries(directory);
     for (; valid && directory->count > 0; directory->count--)
         valid = read_entry(directory, &member) && visit(&member, data);
+    /* Else the count is damaged and members are missing, or this is two archives end to end. */
+    valid = valid && (directory->position == directory->end || corrupt(file));
     free(directory);
     return valid;
 }

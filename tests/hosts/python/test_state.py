@@ -220,6 +220,32 @@ def test_an_npz_archive_loads(tmp_path, save, zip64_from, monkeypatch):
             io.load_npz(path)
 
 
+@pytest.mark.parametrize("zip64_from", [100, zipfile.ZIP64_LIMIT])
+def test_no_damage_to_an_npz_archive_loses_or_renames_an_array(path, zip64_from, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", zip64_from)
+    with path.open("wb") as file:
+        np.savez(file, a=np.arange(2), b=np.arange(3))
+    data = path.read_bytes()
+    for at, bit in itertools.product(range(len(data)), (1, 2)):
+        path.write_bytes(data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :])
+        try:
+            loaded = io.load_npz(path)
+        except RuntimeError:
+            continue
+        assert {name: x.tolist() for name, x in loaded.items()} == {"a": [0, 1], "b": [0, 1, 2]}
+    path.write_bytes(data + data)
+    with pytest.raises(RuntimeError, match="corrupt"):
+        io.load_npz(path)
+
+
+def test_a_folder_in_an_npz_archive_is_no_array(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(3))
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.mkdir("layer")
+        archive.write(tmp_path / "a.npy", "layer/a.npy")
+    assert list(io.load_npz(tmp_path / "a.npz")) == ["layer/a"]
+
+
 def test_what_is_no_npz_archive_is_named(tmp_path):
     path, member = tmp_path / "a.npz", tmp_path / "a.npy"
     np.savez(path)
