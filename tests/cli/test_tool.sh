@@ -36,6 +36,7 @@ it_runs_an_exported_model() {
     write_ids "$scratch/ids.npy" 5
     "$ebb" run "$scratch/gpt" "$scratch/ids.npy" -o "$scratch/logits.npy"
     grep -aE "'shape': \(1, 5, 4,? ?\)" "$scratch/logits.npy"
+    expect_failure 1 'replace the program' "$ebb" run "$scratch/gpt" "$scratch/ids.npy" -o "$scratch/./gpt"
     "$ebb" bench "$scratch/gpt" "$scratch/ids.npy" --steps 2 --threads 1 --as-is >"$scratch/table"
     grep -E '^lean( +[0-9.]+){6} +1.00 ' "$scratch/table"
     grep -xE 'The budget is [0-9]+K.' "$scratch/table"
