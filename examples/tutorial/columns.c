@@ -142,6 +142,21 @@ ebb_tensor read_inputs(ebb_context *context, const ebb_dict *names, const struct
     return inputs;
 }
 
+/* 1 and 1.0 are likely one class, and 1.1 and 1.10 may be two. */
+static void check_is_new_number(const ebb_dict *names, const struct csv_file *file,
+                                const struct row *row, const char *cell)
+{
+    double number = 0, other = 0;
+    if (!parse_number(cell, file->decimal_mark, &number))
+        return;
+    const char *known = NULL;
+    for (int index = 0; (known = name_at(names, "class", index)); index++)
+        if (parse_number(known, file->decimal_mark, &other) && other == number)
+            die("%s, line %d: the classes \"%s\" and \"%s\" are one number. Write it one way, or "
+                "give them names",
+                file->path, row->line, known, cell);
+}
+
 ebb_tensor read_labels(ebb_context *context, ebb_dict *names, const struct csv_file *file,
                        const char *label)
 {
@@ -152,6 +167,7 @@ ebb_tensor read_labels(ebb_context *context, ebb_dict *names, const struct csv_f
         if (is_missing(cell))
             die("%s, line %d: \"%s\" is missing", file->path, file->rows[row].line, label);
         if ((indices[row] = find_name(names, "class", cell)) < 0) {
+            check_is_new_number(names, file, &file->rows[row], cell);
             if (report_count(file, column, row) == 1)
                 die("%s, line %d: no other row has the class \"%s\". Is it mistyped?", file->path,
                     file->rows[row].line, cell);

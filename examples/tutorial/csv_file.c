@@ -61,18 +61,19 @@ static void free_row(struct row *row)
     free(row->cells);
 }
 
-/* Drops the spaces around a cell, no-break spaces and those inside quotes too. */
+/* Drops the spaces around a cell, those inside quotes too. A no-break space or a line end, of
+ * whatever bytes, counts as one space. */
 static void on_cell(void *data, size_t size, void *user_data)
 {
     struct reader *reader = user_data;
     char *cell = resize(NULL, size + 1, 1), *end = cell;
     for (const char *text = data; size; text++, size--) {
-        bool no_break = size > 1 && !memcmp(text, "\xc2\xa0", 2);
-        bool space = no_break || isspace((unsigned char)*text);
+        bool is_pair = size > 1 && (!memcmp(text, "\xc2\xa0", 2) || !memcmp(text, "\r\n", 2));
+        bool space = is_pair || isspace((unsigned char)*text);
         if (!space || end > cell)
             *end++ = (char)(space ? ' ' : *text);
-        text += no_break;
-        size -= no_break;
+        text += is_pair;
+        size -= is_pair;
     }
     while (end > cell && end[-1] == ' ')
         end--;

@@ -9,10 +9,31 @@
 #include <string.h>
 #include <sys/stat.h>
 
+/* libexif finds the EXIF of a JPEG file. A PNG file has it in a chunk, less JPEG's prefix. */
+static ExifData *read_exif(const char *path)
+{
+    enum { PREFIX = 6, CHECKSUM = 4 };
+    unsigned char head[8], bytes[1 << 16] = "Exif"; /* a chunk's head is its size and its type */
+    size_t count = 0;
+    FILE *stream = fopen(path, "rb");
+    if (!stream)
+        die("%s: %s", path, strerror(errno));
+    bool is_png = fread(head, sizeof head, 1, stream) && !memcmp(head, "\x89PNG", 4);
+    while (is_png && !count && fread(head, sizeof head, 1, stream)) {
+        size_t size = exif_get_long(head, EXIF_BYTE_ORDER_MOTOROLA), room = sizeof bytes - PREFIX;
+        if (!memcmp(head + 4, "eXIf", 4))
+            count = fread(bytes + PREFIX, 1, size < room ? size : room, stream);
+        fseek(stream, (long)size + CHECKSUM, SEEK_CUR);
+    }
+    fclose(stream);
+    return is_png ? exif_data_new_from_data(bytes, (unsigned)(PREFIX + count))
+                  : exif_data_new_from_file(path);
+}
+
 /* A camera stores its pixels as the sensor lay, and notes in EXIF how to turn them. */
 static ebb_tensor turn_upright(ebb_tensor image, const char *path)
 {
-    ExifData *exif = exif_data_new_from_file(path);
+    ExifData *exif = read_exif(path);
     ExifEntry *entry =
         exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : 0;
     int code = 1;

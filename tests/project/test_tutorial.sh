@@ -58,6 +58,7 @@ a_table_as_people_save_it_gives_the_same_model() {
     done
     edited 's/,/\t/g' | iconv -t UTF-16 | learn
     cmp table.safetensors clean.safetensors
+    edited '1s/width/"net\r\nwidth"/' | learn weight 'net width' colour
     edited '1s/^/note,/; 1!s/^/"a ""b"",\nc",/' | learn weight width colour
     cmp table.safetensors clean.safetensors
 }
@@ -85,6 +86,7 @@ a_bad_table_is_refused_with_its_cause() {
     edited '4s/,[a-z]+$//' | expect_failure 1 'line 4: it has 3 cells' learn
     edited '5s/[a-z]+$//' | expect_failure 1 'line 5: "fruit" is missing' learn
     edited '5s/$/s/' | expect_failure 1 'only in line 5' learn
+    edited 's/apple/1/; s/lemon/2/; 30,$s/2$/2.0/' | expect_failure 1 '"2" and "2.0" are one number' learn
     edited '6s/,/",/' | expect_failure 1 'line 6: a quote' learn
     edited '7s/$/\xe9/' | expect_failure 1 'not Unicode text' learn
     edited 1d | expect_failure 1 'no header row with a column "fruit"' learn
@@ -152,16 +154,23 @@ a_folder_as_people_keep_it_gives_the_same_model() {
 
 # The stored corner is north-east, and EXIF's eight orientations each move it.
 a_photograph_is_turned_upright() {
-    local code
+    local code kind
     "$convert" clean/ne/32.png stored.jpg jpg 3
     for code in 1 2 3 4 5 6 7 8; do
         {
             printf '\xff\xd8\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0%b\0\0\0\0\0\0' "\\x0$code"
             tail -c +3 stored.jpg
         } >"turned-$code.JPG"
+        {
+            head -c 33 clean/ne/32.png
+            printf '\0\0\0\x1aeXIfMM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0%b\0\0\0\0\0\0CRC.' "\\x0$code"
+            tail -c +34 clean/ne/32.png
+        } >"turned-$code.png"
     done
-    "$images" predict clean.safetensors turned-?.JPG | cut -d' ' -f2 | xargs | tee corners
-    grep -x 'ne nw sw se sw se ne nw' corners
+    for kind in JPG png; do
+        "$images" predict clean.safetensors turned-?."$kind" | cut -d' ' -f2 | xargs | tee corners
+        grep -x 'ne nw sw se sw se ne nw' corners
+    done
 }
 
 a_bad_folder_is_refused_with_its_cause() {
