@@ -13,6 +13,7 @@ import onnx
 import onnxruntime
 import pytest
 import run
+from cases_network import classes
 from harness import Draw, _array, _flat, difference
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
@@ -34,7 +35,16 @@ def spread(name):
     return function, {}
 
 
+def cross_entropy(draw):
+    """Its own case reads the loss."""
+    scores, target, options = classes(draw)
+    if draw.flag(0.3):
+        target, options["ignore_index"] = draw.positive(scores.shape), -100
+    return draw.F.cross_entropy(scores, target, **options, label_smoothing=draw.choice((0, 0.2)))
+
+
 CASES = {**run.CASES, "var": spread("var"), "std": spread("std")}
+CASES["cross_entropy"] = (cross_entropy, {})
 CASES["adaptive_max_pool without indices"] = (
     lambda draw: draw.F.adaptive_max_pool2d(draw.real([2, 5, 4]), draw.choice((1, 3, (2, 7)))),
     {"special": True},

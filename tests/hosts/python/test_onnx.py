@@ -259,6 +259,25 @@ def test_16_bit_weights_keep_their_dtype(dtype):
     np.testing.assert_allclose(got, function(x).detach().numpy(), atol=2e-2)
 
 
+def test_a_default_name_gives_way_to_one_that_is_taken():
+    class Masked(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mask", eb.tensor([1.0, 0.0]))
+
+        def forward(self, output, mask):
+            return output * mask * self.mask
+
+    model, x = Masked(), eb.ones(3, 2)
+    exported = export(model, (x, x), dynamic_axes={"output": [0], "mask": [0]})
+    assert [entry.name for entry in exported.graph.input] == ["output", "mask_2"]
+    assert [entry.name for entry in exported.graph.output] == ["output_2"]
+    assert "mask" in {entry.name for entry in exported.graph.initializer}
+    assert_matches(start(exported), model, eb.randn(5, 2), eb.randn(5, 2))
+    with pytest.raises(OnnxExporterError, match="'mask' is empty, or is given to two"):
+        export(model, (x, x), input_names=["x", "mask"])
+
+
 def test_names_keywords_and_nests():
     def function(pair, scale, *, shift):
         return {"sum": pair[0] + pair[1] * scale + shift, "none": None, "rows": shift.shape[0]}

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from ..nn.module import Module
 from ..program import Program
-from ._arguments import Dim, list_inputs, split_keywords
+from ._arguments import Dim, free_name, list_inputs, split_keywords
 from ._capturing import capture_model
 from ._errors import OnnxExporterError
 
@@ -100,6 +100,11 @@ def export(
         inputs = list_inputs(function, args, kwargs, names, dynamic_shapes, dims)
         mode = None if training is TrainingMode.PRESERVE else training is TrainingMode.TRAINING
         program = capture_model(model, (args, kwargs), inputs, mode)
+        taken = {*program.weight_names, *names, *(output_names or ())}
+        for entry in inputs[len(names) :]:  # a parameter's name gives way to a weight's
+            dims.pop(entry.name, None)
+            entry.name = free_name(entry.name, taken)
+            taken.add(entry.name)
         names = [entry.name for entry in inputs]
         for entry in inputs:
             dims[entry.name] = {dim: size.name for dim, size in entry.dims.items() if size.name}

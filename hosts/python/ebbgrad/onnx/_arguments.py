@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from .._tensor import Tensor
@@ -95,6 +96,12 @@ def split_keywords(
     except (TypeError, ValueError):
         return args, {}
     return args[:-1], args[-1]
+
+
+def free_name(name: str, taken: Container[str | None]) -> str:
+    """`name`, with a suffix if that is taken."""
+    candidates = itertools.chain([name], (f"{name}_{copy}" for copy in itertools.count(2)))
+    return next(x for x in candidates if x not in taken)
 
 
 def list_inputs(

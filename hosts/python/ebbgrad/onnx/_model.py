@@ -13,6 +13,7 @@ from onnx import helper
 from .. import _core
 from .._tensor import Tensor
 from ..program import Program
+from ._arguments import free_name
 from ._builder import ELEMENT_TYPES, Builder, Value, type_info
 from ._convert import Converter
 from ._errors import OnnxExporterError, refusing
@@ -37,10 +38,11 @@ def _origin(original: Program, op: str) -> str | None:
     return None
 
 
-def _complete(given: Sequence[str], stem: str, count: int) -> list[str]:
+def _complete(given: Sequence[str], stem: str, count: int, taken: set[str]) -> list[str]:
     if len(given) > count:
         raise OnnxExporterError(f"there are {len(given)} {stem} names for {count} {stem}s")
-    return [*given, *(stem if count == 1 else f"{stem}_{at}" for at in range(len(given), count))]
+    defaults = (stem if count == 1 else f"{stem}_{at}" for at in range(len(given), count))
+    return [*given, *(free_name(name, taken) for name in defaults)]
 
 
 def _declare(name: str, dtype: str, shape: Sequence[int | None], dims: DimNames) -> Any:
@@ -68,9 +70,11 @@ def build_model(
     results = [variable for variable in graph["results"] if variable is not None]
     if not results:
         raise OnnxExporterError("the model gives no tensor")
-    inputs = _complete(input_names, "input", len(graph["inputs"]))
-    outputs = _complete(output_names, "output", len(results))
-    given = [*inputs, *outputs, *(x["label"] for x in graph["values"] if "label" in x)]
+    labels = [x["label"] for x in graph["values"] if "label" in x]
+    taken = {*input_names, *output_names, *labels}
+    inputs = _complete(input_names, "input", len(graph["inputs"]), taken)
+    outputs = _complete(output_names, "output", len(results), taken)
+    given = [*inputs, *outputs, *labels]
     for name, count in collections.Counter(given).items():
         if count > 1 or not name:
             raise OnnxExporterError(f"the name {name!r} is empty, or is given to two tensors")

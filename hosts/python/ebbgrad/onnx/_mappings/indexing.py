@@ -5,7 +5,7 @@ import math
 import operator
 from typing import Any
 
-from .._builder import Builder, Value, require
+from .._builder import Builder, Value, is_real, require
 from .shapes import flatten
 from .table import maps
 
@@ -72,14 +72,49 @@ def _scatter_into(g: Builder, x: Value, index: Value, source: Value, dim: int, a
     return g.ScatterElements(x, index, source, axis=dim)
 
 
+def _one_per_index(g: Builder, source: Value, index: Value) -> Value:
+    if source.rank:
+        return g.Slice(source, [0] * source.rank, g.Shape(index))
+    return g.Expand(source, g.Shape(index))
+
+
 @maps("scatter scatter_add")
 def _scatter(g: Builder, x: Value, index: Value, source: Value, dim: int) -> Value:
-    index, source = with_a_dim(index), source.to(x.dtype)
-    if source.rank:
-        source = g.Slice(source, [0] * source.rank, g.Shape(index))
-    else:
-        source = g.Expand(source, g.Shape(index))
+    index = with_a_dim(index)
+    source = _one_per_index(g, source.to(x.dtype), index)
     result = _scatter_into(g, with_a_dim(x), index, source, dim, g.op == "scatter_add")
+    return result if x.rank else result.reshape([])
+
+
+@maps("scatter_reduce")
+def _scatter_reduce(
+    g: Builder, x: Value, index: Value, source: Value, dim: int, reduce: str, include_self: bool
+) -> Value:
+    is_extreme = reduce in ("amax", "amin")
+    require(g.opset >= 18 or not is_extreme, f"{reduce} needs opset 18")
+    require(is_real(x.dtype) or reduce != "mean", "it takes a mean of integers")
+    index, result = with_a_dim(index), with_a_dim(x).widened()
+    source = _one_per_index(g, source.to(x.dtype).widened(), index)
+
+    def combined(start: Value, terms: Value, reduction: str) -> Value:
+        return g.ScatterElements(start, index, terms, axis=dim, reduction=reduction)
+
+    def filled(like: Value, number: int) -> Value:
+        return g.Expand(g.constant(number, like.dtype), g.Shape(like))
+
+    if not include_self:  # an extreme may start from any of its own terms
+        first = source if is_extreme else filled(source, int(reduce == "prod"))
+        result = g.ScatterElements(result, index, first, axis=dim)
+    start = result
+    result = combined(
+        start, source, {"amax": "max", "amin": "min", "prod": "mul"}.get(reduce, "add")
+    )
+    if reduce == "mean":
+        counts = combined(filled(start, int(include_self)), filled(source, 1), "add")
+        result = result / g.Max(counts, 1)
+    elif is_extreme and is_real(x.dtype):  # onnxruntime's extremes may pass over a NaN
+        nans = combined(g.IsNaN(start).to("int64"), g.IsNaN(source).to("int64"), "add")
+        result = g.Where(nans > 0, math.nan, result)
     return result if x.rank else result.reshape([])
 
 

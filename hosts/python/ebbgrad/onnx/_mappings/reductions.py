@@ -36,6 +36,11 @@ def _sum(g: Builder, x: Value, dim: list[int], keepdim: bool) -> Value:
     return _total(g, x, _dims(x, dim), keepdim)
 
 
+@maps("reduced_count")
+def _reduced_count(g: Builder, like: Value, dim: list[int]) -> Value:
+    return g.scalar(math.prod(like.size(d) for d in _dims(like, dim)))
+
+
 @maps("reduce_as")
 def _reduce_as(g: Builder, x: Value, like: Value) -> Value:
     extra = x.rank - like.rank
