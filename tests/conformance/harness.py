@@ -205,11 +205,13 @@ def tolerance(stage, arrays):
     return 1e-8 if stage == "second gradients" else 1e-10
 
 
-def difference(stage, expected, actual):
-    """What is wrong with a stage's arrays, or None."""
+def difference(stage, expected, actual, values=()):
+    """What is wrong with a stage's arrays, or None. The gradient of a float64 scalar is summed in
+    the dtype of the `values` that it was promoted to, so those count for the tolerance too."""
     if len(expected) != len(actual):
         return f"{len(actual)} results, not {len(expected)}"
-    limit = tolerance(stage, expected)
+    is_scalar = any(array.ndim == 0 for _, array in expected)
+    limit = tolerance(stage, [*expected, *(values if is_scalar else ())])
     for number, ((dtype, want), (own_dtype, got)) in enumerate(zip(expected, actual, strict=True)):
         if (dtype, want.shape) != (own_dtype, got.shape):
             return f"result {number} is {own_dtype} {got.shape}, not {dtype} {want.shape}"

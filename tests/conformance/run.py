@@ -39,7 +39,10 @@ def fault(name, seed, expected):
         actual = our_stages(name, seed, expected)
     except Exception as error:
         return f"raised {error!r}"
-    faults = ((stage, difference(stage, expected[stage], arrays)) for stage, arrays in actual)
+    faults = (
+        (stage, difference(stage, expected[stage], arrays, expected["values"]))
+        for stage, arrays in actual
+    )
     return next((f"{stage}: {text}" for stage, text in faults if text), None)
 
 
