@@ -1,6 +1,7 @@
 """Compares language models with transformers, PEFT and llama.cpp: tiny ones, and a real one."""
 
 import argparse
+import gc
 import json
 import sys
 import tempfile
@@ -180,6 +181,7 @@ def main():
                     f"  {check:40}{difference:9.2g}{'' if difference <= bound else '  DIFFERS'}",
                     flush=True,
                 )
+    gc.collect()  # llama.cpp logs as it frees a model, so that must come before `silence` is freed
     if arguments.record:
         rounded = {
             name: {key: value.astype(float).round(5).tolist() for key, value in own.items()}
