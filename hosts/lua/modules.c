@@ -157,6 +157,10 @@ static int layer_assign(lua_State *lua)
     } else {
         check_field(lua, 1, name, 3);
         lua_getiuservalue(lua, 1, FIELDS);
+        lua_getfield(lua, -1, name);
+        if ((box || lua_isboolean(lua, 3)) && !lua_rawequal(lua, -1, 3))
+            ebb_note_host_state(ebb_lua_context(lua), name);
+        lua_pop(lua, 1);
         lua_pushvalue(lua, 3);
         lua_setfield(lua, -2, name);
     }

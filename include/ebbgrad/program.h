@@ -52,6 +52,12 @@ EBB_API ebb_program *ebb_capture_with(ebb_context *context, ebb_function *functi
  * witness as modified when those change. Consumes nothing, and does nothing outside a capture. */
 EBB_API ebb_status ebb_guard_program(ebb_tensor witness, const char *reason);
 
+/* In a capture, says that the function has set state of the host's that outlasts the call, such as
+ * a cache. The capture then calls the function twice more, untraced, and fails with `name` if those
+ * calls give other results than the program. Modules do this for their members. Does nothing
+ * outside a capture. */
+EBB_API ebb_status ebb_note_host_state(ebb_context *context, const char *name);
+
 /* Whether the ops that are applied now are being captured. */
 EBB_API bool ebb_is_capturing(const ebb_context *context);
 

@@ -46,6 +46,17 @@ ebb_status ebb_guard_program(ebb_tensor witness, const char *reason)
     return pending(context);
 }
 
+ebb_status ebb_note_host_state(ebb_context *context, const char *name)
+{
+    if (!context)
+        return EBB_ERROR_ARGUMENT;
+    struct capture *capture = ebb_is_capturing(context) ? capture_of(context) : NULL;
+    if (capture && !capture->host_state[0])
+        snprintf(capture->host_state, sizeof capture->host_state, "%s",
+                 name && *name ? name : "state of the host's");
+    return pending(context);
+}
+
 ebb_status ebb_protect_weights(ebb_context *context)
 {
     if (!context)
@@ -144,7 +155,7 @@ static ebb_program *capture_with(struct capture *capture, ebb_function *function
     ebbi_label_weights(capture);
     context->state->capture = NULL;
     ebb_program *program = ebbi_program_copy(capture->program);
-    if (program && capture->needs_check)
+    if (program && (capture->needs_check || capture->host_state[0]))
         ebbi_check_against_eager(capture, program, function, examples, user_data);
     if (pending(context))
         ebb_program_free(program);

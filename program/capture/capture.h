@@ -57,6 +57,7 @@ struct capture {
     bool opaque_symbols;   /* see ebb_capture_options */
     bool protects_weights; /* see ebb_protect_weights */
     bool needs_check;      /* the function held a number that it could have computed with */
+    char host_state[128];  /* see ebb_note_host_state: the first name, or empty */
 
     struct facts *facts; /* per variable */
     struct symbol *symbols;

@@ -3,7 +3,10 @@
  * A symbol is a plain number to C, and Lua compares a tensor with a number without telling anyone.
  * So arithmetic on a dynamic size, or a branch on it, can go unseen and leave a wrong constant or
  * the wrong branch in the program. The program and its function therefore both run: at the
- * example's sizes, and with the dynamic sizes at a few others. */
+ * example's sizes, and with the dynamic sizes at a few others.
+ *
+ * A function that has set state of the host's may do something else in its next call, so it is
+ * checked too, at the example's sizes. */
 #include <math.h>
 
 #include "program/capture/capture.h"
@@ -89,12 +92,16 @@ static void restore_weights(const struct check *check)
 }
 
 /* Gives the results, and then the written weights' new values. It leaves the weights and the random
- * state as they were, and returns how many keys were drawn; or -1 on failure. */
+ * state as they were, and returns how many keys were drawn: INT64_MAX if the function seeded, or -1
+ * on failure. */
 static int64_t observe(const struct check *check, const ebb_list *examples, enum probe probe,
                        bool is_eager, ebb_list *outcome)
 {
     ebb_context *context = check->program->context;
-    ebb_random_key before = ebb_get_random_state(context);
+    const ebb_random_key before = ebb_get_random_state(context);
+    ebb_random_key start = before;
+    start.stream += (uint64_t)1 << 40; /* so that seeding shows, even with the same seed */
+    ebb_set_random_state(context, start);
     ebb_list inputs = {.context = context};
     bool recording = ebb_set_grad_enabled(context, true);
     for (int input = 0; input < examples->count; input++)
@@ -117,9 +124,9 @@ static int64_t observe(const struct check *check, const ebb_list *examples, enum
         ebb_list_append(outcome, ebb_clone(check->written.items[index]));
     restore_weights(check);
     ebb_set_grad_enabled(context, recording);
-    uint64_t draws = ebb_get_random_state(context).stream - before.stream;
+    const int64_t draws = (int64_t)(ebb_get_random_state(context).stream - start.stream);
     ebb_set_random_state(context, before);
-    return succeeded ? (int64_t)draws : -1;
+    return !succeeded ? -1 : draws < 0 ? INT64_MAX : draws;
 }
 
 /* A program computes sizes in float32, and its host in double, so the last bits may differ. */
@@ -138,26 +145,36 @@ static bool agree(ebb_tensor traced, ebb_tensor eager, bool compares_values)
                                              isfinite(scale) ? 1e-5 * scale : 0, true))) != 0;
 }
 
-static void compare_at(const struct check *check, const ebb_list *examples, enum probe probe)
+enum verdict { SAME, DIFFERENT, FAILED };
+
+static enum verdict compare_at(const struct check *check, const ebb_list *examples,
+                               enum probe probe)
 {
-    ebb_context *context = check->program->context;
     ebb_list traced = {0}, eager = {0};
     int64_t draws = observe(check, examples, probe, false, &traced);
     int64_t eager_draws = draws < 0 ? -1 : observe(check, examples, probe, true, &eager);
-    bool same = eager_draws < 0 || traced.count == eager.count;
     /* A random op that was dead code draws nothing in the program, whose other draws then differ.
-     */
+     * A program that draws more repeats what only the first call does, as a layer's initialiser. */
+    bool same = traced.count == eager.count && draws <= eager_draws;
     for (int index = 0; same && eager_draws >= 0 && index < eager.count; index++)
         same = agree(traced.items[index], eager.items[index], draws == 0 || draws == eager_draws);
-    if (!same)
-        REFUSE(
-            context, "capture",
-            "%s the program gives other results than the function does. The host has computed or "
-            "compared with a dynamic size, which a capture cannot see: use ops on the size as a "
-            "tensor, and cond to branch",
-            probe_names[probe]);
     ebb_list_free(&traced);
     ebb_list_free(&eager);
+    return eager_draws < 0 ? FAILED : same ? SAME : DIFFERENT;
+}
+
+/* Two calls, since state that an example of zeros left may show only after another input. */
+static void compare_later_calls(const struct check *check, const ebb_list *examples,
+                                const char *host_state)
+{
+    enum verdict verdict = compare_at(check, examples, AS_EXAMPLE);
+    if (verdict == SAME)
+        verdict = compare_at(check, examples, AS_EXAMPLE);
+    if (verdict == DIFFERENT)
+        REFUSE(check->program->context, "capture",
+               "the function sets %s, and its later calls give other results than the program. "
+               "Call it once before the capture, and change tensors in place, as with copy_",
+               host_state);
 }
 
 static bool is_new(const ebb_program *program, const ebb_list *examples, enum probe probe)
@@ -173,6 +190,19 @@ static bool is_new(const ebb_program *program, const ebb_list *examples, enum pr
             return false;
     }
     return true;
+}
+
+static void compare_other_sizes(const struct check *check, const ebb_list *examples)
+{
+    ebb_context *context = check->program->context;
+    for (enum probe probe = AS_EXAMPLE; probe < PROBE_COUNT && !pending(context); probe++)
+        if (is_new(check->program, examples, probe) &&
+            compare_at(check, examples, probe) == DIFFERENT)
+            REFUSE(context, "capture",
+                   "%s the program gives other results than the function does. The host has "
+                   "computed or compared with a dynamic size, which a capture cannot see: use ops "
+                   "on the size as a tensor, and cond to branch",
+                   probe_names[probe]);
 }
 
 void ebbi_check_against_eager(const struct capture *capture, const ebb_program *program,
@@ -196,9 +226,10 @@ void ebbi_check_against_eager(const struct capture *capture, const ebb_program *
             ebb_list_append(&check.saved, ebb_clone(ebb_detach(variable->value)));
         }
     }
-    for (enum probe probe = AS_EXAMPLE; probe < PROBE_COUNT && !pending(context); probe++)
-        if (is_new(program, examples, probe))
-            compare_at(&check, examples, probe);
+    if (capture->host_state[0])
+        compare_later_calls(&check, examples, capture->host_state);
+    if (capture->needs_check)
+        compare_other_sizes(&check, examples);
     for (int index = 0; index + 1 < gradients.count; index += 2)
         ebb_set_grad(gradients.items[index], gradients.items[index + 1]);
     ebb_list_free(&gradients);

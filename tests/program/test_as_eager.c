@@ -124,5 +124,75 @@ static void a_guard_ends_a_program(void **state)
     ebb_program_free(program);
 }
 
-TEST_MAIN(TEST(a_guard_ends_a_program), TEST(arithmetic_on_a_symbol_is_refused),
+static void drop_unless_single(ebb_tensors inputs, ebb_list *results, void *unused)
+{
+    const bool is_single = ebb_symbolic_size(inputs.items[0], 0) == 1;
+    ebb_list_append(results, is_single ? ebb_clone(inputs.items[0])
+                                       : ebb_dropout(inputs.items[0], 0.5, true));
+}
+
+static void a_draw_that_depends_on_a_size_is_refused(void **state)
+{
+    assert_null(
+        ebb_capture(context, drop_unless_single, EBB_TENSORS(ONES(3)), EBB_DYNAMIC({0, 0}), NULL));
+    assert_error(EBB_ERROR_CAPTURE, "dynamic sizes are 1");
+}
+
+enum making { A_CACHE, A_TOTAL, A_DRAW, A_REPLACEMENT, A_PARAMETER, A_LAYER };
+
+struct lazy_model {
+    ebb_module *module;
+    enum making making;
+};
+
+static void make_and_add(ebb_tensors inputs, ebb_list *results, void *argument)
+{
+    const struct lazy_model *model = argument;
+    ebb_module *module = model->module;
+    const enum making making = model->making;
+    if (making == A_LAYER && !ebb_has_child(module, "head"))
+        ebb_set_child(module, "head", ebb_nn_linear(context, 2, 2));
+    if (!ebb_has_member(module, "state"))
+        (making == A_PARAMETER ? ebb_set_parameter : ebb_set_buffer)(
+            module, "state",
+            making == A_DRAW ? ebb_randn(context, EBB_SHAPE(2), EBB_FLOAT32) : ONES(2));
+    if (making == A_TOTAL)
+        ebb_add_(ebb_member(module, "state"), inputs.items[0]);
+    if (making == A_REPLACEMENT)
+        ebb_set_buffer(module, "state", ebb_add(ebb_member(module, "state"), inputs.items[0]));
+    ebb_list_append(results, ebb_add(ebb_member(module, "state"), inputs.items[0]));
+}
+
+static void state_that_a_first_call_makes_must_change_no_later_one(void **state)
+{
+    for (enum making making = A_CACHE; making <= A_LAYER; making++) {
+        struct lazy_model model = {ebb_nn_module(context, NULL), making};
+        ebb_program *program =
+            ebb_capture(context, make_and_add, EBB_TENSORS(VECTOR(0, 0)), EBB_STATIC, &model);
+        if (making == A_CACHE)
+            assert_values(ebb_program_forward(program, ONES(2)), 2, 2);
+        else
+            assert_error(EBB_ERROR_CAPTURE,
+                         making >= A_PARAMETER ? "new parameters" : "sets state");
+        ebb_program_free(program);
+        ebb_module_free(model.module);
+    }
+}
+
+static void scale_by_calls(ebb_tensors inputs, ebb_list *results, void *calls)
+{
+    ebb_note_host_state(context, "the count");
+    ebb_list_append(results, ebb_mul_scalar(inputs.items[0], ++*(int *)calls));
+}
+
+static void a_host_may_ask_for_the_check(void **state)
+{
+    assert_int_equal(ebb_note_host_state(context, "outside a capture"), EBB_OK);
+    assert_null(ebb_capture(context, scale_by_calls, EBB_TENSORS(ONES(1)), EBB_STATIC, &(int){0}));
+    assert_error(EBB_ERROR_CAPTURE, "sets the count");
+}
+
+TEST_MAIN(TEST(state_that_a_first_call_makes_must_change_no_later_one),
+          TEST(a_host_may_ask_for_the_check), TEST(a_draw_that_depends_on_a_size_is_refused),
+          TEST(a_guard_ends_a_program), TEST(arithmetic_on_a_symbol_is_refused),
           TEST(a_host_that_hides_symbols_is_called_once), TEST(a_step_trains_or_is_refused))

@@ -19,7 +19,8 @@ ebb_module *ebb_nn_module_with(ebb_context *context, ebb_module_forward *forward
         ebb_fail(context, EBB_ERROR_MEMORY, "nn_module", NULL, "out of memory");
         return NULL;
     }
-    *module = (ebb_module){context, forward, .training = true, .unclaimed = true};
+    *module = (ebb_module){context, forward, .training = true, .unclaimed = true,
+                           .made_in = ebb_capture_id(context)};
     if (settings)
         memcpy(module->settings, settings, bytes);
     return module;
@@ -214,6 +215,22 @@ static struct member *add_member(ebb_module *module, const char *text, enum memb
     return &module->members[module->member_count++];
 }
 
+/* Whether a capture is in progress, and the module is older. */
+static bool predates_capture(const ebb_module *module)
+{
+    const uint64_t capture = ebb_capture_id(module->context);
+    return capture && module->made_in != capture;
+}
+
+/* A program would compute these parameters anew in each run, and share none with the model. */
+static void refuse_late_parameters(const ebb_module *module, const char *op, const char *name)
+{
+    ebb_fail(module->context, EBB_ERROR_CAPTURE, op, NULL,
+             "the captured function gives a module the new parameters \"%.200s\": call it once "
+             "before the capture",
+             name ? name : "");
+}
+
 /* The member of this name, which is added if need be. Fails with NULL. */
 static struct member *find_or_add(ebb_module *module, const char *op, const char *name,
                                   enum member_kind kind)
@@ -225,8 +242,12 @@ static struct member *find_or_add(ebb_module *module, const char *op, const char
     if (member && member->kind != kind)
         ebb_fail(module->context, EBB_ERROR_ARGUMENT, op, "name",
                  "\"%.200s\" is taken by a member of another kind", name);
+    if (!member && kind == PARAMETER && predates_capture(module))
+        refuse_late_parameters(module, op, name);
     if (!name || ebb_check(module->context))
         return NULL;
+    if (predates_capture(module))
+        ebb_note_host_state(module->context, name);
     if (!member && !(member = add_member(module, name, kind)))
         ebb_fail(module->context, EBB_ERROR_MEMORY, op, NULL, "out of memory");
     return member;
@@ -274,6 +295,9 @@ ebb_module *ebb_set_child(ebb_module *module, const char *name, ebb_module *chil
     if (module && module->depth + 1 + height_of(child) > MOST_DEPTH)
         ebb_fail(module->context, EBB_ERROR_ARGUMENT, "set_child", "child",
                  "modules would nest deeper than the limit of %d", MOST_DEPTH);
+    if (module && child && predates_capture(module) && !predates_capture(child) &&
+        ebb_parameters(child).count > 0)
+        refuse_late_parameters(module, "set_child", name);
     enter_container(child);
     struct member *member = module ? find_or_add(module, "set_child", name, CHILD) : NULL;
     if (!member) {

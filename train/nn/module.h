@@ -40,6 +40,7 @@ struct ebb_module {
     struct container_link *newest_container;
     bool has_layer; /* `layer` is the id of its path when it is called from `caller_layer` */
     int layer, caller_layer;
+    uint64_t made_in;  /* the id of the capture that made it, or 0 */
     uint64_t named_in; /* the id of the last capture in which its tensors were named */
     struct member *members;
     int *children; /* their positions among the members */

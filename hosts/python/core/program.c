@@ -183,6 +183,17 @@ static PyObject *name_weight(PyObject *module, PyObject *arguments)
     return leave_with_none(&session);
 }
 
+static PyObject *note_host_state(PyObject *module, PyObject *arguments)
+{
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    struct session session;
+    enter(&session, 0);
+    ebb_note_host_state(context, name);
+    return leave_with_none(&session);
+}
+
 static PyObject *protect_weights(PyObject *module, PyObject *unused)
 {
     struct session session;
@@ -276,6 +287,7 @@ PyMethodDef program_functions[] = {
     {"describe_program", describe, METH_O, "Its ops, weights, two counts and structure."},
     {"format_program", format, METH_O},
     {"name_weight", name_weight, METH_VARARGS},
+    {"note_host_state", note_host_state, METH_VARARGS},
     {"protect_weights", protect_weights, METH_NOARGS},
     {"weight_names", list_weight_names, METH_O},
     {"decompose_program", decompose, METH_VARARGS, "Takes the names of the ops to keep."},

@@ -198,12 +198,22 @@ static PyObject *get_version(PyObject *self, void *unused)
     return leave(&session) ? PyLong_FromUnsignedLongLong(version) : NULL;
 }
 
+/* Consumes what a method of Python's gave, and says whether it succeeded. */
+static bool has_succeeded(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
 static int set_requires_grad(PyObject *self, PyObject *value, void *unused)
 {
     if (!value || !PyBool_Check(value)) {
         PyErr_SetString(PyExc_TypeError, "requires_grad must be a bool");
         return -1;
     }
+    if (any_capture() &&
+        !has_succeeded(PyObject_CallMethod(self, "_prepare_requires_grad", "O", value)))
+        return -1;
     struct session session;
     enter(&session, 0);
     ebb_set_requires_grad(handle_of(self), value == Py_True);
@@ -212,6 +222,8 @@ static int set_requires_grad(PyObject *self, PyObject *value, void *unused)
 
 static PyObject *get_grad(PyObject *self, void *unused)
 {
+    if (any_capture() && !has_succeeded(PyObject_CallMethod(self, "_prepare_gradient", NULL)))
+        return NULL;
     struct session session;
     enter(&session, 0);
     return leave_with(&session, ebb_grad(handle_of(self)));
@@ -295,6 +307,13 @@ static PyObject *set_moved(PyObject *self, PyObject *moved)
     Py_RETURN_NONE;
 }
 
+static PyObject *shared(PyObject *self, PyObject *unused)
+{
+    struct session session;
+    enter(&session, 0);
+    return leave_with(&session, ebb_borrow(handle_of(self)));
+}
+
 static PyObject *swap(PyObject *self, PyObject *object)
 {
     struct tensor_object *own = as_tensor(self), *other = as_tensor(object);
@@ -365,6 +384,7 @@ static PyMethodDef methods[] = {
     {"retain_grad", retain_grad, METH_NOARGS,
      "retain_grad($self, /)\n--\n\nMakes a tensor that is no leaf keep its grad."},
     {"_set_moved", set_moved, METH_O, "Whether the next op consumes this object's handle."},
+    {"_shared", shared, METH_NOARGS, "Another object that stands for the same tensor."},
     {"_swap", swap, METH_O, "Exchanges the tensors that two objects stand for."},
     {"_set_data", set_data, METH_O},
     {0},

@@ -6,7 +6,8 @@ import math
 import numbers
 import operator
 import threading
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _types
@@ -29,7 +30,9 @@ class Capture:
         # Each raises if a run of the program would not do what the captured function would.
         self.guards: list[Callable[[], None]] = []
         self.rebound: list[tuple[str, Any]] = []  # attributes of modules, with their old tensors
-        self.twins: dict[int, Any] = {}  # by a tensor's id; see _twins.py
+        self.new_modules: MutableMapping[int, Any] = weakref.WeakValueDictionary()  # by id
+        self.twins: dict[int, Any] = {}  # by a tensor's id, as is the next; see _twins.py
+        self.sources: dict[int, Any] = {}
         self.is_export = False  # for ONNX
         self.settings = {key: x for describe in WATCHED for key, x in describe().items()}
 

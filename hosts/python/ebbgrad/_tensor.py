@@ -15,7 +15,7 @@ from ._core import Op
 from ._functions import METHODS, with_aliases
 from ._ops import OPS, public
 from ._symbolic import CAPTURES, is_capturing, sizes_of
-from ._twins import reaches_twins
+from ._twins import change_twins, prepare_gradient, reaches_twins
 from ._types import Size
 from .storage import UntypedStorage
 
@@ -257,6 +257,14 @@ class Tensor(_Base):
 
     H, mH, real = T, mT, property(__pos__, doc="The tensor itself, since none is complex.")
 
+    def _prepare_gradient(self) -> None:
+        if is_capturing():
+            prepare_gradient(self)
+
+    def _prepare_requires_grad(self, wanted: builtins.bool) -> None:
+        if is_capturing() and wanted != self.requires_grad:
+            change_twins(self, "requires_grad_", lambda: None)
+
     @reaches_twins
     def detach_(self) -> Self:
         """Forgets the history."""
@@ -442,11 +450,18 @@ class TrainingSteps:
 around_backward: list[Callable[[Callable[[], object]], None]] = []
 
 
+def prepare_gradients(inputs: tuple[Any, ...]) -> None:
+    for x in inputs if is_capturing() else ():
+        if isinstance(x, Tensor):
+            prepare_gradient(x)
+
+
 def run_backward(
     roots: Any, gradients: Any, retain_graph: bool | None, create_graph: bool, inputs: Any
 ) -> None:
     if inputs is not None and not (inputs := as_tuple(inputs)):
         raise RuntimeError("the inputs of backward() cannot be empty")
+    prepare_gradients(inputs or ())
     TrainingSteps.count += 1
     retain_graph = create_graph if retain_graph is None else retain_graph
     arguments = as_tuple(roots), as_tuple(gradients), inputs or (), retain_graph, create_graph

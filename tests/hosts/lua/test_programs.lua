@@ -80,6 +80,26 @@ test("a branch on a dynamic size is refused", function()
     end
 end)
 
+test("a module that makes layers or state needs a call before the capture", function()
+    local forwards = {
+        ['new parameters "head"'] = function(self, x)
+            self.head = self.head or ebb.nn.Linear(2, 2)
+            return self.head(x)
+        end,
+        ["sets total"] = function(self, x)
+            self.total = self.total or ebb.zeros {2}
+            return self.total:add_(x):clone()
+        end,
+    }
+    for message, forward in pairs(forwards) do
+        local model, x = ebb.nn.Module(forward), ebb.zeros {2}
+        local function call(input) return model(input) end
+        expect.error(message, ebb.program.capture, call, {x})
+        model(x)
+        expect.equal(ebb.program.capture(call, {x})(x):sum():item(), model(x):sum():item())
+    end
+end)
+
 test("a step of Adam is refused, since Lua counts the steps", function()
     local w = ebb.parameter(ebb.ones {2})
     local optimizer = ebb.optim.Adam({w}, {lr = 0.1})

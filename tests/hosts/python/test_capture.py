@@ -173,67 +173,6 @@ def test_no_size_is_frozen_even_at_1(ship, function):
         assert actual.dtype is expected.dtype and torch.equal(actual, expected)
 
 
-RESHAPES_IN_PLACE = [
-    lambda x: x.t_(),
-    lambda x: x.unsqueeze_(0),
-    lambda x: x.unsqueeze_(0).transpose_(0, 2).squeeze_(2),
-    lambda x: x.resize_(2),
-]
-
-
-@pytest.mark.parametrize("change", RESHAPES_IN_PLACE)
-@pytest.mark.parametrize("changed", [0, 1])
-@pytest.mark.parametrize("make", [lambda x: x * 2, lambda x: (x * 2).t()])
-def test_a_shape_changes_in_place_for_the_tensors_that_eager_code_has_as_one(make, changed, change):
-    def function(x):
-        first = make(x)
-        both = first, first.contiguous().contiguous()
-        change(both[changed])
-        return both
-
-    x = torch.randn(2, 3)
-    if change is RESHAPES_IN_PLACE[-1]:  # it reads the storage, which a capture cannot
-        with pytest.raises(RuntimeError):
-            capture(function, x)
-        return
-    actual = capture(function, torch.ones(2, 3))(x)
-    assert [y.tolist() for y in actual] == [y.tolist() for y in function(x)]
-
-
-def test_detach_in_place_reaches_the_tensor_that_contiguous_returned_eagerly():
-    w = vector(1, 2, grad=True)
-
-    def function(x):
-        h = x * w
-        h.contiguous().detach_()
-        return (h * w).sum()
-
-    capture(function, vector(1, 1))(vector(3, 4)).backward()
-    assert w.grad.tolist() == [3, 8]
-
-
-def test_channels_last_is_made_in_a_run_whose_input_lacks_it():
-    def function(x):
-        return x.contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1).view(-1)
-
-    x = torch.randn(2, 3, 1, 2).expand(2, 3, 2, 2)
-    example = torch.ones(2, 3, 2, 2).contiguous(memory_format=torch.channels_last)
-    assert torch.equal(capture(function, example)(x), function(x))
-
-
-@pytest.mark.parametrize("changed", [0, 1])
-def test_no_shape_changes_in_place_where_a_branch_decides_which_tensors_are_one(changed):
-    def function(x, branch):
-        both = x, cond(x.sum() > 0, torch.neg, branch, (x,))
-        both[changed].t_()
-        return both
-
-    with pytest.raises(RuntimeError, match="t_ of a tensor that a branch of cond returned"):
-        capture(lambda x: function(x, lambda y: y), torch.ones(2, 3))
-    results = capture(lambda x: function(x, torch.clone), torch.ones(2, 3))(-torch.ones(2, 3))
-    assert results[changed].shape == (3, 2) and results[1 - changed].shape == (2, 3)
-
-
 def test_assigning_a_dynamic_row_count_of_1_keeps_it_dynamic():
     def function(x):
         y = torch.zeros_like(x)

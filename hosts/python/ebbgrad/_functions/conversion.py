@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _core, _creation, _devices, _types
 from .._ops import OPS
 from .._symbolic import is_capturing
-from .._twins import note_twins
+from .._twins import note_contiguous
 from .listing import method, offered
 
 if TYPE_CHECKING:
@@ -38,17 +38,28 @@ def is_contiguous(self: Tensor, memory_format: Any = None) -> builtins.bool:
     return has_rank and _in_format(self, memory_format)._contiguous
 
 
+def _copy_in_format(x: Tensor, memory_format: Any) -> Tensor:
+    """A view, if the elements are in that order already."""
+    ordered = _in_format(x, memory_format)
+    result: Tensor = OPS["contiguous"](ordered)
+    return result if ordered is x else result.movedim(-1, 1)
+
+
 @method
 def contiguous(self: Tensor, memory_format: Any = None) -> Tensor:
     """The tensor itself if is_contiguous holds, and else such a copy."""
     ordered = self if memory_format is None else _in_format(self, memory_format)
     if ordered._contiguous and not is_capturing():  # a run may have other strides than the example
         return self
-    result: Tensor = OPS["contiguous"](ordered)
-    if ordered is not self:
-        result = result.movedim(-1, 1)
-    if ordered._contiguous:
-        note_twins(self, result)
+    if not ordered._contiguous:
+        return _copy_in_format(self, memory_format)
+    recording = _core.set_grad_enabled(True)
+    try:  # the tensor itself would have its history under no_grad too
+        _core.set_grad_enabled(recording or self.requires_grad)
+        result = _copy_in_format(self, memory_format)
+    finally:
+        _core.set_grad_enabled(recording)
+    note_contiguous(self, result)
     return result
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _core
-from .._tensor import Tensor, TrainingSteps, as_tuple, run_backward
+from .._tensor import Tensor, TrainingSteps, as_tuple, prepare_gradients, run_backward
 from .checking import GradcheckError, gradcheck, gradgradcheck
 from .function import Function
 from .grad_mode import (
@@ -71,6 +71,7 @@ def grad(
     if not only_inputs or (materialize_grads and allow_unused is False):
         raise ValueError("only_inputs cannot be False, nor can allow_unused with materialize_grads")
     wanted = as_tuple(inputs)
+    prepare_gradients(wanted)
     TrainingSteps.count += 1
     retain_graph = create_graph if retain_graph is None else retain_graph
     gradients = _core.backward(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,9 +10,10 @@ from typing import Any, Self, cast
 
 from .. import _core, _devices, _types
 from .._creation import empty_like
-from .._symbolic import CAPTURES, is_capturing
+from .._symbolic import is_capturing
 from .._tensor import Tensor
 from ..autograd import no_grad
+from ._capturing import note_assignment, note_new_module
 from ._layer_paths import note_child, note_children
 from .hooks import TABLES, Hooked, call_with_hooks, has_call_hooks
 from .parameter import Buffer, Parameter
@@ -64,6 +64,8 @@ class Module(Hooked):
             _non_persistent_buffers_set=set(),
         )
         vars(self).update({name: OrderedDict() for name in TABLES})
+        if is_capturing():
+            note_new_module(self)
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
@@ -84,6 +86,8 @@ class Module(Hooked):
             if not isinstance(own.get(name), OrderedDict):
                 own[name] = OrderedDict(own.get(name, ()))
         note_children(self)
+        if is_capturing():
+            note_new_module(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._call_impl(*args, **kwargs)  # core/nn_module.c has a quicker one
@@ -114,12 +118,8 @@ class Module(Hooked):
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if (
-            is_capturing()
-            and isinstance(old := getattr(self, name, None), Tensor)
-            and old is not value
-        ):
-            CAPTURES[threading.get_ident()].rebound.append((f"{type(self).__name__}.{name}", old))
+        if is_capturing():
+            note_assignment(self, name, value)
         if isinstance(value, (Parameter, Module)):
             if "_modules" not in vars(self):
                 raise AttributeError(f"cannot assign {name!r} before Module.__init__() is called")
@@ -174,6 +174,8 @@ class Module(Hooked):
             raise TypeError(f"a member's name is a str, not {name!r}")
         if not name or "." in name or (hasattr(self, name) and name not in registry):
             raise KeyError(f"{name!r} is empty, has a dot, or is already an attribute")
+        if is_capturing():
+            note_assignment(self, name, value)
         registry[name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:

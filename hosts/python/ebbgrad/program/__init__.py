@@ -135,7 +135,8 @@ def capture(
     names: Mapping[str, Tensor] | None = None,
 ) -> Program:
     """Runs `fn` once, on copies of the examples, and keeps the ops that lead to its results or
-    write to its weights and inputs.
+    write to its weights and inputs. If `fn` gives a module a new tensor or flips its flag, two
+    more calls check that the program does what those do.
 
     `dynamic` lists by input the dimensions whose sizes may differ from the example's, as in
     {0: [0]}, or gives each its least and greatest size, as in {0: {0: None, 1: (1, 64)}}.

@@ -1,7 +1,6 @@
 """cond and while_loop, with PyTorch's arguments."""
 
 import numbers
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from .. import _core
 from .._creation import tensor
 from .._symbolic import SymbolicNumber, is_capturing
 from .._tensor import Tensor
-from .._twins import note_twins
+from .._twins import BranchResult
 from .._types import float64
 from .structure import Leaves, flatten, rebuild
 
@@ -58,7 +57,7 @@ def cond(
     if isinstance(pred, numbers.Real) or not is_capturing():
         return true_fn(*operands) if pred else false_fn(*operands)
     structures = []
-    returned: list[tuple[int, weakref.ref[Tensor]]] = []
+    returned: list[tuple[int, BranchResult]] = []
 
     def run(branch: Callable[..., Any]) -> Leaves:
         leaves, structure = flatten(_call(branch, operands), _as_symbolic)
@@ -67,13 +66,13 @@ def cond(
             raise RuntimeError(
                 f"cond: the true branch gives {structures[0]}, and the false one {structure}"
             )
-        returned.extend((at, weakref.ref(x)) for at, x in enumerate(leaves) if x is not None)
+        returned.extend((at, BranchResult(x)) for at, x in enumerate(leaves) if x is not None)
         return leaves
 
     results = _core.cond(_as_tensor(pred), lambda: run(true_fn), lambda: run(false_fn))
-    for at, reference in returned:
-        if (original := reference()) is not None and (result := results[at]) is not None:
-            note_twins(original, result, depends_on_branch=True)
+    for at, candidate in returned:
+        if (result := results[at]) is not None:
+            candidate.becomes(result)
     return rebuild(structures[0], iter(results))
 
 
