@@ -78,6 +78,18 @@ void collect_fully(struct host *host)
     host->pacing.next_step = host->pacing.step_spacing;
 }
 
+/* What to tell the collector, after a basic step, for it to traverse about `bytes`. */
+static size_t step_size(struct host *host, size_t bytes)
+{
+    /* Lua 5.2 and 5.3 traverse one byte for each that they are told of, and 5.1 and LuaJIT two. */
+    if (LUA_VERSION_NUM < 504)
+        return LUA_VERSION_NUM == 501 ? bytes / 2 : bytes;
+    /* At its default multiplier, 5.4 traverses 100, and a MiB in a basic step. Under a hundredth of
+     * the heap starts no second minor collection, in which live tensors would grow old. */
+    const size_t heap = heap_bytes(host), most = bytes < heap ? bytes : heap;
+    return most > MEBIBYTE ? (most - MEBIBYTE) / 100 : 0;
+}
+
 /* One minor collection in the generational mode. In the incremental mode, traverses about `bytes`
  * of the heap, which are at least a MiB, and returns whether that ended a cycle. */
 static bool step(struct host *host, size_t bytes)
@@ -88,15 +100,7 @@ static bool step(struct host *host, size_t bytes)
         lua_gc(host->callbacks, LUA_GCRESTART, 0);
     if (run_collector(host, LUA_GCSTEP, 0))
         return true;
-    /* Lua 5.2 and 5.3 traverse one byte for each that they are told of, and 5.1 and LuaJIT two. */
-    size_t size = LUA_VERSION_NUM == 501 ? bytes / 2 : bytes;
-    if (LUA_VERSION_NUM >= 504) {
-        /* At its default multiplier, 5.4 traverses 100, and a MiB in a basic step. Under a
-         * hundredth of the heap starts no second minor collection, in which live tensors would grow
-         * old. */
-        const size_t heap = heap_bytes(host), most = bytes < heap ? bytes : heap;
-        size = most > MEBIBYTE ? (most - MEBIBYTE) / 100 : 0;
-    }
+    const size_t size = step_size(host, bytes);
     return size >= 1024 && run_collector(host, LUA_GCSTEP, size);
 }
 

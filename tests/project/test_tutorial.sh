@@ -86,7 +86,7 @@ a_bad_table_is_refused_with_its_cause() {
     edited '4s/,[a-z]+$//' | expect_failure 1 'line 4: it has 3 cells' learn
     edited '5s/[a-z]+$//' | expect_failure 1 'line 5: "fruit" is missing' learn
     edited '5s/$/s/' | expect_failure 1 'only in line 5' learn
-    edited 's/apple/1/; s/lemon/2/; 30,$s/2$/2.0/' | expect_failure 1 '"2" and "2.0" are one number' learn
+    edited 's/apple/1/; s/lemon/2/; 30,61s/2$/2.0/' | expect_failure 1 '"2" and "2.0" are one number' learn
     edited '6s/,/",/' | expect_failure 1 'line 6: a quote' learn
     edited '7s/$/\xe9/' | expect_failure 1 'not Unicode text' learn
     edited 1d | expect_failure 1 'no header row with a column "fruit"' learn

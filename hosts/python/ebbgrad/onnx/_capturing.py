@@ -15,7 +15,7 @@ from ..nn.module import Module
 from ..program import Program, capture
 from ..program.names import find_modules, find_names
 from ..random import fork_rng
-from ._arguments import Input, map_tensors
+from ._arguments import Input, free_name, map_tensors
 from ._errors import OnnxExporterError, refusing
 
 
@@ -65,10 +65,8 @@ def capture_model(
     }
     names: dict[str, Tensor] = {}
     for name, x in find_names(model):
-        free, copy = name, 1
-        while names.setdefault(free, x) is not x:
-            copy += 1
-            free = f"{name}_{copy}"
+        if names.get(name) is not x:
+            names[free_name(name, names)] = x
     modes = [(x, x.training) for x in model.modules()] if isinstance(model, Module) else []
     try:
         if isinstance(model, Module) and training is not None:
